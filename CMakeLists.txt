@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.22)
+project(firn VERSION 0.1.0 LANGUAGES C)
+
+option(FIRN_CUDA "Build the GPU backend if nvcc is found" ON)
+option(FIRN_MPI "Build the MPI programs if MPI is found" ON)
+option(FIRN_TESTS "Build the tests if cmocka is found" ON)
+option(FIRN_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Assertions guard our own mistakes and stay on in releases.
+set(CMAKE_C_FLAGS_RELEASE "-O3")
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 FIRN_VERSION="${PROJECT_VERSION}")
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-fno-math-errno;-fno-trapping-math>")
+if(FIRN_WERROR)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Werror>")
+endif()
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/lib)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
+pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+include_directories(SYSTEM ${RANDOM123_INCLUDE_DIR})
+if(FIRN_MPI)
+    find_package(MPI COMPONENTS C)
+endif()
+
+# firn_library(NAME SOURCES ... USES ...) makes the static library firn_NAME.
+function(firn_library name)
+    cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+    add_library(firn_${name} STATIC ${ARG_SOURCES})
+    target_link_libraries(firn_${name} PUBLIC ${ARG_USES} OpenMP::OpenMP_C Threads::Threads m)
+endfunction()
+
+foreach(folder lib/base star lib/geometry lib/optics lib/io lib/backend lib/cpu lib/maps
+               lib/refine lib/simulate gpu mpi apps)
+    add_subdirectory(${folder})
+endforeach()
+
+if(FIRN_TESTS)
+    pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+    if(CMOCKA_FOUND)
+        enable_testing()
+        add_subdirectory(tests)
+    else()
+        message(STATUS "cmocka was not found: the tests are left out")
+    endif()
+endif()

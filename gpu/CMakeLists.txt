@@ -1,0 +1,1 @@
+firn_library(gpu SOURCES absent.c USES firn_backend)

@@ -1,0 +1,1 @@
+firn_library(backend SOURCES plane.c USES firn_base)

@@ -1,0 +1,159 @@
+/* The batch operations that a CPU or a GPU offers to the refinement loop.
+ *
+ * A device holds numbered slots, each a padded reference and a volume of sums; one class of one
+ * half set has one slot. Calls on a device come from one thread, run in order, and are complete
+ * when they return. Every pointer is a host pointer. Maps are box^3 floats, x fastest, centred on
+ * voxel box / 2. Spectra have box / 2 + 1 shells. docs/architecture.md has the model. */
+#ifndef FIRN_BACKEND_BACKEND_H
+#define FIRN_BACKEND_BACKEND_H
+
+#include "backend/search.h"
+#include "backend/volume_math.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Where raw images come from. */
+typedef struct {
+    void *context;
+    /* Fills image with box^2 floats, checked to be usable. Any thread may call it. `kept` says that
+     * the device holds on to this image, so that the source need not. */
+    firn_status (*read)(void *context, int64_t id, bool kept, float *image, firn_error *err);
+} firn_image_source;
+
+/* The job, as far as a device needs to know it to divide its memory. */
+typedef struct {
+    int box_px, padding;
+    int class_count, half_count; /* slot = half * class_count + class */
+    int largest_size;            /* the largest current size that the job is sure to reach */
+    int64_t particle_count;      /* ids run from 0 to this, exclusive */
+    firn_image_source images;
+} firn_job_shape;
+
+/* What is done to a map in real and Fourier space, in this order. */
+typedef struct {
+    /* If positive, the transform is multiplied by firn_soft_step(|q|, lowpass_shell - 1, 2). */
+    double lowpass_shell;
+    /* If flatten is set, the map is multiplied by mask or, where that is NULL, by
+     * firn_soft_step(r, radius_px, edge_px). A mask keeps its address and content for the life of
+     * the device. */
+    bool flatten;
+    const float *mask;
+    float radius_px, edge_px;
+} firn_map_filter;
+
+/* Work done since the last call of take_work, for the log. */
+typedef enum {
+    FIRN_STAGE_IMAGE_WAIT, /* bytes that were not on the device; time spent waiting for them */
+    FIRN_STAGE_PREPARE,
+    FIRN_STAGE_COARSE,
+    FIRN_STAGE_FINE,
+    FIRN_STAGE_BACKPROJECT,
+    FIRN_STAGE_COUNT,
+} firn_stage;
+
+typedef struct {
+    double seconds;
+    double products; /* real multiply-adds of matrix products */
+    double pixels_fetched, pixels_scattered; /* interpolated from, and spread into, a volume */
+    double bytes;                            /* of images, scores, cached slices and 2D sums */
+} firn_work;
+
+typedef struct firn_backend firn_backend;
+
+/* Each backend's state starts with this. */
+typedef struct {
+    const firn_backend *backend;
+    char description[160]; /* for the log */
+    int batch_size;        /* particles a call at which it runs well; set by configure */
+} firn_device;
+
+struct firn_backend {
+    void (*close)(firn_device *device);
+
+    /* Once, before all else. Fails if the job cannot fit, with the bytes needed and available. */
+    firn_status (*configure)(firn_device *device, const firn_job_shape *job, firn_error *err);
+
+    /* Host memory that moves to and from the device fastest; NULL if there is none. Optional for
+     * every argument. Release it before closing the device. */
+    void *(*host_allocate)(firn_device *device, size_t bytes);
+    void (*host_release)(firn_device *device, void *memory);
+
+    /* Reads these images once, so that each is checked, and keeps what it has room for. */
+    firn_status (*load_images)(firn_device *device, const int64_t *ids, int count, int box_px,
+                               firn_error *err);
+
+    firn_status (*filter_map)(firn_device *device, const firn_map_filter *filter, float *map,
+                              firn_error *err);
+
+    /* Starts an iteration at a current size: drops all references and zeroes all sums. */
+    firn_status (*begin_iteration)(firn_device *device, int current_size, firn_error *err);
+
+    /* Makes the slot's padded transform, and gives half its mean power by shell, zero beyond the
+     * current size. The map stays valid and unchanged until the iteration's last search has
+     * ended, so that a device short of memory can make the transform again. */
+    firn_status (*set_reference)(firn_device *device, int slot, const float *map, double *power,
+                                 firn_error *err);
+
+    /* For each probe, the sum of match |P0 - P0'|^2 / (2 sigma^2) over the alignment pixels.
+     * Outside a search only. */
+    firn_status (*probe)(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
+                         int count, double *separations, firn_error *err);
+
+    /* Borrows search, and all that it points to, until end_search. */
+    firn_status (*begin_search)(firn_device *device, const firn_search *search, firn_error *err);
+
+    /* Prepares the images, runs both passes and adds to the sums. A batch may have any size.
+     * residuals gets [particle][shell]: up to plane->radius the sum of Gamma |X_t - P|^2 over the
+     * plane's pixels, and beyond it the sum of |X|^2 over S(box). */
+    firn_status (*expect)(firn_device *device, const firn_batch *batch, firn_posterior *posteriors,
+                          float *residuals, firn_error *err);
+
+    /* Completes the sums, and adds the search's sum of Gamma to direction_weights, which is
+     * [class][direction]. */
+    firn_status (*end_search)(firn_device *device, double *direction_weights, firn_error *err);
+
+    /* Moves a run of a slot's voxels between ranks, before complete_sums. Every backend uses the
+     * layout of firn_volume_index. write_sums overwrites. */
+    firn_status (*read_sums)(firn_device *device, int slot, size_t first, size_t count,
+                             firn_sum *voxels, firn_error *err);
+    firn_status (*write_sums)(firn_device *device, int slot, size_t first, size_t count,
+                              const firn_sum *voxels, firn_error *err);
+
+    /* Adds the Friedel mates on the plane x = 0, but for the origin. Then, for r <= radius, adds the
+     * copies turned by each operator; the identity is not among the operators. The references may
+     * be dropped from here on. The calls below need completed sums. */
+    firn_status (*complete_sums)(firn_device *device, int slot, const firn_matrix *operators,
+                                 int operator_count, firn_error *err);
+
+    /* Replaces both slots by their mean where r <= padding * shell. */
+    firn_status (*join_sums)(firn_device *device, int slot, int other_slot, int shell,
+                             firn_error *err);
+
+    /* Adds other_slot to slot. */
+    firn_status (*add_sums)(firn_device *device, int slot, int other_slot, firn_error *err);
+
+    /* The FSC of the two slots' B / W on the unpadded grid: 1 in shell 0, 0 beyond the radius. */
+    firn_status (*correlate_sums)(firn_device *device, int slot, int other_slot, double *fsc,
+                                  firn_error *err);
+
+    /* The mean of W by shell over r < radius; 0 for a shell without such voxels. */
+    firn_status (*mean_weights)(firn_device *device, int slot, double *weights, firn_error *err);
+
+    /* Makes a map and leaves the sums as they are. tau2 is the prior variance by shell, times T,
+     * or NULL for an unregularised map. completeness, if not NULL, gets each shell's share of
+     * voxels with padding^3 tau2 W >= 1. filter may be NULL. */
+    firn_status (*reconstruct)(firn_device *device, int slot, const double *tau2,
+                               const firn_map_filter *filter, float *map, double *completeness,
+                               firn_error *err);
+
+    /* Overwrites work, which has FIRN_STAGE_COUNT entries, and starts counting afresh. */
+    void (*take_work)(firn_device *device, firn_work *work);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

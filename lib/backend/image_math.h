@@ -1,0 +1,62 @@
+/* What happens to one Fourier pixel of a particle. Valid as both C and CUDA. */
+#ifndef FIRN_BACKEND_IMAGE_MATH_H
+#define FIRN_BACKEND_IMAGE_MATH_H
+
+#include "base/random.h"
+
+/* Samples this far below the best log weight may be dropped: a million of them weigh 1.4e-5. */
+#define FIRN_NEGLIGIBLE_LOG_WEIGHT 25.0f
+
+typedef struct {
+    float predict; /* P0 = predict V, and P = scale P0 */
+    float data;    /* B += Gamma data Y_t / sigma^2 */
+    float weight;  /* W += Gamma weight / sigma^2 */
+} firn_transfer;
+
+FIRN_MATH firn_transfer firn_pixel_transfer(float ctf, float scale, bool premultiplied,
+                                            bool reference_has_ctf)
+{
+    firn_transfer transfer = {ctf, scale * ctf, scale * ctf * scale * ctf};
+    if (premultiplied) {
+        transfer.predict = ctf * ctf;
+        transfer.data = 1;
+        transfer.weight = scale * ctf * ctf;
+    }
+    if (reference_has_ctf)
+        transfer.predict = 1;
+    return transfer;
+}
+
+/* round(|k|). No integer point is near a tie, so single precision decides it. */
+FIRN_MATH int firn_shell(int squared_radius)
+{
+    return (int)(sqrtf((float)squared_radius) + 0.5f);
+}
+
+/* The shell of a pixel of the half transform if it belongs to S(box), otherwise -1. */
+FIRN_MATH int firn_half_disc_shell(int kx, int ky, int box_px)
+{
+    int shell = firn_shell(kx * kx + ky * ky);
+    return shell > box_px / 2 || (kx == 0 && ky < 0) ? -1 : shell;
+}
+
+/* A Fourier coefficient of the image that fills the outside of a particle's mask. The fill at
+ * r pixels from the centre is the plain Fourier series of these. Hermitian where the half
+ * transform holds both mates, so that every FFT library makes the same image. */
+FIRN_MATH firn_complex firn_noise_fill(uint32_t seed, int64_t particle, const float *noise_weight,
+                                       int kx, int ky, int box_px)
+{
+    bool mated = kx == 0 || 2 * kx == box_px;
+    bool mirrored = mated && ky < 0;
+    int row = mirrored ? -ky : (ky + box_px) % box_px;
+    int shell = firn_shell(kx * kx + ky * ky);
+    float weight = noise_weight[shell < box_px / 2 ? shell : box_px / 2];
+    float sigma = weight > 0 ? 1 / sqrtf(weight) : 0;
+    firn_draw_key key = {seed, FIRN_DRAW_NOISE_FILL, 0, particle};
+    firn_complex value = firn_random_normal_pair(key, (uint32_t)(row * (box_px / 2 + 1) + kx));
+    value.re *= sigma;
+    value.im *= mated && (ky == 0 || 2 * ky == box_px) ? 0 : mirrored ? -sigma : sigma;
+    return value;
+}
+
+#endif

@@ -1,0 +1,114 @@
+/* What a backend is told about an expectation step, and what it answers.
+ *
+ * A search covers the particles of one half set and one geometry in one iteration. Lengths are in
+ * pixels of those images, and spectra are indexed by their shells, 0 to box / 2. Transforms carry
+ * the factor 1 / box^2 and have their phase origin at pixel box / 2. Priors are natural logarithms,
+ * -INFINITY for a sample that is not searched; a backend uses them as given. */
+#ifndef FIRN_BACKEND_SEARCH_H
+#define FIRN_BACKEND_SEARCH_H
+
+#include "backend/plane.h"
+#include "geometry/orientation_math.h"
+#include "optics/ctf_math.h"
+
+/* An optics group. Tables of pixels are indexed by firn_plane.source, and stay at one address with
+ * one content for the life of a device, which may keep copies. */
+typedef struct {
+    const float *noise_weight;        /* by shell: 1 / sigma^2, or 0 beyond the model's shells */
+    const float *even_aberration_rad; /* NULL for none */
+    const firn_complex *correction;   /* multiplies both transforms of an image; NULL for none */
+    bool premultiplied;
+} firn_group_optics;
+
+/* How images are compared with references. */
+typedef struct {
+    const firn_plane *plane;
+    int first_slot, class_count; /* class c has the reference and the sums of first_slot + c */
+    int group_count;
+    const firn_group_optics *groups; /* noise_weight is NULL for groups of other geometries */
+    firn_ctf_mode ctf_mode;
+    bool reference_has_ctf; /* the prediction uses C = 1; back-projection still uses C */
+} firn_imaging;
+
+typedef struct {
+    float x, y;
+} firn_shift;
+
+typedef struct {
+    firn_imaging imaging;
+    int64_t particle_count; /* about how many this device will get; guides what is worth caching */
+
+    float mask_radius_px, mask_edge_px;
+    bool zero_mask; /* otherwise the fill is firn_noise_fill() */
+    uint32_t seed;
+
+    firn_orientation_grid grid;
+    int32_t direction_count;
+    const int32_t *direction_pixel; /* the nested HEALPix pixel of each direction */
+    /* A global search has [class][direction] here. A local one has NULL, and candidates in each
+     * batch. Under correlation, only whether a prior is finite matters. */
+    const float *direction_prior;
+    const bool *class_active; /* an inactive class is not searched and needs no reference */
+
+    int shift_count;
+    const firn_shift *shifts;      /* coarse, perturbation included */
+    const firn_shift *fine_shifts; /* [coarse shift][4^oversampling] */
+
+    double adaptive_fraction;
+    int max_significant; /* 0 for no cap */
+
+    const bool *scale_shells; /* [class][shell]: whether it enters the scale sums */
+} firn_search;
+
+/* A direction or an in-plane angle of a local search. */
+typedef struct {
+    int32_t index; /* into firn_search.direction_pixel, or the psi index */
+    float prior;
+} firn_candidate;
+
+typedef struct {
+    int64_t id; /* names the image to the image source, and keys its random draws */
+    int32_t group;
+    int32_t only_class;       /* -1 to search every active class */
+    int32_t shift_x, shift_y; /* the rounded previous origin: pixel r moves to r + shift */
+    float intensity;          /* multiplies the image: the norm correction */
+    float scale;              /* multiplies the prediction: the scale of its group */
+    firn_ctf ctf;
+    /* A local search takes every pair of these two non-empty runs of firn_batch.candidates. */
+    int64_t first_direction, first_psi;
+    int32_t direction_count, psi_count;
+} firn_batch_particle;
+
+typedef struct {
+    int count;
+    const firn_batch_particle *particles;
+    const float *shift_prior; /* [particle][coarse shift] */
+    int64_t candidate_count;
+    const firn_candidate *candidates;
+    /* Images that the next batch will probably need, for a backend that reads ahead. */
+    int upcoming_count;
+    const int64_t *upcoming;
+} firn_batch;
+
+/* One particle's posterior. Sums run over the surviving fine samples, with weights Gamma. */
+typedef struct {
+    int32_t class_index, direction, psi, child; /* the heaviest sample; see firn_grid_orientation */
+    int32_t fine_shift;                         /* its index in firn_search.fine_shifts */
+    int32_t significant_count;                  /* in pass 1 */
+    float best_weight, total_weight;
+    /* ln of the sum of prior exp(-E) over pass 2, E with its constant term; or the best
+     * correlation, normalised over the whole rectangle of the alignment size. */
+    double log_evidence;
+    float shift_x, shift_y, shift_squared; /* sums of Gamma t and of Gamma |t|^2 */
+    float scale_cross, scale_power; /* of Gamma Re(X_t conj P0) and Gamma |P0|^2, P0 = P / scale */
+} firn_posterior;
+
+/* A prediction against a turned and shifted copy of it, for the accuracy estimate. */
+typedef struct {
+    int32_t class_index, group;
+    firn_ctf ctf;
+    firn_matrix orientation, other_orientation;
+    firn_shift other_shift;
+} firn_probe;
+
+#endif

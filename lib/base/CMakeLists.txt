@@ -1,0 +1,1 @@
+firn_library(base SOURCES error.c)

@@ -1,0 +1,72 @@
+/* The orientations of a search grid, from their indices. Valid as both C and CUDA, which is why
+ * the HEALPix formula (Gorski et al. 2005, ApJ 622, 759) is here and not taken from a library. */
+#ifndef FIRN_GEOMETRY_ORIENTATION_MATH_H
+#define FIRN_GEOMETRY_ORIENTATION_MATH_H
+
+#include "base/math.h"
+
+/* Coarse orientations are (nested HEALPix pixel, psi index). With f = 2^oversampling each has f^3
+ * children, numbered (child pixel) * f + (child psi). */
+typedef struct {
+    int healpix_order, psi_count, oversampling;
+    firn_matrix perturbation; /* multiplies every orientation on the right */
+} firn_orientation_grid;
+
+/* In place of a child number: the coarse orientation itself. */
+enum { FIRN_PARENT = -1 };
+
+typedef struct {
+    double cos_tilt, sin_tilt, rot_rad; /* rot_rad is in [0, 2 pi) */
+} firn_direction;
+
+FIRN_MATH firn_direction firn_healpix_direction(int order, int64_t pixel)
+{
+    int64_t side = (int64_t)1 << order, x = 0, y = 0;
+    int face = (int)(pixel >> (2 * order)), row = face / 4;
+    for (int bit = 0; bit < order; bit++) {
+        x |= ((pixel >> (2 * bit)) & 1) << bit;
+        y |= ((pixel >> (2 * bit + 1)) & 1) << bit;
+    }
+    int64_t ring = (row + 2) * side - x - y - 1; /* 1 at the north pole, to 4 side - 1 */
+    int64_t from_pole = ring < 2 * side ? ring : 4 * side - ring;
+    int64_t quarter = from_pole < side ? from_pole : side; /* pixels in a quarter of the ring */
+    double drop = from_pole < side ? (double)(from_pole * from_pole) / (double)(3 * side * side)
+                                   : 1 - (double)(2 * (2 * side - from_pole)) / (double)(3 * side);
+    int64_t half_steps = (2 * (face % 4) + (row != 1)) * quarter + x - y;
+    if (half_steps < 0)
+        half_steps += 8 * quarter;
+    firn_direction direction = {ring < 2 * side ? 1 - drop : drop - 1, sqrt(drop * (2 - drop)),
+                                FIRN_PI / 4 * (double)half_steps / (double)quarter};
+    return direction;
+}
+
+FIRN_MATH int firn_orientation_children(const firn_orientation_grid *grid)
+{
+    return 1 << (3 * grid->oversampling);
+}
+
+/* Rz(psi) Ry(tilt) Rz(rot), times the perturbation. */
+FIRN_MATH firn_matrix firn_grid_orientation(const firn_orientation_grid *grid, int32_t pixel,
+                                            int psi_index, int child)
+{
+    int levels = child == FIRN_PARENT ? 0 : grid->oversampling, split = 1 << levels;
+    int number = child == FIRN_PARENT ? 0 : child;
+    firn_direction d = firn_healpix_direction(
+        grid->healpix_order + levels, ((int64_t)pixel << (2 * levels)) + (number >> levels));
+    double steps = psi_index + ((number & (split - 1)) + 0.5) / split - 0.5;
+    double psi = 2 * FIRN_PI * steps / grid->psi_count;
+    double ca = cos(d.rot_rad), sa = sin(d.rot_rad), cg = cos(psi), sg = sin(psi);
+    double cb = d.cos_tilt, sb = d.sin_tilt;
+    double plain[3][3] = {{cg * cb * ca - sg * sa, cg * cb * sa + sg * ca, -cg * sb},
+                          {-sg * cb * ca - cg * sa, -sg * cb * sa + cg * ca, sg * sb},
+                          {sb * ca, sb * sa, cb}};
+    firn_matrix result;
+    for (int i = 0; i < 3; i++)
+        for (int j = 0; j < 3; j++)
+            result.m[i][j] = plain[i][0] * grid->perturbation.m[0][j] +
+                             plain[i][1] * grid->perturbation.m[1][j] +
+                             plain[i][2] * grid->perturbation.m[2][j];
+    return result;
+}
+
+#endif

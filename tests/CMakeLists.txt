@@ -1,0 +1,19 @@
+# firn_test(NAME SOURCES ... USES ...) makes one cmocka program and registers it as FOLDER/NAME.
+# A program that can test nothing here exits with 77, which CTest shows as skipped.
+function(firn_test name)
+    cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+    get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+    set(target test_${folder}_${name})
+    add_executable(${target} ${ARG_SOURCES})
+    target_link_libraries(${target} PRIVATE ${ARG_USES} PkgConfig::CMOCKA)
+    add_test(NAME ${folder}/${name} COMMAND ${target})
+    set_tests_properties(${folder}/${name} PROPERTIES SKIP_RETURN_CODE 77
+        ENVIRONMENT "FIRN_TEST_DATA=${FIRN_TEST_DATA}")
+endfunction()
+
+get_filename_component(default_data ${PROJECT_SOURCE_DIR}/../shared/data ABSOLUTE)
+set(FIRN_TEST_DATA ${default_data} CACHE PATH "Real particles, maps and models; optional")
+
+foreach(folder base star geometry optics io backend maps refine simulate mpi programs)
+    add_subdirectory(${folder})
+endforeach()
