@@ -1,0 +1,129 @@
+/* All that a refinement knows after an iteration: what its _model, _optimiser, _sampling and _data
+ * files hold, beyond the settings and the input's own columns.
+ *
+ * Spectra have shell_count = box / 2 + 1 entries, and variances are per real component. Indices
+ * count from 0. Particles are numbered as in the particle set. */
+#ifndef FIRN_REFINE_MODEL_H
+#define FIRN_REFINE_MODEL_H
+
+#include "base/error.h"
+#include "base/math.h"
+
+/* Stands for an accuracy or a change that has not been measured. */
+#define FIRN_UNMEASURED 999.0
+
+/* The coarse grid, before oversampling. */
+typedef struct {
+    int healpix_order;
+    double psi_step_deg; /* 360 over a whole number */
+    double offset_range_angstrom, offset_step_angstrom;
+} firn_sampling_steps;
+
+typedef struct {
+    firn_sampling_steps steps, original;
+    double perturbation; /* rlnSamplingPerturbInstance, in coarse steps */
+    bool local;          /* rlnOrientationalPriorMode */
+    double sigma_rot_deg, sigma_tilt_deg, sigma_psi_deg; /* 0 leaves the angle free */
+} firn_sampling;
+
+/* Between the best samples of successive iterations. */
+typedef struct {
+    double orientation_deg; /* mean distance */
+    double offset_angstrom; /* root mean square, per axis */
+    double class_share;     /* of particles that changed class */
+} firn_changes;
+
+/* What the halves share, and what steers the run. */
+typedef struct {
+    int iteration;
+    int current_size, alignment_size, coarse_size; /* those that this iteration used */
+    int resolution_shell;                          /* rlnCurrentResolution is box length over this */
+    int best_resolution_shell;                     /* rlnBestResolutionThusFar */
+    int size_increment;                            /* rlnIncrementImageSize */
+    bool high_fsc_at_limit;
+    int iterations_without_gain, iterations_without_change;
+    double accuracy_deg, accuracy_angstrom; /* the best of any class */
+    firn_changes changes, smallest_changes;
+    bool fine_enough; /* the angular step is below what the data can tell apart */
+    bool converged;   /* this iteration is the last of an auto-refinement */
+} firn_schedule;
+
+/* The figures of a class that are not spectra. */
+typedef struct {
+    double weight; /* rlnClassDistribution */
+    double accuracy_deg, accuracy_angstrom;
+    double resolution_angstrom; /* rlnEstimatedResolution */
+    double completeness;        /* rlnOverallFourierCompleteness */
+} firn_class_summary;
+
+enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };
+
+typedef struct {
+    const float *map; /* box^3; borrowed, and classes may share one */
+    firn_class_summary summary;
+    double *ssnr, *fsc, *completeness, *sigma2, *tau2; /* one block, which starts at ssnr */
+} firn_class_model;
+
+/* The model of one half set, or of all particles where there are no halves. */
+typedef struct {
+    firn_class_model *classes;
+    double *direction_weight;      /* [class][direction]: rlnOrientationDistribution */
+    double *noise;                 /* [optics group][shell]: rlnSigma2Noise */
+    double *group_scale;           /* [scale group] */
+    int64_t *group_particle_count; /* [scale group], of this half */
+    double norm_average, sigma_offset_angstrom, log_likelihood, average_pmax;
+} firn_half_model;
+
+/* One particle's best sample. */
+typedef struct {
+    double rot_deg, tilt_deg, psi_deg;
+    double origin_x_angstrom, origin_y_angstrom;
+    double norm_correction, log_likelihood, max_probability;
+    int32_t class_index; /* -1 before the first iteration */
+    int32_t significant_count;
+} firn_assignment;
+
+typedef struct {
+    int box_px, shell_count;
+    double pixel_angstrom;
+    double diameter_angstrom; /* of the particles' mask, with the default filled in */
+    int class_count, half_count, optics_group_count, scale_group_count;
+    int64_t particle_count;
+} firn_model_shape;
+
+typedef struct {
+    firn_model_shape shape;
+    uint32_t seed; /* the one in use, also where it came from the clock */
+    firn_sampling sampling;
+    firn_schedule schedule;
+
+    int32_t direction_count;
+    int32_t *direction_pixel; /* ascending nested HEALPix pixels of the sampling's order */
+
+    firn_half_model halves[2];
+    firn_assignment *assignments; /* [particle] */
+    uint8_t *half_of;             /* [particle]: rlnRandomSubset - 1, or 0 without halves */
+
+    /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
+     * particles, with the joined map, and these are the unregularised half maps. Borrowed. */
+    const float *unfiltered_maps[2];
+} firn_model;
+
+/* A model of zeros, without directions. The caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_model_create(const firn_model_shape *shape, firn_model **out,
+                                             firn_error *err);
+
+/* Copies all but the maps, which both models then borrow. The caller owns *out. */
+FIRN_NODISCARD firn_status firn_model_copy(const firn_model *model, firn_model **out,
+                                           firn_error *err);
+
+/* Copies the list, and shares each class's weight equally among its directions. */
+FIRN_NODISCARD firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels,
+                                                     int32_t count, firn_error *err);
+
+void firn_model_free(firn_model *model); /* accepts NULL */
+
+/* The box length over a shell; FIRN_UNMEASURED for shell 0. */
+double firn_model_resolution_angstrom(const firn_model *model, int shell);
+
+#endif
