@@ -60,12 +60,6 @@ typedef struct {
     const bool *scale_shells; /* [class][shell]: whether it enters the scale sums */
 } firn_search;
 
-/* A direction or an in-plane angle of a local search. */
-typedef struct {
-    int32_t index; /* into firn_search.direction_pixel, or the psi index */
-    float prior;
-} firn_candidate;
-
 typedef struct {
     int64_t id; /* names the image to the image source, and keys its random draws */
     int32_t group;

@@ -12,6 +12,12 @@ typedef struct {
     firn_matrix perturbation; /* multiplies every orientation on the right */
 } firn_orientation_grid;
 
+/* A direction or an in-plane angle of a local search. */
+typedef struct {
+    int32_t index; /* into the list of directions, or the psi index */
+    float prior;   /* a natural logarithm */
+} firn_candidate;
+
 /* In place of a child number: the coarse orientation itself. */
 enum { FIRN_PARENT = -1 };
 

@@ -1,0 +1,42 @@
+/* The directions and in-plane angles of a local search, with their priors.
+ *
+ * A prior is the natural logarithm of a Gaussian that is cut off at three sigma, and the priors of
+ * one call sum to 1. If no grid point is within the cut-off, the nearest is taken alone, so a call
+ * appends at least one candidate. A sigma of 0 leaves its angle free. The work is in proportion to
+ * the number of candidates, not to the size of the grid. Threads need only have their own lists. */
+#ifndef FIRN_GEOMETRY_NEIGHBOURHOOD_H
+#define FIRN_GEOMETRY_NEIGHBOURHOOD_H
+
+#include "geometry/directions.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Grows as needed. Start from {0}; set count to 0 to use it again. */
+typedef struct {
+    firn_candidate *items;
+    int64_t count, capacity;
+} firn_candidate_list;
+
+void firn_candidate_list_release(firn_candidate_list *list); /* leaves it empty and usable */
+
+/* Appends indices into directions, each once, in an order that depends only on the arguments.
+ * With both sigmas set, the Gaussian has the larger one, and is in the angle between the centre and
+ * the nearest symmetry mate of a direction. With one set, it is in the difference of that angle
+ * alone, again for the mate that makes it least. centre.psi_deg is not used. */
+FIRN_NODISCARD firn_status firn_local_directions(const firn_directions *directions,
+                                                 firn_euler centre, double sigma_rot_deg,
+                                                 double sigma_tilt_deg, firn_candidate_list *list,
+                                                 firn_error *err);
+
+/* Appends indices of the angles i * 360 / psi_count, each once. */
+FIRN_NODISCARD firn_status firn_local_psis(int psi_count, double centre_psi_deg,
+                                           double sigma_psi_deg, firn_candidate_list *list,
+                                           firn_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
