@@ -16,7 +16,7 @@ typedef struct {
 /* Collective. Every rank returns the same status and message; FIRN_OK means that all outputs are
  * complete. The leader alone logs and writes. Sets the number of OpenMP threads of the calling
  * thread, and closes the device. Pipeline markers are the caller's business. */
-FIRN_NODISCARD firn_status firn_refine(const firn_refine_settings *settings, firn_team *team,
+FIRN_NODISCARD firn_status firn_refine(const firn_settings *settings, firn_team *team,
                                        firn_device_opener opener, firn_error *err);
 
 #endif

@@ -1,0 +1,34 @@
+/* The contract with RELION's pipeliner and with schedulers: stop requests, markers, exit codes.
+ *
+ * Signals belong to the process, so this state is global. A marker's path is the value of
+ * --pipeline_control with the marker's name appended; no slash is put between them. */
+#ifndef FIRN_REFINE_PIPELINE_H
+#define FIRN_REFINE_PIPELINE_H
+
+#include "base/error.h"
+
+/* FIRN_ABORTED, with the cause, once SIGTERM or SIGINT has arrived or RELION_JOB_ABORT_NOW exists;
+ * from then on always. Looks for the file at most five times a second and otherwise costs tens of
+ * nanoseconds, so call it between batches and between stages, on every rank. Any thread may call
+ * it. Without firn_pipeline_begin it always gives FIRN_OK. */
+FIRN_NODISCARD firn_status firn_pipeline_check_stop(firn_error *err);
+
+/* The value of --pipeline_control, or NULL. It is found without parsing, so that a wrong command
+ * line still gets its failure marker. */
+const char *firn_pipeline_find_control(int argc, char *const *argv);
+
+/* Turns SIGTERM and SIGINT into stop requests, and makes a file-size limit or a closed pipe a
+ * failed write and not a fatal signal. Borrows control, which may be NULL, until the end. */
+void firn_pipeline_begin(const char *control);
+
+/* Removes the exit markers of an earlier run. For one rank only. */
+void firn_pipeline_clear_markers(void);
+
+/* Writes the marker for a job that ended with this status. For one rank only, after every output is
+ * complete. */
+FIRN_NODISCARD firn_status firn_pipeline_write_marker(firn_status outcome, firn_error *err);
+
+/* 0 for success, 2 for an aborted job and 1 for every failure. */
+int firn_pipeline_exit_code(firn_status outcome);
+
+#endif

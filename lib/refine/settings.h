@@ -1,0 +1,106 @@
+/* What the user asked of a refinement: RELION's command line, parsed and cross-checked.
+ *
+ * Settings are fixed after parsing, but for random_seed, and every rank has the same ones. Strings
+ * point into argv or at constants. A length or a resolution that was not given is 0, and a file
+ * that was not given is NULL. Each field names its flag; docs/options.md describes them. */
+#ifndef FIRN_REFINE_SETTINGS_H
+#define FIRN_REFINE_SETTINGS_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+typedef struct {
+    /* Input, model and masks. */
+    const char *particles_path;        /* --i */
+    const char *output_root;           /* --o */
+    const char *reference_path;        /* --ref: a map, or a STAR file of maps; never NULL */
+    double reference_pixel_angstrom;   /* --ref_angpix; 0 to use the header's */
+    bool trust_reference_size;         /* --trust_ref_size */
+    int class_count;                   /* --K; a STAR file of references overrides it */
+    int iteration_count;               /* --iter; unused by auto-refinement */
+    double tau2_fudge;                 /* --tau2_fudge */
+    double initial_lowpass_angstrom;   /* --ini_high */
+    bool first_iteration_cc;           /* --firstiter_cc */
+    bool always_cc;                    /* --always_cc */
+    const char *symmetry;              /* --sym, as typed; known to name a point group */
+    double particle_diameter_angstrom; /* --particle_diameter; 0 for (box - edge) * pixel */
+    int mask_edge_px;                  /* --maskedge */
+    bool zero_mask;                    /* --zero_mask */
+    bool flatten_solvent;              /* --flatten_solvent */
+    const char *solvent_mask_path;     /* --solvent_mask */
+    int padding;                       /* --pad: 1, 2 or 3 */
+    int noise_particle_count;          /* --nr_parts_sigma2noise, for each optics group */
+    /* --random_seed. Parsing leaves -1 for "from the clock", and the program replaces that with
+     * one value for all ranks, so the loop always sees 0 to INT_MAX. 0 also stops shuffling. */
+    int random_seed;
+
+    /* Corrections. */
+    bool ctf;                       /* --ctf; the next four are false without it */
+    bool ctf_intact_first_peak;     /* --ctf_intact_first_peak */
+    bool ctf_phase_flipped;         /* --ctf_phase_flipped */
+    bool only_flip_phases;          /* --only_flip_phases */
+    bool ctf_uncorrected_reference; /* --ctf_uncorrected_ref */
+    bool correct_norm;              /* --norm, and not --no_norm */
+    bool correct_scale;             /* --scale, and not --no_scale */
+    bool dont_check_norm;           /* --dont_check_norm */
+
+    /* Search. Steps are those before oversampling. */
+    int healpix_order;             /* --healpix_order */
+    double psi_step_deg;           /* --psi_step; 0 for the angular step */
+    double offset_range_px;        /* --offset_range; may be 0 */
+    double offset_step_px;         /* --offset_step */
+    int oversampling;              /* --oversampling: 0, 1 or 2 */
+    double adaptive_fraction;      /* --adaptive_fraction */
+    int max_significant;           /* --maxsig; 0 for no cap */
+    double perturbation;           /* --perturb */
+    bool local_search;             /* some sigma below is positive */
+    double sigma_rot_deg;          /* --sigma_rot or --sigma_ang; 0 leaves the angle free */
+    double sigma_tilt_deg;         /* --sigma_tilt or --sigma_ang */
+    double sigma_psi_deg;          /* --sigma_psi or --sigma_ang */
+    double tilt_limit_deg;         /* --limit_tilt; off unless its magnitude is below 90 */
+    double sigma_offset_angstrom;  /* --offset */
+    double highres_limit_angstrom; /* --strict_highres_exp */
+    int coarse_size_px;            /* --coarse_size: even; 0 for no cap */
+    int size_increment;            /* --incr_size, in shells */
+    bool fix_sigma_noise;          /* --fix_sigma_noise */
+    bool fix_sigma_offset;         /* --fix_sigma_offset */
+
+    /* Auto-refinement. The first two are both set or both clear. */
+    bool auto_refine;             /* --auto_refine */
+    bool split_halves;            /* --split_random_halves */
+    double join_halves_angstrom;  /* --low_resol_join_halves */
+    int auto_local_healpix_order; /* --auto_local_healpix_order */
+    bool auto_ignore_angles;      /* --auto_ignore_angles */
+    bool auto_resolution_angles;  /* --auto_resol_angles */
+    int auto_iteration_limit;     /* --auto_iter_max */
+
+    /* Resources. None of these changes a result. */
+    int thread_count;             /* --j */
+    int pool_size;                /* --pool; only written to the optimiser file */
+    const char *gpu;              /* --gpu: NULL for the CPU, "" for automatic placement */
+    size_t spare_gpu_bytes;       /* --free_gpu_memory */
+    size_t max_gpu_bytes;         /* --max_gpu_memory, for one device; 0 for whatever is free */
+    size_t max_memory_bytes;      /* --max_memory: this process's image cache; 0 for the default */
+    bool preread_images;          /* --preread_images: the image cache has no bound */
+    int verbosity;                /* --verb */
+    const char *pipeline_control; /* --pipeline_control */
+
+    /* The command line, with the program's name first. */
+    int argument_count;
+    char *const *arguments;
+} firn_settings;
+
+/* Borrows argv for as long as the settings live. Opens no file, and gives the same answer on every
+ * rank. Notes on repeated and ignored flags go to the log. */
+FIRN_NODISCARD firn_status firn_settings_parse(int argc, char *const *argv, firn_settings *settings,
+                                               firn_error *err);
+
+/* The text of --help, and of docs/options.md. */
+void firn_settings_print_help(const char *program, FILE *stream);
+void firn_settings_print_reference(FILE *stream);
+
+#endif
