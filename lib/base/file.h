@@ -1,0 +1,73 @@
+/* Files that appear whole or not at all, and reading files that may be gzipped.
+ *
+ * Every error names the file and the system's reason. */
+#ifndef FIRN_BASE_FILE_H
+#define FIRN_BASE_FILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Writes under a hidden temporary name in the file's folder. The first failure is remembered,
+ * makes later writes do nothing, and is reported by the commit. Small writes are gathered; large
+ * ones go straight to the system. One thread at a time may use a writer.
+ *
+ * Opening a writer makes the process ignore SIGXFSZ, so that a file-size limit is an error like a
+ * full disk and not sudden death. */
+typedef struct firn_writer firn_writer;
+
+/* The folder must exist. The caller ends *out with a commit or a discard; NULL on failure. */
+FIRN_NODISCARD firn_status firn_writer_open(const char *path, firn_writer **out, firn_error *err);
+
+void firn_writer_write(firn_writer *writer, const void *bytes, size_t size);
+FIRN_PRINTF(2, 3) void firn_writer_printf(firn_writer *writer, const char *format, ...);
+
+/* Overwrites bytes that were written earlier, such as a header. */
+void firn_writer_patch(firn_writer *writer, int64_t offset, const void *bytes, size_t size);
+
+/* Reports a failure so far, so that a long job can stop early. */
+FIRN_NODISCARD firn_status firn_writer_check(const firn_writer *writer, firn_error *err);
+
+/* Flushes the file to the disk and gives it its name. On failure the temporary file is removed
+ * and an older file of that name is untouched. Frees the writer in either case. */
+FIRN_NODISCARD firn_status firn_writer_commit(firn_writer *writer, firn_error *err);
+
+/* Removes the temporary file and frees the writer. Accepts NULL. */
+void firn_writer_discard(firn_writer *writer);
+
+/* Open, write and commit in one call. */
+FIRN_NODISCARD firn_status firn_file_write(const char *path, const void *bytes, size_t size,
+                                           firn_error *err);
+
+/* Reads a file from start to end, unpacking it if its content is gzipped. */
+typedef struct firn_reader firn_reader;
+
+/* The caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_reader_open(const char *path, firn_reader **out, firn_error *err);
+
+/* *received is below size only at the end of the file. Damaged or cut gzip data are an error. */
+FIRN_NODISCARD firn_status firn_reader_read(firn_reader *reader, void *bytes, size_t size,
+                                            size_t *received, firn_error *err);
+
+void firn_reader_close(firn_reader *reader); /* accepts NULL */
+
+/* Reads a whole file in that way. A NUL follows its *size bytes. The caller frees *bytes, which
+ * is NULL on failure. */
+FIRN_NODISCARD firn_status firn_file_read(const char *path, char **bytes, size_t *size,
+                                          firn_error *err);
+
+bool firn_file_exists(const char *path);
+
+/* Creates a folder and its missing parents. An existing folder is fine. */
+FIRN_NODISCARD firn_status firn_folder_create(const char *path, firn_error *err);
+
+/* Makes ready for files named by a path or prefix, such as "Class3D/job001/run": creates the
+ * folder part, and fails if no file can be made there. */
+FIRN_NODISCARD firn_status firn_folder_prepare_for(const char *prefix, firn_error *err);
+
+/* The length of a path's folder part with its last slash; 0 if there is none. */
+size_t firn_path_folder_length(const char *path);
+
+#endif

@@ -1,0 +1,26 @@
+/* The STAR labels whose type firn knows.
+ *
+ * Labels are named without the leading underscore, as "rlnDefocusU", and compared without regard
+ * to case. A label that is not in the table is read as text and written back unchanged. */
+#ifndef FIRN_STAR_LABELS_H
+#define FIRN_STAR_LABELS_H
+
+typedef enum {
+    FIRN_STAR_INTEGER, /* int64_t; booleans are 0 and 1 */
+    FIRN_STAR_REAL,    /* double, always finite */
+    FIRN_STAR_TEXT,    /* vectors such as [1.5,0,2] too */
+} firn_star_type;
+
+typedef struct {
+    const char *name; /* in RELION's spelling */
+    firn_star_type type;
+    const char *description;
+} firn_label;
+
+/* NULL if the label is unknown. */
+const firn_label *firn_label_find(const char *name);
+
+/* The whole table, which ends with a NULL name. */
+const firn_label *firn_labels(void);
+
+#endif

@@ -1,0 +1,71 @@
+/* STAR files: a list of tables, read and written in RELION's dialect.
+ *
+ *     firn_star *star = NULL;
+ *     FIRN_TRY(firn_star_create(&star, err));
+ *     firn_table *general = firn_star_add_pairs(star, "model_general");
+ *     firn_table_put_integer(general, "rlnNrClasses", class_count);
+ *     firn_table *classes = firn_star_add_loop(star, "model_classes", class_count);
+ *     for (int k = 0; k < class_count; k++)
+ *         firn_table_set_real(classes, "rlnClassDistribution", k, fractions[k]);
+ *     firn_status status = firn_star_write(star, path, err);
+ *     firn_star_free(star);
+ */
+#ifndef FIRN_STAR_STAR_H
+#define FIRN_STAR_STAR_H
+
+#include "star/table.h"
+
+typedef struct firn_star firn_star;
+
+/* In these three the caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_star_create(firn_star **out, firn_error *err);
+
+/* Reads every block of a plain or gzipped file. Accepts CR LF, a byte-order mark, tabs, quotes,
+ * text above the first block, and blank lines and comments anywhere. A wrong number of fields, a
+ * repeated label or block, a malformed or non-finite number under a known label and a line above
+ * 1 MB are errors that name the file and list the lines. A block may have no rows. */
+FIRN_NODISCARD firn_status firn_star_read(const char *path, firn_star **out, firn_error *err);
+
+/* Shares the columns, as firn_table_copy does: a snapshot for a thread that writes it. */
+FIRN_NODISCARD firn_status firn_star_copy(const firn_star *star, firn_star **out, firn_error *err);
+
+void firn_star_free(firn_star *star); /* frees its tables; accepts NULL */
+
+/* Writes atomically (see base/file.h). Fails, leaving no file, if building the document failed,
+ * a real is not finite, or a text holds a line break or cannot be quoted. */
+FIRN_NODISCARD firn_status firn_star_write(const firn_star *star, const char *path,
+                                           firn_error *err);
+
+/* ---- Blocks. The document owns them; pointers stay valid while blocks come and go. ---- */
+
+int firn_star_block_count(const firn_star *star);
+firn_table *firn_star_block(const firn_star *star, int index);
+
+/* The block of a name (without "data_"; any letter case), or NULL. */
+firn_table *firn_star_find(const firn_star *star, const char *name);
+
+/* The same, with an error that names the block if it is absent. */
+FIRN_NODISCARD firn_status firn_star_require(const firn_star *star, const char *name,
+                                             firn_table **table, firn_error *err);
+
+/* Puts a table before the block at index, or last if that is the block count. Takes the table,
+ * even on failure. */
+FIRN_NODISCARD firn_status firn_star_insert(firn_star *star, int index, firn_table *table,
+                                            firn_error *err);
+
+/* Takes a block out of the document and hands it to the caller. */
+FIRN_NODISCARD firn_table *firn_star_take(firn_star *star, int index);
+
+/* ---- Building. A failure gives NULL, which the setters of table.h accept, and is reported by
+ * firn_star_check or firn_star_write. ---- */
+
+firn_table *firn_star_add_pairs(firn_star *star, const char *name);
+firn_table *firn_star_add_loop(firn_star *star, const char *name, int64_t row_count);
+firn_table *firn_star_add_copy(firn_star *star, const firn_table *table);
+
+/* Adds "# text" at the top of the file. Each line of the text stays a comment. */
+FIRN_PRINTF(2, 3) void firn_star_add_comment(firn_star *star, const char *format, ...);
+
+FIRN_NODISCARD firn_status firn_star_check(const firn_star *star, firn_error *err);
+
+#endif
