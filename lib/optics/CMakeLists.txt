@@ -1,0 +1,1 @@
+firn_library(optics SOURCES optics.c USES firn_base)

@@ -1,0 +1,1 @@
+firn_test(optics SOURCES test_optics.c USES firn_optics)

@@ -1,0 +1,61 @@
+/* The images of a particle set: checked, converted to floats, and cached in host memory. */
+#ifndef FIRN_IO_IMAGES_H
+#define FIRN_IO_IMAGES_H
+
+#include "backend/backend.h"
+#include "io/particles.h"
+
+typedef struct firn_images firn_images;
+
+typedef struct {
+    int thread_count;         /* for opening and firn_images_find_unusable */
+    int64_t max_memory_bytes; /* this process's cache; negative for a share of the host's memory */
+    int processes_on_host;    /* of this job, among which that share is divided */
+    bool preread;             /* cache without limit */
+    double diameter_angstrom; /* the background lies outside it; 0 for the whole box's circle */
+} firn_images_options;
+
+/* Checks that every stack exists and has the right box and length, and that every image lies in
+ * its stack. Borrows particles until firn_images_close. *out is NULL on failure. */
+FIRN_NODISCARD firn_status firn_images_open(const firn_particles *particles,
+                                            const firn_images_options *options, firn_images **out,
+                                            firn_error *err);
+
+void firn_images_close(firn_images *images); /* accepts NULL */
+
+/* Fills image with the box^2 floats of a particle. Any thread may call it. At its first read an
+ * image that is not finite, is constant or has an extreme outlier fails with FIRN_BAD_INPUT. The
+ * image is cached while there is room, unless `kept` says that the caller holds on to it. */
+FIRN_NODISCARD firn_status firn_images_read(firn_images *images, int64_t id, bool kept,
+                                            float *image, firn_error *err);
+
+/* firn_images_read, for a backend. */
+firn_image_source firn_images_source(firn_images *images);
+
+/* Reads every image, and sets unusable[id] for those that firn_images_read refuses. If there are
+ * any, *count says how many and report lists the first of them, ready to be an error or a warning.
+ * Fails only if reading does. unusable may be NULL. */
+FIRN_NODISCARD firn_status firn_images_find_unusable(firn_images *images, bool *unusable,
+                                                     int64_t *count, firn_error *report,
+                                                     firn_error *err);
+
+/* Sums over the images that this process has read so far. Ranks may add theirs field by field. */
+typedef struct {
+    double count;
+    double mean_sum, deviation_sum; /* of each image's background */
+    double unnormalised_count;      /* images far from mean 0 and deviation 1 */
+} firn_background;
+
+firn_background firn_images_background(firn_images *images);
+
+/* Logs the one warning about unnormalised images, if it is due, and says whether it was. */
+bool firn_background_warn(const firn_background *background);
+
+typedef struct {
+    int64_t capacity_bytes, used_bytes;
+    int64_t file_bytes; /* read from stacks so far */
+} firn_images_usage;
+
+firn_images_usage firn_images_measure(const firn_images *images);
+
+#endif

@@ -1,0 +1,99 @@
+/* A particle set, read from a STAR file into typed arrays.
+ *
+ * Rows are sorted stably by micrograph name, and a particle's id is its sorted row, in the arrays
+ * and in the table alike. Files without an optics table are converted. Loading prints only notes,
+ * through the log, and gives the same set in every process. */
+#ifndef FIRN_IO_PARTICLES_H
+#define FIRN_IO_PARTICLES_H
+
+#include "optics/optics.h"
+#include "star/table.h"
+
+typedef struct {
+    bool need_ctf; /* defocus, voltage, Cs and amplitude contrast must be known */
+    /* For optics values that the file lacks. The pixel size and voltage count if positive, the
+     * others if their flag is set. A value in the file wins, with a note if they differ. */
+    double pixel_angstrom, voltage_kv;
+    bool has_spherical_aberration, has_amplitude_contrast;
+    double spherical_aberration_mm, amplitude_contrast;
+} firn_particles_options;
+
+/* Every array has one entry a particle. Those marked optional are NULL without their column. */
+typedef struct {
+    char *path;
+    int64_t count;
+
+    /* All blocks of the input in the current layout, for writing the particles out again. table is
+     * the block `particles`; its rlnOpticsGroup counts from 1 in the order of the optics block. */
+    firn_star_document *document;
+    firn_star_table *table;
+
+    int optics_count, geometry_count;
+    firn_optics_group *optics;
+    firn_geometry *geometries;   /* the distinct ones, that of optics[0] first */
+    int32_t *geometry_of_optics; /* one entry an optics group */
+    int64_t *optics_sizes;       /* particles in each optics group; may be 0 */
+    int32_t *optics_group;       /* from 0 */
+
+    int32_t stack_count;
+    char **stack_names; /* as in the file, less a suffix such as ":mrcs" */
+    int32_t *stack;
+    int32_t *image_index; /* in the stack, from 0 */
+    /* The lowest id that shows the same image, usually the particle's own. */
+    int64_t *original;
+    int64_t copy_count; /* particles that are not their own original */
+
+    /* By rlnGroupName or else by micrograph, in order of first appearance. */
+    int32_t scale_group_count;
+    char **scale_group_names;
+    int64_t *scale_group_sizes;
+    int32_t *scale_group; /* from 0 */
+
+    firn_ctf *ctf; /* zeroed unless has_ctf */
+    bool has_ctf;  /* it was asked for, and the images are not marked as already corrected */
+
+    /* 0 where the file has no such column; norm_correction is then 1. */
+    double *rot_deg, *tilt_deg, *psi_deg, *origin_x_angstrom, *origin_y_angstrom;
+    double *norm_correction;
+    bool has_angles; /* any of the three columns is there */
+
+    /* Optional, each on its own. NAN marks a particle without that prior. */
+    double *rot_prior_deg, *tilt_prior_deg, *psi_prior_deg;
+    double *origin_x_prior_angstrom, *origin_y_prior_angstrom;
+
+    int32_t *class_number; /* optional; as in the file, from 1 */
+    int32_t *half;         /* as rlnRandomSubset: 1 or 2, or 0 for none */
+
+    /* The file has rlnReconstructImageName, which a caller must use or refuse. */
+    bool has_reconstruct_images;
+
+    int64_t *line; /* in the file, for messages */
+} firn_particles;
+
+/* Opens no stack, unless the file does not give the box. Tomography data and 3D images are errors.
+ * The caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_particles_load(const char *path,
+                                               const firn_particles_options *options,
+                                               firn_particles **out, firn_error *err);
+
+void firn_particles_free(firn_particles *particles); /* accepts NULL */
+
+/* Makes `half` 1 or 2 everywhere. Given halves are kept; without any, a seeded coin decides, once
+ * for all copies of an image. A mixture, an empty half and copies in both halves are errors. The
+ * table is not changed. */
+FIRN_NODISCARD firn_status firn_particles_split_halves(firn_particles *particles, uint32_t seed,
+                                                       firn_error *err);
+
+/* Writes the rows with drop[id] set to the STAR file list_path, unless that is NULL, and leaves
+ * the set that a file without them would have given. Ids change, so close its images first. After
+ * a failure the set can only be freed. */
+FIRN_NODISCARD firn_status firn_particles_drop(firn_particles *particles, const bool *drop,
+                                               const char *list_path, firn_error *err);
+
+static inline const firn_geometry *firn_particle_geometry(const firn_particles *particles,
+                                                          int64_t id)
+{
+    return &particles->optics[particles->optics_group[id]].geometry;
+}
+
+#endif
