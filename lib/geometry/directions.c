@@ -1,0 +1,194 @@
+#include "geometry/directions.h"
+
+#include <stdlib.h>
+
+#include "geometry/healpix.h"
+
+enum { BLOCK_PIXELS = 64 };
+
+/* RELION looks for near-duplicates only in lists shorter than this. */
+enum { SHORT_LIST = 4000 };
+
+/* Pixel centres that are this close to a wall lie on it, but for rounding. */
+#define ON_WALL 1e-12
+
+struct firn_pixel_block {
+    uint64_t listed; /* a bit for each pixel */
+    int32_t before;  /* listed pixels in all earlier blocks */
+};
+
+static size_t block_count(int order)
+{
+    return ((size_t)FIRN_HEALPIX_FACES << (2 * order)) / BLOCK_PIXELS + 1;
+}
+
+static uint64_t bit_of(int32_t pixel)
+{
+    return (uint64_t)1 << (pixel % BLOCK_PIXELS);
+}
+
+static void list_range(firn_directions *directions, int32_t first, int32_t end)
+{
+    while (first < end) {
+        bool whole = first % BLOCK_PIXELS == 0 && end - first >= BLOCK_PIXELS;
+        directions->blocks[first / BLOCK_PIXELS].listed |= whole ? UINT64_MAX : bit_of(first);
+        first += whole ? BLOCK_PIXELS : 1;
+    }
+}
+
+/* How far, in degrees, a direction is inside the tilt limit; negative outside. */
+static double tilt_margin_deg(double limit_deg, firn_vector direction)
+{
+    if (fabs(limit_deg) >= 90)
+        return 180;
+    double from_axis_deg = acos(fabs(direction.z)) / FIRN_RAD_PER_DEG;
+    return limit_deg > 0 ? from_axis_deg - limit_deg : -limit_deg - from_axis_deg;
+}
+
+static bool in_asymmetric_unit(const firn_directions *directions, int32_t pixel, firn_vector centre)
+{
+    (void)pixel;
+    return firn_symmetry_depth(directions->symmetry, centre) >= -ON_WALL;
+}
+
+/* Lists the wanted descendants of a pixel, dividing only pixels that a border may cross. */
+static void list_within(firn_directions *directions, double limit_tilt_deg, int order,
+                        int32_t pixel)
+{
+    firn_vector centre = firn_healpix_vector(order, pixel);
+    double tilt_margin = tilt_margin_deg(limit_tilt_deg, centre) * FIRN_RAD_PER_DEG;
+    int levels = directions->healpix_order - order;
+    if (levels == 0) {
+        if (tilt_margin >= -ON_WALL && in_asymmetric_unit(directions, pixel, centre))
+            list_range(directions, pixel, pixel + 1);
+        return;
+    }
+    double margin = fmin(tilt_margin, asin(firn_symmetry_depth(directions->symmetry, centre)));
+    double radius = firn_healpix_radius_rad(order);
+    if (margin > radius)
+        list_range(directions, pixel << (2 * levels), (pixel + 1) << (2 * levels));
+    else if (margin >= -radius)
+        for (int child = 0; child < 4; child++)
+            list_within(directions, limit_tilt_deg, order + 1, 4 * pixel + child);
+}
+
+static void count_listed(firn_directions *directions)
+{
+    directions->count = 0;
+    for (size_t b = 0; b < block_count(directions->healpix_order); b++) {
+        directions->blocks[b].before = directions->count;
+        directions->count += __builtin_popcountll(directions->blocks[b].listed);
+    }
+}
+
+static void write_pixels(firn_directions *directions)
+{
+    int32_t *pixel = directions->pixels;
+    for (size_t b = 0; b < block_count(directions->healpix_order); b++)
+        for (uint64_t bits = directions->blocks[b].listed; bits; bits &= bits - 1)
+            *pixel++ = (int32_t)b * BLOCK_PIXELS + __builtin_ctzll(bits);
+}
+
+/* Drops each direction that has a symmetry mate within half a pixel radius of an earlier, kept
+ * one. Both must then be that close to a wall. */
+static firn_status drop_near_duplicates(firn_directions *directions, firn_error *err)
+{
+    const firn_symmetry *symmetry = directions->symmetry;
+    double reach = firn_healpix_radius_rad(directions->healpix_order) / 2, near = cos(reach);
+    firn_vector *border = malloc(SHORT_LIST * sizeof *border);
+    if (!border)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing directions");
+    int border_count = 0;
+    for (int32_t i = 0; i < directions->count; i++) {
+        int32_t pixel = directions->pixels[i];
+        firn_vector centre = firn_healpix_vector(directions->healpix_order, pixel);
+        bool duplicate = false;
+        for (int g = 1; g < symmetry->order && !duplicate; g++) {
+            firn_vector mate = firn_matrix_apply(&symmetry->operators[g], centre);
+            if (firn_symmetry_depth(symmetry, mate) < -reach)
+                continue;
+            for (int k = 0; k < border_count && !duplicate; k++)
+                duplicate = firn_vector_dot(mate, border[k]) > near;
+        }
+        if (duplicate)
+            directions->blocks[pixel / BLOCK_PIXELS].listed &= ~bit_of(pixel);
+        else
+            border[border_count++] = centre;
+    }
+    free(border);
+    count_listed(directions);
+    write_pixels(directions);
+    return FIRN_OK;
+}
+
+static firn_status fill(firn_directions *directions, double limit_tilt_deg, firn_error *err)
+{
+    int order = directions->healpix_order;
+    directions->blocks = calloc(block_count(order), sizeof *directions->blocks);
+    if (!directions->blocks)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for HEALPix order %d", order);
+    for (int face = 0; face < FIRN_HEALPIX_FACES; face++)
+        list_within(directions, limit_tilt_deg, 0, face);
+    count_listed(directions);
+    if (directions->count == 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "no direction of HEALPix order %d lies in the asymmetric unit of %s%s; "
+                         "raise --healpix_order",
+                         order, directions->symmetry->name,
+                         fabs(limit_tilt_deg) < 90 ? " and within --limit_tilt" : "");
+    directions->pixels = calloc((size_t)directions->count, sizeof *directions->pixels);
+    if (!directions->pixels)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the %d directions of order %d",
+                         directions->count, order);
+    write_pixels(directions);
+    return directions->count < SHORT_LIST ? drop_near_duplicates(directions, err) : FIRN_OK;
+}
+
+firn_status firn_directions_create(const firn_symmetry *symmetry, int healpix_order,
+                                   double limit_tilt_deg, firn_directions **out, firn_error *err)
+{
+    *out = NULL;
+    if (healpix_order < 0 || healpix_order > FIRN_LARGEST_HEALPIX_ORDER)
+        return firn_fail(err, FIRN_BAD_INPUT, "HEALPix order %d is not between 0 and %d",
+                         healpix_order, FIRN_LARGEST_HEALPIX_ORDER);
+    firn_directions *directions = calloc(1, sizeof *directions);
+    if (!directions)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing directions");
+    directions->symmetry = symmetry;
+    directions->healpix_order = healpix_order;
+    firn_status status = fill(directions, limit_tilt_deg, err);
+    if (status == FIRN_OK)
+        *out = directions;
+    else
+        firn_directions_free(directions);
+    return status;
+}
+
+void firn_directions_free(firn_directions *directions)
+{
+    if (!directions)
+        return;
+    free(directions->pixels);
+    free(directions->blocks);
+    free(directions);
+}
+
+firn_euler firn_directions_angles(const firn_directions *directions, int32_t index)
+{
+    firn_direction d = firn_healpix_direction(directions->healpix_order, directions->pixels[index]);
+    double rot_deg = d.rot_rad / FIRN_RAD_PER_DEG;
+    return (firn_euler){rot_deg > 180 + 1e-9 ? rot_deg - 360 : fmin(rot_deg, 180),
+                        atan2(d.sin_tilt, d.cos_tilt) / FIRN_RAD_PER_DEG, 0};
+}
+
+int32_t firn_directions_before(const firn_directions *directions, int32_t pixel)
+{
+    const firn_pixel_block *block = &directions->blocks[pixel / BLOCK_PIXELS];
+    return block->before + __builtin_popcountll(block->listed & (bit_of(pixel) - 1));
+}
+
+int32_t firn_directions_find(const firn_directions *directions, int32_t pixel)
+{
+    bool listed = directions->blocks[pixel / BLOCK_PIXELS].listed & bit_of(pixel);
+    return listed ? firn_directions_before(directions, pixel) : -1;
+}

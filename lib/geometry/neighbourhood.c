@@ -1,0 +1,307 @@
+#include "geometry/neighbourhood.h"
+
+#include <stdlib.h>
+
+#include "geometry/healpix.h"
+
+#define CUT_OFF_SIGMAS 3
+
+/* Widens bounds that only decide where to look, so that rounding loses no candidate. */
+#define SLACK_RAD 1e-7
+
+/* Which difference between a direction and the centre the Gaussian is in. */
+typedef enum { BOTH_ANGLES, ROT_ALONE, TILT_ALONE } measure;
+
+typedef struct {
+    const firn_directions *directions;
+    measure measure;
+    double rot_rad, tilt_rad; /* of the centre */
+    firn_vector centre;
+    double sigma_rad;
+    firn_candidate_list *list;
+    bool out_of_memory;
+} query;
+
+void firn_candidate_list_release(firn_candidate_list *list)
+{
+    free(list->items);
+    *list = (firn_candidate_list){0};
+}
+
+static bool append(firn_candidate_list *list, int32_t index, double log_weight)
+{
+    if (list->count == list->capacity) {
+        int64_t capacity = 2 * list->capacity + 256;
+        firn_candidate *items = realloc(list->items, (size_t)capacity * sizeof *items);
+        if (!items)
+            return false;
+        list->items = items;
+        list->capacity = capacity;
+    }
+    list->items[list->count++] = (firn_candidate){index, (float)log_weight};
+    return true;
+}
+
+/* Normalises the candidates from first on, or takes them back if the list could not hold them. */
+static firn_status finish(firn_candidate_list *list, int64_t first, bool out_of_memory,
+                          firn_error *err)
+{
+    if (out_of_memory) {
+        list->count = first;
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing a local search");
+    }
+    double total = 0;
+    for (int64_t i = first; i < list->count; i++)
+        total += expf(list->items[i].prior);
+    double log_total = log(total);
+    for (int64_t i = first; i < list->count; i++)
+        list->items[i].prior = (float)(list->items[i].prior - log_total);
+    return FIRN_OK;
+}
+
+static firn_status append_all(firn_candidate_list *list, int32_t count, firn_error *err)
+{
+    int64_t first = list->count;
+    bool fits = true;
+    for (int32_t i = 0; i < count && fits; i++)
+        fits = append(list, i, 0);
+    return finish(list, first, !fits, err);
+}
+
+/* A grid point exactly at the cut-off is outside, however its distance was rounded. */
+static bool within_cut_off(double difference, double sigma)
+{
+    return difference < CUT_OFF_SIGMAS * sigma * (1 - 1e-10);
+}
+
+static double log_gaussian(double difference, double sigma)
+{
+    return -0.5 * (difference / sigma) * (difference / sigma);
+}
+
+static void consider(query *q, int32_t index, double difference_rad)
+{
+    if (within_cut_off(difference_rad, q->sigma_rad) &&
+        !append(q->list, index, log_gaussian(difference_rad, q->sigma_rad)))
+        q->out_of_memory = true;
+}
+
+/* ---- Both angles: a cap around each symmetry mate of the centre, ring by ring ---- */
+
+/* The mates of the centre whose caps reach the asymmetric unit. */
+typedef struct {
+    int count;
+    firn_vector vectors[2 * FIRN_LARGEST_FOLD];
+} mate_list;
+
+/* Caps may overlap. A direction belongs to its nearest mate, and among equals to the first. */
+static bool belongs_to(const mate_list *mates, int mate, firn_vector direction)
+{
+    int nearest = 0;
+    double best = -2;
+    for (int i = 0; i < mates->count; i++) {
+        double closeness = firn_vector_dot(mates->vectors[i], direction);
+        if (closeness > best) {
+            best = closeness;
+            nearest = i;
+        }
+    }
+    return nearest == mate;
+}
+
+static void search_ring(query *q, const mate_list *mates, int mate, const firn_ring *ring,
+                        double middle_rad, double half_width_rad)
+{
+    int length = 4 * ring->quarter;
+    double step_rad = 2 * FIRN_PI / length;
+    int first = (int)ceil((middle_rad - half_width_rad) / step_rad - ring->phase);
+    int last = (int)floor((middle_rad + half_width_rad) / step_rad - ring->phase);
+    for (int i = first; i <= last && i < first + length; i++) {
+        int position = i < 0 ? i + length : i >= length ? i - length : i;
+        int32_t index = firn_directions_find(q->directions, firn_ring_pixel(ring, position));
+        if (index < 0)
+            continue;
+        double rot = (position + ring->phase) * step_rad;
+        firn_vector d = {ring->sin_tilt * cos(rot), ring->sin_tilt * sin(rot), ring->cos_tilt};
+        if (mates->count == 1 || belongs_to(mates, mate, d))
+            consider(q, index, firn_vector_angle_rad(d, mates->vectors[mate]));
+    }
+}
+
+static void search_cap(query *q, const mate_list *mates, int mate, double radius_rad)
+{
+    int order = q->directions->healpix_order, ring_count = (4 << order) - 1;
+    firn_vector centre = mates->vectors[mate];
+    double sin_tilt = sqrt(centre.x * centre.x + centre.y * centre.y);
+    double tilt = atan2(sin_tilt, centre.z), rot = atan2(centre.y, centre.x);
+    double cos_radius = cos(radius_rad);
+    int first = (int)ceil(firn_healpix_ring_at(order, fmax(tilt - radius_rad, 0)));
+    int last = (int)floor(firn_healpix_ring_at(order, fmin(tilt + radius_rad, FIRN_PI)));
+    for (int number = first > 1 ? first : 1; number <= last && number <= ring_count; number++) {
+        firn_ring ring = firn_healpix_ring(order, number);
+        /* The law of cosines gives the cap's half width in rot as acos(needed / swing). */
+        double needed = cos_radius - ring.cos_tilt * centre.z, swing = ring.sin_tilt * sin_tilt;
+        if (needed <= -swing)
+            search_ring(q, mates, mate, &ring, rot, FIRN_PI + SLACK_RAD);
+        else if (needed <= swing)
+            search_ring(q, mates, mate, &ring, rot, acos(needed / swing));
+    }
+}
+
+static void search_caps(query *q)
+{
+    const firn_symmetry *symmetry = q->directions->symmetry;
+    double radius_rad = fmin(CUT_OFF_SIGMAS * q->sigma_rad + SLACK_RAD, FIRN_PI);
+    mate_list mates;
+    mates.count = 0;
+    for (int g = 0; g < symmetry->order; g++) {
+        firn_vector mate = firn_matrix_apply(&symmetry->operators[g], q->centre);
+        if (firn_symmetry_depth(symmetry, mate) >= -radius_rad)
+            mates.vectors[mates.count++] = mate;
+    }
+    for (int mate = 0; mate < mates.count; mate++)
+        search_cap(q, &mates, mate, radius_rad);
+}
+
+/* ---- Any measure: down the tree of nested pixels ---- */
+
+/* A lower bound on the difference from the centre, for all directions within radius_rad of one. */
+static double bound_for_mate(const query *q, firn_vector d, double radius_rad)
+{
+    double sin_tilt = sqrt(d.x * d.x + d.y * d.y);
+    if (q->measure == TILT_ALONE)
+        return fabs(atan2(sin_tilt, d.z) - q->tilt_rad) - radius_rad;
+    double difference = fabs(remainder(atan2(d.y, d.x) - q->rot_rad, 2 * FIRN_PI));
+    if (radius_rad == 0)
+        return difference;
+    return sin(radius_rad) < sin_tilt ? difference - asin(sin(radius_rad) / sin_tilt) : 0;
+}
+
+/* The same over all symmetry mates. With a radius of 0 it is the difference itself. */
+static double bound(const query *q, firn_vector direction, double radius_rad)
+{
+    const firn_symmetry *symmetry = q->directions->symmetry;
+    firn_vector nearest = direction;
+    double least = INFINITY;
+    for (int g = 0; g < symmetry->order; g++) {
+        firn_vector mate = firn_matrix_apply(&symmetry->operators[g], direction);
+        if (q->measure != BOTH_ANGLES)
+            least = fmin(least, bound_for_mate(q, mate, radius_rad));
+        else if (firn_vector_dot(mate, q->centre) > firn_vector_dot(nearest, q->centre))
+            nearest = mate;
+    }
+    if (q->measure == BOTH_ANGLES)
+        return firn_vector_angle_rad(nearest, q->centre) - radius_rad;
+    return least;
+}
+
+typedef struct {
+    int32_t pixel;
+    int32_t first; /* the index of its first listed descendant */
+    double bound_rad;
+} branch;
+
+/* Keeps those of `count` consecutive pixels that have listed descendants, most promising first. */
+static int open_branches(const query *q, int order, int32_t first_pixel, int count, branch *open)
+{
+    int shift = 2 * (q->directions->healpix_order - order), open_count = 0;
+    double radius_rad = shift > 0 ? firn_healpix_radius_rad(order) + SLACK_RAD : 0;
+    for (int32_t pixel = first_pixel; pixel < first_pixel + count; pixel++) {
+        int32_t first = firn_directions_before(q->directions, pixel << shift);
+        if (firn_directions_before(q->directions, (pixel + 1) << shift) == first)
+            continue;
+        branch next = {pixel, first, bound(q, firn_healpix_vector(order, pixel), radius_rad)};
+        int place = open_count++;
+        for (; place > 0 && open[place - 1].bound_rad > next.bound_rad; place--)
+            open[place] = open[place - 1];
+        open[place] = next;
+    }
+    return open_count;
+}
+
+static void search_tree(query *q, int order, int32_t first_pixel, int count)
+{
+    branch open[FIRN_HEALPIX_FACES];
+    int open_count = open_branches(q, order, first_pixel, count, open);
+    for (int i = 0; i < open_count && within_cut_off(open[i].bound_rad, q->sigma_rad); i++) {
+        if (order == q->directions->healpix_order)
+            consider(q, open[i].first, open[i].bound_rad);
+        else
+            search_tree(q, order + 1, 4 * open[i].pixel, 4);
+    }
+}
+
+/* Improves best. Of directions that are equally near but for rounding, the first listed wins. */
+static void find_nearest(const query *q, int order, int32_t first_pixel, int count, branch *best)
+{
+    const double tie_rad = 1e-12;
+    branch open[FIRN_HEALPIX_FACES];
+    int open_count = open_branches(q, order, first_pixel, count, open);
+    for (int i = 0; i < open_count && open[i].bound_rad <= best->bound_rad + tie_rad; i++) {
+        if (order < q->directions->healpix_order)
+            find_nearest(q, order + 1, 4 * open[i].pixel, 4, best);
+        else if (open[i].bound_rad < best->bound_rad - tie_rad || open[i].first < best->first)
+            *best = open[i];
+    }
+}
+
+static firn_status check_centre(double angle_deg, firn_error *err)
+{
+    if (!isfinite(angle_deg))
+        return firn_fail(err, FIRN_NUMERIC_ERROR, "the centre of a local search is not finite");
+    return FIRN_OK;
+}
+
+firn_status firn_local_directions(const firn_directions *directions, firn_euler centre,
+                                  double sigma_rot_deg, double sigma_tilt_deg,
+                                  firn_candidate_list *list, firn_error *err)
+{
+    bool has_rot = sigma_rot_deg > 0, has_tilt = sigma_tilt_deg > 0;
+    if (!has_rot && !has_tilt)
+        return append_all(list, directions->count, err);
+    FIRN_TRY(check_centre(centre.rot_deg + centre.tilt_deg, err));
+
+    /* A tilt outside 0 to 180 degrees is the opposite tilt on the other side of the pole. */
+    double tilt_deg = firn_wrap_deg(centre.tilt_deg);
+    query q = {.directions = directions,
+               .measure = !has_tilt ? ROT_ALONE
+                          : has_rot ? BOTH_ANGLES
+                                    : TILT_ALONE,
+               .rot_rad = (centre.rot_deg + (tilt_deg < 0 ? 180 : 0)) * FIRN_RAD_PER_DEG,
+               .tilt_rad = fabs(tilt_deg) * FIRN_RAD_PER_DEG,
+               .centre = firn_viewing_direction(centre.rot_deg, centre.tilt_deg),
+               .sigma_rad = fmax(sigma_rot_deg, sigma_tilt_deg) * FIRN_RAD_PER_DEG,
+               .list = list};
+    int64_t first = list->count;
+    if (q.measure == BOTH_ANGLES)
+        search_caps(&q);
+    else
+        search_tree(&q, 0, 0, FIRN_HEALPIX_FACES);
+    if (list->count == first && !q.out_of_memory) {
+        branch nearest = {.bound_rad = INFINITY};
+        find_nearest(&q, 0, 0, FIRN_HEALPIX_FACES, &nearest);
+        q.out_of_memory = !append(list, nearest.first, 0);
+    }
+    return finish(list, first, q.out_of_memory, err);
+}
+
+firn_status firn_local_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
+                            firn_candidate_list *list, firn_error *err)
+{
+    if (!(sigma_psi_deg > 0))
+        return append_all(list, psi_count, err);
+    FIRN_TRY(check_centre(centre_psi_deg, err));
+
+    /* In steps, and two turns ahead so that no index is negative. */
+    double centre = (firn_wrap_deg(centre_psi_deg) + 720) * psi_count / 360;
+    double sigma = sigma_psi_deg * psi_count / 360;
+    double reach = fmin(CUT_OFF_SIGMAS * sigma, psi_count / 2.0);
+    int64_t first = list->count, low = (int64_t)ceil(centre - reach);
+    bool fits = true;
+    for (int64_t i = low; (double)i <= centre + reach && i < low + psi_count && fits; i++)
+        if (within_cut_off(fabs((double)i - centre), sigma))
+            fits = append(list, (int32_t)(i % psi_count), log_gaussian((double)i - centre, sigma));
+    if (list->count == first && fits)
+        fits = append(list, (int32_t)((int64_t)ceil(centre - 0.5) % psi_count), 0);
+    return finish(list, first, !fits, err);
+}
