@@ -2,6 +2,7 @@
 #ifndef FIRN_BASE_TEXT_H
 #define FIRN_BASE_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -21,6 +22,7 @@ typedef struct {
 
 void firn_text_append(firn_text *text, const char *bytes, size_t length);
 FIRN_PRINTF(2, 3) void firn_text_printf(firn_text *text, const char *format, ...);
+FIRN_PRINTF(2, 0) void firn_text_vprintf(firn_text *text, const char *format, va_list arguments);
 
 /* Appends one word so that a POSIX shell reads it back exactly. The result is a single line. */
 void firn_text_append_shell_word(firn_text *text, const char *word);

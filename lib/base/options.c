@@ -1,0 +1,343 @@
+/* The parsing half of options.h. */
+#include "base/options.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/number.h"
+#include "base/offenders.h"
+
+enum { LONGEST_NAME = 80 };
+
+typedef struct {
+    const firn_option *options;
+    void *args;
+    firn_parsed *parsed;
+    firn_offenders faults;
+    bool repeated[FIRN_MAX_OPTIONS];
+} parser;
+
+static int count_rows(const firn_option *options)
+{
+    int count = 0;
+    while (options[count].name || options[count].section)
+        count++;
+    assert(count <= FIRN_MAX_OPTIONS);
+    return count;
+}
+
+static int find_row(const firn_option *options, const char *name, size_t length)
+{
+    for (int row = 0, count = count_rows(options); row < count; row++) {
+        const char *known = options[row].name;
+        if (known && strncmp(known, name, length) == 0 && known[length] == '\0')
+            return row;
+    }
+    return -1;
+}
+
+static bool has_dashes(const char *word)
+{
+    return word[0] == '-' && word[1] == '-';
+}
+
+/* The row that a word such as "--iter" names, or -1. */
+static int find_word(const firn_option *options, const char *word)
+{
+    return has_dashes(word) ? find_row(options, word + 2, strlen(word + 2)) : -1;
+}
+
+/* ---- Unknown words ---- */
+
+static int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+/* Twice the Levenshtein distance, with a change of letter case at half the price. */
+static int edit_cost(const char *typed, const char *known)
+{
+    int length = (int)strnlen(known, LONGEST_NAME);
+    int costs[LONGEST_NAME + 1];
+    for (int j = 0; j <= length; j++)
+        costs[j] = 2 * j;
+    for (int i = 0; typed[i] && i < LONGEST_NAME; i++) {
+        int diagonal = costs[0];
+        costs[0] += 2;
+        for (int j = 0; j < length; j++) {
+            int change = typed[i] == known[j]                        ? 0
+                         : strncasecmp(typed + i, known + j, 1) == 0 ? 1
+                                                                     : 2;
+            int best = smaller(diagonal + change, 2 + smaller(costs[j], costs[j + 1]));
+            diagonal = costs[j + 1];
+            costs[j + 1] = best;
+        }
+    }
+    return costs[length];
+}
+
+static const char *nearest_name(const firn_option *options, const char *typed)
+{
+    const char *nearest = "help";
+    int lowest = edit_cost(typed, nearest);
+    size_t length = strlen(typed);
+    for (int row = 0, count = count_rows(options); row < count; row++) {
+        const char *known = options[row].name;
+        if (!known)
+            continue;
+        int cost = edit_cost(typed, known);
+        bool abbreviated = length >= 3 && strncmp(typed, known, length) == 0;
+        if (abbreviated)
+            cost = smaller(cost, 3);
+        if (cost < lowest) {
+            lowest = cost;
+            nearest = known;
+        }
+    }
+    return nearest;
+}
+
+static void reject_word(parser *p, const char *word, const char *previous)
+{
+    const char *name = word + strspn(word, "-");
+    size_t length = strcspn(name, "=");
+    if (name == word)
+        firn_offenders_add(&p->faults, "unexpected word '%s' after '%s'", word, previous);
+    else if (name[length] == '=' && find_row(p->options, name, length) >= 0)
+        firn_offenders_add(&p->faults, "%s: write the value as the next word, as in --%.*s %s",
+                           word, (int)length, name, name + length + 1);
+    else
+        firn_offenders_add(&p->faults, "unknown option %s; did you mean --%s?", word,
+                           nearest_name(p->options, name));
+}
+
+/* ---- Values ---- */
+
+static double parse_bound(const char *text, size_t length)
+{
+    for (; *text == ' '; length--)
+        text++;
+    if (strncmp(text, "inf", length) == 0)
+        return INFINITY;
+    if (strncmp(text, "-inf", length) == 0)
+        return -INFINITY;
+    double bound = 0;
+    bool valid = firn_parse_real(text, length, &bound);
+    assert(valid);
+    return bound;
+}
+
+static bool check_range(parser *p, const firn_option *option, const char *text, double value)
+{
+    if (!option->range)
+        return true;
+    const char *start = option->range, *comma = strchr(start, ','), *end = strpbrk(start, ")]");
+    assert(comma && end && (*start == '(' || *start == '['));
+    double low = parse_bound(start + 1, (size_t)(comma - start - 1));
+    double high = parse_bound(comma + 1, (size_t)(end - comma - 1));
+    if (*start == '[' ? value < low : value <= low)
+        firn_offenders_add(&p->faults, "--%s %s: the value must be %s %.12g", option->name, text,
+                           *start == '[' ? "at least" : "above", low);
+    else if (*end == ']' ? value > high : value >= high)
+        firn_offenders_add(&p->faults, "--%s %s: the value must be %s %.12g", option->name, text,
+                           *end == ']' ? "at most" : "below", high);
+    else
+        return true;
+    return false;
+}
+
+static void store_integer(parser *p, const firn_option *option, const char *text, void *field)
+{
+    int64_t value = 0;
+    if (!firn_parse_integer(text, strlen(text), &value))
+        firn_offenders_add(&p->faults, "--%s '%s': the value must be a whole number", option->name,
+                           text);
+    else if (!check_range(p, option, text, (double)value))
+        return;
+    else if (option->type == FIRN_OPTION_INTEGER64)
+        *(int64_t *)field = value;
+    else if (value < INT_MIN || value > INT_MAX)
+        firn_offenders_add(&p->faults, "--%s %s: the value is too large", option->name, text);
+    else
+        *(int *)field = (int)value;
+}
+
+static void store_real(parser *p, const firn_option *option, const char *text, double *field)
+{
+    double value = 0;
+    if (!firn_parse_real(text, strlen(text), &value))
+        firn_offenders_add(&p->faults, "--%s '%s': the value must be a number", option->name, text);
+    else if (check_range(p, option, text, value))
+        *field = value;
+}
+
+static void store_choice(parser *p, const firn_option *option, const char *text, int *field)
+{
+    const char *choice = option->choices;
+    for (int position = 0; *choice; position++) {
+        size_t length = strcspn(choice, "|");
+        if (strncmp(choice, text, length) == 0 && text[length] == '\0') {
+            *field = position;
+            return;
+        }
+        choice += length + (choice[length] == '|');
+    }
+    firn_offenders_add(&p->faults, "--%s '%s': the value must be one of %s", option->name, text,
+                       option->choices);
+}
+
+static void store(parser *p, const firn_option *option, const char *text)
+{
+    void *field = (char *)p->args + option->offset;
+    switch (option->type) {
+    case FIRN_OPTION_SWITCH:
+        *(bool *)field = true;
+        break;
+    case FIRN_OPTION_INTEGER:
+    case FIRN_OPTION_INTEGER64:
+        store_integer(p, option, text, field);
+        break;
+    case FIRN_OPTION_REAL:
+        store_real(p, option, text, field);
+        break;
+    case FIRN_OPTION_PATH:
+        *(const char **)field = *text && strcmp(text, "None") != 0 ? text : NULL;
+        break;
+    case FIRN_OPTION_TEXT:
+    case FIRN_OPTION_OPTIONAL_TEXT:
+        *(const char **)field = text;
+        break;
+    case FIRN_OPTION_CHOICE:
+        store_choice(p, option, text, field);
+        break;
+    }
+}
+
+static bool equals_default(const firn_option *option, const char *text)
+{
+    const char *usual = option->default_text;
+    if (!usual || option->type == FIRN_OPTION_SWITCH)
+        return false;
+    double value = 0, usual_value = 0;
+    if (firn_parse_real(text, strlen(text), &value) &&
+        firn_parse_real(usual, strlen(usual), &usual_value))
+        return value == usual_value;
+    return strcmp(text, usual) == 0 || (!*text && strcmp(usual, "None") == 0);
+}
+
+/* ---- The command line ---- */
+
+static firn_request request_in(const char *word)
+{
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+        return FIRN_REQUEST_HELP;
+    if (strcmp(word, "--help_markdown") == 0)
+        return FIRN_REQUEST_MARKDOWN;
+    return strcmp(word, "--version") == 0 ? FIRN_REQUEST_VERSION : FIRN_REQUEST_RUN;
+}
+
+/* Notes the option in a row and returns whether it takes the next word, which may be NULL. */
+static bool take_option(parser *p, int row, const char *next)
+{
+    const firn_option *option = &p->options[row];
+    const char *value = "";
+    bool takes_next = false;
+    if (option->type == FIRN_OPTION_OPTIONAL_TEXT) {
+        takes_next = next && !has_dashes(next);
+    } else if (option->type != FIRN_OPTION_SWITCH) {
+        /* Taking a known option as the value would silently drop that option. */
+        if (!next || find_word(p->options, next) >= 0) {
+            firn_offenders_add(&p->faults, "--%s needs a value", option->name);
+            return false;
+        }
+        takes_next = true;
+    }
+    p->repeated[row] = p->parsed->given[row] != NULL;
+    p->parsed->given[row] = takes_next ? next : value;
+    return takes_next;
+}
+
+static void scan_words(parser *p, int argc, char *const *argv)
+{
+    for (int i = 1; i < argc; i++) {
+        const char *next = i + 1 < argc ? argv[i + 1] : NULL;
+        int row = find_word(p->options, argv[i]);
+        if (row >= 0) {
+            i += take_option(p, row, next);
+        } else if (request_in(argv[i]) != FIRN_REQUEST_RUN) {
+            p->parsed->request = request_in(argv[i]);
+        } else {
+            reject_word(p, argv[i], argv[i - 1]);
+            /* The value of an unknown option is not a second fault. */
+            i += argv[i][0] == '-' && next && !has_dashes(next);
+        }
+    }
+}
+
+static void apply_option(parser *p, const firn_option *option, const char *given)
+{
+    if (option->support == FIRN_OPTION_UNSUPPORTED && given && !equals_default(option, given))
+        firn_offenders_add(
+            &p->faults, "--%s%s%s is not supported yet: %s", option->name, *given ? " " : "", given,
+            option->note ? option->note : "leave it out, or run this job with RELION");
+    if (option->support != FIRN_OPTION_WORKS)
+        return;
+
+    if (option->default_text && option->type != FIRN_OPTION_SWITCH)
+        store(p, option, option->default_text);
+    if (given)
+        store(p, option, given);
+    bool is_unset = !given || (option->type == FIRN_OPTION_PATH &&
+                               !*(const char **)((char *)p->args + option->offset));
+    if (option->required && is_unset)
+        firn_offenders_add(&p->faults, "--%s is required: %s", option->name, option->help);
+}
+
+static void log_notes(const parser *p)
+{
+    for (int row = 0, count = count_rows(p->options); row < count; row++) {
+        const firn_option *option = &p->options[row];
+        const char *given = p->parsed->given[row];
+        if (p->repeated[row] && option->type == FIRN_OPTION_SWITCH)
+            firn_log_note("--%s is given more than once.", option->name);
+        else if (p->repeated[row])
+            firn_log_note("--%s is given more than once; the last value, '%s', is used.",
+                          option->name, given);
+        if (given && option->support == FIRN_OPTION_IGNORED && option->note)
+            firn_log_note("--%s is ignored: %s", option->name, option->note);
+    }
+}
+
+firn_status firn_options_parse(const firn_command *command, int argc, char *const *argv, void *args,
+                               firn_parsed *parsed, firn_error *err)
+{
+    *parsed = (firn_parsed){.command = command,
+                            .request = argc > 1 ? FIRN_REQUEST_RUN : FIRN_REQUEST_HELP};
+    parser p = {.options = command->options, .args = args, .parsed = parsed};
+    scan_words(&p, argc, argv);
+    for (int row = 0, count = count_rows(p.options); row < count; row++)
+        if (p.options[row].name)
+            apply_option(&p, &p.options[row], parsed->given[row]);
+    if (parsed->request != FIRN_REQUEST_RUN)
+        return FIRN_OK;
+    FIRN_TRY(firn_offenders_report(
+        &p.faults, err, "bad command line (%s --help lists the options):", command->name));
+    log_notes(&p);
+    return FIRN_OK;
+}
+
+const char *firn_option_given_text(const firn_parsed *parsed, const char *name)
+{
+    int row = find_row(parsed->command->options, name, strlen(name));
+    assert(row >= 0);
+    return parsed->given[row];
+}
+
+bool firn_option_given(const firn_parsed *parsed, const char *name)
+{
+    return firn_option_given_text(parsed, name) != NULL;
+}
