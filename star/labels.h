@@ -5,9 +5,11 @@
 #ifndef FIRN_STAR_LABELS_H
 #define FIRN_STAR_LABELS_H
 
+#include <stdbool.h>
+
 typedef enum {
     FIRN_STAR_INTEGER, /* int64_t; booleans are 0 and 1 */
-    FIRN_STAR_REAL,    /* double, always finite */
+    FIRN_STAR_REAL,    /* double */
     FIRN_STAR_TEXT,    /* vectors such as [1.5,0,2] too */
 } firn_star_type;
 
@@ -15,6 +17,7 @@ typedef struct {
     const char *name; /* in RELION's spelling */
     firn_star_type type;
     const char *description;
+    bool may_be_undefined; /* RELION writes inf or nan here for an empty class; others are finite */
 } firn_label;
 
 /* NULL if the label is unknown. */

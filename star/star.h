@@ -13,6 +13,8 @@
 #ifndef FIRN_STAR_STAR_H
 #define FIRN_STAR_STAR_H
 
+#include "base/file.h"
+#include "base/text.h"
 #include "star/table.h"
 
 typedef struct firn_star firn_star;
@@ -36,12 +38,26 @@ void firn_star_free(firn_star *star); /* frees its tables; accepts NULL */
 FIRN_NODISCARD firn_status firn_star_write(const firn_star *star, const char *path,
                                            firn_error *err);
 
+/* ---- Writing in pieces, for callers that reuse the text of a block ---- */
+
+/* The whole document, without the commit. */
+FIRN_NODISCARD firn_status firn_star_write_to(const firn_star *star, firn_writer *writer,
+                                              firn_error *err);
+
+/* The version comment and the "data_" line that start a block. */
+void firn_star_write_heading(firn_writer *writer, const char *name);
+
+/* Appends all of a block that follows its heading. */
+FIRN_NODISCARD firn_status firn_table_format(const firn_table *table, firn_text *text,
+                                             firn_error *err);
+
 /* ---- Blocks. The document owns them; pointers stay valid while blocks come and go. ---- */
 
 int firn_star_block_count(const firn_star *star);
 firn_table *firn_star_block(const firn_star *star, int index);
 
-/* The block of a name (without "data_"; any letter case), or NULL. */
+/* The block of a name (without "data_"; any letter case), or NULL. The search starts at the
+ * last block found, so looking up many blocks in their order takes linear time. */
 firn_table *firn_star_find(const firn_star *star, const char *name);
 
 /* The same, with an error that names the block if it is absent. */

@@ -18,8 +18,7 @@ firn_status firn_format(char **out, firn_error *err, const char *format, ...)
     return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
 }
 
-/* Makes room for more bytes and a NUL. */
-static bool reserve(firn_text *text, size_t more)
+bool firn_text_reserve(firn_text *text, size_t more)
 {
     if (text->failed)
         return false;
@@ -38,7 +37,7 @@ static bool reserve(firn_text *text, size_t more)
 
 void firn_text_append(firn_text *text, const char *bytes, size_t length)
 {
-    if (!reserve(text, length))
+    if (!firn_text_reserve(text, length))
         return;
     memcpy(text->bytes + text->length, bytes, length);
     text->length += length;
@@ -53,7 +52,7 @@ void firn_text_vprintf(firn_text *text, const char *format, va_list arguments)
     va_end(trial);
     if (length < 0)
         text->failed = true;
-    else if (reserve(text, (size_t)length))
+    else if (firn_text_reserve(text, (size_t)length))
         text->length +=
             vsnprintf(text->bytes + text->length, (size_t)length + 1, format, arguments);
 }

@@ -24,6 +24,9 @@ void firn_text_append(firn_text *text, const char *bytes, size_t length);
 FIRN_PRINTF(2, 3) void firn_text_printf(firn_text *text, const char *format, ...);
 FIRN_PRINTF(2, 0) void firn_text_vprintf(firn_text *text, const char *format, va_list arguments);
 
+/* Makes room for more bytes and a NUL, for a caller that writes them itself. */
+bool firn_text_reserve(firn_text *text, size_t more);
+
 /* Appends one word so that a POSIX shell reads it back exactly. The result is a single line. */
 void firn_text_append_shell_word(firn_text *text, const char *word);
 

@@ -1,0 +1,288 @@
+/* From lines of fields to tables. A faulty line is noted and reading goes on, so that one error
+ * can list them all. */
+#include "star/star.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/number.h"
+#include "base/offenders.h"
+#include "star/column.h"
+#include "star/scan.h"
+
+enum { MOST_COLUMNS = 4096, LONGEST_QUOTATION = 60 };
+
+typedef enum {
+    ABOVE_BLOCKS,
+    IN_PAIRS, /* or just after a data_ line */
+    IN_LABELS,
+    IN_ROWS,
+    IN_BROKEN_BLOCK, /* whose further lines would only repeat a fault */
+} place;
+
+typedef struct {
+    firn_scanner scanner;
+    firn_star *star;
+    firn_table *table; /* the last block */
+    place place;
+    int64_t row_capacity;
+    firn_text word; /* the last name or label, NUL-terminated */
+    firn_offenders faults;
+} parser;
+
+#define note_fault(p, format, ...)                                                                 \
+    firn_offenders_add(&(p)->faults, "line %" PRId64 ": " format, (p)->scanner.line, __VA_ARGS__)
+
+/* The arguments of "%.*s" that quote a field. */
+#define QUOTATION(field)                                                                           \
+    (int)((field).length < LONGEST_QUOTATION ? (field).length : LONGEST_QUOTATION), (field).text
+
+static bool starts_with(firn_field field, const char *keyword)
+{
+    size_t length = strlen(keyword);
+    return !field.quoted && field.length >= length && strncasecmp(field.text, keyword, length) == 0;
+}
+
+static bool is_word(firn_field field, const char *keyword)
+{
+    return field.length == strlen(keyword) && starts_with(field, keyword);
+}
+
+/* Copies the line's first field, without a prefix, to p->word. */
+static firn_status take_word(parser *p, const char *prefix, firn_error *err)
+{
+    firn_field field = p->scanner.fields[0];
+    p->word.length = 0;
+    firn_text_append(&p->word, field.text + strlen(prefix), field.length - strlen(prefix));
+    return firn_text_check(&p->word, err);
+}
+
+/* ---- Values ---- */
+
+static bool parse_undefined(firn_field field, double *value)
+{
+    bool is_nan = is_word(field, "nan") || is_word(field, "-nan");
+    *value = is_nan ? NAN : is_word(field, "-inf") ? -INFINITY : INFINITY;
+    return is_nan || is_word(field, "inf") || is_word(field, "-inf");
+}
+
+static inline firn_status store_value(parser *p, const firn_column *column, int64_t row,
+                                      firn_field field, firn_error *err)
+{
+    firn_cells *cells = column->cells;
+    if (cells->type == FIRN_STAR_REAL) {
+        if (!firn_parse_real(field.text, field.length, &cells->reals[row]) &&
+            !(column->may_be_undefined && parse_undefined(field, &cells->reals[row])))
+            note_fault(p, "_%s is '%.*s', not a finite number", column->label, QUOTATION(field));
+    } else if (cells->type == FIRN_STAR_INTEGER) {
+        if (!firn_parse_integer(field.text, field.length, &cells->integers[row]))
+            note_fault(p, "_%s is '%.*s', not a whole number", column->label, QUOTATION(field));
+    } else if (!firn_cells_set_text(cells, row, field.text, field.length)) {
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
+    }
+    return FIRN_OK;
+}
+
+static firn_status set_row_capacity(parser *p, int64_t capacity, firn_error *err)
+{
+    for (int i = 0; i < p->table->column_count; i++)
+        FIRN_TRY(firn_cells_resize(p->table->columns[i].cells, capacity, err));
+    p->row_capacity = capacity;
+    return firn_cells_resize(p->table->lines, capacity, err);
+}
+
+static firn_status read_row(parser *p, firn_error *err)
+{
+    firn_table *table = p->table;
+    const firn_scanner *scanner = &p->scanner;
+    p->place = IN_ROWS;
+    if (scanner->field_count != table->column_count) {
+        note_fault(p, "%d fields, but block data_%s has %d labels%s", scanner->field_count,
+                   table->name, table->column_count,
+                   scanner->field_count > table->column_count ? " (text with spaces needs quotes)"
+                                                              : "");
+        return FIRN_OK;
+    }
+    if (table->row_count == p->row_capacity)
+        FIRN_TRY(set_row_capacity(p, 2 * p->row_capacity + 64, err));
+    int64_t row = table->row_count++;
+    table->lines->integers[row] = scanner->line;
+    for (int i = 0; i < table->column_count; i++)
+        FIRN_TRY(store_value(p, &table->columns[i], row, scanner->fields[i], err));
+    return FIRN_OK;
+}
+
+/* ---- Structure ---- */
+
+static firn_status finish_block(parser *p, firn_error *err)
+{
+    return p->table && p->table->is_loop ? set_row_capacity(p, p->table->row_count, err) : FIRN_OK;
+}
+
+static firn_status start_block(parser *p, firn_error *err)
+{
+    FIRN_TRY(finish_block(p, err));
+    FIRN_TRY(take_word(p, "data_", err));
+    firn_table *table = NULL;
+    FIRN_TRY(firn_table_create_pairs(p->word.bytes, &table, err));
+    FIRN_TRY(firn_star_insert(p->star, p->star->block_count, table, err));
+    FIRN_TRY(firn_cells_create(FIRN_STAR_INTEGER, 1, &table->lines, err));
+    table->lines->integers[0] = p->scanner.line;
+    p->table = table;
+    p->place = IN_PAIRS;
+    return FIRN_OK;
+}
+
+static void abandon_block(parser *p, const char *cause)
+{
+    note_fault(p, "'%.*s' %s", QUOTATION(p->scanner.fields[0]), cause);
+    p->place = IN_BROKEN_BLOCK;
+}
+
+static void start_loop(parser *p)
+{
+    if (p->place != IN_PAIRS || p->table->column_count > 0) {
+        abandon_block(p, "needs a data_ line of its own before it");
+    } else if (p->scanner.field_count > 1) {
+        abandon_block(p, "must stand alone on its line");
+    } else {
+        p->table->is_loop = true;
+        p->table->row_count = p->row_capacity = 0;
+        p->place = IN_LABELS;
+    }
+}
+
+/* A line of a loop's header, or a label with its value. */
+static firn_status read_label(parser *p, firn_error *err)
+{
+    firn_table *table = p->table;
+    const firn_scanner *scanner = &p->scanner;
+    FIRN_TRY(take_word(p, "_", err));
+    if (p->word.length == 0 || table->column_count == MOST_COLUMNS) {
+        abandon_block(p, p->word.length ? "is one label too many" : "is not a label");
+        return FIRN_OK;
+    }
+    if (firn_table_has(table, p->word.bytes))
+        note_fault(p, "_%s is given twice in block data_%s; remove one", p->word.bytes,
+                   table->name);
+    FIRN_TRY(firn_table_append_column(table, p->word.bytes, FIRN_STAR_TEXT, err));
+    firn_column *column = &table->columns[table->column_count - 1];
+    column->keeps_digits = true;
+
+    if (table->is_loop) {
+        /* Some programs number their labels without the "#". */
+        int64_t number = 0;
+        bool numbered =
+            scanner->field_count == 2 &&
+            firn_parse_integer(scanner->fields[1].text, scanner->fields[1].length, &number) &&
+            number == table->column_count;
+        if (scanner->field_count > 1 && !numbered)
+            note_fault(p, "_%s must stand alone on its line in a loop", column->label);
+        return FIRN_OK;
+    }
+    if (scanner->field_count > 2)
+        note_fault(p, "_%s has %d values (text with spaces needs quotes)", column->label,
+                   scanner->field_count - 1);
+    /* RELION before 3.1 wrote nothing for empty text. */
+    firn_field value = scanner->field_count > 1 ? scanner->fields[1] : (firn_field){.text = ""};
+    return store_value(p, column, 0, value, err);
+}
+
+/* RELION does not quote a file name such as data_01/a.mrc or _a.mrc, so a line that fits the
+ * present loop is a row, unless it is clearly something else. */
+static bool fits_loop(const parser *p)
+{
+    firn_field first = p->scanner.fields[0];
+    if ((p->place != IN_LABELS && p->place != IN_ROWS) ||
+        p->scanner.field_count != p->table->column_count)
+        return false;
+    if (first.text[0] == '_')
+        return !starts_with(first, "_rln") && p->table->column_count > 2;
+    return p->table->column_count > 1 || memchr(first.text, '.', first.length);
+}
+
+static firn_status read_line(parser *p, firn_error *err)
+{
+    firn_field first = p->scanner.fields[0];
+    bool is_heading = starts_with(first, "data_") && p->scanner.field_count == 1;
+    if (is_heading && !fits_loop(p))
+        return start_block(p, err);
+    if (p->place == IN_BROKEN_BLOCK)
+        return FIRN_OK;
+    if (is_word(first, "loop_")) {
+        start_loop(p);
+    } else if (p->place == ABOVE_BLOCKS) {
+        return FIRN_OK;
+    } else if (p->scanner.has_open_quote) {
+        note_fault(p, "the quote before '%.*s' is never closed",
+                   QUOTATION(p->scanner.fields[p->scanner.field_count - 1]));
+    } else if (starts_with(first, "_") && !fits_loop(p)) {
+        if (p->place != IN_ROWS)
+            return read_label(p, err);
+        abandon_block(p, "follows the rows of a loop; a new table needs a data_ line");
+    } else if (p->place == IN_PAIRS) {
+        abandon_block(p, "is neither a label nor part of a loop");
+    } else {
+        return read_row(p, err);
+    }
+    return FIRN_OK;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcasecmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Files that were joined end to end would otherwise lose all but one of their tables. */
+static firn_status find_repeated_blocks(parser *p, firn_error *err)
+{
+    int count = p->star->block_count;
+    const char **names = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(names, count, err));
+    for (int i = 0; i < count; i++)
+        names[i] = p->star->blocks[i]->name;
+    qsort((void *)names, (size_t)count, sizeof *names, compare_names);
+    for (int i = 1; i < count; i++)
+        if (strcasecmp(names[i - 1], names[i]) == 0)
+            firn_offenders_add(
+                &p->faults, "block data_%s appears again; join its rows into one table", names[i]);
+    free((void *)names);
+    return FIRN_OK;
+}
+
+static firn_status parse_file(parser *p, const char *path, firn_error *err)
+{
+    FIRN_TRY(firn_star_create(&p->star, err));
+    FIRN_TRY(firn_scanner_open(&p->scanner, path, err));
+    for (;;) {
+        FIRN_TRY(firn_scanner_advance(&p->scanner, err));
+        if (p->scanner.field_count == 0)
+            break;
+        FIRN_TRY(read_line(p, err));
+    }
+    FIRN_TRY(finish_block(p, err));
+    FIRN_TRY(find_repeated_blocks(p, err));
+    FIRN_TRY(firn_offenders_report(
+        &p->faults, err, "'%s' is not a valid STAR file; correct or remove these lines:", path));
+    if (p->star->block_count == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' is not a STAR file: it has no data_ line",
+                         path);
+    return FIRN_OK;
+}
+
+firn_status firn_star_read(const char *path, firn_star **out, firn_error *err)
+{
+    parser p = {0};
+    firn_status status = parse_file(&p, path, err);
+    firn_scanner_close(&p.scanner);
+    firn_text_free(&p.word);
+    if (status == FIRN_NO_MEMORY)
+        firn_error_context(err, "reading '%s'", path);
+    if (status != FIRN_OK)
+        firn_star_free(p.star);
+    *out = status == FIRN_OK ? p.star : NULL;
+    return status;
+}

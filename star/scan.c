@@ -1,0 +1,152 @@
+#include "star/scan.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+enum {
+    READ_BYTES = 1 << 17, /* small enough to be scanned while still in cache */
+    /* Fields are searched eight bytes at a time, which may look past a line's newline. */
+    WINDOW_BYTES = FIRN_STAR_LONGEST_LINE + READ_BYTES + 16,
+};
+
+#define EVERY_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+static firn_status refill(firn_scanner *scanner, firn_error *err)
+{
+    size_t kept = scanner->end - scanner->start, received = 0;
+    memmove(scanner->window, scanner->window + scanner->start, kept);
+    char *fresh = scanner->window + kept;
+    FIRN_TRY(firn_reader_read(scanner->reader, fresh, READ_BYTES, &received, err));
+    scanner->has_nul = scanner->has_nul || memchr(fresh, '\0', received);
+    scanner->at_end = received < READ_BYTES;
+    scanner->start = 0;
+    scanner->end = kept + received;
+    if (scanner->at_end)
+        scanner->window[scanner->end++] = '\n';
+    return FIRN_OK;
+}
+
+firn_status firn_scanner_open(firn_scanner *scanner, const char *path, firn_error *err)
+{
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    scanner->path = path;
+    FIRN_TRY(firn_reader_open(path, &scanner->reader, err));
+    FIRN_TRY(FIRN_ALLOCATE(scanner->window, WINDOW_BYTES, err));
+    FIRN_TRY(refill(scanner, err));
+    if (strncmp(scanner->window, byte_order_mark, strlen(byte_order_mark)) == 0)
+        scanner->start = strlen(byte_order_mark);
+    return FIRN_OK;
+}
+
+void firn_scanner_close(firn_scanner *scanner)
+{
+    firn_reader_close(scanner->reader);
+    free(scanner->window);
+    free(scanner->fields);
+}
+
+/* Finds the newline of the line at start; NULL at the end of the file. */
+static firn_status find_line_end(firn_scanner *scanner, const char **newline, firn_error *err)
+{
+    scanner->line++;
+    for (;;) {
+        const char *first = scanner->window + scanner->start;
+        size_t available = scanner->end - scanner->start;
+        *newline = memchr(first, '\n', available);
+        size_t length = *newline ? (size_t)(*newline - first) : available;
+        if (scanner->has_nul && memchr(first, '\0', length))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s', line %" PRId64 " holds zero bytes: the file is damaged, or is "
+                             "not a STAR file in plain text",
+                             scanner->path, scanner->line);
+        if (length > FIRN_STAR_LONGEST_LINE)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s', line %" PRId64 " is longer than 1 MB: the file is damaged, or "
+                             "is not a STAR file",
+                             scanner->path, scanner->line);
+        if (*newline || scanner->at_end)
+            return FIRN_OK;
+        FIRN_TRY(refill(scanner, err));
+    }
+}
+
+static uint64_t load_eight(const char *bytes)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes, sizeof word);
+    return le64toh(word);
+}
+
+/* These two stop at the newline at the latest. */
+static const char *skip_spaces(const char *c)
+{
+    for (;; c += 8) {
+        uint64_t others = load_eight(c) ^ EVERY_BYTE(' ');
+        if (others)
+            return c + __builtin_ctzll(others) / 8;
+    }
+}
+
+static const char *find_blank(const char *c)
+{
+    for (;; c += 8) {
+        /* The subtraction first borrows at the first byte that is at most a space. */
+        uint64_t word = load_eight(c);
+        uint64_t blanks = (word - EVERY_BYTE(' ' + 1)) & ~word & EVERY_BYTE(0x80);
+        if (blanks)
+            return c + __builtin_ctzll(blanks) / 8;
+    }
+}
+
+/* A quote closes only before a blank, so "it"s" needs no escapes. Gives the newline if none does.
+ */
+static const char *find_closing_quote(const char *opening, const char *newline)
+{
+    const char *c = opening + 1;
+    while (c < newline && !(*c == *opening && firn_star_is_blank(c[1])))
+        c++;
+    return c;
+}
+
+static firn_status split_line(firn_scanner *scanner, const char *c, const char *newline,
+                              firn_error *err)
+{
+    int count = 0;
+    scanner->has_open_quote = false;
+    for (; c < newline; c++) {
+        c = skip_spaces(c);
+        if (firn_star_is_blank(*c))
+            continue;
+        if (*c == '#')
+            break;
+        if (count == scanner->field_capacity) {
+            FIRN_TRY(FIRN_RESIZE(scanner->fields, 2 * count + 32, err));
+            scanner->field_capacity = 2 * count + 32;
+        }
+        bool quoted = *c == '"' || *c == '\'';
+        const char *text = c + quoted;
+        c = quoted ? find_closing_quote(c, newline) : find_blank(c);
+        if (quoted && c == newline)
+            scanner->has_open_quote = true;
+        scanner->fields[count++] = (firn_field){text, (size_t)(c - text), quoted};
+    }
+    scanner->field_count = count;
+    return FIRN_OK;
+}
+
+firn_status firn_scanner_advance(firn_scanner *scanner, firn_error *err)
+{
+    scanner->field_count = 0;
+    while (scanner->field_count == 0) {
+        const char *newline = NULL;
+        FIRN_TRY(find_line_end(scanner, &newline, err));
+        if (!newline)
+            break;
+        FIRN_TRY(split_line(scanner, scanner->window + scanner->start, newline, err));
+        scanner->start = (size_t)(newline - scanner->window) + 1;
+    }
+    return FIRN_OK;
+}
