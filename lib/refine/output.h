@@ -14,13 +14,10 @@
 
 typedef struct firn_output firn_output;
 
-/* Creates the folder of the output root if it is missing, and checks that it takes new files. */
-FIRN_NODISCARD firn_status firn_output_prepare_folder(const char *root, firn_error *err);
-
 /* Borrows settings and particles, which must not change, until closed. The caller closes *out,
  * which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_output_open(const firn_settings *settings,
-                                            const firn_particle_set *particles, firn_output **out,
+                                            const firn_particles *particles, firn_output **out,
                                             firn_error *err);
 
 /* Queues the set of model->schedule.iteration, or the final files if schedule.converged is set, and

@@ -18,14 +18,19 @@ FIRN_NODISCARD firn_status firn_pipeline_check_stop(firn_error *err);
 const char *firn_pipeline_find_control(int argc, char *const *argv);
 
 /* Turns SIGTERM and SIGINT into stop requests, and makes a file-size limit or a closed pipe a
- * failed write and not a fatal signal. Borrows control, which may be NULL, until the end. */
+ * failed write and not a fatal signal. With a control, which may be NULL, a crash also leaves the
+ * failure marker. Call it before any other thread exists. */
 void firn_pipeline_begin(const char *control);
+
+/* From now on a stop signal writes the aborted marker at once, unless a rank has left the failure
+ * marker. For the leader under mpirun, which follows SIGTERM with SIGKILL within a second. */
+void firn_pipeline_mark_signals_at_once(void);
 
 /* Removes the exit markers of an earlier run. For one rank only. */
 void firn_pipeline_clear_markers(void);
 
-/* Writes the marker for a job that ended with this status. For one rank only, after every output is
- * complete. */
+/* Leaves the one marker for a job that ended with this status. For one rank only, after every
+ * output is complete. */
 FIRN_NODISCARD firn_status firn_pipeline_write_marker(firn_status outcome, firn_error *err);
 
 /* 0 for success, 2 for an aborted job and 1 for every failure. */

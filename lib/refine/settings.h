@@ -1,17 +1,17 @@
 /* What the user asked of a refinement: RELION's command line, parsed and cross-checked.
  *
- * Settings are fixed after parsing, but for random_seed, and every rank has the same ones. Strings
+ * Settings are fixed after parsing, but for random_seed and processes_on_host. Strings
  * point into argv or at constants. A length or a resolution that was not given is 0, and a file
  * that was not given is NULL. Each field names its flag; docs/options.md describes them. */
 #ifndef FIRN_REFINE_SETTINGS_H
 #define FIRN_REFINE_SETTINGS_H
 
 #include "base/error.h"
+#include "io/particles.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
 
 typedef struct {
     /* Input, model and masks. */
@@ -37,6 +37,10 @@ typedef struct {
     /* --random_seed. Parsing leaves -1 for "from the clock", and the program replaces that with
      * one value for all ranks, so the loop always sees 0 to INT_MAX. 0 also stops shuffling. */
     int random_seed;
+
+    /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
+    firn_particles_options particles;
+    bool skip_bad_images; /* --skip_bad_images: list them in ROOT_skipped.star and go on */
 
     /* Corrections. */
     bool ctf;                       /* --ctf; the next four are false without it */
@@ -79,14 +83,15 @@ typedef struct {
     int auto_iteration_limit;     /* --auto_iter_max */
 
     /* Resources. None of these changes a result. */
-    int thread_count;             /* --j */
-    int pool_size;                /* --pool; only written to the optimiser file */
-    const char *gpu;              /* --gpu: NULL for the CPU, "" for automatic placement */
-    size_t spare_gpu_bytes;       /* --free_gpu_memory */
-    size_t max_gpu_bytes;         /* --max_gpu_memory, for one device; 0 for whatever is free */
-    size_t max_memory_bytes;      /* --max_memory: this process's image cache; 0 for the default */
-    bool preread_images;          /* --preread_images: the image cache has no bound */
-    int verbosity;                /* --verb */
+    int thread_count;         /* --j */
+    int pool_size;            /* --pool; only written to the optimiser file */
+    const char *gpu;          /* --gpu: NULL for the CPU, "" for automatic placement */
+    size_t spare_gpu_bytes;   /* --free_gpu_memory */
+    size_t max_gpu_bytes;     /* --max_gpu_memory, for one device; 0 for whatever is free */
+    int64_t max_memory_bytes; /* --max_memory: this process's image cache; -1 for the default */
+    int processes_on_host;    /* workers of this job on this host; 1 until the program sets it */
+    bool preread_images;      /* --preread_images: the image cache has no bound */
+    int verbosity;            /* --verb */
     const char *pipeline_control; /* --pipeline_control */
 
     /* The command line, with the program's name first. */
@@ -95,12 +100,10 @@ typedef struct {
 } firn_settings;
 
 /* Borrows argv for as long as the settings live. Opens no file, and gives the same answer on every
- * rank. Notes on repeated and ignored flags go to the log. */
-FIRN_NODISCARD firn_status firn_settings_parse(int argc, char *const *argv, firn_settings *settings,
+ * rank. Notes on repeated and ignored flags go to the log. If help or the version was asked for,
+ * prints it under the program's name and sets *answered; the settings are then not for use. */
+FIRN_NODISCARD firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
+                                               firn_settings *settings, bool *answered,
                                                firn_error *err);
-
-/* The text of --help, and of docs/options.md. */
-void firn_settings_print_help(const char *program, FILE *stream);
-void firn_settings_print_reference(FILE *stream);
 
 #endif

@@ -1,0 +1,164 @@
+/* The _optimiser.star file: the names of a set's other files, the settings, and the schedule. */
+#include "refine/output_set.h"
+
+/* RELION writes -1 for a value that is not set. */
+static double or_unset(double value)
+{
+    return value > 0 ? value : -1;
+}
+
+static void put_path(const firn_output_set *set, const char *label, firn_file_kind kind, int half,
+                     firn_table *table)
+{
+    firn_table_put_text(table, label, firn_set_file_path(set, (firn_set_file){kind, half, 0}).text);
+}
+
+static void put_files(const firn_output_set *set, firn_table *table)
+{
+    firn_table_put_text(table, "rlnOutputRootName", set->settings->output_root);
+    put_path(set, "rlnModelStarFile", FIRN_FILE_MODEL, 0, table);
+    if (firn_set_half_count(set) == 2)
+        put_path(set, "rlnModelStarFile2", FIRN_FILE_MODEL, 1, table);
+    put_path(set, "rlnExperimentalDataStarFile", FIRN_FILE_DATA, 0, table);
+    put_path(set, "rlnOrientSamplingStarFile", FIRN_FILE_SAMPLING, 0, table);
+}
+
+static void put_job(const firn_settings *settings, const firn_model *model, firn_table *table)
+{
+    firn_table_put_integer(table, "rlnCurrentIteration", model->schedule.iteration);
+    firn_table_put_integer(table, "rlnNumberOfIterations",
+                           settings->auto_refine ? settings->auto_iteration_limit
+                                                 : settings->iteration_count);
+    firn_table_put_integer(table, "rlnDoSplitRandomHalves", settings->split_halves);
+    firn_table_put_real(table, "rlnJoinHalvesUntilThisResolution",
+                        or_unset(settings->join_halves_angstrom));
+    firn_table_put_integer(table, "rlnAdaptiveOversampleOrder", settings->oversampling);
+    firn_table_put_real(table, "rlnAdaptiveOversampleFraction", settings->adaptive_fraction);
+    firn_table_put_integer(table, "rlnRandomSeed", model->seed);
+    firn_table_put_real(table, "rlnParticleDiameter", model->shape.diameter_angstrom);
+    firn_table_put_integer(table, "rlnWidthMaskEdge", settings->mask_edge_px);
+    firn_table_put_integer(table, "rlnDoZeroMask", settings->zero_mask);
+    firn_table_put_integer(table, "rlnDoSolventFlattening", settings->flatten_solvent);
+    firn_table_put_text(table, "rlnSolventMaskName", settings->solvent_mask_path);
+    firn_table_put_integer(table, "rlnMaximumCoarseImageSize",
+                           (int64_t)or_unset(settings->coarse_size_px));
+    firn_table_put_real(table, "rlnHighresLimitExpectation",
+                        or_unset(settings->highres_limit_angstrom));
+    firn_table_put_integer(table, "rlnDoMapEstimation", 1);
+    firn_table_put_real(table, "rlnTau2FudgeArg", settings->tau2_fudge);
+    firn_table_put_integer(table, "rlnMaximumSignificantPoses",
+                           (int64_t)or_unset(settings->max_significant));
+    firn_table_put_integer(table, "rlnDoAutoRefine", settings->auto_refine);
+    firn_table_put_integer(table, "rlnAutoLocalSearchesHealpixOrder",
+                           settings->auto_local_healpix_order);
+    firn_table_put_integer(table, "rlnMaxNumberOfPooledParticles",
+                           (int64_t)settings->pool_size * settings->thread_count);
+}
+
+static void put_corrections(const firn_output_set *set, firn_table *table)
+{
+    const firn_settings *settings = set->settings;
+    firn_table_put_integer(table, "rlnDoCorrectNorm", settings->correct_norm);
+    firn_table_put_integer(table, "rlnDoCorrectScale",
+                           settings->correct_scale && set->model->shape.scale_group_count > 1);
+    firn_table_put_integer(table, "rlnDoCorrectCtf", set->particles->has_ctf);
+    firn_table_put_integer(table, "rlnDoIgnoreCtfUntilFirstPeak", settings->ctf_intact_first_peak);
+    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped", settings->ctf_phase_flipped);
+    firn_table_put_integer(table, "rlnDoOnlyFlipCtfPhases", settings->only_flip_phases);
+    firn_table_put_integer(table, "rlnRefsAreCtfCorrected",
+                           !settings->ctf_uncorrected_reference ||
+                               set->model->schedule.iteration > 0);
+    firn_table_put_integer(table, "rlnFixSigmaNoiseEstimates", settings->fix_sigma_noise);
+    firn_table_put_integer(table, "rlnFixSigmaOffsetEstimates", settings->fix_sigma_offset);
+}
+
+static void put_schedule(const firn_model *model, firn_table *table)
+{
+    const firn_schedule *schedule = &model->schedule;
+    const firn_changes *changes = &schedule->changes, *smallest = &schedule->smallest_changes;
+    firn_table_put_integer(table, "rlnIncrementImageSize", schedule->size_increment);
+    firn_table_put_integer(table, "rlnNumberOfIterWithoutResolutionGain",
+                           schedule->iterations_without_gain);
+    firn_table_put_real(table, "rlnBestResolutionThusFar",
+                        schedule->best_resolution_shell /
+                            (model->shape.box_px * model->shape.pixel_angstrom));
+    firn_table_put_integer(table, "rlnNumberOfIterWithoutChangingAssignments",
+                           schedule->iterations_without_change);
+    firn_table_put_real(table, "rlnOverallAccuracyRotations", schedule->accuracy_deg);
+    firn_table_put_real(table, "rlnOverallAccuracyTranslationsAngst", schedule->accuracy_angstrom);
+    firn_table_put_real(table, "rlnChangesOptimalOrientations", changes->orientation_deg);
+    firn_table_put_real(table, "rlnChangesOptimalOffsets", changes->offset_angstrom);
+    firn_table_put_real(table, "rlnChangesOptimalClasses", changes->class_share);
+    firn_table_put_real(table, "rlnSmallestChangesOrientations", smallest->orientation_deg);
+    firn_table_put_real(table, "rlnSmallestChangesOffsets", smallest->offset_angstrom);
+    /* RELION reads this share as an integer. */
+    firn_table_put_integer(table, "rlnSmallestChangesClasses", (int64_t)smallest->class_share);
+    firn_table_put_integer(table, "rlnHasConverged", schedule->converged);
+    firn_table_put_integer(table, "rlnHasHighFscAtResolLimit", schedule->high_fsc_at_limit);
+    firn_table_put_integer(table, "rlnHasLargeSizeIncreaseIterationsAgo", 0);
+}
+
+/* What RELION 3.1 and 5 both record of modes that are off. */
+static void put_unused_modes(firn_table *table)
+{
+    static const char *const switches[] = {
+        "rlnDoSolventFscCorrection",
+        "rlnDoFastSubsetOptimisation",
+        "rlnDoExternalReconstruct",
+        "rlnDoStochasticGradientDescent",
+        "rlnDoSkipAlign",
+        "rlnDoSkipRotate",
+        "rlnDoHelicalRefine",
+        "rlnIgnoreHelicalSymmetry",
+        "rlnHelicalSymmetryLocalRefinement",
+        "rlnHelicalKeepTiltPriorFixed",
+    };
+    static const char *const files[] = {"rlnSolventMask2Name", "rlnBodyStarFile",
+                                        "rlnTauSpectrumName", "rlnLocalSymmetryFile",
+                                        "rlnFourierMask"};
+    for (size_t i = 0; i < sizeof switches / sizeof switches[0]; i++)
+        firn_table_put_integer(table, switches[i], 0);
+    for (size_t i = 0; i < sizeof files / sizeof files[0]; i++)
+        firn_table_put_text(table, files[i], NULL);
+    firn_table_put_real(table, "rlnLowresLimitExpectation", -1);
+    firn_table_put_integer(table, "rlnSgdSubsetSize", -1);
+    firn_table_put_real(table, "rlnHelicalTwistInitial", 0);
+    firn_table_put_real(table, "rlnHelicalRiseInitial", 0);
+    firn_table_put_real(table, "rlnHelicalCentralProportion", 0.3);
+    firn_table_put_integer(table, "rlnNrHelicalNStart", 1);
+    firn_table_put_real(table, "rlnHelicalMaskTubeInnerDiameter", -1);
+    firn_table_put_real(table, "rlnHelicalMaskTubeOuterDiameter", -1);
+    firn_table_put_real(table, "rlnHelicalSigmaDistance", -1);
+}
+
+static firn_status add_comments(const firn_settings *settings, firn_star *star, firn_error *err)
+{
+    firn_text line = {0};
+    for (int i = 1; i < settings->argument_count; i++) {
+        if (i > 1)
+            firn_text_append(&line, " ", 1);
+        firn_text_append_shell_word(&line, settings->arguments[i]);
+    }
+    firn_star_add_comment(star, "RELION optimiser; version firn-%s", FIRN_VERSION);
+    firn_star_add_comment(star, "%s", firn_text_string(&line));
+    firn_status status = firn_text_check(&line, err);
+    firn_text_free(&line);
+    return status;
+}
+
+firn_status firn_set_write_optimiser(const firn_output_set *set, const char *path, firn_error *err)
+{
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_create(&star, err));
+    firn_table *table = firn_star_add_pairs(star, "optimiser_general");
+    put_files(set, table);
+    put_job(set->settings, set->model, table);
+    put_corrections(set, table);
+    put_schedule(set->model, table);
+    put_unused_modes(table);
+    firn_status status = add_comments(set->settings, star, err);
+    if (status == FIRN_OK)
+        status = firn_star_write(star, path, err);
+    firn_star_free(star);
+    return status;
+}

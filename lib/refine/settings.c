@@ -1,0 +1,246 @@
+#include "refine/settings.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/number.h"
+#include "geometry/directions.h"
+#include "refine/placement.h"
+#include "refine/settings_table.h"
+
+static const char summary[] =
+    "3D classification and gold-standard auto-refinement of single particles, with the command "
+    "line and the files of RELION 5's relion_refine. A job is a classification unless it has "
+    "--auto_refine and --split_random_halves.";
+
+static const char example[] =
+    "--i particles.star --o Refine3D/run --ref map.mrc --ini_high 60 --firstiter_cc --auto_refine "
+    "--split_random_halves --low_resol_join_halves 40 --ctf --particle_diameter 200 "
+    "--flatten_solvent --zero_mask --norm --scale --sym D2 --j 8 --gpu";
+
+/* ---- Sizes of memory ---- */
+
+/* The bytes that a suffix stands for, or 0 if it is not one. */
+static double suffix_bytes(const char *suffix)
+{
+    static const char prefixes[] = "KMGT";
+    if (*suffix == '\0')
+        return 1e9;
+    for (int i = 0; prefixes[i]; i++) {
+        if (strncasecmp(suffix, &prefixes[i], 1) != 0)
+            continue;
+        if (suffix[1] == '\0' || strcasecmp(suffix + 1, "B") == 0)
+            return pow(1000, i + 1);
+        if (strcasecmp(suffix + 1, "iB") == 0)
+            return pow(1024, i + 1);
+    }
+    return 0;
+}
+
+static firn_status parse_size(const char *flag, const char *text, int64_t *bytes, firn_error *err)
+{
+    size_t digits = strspn(text, "0123456789.");
+    double number = 0, unit = suffix_bytes(text + digits);
+    if (unit == 0 || !firn_parse_real(text, digits, &number) || number * unit > 1e18)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--%s %s: expected a size in GB, or one with a suffix, such as 8G, 500MB "
+                         "or 2GiB",
+                         flag, text);
+    *bytes = llround(number * unit);
+    return FIRN_OK;
+}
+
+static firn_status resolve_memory(const firn_refine_flags *flags, firn_settings *settings,
+                                  firn_error *err)
+{
+    settings->spare_gpu_bytes = (size_t)(flags->spare_gpu_megabytes * 1024 * 1024);
+    settings->max_memory_bytes = -1;
+    if (flags->max_memory)
+        FIRN_TRY(parse_size("max_memory", flags->max_memory, &settings->max_memory_bytes, err));
+    if (flags->max_memory && settings->preread_images)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--max_memory %s bounds the cache of images, and --preread_images lifts "
+                         "that bound: give only one of them",
+                         flags->max_memory);
+    if (!flags->max_gpu_memory)
+        return FIRN_OK;
+
+    int64_t bytes = 0;
+    FIRN_TRY(parse_size("max_gpu_memory", flags->max_gpu_memory, &bytes, err));
+    if (bytes == 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--max_gpu_memory %s: must be above 0; leave it out to use what is free",
+                         flags->max_gpu_memory);
+    settings->max_gpu_bytes = (size_t)bytes;
+    return FIRN_OK;
+}
+
+/* ---- From flags to settings ---- */
+
+static void clear_unset_values(firn_settings *settings)
+{
+    double *const lengths[] = {
+        &settings->reference_pixel_angstrom,   &settings->initial_lowpass_angstrom,
+        &settings->particle_diameter_angstrom, &settings->psi_step_deg,
+        &settings->highres_limit_angstrom,     &settings->join_halves_angstrom,
+    };
+    for (size_t i = 0; i < sizeof lengths / sizeof lengths[0]; i++)
+        *lengths[i] = fmax(*lengths[i], 0);
+    if (settings->max_significant < 0)
+        settings->max_significant = 0;
+    if (settings->coarse_size_px < 0)
+        settings->coarse_size_px = 0;
+}
+
+static void resolve_angular_priors(const firn_refine_flags *flags, firn_settings *settings)
+{
+    double *const sigmas[] = {&settings->sigma_rot_deg, &settings->sigma_tilt_deg,
+                              &settings->sigma_psi_deg};
+    for (size_t i = 0; i < sizeof sigmas / sizeof sigmas[0]; i++) {
+        *sigmas[i] = flags->sigma_angles_deg > 0 ? flags->sigma_angles_deg : fmax(*sigmas[i], 0);
+        settings->local_search |= *sigmas[i] > 0;
+    }
+}
+
+static void resolve_corrections(const firn_refine_flags *flags, const firn_parsed *parsed,
+                                firn_settings *settings)
+{
+    settings->correct_norm &= !flags->no_norm;
+    settings->correct_scale &= !flags->no_scale;
+    settings->ctf_intact_first_peak &= settings->ctf;
+    settings->ctf_phase_flipped &= settings->ctf;
+    settings->only_flip_phases &= settings->ctf;
+    settings->ctf_uncorrected_reference &= settings->ctf;
+    settings->particles.need_ctf = settings->ctf;
+    settings->particles.has_spherical_aberration = firn_option_given(parsed, "cs");
+    settings->particles.has_amplitude_contrast = firn_option_given(parsed, "amplitude_contrast");
+}
+
+/* ---- Checks across flags ---- */
+
+static firn_status check_job_kind(const firn_settings *settings, firn_error *err)
+{
+    if (!settings->reference_path)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--ref is missing: give a 3D map to start from (2D classification is not "
+                         "built yet)");
+    if (settings->auto_refine && !settings->split_halves)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--auto_refine is steered by the FSC of two half sets: add "
+                         "--split_random_halves");
+    if (settings->split_halves && !settings->auto_refine)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--split_random_halves without --auto_refine is not built yet: give both "
+                         "or neither");
+    if (settings->split_halves && settings->class_count > 1)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--K %d: auto-refinement has one class; to classify, leave out "
+                         "--auto_refine and --split_random_halves",
+                         settings->class_count);
+    return FIRN_OK;
+}
+
+static firn_status check_search(const firn_settings *settings, firn_error *err)
+{
+    enum { LARGEST_OFFSET_STEPS = 100 };
+    if (settings->healpix_order + settings->oversampling > FIRN_LARGEST_HEALPIX_ORDER)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--healpix_order %d with --oversampling %d: their sum may be at most %d",
+                         settings->healpix_order, settings->oversampling,
+                         FIRN_LARGEST_HEALPIX_ORDER);
+    if (settings->offset_range_px > LARGEST_OFFSET_STEPS * settings->offset_step_px)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--offset_range %g with --offset_step %g: the range may be at most %d "
+                         "steps; both are in pixels",
+                         settings->offset_range_px, settings->offset_step_px, LARGEST_OFFSET_STEPS);
+    if (settings->coarse_size_px % 2 != 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "--coarse_size %d: must be even",
+                         settings->coarse_size_px);
+
+    firn_symmetry *symmetry = NULL;
+    firn_status status = firn_symmetry_create(settings->symmetry, &symmetry, err);
+    firn_symmetry_free(symmetry);
+    if (status != FIRN_OK)
+        firn_error_context(err, "--sym %s", settings->symmetry);
+    return status;
+}
+
+/* These names go into the optimiser file, so a job must not find out at its first write. */
+static firn_status check_file_names(const firn_settings *settings, firn_error *err)
+{
+    const char *const flags[] = {"o", "solvent_mask"};
+    const char *const names[] = {settings->output_root, settings->solvent_mask_path};
+    for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++)
+        if (names[i] && strpbrk(names[i], "\r\n"))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "--%s: the name has a line break, which a STAR file cannot hold",
+                             flags[i]);
+    if (!settings->output_root || !settings->particles_path)
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s needs a name",
+                         settings->output_root ? "i" : "o");
+    return FIRN_OK;
+}
+
+static void note_idle_flags(const firn_settings *settings, const firn_parsed *parsed,
+                            bool one_sigma)
+{
+    const struct {
+        const char *flag;
+        bool idle;
+        const char *reason;
+    } cases[] = {
+        {"iter", settings->auto_refine, "with --auto_refine; see --auto_iter_max"},
+        {"solvent_mask", settings->solvent_mask_path && !settings->flatten_solvent,
+         "without --flatten_solvent"},
+        {"ctf_intact_first_peak", !settings->ctf, "without --ctf"},
+        {"ctf_phase_flipped", !settings->ctf, "without --ctf"},
+        {"only_flip_phases", !settings->ctf, "without --ctf"},
+        {"ctf_uncorrected_ref", !settings->ctf, "without --ctf"},
+        {"sigma_rot", one_sigma, "with --sigma_ang"},
+        {"sigma_tilt", one_sigma, "with --sigma_ang"},
+        {"sigma_psi", one_sigma, "with --sigma_ang"},
+        {"low_resol_join_halves", !settings->auto_refine, "without --auto_refine"},
+        {"auto_local_healpix_order", !settings->auto_refine, "without --auto_refine"},
+        {"auto_ignore_angles", !settings->auto_refine, "without --auto_refine"},
+        {"auto_resol_angles", !settings->auto_refine, "without --auto_refine"},
+        {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
+        {"max_gpu_memory", !settings->gpu, "without --gpu"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        if (cases[i].idle && firn_option_given(parsed, cases[i].flag))
+            firn_log_note("--%s has no effect %s", cases[i].flag, cases[i].reason);
+}
+
+firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
+                                firn_settings *settings, bool *answered, firn_error *err)
+{
+    const firn_command command = {program, summary, example, firn_refine_options};
+    firn_refine_flags flags = {0};
+    firn_parsed parsed;
+    firn_status status = firn_options_parse(&command, argc, argv, &flags, &parsed, err);
+    *settings = flags.settings;
+    *answered = status == FIRN_OK && firn_options_answer(&parsed);
+    if (status != FIRN_OK || *answered)
+        return status;
+
+    settings->argument_count = argc;
+    settings->arguments = argv;
+    settings->processes_on_host = 1;
+    clear_unset_values(settings);
+    resolve_angular_priors(&flags, settings);
+    resolve_corrections(&flags, &parsed, settings);
+    FIRN_TRY(resolve_memory(&flags, settings, err));
+
+    if (flags.ctf_corrected_reference && flags.settings.ctf_uncorrected_reference)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--ctf_corrected_ref and --ctf_uncorrected_ref contradict each other: "
+                         "give only one");
+    FIRN_TRY(check_file_names(settings, err));
+    FIRN_TRY(check_job_kind(settings, err));
+    FIRN_TRY(check_search(settings, err));
+    if (settings->gpu)
+        FIRN_TRY(firn_placement_check(settings->gpu, err));
+    note_idle_flags(settings, &parsed, flags.sigma_angles_deg > 0);
+    return FIRN_OK;
+}
