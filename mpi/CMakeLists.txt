@@ -1,0 +1,6 @@
+if(MPI_C_FOUND)
+    firn_library(mpi SOURCES mpi_team.c USES firn_refine)
+    target_link_libraries(firn_mpi PRIVATE MPI::MPI_C)
+else()
+    message(STATUS "MPI is off or was not found: firn_refine_mpi is left out")
+endif()
