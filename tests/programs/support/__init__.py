@@ -1,0 +1,1 @@
+"""Files, data and processes for the whole-program tests. Shares no code with firn."""

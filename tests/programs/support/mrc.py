@@ -1,0 +1,32 @@
+"""Little-endian MRC files of mode 2, and of mode 12 for reading. Arrays are [z, y, x]."""
+
+from pathlib import Path
+
+import numpy as np
+
+HEADER_BYTES = 1024
+
+
+def read(path: Path) -> np.ndarray:
+    content = path.read_bytes()
+    words = np.frombuffer(content, "<i4", 24)
+    kind = {2: "<f4", 12: "<f2"}[int(words[3])]
+    values = np.frombuffer(content, kind, offset=HEADER_BYTES + int(words[23]))
+    return values.reshape(tuple(words[2::-1])).astype(float)
+
+
+def pixel_angstrom(path: Path) -> float:
+    header = path.read_bytes()[:HEADER_BYTES]
+    return float(np.frombuffer(header, "<f4")[10] / np.frombuffer(header, "<i4")[7])
+
+
+def write(path: Path, values: np.ndarray, pixel_angstrom: float) -> None:
+    words = np.zeros(HEADER_BYTES // 4, "<i4")
+    reals = words.view("<f4")
+    words[0:3] = words[7:10] = values.shape[::-1]
+    words[3] = 2
+    reals[10:13] = words[0:3] * pixel_angstrom
+    reals[13:16] = 90
+    words[16:19] = 1, 2, 3
+    words[52:54] = np.frombuffer(b"MAP \x44\x41\0\0", "<i4")
+    path.write_bytes(words.tobytes() + values.astype("<f4").tobytes())
