@@ -1,0 +1,236 @@
+/* Opening a GPU, dividing its memory, and the C interface to the operations. */
+#include <cstring>
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+#include "gpu/images.cuh"
+#include "gpu/plans.cuh"
+#include "gpu/search.cuh"
+#include "gpu/slots.cuh"
+
+namespace firn
+{
+
+/* What a process takes outside its budget: its context, kernels and cuFFT's plans. */
+constexpr size_t CONTEXT_BYTES = 600 << 20, LIBRARY_BYTES = 300 << 20;
+
+constexpr size_t BOUNCE_BYTES = 16 << 20;
+constexpr size_t SMALLEST_WORK_BYTES = 16 << 20, LARGEST_WORK_BYTES = (size_t)2 << 30;
+constexpr size_t LARGEST_STAGING_BYTES = 640 << 20;
+constexpr int LARGEST_BATCH = 2560;
+
+firn_status end_stage(Gpu &gpu, firn_stage stage, double *clock, firn_error *err)
+{
+    CUDA_TRY(finish());
+    gpu.work_done[stage].seconds += firn_clock_lap(clock);
+    return FIRN_OK;
+}
+
+static firn_status choose_budget(Gpu &gpu, firn_error *err)
+{
+    size_t free_bytes, total_bytes, sharing = std::max(gpu.options.sharing_count, 1);
+    CUDA_TRY(cudaMemGetInfo(&free_bytes, &total_bytes));
+    auto less = [](size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); };
+    /* Processes that share the device start together, before any has taken its part. */
+    size_t share =
+        less(free_bytes, gpu.options.spare_bytes + (sharing - 1) * CONTEXT_BYTES) / sharing;
+    if (gpu.options.max_bytes > 0)
+        share = std::min(share, less(gpu.options.max_bytes / sharing, CONTEXT_BYTES));
+    gpu.budget = less(share, LIBRARY_BYTES);
+    return FIRN_OK;
+}
+
+/* The least that an iteration takes at the job's largest size, working on one half at a time. */
+static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging_bytes)
+{
+    size_t voxels = firn_volume_voxels(grid);
+    size_t searching =
+        gpu.job.class_count * voxels * (sizeof(float2) + sizeof(firn_sum)) + 2 * gpu.work_limit;
+    size_t maximising = std::max(gpu.job.half_count * voxels * sizeof(firn_sum),
+                                 voxels * sizeof(firn_sum) + transform_bytes(grid));
+    return std::max(searching, maximising) + 2 * staging_bytes + 2 * BOUNCE_BYTES;
+}
+
+static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *err)
+{
+    gpu.job = *job;
+    gpu.slots.resize((size_t)job->class_count * job->half_count);
+    size_t widest =
+        firn_volume_voxels(firn_volume_grid_for(job->box_px, job->padding, job->box_px));
+    if (job->box_px / 2 + 1 > MAX_SHELLS || widest / 2 > 0x7f000000)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "a box of %d pixels with --pad %d is too large for the GPU backend, whose "
+                         "padded box ends at about 2,000; use --pad 1 or leave --gpu out",
+                         job->box_px, job->padding);
+    FIRN_TRY(choose_budget(gpu, err));
+
+    size_t image_bytes = (size_t)job->box_px * job->box_px * sizeof(float);
+    size_t staged = std::min(LARGEST_STAGING_BYTES, gpu.budget / 24) / image_bytes;
+    gpu.batch_size = gpu.paths.small ? 16 : (int)std::clamp<size_t>(staged, 1, LARGEST_BATCH);
+    gpu.work_limit = gpu.paths.small
+                         ? 1 << 16
+                         : std::clamp(gpu.budget / 12, SMALLEST_WORK_BYTES, LARGEST_WORK_BYTES);
+    firn_volume_grid grid = firn_volume_grid_for(job->box_px, job->padding, job->largest_size);
+    size_t needed = needed_bytes(gpu, grid, gpu.batch_size * image_bytes);
+    if (needed > gpu.budget)
+        return firn_fail(err, FIRN_NO_MEMORY,
+                         "the job needs %.2f GB on the GPU at image size %d, and %.2f GB are "
+                         "available; raise --max_gpu_memory, put fewer ranks on the device, or use "
+                         "--pad 1, fewer classes or a smaller box",
+                         (double)(needed + CONTEXT_BYTES + LIBRARY_BYTES) / 1e9, job->largest_size,
+                         (double)(gpu.budget + CONTEXT_BYTES + LIBRARY_BYTES) / 1e9);
+    FIRN_TRY(reserve(gpu, gpu.bounce, BOUNCE_BYTES, err));
+    return open_images(gpu, gpu.budget - needed, err);
+}
+
+/* Selects the device for the calling thread, runs an operation, and waits for its kernels. */
+template <auto operation, class... Arguments>
+static firn_status entry(firn_device *device, Arguments... arguments)
+{
+    Gpu &gpu = *static_cast<Gpu *>(device);
+    firn_error *err = std::get<sizeof...(Arguments) - 1>(std::make_tuple(arguments...));
+    firn_status status;
+    CUDA_TRY(cudaSetDevice(gpu.options.ordinal));
+    try {
+        status = operation(gpu, arguments...);
+    } catch (const std::exception &failure) {
+        status = firn_fail(err, FIRN_NO_MEMORY, "the host ran out of memory or threads: %s",
+                           failure.what());
+    }
+    if (!gpu.search)
+        end_holds(gpu);
+    return status == FIRN_OK ? checked(finish(), "a kernel", err) : status;
+}
+
+static void close_device(firn_device *device)
+{
+    Gpu *gpu = static_cast<Gpu *>(device);
+    cudaSetDevice(gpu->options.ordinal);
+    close_images(*gpu);
+    destroy_plans(*gpu);
+    release_all(*gpu);
+    delete gpu->search;
+    delete gpu;
+}
+
+static void *host_allocate(firn_device *device, size_t bytes)
+{
+    void *memory = nullptr;
+    cudaSetDevice(static_cast<Gpu *>(device)->options.ordinal);
+    if (cudaMallocHost(&memory, bytes) == cudaSuccess)
+        return memory;
+    cudaGetLastError();
+    return nullptr;
+}
+
+static void host_release(firn_device *, void *memory)
+{
+    cudaFreeHost(memory);
+}
+
+static void take_work(firn_device *device, firn_work *work)
+{
+    Gpu &gpu = *static_cast<Gpu *>(device);
+    std::copy_n(gpu.work_done, FIRN_STAGE_COUNT, work);
+    std::fill_n(gpu.work_done, FIRN_STAGE_COUNT, firn_work());
+}
+
+static firn_backend make_backend()
+{
+    firn_backend backend = {};
+    backend.close = close_device;
+    backend.configure = entry<configure>;
+    backend.host_allocate = host_allocate;
+    backend.host_release = host_release;
+    backend.load_images = entry<load_images>;
+    backend.filter_map = entry<filter_map>;
+    backend.begin_iteration = entry<begin_iteration>;
+    backend.set_reference = entry<set_reference>;
+    backend.probe = entry<probe>;
+    backend.begin_search = entry<begin_search>;
+    backend.expect = entry<expect>;
+    backend.end_search = entry<end_search>;
+    backend.read_sums = entry<read_sums>;
+    backend.write_sums = entry<write_sums>;
+    backend.complete_sums = entry<complete_sums>;
+    backend.join_sums = entry<join_sums>;
+    backend.add_sums = entry<add_sums>;
+    backend.correlate_sums = entry<correlate_sums>;
+    backend.mean_weights = entry<mean_weights>;
+    backend.reconstruct = entry<reconstruct>;
+    backend.take_work = take_work;
+    return backend;
+}
+
+static Paths paths_from_environment()
+{
+    const char *value = getenv("FIRN_GPU_PATHS");
+    std::string words = std::string(",") + (value ? value : "") + ",";
+    auto has = [&](const char *word) {
+        return words.find(std::string(",") + word + ",") != std::string::npos;
+    };
+    return {has("cached"), has("uncached"), has("stream"), has("page"), has("small")};
+}
+
+static firn_status unknown_device(int ordinal, int count, firn_error *err)
+{
+    std::string list;
+    for (int i = 0; i < count; i++) {
+        cudaDeviceProp properties;
+        CUDA_TRY(cudaGetDeviceProperties(&properties, i));
+        list += (i > 0 ? ", " : "") + std::to_string(i) + " (" + properties.name + ")";
+    }
+    return firn_fail(err, FIRN_BAD_INPUT, "--gpu: there is no device %d; this host has %s", ordinal,
+                     list.c_str());
+}
+
+} // namespace firn
+
+bool firn_gpu_built(void)
+{
+    return true;
+}
+
+firn_status firn_gpu_count(int *count, firn_error *err)
+{
+    *count = 0;
+    cudaError_t code = cudaGetDeviceCount(count);
+    if (code == cudaSuccess && *count > 0)
+        return FIRN_OK;
+    *count = 0;
+    return firn_fail(err, FIRN_DEVICE_ERROR,
+                     "--gpu: no usable GPU (%s); check the driver and CUDA_VISIBLE_DEVICES, or "
+                     "leave --gpu out to run on the CPU",
+                     cudaGetErrorString(code == cudaSuccess ? cudaErrorNoDevice : code));
+}
+
+firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, firn_error *err)
+{
+    static const firn_backend backend = firn::make_backend();
+    *out = nullptr;
+    int count;
+    FIRN_TRY(firn_gpu_count(&count, err));
+    if (options->ordinal < 0 || options->ordinal >= count)
+        return firn::unknown_device(options->ordinal, count, err);
+    cudaDeviceProp properties;
+    CUDA_TRY(cudaGetDeviceProperties(&properties, options->ordinal));
+    if (10 * properties.major + properties.minor < 75)
+        return firn_fail(err, FIRN_DEVICE_ERROR,
+                         "--gpu: device %d (%s) has compute capability %d.%d, and firn needs 7.5 "
+                         "(Turing) or later; leave --gpu out to run on the CPU",
+                         options->ordinal, properties.name, properties.major, properties.minor);
+    CUDA_TRY(cudaSetDevice(options->ordinal));
+    CUDA_TRY(cudaFree(nullptr)); /* makes the context */
+
+    auto gpu = std::unique_ptr<firn::Gpu>(new (std::nothrow) firn::Gpu());
+    if (!gpu)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory opening the GPU");
+    gpu->backend = &backend;
+    gpu->options = *options;
+    gpu->paths = firn::paths_from_environment();
+    snprintf(gpu->description, sizeof gpu->description, "GPU %d, %.100s, %.0f GB", options->ordinal,
+             properties.name, (double)properties.totalGlobalMem / 1e9);
+    *out = gpu.release();
+    return FIRN_OK;
+}

@@ -1,0 +1,256 @@
+/* Takes a batch through the steps of search.cuh, in pieces that fit the buffers. */
+#include "base/clock.h"
+#include "gpu/images.cuh"
+#include "gpu/search.cuh"
+#include "gpu/slots.cuh"
+
+namespace firn
+{
+
+/* After this many particles the single-precision sums are parked and start afresh. */
+constexpr int64_t PARTICLES_PER_SUM = 1 << 16;
+
+static void cut_group(const Plan &plan, Carver &carver, Group &group)
+{
+    size_t entries = (size_t)group.row_count * plan.children;
+    group.rows = carver.take<Row>(group.row_count);
+    group.sample_shifts = carver.take<int>(group.sample_count);
+    group.scores =
+        carver.take<float>((size_t)group.sample_count * plan.children * plan.shift_children);
+    group.entries = carver.take<Entry>(entries);
+    group.segments = carver.take<Segment>(entries / Segment::LONGEST + group.particle_count);
+    group.totals = carver.take<GroupTotals>(1);
+}
+
+/* As many particles from first on as fit, and at least one. Fills in their places. */
+static Group next_group(const Plan &plan, size_t bytes, int first, std::vector<Extent> &extents)
+{
+    Group group = {};
+    group.first_particle = first;
+    for (size_t i = first; i < extents.size(); i++) {
+        Group larger = group;
+        larger.particle_count++;
+        larger.row_count += extents[i].row_count;
+        larger.sample_count += extents[i].sample_count;
+        Carver measure;
+        cut_group(plan, measure, larger);
+        if (measure.used > bytes && group.particle_count > 0)
+            break;
+        extents[i].first_row = group.row_count;
+        extents[i].first_sample = group.sample_count;
+        group = larger;
+    }
+    return group;
+}
+
+static void count_group_work(Gpu &gpu, const Group &group, GroupTotals totals)
+{
+    const Plan &plan = gpu.search->plan;
+    const firn_plane &plane = plan.imaging.plane;
+    firn_work &fine = gpu.work_done[FIRN_STAGE_FINE], &back = gpu.work_done[FIRN_STAGE_BACKPROJECT];
+    double scores = (double)group.sample_count * plan.children * plan.shift_children;
+    double read =
+        plan.children > 1 ? (double)group.row_count * plan.children * plane.alignment_count : 0;
+    double added = (double)totals.entry_count * plane.count;
+    fine.products += plan.children > 1 ? 3 * 2 * scores * plane.alignment_count : 0;
+    fine.bytes += 6 * scores * sizeof(float);
+    if (plan.slices) {
+        fine.bytes += read * sizeof(float2);
+        back.bytes += added * (sizeof(float2) + 2 * sizeof(float4));
+    } else {
+        fine.pixels_fetched += read;
+        back.pixels_fetched += added;
+        back.pixels_scattered += added;
+    }
+}
+
+static firn_status finish_group(Gpu &gpu, const Chunk &chunk, Group group, double *clock,
+                                firn_error *err)
+{
+    const Plan &plan = gpu.search->plan;
+    auto layout = [&](Carver &carver) { cut_group(plan, carver, group); };
+    FIRN_TRY(carve(gpu, gpu.fine, gpu.work_limit, layout, err));
+    CUDA_TRY(clear(group.totals, 1));
+    list_significant(plan, chunk, group);
+    score_children(plan, chunk, group);
+    weigh_children(plan, chunk, group);
+    GroupTotals totals;
+    CUDA_TRY(to_host(&totals, group.totals, 1));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_FINE, clock, err));
+
+    accumulate(plan, chunk, group, totals.segment_count);
+    count_group_work(gpu, group, totals);
+    return end_stage(gpu, FIRN_STAGE_BACKPROJECT, clock, err);
+}
+
+static void cut_chunk(const Search &search, Carver &carver, Chunk &chunk)
+{
+    const Plan &plan = search.plan;
+    size_t pixels = (size_t)chunk.count * plan.imaging.pitch;
+    size_t views = (size_t)chunk.count * chunk.candidate_pitch;
+    chunk.progress = carver.take<Progress>(chunk.count);
+    chunk.extents = carver.take<Extent>(chunk.count);
+    chunk.compared = carver.take<float4>(pixels);
+    chunk.inserted = carver.take<float4>(pixels);
+    chunk.masked = carver.take<float2>(pixels);
+    Carver preparation = carver;
+    cut_preparation(plan, preparation, chunk);
+    chunk.scores = carver.take<float>(views * plan.shift_count);
+    chunk.view_best = carver.take<float>(views);
+    if (plan.pairs)
+        cut_global_pass(search, carver, chunk);
+    carver.used = std::max(carver.used, preparation.used);
+}
+
+/* The chunk of a piece that starts at first: an even share of those that it takes. */
+static Chunk next_chunk(const Gpu &gpu, const Chunk &piece, int first)
+{
+    const Plan &plan = gpu.search->plan;
+    Chunk chunk = piece;
+    int left = piece.count - first;
+    for (int parts = 1;; parts++) {
+        chunk.count = divide_up(left, parts);
+        Carver measure;
+        cut_chunk(*gpu.search, measure, chunk);
+        if (measure.used <= gpu.work_limit || chunk.count <= (gpu.paths.small ? 3 : 1))
+            break;
+    }
+    chunk.particles += first;
+    chunk.images += first;
+    chunk.shift_prior += (size_t)first * plan.shift_count;
+    chunk.posteriors += first;
+    chunk.residuals += (size_t)first * (plan.imaging.plane.box_px / 2 + 1);
+    return chunk;
+}
+
+static firn_status finish_chunk(Gpu &gpu, Chunk chunk, double *clock, firn_error *err)
+{
+    const Plan &plan = gpu.search->plan;
+    auto layout = [&](Carver &carver) { cut_chunk(*gpu.search, carver, chunk); };
+    FIRN_TRY(carve(gpu, gpu.work, gpu.work_limit, layout, err));
+    FIRN_TRY(prepare_images(gpu, chunk, err));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_PREPARE, clock, err));
+
+    if (plan.pairs)
+        score_globally(gpu, chunk);
+    else
+        score_locally(plan, chunk);
+    select_coarse(plan, chunk);
+    std::vector<Extent> extents(chunk.count);
+    CUDA_TRY(to_host(extents.data(), chunk.extents, extents.size()));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, clock, err));
+
+    for (int first = 0; first < chunk.count;) {
+        Group group = next_group(plan, gpu.work_limit, first, extents);
+        CUDA_TRY(to_device(chunk.extents + first, &extents[first], group.particle_count));
+        FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
+        first += group.particle_count;
+    }
+    return FIRN_OK;
+}
+
+/* The most candidates of any particle. Counts the work of pass 1 that depends on them. */
+static int count_candidates(Gpu &gpu, const firn_batch_particle *particles, int count)
+{
+    const Plan &plan = gpu.search->plan;
+    firn_work &work = gpu.work_done[FIRN_STAGE_COARSE];
+    int most = 0;
+    for (int i = 0; i < count; i++) {
+        int views = candidate_count(plan, particles[i]);
+        double pixels = plan.pairs ? 0 : (double)views * plan.imaging.plane.coarse_count;
+        most = std::max(most, views);
+        work.pixels_fetched += pixels;
+        work.products += 3 * 2 * pixels * plan.shift_count;
+        work.bytes += (double)views * (plan.shift_count + 5) * sizeof(float);
+    }
+    return most;
+}
+
+/* A piece is a batch of no more images than can be on their way to the device at once. */
+static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterior *posteriors,
+                                float *residuals, firn_error *err)
+{
+    const Plan &plan = gpu.search->plan;
+    size_t count = batch.count, shell_count = plan.imaging.plane.box_px / 2 + 1;
+    double clock = firn_clock_seconds();
+    /* Both are reserved now, while cached images can still give way to them. */
+    FIRN_TRY(reserve(gpu, gpu.work, gpu.work_limit, err));
+    FIRN_TRY(reserve(gpu, gpu.fine, gpu.work_limit, err));
+    Tables tables(gpu, gpu.batch_tables, err);
+    Chunk piece = {};
+    piece.count = batch.count;
+    piece.particles = tables.upload(batch.particles, count);
+    piece.shift_prior = tables.upload(batch.shift_prior, count * plan.shift_count);
+    piece.candidates = tables.upload(batch.candidates, batch.candidate_count);
+    piece.posteriors = tables.take<firn_posterior>(count);
+    piece.residuals = tables.take<float>(count * shell_count);
+    piece.candidate_pitch = count_candidates(gpu, batch.particles, batch.count);
+    float **addresses = tables.take<float *>(count);
+    piece.images = addresses;
+    FIRN_TRY(tables.status);
+    CUDA_TRY(clear(piece.posteriors, count));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_PREPARE, &clock, err));
+
+    std::vector<int64_t> ids(count);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = batch.particles[i].id;
+    std::vector<float *> images;
+    FIRN_TRY(acquire_images(gpu, ids, {batch.upcoming, batch.upcoming + batch.upcoming_count},
+                            plan.imaging.plane.box_px, images, err));
+    CUDA_TRY(to_device(addresses, images.data(), count));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_IMAGE_WAIT, &clock, err));
+
+    for (int first = 0; first < piece.count;) {
+        Chunk chunk = next_chunk(gpu, piece, first);
+        FIRN_TRY(finish_chunk(gpu, chunk, &clock, err));
+        first += chunk.count;
+    }
+    done_with_images(gpu);
+    CUDA_TRY(to_host(posteriors, piece.posteriors, count));
+    CUDA_TRY(to_host(residuals, piece.residuals, count * shell_count));
+    return end_stage(gpu, FIRN_STAGE_BACKPROJECT, &clock, err);
+}
+
+static firn_status keep_sums_precise(Gpu &gpu, int particle_count, firn_error *err)
+{
+    const firn_search &search = *gpu.search->request;
+    for (int c = 0; c < search.imaging.class_count; c++) {
+        Slot &slot = gpu.slots[search.imaging.first_slot + c];
+        if (!search.class_active[c])
+            continue;
+        slot.inserted += particle_count;
+        if (slot.inserted < PARTICLES_PER_SUM && !gpu.paths.small)
+            continue;
+        FIRN_TRY(spread_slice_sums(gpu, err));
+        FIRN_TRY(park_sums(gpu, slot, err));
+        FIRN_TRY(need_sums(gpu, slot, err));
+    }
+    return FIRN_OK;
+}
+
+firn_status expect(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors, float *residuals,
+                   firn_error *err)
+{
+    const Plan &plan = gpu.search->plan;
+    for (int first = 0; first < batch->count; first += gpu.batch_size) {
+        firn_batch piece = *batch;
+        piece.count = std::min(gpu.batch_size, batch->count - first);
+        piece.particles += first;
+        piece.shift_prior += (size_t)first * plan.shift_count;
+        std::vector<int64_t> following;
+        for (int i = first + piece.count; i < batch->count; i++)
+            following.push_back(batch->particles[i].id);
+        if (!following.empty()) {
+            piece.upcoming = following.data();
+            piece.upcoming_count = (int)following.size();
+        }
+        piece.upcoming_count = std::min(piece.upcoming_count, gpu.batch_size);
+        FIRN_TRY(expect_piece(gpu, piece, posteriors + first,
+                              residuals + (size_t)first * (plan.imaging.plane.box_px / 2 + 1),
+                              err));
+        FIRN_TRY(keep_sums_precise(gpu, piece.count, err));
+    }
+    return FIRN_OK;
+}
+
+} // namespace firn

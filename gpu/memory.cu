@@ -1,0 +1,130 @@
+/* The memory budget of device.cuh. */
+#include "gpu/device.cuh"
+#include "gpu/images.cuh"
+#include "gpu/slots.cuh"
+
+namespace firn
+{
+
+void release(Gpu &gpu, Buffer &buffer)
+{
+    if (buffer.data)
+        cudaFree(buffer.data);
+    gpu.used -= buffer.bytes;
+    buffer = Buffer();
+}
+
+static bool release_idle(Gpu &gpu, Buffer &buffer)
+{
+    if (!buffer.data || buffer.held)
+        return false;
+    release(gpu, buffer);
+    return true;
+}
+
+static bool release_something_cheap(Gpu &gpu)
+{
+    for (Slot &slot : gpu.slots)
+        if (!slot.sums_ready && release_idle(gpu, slot.sums))
+            return true;
+    if (release_idle(gpu, gpu.cache) || release_idle(gpu, gpu.fine) || release_idle(gpu, gpu.work))
+        return true;
+    for (Slot &slot : gpu.slots) {
+        if (release_idle(gpu, slot.reference)) {
+            slot.reference_ready = false;
+            return true;
+        }
+    }
+    return false;
+}
+
+static firn_status make_room(Gpu &gpu, size_t bytes, firn_error *err)
+{
+    if (release_something_cheap(gpu) || drop_cached_images(gpu))
+        return FIRN_OK;
+    for (Slot &slot : gpu.slots) {
+        if (slot.sums.data && !slot.sums.held) {
+            FIRN_TRY(park_sums(gpu, slot, err));
+            release(gpu, slot.sums);
+            return FIRN_OK;
+        }
+    }
+    return firn_fail(err, FIRN_NO_MEMORY,
+                     "the GPU has too little memory: %.2f GB are needed and at most %.2f GB are "
+                     "available; raise --max_gpu_memory, put fewer ranks on the device, or use "
+                     "--pad 1, fewer classes or a smaller box",
+                     (double)(gpu.used + bytes) / 1e9, (double)gpu.budget / 1e9);
+}
+
+firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err)
+{
+    if (buffer.bytes < bytes) {
+        release(gpu, buffer);
+        /* Another program may have taken memory that the budget counted on. */
+        while (gpu.used + bytes > gpu.budget || cudaMalloc(&buffer.data, bytes) != cudaSuccess) {
+            cudaError_t code = cudaGetLastError();
+            if (code != cudaErrorMemoryAllocation)
+                CUDA_TRY(code);
+            FIRN_TRY(make_room(gpu, bytes, err));
+        }
+        buffer.bytes = bytes;
+        gpu.used += bytes;
+    }
+    buffer.held = true;
+    return FIRN_OK;
+}
+
+void end_holds(Gpu &gpu)
+{
+    gpu.work.held = gpu.fine.held = gpu.cache.held = false;
+    for (Slot &slot : gpu.slots)
+        slot.reference.held = slot.sums.held = false;
+}
+
+void release_all(Gpu &gpu)
+{
+    for (Buffer *buffer : {&gpu.work, &gpu.fine, &gpu.cache, &gpu.bounce})
+        release(gpu, *buffer);
+    for (Slot &slot : gpu.slots) {
+        release(gpu, slot.reference);
+        release(gpu, slot.sums);
+    }
+    for (std::deque<Buffer> *chain : {&gpu.search_tables, &gpu.batch_tables})
+        for (Buffer &block : *chain)
+            release(gpu, block);
+    for (auto &constant : gpu.constants)
+        release(gpu, constant.second);
+}
+
+firn_status constant_copy(Gpu &gpu, const void *host, size_t bytes, const void **copy,
+                          firn_error *err)
+{
+    *copy = nullptr;
+    if (!host)
+        return FIRN_OK;
+    Buffer &buffer = gpu.constants[host];
+    if (!buffer.data) {
+        FIRN_TRY(reserve(gpu, buffer, bytes, err));
+        CUDA_TRY(to_device(buffer.data, (const char *)host, bytes));
+    }
+    *copy = buffer.data;
+    return FIRN_OK;
+}
+
+void *Tables::take_bytes(size_t bytes)
+{
+    constexpr size_t SMALLEST_BLOCK = 8 << 20;
+    bytes = round_up(bytes, 256);
+    if (status == FIRN_OK && (blocks_used == 0 || used + bytes > blocks[blocks_used - 1].bytes)) {
+        if (blocks_used == blocks.size())
+            blocks.emplace_back();
+        status = reserve(gpu, blocks[blocks_used++], std::max(bytes, SMALLEST_BLOCK), err);
+        used = 0;
+    }
+    if (status != FIRN_OK)
+        return nullptr;
+    used += bytes;
+    return blocks[blocks_used - 1].data + used - bytes;
+}
+
+} // namespace firn

@@ -1,0 +1,69 @@
+#include "gpu/plans.cuh"
+
+namespace firn
+{
+
+static firn_status fft_checked(cufftResult code, int length, firn_error *err)
+{
+    if (code == CUFFT_SUCCESS)
+        return FIRN_OK;
+    if (code == CUFFT_ALLOC_FAILED)
+        return firn_fail(err, FIRN_NO_MEMORY,
+                         "the GPU has no memory left for transforms of length %d; leave some "
+                         "with --free_gpu_memory",
+                         length);
+    return firn_fail(err, FIRN_DEVICE_ERROR, "cuFFT failed with code %d on transforms of length %d",
+                     (int)code, length);
+}
+
+static firn_status plan_for(Gpu &gpu, cufftType type, int length, cufftHandle *plan,
+                            firn_error *err)
+{
+    auto known = gpu.plans.find({type, length});
+    if (known != gpu.plans.end()) {
+        *plan = known->second;
+        return FIRN_OK;
+    }
+    int shape[2] = {length, length};
+    cufftResult code;
+    if (type == CUFFT_C2C) {
+        int batch = line_batch(length);
+        code = cufftPlanMany(plan, 1, shape, shape, batch, 1, shape, batch, 1, type, batch);
+    } else {
+        int batch = image_batch(length) * (type == CUFFT_R2C ? 2 : 1);
+        code = cufftPlanMany(plan, 2, shape, nullptr, 1, 0, nullptr, 1, 0, type, batch);
+    }
+    FIRN_TRY(fft_checked(code, length, err));
+    gpu.plans[{type, length}] = *plan;
+    return FIRN_OK;
+}
+
+firn_status transform_lines(Gpu &gpu, int length, int direction, float2 *lines, firn_error *err)
+{
+    cufftHandle plan;
+    FIRN_TRY(plan_for(gpu, CUFFT_C2C, length, &plan, err));
+    return fft_checked(cufftExecC2C(plan, lines, lines, direction), length, err);
+}
+
+firn_status transform_images(Gpu &gpu, int box_px, float *images, float2 *spectra, firn_error *err)
+{
+    cufftHandle plan;
+    FIRN_TRY(plan_for(gpu, CUFFT_R2C, box_px, &plan, err));
+    return fft_checked(cufftExecR2C(plan, images, spectra), box_px, err);
+}
+
+firn_status invert_images(Gpu &gpu, int box_px, float2 *spectra, float *images, firn_error *err)
+{
+    cufftHandle plan;
+    FIRN_TRY(plan_for(gpu, CUFFT_C2R, box_px, &plan, err));
+    return fft_checked(cufftExecC2R(plan, spectra, images), box_px, err);
+}
+
+void destroy_plans(Gpu &gpu)
+{
+    for (auto &plan : gpu.plans)
+        cufftDestroy(plan.second);
+    gpu.plans.clear();
+}
+
+} // namespace firn

@@ -1,0 +1,252 @@
+/* Scores for orientations that particles do not share: a local pass 1, and every pass 2.
+ *
+ * A warp takes eight orientations of one particle. Each lane fetches two slice pixels a step and
+ * multiplies them by the image, which leaves them in the very registers that the tensor cores read.
+ * The other operand, the phase of each shift, is the same for all particles. No slice is ever
+ * stored, and each is fetched once for up to 64 shifts. */
+#include "gpu/search.cuh"
+#include "gpu/tensor.cuh"
+
+namespace firn
+{
+
+constexpr int OCTET = 8, STEP_PIXELS = 8;
+constexpr int TILE_SHIFTS = 16, TILES = 4;
+constexpr int BLOCK_WARPS = 4;
+
+/* Tensor cores truncate as they add, so their sums are handed on after this many steps. */
+constexpr int RUN_STEPS = 32;
+
+const uint4 *make_phases(const Plan &plan, const firn_shift *shifts, int shift_count,
+                         int pixel_count, Tables &tables)
+{
+    size_t count = (size_t)divide_up(pixel_count, STEP_PIXELS) * shift_count * 4;
+    uint4 *phases = tables.take<uint4>(count);
+    if (!phases)
+        return nullptr;
+    const float *kx = plan.imaging.plane.kx, *ky = plan.imaging.plane.ky;
+    float half_box = (float)plan.imaging.plane.box_px / 2;
+    for_each(count, [=] __device__(size_t i) {
+        firn_shift shift = shifts[i / 4 % shift_count];
+        size_t pixel = i / 4 / shift_count * STEP_PIXELS + i % 4;
+        SplitPair pairs[2];
+        for (int k = 0; k < 2; k++, pixel += 4) {
+            float sine, cosine;
+            sincospif((kx[pixel] * shift.x + ky[pixel] * shift.y) / half_box, &sine, &cosine);
+            pairs[k] = split(cosine, sine);
+        }
+        phases[i] = make_uint4(pairs[0].high, pairs[1].high, pairs[0].low, pairs[1].low);
+    });
+    return phases;
+}
+
+struct VolumeSlice {
+    const float2 *origin;
+    Axes axes;
+    Strides strides;
+
+    __device__ float2 at(int, float4 pixel) const
+    {
+        return interpolate(origin, cell_at(axes, pixel.x, pixel.y, strides), strides);
+    }
+};
+
+struct CachedSlice {
+    const float2 *values;
+    float sign;
+
+    __device__ float2 at(int index, float4) const
+    {
+        float2 value = __ldg(values + index);
+        return make_float2(value.x, sign * value.y);
+    }
+};
+
+/* One particle in one pass. */
+struct Operands {
+    const float4 *pixels, *compared;
+    const uint4 *phases;
+    int phase_count, step_count;
+    float scale;
+
+    __device__ Operands(const Plan &plan, const Chunk &chunk, int particle, bool coarse)
+        : pixels(plan.imaging.pixels),
+          compared(chunk.compared + (size_t)particle * plan.imaging.pitch),
+          phases(coarse ? plan.coarse_phases : plan.fine_phases),
+          phase_count(plan.shift_count * (coarse ? 1 : plan.shift_children)),
+          step_count(divide_up(coarse ? plan.imaging.plane.coarse_count
+                                      : plan.imaging.plane.alignment_count,
+                               STEP_PIXELS)),
+          scale(chunk.progress[particle].operand_scale)
+    {
+    }
+};
+
+/* A lane's results: orientations 2c and 2c + 1, for shifts g, g + 8, g + 16 ... of the list. */
+struct OctetSums {
+    float cross[2 * TILES][2];
+    float norm[2];
+};
+
+/* slice is that of orientation g. shifts names the lane's rows of the phase table. */
+template <bool COARSE, int TILE_COUNT, class Slice>
+__device__ void sum_octet(const Operands &in, const Slice &slice, const int (&shifts)[2 * TILES],
+                          OctetSums &out)
+{
+    int c = threadIdx.x % 4;
+    float total[TILE_COUNT][4] = {}, norm = 0;
+    for (int first = 0; first < in.step_count; first += RUN_STEPS) {
+        float run[TILE_COUNT][4] = {}, run_norm = 0;
+        for (int step = first; step < min(first + RUN_STEPS, in.step_count); step++) {
+            SplitPair products[2];
+#pragma unroll
+            for (int k = 0; k < 2; k++) {
+                int index = step * STEP_PIXELS + 4 * k + c;
+                float4 pixel = __ldg(in.pixels + index), image = __ldg(in.compared + index);
+                float2 value = slice.at(index, pixel);
+                float match = COARSE ? pixel.z : pixel.w;
+                float2 product = multiply_conjugate(make_float2(image.x, image.y),
+                                                    scaled(value, match * in.scale));
+                products[k] = split(product.x, product.y);
+                run_norm += match * image.z * squared_modulus(value);
+            }
+            const uint4 *phases = in.phases + (size_t)step * in.phase_count * 4 + c;
+#pragma unroll
+            for (int tile = 0; tile < TILE_COUNT; tile++) {
+                uint4 upper = __ldg(phases + 4 * shifts[2 * tile]);
+                uint4 lower = __ldg(phases + 4 * shifts[2 * tile + 1]);
+                uint4 high = make_uint4(upper.x, lower.x, upper.y, lower.y);
+                uint4 low = make_uint4(upper.z, lower.z, upper.w, lower.w);
+                multiply_add(low, make_uint2(products[0].high, products[1].high), run[tile]);
+                multiply_add(high, make_uint2(products[0].low, products[1].low), run[tile]);
+                multiply_add(high, make_uint2(products[0].high, products[1].high), run[tile]);
+            }
+        }
+        norm += run_norm;
+#pragma unroll
+        for (int i = 0; i < 4 * TILE_COUNT; i++)
+            total[i / 4][i % 4] += run[i / 4][i % 4];
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * TILE_COUNT; i++)
+        out.cross[i / 2][i % 2] = total[i / 4][i % 4] / in.scale;
+    norm += __shfl_xor_sync(ALL_LANES, norm, 1);
+    norm += __shfl_xor_sync(ALL_LANES, norm, 2);
+    out.norm[0] = __shfl_sync(ALL_LANES, norm, 8 * c);
+    out.norm[1] = __shfl_sync(ALL_LANES, norm, 8 * c + 4);
+}
+
+/* Calls store(position, k, cross, norm) for orientation 2c + k and the lane's positions in a list
+ * of count shifts, where shift_at(position) is a row of the phase table. */
+template <bool COARSE, class Slice, class ShiftAt, class Store>
+__device__ void score_octet(const Operands &in, const Slice &slice, int count, ShiftAt shift_at,
+                            Store store)
+{
+    int g = threadIdx.x % WARP / 4;
+    for (int first = 0; first < count; first += TILES * TILE_SHIFTS) {
+        int shifts[2 * TILES];
+#pragma unroll
+        for (int i = 0; i < 2 * TILES; i++)
+            shifts[i] = shift_at(min(first + 8 * i + g, count - 1));
+        OctetSums sums = {};
+        int tiles = divide_up(count - first, TILE_SHIFTS);
+        if (tiles == 1)
+            sum_octet<COARSE, 1>(in, slice, shifts, sums);
+        else if (tiles == 2)
+            sum_octet<COARSE, 2>(in, slice, shifts, sums);
+        else if (tiles == 3)
+            sum_octet<COARSE, 3>(in, slice, shifts, sums);
+        else
+            sum_octet<COARSE, TILES>(in, slice, shifts, sums);
+#pragma unroll
+        for (int i = 0; i < 4 * TILES; i++)
+            if (first + 8 * (i / 2) + g < count)
+                store(first + 8 * (i / 2) + g, i % 2, sums.cross[i / 2][i % 2], sums.norm[i % 2]);
+    }
+}
+
+/* Blocks run through a particle's candidates before the next particle, to share its voxels. */
+static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
+    score_candidates(Plan plan, Chunk chunk)
+{
+    int index = blockIdx.y, lane = threadIdx.x % WARP, c = lane % 4;
+    int first = (blockIdx.x * BLOCK_WARPS + threadIdx.x / WARP) * OCTET;
+    const firn_batch_particle &particle = chunk.particles[index];
+    if (first >= candidate_count(plan, particle))
+        return;
+    View view = candidate_view(plan, chunk, particle, first + lane / 4);
+    VolumeSlice slice = {plan.imaging.references[view.class_index],
+                         plan.axes(view.direction, view.psi, FIRN_PARENT), plan.imaging.strides};
+    float prior[2] = {__shfl_sync(ALL_LANES, view.prior, 8 * c),
+                      __shfl_sync(ALL_LANES, view.prior, 8 * c + 4)};
+    float best[2] = {-INFINITY, -INFINITY};
+    size_t pitch = chunk.candidate_pitch, first_shift = (size_t)index * plan.shift_count;
+    score_octet<true>(
+        Operands(plan, chunk, index, true), slice, plan.shift_count,
+        [](int shift) { return shift; },
+        [&](int shift, int k, float cross, float norm) {
+            float score =
+                score_of(plan, cross, norm, prior[k] + chunk.shift_prior[first_shift + shift]);
+            chunk.scores[(first_shift + shift) * pitch + first + 2 * c + k] = score;
+            best[k] = fmaxf(best[k], score);
+        });
+#pragma unroll
+    for (int k = 0; k < 2; k++) {
+        for (int distance = 4; distance < WARP; distance *= 2)
+            best[k] = fmaxf(best[k], __shfl_xor_sync(ALL_LANES, best[k], distance));
+        if (lane < 4)
+            chunk.view_best[index * pitch + first + 2 * c + k] = best[k];
+    }
+}
+
+void score_locally(const Plan &plan, const Chunk &chunk)
+{
+    launch(score_candidates,
+           dim3(divide_up(chunk.candidate_pitch, OCTET * BLOCK_WARPS), chunk.count),
+           BLOCK_WARPS * WARP, plan, chunk);
+}
+
+template <bool CACHED>
+static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
+    score_rows(Plan plan, Chunk chunk, Group group)
+{
+    int lane = threadIdx.x % WARP, octets = plan.children / OCTET;
+    int job = blockIdx.x * BLOCK_WARPS + threadIdx.x / WARP;
+    if (job / octets >= group.row_count)
+        return;
+    Row row = group.rows[job / octets];
+    int first_child = job % octets * OCTET, child = first_child + lane / 4;
+    int split_bits = 2 * plan.grid.oversampling, count = row.sample_count << split_bits;
+    const int *samples = group.sample_shifts + row.first_sample;
+    const float *shift_prior = chunk.shift_prior + (size_t)row.particle * plan.shift_count;
+    float *scores = group.scores + ((size_t)row.first_sample * plan.children << split_bits) +
+                    (size_t)(first_child + 2 * (lane % 4)) * count;
+    auto shift_at = [&](int i) {
+        return (samples[i >> split_bits] << split_bits) + (i & (plan.shift_children - 1));
+    };
+    auto store = [&](int i, int k, float cross, float norm) {
+        float prior = row.view.prior + shift_prior[samples[i >> split_bits]];
+        scores[k * count + i] = score_of(plan, cross, norm, prior);
+    };
+    Operands operands(plan, chunk, row.particle, false);
+    if (CACHED) {
+        CachedSlice slice = {plan.slices +
+                                 (size_t)plan.slice_index(row.view, child) * plan.imaging.pitch,
+                             row.view.psi < plan.distinct_psi ? 1.0f : -1.0f};
+        score_octet<false>(operands, slice, count, shift_at, store);
+    } else {
+        VolumeSlice slice = {plan.imaging.references[row.view.class_index],
+                             plan.axes(row.view.direction, row.view.psi, child),
+                             plan.imaging.strides};
+        score_octet<false>(operands, slice, count, shift_at, store);
+    }
+}
+
+void score_children(const Plan &plan, const Chunk &chunk, const Group &group)
+{
+    size_t jobs = (size_t)group.row_count * (plan.children / OCTET);
+    launch(plan.slices ? score_rows<true> : score_rows<false>,
+           (unsigned)divide_up(jobs, BLOCK_WARPS), BLOCK_WARPS * WARP, plan, chunk, group);
+}
+
+} // namespace firn

@@ -1,0 +1,183 @@
+/* What a search sets up before its first batch, and completes after its last. */
+#include "gpu/search.cuh"
+
+#include <memory>
+
+#include "base/clock.h"
+#include "gpu/images.cuh"
+#include "gpu/slots.cuh"
+
+namespace firn
+{
+
+/* Columns come in whole blocks of the global pass. */
+constexpr int COLUMN_BLOCK = 128;
+
+/* A particle reads tens to thousands of fine slices; with more than this many for each particle,
+ * making them all would not pay. */
+constexpr int MOST_SLICES_PER_PARTICLE = 64;
+constexpr size_t MOST_CACHE_BYTES = (size_t)24 << 30;
+
+static std::vector<ClassDirection> searched_pairs(const firn_search &search)
+{
+    std::vector<ClassDirection> pairs;
+    const float *prior = search.direction_prior;
+    for (int c = 0; c < search.imaging.class_count; c++)
+        for (int d = 0; d < search.direction_count; d++, prior++)
+            if (search.class_active[c] && *prior > -INFINITY)
+                pairs.push_back({c, d, *prior});
+    return pairs;
+}
+
+static void describe_grid(const firn_search &search, Tables &tables, Plan &plan)
+{
+    plan.grid = search.grid;
+    plan.class_count = search.imaging.class_count;
+    plan.direction_count = search.direction_count;
+    plan.shift_count = search.shift_count;
+    plan.children = firn_orientation_children(&search.grid);
+    plan.shift_children = 1 << (2 * search.grid.oversampling);
+    plan.distinct_psi = search.grid.psi_count / (search.grid.psi_count % 2 == 0 ? 2 : 1);
+    plan.direction_pixel = tables.upload(search.direction_pixel, search.direction_count);
+    plan.shifts = tables.upload(search.shifts, search.shift_count);
+    plan.fine_shifts = tables.upload(search.fine_shifts, plan.shift_count * plan.shift_children);
+
+    const firn_plane &plane = plan.imaging.plane;
+    if (plan.children > 1)
+        plan.fine_phases =
+            make_phases(plan, plan.fine_shifts, plan.shift_count * plan.shift_children,
+                        plane.alignment_count, tables);
+    if (!search.direction_prior) {
+        plan.coarse_phases =
+            make_phases(plan, plan.shifts, plan.shift_count, plane.coarse_count, tables);
+        return;
+    }
+    std::vector<ClassDirection> pairs = searched_pairs(search);
+    if (pairs.empty())
+        pairs.push_back({0, 0, -INFINITY});
+    plan.pairs = tables.upload(pairs);
+    plan.column_count = (int)pairs.size() * plan.distinct_psi;
+    plan.column_pitch = round_up(plan.column_count, COLUMN_BLOCK);
+}
+
+static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables &tables, Plan &plan,
+                                    firn_error *err)
+{
+    std::vector<int> active;
+    std::vector<float4 *> sums(plan.class_count);
+    for (int c = 0; c < plan.class_count; c++) {
+        if (!search.class_active[c])
+            continue;
+        Slot &slot = gpu.slots[search.imaging.first_slot + c];
+        FIRN_TRY(need_sums(gpu, slot, err));
+        sums[c] = origin_of<float4>(slot.sums.data, gpu.grid);
+        active.push_back(c);
+    }
+    size_t pair_count = (size_t)plan.class_count * plan.direction_count;
+    plan.sums = tables.upload(sums);
+    plan.active_classes = tables.upload(active);
+    plan.active_count = (int)active.size();
+    plan.scale_shells = tables.upload(search.scale_shells, (size_t)plan.class_count *
+                                                               (plan.imaging.plane.box_px / 2 + 1));
+    plan.direction_weights = tables.take<double>(pair_count);
+    FIRN_TRY(tables.status);
+    CUDA_TRY(clear(plan.direction_weights, pair_count));
+    return FIRN_OK;
+}
+
+/* What gpu.cache can have without pushing out anything but cached images. */
+static size_t cache_room(const Gpu &gpu)
+{
+    size_t taken = gpu.used - gpu.cache.bytes - cached_image_bytes(gpu) + gpu.budget / 64;
+    for (const Buffer *buffer : {&gpu.work, &gpu.fine})
+        taken += gpu.work_limit - std::min(gpu.work_limit, buffer->bytes);
+    taken += staging_bytes_missing(gpu);
+    return std::min(MOST_CACHE_BYTES, gpu.budget - std::min(gpu.budget, taken));
+}
+
+/* A global search keeps its coarse slices and, if they fit and pay, its fine ones. */
+static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
+{
+    Plan &plan = search.plan;
+    size_t room = gpu.paths.small ? 0 : cache_room(gpu);
+    size_t slice_count = plan.slice_count(), pixels = slice_count * plan.imaging.pitch;
+    bool pays = !plan.imaging.plane.correlation && !gpu.paths.uncached &&
+                (gpu.paths.cached ||
+                 slice_count <= (size_t)MOST_SLICES_PER_PARTICLE * search.request->particle_count);
+    auto layout = [&](Carver &carver) {
+        cut_coarse_slices(plan, room, carver, search.coarse);
+        if (pays && carver.used + pixels * (sizeof(float2) + sizeof(float4)) <= room) {
+            plan.slices = carver.take<float2>(pixels);
+            plan.slice_sums = carver.take<float4>(pixels);
+            plan.slice_used = carver.take<bool>(slice_count);
+        }
+    };
+    FIRN_TRY(carve(gpu, gpu.cache, 0, layout, err));
+    if (!plan.slices)
+        return FIRN_OK;
+    CUDA_TRY(clear(plan.slice_sums, pixels));
+    CUDA_TRY(clear(plan.slice_used, slice_count));
+    make_fine_slices(plan);
+    gpu.work_done[FIRN_STAGE_FINE].pixels_fetched += (double)pixels;
+    return FIRN_OK;
+}
+
+/* Sends away every slot but the search's own, as a full device would. */
+static firn_status page_out_others(Gpu &gpu, firn_error *err)
+{
+    for (Slot &slot : gpu.slots) {
+        if (!slot.reference.held) {
+            release(gpu, slot.reference);
+            slot.reference_ready = false;
+        }
+        if (!slot.sums.held) {
+            FIRN_TRY(park_sums(gpu, slot, err));
+            release(gpu, slot.sums);
+        }
+    }
+    return FIRN_OK;
+}
+
+firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
+{
+    double clock = firn_clock_seconds();
+    auto search = std::make_unique<Search>();
+    search->request = request;
+    Plan &plan = search->plan;
+    plan.mask_radius_px = request->mask_radius_px;
+    plan.mask_edge_px = request->mask_edge_px;
+    plan.zero_mask = request->zero_mask;
+    plan.seed = request->seed;
+    plan.adaptive_fraction = request->adaptive_fraction;
+    plan.max_significant = request->max_significant;
+
+    Tables tables(gpu, gpu.search_tables, err);
+    FIRN_TRY(
+        upload_imaging(gpu, request->imaging, request->class_active, tables, &plan.imaging, err));
+    describe_grid(*request, tables, plan);
+    FIRN_TRY(tables.status);
+    FIRN_TRY(describe_classes(gpu, *request, tables, plan, err));
+    if (gpu.paths.page)
+        FIRN_TRY(page_out_others(gpu, err));
+    if (plan.pairs)
+        FIRN_TRY(make_caches(gpu, *search, err));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_FINE, &clock, err));
+    gpu.search = search.release();
+    return FIRN_OK;
+}
+
+firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
+{
+    double clock = firn_clock_seconds();
+    FIRN_TRY(spread_slice_sums(gpu, err));
+    std::unique_ptr<Search> search(gpu.search);
+    gpu.search = nullptr;
+    const Plan &plan = search->plan;
+    std::vector<double> weights((size_t)plan.class_count * plan.direction_count);
+    CUDA_TRY(to_host(weights.data(), plan.direction_weights, weights.size()));
+    for (size_t i = 0; i < weights.size(); i++)
+        direction_weights[i] += weights[i];
+    return end_stage(gpu, FIRN_STAGE_BACKPROJECT, &clock, err);
+}
+
+} // namespace firn

@@ -1,0 +1,313 @@
+/* The steps of expectation, and the device arrays that they hand to each other.
+ *
+ * A batch is cut into chunks that fit gpu.work. A chunk is prepared and gets dense coarse scores,
+ * from which its significant samples are selected. It is then cut into groups whose children fit
+ * gpu.fine, to be scored, weighed and added to the sums. A score is a log weight, prior included
+ * and the particle's constant left out, or a correlation that still lacks the image's norm. */
+#ifndef FIRN_GPU_SEARCH_CUH
+#define FIRN_GPU_SEARCH_CUH
+
+#include "backend/image_math.h"
+#include "gpu/volume.cuh"
+
+namespace firn
+{
+
+/* A firn_imaging on the device. */
+struct Imaging {
+    firn_plane plane;
+    int pitch; /* plane.count rounded up to whole blocks of pixels */
+    /* qx, qy, and the match of pass 1 and of pass 2, each zero beyond its prefix. */
+    const float4 *pixels;
+    /* By pixel, about the modulus of a slice. Half precision sees slices divided by it. */
+    const float *amplitude;
+    const firn_group_optics *groups;
+    firn_ctf_mode ctf_mode;
+    bool reference_has_ctf;
+    Strides strides;
+    const float2 *const *references; /* by class, from the origin; NULL if inactive */
+
+    __device__ firn_transfer transfer(const firn_ctf &ctf, int group, float scale, int pixel) const
+    {
+        const firn_group_optics &optics = groups[group];
+        const float *even = optics.even_aberration_rad;
+        float value = firn_ctf_value(&ctf, ctf_mode, plane.sx[pixel], plane.sy[pixel],
+                                     even ? even[plane.source[pixel]] : 0);
+        return firn_pixel_transfer(value, scale, optics.premultiplied, reference_has_ctf);
+    }
+};
+
+/* Holds the references of the classes that have one, and uploads the rest. */
+firn_status upload_imaging(Gpu &gpu, const firn_imaging &imaging, const bool *class_active,
+                           Tables &tables, Imaging *out, firn_error *err);
+
+/* A coarse class and orientation. */
+struct View {
+    int class_index, direction, psi;
+    float prior;
+};
+
+/* A class and direction that a global search covers. */
+struct ClassDirection {
+    int class_index, direction;
+    float prior;
+};
+
+/* A firn_search on the device. */
+struct Plan {
+    Imaging imaging;
+    firn_orientation_grid grid;
+    int class_count, direction_count, shift_count;
+    int children, shift_children; /* of a coarse orientation, of a coarse shift */
+    const int32_t *direction_pixel;
+    const int *active_classes;
+    int active_count;
+    const firn_shift *shifts, *fine_shifts;
+    const bool *scale_shells;
+    float mask_radius_px, mask_edge_px;
+    bool zero_mask;
+    uint32_t seed;
+    double adaptive_fraction;
+    int max_significant;
+
+    /* With an even number of psi steps only the first half needs slices; the others are their
+     * conjugates. A global search has a column for each of those, and candidate
+     * column + column_pitch is its conjugate. pairs is NULL in a local search. */
+    int distinct_psi;
+    const ClassDirection *pairs;
+    int column_count, column_pitch;
+
+    /* exp(2 pi i k.t / box) as split halves: [8 pixels][shift][4], pixels c and c + 4. */
+    const uint4 *coarse_phases, *fine_phases;
+
+    float4 *const *sums;       /* by class, from the origin */
+    double *direction_weights; /* [class][direction] */
+
+    /* [class][direction][distinct psi][child][pixel], or NULL: the fine slices, and the 2D sums
+     * of what is back-projected at each, with a flag for those in use. */
+    float2 *slices;
+    float4 *slice_sums;
+    bool *slice_used;
+
+    __host__ __device__ bool mirrored() const
+    {
+        return distinct_psi < grid.psi_count;
+    }
+
+    __device__ Axes axes(int direction, int psi, int child) const
+    {
+        return axes_of(firn_grid_orientation(&grid, direction_pixel[direction], psi, child));
+    }
+
+    __host__ __device__ size_t slice_count() const
+    {
+        return (size_t)class_count * direction_count * distinct_psi * children;
+    }
+
+    __device__ int slice_index(const View &view, int child) const
+    {
+        int pair = view.class_index * direction_count + view.direction;
+        return (pair * distinct_psi + view.psi % distinct_psi) * children + child;
+    }
+};
+
+/* The outcome of the significance rule. Samples are compared by how far they fall short of the
+ * best, in steps of 1 / STEPS_PER_UNIT, which is finer than their rounding errors. */
+struct Selection {
+    static constexpr float STEPS_PER_UNIT = 1 << 17;
+    static constexpr unsigned NEGLIGIBLE = 0xffffffff;
+
+    float best;
+    bool only_best;
+    unsigned last_step; /* of a significant sample */
+    int run_length;
+    double total; /* of exp(score - best) */
+
+    __device__ unsigned step(float score) const
+    {
+        float gap = best - score;
+        if (only_best)
+            return gap == 0 ? 0 : NEGLIGIBLE;
+        return gap < FIRN_NEGLIGIBLE_LOG_WEIGHT ? (unsigned)(gap * STEPS_PER_UNIT) : NEGLIGIBLE;
+    }
+
+    __device__ bool keeps(float score) const
+    {
+        return step(score) <= last_step;
+    }
+};
+
+/* What the steps learn about one particle. */
+struct Progress {
+    double constant;     /* the first term of E, or the image's squared norm */
+    float operand_scale; /* a power of two that brings its products into half precision's range */
+    Selection coarse;
+};
+
+/* A particle's significant views and samples, and where they go in its group. */
+struct Extent {
+    int row_count, sample_count;
+    int first_row, first_sample;
+};
+
+struct Chunk {
+    int count;
+    const firn_batch_particle *particles;
+    float *const *images;
+    const float *shift_prior;
+    const firn_candidate *candidates;
+    firn_posterior *posteriors;
+    float *residuals;
+
+    Progress *progress;
+    Extent *extents;
+    /* [particle][pixel]. With w the weight of the score and P = p V: */
+    float4 *compared; /* w p X (two), w p^2 / 2, and P0 / V */
+    float4 *inserted; /* what multiplies Gamma in B (two) and in W */
+    float2 *masked;   /* X */
+
+    int candidate_pitch;
+    float *scores;    /* [particle][shift][candidate] */
+    float *view_best; /* [particle][candidate]: the largest over the shifts */
+
+    /* Scratch for preparation and, in the same memory, for a global pass 1. */
+    float *real_images;
+    float2 *spectra;
+    uint4 *shifted;
+    float *slice_norms;
+};
+
+/* A significant view, with its significant shifts. Its fine scores are [child][sample][fine shift],
+ * from first_sample * children * shift_children on. */
+struct Row {
+    View view;
+    int particle, first_sample, sample_count;
+};
+
+/* A fine orientation with surviving samples. */
+struct Entry {
+    Axes axes;
+    int class_index;
+    int slice; /* ~index for the conjugate of a slice */
+    int first_sample, sample_count;
+    int child;
+    float weight;
+};
+
+/* A run of one particle's entries, which one block adds up. */
+struct Segment {
+    static constexpr int LONGEST = 128;
+    int particle, first_entry, entry_count;
+};
+
+struct GroupTotals {
+    int segment_count, entry_count;
+};
+
+struct Group {
+    int first_particle, particle_count; /* in the chunk */
+    int row_count, sample_count;
+    Row *rows;
+    int *sample_shifts;
+    float *scores; /* and then weights */
+    Entry *entries;
+    Segment *segments;
+    GroupTotals *totals;
+};
+
+/* Coarse slices of a global search, for tile_columns columns. */
+struct CoarseSlices {
+    int tile_columns;
+    int terms; /* 1, or 3 for split halves */
+    uint4 *fragments;
+    float *powers; /* [pixel][column] */
+    bool complete; /* they hold every column already */
+};
+
+struct Search {
+    const firn_search *request;
+    Plan plan;
+    CoarseSlices coarse;
+};
+
+__host__ __device__ inline int candidate_count(const Plan &plan,
+                                               const firn_batch_particle &particle)
+{
+    if (plan.pairs)
+        return plan.mirrored() ? 2 * plan.column_pitch : plan.column_pitch;
+    int classes = particle.only_class < 0 ? plan.active_count : 1;
+    return classes * round_up(particle.direction_count * particle.psi_count, 8);
+}
+
+__device__ inline View column_view(const Plan &plan, int column)
+{
+    ClassDirection pair = plan.pairs[min(column, plan.column_count - 1) / plan.distinct_psi];
+    return {pair.class_index, pair.direction, column % plan.distinct_psi,
+            column < plan.column_count ? pair.prior : -INFINITY};
+}
+
+/* Padding gives a valid view whose prior is -INFINITY. */
+__device__ inline View candidate_view(const Plan &plan, const Chunk &chunk,
+                                      const firn_batch_particle &particle, int candidate)
+{
+    if (plan.pairs) {
+        View view = column_view(plan, candidate % plan.column_pitch);
+        view.psi += candidate / plan.column_pitch * plan.distinct_psi;
+        return view;
+    }
+    int count = particle.direction_count * particle.psi_count, padded = round_up(count, 8);
+    int number = min(candidate % padded, count - 1);
+    firn_candidate direction =
+        chunk.candidates[particle.first_direction + number / particle.psi_count];
+    firn_candidate psi = chunk.candidates[particle.first_psi + number % particle.psi_count];
+    return {particle.only_class < 0 ? plan.active_classes[candidate / padded] : particle.only_class,
+            direction.index, psi.index,
+            candidate % padded < count ? direction.prior + psi.prior : -INFINITY};
+}
+
+/* From the sums of Re(w p X_t conj V) and of w p^2 |V|^2 / 2. */
+__device__ inline float score_of(const Plan &plan, float cross, float norm, float prior)
+{
+    if (!plan.imaging.plane.correlation)
+        return (cross - norm) + prior;
+    if (prior == -INFINITY)
+        return prior;
+    return norm > 0 ? cross / sqrtf(2 * norm) : 0;
+}
+
+/* prepare.cu */
+void cut_preparation(const Plan &plan, Carver &carver, Chunk &chunk);
+firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err);
+
+/* global.cu */
+void cut_coarse_slices(const Plan &plan, size_t most_bytes, Carver &carver, CoarseSlices &slices);
+void cut_global_pass(const Search &search, Carver &carver, Chunk &chunk);
+void score_globally(Gpu &gpu, const Chunk &chunk);
+
+/* score.cu */
+const uint4 *make_phases(const Plan &plan, const firn_shift *shifts, int shift_count,
+                         int pixel_count, Tables &tables);
+void score_locally(const Plan &plan, const Chunk &chunk);
+void score_children(const Plan &plan, const Chunk &chunk, const Group &group);
+
+/* select.cu */
+void select_coarse(const Plan &plan, const Chunk &chunk);
+void list_significant(const Plan &plan, const Chunk &chunk, const Group &group);
+void weigh_children(const Plan &plan, const Chunk &chunk, const Group &group);
+
+/* accumulate.cu */
+void make_fine_slices(const Plan &plan);
+void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int segment_count);
+firn_status spread_slice_sums(Gpu &gpu, firn_error *err);
+
+/* The operations of backend/backend.h, in imaging.cu, search.cu and expect.cu. */
+firn_status probe(Gpu &gpu, const firn_imaging *imaging, const firn_probe *probes, int count,
+                  double *separations, firn_error *err);
+firn_status begin_search(Gpu &gpu, const firn_search *search, firn_error *err);
+firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err);
+firn_status expect(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors, float *residuals,
+                   firn_error *err);
+
+} // namespace firn
+
+#endif

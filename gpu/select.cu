@@ -1,0 +1,284 @@
+/* From scores to significant samples, and from fine scores to weights. One block a particle. */
+#include "gpu/significance.cuh"
+
+namespace firn
+{
+
+constexpr int THREADS = 512;
+
+/* One particle's dense coarse scores. */
+struct CoarseScores {
+    const float *scores, *view_best;
+    size_t pitch;
+    int view_count, shift_count;
+
+    __device__ CoarseScores(const Plan &plan, const Chunk &chunk, int particle)
+        : scores(chunk.scores + (size_t)particle * plan.shift_count * chunk.candidate_pitch),
+          view_best(chunk.view_best + (size_t)particle * chunk.candidate_pitch),
+          pitch(chunk.candidate_pitch),
+          view_count(candidate_count(plan, chunk.particles[particle])),
+          shift_count(plan.shift_count)
+    {
+    }
+
+    /* The thread's share of the views that have a sample which the selection keeps. */
+    template <class Body> __device__ void each_view(const Selection &selection, Body body) const
+    {
+        for (int first = 4 * threadIdx.x; first < view_count; first += 4 * THREADS) {
+            float4 best = *(const float4 *)(view_best + first);
+            unsigned kept = selection.keeps(best.x) | selection.keeps(best.y) << 1 |
+                            selection.keeps(best.z) << 2 | selection.keeps(best.w) << 3;
+            for (; kept; kept &= kept - 1)
+                body(first + __ffs(kept) - 1);
+        }
+    }
+
+    /* Calls body(shift, score) for a view. Loads go four together, since their latency rules. */
+    template <class Body> __device__ void each_shift(int view, Body body) const
+    {
+        for (int first = 0; first < shift_count; first += 4) {
+            float values[4];
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                values[i] =
+                    first + i < shift_count ? scores[(first + i) * pitch + view] : -INFINITY;
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                body(first + i, values[i]);
+        }
+    }
+
+    __device__ int kept_shifts(const Selection &selection, int view) const
+    {
+        int count = 0;
+        each_shift(view, [&](int, float score) { count += selection.keeps(score); });
+        return count;
+    }
+};
+
+static __global__ void __launch_bounds__(THREADS) select_coarse_kernel(Plan plan, Chunk chunk)
+{
+    CoarseScores coarse(plan, chunk, blockIdx.x);
+    float best = -INFINITY;
+    for (int first = 4 * threadIdx.x; first < coarse.view_count; first += 4 * THREADS) {
+        float4 four = *(const float4 *)(coarse.view_best + first);
+        best = fmaxf(fmaxf(best, fmaxf(four.x, four.y)), fmaxf(four.z, four.w));
+    }
+    Selection selection = select_significant(
+        block_reduce(best, Largest()), plan.imaging.plane.correlation, plan.adaptive_fraction,
+        plan.max_significant, [&](const Selection &bound, auto body) {
+            coarse.each_view(bound, [&](int view) {
+                coarse.each_shift(view, [&](int, float score) { body(score); });
+            });
+        });
+
+    int rows = 0, samples = 0;
+    coarse.each_view(selection, [&](int view) {
+        rows++;
+        samples += coarse.kept_shifts(selection, view);
+    });
+    rows = block_reduce(rows);
+    samples = block_reduce(samples);
+    if (threadIdx.x == 0) {
+        chunk.progress[blockIdx.x].coarse = selection;
+        chunk.extents[blockIdx.x] = {rows, samples, 0, 0};
+    }
+}
+
+void select_coarse(const Plan &plan, const Chunk &chunk)
+{
+    launch(select_coarse_kernel, chunk.count, THREADS, plan, chunk);
+}
+
+static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk chunk, Group group)
+{
+    __shared__ int next_row, next_sample;
+    int particle = group.first_particle + blockIdx.x;
+    if (threadIdx.x == 0) {
+        next_row = chunk.extents[particle].first_row;
+        next_sample = chunk.extents[particle].first_sample;
+    }
+    __syncthreads();
+    CoarseScores coarse(plan, chunk, particle);
+    Selection selection = chunk.progress[particle].coarse;
+    coarse.each_view(selection, [&](int view) {
+        int count = coarse.kept_shifts(selection, view), sample = atomicAdd(&next_sample, count);
+        group.rows[atomicAdd(&next_row, 1)] = {
+            candidate_view(plan, chunk, chunk.particles[particle], view), particle, sample, count};
+        coarse.each_shift(view, [&](int shift, float score) {
+            if (!selection.keeps(score))
+                return;
+            if (plan.children == 1) /* there is no pass 2 */
+                group.scores[sample] = score;
+            group.sample_shifts[sample++] = shift;
+        });
+    });
+}
+
+void list_significant(const Plan &plan, const Chunk &chunk, const Group &group)
+{
+    launch(list_kernel, group.particle_count, THREADS, plan, chunk, group);
+}
+
+/* Calls body(index, score) for the thread's share of count scores. */
+template <class Body> __device__ void each_score(const float *scores, long long count, Body body)
+{
+    for (long long first = threadIdx.x; first < count; first += 4 * THREADS) {
+        float values[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            values[i] = first + i * THREADS < count ? scores[first + i * THREADS] : -INFINITY;
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            body(first + i * THREADS, values[i]);
+    }
+}
+
+/* The selection of pass 2, and the index of the best score. */
+__device__ static Selection select_fine(const Plan &plan, const Progress &progress,
+                                        const float *scores, long long count, long long *best_index)
+{
+    float own_best = -INFINITY;
+    long long own_index = -1;
+    each_score(scores, count, [&](long long index, float score) {
+        if (score > own_best) {
+            own_best = score;
+            own_index = index;
+        }
+    });
+    float best = block_reduce(own_best, Largest());
+    *best_index = block_reduce(own_best == best ? own_index : -1, Largest());
+    if (plan.children == 1)
+        return progress.coarse;
+    return select_significant(best, plan.imaging.plane.correlation, plan.adaptive_fraction, 0,
+                              [&](const Selection &, auto body) {
+                                  each_score(scores, count,
+                                             [&](long long, float score) { body(score); });
+                              });
+}
+
+/* Sums of Gamma, Gamma t and Gamma |t|^2. */
+struct Moments {
+    float weight, x, y, squared;
+};
+
+/* Turns the scores of one fine orientation into weights. best is the position of the particle's
+ * heaviest sample among them, which may lie outside. */
+__device__ static Moments weigh_orientation(const Plan &plan, const Group &group, const Row &row,
+                                            int child, const Selection &selection, float *scores,
+                                            long long best, firn_posterior &posterior)
+{
+    int split_bits = 2 * plan.grid.oversampling;
+    float normaliser = (float)(1 / selection.total);
+    Moments sums = {};
+    for (int i = 0; i < row.sample_count << split_bits; i++) {
+        float score = scores[i];
+        bool survives = selection.only_best ? i == best : selection.keeps(score);
+        float weight = survives ? expf(score - selection.best) * normaliser : 0;
+        scores[i] = weight;
+        if (!survives)
+            continue;
+        int shift = (group.sample_shifts[row.first_sample + (i >> split_bits)] << split_bits) +
+                    (i & (plan.shift_children - 1));
+        firn_shift t = plan.fine_shifts[shift];
+        sums = {sums.weight + weight, sums.x + weight * t.x, sums.y + weight * t.y,
+                sums.squared + weight * (t.x * t.x + t.y * t.y)};
+        if (i == best) {
+            posterior.class_index = row.view.class_index;
+            posterior.direction = row.view.direction;
+            posterior.psi = row.view.psi;
+            posterior.child = child;
+            posterior.fine_shift = shift;
+            posterior.best_weight = weight;
+        }
+    }
+    return sums;
+}
+
+__device__ static Entry entry_for(const Plan &plan, const Row &row, int child, float weight)
+{
+    Entry entry = {{}, row.view.class_index, 0, row.first_sample, row.sample_count, child, weight};
+    if (!plan.slices) {
+        entry.axes = plan.axes(row.view.direction, row.view.psi, child);
+        return entry;
+    }
+    int slice = plan.slice_index(row.view, child);
+    plan.slice_used[slice] = true;
+    entry.slice = row.view.psi < plan.distinct_psi ? slice : ~slice;
+    return entry;
+}
+
+/* Ends a particle's block: its totals, and the segments of its entries. */
+__device__ static void report(const Plan &plan, const Chunk &chunk, const Group &group,
+                              int particle, const Selection &selection, Moments own,
+                              const int &entry_count)
+{
+    Moments sums = {block_reduce(own.weight), block_reduce(own.x), block_reduce(own.y),
+                    block_reduce(own.squared)};
+    const firn_plane &plane = plan.imaging.plane;
+    for (int shell = threadIdx.x; shell <= plane.radius; shell += THREADS)
+        chunk.residuals[(size_t)particle * (plane.box_px / 2 + 1) + shell] *= sums.weight;
+    if (threadIdx.x > 0)
+        return;
+
+    const Progress &progress = chunk.progress[particle];
+    firn_posterior &posterior = chunk.posteriors[particle];
+    posterior.significant_count = progress.coarse.run_length;
+    posterior.total_weight = sums.weight;
+    posterior.shift_x = sums.x;
+    posterior.shift_y = sums.y;
+    posterior.shift_squared = sums.squared;
+    if (plane.correlation)
+        posterior.log_evidence =
+            progress.constant > 0 ? selection.best / sqrt(progress.constant) : 0;
+    else
+        posterior.log_evidence = selection.best + log(selection.total) - progress.constant;
+    if (entry_count == 0) /* no score was finite */
+        posterior.log_evidence = NAN;
+
+    int first_entry = chunk.extents[particle].first_row * plan.children;
+    int segment = atomicAdd(&group.totals->segment_count, divide_up(entry_count, Segment::LONGEST));
+    atomicAdd(&group.totals->entry_count, entry_count);
+    for (int first = 0; first < entry_count; first += Segment::LONGEST)
+        group.segments[segment++] = {particle, first_entry + first,
+                                     min(Segment::LONGEST, entry_count - first)};
+}
+
+static __global__ void __launch_bounds__(THREADS) weigh_kernel(Plan plan, Chunk chunk, Group group)
+{
+    __shared__ int entry_count;
+    if (threadIdx.x == 0)
+        entry_count = 0;
+    int particle = group.first_particle + blockIdx.x;
+    Extent extent = chunk.extents[particle];
+    long long family = plan.children * plan.shift_children, best_index;
+    float *scores = group.scores + extent.first_sample * family;
+    Selection selection = select_fine(plan, chunk.progress[particle], scores,
+                                      extent.sample_count * family, &best_index);
+
+    Moments own = {};
+    for (int i = threadIdx.x; i < extent.row_count * plan.children; i += THREADS) {
+        Row row = group.rows[extent.first_row + i / plan.children];
+        int child = i % plan.children;
+        long long first = (row.first_sample - extent.first_sample) * family +
+                          child * row.sample_count * plan.shift_children;
+        Moments sums = weigh_orientation(plan, group, row, child, selection, scores + first,
+                                         best_index - first, chunk.posteriors[particle]);
+        if (sums.weight == 0)
+            continue;
+        own = {own.weight + sums.weight, own.x + sums.x, own.y + sums.y,
+               own.squared + sums.squared};
+        size_t pair = (size_t)row.view.class_index * plan.direction_count + row.view.direction;
+        atomicAdd(&plan.direction_weights[pair], (double)sums.weight);
+        group.entries[extent.first_row * plan.children + atomicAdd(&entry_count, 1)] =
+            entry_for(plan, row, child, sums.weight);
+    }
+    report(plan, chunk, group, particle, selection, own, entry_count);
+}
+
+void weigh_children(const Plan &plan, const Chunk &chunk, const Group &group)
+{
+    launch(weigh_kernel, group.particle_count, THREADS, plan, chunk, group);
+}
+
+} // namespace firn

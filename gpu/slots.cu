@@ -1,0 +1,97 @@
+/* Moving sums between the device, the host and other ranks. */
+#include "gpu/slots.cuh"
+
+namespace firn
+{
+
+firn_status begin_iteration(Gpu &gpu, int current_size, firn_error *)
+{
+    gpu.grid = firn_volume_grid_for(gpu.job.box_px, gpu.job.padding, current_size);
+    for (Slot &slot : gpu.slots) {
+        slot.map = nullptr;
+        slot.reference_ready = slot.sums_ready = false;
+        slot.parked = std::vector<firn_sum>();
+        slot.inserted = 0;
+    }
+    return FIRN_OK;
+}
+
+firn_status need_sums(Gpu &gpu, Slot &slot, firn_error *err)
+{
+    size_t voxels = firn_volume_voxels(gpu.grid);
+    FIRN_TRY(reserve(gpu, slot.sums, voxels * sizeof(firn_sum), err));
+    if (!slot.sums_ready)
+        CUDA_TRY(clear((firn_sum *)slot.sums.data, voxels));
+    slot.sums_ready = true;
+    return FIRN_OK;
+}
+
+static void add_voxels(float4 *sums, const float4 *other, size_t count)
+{
+    for_each(count, [=] __device__(size_t i) {
+        float4 a = sums[i], b = other[i];
+        sums[i] = make_float4(a.x + b.x, a.y + b.y, a.z + b.z, 0);
+    });
+}
+
+static firn_status add_parked(Gpu &gpu, Slot &slot, firn_error *err)
+{
+    size_t piece = gpu.bounce.bytes / sizeof(firn_sum);
+    for (size_t first = 0; first < slot.parked.size(); first += piece) {
+        size_t count = std::min(piece, slot.parked.size() - first);
+        CUDA_TRY(to_device((firn_sum *)gpu.bounce.data, &slot.parked[first], count));
+        add_voxels((float4 *)slot.sums.data + first, (const float4 *)gpu.bounce.data, count);
+    }
+    return FIRN_OK;
+}
+
+firn_status gather_sums(Gpu &gpu, int slot, float4 **sums, firn_error *err)
+{
+    Slot &state = gpu.slots[slot];
+    FIRN_TRY(need_sums(gpu, state, err));
+    FIRN_TRY(add_parked(gpu, state, err));
+    state.parked = std::vector<firn_sum>();
+    *sums = (float4 *)state.sums.data;
+    return FIRN_OK;
+}
+
+firn_status park_sums(Gpu &gpu, Slot &slot, firn_error *err)
+{
+    if (!slot.sums_ready)
+        return FIRN_OK;
+    FIRN_TRY(add_parked(gpu, slot, err));
+    slot.parked.resize(firn_volume_voxels(gpu.grid));
+    CUDA_TRY(to_host(slot.parked.data(), (const firn_sum *)slot.sums.data, slot.parked.size()));
+    slot.sums_ready = false;
+    slot.inserted = 0;
+    return FIRN_OK;
+}
+
+firn_status read_sums(Gpu &gpu, int slot, size_t first, size_t count, firn_sum *voxels,
+                      firn_error *err)
+{
+    float4 *sums;
+    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    CUDA_TRY(to_host(voxels, (const firn_sum *)sums + first, count));
+    return FIRN_OK;
+}
+
+firn_status write_sums(Gpu &gpu, int slot, size_t first, size_t count, const firn_sum *voxels,
+                       firn_error *err)
+{
+    float4 *sums;
+    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    CUDA_TRY(to_device((firn_sum *)sums + first, voxels, count));
+    return FIRN_OK;
+}
+
+firn_status add_sums(Gpu &gpu, int slot, int other_slot, firn_error *err)
+{
+    float4 *sums, *other;
+    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    FIRN_TRY(gather_sums(gpu, other_slot, &other, err));
+    add_voxels(sums, other, firn_volume_voxels(gpu.grid));
+    return FIRN_OK;
+}
+
+} // namespace firn

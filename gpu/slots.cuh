@@ -1,0 +1,45 @@
+/* Where a slot's reference and sums are, and the backend's operations on volumes. */
+#ifndef FIRN_GPU_SLOTS_CUH
+#define FIRN_GPU_SLOTS_CUH
+
+#include "gpu/device.cuh"
+
+namespace firn
+{
+
+/* Holds the reference, making it again if it gave way; that overwrites gpu.work. */
+firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err);
+
+/* Holds a volume to add to. A parked part stays on the host. */
+firn_status need_sums(Gpu &gpu, Slot &slot, firn_error *err);
+
+/* Holds the whole sums on the device. */
+firn_status gather_sums(Gpu &gpu, int slot, float4 **sums, firn_error *err);
+
+/* Adds the device's part to the host's, and leaves the device's buffer not ready. Besides making
+ * room, this keeps a long single-precision sum from outgrowing its terms. */
+firn_status park_sums(Gpu &gpu, Slot &slot, firn_error *err);
+
+/* The operations of backend/backend.h. */
+firn_status begin_iteration(Gpu &gpu, int current_size, firn_error *err);
+firn_status read_sums(Gpu &gpu, int slot, size_t first, size_t count, firn_sum *voxels,
+                      firn_error *err);
+firn_status write_sums(Gpu &gpu, int slot, size_t first, size_t count, const firn_sum *voxels,
+                       firn_error *err);
+firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
+                          firn_error *err);
+firn_status join_sums(Gpu &gpu, int slot, int other_slot, int shell, firn_error *err);
+firn_status add_sums(Gpu &gpu, int slot, int other_slot, firn_error *err);
+firn_status correlate_sums(Gpu &gpu, int slot, int other_slot, double *fsc, firn_error *err);
+firn_status mean_weights(Gpu &gpu, int slot, double *weights, firn_error *err);
+firn_status set_reference(Gpu &gpu, int slot, const float *map, double *power, firn_error *err);
+firn_status filter_map(Gpu &gpu, const firn_map_filter *filter, float *map, firn_error *err);
+firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, const firn_map_filter *filter,
+                        float *map, double *completeness, firn_error *err);
+
+/* The most that a reconstruction or a reference takes of gpu.work. */
+size_t transform_bytes(firn_volume_grid grid);
+
+} // namespace firn
+
+#endif

@@ -1,0 +1,155 @@
+/* Symmetry, the join of half sets, and the spectra of sums. */
+#include "gpu/slots.cuh"
+#include "gpu/volume.cuh"
+
+namespace firn
+{
+
+static void add_friedel_mates(firn_volume_grid grid, float4 *sums)
+{
+    int side = 2 * grid.reach + 1;
+    for_each((size_t)side * side / 2, [=] __device__(size_t i) {
+        int y = (int)(i % side) - grid.reach, z = (int)(i / side) - grid.reach;
+        float4 &here = sums[firn_volume_index(grid, 0, y, z)];
+        float4 &mate = sums[firn_volume_index(grid, 0, -y, -z)];
+        float4 sum = make_float4(here.x + mate.x, here.y - mate.y, here.z + mate.z, 0);
+        here = sum;
+        mate = make_float4(sum.x, -sum.y, sum.z, 0);
+    });
+}
+
+static void add_turned_copies(firn_volume_grid grid, const float4 *origin, const float *operators,
+                              int operator_count, float4 *result)
+{
+    Strides strides = strides_of(grid);
+    for_each_voxel(grid.reach, [=] __device__(int x, int y, int z) {
+        float4 sum = origin[z * strides.section + y * strides.row + x];
+        int copies = x * x + y * y + z * z <= grid.radius * grid.radius ? operator_count : 0;
+        for (const float *m = operators; m < operators + 9 * copies; m += 9) {
+            Cell cell = cell_at(m[0] * x + m[1] * y + m[2] * z, m[3] * x + m[4] * y + m[5] * z,
+                                m[6] * x + m[7] * y + m[8] * z, strides);
+#pragma unroll
+            for (int corner = 0; corner < 8; corner++) {
+                float4 voxel = __ldg(origin + cell.corner_offset(corner, strides));
+                float weight = cell.corner_weight(corner);
+                sum.x += weight * voxel.x;
+                sum.y += weight * cell.sign * voxel.y;
+                sum.z += weight * voxel.z;
+            }
+        }
+        result[firn_volume_index(grid, x, y, z)] = sum;
+    });
+}
+
+firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
+                          firn_error *err)
+{
+    float4 *sums;
+    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    add_friedel_mates(gpu.grid, sums);
+    if (operator_count == 0)
+        return FIRN_OK;
+
+    std::vector<float> elements;
+    for (int i = 0; i < 9 * operator_count; i++)
+        elements.push_back((float)operators[i / 9].m[i / 3 % 3][i % 3]);
+    Tables tables(gpu, gpu.batch_tables, err);
+    const float *matrices = tables.upload(elements);
+    FIRN_TRY(tables.status);
+    size_t bytes = firn_volume_voxels(gpu.grid) * sizeof(float4);
+    FIRN_TRY(reserve(gpu, gpu.cache, bytes, err));
+    add_turned_copies(gpu.grid, origin_of<float4>(sums, gpu.grid), matrices, operator_count,
+                      (float4 *)gpu.cache.data);
+    CUDA_TRY(cudaMemcpy(sums, gpu.cache.data, bytes, cudaMemcpyDeviceToDevice));
+    return FIRN_OK;
+}
+
+firn_status join_sums(Gpu &gpu, int slot, int other_slot, int shell, firn_error *err)
+{
+    float4 *first, *second;
+    FIRN_TRY(gather_sums(gpu, slot, &first, err));
+    FIRN_TRY(gather_sums(gpu, other_slot, &second, err));
+    firn_volume_grid grid = gpu.grid;
+    int radius = grid.padding * shell;
+    for_each_voxel(std::min(radius, grid.reach), [=] __device__(int x, int y, int z) {
+        if (x * x + y * y + z * z > radius * radius)
+            return;
+        size_t i = firn_volume_index(grid, x, y, z);
+        float4 a = first[i], b = second[i];
+        first[i] = second[i] = make_float4((a.x + b.x) / 2, (a.y + b.y) / 2, (a.z + b.z) / 2, 0);
+    });
+    return FIRN_OK;
+}
+
+/* The padded indices that round to q, with halves away from zero, clipped to [lowest, reach]. */
+__device__ static int2 padded_span(int q, firn_volume_grid grid, int lowest)
+{
+    int inward = grid.padding / 2, outward = (grid.padding - 1) / 2;
+    return make_int2(max(q * grid.padding - (q > 0 ? inward : outward), lowest),
+                     min(q * grid.padding + (q < 0 ? inward : outward), grid.reach));
+}
+
+/* B / W on the unpadded grid. */
+__device__ static float2 unpadded_mean(const float4 *sums, firn_volume_grid grid, int qx, int qy,
+                                       int qz)
+{
+    int2 xs = padded_span(qx, grid, 0), ys = padded_span(qy, grid, -grid.reach);
+    int2 zs = padded_span(qz, grid, -grid.reach);
+    float re = 0, im = 0, weight = 0;
+    for (int z = zs.x; z <= zs.y; z++) {
+        for (int y = ys.x; y <= ys.y; y++) {
+            for (int x = xs.x; x <= xs.y; x++) {
+                float4 voxel = sums[firn_volume_index(grid, x, y, z)];
+                re += voxel.x;
+                im += voxel.y;
+                weight += voxel.z;
+            }
+        }
+    }
+    return weight > 0 ? make_float2(re / weight, im / weight) : make_float2(0, 0);
+}
+
+firn_status correlate_sums(Gpu &gpu, int slot, int other_slot, double *fsc, firn_error *err)
+{
+    float4 *first, *second;
+    FIRN_TRY(gather_sums(gpu, slot, &first, err));
+    FIRN_TRY(gather_sums(gpu, other_slot, &second, err));
+    firn_volume_grid grid = gpu.grid;
+    auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
+        float2 a = unpadded_mean(first, grid, x, y, z), b = unpadded_mean(second, grid, x, y, z);
+        terms[0] = multiply_conjugate(a, b).x;
+        terms[1] = squared_modulus(a);
+        terms[2] = squared_modulus(b);
+        return firn_padded_shell(x * x + y * y + z * z, 1);
+    };
+    std::vector<double> sums;
+    FIRN_TRY(sum_by_shell<3>(gpu, grid.radius / grid.padding, terms_at, sums, err));
+    size_t shell_count = sums.size() / 3;
+    for (size_t j = 0; j < shell_count; j++) {
+        double norm = sqrt(sums[shell_count + j] * sums[2 * shell_count + j]);
+        fsc[j] = norm > 0 ? sums[j] / norm : 0;
+    }
+    fsc[0] = 1;
+    return FIRN_OK;
+}
+
+firn_status mean_weights(Gpu &gpu, int slot, double *weights, firn_error *err)
+{
+    float4 *voxels;
+    FIRN_TRY(gather_sums(gpu, slot, &voxels, err));
+    firn_volume_grid grid = gpu.grid;
+    auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
+        int squared_radius = x * x + y * y + z * z;
+        if (squared_radius < grid.radius * grid.radius) {
+            terms[0] = voxels[firn_volume_index(grid, x, y, z)].z;
+            terms[1] = 1;
+        }
+        return firn_padded_shell(squared_radius, grid.padding);
+    };
+    std::vector<double> sums;
+    FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, sums, err));
+    shell_means(sums, weights);
+    return FIRN_OK;
+}
+
+} // namespace firn
