@@ -9,9 +9,6 @@ enum { BLOCK_PIXELS = 64 };
 /* RELION looks for near-duplicates only in lists shorter than this. */
 enum { SHORT_LIST = 4000 };
 
-/* Pixel centres that are this close to a wall lie on it, but for rounding. */
-#define ON_WALL 1e-12
-
 struct firn_pixel_block {
     uint64_t listed; /* a bit for each pixel */
     int32_t before;  /* listed pixels in all earlier blocks */
@@ -36,33 +33,52 @@ static void list_range(firn_directions *directions, int32_t first, int32_t end)
     }
 }
 
-/* How far, in degrees, a direction is inside the tilt limit; negative outside. */
-static double tilt_margin_deg(double limit_deg, firn_vector direction)
+/* Whole rows of pixel centres lie exactly on some borders, where rounding decides. This order of
+ * operations, and the tests in degrees below, give the same lists as RELION 3.1.3. */
+static firn_euler pixel_angles(int order, int32_t pixel)
 {
-    if (fabs(limit_deg) >= 90)
-        return 180;
-    double from_axis_deg = acos(fabs(direction.z)) / FIRN_RAD_PER_DEG;
-    return limit_deg > 0 ? from_axis_deg - limit_deg : -limit_deg - from_axis_deg;
+    firn_direction d = firn_healpix_direction(order, pixel);
+    double rot_deg = d.rot_rad * 180 / FIRN_PI;
+    return (firn_euler){rot_deg > 180 ? rot_deg - 360 : rot_deg, acos(d.cos_tilt) * 180 / FIRN_PI,
+                        0};
 }
 
-static bool in_asymmetric_unit(const firn_directions *directions, int32_t pixel, firn_vector centre)
+static bool in_asymmetric_unit(const firn_symmetry *symmetry, firn_euler angles)
 {
-    (void)pixel;
-    return firn_symmetry_depth(directions->symmetry, centre) >= -ON_WALL;
+    if (symmetry->family == 'C')
+        return fabs(angles.rot_deg) <= 180.0 / symmetry->order;
+    if (symmetry->family == 'D') {
+        double half_width_deg = 360.0 / symmetry->order;
+        bool in_wedge =
+            angles.rot_deg >= 90 - half_width_deg && angles.rot_deg <= 90 + half_width_deg;
+        return angles.tilt_deg <= 90 && (in_wedge || symmetry->order == 2);
+    }
+    firn_vector direction = firn_viewing_direction(angles.rot_deg, angles.tilt_deg);
+    return firn_symmetry_depth(symmetry, direction) >= 0;
+}
+
+/* How far a direction is inside the tilt limit; negative outside. */
+static double tilt_margin_deg(double limit_deg, double tilt_deg)
+{
+    if (fabs(limit_deg) >= 90 || limit_deg == 0)
+        return 180;
+    double from_axis_deg = tilt_deg > 90 ? 180 - tilt_deg : tilt_deg;
+    return limit_deg > 0 ? from_axis_deg - limit_deg : -limit_deg - from_axis_deg;
 }
 
 /* Lists the wanted descendants of a pixel, dividing only pixels that a border may cross. */
 static void list_within(firn_directions *directions, double limit_tilt_deg, int order,
                         int32_t pixel)
 {
-    firn_vector centre = firn_healpix_vector(order, pixel);
-    double tilt_margin = tilt_margin_deg(limit_tilt_deg, centre) * FIRN_RAD_PER_DEG;
+    firn_euler angles = pixel_angles(order, pixel);
+    double tilt_margin = tilt_margin_deg(limit_tilt_deg, angles.tilt_deg) * FIRN_RAD_PER_DEG;
     int levels = directions->healpix_order - order;
     if (levels == 0) {
-        if (tilt_margin >= -ON_WALL && in_asymmetric_unit(directions, pixel, centre))
+        if (tilt_margin >= 0 && in_asymmetric_unit(directions->symmetry, angles))
             list_range(directions, pixel, pixel + 1);
         return;
     }
+    firn_vector centre = firn_viewing_direction(angles.rot_deg, angles.tilt_deg);
     double margin = fmin(tilt_margin, asin(firn_symmetry_depth(directions->symmetry, centre)));
     double radius = firn_healpix_radius_rad(order);
     if (margin > radius)
@@ -90,15 +106,15 @@ static void write_pixels(firn_directions *directions)
 }
 
 /* Drops each direction that has a symmetry mate within half a pixel radius of an earlier, kept
- * one. Both must then be that close to a wall. */
+ * one. */
 static firn_status drop_near_duplicates(firn_directions *directions, firn_error *err)
 {
     const firn_symmetry *symmetry = directions->symmetry;
     double reach = firn_healpix_radius_rad(directions->healpix_order) / 2, near = cos(reach);
-    firn_vector *border = malloc(SHORT_LIST * sizeof *border);
-    if (!border)
+    firn_vector *kept = malloc(SHORT_LIST * sizeof *kept);
+    if (!kept)
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing directions");
-    int border_count = 0;
+    int kept_count = 0;
     for (int32_t i = 0; i < directions->count; i++) {
         int32_t pixel = directions->pixels[i];
         firn_vector centre = firn_healpix_vector(directions->healpix_order, pixel);
@@ -107,15 +123,15 @@ static firn_status drop_near_duplicates(firn_directions *directions, firn_error 
             firn_vector mate = firn_matrix_apply(&symmetry->operators[g], centre);
             if (firn_symmetry_depth(symmetry, mate) < -reach)
                 continue;
-            for (int k = 0; k < border_count && !duplicate; k++)
-                duplicate = firn_vector_dot(mate, border[k]) > near;
+            for (int k = 0; k < kept_count && !duplicate; k++)
+                duplicate = firn_vector_dot(mate, kept[k]) > near;
         }
         if (duplicate)
             directions->blocks[pixel / BLOCK_PIXELS].listed &= ~bit_of(pixel);
         else
-            border[border_count++] = centre;
+            kept[kept_count++] = centre;
     }
-    free(border);
+    free(kept);
     count_listed(directions);
     write_pixels(directions);
     return FIRN_OK;
@@ -175,10 +191,7 @@ void firn_directions_free(firn_directions *directions)
 
 firn_euler firn_directions_angles(const firn_directions *directions, int32_t index)
 {
-    firn_direction d = firn_healpix_direction(directions->healpix_order, directions->pixels[index]);
-    double rot_deg = d.rot_rad / FIRN_RAD_PER_DEG;
-    return (firn_euler){rot_deg > 180 + 1e-9 ? rot_deg - 360 : fmin(rot_deg, 180),
-                        atan2(d.sin_tilt, d.cos_tilt) / FIRN_RAD_PER_DEG, 0};
+    return pixel_angles(directions->healpix_order, directions->pixels[index]);
 }
 
 int32_t firn_directions_before(const firn_directions *directions, int32_t pixel)

@@ -42,7 +42,7 @@ FIRN_MATH firn_direction firn_healpix_direction(int order, int64_t pixel)
     if (half_steps < 0)
         half_steps += 8 * quarter;
     firn_direction direction = {ring < 2 * side ? 1 - drop : drop - 1, sqrt(drop * (2 - drop)),
-                                FIRN_PI / 4 * (double)half_steps / (double)quarter};
+                                (double)half_steps * (FIRN_PI / 4 / (double)quarter)};
     return direction;
 }
 

@@ -29,7 +29,7 @@ firn_euler firn_matrix_to_euler(const firn_matrix *a)
 
 firn_vector firn_viewing_direction(double rot_deg, double tilt_deg)
 {
-    double rot = rot_deg * FIRN_RAD_PER_DEG, tilt = tilt_deg * FIRN_RAD_PER_DEG;
+    double rot = rot_deg * FIRN_PI / 180, tilt = tilt_deg * FIRN_PI / 180;
     return (firn_vector){sin(tilt) * cos(rot), sin(tilt) * sin(rot), cos(tilt)};
 }
 
