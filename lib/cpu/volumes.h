@@ -13,6 +13,9 @@ typedef struct firn_volumes firn_volumes;
 /* References and sums are 64-byte aligned, and this many bytes after the last voxel may be read. */
 enum { FIRN_VOLUME_SLACK_BYTES = 256 };
 
+/* A slot's sums should be flushed after about this many particles. */
+enum { FIRN_PARTICLES_PER_FLUSH = 1 << 15 };
+
 /* The memory that the volumes of a job, work space included, take at a current size. */
 size_t firn_volumes_bytes(const firn_job_shape *job, int current_size);
 
@@ -48,8 +51,7 @@ const firn_complex *firn_volumes_reference(const firn_volumes *volumes, int slot
 firn_sum *firn_volumes_sums(firn_volumes *volumes, int slot);
 
 /* Moves a slot's sums into a second level and zeroes them, so that later terms are not rounded away
- * against a large total. Call it every few tens of thousands of particles. The functions below see
- * both levels. */
+ * against a large total. The functions below see both levels. */
 FIRN_NODISCARD firn_status firn_volumes_flush(firn_volumes *volumes, int slot, firn_error *err);
 
 void firn_volumes_read_sums(firn_volumes *volumes, int slot, size_t first, size_t count,
