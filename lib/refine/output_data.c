@@ -4,51 +4,63 @@
 #include <stddef.h>
 #include <string.h>
 
-static firn_status fill_reals(const firn_model *model, firn_table *table, firn_error *err)
+/* offset is that of a double in firn_assignment. */
+static firn_status fill_real(const firn_model *model, const char *label, size_t offset,
+                             firn_table *table, firn_error *err)
 {
-    static const struct {
-        const char *label;
-        size_t offset;
-    } columns[] = {
-        {"rlnAngleRot", offsetof(firn_assignment, rot_deg)},
-        {"rlnAngleTilt", offsetof(firn_assignment, tilt_deg)},
-        {"rlnAnglePsi", offsetof(firn_assignment, psi_deg)},
-        {"rlnOriginXAngst", offsetof(firn_assignment, origin_x_angstrom)},
-        {"rlnOriginYAngst", offsetof(firn_assignment, origin_y_angstrom)},
-        {"rlnNormCorrection", offsetof(firn_assignment, norm_correction)},
-        {"rlnLogLikeliContribution", offsetof(firn_assignment, log_likelihood)},
-        {"rlnMaxValueProbDistribution", offsetof(firn_assignment, max_probability)},
-    };
-    for (size_t c = 0; c < sizeof columns / sizeof columns[0]; c++) {
-        double *values = NULL;
-        FIRN_TRY(firn_table_edit_reals(table, columns[c].label, &values, err));
-        for (int64_t id = 0; id < model->shape.particle_count; id++)
-            memcpy(&values[id], (const char *)&model->assignments[id] + columns[c].offset,
-                   sizeof values[id]);
-    }
+    double *values = NULL;
+    FIRN_TRY(firn_table_edit_reals(table, label, &values, err));
+    for (int64_t id = 0; id < model->shape.particle_count; id++)
+        memcpy(&values[id], (const char *)&model->assignments[id] + offset, sizeof values[id]);
+    return FIRN_OK;
+}
+
+#define FILL_REAL(label, field)                                                                    \
+    FIRN_TRY(fill_real(model, label, offsetof(firn_assignment, field), table, err))
+
+static firn_status fill_poses(const firn_model *model, firn_table *table, firn_error *err)
+{
+    FILL_REAL("rlnAngleRot", rot_deg);
+    FILL_REAL("rlnAngleTilt", tilt_deg);
+    FILL_REAL("rlnAnglePsi", psi_deg);
+    FILL_REAL("rlnOriginXAngst", origin_x_angstrom);
+    FILL_REAL("rlnOriginYAngst", origin_y_angstrom);
+
+    /* Before the first iteration a particle keeps the class of the input, or 0. */
+    int64_t *classes = NULL;
+    FIRN_TRY(firn_table_edit_integers(table, "rlnClassNumber", &classes, err));
+    for (int64_t id = 0; id < model->shape.particle_count; id++)
+        if (model->assignments[id].class_index >= 0)
+            classes[id] = model->assignments[id].class_index + 1;
+    FILL_REAL("rlnNormCorrection", norm_correction);
+    return FIRN_OK;
+}
+
+static firn_status fill_posteriors(const firn_model *model, firn_table *table, firn_error *err)
+{
+    FILL_REAL("rlnLogLikeliContribution", log_likelihood);
+    FILL_REAL("rlnMaxValueProbDistribution", max_probability);
+    int64_t *counts = NULL;
+    FIRN_TRY(firn_table_edit_integers(table, "rlnNrOfSignificantSamples", &counts, err));
+    for (int64_t id = 0; id < model->shape.particle_count; id++)
+        counts[id] = model->assignments[id].significant_count;
     return FIRN_OK;
 }
 
 static firn_status fill_particles(const firn_output_set *set, firn_table *table, firn_error *err)
 {
     const firn_model *model = set->model;
-    int64_t *groups = NULL, *classes = NULL, *significant_counts = NULL, *halves = NULL;
+    int64_t *groups = NULL, *halves = NULL;
     FIRN_TRY(firn_table_edit_integers(table, "rlnGroupNumber", &groups, err));
-    FIRN_TRY(fill_reals(model, table, err));
-    FIRN_TRY(firn_table_edit_integers(table, "rlnClassNumber", &classes, err));
-    FIRN_TRY(
-        firn_table_edit_integers(table, "rlnNrOfSignificantSamples", &significant_counts, err));
+    FIRN_TRY(fill_poses(model, table, err));
     if (model->shape.half_count == 2)
         FIRN_TRY(firn_table_edit_integers(table, "rlnRandomSubset", &halves, err));
-
     for (int64_t id = 0; id < model->shape.particle_count; id++) {
         groups[id] = set->particles->scale_group[id] + 1;
-        classes[id] = model->assignments[id].class_index + 1;
-        significant_counts[id] = model->assignments[id].significant_count;
         if (halves)
             halves[id] = model->half_of[id] + 1;
     }
-    return FIRN_OK;
+    return model->schedule.iteration > 0 ? fill_posteriors(model, table, err) : FIRN_OK;
 }
 
 firn_status firn_set_write_data(const firn_output_set *set, const char *path, firn_error *err)

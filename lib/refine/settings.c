@@ -58,11 +58,7 @@ static firn_status resolve_memory(const firn_refine_flags *flags, firn_settings 
     settings->max_memory_bytes = -1;
     if (flags->max_memory)
         FIRN_TRY(parse_size("max_memory", flags->max_memory, &settings->max_memory_bytes, err));
-    if (flags->max_memory && settings->preread_images)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "--max_memory %s bounds the cache of images, and --preread_images lifts "
-                         "that bound: give only one of them",
-                         flags->max_memory);
+    settings->preread_images &= !flags->max_memory;
     if (!flags->max_gpu_memory)
         return FIRN_OK;
 
@@ -205,6 +201,7 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"auto_ignore_angles", !settings->auto_refine, "without --auto_refine"},
         {"auto_resol_angles", !settings->auto_refine, "without --auto_refine"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
+        {"preread_images", !settings->preread_images, "with --max_memory"},
         {"max_gpu_memory", !settings->gpu, "without --gpu"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)

@@ -162,7 +162,7 @@ const firn_option firn_refine_options[] = {
     {.name = "free_gpu_memory", FIRN_REAL(firn_refine_flags, spare_gpu_megabytes), .unit = "MB",
      .default_text = "0", .range = "[0, 1e9]", .help = "Memory to leave free on each GPU"},
     {.name = "preread_images", SWITCH(preread_images),
-     .help = "Cache all images, however many there are"},
+     .help = "Cache all images, however many there are, unless --max_memory is given"},
     {.name = "verb", INTEGER(verbosity), .unit = "level", .default_text = "1", .range = "[0, inf)",
      .help = "0 prints only warnings and errors"},
     {.name = "pipeline_control", PATH(pipeline_control), .unit = "folder/",
