@@ -53,6 +53,9 @@ firn_status firn_reader_read(firn_reader *reader, void *bytes, size_t size, size
 {
     *received = 0;
     while (*received < size) {
+        /* zlib overlooks a cut in gzip data that comes just as a buffer fills, unless it is made
+         * to forget the end of the file and meet it again. */
+        gzclearerr(reader->file);
         size_t wanted = size - *received;
         int count = gzread(reader->file, (char *)bytes + *received,
                            wanted < LARGEST_READ_BYTES ? (unsigned)wanted : LARGEST_READ_BYTES);

@@ -5,15 +5,10 @@
 #include <stdlib.h>
 
 enum {
-    MAX_EXACT_POWER = 22,   /* of ten, in a double */
     MAX_WHOLE_DIGITS = 19,  /* that cannot overflow 64 bits */
     MAX_DIGITS = 400,       /* enough for any double written without an exponent */
     MAX_EXPONENT = 1000000, /* far beyond overflow and underflow */
 };
-
-static const double powers_of_ten[MAX_EXACT_POWER + 1] = {
-    1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
 static bool is_digit(char c)
 {
@@ -86,12 +81,10 @@ bool firn_parse_real(const char *text, size_t length, double *value)
     /* With both operands exact, one operation rounds correctly (Clinger, 1990). */
     double size = 0;
     if (digits > MAX_WHOLE_DIGITS || mantissa > UINT64_C(1) << 53 ||
-        abs(exponent) > MAX_EXACT_POWER)
+        abs(exponent) > FIRN_MAX_EXACT_POWER)
         size = convert_slowly(first, last, exponent);
-    else if (exponent < 0)
-        size = (double)(int64_t)mantissa / powers_of_ten[-exponent];
     else
-        size = (double)(int64_t)mantissa * powers_of_ten[exponent];
+        size = firn_scale_by_ten((double)(int64_t)mantissa, exponent);
     *value = negative ? -size : size;
     return isfinite(size);
 }

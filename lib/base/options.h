@@ -48,14 +48,12 @@ typedef struct {
     firn_option_support support;
     bool required;
     const char *default_text; /* parsed like the user's text; without it the field is not set */
-    const char
-        *default_help;   /* describes a default that the program works out, as "from the header" */
-    const char *unit;    /* stands for the value in the help, as "angstrom" or "count" */
-    const char *range;   /* an interval, as "[0, 1]", "(0, inf)" or "[-1, 8)" */
-    const char *choices; /* as "float32|float16" */
+    const char *default_help; /* for a default that the program works out: "from the header" */
+    const char *unit;         /* stands for the value in the help, as "angstrom" or "count" */
+    const char *range;        /* an interval, as "[0, 1]", "(0, inf)" or "[-1, 8)" */
+    const char *choices;      /* as "float32|float16" */
     const char *help;
-    const char
-        *note; /* logged when an ignored option is given; the remedy for an unsupported one */
+    const char *note; /* logged if an ignored option is given; the remedy for an unsupported one */
 } firn_option;
 
 /* Each of these records a field's type and offset, and does not compile for another type. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,14 +23,15 @@ bool firn_text_reserve(firn_text *text, size_t more)
 {
     if (text->failed)
         return false;
-    if (text->bytes && text->length + more < text->capacity)
+    if (text->bytes && more < text->capacity - text->length)
         return true;
     size_t capacity = 2 * (text->length + more) + 64;
-    char *bytes = realloc(text->bytes, capacity);
+    char *bytes = more < SIZE_MAX / 8 ? realloc(text->bytes, capacity) : NULL;
     if (!bytes) {
         text->failed = true;
         return false;
     }
+    bytes[text->length] = '\0';
     text->bytes = bytes;
     text->capacity = capacity;
     return true;
