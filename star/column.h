@@ -49,7 +49,9 @@ typedef struct {
 struct firn_table {
     char *name;
     bool is_loop;
-    bool failed; /* a setter ran out of memory */
+    firn_status failure;  /* of the first setter that failed */
+    char cause[160];      /* its message */
+    int64_t heading_line; /* in the file, or 0 */
     int64_t row_count;
     int column_count;
     firn_column *columns;

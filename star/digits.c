@@ -5,11 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_EXACT_POWER = 22, EXPONENT_WIDTH = 4 };
+#include "base/number.h"
 
-static const double powers_of_ten[MAX_EXACT_POWER + 1] = {
-    1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+enum { EXPONENT_WIDTH = 4 };
 
 static const char digit_pairs[] = "00010203040506070809101112131415161718192021222324"
                                   "25262728293031323334353637383940414243444546474849"
@@ -100,12 +98,6 @@ static char *print_slowly(char *out, double value, bool scientific, bool keep_di
     return out + length;
 }
 
-/* Correctly rounded, since the power of ten is exact. */
-static double scale(double value, int power)
-{
-    return power < 0 ? value / powers_of_ten[-power] : value * powers_of_ten[power];
-}
-
 char *firn_print_real(char *out, double value, bool keep_digits)
 {
     bool negative = value < 0;
@@ -119,14 +111,15 @@ char *firn_print_real(char *out, double value, bool keep_digits)
     int64_t digits = 0;
     for (;; decimals++) {
         int power = decimals - exponent;
-        double scaled = abs(power) <= MAX_EXACT_POWER ? scale(size, power) : INFINITY;
+        double scaled =
+            abs(power) <= FIRN_MAX_EXACT_POWER ? firn_scale_by_ten(size, power) : INFINITY;
         if (scaled >= 0x1p53)
             return print_slowly(out, value, scientific, keep_digits);
         digits = (int64_t)(scaled + 0.5);
         /* Near a tie, the rounding of the scaled value could decide the last digit. */
         if (!keep_digits && fabs(scaled - (double)digits) > 0.4999)
             return print_slowly(out, value, scientific, false);
-        if (!keep_digits || scale((double)digits, -power) == size)
+        if (!keep_digits || firn_scale_by_ten((double)digits, -power) == size)
             break;
     }
 

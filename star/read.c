@@ -28,6 +28,7 @@ typedef struct {
     firn_star *star;
     firn_table *table; /* the last block */
     place place;
+    int64_t previous_line; /* the last that had fields */
     int64_t row_capacity;
     firn_text word; /* the last name or label, NUL-terminated */
     firn_offenders faults;
@@ -130,7 +131,7 @@ static firn_status start_block(parser *p, firn_error *err)
     FIRN_TRY(firn_table_create_pairs(p->word.bytes, &table, err));
     FIRN_TRY(firn_star_insert(p->star, p->star->block_count, table, err));
     FIRN_TRY(firn_cells_create(FIRN_STAR_INTEGER, 1, &table->lines, err));
-    table->lines->integers[0] = p->scanner.line;
+    table->heading_line = table->lines->integers[0] = p->scanner.line;
     p->table = table;
     p->place = IN_PAIRS;
     return FIRN_OK;
@@ -201,7 +202,9 @@ static bool fits_loop(const parser *p)
         return false;
     if (first.text[0] == '_')
         return !starts_with(first, "_rln") && p->table->column_count > 2;
-    return p->table->column_count > 1 || memchr(first.text, '.', first.length);
+    if (p->table->column_count > 1 || memchr(first.text, '/', first.length))
+        return true;
+    return p->scanner.line == p->previous_line + 1 && memchr(first.text, '.', first.length);
 }
 
 static firn_status read_line(parser *p, firn_error *err)
@@ -231,25 +234,29 @@ static firn_status read_line(parser *p, firn_error *err)
     return FIRN_OK;
 }
 
-static int compare_names(const void *a, const void *b)
+static int compare_blocks(const void *first, const void *second)
 {
-    return strcasecmp(*(const char *const *)a, *(const char *const *)b);
+    const firn_table *a = *(firn_table *const *)first, *b = *(firn_table *const *)second;
+    int order = strcasecmp(a->name, b->name);
+    return order ? order : a->heading_line < b->heading_line ? -1 : 1;
 }
 
 /* Files that were joined end to end would otherwise lose all but one of their tables. */
 static firn_status find_repeated_blocks(parser *p, firn_error *err)
 {
     int count = p->star->block_count;
-    const char **names = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(names, count, err));
+    firn_table **blocks = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(blocks, count, err));
     for (int i = 0; i < count; i++)
-        names[i] = p->star->blocks[i]->name;
-    qsort((void *)names, (size_t)count, sizeof *names, compare_names);
+        blocks[i] = p->star->blocks[i];
+    qsort((void *)blocks, (size_t)count, sizeof(firn_table *), compare_blocks);
     for (int i = 1; i < count; i++)
-        if (strcasecmp(names[i - 1], names[i]) == 0)
-            firn_offenders_add(
-                &p->faults, "block data_%s appears again; join its rows into one table", names[i]);
-    free((void *)names);
+        if (strcasecmp(blocks[i - 1]->name, blocks[i]->name) == 0)
+            firn_offenders_add(&p->faults,
+                               "line %" PRId64 ": block data_%s appears again; join its rows into "
+                               "one table",
+                               blocks[i]->heading_line, blocks[i]->name);
+    free((void *)blocks);
     return FIRN_OK;
 }
 
@@ -262,6 +269,7 @@ static firn_status parse_file(parser *p, const char *path, firn_error *err)
         if (p->scanner.field_count == 0)
             break;
         FIRN_TRY(read_line(p, err));
+        p->previous_line = p->scanner.line;
     }
     FIRN_TRY(finish_block(p, err));
     FIRN_TRY(find_repeated_blocks(p, err));

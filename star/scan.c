@@ -101,12 +101,12 @@ static const char *find_blank(const char *c)
     }
 }
 
-/* A quote closes only before a blank, so "it"s" needs no escapes. Gives the newline if none does.
- */
-static const char *find_closing_quote(const char *opening, const char *newline)
+/* A quote closes only before a blank, so "it"s" needs no escapes. If none does, gives the next
+ * line break of either kind, since no value that holds one could be written again. */
+static const char *find_closing_quote(const char *opening)
 {
     const char *c = opening + 1;
-    while (c < newline && !(*c == *opening && firn_star_is_blank(c[1])))
+    while (*c != '\n' && *c != '\r' && !(*c == *opening && firn_star_is_blank(c[1])))
         c++;
     return c;
 }
@@ -128,10 +128,12 @@ static firn_status split_line(firn_scanner *scanner, const char *c, const char *
         }
         bool quoted = *c == '"' || *c == '\'';
         const char *text = c + quoted;
-        c = quoted ? find_closing_quote(c, newline) : find_blank(c);
-        if (quoted && c == newline)
-            scanner->has_open_quote = true;
+        c = quoted ? find_closing_quote(c) : find_blank(c);
         scanner->fields[count++] = (firn_field){text, (size_t)(c - text), quoted};
+        if (quoted && *c != text[-1]) {
+            scanner->has_open_quote = true;
+            break;
+        }
     }
     scanner->field_count = count;
     return FIRN_OK;

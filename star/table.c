@@ -39,7 +39,8 @@ firn_status firn_table_copy(const firn_table *table, firn_table **out, firn_erro
     FIRN_TRY(firn_table_create_loop(table->name, table->row_count, out, err));
     firn_table *copy = *out;
     copy->is_loop = table->is_loop;
-    copy->failed = table->failed;
+    copy->failure = table->failure;
+    memcpy(copy->cause, table->cause, sizeof copy->cause);
     copy->lines = firn_cells_share(table->lines);
     firn_status status = FIRN_ALLOCATE(copy->columns, table->column_count, err);
     for (int i = 0; i < table->column_count && status == FIRN_OK; i++) {

@@ -2,6 +2,7 @@
 #include "star/table.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -168,16 +169,24 @@ firn_status firn_table_select_rows(firn_table *table, const int64_t *rows, int64
     return FIRN_OK;
 }
 
+static void remember_failure(firn_table *table, firn_status status, const char *cause)
+{
+    table->failure = status;
+    snprintf(table->cause, sizeof table->cause, "%.*s", (int)sizeof table->cause - 1, cause);
+}
+
 /* NULL after a failure, which the table remembers. */
 static firn_cells *cells_to_set(firn_table *table, const char *label, int64_t row,
                                 firn_star_type type)
 {
-    if (!table || table->failed)
+    if (!table || table->failure != FIRN_OK)
         return NULL;
     assert(row >= 0 && row < table->row_count);
-    firn_error ignored;
+    firn_error err;
     firn_cells *cells = NULL;
-    table->failed = own_cells(table, label, type, &cells, &ignored) != FIRN_OK;
+    firn_status status = own_cells(table, label, type, &cells, &err);
+    if (status != FIRN_OK)
+        remember_failure(table, status, err.message);
     return cells;
 }
 
@@ -208,7 +217,8 @@ void firn_table_set_text(firn_table *table, const char *label, int64_t row, cons
     if (!cells)
         return;
     assert(cells->type == FIRN_STAR_TEXT);
-    table->failed = !firn_cells_set_text(cells, row, value, strlen(value));
+    if (!firn_cells_set_text(cells, row, value, strlen(value)))
+        remember_failure(table, FIRN_NO_MEMORY, "out of memory");
 }
 
 void firn_table_put_integer(firn_table *table, const char *label, int64_t value)
@@ -228,7 +238,9 @@ void firn_table_put_text(firn_table *table, const char *label, const char *value
 
 firn_status firn_table_check(const firn_table *table, firn_error *err)
 {
-    if (!table || table->failed)
+    if (!table)
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory while building a STAR table");
+    if (table->failure != FIRN_OK)
+        return firn_fail(err, table->failure, "building a STAR table: %s", table->cause);
     return FIRN_OK;
 }
