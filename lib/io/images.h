@@ -29,6 +29,10 @@ void firn_images_close(firn_images *images); /* accepts NULL */
 FIRN_NODISCARD firn_status firn_images_read(firn_images *images, int64_t id, bool kept,
                                             float *image, firn_error *err);
 
+/* All ids, by stack and then by place in it: the order in which reading is fastest. Valid until
+ * the images are closed. */
+const int64_t *firn_images_file_order(const firn_images *images);
+
 /* firn_images_read, for a backend. */
 firn_image_source firn_images_source(firn_images *images);
 

@@ -7,7 +7,7 @@
 #define FIRN_IO_PARTICLES_H
 
 #include "optics/optics.h"
-#include "star/table.h"
+#include "star/star.h"
 
 typedef struct {
     bool need_ctf; /* defocus, voltage, Cs and amplitude contrast must be known */
@@ -25,8 +25,8 @@ typedef struct {
 
     /* All blocks of the input in the current layout, for writing the particles out again. table is
      * the block `particles`; its rlnOpticsGroup counts from 1 in the order of the optics block. */
-    firn_star_document *document;
-    firn_star_table *table;
+    firn_star *document;
+    firn_table *table;
 
     int optics_count, geometry_count;
     firn_optics_group *optics;

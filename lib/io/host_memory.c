@@ -1,0 +1,70 @@
+#include "io/host_memory.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int64_t lower(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* A file that is absent or says "max" sets no limit. */
+static int64_t read_limit(const char *root, const char *controller, const char *group,
+                          const char *name)
+{
+    char path[PATH_MAX], text[32];
+    int length = snprintf(path, sizeof path, "%s%s%s/%s", root, controller, group, name);
+    FILE *file = length < (int)sizeof path ? fopen(path, "re") : NULL;
+    if (!file)
+        return INT64_MAX;
+    long long limit = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
+    (void)fclose(file);
+    return limit > 0 ? limit : INT64_MAX;
+}
+
+/* Schedulers limit a parent of the process's group, and a container sees its group as the root. */
+static int64_t lowest_limit_upwards(const char *root, bool version_2, char *group)
+{
+    int64_t limit = INT64_MAX;
+    for (;;) {
+        if (version_2) {
+            limit = lower(limit, read_limit(root, "", group, "memory.max"));
+            limit = lower(limit, read_limit(root, "", group, "memory.high"));
+        } else {
+            limit = lower(limit, read_limit(root, "/memory", group, "memory.limit_in_bytes"));
+        }
+        char *slash = strrchr(group, '/');
+        if (!slash)
+            return limit;
+        *slash = '\0';
+    }
+}
+
+int64_t firn_cgroup_limit_bytes(const char *list_path, const char *root)
+{
+    FILE *list = fopen(list_path, "re");
+    if (!list)
+        return INT64_MAX;
+    int64_t limit = INT64_MAX;
+    char line[PATH_MAX];
+    while (fgets(line, sizeof line, list)) { /* number:controllers:group */
+        char *rest = line;
+        (void)strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":");
+        char *group = strsep(&rest, "\n");
+        if (group && (controllers[0] == '\0' || strstr(controllers, "memory")))
+            limit = lower(limit, lowest_limit_upwards(root, controllers[0] == '\0', group));
+    }
+    (void)fclose(list);
+    return limit;
+}
+
+int64_t firn_host_memory_bytes(void)
+{
+    int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    return lower(machine, firn_cgroup_limit_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
+}

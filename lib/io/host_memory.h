@@ -1,0 +1,14 @@
+/* How much memory this process may count on. */
+#ifndef FIRN_IO_HOST_MEMORY_H
+#define FIRN_IO_HOST_MEMORY_H
+
+#include <stdint.h>
+
+/* The machine's memory, or the limit of this process's control group if that is lower. */
+int64_t firn_host_memory_bytes(void);
+
+/* The lowest memory limit, of version 1 or 2, on the control groups in a list laid out like
+ * /proc/self/cgroup and on their parents, under a root like /sys/fs/cgroup. INT64_MAX if none. */
+int64_t firn_cgroup_limit_bytes(const char *list_path, const char *root);
+
+#endif

@@ -1,0 +1,324 @@
+#include "io/images.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/offenders.h"
+#include "base/progress.h"
+#include "io/file_pool.h"
+#include "io/host_memory.h"
+#include "io/image_cache.h"
+#include "io/image_check.h"
+#include "io/stack_set.h"
+
+/* The rest is for maps, sums, the particle table and the system's own cache. */
+#define DEFAULT_MEMORY_SHARE 0.5
+
+/* How far a normalised background may be from mean 0 and deviation 1. */
+#define BACKGROUND_TOLERANCE 0.5
+
+#define REMEDY "remove such rows, or give --skip_bad_images"
+
+/* Copies of an image share the cache entry and the flag of their original. */
+struct firn_images {
+    const firn_particles *particles;
+    int thread_count;
+    firn_stack *stacks;
+    int64_t *file_order;
+    firn_file_pool *files;
+    firn_image_cache *cache;
+    int64_t capacity_bytes;
+    uint8_t **background_marks; /* one a geometry; NULL for one without particles */
+    atomic_bool *checked;
+    _Atomic int64_t file_bytes;
+    pthread_mutex_t background_lock;
+    firn_background background;
+};
+
+static int compare_places(const void *left, const void *right, void *context)
+{
+    const firn_particles *particles = context;
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    if (particles->stack[a] != particles->stack[b])
+        return particles->stack[a] < particles->stack[b] ? -1 : 1;
+    if (particles->image_index[a] != particles->image_index[b])
+        return particles->image_index[a] < particles->image_index[b] ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static firn_status order_by_file(firn_images *images, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    FIRN_TRY(FIRN_ALLOCATE(images->file_order, particles->count, err));
+    int64_t *order = images->file_order;
+    bool ordered = true;
+    for (int64_t id = 0; id < particles->count; id++) {
+        order[id] = id;
+        if (id > 0 && ordered)
+            ordered = compare_places(&order[id - 1], &order[id], (void *)particles) < 0;
+    }
+    if (!ordered)
+        qsort_r(order, (size_t)particles->count, sizeof *order, compare_places, (void *)particles);
+    return FIRN_OK;
+}
+
+static firn_status mark_backgrounds(firn_images *images, double diameter_angstrom, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    FIRN_TRY(FIRN_ALLOCATE(images->background_marks, particles->geometry_count, err));
+    for (int g = 0; g < particles->optics_count; g++) {
+        uint8_t **marks = &images->background_marks[particles->geometry_of_optics[g]];
+        if (*marks || particles->optics_sizes[g] == 0)
+            continue;
+        const firn_geometry *geometry = &particles->optics[g].geometry;
+        double radius_px = geometry->box_px / 2.0;
+        if (diameter_angstrom > 0)
+            radius_px = fmin(radius_px, diameter_angstrom / 2 / geometry->pixel_angstrom);
+        *marks = firn_background_marks(geometry->box_px, radius_px);
+        if (!*marks)
+            return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the images' background");
+    }
+    return FIRN_OK;
+}
+
+static int64_t choose_capacity(const firn_images_options *options)
+{
+    if (options->preread)
+        return INT64_MAX;
+    if (options->max_memory_bytes >= 0)
+        return options->max_memory_bytes;
+    int processes = options->processes_on_host > 1 ? options->processes_on_host : 1;
+    return (int64_t)(DEFAULT_MEMORY_SHARE * (double)firn_host_memory_bytes()) / processes;
+}
+
+static firn_status set_up(firn_images *images, const firn_images_options *options, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    FIRN_TRY(firn_stack_set_inspect(particles, images->thread_count, &images->stacks, err));
+    FIRN_TRY(order_by_file(images, err));
+    FIRN_TRY(mark_backgrounds(images, options->diameter_angstrom, err));
+    FIRN_TRY(firn_file_pool_create(&images->files, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->checked, particles->count, err));
+    images->capacity_bytes = choose_capacity(options);
+    images->cache = firn_image_cache_create(particles->count, images->capacity_bytes);
+    if (!images->cache)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the index of the image cache");
+    return FIRN_OK;
+}
+
+firn_status firn_images_open(const firn_particles *particles, const firn_images_options *options,
+                             firn_images **out, firn_error *err)
+{
+    firn_images *images = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(images, 1, err));
+    images->particles = particles;
+    images->thread_count = options->thread_count > 1 ? options->thread_count : 1;
+    images->background_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    firn_status status = set_up(images, options, err);
+    if (status == FIRN_OK)
+        *out = images;
+    else
+        firn_images_close(images);
+    return status;
+}
+
+void firn_images_close(firn_images *images)
+{
+    if (!images)
+        return;
+    for (int g = 0; images->background_marks && g < images->particles->geometry_count; g++)
+        free(images->background_marks[g]);
+    free(images->background_marks);
+    firn_stack_set_free(images->stacks, images->particles->stack_count);
+    firn_file_pool_free(images->files);
+    firn_image_cache_free(images->cache);
+    free(images->file_order);
+    free(images->checked);
+    free(images);
+}
+
+/* The cache holds images as they are stored, so that 16-bit ones take half the room. */
+static firn_status fetch(firn_images *images, int64_t id, bool kept, float *image, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_stack *stack = &images->stacks[particles->stack[id]];
+    const firn_mrc_header *header = &stack->header;
+    size_t count = (size_t)header->columns * (size_t)header->rows;
+
+    const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
+    if (!stored) {
+        void *landing = firn_pixels_landing(header->format, count, image);
+        size_t bytes = (size_t)header->section_bytes;
+        int64_t offset = header->data_offset + particles->image_index[id] * header->section_bytes;
+        FIRN_TRY(firn_file_pool_read(images->files, particles->stack[id], stack->path, offset,
+                                     landing, bytes, err));
+        atomic_fetch_add_explicit(&images->file_bytes, header->section_bytes, memory_order_relaxed);
+        if (!kept)
+            firn_image_cache_offer(images->cache, particles->original[id], landing, bytes);
+        stored = landing;
+    }
+    firn_pixels_decode(header->format, stored, count, image);
+    return FIRN_OK;
+}
+
+static void add_background(firn_images *images, double mean, double deviation)
+{
+    pthread_mutex_lock(&images->background_lock);
+    images->background.count++;
+    images->background.mean_sum += mean;
+    images->background.deviation_sum += deviation;
+    images->background.unnormalised_count +=
+        fabs(mean) > BACKGROUND_TOLERANCE || fabs(deviation - 1) > BACKGROUND_TOLERANCE;
+    pthread_mutex_unlock(&images->background_lock);
+}
+
+static firn_status check_once(firn_images *images, int64_t id, const float *image, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    atomic_bool *checked = &images->checked[particles->original[id]];
+    if (atomic_load_explicit(checked, memory_order_relaxed))
+        return FIRN_OK;
+
+    const firn_optics_group *group = &particles->optics[particles->optics_group[id]];
+    int geometry = particles->geometry_of_optics[particles->optics_group[id]];
+    firn_pixel_statistics statistics;
+    firn_status status = firn_image_check(image, group->geometry.box_px,
+                                          images->background_marks[geometry], &statistics, err);
+    if (status != FIRN_OK) {
+        firn_error_context(err, "line %" PRId64 ": image %d of '%s'", particles->line[id],
+                           particles->image_index[id] + 1,
+                           images->stacks[particles->stack[id]].path);
+        return status;
+    }
+    /* Multiplying by the CTF takes a normalised background away from deviation 1. */
+    if (!atomic_exchange(checked, true) && !group->premultiplied)
+        add_background(images, statistics.marked_mean, statistics.marked_deviation);
+    return FIRN_OK;
+}
+
+firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *image,
+                             firn_error *err)
+{
+    FIRN_TRY(fetch(images, id, kept, image, err));
+    firn_status status = check_once(images, id, image, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
+    return status;
+}
+
+const int64_t *firn_images_file_order(const firn_images *images)
+{
+    return images->file_order;
+}
+
+static firn_status read_for_backend(void *context, int64_t id, bool kept, float *image,
+                                    firn_error *err)
+{
+    return firn_images_read(context, id, kept, image, err);
+}
+
+firn_image_source firn_images_source(firn_images *images)
+{
+    return (firn_image_source){images, read_for_backend};
+}
+
+static firn_status allocate_image(const firn_particles *particles, float **image, firn_error *err)
+{
+    int64_t box_px = 0;
+    for (int g = 0; g < particles->optics_count; g++)
+        if (particles->optics_sizes[g] > 0 && particles->optics[g].geometry.box_px > box_px)
+            box_px = particles->optics[g].geometry.box_px;
+    return FIRN_ALLOCATE_ALIGNED(*image, box_px * box_px, err);
+}
+
+/* Afterwards the images that are still unchecked are the unusable ones. */
+static firn_status check_all(firn_images *images, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    _Atomic firn_status outcome = FIRN_OK;
+    firn_progress progress;
+    firn_progress_start(&progress, "Checking images", particles->count);
+#pragma omp parallel num_threads(images->thread_count)
+    {
+        firn_error own, ignored;
+        float *image = NULL;
+        firn_status status = allocate_image(particles, &image, &own), none = FIRN_OK;
+#pragma omp for schedule(dynamic, 32)
+        for (int64_t i = 0; i < particles->count; i++) {
+            int64_t id = images->file_order[i];
+            if (status == FIRN_OK && outcome == FIRN_OK &&
+                !images->checked[particles->original[id]])
+                status = fetch(images, id, false, image, &own);
+            if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
+                *err = own;
+            if (outcome == FIRN_OK && check_once(images, id, image, &ignored) != FIRN_OK)
+                continue;
+            firn_progress_add(&progress, 1);
+        }
+        free(image);
+    }
+    firn_progress_finish(&progress);
+    return outcome;
+}
+
+firn_status firn_images_find_unusable(firn_images *images, bool *unusable, int64_t *count,
+                                      firn_error *report, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    float *image = NULL;
+    *count = 0;
+    FIRN_TRY(check_all(images, err));
+    FIRN_TRY(allocate_image(particles, &image, err));
+
+    firn_offenders offenders = {0};
+    firn_status status = FIRN_OK;
+    for (int64_t id = 0; id < particles->count && status == FIRN_OK; id++) {
+        bool bad = !images->checked[particles->original[id]];
+        if (bad && offenders.count < FIRN_OFFENDERS_LISTED) {
+            status = fetch(images, id, true, image, err);
+            bad = status == FIRN_OK && check_once(images, id, image, report) != FIRN_OK;
+        }
+        if (bad)
+            firn_offenders_add(&offenders, "%s", report->message);
+        if (unusable)
+            unusable[id] = bad;
+    }
+    free(image);
+    if (firn_offenders_report(&offenders, report, "'%s': images cannot be used; " REMEDY,
+                              particles->path) != FIRN_OK)
+        *count = offenders.count;
+    return status;
+}
+
+firn_background firn_images_background(firn_images *images)
+{
+    pthread_mutex_lock(&images->background_lock);
+    firn_background background = images->background;
+    pthread_mutex_unlock(&images->background_lock);
+    return background;
+}
+
+bool firn_background_warn(const firn_background *background)
+{
+    /* A few odd images, such as picks on an edge, say nothing about how a set was made. */
+    if (background->unnormalised_count <= 0.01 * background->count)
+        return false;
+    firn_log_warning("%.0f of %.0f images are not normalised: their backgrounds should have mean 0 "
+                     "and standard deviation 1, and all images together average mean %.4g and "
+                     "standard deviation %.4g. Normalise them for the best result, or give "
+                     "--dont_check_norm to silence this",
+                     background->unnormalised_count, background->count,
+                     background->mean_sum / background->count,
+                     background->deviation_sum / background->count);
+    return true;
+}
+
+firn_images_usage firn_images_measure(const firn_images *images)
+{
+    return (firn_images_usage){images->capacity_bytes, firn_image_cache_used_bytes(images->cache),
+                               atomic_load(&images->file_bytes)};
+}

@@ -1,0 +1,181 @@
+/* What the names in a particle table imply: the order of rows, stacks, copies and scale groups. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/offenders.h"
+#include "io/key_set.h"
+#include "io/mrc_header.h"
+#include "io/particle_steps.h"
+
+static int compare_keys(const void *left, const void *right, void *set)
+{
+    return strcmp(firn_key_set_text(set, *(const int32_t *)left),
+                  firn_key_set_text(set, *(const int32_t *)right));
+}
+
+/* A counting sort, so that only the distinct names are compared. */
+static firn_status order_rows(firn_key_set *names, const int32_t *name_of_row, int64_t count,
+                              int64_t *rows, firn_error *err)
+{
+    int32_t *sorted = NULL;
+    int64_t *next = NULL;
+    firn_status status = FIRN_ALLOCATE(sorted, names->count, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(next, names->count, err);
+    if (status == FIRN_OK) {
+        for (int32_t n = 0; n < names->count; n++)
+            sorted[n] = n;
+        qsort_r(sorted, (size_t)names->count, sizeof *sorted, compare_keys, names);
+        for (int64_t row = 0; row < count; row++)
+            next[name_of_row[row]]++;
+        for (int64_t n = 0, start = 0; n < names->count; n++) {
+            int64_t size = next[sorted[n]];
+            next[sorted[n]] = start;
+            start += size;
+        }
+        for (int64_t row = 0; row < count; row++)
+            rows[next[name_of_row[row]]++] = row;
+    }
+    free(sorted);
+    free(next);
+    return status;
+}
+
+firn_status firn_particles_sort(firn_table *table, firn_error *err)
+{
+    const char *const *micrographs = firn_table_texts(table, "rlnMicrographName");
+    if (!micrographs)
+        return FIRN_OK;
+    int64_t count = firn_table_row_count(table), *rows = NULL;
+    int32_t *name_of_row = NULL;
+    firn_key_set names = {0};
+    firn_status status = FIRN_ALLOCATE(name_of_row, count, err);
+    for (int64_t row = 0; row < count && status == FIRN_OK; row++)
+        status = firn_key_set_add(&names, micrographs[row], strlen(micrographs[row]),
+                                  &name_of_row[row], err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(rows, count, err);
+    if (status == FIRN_OK)
+        status = order_rows(&names, name_of_row, count, rows, err);
+    if (status == FIRN_OK)
+        status = firn_table_select_rows(table, rows, count, err);
+    firn_key_set_free(&names);
+    free(name_of_row);
+    free(rows);
+    return status;
+}
+
+static firn_status read_image_names(firn_particles *particles, firn_key_set *stacks,
+                                    firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(particles->stack, particles->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(particles->image_index, particles->count, err));
+    const char *const *texts = firn_table_texts(particles->table, "rlnImageName");
+    firn_offenders offenders = {0};
+    for (int64_t id = 0; id < particles->count; id++) {
+        firn_image_name name = firn_image_name_parse(texts[id]);
+        int64_t number = name.numbered ? name.number : 1;
+        bool negative = texts[id][0] == '-' && firn_image_name_parse(texts[id] + 1).numbered;
+        if (number < 1 || number > INT32_MAX || negative || name.path_length == 0) {
+            firn_offenders_add(&offenders, "line %" PRId64 ": '%s'", particles->line[id],
+                               texts[id]);
+            continue;
+        }
+        particles->image_index[id] = (int32_t)(number - 1);
+        FIRN_TRY(firn_key_set_add(stacks, name.path, name.path_length, &particles->stack[id], err));
+    }
+    FIRN_TRY(firn_offenders_report(&offenders, err,
+                                   "rlnImageName must be an image's number, counted from 1, and "
+                                   "its stack, as in 000001@stack.mrcs"));
+    particles->stack_count = stacks->count;
+    return firn_key_set_export(stacks, &particles->stack_names, err);
+}
+
+/* Most tables list each stack's images in rising order, and so have no copies. */
+static firn_status may_have_copies(const firn_particles *particles, bool *may, firn_error *err)
+{
+    int32_t *reached = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(reached, particles->stack_count, err));
+    *may = false;
+    for (int64_t id = 0; id < particles->count && !*may; id++) {
+        *may = particles->image_index[id] < reached[particles->stack[id]];
+        reached[particles->stack[id]] = particles->image_index[id] + 1;
+    }
+    free(reached);
+    return FIRN_OK;
+}
+
+static firn_status find_copies(firn_particles *particles, firn_key_set *images, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
+    for (int64_t id = 0; id < particles->count; id++)
+        particles->original[id] = id;
+    particles->copy_count = 0;
+    bool may = false;
+    FIRN_TRY(may_have_copies(particles, &may, err));
+    if (!may)
+        return FIRN_OK;
+
+    int64_t *first_ids = NULL;
+    firn_status status = FIRN_ALLOCATE(first_ids, particles->count, err);
+    for (int64_t id = 0; id < particles->count && status == FIRN_OK; id++) {
+        int32_t key[2] = {particles->stack[id], particles->image_index[id]};
+        int32_t known = images->count, image = 0;
+        status = firn_key_set_add(images, key, sizeof key, &image, err);
+        if (image == known)
+            first_ids[image] = id;
+        particles->original[id] = first_ids[image];
+    }
+    free(first_ids);
+    particles->copy_count = particles->count - images->count;
+    if (status == FIRN_OK && particles->copy_count > 0)
+        firn_log_note("%" PRId64 " of %" PRId64 " rows repeat the image of another row; all copies "
+                      "of an image stay in one half set",
+                      particles->copy_count, particles->count);
+    return status;
+}
+
+/* What follows "Type/jobNNN/": a micrograph keeps its group when an earlier job is run again. */
+static const char *without_job(const char *name)
+{
+    for (const char *job = strstr(name, "/job"); job; job = strstr(job + 1, "/job")) {
+        const char *number = job + strlen("/job");
+        size_t digits = strspn(number, "0123456789");
+        if (digits >= 3 && number[digits] == '/')
+            return number + digits + 1;
+    }
+    return name;
+}
+
+static firn_status find_scale_groups(firn_particles *particles, firn_key_set *groups,
+                                     firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(particles->scale_group, particles->count, err));
+    const char *const *given = firn_table_texts(particles->table, "rlnGroupName");
+    const char *const *micrographs = firn_table_texts(particles->table, "rlnMicrographName");
+    for (int64_t id = 0; id < particles->count; id++) {
+        const char *name = given ? given[id] : micrographs ? without_job(micrographs[id]) : "group";
+        FIRN_TRY(firn_key_set_add(groups, name, strlen(name), &particles->scale_group[id], err));
+    }
+    particles->scale_group_count = groups->count;
+    FIRN_TRY(FIRN_ALLOCATE(particles->scale_group_sizes, groups->count, err));
+    for (int64_t id = 0; id < particles->count; id++)
+        particles->scale_group_sizes[particles->scale_group[id]]++;
+    return firn_key_set_export(groups, &particles->scale_group_names, err);
+}
+
+firn_status firn_particles_read_names(firn_particles *particles, firn_error *err)
+{
+    firn_key_set keys = {0};
+    firn_status status = read_image_names(particles, &keys, err);
+    firn_key_set_free(&keys);
+    if (status == FIRN_OK)
+        status = find_copies(particles, &keys, err);
+    firn_key_set_free(&keys);
+    if (status == FIRN_OK)
+        status = find_scale_groups(particles, &keys, err);
+    firn_key_set_free(&keys);
+    return status;
+}

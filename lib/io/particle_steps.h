@@ -1,0 +1,30 @@
+/* Private to lib/io: the steps of firn_particles_load, in their order. Each fills its part of the
+ * set. Their errors do not name the file. */
+#ifndef FIRN_IO_PARTICLE_STEPS_H
+#define FIRN_IO_PARTICLE_STEPS_H
+
+#include "io/particles.h"
+
+/* What a column of priors holds for a particle that has none. */
+#define FIRN_NO_PRIOR 999.0
+
+/* Finds the table and brings the document into the current layout: an optics block that is
+ * numbered from 1, and has every column that the file, the options or the stacks can supply. */
+FIRN_NODISCARD firn_status firn_particles_update_layout(firn_particles *particles,
+                                                        const firn_particles_options *options,
+                                                        firn_error *err);
+
+/* The optics groups, their geometries, and has_ctf. */
+FIRN_NODISCARD firn_status firn_particles_read_optics(firn_particles *particles, bool need_ctf,
+                                                      firn_error *err);
+
+/* Turns columns in pixels into columns in angstrom. */
+FIRN_NODISCARD firn_status firn_particles_convert_lengths(firn_particles *particles,
+                                                          bool old_layout, firn_error *err);
+
+FIRN_NODISCARD firn_status firn_particles_sort(firn_table *table, firn_error *err);
+
+/* Stacks, image numbers, copies and scale groups. Needs the count and the lines. */
+FIRN_NODISCARD firn_status firn_particles_read_names(firn_particles *particles, firn_error *err);
+
+#endif

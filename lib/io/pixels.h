@@ -1,0 +1,46 @@
+/* Single passes over many pixels, at the speed of memory: decoding and statistics. */
+#ifndef FIRN_IO_PIXELS_H
+#define FIRN_IO_PIXELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The values are MRC's modes. */
+typedef enum {
+    FIRN_PIXEL_INT8 = 0,
+    FIRN_PIXEL_INT16 = 1,
+    FIRN_PIXEL_FLOAT32 = 2,
+    FIRN_PIXEL_UINT16 = 6,
+    FIRN_PIXEL_FLOAT16 = 12,
+    FIRN_PIXEL_UINT4 = 101, /* low nibble first; counts must be even */
+} firn_pixel_type;
+
+typedef struct {
+    firn_pixel_type type;
+    bool swapped; /* the byte order is not this machine's */
+} firn_pixel_format;
+
+size_t firn_pixels_bytes(firn_pixel_format format, size_t count);
+
+/* Where stored pixels may lie within their own output: at its end. */
+void *firn_pixels_landing(firn_pixel_format format, size_t count, float *values);
+
+/* stored is either apart from values or at their firn_pixels_landing. */
+void firn_pixels_decode(firn_pixel_format format, const void *stored, size_t count, float *values);
+
+/* Meaningful only if `finite`, which values whose squares overflow a float also clear. */
+typedef struct {
+    bool finite;
+    float minimum, maximum;
+    double mean, deviation;
+    double marked_mean, marked_deviation; /* of the marked pixels; 0 if there are none */
+} firn_pixel_statistics;
+
+/* marks holds 0 or 1 for each pixel, or is NULL. count is positive. */
+firn_pixel_statistics firn_pixels_measure(const float *values, const uint8_t *marks, size_t count);
+
+/* The index of the first value that is not finite, or count. */
+size_t firn_pixels_find_non_finite(const float *values, size_t count);
+
+#endif
