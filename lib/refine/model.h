@@ -37,9 +37,9 @@ typedef struct {
 typedef struct {
     int iteration;
     int current_size, alignment_size, coarse_size; /* those that this iteration used */
-    int resolution_shell;                          /* rlnCurrentResolution is box length over this */
-    int best_resolution_shell;                     /* rlnBestResolutionThusFar */
-    int size_increment;                            /* rlnIncrementImageSize */
+    int resolution_shell;      /* rlnCurrentResolution is box length over this */
+    int best_resolution_shell; /* rlnBestResolutionThusFar */
+    int size_increment;        /* rlnIncrementImageSize */
     bool high_fsc_at_limit;
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
@@ -116,6 +116,10 @@ FIRN_NODISCARD firn_status firn_model_create(const firn_model_shape *shape, firn
 /* Copies all but the maps, which both models then borrow. The caller owns *out. */
 FIRN_NODISCARD firn_status firn_model_copy(const firn_model *model, firn_model **out,
                                            firn_error *err);
+
+/* Copies the spectra and the summary, and shares the map. */
+void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model *from,
+                           firn_class_model *to);
 
 /* Copies the list, and shares each class's weight equally among its directions. */
 FIRN_NODISCARD firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels,

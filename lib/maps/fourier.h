@@ -1,0 +1,35 @@
+/* Transforms of square images and cubic maps on the host, for what is done once a job.
+ *
+ * Coefficients carry the factor 1 / box^2, for maps too. The calls use the caller's OpenMP threads.
+ * Creating and freeing use FFTW's planner, and are for one thread at a time; otherwise threads need
+ * only have their own objects. */
+#ifndef FIRN_MAPS_FOURIER_H
+#define FIRN_MAPS_FOURIER_H
+
+#include "base/error.h"
+#include "base/math.h"
+
+typedef struct firn_fourier firn_fourier;
+
+/* dimensions is 2 or 3. The caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_fourier_create(int box_px, int dimensions, firn_fourier **out,
+                                               firn_error *err);
+
+void firn_fourier_free(firn_fourier *fourier); /* accepts NULL */
+
+void firn_fourier_forward(firn_fourier *fourier, const float *values);
+
+/* Uses up the coefficients. */
+void firn_fourier_inverse(firn_fourier *fourier, float *values);
+
+/* Multiplies by firn_soft_step(|q|, shell - 1, 2), which is at half height at that shell. */
+void firn_fourier_lowpass(firn_fourier *fourier, double shell);
+
+/* Half the mean of |F|^2 over the half space qx >= 0, in each of box / 2 + 1 shells. */
+void firn_fourier_power(const firn_fourier *fourier, double *power);
+
+/* The mean real part in each of the first shells, with the phase origin at the centre: the
+ * transform of the rotational average. shell_count is at most (box + 1) / 2. */
+void firn_fourier_radial_mean(const firn_fourier *fourier, int shell_count, double *mean);
+
+#endif

@@ -1,0 +1,175 @@
+#include "refine/dispatch.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/progress.h"
+#include "refine/pipeline.h"
+
+enum { LEAVING = -1, FAILED = -2 };
+
+/* The assignments of the worker's previous batch follow, unless it has failed. */
+typedef struct {
+    int32_t run; /* or LEAVING or FAILED */
+    int32_t wanted;
+} request;
+
+/* The ids of both lists follow. */
+typedef struct {
+    int64_t batch_count, upcoming_count;
+} reply;
+
+struct firn_dispatch {
+    firn_team *team;
+    firn_roster *roster;
+    firn_model *model;
+    int batch_size;
+    firn_id_list *in_hand;    /* [rank]: the batch that it is working on */
+    int64_t *ids;             /* a reply's two lists */
+    firn_assignment *results; /* a request's assignments */
+    firn_progress progress;
+};
+
+firn_status firn_dispatch_create(firn_team *team, firn_roster *roster, firn_model *model,
+                                 int batch_size, firn_dispatch **out, firn_error *err)
+{
+    firn_dispatch *dispatch = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(dispatch, 1, err));
+    dispatch->team = team;
+    dispatch->roster = roster;
+    dispatch->model = model;
+    dispatch->batch_size = batch_size;
+    if (FIRN_ALLOCATE(dispatch->in_hand, team->size, err) != FIRN_OK ||
+        FIRN_ALLOCATE(dispatch->ids, 2 * (int64_t)batch_size, err) != FIRN_OK ||
+        FIRN_ALLOCATE(dispatch->results, batch_size, err) != FIRN_OK) {
+        firn_dispatch_free(dispatch);
+        return FIRN_NO_MEMORY;
+    }
+    *out = dispatch;
+    return FIRN_OK;
+}
+
+void firn_dispatch_free(firn_dispatch *dispatch)
+{
+    if (!dispatch)
+        return;
+    free(dispatch->in_hand);
+    free(dispatch->ids);
+    free(dispatch->results);
+    free(dispatch);
+}
+
+void firn_dispatch_begin(firn_dispatch *dispatch)
+{
+    const firn_model *model = dispatch->model;
+    memset(dispatch->in_hand, 0, (size_t)dispatch->team->size * sizeof *dispatch->in_hand);
+    if (!firn_team_leads(dispatch->team))
+        return;
+    firn_roster_reset(dispatch->roster, model->sampling.local ? model->assignments : NULL);
+    firn_progress_start(&dispatch->progress, "Expectation", model->shape.particle_count);
+}
+
+/* On the leader: counts the rank's batch as done and, for a run, gives it another. */
+static firn_portion hand_out(firn_dispatch *dispatch, int rank, request asked)
+{
+    int worker = rank - firn_team_first_worker(dispatch->team);
+    firn_portion portion = {{NULL, 0}, {NULL, 0}};
+    firn_progress_add(&dispatch->progress, dispatch->in_hand[rank].count);
+    if (asked.run >= 0) {
+        portion.batch = firn_roster_take(dispatch->roster, asked.run, worker, asked.wanted);
+        portion.upcoming = firn_roster_peek(dispatch->roster, asked.run, worker, asked.wanted);
+    }
+    dispatch->in_hand[rank] = portion.batch;
+    return portion;
+}
+
+static void send_request(firn_dispatch *dispatch, request asked)
+{
+    firn_team *team = dispatch->team;
+    firn_id_list done = dispatch->in_hand[team->rank];
+    team->send(team, FIRN_LEADER, &asked, sizeof asked);
+    if (asked.run == FAILED || done.count == 0)
+        return;
+    for (int64_t i = 0; i < done.count; i++)
+        dispatch->results[i] = dispatch->model->assignments[done.ids[i]];
+    team->send(team, FIRN_LEADER, dispatch->results, (size_t)done.count * sizeof(firn_assignment));
+}
+
+static int receive_request(firn_dispatch *dispatch, request *asked)
+{
+    firn_team *team = dispatch->team;
+    int rank = team->receive(team, FIRN_ANY_RANK, asked, sizeof *asked);
+    firn_id_list done = dispatch->in_hand[rank];
+    if (asked->run == FAILED || done.count == 0)
+        return rank;
+    team->receive(team, rank, dispatch->results, (size_t)done.count * sizeof(firn_assignment));
+    for (int64_t i = 0; i < done.count; i++)
+        dispatch->model->assignments[done.ids[i]] = dispatch->results[i];
+    return rank;
+}
+
+static void send_portion(firn_dispatch *dispatch, int rank, firn_portion portion)
+{
+    firn_team *team = dispatch->team;
+    reply counts = {portion.batch.count, portion.batch.count > 0 ? portion.upcoming.count : 0};
+    team->send(team, rank, &counts, sizeof counts);
+    if (counts.batch_count == 0)
+        return;
+    memcpy(dispatch->ids, portion.batch.ids, (size_t)counts.batch_count * sizeof(int64_t));
+    memcpy(dispatch->ids + counts.batch_count, portion.upcoming.ids,
+           (size_t)counts.upcoming_count * sizeof(int64_t));
+    team->send(team, rank, dispatch->ids,
+               (size_t)(counts.batch_count + counts.upcoming_count) * sizeof(int64_t));
+}
+
+static firn_portion receive_portion(firn_dispatch *dispatch)
+{
+    firn_team *team = dispatch->team;
+    reply counts;
+    team->receive(team, FIRN_LEADER, &counts, sizeof counts);
+    if (counts.batch_count > 0)
+        team->receive(team, FIRN_LEADER, dispatch->ids,
+                      (size_t)(counts.batch_count + counts.upcoming_count) * sizeof(int64_t));
+    firn_portion portion = {{dispatch->ids, counts.batch_count},
+                            {dispatch->ids + counts.batch_count, counts.upcoming_count}};
+    dispatch->in_hand[team->rank] = portion.batch;
+    return portion;
+}
+
+firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run)
+{
+    request asked = {run, dispatch->batch_size};
+    if (firn_team_leads(dispatch->team))
+        return hand_out(dispatch, FIRN_LEADER, asked);
+    send_request(dispatch, asked);
+    return receive_portion(dispatch);
+}
+
+void firn_dispatch_leave(firn_dispatch *dispatch, bool failed)
+{
+    if (firn_team_leads(dispatch->team))
+        firn_progress_finish(&dispatch->progress);
+    else
+        send_request(dispatch, (request){failed ? FAILED : LEAVING, 0});
+}
+
+firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
+{
+    firn_status status = FIRN_OK;
+    bool stopping = false;
+    for (int working = firn_team_worker_count(dispatch->team); working > 0;) {
+        request asked;
+        int rank = receive_request(dispatch, &asked);
+        if (status == FIRN_OK)
+            status = firn_pipeline_check_stop(err);
+        stopping = stopping || status != FIRN_OK || asked.run == FAILED;
+        firn_portion portion = hand_out(dispatch, rank, stopping ? (request){LEAVING, 0} : asked);
+        if (asked.run >= 0)
+            send_portion(dispatch, rank, portion);
+        else
+            working--;
+    }
+    firn_progress_finish(&dispatch->progress);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* Handing out the batches of one expectation step, and gathering their assignments.
+ *
+ * A worker asks for batches run by run, and then leaves. Each request carries the assignments of
+ * the worker's previous batch to the leader, which also shows the progress. A leader with followers
+ * serves them until all have left; one that is alone takes from the roster itself. */
+#ifndef FIRN_REFINE_DISPATCH_H
+#define FIRN_REFINE_DISPATCH_H
+
+#include "refine/roster.h"
+#include "refine/team.h"
+
+typedef struct firn_dispatch firn_dispatch;
+
+/* Valid until the next call on the dispatch. */
+typedef struct {
+    firn_id_list batch; /* empty once the run is exhausted or the job is stopping */
+    firn_id_list upcoming;
+} firn_portion;
+
+/* Borrows team, roster and the model's assignments. batch_size is that of the rank's device; a
+ * leader with followers gives at least the largest of theirs. The caller owns *out, NULL on
+ * failure. */
+FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, firn_roster *roster,
+                                                firn_model *model, int batch_size,
+                                                firn_dispatch **out, firn_error *err);
+
+void firn_dispatch_free(firn_dispatch *dispatch); /* accepts NULL */
+
+/* On every rank, before the calls below. */
+void firn_dispatch_begin(firn_dispatch *dispatch);
+
+/* For workers. The assignments of the previous batch must be in the model by now. */
+firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run);
+
+/* For workers, once a step, also after a failure. The others then get no more batches. */
+void firn_dispatch_leave(firn_dispatch *dispatch, bool failed);
+
+/* For a leader with followers. FIRN_ABORTED if it was asked to stop meanwhile. */
+FIRN_NODISCARD firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err);
+
+#endif

@@ -1,0 +1,108 @@
+#include "refine/expectation.h"
+
+#include "refine/batch.h"
+#include "refine/pipeline.h"
+
+/* The search is begun with the first batch, so a worker that gets none has no cost. */
+static firn_status search_run(firn_refinement *job, firn_iteration *step,
+                              const firn_offsets *offsets, firn_batch_work *work, int run,
+                              firn_error *err)
+{
+    const firn_backend *backend = job->device->backend;
+    firn_portion portion = firn_dispatch_next(job->dispatch, run);
+    if (portion.batch.count == 0)
+        return FIRN_OK;
+
+    firn_search_plan plan = {0};
+    firn_status status = firn_search_plan_make(job, step, offsets, run, &plan, err);
+    firn_statistics *sums = &step->sums[plan.half];
+    if (status == FIRN_OK)
+        status = backend->begin_search(job->device, &plan.search, err);
+    while (status == FIRN_OK && portion.batch.count > 0) {
+        status = firn_batch_expect(work, &plan, portion, sums, err);
+        if (status == FIRN_OK)
+            status = firn_pipeline_check_stop(err);
+        if (status == FIRN_OK)
+            portion = firn_dispatch_next(job->dispatch, run);
+    }
+    if (status == FIRN_OK)
+        status = backend->end_search(job->device, sums->direction_weight, err);
+    firn_search_plan_release(&plan);
+    return status;
+}
+
+static firn_status search_runs(firn_refinement *job, firn_iteration *step,
+                               const firn_offsets *offsets, firn_error *err)
+{
+    firn_batch_work *work = NULL;
+    firn_status status = firn_batch_work_create(job, offsets->count, &work, err);
+    for (int run = 0; status == FIRN_OK && run < firn_roster_run_count(job->roster); run++)
+        if (firn_roster_run_size(job->roster, run) > 0)
+            status = search_run(job, step, offsets, work, run, err);
+    firn_dispatch_leave(job->dispatch, status != FIRN_OK);
+    firn_batch_work_free(work);
+    return status;
+}
+
+static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_offsets **offsets,
+                           firn_error *err)
+{
+    const firn_model *model = job->model;
+    const firn_sampling *sampling = &model->sampling;
+    FIRN_TRY(firn_refinement_update_directions(job, err));
+    FIRN_TRY(firn_offsets_create(sampling->steps.offset_range_angstrom,
+                                 sampling->steps.offset_step_angstrom, job->settings->oversampling,
+                                 sampling->perturbation, offsets, err));
+    for (int h = 0; h < model->shape.half_count; h++)
+        FIRN_TRY(firn_statistics_create(model, &step->sums[h], err));
+    if (firn_team_leads(job->team))
+        firn_refine_log_expectation(job->settings, model, (*offsets)->count);
+    return FIRN_OK;
+}
+
+/* Collective. Moves the devices' own account of their stages out of the rest of expectation. */
+static void account_for_devices(firn_refinement *job)
+{
+    firn_work stages[FIRN_STAGE_COUNT] = {0};
+    if (job->device)
+        job->device->backend->take_work(job->device, stages);
+    job->team->sum(job->team, (double *)stages, sizeof stages / (sizeof(double)));
+    for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
+        stages[stage].seconds /= firn_team_worker_count(job->team);
+        firn_ledger_add(&job->ledger, FIRN_COST_BACKEND + stage, stages[stage]);
+        firn_ledger_add(&job->ledger, FIRN_COST_EXPECT_OTHER,
+                        (firn_work){.seconds = -stages[stage].seconds});
+    }
+}
+
+static void share_results(firn_refinement *job, firn_iteration *step)
+{
+    firn_team *team = job->team;
+    firn_model *model = job->model;
+    for (int h = 0; h < model->shape.half_count; h++)
+        team->sum(team, step->sums[h].block, (size_t)step->sums[h].block_length);
+    team->broadcast(team, FIRN_LEADER, model->assignments,
+                    (size_t)model->shape.particle_count * sizeof *model->assignments);
+    account_for_devices(job);
+    firn_refinement_charge(job, team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_EXPECT_OTHER);
+}
+
+firn_status firn_expect(firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    firn_offsets *offsets = NULL;
+    firn_status status = prepare(job, step, &offsets, err);
+    status = firn_refinement_agree(job, FIRN_COST_ACCURACY, "making the sampling", status, err);
+    if (status == FIRN_OK) {
+        firn_work earlier[FIRN_STAGE_COUNT]; /* is in the ledger under other names */
+        if (job->device)
+            job->device->backend->take_work(job->device, earlier);
+        firn_dispatch_begin(job->dispatch);
+        status = job->device ? search_runs(job, step, offsets, err)
+                             : firn_dispatch_serve(job->dispatch, err);
+        status = firn_refinement_agree(job, FIRN_COST_EXPECT_OTHER, "expectation", status, err);
+    }
+    if (status == FIRN_OK)
+        share_results(job, step);
+    firn_offsets_free(offsets);
+    return status;
+}

@@ -1,0 +1,12 @@
+/* The model of iteration 0, from the particles and the starting references. */
+#ifndef FIRN_REFINE_FIRST_MODEL_H
+#define FIRN_REFINE_FIRST_MODEL_H
+
+#include "refine/refinement.h"
+
+/* Collective. Needs the data set, the symmetry and the leader's input maps, and no device. Filters
+ * the references and gives every rank the maps, job->model and job->directions. Warns if the
+ * particles' contrast is opposite to the reference's. */
+FIRN_NODISCARD firn_status firn_first_model_make(firn_refinement *job, firn_error *err);
+
+#endif

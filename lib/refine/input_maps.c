@@ -1,0 +1,200 @@
+#include "refine/input_maps.h"
+
+#include <limits.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "io/mrc.h"
+#include "maps/mask.h"
+#include "star/star.h"
+
+#define PIXEL_TOLERANCE_ANGSTROM 1e-3
+#define MASK_TOLERANCE 0.1f
+
+/* The grid of a file; a pixel size that is missing or as good as the model's becomes the model's.
+ */
+static firn_map_grid grid_of(const char *path, const firn_mrc *mrc, firn_map_grid model)
+{
+    firn_map_grid grid = {mrc->nx, mrc->pixel_angstrom};
+    if (grid.pixel_angstrom <= 0)
+        firn_log_warning("'%s' has no pixel size in its header; taking the particles' %g A", path,
+                         model.pixel_angstrom);
+    if (grid.pixel_angstrom <= 0 ||
+        fabs(grid.pixel_angstrom - model.pixel_angstrom) <= PIXEL_TOLERANCE_ANGSTROM)
+        grid.pixel_angstrom = model.pixel_angstrom;
+    return grid;
+}
+
+static bool same_grid(firn_map_grid a, firn_map_grid b)
+{
+    return a.box_px == b.box_px && a.pixel_angstrom == b.pixel_angstrom;
+}
+
+static int64_t voxel_count(firn_map_grid grid)
+{
+    return (int64_t)grid.box_px * grid.box_px * grid.box_px;
+}
+
+static firn_status move_to_grid(const char *path, firn_map_grid from, firn_map_grid to, float **map,
+                                firn_error *err)
+{
+    float *moved = NULL;
+    FIRN_TRY(firn_map_resample(*map, from, to, &moved, err));
+    free(*map);
+    *map = moved;
+    for (int64_t i = 0; i < voxel_count(to); i++)
+        if (moved[i] != 0)
+            return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "'%s' (box %d at %g A a pixel) is all zero within the particles' box (%d at "
+                     "%g A); check its centre and its pixel size",
+                     path, from.box_px, from.pixel_angstrom, to.box_px, to.pixel_angstrom);
+}
+
+static firn_status read_reference(const firn_settings *settings, const char *path,
+                                  firn_map_grid model, float **map, firn_error *err)
+{
+    firn_mrc mrc;
+    FIRN_TRY(firn_mrc_read_map(path, false, &mrc, err));
+    *map = mrc.values;
+    if (settings->reference_pixel_angstrom > 0)
+        mrc.pixel_angstrom = settings->reference_pixel_angstrom;
+    firn_map_grid grid = grid_of(path, &mrc, model);
+    if (same_grid(grid, model))
+        return FIRN_OK;
+    if (!settings->trust_reference_size)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has box %d at %g A a pixel, but the particles have box %d at %g A. "
+                         "Give --trust_ref_size to resample it, or --ref_angpix if its header is "
+                         "wrong",
+                         path, grid.box_px, grid.pixel_angstrom, model.box_px,
+                         model.pixel_angstrom);
+    firn_log_note("resampling the reference '%s' from box %d at %g A a pixel to box %d at %g A",
+                  path, grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
+    return move_to_grid(path, grid, model, map, err);
+}
+
+static firn_status read_references(const firn_settings *settings, const char *const *paths,
+                                   int count, firn_map_grid grid, firn_input_maps *maps,
+                                   firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(maps->references, count, err));
+    maps->reference_count = count;
+    for (int i = 0; i < count; i++)
+        FIRN_TRY(read_reference(settings, paths[i], grid, &maps->references[i], err));
+    return FIRN_OK;
+}
+
+/* Takes the first block that lists references, so a model file serves too. */
+static firn_status read_listed_references(const firn_settings *settings, const firn_star *star,
+                                          firn_map_grid grid, firn_input_maps *maps,
+                                          firn_error *err)
+{
+    for (int b = 0; b < firn_star_block_count(star); b++) {
+        const firn_table *table = firn_star_block(star, b);
+        int64_t count = firn_table_row_count(table);
+        if (!firn_table_has(table, "rlnReferenceImage") || count == 0 || count > INT_MAX)
+            continue;
+        if (settings->split_halves && count > 1)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s' lists %d references, but auto-refinement takes one",
+                             settings->reference_path, (int)count);
+        if (settings->class_count > 1 && settings->class_count != count)
+            firn_log_note("'%s' lists %d references, which overrides --K %d",
+                          settings->reference_path, (int)count, settings->class_count);
+        maps->class_count = (int)count;
+        return read_references(settings, firn_table_texts(table, "rlnReferenceImage"), (int)count,
+                               grid, maps, err);
+    }
+    return firn_fail(err, FIRN_BAD_INPUT, "'%s' lists no map under rlnReferenceImage",
+                     settings->reference_path);
+}
+
+static firn_status read_reference_option(const firn_settings *settings, firn_map_grid grid,
+                                         firn_input_maps *maps, firn_error *err)
+{
+    const char *path = settings->reference_path;
+    maps->class_count = settings->class_count;
+    if (!firn_ends_with(path, ".star") && !firn_ends_with(path, ".star.gz"))
+        return read_references(settings, &path, 1, grid, maps, err);
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_read(path, &star, err));
+    firn_status status = read_listed_references(settings, star, grid, maps, err);
+    firn_star_free(star);
+    return status;
+}
+
+static firn_status read_mask(const char *path, firn_map_grid model, firn_input_maps *maps,
+                             firn_error *err)
+{
+    firn_mrc mrc;
+    FIRN_TRY(firn_mrc_read_map(path, false, &mrc, err));
+    maps->solvent_mask = mrc.values;
+    firn_map_grid grid = grid_of(path, &mrc, model);
+    firn_value_range range = firn_mask_clip(maps->solvent_mask, voxel_count(grid));
+    if (range.lowest < -MASK_TOLERANCE || range.highest > 1 + MASK_TOLERANCE || range.highest <= 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has values from %g to %g, but a mask runs from 0 to 1; make one "
+                         "with relion_mask_create",
+                         path, range.lowest, range.highest);
+    if (range.lowest < 0 || range.highest > 1) {
+        firn_log_note("the mask '%s' has values from %g to %g; clipping them to 0..1", path,
+                      range.lowest, range.highest);
+        maps->mask_adjusted = true;
+    }
+    if (same_grid(grid, model))
+        return FIRN_OK;
+    firn_log_warning("resampling the mask '%s' from box %d at %g A a pixel to box %d at %g A", path,
+                     grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
+    FIRN_TRY(move_to_grid(path, grid, model, &maps->solvent_mask, err));
+    firn_mask_clip(maps->solvent_mask, voxel_count(model));
+    maps->mask_adjusted = true;
+    return FIRN_OK;
+}
+
+firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
+                                 firn_input_maps *maps, firn_error *err)
+{
+    firn_status status = read_reference_option(settings, grid, maps, err);
+    if (status != FIRN_OK) {
+        firn_error_context(err, "--ref");
+        return status;
+    }
+    if (settings->solvent_mask_path)
+        status = read_mask(settings->solvent_mask_path, grid, maps, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "--solvent_mask");
+    return status;
+}
+
+firn_status firn_input_maps_match_leader(firn_team *team, int box_px, firn_input_maps *maps,
+                                         firn_error *err)
+{
+    int64_t voxels = voxel_count((firn_map_grid){.box_px = box_px});
+    int counts[] = {maps->class_count, maps->reference_count, maps->solvent_mask ? 1 : 0};
+    team->broadcast(team, FIRN_LEADER, counts, sizeof counts);
+    if (firn_team_leads(team))
+        return FIRN_OK;
+    maps->class_count = counts[0];
+    maps->reference_count = counts[1];
+    FIRN_TRY(FIRN_ALLOCATE(maps->references, maps->reference_count, err));
+    for (int i = 0; i < maps->reference_count; i++)
+        FIRN_TRY(FIRN_ALLOCATE(maps->references[i], voxels, err));
+    return counts[2] > 0 ? FIRN_ALLOCATE(maps->solvent_mask, voxels, err) : FIRN_OK;
+}
+
+void firn_input_maps_drop_references(firn_input_maps *maps)
+{
+    for (int i = 0; maps->references && i < maps->reference_count; i++)
+        free(maps->references[i]);
+    free((void *)maps->references);
+    maps->references = NULL;
+}
+
+void firn_input_maps_release(firn_input_maps *maps)
+{
+    firn_input_maps_drop_references(maps);
+    free(maps->solvent_mask);
+    *maps = (firn_input_maps){0};
+}

@@ -1,0 +1,125 @@
+#include "refine/iteration.h"
+
+#include "base/alloc.h"
+#include "refine/schedule.h"
+
+static firn_status choose_classes(const firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    const firn_model *model = job->model;
+    int class_count = model->shape.class_count, slot_count = model->shape.half_count * class_count;
+    int splitting_iteration = job->settings->first_iteration_cc ? 2 : 1;
+    bool from_one_map = job->inputs.reference_count < class_count;
+    step->single_class = from_one_map && model->schedule.iteration < splitting_iteration;
+    step->splits_classes = from_one_map && model->schedule.iteration == splitting_iteration;
+
+    FIRN_TRY(FIRN_ALLOCATE(step->searched, slot_count, err));
+    for (int slot = 0; slot < slot_count; slot++) {
+        int c = slot % class_count;
+        step->searched[slot] = model->halves[slot / class_count].classes[c].summary.weight > 0 &&
+                               (c == 0 || !step->single_class);
+    }
+    return FIRN_OK;
+}
+
+static firn_status make_planes(const firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    const firn_particles *particles = job->data.particles;
+    const firn_model *model = job->model;
+    firn_plane_sizes sizes = {.box_px = model->shape.box_px,
+                              .pixel_angstrom = model->shape.pixel_angstrom,
+                              .padding = job->settings->padding,
+                              .coarse_size = model->schedule.coarse_size,
+                              .alignment_size = model->schedule.alignment_size,
+                              .current_size = model->schedule.current_size,
+                              .correlation = step->correlation};
+    FIRN_TRY(FIRN_ALLOCATE(step->planes, particles->geometry_count, err));
+    step->plane_count = particles->geometry_count;
+    for (int g = 0; g < particles->optics_count; g++) {
+        int geometry = particles->geometry_of_optics[g];
+        if (particles->optics_sizes[g] > 0 && !step->planes[geometry])
+            FIRN_TRY(firn_plane_create(&particles->geometries[geometry], &sizes,
+                                       &step->planes[geometry], err));
+    }
+    return FIRN_OK;
+}
+
+static firn_status invert_noise(const firn_model *model, firn_iteration *step, firn_error *err)
+{
+    int64_t length = (int64_t)model->shape.optics_group_count * model->shape.shell_count;
+    FIRN_TRY(FIRN_ALLOCATE(step->noise_weight, model->shape.half_count * length, err));
+    for (int h = 0; h < model->shape.half_count; h++)
+        for (int64_t i = 0; i < length; i++)
+            step->noise_weight[h * length + i] = (float)(1 / model->halves[h].noise[i]);
+    return FIRN_OK;
+}
+
+firn_status firn_iteration_begin(const firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    const firn_model *model = job->model;
+    const firn_model_shape *shape = &model->shape;
+    step->correlation = firn_schedule_correlates(job->settings, model->schedule.iteration);
+    FIRN_TRY(choose_classes(job, step, err));
+    if (!job->device)
+        return FIRN_OK;
+
+    FIRN_TRY(make_planes(job, step, err));
+    FIRN_TRY(invert_noise(model, step, err));
+    FIRN_TRY(FIRN_ALLOCATE(step->groups, shape->optics_group_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(step->reference_power,
+                           (int64_t)shape->half_count * shape->class_count * shape->shell_count,
+                           err));
+    return job->device->backend->begin_iteration(job->device, model->schedule.current_size, err);
+}
+
+firn_status firn_iteration_set_references(const firn_refinement *job, firn_iteration *step,
+                                          int half, firn_error *err)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    for (int c = 0; c < shape->class_count; c++) {
+        int slot = half * shape->class_count + c;
+        if (step->searched[slot])
+            FIRN_TRY(job->device->backend->set_reference(
+                job->device, slot, job->model->halves[half].classes[c].map,
+                step->reference_power + (int64_t)slot * shape->shell_count, err));
+    }
+    return FIRN_OK;
+}
+
+firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *step, int half,
+                                    int geometry)
+{
+    const firn_particles *particles = job->data.particles;
+    const firn_model_shape *shape = &job->model->shape;
+    for (int g = 0; g < particles->optics_count; g++) {
+        int64_t spectrum = (int64_t)half * particles->optics_count + g;
+        step->groups[g] = (firn_group_optics){0};
+        if (particles->geometry_of_optics[g] == geometry && particles->optics_sizes[g] > 0)
+            step->groups[g] = (firn_group_optics){
+                .noise_weight = step->noise_weight + spectrum * shape->shell_count,
+                .even_aberration_rad = job->data.optics_tables[g].even_aberration_rad,
+                .correction = job->data.optics_tables[g].correction,
+                .premultiplied = particles->has_ctf && particles->optics[g].premultiplied};
+    }
+    return (firn_imaging){.plane = step->planes[geometry],
+                          .first_slot = half * shape->class_count,
+                          .class_count = shape->class_count,
+                          .group_count = particles->optics_count,
+                          .groups = step->groups,
+                          .ctf_mode = job->data.ctf_mode,
+                          .reference_has_ctf = job->settings->ctf_uncorrected_reference &&
+                                               job->model->schedule.iteration == 1};
+}
+
+void firn_iteration_release(firn_iteration *step)
+{
+    for (int i = 0; i < step->plane_count; i++)
+        firn_plane_free(step->planes[i]);
+    free((void *)step->planes);
+    free(step->searched);
+    free(step->noise_weight);
+    free(step->groups);
+    free(step->reference_power);
+    for (int h = 0; h < 2; h++)
+        firn_statistics_release(&step->sums[h]);
+    *step = (firn_iteration){0};
+}

@@ -1,0 +1,41 @@
+/* What the stages of one iteration share. A slot is half * class_count + class. */
+#ifndef FIRN_REFINE_ITERATION_H
+#define FIRN_REFINE_ITERATION_H
+
+#include "refine/refinement.h"
+#include "refine/statistics.h"
+
+typedef struct {
+    bool correlation; /* scores are correlations */
+    /* Several classes from one map: all particles go to the first class in a first iteration by
+     * correlation, and each is confined to a random class in the iteration that follows. */
+    bool single_class, splits_classes;
+    bool *searched; /* [slot] */
+
+    /* Only workers fill these. */
+    firn_plane **planes; /* [geometry]; NULL for one without particles */
+    int plane_count;
+    float *noise_weight;       /* [half][optics group][shell] */
+    firn_group_optics *groups; /* [optics group]; see firn_iteration_imaging */
+    double *reference_power;   /* [slot][shell] */
+
+    firn_statistics sums[2]; /* [half] */
+} firn_iteration;
+
+/* For the iteration that the model's schedule has just begun, which it also begins on the device.
+ * *step starts as {0}, and is released also after a failure. */
+FIRN_NODISCARD firn_status firn_iteration_begin(const firn_refinement *job, firn_iteration *step,
+                                                firn_error *err);
+
+/* For workers. Gives the device the references of one half set, and takes their power spectra. */
+FIRN_NODISCARD firn_status firn_iteration_set_references(const firn_refinement *job,
+                                                         firn_iteration *step, int half,
+                                                         firn_error *err);
+
+/* For workers. Valid until the next call. */
+firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *step, int half,
+                                    int geometry);
+
+void firn_iteration_release(firn_iteration *step);
+
+#endif

@@ -1,0 +1,88 @@
+#include "refine/map_store.h"
+
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+typedef struct {
+    float *values;
+    bool from_device;
+} stored_map;
+
+struct firn_map_store {
+    firn_device *device;
+    size_t map_bytes;
+    int slot_count;
+    stored_map *maps; /* [bank][slot] */
+    float *zeros;
+};
+
+firn_status firn_map_store_create(firn_device *device, int box_px, int slot_count,
+                                  firn_map_store **out, firn_error *err)
+{
+    int64_t voxels = (int64_t)box_px * box_px * box_px;
+    firn_map_store *store = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(store, 1, err));
+    *store = (firn_map_store){device, (size_t)voxels * sizeof(float), slot_count, NULL, NULL};
+    firn_status status = FIRN_ALLOCATE(store->maps, 2 * (int64_t)slot_count, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(store->zeros, voxels, err);
+    if (status == FIRN_OK)
+        *out = store;
+    else
+        firn_map_store_free(store);
+    return status;
+}
+
+void firn_map_store_free(firn_map_store *store)
+{
+    if (!store)
+        return;
+    for (int i = 0; store->maps && i < 2 * store->slot_count; i++) {
+        if (store->maps[i].from_device)
+            store->device->backend->host_release(store->device, store->maps[i].values);
+        else
+            free(store->maps[i].values);
+    }
+    free(store->maps);
+    free(store->zeros);
+    free(store);
+}
+
+/* Huge pages, where the system grants them, spare most of the page faults of the first use. */
+static float *allocate_plain(size_t bytes)
+{
+    size_t whole_pages = (bytes + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if (bytes < HUGE_PAGE_BYTES)
+        return malloc(bytes);
+    float *memory = aligned_alloc(HUGE_PAGE_BYTES, whole_pages);
+    if (memory)
+        (void)madvise(memory, whole_pages, MADV_HUGEPAGE);
+    return memory;
+}
+
+firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float **map,
+                               firn_error *err)
+{
+    stored_map *stored = &store->maps[bank * store->slot_count + slot];
+    if (!stored->values && store->device) {
+        stored->values = store->device->backend->host_allocate(store->device, store->map_bytes);
+        stored->from_device = stored->values != NULL;
+    }
+    if (!stored->values)
+        stored->values = allocate_plain(store->map_bytes);
+    *map = stored->values;
+    if (!*map)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a map of %s",
+                         firn_describe_bytes((double)store->map_bytes).text);
+    return FIRN_OK;
+}
+
+const float *firn_map_store_zeros(const firn_map_store *store)
+{
+    return store->zeros;
+}

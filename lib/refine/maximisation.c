@@ -1,0 +1,264 @@
+#include "refine/maximisation.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "refine/exchange.h"
+#include "refine/schedule.h"
+#include "refine/spectra.h"
+
+typedef struct {
+    int model_count;      /* halves that get a model: 1 once they are joined */
+    float **maps;         /* [slot]: where its map goes; NULL for a class without weight */
+    float *unfiltered[2]; /* in the last iteration of an auto-refinement */
+    double *prior;        /* [shell] */
+    double *ssnr_gain;    /* [shell]; NULL unless images are premultiplied */
+    firn_map_filter filter;
+} targets;
+
+/* ---- Parameters ---- */
+
+static firn_changes changes_of(const firn_model *model, const firn_iteration *step)
+{
+    firn_totals all = {0};
+    for (int h = 0; h < model->shape.half_count; h++)
+        firn_totals_add(&all, step->sums[h].totals);
+    return firn_totals_changes(&all);
+}
+
+static void join_statistics(firn_model *model, firn_iteration *step)
+{
+    firn_statistics_add(&step->sums[0], &step->sums[1]);
+    for (int g = 0; g < model->shape.scale_group_count; g++)
+        model->halves[0].group_particle_count[g] += model->halves[1].group_particle_count[g];
+}
+
+static firn_status update_parameters(const firn_refinement *job, firn_iteration *step,
+                                     int model_count, firn_error *err)
+{
+    const firn_settings *settings = job->settings;
+    firn_model *model = job->model;
+    bool finds_grey_scale = settings->first_iteration_cc && model->schedule.iteration == 1;
+    firn_updates updates = {.noise = !settings->fix_sigma_noise && !step->correlation,
+                            .norm = settings->correct_norm,
+                            .scale = settings->correct_scale &&
+                                     model->shape.scale_group_count > 1 && !finds_grey_scale,
+                            .offset = !settings->fix_sigma_offset,
+                            .premultiplied = job->data.premultiplied,
+                            .correlation = step->correlation};
+    firn_schedule_record_changes(settings, changes_of(model, step), model);
+    if (model->schedule.converged)
+        join_statistics(model, step);
+    for (int h = 0; h < model_count; h++)
+        FIRN_TRY(firn_statistics_update(&step->sums[h], updates, model, &model->halves[h], err));
+    return FIRN_OK;
+}
+
+/* ---- Room for the results ---- */
+
+static firn_map_filter filter_for(const firn_refinement *job)
+{
+    const firn_settings *settings = job->settings;
+    const firn_model *model = job->model;
+    firn_map_filter filter = {
+        .flatten = settings->flatten_solvent && !model->schedule.converged,
+        .mask = job->inputs.solvent_mask,
+        .radius_px = (float)(model->shape.diameter_angstrom / (2 * model->shape.pixel_angstrom)),
+        .edge_px = (float)settings->mask_edge_px};
+    if (firn_schedule_filters(settings, model->schedule.iteration))
+        filter.lowpass_shell = firn_shell_at(&model->shape, settings->initial_lowpass_angstrom);
+    return filter;
+}
+
+/* The last iteration of an auto-refinement makes three maps, and takes one from the other bank. */
+static firn_status find_maps(firn_refinement *job, targets *to, firn_error *err)
+{
+    const firn_model *model = job->model;
+    int class_count = model->shape.class_count, bank = model->schedule.iteration % 2;
+    FIRN_TRY(FIRN_ALLOCATE(to->maps, (int64_t)to->model_count * class_count, err));
+    for (int slot = 0; slot < to->model_count * class_count; slot++)
+        if (model->halves[0].classes[slot % class_count].summary.weight > 0)
+            FIRN_TRY(firn_map_store_get(job->maps, bank, slot, &to->maps[slot], err));
+    if (model->schedule.converged) {
+        FIRN_TRY(firn_map_store_get(job->maps, 1 - bank, 0, &to->unfiltered[0], err));
+        FIRN_TRY(firn_map_store_get(job->maps, bank, 1, &to->unfiltered[1], err));
+    }
+    if (!job->output)
+        return FIRN_OK;
+    firn_refinement_charge(job, FIRN_COST_MAXIMISE);
+    firn_status status = firn_output_wait(job->output, model->schedule.converged ? 0 : 1, err);
+    firn_refinement_charge(job, FIRN_COST_WRITE_WAIT);
+    return status;
+}
+
+static firn_status prepare(firn_refinement *job, firn_iteration *step, targets *to, firn_error *err)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    to->model_count = job->model->schedule.converged ? 1 : shape->half_count;
+    to->filter = filter_for(job);
+    FIRN_TRY(update_parameters(job, step, to->model_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(to->prior, shape->shell_count, err));
+    if (job->data.premultiplied && shape->half_count == 1) {
+        FIRN_TRY(FIRN_ALLOCATE(to->ssnr_gain, shape->shell_count, err));
+        firn_statistics_mean_transfer(&step->sums[0], shape->box_px, to->ssnr_gain);
+    }
+    return find_maps(job, to, err);
+}
+
+/* ---- Reconstruction, on a class's owner ---- */
+
+/* The unfiltered maps must not share anything, so they come before the low-resolution join. */
+static firn_status compare_halves(const firn_refinement *job, const targets *to, firn_error *err)
+{
+    firn_device *device = job->device;
+    const firn_backend *backend = device->backend;
+    firn_model *model = job->model;
+    for (int h = 0; model->schedule.converged && h < 2; h++)
+        FIRN_TRY(backend->reconstruct(device, h, NULL, NULL, to->unfiltered[h], NULL, err));
+
+    int join_shell = firn_schedule_join_shell(job->settings, model);
+    if (join_shell >= 0)
+        FIRN_TRY(backend->join_sums(device, 0, 1, join_shell, err));
+    double *fsc = model->halves[0].classes[0].fsc;
+    FIRN_TRY(backend->correlate_sums(device, 0, 1, fsc, err));
+    memcpy(model->halves[1].classes[0].fsc, fsc, (size_t)model->shape.shell_count * sizeof *fsc);
+    return model->schedule.converged ? backend->add_sums(device, 0, 1, err) : FIRN_OK;
+}
+
+static firn_status reconstruct_slot(const firn_refinement *job, const firn_iteration *step,
+                                    const targets *to, int half, int c, firn_error *err)
+{
+    firn_device *device = job->device;
+    const firn_model *model = job->model;
+    firn_class_model *class = &model->halves[half].classes[c];
+    int shells = model->shape.shell_count, slot = half * model->shape.class_count + c;
+    double fudge = job->settings->tau2_fudge;
+
+    FIRN_TRY(device->backend->mean_weights(device, slot, class->sigma2, err));
+    firn_spectra_invert_weights(shells, job->settings->padding, class);
+    if (model->shape.half_count == 2)
+        firn_spectra_from_fsc(shells, fudge, model->schedule.converged, class);
+    else
+        firn_spectra_from_power(shells, step->reference_power + (int64_t)slot * shells,
+                                to->ssnr_gain, fudge, class);
+    if (!firn_spectra_are_finite(shells, class))
+        return firn_fail(err, FIRN_NUMERIC_ERROR,
+                         "the sums of class %d are not finite; check that the images are "
+                         "normalised, and that the reference has their grey scale",
+                         c + 1);
+
+    for (int j = 0; j < shells; j++)
+        to->prior[j] = fudge * class->tau2[j];
+    FIRN_TRY(device->backend->reconstruct(device, slot, to->prior, &to->filter, to->maps[slot],
+                                          class->completeness, err));
+    if (to->filter.lowpass_shell > 0)
+        firn_spectra_lowpass(shells, to->filter.lowpass_shell, class);
+    return FIRN_OK;
+}
+
+static firn_status reconstruct_own_classes(const firn_refinement *job, const firn_iteration *step,
+                                           const targets *to, firn_error *err)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    for (int c = 0; c < shape->class_count; c++) {
+        if (!to->maps[c] || firn_class_owner(job->team, c) != job->team->rank)
+            continue;
+        for (int h = 0; h < shape->half_count; h++)
+            FIRN_TRY(job->device->backend->complete_sums(job->device, h * shape->class_count + c,
+                                                         job->symmetry->operators + 1,
+                                                         job->symmetry->order - 1, err));
+        if (shape->half_count == 2)
+            FIRN_TRY(compare_halves(job, to, err));
+        for (int h = 0; h < to->model_count; h++)
+            FIRN_TRY(reconstruct_slot(job, step, to, h, c, err));
+    }
+    return FIRN_OK;
+}
+
+/* ---- The new model, on every rank ---- */
+
+static void empty_class(const firn_refinement *job, firn_class_model *class)
+{
+    size_t length = (size_t)FIRN_CLASS_SPECTRUM_COUNT * job->model->shape.shell_count;
+    class->map = firn_map_store_zeros(job->maps);
+    memset(class->ssnr, 0, length * sizeof *class->ssnr);
+}
+
+/* Collective. */
+static void publish_classes(const firn_refinement *job, const targets *to)
+{
+    firn_model *model = job->model;
+    int class_count = model->shape.class_count;
+    for (int slot = 0; slot < to->model_count * class_count; slot++) {
+        firn_class_model *class = &model->halves[slot / class_count].classes[slot % class_count];
+        int owner = firn_class_owner(job->team, slot % class_count);
+        if (to->maps[slot]) {
+            firn_exchange_spectra(job, owner, class);
+            firn_exchange_map(job, owner, to->maps[slot]);
+            class->map = to->maps[slot];
+        } else {
+            empty_class(job, class);
+        }
+        firn_spectra_summarise(model, class);
+    }
+    for (int h = 0; model->schedule.converged && h < 2; h++) {
+        firn_exchange_map(job, firn_class_owner(job->team, 0), to->unfiltered[h]);
+        model->unfiltered_maps[h] = to->unfiltered[h];
+    }
+}
+
+static void copy_first_class(firn_model *model)
+{
+    firn_half_model *half = &model->halves[0];
+    int class_count = model->shape.class_count;
+    half->classes[0].summary.weight = 1.0 / class_count;
+    for (int32_t d = 0; d < model->direction_count; d++)
+        half->direction_weight[d] /= class_count;
+    for (int64_t c = 1; c < class_count; c++) {
+        firn_model_copy_class(&model->shape, &half->classes[0], &half->classes[c]);
+        memcpy(half->direction_weight + c * model->direction_count, half->direction_weight,
+               (size_t)model->direction_count * sizeof *half->direction_weight);
+    }
+}
+
+static void note_emptied_classes(const firn_model *model, const firn_iteration *step)
+{
+    firn_text numbers = {0};
+    for (int c = 0; c < model->shape.class_count; c++)
+        if (step->searched[c] && model->halves[0].classes[c].summary.weight == 0)
+            firn_text_printf(&numbers, " %d", c + 1);
+    if (numbers.length > 0)
+        firn_log_note("these classes have lost all their particles and stay empty:%s",
+                      firn_text_string(&numbers));
+    firn_text_free(&numbers);
+}
+
+static firn_status maximise(firn_refinement *job, firn_iteration *step, targets *to,
+                            firn_error *err)
+{
+    firn_status status = prepare(job, step, to, err);
+    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "updating parameters", status, err));
+    FIRN_TRY(firn_exchange_sums(job, err));
+    status = reconstruct_own_classes(job, step, to, err);
+    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "reconstruction", status, err));
+
+    publish_classes(job, to);
+    if (step->single_class)
+        copy_first_class(job->model);
+    note_emptied_classes(job->model, step);
+    firn_schedule_update_resolution(job->settings, job->model);
+    firn_refinement_charge(job, job->team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_MAXIMISE);
+    return FIRN_OK;
+}
+
+firn_status firn_maximise(firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    targets to = {0};
+    firn_status status = maximise(job, step, &to, err);
+    free((void *)to.maps);
+    free(to.prior);
+    free(to.ssnr_gain);
+    return status;
+}

@@ -1,0 +1,90 @@
+#include "refine/priors.h"
+
+#include "base/random.h"
+
+void firn_direction_prior(const double *weights, const bool *class_active, int class_count,
+                          int32_t direction_count, float *prior)
+{
+    int64_t pair_count = (int64_t)class_count * direction_count;
+    double sum = 0;
+    for (int64_t i = 0; i < pair_count; i++)
+        sum += weights[i];
+    for (int64_t i = 0; i < pair_count; i++)
+        prior[i] = class_active[i / direction_count] && weights[i] > 0
+                       ? (float)log(weights[i] * (double)pair_count / sum)
+                       : -INFINITY;
+}
+
+/* Takes the candidates from `first` on from a sum of 1 to a mean of 1, and counts them. */
+static int32_t scale_to_unit_mean(firn_candidate_list *list, int64_t first)
+{
+    float log_count = logf((float)(list->count - first));
+    for (int64_t i = first; i < list->count; i++)
+        list->items[i].prior += log_count;
+    return (int32_t)(list->count - first);
+}
+
+firn_status firn_local_prior(const firn_sampling *sampling, const firn_directions *directions,
+                             int psi_count, firn_euler centre, firn_candidate_list *list,
+                             firn_batch_particle *particle, firn_error *err)
+{
+    particle->first_direction = list->count;
+    FIRN_TRY(firn_local_directions(directions, centre, sampling->sigma_rot_deg,
+                                   sampling->sigma_tilt_deg, list, err));
+    particle->direction_count = scale_to_unit_mean(list, particle->first_direction);
+    particle->first_psi = list->count;
+    FIRN_TRY(firn_local_psis(psi_count, centre.psi_deg, sampling->sigma_psi_deg, list, err));
+    particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
+    return FIRN_OK;
+}
+
+static double given_or(const double *column, int64_t id, double otherwise)
+{
+    return column && !isnan(column[id]) ? column[id] : otherwise;
+}
+
+firn_euler firn_local_centre(const firn_sampling *sampling, const firn_particles *particles,
+                             int64_t id, const firn_assignment *previous)
+{
+    if (sampling->sigma_rot_deg > 0 && sampling->sigma_tilt_deg > 0 && sampling->sigma_psi_deg > 0)
+        return (firn_euler){previous->rot_deg, previous->tilt_deg, previous->psi_deg};
+    return (firn_euler){given_or(particles->rot_prior_deg, id, previous->rot_deg),
+                        given_or(particles->tilt_prior_deg, id, previous->tilt_deg),
+                        given_or(particles->psi_prior_deg, id, previous->psi_deg)};
+}
+
+firn_drift firn_origin_drift(const firn_particles *particles, const firn_batch_particle *particle)
+{
+    int64_t id = particle->id;
+    double pixel_angstrom = firn_particle_geometry(particles, id)->pixel_angstrom;
+    return (firn_drift){
+        particle->shift_x - given_or(particles->origin_x_prior_angstrom, id, 0) / pixel_angstrom,
+        particle->shift_y - given_or(particles->origin_y_prior_angstrom, id, 0) / pixel_angstrom};
+}
+
+static double mixed_square(firn_offset offset, firn_drift drift)
+{
+    double x = drift.x_px + offset.x_angstrom, y = drift.y_px + offset.y_angstrom;
+    return x * x + y * y;
+}
+
+void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
+                       double sigma_angstrom, float *prior)
+{
+    double steepness = 0.5 * pow(pixel_angstrom / sigma_angstrom, 2), nearest = INFINITY, sum = 0;
+    for (int t = 0; t < offsets->count; t++)
+        nearest = fmin(nearest, mixed_square(offsets->plain[t], drift));
+    for (int t = 0; t < offsets->count; t++) {
+        prior[t] = (float)(steepness * (nearest - mixed_square(offsets->plain[t], drift)));
+        sum += expf(prior[t]);
+    }
+    float log_mean = (float)log(sum / offsets->count);
+    for (int t = 0; t < offsets->count; t++)
+        prior[t] -= log_mean;
+}
+
+int firn_split_class(uint32_t seed, int64_t id, int class_count)
+{
+    firn_draw_key key = {seed, FIRN_DRAW_CLASS_SPLIT, 0, id};
+    return (int)(class_count * firn_random_uniform(key, 0));
+}

@@ -1,0 +1,104 @@
+/* The loop of expectation and maximisation (Scheres 2012, J. Struct. Biol. 180, 519). */
+#include "refine/refine.h"
+
+#include <omp.h>
+
+#include "base/clock.h"
+#include "refine/accuracy.h"
+#include "refine/expectation.h"
+#include "refine/maximisation.h"
+#include "refine/schedule.h"
+#include "refine/start.h"
+
+/* Collective. The first half comes last, so that a device with room for only one has it at hand
+ * when the search begins. */
+static firn_status study_references(firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    const char *stage = "transforming the references";
+    firn_status status = firn_iteration_begin(job, step, err);
+    for (int half = job->model->shape.half_count - 1; half >= 0; half--) {
+        if (status == FIRN_OK && job->device)
+            status = firn_iteration_set_references(job, step, half, err);
+        FIRN_TRY(firn_refinement_agree(job, FIRN_COST_REFERENCES, stage, status, err));
+        if (!step->correlation)
+            FIRN_TRY(firn_accuracy_estimate(job, step, half, err));
+    }
+    return FIRN_OK;
+}
+
+/* Collective. */
+static firn_status iterate(firn_refinement *job, firn_error *err)
+{
+    firn_iteration step = {0};
+    firn_schedule_begin_iteration(job->settings, job->model);
+    firn_status status = study_references(job, &step, err);
+    if (status == FIRN_OK) {
+        firn_schedule_update_sampling(job->settings, job->model);
+        status = firn_expect(job, &step, err);
+    }
+    if (status == FIRN_OK)
+        status = firn_maximise(job, &step, err);
+    firn_iteration_release(&step);
+
+    if (status != FIRN_OK)
+        firn_error_context(err, "iteration %d", job->model->schedule.iteration);
+    else if (job->output)
+        firn_refine_log_maximisation(job->settings, job->model);
+    return status;
+}
+
+static bool has_ended(const firn_settings *settings, const firn_schedule *schedule)
+{
+    int last = settings->auto_refine ? settings->auto_iteration_limit : settings->iteration_count;
+    return schedule->converged || schedule->iteration >= last;
+}
+
+/* Collective. Queues the model's files and, after the last iteration, waits for all. A request to
+ * stop comes too late for that one. */
+static firn_status save(firn_refinement *job, firn_error *err)
+{
+    firn_status status = FIRN_OK;
+    if (job->output)
+        status = firn_output_submit(job->output, job->model, err);
+    if (job->output && status == FIRN_OK && has_ended(job->settings, &job->model->schedule))
+        status = firn_output_wait(job->output, 0, err);
+    status = job->team->agree(job->team, "writing", status, err);
+    firn_refinement_charge(job, FIRN_COST_WRITE_WAIT);
+    if (job->output && status == FIRN_OK) {
+        firn_ledger_add(&job->ledger, FIRN_COST_WRITE_BACKGROUND,
+                        firn_output_take_work(job->output));
+        firn_refine_log_costs(&job->ledger, job->model->schedule.iteration);
+    }
+    return status;
+}
+
+static firn_status run(firn_refinement *job, firn_device_opener opener, firn_error *err)
+{
+    FIRN_TRY(firn_refinement_start(job, opener, err));
+    if (job->output)
+        firn_refine_log_start(job->settings, job->model);
+    FIRN_TRY(save(job, err));
+    for (int done = 1; !has_ended(job->settings, &job->model->schedule); done++) {
+        FIRN_TRY(iterate(job, err));
+        if (done == 2) /* maximisation has waited for the files of the start */
+            firn_input_maps_drop_references(&job->inputs);
+        FIRN_TRY(save(job, err));
+    }
+    if (job->output)
+        firn_refine_log_end(job->settings, job->model, &job->ledger);
+    return FIRN_OK;
+}
+
+firn_status firn_refine(const firn_settings *settings, firn_team *team, firn_device_opener opener,
+                        firn_error *err)
+{
+    firn_refinement job = {.settings = settings, .team = team, .clock_s = firn_clock_seconds()};
+    omp_set_num_threads(settings->thread_count);
+    firn_status status = run(&job, opener, err);
+    if (status != FIRN_OK) {
+        firn_output_name_checkpoint(job.output, err);
+        team->broadcast(team, FIRN_LEADER, err->message, sizeof err->message);
+    }
+    firn_refinement_release(&job);
+    return status;
+}

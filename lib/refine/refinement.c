@@ -1,0 +1,46 @@
+#include "refine/refinement.h"
+
+#include "refine/pipeline.h"
+
+void firn_refinement_charge(firn_refinement *job, firn_cost cost)
+{
+    firn_ledger_charge(&job->ledger, cost, &job->clock_s);
+}
+
+firn_status firn_refinement_agree(firn_refinement *job, firn_cost cost, const char *stage,
+                                  firn_status status, firn_error *err)
+{
+    if (status == FIRN_OK)
+        status = firn_pipeline_check_stop(err);
+    firn_status agreed = job->team->agree(job->team, stage, status, err);
+    firn_refinement_charge(job, cost);
+    return agreed;
+}
+
+firn_status firn_refinement_update_directions(firn_refinement *job, firn_error *err)
+{
+    int order = job->model->sampling.steps.healpix_order;
+    if (job->directions && job->directions->healpix_order == order)
+        return FIRN_OK;
+    firn_directions_free(job->directions);
+    FIRN_TRY(firn_directions_create(job->symmetry, order, job->settings->tilt_limit_deg,
+                                    &job->directions, err));
+    return firn_model_set_directions(job->model, job->directions->pixels, job->directions->count,
+                                     err);
+}
+
+void firn_refinement_release(firn_refinement *job)
+{
+    firn_output_close(job->output);
+    firn_dispatch_free(job->dispatch);
+    firn_roster_free(job->roster);
+    firn_map_store_free(job->maps);
+    if (job->device)
+        job->device->backend->close(job->device);
+    firn_directions_free(job->directions);
+    firn_model_free(job->model);
+    firn_symmetry_free(job->symmetry);
+    firn_input_maps_release(&job->inputs);
+    firn_dataset_close(&job->data);
+    *job = (firn_refinement){0};
+}

@@ -1,0 +1,67 @@
+/* What the stages of a refinement share from its start to its end.
+ *
+ * Every rank holds the same model and updates it from the same sums, so all take the same
+ * decisions. A function marked collective is called by every rank and gives each the same status.
+ */
+#ifndef FIRN_REFINE_REFINEMENT_H
+#define FIRN_REFINE_REFINEMENT_H
+
+#include "geometry/directions.h"
+#include "refine/dataset.h"
+#include "refine/dispatch.h"
+#include "refine/input_maps.h"
+#include "refine/log.h"
+#include "refine/map_store.h"
+#include "refine/output.h"
+
+enum { FIRN_ACCURACY_PARTICLE_COUNT = 100 };
+
+/* The particles of one half set on which accuracies are estimated. */
+typedef struct {
+    int count;
+    int64_t ids[FIRN_ACCURACY_PARTICLE_COUNT];
+} firn_accuracy_sample;
+
+typedef struct {
+    const firn_settings *settings;
+    firn_team *team;
+    firn_device *device; /* NULL on a leader that has followers */
+    firn_output *output; /* NULL on followers */
+
+    firn_dataset data;
+    firn_input_maps inputs;
+    firn_symmetry *symmetry;
+    firn_accuracy_sample accuracy_samples[2]; /* [half] */
+
+    firn_model *model;
+    firn_directions *directions; /* those of the model's sampling */
+    firn_map_store *maps;
+
+    firn_roster *roster;
+    firn_dispatch *dispatch;
+
+    firn_ledger ledger;
+    double clock_s; /* up to here the time is in the ledger */
+} firn_refinement;
+
+/* Collective. Looks for a request to stop, agrees on the status of what `stage` names, and charges
+ * the time since the last charge to a cost. */
+FIRN_NODISCARD firn_status firn_refinement_agree(firn_refinement *job, firn_cost cost,
+                                                 const char *stage, firn_status status,
+                                                 firn_error *err);
+
+void firn_refinement_charge(firn_refinement *job, firn_cost cost);
+
+/* Lists the directions anew if the sampling's order has changed, which resets their weights. */
+FIRN_NODISCARD firn_status firn_refinement_update_directions(firn_refinement *job, firn_error *err);
+
+/* Counts from 0 among the workers; negative on a leader that has followers. */
+static inline int firn_refinement_worker(const firn_refinement *job)
+{
+    return job->team->rank - firn_team_first_worker(job->team);
+}
+
+/* Finishes the files that are queued, and closes the device. Accepts a job in any state. */
+void firn_refinement_release(firn_refinement *job);
+
+#endif

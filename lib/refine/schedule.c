@@ -1,0 +1,273 @@
+#include "refine/schedule.h"
+
+#include "backend/volume_math.h"
+#include "base/random.h"
+#include "geometry/grid.h"
+
+static const firn_changes unmeasured_changes = {FIRN_UNMEASURED, FIRN_UNMEASURED, FIRN_UNMEASURED};
+
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static int greatest(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static double fine_step_deg(const firn_settings *settings, const firn_sampling *sampling)
+{
+    return firn_healpix_step_deg(sampling->steps.healpix_order) / (1 << settings->oversampling);
+}
+
+static void turn_local_if_due(const firn_settings *settings, firn_sampling *sampling)
+{
+    if (!settings->auto_refine ||
+        sampling->steps.healpix_order < settings->auto_local_healpix_order)
+        return;
+    sampling->local = true;
+    sampling->sigma_rot_deg = sampling->sigma_tilt_deg = sampling->sigma_psi_deg =
+        2 * fine_step_deg(settings, sampling);
+}
+
+void firn_schedule_start(const firn_settings *settings, firn_model *model)
+{
+    double psi_step_deg = settings->psi_step_deg > 0
+                              ? settings->psi_step_deg
+                              : firn_healpix_step_deg(settings->healpix_order);
+    firn_sampling_steps steps = {
+        .healpix_order = settings->healpix_order,
+        .psi_step_deg = 360.0 / firn_psi_count(psi_step_deg),
+        .offset_range_angstrom = settings->offset_range_px * model->shape.pixel_angstrom,
+        .offset_step_angstrom = settings->offset_step_px * model->shape.pixel_angstrom};
+    model->sampling = (firn_sampling){.steps = steps,
+                                      .original = steps,
+                                      .local = settings->local_search,
+                                      .sigma_rot_deg = settings->sigma_rot_deg,
+                                      .sigma_tilt_deg = settings->sigma_tilt_deg,
+                                      .sigma_psi_deg = settings->sigma_psi_deg};
+    turn_local_if_due(settings, &model->sampling);
+    model->schedule = (firn_schedule){.size_increment = settings->size_increment,
+                                      .accuracy_deg = FIRN_UNMEASURED,
+                                      .accuracy_angstrom = FIRN_UNMEASURED,
+                                      .changes = unmeasured_changes,
+                                      .smallest_changes = unmeasured_changes};
+}
+
+double firn_shell_at(const firn_model_shape *shape, double resolution_angstrom)
+{
+    return shape->box_px * shape->pixel_angstrom / resolution_angstrom;
+}
+
+/* The same as a whole shell of the box. */
+static int nearest_shell(const firn_model_shape *shape, double resolution_angstrom)
+{
+    double shell = round(firn_shell_at(shape, resolution_angstrom));
+    return (int)fmax(1, fmin(shell, shape->box_px / 2));
+}
+
+int firn_last_resolved_shell(const double *ssnr, int shell_count)
+{
+    int shell = 0;
+    while (shell + 1 < shell_count && ssnr[shell + 1] >= 1)
+        shell++;
+    return shell;
+}
+
+bool firn_schedule_correlates(const firn_settings *settings, int iteration)
+{
+    return settings->always_cc || (settings->first_iteration_cc && iteration == 1);
+}
+
+bool firn_schedule_filters(const firn_settings *settings, int iteration)
+{
+    return settings->initial_lowpass_angstrom > 0 &&
+           (iteration == 0 || (settings->first_iteration_cc && iteration == 1));
+}
+
+int firn_schedule_next_size(const firn_model *model)
+{
+    const firn_schedule *schedule = &model->schedule;
+    int largest_radius = model->shape.box_px / 2;
+    int margin = least(schedule->size_increment, largest_radius);
+    if (schedule->high_fsc_at_limit && model->halves[0].average_pmax > 0.1)
+        margin = (int)round(model->shape.box_px / 8.0);
+    return 2 * least(largest_radius, schedule->resolution_shell + margin);
+}
+
+/* Pass 1 needs no detail finer than what one angular step moves at the particle's rim. */
+static int coarse_size(const firn_settings *settings, const firn_model *model)
+{
+    double step_deg = firn_healpix_step_deg(model->sampling.steps.healpix_order);
+    double rim_step_angstrom = FIRN_PI * model->shape.diameter_angstrom * step_deg / 360;
+    double size = 2 * ceil(1.2 * firn_shell_at(&model->shape, rim_step_angstrom));
+    if (settings->coarse_size_px > 0)
+        size = fmin(size, settings->coarse_size_px);
+    return (int)fmin(size, model->schedule.current_size);
+}
+
+static void set_sizes(const firn_settings *settings, firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    schedule->current_size =
+        schedule->converged ? model->shape.box_px / 2 * 2 : firn_schedule_next_size(model);
+    schedule->alignment_size = schedule->coarse_size = schedule->current_size;
+    if (settings->highres_limit_angstrom > 0)
+        schedule->alignment_size = schedule->coarse_size =
+            least(schedule->current_size,
+                  2 * nearest_shell(&model->shape, settings->highres_limit_angstrom));
+    else if (settings->oversampling > 0)
+        schedule->coarse_size = coarse_size(settings, model);
+}
+
+static bool poses_have_settled(const firn_settings *settings, const firn_schedule *schedule)
+{
+    return settings->auto_ignore_angles || schedule->iterations_without_change >= 1;
+}
+
+void firn_schedule_begin_iteration(const firn_settings *settings, firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    schedule->iteration++;
+    schedule->converged = settings->auto_refine && schedule->fine_enough &&
+                          schedule->iterations_without_gain >= 1 &&
+                          poses_have_settled(settings, schedule);
+    set_sizes(settings, model);
+    firn_draw_key key = {model->seed, FIRN_DRAW_PERTURBATION, (uint32_t)schedule->iteration, 0};
+    model->sampling.perturbation = firn_perturbation_next(
+        model->sampling.perturbation, settings->perturbation, firn_random_uniform(key, 0));
+}
+
+/* --auto_resol_angles never hastens the step to local searches. */
+static bool resolution_needs_finer_angles(const firn_settings *settings, const firn_model *model)
+{
+    double resolution_angstrom =
+        firn_model_resolution_angstrom(model, model->schedule.resolution_shell);
+    double step_deg = 360 / ceil(FIRN_PI * model->shape.diameter_angstrom / resolution_angstrom);
+    return settings->auto_resolution_angles &&
+           step_deg < fine_step_deg(settings, &model->sampling) &&
+           model->sampling.steps.healpix_order + 1 != settings->auto_local_healpix_order;
+}
+
+static void refine_offsets(const firn_settings *settings, const firn_schedule *schedule,
+                           firn_sampling_steps *steps)
+{
+    double step = (1 << settings->oversampling) * fmin(1.5, 0.75 * schedule->accuracy_angstrom);
+    double range = fmax(1.5 * step, fmin(1.3 * steps->offset_range_angstrom,
+                                         5 * schedule->changes.offset_angstrom));
+    if (range > 4 * step)
+        range /= 2;
+    if (range > 4 * step)
+        step = range / 4;
+    if (step > steps->offset_step_angstrom)
+        return;
+    steps->offset_step_angstrom = step;
+    steps->offset_range_angstrom = range;
+}
+
+void firn_schedule_update_sampling(const firn_settings *settings, firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    firn_sampling *sampling = &model->sampling;
+    bool stalled =
+        schedule->iterations_without_gain >= 1 || resolution_needs_finer_angles(settings, model);
+    if (!settings->auto_refine || schedule->iteration < 2 || !stalled ||
+        !poses_have_settled(settings, schedule))
+        return;
+    schedule->fine_enough = fine_step_deg(settings, sampling) < 0.75 * schedule->accuracy_deg;
+    if (schedule->fine_enough)
+        return;
+
+    sampling->steps.healpix_order++;
+    sampling->steps.psi_step_deg = firn_healpix_step_deg(sampling->steps.healpix_order);
+    refine_offsets(settings, schedule, &sampling->steps);
+    turn_local_if_due(settings, sampling);
+    schedule->iterations_without_gain = schedule->iterations_without_change = 0;
+    schedule->smallest_changes = unmeasured_changes;
+}
+
+int firn_schedule_join_shell(const firn_settings *settings, const firn_model *model)
+{
+    if (settings->join_halves_angstrom <= 0)
+        return -1;
+    double asked = ceil(firn_shell_at(&model->shape, settings->join_halves_angstrom) - 1e-9);
+    return (int)fmin(asked, model->schedule.resolution_shell);
+}
+
+static int class_resolution_shell(const firn_settings *settings, const double *ssnr, int last)
+{
+    int shell = firn_last_resolved_shell(ssnr, last + 1);
+    if (!settings->auto_refine)
+        return shell;
+    /* An FSC may dip and recover, for example at a zero that all the CTFs share. */
+    for (int beyond = last; beyond > shell + 3; beyond--)
+        if (ssnr[beyond] > 1)
+            return beyond;
+    return shell;
+}
+
+static int resolution_shell(const firn_settings *settings, const firn_model *model)
+{
+    if (firn_schedule_filters(settings, model->schedule.iteration))
+        return nearest_shell(&model->shape, settings->initial_lowpass_angstrom);
+    int largest = model->shape.box_px / 2, shell = least(FIRN_FIRST_REGULARISED_SHELL, largest);
+    for (int c = 0; c < model->shape.class_count; c++)
+        shell = greatest(
+            shell, class_resolution_shell(settings, model->halves[0].classes[c].ssnr, largest - 1));
+    return shell;
+}
+
+static int first_shell_below(const double *fsc, int shell_count, double level)
+{
+    int shell = 0;
+    while (shell < shell_count && fsc[shell] >= level)
+        shell++;
+    return shell;
+}
+
+static void update_size_margin(firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    const double *fsc = model->halves[0].classes[0].fsc;
+    int fall = first_shell_below(fsc, model->shape.shell_count, 0.143) -
+               first_shell_below(fsc, model->shape.shell_count, 0.5);
+    schedule->size_increment = greatest(schedule->size_increment, fall + 5);
+    if (fsc[schedule->current_size / 2 - 1] > 0.2)
+        schedule->high_fsc_at_limit = true;
+}
+
+void firn_schedule_update_resolution(const firn_settings *settings, firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    int shell = resolution_shell(settings, model);
+    double gain_per_angstrom =
+        (shell - schedule->resolution_shell) / (model->shape.box_px * model->shape.pixel_angstrom);
+    bool gained = schedule->iteration == 0 || gain_per_angstrom > 1e-4;
+    schedule->iterations_without_gain = gained ? 0 : schedule->iterations_without_gain + 1;
+    schedule->resolution_shell = shell;
+    schedule->best_resolution_shell = greatest(schedule->best_resolution_shell, shell);
+    if (model->shape.half_count == 2 && schedule->iteration > 0)
+        update_size_margin(model);
+}
+
+static bool has_settled(double change, double fine_step, double smallest_change)
+{
+    return change < 0.4 * fine_step || 1.03 * change >= smallest_change;
+}
+
+void firn_schedule_record_changes(const firn_settings *settings, firn_changes changes,
+                                  firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    firn_changes *smallest = &schedule->smallest_changes;
+    double offset_step = model->sampling.steps.offset_step_angstrom / (1 << settings->oversampling);
+    bool settled = has_settled(changes.orientation_deg, fine_step_deg(settings, &model->sampling),
+                               smallest->orientation_deg) &&
+                   has_settled(changes.offset_angstrom, offset_step, smallest->offset_angstrom);
+    schedule->iterations_without_change = settled ? schedule->iterations_without_change + 1 : 0;
+    schedule->changes = changes;
+    smallest->orientation_deg = fmin(smallest->orientation_deg, changes.orientation_deg);
+    smallest->offset_angstrom = fmin(smallest->offset_angstrom, changes.offset_angstrom);
+    smallest->class_share = fmin(smallest->class_share, changes.class_share);
+}

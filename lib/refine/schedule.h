@@ -1,0 +1,44 @@
+/* The rules that steer a run: resolution, image sizes, sampling and convergence.
+ *
+ * These are RELION's, and depend on nothing but the settings and the model. */
+#ifndef FIRN_REFINE_SCHEDULE_H
+#define FIRN_REFINE_SCHEDULE_H
+
+#include "refine/model.h"
+#include "refine/settings.h"
+
+/* Sets the sampling and the schedule of iteration 0, but for its resolution. */
+void firn_schedule_start(const firn_settings *settings, firn_model *model);
+
+/* The box length over a resolution: a shell, with its fraction. */
+double firn_shell_at(const firn_model_shape *shape, double resolution_angstrom);
+
+/* The last shell of the unbroken run from shell 1 in which the SSNR is at least 1. */
+int firn_last_resolved_shell(const double *ssnr, int shell_count);
+
+/* Whether an iteration scores by correlation, and whether --ini_high is applied to its maps. */
+bool firn_schedule_correlates(const firn_settings *settings, int iteration);
+bool firn_schedule_filters(const firn_settings *settings, int iteration);
+
+/* The current size that the next iteration will have. */
+int firn_schedule_next_size(const firn_model *model);
+
+/* Counts an iteration on, tests for convergence, sets the sizes and moves the perturbation. */
+void firn_schedule_begin_iteration(const firn_settings *settings, firn_model *model);
+
+/* In auto-refinement, makes the sampling finer if the last one has given all that it can. Needs
+ * this iteration's accuracies. */
+void firn_schedule_update_sampling(const firn_settings *settings, firn_model *model);
+
+/* The last shell in which the halves share their sums, or -1 for none. */
+int firn_schedule_join_shell(const firn_settings *settings, const firn_model *model);
+
+/* From the spectra of half 1: the resolution, the count of iterations without a gain in it, and,
+ * with halves, the margin that the next size leaves beyond it. */
+void firn_schedule_update_resolution(const firn_settings *settings, firn_model *model);
+
+/* Records the changes, and counts the iterations in which they have not become smaller. */
+void firn_schedule_record_changes(const firn_settings *settings, firn_changes changes,
+                                  firn_model *model);
+
+#endif

@@ -1,0 +1,30 @@
+/* The description of a search, made from the model: grids, priors and masks. */
+#ifndef FIRN_REFINE_SEARCH_PLAN_H
+#define FIRN_REFINE_SEARCH_PLAN_H
+
+#include "geometry/grid.h"
+#include "refine/iteration.h"
+
+/* The search of one half set and one geometry, and what it points to. */
+typedef struct {
+    firn_search search;
+    const firn_refinement *job;
+    const firn_iteration *step;
+    const firn_offsets *offsets;
+    int half;
+
+    firn_shift *shifts; /* coarse, then fine */
+    float *direction_prior;
+    bool *scale_shells;
+    double *log_normaliser; /* [optics group]: the sum of ln(2 pi sigma^2) over the plane */
+} firn_search_plan;
+
+/* For workers. Borrows its arguments, and takes firn_iteration_imaging for itself. *plan starts as
+ * {0}, and is released also after a failure. */
+FIRN_NODISCARD firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *step,
+                                                 const firn_offsets *offsets, int run,
+                                                 firn_search_plan *plan, firn_error *err);
+
+void firn_search_plan_release(firn_search_plan *plan);
+
+#endif
