@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/number.h"
 
 enum { EXPONENT_WIDTH = 4 };
@@ -62,9 +63,24 @@ static inline char *start_field(char *out, bool negative, int length)
     return out + width;
 }
 
+/* Eight characters that end with a signed number below 10^7. Signs and lengths are random in
+ * particle files, so the usual cases avoid branching on them. */
+static inline uint64_t align_right(uint32_t size, bool negative)
+{
+    uint64_t digits = firn_spread_digits(size);
+    int padding_bits = __builtin_ctzll(digits | UINT64_C(1) << 56) & ~7;
+    uint64_t text = digits + FIRN_EVERY_BYTE(' ') + (FIRN_EVERY_BYTE('0' - ' ') << padding_bits);
+    return text + ((uint64_t)(negative * ('-' - ' ')) << padding_bits >> 8);
+}
+
 char *firn_print_integer(char *out, int64_t value)
 {
     uint64_t size = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    if (size < 10000000) {
+        firn_store_eight(out, FIRN_EVERY_BYTE(' '));
+        firn_store_eight(out + FIRN_FIELD_WIDTH - 8, align_right((uint32_t)size, value < 0));
+        return out + FIRN_FIELD_WIDTH;
+    }
     int length = count_digits(size);
     char *end = start_field(out, value < 0, length);
     put_digits(end, size, length);
@@ -98,7 +114,13 @@ static char *print_slowly(char *out, double value, bool scientific, bool keep_di
     return out + length;
 }
 
-char *firn_print_real(char *out, double value, bool keep_digits)
+/* Near a tie, the rounding of the scaled value could decide the last digit. */
+static bool is_near_tie(double scaled, int64_t digits)
+{
+    return fabs(scaled - (double)digits) > 0.4999;
+}
+
+__attribute__((noinline)) static char *print_any_real(char *out, double value, bool keep_digits)
 {
     bool negative = value < 0;
     double size = fabs(value);
@@ -116,16 +138,14 @@ char *firn_print_real(char *out, double value, bool keep_digits)
         if (scaled >= 0x1p53)
             return print_slowly(out, value, scientific, keep_digits);
         digits = (int64_t)(scaled + 0.5);
-        /* Near a tie, the rounding of the scaled value could decide the last digit. */
-        if (!keep_digits && fabs(scaled - (double)digits) > 0.4999)
+        if (!keep_digits && is_near_tie(scaled, digits))
             return print_slowly(out, value, scientific, false);
         if (!keep_digits || firn_scale_by_ten((double)digits, -power) == size)
             break;
     }
 
-    if (!scientific) /* the constant lets the compiler unroll the usual case */
-        return decimals == 6 ? put_decimal(out, negative, (uint64_t)digits, 6, 0)
-                             : put_decimal(out, negative, (uint64_t)digits, decimals, 0);
+    if (!scientific)
+        return put_decimal(out, negative, (uint64_t)digits, decimals, 0);
     if (count_digits((uint64_t)digits) != decimals + 1) /* rounded across a power of ten */
         return print_slowly(out, value, true, keep_digits);
     char *end = put_decimal(out, negative, (uint64_t)digits, decimals, EXPONENT_WIDTH);
@@ -133,4 +153,23 @@ char *firn_print_real(char *out, double value, bool keep_digits)
     end[1] = exponent < 0 ? '-' : '+';
     put_digits(end + EXPONENT_WIDTH, (uint64_t)abs(exponent), 2);
     return end + EXPONENT_WIDTH;
+}
+
+/* Nearly every value fills the field exactly: no exponent and no further decimals. */
+char *firn_print_real(char *out, double value, bool keep_digits)
+{
+    bool negative = value < 0;
+    double size = fabs(value);
+    if (!(size < 99999) || (size < 0.001 && size != 0))
+        return print_any_real(out, value, keep_digits);
+    double scale = firn_scale_by_ten(1, 6 - negative), scaled = size * scale;
+    int64_t digits = (int64_t)(scaled + 0.5);
+    if (keep_digits ? (double)digits / scale != size : is_near_tie(scaled, digits))
+        return print_any_real(out, value, keep_digits);
+
+    uint64_t millionths = (uint64_t)digits * (1 + 9 * negative);
+    uint64_t decimals = firn_spread_digits(millionths % 1000000) + FIRN_EVERY_BYTE('0');
+    firn_store_eight(out, align_right(millionths / 1000000, negative) >> (24 - 8 * negative));
+    firn_store_eight(out + 5 + negative, decimals >> 16 << 8 | '.');
+    return out + FIRN_FIELD_WIDTH;
 }

@@ -1,18 +1,16 @@
 #include "star/scan.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bytes.h"
 
 enum {
     READ_BYTES = 1 << 17, /* small enough to be scanned while still in cache */
     /* Fields are searched eight bytes at a time, which may look past a line's newline. */
     WINDOW_BYTES = FIRN_STAR_LONGEST_LINE + READ_BYTES + 16,
 };
-
-#define EVERY_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
 static firn_status refill(firn_scanner *scanner, firn_error *err)
 {
@@ -73,18 +71,11 @@ static firn_status find_line_end(firn_scanner *scanner, const char **newline, fi
     }
 }
 
-static uint64_t load_eight(const char *bytes)
-{
-    uint64_t word = 0;
-    memcpy(&word, bytes, sizeof word);
-    return le64toh(word);
-}
-
 /* These two stop at the newline at the latest. */
 static const char *skip_spaces(const char *c)
 {
     for (;; c += 8) {
-        uint64_t others = load_eight(c) ^ EVERY_BYTE(' ');
+        uint64_t others = firn_load_eight(c) ^ FIRN_EVERY_BYTE(' ');
         if (others)
             return c + __builtin_ctzll(others) / 8;
     }
@@ -94,8 +85,8 @@ static const char *find_blank(const char *c)
 {
     for (;; c += 8) {
         /* The subtraction first borrows at the first byte that is at most a space. */
-        uint64_t word = load_eight(c);
-        uint64_t blanks = (word - EVERY_BYTE(' ' + 1)) & ~word & EVERY_BYTE(0x80);
+        uint64_t word = firn_load_eight(c);
+        uint64_t blanks = (word - FIRN_EVERY_BYTE(' ' + 1)) & ~word & FIRN_EVERY_BYTE(0x80);
         if (blanks)
             return c + __builtin_ctzll(blanks) / 8;
     }

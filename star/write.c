@@ -6,11 +6,12 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/alloc.h"
 #include "star/column.h"
 #include "star/digits.h"
 #include "star/scan.h"
 
-enum { FLUSH_BYTES = 1 << 18, TEXT_WIDTH = 10, LABEL_GAP = 12 };
+enum { FLUSH_BYTES = 1 << 18, TEXT_WIDTH = 10, LABEL_GAP = 12, RUN_ROWS = 48 };
 
 static bool has_blank(const char *text, size_t length)
 {
@@ -79,33 +80,67 @@ static firn_status refuse_value(const firn_table *table, const firn_column *colu
                      table->name, row + 1, column->label, column->cells->texts[row]);
 }
 
-/* Appends a value and a space, and leaves room for one more byte and a NUL. */
-static inline firn_status append_value(const firn_table *table, const firn_column *column,
-                                       int64_t row, firn_text *text, firn_error *err)
+/* A value that is ready to be copied into its line. */
+typedef struct {
+    char digits[FIRN_DIGITS_CAPACITY];
+    const char *text; /* NULL for a number */
+    size_t length;    /* of either */
+    char quote;
+} ready_value;
+
+/* A run of rows is prepared column by column, so that each loop sees one type and one array. */
+static firn_status prepare_values(const firn_table *table, const firn_column *column,
+                                  int64_t first_row, int count, ready_value *values,
+                                  firn_error *err)
 {
     const firn_cells *cells = column->cells;
-    size_t length = cells->type == FIRN_STAR_TEXT ? strlen(cells->texts[row]) : 0;
-    size_t room = length + FIRN_DIGITS_CAPACITY + 2;
-    if (text->length + room >= text->capacity && !firn_text_reserve(text, room))
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
-
-    char *out = text->bytes + text->length;
-    if (cells->type == FIRN_STAR_REAL) {
-        if (!isfinite(cells->reals[row]) && !(column->may_be_undefined && column->keeps_digits))
-            return refuse_value(table, column, row, err);
-        out = firn_print_real(out, cells->reals[row], column->keeps_digits);
-    } else if (cells->type == FIRN_STAR_INTEGER) {
-        out = firn_print_integer(out, cells->integers[row]);
-    } else {
-        char quote = 0;
-        if (needs_quotes(cells->texts[row], length)) {
-            quote = choose_quote(cells->texts[row]);
-            if (!quote)
-                return refuse_value(table, column, row, err);
+    if (cells->type == FIRN_STAR_INTEGER) {
+        const int64_t *integers = cells->integers + first_row;
+        for (int i = 0; i < count; i++)
+            values[i].length = firn_print_integer(values[i].digits, integers[i]) - values[i].digits;
+    } else if (cells->type == FIRN_STAR_REAL) {
+        const double *reals = cells->reals + first_row;
+        bool keeps_digits = column->keeps_digits;
+        for (int i = 0; i < count; i++) {
+            if (!isfinite(reals[i]) && !(column->may_be_undefined && keeps_digits))
+                return refuse_value(table, column, first_row + i, err);
+            values[i].length =
+                firn_print_real(values[i].digits, reals[i], keeps_digits) - values[i].digits;
         }
-        out = print_text(out, cells->texts[row], length, quote);
+    } else {
+        for (int i = 0; i < count; i++) {
+            ready_value *value = &values[i];
+            value->text = cells->texts[first_row + i];
+            value->length = strlen(value->text);
+            bool quoted = needs_quotes(value->text, value->length);
+            value->quote = quoted ? choose_quote(value->text) : 0;
+            if (quoted && !value->quote)
+                return refuse_value(table, column, first_row + i, err);
+        }
     }
-    *out++ = ' ';
+    return FIRN_OK;
+}
+
+/* Appends count values that lie stride apart, each with a space. */
+static firn_status append_values(const ready_value *values, int count, int stride, firn_text *text,
+                                 firn_error *err)
+{
+    size_t room = 0;
+    for (int i = 0; i < count; i++)
+        room += values[i * stride].length + FIRN_DIGITS_CAPACITY;
+    if (!firn_text_reserve(text, room))
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
+    char *out = text->bytes + text->length;
+    for (int i = 0; i < count; i++) {
+        const ready_value *value = &values[i * stride];
+        if (value->text) {
+            out = print_text(out, value->text, value->length, value->quote);
+        } else {
+            memcpy(out, value->digits, FIRN_DIGITS_CAPACITY);
+            out += value->length;
+        }
+        *out++ = ' ';
+    }
     text->length = (size_t)(out - text->bytes);
     return FIRN_OK;
 }
@@ -130,8 +165,24 @@ static firn_status format_pairs(const firn_table *table, firn_text *text, firn_e
     for (int i = 0; i < table->column_count; i++) {
         size_t line_start = text->length;
         firn_text_printf(text, "_%-*s", width + LABEL_GAP, table->columns[i].label);
-        FIRN_TRY(append_value(table, &table->columns[i], 0, text, err));
+        ready_value value = {0};
+        FIRN_TRY(prepare_values(table, &table->columns[i], 0, 1, &value, err));
+        FIRN_TRY(append_values(&value, 1, 1, text, err));
         text->length--; /* these lines have no final space */
+        FIRN_TRY(end_line(table, line_start, text, err));
+    }
+    return FIRN_OK;
+}
+
+static firn_status format_rows(const firn_table *table, int64_t first_row, int count,
+                               ready_value *values, firn_text *text, firn_error *err)
+{
+    for (int i = 0; i < table->column_count; i++)
+        FIRN_TRY(prepare_values(table, &table->columns[i], first_row, count, &values[i * RUN_ROWS],
+                                err));
+    for (int row = 0; row < count; row++) {
+        size_t line_start = text->length;
+        FIRN_TRY(append_values(&values[row], table->column_count, RUN_ROWS, text, err));
         FIRN_TRY(end_line(table, line_start, text, err));
     }
     return FIRN_OK;
@@ -144,18 +195,21 @@ static firn_status format_loop(const firn_table *table, firn_text *text, firn_wr
     firn_text_printf(text, "loop_ \n");
     for (int i = 0; i < table->column_count; i++)
         firn_text_printf(text, "_%s #%d \n", table->columns[i].label, i + 1);
-    for (int64_t row = 0; row < table->row_count && table->column_count > 0; row++) {
-        size_t line_start = text->length;
-        for (int i = 0; i < table->column_count; i++)
-            FIRN_TRY(append_value(table, &table->columns[i], row, text, err));
-        FIRN_TRY(end_line(table, line_start, text, err));
-        if (writer && text->length >= FLUSH_BYTES) {
+
+    ready_value *values = NULL;
+    firn_status status = FIRN_ALLOCATE(values, table->column_count * RUN_ROWS, err);
+    int64_t rows = table->column_count > 0 ? table->row_count : 0;
+    for (int64_t row = 0; row < rows && status == FIRN_OK; row += RUN_ROWS) {
+        int count = rows - row < RUN_ROWS ? (int)(rows - row) : RUN_ROWS;
+        status = format_rows(table, row, count, values, text, err);
+        if (status == FIRN_OK && writer && text->length >= FLUSH_BYTES) {
             firn_writer_write(writer, text->bytes, text->length);
             text->length = 0;
-            FIRN_TRY(firn_writer_check(writer, err));
+            status = firn_writer_check(writer, err);
         }
     }
-    return FIRN_OK;
+    free(values);
+    return status;
 }
 
 static firn_status check_names(const firn_table *table, firn_error *err)

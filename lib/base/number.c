@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/bytes.h"
+
 enum {
     MAX_WHOLE_DIGITS = 19,  /* that cannot overflow 64 bits */
     MAX_DIGITS = 400,       /* enough for any double written without an exponent */
@@ -25,10 +27,27 @@ static const char *scan_digits(const char *c, const char *end, uint64_t *number)
     return c;
 }
 
+/* The same for decimals. If they are the last few of a long enough text, as in nearly every real
+ * of a STAR file, they are taken in one step. */
+static const char *scan_decimals(const char *text, const char *c, const char *end, uint64_t *number)
+{
+    static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
+    ptrdiff_t count = end - c;
+    if (end - text < 8 || count < 1 || count > 7)
+        return scan_digits(c, end, number);
+    uint64_t digits = (firn_load_eight(end - 8) ^ FIRN_EVERY_BYTE('0')) & UINT64_MAX
+                                                                              << (64 - 8 * count);
+    if ((digits | (digits + FIRN_EVERY_BYTE(6))) & FIRN_EVERY_BYTE(0xF0)) /* a byte above 9 */
+        return scan_digits(c, end, number);
+    *number = *number * scales[count] + firn_gather_digits(digits);
+    return end;
+}
+
 static const char *scan_sign(const char *c, const char *end, bool *negative)
 {
-    *negative = c < end && *c == '-';
-    return c < end && (*c == '-' || *c == '+') ? c + 1 : c;
+    char first = c < end ? *c : ' ';
+    *negative = first == '-';
+    return c + (*negative | (first == '+')); /* signs are random, so avoid a branch */
 }
 
 static bool parse_exponent(const char *c, const char *end, int *exponent)
@@ -69,7 +88,7 @@ bool firn_parse_real(const char *text, size_t length, double *value)
     ptrdiff_t digits = last - first, decimals = 0;
     if (last < end && *last == '.') {
         const char *point = last;
-        last = scan_digits(point + 1, end, &mantissa);
+        last = scan_decimals(text, point + 1, end, &mantissa);
         decimals = last - point - 1;
         digits += decimals;
     }
@@ -85,7 +104,7 @@ bool firn_parse_real(const char *text, size_t length, double *value)
         size = convert_slowly(first, last, exponent);
     else
         size = firn_scale_by_ten((double)(int64_t)mantissa, exponent);
-    *value = negative ? -size : size;
+    *value = copysign(size, 0.5 - negative);
     return isfinite(size);
 }
 

@@ -44,9 +44,10 @@ static void hard_reals_are_read_to_the_nearest_double(void **state)
 static void malformed_numbers_are_refused(void **state)
 {
     (void)state;
-    static const char *const cases[] = {"",     "-",     "+",   ".",        "e5",   "1e",  "1e+",
-                                        "1e5x", "1.2.3", "--1", "27,000.0", "0x10", "inf", "nan",
-                                        " 1",   "1 ",    "1d3", "1e2.5",    "1-2",  "None"};
+    static const char *const cases[] = {
+        "",      "-",     "+",        ".",    "e5",        "1e",        "1e+",        "1e5x",
+        "1.2.3", "--1",   "27,000.0", "0x10", "inf",       "nan",       " 1",         "1 ",
+        "1d3",   "1e2.5", "1-2",      "None", "12.3456:8", "12.345/78", "1.23456\xb0"};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         double real = 0;
         int64_t integer = 0;

@@ -44,7 +44,8 @@ static void reals_print_like_printf_or_with_all_digits(void **state)
 static void ties_and_powers_of_ten_round_like_printf(void **state)
 {
     (void)state;
-    const double stems[] = {1, 9.9999995, 9.999995, 1.0000005, 1.000005, 1.0078125, 1.015625};
+    const double stems[] = {1,         9.9999,   9.9999995, 9.999995,
+                            1.0000005, 1.000005, 1.0078125, 1.015625};
     for (size_t i = 0; i < sizeof stems / sizeof *stems; i++)
         for (int power = -30; power <= 30; power++)
             for (int sign = -1; sign <= 1; sign += 2) {
