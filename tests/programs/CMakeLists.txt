@@ -1,0 +1,26 @@
+# Whole programs under pytest: one CTest entry a file, and one for everything that needs a GPU.
+find_package(Python3 COMPONENTS Interpreter)
+if(Python3_FOUND)
+    execute_process(COMMAND ${Python3_EXECUTABLE} -c "import numpy, pytest"
+        RESULT_VARIABLE modules_missing OUTPUT_QUIET ERROR_QUIET)
+endif()
+if(NOT Python3_FOUND OR modules_missing)
+    message(STATUS "Python with numpy and pytest was not found: the program tests are skipped")
+    add_test(NAME programs/all COMMAND sh -c "echo Python with numpy and pytest is missing; exit 77")
+    set_tests_properties(programs/all PROPERTIES SKIP_RETURN_CODE 77)
+    return()
+endif()
+
+function(firn_program_test name path selection)
+    add_test(NAME programs/${name}
+        COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider -k ${selection}
+            --basetemp ${CMAKE_CURRENT_BINARY_DIR}/${name} ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+    set_tests_properties(programs/${name} PROPERTIES
+        SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ deselected)? in "
+        ENVIRONMENT "FIRN_BIN=${PROJECT_BINARY_DIR}/bin;FIRN_TEST_DATA=${FIRN_TEST_DATA}")
+endfunction()
+
+foreach(name reference backends relion jobs inputs real_particles)
+    firn_program_test(${name} test_${name}.py "not gpu")
+endforeach()
+firn_program_test(gpu . gpu)

@@ -5,11 +5,11 @@ from math import ceil
 
 import numpy as np
 
-from . import draws, fourier, priors
+from . import draws, fourier, priors, significance
 from .fourier import PaddedGrid, Window
 from .geometry import Grid, euler_angles, round_away
 from .optics import Optics
-from .state import Model, Particle, Settings
+from .state import Model, Particle, Settings, same_poses
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Plan:
     iteration: int
     correlation: bool
     only_classes: dict[int, int]  # by row
+    witnesses: dict[int, Particle] = field(default_factory=dict)  # by row; see significance.py
 
 
 @dataclass
@@ -45,21 +46,15 @@ class Sums:
         return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
-def particle_mask(settings: Settings, model: Model, box: int, pixel: float, rank: int) -> np.ndarray:
+def particle_mask(
+    settings: Settings, model: Model, box: int, pixel: float, rank: int
+) -> np.ndarray:
     diameter = particle_diameter(settings, model)
     return fourier.soft_step(fourier.radii(box, rank), diameter / (2 * pixel), settings.maskedge)
 
 
 def particle_diameter(settings: Settings, model: Model) -> float:
     return settings.particle_diameter or (model.box - settings.maskedge) * model.pixel
-
-
-def significant(weights: np.ndarray, fraction: float, cap: int = 0) -> tuple[np.ndarray, int]:
-    """Which samples are significant, and the length of the run that decides it."""
-    ordered = np.sort(weights[weights > 0])[::-1]
-    running = np.cumsum(ordered)
-    length = min(1 + int((running <= fraction * running[-1]).sum()), cap or np.inf, len(ordered))
-    return weights >= ordered[length - 1], int(length)
 
 
 def expect(plan: Plan, model: Model, particles: list[Particle]) -> tuple[list[Particle], Sums]:
@@ -95,6 +90,20 @@ class Prepared:
     ctf: np.ndarray
     transfer: np.ndarray  # P = scale * transfer * slice
     scale: float
+
+
+@dataclass(frozen=True)
+class FineSamples:
+    """The outcome of pass 2."""
+
+    poses: np.ndarray
+    parents: np.ndarray  # [pose, offset]: whether significant in pass 1
+    log_weights: np.ndarray  # [pose, child orientation, offset, child offset]
+    log_evidence: float
+    log_likelihood: float
+
+    def gap(self, witness: Particle) -> float:
+        return abs(self.log_likelihood - witness.log_likelihood)
 
 
 class Search:
@@ -205,7 +214,9 @@ class Search:
         """The poses to search, and the logarithm of the prior as [pose, offset]."""
         plan, particle = self.plan, image.particle
         prior = priors.orientation_prior(particle, self.model, plan.settings, plan.grid)
-        classes = np.arange(len(prior)) == plan.only_classes.get(particle.row, np.arange(len(prior)))
+        classes = np.arange(len(prior)) == plan.only_classes.get(
+            particle.row, np.arange(len(prior))
+        )
         prior[~classes] = 0
         # The mean of a learned prior includes the directions that have dropped to zero.
         local = any(priors.angular_sigmas(plan.settings, plan.grid))
@@ -218,42 +229,91 @@ class Search:
 
     def visit(self, particle: Particle) -> Particle:
         """Adds a particle to the sums, and returns it with its new values."""
-        plan, settings, level = self.plan, self.plan.settings, self.plan.grid.oversampling
+        plan, settings = self.plan, self.plan.settings
+        witness = plan.witnesses.get(particle.row)
         fraction = 0 if plan.correlation else settings.adaptive_fraction
         image = self.prepare(particle)
 
         poses, log_prior = self.coarse_priors(image)
         log_weights = self.scores(image, poses, 0, plan.coarse_size)[:, 0, :, 0] + log_prior
-        kept, count = significant(np.exp(log_weights - log_weights.max()), fraction, settings.maxsig)
-        if level > 0:
-            log_prior = np.where(kept, log_prior, -np.inf)[kept.any(axis=1)]
-            poses = poses[kept.any(axis=1)]
+        kept, count = significance.select(log_weights, fraction, settings.maxsig)
+        fine = self.second_pass(image, poses, log_prior, kept)
+        if witness:
+            tie = significance.CORRELATION_TIE if plan.correlation else significance.COARSE_TIE
+            length = witness.significant_count
+            for other in significance.near_selections(
+                log_weights, fraction, settings.maxsig, length, tie
+            ):
+                if (other != kept).any():
+                    rival = self.second_pass(image, poses, log_prior, other)
+                    if length != count or rival.gap(witness) < fine.gap(witness):
+                        fine, count = rival, length
 
-        log_weights = self.scores(image, poses, level, plan.alignment_size)
-        log_weights += log_prior[:, None, :, None]
-        best = np.unravel_index(log_weights.argmax(), log_weights.shape)
-        weights = np.exp(log_weights - log_weights[best])
-        survivors, _ = significant(weights, fraction, 0 if level else settings.maxsig)
-        evidence = 1 if plan.correlation else weights.sum()
-        residual = self.add(image, poses, survivors * weights / evidence)
+        best, angles, origin = self.heaviest(image, fine, witness)
+        if plan.correlation:
+            gamma = np.zeros(fine.log_weights.shape)
+            gamma[best] = 1
+        else:
+            if plan.grid.oversampling:
+                survivors, _ = significance.select(fine.log_weights, fraction)
+            else:
+                survivors = fine.parents[:, None, :, None]
+            gamma = survivors * np.exp(fine.log_weights - fine.log_evidence)
+        residual = self.add(image, fine.poses, gamma)
 
-        counted = self.window.in_disc & (self.shell > 0) & np.isfinite(self.variance[self.shell])
-        log_likelihood = log_weights[best]
-        if not plan.correlation:
-            log_likelihood += np.log(evidence) - image.outer_power.sum() / 2
-            log_likelihood -= np.log(2 * np.pi * self.variance[self.shell[counted]]).sum()
         norm = particle.norm / self.model.norm_average * np.sqrt(2 * residual.sum())
-        class_index, orientation = poses[best[0]]
         return replace(
             particle,
-            class_index=int(class_index),
-            angles=euler_angles(plan.grid.matrices(np.array([orientation]), level)[0, best[1]]),
-            origin=image.shift_px * self.optics.pixel + plan.grid.shifts(level)[best[2:]],
+            class_index=int(fine.poses[best[0], 0]),
+            angles=angles,
+            origin=origin,
             norm=norm if settings.norm else particle.norm,
-            best_weight=1 / evidence,
+            best_weight=gamma[best],
             significant_count=count,
-            log_likelihood=log_likelihood,
+            log_likelihood=fine.log_likelihood,
         )
+
+    def second_pass(
+        self, image: Prepared, poses: np.ndarray, log_prior: np.ndarray, kept: np.ndarray
+    ) -> FineSamples:
+        """Scores the children of the kept samples; without oversampling, every coarse sample."""
+        plan, level = self.plan, self.plan.grid.oversampling
+        if level > 0:
+            alive = kept.any(axis=1)
+            poses, kept = poses[alive], kept[alive]
+            log_prior = np.where(kept, log_prior[alive], -np.inf)
+        log_weights = self.scores(image, poses, level, plan.alignment_size)
+        log_weights += log_prior[:, None, :, None]
+        peak = log_weights.max()
+        if plan.correlation:
+            return FineSamples(poses, kept, log_weights, peak, peak)
+        log_evidence = peak + np.log(np.exp(log_weights - peak).sum())
+        variance = self.variance[self.shell[self.window.in_disc & (self.shell > 0)]]
+        constant = np.log(2 * np.pi * variance[np.isfinite(variance)]).sum()
+        constant += image.outer_power.sum() / 2
+        return FineSamples(poses, kept, log_weights, log_evidence, log_evidence - constant)
+
+    def heaviest(
+        self, image: Prepared, fine: FineSamples, witness: Particle | None
+    ) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
+        """The index, Euler angles and origin of the best sample."""
+        grid, level = self.plan.grid, self.plan.grid.oversampling
+
+        def described(index: tuple[int, ...]) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
+            matrix = grid.matrices(fine.poses[index[0], 1:], level)[0, index[1]]
+            origin = image.shift_px * self.optics.pixel + grid.shifts(level)[index[2:]]
+            return index, euler_angles(matrix), origin
+
+        if witness:
+            tie = significance.CORRELATION_TIE if self.plan.correlation else significance.FINE_TIE
+            for rival in np.argwhere(fine.log_weights > fine.log_weights.max() - tie):
+                index, angles, origin = described(tuple(rival))
+                found = replace(
+                    witness, class_index=fine.poses[index[0], 0], angles=angles, origin=origin
+                )
+                if same_poses([found], [witness], self.plan.settings.sym)[0]:
+                    return index, angles, origin
+        return described(np.unravel_index(fine.log_weights.argmax(), fine.log_weights.shape))
 
     def add(self, image: Prepared, poses: np.ndarray, gamma: np.ndarray) -> np.ndarray:
         """Adds the samples with weights gamma, and returns the residual power by image shell."""

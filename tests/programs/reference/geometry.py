@@ -126,7 +126,9 @@ class Grid:
 
     def shifts(self, level: int) -> np.ndarray:
         """[coarse offset, child, xy] in angstrom, perturbed."""
-        return self.offsets[:, None] + (_square(_split(level)) + self.perturbation) * self.offset_step
+        return (
+            self.offsets[:, None] + (_square(_split(level)) + self.perturbation) * self.offset_step
+        )
 
     def matrices(self, orientations: np.ndarray, level: int) -> np.ndarray:
         """[orientation, child, 3, 3], perturbed."""

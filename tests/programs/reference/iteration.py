@@ -13,7 +13,9 @@ from .reconstruction import Volume
 from .state import Model, Particle, Reference, Settings, State
 
 
-def initial_noise(settings: Settings, model: Model, particles: list[Particle], half: int) -> np.ndarray:
+def initial_noise(
+    settings: Settings, model: Model, particles: list[Particle], half: int
+) -> np.ndarray:
     """[optics group, shell], for images on the model's grid. The mean image has both halves."""
     images = [p.image for p in particles]
     if settings.zero_mask:
@@ -75,9 +77,7 @@ def plan_iteration(
             if settings.firstiter_cc and iteration == 1:
                 only_classes[p.row] = 0
             elif iteration == 1 + settings.firstiter_cc:
-                only_classes[p.row] = draws.class_split(
-                    settings.random_seed, p.row, settings.K
-                )
+                only_classes[p.row] = draws.class_split(settings.random_seed, p.row, settings.K)
     return Plan(
         settings=settings,
         optics=state.optics,
@@ -102,7 +102,9 @@ def iterate(plan: Plan, state: State, solvent_mask: np.ndarray | None, last: boo
         models.append(update_parameters(plan, model, sums, visited))
         pairs = zip(sums.data, sums.weights, strict=True)
         volumes.append([Volume(plan.padded, *pair).completed(settings.sym) for pair in pairs])
-    state = replace(state, iteration=plan.iteration, particles=sorted(particles, key=lambda p: p.row))
+    state = replace(
+        state, iteration=plan.iteration, particles=sorted(particles, key=lambda p: p.row)
+    )
 
     fsc = None
     if len(models) == 2:
@@ -155,9 +157,7 @@ def _widen_margin(state: State, fsc: np.ndarray, size: int) -> State:
 def _after_first_correlation(settings: Settings, model: Model) -> Model:
     classes = model.classes
     if settings.K > 1 and not settings.ref.endswith(".star"):
-        directions = classes[0].direction_weights / settings.K
-        classes = [replace(classes[0], weight=1 / settings.K, direction_weights=directions)]
-        classes *= settings.K
+        classes = [replace(classes[0], weight=1 / settings.K)] * settings.K
     if not settings.ini_high:
         return replace(model, classes=classes)
     shell = model.box * model.pixel / settings.ini_high

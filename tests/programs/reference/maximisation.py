@@ -67,7 +67,13 @@ def ssnr_gain(model: Model, sums: Sums) -> np.ndarray | float:
     return sums.premultiplied_ctf / (_pixel_counts(model) * sums.optics_weights.sum())
 
 
-def update_class(plan: Plan, reference: Reference, volume: Volume, fsc: np.ndarray | None, gain: np.ndarray | float) -> Reference:
+def update_class(
+    plan: Plan,
+    reference: Reference,
+    volume: Volume,
+    fsc: np.ndarray | None,
+    gain: np.ndarray | float,
+) -> Reference:
     """The unflattened map. Its prior comes from the FSC, or else from the previous map."""
     grid, fudge = plan.padded, plan.settings.tau2_fudge
     if reference.weight == 0:

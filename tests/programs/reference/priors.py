@@ -1,4 +1,4 @@
-"""The prior of a coarse sample: an orientation term times an offset term, on the unperturbed grid."""
+"""The prior of a coarse sample, on the unperturbed grid: orientation term times offset term."""
 
 import numpy as np
 

@@ -51,7 +51,9 @@ class Volume:
         """The FSC of B / W, each summed into the nearest unpadded voxel."""
         coarse = PaddedGrid(self.grid.box, 1, self.grid.size)
         x, y, z = np.moveaxis(round_away(self.grid.points / self.grid.padding), -1, 0)
-        index = np.ravel_multi_index((z + coarse.radius + 1, y + coarse.radius + 1, x), coarse.shape)
+        index = np.ravel_multi_index(
+            (z + coarse.radius + 1, y + coarse.radius + 1, x), coarse.shape
+        )
 
         def gathered(values: np.ndarray) -> np.ndarray:
             return np.bincount(index.ravel(), values.ravel(), np.prod(coarse.shape))
@@ -88,7 +90,9 @@ class Volume:
             signal = self.signal(tau2)
             with np.errstate(divide="ignore"):
                 added = np.where(signal > 0, 1 / signal, 1000 / weights)
-            weights = weights + np.where(inside & (grid.shells >= FIRST_REGULARISED_SHELL), added, 0)
+            weights = weights + np.where(
+                inside & (grid.shells >= FIRST_REGULARISED_SHELL), added, 0
+            )
 
         bands = np.minimum(grid.radii // grid.padding, grid.size // 2 - 1).astype(int)
         floor = fourier.shell_means(weights[inside], bands[inside], grid.box) / 1000

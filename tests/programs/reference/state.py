@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .geometry import orientation_distance
 from .optics import CtfMode, Defocus, Optics
 
 Settings = argparse.Namespace
@@ -74,6 +75,17 @@ class Particle:
     best_weight: float
     significant_count: int
     log_likelihood: float
+
+
+def same_poses(first: list[Particle], second: list[Particle], symmetry: str) -> np.ndarray:
+    """Whether class, orientation and origin agree, to the precision of a STAR file."""
+
+    def both(name: str) -> list[np.ndarray]:
+        return [np.array([getattr(p, name) for p in particles]) for particles in (first, second)]
+
+    same = orientation_distance(*both("angles"), symmetry) < 0.01
+    same &= np.abs(np.subtract(*both("origin"))).max(axis=1) < 0.001
+    return same & np.equal(*both("class_index"))
 
 
 @dataclass(frozen=True)

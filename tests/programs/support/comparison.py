@@ -1,24 +1,23 @@
 """How far the files of an iteration are from another account of it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from reference import files, iteration
-from reference.geometry import orientation_distance
-from reference.state import Model, Particle, Settings, State
+from reference.state import Model, Particle, Settings, State, same_poses
 
-from . import mrc
+from . import mrc, star
 from .jobs import Outcome
 
-# Relative errors, unless the name says otherwise.
+# Relative errors, unless the name says otherwise. The first three are firn's promise. The others
+# allow for the digits that the files keep and for an error of 0.005 in the exponent of a weight.
 TOLERANCES = {
     "share of other poses": 0.01,
     "noise spectra": 1e-4,
     "maps": 1e-3,
-    "unfiltered half maps": 1e-3,
-    "share of other significant counts": 0.1,
+    "significant counts": 0.05,
     "best weights": 5e-3,
     "log-likelihoods, absolute": 0.02,
     "norm corrections": 1e-4,
@@ -27,17 +26,24 @@ TOLERANCES = {
     "width of the offset prior": 1e-3,
     "class weights": 1e-3,
     "direction weights": 2e-3,
-    "signal spectra": 2e-3,
+    "signal spectra": 5e-3,
     "map noise spectra": 1e-3,
     "SSNR": 5e-3,
     "FSC, absolute": 1e-3,
     "completeness, absolute": 0.02,
-    "sizes and resolution, absolute": 0,
+    "size and resolution, absolute": 0,
+    "size increment, absolute": 0,
 }
+# One particle on the other side of a near tie can move these beyond their tolerances. Two programs
+# cannot be each other's witness, so they are not compared on these.
+MOVED_BY_TIES = ("best weights", "log-likelihoods, absolute", "direction weights")
 
 
-def reference_step(settings: Settings, run: Outcome, number: int, last: bool = False) -> State:
-    """What the reference makes of the state that a run wrote before this iteration."""
+def reference_step(settings: Settings, run: Outcome, number: int, witness: State) -> State:
+    """What the reference makes of the state that a run wrote before this iteration.
+
+    It takes the grid from the run, and follows the witness in near ties."""
+    last = bool(witness.unfiltered_halves)
     before, after = run.stem(number - 1), run.stem(None if last else number)
     state = files.read_state(run.project, before)
     grid = files.read_grid(run.project, after, settings.oversampling)
@@ -47,26 +53,62 @@ def reference_step(settings: Settings, run: Outcome, number: int, last: bool = F
         previous_step = files.read_grid(run.project, before, settings.oversampling).step
     mask = mrc.read(run.project / settings.solvent_mask) if settings.solvent_mask else None
     plan = iteration.plan_iteration(settings, state, grid, previous_step, last)
+    plan = replace(plan, witnesses={particle.row: particle for particle in witness.particles})
     return iteration.iterate(plan, state, mask, last)
 
 
-def reference_start(settings: Settings, run: Outcome) -> State:
-    """The run's iteration 0, with the maps and spectra that the reference derives from the input."""
-    state = files.read_state(run.project, run.stem(0))
-    volumes = [mrc.read(run.project / name) for name in _reference_names(settings, run.project)]
-    models = []
-    for half, model in enumerate(state.models):
-        model = replace(model, noise=iteration.initial_noise(settings, model, state.particles, half))
-        count = sum(particle.half == half for particle in state.particles)
-        classes = [iteration.initial_class(settings, model, volume, count) for volume in volumes]
-        models.append(replace(model, classes=classes))
-    return replace(state, models=models)
+def read_iteration(run: Outcome, number: int) -> State:
+    """The last iteration of an auto-refinement has no number in its file names."""
+    numbered = (run.project / f"{run.stem(number)}_data.star").exists()
+    return files.read_state(run.project, run.stem(number if numbered else None))
 
 
-def _reference_names(settings: Settings, project: Path) -> list[str]:
+def iterations(run: Outcome, count: int) -> Iterator[tuple[int, State]]:
+    """Each iteration from 1 to count or, if that is 0, to convergence."""
+    for number in range(1, (count or 999) + 1):
+        state = read_iteration(run, number)
+        yield number, state
+        if state.unfiltered_halves:
+            return
+
+
+def start_errors(settings: Settings, run: Outcome) -> dict[str, float]:
+    """Iteration 0 against what the reference derives from the run's input."""
+    names = [settings.ref] * settings.K
     if settings.ref.endswith(".star"):
-        return files.star.read(project / settings.ref)["references"]["ReferenceImage"]
-    return [settings.ref] * settings.K
+        names = star.read(run.project / settings.ref)["references"]["ReferenceImage"]
+    state, found = read_iteration(run, 0), []
+    for half, model in enumerate(state.models):
+        noise = iteration.initial_noise(settings, model, state.particles, half)
+        count = sum(particle.half == half for particle in state.particles)
+        classes = [
+            iteration.initial_class(settings, model, mrc.read(run.project / name), count)
+            for name in names
+        ]
+        found.append(_model_errors(model, replace(model, noise=noise, classes=classes)))
+    return _worst(found)
+
+
+def errors(actual: State, expected: State, symmetry: str) -> dict[str, float]:
+    """By the names of TOLERANCES."""
+    found = [_particle_errors(actual.particles, expected.particles, symmetry)]
+    found += [_model_errors(*pair) for pair in zip(actual.models, expected.models, strict=True)]
+    for pair in zip(actual.unfiltered_halves, expected.unfiltered_halves, strict=True):
+        found.append({"maps": relative_error(*pair)})
+    if not actual.unfiltered_halves:
+        gap = abs(actual.size_increment - expected.size_increment)
+        gap += actual.high_fsc_at_limit != expected.high_fsc_at_limit
+        found.append({"size increment, absolute": gap})
+    return _worst(found)
+
+
+def violations(found: dict[str, float], ignored: tuple[str, ...] = ()) -> dict[str, str]:
+    """Empty if all is within tolerance, which a NaN is not."""
+    return {
+        name: f"{error:.3g} > {TOLERANCES[name]}"
+        for name, error in found.items()
+        if name not in ignored and not error <= TOLERANCES[name]
+    }
 
 
 def relative_error(actual: object, expected: object) -> float:
@@ -74,8 +116,12 @@ def relative_error(actual: object, expected: object) -> float:
     return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
 
 
-def _column(items: list, name: str) -> np.ndarray:
+def column(items: list, name: str) -> np.ndarray:
     return np.array([getattr(item, name) for item in items], dtype=float)
+
+
+def _worst(found: list[dict[str, float]]) -> dict[str, float]:
+    return {name: float(np.max([part.get(name, 0) for part in found])) for name in TOLERANCES}
 
 
 def _particle_errors(
@@ -84,14 +130,12 @@ def _particle_errors(
     assert [p.name for p in actual] == [p.name for p in expected]
 
     def both(name: str) -> tuple[np.ndarray, np.ndarray]:
-        return _column(actual, name), _column(expected, name)
+        return column(actual, name), column(expected, name)
 
-    same = orientation_distance(*both("angles"), symmetry) < 0.01
-    same &= np.abs(np.subtract(*both("origin"))).max(axis=1) < 0.001
-    same &= np.equal(*both("class_index"))
+    counts = both("significant_count")
     return {
-        "share of other poses": 1 - same.mean(),
-        "share of other significant counts": np.not_equal(*both("significant_count")).mean(),
+        "share of other poses": 1 - same_poses(actual, expected, symmetry).mean(),
+        "significant counts": ((np.abs(np.subtract(*counts)) - 1) / counts[1]).max(initial=0),
         "best weights": relative_error(*both("best_weight")),
         "log-likelihoods, absolute": np.abs(np.subtract(*both("log_likelihood"))).max(),
         "norm corrections": relative_error(*both("norm")),
@@ -100,48 +144,29 @@ def _particle_errors(
 
 def _model_errors(actual: Model, expected: Model) -> dict[str, float]:
     def both(name: str) -> tuple[np.ndarray, np.ndarray]:
-        return _column(actual.classes, name), _column(expected.classes, name)
+        return column(actual.classes, name), column(expected.classes, name)
 
-    def worst_class(name: str) -> float:
-        return max(map(relative_error, *both(name)))
-
-    def worst_shell(name: str) -> float:
-        """Files give a value above 0.001 six decimals and no more."""
+    def worst_shell(name: str, discount: np.ndarray | float = 1) -> float:
+        """Files keep six decimals of a value above 0.001. Far below the peak is rounding noise."""
         first, second = both(name)
         error = np.abs(first - second) - 1e-6 * (second > 1e-3)
-        return (error / np.maximum(second, 1e-6 * second.max() or 1)).max()
+        return (discount * error / np.maximum(second, 1e-6 * second.max() or 1)).max()
 
+    near_one = 1 - np.clip(both("fsc")[1], 0, 0.99)  # F / (1 - F) magnifies the errors of an FSC
+    directions = [weights / (weights.sum() or 1) for weights in both("direction_weights")]
     return {
         "noise spectra": max(map(relative_error, actual.noise, expected.noise)),
-        "maps": worst_class("volume"),
+        "maps": max(map(relative_error, *both("volume"))),
         "mean norm correction": relative_error(actual.norm_average, expected.norm_average),
         "group scales": relative_error(actual.scales, expected.scales),
         "width of the offset prior": relative_error(actual.sigma_offset, expected.sigma_offset),
         "class weights": relative_error(*both("weight")),
-        "direction weights": relative_error(*both("direction_weights")),
-        "signal spectra": worst_shell("tau2"),
+        "direction weights": relative_error(*directions),
+        "signal spectra": worst_shell("tau2", near_one),
         "map noise spectra": worst_shell("sigma2"),
-        "SSNR": worst_shell("ssnr"),
+        "SSNR": worst_shell("ssnr", near_one),
         "FSC, absolute": np.abs(np.subtract(*both("fsc"))).max(),
         "completeness, absolute": np.abs(np.subtract(*both("completeness"))).max(),
-        "sizes and resolution, absolute": abs(actual.current_size - expected.current_size)
+        "size and resolution, absolute": abs(actual.current_size - expected.current_size)
         + abs(actual.resolution_shell - expected.resolution_shell),
-    }
-
-
-def errors(actual: State, expected: State, symmetry: str) -> dict[str, float]:
-    """By the names of TOLERANCES."""
-    found = [_particle_errors(actual.particles, expected.particles, symmetry)]
-    found += [_model_errors(*pair) for pair in zip(actual.models, expected.models, strict=True)]
-    for pair in zip(actual.unfiltered_halves, expected.unfiltered_halves, strict=True):
-        found.append({"unfiltered half maps": relative_error(*pair)})
-    return {name: float(np.max([part.get(name, 0) for part in found])) for name in TOLERANCES}
-
-
-def violations(found: dict[str, float], ignored: tuple[str, ...] = ()) -> dict[str, str]:
-    """Empty if all is within tolerance. A NaN is not."""
-    return {
-        name: f"{error:.3g} > {TOLERANCES[name]}"
-        for name, error in found.items()
-        if name not in ignored and not error <= TOLERANCES[name]
     }

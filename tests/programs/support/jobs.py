@@ -89,7 +89,9 @@ class Job:
             status = self.process.wait(TIMEOUT_SECONDS)
         finally:
             self.process.terminate()
-        out, err = ((self.folder / log).read_text(errors="replace") for log in ("run.out", "run.err"))
+        out, err = (
+            (self.folder / log).read_text(errors="replace") for log in ("run.out", "run.err")
+        )
         return Outcome(self.project, self.name, status, out, err)
 
 
@@ -117,11 +119,11 @@ def run_firn(
     return start_firn(project, name, words, ranks, environment).wait()
 
 
-def run_relion(project: Path, name: str, words: list[str]) -> Outcome:
+def run_relion(project: Path, name: str, words: list[str], ranks: int = 0) -> Outcome:
     """Takes firn's flags. Half sets get the three ranks that RELION needs for them."""
     program = [relion_program("relion_refine")]
-    if "--split_random_halves" in words:
-        program = [*LAUNCHER, "3", relion_program("relion_refine_mpi")]
+    if ranks or "--split_random_halves" in words:
+        program = [*LAUNCHER, str(ranks or 3), relion_program("relion_refine_mpi")]
     words = [*RELION_DEFAULTS, *words]
     if "--ctf_uncorrected_ref" in words:
         words = [word for word in words if not word.endswith("corrected_ref")]

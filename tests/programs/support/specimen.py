@@ -190,8 +190,11 @@ class Specimen:
                 row["CtfDataAreCtfPremultiplied"] = int(optics.premultiplied)
             if "mtf" in self.optics:
                 row |= {"MtfFileName": f"mtf{number}.star", "MicrographOriginalPixelSize": 3.0}
-                frequency = np.linspace(0, 0.5, 11)
-                curve = {"ResolutionInversePixel": frequency, "MtfValue": 0.4 ** (number * frequency)}
+                frequency = np.linspace(0, 0.5, 101)
+                curve = {
+                    "ResolutionInversePixel": frequency,
+                    "MtfValue": 0.4 ** (number * frequency),
+                }
                 star.write(folder / f"mtf{number}.star", {"mtf": curve})
             rows.append(row)
         return _columns(rows)

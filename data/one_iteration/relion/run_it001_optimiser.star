@@ -1,0 +1,92 @@
+# RELION optimiser; version 3.1.3
+# --o relion/run --ctf_corrected_ref --skip_gridding --i particles.star --ref classes.star --ini_high 24 --incr_size 3 --ctf --norm --scale --zero_mask --flatten_solvent --healpix_order 1 --offset_range 2 --offset_step 2 --random_seed 1 --dont_check_norm --dont_combine_weights_via_disc --particle_diameter 67.2 --perturb 0 --tau2_fudge 2 --sym c2 --iter 1 --pipeline_control relion/ 
+
+# version 30001
+
+data_optimiser_general
+
+_rlnOutputRootName                                    relion/run
+_rlnModelStarFile                                     relion/run_it001_model.star
+_rlnExperimentalDataStarFile                          relion/run_it001_data.star
+_rlnOrientSamplingStarFile                            relion/run_it001_sampling.star
+_rlnCurrentIteration                                             1
+_rlnNumberOfIterations                                           1
+_rlnDoSplitRandomHalves                                          0
+_rlnJoinHalvesUntilThisResolution                         -1.00000
+_rlnAdaptiveOversampleOrder                                      1
+_rlnAdaptiveOversampleFraction                            0.999000
+_rlnRandomSeed                                                   1
+_rlnParticleDiameter                                     67.199997
+_rlnWidthMaskEdge                                                5
+_rlnDoZeroMask                                                   1
+_rlnDoSolventFlattening                                          1
+_rlnDoSolventFscCorrection                                       0
+_rlnSolventMaskName                                   None
+_rlnSolventMask2Name                                  None
+_rlnBodyStarFile                                      None
+_rlnTauSpectrumName                                   None
+_rlnMaximumCoarseImageSize                                      -1
+_rlnHighresLimitExpectation                               -1.00000
+_rlnLowresLimitExpectation                                -1.00000
+_rlnIncrementImageSize                                           3
+_rlnDoMapEstimation                                              1
+_rlnDoFastSubsetOptimisation                                     0
+_rlnDoExternalReconstruct                                        0
+_rlnDoStochasticGradientDescent                                  0
+_rlnDoStochasticEM                                               0
+_rlnSgdInitialIterations                                        50
+_rlnSgdFinalIterations                                          50
+_rlnSgdInBetweenIterations                                     200
+_rlnSgdInitialResolution                                 35.000000
+_rlnSgdFinalResolution                                   15.000000
+_rlnSgdInitialSubsetSize                                       100
+_rlnSgdFinalSubsetSize                                         500
+_rlnSgdMuFactor                                           0.000000
+_rlnSgdSigma2FudgeInitial                                 8.000000
+_rlnSgdSigma2FudgeHalflife                                      -1
+_rlnSgdSkipAnneal                                                0
+_rlnSgdSubsetSize                                               -1
+_rlnSgdWriteEverySubset                                          1
+_rlnSgdStepsize                                           0.500000
+_rlnDoAutoRefine                                                 0
+_rlnAutoLocalSearchesHealpixOrder                                4
+_rlnNumberOfIterWithoutResolutionGain                            0
+_rlnBestResolutionThusFar                                 0.052083
+_rlnNumberOfIterWithoutChangingAssignments                       0
+_rlnDoSkipAlign                                                  0
+_rlnDoSkipRotate                                                 0
+_rlnOverallAccuracyRotations                             30.100000
+_rlnOverallAccuracyTranslationsAngst                     17.904000
+_rlnChangesOptimalOrientations                           78.530675
+_rlnChangesOptimalOffsets                                 3.000000
+_rlnChangesOptimalClasses                                 1.000000
+_rlnSmallestChangesOrientations                          78.530675
+_rlnSmallestChangesOffsets                                3.000000
+_rlnSmallestChangesClasses                                       1
+_rlnLocalSymmetryFile                                 None
+_rlnDoHelicalRefine                                              0
+_rlnIgnoreHelicalSymmetry                                        0
+_rlnFourierMask                                       None
+_rlnHelicalTwistInitial                                   0.000000
+_rlnHelicalRiseInitial                                    0.000000
+_rlnHelicalCentralProportion                              0.300000
+_rlnNrHelicalNStart                                              1
+_rlnHelicalMaskTubeInnerDiameter                          -1.00000
+_rlnHelicalMaskTubeOuterDiameter                          -1.00000
+_rlnHelicalSymmetryLocalRefinement                               0
+_rlnHelicalSigmaDistance                                  -1.00000
+_rlnHelicalKeepTiltPriorFixed                                    0
+_rlnHasConverged                                                 0
+_rlnHasHighFscAtResolLimit                                       0
+_rlnHasLargeSizeIncreaseIterationsAgo                            0
+_rlnDoCorrectNorm                                                1
+_rlnDoCorrectScale                                               1
+_rlnDoCorrectCtf                                                 1
+_rlnDoIgnoreCtfUntilFirstPeak                                    0
+_rlnCtfDataArePhaseFlipped                                       0
+_rlnDoOnlyFlipCtfPhases                                          0
+_rlnRefsAreCtfCorrected                                          1
+_rlnFixSigmaNoiseEstimates                                       0
+_rlnFixSigmaOffsetEstimates                                      0
+_rlnMaxNumberOfPooledParticles                                   1
+ 

@@ -1,0 +1,36 @@
+"""Fixtures shared by the whole-program tests. data/README.md says how to run them."""
+
+import os
+
+# The matrices are small, and CTest runs several of these files at once.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import jobs  # noqa: E402
+from support.cases import CASES, TINY  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def projects(tmp_path_factory):
+    """Gives the folder that holds a case's input, made at the first request."""
+    folders = {}
+
+    def folder_of(name):
+        if name not in folders:
+            folders[name] = CASES[name].write(tmp_path_factory.mktemp(name))
+        return folders[name]
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def device(tmp_path_factory):
+    """The flags that choose a GPU. Skips only if firn itself finds none."""
+    project = TINY.write(tmp_path_factory.mktemp("device"))
+    probe = jobs.run_firn(project, "probe", [*TINY.words, "--iter", "0", "--gpu"])
+    if "built without CUDA" in probe.stderr or "no usable GPU" in probe.stderr:
+        pytest.skip(probe.stderr.strip().splitlines()[-1])
+    return ["--gpu"]

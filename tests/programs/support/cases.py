@@ -1,0 +1,128 @@
+"""The small jobs on which firn, RELION and the reference are compared."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reference.state import Settings, parse_settings
+
+from .specimen import Specimen
+
+COMMON = """--i particles.star --ref class1.mrc --ini_high 20 --incr_size 3 --ctf --norm --scale
+    --zero_mask --flatten_solvent --healpix_order 1 --offset_range 2 --offset_step 2
+    --random_seed 1 --dont_check_norm --dont_combine_weights_via_disc"""
+HALVES = "--auto_refine --split_random_halves --low_resol_join_halves 40"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    specimen: Specimen
+    flags: str = ""  # these override COMMON
+    iterations: int = 1  # 0 for an auto-refinement to convergence
+    without: str = ""  # flags of COMMON to leave out
+    # RELION 3.1 is an oracle only with a magnification matrix, --zero_mask, one group in each
+    # optics group, and no random split into classes.
+    relion: bool = True
+    not_in_relion: tuple[str, ...] = ()  # quantities that 3.1 defines otherwise
+
+    @property
+    def words(self) -> list[str]:
+        text = f"{COMMON} --particle_diameter {self.specimen.diameter:g} {self.flags}"
+        text += f" --sym {self.specimen.symmetry}"
+        if self.iterations:
+            text += f" --{'auto_iter_max' if 'auto_refine' in text else 'iter'} {self.iterations}"
+        flags = {flag.split()[0]: flag.split()[1:] for flag in text.split("--")[1:]}
+        kept = [name for name in flags if f"--{name}" not in self.without.split()]
+        return [word for name in kept for word in (f"--{name}", *flags[name])]
+
+    @property
+    def settings(self) -> Settings:
+        return parse_settings(self.words)
+
+    def with_flags(self, flags: str) -> "Case":
+        return replace(self, flags=f"{self.flags} {flags}")
+
+    def with_specimen(self, **changes: object) -> "Case":
+        return replace(self, specimen=replace(self.specimen, **changes))
+
+    def write(self, project: Path) -> Path:
+        self.specimen.write(project)
+        return project
+
+
+def _specimen(**changes: object) -> Specimen:
+    return replace(Specimen(count=24, symmetry="d2", optics=("magnified",)), **changes)
+
+
+CASES = {
+    case.name: case
+    for case in (
+        Case("global", _specimen(symmetry="c1"), iterations=2),
+        Case(
+            "classes",
+            _specimen(classes=2, count=32),
+            "--ref classes.star --tau2_fudge 4 --solvent_mask mask.mrc",
+            iterations=2,
+        ),
+        Case(
+            "local",
+            _specimen(symmetry="c2", classes=2, posed=True),
+            "--ref classes.star --healpix_order 2 --sigma_ang 8",
+            iterations=2,
+        ),
+        Case("halves", _specimen(symmetry="c3", count=32), HALVES, iterations=2),
+        Case("correlation", _specimen(), "--firstiter_cc --offset_range 5", iterations=2),
+        Case("aberrations", _specimen(optics=("magnified", "aberrated")), iterations=2),
+        Case("tilt_and_mtf", _specimen(optics=("mtf", "tilted"))),
+        Case(
+            "premultiplied",
+            _specimen(optics=("premultiplied",)),
+            not_in_relion=("SSNR", "size and resolution, absolute"),
+        ),
+        Case("tilt_prior", _specimen(posed=True, priors=True), "--sigma_tilt 8 --sigma_psi 12"),
+        Case("rot_prior", _specimen(posed=True, priors=True), "--sigma_rot 8"),
+        Case("single_pass", _specimen(), "--oversampling 0 --offset_range 5 --offset_step 1"),
+        Case("oversampling_2", _specimen(count=12), "--oversampling 2 --maxsig 5"),
+        Case(
+            "narrowed_search",
+            _specimen(symmetry="c4"),
+            "--psi_step 25 --limit_tilt 30 --adaptive_fraction 0.99 --coarse_size 10",
+        ),
+        Case("limited_resolution", _specimen(), "--strict_highres_exp 20 --fix_sigma_offset"),
+        Case("unpadded", _specimen(symmetry="t"), "--pad 1 --incr_size 10 --fix_sigma_noise"),
+        Case("uncorrected", _specimen(), "--ctf_uncorrected_ref --ctf_intact_first_peak", 2),
+        Case("bare", _specimen(), without="--ctf --norm --scale --flatten_solvent --ini_high"),
+        Case(
+            "noise_fill",
+            _specimen(optics=("plain", "plain"), micrographs=3, count=36),
+            "--incr_size 10",
+            iterations=2,
+            without="--zero_mask",
+            relion=False,
+        ),
+        Case(
+            "class_split",
+            _specimen(optics=("plain",), classes=3, count=36),
+            "--K 3 --firstiter_cc --tau2_fudge 4",
+            iterations=3,
+            relion=False,
+        ),
+        Case(
+            "odd_box",
+            _specimen(optics=("plain",), box=21, symmetry="d3"),
+            "--incr_size 10 --only_flip_phases",
+            iterations=2,
+            relion=False,
+        ),
+        Case("always_correlation", _specimen(), "--always_cc", iterations=2, relion=False),
+        Case(
+            "convergence",
+            _specimen(box=20, pixel=5.0, symmetry="d3", contrast=1.0, count=40),
+            f"{HALVES} --firstiter_cc --auto_local_healpix_order 2 --auto_ignore_angles",
+            iterations=0,
+        ),
+    )
+}
+
+# For tests that need a job to run, whatever it computes.
+TINY = Case("tiny", _specimen(box=16, pixel=6.0, optics=("plain",), micrographs=2), "--maxsig 20")

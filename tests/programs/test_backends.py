@@ -1,0 +1,76 @@
+"""Every path of both backends against the reference, iteration by iteration."""
+
+import pytest
+
+from support import comparison, jobs, recorded
+from support.cases import CASES
+
+KERNEL_SETS = ("portable", "avx2", "avx512")
+# Starting a GPU takes longer than these jobs, so its other paths get only the cases that bear on
+# them.
+DEVICE_PATHS = [(case, "default") for case in CASES]
+DEVICE_PATHS += [
+    (case, path)
+    for case in ("global", "classes", "local", "halves")
+    for path in ("cached", "uncached", "stream", "page", "small")
+]
+DEVICE_PATHS += [
+    (case, path)
+    for case in ("correlation", "single_pass", "oversampling_2", "narrowed_search")
+    for path in ("cached", "uncached")
+]
+
+
+@pytest.fixture(scope="module")
+def check():
+    """Compares a run with the reference. Runs of one case share the reference's results, until one
+    takes the other side of a near tie; the reference then starts from that run's own files."""
+    known = {}
+
+    def check_iteration(case, run, number, actual):
+        def violations(expected):
+            return comparison.violations(comparison.errors(actual, expected, case.settings.sym))
+
+        directions = actual.models[0].classes[0].direction_weights
+        key = case.name, number, len(actual.models), len(directions)
+        if key not in known or violations(known[key]):
+            known[key] = comparison.reference_step(case.settings, run, number, actual)
+        assert not violations(known[key]), f"iteration {number}: {violations(known[key])}"
+
+    def check_run(case, run):
+        run.succeeded()
+        assert not comparison.violations(comparison.start_errors(case.settings, run))
+        for number, actual in comparison.iterations(run, case.iterations):
+            check_iteration(case, run, number, actual)
+
+    return check_run
+
+
+def run_on_cpu(project, words, kernels):
+    run = jobs.run_firn(project, kernels, words, environment={"FIRN_CPU_KERNELS": kernels})
+    if "this processor has no kernels called" in run.stderr:
+        pytest.skip(f"this processor cannot run the {kernels} kernels")
+    return run
+
+
+@pytest.mark.parametrize("kernels", KERNEL_SETS)
+@pytest.mark.parametrize("name", CASES)
+def test_cpu_agrees_with_the_reference(projects, check, name, kernels):
+    threads = "1" if kernels == "portable" else "2"
+    check(CASES[name], run_on_cpu(projects(name), [*CASES[name].words, "--j", threads], kernels))
+
+
+@pytest.mark.parametrize(("name", "path"), DEVICE_PATHS)
+def test_gpu_agrees_with_the_reference(device, projects, check, name, path):
+    environment = {"FIRN_GPU_PATHS": "" if path == "default" else path}
+    words = [*CASES[name].words, *device]
+    check(CASES[name], jobs.run_firn(projects(name), path, words, environment=environment))
+
+
+@pytest.mark.parametrize("kernels", KERNEL_SETS)
+def test_cpu_agrees_with_the_recorded_relion_run(tmp_path, kernels):
+    recorded.check(run_on_cpu(recorded.copy(tmp_path), recorded.CASE.words, kernels))
+
+
+def test_gpu_agrees_with_the_recorded_relion_run(device, tmp_path):
+    recorded.check(jobs.run_firn(recorded.copy(tmp_path), "firn", recorded.CASE.words + device))

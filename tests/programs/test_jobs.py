@@ -1,0 +1,183 @@
+"""Whole jobs: they find the truth, on any number of ranks, and stop when asked."""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from reference.geometry import orientation_distance
+from support import comparison, jobs, mrc, star, truth
+from support.cases import CASES, TINY
+from support.specimen import Specimen
+
+# What RELION 5's GUI sends, but for the sizes of the specimen.
+GUI_FLAGS = """--i particles.star --ref start.mrc --firstiter_cc --trust_ref_size --ini_high 30
+    --dont_combine_weights_via_disc --pool 3 --pad 2 --ctf --particle_diameter 76 --flatten_solvent
+    --zero_mask --oversampling 1 --healpix_order 2 --offset_range 5 --offset_step 2 --norm --scale
+    --random_seed 1"""
+CLASS3D = f"{GUI_FLAGS} --iter 12 --tau2_fudge 4 --K 2 --sym C1".split()
+REFINE3D = f"""{GUI_FLAGS} --auto_refine --split_random_halves --auto_local_healpix_order 4
+    --sym D2 --low_resol_join_halves 40""".split()
+TWO_SHAPES = Specimen(count=300, classes=2, contrast=0.5, deviation=1, micrographs=6)
+ONE_SHAPE = Specimen(count=200, symmetry="d2", contrast=0.6, deviation=1, micrographs=4)
+
+
+def write_project(project, specimen):
+    """The start is the mean of the classes, on another grey scale."""
+    specimen.write(project)
+    maps = [mrc.read(project / f"class{c + 1}.mrc") for c in range(specimen.classes)]
+    mrc.write(project / "start.mrc", 37 * np.mean(maps, axis=0), specimen.pixel)
+    return project
+
+
+def pose_errors(run, stem, symmetry):
+    """Medians, in degrees and in angstrom."""
+    found, known = (
+        star.read(run.project / name)["particles"] for name in (f"{stem}_data.star", "truth.star")
+    )
+    assert found["ImageName"] == known["ImageName"]
+    angles = orientation_distance(truth.angles(found), truth.angles(known), symmetry)
+    origins = np.linalg.norm(truth.origins(found) - truth.origins(known), axis=1)
+    return np.median(angles), np.median(origins)
+
+
+def check_classification(run):
+    assert run.succeeded().stderr == ""
+    for number in range(13):
+        written = {path.name for path in run.folder.glob(f"run_it{number:03}_*")}
+        names = ["data.star", "model.star", "optimiser.star", "sampling.star"]
+        names += [f"class00{c}{end}" for c in (1, 2) for end in (".mrc", "_angdist.bild")]
+        assert written == {f"run_it{number:03}_{name}" for name in names}
+
+    state = comparison.read_iteration(run, 12)
+    found = comparison.column(state.particles, "class_index")
+    agreement = np.mean(found == np.arange(TWO_SHAPES.count) % 2)
+    assert max(agreement, 1 - agreement) > 0.95
+    for reference, c in zip(
+        state.models[0].classes, (1, 2) if agreement > 0.5 else (2, 1), strict=True
+    ):
+        known = mrc.read(run.project / f"class{c}.mrc")
+        assert truth.fsc(reference.volume, known)[:7].min() > 0.8
+    angle, origin = pose_errors(run, run.stem(12), "c1")
+    assert angle < 8 and origin < 2.5
+
+
+def check_refinement(run):
+    assert run.succeeded().stderr == ""
+    assert "Auto-refine: Refinement has converged" in run.stdout
+    names = ["class001.mrc", "class001_angdist.bild"]
+    names += [f"{kind}.star" for kind in ("data", "model", "optimiser", "sampling")]
+    names += [f"half{half}_class001_unfil.mrc" for half in (1, 2)]
+    written = {path.name for path in run.folder.glob("run_*") if "_it" not in path.name}
+    assert written == {f"run_{name}" for name in names}
+
+    found, known = mrc.read(run.folder / "run_class001.mrc"), mrc.read(run.project / "class1.mrc")
+    assert truth.fsc(found, known)[:9].min() > 0.9
+    # The map has the grey scale of the particles, not that of the start.
+    assert np.vdot(found, known) / np.vdot(known, known) == pytest.approx(1, abs=0.15)
+    angle, origin = pose_errors(run, run.stem(), "d2")
+    assert angle < 5 and origin < 1.5
+
+
+def test_classification_finds_both_shapes(tmp_path):
+    project = write_project(tmp_path, TWO_SHAPES)
+    check_classification(jobs.run_firn(project, "job", [*CLASS3D, "--j", "2"]))
+
+
+def test_refinement_converges_to_the_truth(tmp_path):
+    check_refinement(jobs.run_firn(write_project(tmp_path, ONE_SHAPE), "job", REFINE3D, ranks=3))
+
+
+def test_gpu_classification_finds_both_shapes(device, tmp_path):
+    project = write_project(tmp_path, TWO_SHAPES)
+    check_classification(jobs.run_firn(project, "job", [*CLASS3D, *device, ""]))
+
+
+def test_gpu_refinement_converges_to_the_truth(device, tmp_path):
+    check_refinement(jobs.run_firn(write_project(tmp_path, ONE_SHAPE), "job", REFINE3D + device))
+
+
+def check_same_job(case, run, other):
+    ends = [list(comparison.iterations(job.succeeded(), case.iterations)) for job in (run, other)]
+    for (number, actual), (_, expected) in zip(*ends, strict=True):
+        found = comparison.errors(actual, expected, case.settings.sym)
+        assert not comparison.violations(found, comparison.MOVED_BY_TIES), f"iteration {number}"
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [("convergence", ranks) for ranks in (1, 2, 3, 4)] + [("class_split", 3), ("noise_fill", 4)],
+)
+def test_ranks_do_not_change_the_result(projects, name, ranks):
+    case = CASES[name]
+    alone = jobs.run_firn(projects(name), f"alone{ranks}", case.words)
+    check_same_job(case, jobs.run_firn(projects(name), f"ranks{ranks}", case.words, ranks), alone)
+
+
+def test_gpu_serves_two_followers(device, projects):
+    case, project = CASES["halves"], projects("halves")
+    shared = jobs.run_firn(project, "shared", [*case.words, *device, "0:0"], ranks=3)
+    check_same_job(case, shared, jobs.run_firn(project, "unshared", case.words + device))
+
+
+def test_more_ranks_than_particles_change_nothing(tmp_path):
+    case = TINY.with_specimen(count=2)
+    project = case.write(tmp_path)
+    alone = jobs.run_firn(project, "alone", case.words)
+    check_same_job(case, jobs.run_firn(project, "ranks", case.words, ranks=4), alone)
+
+
+def test_one_thread_repeats_bit_for_bit_and_another_seed_does_not(projects):
+    case, project = CASES["class_split"], projects("class_split")
+
+    def contents(seed):
+        run = jobs.run_firn(project, "repeat", [*case.words, "--random_seed", seed]).succeeded()
+        paths = [run.folder / "run_it003_data.star", run.folder / "run_it003_model.star"]
+        maps = sorted(run.folder.glob("run_it003_class*.mrc"))
+        return [path.read_text() for path in paths] + [mrc.read(path).tobytes() for path in maps]
+
+    first = contents("5")
+    assert contents("5") == first
+    assert all(ours != theirs for ours, theirs in zip(contents("6"), first, strict=True))
+
+
+def start_endless_job(project, ranks):
+    """Returns once the job has written its first iteration."""
+    job = jobs.start_firn(TINY.write(project), "job", [*TINY.words, "--iter", "100000"], ranks)
+    while not (job.folder / "run_it001_optimiser.star").exists():
+        assert job.process.poll() is None, job.wait().stderr
+        time.sleep(0.01)
+    return job
+
+
+def check_aborted(run):
+    assert (run.status, run.markers) == (2, ["ABORTED"]), run.stderr
+    newest = max(run.folder.glob("run_it*_optimiser.star"))
+    assert newest.name in run.stdout + run.stderr
+    number = int(newest.name.split("_")[1][2:])
+    assert comparison.read_iteration(run, number).iteration == number
+
+
+@pytest.mark.parametrize("ranks", [0, 3])
+def test_an_abort_request_stops_the_job(tmp_path, ranks):
+    job = start_endless_job(tmp_path, ranks)
+    (job.folder / "RELION_JOB_ABORT_NOW").touch()
+    check_aborted(job.wait())
+    assert (job.folder / "RELION_JOB_ABORT_NOW").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_the_job(tmp_path, number):
+    job = start_endless_job(tmp_path, 0)
+    job.process.send_signal(number)
+    check_aborted(job.wait())
+
+
+def test_every_visible_iteration_is_complete_after_a_kill(tmp_path):
+    job = start_endless_job(tmp_path, 0)
+    job.process.kill()
+    run = job.wait()
+    for path in run.folder.glob("run_it*_optimiser.star"):
+        number = int(path.name.split("_")[1][2:])
+        assert len(comparison.read_iteration(run, number).particles) == TINY.specimen.count
