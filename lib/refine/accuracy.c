@@ -6,6 +6,10 @@
 #define TELLING_SEPARATION 4.60517 /* ln 100 */
 #define SMALLEST_CLASS_WEIGHT 0.01
 
+/* The first error above these is final. */
+#define LARGEST_ANGLE_ERROR_DEG 30.0
+#define LARGEST_SHIFT_ERROR_PX 10.0
+
 /* Each call on the device tries this many further errors of every open trial. */
 enum { STEPS_PER_ROUND = 4 };
 
@@ -51,25 +55,15 @@ firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int ha
     return sample;
 }
 
-/* Ten steps of 0.1 fall just short of 1, so both series go on from 1.1, as RELION's do. */
-double firn_accuracy_next_angle_deg(double error_deg)
+/* In doubles the steps fall just short of 1, so both series go on from 1.1, as RELION's do. */
+static double next_error(int kind, double error)
 {
     static const double limits[] = {0.2, 1, 2, 5, 10, 20, INFINITY};
     static const double steps[] = {0.05, 0.1, 0.2, 0.5, 1, 2, 5};
-    int i = 0;
-    while (error_deg >= limits[i])
+    int i = kind == ANGLE ? 0 : 1;
+    while (error >= limits[i])
         i++;
-    return error_deg + steps[i];
-}
-
-double firn_accuracy_next_shift_px(double error_px)
-{
-    return error_px < 1 ? error_px + 0.1 : firn_accuracy_next_angle_deg(error_px);
-}
-
-static double next_error(int kind, double error)
-{
-    return kind == ANGLE ? firn_accuracy_next_angle_deg(error) : firn_accuracy_next_shift_px(error);
+    return error + steps[i];
 }
 
 static bool is_estimated(const firn_class_model *class)
@@ -106,7 +100,7 @@ static void describe_probes(const firn_refinement *job, const trial *t, firn_pro
 /* Moves the error on as far as these separations say. True if it is final. */
 static bool advance(const trial *t, const double *separations)
 {
-    double largest = t->kind == ANGLE ? FIRN_LARGEST_ANGLE_ERROR_DEG : FIRN_LARGEST_SHIFT_ERROR_PX;
+    double largest = t->kind == ANGLE ? LARGEST_ANGLE_ERROR_DEG : LARGEST_SHIFT_ERROR_PX;
     for (int i = 0; i < STEPS_PER_ROUND; i++) {
         *t->error = next_error(t->kind, *t->error);
         if (*t->error > largest || separations[i] > TELLING_SEPARATION)

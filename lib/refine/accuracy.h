@@ -11,13 +11,6 @@
 /* The first particles of a half set in a seeded shuffle; with seed 0, in their own order. */
 firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int half);
 
-/* The next error to try, starting from 0. One above FIRN_LARGEST_* is final without a trial. */
-double firn_accuracy_next_angle_deg(double error_deg);
-double firn_accuracy_next_shift_px(double error_px);
-
-#define FIRN_LARGEST_ANGLE_ERROR_DEG 30.0
-#define FIRN_LARGEST_SHIFT_ERROR_PX 10.0
-
 /* Collective. Sets the accuracies of a half's classes and, for the first half, the overall ones.
  * Needs the references of that half. */
 FIRN_NODISCARD firn_status firn_accuracy_estimate(firn_refinement *job, firn_iteration *step,

@@ -1,0 +1,242 @@
+#include "tests/refine/small_model.h"
+
+#define AUTO "--auto_refine --split_random_halves --particle_diameter 200 "
+
+static void resolve_up_to(firn_model *model, int class_index, int shell)
+{
+    for (int j = 0; j < model->shape.shell_count; j++)
+        model->halves[0].classes[class_index].ssnr[j] = j <= shell ? 2 : 0.5;
+}
+
+/* The state after an iteration that gained nothing and moved nothing. */
+static void stall(firn_model *model)
+{
+    model->schedule.iteration = 5;
+    model->schedule.resolution_shell = 10;
+    model->schedule.iterations_without_gain = model->schedule.iterations_without_change = 1;
+    model->schedule.accuracy_deg = 1;
+    model->schedule.accuracy_angstrom = 2.83;
+    model->schedule.changes.offset_angstrom = 2.27;
+}
+
+static void the_coarse_size_follows_the_angular_step(void **state)
+{
+    (void)state;
+    const struct {
+        const char *flags;
+        int coarse, alignment;
+    } cases[] = {{"", 14, 30},
+                 {"--coarse_size 10", 10, 30},
+                 {"--healpix_order 3", 30, 30},
+                 {"--oversampling 0", 30, 30},
+                 {"--strict_highres_exp 12", 16, 16}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        small_model m;
+        char flags[128];
+        snprintf(flags, sizeof flags, "--particle_diameter 66 --healpix_order 1 %s",
+                 cases[i].flags);
+        small_model_open(&m, 32, flags);
+        m.model->schedule.resolution_shell = 5;
+        firn_schedule_begin_iteration(m.settings, m.model);
+        assert_int_equal(m.model->schedule.current_size, 30);
+        assert_int_equal(m.model->schedule.coarse_size, cases[i].coarse);
+        assert_int_equal(m.model->schedule.alignment_size, cases[i].alignment);
+        firn_model_free(m.model);
+    }
+}
+
+static void the_resolution_is_that_of_the_best_class_within_bounds(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, "--K 2");
+    const int cases[][3] = {{7, 12, 12}, {2, 1, 5}, {32, 3, 31}};
+    for (int i = 0; i < 3; i++) {
+        resolve_up_to(m.model, 0, cases[i][0]);
+        resolve_up_to(m.model, 1, cases[i][1]);
+        m.model->halves[0].classes[1].ssnr[25] = 9; /* after a gap, which ends the run */
+        firn_schedule_update_resolution(m.settings, m.model);
+        assert_int_equal(m.model->schedule.resolution_shell, cases[i][2]);
+    }
+    firn_model_free(m.model);
+}
+
+static void auto_refinement_looks_past_a_dip_if_it_gains_four_shells(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, AUTO);
+    for (int beyond = 13; beyond <= 14; beyond++) {
+        resolve_up_to(m.model, 0, 10);
+        m.model->halves[0].classes[0].ssnr[beyond] = 2;
+        firn_schedule_update_resolution(m.settings, m.model);
+        assert_int_equal(m.model->schedule.resolution_shell, beyond == 14 ? 14 : 10);
+    }
+    firn_model_free(m.model);
+}
+
+static void the_first_filter_sets_the_resolution_until_a_likelihood_has(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, "--particle_diameter 100 --ini_high 30 --firstiter_cc");
+    resolve_up_to(m.model, 0, 12);
+    const int shells[] = {6, 6, 12}, without_gain[] = {0, 1, 0};
+    for (int iteration = 0; iteration < 3; iteration++) {
+        firn_schedule_update_resolution(m.settings, m.model);
+        assert_int_equal(m.model->schedule.resolution_shell, shells[iteration]);
+        assert_int_equal(m.model->schedule.iterations_without_gain, without_gain[iteration]);
+        firn_schedule_begin_iteration(m.settings, m.model);
+    }
+    firn_model_free(m.model);
+}
+
+static void the_margin_of_the_size_follows_the_fsc(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 160, AUTO);
+    firn_model *model = m.model;
+    stall(model);
+    resolve_up_to(model, 0, 19);
+    for (int j = 0; j < 29; j++)
+        model->halves[0].classes[0].fsc[j] = j < 20 ? 0.9 : 0.3;
+    model->schedule.current_size = 70;
+    firn_schedule_update_resolution(m.settings, model);
+    assert_int_equal(model->schedule.size_increment, 29 - 20 + 5);
+    assert_int_equal(firn_schedule_next_size(model), 2 * (19 + 14));
+
+    model->schedule.current_size = 58;
+    firn_schedule_update_resolution(m.settings, model);
+    assert_true(model->schedule.high_fsc_at_limit);
+    assert_int_equal(firn_schedule_next_size(model), 2 * (19 + 14));
+    model->halves[0].average_pmax = 0.2;
+    assert_int_equal(firn_schedule_next_size(model), 2 * (19 + 160 / 8));
+    firn_model_free(model);
+}
+
+static void a_stalled_sampling_becomes_finer_and_then_local(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, AUTO "--healpix_order 2 --offset_range 2 --offset_step 2");
+    const firn_sampling *sampling = &m.model->sampling;
+    stall(m.model);
+    firn_schedule_update_sampling(m.settings, m.model);
+    assert_int_equal(sampling->steps.healpix_order, 3);
+    assert_close(sampling->steps.psi_step_deg, 7.5, 1e-12);
+    assert_close(sampling->steps.offset_step_angstrom, 3, 1e-12);
+    assert_close(sampling->steps.offset_range_angstrom, 7.8, 1e-12);
+    assert_false(sampling->local);
+
+    firn_schedule_update_sampling(m.settings, m.model); /* the counters start afresh */
+    assert_int_equal(sampling->steps.healpix_order, 3);
+
+    stall(m.model);
+    firn_schedule_update_sampling(m.settings, m.model);
+    assert_true(sampling->local);
+    assert_close(sampling->sigma_psi_deg, 3.75, 1e-12);
+    assert_int_equal(sampling->original.healpix_order, 2);
+    firn_model_free(m.model);
+}
+
+static int order_after_update(const char *flags, int without_gain, int without_change)
+{
+    small_model m;
+    small_model_open(&m, 64, flags);
+    stall(m.model);
+    m.model->schedule.resolution_shell = 31; /* calls for steps of 3.5 degrees */
+    m.model->schedule.iterations_without_gain = without_gain;
+    m.model->schedule.iterations_without_change = without_change;
+    firn_schedule_update_sampling(m.settings, m.model);
+    int order = m.model->sampling.steps.healpix_order;
+    firn_model_free(m.model);
+    return order;
+}
+
+static void each_flag_waives_one_condition_for_a_finer_sampling(void **state)
+{
+    (void)state;
+    assert_int_equal(order_after_update(AUTO, 0, 1), 2);
+    assert_int_equal(order_after_update(AUTO, 1, 0), 2);
+    assert_int_equal(order_after_update(AUTO "--auto_ignore_angles", 1, 0), 3);
+    assert_int_equal(order_after_update(AUTO "--auto_ignore_angles", 0, 1), 2);
+    assert_int_equal(order_after_update(AUTO "--auto_resol_angles", 0, 1), 3);
+    assert_int_equal(order_after_update(AUTO "--auto_resol_angles --healpix_order 3", 0, 1), 3);
+    assert_int_equal(order_after_update("--particle_diameter 200", 1, 1), 2);
+}
+
+static void a_fine_enough_sampling_converges_at_full_size(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 65, AUTO);
+    firn_schedule *schedule = &m.model->schedule;
+    stall(m.model);
+    schedule->accuracy_deg = 10.1;
+    firn_schedule_begin_iteration(m.settings, m.model);
+    assert_false(schedule->converged);
+    firn_schedule_update_sampling(m.settings, m.model);
+    assert_true(schedule->fine_enough);
+    assert_int_equal(m.model->sampling.steps.healpix_order, 2);
+
+    schedule->iterations_without_gain = 0;
+    firn_schedule_begin_iteration(m.settings, m.model);
+    assert_false(schedule->converged);
+    assert_int_equal(schedule->current_size, 40);
+
+    schedule->iterations_without_gain = 1;
+    firn_schedule_begin_iteration(m.settings, m.model);
+    assert_true(schedule->converged);
+    assert_int_equal(schedule->current_size, 64);
+    firn_model_free(m.model);
+}
+
+/* The fine steps are 7.5 degrees and 3 A. */
+static void changes_settle_when_small_or_no_longer_falling(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, AUTO);
+    const struct {
+        firn_changes changes;
+        int settled;
+    } course[] = {{{40, 4, 0}, 0},  {{20, 4, 0}, 0},  {{19.5, 4, 0}, 1},
+                  {{2.9, 5, 0}, 2}, {{2.9, 2, 0}, 0}, {{1, 1.1, 0}, 1}};
+    for (size_t i = 0; i < sizeof course / sizeof *course; i++) {
+        firn_schedule_record_changes(m.settings, course[i].changes, m.model);
+        assert_int_equal(m.model->schedule.iterations_without_change, course[i].settled);
+    }
+    firn_model_free(m.model);
+}
+
+static void halves_are_never_joined_beyond_the_resolution(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, AUTO "--low_resol_join_halves 30");
+    m.model->schedule.resolution_shell = 12;
+    assert_int_equal(firn_schedule_join_shell(m.settings, m.model), 7);
+    m.model->schedule.resolution_shell = 5;
+    assert_int_equal(firn_schedule_join_shell(m.settings, m.model), 5);
+    m.line.settings.join_halves_angstrom = 0;
+    assert_int_equal(firn_schedule_join_shell(m.settings, m.model), -1);
+    firn_model_free(m.model);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_coarse_size_follows_the_angular_step),
+        cmocka_unit_test(the_resolution_is_that_of_the_best_class_within_bounds),
+        cmocka_unit_test(auto_refinement_looks_past_a_dip_if_it_gains_four_shells),
+        cmocka_unit_test(the_first_filter_sets_the_resolution_until_a_likelihood_has),
+        cmocka_unit_test(the_margin_of_the_size_follows_the_fsc),
+        cmocka_unit_test(a_stalled_sampling_becomes_finer_and_then_local),
+        cmocka_unit_test(each_flag_waives_one_condition_for_a_finer_sampling),
+        cmocka_unit_test(a_fine_enough_sampling_converges_at_full_size),
+        cmocka_unit_test(changes_settle_when_small_or_no_longer_falling),
+        cmocka_unit_test(halves_are_never_joined_beyond_the_resolution),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
