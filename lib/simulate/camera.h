@@ -1,0 +1,26 @@
+/* Makes the image of a simulated particle: slice, CTF, beam tilt, shift and noise. */
+#ifndef FIRN_SIMULATE_CAMERA_H
+#define FIRN_SIMULATE_CAMERA_H
+
+#include "simulate/spectrum.h"
+#include "simulate/truth.h"
+
+/* Immutable, so threads may share it. */
+typedef struct firn_camera firn_camera;
+
+/* Borrows a settled simulation. Uses FFTW's planner. *out is NULL on failure. */
+FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation, firn_camera **out,
+                                              firn_error *err);
+
+void firn_camera_free(firn_camera *camera); /* accepts NULL */
+
+/* One thread's work space for the calls below, which it releases with free(). */
+FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
+                                                     firn_error *err);
+
+/* Fills image with gain times the view of a padded spectrum, unless that is NULL, and adds the
+ * particle's noise if it is wanted. The noise has an expected variance of 1. */
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectrum *spectrum,
+                        float gain, bool with_noise, firn_complex *work, float *image);
+
+#endif
