@@ -34,6 +34,10 @@ FIRN_NODISCARD firn_status firn_writer_check(const firn_writer *writer, firn_err
  * and an older file of that name is untouched. Frees the writer in either case. */
 FIRN_NODISCARD firn_status firn_writer_commit(firn_writer *writer, firn_error *err);
 
+/* Whether the writers that this thread opens from now on wait for the disk; true at first. Without
+ * that a file still appears whole or not at all, unless the machine itself goes down. */
+void firn_writer_set_flushing(bool flush);
+
 /* Removes the temporary file and frees the writer. Accepts NULL. */
 void firn_writer_discard(firn_writer *writer);
 

@@ -24,12 +24,20 @@ enum {
 struct firn_writer {
     char *path, *temporary_path;
     int descriptor;
+    bool flushes;
     int failure;          /* the first errno, or 0 */
     int64_t size;         /* handed to the system */
     int64_t written_back; /* of which the disk has been told */
     size_t buffered;
     char buffer[BUFFER_BYTES];
 };
+
+static _Thread_local bool thread_flushes = true;
+
+void firn_writer_set_flushing(bool flush)
+{
+    thread_flushes = flush;
+}
 
 static firn_status fail_to_write(const char *path, int cause, firn_error *err)
 {
@@ -71,6 +79,7 @@ firn_status firn_writer_open(const char *path, firn_writer **out, firn_error *er
     firn_writer *writer = NULL;
     FIRN_TRY(FIRN_ALLOCATE(writer, 1, err));
     writer->descriptor = -1;
+    writer->flushes = thread_flushes;
     firn_status status = firn_format(&writer->path, err, "%s", path);
     if (status == FIRN_OK)
         status = create_temporary(writer, err);
@@ -106,7 +115,7 @@ static void append(firn_writer *writer, const char *bytes, size_t size)
         bytes += piece;
         size -= piece;
         int64_t pending = writer->size - writer->written_back;
-        if (pending >= WRITEBACK_BYTES) {
+        if (writer->flushes && pending >= WRITEBACK_BYTES) {
             sync_file_range(writer->descriptor, writer->written_back, pending,
                             SYNC_FILE_RANGE_WRITE);
             writer->written_back = writer->size;
@@ -170,8 +179,9 @@ firn_status firn_writer_commit(firn_writer *writer, firn_error *err)
 {
     flush_buffer(writer);
     /* Some file systems cannot synchronise, and say so with these codes. */
-    if (!writer->failure && TEMP_FAILURE_RETRY(fdatasync(writer->descriptor)) != 0 &&
-        errno != EINVAL && errno != ENOTSUP)
+    if (writer->flushes && !writer->failure &&
+        TEMP_FAILURE_RETRY(fdatasync(writer->descriptor)) != 0 && errno != EINVAL &&
+        errno != ENOTSUP)
         writer->failure = errno;
     if (close(writer->descriptor) != 0 && !writer->failure && errno != EINTR)
         writer->failure = errno;

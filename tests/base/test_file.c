@@ -135,6 +135,14 @@ static void a_failed_write_is_reported_and_leaves_the_old_file(void **state)
     }
 }
 
+static void files_are_as_safe_without_flushing(void **state)
+{
+    firn_writer_set_flushing(false);
+    a_file_changes_only_at_the_commit(state);
+    a_failed_write_is_reported_and_leaves_the_old_file(state);
+    firn_writer_set_flushing(true);
+}
+
 static void a_failure_is_not_forgotten_when_space_returns(void **state)
 {
     (void)state;
@@ -247,6 +255,7 @@ int main(void)
         firn_test_in_folder(a_file_changes_only_at_the_commit),
         firn_test_in_folder(a_killed_process_leaves_the_old_file),
         firn_test_in_folder(a_failed_write_is_reported_and_leaves_the_old_file),
+        firn_test_in_folder(files_are_as_safe_without_flushing),
         firn_test_in_folder(a_failure_is_not_forgotten_when_space_returns),
         firn_test_in_folder(unwritable_places_are_named),
         firn_test_in_folder(the_longest_name_can_be_written),

@@ -72,7 +72,9 @@ static inline void assert_documents_equal(const firn_star *first, const firn_sta
 static inline void assert_survives_round_trip(const firn_star *star)
 {
     firn_error err;
+    firn_writer_set_flushing(false); /* or hundreds of trips would mostly wait for the disk */
     assert_ok(firn_star_write(star, "trip.star", &err), &err);
+    firn_writer_set_flushing(true);
     firn_star *back = read_document("trip.star");
     assert_documents_equal(star, back);
     firn_star_free(back);
