@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import comparison, jobs, recorded
+from support import comparison, convergence, jobs, recorded
 from support.cases import CASES
 
 KERNEL_SETS = ("portable", "avx2", "avx512")
@@ -42,6 +42,8 @@ def check():
         assert not comparison.violations(comparison.start_errors(case.settings, run))
         for number, actual in comparison.iterations(run, case.iterations):
             check_iteration(case, run, number, actual)
+        if not case.iterations:
+            assert len(set(convergence.check_schedule(case.settings, run))) > 1
 
     return check_run
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from reference.geometry import orientation_distance
-from support import comparison, jobs, mrc, star, truth
+from reference.state import parse_settings
+from support import comparison, convergence, jobs, mrc, star, truth
 from support.cases import CASES, TINY
 from support.specimen import Specimen
 
@@ -66,6 +67,7 @@ def check_classification(run):
 def check_refinement(run):
     assert run.succeeded().stderr == ""
     assert "Auto-refine: Refinement has converged" in run.stdout
+    assert max(convergence.check_schedule(parse_settings(REFINE3D), run)) > 2
     names = ["class001.mrc", "class001_angdist.bild"]
     names += [f"{kind}.star" for kind in ("data", "model", "optimiser", "sampling")]
     names += [f"half{half}_class001_unfil.mrc" for half in (1, 2)]

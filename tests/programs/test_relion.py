@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support import comparison, jobs, mrc, star, truth
+from support import comparison, convergence, jobs, mrc, star, truth
 from support.cases import CASES
 
 COMPARABLE = [name for name, case in CASES.items() if case.relion and case.iterations]
@@ -57,7 +57,7 @@ def test_the_reference_follows_relion_to_convergence(projects):
     """With a perturbed grid, through a change of sampling, to the joined last iteration."""
     case = CASES["convergence"]
     run = jobs.run_relion(projects(case.name), "relion", case.words)
-    assert "local searches= true" in run.stdout
+    assert len(set(convergence.check_schedule(case.settings, run))) > 1
     check_reference(case, run)
 
 

@@ -12,7 +12,7 @@ Settings = argparse.Namespace
 
 SWITCHES = """ctf ctf_intact_first_peak ctf_phase_flipped only_flip_phases ctf_uncorrected_ref norm
     no_norm scale no_scale zero_mask flatten_solvent firstiter_cc always_cc fix_sigma_noise
-    fix_sigma_offset split_random_halves auto_refine"""
+    fix_sigma_offset split_random_halves auto_refine auto_ignore_angles auto_resol_angles"""
 DEFAULTS = {
     "ref": "",
     "K": 1,

@@ -17,6 +17,7 @@ TOLERANCES = {
     "share of other poses": 0.01,
     "noise spectra": 1e-4,
     "maps": 1e-3,
+    "unfiltered half maps": 5e-3,  # with so few particles, some voxels hold one faint sample
     "significant counts": 0.05,
     "best weights": 5e-3,
     "log-likelihoods, absolute": 0.02,
@@ -94,7 +95,7 @@ def errors(actual: State, expected: State, symmetry: str) -> dict[str, float]:
     found = [_particle_errors(actual.particles, expected.particles, symmetry)]
     found += [_model_errors(*pair) for pair in zip(actual.models, expected.models, strict=True)]
     for pair in zip(actual.unfiltered_halves, expected.unfiltered_halves, strict=True):
-        found.append({"maps": relative_error(*pair)})
+        found.append({"unfiltered half maps": relative_error(*pair)})
     if not actual.unfiltered_halves:
         gap = abs(actual.size_increment - expected.size_increment)
         gap += actual.high_fsc_at_limit != expected.high_fsc_at_limit
