@@ -1,0 +1,24 @@
+include(volumes.cmake)
+firn_library(cpu
+    SOURCES axes.c buffer.c coarse.c cpu.c expectation.c fine.c global.c insert.c kernels.c
+            lattice.c local.c prepare.c probe.c significance.c strips.c targets.c worker.c
+            ${FIRN_CPU_VOLUME_SOURCES}
+    USES firn_backend firn_base PkgConfig::FFTW)
+
+# firn_kernel_set(NAME LANES [FLAGS...]) compiles the kernels for one instruction set.
+function(firn_kernel_set name lanes)
+    add_library(firn_kernels_${name} OBJECT ${PROJECT_SOURCE_DIR}/lib/cpu/kernels/set.c)
+    target_compile_definitions(firn_kernels_${name} PRIVATE
+        FIRN_KERNEL_SET=${name} FIRN_LANES=${lanes})
+    target_compile_options(firn_kernels_${name} PRIVATE -ffp-contract=fast ${ARGN})
+endfunction()
+
+firn_kernel_set(portable 4)
+target_sources(firn_cpu PRIVATE $<TARGET_OBJECTS:firn_kernels_portable>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    firn_kernel_set(avx2 8 -mavx2 -mfma)
+    firn_kernel_set(avx512 16 -mavx512f -mavx512dq -mavx512vl -mfma)
+    target_sources(firn_cpu PRIVATE
+        $<TARGET_OBJECTS:firn_kernels_avx2> $<TARGET_OBJECTS:firn_kernels_avx512>)
+    target_compile_definitions(firn_cpu PRIVATE FIRN_X86_KERNELS)
+endif()

@@ -1,4 +1,7 @@
-/* The backend on FFTW, CBLAS, OpenMP and SIMD kernels chosen at run time. */
+/* The backend on FFTW, OpenMP and SIMD kernels chosen at run time.
+ *
+ * Two environment variables serve tests. FIRN_CPU_KERNELS names a set of kernels (cpu/kernels.h).
+ * FIRN_CPU_PATHS=small shrinks all work space, so that a tiny job takes the steps of a huge one. */
 #ifndef FIRN_CPU_CPU_H
 #define FIRN_CPU_CPU_H
 

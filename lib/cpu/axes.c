@@ -1,0 +1,63 @@
+#include "cpu/axes.h"
+
+firn_status firn_turns_plan(const firn_scene *scene, firn_turns *turns, firn_error *err)
+{
+    const firn_orientation_grid *grid = &scene->search->grid;
+    int split = 1 << grid->oversampling;
+    turns->search = scene->search;
+    FIRN_TRY(FIRN_TAKE(scene->pool, turns->turns, (int64_t)grid->psi_count * (split + 1), err));
+    for (int psi = 0, at = 0; psi < grid->psi_count; psi++) {
+        for (int child = FIRN_PARENT; child < split; child++, at++) {
+            double steps = child == FIRN_PARENT ? psi : psi + (child + 0.5) / split - 0.5;
+            turns->turns[at][0] = cos(2 * FIRN_PI * steps / grid->psi_count);
+            turns->turns[at][1] = sin(2 * FIRN_PI * steps / grid->psi_count);
+        }
+    }
+    return FIRN_OK;
+}
+
+void firn_compass_reset(const firn_turns *turns, firn_compass *compass)
+{
+    compass->turns = turns;
+    for (int i = 0; i < FIRN_REMEMBERED_DIRECTIONS; i++)
+        compass->frames[i].key = -1;
+}
+
+firn_axes firn_compass_axes(firn_compass *compass, int direction, int psi, int child)
+{
+    const firn_search *search = compass->turns->search;
+    bool parent = child == FIRN_PARENT;
+    int split = 1 << search->grid.oversampling, levels = parent ? 0 : search->grid.oversampling;
+    int32_t pixel =
+        (search->direction_pixel[direction] << (2 * levels)) + (parent ? 0 : child >> levels);
+    int64_t key = 2 * (int64_t)pixel + parent;
+    __typeof__(*compass->frames) *frame = &compass->frames[key % FIRN_REMEMBERED_DIRECTIONS];
+    if (frame->key != key) {
+        firn_orientation_grid grid = search->grid;
+        grid.healpix_order += levels;
+        firn_matrix unturned = firn_grid_orientation(&grid, pixel, 0, FIRN_PARENT);
+        frame->key = key;
+        for (int i = 0; i < 3; i++) {
+            frame->x[i] = unturned.m[0][i];
+            frame->y[i] = unturned.m[1][i];
+        }
+    }
+    const double *turn =
+        compass->turns->turns[psi * (split + 1) + (parent ? 0 : 1 + child % split)];
+    firn_axes axes;
+    for (int i = 0; i < 3; i++) {
+        axes.x[i] = (float)(turn[0] * frame->x[i] + turn[1] * frame->y[i]);
+        axes.y[i] = (float)(turn[0] * frame->y[i] - turn[1] * frame->x[i]);
+    }
+    return axes;
+}
+
+firn_axes firn_axes_of(const firn_matrix *orientation)
+{
+    firn_axes axes;
+    for (int i = 0; i < 3; i++) {
+        axes.x[i] = (float)orientation->m[0][i];
+        axes.y[i] = (float)orientation->m[1][i];
+    }
+    return axes;
+}

@@ -1,0 +1,262 @@
+#include "cpu/expectation.h"
+
+#include <limits.h>
+#include <omp.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "cpu/worker.h"
+
+struct firn_expectation {
+    firn_plan plan;
+    bool searching;
+    firn_pool pool;
+    firn_image_plans image_plans;
+    firn_buffer panel_cache;
+    firn_buffer *copies;  /* [thread] */
+    firn_worker *workers; /* [thread] */
+    int slot_count;
+    int64_t *unflushed; /* [a search's first slot]: particles */
+    firn_work work[FIRN_STAGE_COUNT];
+};
+
+firn_status firn_expectation_create(const firn_scene *scene, const firn_job_shape *job,
+                                    firn_expectation **out, firn_error *err)
+{
+    firn_expectation *expectation = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(expectation, 1, err));
+    expectation->plan.scene = *scene;
+    expectation->plan.scene.pool = &expectation->pool;
+    expectation->plan.images = job->images;
+    expectation->slot_count = job->class_count * job->half_count;
+    if (FIRN_ALLOCATE(expectation->copies, scene->thread_count, err) != FIRN_OK ||
+        FIRN_ALLOCATE_ALIGNED(expectation->workers, scene->thread_count, err) != FIRN_OK ||
+        FIRN_ALLOCATE(expectation->unflushed, expectation->slot_count, err) != FIRN_OK) {
+        firn_expectation_free(expectation);
+        return FIRN_NO_MEMORY;
+    }
+    *out = expectation;
+    return FIRN_OK;
+}
+
+/* A search that never ended has left terms in the threads' copies of the sums. */
+static void drop_copies(firn_expectation *expectation)
+{
+    for (int i = 0; i < expectation->plan.scene.thread_count && expectation->copies; i++)
+        firn_buffer_release(&expectation->copies[i]);
+    expectation->searching = false;
+}
+
+void firn_expectation_free(firn_expectation *expectation)
+{
+    if (!expectation)
+        return;
+    drop_copies(expectation);
+    for (int i = 0; i < expectation->plan.scene.thread_count && expectation->workers; i++)
+        firn_worker_release(&expectation->workers[i]);
+    firn_pool_release(&expectation->pool);
+    firn_image_plans_release(&expectation->image_plans);
+    firn_buffer_release(&expectation->panel_cache);
+    free(expectation->copies);
+    free(expectation->workers);
+    free(expectation->unflushed);
+    free(expectation);
+}
+
+void firn_expectation_begin_iteration(firn_expectation *expectation)
+{
+    memset(expectation->unflushed, 0, (size_t)expectation->slot_count * sizeof(int64_t));
+}
+
+/* Items that threads take in turn. Of several failures, that of the first item is reported. */
+typedef struct {
+    int count, next;
+    int failed_at;
+    firn_status status;
+    firn_error *err;
+} handout;
+
+/* Portions shrink towards the end, so that the threads finish together. */
+static bool take_portion(handout *items, int most, int threads, int *first, int *count)
+{
+#pragma omp critical(firn_handout)
+    {
+        int left = items->status == FIRN_OK ? items->count - items->next : 0;
+        int share = threads == 1 ? left : (left + 2 * threads - 1) / (2 * threads);
+        *first = items->next;
+        *count = (int)firn_least(share, most);
+        items->next += *count;
+    }
+    return *count > 0;
+}
+
+static void note_outcome(handout *items, int item, firn_status status, const firn_error *err)
+{
+    if (status == FIRN_OK)
+        return;
+#pragma omp critical(firn_handout)
+    if (item < items->failed_at) {
+        items->failed_at = item;
+        items->status = status;
+        *items->err = *err;
+    }
+}
+
+firn_status firn_expectation_load_images(firn_expectation *expectation, const int64_t *ids,
+                                         int count, int box_px, firn_error *err)
+{
+    enum { NEIGHBOURS = 16 }; /* one thread reads this many in a row */
+    const firn_image_source *source = &expectation->plan.images;
+    int threads = expectation->plan.scene.thread_count;
+    int64_t pixels = (int64_t)box_px * box_px;
+    float *images = NULL;
+    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(images, threads * pixels, err));
+    handout items = {count, 0, INT_MAX, FIRN_OK, err};
+#pragma omp parallel num_threads(threads)
+    {
+        float *image = images + omp_get_thread_num() * pixels;
+        firn_error own;
+        for (int first, length; take_portion(&items, NEIGHBOURS, threads, &first, &length);)
+            for (int i = first; i < first + length; i++)
+                note_outcome(&items, i, source->read(source->context, ids[i], false, image, &own),
+                             &own);
+    }
+    free(images);
+    return items.status;
+}
+
+static firn_status make_plan(firn_expectation *expectation, const firn_search *search,
+                             firn_error *err)
+{
+    firn_plan *plan = &expectation->plan;
+    *plan = (firn_plan){.scene = plan->scene, .images = plan->images};
+    firn_scene *scene = &plan->scene;
+    scene->search = search;
+    scene->plane = search->imaging.plane;
+    scene->grid = firn_volumes_grid(scene->volumes);
+
+    FIRN_TRY(FIRN_TAKE(scene->pool, plan->direction_weights,
+                       (int64_t)search->imaging.class_count * search->direction_count, err));
+    FIRN_TRY(firn_preparation_plan(scene, &expectation->image_plans, &plan->preparation, err));
+    FIRN_TRY(firn_turns_plan(scene, &plan->turns, err));
+    if (search->direction_prior) {
+        FIRN_TRY(firn_panels_plan(scene, &plan->turns, &expectation->panel_cache, &plan->panels,
+                                  &expectation->work[FIRN_STAGE_COARSE], err));
+    } else {
+        firn_buffer_release(&expectation->panel_cache);
+        FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_COARSE, &plan->coarse_strips, err));
+    }
+    FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_FINE, &plan->fine_strips, err));
+    FIRN_TRY(firn_insertion_plan(scene, expectation->copies, &plan->insertion, err));
+    plan->group_size = firn_plan_group_size(plan);
+    return FIRN_OK;
+}
+
+firn_status firn_expectation_begin_search(firn_expectation *expectation, const firn_search *search,
+                                          firn_error *err)
+{
+    double clock = firn_clock_seconds();
+    if (expectation->searching)
+        drop_copies(expectation);
+    firn_pool_release(&expectation->pool);
+    FIRN_TRY(make_plan(expectation, search, err));
+
+    int threads = expectation->plan.scene.thread_count;
+    handout items = {threads, 0, INT_MAX, FIRN_OK, err};
+#pragma omp parallel for schedule(static, 1) num_threads(threads)
+    for (int i = 0; i < threads; i++) {
+        firn_error own;
+        note_outcome(&items, i,
+                     firn_worker_begin(&expectation->plan, i, &expectation->workers[i], &own),
+                     &own);
+    }
+    expectation->searching = true;
+    expectation->work[FIRN_STAGE_COARSE].seconds += firn_clock_lap(&clock);
+    return items.status;
+}
+
+/* Divides the batch's seconds among the stages as the threads did. */
+static void collect_work(firn_expectation *expectation, double seconds)
+{
+    int threads = expectation->plan.scene.thread_count;
+    double busy = 0;
+    for (int i = 0; i < threads; i++)
+        for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++)
+            busy += expectation->workers[i].work[stage].seconds;
+    for (int i = 0; i < threads && busy > 0; i++) {
+        for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
+            firn_work *own = &expectation->workers[i].work[stage], *all = &expectation->work[stage];
+            all->seconds += seconds * own->seconds / busy;
+            all->products += own->products;
+            all->pixels_fetched += own->pixels_fetched;
+            all->pixels_scattered += own->pixels_scattered;
+            all->bytes += own->bytes;
+            *own = (firn_work){0};
+        }
+    }
+}
+
+static void merge_copies(firn_expectation *expectation)
+{
+    double clock = firn_clock_seconds();
+    firn_work *work = &expectation->work[FIRN_STAGE_BACKPROJECT];
+    work->bytes += firn_targets_merge(&expectation->plan.insertion.targets);
+    work->seconds += firn_clock_lap(&clock);
+}
+
+static firn_status flush_sums(firn_expectation *expectation, firn_error *err)
+{
+    const firn_scene *scene = &expectation->plan.scene;
+    const firn_imaging *imaging = &scene->search->imaging;
+    merge_copies(expectation);
+    for (int c = 0; c < imaging->class_count; c++)
+        if (scene->search->class_active[c])
+            FIRN_TRY(firn_volumes_flush(scene->volumes, imaging->first_slot + c, err));
+    expectation->unflushed[imaging->first_slot] = 0;
+    return FIRN_OK;
+}
+
+firn_status firn_expectation_expect(firn_expectation *expectation, const firn_batch *batch,
+                                    firn_posterior *posteriors, float *residuals, firn_error *err)
+{
+    const firn_plan *plan = &expectation->plan;
+    int64_t *unflushed = &expectation->unflushed[plan->scene.search->imaging.first_slot];
+    firn_request request = {batch, posteriors, residuals};
+    int threads = plan->scene.thread_count;
+    for (int start = 0; start < batch->count; start += FIRN_PARTICLES_PER_FLUSH) {
+        if (*unflushed >= FIRN_PARTICLES_PER_FLUSH)
+            FIRN_TRY(flush_sums(expectation, err));
+        double clock = firn_clock_seconds();
+        int end = (int)firn_least(batch->count, (int64_t)start + FIRN_PARTICLES_PER_FLUSH);
+        handout items = {end, start, INT_MAX, FIRN_OK, err};
+#pragma omp parallel num_threads(threads)
+        {
+            firn_worker *worker = &expectation->workers[omp_get_thread_num()];
+            firn_error own;
+            for (int first, count; take_portion(&items, plan->group_size, threads, &first, &count);)
+                note_outcome(&items, first,
+                             firn_worker_expect(worker, &request, first, count, &own), &own);
+        }
+        collect_work(expectation, firn_clock_lap(&clock));
+        *unflushed += end - start;
+        FIRN_TRY(items.status);
+    }
+    return FIRN_OK;
+}
+
+void firn_expectation_end_search(firn_expectation *expectation, double *direction_weights)
+{
+    const firn_search *search = expectation->plan.scene.search;
+    merge_copies(expectation);
+    for (int64_t i = 0; i < (int64_t)search->imaging.class_count * search->direction_count; i++)
+        direction_weights[i] += expectation->plan.direction_weights[i];
+    firn_pool_release(&expectation->pool);
+    expectation->searching = false;
+}
+
+void firn_expectation_take_work(firn_expectation *expectation, firn_work *work)
+{
+    memcpy(work, expectation->work, sizeof expectation->work);
+    memset(expectation->work, 0, sizeof expectation->work);
+}

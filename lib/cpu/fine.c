@@ -1,0 +1,194 @@
+#include "cpu/fine.h"
+
+#include <assert.h>
+
+/* A grid of HEALPix order 10 has 2^35 views that are not mates, which leaves 2^7 for the classes.
+ */
+enum { ROW_BITS = 21 };
+
+void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compass *compass,
+                     firn_work *work, firn_carver *carver, firn_fine *fine)
+{
+    const firn_scene *scene = strips->scene;
+    int shift_children = firn_scene_shift_children(scene);
+    int longest_row = scene->search->shift_count * shift_children;
+    firn_rows *rows = &fine->rows;
+    fine->scene = scene;
+    fine->members = members;
+    fine->compass = compass;
+    rows->count = rows->shift_count = 0;
+    rows->octets = (firn_orientation_children(&scene->search->grid) + FIRN_OCTET - 1) / FIRN_OCTET;
+    rows->most_shifts =
+        (int)firn_most(scene->limits.fine_scores / (rows->octets * FIRN_OCTET), longest_row);
+    int most_rows = rows->most_shifts / shift_children;
+    assert(most_rows <= 1 << ROW_BITS);
+    firn_strip_queue_carve(strips, work, carver, &fine->queue);
+    FIRN_CARVE(carver, fine->terms, longest_row);
+    FIRN_CARVE(carver, fine->order, most_rows);
+    FIRN_CARVE(carver, rows->rows, most_rows);
+    FIRN_CARVE(carver, rows->shifts, rows->most_shifts);
+    FIRN_CARVE(carver, rows->scores, (int64_t)rows->most_shifts * rows->octets * FIRN_OCTET);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static void order_rows(firn_fine *fine)
+{
+    uint64_t psi_count = (uint64_t)firn_scene_distinct_psi(fine->scene);
+    for (int i = 0; i < fine->rows.count; i++) {
+        firn_view view = fine->rows.rows[i].view;
+        uint64_t pair =
+            (uint64_t)view.class_index * (uint64_t)fine->scene->search->direction_count +
+            (uint64_t)view.direction;
+        fine->order[i] =
+            (pair * psi_count + (uint64_t)view.psi % psi_count) << ROW_BITS | (uint64_t)i;
+    }
+    qsort(fine->order, (size_t)fine->rows.count, sizeof *fine->order, compare_keys);
+}
+
+static firn_row *row_at(const firn_fine *fine, int position)
+{
+    return &fine->rows.rows[fine->order[position] & ((1U << ROW_BITS) - 1)];
+}
+
+/* The end of the rows that share their slices with the one at this position. */
+static int end_of_view(const firn_fine *fine, int position)
+{
+    uint64_t view = fine->order[position] >> ROW_BITS;
+    while (position < fine->rows.count && fine->order[position] >> ROW_BITS == view)
+        position++;
+    return position;
+}
+
+static bool is_mate(const firn_fine *fine, const firn_row *row)
+{
+    return row->view.psi >= firn_scene_distinct_psi(fine->scene);
+}
+
+static firn_axes shared_axes(const firn_fine *fine, const firn_row *row, int child)
+{
+    int psi = row->view.psi % firn_scene_distinct_psi(fine->scene);
+    return firn_compass_axes(fine->compass, row->view.direction, psi, child);
+}
+
+static void add_priors(const firn_fine *fine, firn_row *row)
+{
+    const firn_rows *rows = &fine->rows;
+    const float *shift_prior = fine->members[row->member].shift_prior;
+    const int32_t *shifts = rows->shifts + row->first_shift;
+    int split_bits = 2 * fine->scene->search->grid.oversampling;
+    float *scores = firn_row_scores(rows, row, 0), priors[FIRN_OCTET], lanes[FIRN_OCTET];
+    for (int lane = 0; lane < FIRN_OCTET; lane++) {
+        priors[lane] = row->view.prior;
+        lanes[lane] = -INFINITY;
+    }
+    for (int octet = 0; octet < rows->octets; octet++)
+        for (int i = 0; i < row->shift_count; i++, scores += FIRN_OCTET)
+            firn_add_priors(priors, shift_prior[shifts[i] >> split_bits], scores, lanes);
+    row->highest = firn_highest_lane(lanes);
+}
+
+void firn_fine_score(firn_fine *fine)
+{
+    const firn_rows *rows = &fine->rows;
+    order_rows(fine);
+    if (fine->scene->search->grid.oversampling == 0)
+        return;
+    for (int first = 0, end = 0; first < rows->count; first = end) {
+        end = end_of_view(fine, first);
+        for (int octet = 0; octet < rows->octets; octet++) {
+            firn_axes *axes =
+                firn_strip_queue_octet(&fine->queue, row_at(fine, first)->view.class_index);
+            for (int lane = 0; lane < FIRN_OCTET; lane++)
+                axes[lane] = shared_axes(fine, row_at(fine, first), octet * FIRN_OCTET + lane);
+            for (int at = first; at < end; at++) {
+                const firn_row *row = row_at(fine, at);
+                firn_strip_queue_compare(&fine->queue, fine->members[row->member].fine_operand,
+                                         is_mate(fine, row), rows->shifts + row->first_shift,
+                                         row->shift_count, firn_row_scores(rows, row, octet));
+            }
+        }
+    }
+    firn_strip_queue_run(&fine->queue);
+    for (int i = 0; i < rows->count; i++)
+        add_priors(fine, &rows->rows[i]);
+    fine->queue.work->bytes +=
+        (double)rows->shift_count * rows->octets * FIRN_OCTET * sizeof(float);
+}
+
+/* The surviving samples of one child orientation of a row. Its terms last until the next call. */
+static firn_stroke weigh_child(firn_fine *fine, const firn_row *row, int child)
+{
+    firn_member *member = &fine->members[row->member];
+    const firn_selection selection = member->fine;
+    const float *scores =
+        firn_row_scores(&fine->rows, row, child / FIRN_OCTET) + child % FIRN_OCTET;
+    float normaliser = (float)(1 / selection.total);
+    firn_stroke stroke = {fine->terms,       0, row->member, 0, member->particle->scale,
+                          is_mate(fine, row)};
+    double sum = 0;
+    for (int i = 0; i < row->shift_count; i++) {
+        float score = scores[i * FIRN_OCTET];
+        if (!firn_selection_keeps(&selection, score))
+            continue;
+        bool heaviest = score == selection.best && member->posterior.best_weight == 0;
+        if (fine->scene->plane->correlation && !heaviest)
+            continue;
+        firn_term term = {fine->rows.shifts[row->first_shift + i],
+                          expf(score - selection.best) * normaliser};
+        if (heaviest)
+            member->posterior = (firn_posterior){
+                row->view.class_index,     row->view.direction, row->view.psi, child, term.shift,
+                .best_weight = term.weight};
+        firn_shift t = fine->scene->search->fine_shifts[term.shift];
+        member->shift_x += term.weight * t.x;
+        member->shift_y += term.weight * t.y;
+        member->shift_squared += term.weight * (t.x * t.x + t.y * t.y);
+        sum += term.weight;
+        fine->terms[stroke.term_count++] = term;
+    }
+    member->weight += sum;
+    stroke.weight = (float)sum;
+    return stroke;
+}
+
+/* Returns the weight of the rows from first to end, which share their slices. */
+static double weigh_view(firn_fine *fine, int first, int end, firn_inserter *inserter)
+{
+    double weight = 0;
+    for (int child = 0; child < firn_orientation_children(&fine->scene->search->grid); child++) {
+        bool open = false;
+        for (int at = first; at < end; at++) {
+            const firn_row *row = row_at(fine, at);
+            if (!firn_selection_keeps(&fine->members[row->member].fine, row->highest))
+                continue;
+            firn_stroke stroke = weigh_child(fine, row, child);
+            if (stroke.term_count == 0)
+                continue;
+            if (!open)
+                firn_inserter_open(inserter, row->view.class_index, shared_axes(fine, row, child));
+            open = true;
+            firn_inserter_add(inserter, &stroke);
+            weight += stroke.weight;
+        }
+    }
+    return weight;
+}
+
+void firn_fine_weigh(firn_fine *fine, double *direction_weights, firn_inserter *inserter)
+{
+    int64_t direction_count = fine->scene->search->direction_count;
+    for (int first = 0, end = 0; first < fine->rows.count; first = end) {
+        end = end_of_view(fine, first);
+        firn_view view = row_at(fine, first)->view;
+        double weight = weigh_view(fine, first, end, inserter);
+        if (weight > 0) {
+#pragma omp atomic
+            direction_weights[view.class_index * direction_count + view.direction] += weight;
+        }
+    }
+}

@@ -1,0 +1,34 @@
+/* Pass 2 of one thread: scores the children of its rows, and turns scores into weights.
+ *
+ * Rows are taken in the order of their views, so that the members of a group which meet at a view
+ * or at its mate share its slices and its back-projection. */
+#ifndef FIRN_CPU_FINE_H
+#define FIRN_CPU_FINE_H
+
+#include "cpu/axes.h"
+#include "cpu/insert.h"
+#include "cpu/rows.h"
+#include "cpu/strips.h"
+
+typedef struct {
+    const firn_scene *scene;
+    firn_member *members;
+    firn_compass *compass;
+    firn_rows rows;
+    uint64_t *order; /* a view's number above the index of its row */
+    firn_strip_queue queue;
+    firn_term *terms;
+} firn_fine;
+
+void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compass *compass,
+                     firn_work *work, firn_carver *carver, firn_fine *fine);
+
+/* Gives every row its scores, priors included. */
+void firn_fine_score(firn_fine *fine);
+
+/* After firn_fine_score, once the members of the rows have their fine selections. Adds the
+ * surviving samples to the members' statistics, to direction_weights, which threads share, and to
+ * the inserter. */
+void firn_fine_weigh(firn_fine *fine, double *direction_weights, firn_inserter *inserter);
+
+#endif

@@ -1,0 +1,213 @@
+#include "cpu/insert.h"
+
+#include <string.h>
+
+enum { TERMS_PER_STROKE = 16, SLICES_PER_CLAIM = 8 };
+
+/* Slices share a claim while their tiles lie within this many voxels of the first. */
+#define CLAIM_SPREAD 12.0f
+
+static firn_tile_bounds bound_tile(const float *qx, const float *qy, int length)
+{
+    float left = INFINITY, right = -INFINITY, bottom = INFINITY, top = -INFINITY;
+    for (int i = 0; i < length; i++) {
+        left = fminf(left, qx[i]);
+        right = fmaxf(right, qx[i]);
+        bottom = fminf(bottom, qy[i]);
+        top = fmaxf(top, qy[i]);
+    }
+    firn_tile_bounds bounds = {(left + right) / 2, (bottom + top) / 2, 0, 0};
+    for (int i = 0; i < length; i++) {
+        bounds.radius = fmaxf(bounds.radius, hypotf(qx[i] - bounds.x, qy[i] - bounds.y));
+        bounds.reach = fmaxf(bounds.reach, hypotf(qx[i], qy[i]));
+    }
+    return bounds;
+}
+
+firn_status firn_insertion_plan(const firn_scene *scene, firn_buffer *copies,
+                                firn_insertion *insertion, firn_error *err)
+{
+    const firn_plane *plane = scene->plane;
+    int count = plane->count, class_count = scene->search->imaging.class_count;
+    while (count > plane->predicted_count && plane->insert[count - 1] == 0)
+        count--;
+    *insertion =
+        (firn_insertion){scene, .pixel_count = count, .tile_count = firn_tile_count(count)};
+    int64_t padded = (int64_t)insertion->tile_count * FIRN_TILE;
+    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->qx, padded, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->qy, padded, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->bounds, insertion->tile_count, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->scale_mask, padded * class_count, err));
+    for (int i = 0, last = 0; i < padded; i++) {
+        last = i < count && plane->insert[i] > 0 ? i : last;
+        insertion->qx[i] = plane->qx[last];
+        insertion->qy[i] = plane->qy[last];
+    }
+    for (int t = 0; t < insertion->tile_count; t++)
+        insertion->bounds[t] =
+            bound_tile(insertion->qx + t * FIRN_TILE, insertion->qy + t * FIRN_TILE, FIRN_TILE);
+    for (int c = 0; c < class_count; c++) {
+        const bool *shells = scene->search->scale_shells + c * (plane->box_px / 2 + 1);
+        for (int i = 0; i < count; i++)
+            insertion->scale_mask[c * padded + i] = shells[plane->shell[i]] ? 1 : 0;
+    }
+    return firn_targets_plan(scene, copies, &insertion->targets, err);
+}
+
+void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_member *members,
+                         firn_work *work, firn_carver *carver, firn_inserter *inserter)
+{
+    const firn_scene *scene = insertion->scene;
+    int shift_count = scene->search->shift_count * firn_scene_shift_children(scene);
+    *inserter =
+        (firn_inserter){insertion,
+                        thread,
+                        members,
+                        work,
+                        .most_strokes = scene->limits.strokes,
+                        .most_terms = scene->limits.strokes * TERMS_PER_STROKE + shift_count};
+    FIRN_CARVE(carver, inserter->slices, inserter->most_strokes + 1);
+    FIRN_CARVE(carver, inserter->strokes, inserter->most_strokes);
+    FIRN_CARVE(carver, inserter->terms, inserter->most_terms);
+    FIRN_CARVE(carver, inserter->shift_of_slot, shift_count);
+    FIRN_CARVE(carver, inserter->slot_of_shift, shift_count);
+    FIRN_CARVE(carver, inserter->phases, shift_count);
+    for (int i = 0; i < shift_count && inserter->slot_of_shift; i++)
+        inserter->slot_of_shift[i] = -1;
+}
+
+void firn_inserter_open(firn_inserter *inserter, int class_index, firn_axes axes)
+{
+    inserter->slices[inserter->slice_count++] = (firn_slice_strokes){axes, class_index, 0};
+}
+
+void firn_inserter_add(firn_inserter *inserter, const firn_stroke *stroke)
+{
+    if (inserter->stroke_count == inserter->most_strokes ||
+        inserter->term_count + stroke->term_count > inserter->most_terms) {
+        firn_slice_strokes open = inserter->slices[inserter->slice_count - 1];
+        firn_inserter_run(inserter);
+        firn_inserter_open(inserter, open.class_index, open.axes);
+    }
+    firn_term *terms = inserter->terms + inserter->term_count;
+    for (int i = 0; i < stroke->term_count; i++) {
+        int32_t *slot = &inserter->slot_of_shift[stroke->terms[i].shift];
+        if (*slot < 0) {
+            *slot = inserter->slot_count++;
+            inserter->shift_of_slot[*slot] = stroke->terms[i].shift;
+        }
+        terms[i] = (firn_term){*slot, stroke->terms[i].weight};
+    }
+    inserter->term_count += stroke->term_count;
+    inserter->strokes[inserter->stroke_count] = *stroke;
+    inserter->strokes[inserter->stroke_count++].terms = terms;
+    inserter->slices[inserter->slice_count - 1].stroke_count++;
+}
+
+static firn_tile_place place_of(const firn_insertion *insertion, int tile, firn_volume_grid grid)
+{
+    return (firn_tile_place){grid, insertion->qx + tile * FIRN_TILE,
+                             insertion->qy + tile * FIRN_TILE,
+                             firn_tile_length(insertion->pixel_count, tile)};
+}
+
+/* Adds a slice's strokes in its plane, and returns the stroke after them. */
+static const firn_stroke *paint_slice(const firn_inserter *inserter, int tile,
+                                      const firn_slice_strokes *slice, const firn_stroke *stroke,
+                                      firn_sum_tile *sums)
+{
+    const firn_insertion *insertion = inserter->insertion;
+    const firn_scene *scene = insertion->scene;
+    const float *scale_mask =
+        insertion->scale_mask +
+        ((int64_t)slice->class_index * insertion->tile_count + tile) * FIRN_TILE;
+    firn_tile_place place = place_of(insertion, tile, scene->grid);
+    firn_complex_tile values;
+    scene->kernels->fetch(firn_scene_reference(scene, slice->class_index), &place, &slice->axes,
+                          &values);
+    for (int i = 0; i < slice->stroke_count; i++, stroke++) {
+        firn_member *member = &inserter->members[stroke->particle];
+        scene->kernels->add_stroke(stroke, inserter->phases, &values, scale_mask, place.length,
+                                   &member->tiles[tile], sums, member->scale_sums);
+    }
+    return stroke;
+}
+
+static firn_ball ball_of(const firn_tile_bounds *bounds, const firn_axes *axes)
+{
+    firn_ball ball = {.radius = bounds->radius};
+    for (int i = 0; i < 3; i++)
+        ball.centre[i] = bounds->x * axes->x[i] + bounds->y * axes->y[i];
+    return ball;
+}
+
+/* How many slices from the first on share one claim, and the ball that holds their tiles. */
+static int gather_claim(const firn_slice_strokes *slices, int most, const firn_tile_bounds *bounds,
+                        firn_ball *ball)
+{
+    *ball = ball_of(bounds, &slices->axes);
+    int count = 1;
+    for (; count < most && slices[count].class_index == slices->class_index; count++) {
+        firn_ball next = ball_of(bounds, &slices[count].axes);
+        float squared = 0;
+        for (int i = 0; i < 3; i++)
+            squared += (next.centre[i] - ball->centre[i]) * (next.centre[i] - ball->centre[i]);
+        if (squared > CLAIM_SPREAD * CLAIM_SPREAD)
+            break;
+        ball->radius = fmaxf(ball->radius, bounds->radius + sqrtf(squared));
+    }
+    return count;
+}
+
+/* sums are zero before and after. */
+static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *sums)
+{
+    const firn_insertion *insertion = inserter->insertion;
+    const firn_tile_bounds *bounds = &insertion->bounds[tile];
+    const firn_stroke *stroke = inserter->strokes;
+    for (int first = 0, count = 0; first < inserter->slice_count; first += count) {
+        const firn_slice_strokes *slices = inserter->slices + first;
+        firn_target target = firn_targets_find(&insertion->targets, inserter->thread,
+                                               slices->class_index, bounds->reach);
+        firn_tile_place place = place_of(insertion, tile, target.grid);
+        int most =
+            target.shared ? (int)firn_least(SLICES_PER_CLAIM, inserter->slice_count - first) : 1;
+        firn_ball ball;
+        count = gather_claim(slices, most, bounds, &ball);
+        for (int i = 0; i < count; i++)
+            stroke = paint_slice(inserter, tile, &slices[i], stroke, &sums[i]);
+        if (target.shared)
+            firn_targets_claim(&insertion->targets, inserter->thread, slices->class_index, ball);
+        for (int i = 0; i < count; i++)
+            insertion->scene->kernels->scatter(&place, &slices[i].axes, &sums[i], target.sums);
+        if (target.shared)
+            firn_targets_release(&insertion->targets, inserter->thread);
+    }
+}
+
+void firn_inserter_run(firn_inserter *inserter)
+{
+    const firn_insertion *insertion = inserter->insertion;
+    const firn_scene *scene = insertion->scene;
+    const firn_plane *plane = scene->plane;
+    firn_sum_tile sums[SLICES_PER_CLAIM];
+    memset(sums, 0, sizeof sums);
+    for (int tile = 0; tile < insertion->tile_count; tile++) {
+        for (int slot = 0; slot < inserter->slot_count; slot++)
+            scene->kernels->phases(plane->kx + tile * FIRN_TILE, plane->ky + tile * FIRN_TILE,
+                                   scene->search->fine_shifts[inserter->shift_of_slot[slot]],
+                                   plane->box_px, firn_tile_length(insertion->pixel_count, tile),
+                                   &inserter->phases[slot]);
+        insert_tile(inserter, tile, sums);
+    }
+
+    double pixels = insertion->pixel_count;
+    inserter->work->pixels_fetched += pixels * inserter->slice_count;
+    inserter->work->pixels_scattered += pixels * inserter->slice_count;
+    inserter->work->products += 2 * pixels * inserter->term_count;
+    inserter->work->bytes += pixels * inserter->stroke_count * 3 * sizeof(float);
+    for (int slot = 0; slot < inserter->slot_count; slot++)
+        inserter->slot_of_shift[inserter->shift_of_slot[slot]] = -1;
+    inserter->slice_count = inserter->stroke_count = inserter->term_count = inserter->slot_count =
+        0;
+}

@@ -1,0 +1,202 @@
+/* The inner loops of the CPU backend. One source is compiled once for each instruction set.
+ *
+ * Most loops work on a tile: a run of the plane's pixels, short enough to stay in the first-level
+ * cache. A length is a multiple of FIRN_TILE_STEP, and every tile is 64-byte aligned. */
+#ifndef FIRN_CPU_KERNELS_H
+#define FIRN_CPU_KERNELS_H
+
+#include "backend/backend.h"
+
+enum {
+    FIRN_TILE = 256,
+    FIRN_TILE_STEP = 32,
+    FIRN_MOST_LANES = 16,
+    FIRN_PANEL_PARTICLES = 8, /* particles that meet a panel together */
+    FIRN_OCTET = 8,           /* orientations that share a strip */
+    FIRN_STRIP_PAIRS = 64,    /* the most pairs of pixels in a strip */
+    FIRN_STRIP_RUNS = 8,      /* the most runs in a strip */
+};
+
+/* A score's depth is its distance below the best, plus this. The floats from here to twice this are
+ * evenly spaced, so the bits of a depth are a linear scale. */
+#define FIRN_DEPTH_OF_BEST 32.0f
+
+/* A slice V, an image, or the cosine and sine of a shift's angle 2 pi k.t / box. */
+typedef struct {
+    _Alignas(64) float re[FIRN_TILE];
+    float im[FIRN_TILE];
+} firn_complex_tile;
+
+/* A particle's side of a score, Re sum(Z_t conj(V)) - sum(weight |V|^2) / 2, at one pixel. */
+typedef struct {
+    float re, im, weight;
+} firn_operand;
+
+/* Terms of B and W in the plane of one orientation. */
+typedef struct {
+    firn_complex_tile data;
+    float weight[FIRN_TILE];
+} firn_sum_tile;
+
+/* A particle's side of the sums, with P0 = c V. */
+typedef struct {
+    firn_sum_tile terms;       /* unshifted, for Gamma = 1 */
+    firn_sum_tile model;       /* c X and c^2 */
+    float residual[FIRN_TILE]; /* gathers Gamma (|P|^2 - 2 Re(X_t conj P)) */
+} firn_insert_tile;
+
+/* The first two rows of an orientation. */
+typedef struct {
+    float x[3], y[3];
+} firn_axes;
+
+/* Where the pixels of a tile lie in a padded volume. */
+typedef struct {
+    firn_volume_grid grid;
+    const float *qx, *qy;
+    int length;
+} firn_tile_place;
+
+/* One fine shift of one particle at one fine orientation. */
+typedef struct {
+    int32_t shift;
+    float weight; /* Gamma */
+} firn_term;
+
+/* All terms of one particle at one fine orientation. */
+typedef struct {
+    const firn_term *terms;
+    int32_t term_count, particle;
+    float weight; /* the sum of their Gamma */
+    float scale;
+    bool mate; /* the particle's orientation is that of the slice, turned by 180 degrees */
+} firn_stroke;
+
+/* A panel holds the slices of `lanes` orientations as [pixel][real, imaginary][lane], with pixels
+ * in columns of equal kx. Shifts are taken in lines of equal y, so that a score is a sum over ky
+ * for each line and then a short sum over kx for each shift. */
+typedef struct {
+    int pixel_count, column_count, line_count;
+    const int32_t *column_length;
+    const int32_t *line_length;
+    const int32_t *shift;     /* the index of each shift, line by line */
+    const float *shift_phase; /* [shift in that order][column][cosine, sine] */
+    bool correlation;
+} firn_panel_layout;
+
+/* One particle against one panel. The lanes' mates are their orientations turned by 180 degrees. */
+typedef struct {
+    const float *image;             /* [pixel][real, imaginary][line]: Z shifted along y */
+    const float *power;             /* [lane] */
+    const float *orientation_prior; /* [lane, then mate] */
+    const float *shift_prior;
+} firn_panel_operands;
+
+/* The pixels (kx, ky) and (kx, -ky) for consecutive ky. */
+typedef struct {
+    int32_t kx, first_ky, pair_count;
+} firn_run;
+
+/* Some runs, short enough for the slices of an octet to stay in the first-level cache. */
+typedef struct {
+    int32_t first_pair, pair_count, run_count;
+    firn_run runs[FIRN_STRIP_RUNS];
+} firn_strip;
+
+/* The slices of an octet at one pair of pixels. */
+typedef struct {
+    _Alignas(64) float re[2][FIRN_OCTET];
+    float im[2][FIRN_OCTET];
+} firn_pair_values;
+
+/* Shifts, split into x and a height above or below their middle. Lines of opposite heights share
+ * their products, and so do the two pixels of a pair. */
+typedef struct {
+    int pitch;                   /* frequencies in a row of the next two tables */
+    const firn_complex *along_x; /* [distinct x][kx]: cosine and sine */
+    const firn_complex *along_y; /* [height][ky] */
+    const int32_t *x_of;         /* [shift] */
+    const int32_t *line_of;      /* [shift]: 2 * height, plus 1 below the middle */
+    float power_share;           /* of sum(weight |V|^2), taken off each score */
+} firn_shift_table;
+
+/* One particle against one octet, at some shifts. */
+typedef struct {
+    const firn_operand *operand; /* [pair][2] */
+    const int32_t *shifts;
+    int32_t shift_count, first_height, end_height; /* the heights that those shifts have */
+    bool mate;
+    float *scores; /* [shift in that list][lane] */
+    float power[FIRN_OCTET];
+} firn_comparison;
+
+typedef struct {
+    const char *name;
+    int lanes;
+
+    /* What firn_ctf_value gives for the first `length` pixels. aberration_rad may be NULL. */
+    void (*ctf)(const firn_ctf *ctf, firn_ctf_mode mode, const float *sx, const float *sy,
+                const float *aberration_rad, int length, float *values);
+
+    void (*phases)(const float *kx, const float *ky, firn_shift shift, int box_px, int length,
+                   firn_complex_tile *phases);
+
+    /* Lists the depths that lie in [from, to), with exp(score - best), and returns how many there
+     * are. Both outputs need room for count + FIRN_MOST_LANES values. */
+    int (*weigh)(const float *scores, int count, float best, float from, float to, float *depths,
+                 float *weights);
+
+    void (*fetch)(const firn_complex *reference, const firn_tile_place *place,
+                  const firn_axes *axes, firn_complex_tile *slice);
+
+    /* Spreads a tile into a volume, and zeroes it. */
+    void (*scatter)(const firn_tile_place *place, const firn_axes *axes, firn_sum_tile *tile,
+                    firn_sum *sums);
+
+    /* Takes one set of axes a lane; the length may be any number. */
+    void (*fetch_panel)(const firn_complex *reference, const firn_tile_place *place,
+                        const firn_axes *axes, float *panel);
+
+    /* From weights[pixel][particle] to powers[particle][lane], for FIRN_PANEL_PARTICLES. */
+    void (*panel_powers)(const float *panel, int pixel_count, const float *weights, float *powers);
+
+    /* Writes scores[shift][lane, then mate] and returns the highest. scratch has room for
+     * 4 * lanes * line_count * column_count values. */
+    float (*score_panel)(const firn_panel_layout *layout, const float *panel,
+                         const firn_panel_operands *operands, float *scratch, float *scores);
+
+    /* Takes FIRN_OCTET sets of axes; the length is any even number. */
+    void (*fetch_strip)(const firn_complex *reference, const firn_tile_place *place,
+                        const firn_axes *axes, firn_pair_values *slices);
+
+    /* Adds a strip's share to the comparison's scores and power. scratch has room for
+     * 4 * FIRN_OCTET * FIRN_STRIP_RUNS values for each height. */
+    void (*score_strip)(const firn_strip *strip, const firn_pair_values *slices,
+                        const firn_shift_table *table, firn_comparison *comparison, float *scratch);
+
+    /* Adds a stroke to the orientation's sums and to the particle's residual, and the sums of
+     * Gamma Re(X_t conj P0) and Gamma |P0|^2, weighted by scale_mask, to scale_sums. */
+    void (*add_stroke)(const firn_stroke *stroke, const firn_complex_tile *phases,
+                       const firn_complex_tile *slice, const float *scale_mask, int length,
+                       firn_insert_tile *particle, firn_sum_tile *sums, double scale_sums[2]);
+} firn_kernels;
+
+/* name is "portable", "avx2" or "avx512", or NULL or empty for the best that this processor runs.
+ * A set that it cannot run is an error. */
+FIRN_NODISCARD firn_status firn_kernels_choose(const char *name, const firn_kernels **out,
+                                               firn_error *err);
+
+/* The tiles that cover some pixels, and the length of one of them. */
+static inline int firn_tile_count(int pixel_count)
+{
+    return (pixel_count + FIRN_TILE - 1) / FIRN_TILE;
+}
+
+static inline int firn_tile_length(int pixel_count, int tile)
+{
+    int rest = pixel_count - tile * FIRN_TILE;
+    return rest >= FIRN_TILE ? FIRN_TILE
+                             : (rest + FIRN_TILE_STEP - 1) / FIRN_TILE_STEP * FIRN_TILE_STEP;
+}
+
+#endif

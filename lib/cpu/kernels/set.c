@@ -1,0 +1,27 @@
+/* One set of kernels. The build gives FIRN_KERNEL_SET, FIRN_LANES and the instruction set. */
+#include "cpu/kernels/functions.h"
+#include "cpu/kernels/panel.h"
+#include "cpu/kernels/strip.h"
+#include "cpu/kernels/stroke.h"
+#include "cpu/kernels/trilinear.h"
+
+#define TEXT_OF(name) #name
+#define NAME_OF(name) TEXT_OF(name)
+#define JOINED(prefix, name) prefix##name
+#define SYMBOL_OF(name) JOINED(firn_kernels_, name)
+
+const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
+    .name = NAME_OF(FIRN_KERNEL_SET),
+    .lanes = LANES,
+    .ctf = ctf_values,
+    .phases = phase_ramp,
+    .weigh = weigh,
+    .fetch = fetch,
+    .scatter = scatter,
+    .fetch_panel = fetch_panel,
+    .panel_powers = panel_powers,
+    .score_panel = score_panel,
+    .fetch_strip = fetch_strip,
+    .score_strip = score_strip,
+    .add_stroke = add_stroke,
+};

@@ -1,0 +1,146 @@
+/* The kernel of pass 2 and of the local pass 1, with one orientation of an octet in each lane.
+ *
+ * With P = Z conj(V), the sum of P exp(-i ky y) over a pair of pixels is
+ * (P+ + P-) cos(ky y) - i (P+ - P-) sin(ky y), and the line at -y needs the same two sums. A score
+ * is then a short sum over the runs. */
+#ifndef FIRN_CPU_KERNELS_STRIP_H
+#define FIRN_CPU_KERNELS_STRIP_H
+
+#include "cpu/kernels.h"
+#include "cpu/kernels/simd.h"
+
+enum { NARROW = FIRN_LANES < FIRN_OCTET ? LANES : FIRN_OCTET, STRIP_HEIGHTS = 3 };
+
+/* An octet, or as much of one as a register holds. */
+typedef float narrow __attribute__((vector_size(4 * NARROW), aligned(4), may_alias));
+
+typedef struct {
+    narrow re, im;
+} narrow_complex;
+
+typedef struct {
+    narrow_complex sum, difference;
+} folded_pair;
+
+/* Returns sum(weight |V|^2). */
+INLINE narrow fold_pairs(bool mate, const firn_pair_values *slices, int lane, const firn_operand *z,
+                         int pair_count, folded_pair *folded)
+{
+    narrow power[2] = {0};
+    for (int i = 0; i < pair_count; i++, z += 2) {
+        narrow_complex p[2];
+        UNROLLED
+        for (int side = 0; side < 2; side++) {
+            narrow re = *(const narrow *)&slices[i].re[side][lane];
+            narrow im = *(const narrow *)&slices[i].im[side][lane];
+            power[side] += (re * re + im * im) * z[side].weight;
+            p[side].re =
+                mate ? re * z[side].re - im * z[side].im : re * z[side].re + im * z[side].im;
+            p[side].im =
+                mate ? re * z[side].im + im * z[side].re : re * z[side].im - im * z[side].re;
+        }
+        folded[i].sum.re = p[0].re + p[1].re;
+        folded[i].sum.im = p[0].im + p[1].im;
+        folded[i].difference.re = p[0].re - p[1].re;
+        folded[i].difference.im = p[0].im - p[1].im;
+    }
+    return power[0] + power[1];
+}
+
+/* Sums one run for some heights, into lines[line][run]. */
+INLINE void sum_run(int heights, const folded_pair *folded, int pair_count,
+                    const firn_complex *phase, int64_t pitch, narrow_complex *lines)
+{
+    narrow even_re[STRIP_HEIGHTS] = {0}, even_im[STRIP_HEIGHTS] = {0};
+    narrow odd_re[STRIP_HEIGHTS] = {0}, odd_im[STRIP_HEIGHTS] = {0};
+    const folded_pair *end = folded + pair_count;
+    do {
+        narrow re = folded->sum.re, im = folded->sum.im;
+        UNROLLED
+        for (int h = 0; h < heights; h++) {
+            even_re[h] += re * phase[h * pitch].re;
+            even_im[h] += im * phase[h * pitch].re;
+        }
+        re = folded->difference.re;
+        im = folded->difference.im;
+        UNROLLED
+        for (int h = 0; h < heights; h++) {
+            odd_re[h] += re * phase[h * pitch].im;
+            odd_im[h] += im * phase[h * pitch].im;
+        }
+        phase++;
+    } while (++folded != end);
+    UNROLLED
+    for (int h = 0; h < heights; h++, lines += 2 * FIRN_STRIP_RUNS) {
+        lines[0].re = even_re[h] + odd_im[h];
+        lines[0].im = even_im[h] - odd_re[h];
+        lines[FIRN_STRIP_RUNS].re = even_re[h] - odd_im[h];
+        lines[FIRN_STRIP_RUNS].im = even_im[h] + odd_re[h];
+    }
+}
+
+INLINE void sum_runs(const firn_strip *strip, const folded_pair *folded,
+                     const firn_shift_table *table, int first_height, int end_height,
+                     narrow_complex *lines)
+{
+    int64_t pitch = table->pitch;
+    for (int r = 0; r < strip->run_count; r++) {
+        firn_run run = strip->runs[r];
+        for (int h = first_height; h < end_height;) {
+            const firn_complex *phase = table->along_y + h * pitch + run.first_ky;
+            narrow_complex *to = lines + 2 * h * FIRN_STRIP_RUNS + r;
+            int left = end_height - h, heights = left == 1 ? 1 : left == 2 || left == 4 ? 2 : 3;
+            if (heights == 3)
+                sum_run(3, folded, run.pair_count, phase, pitch, to);
+            else if (heights == 2)
+                sum_run(2, folded, run.pair_count, phase, pitch, to);
+            else
+                sum_run(1, folded, run.pair_count, phase, pitch, to);
+            h += heights;
+        }
+        folded += run.pair_count;
+    }
+}
+
+INLINE void sum_shifts(int run_count, const firn_strip *strip, const narrow_complex *lines,
+                       const firn_shift_table *table, const firn_comparison *comparison,
+                       narrow start, float *scores)
+{
+    const firn_shift_table t = *table;
+    const int32_t *shifts = comparison->shifts, *end = shifts + comparison->shift_count;
+    for (; shifts < end; shifts++, scores += FIRN_OCTET) {
+        const narrow_complex *line = lines + t.line_of[*shifts] * FIRN_STRIP_RUNS;
+        const firn_complex *phase = t.along_x + t.x_of[*shifts] * t.pitch;
+        narrow sum = start;
+        for (int r = 0; r < run_count; r++) {
+            firn_complex turn = phase[strip->runs[r].kx];
+            sum += line[r].re * turn.re + line[r].im * turn.im;
+        }
+        *(narrow *)scores += sum;
+    }
+}
+
+static void score_strip(const firn_strip *strip, const firn_pair_values *slices,
+                        const firn_shift_table *table, firn_comparison *comparison, float *scratch)
+{
+    _Alignas(64) folded_pair folded[FIRN_STRIP_PAIRS];
+    narrow_complex *lines = (narrow_complex *)scratch;
+    const firn_operand *operand = comparison->operand + 2 * (int64_t)strip->first_pair;
+    for (int lane = 0; lane < FIRN_OCTET; lane += NARROW) {
+        narrow power = comparison->mate
+                           ? fold_pairs(true, slices, lane, operand, strip->pair_count, folded)
+                           : fold_pairs(false, slices, lane, operand, strip->pair_count, folded);
+        *(narrow *)&comparison->power[lane] += power;
+        sum_runs(strip, folded, table, comparison->first_height, comparison->end_height, lines);
+        narrow start = power * -table->power_share;
+        float *scores = comparison->scores + lane;
+        if (strip->run_count == 1)
+            sum_shifts(1, strip, lines, table, comparison, start, scores);
+        else if (strip->run_count == 2)
+            sum_shifts(2, strip, lines, table, comparison, start, scores);
+        else
+            sum_shifts(strip->run_count, strip, lines, table, comparison, start, scores);
+    }
+}
+
+#endif

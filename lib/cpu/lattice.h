@@ -1,0 +1,50 @@
+/* Pixels by column and shifts by line, which turn a sum over both into two shorter sums. */
+#ifndef FIRN_CPU_LATTICE_H
+#define FIRN_CPU_LATTICE_H
+
+#include "cpu/scene.h"
+
+/* Finds the pixels that count in one pass by their frequency. */
+typedef struct {
+    int reach;          /* no |kx| or |ky| is larger */
+    int32_t *index;     /* into the plane, or -1 */
+    const float *match; /* by that index */
+} firn_pixel_finder;
+
+typedef enum { FIRN_PASS_COARSE, FIRN_PASS_FINE } firn_pass;
+
+FIRN_NODISCARD firn_status firn_pixel_finder_plan(const firn_scene *scene, firn_pass pass,
+                                                  firn_pixel_finder *finder, firn_error *err);
+
+static inline int32_t firn_pixel_at(const firn_pixel_finder *finder, int kx, int ky)
+{
+    return finder->index[kx * (2 * finder->reach + 1) + ky + finder->reach];
+}
+
+/* The distinct ones among some coordinates, in rising order. */
+typedef struct {
+    int count;
+    float *values;
+    int32_t *rank; /* of each coordinate */
+} firn_levels;
+
+typedef enum { FIRN_SHIFT_X, FIRN_SHIFT_Y, FIRN_SHIFT_HEIGHT } firn_coordinate;
+
+/* Halfway between the lowest and the highest y. A shift's height is its distance from there. */
+float firn_middle_y(const firn_shift *shifts, int count);
+
+/* Values that differ only by their rounding count as one. */
+FIRN_NODISCARD firn_status firn_levels_find(firn_pool *pool, const firn_shift *shifts, int count,
+                                            firn_coordinate coordinate, firn_levels *levels,
+                                            firn_error *err);
+
+/* The cosine and sine of 2 pi frequency shift / box. */
+firn_complex firn_shift_phase(double frequency, double shift_px, int box_px);
+
+/* Multiplies by exp(-i angle), given the angle's cosine and sine. */
+static inline firn_complex firn_turn_back(float re, float im, firn_complex phase)
+{
+    return (firn_complex){re * phase.re + im * phase.im, im * phase.re - re * phase.im};
+}
+
+#endif

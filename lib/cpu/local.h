@@ -1,0 +1,27 @@
+/* The scores of a local pass 1. A particle's candidates, class by class, are cut into octets. */
+#ifndef FIRN_CPU_LOCAL_H
+#define FIRN_CPU_LOCAL_H
+
+#include "cpu/axes.h"
+#include "cpu/strips.h"
+
+typedef struct {
+    firn_compass *compass;
+    firn_strip_queue queue;
+    int32_t *all_shifts;
+} firn_local;
+
+void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+                      firn_carver *carver, firn_local *local);
+
+/* The octets of each class, searched or not. */
+int firn_local_octets_per_class(const firn_member *member);
+
+/* A prior of -INFINITY pads the last octet of a class. */
+firn_view firn_local_view(const firn_scene *scene, const firn_member *member, int octet, int lane);
+
+/* Writes scores as [octet][shift][lane], and the highest of each octet. */
+void firn_local_score(firn_local *local, const firn_member *member, int first_octet,
+                      int octet_count, float *scores, float *highest);
+
+#endif

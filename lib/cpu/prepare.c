@@ -1,0 +1,250 @@
+#include "cpu/prepare.h"
+
+#include <string.h>
+
+#include "backend/image_math.h"
+
+void firn_image_plans_release(firn_image_plans *plans)
+{
+    if (plans->forward)
+        fftwf_destroy_plan(plans->forward);
+    if (plans->inverse)
+        fftwf_destroy_plan(plans->inverse);
+    *plans = (firn_image_plans){0};
+}
+
+/* Estimated plans are the same in every run, and so is their rounding. */
+static firn_status make_plans(const firn_scene *scene, firn_image_plans *plans, firn_error *err)
+{
+    int box = scene->plane->box_px;
+    if (plans->box_px == box)
+        return FIRN_OK;
+    firn_image_plans_release(plans);
+    float *image;
+    fftwf_complex *spectrum;
+    FIRN_TRY(FIRN_TAKE(scene->pool, image, box * box, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, spectrum, box * (box / 2 + 1), err));
+    plans->forward = fftwf_plan_dft_r2c_2d(box, box, image, spectrum, FFTW_ESTIMATE);
+    plans->inverse = fftwf_plan_dft_c2r_2d(box, box, spectrum, image, FFTW_ESTIMATE);
+    if (!plans->forward || !plans->inverse)
+        return firn_fail(err, FIRN_DEVICE_ERROR, "FFTW cannot transform images of %d pixels", box);
+    plans->box_px = box;
+    return FIRN_OK;
+}
+
+static int centred(int index, int box)
+{
+    return index < box - box / 2 ? index : index - box;
+}
+
+firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *plans,
+                                  firn_preparation *preparation, firn_error *err)
+{
+    const firn_search *search = scene->search;
+    int box = scene->plane->box_px, width = box / 2 + 1;
+    *preparation = (firn_preparation){.scene = scene, .plans = plans};
+    FIRN_TRY(make_plans(scene, plans, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask, box * box, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_source, box * width, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_shell, box * width, err));
+    for (int i = 0; i < box * box; i++) {
+        int x = centred(i % box, box), y = centred(i / box, box);
+        preparation->mask[i] = firn_soft_step(sqrtf((float)(x * x + y * y)), search->mask_radius_px,
+                                              search->mask_edge_px);
+        preparation->outside_area += 1 - preparation->mask[i];
+    }
+    for (int i = 0; i < box * width; i++) {
+        int shell = firn_half_disc_shell(i % width, firn_frequency(i / width, box), box);
+        if (shell > scene->plane->radius) {
+            preparation->outer_source[preparation->outer_count] = i;
+            preparation->outer_shell[preparation->outer_count++] = shell;
+        }
+    }
+    return FIRN_OK;
+}
+
+void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carver,
+                         firn_preparer *preparer)
+{
+    const firn_plane *plane = preparation->scene->plane;
+    int box = plane->box_px;
+    preparer->preparation = preparation;
+    FIRN_CARVE(carver, preparer->raw, box * box);
+    FIRN_CARVE(carver, preparer->unmasked, box * box);
+    FIRN_CARVE(carver, preparer->masked, box * box);
+    FIRN_CARVE(carver, preparer->unmasked_spectrum, box * (box / 2 + 1));
+    FIRN_CARVE(carver, preparer->masked_spectrum, box * (box / 2 + 1));
+    FIRN_CARVE(carver, preparer->operands, plane->count);
+}
+
+/* Copies the columns from `first` to `end` of a shifted row; `to` starts at column `first`. */
+static void shift_columns(const float *row, int box, int64_t shift, int first, int end,
+                          float factor, float *to)
+{
+    for (int64_t x = firn_most(first, shift); x < firn_least(end, box + shift); x++)
+        to[x - first] = factor * row[x - shift];
+}
+
+/* Applies the transform's factor 1 / box^2 too. */
+static void shift_image(const firn_preparer *preparer, const firn_batch_particle *particle, int box)
+{
+    float factor = particle->intensity / (float)(box * box);
+    memset(preparer->unmasked, 0, (size_t)box * (size_t)box * sizeof(float));
+    for (int row = 0; row < box; row++) {
+        int64_t from = (int64_t)centred(row, box) + box / 2 - particle->shift_y;
+        if (from < 0 || from >= box)
+            continue;
+        const float *source = preparer->raw + from * box;
+        float *to = preparer->unmasked + row * box;
+        shift_columns(source, box, particle->shift_x, box / 2, box, factor, to);
+        shift_columns(source, box, particle->shift_x, 0, box / 2, factor, to + box - box / 2);
+    }
+}
+
+static void fill_with_noise(const firn_preparer *preparer, const firn_batch_particle *particle,
+                            int box)
+{
+    const firn_search *search = preparer->preparation->scene->search;
+    const float *noise_weight = search->imaging.groups[particle->group].noise_weight;
+    firn_complex *value = preparer->masked_spectrum;
+    float factor = 1 / (float)(box * box);
+    for (int row = 0; row < box; row++) {
+        for (int kx = 0; kx <= box / 2; kx++) {
+            firn_complex noise = firn_noise_fill(search->seed, particle->id, noise_weight, kx,
+                                                 firn_frequency(row, box), box);
+            *value++ = (firn_complex){factor * noise.re, factor * noise.im};
+        }
+    }
+    fftwf_execute_dft_c2r(preparer->preparation->plans->inverse,
+                          (fftwf_complex *)preparer->masked_spectrum, preparer->masked);
+}
+
+static void fill_with_mean(const firn_preparer *preparer, int box)
+{
+    const firn_preparation *preparation = preparer->preparation;
+    double total = 0;
+    for (int first = 0; first < box * box; first += box) {
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int i = first; i < first + box; i++)
+            sum += (1 - preparation->mask[i]) * preparer->unmasked[i];
+        total += sum;
+    }
+    float mean = preparation->outside_area > 0 ? (float)(total / preparation->outside_area) : 0;
+    for (int i = 0; i < box * box; i++)
+        preparer->masked[i] = mean;
+}
+
+static void transform(const firn_preparation *preparation, float *image,
+                      const firn_complex *correction, firn_complex *spectrum)
+{
+    int box = preparation->plans->box_px;
+    fftwf_execute_dft_r2c(preparation->plans->forward, image, (fftwf_complex *)spectrum);
+    for (int i = 0; correction && i < box * (box / 2 + 1); i++) {
+        firn_complex a = spectrum[i], b = correction[i];
+        spectrum[i] = (firn_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    }
+}
+
+static float power_of(firn_complex value)
+{
+    return value.re * value.re + value.im * value.im;
+}
+
+static double rectangle_power(const firn_plane *plane, const firn_complex *spectrum)
+{
+    int box = plane->box_px, half = plane->alignment_size / 2;
+    double sum = 0;
+    for (int ky = 1 - half; ky <= half; ky++)
+        for (int kx = 0; kx <= half; kx++)
+            sum += power_of(spectrum[(ky + box) % box * (box / 2 + 1) + kx]);
+    return sum;
+}
+
+static void sum_power(const firn_preparer *preparer, const float *noise_weight, firn_member *member)
+{
+    const firn_preparation *preparation = preparer->preparation;
+    const firn_plane *plane = preparation->scene->plane;
+    const firn_complex *spectrum = preparer->masked_spectrum;
+    memset(member->shell_power, 0, (size_t)(plane->box_px / 2 + 1) * sizeof(double));
+    double weighted = 0;
+    for (int i = 0; i < plane->count; i++) {
+        float power = power_of(spectrum[plane->source[i]]);
+        member->shell_power[plane->shell[i]] += power;
+        weighted += plane->match[i] * noise_weight[plane->shell[i]] * power;
+    }
+    for (int i = 0; i < preparation->outer_count; i++)
+        member->shell_power[preparation->outer_shell[i]] +=
+            power_of(spectrum[preparation->outer_source[i]]);
+    member->constant = plane->correlation ? rectangle_power(plane, spectrum) : weighted / 2;
+}
+
+void firn_tile_ctf(const firn_kernels *kernels, const firn_imaging *imaging, int group,
+                   const firn_ctf *ctf, int tile, float values[FIRN_TILE])
+{
+    const firn_plane *plane = imaging->plane;
+    const float *even = imaging->groups[group].even_aberration_rad;
+    int first = tile * FIRN_TILE, length = firn_tile_length(plane->count, tile);
+    float aberration_rad[FIRN_TILE];
+    for (int i = 0; even && i < length; i++)
+        aberration_rad[i] = even[plane->source[first + i]];
+    kernels->ctf(ctf, imaging->ctf_mode, plane->sx + first, plane->sy + first,
+                 even ? aberration_rad : NULL, length, values);
+}
+
+static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *particle, int tile,
+                      firn_insert_tile *out)
+{
+    const firn_scene *scene = preparer->preparation->scene;
+    const firn_imaging imaging = scene->search->imaging;
+    const firn_plane plane = *scene->plane;
+    const firn_group_optics optics = imaging.groups[particle->group];
+    float ctf[FIRN_TILE], scale = particle->scale;
+    firn_tile_ctf(scene->kernels, &imaging, particle->group, &particle->ctf, tile, ctf);
+    memset(out, 0, sizeof *out);
+    int first = tile * FIRN_TILE, length = (int)firn_least(FIRN_TILE, plane.count - first);
+    for (int i = 0, pixel = first; i < length; i++, pixel++) {
+        firn_complex x = preparer->masked_spectrum[plane.source[pixel]];
+        firn_complex y = preparer->unmasked_spectrum[plane.source[pixel]];
+        firn_transfer transfer =
+            firn_pixel_transfer(ctf[i], scale, optics.premultiplied, imaging.reference_has_ctf);
+        float noise_weight = optics.noise_weight[plane.shell[pixel]];
+        float inserted = plane.insert[pixel] * noise_weight;
+        out->terms.data.re[i] = inserted * transfer.data * y.re;
+        out->terms.data.im[i] = inserted * transfer.data * y.im;
+        out->terms.weight[i] = inserted * transfer.weight;
+
+        float predict = pixel < plane.predicted_count ? transfer.predict : 0;
+        out->model.data.re[i] = predict * x.re;
+        out->model.data.im[i] = predict * x.im;
+        out->model.weight[i] = predict * predict;
+
+        float factor = (plane.correlation ? 1 : noise_weight) * scale * predict;
+        preparer->operands[pixel] =
+            (firn_operand){factor * x.re, factor * x.im, factor * scale * predict};
+    }
+}
+
+void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member)
+{
+    const firn_preparation *preparation = preparer->preparation;
+    const firn_search *search = preparation->scene->search;
+    const firn_batch_particle *particle = member->particle;
+    const firn_group_optics *optics = &search->imaging.groups[particle->group];
+    int box = preparation->plans->box_px;
+
+    shift_image(preparer, particle, box);
+    if (search->zero_mask)
+        fill_with_mean(preparer, box);
+    else
+        fill_with_noise(preparer, particle, box);
+    float *restrict masked = preparer->masked;
+    for (int i = 0; i < box * box; i++)
+        masked[i] += preparation->mask[i] * (preparer->unmasked[i] - masked[i]);
+    transform(preparation, preparer->unmasked, optics->correction, preparer->unmasked_spectrum);
+    transform(preparation, masked, optics->correction, preparer->masked_spectrum);
+
+    sum_power(preparer, optics->noise_weight, member);
+    for (int tile = 0; tile < tile_count; tile++)
+        pack_tile(preparer, particle, tile, &member->tiles[tile]);
+}

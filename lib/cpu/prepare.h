@@ -1,0 +1,49 @@
+/* From a raw image to the pixels that both passes and back-projection read. */
+#ifndef FIRN_CPU_PREPARE_H
+#define FIRN_CPU_PREPARE_H
+
+#include <fftw3.h>
+
+#include "cpu/scene.h"
+
+/* The transforms of one box size. Start from {0}. */
+typedef struct {
+    int box_px;
+    fftwf_plan forward, inverse;
+} firn_image_plans;
+
+void firn_image_plans_release(firn_image_plans *plans); /* leaves them empty and usable */
+
+/* Real images are stored with their centre at index 0, which puts the phase origin there. */
+typedef struct {
+    const firn_scene *scene;
+    const firn_image_plans *plans;
+    float *mask;
+    double outside_area; /* the sum of 1 - mask */
+    int outer_count;     /* the pixels of S(box) beyond the plane */
+    int32_t *outer_source, *outer_shell;
+} firn_preparation;
+
+typedef struct {
+    const firn_preparation *preparation;
+    float *raw; /* the caller reads the image into this */
+    float *unmasked, *masked;
+    firn_complex *unmasked_spectrum, *masked_spectrum;
+    firn_operand *operands; /* the result, by pixel of the plane, not yet times its match */
+} firn_preparer;
+
+/* Makes the plans again if the box has changed. */
+FIRN_NODISCARD firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *plans,
+                                                 firn_preparation *preparation, firn_error *err);
+
+void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carver,
+                         firn_preparer *preparer);
+
+/* Fills in the operands, and the member's shell power, constant and first tile_count tiles. */
+void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member);
+
+/* The CTF at the pixels of one tile of the plane. */
+void firn_tile_ctf(const firn_kernels *kernels, const firn_imaging *imaging, int group,
+                   const firn_ctf *ctf, int tile, float values[FIRN_TILE]);
+
+#endif

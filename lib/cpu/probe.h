@@ -1,0 +1,12 @@
+/* Compares predictions with turned and shifted copies of them, for the accuracy estimate. */
+#ifndef FIRN_CPU_PROBE_H
+#define FIRN_CPU_PROBE_H
+
+#include "cpu/scene.h"
+
+/* Does what backend/backend.h says of probe. */
+void firn_cpu_probe(const firn_kernels *kernels, const firn_volumes *volumes, int thread_count,
+                    const firn_imaging *imaging, const firn_probe *probes, int count,
+                    double *separations);
+
+#endif

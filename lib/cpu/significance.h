@@ -1,0 +1,48 @@
+/* The significance rule, without sorting and in bounded memory.
+ *
+ * A histogram of the scores finds the bin in which the leading run ends, and finer ones resolve
+ * that bin down to 4e-6. Scores are asked for once, unless too many of them matter to be held. */
+#ifndef FIRN_CPU_SIGNIFICANCE_H
+#define FIRN_CPU_SIGNIFICANCE_H
+
+#include "cpu/scene.h"
+
+enum { FIRN_SIEVE_BINS = 256 };
+
+typedef struct {
+    const firn_kernels *kernels;
+    int capacity, count;
+    float *depths, *weights;
+    bool spilled; /* the list lacks scores that are in the histogram */
+
+    float best;
+    uint32_t first_step, end_step; /* the depths that still matter, as their bits */
+    int bin_shift;
+    double bin_weight[FIRN_SIEVE_BINS];
+    int64_t bin_count[FIRN_SIEVE_BINS];
+} firn_sieve;
+
+typedef struct {
+    double fraction; /* the run must exceed this share of the total */
+    int64_t cap;     /* on its length; 0 for none */
+} firn_significance;
+
+/* Gives all of a particle's scores to firn_sieve_add, the same ones on every call. */
+typedef void firn_sweep(void *context, firn_sieve *sieve);
+
+void firn_sieve_carve(const firn_kernels *kernels, int capacity, firn_carver *carver,
+                      firn_sieve *sieve);
+
+/* best is the highest of the scores. If it is not finite, nothing is selected. */
+firn_selection firn_sieve_select(firn_sieve *sieve, firn_significance rule, float best,
+                                 firn_sweep *sweep, void *context);
+
+/* Selects the scores that equal the best. */
+firn_selection firn_select_best(float best);
+
+/* For a sweep: whether scores of at most this value can still matter. */
+bool firn_sieve_wants(const firn_sieve *sieve, float highest);
+
+void firn_sieve_add(firn_sieve *sieve, const float *scores, int64_t count);
+
+#endif

@@ -1,0 +1,77 @@
+/* Scores octets of orientations whose slices are fetched as they are needed: pass 2, and pass 1 of
+ * a local search. One fetch serves every particle and shift that asks for the octet. */
+#ifndef FIRN_CPU_STRIPS_H
+#define FIRN_CPU_STRIPS_H
+
+#include "cpu/lattice.h"
+
+/* The pixels and shifts of one pass. */
+typedef struct {
+    const firn_scene *scene;
+    int strip_count, pair_count, height_count;
+    firn_strip *strips;
+    /* [pair][2]. A pixel that does not count has a factor of 0. */
+    float *qx, *qy, *match;
+    int32_t *pixel;
+    firn_complex *to_middle; /* match times the phase of the middle line */
+    firn_shift_table table;
+} firn_strips;
+
+/* Orientations of one class, and the consecutive comparisons that use them. */
+typedef struct {
+    const firn_complex *reference;
+    firn_axes axes[FIRN_OCTET];
+    int comparison_count;
+} firn_octet;
+
+enum { FIRN_QUEUED_OCTETS = 8, FIRN_QUEUED_COMPARISONS = 256 };
+
+/* Comparisons wait here, so that octets near each other read each part of a reference together. */
+typedef struct {
+    const firn_strips *strips;
+    firn_work *work;
+    int octet_count, comparison_count;
+    firn_octet octets[FIRN_QUEUED_OCTETS];
+    firn_comparison comparisons[FIRN_QUEUED_COMPARISONS];
+    float *scratch;
+} firn_strip_queue;
+
+FIRN_NODISCARD firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass,
+                                            firn_strips *strips, firn_error *err);
+
+/* From a particle's operands in the plane's order to 2 * pair_count in the strips' order. */
+void firn_strips_pack(const firn_strips *strips, const firn_operand *by_pixel,
+                      firn_operand *packed);
+
+void firn_strip_queue_carve(const firn_strips *strips, firn_work *work, firn_carver *carver,
+                            firn_strip_queue *queue);
+
+/* Starts the octet of the following comparisons. The caller fills in its axes. */
+firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index);
+
+/* scores gets [shift][lane], without priors, by the end of the next firn_strip_queue_run. */
+void firn_strip_queue_compare(firn_strip_queue *queue, const firn_operand *operand, bool mate,
+                              const int32_t *shifts, int shift_count, float *scores);
+
+void firn_strip_queue_run(firn_strip_queue *queue);
+
+/* Adds the priors of one shift to the scores of its octet, and raises each lane of highest. */
+static inline void firn_add_priors(const float *restrict lane_priors, float shift_prior,
+                                   float *restrict scores, float *restrict highest)
+{
+#pragma omp simd
+    for (int lane = 0; lane < FIRN_OCTET; lane++) {
+        scores[lane] += lane_priors[lane] + shift_prior;
+        highest[lane] = scores[lane] > highest[lane] ? scores[lane] : highest[lane];
+    }
+}
+
+static inline float firn_highest_lane(const float lanes[FIRN_OCTET])
+{
+    float highest = lanes[0];
+    for (int lane = 1; lane < FIRN_OCTET; lane++)
+        highest = lanes[lane] > highest ? lanes[lane] : highest;
+    return highest;
+}
+
+#endif

@@ -1,0 +1,60 @@
+/* One thread's way through an expectation step: it takes a group of particles from their images to
+ * the sums, and never waits for another thread's stage. */
+#ifndef FIRN_CPU_WORKER_H
+#define FIRN_CPU_WORKER_H
+
+#include "cpu/coarse.h"
+#include "cpu/fine.h"
+#include "cpu/prepare.h"
+
+/* The plans of all stages. Its parts point to each other, so it stays at one address. */
+typedef struct {
+    firn_scene scene;
+    firn_image_source images;
+    int group_size;
+    firn_preparation preparation;
+    firn_turns turns;
+    firn_panels panels;        /* of a global search */
+    firn_strips coarse_strips; /* of a local search */
+    firn_strips fine_strips;
+    firn_insertion insertion;
+    double *direction_weights;
+} firn_plan;
+
+/* Start from zeros. It keeps its memory from search to search. */
+typedef struct {
+    _Alignas(64) const firn_plan *plan;
+    firn_buffer memory;
+    firn_work work[FIRN_STAGE_COUNT]; /* in this thread's seconds */
+    double clock;
+
+    firn_member *members;
+    firn_compass compass;
+    firn_sieve sieve;
+    firn_preparer preparer;
+    firn_coarse coarse;
+    firn_fine fine;
+    firn_inserter inserter;
+} firn_worker;
+
+/* The arguments of firn_backend.expect. */
+typedef struct {
+    const firn_batch *batch;
+    firn_posterior *posteriors;
+    float *residuals;
+} firn_request;
+
+/* How many particles a thread should take together, once the other plans are made. */
+int firn_plan_group_size(const firn_plan *plan);
+
+/* Borrows the plan until the search ends. */
+FIRN_NODISCARD firn_status firn_worker_begin(const firn_plan *plan, int thread, firn_worker *worker,
+                                             firn_error *err);
+
+/* Answers for some particles of the batch, at most the plan's group size. */
+FIRN_NODISCARD firn_status firn_worker_expect(firn_worker *worker, const firn_request *request,
+                                              int first, int count, firn_error *err);
+
+void firn_worker_release(firn_worker *worker);
+
+#endif
