@@ -70,6 +70,12 @@ __device__ static float radius_at(size_t index, int box)
                      row / box - box / 2);
 }
 
+/* The padded transform's Nyquist frequency is the positive one. */
+__device__ static bool distinct(firn_volume_grid grid, int y, int z)
+{
+    return -2 * min(y, z) < grid.padding * grid.box_px;
+}
+
 firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err)
 {
     firn_volume_grid grid = gpu.grid;
@@ -87,7 +93,7 @@ firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err)
         return map[map_index(x, y, z, box)] / firn_interpolation_taper(length_of(x, y, z), grid);
     };
     auto put = [=] __device__(int x, int y, int z, float2 value) {
-        bool inside = x * x + y * y + z * z <= grid.radius * grid.radius;
+        bool inside = x * x + y * y + z * z <= grid.radius * grid.radius && distinct(grid, y, z);
         reference[firn_volume_index(grid, x, y, z)] =
             scaled(value, inside ? 1.0f / (box * box) : 0);
     };
@@ -108,7 +114,7 @@ firn_status set_reference(Gpu &gpu, int slot, const float *map, double *power, f
     const float2 *reference = (const float2 *)state.reference.data;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
         terms[0] = squared_modulus(reference[firn_volume_index(grid, x, y, z)]) / 2;
-        terms[1] = 1;
+        terms[1] = distinct(grid, y, z);
         return firn_padded_shell(x * x + y * y + z * z, grid.padding);
     };
     std::vector<double> sums;
