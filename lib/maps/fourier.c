@@ -7,23 +7,36 @@
 #include "base/alloc.h"
 
 /* A map is transformed section by section and then along z, so that plain plans serve any number
- * of threads. Rows are padded to whole cache lines, which gives every piece the plans' alignment.
- * The coefficients are stored unscaled, with their phase origin at the corner. */
+ * of threads. Rows are padded to whole cache lines, which gives every piece the plans' alignment,
+ * and sections by one more, so that a column does not fall into one set of the cache. The
+ * coefficients are stored unscaled, with their phase origin at the corner. */
 struct firn_fourier {
-    int box, depth, row_length;
+    int box, depth, row_length, section_length;
+    int reach; /* the coefficients are zero where |ky| or |kz| is larger */
     firn_complex *values;
+    int16_t *shells;      /* by squared radius, as far as shell box / 2 goes */
     double *section_sums; /* [z][power, count][shell] */
     fftwf_plan section_forward, section_inverse, column_forward, column_inverse;
 };
 
 static firn_complex *row_at(const firn_fourier *f, int y, int z)
 {
-    return f->values + ((size_t)z * f->box + y) * f->row_length;
+    return f->values + (size_t)z * f->section_length + (size_t)y * f->row_length;
 }
 
 static int squared_frequency(int index, int box)
 {
     return firn_frequency(index, box) * firn_frequency(index, box);
+}
+
+static bool in_reach(const firn_fourier *f, int index)
+{
+    return abs(firn_frequency(index, f->box)) <= f->reach;
+}
+
+static int last_squared_radius(int shell)
+{
+    return shell * shell + shell;
 }
 
 static bool make_plans(firn_fourier *f)
@@ -35,7 +48,7 @@ static bool make_plans(firn_fourier *f)
                                                  complexes, 1, 0, FFTW_ESTIMATE);
     f->section_inverse = fftwf_plan_many_dft_c2r(2, sides, 1, data, complexes, 1, 0, (float *)data,
                                                  reals, 1, 0, FFTW_ESTIMATE);
-    int stride = f->box * f->row_length, width = f->box / 2 + 1;
+    int stride = f->section_length, width = f->box / 2 + 1;
     f->column_forward = fftwf_plan_many_dft(1, &f->depth, width, data, NULL, stride, 1, data, NULL,
                                             stride, 1, FFTW_FORWARD, FFTW_ESTIMATE);
     f->column_inverse = fftwf_plan_many_dft(1, &f->depth, width, data, NULL, stride, 1, data, NULL,
@@ -46,11 +59,14 @@ static bool make_plans(firn_fourier *f)
 static firn_status set_up(firn_fourier *f, firn_error *err)
 {
     /* Left untouched, so that the threads which fill it also take its page faults. */
-    size_t bytes = (size_t)f->depth * f->box * f->row_length * sizeof *f->values;
+    size_t bytes = (size_t)f->depth * f->section_length * sizeof *f->values;
     f->values = aligned_alloc(64, bytes);
     if (!f->values)
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory for a transform of %zu bytes", bytes);
     FIRN_TRY(FIRN_ALLOCATE(f->section_sums, (int64_t)f->depth * 2 * (f->box / 2 + 1), err));
+    FIRN_TRY(FIRN_ALLOCATE(f->shells, last_squared_radius(f->box / 2) + 1, err));
+    for (int squared = 0; squared <= last_squared_radius(f->box / 2); squared++)
+        f->shells[squared] = (int16_t)(sqrt(squared) + 0.5);
     if (!make_plans(f))
         return firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan a transform of size %d", f->box);
     return FIRN_OK;
@@ -64,6 +80,7 @@ firn_status firn_fourier_create(int box_px, int dimensions, firn_fourier **out, 
     f->box = box_px;
     f->depth = dimensions == 3 ? box_px : 1;
     f->row_length = (box_px / 2 + 8) / 8 * 8;
+    f->section_length = box_px * f->row_length + 8;
     firn_status status = set_up(f, err);
     if (status == FIRN_OK)
         *out = f;
@@ -81,6 +98,7 @@ void firn_fourier_free(firn_fourier *fourier)
     for (int i = 0; i < 4; i++)
         if (plans[i])
             fftwf_destroy_plan(plans[i]);
+    free(fourier->shells);
     free(fourier->section_sums);
     free(fourier->values);
     free(fourier);
@@ -90,16 +108,18 @@ static void transform_columns(firn_fourier *f, fftwf_plan plan)
 {
     if (f->depth == 1)
         return;
-#pragma omp parallel for
+#pragma omp parallel for schedule(dynamic)
     for (int y = 0; y < f->box; y++) {
         fftwf_complex *columns = (fftwf_complex *)row_at(f, y, 0);
-        fftwf_execute_dft(plan, columns, columns);
+        if (in_reach(f, y))
+            fftwf_execute_dft(plan, columns, columns);
     }
 }
 
-void firn_fourier_forward(firn_fourier *fourier, const float *values)
+static void transform(firn_fourier *fourier, const float *values, int reach)
 {
     int box = fourier->box;
+    fourier->reach = reach;
 #pragma omp parallel for if (fourier->depth > 1)
     for (int z = 0; z < fourier->depth; z++) {
         for (int y = 0; y < box; y++)
@@ -109,6 +129,11 @@ void firn_fourier_forward(firn_fourier *fourier, const float *values)
         fftwf_execute_dft_r2c(fourier->section_forward, (float *)section, (fftwf_complex *)section);
     }
     transform_columns(fourier, fourier->column_forward);
+}
+
+void firn_fourier_forward(firn_fourier *fourier, const float *values)
+{
+    transform(fourier, values, fourier->box / 2);
 }
 
 void firn_fourier_inverse(firn_fourier *fourier, float *values)
@@ -129,9 +154,11 @@ void firn_fourier_inverse(firn_fourier *fourier, float *values)
     }
 }
 
-void firn_fourier_lowpass(firn_fourier *fourier, double shell)
+void firn_fourier_forward_lowpass(firn_fourier *fourier, const float *values, double shell)
 {
     int box = fourier->box;
+    /* The last shell that the filter touches stays whole, for the sake of its mean. */
+    transform(fourier, values, (int)fmin(shell + 2, box / 2));
 #pragma omp parallel for if (fourier->depth > 1)
     for (int z = 0; z < fourier->depth; z++) {
         for (int y = 0; y < box; y++) {
@@ -153,10 +180,10 @@ static void sum_section_power(const firn_fourier *f, int z, double *power, doubl
     for (int y = 0; y < box; y++) {
         const firn_complex *row = row_at(f, y, z);
         int across = squared_frequency(y, box) + squared_frequency(z, box);
-        for (int x = 0; x <= box / 2; x++) {
-            int shell = (int)(sqrt(x * x + across) + 0.5);
-            if (shell > box / 2)
-                break;
+        if (!in_reach(f, y) || !in_reach(f, z))
+            continue;
+        for (int x = 0; x * x + across <= last_squared_radius(box / 2); x++) {
+            int shell = f->shells[x * x + across];
             power[shell] += (double)row[x].re * row[x].re + (double)row[x].im * row[x].im;
             count[shell]++;
         }
@@ -178,7 +205,7 @@ void firn_fourier_power(const firn_fourier *fourier, double *power)
             sum += fourier->section_sums[(size_t)z * 2 * shells + j];
             count += fourier->section_sums[((size_t)z * 2 + 1) * shells + j];
         }
-        power[j] = sum / (2 * count * pow(fourier->box, 4));
+        power[j] = sum > 0 ? sum / (2 * count * pow(fourier->box, 4)) : 0;
     }
 }
 

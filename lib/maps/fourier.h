@@ -19,11 +19,12 @@ void firn_fourier_free(firn_fourier *fourier); /* accepts NULL */
 
 void firn_fourier_forward(firn_fourier *fourier, const float *values);
 
+/* The same times firn_soft_step(|q|, shell - 1, 2), which is at half height at that shell. Less
+ * work than the whole transform, and so is its inverse. */
+void firn_fourier_forward_lowpass(firn_fourier *fourier, const float *values, double shell);
+
 /* Uses up the coefficients. */
 void firn_fourier_inverse(firn_fourier *fourier, float *values);
-
-/* Multiplies by firn_soft_step(|q|, shell - 1, 2), which is at half height at that shell. */
-void firn_fourier_lowpass(firn_fourier *fourier, double shell);
 
 /* Half the mean of |F|^2 over the half space qx >= 0, in each of box / 2 + 1 shells. */
 void firn_fourier_power(const firn_fourier *fourier, double *power);

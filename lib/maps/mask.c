@@ -33,6 +33,7 @@ void firn_mask_flatten_outside(const float *mask, int64_t count, float *values)
         area += 1 - mask[i];
     }
     float mean = area > 0 ? (float)(sum / area) : 0;
+#pragma omp simd
     for (int64_t i = 0; i < count; i++)
         values[i] = mask[i] * values[i] + (1 - mask[i]) * mean;
 }

@@ -51,9 +51,7 @@ static void start_half(const firn_refinement *job, firn_half_model *half)
         half->group_scale[g] = 1;
     for (int c = 0; c < shape->class_count; c++) {
         half->classes[c].map = job->inputs.references[c % job->inputs.reference_count];
-        half->classes[c].summary = (firn_class_summary){.weight = 1.0 / shape->class_count,
-                                                        .accuracy_deg = FIRN_UNMEASURED,
-                                                        .accuracy_angstrom = FIRN_UNMEASURED};
+        half->classes[c].summary.weight = 1.0 / shape->class_count;
     }
 }
 
@@ -105,9 +103,11 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
     FIRN_TRY(firn_fourier_create(shape->box_px, 3, &fourier, err));
     for (int c = 0; c < job->inputs.reference_count; c++) {
         double *tau2 = job->model->halves[0].classes[c].tau2;
-        firn_fourier_forward(fourier, job->inputs.references[c]);
         if (filters)
-            firn_fourier_lowpass(fourier, firn_shell_at(shape, settings->initial_lowpass_angstrom));
+            firn_fourier_forward_lowpass(fourier, job->inputs.references[c],
+                                         firn_shell_at(shape, settings->initial_lowpass_angstrom));
+        else
+            firn_fourier_forward(fourier, job->inputs.references[c]);
         firn_fourier_power(fourier, tau2);
         for (int j = 0; j < shape->shell_count; j++)
             tau2[j] *= settings->tau2_fudge;

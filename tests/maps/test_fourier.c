@@ -63,11 +63,31 @@ static void lowpass_is_at_half_height_at_its_shell(void **state)
     for (int frequency = 3; frequency <= 7; frequency++) {
         for (int i = 0; i < COUNT; i++)
             wave[i] = (float)cos(2 * FIRN_PI * frequency * (i / (BOX * BOX)) / BOX);
-        firn_fourier_forward(fourier, wave);
-        firn_fourier_lowpass(fourier, 5);
+        firn_fourier_forward_lowpass(fourier, wave, 5);
         firn_fourier_inverse(fourier, filtered);
         for (int i = 0; i < COUNT; i++)
             assert_close(filtered[i], gains[frequency] * wave[i], 1e-5);
+    }
+    firn_fourier_free(fourier);
+}
+
+static void a_filtered_transform_has_the_power_of_the_filtered_map(void **state)
+{
+    (void)state;
+    enum { BOX = 20, COUNT = BOX * BOX * BOX };
+    static float values[COUNT];
+    double pruned[BOX / 2 + 1], whole[BOX / 2 + 1];
+    firn_fourier *fourier = create(BOX, 3);
+    for (int quarter = 0; quarter < 4; quarter++) {
+        fill_with_noise(values, COUNT, quarter);
+        firn_fourier_forward_lowpass(fourier, values, 4 + quarter / 4.0);
+        firn_fourier_power(fourier, pruned);
+        firn_fourier_inverse(fourier, values);
+        firn_fourier_forward(fourier, values);
+        firn_fourier_power(fourier, whole);
+        assert_true(whole[5] > 1e-6 * whole[2]);
+        for (int j = 0; j <= BOX / 2; j++)
+            assert_close(pruned[j], whole[j], 1e-4 * whole[j] + 1e-10 * whole[2]);
     }
     firn_fourier_free(fourier);
 }
@@ -103,6 +123,7 @@ int main(void)
         cmocka_unit_test(inverse_undoes_forward_for_even_and_odd_boxes),
         cmocka_unit_test(unit_white_noise_has_the_known_variance),
         cmocka_unit_test(lowpass_is_at_half_height_at_its_shell),
+        cmocka_unit_test(a_filtered_transform_has_the_power_of_the_filtered_map),
         cmocka_unit_test(a_map_and_its_projection_have_one_scale_and_centre),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
