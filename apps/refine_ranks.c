@@ -153,9 +153,9 @@ int firn_ranks_workers_on_host(const firn_ranks *ranks)
 static void print_device(const firn_ranks *ranks, const char *place, const firn_device *device)
 {
     if (firn_team_leads(ranks->team)) {
-        firn_log_line(" Running on %s: %s", place, device->description);
+        firn_log_line(" Device= %s%s", place, device->description);
     } else if (ranks->settings->verbosity > 0) {
-        printf(" Rank %d on %s runs on %s: %s\n", ranks->team->rank, ranks->host_name, place,
+        printf(" Rank %d on %s: device= %s%s\n", ranks->team->rank, ranks->host_name, place,
                device->description);
         fflush(stdout);
     }
@@ -165,7 +165,7 @@ static firn_status open_cpu(void *context, firn_device **out, firn_error *err)
 {
     const firn_ranks *ranks = context;
     FIRN_TRY(firn_cpu_open(ranks->settings->thread_count, out, err));
-    print_device(ranks, "the CPU", *out);
+    print_device(ranks, "", *out);
     return FIRN_OK;
 }
 
@@ -189,7 +189,7 @@ static firn_status open_gpu(void *context, firn_device **out, firn_error *err)
     char place[96];
     int length = snprintf(place, sizeof place, "GPU %d (of %d visible", seat.device, device_count);
     snprintf(place + length, sizeof place - length,
-             seat.sharing_count > 1 ? ", shared by %d ranks)" : ")", seat.sharing_count);
+             seat.sharing_count > 1 ? ", shared by %d ranks), " : "), ", seat.sharing_count);
     print_device(ranks, place, *out);
     return FIRN_OK;
 }

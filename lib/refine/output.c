@@ -18,7 +18,8 @@ enum { QUEUE_LENGTH = 4 };
 struct firn_output {
     const firn_settings *settings;
     const firn_particles *particles;
-    firn_direction_text directions; /* the writing thread's */
+    firn_direction_text directions; /* these two are the writing thread's */
+    double flushed_s;               /* the time of the last flushed set, or of the opening */
     pthread_t thread;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -53,9 +54,22 @@ static void warn_of_short_space(const firn_settings *settings, const char *writt
                          firn_describe_bytes(free_bytes).text);
 }
 
+static bool is_flush_due(firn_output *output, const firn_schedule *schedule)
+{
+    const firn_settings *settings = output->settings;
+    double now_s = firn_clock_seconds();
+    bool last =
+        schedule->converged || schedule->iteration >= firn_settings_last_iteration(settings);
+    if (!last && now_s - output->flushed_s < settings->flush_interval_s)
+        return false;
+    output->flushed_s = now_s;
+    return true;
+}
+
 static void write_set(firn_output *output, const firn_model *model)
 {
-    firn_output_set set = {output->settings, output->particles, model, &output->directions};
+    firn_output_set set = {output->settings, output->particles, model, &output->directions,
+                           is_flush_due(output, &model->schedule)};
     firn_set_path optimiser =
         firn_set_file_path(&set, (firn_set_file){.kind = FIRN_FILE_OPTIMISER});
     firn_error err;
@@ -117,6 +131,7 @@ firn_status firn_output_open(const firn_settings *settings, const firn_particles
     FIRN_TRY(FIRN_ALLOCATE(output, 1, err));
     output->settings = settings;
     output->particles = particles;
+    output->flushed_s = firn_clock_seconds();
     output->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     output->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     int cause = pthread_create(&output->thread, NULL, write_queued_sets, output);

@@ -26,9 +26,7 @@ static void put_files(const firn_output_set *set, firn_table *table)
 static void put_job(const firn_settings *settings, const firn_model *model, firn_table *table)
 {
     firn_table_put_integer(table, "rlnCurrentIteration", model->schedule.iteration);
-    firn_table_put_integer(table, "rlnNumberOfIterations",
-                           settings->auto_refine ? settings->auto_iteration_limit
-                                                 : settings->iteration_count);
+    firn_table_put_integer(table, "rlnNumberOfIterations", firn_settings_last_iteration(settings));
     firn_table_put_integer(table, "rlnDoSplitRandomHalves", settings->split_halves);
     firn_table_put_real(table, "rlnJoinHalvesUntilThisResolution",
                         or_unset(settings->join_halves_angstrom));

@@ -130,6 +130,7 @@ static void *write_listed_files(void *context)
 {
     work_list *list = context;
     firn_error err;
+    firn_writer_set_flushing(list->set->flush);
     for (int i = list->next++; i < list->count && list->status == FIRN_OK; i = list->next++) {
         /* Only a long particle table is worth more threads than its writer. */
         firn_set_file file = list->files[i];

@@ -38,6 +38,7 @@ typedef struct {
     const firn_particles *particles;
     const firn_model *model;
     firn_direction_text *directions; /* changed by the writer of the sampling file alone */
+    bool flush;                      /* wait until the files are on the disk */
 } firn_output_set;
 
 /* A root that has passed firn_root_claim_take fits, with any ending. */

@@ -1,5 +1,6 @@
 #include "refine/placement.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,6 +111,7 @@ static firn_seat automatic_seat(firn_workers workers, int worker, int device_cou
 {
     int place = count_on_host(workers, workers.host[worker], worker);
     int count = firn_workers_on_host(workers, worker);
+    assert(count > 0);
     firn_seat seat = {.device = device_count * place / count};
     for (int other = 0; other < count; other++)
         seat.sharing_count += device_count * other / count == seat.device;

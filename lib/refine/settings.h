@@ -91,6 +91,7 @@ typedef struct {
     int64_t max_memory_bytes; /* --max_memory: this process's image cache; -1 for the default */
     int processes_on_host;    /* workers of this job on this host; 1 until the program sets it */
     bool preread_images;      /* --preread_images: the image cache has no bound */
+    double flush_interval_s;  /* --flush_interval */
     int verbosity;            /* --verb */
     const char *pipeline_control; /* --pipeline_control */
 
@@ -105,5 +106,11 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
                                                firn_settings *settings, bool *answered,
                                                firn_error *err);
+
+/* An auto-refinement may converge before this one. */
+static inline int firn_settings_last_iteration(const firn_settings *settings)
+{
+    return settings->auto_refine ? settings->auto_iteration_limit : settings->iteration_count;
+}
 
 #endif

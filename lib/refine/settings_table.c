@@ -163,6 +163,10 @@ const firn_option firn_refine_options[] = {
      .default_text = "0", .range = "[0, 1e9]", .help = "Memory to leave free on each GPU"},
     {.name = "preread_images", SWITCH(preread_images),
      .help = "Cache all images, however many there are, unless --max_memory is given"},
+    {.name = "flush_interval", REAL(flush_interval_s), .unit = "seconds", .default_text = "0",
+     .range = "[0, inf)",
+     .help = "Wait for an iteration's files to reach the disk only this often, and for the last "
+             "iteration. The others survive a killed job, but perhaps not a power cut"},
     {.name = "verb", INTEGER(verbosity), .unit = "level", .default_text = "1", .range = "[0, inf)",
      .help = "0 prints only warnings and errors"},
     {.name = "pipeline_control", PATH(pipeline_control), .unit = "folder/",

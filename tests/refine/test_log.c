@@ -1,7 +1,7 @@
-#include "base/file.h"
 #include "refine/log.h"
 #include "tests/base/capture.h"
 #include "tests/refine/command_line.h"
+#include "tests/support/files.h"
 
 static command_line line;
 static firn_error err;
@@ -32,9 +32,8 @@ static int finish(void **state)
 
 static void read_back(capture captured)
 {
-    size_t size = 0;
     end_capture(captured);
-    assert_ok(firn_file_read("log", &printed, &size, &err), &err);
+    printed = firn_test_read_text("log");
 }
 
 static void a_classification_shows_its_classes(void **state)

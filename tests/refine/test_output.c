@@ -1,11 +1,8 @@
-#include <dirent.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-
 #include "base/log.h"
 #include "io/mrc.h"
 #include "refine/output.h"
 #include "tests/refine/command_line.h"
+#include "tests/support/files.h"
 
 enum { BOX = 24, SHELLS = BOX / 2 + 1, DIRECTIONS = 48 };
 
@@ -154,7 +151,7 @@ static void a_classification_has_relions_files(void **state)
 static void a_refinement_has_halves_and_then_final_files(void **state)
 {
     (void)state;
-    start(REFINE "--o job/run");
+    start(REFINE "--o job/run --flush_interval 3600"); /* the first set is not flushed */
     model->half_of[1] = 1;
     assert_ok(firn_output_submit(output, model, &err), &err);
     model->schedule.converged = true;
@@ -256,11 +253,8 @@ static void cylinders_are_relions(void **state)
     memset(model->halves[0].direction_weight, 0, DIRECTIONS * sizeof(double));
     model->halves[0].direction_weight[0] = 0.5;
     assert_ok(write_set(), &err);
-    char *content = NULL;
-    size_t size = 0;
-    assert_ok(firn_file_read("job/run_it001_class001_angdist.bild", &content, &size, &err), &err);
-    assert_string_equal(".color 1 0 0\n.cylinder 80 80 64 89.6 89.6 68.8 6.28319\n", content);
-    free(content);
+    firn_test_assert_file_holds("job/run_it001_class001_angdist.bild",
+                                ".color 1 0 0\n.cylinder 80 80 64 89.6 89.6 68.8 6.28319\n");
 }
 
 static void the_users_text_stays_text(void **state)
@@ -284,11 +278,9 @@ static void a_failed_set_has_no_optimiser_file(void **state)
     model->schedule.iteration = 2;
     firn_test_write_text("job/run_it002_optimiser.star", "from an earlier run");
 
-    struct rlimit usual;
-    getrlimit(RLIMIT_FSIZE, &usual);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){sizeof maps[0] / 2, usual.rlim_max});
+    rlim_t usual = firn_test_limit_file_size(sizeof maps[0] / 2);
     firn_status status = write_set();
-    setrlimit(RLIMIT_FSIZE, &usual);
+    firn_test_limit_file_size(usual);
     assert_int_equal(FIRN_IO_ERROR, status);
     assert_contains(err.message, "job/run_it002_class00");
     assert_false(firn_file_exists("job/run_it002_optimiser.star"));

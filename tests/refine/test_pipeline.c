@@ -2,10 +2,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "base/file.h"
 #include "refine/output_root.h"
 #include "refine/pipeline.h"
-#include "tests/support/support.h"
+#include "tests/support/files.h"
 
 static firn_error err;
 
@@ -134,19 +133,16 @@ static void one_job_at_a_time_holds_a_root(void **state)
     assert_false(busy);
 }
 
-#define IN_FOLDER(test)                                                                            \
-    cmocka_unit_test_setup_teardown(test, firn_test_enter_folder, firn_test_leave_folder)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_FOLDER(each_outcome_leaves_one_marker_and_its_exit_code),
-        IN_FOLDER(the_control_is_a_prefix_and_may_be_absent),
-        IN_FOLDER(the_last_control_is_found_in_a_wrong_line),
-        IN_FOLDER(an_abort_request_stops_the_job_and_stays),
-        IN_FOLDER(signals_are_requests_to_stop),
-        IN_FOLDER(a_crash_leaves_the_failure_marker),
-        IN_FOLDER(one_job_at_a_time_holds_a_root),
+        firn_test_in_folder(each_outcome_leaves_one_marker_and_its_exit_code),
+        firn_test_in_folder(the_control_is_a_prefix_and_may_be_absent),
+        firn_test_in_folder(the_last_control_is_found_in_a_wrong_line),
+        firn_test_in_folder(an_abort_request_stops_the_job_and_stays),
+        firn_test_in_folder(signals_are_requests_to_stop),
+        firn_test_in_folder(a_crash_leaves_the_failure_marker),
+        firn_test_in_folder(one_job_at_a_time_holds_a_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
