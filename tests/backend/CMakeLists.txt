@@ -1,0 +1,30 @@
+firn_test(plane SOURCES test_plane.c USES firn_backend)
+
+add_library(backend_test_support STATIC cube.c harness.c plain_volumes.c)
+target_link_libraries(backend_test_support
+    PUBLIC firn_cpu firn_gpu firn_geometry firn_backend PkgConfig::CMOCKA)
+
+# On the CPU with the best kernels.
+firn_test(volumes SOURCES test_volumes.c USES backend_test_support)
+firn_test(search SOURCES test_search.c plain_search.c scene.c USES backend_test_support)
+
+# The same programs again on another device or path. Each skips if this machine cannot run it.
+function(backend_variant program device name environment)
+    add_test(NAME backend/${program}/${name} COMMAND test_backend_${program} ${device})
+    set_tests_properties(backend/${program}/${name} PROPERTIES
+        SKIP_RETURN_CODE 77 LABELS ${device} ENVIRONMENT ${environment})
+endfunction()
+
+foreach(kernels portable avx2)
+    backend_variant(search cpu ${kernels} FIRN_CPU_KERNELS=${kernels})
+endforeach()
+backend_variant(search cpu small FIRN_CPU_PATHS=small)
+foreach(program volumes search)
+    backend_variant(${program} gpu gpu FIRN_GPU_PATHS=)
+    foreach(path page small)
+        backend_variant(${program} gpu gpu-${path} FIRN_GPU_PATHS=${path})
+    endforeach()
+endforeach()
+foreach(path cached uncached stream)
+    backend_variant(search gpu gpu-${path} FIRN_GPU_PATHS=${path})
+endforeach()

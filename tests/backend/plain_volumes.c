@@ -1,0 +1,262 @@
+#include "tests/backend/plain_volumes.h"
+
+plain_sums empty_sums(firn_volume_grid grid)
+{
+    return (plain_sums){grid, cube_of_zeros(grid_extent(grid)), cube_of_zeros(grid_extent(grid))};
+}
+
+plain_sums read_device_sums(firn_device *device, int slot, firn_volume_grid grid)
+{
+    plain_sums sums = empty_sums(grid);
+    firn_sum *voxels = SCRATCH(firn_sum, sums.data.size);
+    ON_DEVICE(device, read_sums, slot, 0, sums.data.size, voxels);
+    FOR_VOXELS (sums.data, x, y, z) {
+        firn_sum voxel = voxels[firn_volume_index(grid, x, y, z)];
+        *cube_at(sums.data, x, y, z) = voxel.re + (double)voxel.im * I;
+        *cube_at(sums.weight, x, y, z) = voxel.weight;
+    }
+    return sums;
+}
+
+void write_device_sums(firn_device *device, int slot, plain_sums sums)
+{
+    firn_sum *voxels = SCRATCH(firn_sum, sums.data.size);
+    FOR_VOXELS (sums.data, x, y, z) {
+        double complex data = *cube_at(sums.data, x, y, z);
+        voxels[firn_volume_index(sums.grid, x, y, z)] =
+            (firn_sum){(float)creal(data), (float)cimag(data),
+                       (float)creal(*cube_at(sums.weight, x, y, z)), 0};
+    }
+    ON_DEVICE(device, write_sums, slot, 0, sums.data.size, voxels);
+}
+
+void check_sums(const char *what, plain_sums actual, plain_sums expected, double tolerance)
+{
+    char name[160];
+    snprintf(name, sizeof name, "%s, B", what);
+    check_cube(name, actual.data, expected.data, tolerance, 0.1);
+    snprintf(name, sizeof name, "%s, W", what);
+    check_cube(name, actual.weight, expected.weight, tolerance, 0.1);
+}
+
+double plain_soft_step(double radius, double start, double width)
+{
+    if (radius < start || radius >= start + width)
+        return radius < start;
+    return 0.5 + 0.5 * cos(FIRN_PI * (radius - start) / width);
+}
+
+void plain_fade_into_mean(cube values, double radius_px, double edge_px)
+{
+    double complex sum = 0;
+    double weight = 0;
+    FOR_VOXELS (values, x, y, z) {
+        double outside = 1 - plain_soft_step(length_of(x, y, z), radius_px, edge_px);
+        sum += outside * *cube_at(values, x, y, z);
+        weight += outside;
+    }
+    FOR_VOXELS (values, x, y, z) {
+        double outside = 1 - plain_soft_step(length_of(x, y, z), radius_px, edge_px);
+        if (outside > 0)
+            *cube_at(values, x, y, z) += outside * (sum / weight - *cube_at(values, x, y, z));
+    }
+}
+
+static void undo_taper(cube map, firn_volume_grid grid)
+{
+    FOR_VOXELS (map, x, y, z) {
+        double angle = FIRN_PI * length_of(x, y, z) / (grid.padding * grid.box_px);
+        if (angle > 0)
+            *cube_at(map, x, y, z) /= pow(sin(angle) / angle, 2);
+    }
+}
+
+/* Within the radius, with the Nyquist frequency counted as positive. */
+static bool in_ball(firn_volume_grid grid, int x, int y, int z)
+{
+    int length = grid.padding * grid.box_px;
+    return length_of(x, y, z) <= grid.radius && 2 * y > -length && 2 * z > -length;
+}
+
+static int shell_at(firn_volume_grid grid, int x, int y, int z)
+{
+    return (int)lround(length_of(x, y, z) / grid.padding);
+}
+
+typedef struct {
+    double *means, *counts;
+} averages;
+
+static averages averages_for(firn_volume_grid grid)
+{
+    return (averages){SCRATCH(double, grid.box_px / 2 + 1), SCRATCH(double, grid.box_px / 2 + 1)};
+}
+
+static void include(averages a, int shell, double value)
+{
+    a.means[shell] += (value - a.means[shell]) / ++a.counts[shell];
+}
+
+cube plain_reference(firn_volume_grid grid, const float *map)
+{
+    cube corrected = cube_from_floats(map_extent(grid.box_px), map);
+    undo_taper(corrected, grid);
+    cube reference = cube_transform(corrected, grid_extent(grid), grid.padding * grid.box_px, -1);
+    FOR_VOXELS (reference, x, y, z)
+        *cube_at(reference, x, y, z) *= in_ball(grid, x, y, z) / pow(grid.box_px, 2);
+    return reference;
+}
+
+double *plain_power(firn_volume_grid grid, cube reference)
+{
+    averages power = averages_for(grid);
+    FOR_VOXELS (reference, x, y, z) {
+        if (in_ball(grid, x, y, z))
+            include(power, shell_at(grid, x, y, z),
+                    squared_modulus(*cube_at(reference, x, y, z)) / 2);
+    }
+    return power.means;
+}
+
+cube plain_filter(cube map, const firn_map_filter *filter)
+{
+    cube result = cube_copy(map);
+    if (filter->lowpass_shell > 0) {
+        int box = map.span.high[0] - map.span.low[0] + 1;
+        cube spectrum = cube_transform(map, map.span, box, -1);
+        FOR_VOXELS (spectrum, x, y, z) {
+            double gain = plain_soft_step(length_of(x, y, z), filter->lowpass_shell - 1, 2);
+            *cube_at(spectrum, x, y, z) *= gain / pow(box, 3);
+        }
+        result = cube_transform(spectrum, map.span, box, 1);
+    }
+    const float *mask = filter->mask;
+    FOR_VOXELS (result, x, y, z) {
+        if (filter->flatten)
+            *cube_at(result, x, y, z) *=
+                mask ? *mask++
+                     : plain_soft_step(length_of(x, y, z), filter->radius_px, filter->edge_px);
+    }
+    return result;
+}
+
+static cube completed(cube values, int radius, const firn_matrix *operators, int operator_count)
+{
+    cube mated = cube_copy(values);
+    FOR_VOXELS (values, x, y, z) {
+        if (x == 0 && (y != 0 || z != 0))
+            *cube_at(mated, 0, y, z) += conj(*cube_at(values, 0, -y, -z));
+    }
+    cube result = cube_copy(mated);
+    FOR_VOXELS (values, x, y, z) {
+        for (int g = 0; g < operator_count && length_of(x, y, z) <= radius; g++)
+            *cube_at(result, x, y, z) +=
+                cube_read(mated, firn_matrix_apply(&operators[g], (firn_vector){x, y, z}));
+    }
+    return result;
+}
+
+plain_sums plain_complete(plain_sums sums, const firn_matrix *operators, int operator_count)
+{
+    return (plain_sums){sums.grid,
+                        completed(sums.data, sums.grid.radius, operators, operator_count),
+                        completed(sums.weight, sums.grid.radius, operators, operator_count)};
+}
+
+static cube unpadded_quotient(plain_sums sums)
+{
+    double padding = sums.grid.padding;
+    plain_sums totals = empty_sums(sums.grid);
+    FOR_VOXELS (sums.data, x, y, z) {
+        int qx = (int)lround(x / padding), qy = (int)lround(y / padding);
+        int qz = (int)lround(z / padding);
+        *cube_at(totals.data, qx, qy, qz) += *cube_at(sums.data, x, y, z);
+        *cube_at(totals.weight, qx, qy, qz) += *cube_at(sums.weight, x, y, z);
+    }
+    for (size_t i = 0; i < totals.data.size; i++) {
+        double weight = creal(totals.weight.values[i]);
+        totals.data.values[i] *= weight > 0 ? 1 / weight : 0;
+    }
+    return totals.data;
+}
+
+double *plain_correlate(plain_sums first, plain_sums second)
+{
+    firn_volume_grid grid = first.grid;
+    cube a = unpadded_quotient(first), b = unpadded_quotient(second);
+    averages cross = averages_for(grid), a_power = averages_for(grid), b_power = averages_for(grid);
+    FOR_VOXELS (a, x, y, z) {
+        if (length_of(x, y, z) * grid.padding > grid.radius)
+            continue;
+        int shell = (int)lround(length_of(x, y, z));
+        include(cross, shell, creal(*cube_at(a, x, y, z) * conj(*cube_at(b, x, y, z))));
+        include(a_power, shell, squared_modulus(*cube_at(a, x, y, z)));
+        include(b_power, shell, squared_modulus(*cube_at(b, x, y, z)));
+    }
+    for (int j = 0; j <= grid.box_px / 2; j++) {
+        double norm = sqrt(a_power.means[j] * b_power.means[j]);
+        cross.means[j] = j == 0 ? 1 : norm > 0 ? cross.means[j] / norm : 0;
+    }
+    return cross.means;
+}
+
+double *plain_mean_weights(plain_sums sums)
+{
+    averages weights = averages_for(sums.grid);
+    FOR_VOXELS (sums.weight, x, y, z) {
+        if (length_of(x, y, z) < sums.grid.radius)
+            include(weights, shell_at(sums.grid, x, y, z), creal(*cube_at(sums.weight, x, y, z)));
+    }
+    return weights.means;
+}
+
+double *plain_completeness(plain_sums sums, const double *tau2)
+{
+    averages shares = averages_for(sums.grid);
+    FOR_VOXELS (sums.weight, x, y, z) {
+        int j = shell_at(sums.grid, x, y, z);
+        double weight = creal(*cube_at(sums.weight, x, y, z));
+        if (length_of(x, y, z) < sums.grid.radius)
+            include(shares, j, pow(sums.grid.padding, 3) * tau2[j] * weight >= 1);
+    }
+    return shares.means;
+}
+
+static double regularised_at(plain_sums sums, const double *tau2, int x, int y, int z)
+{
+    int j = shell_at(sums.grid, x, y, z);
+    double weight = creal(*cube_at(sums.weight, x, y, z));
+    if (!tau2 || j < 5 || length_of(x, y, z) >= sums.grid.radius)
+        return weight;
+    return weight + (tau2[j] > 0 ? 1 / (pow(sums.grid.padding, 3) * tau2[j]) : 1000 / weight);
+}
+
+static int band_at(firn_volume_grid grid, int x, int y, int z)
+{
+    return (int)fmin(length_of(x, y, z), grid.radius - 1) / grid.padding;
+}
+
+cube plain_reconstruct(plain_sums sums, const double *tau2)
+{
+    firn_volume_grid grid = sums.grid;
+    int box = grid.box_px, length = grid.padding * box;
+    averages bands = averages_for(grid);
+    FOR_VOXELS (sums.data, x, y, z) {
+        if (length_of(x, y, z) < grid.radius)
+            include(bands, band_at(grid, x, y, z), regularised_at(sums, tau2, x, y, z));
+    }
+    cube spectrum = cube_of_zeros(sums.data.span);
+    FOR_VOXELS (spectrum, x, y, z) {
+        double weight =
+            fmax(regularised_at(sums, tau2, x, y, z), bands.means[band_at(grid, x, y, z)] / 1000);
+        double with_mate = x == 0 || 2 * x == length ? 1 : 2;
+        if (in_ball(grid, x, y, z) && weight > 0)
+            *cube_at(spectrum, x, y, z) = with_mate * *cube_at(sums.data, x, y, z) / weight;
+    }
+    cube map = cube_transform(spectrum, map_extent(box), length, 1);
+    for (size_t i = 0; i < map.size; i++)
+        map.values[i] = creal(map.values[i]) / (pow(grid.padding, 3) * box);
+    plain_fade_into_mean(map, box / 2.0, 3);
+    undo_taper(map, grid);
+    return map;
+}

@@ -1,0 +1,75 @@
+/* Small simulated searches: references, images with planted poses, and all that a backend is told
+ * about them. A scene lasts until the test ends. */
+#ifndef FIRN_TESTS_BACKEND_SCENE_H
+#define FIRN_TESTS_BACKEND_SCENE_H
+
+#include "tests/backend/plain_volumes.h"
+
+enum { MOST_CLASSES = 5 };
+
+/* Members left at zero take the values in brackets. */
+typedef struct {
+    const char *name;
+    uint32_t seed;
+    int box_px, padding;                           /* [16], [2] */
+    int coarse_size, alignment_size, current_size; /* [8], [current], [12] */
+    int class_count, particle_count;               /* [1], [3] */
+    int batch_size;                                /* [all] */
+    bool second_half;
+
+    int healpix_order, psi_count; /* 0, [6 * 2^order] */
+    int oversampling;
+    const char *symmetry; /* of the list of directions alone [C1] */
+    bool unperturbed;
+    double shift_range_px; /* at steps of 1 [1, which gives 5 shifts]; negative for one shift */
+    bool local, correlation;
+    double adaptive_fraction; /* [0.999] */
+    int max_significant;
+    bool only_class;     /* confines each particle but the last to a class */
+    bool inactive_class; /* class 1 */
+    bool zero_priors;    /* for some directions and one shift */
+
+    double signal;     /* about the sum of |P|^2 / sigma^2 [40] */
+    double grey_scale; /* multiplies references and images [1] */
+    bool noise_fill, premultiplied, aberrations, reference_has_ctf, no_ctf;
+    firn_ctf_mode ctf_mode;
+    const firn_geometry *images; /* [the model's, with pixels of 4 angstrom] */
+} recipe;
+
+/* What was planted. */
+typedef struct {
+    int class_index, direction, psi, child, fine_shift;
+} pose;
+
+typedef struct {
+    recipe recipe; /* with the defaults filled in */
+    firn_geometry geometry;
+    firn_job_shape job;
+    firn_volume_grid grid;
+    int shell_count, shift_children; /* shells of the images; 4^oversampling */
+    const float *maps[MOST_CLASSES];
+    firn_search search;
+    firn_batch batch; /* of all particles */
+    const float **images;
+    pose *truth;
+    int64_t unreadable_id; /* the image source fails for this one; -1 for none */
+} scene;
+
+scene *make_scene(const recipe *r);
+
+firn_matrix orientation_of(const scene *s, int direction, int psi, int child);
+
+/* The CTF at pixel i of the plane, with the group's aberrations. */
+double ctf_at(const scene *s, const firn_ctf *ctf, int group, int i);
+
+/* What a search yields. */
+typedef struct {
+    firn_posterior *posteriors;
+    double *residuals;             /* [particle][shell] */
+    double *direction_weights;     /* [class][direction] */
+    plain_sums sums[MOST_CLASSES]; /* completed, without symmetry */
+} outcome;
+
+outcome empty_outcome(const scene *s);
+
+#endif

@@ -1,0 +1,447 @@
+/* The expectation step, against plain loops, the portable CPU kernels and planted poses. */
+#include "tests/backend/plain_search.h"
+
+/* Clear of any rounding: in log weight, and in correlation. */
+#define CLEAR_GAP 0.02
+#define CLEAR_CORRELATION_GAP 1e-3
+
+static const firn_geometry MAGNIFIED = {16, 4, {{1.04, 0.03}, {-0.02, 0.95}}};
+static const firn_geometry FINER = {24, 3, {{1, 0}, {0, 1}}};
+static const firn_geometry SMALLER = {12, 4.4, {{1, 0}, {0, 1}}};
+
+/* From the simplest on, so that the first to fail names the feature at fault. */
+static const recipe RECIPES[] = {
+    {.name = "single_pass", .particle_count = 1},
+    {.name = "global", .oversampling = 1},
+    {.name = "local_single_pass", .local = true, .healpix_order = 1},
+    {.name = "local", .local = true, .healpix_order = 1, .oversampling = 1},
+    {.name = "local_fine_grid",
+     .local = true,
+     .healpix_order = 4,
+     .oversampling = 1,
+     .signal = 3000},
+    {.name = "classes", .class_count = 3, .oversampling = 1, .particle_count = 4, .signal = 25},
+    {.name = "local_classes", .class_count = 2, .local = true, .oversampling = 1, .signal = 15},
+    {.name = "only_class", .class_count = 3, .only_class = true, .oversampling = 1},
+    {.name = "local_only_class",
+     .class_count = 2,
+     .only_class = true,
+     .local = true,
+     .oversampling = 1},
+    {.name = "inactive_class", .class_count = 3, .inactive_class = true, .oversampling = 1},
+    {.name = "local_inactive_class", .class_count = 3, .inactive_class = true, .local = true},
+    {.name = "second_half", .class_count = 2, .second_half = true, .oversampling = 1},
+    {.name = "zero_priors", .class_count = 2, .zero_priors = true, .oversampling = 1},
+    {.name = "local_zero_priors", .local = true, .zero_priors = true, .oversampling = 1},
+    {.name = "correlation", .correlation = true, .oversampling = 1},
+    {.name = "correlation_single_pass", .correlation = true, .class_count = 2, .zero_priors = true},
+    {.name = "correlation_local", .correlation = true, .local = true, .oversampling = 1},
+    {.name = "correlation_limited",
+     .correlation = true,
+     .oversampling = 1,
+     .coarse_size = 6,
+     .alignment_size = 10,
+     .current_size = 16,
+     .aberrations = true},
+    {.name = "max_significant", .max_significant = 3, .oversampling = 1, .signal = 15},
+    {.name = "max_significant_single_pass", .max_significant = 4, .signal = 15},
+    {.name = "local_max_significant",
+     .max_significant = 2,
+     .local = true,
+     .oversampling = 1,
+     .signal = 15},
+    {.name = "lower_fraction", .adaptive_fraction = 0.7, .oversampling = 1},
+    {.name = "broad", .signal = 2, .oversampling = 1, .particle_count = 2},
+    {.name = "sharp", .signal = 5000, .oversampling = 1},
+    {.name = "large_values", .grey_scale = 1e4, .oversampling = 1},
+    {.name = "small_values", .grey_scale = 1e-4, .oversampling = 1},
+    {.name = "noise_fill", .noise_fill = true, .oversampling = 1},
+    {.name = "premultiplied", .premultiplied = true, .oversampling = 1},
+    {.name = "aberrations", .aberrations = true, .oversampling = 1},
+    {.name = "reference_has_ctf", .reference_has_ctf = true, .premultiplied = true},
+    {.name = "no_ctf", .no_ctf = true},
+    {.name = "phase_flipped", .ctf_mode = {.phase_flipped = true, .intact_first_peak = true}},
+    {.name = "only_flip_phases", .ctf_mode = {.only_flip_phases = true}, .current_size = 16},
+    {.name = "odd_psi_count", .psi_count = 5, .oversampling = 1},
+    {.name = "unperturbed", .unperturbed = true, .oversampling = 1},
+    {.name = "asymmetric_unit", .symmetry = "D3", .healpix_order = 1, .oversampling = 1},
+    {.name = "one_shift", .shift_range_px = -1, .oversampling = 1},
+    {.name = "many_shifts", .shift_range_px = 3.7, .oversampling = 1, .particle_count = 2},
+    {.name = "twice_oversampled", .oversampling = 2, .particle_count = 2, .signal = 100},
+    {.name = "limited_alignment", .coarse_size = 6, .alignment_size = 8, .oversampling = 1},
+    {.name = "limited_single_pass", .alignment_size = 8},
+    {.name = "full_size", .current_size = 16, .coarse_size = 16, .oversampling = 1},
+    {.name = "unpadded", .padding = 1, .oversampling = 1},
+    {.name = "odd_box", .box_px = 17, .current_size = 16, .oversampling = 1, .noise_fill = true},
+    {.name = "larger_box",
+     .box_px = 32,
+     .current_size = 30,
+     .coarse_size = 26,
+     .oversampling = 1,
+     .particle_count = 2},
+    {.name = "local_larger_box",
+     .box_px = 32,
+     .current_size = 32,
+     .coarse_size = 20,
+     .oversampling = 1,
+     .local = true,
+     .healpix_order = 2,
+     .particle_count = 2},
+    {.name = "magnified", .images = &MAGNIFIED, .oversampling = 1},
+    {.name = "finer_pixels",
+     .images = &FINER,
+     .current_size = 16,
+     .oversampling = 1,
+     .noise_fill = true},
+    {.name = "smaller_images", .images = &SMALLER, .oversampling = 1},
+    {.name = "batches_of_one", .batch_size = 1, .oversampling = 1, .class_count = 2},
+    {.name = "uneven_batches",
+     .particle_count = 11,
+     .batch_size = 4,
+     .oversampling = 1,
+     .local = true},
+    {.name = "one_large_batch", .particle_count = 37, .class_count = 2, .signal = 100},
+};
+
+static void set_references(firn_device *device, const scene *s)
+{
+    double *power = SCRATCH(double, s->recipe.box_px / 2 + 1);
+    for (int c = 0; c < s->recipe.class_count; c++) {
+        if (s->search.class_active[c])
+            ON_DEVICE(device, set_reference, s->search.imaging.first_slot + c, s->maps[c], power);
+    }
+}
+
+static void begin_iteration(firn_device *device, const scene *s)
+{
+    ON_DEVICE(device, begin_iteration, s->recipe.current_size);
+    set_references(device, s);
+}
+
+static int64_t *ids_of(const scene *s)
+{
+    int64_t *ids = SCRATCH(int64_t, s->batch.count);
+    for (int i = 0; i < s->batch.count; i++)
+        ids[i] = s->batch.particles[i].id;
+    return ids;
+}
+
+/* Half of the images are loaded beforehand; the others are first met in a batch. */
+static firn_device *with_images(firn_device *device, const scene *s)
+{
+    ON_DEVICE(device, load_images, ids_of(s), (s->batch.count + 1) / 2, s->geometry.box_px);
+    return device;
+}
+
+/* One search, of the particles from `first` to `end`, exclusive. */
+static void search_particles(firn_device *device, const scene *s, int first, int end, outcome *o)
+{
+    const int64_t *ids = ids_of(s);
+    ON_DEVICE(device, begin_search, &s->search);
+    for (; first < end; first += s->recipe.batch_size) {
+        firn_batch batch = s->batch;
+        batch.count = (int)fmin(s->recipe.batch_size, end - first);
+        batch.particles += first;
+        batch.shift_prior += first * s->search.shift_count;
+        batch.upcoming = ids + first + batch.count;
+        batch.upcoming_count = (int)fmin(2, end - first - batch.count);
+        float *residuals = SCRATCH(float, batch.count * s->shell_count);
+        memset(residuals, 0xff, (size_t)batch.count * s->shell_count * sizeof *residuals);
+        ON_DEVICE(device, expect, &batch, o->posteriors + first, residuals);
+        for (int i = 0; i < batch.count * s->shell_count; i++)
+            o->residuals[first * s->shell_count + i] = residuals[i];
+    }
+    ON_DEVICE(device, end_search, o->direction_weights);
+}
+
+static void collect_sums(firn_device *device, const scene *s, outcome *o)
+{
+    for (int c = 0; c < s->recipe.class_count; c++) {
+        int slot = s->search.imaging.first_slot + c;
+        ON_DEVICE(device, complete_sums, slot, NULL, 0);
+        o->sums[c] = read_device_sums(device, slot, s->grid);
+    }
+}
+
+static outcome run_iteration(firn_device *device, const scene *s)
+{
+    outcome o = empty_outcome(s);
+    begin_iteration(device, s);
+    search_particles(device, s, 0, s->batch.count, &o);
+    collect_sums(device, s, &o);
+    return o;
+}
+
+/* Scores of pass 2 must hold 0.005, and so weights 0.5%. The CPU's are better, but a sample at the
+ * end of a significant run may still go either way. */
+static double weight_tolerance(void)
+{
+    return testing_gpu() ? 5e-3 : 1e-3;
+}
+
+static void check_posterior(const char *what, const scene *s, const firn_posterior *a,
+                            const firn_posterior *b)
+{
+#define CHECK(member, tolerance) check_close(a->member, b->member, tolerance, "%s, " #member, what)
+    double tolerance = weight_tolerance(), shift = s->recipe.shift_range_px + 1;
+    CHECK(class_index, 0);
+    CHECK(direction, 0);
+    CHECK(psi, 0);
+    CHECK(child, 0);
+    CHECK(fine_shift, 0);
+    bool capped = s->recipe.correlation || b->significant_count == s->search.max_significant;
+    CHECK(significant_count, capped ? 0 : 1 + 0.01 * b->significant_count);
+    CHECK(best_weight, tolerance * b->best_weight);
+    CHECK(total_weight, tolerance);
+    CHECK(log_evidence,
+          s->recipe.correlation ? tolerance / 20 : tolerance + 1e-6 * s->recipe.signal);
+    CHECK(shift_x, tolerance * shift);
+    CHECK(shift_y, tolerance * shift);
+    CHECK(shift_squared, tolerance * shift * shift);
+    CHECK(scale_cross, tolerance * b->scale_power);
+    CHECK(scale_power, tolerance * b->scale_power);
+#undef CHECK
+}
+
+static void check_outcome(const char *against, const scene *s, outcome actual, outcome expected)
+{
+    char what[120];
+    double tolerance = weight_tolerance();
+    for (int i = 0; i < s->batch.count; i++) {
+        snprintf(what, sizeof what, "against %s: particle %d", against, i);
+        check_posterior(what, s, &actual.posteriors[i], &expected.posteriors[i]);
+        snprintf(what, sizeof what, "against %s: particle %d, residual", against, i);
+        const double *residuals = expected.residuals + i * s->shell_count;
+        /* The one pixel of shell 0 can be matched so well that little is left of it. */
+        check_values(what, actual.residuals + i * s->shell_count, residuals, s->shell_count,
+                     tolerance, tolerance * residuals[1] / 4);
+    }
+    snprintf(what, sizeof what, "against %s: weight of class and direction", against);
+    check_values(what, actual.direction_weights, expected.direction_weights,
+                 s->recipe.class_count * s->search.direction_count, tolerance, tolerance / 2);
+    for (int c = 0; c < s->recipe.class_count; c++) {
+        double share = 0;
+        for (int d = 0; d < s->search.direction_count; d++)
+            share += expected.direction_weights[c * s->search.direction_count + d];
+        snprintf(what, sizeof what, "against %s: sums of class %d", against, c);
+        /* An error of the weights counts against a whole particle, however light the class. */
+        check_sums(what, actual.sums[c], expected.sums[c], 2 * tolerance / fmin(share + 1e-3, 1));
+    }
+}
+
+/* Whether no decision in the scene is so close that rounding could change it. */
+static bool is_fair(const scene *s, outcome *expected)
+{
+    double gap = 0;
+    *expected = plain_search(s, &gap);
+    return gap >= (s->recipe.correlation ? CLEAR_CORRELATION_GAP : CLEAR_GAP);
+}
+
+static const scene *first_fair_scene(recipe r, outcome *expected)
+{
+    for (r.seed = 0; r.seed < 20; r.seed++) {
+        const scene *s = make_scene(&r);
+        if (is_fair(s, expected))
+            return s;
+    }
+    firn_test_fail("every seed leaves a decision to rounding");
+}
+
+static void check_against_plain_loops(const char *name, const scene *s, outcome actual)
+{
+    outcome expected;
+    if (!is_fair(s, &expected))
+        firn_test_fail("%s: this seed leaves a decision to rounding", name);
+    check_outcome(name, s, actual, expected);
+}
+
+static outcome run_on(firn_device *device, const scene *s)
+{
+    return run_iteration(with_images(device, s), s);
+}
+
+static void search_matches_plain_loops(void **state)
+{
+    outcome expected;
+    const scene *s = first_fair_scene(*(const recipe *)*state, &expected);
+    check_outcome("plain loops", s, run_on(open_device(&s->job), s), expected);
+}
+
+static void search_matches_portable_kernels(void **state)
+{
+    outcome plain;
+    const scene *s = first_fair_scene(*(const recipe *)*state, &plain);
+    check_outcome("the portable kernels", s, run_on(open_device(&s->job), s),
+                  run_on(open_portable_device(&s->job), s));
+}
+
+/* The images come from the formula of a projection, so this pins the conventions. */
+static void planted_poses_are_found(void **state)
+{
+    const scene *s = make_scene(*state);
+    outcome o = run_on(open_device(&s->job), s);
+    for (int i = 0; i < s->batch.count; i++) {
+        const firn_posterior *found = &o.posteriors[i];
+        const pose *truth = &s->truth[i];
+        check_close(found->class_index, truth->class_index, 0, "particle %d, class", i);
+        check_close(found->direction, truth->direction, 0, "particle %d, direction", i);
+        check_close(found->psi, truth->psi, 0, "particle %d, psi", i);
+        check_close(found->child, truth->child, 0, "particle %d, child", i);
+        check_close(found->fine_shift, truth->fine_shift, 0, "particle %d, fine shift", i);
+        /* The mask and the rounded origin cut a little off a particle. */
+        check_close(found->scale_cross / found->scale_power, s->batch.particles[i].scale, 0.25,
+                    "particle %d, scale", i);
+    }
+}
+
+static void searches_add_up(void **state)
+{
+    const scene *s = make_scene(*state);
+    firn_device *device = with_images(open_device(&s->job), s);
+    outcome o = empty_outcome(s);
+    begin_iteration(device, s);
+    search_particles(device, s, 0, 1, &o);
+    search_particles(device, s, 1, 1, &o);
+    search_particles(device, s, 1, s->batch.count, &o);
+    collect_sums(device, s, &o);
+    check_against_plain_loops("plain loops", s, o);
+}
+
+/* Both halves have the same images and maps, but other searches. */
+static void halves_stay_apart(void **state)
+{
+    recipe r = *(const recipe *)*state;
+    const scene *first = make_scene(&r);
+    r.second_half = r.local = true;
+    const scene *second = make_scene(&r);
+    firn_device *device = with_images(open_device(&second->job), second);
+    outcome a = empty_outcome(first), b = empty_outcome(second);
+    begin_iteration(device, first);
+    set_references(device, second);
+    search_particles(device, first, 0, 1, &a);
+    search_particles(device, second, 0, second->batch.count, &b);
+    search_particles(device, first, 1, first->batch.count, &a);
+    collect_sums(device, first, &a);
+    collect_sums(device, second, &b);
+    check_against_plain_loops("plain loops, half 1", first, a);
+    check_against_plain_loops("plain loops, half 2", second, b);
+}
+
+/* The size falls, and then rises beyond the one that the job announced. */
+static void iterations_leave_nothing_behind(void **state)
+{
+    recipe r = *(const recipe *)*state;
+    const scene *s = make_scene(&r);
+    firn_device *device = with_images(open_device(&s->job), s);
+    const char *names[] = {"plain loops, size 12", "plain loops, size 8", "plain loops, size 16"};
+    const int sizes[] = {12, 8, 16};
+    for (int i = 0; i < 3; i++) {
+        r.current_size = sizes[i];
+        r.local = i == 1;
+        s = make_scene(&r);
+        check_against_plain_loops(names[i], s, run_iteration(device, s));
+    }
+}
+
+static void probes_match_plain_loops(void **state)
+{
+    enum { COUNT = 7 };
+    const scene *s = make_scene(*state);
+    firn_probe probes[COUNT];
+    double separations[COUNT], expected[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        const firn_batch_particle *p = &s->batch.particles[i % s->batch.count];
+        firn_euler angles = {50.0 * i - 100, 25.0 * i + 11, 70.0 * i}, other = angles;
+        other.tilt_deg += i % 2 * 3.0 * i; /* probe 0 has no difference, and probe 3 both */
+        probes[i] = (firn_probe){i % s->recipe.class_count,
+                                 p->group,
+                                 p->ctf,
+                                 firn_euler_to_matrix(angles),
+                                 firn_euler_to_matrix(other),
+                                 {i / 2 % 2 ? 0.6f : 0, i == 4 ? -0.3f : 0}};
+        expected[i] = plain_probe(s, &probes[i]);
+    }
+    firn_device *device = open_device(&s->job);
+    begin_iteration(device, s);
+    ON_DEVICE(device, probe, &s->search.imaging, probes, COUNT, separations);
+    check_values("separation", separations, expected, COUNT, 1e-4, 1e-6);
+}
+
+static void unreadable_images_are_reported(void **state)
+{
+    scene *s = make_scene(*state);
+    firn_device *device = open_device(&s->job);
+    firn_error err;
+    s->unreadable_id = s->batch.particles[1].id;
+    assert_fails(
+        device->backend->load_images(device, ids_of(s), s->batch.count, s->geometry.box_px, &err),
+        &err, "image 4 is unreadable");
+    device = open_device(&s->job);
+    begin_iteration(device, s);
+    ON_DEVICE(device, begin_search, &s->search);
+    assert_fails(device->backend->expect(device, &s->batch, SCRATCH(firn_posterior, s->batch.count),
+                                         SCRATCH(float, s->batch.count * s->shell_count), &err),
+                 &err, "image 4 is unreadable");
+}
+
+static void work_is_counted_once(void **state)
+{
+    const scene *s = make_scene(*state);
+    firn_device *device = with_images(open_device(&s->job), s);
+    assert_true(device->batch_size > 0 && device->description[0] != '\0');
+    run_iteration(device, s);
+    firn_work work[FIRN_STAGE_COUNT];
+    device->backend->take_work(device, work);
+    assert_true(work[FIRN_STAGE_COARSE].products > 0 && work[FIRN_STAGE_FINE].products > 0);
+    assert_true(work[FIRN_STAGE_BACKPROJECT].pixels_scattered > 0);
+    device->backend->take_work(device, work);
+    for (const firn_work *w = work; w < work + FIRN_STAGE_COUNT; w++)
+        assert_true(w->seconds + w->products + w->pixels_fetched + w->pixels_scattered + w->bytes ==
+                    0);
+}
+
+static const recipe *recipe_named(const char *name)
+{
+    const recipe *r = RECIPES;
+    while (strcmp(r->name, name) != 0)
+        r++;
+    return r;
+}
+
+int main(int argc, char **argv)
+{
+    static const recipe planted[] = {
+        {.name = "global", .healpix_order = 1, .class_count = 2, .signal = 2000},
+        {.name = "local",
+         .healpix_order = 2,
+         .local = true,
+         .oversampling = 1,
+         .coarse_size = 4,
+         .box_px = 20,
+         .current_size = 16,
+         .signal = 20000},
+        {.name = "correlation", .correlation = true, .aberrations = true, .signal = 2000},
+        {.name = "finer_pixels", .images = &FINER, .signal = 2000},
+    };
+    static const char *const compared[] = {"global",      "local",      "classes",   "broad",
+                                           "correlation", "noise_fill", "larger_box"};
+    static const char *const probed[] = {"second_half",      "limited_alignment", "aberrations",
+                                         "premultiplied",    "full_size",         "finer_pixels",
+                                         "reference_has_ctf"};
+    for (size_t i = 0; i < sizeof probed / sizeof *probed; i++)
+        add_test("probe", probed[i], probes_match_plain_loops, recipe_named(probed[i]));
+    for (size_t i = 0; i < sizeof RECIPES / sizeof *RECIPES; i++)
+        add_test("plain", RECIPES[i].name, search_matches_plain_loops, &RECIPES[i]);
+    for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
+        add_test("portable", compared[i], search_matches_portable_kernels,
+                 recipe_named(compared[i]));
+    for (size_t i = 0; i < sizeof planted / sizeof *planted; i++)
+        add_test("planted", planted[i].name, planted_poses_are_found, &planted[i]);
+    const recipe *global = recipe_named("global");
+    add_test("device", "two_searches", searches_add_up, recipe_named("classes"));
+    add_test("device", "halves", halves_stay_apart, global);
+    add_test("device", "iterations", iterations_leave_nothing_behind, global);
+    add_test("device", "unreadable_image", unreadable_images_are_reported, global);
+    add_test("device", "work", work_is_counted_once, global);
+    return run_added_tests(argc, argv);
+}
