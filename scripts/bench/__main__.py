@@ -1,0 +1,192 @@
+"""Makes test data, runs firn and any RELION beside it, and prints time, memory and accuracy.
+
+examples:
+  scripts/benchmark
+  scripts/benchmark cpu-class3d cpu-refine --peer /opt/relion/bin
+  scripts/benchmark gpu-refine --firn 'mpirun -n 3 firn_refine_mpi --gpu 0:0 --j 4'
+
+The exit status is 1 if a job fails or the accuracy rule is broken."""
+
+import argparse
+import os
+import shlex
+import sys
+from pathlib import Path
+from statistics import mean
+
+from .accuracy import RECORDED, breaches
+from .datasets import BenchmarkError, check_sources, prepare
+from .jobs import firn_command, peer_command, run_job, split_command
+from .report import append_json, print_table, say
+from .score import Figures
+from .star_timing import time_star
+from .workloads import WORKLOADS, Workload
+
+NAMES = [*WORKLOADS, "star", "threads"]
+USUAL = ["cpu-class3d", "cpu-refine", "star"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "scripts/benchmark",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add(
+        "workloads",
+        nargs="*",
+        default=USUAL,
+        metavar="WORKLOAD",
+        help=f"of {', '.join(NAMES)} (default: {' '.join(USUAL)})",
+    )
+    add(
+        "--peer", help="the folder of RELION's programs, or a whole command with its resource flags"
+    )
+    add("--firn", metavar="COMMAND", help="in place of 'firn_refine --j THREADS [--gpu]'")
+    add(
+        "--data",
+        type=Path,
+        metavar="FOLDER",
+        help="atomic models and real particles (default: built-in specimens)",
+    )
+    add(
+        "--work",
+        type=Path,
+        required=True,
+        metavar="FOLDER",
+        help="keeps data and jobs (default: build/benchmark)",
+    )
+    add("--scale", type=float, default=1, help="multiplies the number of simulated particles")
+    add(
+        "--seeds",
+        type=int,
+        nargs="+",
+        default=[1],
+        metavar="N",
+        help="figures are the mean over these (default: 1)",
+    )
+    add(
+        "--threads",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        help="cores to use (default: all)",
+    )
+    add(
+        "--thread-counts",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="for 'threads' (default: 1, 2, 4, ... THREADS)",
+    )
+    add("--json", type=Path, metavar="FILE", help="appends a line with the figures of each run")
+    args = parser.parse_args()
+    for name in args.workloads:
+        if name not in NAMES:
+            parser.error(f"there is no workload '{name}'; choose from {', '.join(NAMES)}")
+    if not args.scale > 0 or min(args.threads, *args.seeds, *(args.thread_counts or [])) < 1:
+        parser.error("the scale, seeds and numbers of threads must be positive")
+    return args
+
+
+def announce(name: str, workload: Workload, args: argparse.Namespace) -> None:
+    data = workload.data
+    check_sources(data, args.data)
+    if not data.specimen:
+        kind = "experimental beta-galactosidase (Namba group, EMPIAR-10204)"
+    elif args.data:
+        kind = f"simulated from {data.specimen.model}"
+    else:
+        kind = "simulated from a built-in specimen, since --data is not given"
+    say(f"\n{name}: {data.particles:,} particles of box {data.box}, {kind}")
+
+
+def measure(
+    name: str, workload: Workload, label: str, command: list[str], args: argparse.Namespace
+) -> Figures:
+    """The mean figures over the seeds."""
+    say(f"  {label}: {shlex.join(command)}")
+    runs = []
+    for seed in args.seeds:
+        folder = prepare(workload.data, args.data, args.work, seed)
+        runs.append(run_job(command, workload, folder / f"job-{label.replace(' ', '-')}", seed))
+        append_json(
+            args.json, runs[-1], workload=name, data=folder.name, program=shlex.join(command)
+        )
+    return {k: mean(run[k] for run in runs) for k in runs[0] if all(k in run for run in runs)}
+
+
+def compare(name: str, args: argparse.Namespace) -> bool:
+    """Runs one workload. False if the accuracy rule is broken."""
+    workload = WORKLOADS[name].scaled(args.scale)
+    announce(name, workload, args)
+    commands = {
+        "firn": split_command(args.firn) if args.firn else firn_command(workload, args.threads)
+    }
+    if args.peer:
+        commands["peer"] = peer_command(args.peer, workload, args.threads)
+    columns = {
+        label: measure(name, workload, label, command, args) for label, command in commands.items()
+    }
+
+    firn, peer = columns["firn"], columns.get("peer")
+    if not peer and args.data and name in RECORDED and workload == WORKLOADS[name]:
+        peer = columns["RELION 5.0.1, recorded"] = RECORDED[name]
+    print_table(columns)
+    if not peer:
+        say("  The accuracy rule was not judged: these data need --peer.")
+        return True
+    if args.peer:
+        say(f"  firn is {peer['seconds'] / firn['seconds']:.1f} times as fast as the peer.")
+    faults = breaches(firn, peer)
+    say(
+        "\n    ".join(["  The accuracy rule is BROKEN:", *faults])
+        if faults
+        else "  The accuracy rule holds."
+    )
+    return not faults
+
+
+def scale_threads(args: argparse.Namespace) -> None:
+    """cpu-class3d on more and more threads, with enough particles to fill them all."""
+    powers = [2**i for i in range(args.threads.bit_length())]
+    counts = sorted(set(args.thread_counts or [*powers, args.threads]))
+    workload = WORKLOADS["cpu-class3d"].scaled(args.scale * max(1, counts[-1] / 4))
+    announce("threads", workload, args)
+    columns = {
+        f"j {count}": measure(
+            "threads", workload, f"j {count}", firn_command(workload, count), args
+        )
+        for count in counts
+    }
+    for figures in columns.values():
+        figures["speed_up"] = columns[f"j {counts[0]}"]["seconds"] / figures["seconds"]
+    print_table(columns)
+
+
+def run_star(args: argparse.Namespace) -> None:
+    say("\nstar: a refined particle file of 26 columns, on one thread")
+    figures = time_star(args.work, args.scale)
+    append_json(args.json, figures, workload="star")
+    print_table({"firn": figures})
+
+
+def main() -> int:
+    args = parse_arguments()
+    passed = True
+    for name in args.workloads:
+        try:
+            if name == "star":
+                run_star(args)
+            elif name == "threads":
+                scale_threads(args)
+            else:
+                passed &= compare(name, args)
+        except (BenchmarkError, OSError) as error:
+            print(f"ERROR: {error}", file=sys.stderr)
+            passed = False
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+"""The accuracy rule: how far firn's figures may lie from RELION's on the same data and flags."""
+
+from math import floor, inf, nan
+
+from .score import Figures
+
+Limits = dict[str, tuple[float, float]]
+
+# RELION 5.0.1, one run each with seed 1, on the specimens of --data: its accelerated CPU build, and
+# its CUDA build on an H200. They stand in when no peer is run.
+RECORDED: dict[str, Figures] = {
+    "real-refine": {
+        "iterations": 16,
+        "median_angle_error_deg": 1.42,
+        "resolution_to_truth_A": 8.137,
+        "reported_resolution_A": 7.308,
+    },
+    "cpu-class3d": {
+        "iterations": 10,
+        "median_angle_error_deg": 5.303,
+        "median_origin_error_A": 2.818,
+        "right_class": 0.761,
+        "resolution_to_truth_A": 23.507,
+        "reported_resolution_A": 25.6,
+    },
+    "cpu-refine": {
+        "iterations": 18,
+        "median_angle_error_deg": 0.45,
+        "median_origin_error_A": 0.302,
+        "resolution_to_truth_A": 5.6,
+        "reported_resolution_A": 5.719,
+    },
+    "gpu-class3d": {
+        "iterations": 12,
+        "median_angle_error_deg": 4.736,
+        "median_origin_error_A": 1.175,
+        "right_class": 0.691,
+        "resolution_to_truth_A": 17.794,
+        "reported_resolution_A": 18.286,
+    },
+    # Stopped unfinished in iteration 18; the half sets had stayed at this since iteration 13.
+    "gpu-refine": {"half_set_resolution_A": 6.62},
+}
+
+
+def limits_from(peer: Figures) -> Limits:
+    if "resolution_to_truth_A" not in peer:  # of an unfinished run, only the half sets are known
+        coarsest = floor(10.5 * peer["half_set_resolution_A"]) / 10  # 5% more, down to 0.1 A
+        return {"half_set_resolution_A": (0, coarsest), "resolution_to_truth_A": (0, coarsest)}
+    reported = peer["reported_resolution_A"]
+    limits: Limits = {
+        "resolution_to_truth_A": (0, 1.05 * peer["resolution_to_truth_A"]),
+        "reported_resolution_A": (0.85 * reported, 1.15 * reported),
+    }
+    for error in ("median_angle_error_deg", "median_origin_error_A"):
+        if error in peer:
+            limits[error] = (0, 1.15 * peer[error])
+    if "right_class" in peer:
+        limits["right_class"] = (peer["right_class"] - 0.05, inf)
+    return limits
+
+
+def breaches(figures: Figures, peer: Figures) -> list[str]:
+    """A phrase for each figure that is outside its limits, or missing."""
+    phrases = []
+    for name, (low, high) in limits_from(peer).items():
+        value = figures.get(name, nan)
+        if not low <= value <= high:
+            limit = f"at least {low:.3f}" if value < low else f"at most {high:.3f}"
+            phrases.append(f"{name} is {value:.3f}, and must be {limit}")
+    return phrases

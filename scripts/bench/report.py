@@ -1,0 +1,46 @@
+"""Tables for the reader, and lines of JSON for other programs."""
+
+import json
+from pathlib import Path
+
+from .score import Figures
+
+# Figure -> heading and format, in the order of printing.
+ROWS = {
+    "particles": ("Particles", ",.0f"),
+    "file_MB": ("File, MB", ".0f"),
+    "read_s": ("Reading, s", ".2f"),
+    "read_cpu_s": ("Reading, CPU s", ".2f"),
+    "write_s": ("Writing and flushing, s", ".2f"),
+    "write_cpu_s": ("Writing, CPU s", ".2f"),
+    "seconds": ("Time, s", ".1f"),
+    "speed_up": ("Speed-up", ".2f"),
+    "cpu_seconds": ("CPU time, s", ".1f"),
+    "largest_process_MiB": ("Largest process, MiB", ".0f"),
+    "iterations": ("Iterations", ".3g"),
+    "median_angle_error_deg": ("Median angle error, deg", ".2f"),
+    "median_origin_error_A": ("Median origin error, A", ".2f"),
+    "right_class": ("Right class", ".1%"),
+    "resolution_to_truth_A": ("Resolution to the truth, A", ".2f"),
+    "reported_resolution_A": ("Reported resolution, A", ".2f"),
+    "half_set_resolution_A": ("Last half sets, A", ".2f"),
+}
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def print_table(columns: dict[str, Figures]) -> None:
+    width = 3 + max(10, *map(len, columns))
+    say(" " * 30 + "".join(name.rjust(width) for name in columns))
+    for figure, (heading, style) in ROWS.items():
+        cells = [format(c[figure], style) if figure in c else "" for c in columns.values()]
+        if any(cells):
+            say((f"  {heading:28}" + "".join(cell.rjust(width) for cell in cells)).rstrip())
+
+
+def append_json(path: Path | None, figures: Figures, **context: object) -> None:
+    if path:
+        with path.open("a") as file:
+            print(json.dumps(context | {k: round(v, 3) for k, v in figures.items()}), file=file)

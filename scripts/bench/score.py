@@ -1,0 +1,91 @@
+"""How close a finished job came to the truth."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from .formats import Array, Table, read_mrc, read_star
+from .geometry import ORIGINS, euler_matrices, point_group
+from .workloads import Data
+
+Figures = dict[str, float]
+
+
+def shell_correlation(a: Array, b: Array) -> Array:
+    n = len(a)
+    full, half = np.fft.fftfreq(n, 1 / n) ** 2, np.arange(n // 2 + 1) ** 2
+    shell = np.rint(np.sqrt(full[:, None, None] + full[:, None] + half)).astype(int).ravel()
+    fa, fb = np.fft.rfftn(a).ravel(), np.fft.rfftn(b).ravel()
+    ab, aa, bb = (
+        np.bincount(shell, (p * q.conj()).real)[: n // 2] for p, q in ((fa, fb), (fa, fa), (fb, fb))
+    )
+    return np.asarray(ab / np.sqrt(np.maximum(aa * bb, 1e-300)))
+
+
+def resolution_to_truth(path: Path, truth: Path, data: Data) -> float:
+    """Where the FSC with the true map, inside a soft sphere, first falls to 0.5, in angstrom."""
+    axis = ((np.arange(data.box) - data.box // 2) * data.angpix) ** 2
+    radius = np.sqrt(axis[:, None, None] + axis[:, None] + axis)
+    mask = np.clip((data.diameter / 2 - radius) / (5 * data.angpix), 0, 1)
+    fsc = shell_correlation(read_mrc(path) * mask, read_mrc(truth) * mask)
+    if not fsc[1] >= 0.5:
+        return float("inf")
+    shell = next((i for i in range(2, len(fsc)) if not fsc[i] >= 0.5), None)
+    if shell is None:
+        return data.box * data.angpix / len(fsc)
+    crossing = shell - 1 + (fsc[shell - 1] - 0.5) / (fsc[shell - 1] - fsc[shell])
+    return float(data.box * data.angpix / crossing)
+
+
+def angular_errors(found: Table, truth: Table, symmetry: str) -> Array:
+    """Degrees from the nearest symmetry copy of the true pose."""
+    a, b = euler_matrices(found), euler_matrices(truth)
+    trace = np.einsum("nij,gjk,nik->ng", a, point_group(symmetry), b).max(1)
+    return np.asarray(np.degrees(np.arccos(np.clip((trace - 1) / 2, -1, 1))))
+
+
+def paired_particles(path: Path, truth_path: Path) -> tuple[Table, Table]:
+    """A job's particles and the true ones in the same order, without the empty images."""
+    tables = (read_star(p)["particles"] for p in (path, truth_path))
+    found, truth = ({k: v[np.argsort(t["rlnImageName"])] for k, v in t.items()} for t in tables)
+    if not np.array_equal(found["rlnImageName"], truth["rlnImageName"]):
+        raise ValueError(f"{path} does not list the input's particles")
+    present = truth["rlnClassNumber"].astype(int) > 0
+    return {k: v[present] for k, v in found.items()}, {k: v[present] for k, v in truth.items()}
+
+
+def reported_resolution(model: Path) -> float:
+    return float(read_star(model)["model_general"]["rlnCurrentResolution"][0])
+
+
+def score(data: Data, folder: Path, job: Path) -> Figures:
+    """`job` holds the outputs of `--o job/run`; `folder` holds the data set."""
+    last = max(job.glob("run_it*_data.star")).name.removesuffix("_data.star")
+    converged = (job / "run_data.star").exists()
+    stem = "run" if converged else last
+    found, truth = paired_particles(job / f"{stem}_data.star", folder / "truth.star")
+    classes, states = (t["rlnClassNumber"].astype(int) - 1 for t in (found, truth))
+    orders = (np.array(order) for order in itertools.permutations(range(data.states)))
+    match = max(orders, key=lambda order: int((order[classes] == states).sum()))
+    resolutions = [
+        resolution_to_truth(
+            job / f"{stem}_class{k:03d}.mrc", folder / f"truth_{state + 1}.mrc", data
+        )
+        for k, state in enumerate(match, 1)
+    ]
+
+    figures: Figures = {
+        "iterations": int(last.removeprefix("run_it")),
+        "median_angle_error_deg": float(np.median(angular_errors(found, truth, data.symmetry))),
+        "resolution_to_truth_A": float(np.mean(resolutions)),
+        "reported_resolution_A": reported_resolution(job / f"{stem}_model.star"),
+    }
+    if converged:
+        figures["half_set_resolution_A"] = reported_resolution(job / f"{last}_half1_model.star")
+    if data.states > 1:
+        figures["right_class"] = float((match[classes] == states).mean())
+    if data.specimen:
+        x, y = (found[k].astype(float) - truth[k].astype(float) for k in ORIGINS)
+        figures["median_origin_error_A"] = float(np.median(np.hypot(x, y)))
+    return figures

@@ -1,0 +1,87 @@
+"""Atom clouds of the simulated specimens, one per conformational state, centred, in angstrom.
+
+Each is made from an atomic model, or without one from a built-in stand-in of about that size.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .formats import Array, read_atoms
+from .geometry import point_group, turn
+
+
+@dataclass(frozen=True)
+class Specimen:
+    name: str
+    model: str  # below the folder of --data
+    source: str
+    states: Callable[[Path | None], list[Array]]
+
+
+def domains(centres: Array, radius: float, rng: np.random.Generator) -> Array:
+    """A chain curled up in a sphere about each centre, as dense as protein."""
+    position = np.zeros_like(centres)
+    heading = np.zeros_like(centres)
+    residues = []
+    for _ in range(round(4 / 3 * np.pi * radius**3 / 135)):
+        outside = np.linalg.norm(position, axis=1, keepdims=True) > radius
+        heading += rng.normal(0, 0.6, centres.shape) - outside * position / radius
+        heading /= np.linalg.norm(heading, axis=1, keepdims=True)
+        position += 3.8 * heading
+        residues.append(centres + position)
+    atoms = np.repeat(np.concatenate(residues), 8, axis=0)
+    return np.asarray(rng.normal(atoms, 1.5))
+
+
+def lobe(
+    centre: tuple[float, ...], semi_axes: tuple[float, ...], rng: np.random.Generator
+) -> Array:
+    """Domains on an irregular grid that fills an ellipsoid."""
+    grid = 34.0 * (np.array(list(np.ndindex(7, 7, 7))) - 3) + rng.normal(0, 6, (343, 3))
+    return domains(grid[np.linalg.norm(grid / semi_axes, axis=1) < 1] + centre, 19, rng)
+
+
+def ribosome_states(model: Path | None) -> list[Array]:
+    """70S; large subunit alone; small subunit turned by 15 degrees; a 45 A lobe removed."""
+    if model:
+        atoms, chains = read_atoms(model)
+        small = np.char.startswith(chains, "A")
+    else:
+        rng = np.random.default_rng(1)
+        subunits = lobe((-35, 0, 0), (60, 90, 80), rng), lobe((60, 0, 0), (35, 65, 95), rng)
+        atoms = np.concatenate(subunits)
+        small = np.arange(len(atoms)) >= len(subunits[0])
+    atoms -= atoms.mean(0)
+    pivot = atoms[small].mean(0)
+    turned = atoms.copy()
+    turned[small] = (atoms[small] - pivot) @ turn(2, 15).T + pivot
+    tip = atoms[small][np.argmax(np.linalg.norm(atoms[small] - pivot, axis=1))]
+    removed = np.linalg.norm(atoms - (0.7 * tip + 0.3 * pivot), axis=1) < 45
+    return [atoms, atoms[~small], turned, atoms[~removed]]
+
+
+def barrel_states(model: Path | None) -> list[Array]:
+    """Fourteen copies of one GroEL chain in exact D7."""
+    if model:
+        atoms, chains = read_atoms(model)
+        atoms = atoms[chains == "A"]
+    else:
+        centres = np.array([[-3.0, 6, -21], [6, -8, 0], [-8, 3, 21]])
+        atoms = domains(centres, 16, np.random.default_rng(1))
+    subunit = atoms - atoms.mean(0) + (58, 0, 40)
+    ring = np.concatenate([subunit @ rotation.T for rotation in point_group("C7")])
+    return [np.concatenate([ring, ring @ turn(0, 180).T])]
+
+
+RIBOSOME = Specimen(
+    "ribosome",
+    "models/4v5a_70S_ribosome_C1.cif.gz",
+    "assembly 1 of PDB entry 4V5A, as gzipped mmCIF",
+    ribosome_states,
+)
+BARREL = Specimen(
+    "barrel", "models/1mnf_groel_D7.pdb.gz", "PDB entry 1MNF, in gzipped PDB format", barrel_states
+)

@@ -1,0 +1,72 @@
+"""The benchmark's data sets and the command line run on each."""
+
+from dataclasses import dataclass, replace
+
+from .specimens import BARREL, RIBOSOME, Specimen
+
+
+@dataclass(frozen=True)
+class Data:
+    specimen: Specimen | None  # None: the experimental particles
+    states: int
+    particles: int
+    box: int
+    angpix: float
+    diameter: float
+    snr: float  # signal variance over noise variance, over the whole box
+    symmetry: str = "C1"
+    empty: float = 0  # share of the images that hold only noise
+
+    @property
+    def name(self) -> str:
+        name = self.specimen.name if self.specimen else "betagal"
+        return f"{name}-{self.states}-{self.particles}-{self.box}-{self.snr:g}-{self.empty:g}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    data: Data
+    flags: str
+    on_gpu: bool = False
+
+    @property
+    def splits_halves(self) -> bool:
+        return "--split_random_halves" in self.flags
+
+    def scaled(self, factor: float) -> "Workload":
+        """The experimental set has a fixed size."""
+        if not self.data.specimen:
+            return self
+        particles = max(1, round(self.data.particles * factor))
+        return replace(self, data=replace(self.data, particles=particles))
+
+
+COMMON = (
+    "--dont_combine_weights_via_disc --pad 2 --ctf --flatten_solvent --zero_mask --oversampling 1"
+    " --norm --scale --offset_range 5 --offset_step 2 --ref reference.mrc --firstiter_cc"
+    " --ini_high 40 --healpix_order 2"
+)
+CLASS3D = f"{COMMON} --tau2_fudge 4"
+REFINE = (
+    f"{COMMON} --auto_refine --split_random_halves --auto_local_healpix_order 4"
+    " --low_resol_join_halves 40"
+)
+
+MIXTURE = Data(RIBOSOME, 4, 5000, 256, 1.5, 300, 0.03)
+SINGLE = replace(MIXTURE, states=1)
+
+WORKLOADS = {
+    "real-refine": Workload(Data(None, 1, 720, 64, 3.54, 200, float("nan"), "D2"), REFINE),
+    "cpu-class3d": Workload(
+        Data(RIBOSOME, 3, 900, 64, 6.0, 300, 0.3), f"{CLASS3D} --K 3 --iter 10"
+    ),
+    "cpu-refine": Workload(Data(BARREL, 1, 1000, 96, 2.8, 220, 0.05, "D7"), REFINE),
+    "gpu-class3d": Workload(MIXTURE, f"{CLASS3D} --K 4 --iter 12", on_gpu=True),
+    "gpu-refine": Workload(SINGLE, REFINE, on_gpu=True),
+    "gpu-weak": Workload(
+        replace(MIXTURE, snr=0.01, empty=0.3), f"{CLASS3D} --K 4 --iter 12", on_gpu=True
+    ),
+    "gpu-large-box": Workload(
+        replace(SINGLE, box=512, angpix=0.75, snr=0.0075), REFINE, on_gpu=True
+    ),
+}

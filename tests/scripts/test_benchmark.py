@@ -1,0 +1,104 @@
+"""The benchmark judges firn, so its own judgement is tested."""
+
+import json
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.accuracy import RECORDED, breaches
+from bench.datasets import make
+from bench.formats import read_star, write_star
+from bench.score import angular_errors, score
+from bench.workloads import WORKLOADS
+
+BENCHMARK = Path(__file__).parents[2] / "scripts" / "benchmark"
+
+
+def benchmark(work, *arguments):
+    return subprocess.run([BENCHMARK, *arguments, "--work", work], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("figure", "allowed", "too_far"),
+    [
+        ("median_angle_error_deg", 6.09, 6.11),
+        ("median_origin_error_A", 3.24, 3.25),
+        ("right_class", 0.712, 0.710),
+        ("resolution_to_truth_A", 24.68, 24.69),
+        ("reported_resolution_A", 29.43, 29.45),
+        ("reported_resolution_A", 21.77, 21.75),
+        ("resolution_to_truth_A", 1, float("nan")),
+    ],
+)
+def test_the_accuracy_rule_has_its_limits(figure, allowed, too_far):
+    peer = RECORDED["cpu-class3d"]
+    assert breaches(peer | {figure: allowed}, peer) == []
+    (breach,) = breaches(peer | {figure: too_far}, peer)
+    assert figure in breach
+
+
+def test_an_unfinished_peer_still_limits_both_resolutions():
+    names = ("half_set_resolution_A", "resolution_to_truth_A")
+    assert breaches(dict.fromkeys(names, 6.9), RECORDED["gpu-refine"]) == []
+    assert len(breaches(dict.fromkeys(names, 6.91), RECORDED["gpu-refine"])) == 2
+
+
+def test_angle_errors_allow_for_symmetry():
+    truth = {"rlnAngleRot": [10.0], "rlnAngleTilt": [70.0], "rlnAnglePsi": [-20.0]}
+    found = truth | {"rlnAngleRot": [10 + 360 / 7 + 3]}
+    found, truth = ({k: np.array(v) for k, v in table.items()} for table in (found, truth))
+    assert angular_errors(found, truth, "D7") == pytest.approx([3])
+    assert angular_errors(found, truth, "C1") == pytest.approx([360 / 7 + 3])
+
+
+def test_the_truth_scores_perfectly_in_any_order_of_rows_and_classes(tmp_path):
+    data = replace(WORKLOADS["cpu-class3d"].data, particles=60, box=32, angpix=12, empty=0.2)
+    make(data, None, tmp_path, 1)
+    job = tmp_path / "job"
+    job.mkdir()
+    rows = {k: v[::-1] for k, v in read_star(tmp_path / "truth.star")["particles"].items()}
+    rows["rlnClassNumber"] = rows["rlnClassNumber"].astype(int) % 3 + 1
+    write_star(job / "run_it010_data.star", {"particles": rows})
+    (job / "run_it010_model.star").write_text("data_model_general\n_rlnCurrentResolution 30\n")
+    for state in (1, 2, 3):
+        shutil.copy(tmp_path / f"truth_{state}.mrc", job / f"run_it010_class00{state % 3 + 1}.mrc")
+    assert score(data, tmp_path, job) == {
+        "iterations": 10,
+        "median_angle_error_deg": pytest.approx(0, abs=1e-4),
+        "median_origin_error_A": 0,
+        "right_class": 1,
+        "resolution_to_truth_A": 2 * data.angpix,
+        "reported_resolution_A": 30,
+    }
+
+
+def test_a_small_run_reports_its_figures(tmp_path):
+    log = tmp_path / "figures.jsonl"
+    result = benchmark(tmp_path, "cpu-class3d", "star", "--scale", "0.03", "--json", log)
+    assert result.returncode == 0, result.stderr
+    assert "built-in specimen" in result.stdout
+    assert "not judged" in result.stdout
+    job, star = map(json.loads, log.read_text().splitlines())
+    assert job["iterations"] == 10
+    assert job["median_angle_error_deg"] < 20  # random poses are 130 degrees off
+    assert star["particles"] == 30000
+
+
+def test_a_failed_job_and_missing_data_are_errors(tmp_path):
+    arguments = (
+        "real-refine",
+        "cpu-class3d",
+        "--scale",
+        "0.01",
+        "--firn",
+        "firn_refine --nonsense",
+    )
+    result = benchmark(tmp_path, *arguments)
+    assert result.returncode == 1
+    assert "EMPIAR-10204" in result.stderr
+    assert "unknown option --nonsense" in result.stderr
+    assert "Traceback" not in result.stderr
