@@ -168,13 +168,9 @@ static void search_caps(query *q)
 /* A lower bound on the difference from the centre, for all directions within radius_rad of one. */
 static double bound_for_mate(const query *q, firn_vector d, double radius_rad)
 {
-    double sin_tilt = sqrt(d.x * d.x + d.y * d.y);
     if (q->measure == TILT_ALONE)
-        return fabs(atan2(sin_tilt, d.z) - q->tilt_rad) - radius_rad;
-    double difference = fabs(remainder(atan2(d.y, d.x) - q->rot_rad, 2 * FIRN_PI));
-    if (radius_rad == 0)
-        return difference;
-    return sin(radius_rad) < sin_tilt ? difference - asin(sin(radius_rad) / sin_tilt) : 0;
+        return fabs(atan2(sqrt(d.x * d.x + d.y * d.y), d.z) - q->tilt_rad) - radius_rad;
+    return asin(fmin(1, fabs(d.y * cos(q->rot_rad) - d.x * sin(q->rot_rad)))) - radius_rad;
 }
 
 /* The same over all symmetry mates. With a radius of 0 it is the difference itself. */
@@ -267,7 +263,7 @@ firn_status firn_local_directions(const firn_directions *directions, firn_euler 
                .measure = !has_tilt ? ROT_ALONE
                           : has_rot ? BOTH_ANGLES
                                     : TILT_ALONE,
-               .rot_rad = (centre.rot_deg + (tilt_deg < 0 ? 180 : 0)) * FIRN_RAD_PER_DEG,
+               .rot_rad = centre.rot_deg * FIRN_RAD_PER_DEG,
                .tilt_rad = fabs(tilt_deg) * FIRN_RAD_PER_DEG,
                .centre = firn_viewing_direction(centre.rot_deg, centre.tilt_deg),
                .sigma_rad = fmax(sigma_rot_deg, sigma_tilt_deg) * FIRN_RAD_PER_DEG,

@@ -23,8 +23,10 @@ void firn_candidate_list_release(firn_candidate_list *list); /* leaves it empty 
 
 /* Appends indices into directions, each once, in an order that depends only on the arguments.
  * With both sigmas set, the Gaussian has the larger one, and is in the angle between the centre and
- * the nearest symmetry mate of a direction. With one set, it is in the difference of that angle
- * alone, again for the mate that makes it least. centre.psi_deg is not used. */
+ * the nearest symmetry mate of a direction. With the tilt's alone, it is in the difference in
+ * tilt. With the rot's alone it is, as in RELION, in the angle to the plane through the z axis at
+ * that rot, so rot + 180 degrees is as likely. Again the mate that makes it least counts.
+ * centre.psi_deg is not used. */
 FIRN_NODISCARD firn_status firn_local_directions(const firn_directions *directions,
                                                  firn_euler centre, double sigma_rot_deg,
                                                  double sigma_tilt_deg, firn_candidate_list *list,
