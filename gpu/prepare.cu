@@ -109,9 +109,14 @@ struct Spectrum {
     const firn_complex *correction;
     float factor;
 
+    __device__ float2 uncorrected(int source) const
+    {
+        return scaled(values[source], factor);
+    }
+
     __device__ float2 at(int source) const
     {
-        float2 value = scaled(values[source], factor);
+        float2 value = uncorrected(source);
         if (!correction)
             return value;
         return multiply(value, make_float2(correction[source].re, correction[source].im));
@@ -129,7 +134,7 @@ __device__ static float sum_outer_power(const firn_plane &plane, Spectrum masked
             int ky = firn_frequency(row, box), shell = firn_half_disc_shell(kx, ky, box);
             float value = squared_modulus(masked.at(row * width + kx));
             if (shell > plane.radius)
-                atomicAdd(&power[shell], value);
+                atomicAdd(&power[shell], squared_modulus(masked.uncorrected(row * width + kx)));
             if (kx <= half && ky > -half && ky <= half)
                 rectangle += value;
         }

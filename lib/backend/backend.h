@@ -106,7 +106,8 @@ struct firn_backend {
 
     /* Prepares the images, runs both passes and adds to the sums. A batch may have any size.
      * residuals gets [particle][shell]: up to plane->radius the sum of Gamma |X_t - P|^2 over the
-     * plane's pixels, and beyond it the sum of |X|^2 over S(box). */
+     * plane's pixels, and beyond it the sum of |X|^2 over S(box), there, as in RELION, without the
+     * group's correction. */
     firn_status (*expect)(firn_device *device, const firn_batch *batch, firn_posterior *posteriors,
                           float *residuals, firn_error *err);
 

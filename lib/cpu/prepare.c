@@ -161,7 +161,8 @@ static double rectangle_power(const firn_plane *plane, const firn_complex *spect
     return sum;
 }
 
-static void sum_power(const firn_preparer *preparer, const float *noise_weight, firn_member *member)
+static void sum_power(const firn_preparer *preparer, const firn_group_optics *optics,
+                      firn_member *member)
 {
     const firn_preparation *preparation = preparer->preparation;
     const firn_plane *plane = preparation->scene->plane;
@@ -171,11 +172,13 @@ static void sum_power(const firn_preparer *preparer, const float *noise_weight, 
     for (int i = 0; i < plane->count; i++) {
         float power = power_of(spectrum[plane->source[i]]);
         member->shell_power[plane->shell[i]] += power;
-        weighted += plane->match[i] * noise_weight[plane->shell[i]] * power;
+        weighted += plane->match[i] * optics->noise_weight[plane->shell[i]] * power;
     }
-    for (int i = 0; i < preparation->outer_count; i++)
-        member->shell_power[preparation->outer_shell[i]] +=
-            power_of(spectrum[preparation->outer_source[i]]);
+    for (int i = 0; i < preparation->outer_count; i++) {
+        int source = preparation->outer_source[i];
+        float gain = optics->correction ? power_of(optics->correction[source]) : 1;
+        member->shell_power[preparation->outer_shell[i]] += power_of(spectrum[source]) / gain;
+    }
     member->constant = plane->correlation ? rectangle_power(plane, spectrum) : weighted / 2;
 }
 
@@ -244,7 +247,7 @@ void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member)
     transform(preparation, preparer->unmasked, optics->correction, preparer->unmasked_spectrum);
     transform(preparation, masked, optics->correction, preparer->masked_spectrum);
 
-    sum_power(preparer, optics->noise_weight, member);
+    sum_power(preparer, optics, member);
     for (int tile = 0; tile < tile_count; tile++)
         pack_tile(preparer, particle, tile, &member->tiles[tile]);
 }
