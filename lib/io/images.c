@@ -27,7 +27,6 @@ struct firn_images {
     const firn_particles *particles;
     int thread_count;
     firn_stack *stacks;
-    int64_t *file_order;
     firn_file_pool *files;
     firn_image_cache *cache;
     int64_t capacity_bytes;
@@ -37,33 +36,6 @@ struct firn_images {
     pthread_mutex_t background_lock;
     firn_background background;
 };
-
-static int compare_places(const void *left, const void *right, void *context)
-{
-    const firn_particles *particles = context;
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    if (particles->stack[a] != particles->stack[b])
-        return particles->stack[a] < particles->stack[b] ? -1 : 1;
-    if (particles->image_index[a] != particles->image_index[b])
-        return particles->image_index[a] < particles->image_index[b] ? -1 : 1;
-    return (a > b) - (a < b);
-}
-
-static firn_status order_by_file(firn_images *images, firn_error *err)
-{
-    const firn_particles *particles = images->particles;
-    FIRN_TRY(FIRN_ALLOCATE(images->file_order, particles->count, err));
-    int64_t *order = images->file_order;
-    bool ordered = true;
-    for (int64_t id = 0; id < particles->count; id++) {
-        order[id] = id;
-        if (id > 0 && ordered)
-            ordered = compare_places(&order[id - 1], &order[id], (void *)particles) < 0;
-    }
-    if (!ordered)
-        qsort_r(order, (size_t)particles->count, sizeof *order, compare_places, (void *)particles);
-    return FIRN_OK;
-}
 
 static firn_status mark_backgrounds(firn_images *images, double diameter_angstrom, firn_error *err)
 {
@@ -98,7 +70,6 @@ static firn_status set_up(firn_images *images, const firn_images_options *option
 {
     const firn_particles *particles = images->particles;
     FIRN_TRY(firn_stack_set_inspect(particles, images->thread_count, &images->stacks, err));
-    FIRN_TRY(order_by_file(images, err));
     FIRN_TRY(mark_backgrounds(images, options->diameter_angstrom, err));
     FIRN_TRY(firn_file_pool_create(&images->files, err));
     FIRN_TRY(FIRN_ALLOCATE(images->checked, particles->count, err));
@@ -136,7 +107,6 @@ void firn_images_close(firn_images *images)
     firn_stack_set_free(images->stacks, images->particles->stack_count);
     firn_file_pool_free(images->files);
     firn_image_cache_free(images->cache);
-    free(images->file_order);
     free(images->checked);
     free(images);
 }
@@ -212,7 +182,7 @@ firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *
 
 const int64_t *firn_images_file_order(const firn_images *images)
 {
-    return images->file_order;
+    return images->particles->file_order;
 }
 
 static firn_status read_for_backend(void *context, int64_t id, bool kept, float *image,
@@ -249,14 +219,14 @@ static firn_status check_all(firn_images *images, firn_error *err)
         firn_status status = allocate_image(particles, &image, &own), none = FIRN_OK;
 #pragma omp for schedule(dynamic, 32)
         for (int64_t i = 0; i < particles->count; i++) {
-            int64_t id = images->file_order[i];
+            int64_t id = particles->file_order[i];
             if (status == FIRN_OK && outcome == FIRN_OK &&
                 !images->checked[particles->original[id]])
                 status = fetch(images, id, false, image, &own);
             if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
                 *err = own;
-            if (outcome == FIRN_OK && check_once(images, id, image, &ignored) != FIRN_OK)
-                continue;
+            if (outcome == FIRN_OK)
+                (void)check_once(images, id, image, &ignored);
             firn_progress_add(&progress, 1);
         }
         free(image);

@@ -93,57 +93,57 @@ static firn_status read_image_names(firn_particles *particles, firn_key_set *sta
     return firn_key_set_export(stacks, &particles->stack_names, err);
 }
 
-/* Most tables list each stack's images in rising order, and so have no copies. */
-static firn_status may_have_copies(const firn_particles *particles, bool *may, firn_error *err)
+static int compare_places(const void *left, const void *right, void *context)
 {
-    int32_t *reached = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(reached, particles->stack_count, err));
-    *may = false;
-    for (int64_t id = 0; id < particles->count && !*may; id++) {
-        *may = particles->image_index[id] < reached[particles->stack[id]];
-        reached[particles->stack[id]] = particles->image_index[id] + 1;
+    const firn_particles *particles = context;
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    if (particles->stack[a] != particles->stack[b])
+        return particles->stack[a] < particles->stack[b] ? -1 : 1;
+    if (particles->image_index[a] != particles->image_index[b])
+        return particles->image_index[a] < particles->image_index[b] ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static firn_status order_by_file(firn_particles *particles, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(particles->file_order, particles->count, err));
+    int64_t *order = particles->file_order;
+    bool ordered = true;
+    for (int64_t id = 0; id < particles->count; id++) {
+        order[id] = id;
+        if (id > 0 && ordered)
+            ordered = compare_places(&order[id - 1], &order[id], particles) < 0;
     }
-    free(reached);
+    if (!ordered)
+        qsort_r(order, (size_t)particles->count, sizeof *order, compare_places, particles);
     return FIRN_OK;
 }
 
-static firn_status find_copies(firn_particles *particles, firn_key_set *images, firn_error *err)
+/* In file order the copies of an image follow their original. */
+static void find_copies(firn_particles *particles)
 {
-    FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
-    for (int64_t id = 0; id < particles->count; id++)
-        particles->original[id] = id;
     particles->copy_count = 0;
-    bool may = false;
-    FIRN_TRY(may_have_copies(particles, &may, err));
-    if (!may)
-        return FIRN_OK;
-
-    int64_t *first_ids = NULL;
-    firn_status status = FIRN_ALLOCATE(first_ids, particles->count, err);
-    for (int64_t id = 0; id < particles->count && status == FIRN_OK; id++) {
-        int32_t key[2] = {particles->stack[id], particles->image_index[id]};
-        int32_t known = images->count, image = 0;
-        status = firn_key_set_add(images, key, sizeof key, &image, err);
-        if (image == known)
-            first_ids[image] = id;
-        particles->original[id] = first_ids[image];
+    for (int64_t i = 0, original = 0; i < particles->count; i++) {
+        int64_t id = particles->file_order[i];
+        if (i == 0 || particles->stack[id] != particles->stack[original] ||
+            particles->image_index[id] != particles->image_index[original])
+            original = id;
+        particles->original[id] = original;
+        particles->copy_count += original != id;
     }
-    free(first_ids);
-    particles->copy_count = particles->count - images->count;
-    if (status == FIRN_OK && particles->copy_count > 0)
+    if (particles->copy_count > 0)
         firn_log_note("%" PRId64 " of %" PRId64 " rows repeat the image of another row; all copies "
                       "of an image stay in one half set",
                       particles->copy_count, particles->count);
-    return status;
 }
 
 /* What follows "Type/jobNNN/": a micrograph keeps its group when an earlier job is run again. */
 static const char *without_job(const char *name)
 {
-    for (const char *job = strstr(name, "/job"); job; job = strstr(job + 1, "/job")) {
-        const char *number = job + strlen("/job");
+    for (const char *job = strstr(name, "job"); job; job = strstr(job + 1, "job")) {
+        const char *number = job + strlen("job");
         size_t digits = strspn(number, "0123456789");
-        if (digits >= 3 && number[digits] == '/')
+        if ((job == name || job[-1] == '/') && digits >= 3 && number[digits] == '/')
             return number + digits + 1;
     }
     return name;
@@ -172,10 +172,11 @@ firn_status firn_particles_read_names(firn_particles *particles, firn_error *err
     firn_status status = read_image_names(particles, &keys, err);
     firn_key_set_free(&keys);
     if (status == FIRN_OK)
-        status = find_copies(particles, &keys, err);
-    firn_key_set_free(&keys);
-    if (status == FIRN_OK)
         status = find_scale_groups(particles, &keys, err);
     firn_key_set_free(&keys);
-    return status;
+    FIRN_TRY(status);
+    FIRN_TRY(order_by_file(particles, err));
+    FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
+    find_copies(particles);
+    return FIRN_OK;
 }

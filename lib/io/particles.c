@@ -168,6 +168,7 @@ static void free_rows(firn_particles *p)
                       p->stack,
                       p->image_index,
                       p->original,
+                      p->file_order,
                       (void *)p->scale_group_names,
                       p->scale_group_sizes,
                       p->scale_group,

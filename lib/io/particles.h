@@ -39,6 +39,7 @@ typedef struct {
     char **stack_names; /* as in the file, less a suffix such as ":mrcs" */
     int32_t *stack;
     int32_t *image_index; /* in the stack, from 0 */
+    int64_t *file_order;  /* all ids, by stack and then by place in it: the fastest order to read */
     /* The lowest id that shows the same image, usually the particle's own. */
     int64_t *original;
     int64_t copy_count; /* particles that are not their own original */

@@ -1,14 +1,5 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "optics/optics.h"
-
-#define assert_near(value, expected, tolerance)                                                    \
-    assert_true(fabs((double)(value) - (expected)) <= (tolerance))
+#include "tests/support/support.h"
 
 static firn_optics_group plain_group(void)
 {
@@ -23,8 +14,8 @@ static firn_optics_group plain_group(void)
 static void wavelengths_match_known_values(void **state)
 {
     (void)state;
-    assert_near(firn_wavelength_angstrom(300), 0.01968762, 5e-9);
-    assert_near(firn_wavelength_angstrom(200), 0.02507949, 5e-9);
+    assert_close(firn_wavelength_angstrom(300), 0.01968762, 5e-9);
+    assert_close(firn_wavelength_angstrom(200), 0.02507949, 5e-9);
 }
 
 static void ctf_matches_known_values(void **state)
@@ -40,8 +31,33 @@ static void ctf_matches_known_values(void **state)
         firn_ctf ctf = firn_ctf_make(&group, &defoci[d]);
         /* A phase of ten radians in single precision. */
         for (int i = 0; i < 4; i++)
-            assert_near(firn_ctf_value(&ctf, mode, at[i][0], at[i][1], 0), expected[d][i], 4e-6);
+            assert_close(firn_ctf_value(&ctf, mode, at[i][0], at[i][1], 0), expected[d][i], 4e-6);
     }
+}
+
+static void ctf_modes_apply_in_their_order(void **state)
+{
+    (void)state;
+    firn_optics_group group = plain_group();
+    firn_ctf ctf = firn_ctf_make(&group, &(firn_defocus){15000, 12000, 30, 20, 80, 0.9});
+    /* At (0, 0), before the first peak, and at (0.1, 0.05), where the CTF is negative. */
+    const struct {
+        firn_ctf_mode mode;
+        double low, high;
+    } cases[] = {
+        {{.enabled = false}, 1, 1},
+        {{true, .intact_first_peak = true}, 0.9, -0.383576},
+        {{true, .phase_flipped = true}, 0.390848, 0.383576},
+        {{true, .only_flip_phases = true}, 0.9, -0.9},
+        {{true, .phase_flipped = true, .only_flip_phases = true}, 0.390848, 0.383576},
+    };
+    for (size_t c = 0; c < sizeof cases / sizeof *cases; c++) {
+        assert_close(firn_ctf_value(&ctf, cases[c].mode, 0, 0, 0), cases[c].low, 4e-6);
+        assert_close(firn_ctf_value(&ctf, cases[c].mode, 0.1f, 0.05f, 0), cases[c].high, 4e-6);
+    }
+    /* An even aberration that cancels the phase leaves the smallest value allowed. */
+    assert_close(firn_ctf_value(&ctf, (firn_ctf_mode){.enabled = true}, 0, 0, ctf.phase_rad), 1e-8,
+                 1e-14);
 }
 
 static void beam_tilt_matches_its_known_value_and_adds_to_odd_terms(void **state)
@@ -49,9 +65,9 @@ static void beam_tilt_matches_its_known_value_and_adds_to_odd_terms(void **state
     (void)state;
     firn_optics_group group = plain_group();
     group.beam_tilt_x_mrad = 1;
-    assert_near(firn_odd_phase_rad(&group, 0.2, 0.1), -0.657552, 1e-6);
+    assert_close(firn_odd_phase_rad(&group, 0.2, 0.1), -0.657552, 1e-6);
     group.odd = (firn_zernike){2, {0, 3}};
-    assert_near(firn_odd_phase_rad(&group, 0.2, 0.1), -0.657552 + 3 * 0.2, 1e-6);
+    assert_close(firn_odd_phase_rad(&group, 0.2, 0.1), -0.657552 + 3 * 0.2, 1e-6);
 }
 
 static void zernike_terms_match_their_polar_forms(void **state)
@@ -80,8 +96,8 @@ static void zernike_terms_match_their_polar_forms(void **state)
         firn_optics_group group = plain_group();
         group.even.count = group.odd.count = i + 1;
         group.even.coefficients[i] = group.odd.coefficients[i] = 1;
-        assert_near(firn_even_phase_rad(&group, r * cos(a), r * sin(a)), even[i], 1e-13);
-        assert_near(firn_odd_phase_rad(&group, r * cos(a), r * sin(a)), odd[i], 1e-13);
+        assert_close(firn_even_phase_rad(&group, r * cos(a), r * sin(a)), even[i], 1e-13);
+        assert_close(firn_odd_phase_rad(&group, r * cos(a), r * sin(a)), odd[i], 1e-13);
     }
 }
 
@@ -113,16 +129,16 @@ static void phases_use_the_magnified_frequency_and_the_mtf_the_plain_one(void **
     /* k = (3, -4) in a box of 40 angstrom has |s| = 0.125, where the MTF is 0.5. */
     int pixel = 12 * 9 + 3;
     double sx = (1.02 * 3 - 0.03 * 4) / 40, sy = (-0.01 * 3 - 0.97 * 4) / 40;
-    assert_near(tables.even_aberration_rad[pixel], 5 * 2 * sx * sy, 1e-7);
-    assert_near(tables.correction[pixel].re, 1.5 * cos(4 * sy), 2e-7);
-    assert_near(tables.correction[pixel].im, -1.5 * sin(4 * sy), 2e-7);
+    assert_close(tables.even_aberration_rad[pixel], 5 * 2 * sx * sy, 1e-7);
+    assert_close(tables.correction[pixel].re, 1.5 * cos(4 * sy), 2e-7);
+    assert_close(tables.correction[pixel].im, -1.5 * sin(4 * sy), 2e-7);
     firn_optics_tables_free(&tables);
 
     assert_int_equal(FIRN_OK, firn_optics_tables_create(groups, 2, 0, &tables, &err));
     assert_null(tables.even_aberration_rad);
-    assert_near(tables.correction[pixel].re, 0.75, 1e-7);
-    assert_near(tables.correction[0].re, 0.95, 1e-7);
-    assert_near(tables.correction[8].re, 0.65, 1e-7);
+    assert_close(tables.correction[pixel].re, 0.75, 1e-7);
+    assert_close(tables.correction[0].re, 0.95, 1e-7);
+    assert_close(tables.correction[8].re, 0.65, 1e-7);
     firn_optics_tables_free(&tables);
 }
 
@@ -131,6 +147,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wavelengths_match_known_values),
         cmocka_unit_test(ctf_matches_known_values),
+        cmocka_unit_test(ctf_modes_apply_in_their_order),
         cmocka_unit_test(beam_tilt_matches_its_known_value_and_adds_to_odd_terms),
         cmocka_unit_test(zernike_terms_match_their_polar_forms),
         cmocka_unit_test(tables_are_absent_without_aberrations),
