@@ -40,8 +40,8 @@ static void set_noise_levels(firn_camera *camera)
 firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
                                       firn_error *err)
 {
-    /* A transform, and one more row for the phases of a shift. */
-    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(camera->box_px + 1) * camera->width, err);
+    /* A transform, a row for the phases of a shift, and a row of a slice. */
+    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(camera->box_px + 2) * camera->width, err);
 }
 
 static firn_status set_up(firn_camera *camera, firn_error *err)
@@ -117,6 +117,18 @@ static double shift_rate(const firn_camera *camera, double origin_angstrom)
            camera->box_px;
 }
 
+/* Where a row of the image's transform lies in the map's. */
+static firn_line line_of_row(const firn_matrix *a, const firn_geometry *geometry, int ky)
+{
+    const double(*m)[2] = geometry->magnification;
+    firn_line line;
+    for (int i = 0; i < 3; i++) {
+        line.step[i] = (float)(a->m[0][i] * m[0][0] + a->m[1][i] * m[1][0]);
+        line.start[i] = (float)(ky * (a->m[0][i] * m[0][1] + a->m[1][i] * m[1][1]));
+    }
+    return line;
+}
+
 static void add_view(const firn_camera *camera, const firn_truth *truth,
                      const firn_spectrum *spectrum, float gain, firn_complex *plane)
 {
@@ -129,20 +141,18 @@ static void add_view(const firn_camera *camera, const firn_truth *truth,
     double(*magnification)[2] = optics.geometry.magnification;
     double per_side = 1 / (box * simulation->pixel_angstrom), radius = (box - 1) / 2.0;
 
-    firn_complex *column_phases = plane + box * width;
+    firn_complex *column_phases = plane + box * width, *slice = column_phases + width;
     for (int x = 0; x < width; x++)
         column_phases[x] = phasor(x * shift_rate(camera, truth->origin_x_angstrom));
     for (int y = 0; y < box; y++) {
         int ky = firn_frequency(y, box);
         firn_complex row_phase = phasor(ky * shift_rate(camera, truth->origin_y_angstrom));
-        for (int kx = 0; kx * kx + ky * ky <= radius * radius; kx++) {
-            double u = magnification[0][0] * kx + magnification[0][1] * ky;
-            double v = magnification[1][0] * kx + magnification[1][1] * ky;
-            firn_complex value = firn_spectrum_sample(
-                spectrum, (float)(a.m[0][0] * u + a.m[1][0] * v),
-                (float)(a.m[0][1] * u + a.m[1][1] * v), (float)(a.m[0][2] * u + a.m[1][2] * v));
-            value = product(value, product(row_phase, column_phases[kx]));
-            double sx = u * per_side, sy = v * per_side;
+        int count = abs(ky) > radius ? 0 : 1 + (int)sqrt(radius * radius - ky * ky);
+        firn_spectrum_sample(spectrum, line_of_row(&a, &optics.geometry, ky), count, slice);
+        for (int kx = 0; kx < count; kx++) {
+            firn_complex value = product(slice[kx], product(row_phase, column_phases[kx]));
+            double sx = per_side * (magnification[0][0] * kx + magnification[0][1] * ky);
+            double sy = per_side * (magnification[1][0] * kx + magnification[1][1] * ky);
             if (simulation->beam_tilt_mrad > 0)
                 value = product(value, phasor(firn_odd_phase_rad(&optics, sx, sy)));
             float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, 0);

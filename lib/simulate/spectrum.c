@@ -1,10 +1,13 @@
 #include "simulate/spectrum.h"
 
 #include <fftw3.h>
+#include <omp.h>
+#include <sys/mman.h>
 
 #include "base/alloc.h"
+#include "io/mrc.h"
 
-#define PLANNING (FFTW_ESTIMATE | FFTW_UNALIGNED)
+enum { COLUMNS = 32, CELLS_AHEAD = 16, PAGE = 4096 };
 
 double firn_spectrum_bytes(int box_px, int padding)
 {
@@ -23,27 +26,52 @@ static int wrap(const firn_spectrum *spectrum, int signed_index)
     return signed_index < 0 ? signed_index + spectrum->size : signed_index;
 }
 
+/* A plan is reused at other addresses, which keep its alignment only for some sizes. */
+static unsigned planning(const firn_spectrum *spectrum)
+{
+    return spectrum->size % 4 == 0 ? FFTW_ESTIMATE : FFTW_ESTIMATE | FFTW_UNALIGNED;
+}
+
 static firn_status refuse_plan(const firn_spectrum *spectrum, firn_error *err)
 {
     return firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan a transform of size %d",
                      spectrum->size);
 }
 
+/* Columns are gathered first: in place, every element would lie on a page of its own. */
+static void transform_columns(firn_spectrum *spectrum, int y, int first, fftwf_plan plan,
+                              firn_complex *columns)
+{
+    int size = spectrum->size;
+    int count = spectrum->width - first < COLUMNS ? spectrum->width - first : COLUMNS;
+    for (int z = 0; z < size; z++)
+        for (int c = 0; c < count; c++)
+            columns[c * size + z] = row_at(spectrum, y, z)[first + c];
+    for (int c = 0; c < count; c++) {
+        fftwf_complex *column = (fftwf_complex *)columns + c * size;
+        fftwf_execute_dft(plan, column, column);
+    }
+    for (int z = 0; z < size; z++)
+        for (int c = 0; c < count; c++)
+            row_at(spectrum, y, z)[first + c] = columns[c * size + z];
+}
+
 static firn_status transform_along_z(firn_spectrum *spectrum, int direction, firn_error *err)
 {
-    fftwf_complex *first = (fftwf_complex *)spectrum->values;
-    int stride = spectrum->size * spectrum->width;
-    fftwf_plan plan = fftwf_plan_many_dft(1, &spectrum->size, spectrum->width, first, NULL, stride,
-                                          1, first, NULL, stride, 1, direction, PLANNING);
-    if (!plan)
-        return refuse_plan(spectrum, err);
+    int64_t room = (int64_t)COLUMNS * spectrum->size;
+    firn_complex *columns = NULL;
+    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(columns, room * omp_get_max_threads(), err));
+    fftwf_plan plan = fftwf_plan_dft_1d(spectrum->size, (fftwf_complex *)columns,
+                                        (fftwf_complex *)columns, direction, planning(spectrum));
+    if (plan) {
 #pragma omp parallel for
-    for (int y = 0; y < spectrum->size; y++) {
-        fftwf_complex *row = (fftwf_complex *)row_at(spectrum, y, 0);
-        fftwf_execute_dft(plan, row, row);
+        for (int y = 0; y < spectrum->size; y++)
+            for (int first = 0; first < spectrum->width; first += COLUMNS)
+                transform_columns(spectrum, y, first, plan, columns + room * omp_get_thread_num());
+        fftwf_destroy_plan(plan);
     }
-    fftwf_destroy_plan(plan);
-    return FIRN_OK;
+    free(columns);
+    return plan ? FIRN_OK : refuse_plan(spectrum, err);
 }
 
 static double taper(const firn_spectrum *spectrum, int coordinate)
@@ -58,7 +86,7 @@ static firn_status transform_sections(const float *map, const float *gains, firn
 {
     int box = spectrum->box_px, centre = box / 2;
     fftwf_plan plan = fftwf_plan_dft_r2c_2d(spectrum->size, spectrum->size, &spectrum->values->re,
-                                            (fftwf_complex *)spectrum->values, PLANNING);
+                                            (fftwf_complex *)spectrum->values, planning(spectrum));
     if (!plan)
         return refuse_plan(spectrum, err);
 #pragma omp parallel for
@@ -94,6 +122,9 @@ firn_status firn_spectrum_create(const float *map, int box_px, int padding, firn
     int size = box_px * padding;
     *out = (firn_spectrum){box_px, padding, size, size / 2 + 1, NULL};
     firn_status status = FIRN_ALLOCATE(out->values, (int64_t)size * size * out->width, err);
+    if (status == FIRN_OK) /* slices touch pages all over; small ones serve too */
+        (void)madvise((char *)out->values - (uintptr_t)out->values % PAGE,
+                      (size_t)firn_spectrum_bytes(box_px, padding), MADV_HUGEPAGE);
     if (status == FIRN_OK && map)
         status = transform(map, out, err);
     if (status != FIRN_OK)
@@ -113,7 +144,7 @@ static firn_status invert(firn_spectrum *spectrum, float *map, firn_error *err)
     FIRN_TRY(transform_along_z(spectrum, FFTW_BACKWARD, err));
     int box = spectrum->box_px, centre = box / 2;
     fftwf_plan plan = fftwf_plan_dft_c2r_2d(box, box, (fftwf_complex *)spectrum->values,
-                                            &spectrum->values->re, PLANNING);
+                                            &spectrum->values->re, planning(spectrum));
     if (!plan)
         return refuse_plan(spectrum, err);
     float scale = (float)pow(box, -3);
@@ -132,28 +163,55 @@ static firn_status invert(firn_spectrum *spectrum, float *map, firn_error *err)
     return FIRN_OK;
 }
 
-firn_complex firn_spectrum_sample(const firn_spectrum *spectrum, float qx, float qy, float qz)
+/* The cell about a frequency: four pairs of neighbours along x, and the place within it. */
+typedef struct {
+    const firn_complex *pairs[4]; /* NULL beyond the radius */
+    float x, y, z, side;
+} cell;
+
+static cell find_cell(const firn_spectrum *spectrum, const firn_line *line, int i)
+{
+    float q[3], radius = 0.5f * (float)(spectrum->box_px - 1);
+    for (int axis = 0; axis < 3; axis++)
+        q[axis] = line->start[axis] + (float)i * line->step[axis];
+    if (q[0] * q[0] + q[1] * q[1] + q[2] * q[2] > radius * radius * 1.000001f)
+        return (cell){0};
+    /* Only qx >= 0 is stored: the rest are the conjugates of their opposites. */
+    float side = q[0] < 0 ? -1.0f : 1.0f, stretch = side * (float)spectrum->padding;
+    float x = stretch * q[0], y = stretch * q[1], z = stretch * q[2];
+    int x0 = (int)x, y0 = (int)y - (y < 0), z0 = (int)z - (z < 0);
+    cell found = {.x = x - (float)x0, .y = y - (float)y0, .z = z - (float)z0, .side = side};
+    for (int p = 0; p < 4; p++) {
+        found.pairs[p] =
+            row_at(spectrum, wrap(spectrum, y0 + p % 2), wrap(spectrum, z0 + p / 2)) + x0;
+        __builtin_prefetch(found.pairs[p]);
+    }
+    return found;
+}
+
+static firn_complex interpolate(const cell *at)
 {
     firn_complex sum = {0, 0};
-    float radius = 0.5f * (float)(spectrum->box_px - 1);
-    if (qx * qx + qy * qy + qz * qz > radius * radius * 1.000001f)
-        return sum;
-    /* Only qx >= 0 is stored: the rest are the conjugates of their opposites. */
-    float side = qx < 0 ? -1.0f : 1.0f, stretch = side * (float)spectrum->padding;
-    float x = stretch * qx, y = stretch * qy, z = stretch * qz;
-    int x0 = (int)x, y0 = (int)y - (y < 0), z0 = (int)z - (z < 0);
-    float wx = x - (float)x0, wy = y - (float)y0, wz = z - (float)z0;
-    for (int dz = 0; dz < 2; dz++) {
-        for (int dy = 0; dy < 2; dy++) {
-            const firn_complex *pair =
-                row_at(spectrum, wrap(spectrum, y0 + dy), wrap(spectrum, z0 + dz)) + x0;
-            float weight = (dy ? wy : 1 - wy) * (dz ? wz : 1 - wz);
-            sum.re += weight * (pair[0].re + wx * (pair[1].re - pair[0].re));
-            sum.im += weight * (pair[0].im + wx * (pair[1].im - pair[0].im));
-        }
+    for (int p = 0; p < 4 && at->pairs[p]; p++) {
+        const firn_complex *pair = at->pairs[p];
+        float weight = (p % 2 ? at->y : 1 - at->y) * (p / 2 ? at->z : 1 - at->z);
+        sum.re += weight * (pair[0].re + at->x * (pair[1].re - pair[0].re));
+        sum.im += weight * (pair[0].im + at->x * (pair[1].im - pair[0].im));
     }
-    sum.im *= side;
-    return sum;
+    return (firn_complex){sum.re, at->side * sum.im};
+}
+
+/* Nearly every cell is a cache miss, so several are requested before the first is used. */
+void firn_spectrum_sample(const firn_spectrum *spectrum, firn_line line, int count,
+                          firn_complex *values)
+{
+    cell cells[CELLS_AHEAD];
+    for (int i = 0; i < count + CELLS_AHEAD; i++) {
+        if (i >= CELLS_AHEAD)
+            values[i - CELLS_AHEAD] = interpolate(&cells[i % CELLS_AHEAD]);
+        if (i < count)
+            cells[i % CELLS_AHEAD] = find_cell(spectrum, &line, i);
+    }
 }
 
 firn_status firn_map_filter_radially(float *map, int box_px,
@@ -181,14 +239,17 @@ firn_status firn_map_filter_radially(float *map, int box_px,
 static void add_rotated_row(const firn_spectrum *padded, const firn_matrix *rotation, int qy,
                             int qz, float weight, firn_complex *row)
 {
-    const double(*m)[3] = rotation->m;
-    for (int x = 0; x <= padded->box_px / 2; x++) {
-        firn_complex value =
-            firn_spectrum_sample(padded, (float)(m[0][0] * x + m[0][1] * qy + m[0][2] * qz),
-                                 (float)(m[1][0] * x + m[1][1] * qy + m[1][2] * qz),
-                                 (float)(m[2][0] * x + m[2][1] * qy + m[2][2] * qz));
-        row[x].re += weight * value.re;
-        row[x].im += weight * value.im;
+    firn_line line;
+    for (int i = 0; i < 3; i++) {
+        line.start[i] = (float)(rotation->m[i][1] * qy + rotation->m[i][2] * qz);
+        line.step[i] = (float)rotation->m[i][0];
+    }
+    firn_complex values[FIRN_LARGEST_BOX / 2 + 1];
+    int count = padded->box_px / 2 + 1;
+    firn_spectrum_sample(padded, line, count, values);
+    for (int x = 0; x < count; x++) {
+        row[x].re += weight * values[x].re;
+        row[x].im += weight * values[x].im;
     }
 }
 

@@ -24,8 +24,14 @@ FIRN_NODISCARD firn_status firn_spectrum_create(const float *map, int box_px, in
 
 void firn_spectrum_free(firn_spectrum *spectrum); /* accepts an empty one */
 
-/* At a frequency in cycles a box; zero beyond the radius (box - 1) / 2. Needs padding. */
-firn_complex firn_spectrum_sample(const firn_spectrum *spectrum, float qx, float qy, float qz);
+/* The frequencies start + i step, in cycles a box. */
+typedef struct {
+    float start[3], step[3];
+} firn_line;
+
+/* Interpolates at count points of a line; zero beyond the radius (box - 1) / 2. Needs padding. */
+void firn_spectrum_sample(const firn_spectrum *spectrum, firn_line line, int count,
+                          firn_complex *values);
 
 /* Multiplies the transform of a map, in place, by a function of the radius in cycles a box. */
 FIRN_NODISCARD firn_status firn_map_filter_radially(float *map, int box_px,
