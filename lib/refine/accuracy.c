@@ -6,28 +6,31 @@
 #define TELLING_SEPARATION 4.60517 /* ln 100 */
 #define SMALLEST_CLASS_WEIGHT 0.01
 
-/* The first error above these is final. */
-#define LARGEST_ANGLE_ERROR_DEG 30.0
-#define LARGEST_SHIFT_ERROR_PX 10.0
+enum { ANGLE, SHIFT, KIND_COUNT, MOST_RUNGS = 40 };
 
-/* Each call on the device tries this many further errors of every open trial. */
-enum { STEPS_PER_ROUND = 4 };
+/* The errors that may be tried, in degrees or pixels. The first is 0, and the last is taken without
+ * a trial. */
+typedef struct {
+    double errors[MOST_RUNGS];
+    int top;
+} ladder;
 
-enum { ANGLE, SHIFT, KIND_COUNT };
-
-/* One error of one particle against one class. */
+/* The search for the first telling error of one particle against one class. */
 typedef struct {
     int64_t id;
     int class_index, kind;
-    double *error; /* the last that was tried, in degrees or pixels */
+    int below, above; /* rungs known not to tell, and to tell */
+    int next;         /* the rung to try, between those */
+    double *result;
 } trial;
 
 typedef struct {
+    ladder ladders[KIND_COUNT];
     double *errors; /* [class][particle of the sample][kind]; 0 for those of other workers */
     int64_t error_count;
-    trial *trials; /* the open ones */
+    trial *trials; /* the open ones, and for each its probe and separation */
     int trial_count;
-    firn_probe *probes; /* [trial][step] */
+    firn_probe *probes;
     double *separations;
 } estimate;
 
@@ -55,15 +58,18 @@ firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int ha
     return sample;
 }
 
-/* In doubles the steps fall just short of 1, so both series go on from 1.1, as RELION's do. */
-static double next_error(int kind, double error)
+/* In doubles the steps fall just short of 1, so both ladders go on from 1.1, as RELION's do. */
+static ladder ladder_of(int kind)
 {
     static const double limits[] = {0.2, 1, 2, 5, 10, 20, INFINITY};
     static const double steps[] = {0.05, 0.1, 0.2, 0.5, 1, 2, 5};
-    int i = kind == ANGLE ? 0 : 1;
-    while (error >= limits[i])
-        i++;
-    return error + steps[i];
+    double largest = kind == ANGLE ? 30 : 10;
+    ladder l = {0};
+    for (int i = kind == ANGLE ? 0 : 1; l.errors[l.top] <= largest; l.top++) {
+        i += l.errors[l.top] >= limits[i];
+        l.errors[l.top + 1] = l.errors[l.top] + steps[i];
+    }
+    return l;
 }
 
 static bool is_estimated(const firn_class_model *class)
@@ -72,55 +78,55 @@ static bool is_estimated(const firn_class_model *class)
 }
 
 /* A particle's angle and axis are drawn once for the whole job. */
-static void describe_probes(const firn_refinement *job, const trial *t, firn_probe *probes)
+static firn_probe probe_of(const firn_refinement *job, const trial *t, double error)
 {
     const firn_assignment *pose = &job->model->assignments[t->id];
     firn_draw_key key = {job->model->seed, FIRN_DRAW_ACCURACY, 0, t->id};
-    double choice = firn_random_uniform(key, (uint32_t)t->kind), error = *t->error;
+    double choice = firn_random_uniform(key, (uint32_t)t->kind);
     firn_euler angles = {pose->rot_deg, pose->tilt_deg, pose->psi_deg};
-    firn_matrix orientation = firn_euler_to_matrix(angles);
-    for (firn_probe *probe = probes; probe < probes + STEPS_PER_ROUND; probe++) {
-        error = next_error(t->kind, error);
-        *probe = (firn_probe){.class_index = t->class_index,
-                              .group = job->data.particles->optics_group[t->id],
-                              .ctf = job->data.particles->ctf[t->id],
-                              .orientation = orientation,
-                              .other_orientation = orientation};
-        if (t->kind == SHIFT) {
-            *(choice < 0.5 ? &probe->other_shift.x : &probe->other_shift.y) = (float)error;
-            continue;
-        }
-        firn_euler other = angles;
-        double *each_angle[] = {&other.rot_deg, &other.tilt_deg, &other.psi_deg};
+    firn_probe probe = {.class_index = t->class_index,
+                        .group = job->data.particles->optics_group[t->id],
+                        .ctf = job->data.particles->ctf[t->id],
+                        .orientation = firn_euler_to_matrix(angles)};
+    double *each_angle[] = {&angles.rot_deg, &angles.tilt_deg, &angles.psi_deg};
+    if (t->kind == ANGLE)
         *each_angle[(int)(3 * choice)] += error;
-        probe->other_orientation = firn_euler_to_matrix(other);
-    }
+    else
+        *(choice < 0.5 ? &probe.other_shift.x : &probe.other_shift.y) = (float)error;
+    probe.other_orientation = firn_euler_to_matrix(angles);
+    return probe;
 }
 
-/* Moves the error on as far as these separations say. True if it is final. */
-static bool advance(const trial *t, const double *separations)
+/* Chooses the next rung; true if none is left. A separation is the square of a chord, so it hardly
+ * grows faster than the square of the error, and the rungs that even this growth leaves short are
+ * passed over. Where it did grow faster, the trial climbs back down. */
+static bool advance(trial *t, const ladder *l, double separation)
 {
-    double largest = t->kind == ANGLE ? LARGEST_ANGLE_ERROR_DEG : LARGEST_SHIFT_ERROR_PX;
-    for (int i = 0; i < STEPS_PER_ROUND; i++) {
-        *t->error = next_error(t->kind, *t->error);
-        if (*t->error > largest || separations[i] > TELLING_SEPARATION)
-            return true;
+    if (separation > TELLING_SEPARATION) {
+        t->above = t->next--;
+    } else {
+        double reach = l->errors[t->next] * sqrt(TELLING_SEPARATION / separation);
+        t->below = t->next++;
+        while (t->next + 1 < t->above && l->errors[t->next + 1] <= reach)
+            t->next++;
     }
-    return false;
+    *t->result = l->errors[t->above];
+    return t->above == t->below + 1;
 }
 
 static firn_status run_trials(const firn_refinement *job, const firn_imaging *imaging, estimate *e,
                               firn_error *err)
 {
     while (e->trial_count > 0) {
-        for (int64_t i = 0; i < e->trial_count; i++)
-            describe_probes(job, &e->trials[i], e->probes + i * STEPS_PER_ROUND);
-        FIRN_TRY(job->device->backend->probe(job->device, imaging, e->probes,
-                                             e->trial_count * STEPS_PER_ROUND, e->separations,
-                                             err));
+        for (int i = 0; i < e->trial_count; i++) {
+            const trial *t = &e->trials[i];
+            e->probes[i] = probe_of(job, t, e->ladders[t->kind].errors[t->next]);
+        }
+        FIRN_TRY(job->device->backend->probe(job->device, imaging, e->probes, e->trial_count,
+                                             e->separations, err));
         int open_count = 0;
-        for (int64_t i = 0; i < e->trial_count; i++)
-            if (!advance(&e->trials[i], e->separations + i * STEPS_PER_ROUND))
+        for (int i = 0; i < e->trial_count; i++)
+            if (!advance(&e->trials[i], &e->ladders[e->trials[i].kind], e->separations[i]))
                 e->trials[open_count++] = e->trials[i];
         e->trial_count = open_count;
     }
@@ -142,7 +148,12 @@ static void list_trials(const firn_refinement *job, int half, int geometry, esti
             if (particles->geometry_of_optics[particles->optics_group[id]] != geometry)
                 continue;
             for (int kind = 0; kind < KIND_COUNT; kind++)
-                e->trials[e->trial_count++] = (trial){id, c, kind, errors + kind};
+                e->trials[e->trial_count++] = (trial){.id = id,
+                                                      .class_index = c,
+                                                      .kind = kind,
+                                                      .above = e->ladders[kind].top,
+                                                      .next = 1,
+                                                      .result = errors + kind};
         }
     }
 }
@@ -156,8 +167,8 @@ static firn_status find_errors(const firn_refinement *job, firn_iteration *step,
     if (!job->device)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(e->trials, e->error_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count * STEPS_PER_ROUND, err));
-    FIRN_TRY(FIRN_ALLOCATE(e->separations, e->error_count * STEPS_PER_ROUND, err));
+    FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(e->separations, e->error_count, err));
     for (int geometry = 0; geometry < step->plane_count; geometry++) {
         list_trials(job, half, geometry, e);
         if (e->trial_count == 0)
@@ -194,7 +205,7 @@ static void record_means(const double *errors, int count, int half, firn_model *
 firn_status firn_accuracy_estimate(firn_refinement *job, firn_iteration *step, int half,
                                    firn_error *err)
 {
-    estimate e = {0};
+    estimate e = {.ladders = {ladder_of(ANGLE), ladder_of(SHIFT)}};
     firn_status status = find_errors(job, step, half, &e, err);
     status = firn_refinement_agree(job, FIRN_COST_ACCURACY, "estimating accuracies", status, err);
     if (status == FIRN_OK) {

@@ -1,20 +1,8 @@
 #include "refine/refinement.h"
 
-#include "refine/pipeline.h"
-
 void firn_refinement_charge(firn_refinement *job, firn_cost cost)
 {
     firn_ledger_charge(&job->ledger, cost, &job->clock_s);
-}
-
-firn_status firn_refinement_agree(firn_refinement *job, firn_cost cost, const char *stage,
-                                  firn_status status, firn_error *err)
-{
-    if (status == FIRN_OK)
-        status = firn_pipeline_check_stop(err);
-    firn_status agreed = job->team->agree(job->team, stage, status, err);
-    firn_refinement_charge(job, cost);
-    return agreed;
 }
 
 firn_status firn_refinement_update_directions(firn_refinement *job, firn_error *err)

@@ -13,6 +13,7 @@
 #include "refine/log.h"
 #include "refine/map_store.h"
 #include "refine/output.h"
+#include "refine/pipeline.h"
 
 enum { FIRN_ACCURACY_PARTICLE_COUNT = 100 };
 
@@ -44,13 +45,21 @@ typedef struct {
     double clock_s; /* up to here the time is in the ledger */
 } firn_refinement;
 
-/* Collective. Looks for a request to stop, agrees on the status of what `stage` names, and charges
- * the time since the last charge to a cost. */
-FIRN_NODISCARD firn_status firn_refinement_agree(firn_refinement *job, firn_cost cost,
-                                                 const char *stage, firn_status status,
-                                                 firn_error *err);
-
+/* Charges the time since the last charge to a cost. */
 void firn_refinement_charge(firn_refinement *job, firn_cost cost);
+
+/* Collective. Looks for a request to stop, agrees on the status of what `stage` names, and charges
+ * the time. Inline, so that static analysis sees that a rank's own failure stands. */
+FIRN_NODISCARD static inline firn_status firn_refinement_agree(firn_refinement *job, firn_cost cost,
+                                                               const char *stage,
+                                                               firn_status status, firn_error *err)
+{
+    if (status == FIRN_OK)
+        status = firn_pipeline_check_stop(err);
+    firn_status agreed = job->team->agree(job->team, stage, status, err);
+    firn_refinement_charge(job, cost);
+    return agreed != FIRN_OK ? agreed : status;
+}
 
 /* Lists the directions anew if the sampling's order has changed, which resets their weights. */
 FIRN_NODISCARD firn_status firn_refinement_update_directions(firn_refinement *job, firn_error *err);

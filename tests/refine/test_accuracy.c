@@ -2,8 +2,9 @@
 #include "refine/accuracy.h"
 #include "tests/refine/small_model.h"
 
-/* Class c is told apart from these errors on. */
+/* Class c is told apart from these errors on, and its separation grows with this power of them. */
 static const double telling_deg[] = {0.12, 1.6, 100}, telling_px[] = {0.25, 3, 100};
+static double growth;
 
 static firn_status probe_by_formula(firn_device *device, const firn_imaging *imaging,
                                     const firn_probe *probes, int count, double *separations,
@@ -17,8 +18,9 @@ static firn_status probe_by_formula(firn_device *device, const firn_imaging *ima
             trace += p->orientation.m[k / 3][k % 3] * p->other_orientation.m[k / 3][k % 3];
         double turn_deg = acos(fmin(1, (trace - 1) / 2)) / FIRN_RAD_PER_DEG;
         double move_px = hypotf(p->other_shift.x, p->other_shift.y);
-        separations[i] = log(100) * (turn_deg / telling_deg[p->class_index] +
-                                     move_px / telling_px[p->class_index]);
+        double ratio =
+            turn_deg / telling_deg[p->class_index] + move_px / telling_px[p->class_index];
+        separations[i] = log(100) * pow(ratio, growth);
     }
     return FIRN_OK;
 }
@@ -47,12 +49,15 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
                            .accuracy_samples = {firn_accuracy_choose_sample(m.model, 0)}};
     firn_plane *plane = NULL;
     firn_iteration step = {.planes = &plane, .plane_count = 1};
-    assert_ok(firn_accuracy_estimate(&job, &step, 0, &m.line.err), &m.line.err);
 
     const double angles[] = {0.15, 1.7, 30.1, 999}, shifts[] = {0.9, 9.3, 30.3, 999};
-    for (int c = 0; c < 4; c++) {
-        assert_close(classes[c].summary.accuracy_deg, angles[c], 1e-9);
-        assert_close(classes[c].summary.accuracy_angstrom, shifts[c], 1e-9);
+    for (int power = 1; power <= 3; power++) {
+        growth = power;
+        assert_ok(firn_accuracy_estimate(&job, &step, 0, &m.line.err), &m.line.err);
+        for (int c = 0; c < 4; c++) {
+            assert_close(classes[c].summary.accuracy_deg, angles[c], 1e-9);
+            assert_close(classes[c].summary.accuracy_angstrom, shifts[c], 1e-9);
+        }
     }
     assert_close(m.model->schedule.accuracy_deg, 0.15, 1e-9);
     assert_close(m.model->schedule.accuracy_angstrom, 0.9, 1e-9);
