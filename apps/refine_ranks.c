@@ -150,13 +150,13 @@ int firn_ranks_workers_on_host(const firn_ranks *ranks)
 /* ---- Devices ---- */
 
 /* A follower's log is silent, but only the follower knows its device. */
-static void print_device(const firn_ranks *ranks, const char *place, const firn_device *device)
+static void print_device(const firn_ranks *ranks, const firn_device *device, const char *remark)
 {
     if (firn_team_leads(ranks->team)) {
-        firn_log_line(" Device= %s%s", place, device->description);
+        firn_log_line(" Device= %s%s", device->description, remark);
     } else if (ranks->settings->verbosity > 0) {
-        printf(" Rank %d on %s: device= %s%s\n", ranks->team->rank, ranks->host_name, place,
-               device->description);
+        printf(" Rank %d on %s: device= %s%s\n", ranks->team->rank, ranks->host_name,
+               device->description, remark);
         fflush(stdout);
     }
 }
@@ -165,7 +165,7 @@ static firn_status open_cpu(void *context, firn_device **out, firn_error *err)
 {
     const firn_ranks *ranks = context;
     FIRN_TRY(firn_cpu_open(ranks->settings->thread_count, out, err));
-    print_device(ranks, "", *out);
+    print_device(ranks, *out, "");
     return FIRN_OK;
 }
 
@@ -186,11 +186,10 @@ static firn_status open_gpu(void *context, firn_device **out, firn_error *err)
                                 .spare_bytes = settings->spare_gpu_bytes};
     FIRN_TRY(firn_gpu_open(&options, out, err));
 
-    char place[96];
-    int length = snprintf(place, sizeof place, "GPU %d (of %d visible", seat.device, device_count);
-    snprintf(place + length, sizeof place - length,
-             seat.sharing_count > 1 ? ", shared by %d ranks), " : "), ", seat.sharing_count);
-    print_device(ranks, place, *out);
+    char remark[96];
+    snprintf(remark, sizeof remark, "; visible GPUs= %d; ranks on this one= %d", device_count,
+             seat.sharing_count);
+    print_device(ranks, *out, remark);
     return FIRN_OK;
 }
 

@@ -16,6 +16,18 @@ static double fine_step_deg(const firn_settings *settings, const firn_model *mod
     return firn_healpix_step_deg(model->sampling.steps.healpix_order + settings->oversampling);
 }
 
+static void warn_of_diameter(const firn_model_shape *shape)
+{
+    const double least_box_share = 0.1;
+    double box_angstrom = shape->box_px * shape->pixel_angstrom;
+    if (shape->diameter_angstrom > box_angstrom ||
+        shape->diameter_angstrom < least_box_share * box_angstrom)
+        firn_log_warning(
+            "--particle_diameter %g does not suit a box of %g Angstroms: check that it "
+            "is in Angstroms, and check the pixel size",
+            shape->diameter_angstrom, box_angstrom);
+}
+
 void firn_refine_log_start(const firn_settings *settings, const firn_model *model)
 {
     const firn_model_shape *shape = &model->shape;
@@ -36,6 +48,7 @@ void firn_refine_log_start(const firn_settings *settings, const firn_model *mode
     firn_log_line(" Box= %d pixels of %g Angstroms; mask diameter= %g Angstroms; seed= %" PRIu32,
                   shape->box_px, shape->pixel_angstrom, shape->diameter_angstrom, model->seed);
     firn_log_line(" CurrentResolution= %g Angstroms", resolution_angstrom(model));
+    warn_of_diameter(shape);
 }
 
 static void log_sampling(const firn_settings *settings, const firn_model *model, int shift_count)

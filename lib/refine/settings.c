@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "geometry/directions.h"
+#include "geometry/grid.h"
 #include "refine/placement.h"
 #include "refine/settings_table.h"
 
@@ -137,6 +138,29 @@ static firn_status check_job_kind(const firn_settings *settings, firn_error *err
     return FIRN_OK;
 }
 
+/* Such a grid is a slip of the keyboard: it would take hours for each particle. */
+static firn_status check_grid(const firn_settings *settings, int symmetry_order, firn_error *err)
+{
+    const double most_orientations = 1e9;
+    const double finest_step_deg = 0.01;
+    if (settings->psi_step_deg > 0 && settings->psi_step_deg < finest_step_deg)
+        return firn_fail(err, FIRN_BAD_INPUT, "--psi_step %g: must be at least %g degrees",
+                         settings->psi_step_deg, finest_step_deg);
+
+    int order = settings->healpix_order;
+    bool local = settings->local_search ||
+                 (settings->auto_refine && order >= settings->auto_local_healpix_order);
+    double psi_step_deg =
+        settings->psi_step_deg > 0 ? settings->psi_step_deg : firn_healpix_step_deg(order);
+    double count = ldexp(12, 2 * order) / symmetry_order * firn_psi_count(psi_step_deg);
+    if (!local && count > most_orientations)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--healpix_order %d: a global search would try %.2g orientations for each "
+                         "particle; choose a lower order, or search locally with --sigma_ang",
+                         order, count);
+    return FIRN_OK;
+}
+
 static firn_status check_search(const firn_settings *settings, firn_error *err)
 {
     enum { LARGEST_OFFSET_STEPS = 100 };
@@ -156,9 +180,11 @@ static firn_status check_search(const firn_settings *settings, firn_error *err)
 
     firn_symmetry *symmetry = NULL;
     firn_status status = firn_symmetry_create(settings->symmetry, &symmetry, err);
-    firn_symmetry_free(symmetry);
-    if (status != FIRN_OK)
+    if (status == FIRN_OK)
+        status = check_grid(settings, symmetry->order, err);
+    else
         firn_error_context(err, "--sym %s", settings->symmetry);
+    firn_symmetry_free(symmetry);
     return status;
 }
 

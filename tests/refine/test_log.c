@@ -85,6 +85,21 @@ static void an_unconverged_refinement_says_what_was_missing(void **state)
     assert_contains(printed, "no final files; the poses are still changing\n");
 }
 
+static void a_mask_wider_than_the_box_draws_a_warning(void **state)
+{
+    (void)state;
+    start("--i p.star --o run --ref map.mrc");
+    capture output = start_capture(stdout, "output"), captured = start_capture(stderr, "log");
+    model->shape.diameter_angstrom = 96;
+    firn_refine_log_start(&line.settings, model);
+    model->shape.diameter_angstrom = 200;
+    firn_refine_log_start(&line.settings, model);
+    end_capture(output);
+    read_back(captured);
+    assert_contains(printed, "--particle_diameter 200 does not suit a box of 96 ");
+    assert_null(strstr(printed, "--particle_diameter 96"));
+}
+
 static void totals_add_the_iterations_but_not_the_background(void **state)
 {
     (void)state;
@@ -114,6 +129,7 @@ int main(void)
         IN_FOLDER(a_classification_shows_its_classes),
         IN_FOLDER(a_refinement_has_the_lines_that_users_search_for),
         IN_FOLDER(an_unconverged_refinement_says_what_was_missing),
+        IN_FOLDER(a_mask_wider_than_the_box_draws_a_warning),
         IN_FOLDER(totals_add_the_iterations_but_not_the_background),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

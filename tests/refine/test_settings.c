@@ -108,7 +108,7 @@ static void flags_combine_as_in_relion(void **state)
     assert_int_equal(0, s->max_significant);
     assert_false(s->local_search);
 
-    s = accepted(BASIC "--sigma_ang 2");
+    s = accepted(BASIC "--sigma_ang 2 --healpix_order 9");
     assert_true(s->local_search);
     assert_true(s->sigma_rot_deg == 2 && s->sigma_tilt_deg == 2 && s->sigma_psi_deg == 2);
     s = accepted(BASIC "--sigma_rot 0 --sigma_tilt 5");
@@ -145,6 +145,8 @@ static void errors_name_the_option_and_its_value(void **state)
         {BASIC "--gpu 0;1", "--gpu 0;1"},
         {BASIC "--coarse_size 15", "--coarse_size 15"},
         {BASIC "--healpix_order 12", "--healpix_order 12"},
+        {BASIC "--healpix_order 9", "a global search"},
+        {BASIC "--psi_step 0.0001", "--psi_step 0.0001"},
         {BASIC "--offset_step 0.001", "--offset_step 0.001"},
         {BASIC "--max_memory lots", "--max_memory lots"},
         {BASIC "--max_memory -1", "--max_memory -1"},
