@@ -261,9 +261,13 @@ void firn_schedule_record_changes(const firn_settings *settings, firn_changes ch
 {
     firn_schedule *schedule = &model->schedule;
     firn_changes *smallest = &schedule->smallest_changes;
-    double offset_step = model->sampling.steps.offset_step_angstrom / (1 << settings->oversampling);
-    bool settled = has_settled(changes.orientation_deg, fine_step_deg(settings, &model->sampling),
-                               smallest->orientation_deg) &&
+    /* As in RELION, the yardstick is the sampling that the run began with, and the first iteration
+     * at a sampling never counts. */
+    const firn_sampling_steps *first = &model->sampling.original;
+    double angle_step = firn_healpix_step_deg(first->healpix_order) / (1 << settings->oversampling);
+    double offset_step = first->offset_step_angstrom / (1 << settings->oversampling);
+    bool settled = smallest->orientation_deg < FIRN_UNMEASURED &&
+                   has_settled(changes.orientation_deg, angle_step, smallest->orientation_deg) &&
                    has_settled(changes.offset_angstrom, offset_step, smallest->offset_angstrom);
     schedule->iterations_without_change = settled ? schedule->iterations_without_change + 1 : 0;
     schedule->changes = changes;

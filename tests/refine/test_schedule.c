@@ -210,6 +210,20 @@ static void changes_settle_when_small_or_no_longer_falling(void **state)
     firn_model_free(m.model);
 }
 
+static void changes_are_judged_by_the_first_sampling_from_the_second_iteration(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 64, AUTO);
+    m.model->sampling.steps.healpix_order += 2;
+    m.model->sampling.steps.offset_step_angstrom /= 4;
+    firn_schedule_record_changes(m.settings, (firn_changes){2.9, 1.1, 0}, m.model);
+    assert_int_equal(m.model->schedule.iterations_without_change, 0);
+    firn_schedule_record_changes(m.settings, (firn_changes){2, 0.8, 0}, m.model);
+    assert_int_equal(m.model->schedule.iterations_without_change, 1);
+    firn_model_free(m.model);
+}
+
 static void halves_are_never_joined_beyond_the_resolution(void **state)
 {
     (void)state;
@@ -236,6 +250,7 @@ int main(void)
         cmocka_unit_test(each_flag_waives_one_condition_for_a_finer_sampling),
         cmocka_unit_test(a_fine_enough_sampling_converges_at_full_size),
         cmocka_unit_test(changes_settle_when_small_or_no_longer_falling),
+        cmocka_unit_test(changes_are_judged_by_the_first_sampling_from_the_second_iteration),
         cmocka_unit_test(halves_are_never_joined_beyond_the_resolution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
