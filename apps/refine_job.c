@@ -114,14 +114,14 @@ int firn_job_run(const char *program, int argc, char *const *argv, firn_team *te
             firn_log_set_level(FIRN_LOG_WARNINGS);
         status = firn_root_claim_take(settings.output_root, &claim, &root_is_busy, &err);
     }
-    if (status == FIRN_OK && leads) {
+    if (status == FIRN_OK && leads)
         firn_pipeline_clear_markers();
-        if (team->size > 1)
-            firn_pipeline_mark_signals_at_once();
-    }
     status = team->agree(team, "reading the command line", status, &err);
-    if (status == FIRN_OK)
+    if (status == FIRN_OK) {
+        firn_pipeline_mark_signals_at_once(team->size > 1);
         status = refine(program, &settings, team, &err);
+        firn_pipeline_mark_signals_at_once(false);
+    }
 
     firn_root_claim_release(&claim);
     if (root_is_busy) /* the markers belong to the other job */

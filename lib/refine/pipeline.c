@@ -92,9 +92,9 @@ void firn_pipeline_begin(const char *control)
         handle(crashes[i], on_crash, (int)SA_RESETHAND);
 }
 
-void firn_pipeline_mark_signals_at_once(void)
+void firn_pipeline_mark_signals_at_once(bool on)
 {
-    mark_signals = controlled;
+    mark_signals = controlled && on;
 }
 
 firn_status firn_pipeline_check_stop(firn_error *err)
@@ -126,7 +126,6 @@ firn_status firn_pipeline_write_marker(firn_status outcome, firn_error *err)
 {
     if (!controlled)
         return FIRN_OK;
-    mark_signals = false;
     marker which = outcome == FIRN_OK ? SUCCESS : outcome == FIRN_ABORTED ? ABORTED : FAILURE;
     for (marker other = SUCCESS; other < ABORT_REQUEST; other++)
         if (other != which)

@@ -5,6 +5,8 @@
 #ifndef FIRN_REFINE_PIPELINE_H
 #define FIRN_REFINE_PIPELINE_H
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 /* FIRN_ABORTED, with the cause, once SIGTERM or SIGINT has arrived or RELION_JOB_ABORT_NOW exists;
@@ -22,9 +24,10 @@ const char *firn_pipeline_find_control(int argc, char *const *argv);
  * failure marker. Call it before any other thread exists. */
 void firn_pipeline_begin(const char *control);
 
-/* From now on a stop signal writes the aborted marker at once, unless a rank has left the failure
- * marker. For the leader under mpirun, which follows SIGTERM with SIGKILL within a second. */
-void firn_pipeline_mark_signals_at_once(void);
+/* While this is on, a stop signal writes the aborted marker at once, unless a rank has left the
+ * failure marker. For every rank under mpirun, which follows SIGTERM with SIGKILL within a second.
+ * It does the same after a rank has been killed, so that job counts as aborted too. */
+void firn_pipeline_mark_signals_at_once(bool on);
 
 /* Removes the exit markers of an earlier run. For one rank only. */
 void firn_pipeline_clear_markers(void);

@@ -90,7 +90,7 @@ static void signals_are_requests_to_stop(void **state)
     assert_markers("");
 
     firn_pipeline_begin("job/");
-    firn_pipeline_mark_signals_at_once();
+    firn_pipeline_mark_signals_at_once(true);
     raise(SIGTERM);
     assert_markers("A");
     assert_fails(firn_pipeline_check_stop(&err), &err, "SIGTERM");
