@@ -264,6 +264,7 @@ static bool take_option(parser *p, int row, const char *next)
 static void scan_words(parser *p, int argc, char *const *argv)
 {
     for (int i = 1; i < argc; i++) {
+        assert(argv[i]);
         const char *next = i + 1 < argc ? argv[i + 1] : NULL;
         int row = find_word(p->options, argv[i]);
         if (row >= 0) {

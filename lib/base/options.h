@@ -57,9 +57,10 @@ typedef struct {
 } firn_option;
 
 /* Each of these records a field's type and offset, and does not compile for another type. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): a type name cannot take parentheses */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type name cannot take parentheses */
 #define FIRN_OPTION_FIELD(kind, c_type, args, field)                                               \
     .type = (kind), .offset = _Generic(((args *)0)->field, c_type : offsetof(args, field))
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define FIRN_SWITCH(args, field) FIRN_OPTION_FIELD(FIRN_OPTION_SWITCH, bool, args, field)
 #define FIRN_INTEGER(args, field) FIRN_OPTION_FIELD(FIRN_OPTION_INTEGER, int, args, field)
 #define FIRN_INTEGER64(args, field) FIRN_OPTION_FIELD(FIRN_OPTION_INTEGER64, int64_t, args, field)
