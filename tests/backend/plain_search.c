@@ -102,7 +102,7 @@ static double complex corrected_at(const visit *v, cube spectrum, int kx, int ky
            (table ? table[source].re + (double)table[source].im * I : 1);
 }
 
-/* Also writes the residuals beyond the plane. */
+/* Also writes the residuals beyond the plane, which the correction does not touch. */
 static void prepare(visit *v, double *residuals)
 {
     const firn_batch_particle *p = v->particle;
@@ -120,7 +120,7 @@ static void prepare(visit *v, double *residuals)
     FOR_VOXELS (masked, kx, ky, kz) {
         int shell = (int)lround(length_of(kx, ky, kz));
         if (shell > plane->radius && shell <= box / 2 && (kx > 0 || ky > 0))
-            residuals[shell] += squared_modulus(corrected_at(v, masked, kx, ky));
+            residuals[shell] += squared_modulus(*cube_at(masked, kx, ky, kz));
         if (kx <= half_size && ky > -half_size && ky <= half_size)
             v->rectangle_power += squared_modulus(corrected_at(v, masked, kx, ky));
     }
