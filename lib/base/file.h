@@ -24,6 +24,10 @@ FIRN_NODISCARD firn_status firn_writer_open(const char *path, firn_writer **out,
 void firn_writer_write(firn_writer *writer, const void *bytes, size_t size);
 FIRN_PRINTF(2, 3) void firn_writer_printf(firn_writer *writer, const char *format, ...);
 
+/* Moves on by size bytes, which read as zeros and may take no room on the disk. A write must follow
+ * before the commit. */
+void firn_writer_skip(firn_writer *writer, size_t size);
+
 /* Overwrites bytes that were written earlier, such as a header. */
 void firn_writer_patch(firn_writer *writer, int64_t offset, const void *bytes, size_t size);
 

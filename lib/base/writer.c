@@ -163,6 +163,12 @@ void firn_writer_printf(firn_writer *writer, const char *format, ...)
     firn_text_free(&text);
 }
 
+void firn_writer_skip(firn_writer *writer, size_t size)
+{
+    flush_buffer(writer);
+    writer->size += (int64_t)size;
+}
+
 void firn_writer_patch(firn_writer *writer, int64_t offset, const void *bytes, size_t size)
 {
     flush_buffer(writer);

@@ -211,6 +211,32 @@ void firn_mrc_free(firn_mrc *mrc)
     *mrc = (firn_mrc){0};
 }
 
+/* Either sign counts: masking leaves negative zeros. */
+static bool is_all_zero(const float *values, size_t count)
+{
+    if (values[0] != 0)
+        return false;
+    int others = 0;
+    for (size_t i = 0; i < count; i++) /* no early exit, so that it is vectorised */
+        others |= values[i] != 0;
+    return !others;
+}
+
+/* About half of the disk blocks of a flattened map hold only zeros. They become holes. */
+static void write_values(firn_writer *writer, const float *values, size_t count)
+{
+    const size_t block = 4096 / sizeof *values, header = FIRN_MRC_HEADER_BYTES / sizeof *values;
+    size_t done = 0;
+    for (size_t start = block - header; start + block < count; start += block) {
+        if (!is_all_zero(values + start, block))
+            continue;
+        firn_writer_write(writer, values + done, (start - done) * sizeof *values);
+        firn_writer_skip(writer, block * sizeof *values);
+        done = start + block;
+    }
+    firn_writer_write(writer, values + done, (count - done) * sizeof *values);
+}
+
 static firn_status write_file(const char *path, const float *values, int box_px, int sections,
                               bool is_stack, double pixel_angstrom, firn_error *err)
 {
@@ -228,7 +254,7 @@ static firn_status write_file(const char *path, const float *values, int box_px,
     firn_writer *writer = NULL;
     FIRN_TRY(firn_writer_open(path, &writer, err));
     firn_writer_write(writer, header, sizeof header);
-    firn_writer_write(writer, values, count * sizeof *values);
+    write_values(writer, values, count);
     return firn_writer_commit(writer, err);
 }
 

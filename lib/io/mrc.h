@@ -32,7 +32,8 @@ FIRN_NODISCARD firn_status firn_mrc_read_map(const char *path, bool allow_zero, 
 void firn_mrc_free(firn_mrc *mrc); /* frees the values; accepts an empty one */
 
 /* Writing is atomic, borrows the values for the call, and may happen on any thread. Values that
- * are not finite are refused with FIRN_NUMERIC_ERROR. The same values give the same bytes. */
+ * are not finite are refused with FIRN_NUMERIC_ERROR. The same values give the same bytes. Long
+ * runs of zeros become holes in the file, and lose their signs. */
 FIRN_NODISCARD firn_status firn_mrc_write_map(const char *path, const float *values, int box_px,
                                               double pixel_angstrom, firn_error *err);
 

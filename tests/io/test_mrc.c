@@ -207,6 +207,26 @@ static void written_files_read_back_exactly(void **state)
     }
 }
 
+static void runs_of_zeros_read_back_wherever_they_end(void **state)
+{
+    (void)state;
+    enum { SIDE = 32, COUNT = SIDE * SIDE * SIDE };
+    /* The first disk block ends after value 767, and the others hold 1024 each. */
+    const int places[] = {0, 767, 768, 1791, 1792, 20000, COUNT - 257, COUNT - 256, COUNT - 1};
+    static float values[COUNT];
+    for (size_t p = 0; p < sizeof places / sizeof places[0]; p++) {
+        for (int i = 0; i < COUNT; i++)
+            values[i] = i == places[p] ? 1 : -0.0f;
+        firn_error failure;
+        firn_mrc map;
+        assert_ok(firn_mrc_write_map("map.mrc", values, SIDE, 1, &failure), &failure);
+        assert_ok(firn_mrc_read_map("map.mrc", false, &map, &failure), &failure);
+        for (int i = 0; i < COUNT; i++)
+            assert_true(map.values[i] == values[i]);
+        firn_mrc_free(&map);
+    }
+}
+
 static void written_files_pass_mrcfile_validation(void **state)
 {
     (void)state;
@@ -239,6 +259,7 @@ int main(void)
         firn_test_in_folder(bad_maps_are_refused_by_name_and_cause),
         firn_test_in_folder(damaged_headers_never_crash),
         firn_test_in_folder(written_files_read_back_exactly),
+        firn_test_in_folder(runs_of_zeros_read_back_wherever_they_end),
         firn_test_in_folder(written_files_pass_mrcfile_validation),
         firn_test_in_folder(a_failed_write_leaves_no_file),
     };
