@@ -257,6 +257,10 @@ static void load_divided_row(void *context, int y, int z, int count, firn_comple
     const posterior *p = context;
     const firn_voxel *sums = p->sums + firn_volume_index(p->grid, 0, y, z);
     const uint16_t *half_shell = p->half_shell + y * y + z * z;
+    /* The next row is a whole section away, too far for the processor to foresee. */
+    const firn_voxel *next = p->sums + firn_volume_index(p->grid, 0, y, z + 1);
+    for (int x = 0; x < count; x += 4)
+        __builtin_prefetch(next + x);
     int rim = p->grid.radius * p->grid.radius - y * y - z * z, padding = p->grid.padding;
     for (int x = 0; x < count; x++) {
         const layer *l = &p->layers[half_shell[x * x]];

@@ -10,7 +10,11 @@
 #include "cpu/volume_state.h"
 
 /* The largest H is the group 422 about x. */
-enum { MAX_ROW_MAPS = 8, RUN = 64 };
+enum { MAX_ROW_MAPS = 8 };
+
+/* A turn is applied to a patch of this many voxels and rows at a time, which reads the same cache
+ * lines again while they are near. */
+enum { RUN = 64, PATCH_ROWS = 8 };
 
 /* Operators that are tabulated to six decimals are still recognised. */
 #define SAME_ELEMENT 2e-5
@@ -112,7 +116,7 @@ static firn_status factor_group(const firn_matrix *operators, int count, factore
     }
     if (group->row_map_count * (group->turn_count + 1) == count + 1)
         return FIRN_OK;
-    /* Not a group of rotations: mirrors, or the copies of a helix. Take every operator alone. */
+    /* The operators are no union of whole cosets, so take each alone. */
     group->row_map_count = 1;
     for (group->turn_count = 0; group->turn_count < count; group->turn_count++)
         group->turns[group->turn_count] = turn_of(&operators[group->turn_count]);
@@ -199,22 +203,35 @@ WIDE_IF_POSSIBLE static void add_turned(const turn *t, firn_volume_grid grid,
     }
 }
 
-static void symmetrise_row(const factored_group *group, firn_volume_grid grid,
-                           const firn_voxel *folded, int y, int z, firn_voxel *sums)
+/* The part of a row that lies in a patch. */
+typedef struct {
+    int y, count;
+    size_t rows[MAX_ROW_MAPS];
+    firn_voxel sums[RUN];
+} patch_row;
+
+static void symmetrise_patch(const factored_group *group, firn_volume_grid grid,
+                             const firn_voxel *folded, int x, int y, int z, firn_voxel *sums)
 {
-    size_t rows[MAX_ROW_MAPS] = {0};
-    int length = firn_row_length(grid.radius * grid.radius, y, z);
-    if (length == 0 || !leads_orbit(group, grid, y, z, rows))
-        return;
-    for (int first = 0; first < length; first += RUN) {
-        int count = length - first < RUN ? length - first : RUN;
-        firn_voxel run[RUN];
-        memcpy(run, folded + rows[0] + first, (size_t)count * sizeof *run);
-        for (int g = 0; g < group->turn_count; g++)
-            add_turned(&group->turns[g], grid, folded, first, count, y, z, run);
+    patch_row patch[PATCH_ROWS], *end = patch;
+    for (int i = 0; i < PATCH_ROWS; i++) {
+        int rest = firn_row_length(grid.radius * grid.radius, y + i, z) - x;
+        if (rest <= 0 || !leads_orbit(group, grid, y + i, z, end->rows))
+            continue;
+        end->y = y + i;
+        end->count = rest < RUN ? rest : RUN;
+        memcpy(end->sums, folded + firn_volume_index(grid, x, y + i, z),
+               (size_t)end->count * sizeof *sums);
+        end++;
+    }
+    for (int g = 0; g < group->turn_count; g++) {
+        for (patch_row *row = patch; row < end; row++)
+            add_turned(&group->turns[g], grid, folded, x, row->count, row->y, z, row->sums);
+    }
+    for (const patch_row *row = patch; row < end; row++) {
         for (int h = 0; h < group->row_map_count; h++) {
-            for (int i = 0; i < count; i++)
-                sums[rows[h] + first + i] = run[i] * group->row_maps[h].sign;
+            for (int i = 0; i < row->count; i++)
+                sums[row->rows[h] + x + i] = row->sums[i] * group->row_maps[h].sign;
         }
     }
 }
@@ -233,8 +250,10 @@ static firn_status symmetrise(firn_volumes *volumes, const factored_group *group
     fold(volumes, group, grid.radius + 2, sums, folded); /* corners lie up to sqrt(3) further out */
 #pragma omp parallel for schedule(dynamic) num_threads(volumes->thread_count)
     for (int z = -grid.radius; z <= grid.radius; z++) {
-        for (int y = -grid.radius; y <= grid.radius; y++)
-            symmetrise_row(group, grid, folded, y, z, sums);
+        for (int x = 0; x <= grid.radius; x += RUN) {
+            for (int y = -grid.radius; y <= grid.radius; y += PATCH_ROWS)
+                symmetrise_patch(group, grid, folded, x, y, z, sums);
+        }
     }
     return FIRN_OK;
 }

@@ -20,7 +20,8 @@ typedef struct {
 
 struct firn_volume_transform {
     int box_px, length, thread_count;
-    size_t tile_size; /* a line more than needed, so that tiles fall into different cache sets */
+    int column_size; /* a little more than length, so that columns fall into different cache sets */
+    size_t tile_size;
     fftwf_plan row_forward, row_inverse, tile_forward, tile_inverse;
     firn_buffer benches;
 };
@@ -37,15 +38,15 @@ static int tiles_for(int width)
     return (width + TILE_WIDTH - 1) / TILE_WIDTH;
 }
 
-static size_t tile_size_for(int length)
+static int column_size_for(int length)
 {
-    return (size_t)(length + 1) * TILE_WIDTH;
+    return (tiles_for(length) | 1) * TILE_WIDTH;
 }
 
 /* Both rows fit the room of one tile. */
 static size_t bench_size(int length)
 {
-    return (size_t)(tiles_for(length / 2 + 1) + 2) * tile_size_for(length);
+    return (size_t)(tiles_for(length / 2 + 1) + 2) * column_size_for(length) * TILE_WIDTH;
 }
 
 static workbench bench_of(const firn_volume_transform *t, int thread)
@@ -93,11 +94,12 @@ static firn_complex *work_row(const ball *b, int ky, int section)
     return b->work + (size_t)(ky + b->highest) * b->sheet_size + (size_t)section * b->row_size;
 }
 
-/* Out of place, which FFTW's heuristics do better, and by one tile to the left. */
+/* From [line][column] to [column][line], one tile further to the left. FFTW's estimated plans are
+ * up to twice as fast with contiguous output. */
 static fftwf_plan plan_tile(const firn_volume_transform *t, firn_complex *tiles, int sign)
 {
     return fftwf_plan_many_dft(1, &t->length, TILE_WIDTH, (fftwf_complex *)(tiles + t->tile_size),
-                               NULL, TILE_WIDTH, 1, (fftwf_complex *)tiles, NULL, TILE_WIDTH, 1,
+                               NULL, TILE_WIDTH, 1, (fftwf_complex *)tiles, NULL, 1, t->column_size,
                                sign, FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
 }
 
@@ -126,7 +128,8 @@ firn_status firn_volume_transform_create(int box_px, int length, int thread_coun
     *t = (firn_volume_transform){.box_px = box_px,
                                  .length = length,
                                  .thread_count = thread_count,
-                                 .tile_size = tile_size_for(length)};
+                                 .column_size = column_size_for(length),
+                                 .tile_size = (size_t)column_size_for(length) * TILE_WIDTH};
     firn_status status = make_plans(t, err);
     if (status == FIRN_OK)
         *out = t;
@@ -154,6 +157,11 @@ static size_t line_of(const firn_volume_transform *t, int position)
     return (size_t)(position < 0 ? position + t->length : position) * TILE_WIDTH;
 }
 
+static void clear_tile_end(firn_complex *row, int count)
+{
+    memset(row + count, 0, (size_t)(tiles_for(count) * TILE_WIDTH - count) * sizeof *row);
+}
+
 /* Stores a row at a signed position. Of its width, only the first count values are not zero; row
  * holds them, and zeros up to the end of their last tile. */
 static void put_line(const firn_volume_transform *t, firn_complex *tiles, int position,
@@ -167,13 +175,22 @@ static void put_line(const firn_volume_transform *t, firn_complex *tiles, int po
         memset(line, 0, LINE_BYTES);
 }
 
-/* Fetches whole tile lines of the result of transform_columns. */
+/* Fetches the start of a row of the result of transform_columns. */
 static void get_line(const firn_volume_transform *t, const firn_complex *tiles, int position,
                      firn_complex *row, int count)
 {
-    const firn_complex *line = tiles + line_of(t, position);
-    for (int x = 0; x < count; x += TILE_WIDTH, line += t->tile_size)
-        memcpy(row + x, line, LINE_BYTES);
+    const firn_complex *line = tiles + (position < 0 ? position + t->length : position);
+    size_t stride = (size_t)t->column_size;
+    for (int x = 0; x < count; x++)
+        row[x] = line[x * stride];
+}
+
+/* The same into the work array, for put_line to take up. */
+static void save_line(const firn_volume_transform *t, const firn_complex *tiles, int position,
+                      firn_complex *row, int count)
+{
+    get_line(t, tiles, position, row, count);
+    clear_tile_end(row, count);
 }
 
 /* The lines lowest <= 0 ... highest have been put; the others count as zero. */
@@ -186,11 +203,6 @@ static void transform_columns(const firn_volume_transform *t, fftwf_plan plan, f
                (size_t)(t->length - (highest - lowest + 1)) * LINE_BYTES);
         fftwf_execute_dft(plan, (fftwf_complex *)input, (fftwf_complex *)tiles);
     }
-}
-
-static void clear_tile_end(firn_complex *row, int count)
-{
-    memset(row + count, 0, (size_t)(tiles_for(count) * TILE_WIDTH - count) * sizeof *row);
 }
 
 /* Wraps a row of the map around index 0. The padding of real_row is zero already. */
@@ -218,7 +230,7 @@ static void section_forward(const firn_volume_transform *t, workbench bench, con
     }
     transform_columns(t, t->tile_forward, bench.tiles, -centre, box - centre - 1, width);
     for (int ky = b->lowest; ky <= b->highest; ky++)
-        get_line(t, bench.tiles, ky, work_row(b, ky, section), row_count(b, ky, 0));
+        save_line(t, bench.tiles, ky, work_row(b, ky, section), row_count(b, ky, 0));
 }
 
 static void sheet_forward(const firn_volume_transform *t, workbench bench, const ball *b, int ky,
@@ -268,7 +280,7 @@ static void sheet_inverse(const firn_volume_transform *t, workbench bench, const
     }
     transform_columns(t, t->tile_inverse, bench.tiles, b->lowest, b->highest, width);
     for (int section = 0; section < t->box_px; section++)
-        get_line(t, bench.tiles, section - t->box_px / 2, work_row(b, ky, section), width);
+        save_line(t, bench.tiles, section - t->box_px / 2, work_row(b, ky, section), width);
 }
 
 static void section_inverse(const firn_volume_transform *t, workbench bench, const ball *b,

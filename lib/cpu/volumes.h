@@ -59,7 +59,8 @@ void firn_volumes_read_sums(firn_volumes *volumes, int slot, size_t first, size_
 void firn_volumes_write_sums(firn_volumes *volumes, int slot, size_t first, size_t count,
                              const firn_sum *voxels);
 
-/* The operators and the identity must form a group. The references stay valid. */
+/* The operators and the identity must form a group, or all be turns about z. The references stay
+ * valid. */
 FIRN_NODISCARD firn_status firn_volumes_complete_sums(firn_volumes *volumes, int slot,
                                                       const firn_matrix *operators,
                                                       int operator_count, firn_error *err);

@@ -22,14 +22,19 @@ typedef struct {
     firn_test_draws draws;
 } fixture;
 
+static firn_job_shape job_for(const shape *s)
+{
+    return (firn_job_shape){.box_px = s->box_px,
+                            .padding = s->padding,
+                            .class_count = 2,
+                            .half_count = 2,
+                            .largest_size = s->size,
+                            .particle_count = 1};
+}
+
 static fixture begin(const shape *s)
 {
-    firn_job_shape job = {.box_px = s->box_px,
-                          .padding = s->padding,
-                          .class_count = 2,
-                          .half_count = 2,
-                          .largest_size = s->size,
-                          .particle_count = 1};
+    firn_job_shape job = job_for(s);
     fixture f = {open_device(&job),
                  firn_volume_grid_for(s->box_px, s->padding, s->size),
                  s->box_px / 2 + 1,
@@ -212,6 +217,23 @@ static void symmetry_matches_plain_loops(void **state)
     check_completion(&(shape){"", 16, 2, 8}, *state);
 }
 
+/* Rows longer than the runs that a backend cuts them into. */
+static void long_rows_are_symmetrised(void **state)
+{
+    check_completion(&(shape){"", 66, 2, 66}, *state);
+}
+
+static void turns_about_z_need_not_form_a_group(void **state)
+{
+    fixture f = begin(*state);
+    const firn_matrix operators[] = {firn_axis_rotation((firn_vector){0, 0, 1}, FIRN_PI),
+                                     firn_axis_rotation((firn_vector){0, 0, 1}, 0.4)};
+    plain_sums sums = random_sums(&f, 0.1);
+    write_device_sums(f.device, 1, sums);
+    ON_DEVICE(f.device, complete_sums, 1, operators, 2);
+    check_slot(&f, "sums", 1, plain_complete(sums, operators, 2));
+}
+
 static void joining_averages_the_centre(void **state)
 {
     fixture f = begin(*state);
@@ -305,6 +327,26 @@ static void reconstruction_matches_plain_loops(void **state)
     check_slot(&f, "sums afterwards", 1, sums);
 }
 
+/* On the CPU, the number of threads changes no bit. */
+static void reconstruction_matches_one_thread(void **state)
+{
+    fixture f = begin(*state);
+    firn_job_shape job = job_for(*state);
+    firn_device *devices[] = {f.device, open_portable_device(&job)};
+    plain_sums sums = random_sums(&f, 0.1);
+    extent span = map_extent(f.grid.box_px);
+    float *map = cube_real_parts(cube_of_zeros(span));
+    cube maps[2];
+    for (int i = 0; i < 2; i++) {
+        ON_DEVICE(devices[i], begin_iteration, job.largest_size);
+        write_device_sums(devices[i], 0, sums);
+        ON_DEVICE(devices[i], complete_sums, 0, NULL, 0);
+        ON_DEVICE(devices[i], reconstruct, 0, falling_tau2(&f), NULL, map, NULL);
+        maps[i] = cube_from_floats(span, map);
+    }
+    check_cube("map", maps[0], maps[1], testing_gpu() ? ROUNDING : 0, 1);
+}
+
 static void shells_without_signal_are_damped(void **state)
 {
     fixture f = begin(*state);
@@ -373,6 +415,9 @@ int main(int argc, char **argv)
     }
     for (size_t g = 0; g < sizeof groups / sizeof *groups; g++)
         add_test("symmetry", groups[g], symmetry_matches_plain_loops, groups[g]);
+    add_test("symmetry", "long_rows", long_rows_are_symmetrised, "C6");
+    add_test("symmetry", "no_group", turns_about_z_need_not_form_a_group, part);
+    add_test("reconstruct", "portable", reconstruction_matches_one_thread, part);
     add_test("power", "point", a_point_has_flat_power, part);
     add_test("filter", "even_box", filters_match_plain_loops, full);
     add_test("filter", "odd_box", filters_match_plain_loops, &SHAPES[4]);
