@@ -19,6 +19,8 @@ static void put_files(const firn_output_set *set, firn_table *table)
     put_path(set, "rlnModelStarFile", FIRN_FILE_MODEL, 0, table);
     if (firn_set_half_count(set) == 2)
         put_path(set, "rlnModelStarFile2", FIRN_FILE_MODEL, 1, table);
+    else if (set->settings->split_halves) /* RELION needs the label after joining too */
+        firn_table_put_text(table, "rlnModelStarFile2", "");
     put_path(set, "rlnExperimentalDataStarFile", FIRN_FILE_DATA, 0, table);
     put_path(set, "rlnOrientSamplingStarFile", FIRN_FILE_SAMPLING, 0, table);
 }

@@ -168,6 +168,8 @@ static void a_refinement_has_halves_and_then_final_files(void **state)
     assert_map("job/run_it001_half2_class001.mrc", 1);
     assert_map("job/run_half2_class001_unfil.mrc", 3);
     assert_string_equal(
+        "", text(block("job/run_optimiser.star", "optimiser_general"), "rlnModelStarFile2", 0));
+    assert_string_equal(
         "job/run_it001_half2_model.star",
         text(block("job/run_it001_optimiser.star", "optimiser_general"), "rlnModelStarFile2", 0));
     assert_close(number(block("job/run_it001_half2_model.star", "model_optics_group_1"),
