@@ -114,7 +114,7 @@ static void send_portion(firn_dispatch *dispatch, int rank, firn_portion portion
     firn_team *team = dispatch->team;
     reply counts = {portion.batch.count, portion.batch.count > 0 ? portion.upcoming.count : 0};
     team->send(team, rank, &counts, sizeof counts);
-    if (counts.batch_count == 0)
+    if (!portion.batch.ids || counts.batch_count == 0)
         return;
     memcpy(dispatch->ids, portion.batch.ids, (size_t)counts.batch_count * sizeof(int64_t));
     memcpy(dispatch->ids + counts.batch_count, portion.upcoming.ids,

@@ -66,7 +66,8 @@ static void account_for_devices(firn_refinement *job)
     firn_work stages[FIRN_STAGE_COUNT] = {0};
     if (job->device)
         job->device->backend->take_work(job->device, stages);
-    job->team->sum(job->team, (double *)stages, sizeof stages / (sizeof(double)));
+    job->team->sum(job->team, (double *)stages,
+                   FIRN_STAGE_COUNT * (sizeof(firn_work) / sizeof(double)));
     for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
         stages[stage].seconds /= firn_team_worker_count(job->team);
         firn_ledger_add(&job->ledger, FIRN_COST_BACKEND + stage, stages[stage]);
