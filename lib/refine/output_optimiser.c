@@ -19,17 +19,17 @@ static void put_files(const firn_output_set *set, firn_table *table)
     put_path(set, "rlnModelStarFile", FIRN_FILE_MODEL, 0, table);
     if (firn_set_half_count(set) == 2)
         put_path(set, "rlnModelStarFile2", FIRN_FILE_MODEL, 1, table);
-    else if (set->settings->split_halves) /* RELION needs the label after joining too */
-        firn_table_put_text(table, "rlnModelStarFile2", "");
     put_path(set, "rlnExperimentalDataStarFile", FIRN_FILE_DATA, 0, table);
     put_path(set, "rlnOrientSamplingStarFile", FIRN_FILE_SAMPLING, 0, table);
 }
 
 static void put_job(const firn_settings *settings, const firn_model *model, firn_table *table)
 {
-    firn_table_put_integer(table, "rlnCurrentIteration", model->schedule.iteration);
+    /* As in RELION 5, the final file has no iteration and describes one joined set. */
+    bool final = model->schedule.converged;
+    firn_table_put_integer(table, "rlnCurrentIteration", final ? -1 : model->schedule.iteration);
     firn_table_put_integer(table, "rlnNumberOfIterations", firn_settings_last_iteration(settings));
-    firn_table_put_integer(table, "rlnDoSplitRandomHalves", settings->split_halves);
+    firn_table_put_integer(table, "rlnDoSplitRandomHalves", settings->split_halves && !final);
     firn_table_put_real(table, "rlnJoinHalvesUntilThisResolution",
                         or_unset(settings->join_halves_angstrom));
     firn_table_put_integer(table, "rlnAdaptiveOversampleOrder", settings->oversampling);

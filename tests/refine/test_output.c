@@ -167,8 +167,9 @@ static void a_refinement_has_halves_and_then_final_files(void **state)
                  "run_optimiser.star run_sampling.star ");
     assert_map("job/run_it001_half2_class001.mrc", 1);
     assert_map("job/run_half2_class001_unfil.mrc", 3);
-    assert_string_equal(
-        "", text(block("job/run_optimiser.star", "optimiser_general"), "rlnModelStarFile2", 0));
+    const firn_table *final = block("job/run_optimiser.star", "optimiser_general");
+    assert_close(number(final, "rlnCurrentIteration", 0), -1, 0);
+    assert_close(number(final, "rlnDoSplitRandomHalves", 0), 0, 0);
     assert_string_equal(
         "job/run_it001_half2_model.star",
         text(block("job/run_it001_optimiser.star", "optimiser_general"), "rlnModelStarFile2", 0));
