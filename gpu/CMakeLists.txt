@@ -1,5 +1,5 @@
-set(sources accumulate.cu device.cu expect.cu global.cu images.cu imaging.cu maps.cu memory.cu
-    plans.cu prepare.cu score.cu search.cu select.cu slots.cu sums.cu)
+set(sources accumulate.cu device.cu expect.cu global.cu gridding.cu images.cu imaging.cu maps.cu
+    memory.cu plans.cu prepare.cu references.cu score.cu search.cu select.cu slots.cu sums.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")
     include(emulator/emulator.cmake)

@@ -40,7 +40,8 @@ class Spreader
             return;
 #pragma unroll
         for (int i = 0; i < 8; i++) {
-            add_atomically(corner + Cell{}.corner_offset(i, strides), re[i], im[i], weights[i]);
+            if (i < 4 || weights[i] != 0) /* a planar grid leaves the upper corners empty */
+                add_atomically(corner + Cell{}.corner_offset(i, strides), re[i], im[i], weights[i]);
             re[i] = im[i] = weights[i] = 0;
         }
     }
@@ -113,8 +114,7 @@ static __global__ void __launch_bounds__(THREADS)
     size_t at = (size_t)segment.particle * imaging.pitch + pixel;
     float2 masked = chunk.masked[at];
     float4 inserted = chunk.inserted[at], position = imaging.pixels[pixel];
-    float2 turns_per_px =
-        scaled(make_float2(plane.kx[pixel], plane.ky[pixel]), 1.0f / plane.box_px);
+    float2 turns_per_px = plan.shift_frequency(chunk.particles[segment.particle].axis, pixel);
     const bool *in_scale = plan.scale_shells + plane.shell[pixel];
     bool predicted = pixel<plane.predicted_count, inserts = plane.insert[pixel]> 0;
 
@@ -143,6 +143,10 @@ static __global__ void __launch_bounds__(THREADS)
                 for_scale = {for_scale.cross + own.cross, for_scale.power + own.power};
         }
         float2 data = multiply(make_float2(inserted.x, inserted.y), phase);
+        if (plan.insert_residual && predicted) {
+            data.x -= entry.weight * inserted.z * slice.x;
+            data.y -= entry.weight * inserted.z * slice.y;
+        }
         if (inserts && CACHED)
             add_atomically(plan.slice_sums + cached, data.x, sign * data.y,
                            entry.weight * inserted.z);

@@ -47,8 +47,9 @@ static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging
     size_t voxels = firn_volume_voxels(grid);
     size_t searching =
         gpu.job.class_count * voxels * (sizeof(float2) + sizeof(firn_sum)) + 2 * gpu.work_limit;
-    size_t maximising = std::max(gpu.job.half_count * voxels * sizeof(firn_sum),
-                                 voxels * sizeof(firn_sum) + transform_bytes(grid));
+    size_t maximising = grid.planar ? 0
+                                    : std::max(gpu.job.half_count * voxels * sizeof(firn_sum),
+                                               voxels * sizeof(firn_sum) + transform_bytes(grid));
     return std::max(searching, maximising) + 2 * staging_bytes + 2 * BOUNCE_BYTES;
 }
 
@@ -56,8 +57,7 @@ static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *er
 {
     gpu.job = *job;
     gpu.slots.resize((size_t)job->class_count * job->half_count);
-    size_t widest =
-        firn_volume_voxels(firn_volume_grid_for(job->box_px, job->padding, job->box_px));
+    size_t widest = firn_volume_voxels(grid_at(*job, job->box_px));
     if (job->box_px / 2 + 1 > MAX_SHELLS || widest / 2 > 0x7f000000)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "a box of %d pixels with --pad %d is too large for the GPU backend, whose "
@@ -67,11 +67,11 @@ static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *er
 
     size_t image_bytes = (size_t)job->box_px * job->box_px * sizeof(float);
     size_t staged = std::min(LARGEST_STAGING_BYTES, gpu.budget / 24) / image_bytes;
-    gpu.batch_size = gpu.paths.small ? 16 : (int)std::clamp<size_t>(staged, 1, LARGEST_BATCH);
+    gpu.batch_size = gpu.paths.small ? 16 : (int)std::clamp<size_t>(staged, 2, LARGEST_BATCH);
     gpu.work_limit = gpu.paths.small
                          ? 1 << 16
                          : std::clamp(gpu.budget / 12, SMALLEST_WORK_BYTES, LARGEST_WORK_BYTES);
-    firn_volume_grid grid = firn_volume_grid_for(job->box_px, job->padding, job->largest_size);
+    firn_volume_grid grid = grid_at(*job, job->largest_size);
     size_t needed = needed_bytes(gpu, grid, gpu.batch_size * image_bytes);
     if (needed > gpu.budget)
         return firn_fail(err, FIRN_NO_MEMORY,
@@ -147,6 +147,8 @@ static firn_backend make_backend()
     backend.filter_map = entry<filter_map>;
     backend.begin_iteration = entry<begin_iteration>;
     backend.set_reference = entry<set_reference>;
+    backend.filter_reference = entry<filter_reference>;
+    backend.set_planar_reference = entry<set_planar_reference>;
     backend.probe = entry<probe>;
     backend.begin_search = entry<begin_search>;
     backend.expect = entry<expect>;
@@ -154,6 +156,7 @@ static firn_backend make_backend()
     backend.read_sums = entry<read_sums>;
     backend.write_sums = entry<write_sums>;
     backend.complete_sums = entry<complete_sums>;
+    backend.add_copies = entry<add_copies>;
     backend.join_sums = entry<join_sums>;
     backend.add_sums = entry<add_sums>;
     backend.correlate_sums = entry<correlate_sums>;

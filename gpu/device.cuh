@@ -27,8 +27,20 @@ struct Buffer {
     bool held = false;
 };
 
+/* What a reference is made from: a map and its filter, or a section. */
+struct ReferenceSource {
+    const float *map = nullptr;
+    firn_reference_filter filter = {-1, nullptr};
+    const firn_complex *section = nullptr;
+
+    bool empty() const
+    {
+        return !map && !section;
+    }
+};
+
 struct Slot {
-    const float *map = nullptr;    /* what the reference is made from */
+    ReferenceSource source;
     std::vector<double> amplitude; /* of the reference, root mean square by shell */
     Buffer reference;
     bool reference_ready = false;

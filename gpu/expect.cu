@@ -117,7 +117,9 @@ static Chunk next_chunk(const Gpu &gpu, const Chunk &piece, int first)
     }
     chunk.particles += first;
     chunk.images += first;
-    chunk.shift_prior += (size_t)first * plan.shift_count;
+    if (chunk.inserted_images)
+        chunk.inserted_images += first;
+    chunk.shift_prior += plan.shift_prior_index(first, 0);
     chunk.posteriors += first;
     chunk.residuals += (size_t)first * (plan.imaging.plane.box_px / 2 + 1);
     return chunk;
@@ -166,6 +168,17 @@ static int count_candidates(Gpu &gpu, const firn_batch_particle *particles, int 
     return most;
 }
 
+static std::vector<int64_t> image_ids(const firn_search &search,
+                                      const firn_batch_particle *particles, int count)
+{
+    std::vector<int64_t> ids;
+    for (int i = 0; i < count; i++)
+        ids.push_back(particles[i].id);
+    for (int i = 0; i < count && search.separate_insertion; i++)
+        ids.push_back(particles[i].inserted_id);
+    return ids;
+}
+
 /* A piece is a batch of no more images than can be on their way to the device at once. */
 static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterior *posteriors,
                                 float *residuals, firn_error *err)
@@ -180,24 +193,23 @@ static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterio
     Chunk piece = {};
     piece.count = batch.count;
     piece.particles = tables.upload(batch.particles, count);
-    piece.shift_prior = tables.upload(batch.shift_prior, count * plan.shift_count);
+    piece.shift_prior = tables.upload(batch.shift_prior, plan.shift_prior_index(count, 0));
     piece.candidates = tables.upload(batch.candidates, batch.candidate_count);
     piece.posteriors = tables.take<firn_posterior>(count);
     piece.residuals = tables.take<float>(count * shell_count);
     piece.candidate_pitch = count_candidates(gpu, batch.particles, batch.count);
-    float **addresses = tables.take<float *>(count);
+    std::vector<int64_t> ids = image_ids(*gpu.search->request, batch.particles, batch.count);
+    float **addresses = tables.take<float *>(ids.size());
     piece.images = addresses;
+    piece.inserted_images = ids.size() > count ? addresses + count : nullptr;
     FIRN_TRY(tables.status);
     CUDA_TRY(clear(piece.posteriors, count));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_PREPARE, &clock, err));
 
-    std::vector<int64_t> ids(count);
-    for (size_t i = 0; i < count; i++)
-        ids[i] = batch.particles[i].id;
     std::vector<float *> images;
     FIRN_TRY(acquire_images(gpu, ids, {batch.upcoming, batch.upcoming + batch.upcoming_count},
                             plan.imaging.plane.box_px, images, err));
-    CUDA_TRY(to_device(addresses, images.data(), count));
+    CUDA_TRY(to_device(addresses, images.data(), images.size()));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_IMAGE_WAIT, &clock, err));
 
     for (int first = 0; first < piece.count;) {
@@ -232,14 +244,16 @@ firn_status expect(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors
                    firn_error *err)
 {
     const Plan &plan = gpu.search->plan;
-    for (int first = 0; first < batch->count; first += gpu.batch_size) {
+    const firn_search &search = *gpu.search->request;
+    int most = gpu.batch_size / (search.separate_insertion ? 2 : 1);
+    for (int first = 0; first < batch->count; first += most) {
         firn_batch piece = *batch;
-        piece.count = std::min(gpu.batch_size, batch->count - first);
+        piece.count = std::min(most, batch->count - first);
         piece.particles += first;
-        piece.shift_prior += (size_t)first * plan.shift_count;
-        std::vector<int64_t> following;
-        for (int i = first + piece.count; i < batch->count; i++)
-            following.push_back(batch->particles[i].id);
+        piece.shift_prior += plan.shift_prior_index(first, 0);
+        std::vector<int64_t> following =
+            image_ids(search, piece.particles + piece.count,
+                      std::min(most, batch->count - first - piece.count));
         if (!following.empty()) {
             piece.upcoming = following.data();
             piece.upcoming_count = (int)following.size();

@@ -114,9 +114,9 @@ static __global__ void shift_images(Plan plan, Chunk chunk, int terms)
         for (int i = 0; i < 4; i++) {
             int pixel = step * STEP_PIXELS + 4 * (lane % 4) + i;
             float4 compared = chunk.compared[(size_t)particle * imaging.pitch + pixel];
-            float travel = imaging.plane.kx[pixel] * shift.x + imaging.plane.ky[pixel] * shift.y;
+            float2 k = plan.shift_frequency(chunk.particles[particle].axis, pixel);
             float2 value = multiply(make_float2(compared.x, compared.y),
-                                    phase_of(travel / (float)imaging.plane.box_px));
+                                    phase_of(k.x * shift.x + k.y * shift.y));
             values[i] =
                 scaled(value, imaging.pixels[pixel].z > 0 ? scale * imaging.amplitude[pixel] : 0);
         }
@@ -199,7 +199,8 @@ __device__ static void store_scores(const Plan &plan, const Chunk &chunk, int pa
     int only_class = chunk.particles[particle].only_class, c = threadIdx.x % 4;
     float prior = only_class < 0 || only_class == view.class_index ? view.prior : -INFINITY;
     float unscale = 1 / chunk.progress[particle].operand_scale;
-    const float *shift_prior = chunk.shift_prior + (size_t)particle * plan.shift_count;
+    const float *shift_prior =
+        chunk.shift_prior + plan.shift_prior_index(particle, view.class_index);
     for (int turned = 0; turned <= (int)plan.mirrored(); turned++) {
         size_t candidate = column + turned * plan.column_pitch, pitch = chunk.candidate_pitch;
         float *scores = chunk.scores + particle * pitch * plan.shift_count + candidate;

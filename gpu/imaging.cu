@@ -74,7 +74,7 @@ firn_status upload_imaging(Gpu &gpu, const firn_imaging &imaging, const bool *cl
     std::vector<double> amplitude(gpu.job.box_px / 2 + 1);
     for (int c = 0; c < imaging.class_count; c++) {
         Slot &slot = gpu.slots[imaging.first_slot + c];
-        if (!slot.map || (class_active && !class_active[c]))
+        if (slot.source.empty() || (class_active && !class_active[c]))
             continue;
         FIRN_TRY(need_reference(gpu, slot, err));
         references[c] = origin_of<float2>(slot.reference.data, gpu.grid);

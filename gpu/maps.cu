@@ -1,38 +1,20 @@
-/* From maps to references, and from sums to maps. */
-#include "gpu/slots.cuh"
-#include "gpu/transform.cuh"
-#include "gpu/volume.cuh"
+/* From sums to maps. */
+#include "gpu/maps.cuh"
 
 namespace firn
 {
-
-/* What these operations cut from gpu.work. */
-struct MapWork {
-    float *map;
-    double *spectra; /* two, by shell */
-    Transform padded;
-    /* The low-pass filter runs when the padded transform is done with, and shares its memory. */
-    Transform plain;
-    float2 *passed;
-};
-
-static size_t map_voxels(int box)
-{
-    return (size_t)box * box * box;
-}
 
 static MapWork cut_work(Carver &carver, firn_volume_grid grid, double lowpass_shell)
 {
     int box = grid.box_px;
     MapWork work = {};
     work.map = carver.take<float>(map_voxels(box));
-    work.spectra = carver.take<double>(2 * MAX_SHELLS);
     Carver overlay = carver;
     work.padded = Transform::cut(carver, box, grid.padding * box, grid.reach);
     if (lowpass_shell > 0) {
         int reach = (int)std::min<double>(ceil(lowpass_shell + 1), box / 2);
         work.plain = Transform::cut(overlay, box, box, reach);
-        work.passed = overlay.take<float2>(firn_volume_voxels({box, 1, reach, reach}));
+        work.passed = overlay.take<float2>(firn_volume_voxels({box, 1, reach, reach, false}));
         carver.used = std::max(carver.used, overlay.used);
     }
     return work;
@@ -45,91 +27,18 @@ size_t transform_bytes(firn_volume_grid grid)
     return measure.used;
 }
 
-static firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter *filter,
-                                MapWork *work, firn_error *err)
+firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter *filter,
+                         MapWork *work, firn_error *err)
 {
     double lowpass_shell = filter ? filter->lowpass_shell : 0;
     auto layout = [&](Carver &carver) { *work = cut_work(carver, grid, lowpass_shell); };
     return carve(gpu, gpu.work, gpu.work_limit, layout, err);
 }
 
-__device__ static float length_of(int x, int y, int z)
-{
-    return sqrtf((float)(x * x + y * y + z * z));
-}
-
-__device__ static size_t map_index(int x, int y, int z, int box)
-{
-    return ((size_t)(z + box / 2) * box + (y + box / 2)) * box + (x + box / 2);
-}
-
-__device__ static float radius_at(size_t index, int box)
-{
-    int row = (int)(index / box);
-    return length_of((int)(index - (size_t)row * box) - box / 2, row % box - box / 2,
-                     row / box - box / 2);
-}
-
-/* The padded transform's Nyquist frequency is the positive one. */
-__device__ static bool distinct(firn_volume_grid grid, int y, int z)
-{
-    return -2 * min(y, z) < grid.padding * grid.box_px;
-}
-
-firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err)
-{
-    firn_volume_grid grid = gpu.grid;
-    FIRN_TRY(reserve(gpu, slot.reference, firn_volume_voxels(grid) * sizeof(float2), err));
-    if (slot.reference_ready)
-        return FIRN_OK;
-
-    MapWork work;
-    FIRN_TRY(reserve_work(gpu, grid, nullptr, &work, err));
-    int box = grid.box_px;
-    CUDA_TRY(to_device(work.map, slot.map, map_voxels(box)));
-    const float *map = work.map;
-    float2 *reference = (float2 *)slot.reference.data;
-    auto corrected = [=] __device__(int x, int y, int z) {
-        return map[map_index(x, y, z, box)] / firn_interpolation_taper(length_of(x, y, z), grid);
-    };
-    auto put = [=] __device__(int x, int y, int z, float2 value) {
-        bool inside = x * x + y * y + z * z <= grid.radius * grid.radius && distinct(grid, y, z);
-        reference[firn_volume_index(grid, x, y, z)] =
-            scaled(value, inside ? 1.0f / (box * box) : 0);
-    };
-    FIRN_TRY(forward_transform(gpu, work.padded, corrected, put, err));
-    slot.reference_ready = true;
-    gpu.work.held = false;
-    return FIRN_OK;
-}
-
-firn_status set_reference(Gpu &gpu, int slot, const float *map, double *power, firn_error *err)
-{
-    Slot &state = gpu.slots[slot];
-    state.map = map;
-    state.reference_ready = false;
-    FIRN_TRY(need_reference(gpu, state, err));
-
-    firn_volume_grid grid = gpu.grid;
-    const float2 *reference = (const float2 *)state.reference.data;
-    auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
-        terms[0] = squared_modulus(reference[firn_volume_index(grid, x, y, z)]) / 2;
-        terms[1] = distinct(grid, y, z);
-        return firn_padded_shell(x * x + y * y + z * z, grid.padding);
-    };
-    std::vector<double> sums;
-    FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, sums, err));
-    shell_means(sums, power);
-    state.amplitude.resize(sums.size() / 2);
-    for (size_t j = 0; j < state.amplitude.size(); j++)
-        state.amplitude[j] = sqrt(2 * power[j]);
-    return FIRN_OK;
-}
-
 static firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err)
 {
     int box = work.plain.box;
-    firn_volume_grid grid = {box, 1, work.plain.reach, work.plain.reach};
+    firn_volume_grid grid = {box, 1, work.plain.reach, work.plain.reach, false};
     float *map = work.map;
     float2 *passed = work.passed;
     auto value = [=] __device__(int x, int y, int z) { return map[map_index(x, y, z, box)]; };
@@ -171,27 +80,6 @@ firn_status filter_map(Gpu &gpu, const firn_map_filter *filter, float *map, firn
     CUDA_TRY(to_device(work.map, map, map_voxels(gpu.job.box_px)));
     return deliver(gpu, work, filter, map, err);
 }
-
-/* The sums of one slot with their prior. */
-struct Posterior {
-    firn_volume_grid grid;
-    const float4 *sums;
-    const double *tau2; /* NULL for no prior */
-
-    __device__ float weight(float plain, int squared_radius) const
-    {
-        if (!tau2 || squared_radius >= grid.radius * grid.radius)
-            return plain;
-        int shell = firn_padded_shell(squared_radius, grid.padding);
-        return firn_regularised_weight(plain, tau2[shell], shell, grid.padding);
-    }
-
-    __device__ int band(int squared_radius) const
-    {
-        return min((int)(sqrt((double)squared_radius) / grid.padding),
-                   grid.radius / grid.padding - 1);
-    }
-};
 
 /* The mean of the regularised weight in each band. */
 static firn_status band_weights(Gpu &gpu, Posterior p, double *means, firn_error *err)
@@ -264,37 +152,45 @@ static firn_status correct_map(firn_volume_grid grid, float *map, double *totals
     return FIRN_OK;
 }
 
-firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, const firn_map_filter *filter,
-                        float *map, double *completeness, firn_error *err)
+firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, double gridding_weight,
+                        const firn_map_filter *filter, float *map, double *completeness,
+                        firn_error *err)
 {
     firn_volume_grid grid = gpu.grid;
     int shell_count = grid.box_px / 2 + 1;
     float4 *sums;
-    MapWork work;
     FIRN_TRY(gather_sums(gpu, slot, &sums, err));
-    FIRN_TRY(reserve_work(gpu, grid, filter, &work, err));
-    if (tau2)
-        CUDA_TRY(to_device(work.spectra, tau2, shell_count));
-    Posterior p = {grid, sums, tau2 ? work.spectra : nullptr};
+    Tables tables(gpu, gpu.batch_tables, err);
+    Posterior p = {grid, sums, tau2 ? tables.upload(tau2, shell_count) : nullptr};
+    FIRN_TRY(tables.status);
     if (completeness)
         FIRN_TRY(measure_completeness(gpu, p, completeness, err));
 
     std::vector<double> means(shell_count);
-    double *band_means = work.spectra + MAX_SHELLS;
-    FIRN_TRY(band_weights(gpu, p, means.data(), err));
-    CUDA_TRY(to_device(band_means, means.data(), means.size()));
+    const float *factors = nullptr;
+    if (gridding_weight > 0)
+        FIRN_TRY(compensate_density(gpu, p, (float)gridding_weight, &factors, err));
+    else
+        FIRN_TRY(band_weights(gpu, p, means.data(), err));
+    const double *band_means = tables.upload(means);
+    double *corner_totals = tables.take<double>(2);
+    FIRN_TRY(tables.status);
     auto divided = [=] __device__(int x, int y, int z) {
         int squared_radius = x * x + y * y + z * z;
         if (squared_radius > grid.radius * grid.radius)
             return make_float2(0, 0);
         float4 sum = p.sums[firn_volume_index(grid, x, y, z)];
+        if (factors)
+            return scaled(make_float2(sum.x, sum.y), factors[firn_volume_index(grid, x, y, z)]);
         float weight = fmaxf(p.weight(sum.z, squared_radius),
                              (float)band_means[p.band(squared_radius)] / 1000);
         return weight > 0 ? make_float2(sum.x / weight, sum.y / weight) : make_float2(0, 0);
     };
     float factor = 1.0f / (float)(grid.padding * grid.padding * grid.padding * grid.box_px);
+    MapWork work;
+    FIRN_TRY(reserve_work(gpu, grid, filter, &work, err));
     FIRN_TRY(inverse_transform(gpu, work.padded, divided, factor, work.map, err));
-    FIRN_TRY(correct_map(grid, work.map, work.spectra, err));
+    FIRN_TRY(correct_map(grid, work.map, corner_totals, err));
     return deliver(gpu, work, filter, map, err);
 }
 

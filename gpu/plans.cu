@@ -59,6 +59,15 @@ firn_status invert_images(Gpu &gpu, int box_px, float2 *spectra, float *images, 
     return fft_checked(cufftExecC2R(plan, spectra, images), box_px, err);
 }
 
+void forget_line_plan(Gpu &gpu, int length)
+{
+    auto known = gpu.plans.find({CUFFT_C2C, length});
+    if (known == gpu.plans.end())
+        return;
+    cufftDestroy(known->second);
+    gpu.plans.erase(known);
+}
+
 void destroy_plans(Gpu &gpu)
 {
     for (auto &plan : gpu.plans)

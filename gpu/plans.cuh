@@ -28,6 +28,7 @@ firn_status transform_images(Gpu &gpu, int box_px, float *images, float2 *spectr
 /* One image a particle. Overwrites spectra. */
 firn_status invert_images(Gpu &gpu, int box_px, float2 *spectra, float *images, firn_error *err);
 
+void forget_line_plan(Gpu &gpu, int length);
 void destroy_plans(Gpu &gpu);
 
 } // namespace firn

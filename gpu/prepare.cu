@@ -24,11 +24,11 @@ struct ShiftedImage {
     int box, corner_x, corner_y;
     float intensity;
 
-    __device__ ShiftedImage(const Chunk &chunk, int index, int box_px)
-        : raw(chunk.images[index]), box(box_px),
+    __device__ ShiftedImage(const Chunk &chunk, int index, int box_px, bool separate)
+        : raw((separate ? chunk.inserted_images : chunk.images)[index]), box(box_px),
           corner_x(box_px / 2 - chunk.particles[index].shift_x),
           corner_y(box_px / 2 - chunk.particles[index].shift_y),
-          intensity(chunk.particles[index].intensity)
+          intensity(separate ? 1 : chunk.particles[index].intensity)
     {
     }
 
@@ -40,9 +40,9 @@ struct ShiftedImage {
     }
 };
 
-__device__ static float mask_at(const Plan &plan, int x, int y)
+__device__ static firn_mask_value mask_at(const Plan &plan, firn_shift axis, int x, int y)
 {
-    return firn_soft_step(sqrtf((float)(x * x + y * y)), plan.mask_radius_px, plan.mask_edge_px);
+    return firn_image_mask(plan.mask_radius_px, plan.tube_radius_px, plan.mask_edge_px, axis, x, y);
 }
 
 __device__ static int centred(int index, int box)
@@ -56,7 +56,9 @@ static __global__ void __launch_bounds__(1024)
     shift_and_mask(Plan plan, Chunk chunk, int first, int batch)
 {
     int box = plan.imaging.plane.box_px, lane = threadIdx.x % WARP;
-    ShiftedImage image(chunk, first + blockIdx.x, box);
+    ShiftedImage image(chunk, first + blockIdx.x, box, false);
+    ShiftedImage inserted(chunk, first + blockIdx.x, box, chunk.inserted_images != nullptr);
+    firn_shift axis = chunk.particles[first + blockIdx.x].axis;
     float *masked = chunk.real_images + (size_t)blockIdx.x * box * box;
     float *unmasked = masked + (size_t)batch * box * box;
 
@@ -65,8 +67,8 @@ static __global__ void __launch_bounds__(1024)
 #pragma unroll 4
         for (int column = lane; column < box; column += WARP) {
             int x = centred(column, box), y = centred(row, box);
-            float value = image.at(x, y), outside = 1 - mask_at(plan, x, y);
-            unmasked[row * box + column] = value;
+            float value = image.at(x, y), outside = mask_at(plan, axis, x, y).background;
+            unmasked[row * box + column] = chunk.inserted_images ? inserted.at(x, y) : value;
             sum += outside * value;
             weight += outside;
         }
@@ -79,7 +81,7 @@ static __global__ void __launch_bounds__(1024)
 #pragma unroll 4
         for (int column = lane; column < box; column += WARP) {
             int x = centred(column, box), y = centred(row, box);
-            float inside = mask_at(plan, x, y);
+            float inside = mask_at(plan, axis, x, y).inside;
             float fill = plan.zero_mask ? background : masked[row * box + column];
             float value = inside > 0 ? image.at(x, y) : 0;
             masked[row * box + column] = inside * value + (1 - inside) * fill;
@@ -162,8 +164,11 @@ static __global__ void __launch_bounds__(1024)
 
     float rectangle = sum_outer_power(plane, masked, power), weighted = 0, largest = 0;
     for (int i = threadIdx.x; i < imaging.pitch; i += blockDim.x) {
-        float2 x = i < plane.count ? masked.at(plane.source[i]) : make_float2(0, 0);
-        float2 y = unmasked.at(plane.source[i]);
+        float travel = plane.kx[i] * particle.fraction.x + plane.ky[i] * particle.fraction.y;
+        float2 phase = phase_of(travel / (float)box);
+        float2 x =
+            i < plane.count ? multiply(masked.at(plane.source[i]), phase) : make_float2(0, 0);
+        float2 y = multiply(unmasked.at(plane.source[i]), phase);
         firn_transfer transfer = imaging.transfer(particle.ctf, particle.group, particle.scale, i);
         float noise_weight = optics.noise_weight[plane.shell[i]];
         float w = plane.correlation ? 1 : noise_weight, p = particle.scale * transfer.predict;
@@ -199,7 +204,12 @@ firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err)
     int threads = box > 96 ? 1024 : 256;
     for (int first = 0; first < chunk.count; first += batch) {
         int count = std::min(batch, chunk.count - first);
+        /* cuFFT may transform real images in pairs, so those not in use must be finite. */
+        if (first == 0 && count < batch)
+            CUDA_TRY(clear(chunk.real_images, (size_t)2 * batch * box * box));
         if (!plan.zero_mask) {
+            if (first == 0 && count < batch)
+                CUDA_TRY(clear(chunk.spectra, (size_t)batch * box * (box / 2 + 1)));
             draw_noise_fill(plan, chunk, first, count);
             FIRN_TRY(invert_images(gpu, box, chunk.spectra, chunk.real_images, err));
         }

@@ -3,7 +3,8 @@
  * A warp takes eight orientations of one particle. Each lane fetches two slice pixels a step and
  * multiplies them by the image, which leaves them in the very registers that the tensor cores read.
  * The other operand, the phase of each shift, is the same for all particles. No slice is ever
- * stored, and each is fetched once for up to 64 shifts. */
+ * stored, and each is fetched once for up to 64 shifts. Only where shifts follow each filament are
+ * the phases computed as they are needed. */
 #include "gpu/search.cuh"
 #include "gpu/tensor.cuh"
 
@@ -64,14 +65,18 @@ struct CachedSlice {
 
 /* One particle in one pass. */
 struct Operands {
+    const Plan &plan;
     const float4 *pixels, *compared;
+    const firn_shift *shifts;
+    firn_shift axis;
     const uint4 *phases;
     int phase_count, step_count;
     float scale;
 
     __device__ Operands(const Plan &plan, const Chunk &chunk, int particle, bool coarse)
-        : pixels(plan.imaging.pixels),
+        : plan(plan), pixels(plan.imaging.pixels),
           compared(chunk.compared + (size_t)particle * plan.imaging.pitch),
+          shifts(coarse ? plan.shifts : plan.fine_shifts), axis(chunk.particles[particle].axis),
           phases(coarse ? plan.coarse_phases : plan.fine_phases),
           phase_count(plan.shift_count * (coarse ? 1 : plan.shift_children)),
           step_count(divide_up(coarse ? plan.imaging.plane.coarse_count
@@ -79,6 +84,22 @@ struct Operands {
                                STEP_PIXELS)),
           scale(chunk.progress[particle].operand_scale)
     {
+    }
+
+    /* The lane's entry of the phase table. */
+    template <bool TABLE> __device__ uint4 phase_pair(int step, int shift) const
+    {
+        int c = threadIdx.x % 4;
+        if (TABLE)
+            return __ldg(phases + ((size_t)step * phase_count * 4 + c) + 4 * shift);
+        SplitPair pairs[2];
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            float2 k = plan.shift_frequency(axis, step * STEP_PIXELS + 4 * i + c);
+            float2 phase = phase_of(k.x * shifts[shift].x + k.y * shifts[shift].y);
+            pairs[i] = split(phase.x, -phase.y);
+        }
+        return make_uint4(pairs[0].high, pairs[1].high, pairs[0].low, pairs[1].low);
     }
 };
 
@@ -89,7 +110,7 @@ struct OctetSums {
 };
 
 /* slice is that of orientation g. shifts names the lane's rows of the phase table. */
-template <bool COARSE, int TILE_COUNT, class Slice>
+template <bool COARSE, bool TABLE, int TILE_COUNT, class Slice>
 __device__ void sum_octet(const Operands &in, const Slice &slice, const int (&shifts)[2 * TILES],
                           OctetSums &out)
 {
@@ -110,11 +131,10 @@ __device__ void sum_octet(const Operands &in, const Slice &slice, const int (&sh
                 products[k] = split(product.x, product.y);
                 run_norm += match * image.z * squared_modulus(value);
             }
-            const uint4 *phases = in.phases + (size_t)step * in.phase_count * 4 + c;
 #pragma unroll
             for (int tile = 0; tile < TILE_COUNT; tile++) {
-                uint4 upper = __ldg(phases + 4 * shifts[2 * tile]);
-                uint4 lower = __ldg(phases + 4 * shifts[2 * tile + 1]);
+                uint4 upper = in.phase_pair<TABLE>(step, shifts[2 * tile]);
+                uint4 lower = in.phase_pair<TABLE>(step, shifts[2 * tile + 1]);
                 uint4 high = make_uint4(upper.x, lower.x, upper.y, lower.y);
                 uint4 low = make_uint4(upper.z, lower.z, upper.w, lower.w);
                 multiply_add(low, make_uint2(products[0].high, products[1].high), run[tile]);
@@ -138,7 +158,7 @@ __device__ void sum_octet(const Operands &in, const Slice &slice, const int (&sh
 
 /* Calls store(position, k, cross, norm) for orientation 2c + k and the lane's positions in a list
  * of count shifts, where shift_at(position) is a row of the phase table. */
-template <bool COARSE, class Slice, class ShiftAt, class Store>
+template <bool COARSE, bool TABLE, class Slice, class ShiftAt, class Store>
 __device__ void score_octet(const Operands &in, const Slice &slice, int count, ShiftAt shift_at,
                             Store store)
 {
@@ -151,13 +171,13 @@ __device__ void score_octet(const Operands &in, const Slice &slice, int count, S
         OctetSums sums = {};
         int tiles = divide_up(count - first, TILE_SHIFTS);
         if (tiles == 1)
-            sum_octet<COARSE, 1>(in, slice, shifts, sums);
+            sum_octet<COARSE, TABLE, 1>(in, slice, shifts, sums);
         else if (tiles == 2)
-            sum_octet<COARSE, 2>(in, slice, shifts, sums);
+            sum_octet<COARSE, TABLE, 2>(in, slice, shifts, sums);
         else if (tiles == 3)
-            sum_octet<COARSE, 3>(in, slice, shifts, sums);
+            sum_octet<COARSE, TABLE, 3>(in, slice, shifts, sums);
         else
-            sum_octet<COARSE, TILES>(in, slice, shifts, sums);
+            sum_octet<COARSE, TABLE, TILES>(in, slice, shifts, sums);
 #pragma unroll
         for (int i = 0; i < 4 * TILES; i++)
             if (first + 8 * (i / 2) + g < count)
@@ -166,6 +186,7 @@ __device__ void score_octet(const Operands &in, const Slice &slice, int count, S
 }
 
 /* Blocks run through a particle's candidates before the next particle, to share its voxels. */
+template <bool TABLE>
 static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
     score_candidates(Plan plan, Chunk chunk)
 {
@@ -176,17 +197,17 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
         return;
     View view = candidate_view(plan, chunk, particle, first + lane / 4);
     VolumeSlice slice = {plan.imaging.references[view.class_index],
-                         plan.axes(view.direction, view.psi, FIRN_PARENT), plan.imaging.strides};
+                         plan.axes(particle, view, FIRN_PARENT), plan.imaging.strides};
     float prior[2] = {__shfl_sync(ALL_LANES, view.prior, 8 * c),
                       __shfl_sync(ALL_LANES, view.prior, 8 * c + 4)};
     float best[2] = {-INFINITY, -INFINITY};
     size_t pitch = chunk.candidate_pitch, first_shift = (size_t)index * plan.shift_count;
-    score_octet<true>(
+    const float *shift_prior = chunk.shift_prior + plan.shift_prior_index(index, view.class_index);
+    score_octet<true, TABLE>(
         Operands(plan, chunk, index, true), slice, plan.shift_count,
         [](int shift) { return shift; },
         [&](int shift, int k, float cross, float norm) {
-            float score =
-                score_of(plan, cross, norm, prior[k] + chunk.shift_prior[first_shift + shift]);
+            float score = score_of(plan, cross, norm, prior[k] + shift_prior[shift]);
             chunk.scores[(first_shift + shift) * pitch + first + 2 * c + k] = score;
             best[k] = fmaxf(best[k], score);
         });
@@ -201,24 +222,26 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
 
 void score_locally(const Plan &plan, const Chunk &chunk)
 {
-    launch(score_candidates,
+    launch(plan.coarse_phases ? score_candidates<true> : score_candidates<false>,
            dim3(divide_up(chunk.candidate_pitch, OCTET * BLOCK_WARPS), chunk.count),
            BLOCK_WARPS * WARP, plan, chunk);
 }
 
-template <bool CACHED>
+/* In 2D an octet has more lanes than there are children, and the spare ones repeat the last. */
+template <bool CACHED, bool TABLE>
 static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
     score_rows(Plan plan, Chunk chunk, Group group)
 {
-    int lane = threadIdx.x % WARP, octets = plan.children / OCTET;
+    int lane = threadIdx.x % WARP, octets = divide_up(plan.children, OCTET);
     int job = blockIdx.x * BLOCK_WARPS + threadIdx.x / WARP;
     if (job / octets >= group.row_count)
         return;
     Row row = group.rows[job / octets];
-    int first_child = job % octets * OCTET, child = first_child + lane / 4;
+    int first_child = job % octets * OCTET, child = min(first_child + lane / 4, plan.children - 1);
     int split_bits = 2 * plan.grid.oversampling, count = row.sample_count << split_bits;
     const int *samples = group.sample_shifts + row.first_sample;
-    const float *shift_prior = chunk.shift_prior + (size_t)row.particle * plan.shift_count;
+    const float *shift_prior =
+        chunk.shift_prior + plan.shift_prior_index(row.particle, row.view.class_index);
     float *scores = group.scores + ((size_t)row.first_sample * plan.children << split_bits) +
                     (size_t)(first_child + 2 * (lane % 4)) * count;
     auto shift_at = [&](int i) {
@@ -226,27 +249,32 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
     };
     auto store = [&](int i, int k, float cross, float norm) {
         float prior = row.view.prior + shift_prior[samples[i >> split_bits]];
-        scores[k * count + i] = score_of(plan, cross, norm, prior);
+        if (first_child + 2 * (lane % 4) < plan.children)
+            scores[k * count + i] = score_of(plan, cross, norm, prior);
     };
     Operands operands(plan, chunk, row.particle, false);
     if (CACHED) {
         CachedSlice slice = {plan.slices +
                                  (size_t)plan.slice_index(row.view, child) * plan.imaging.pitch,
                              row.view.psi < plan.distinct_psi ? 1.0f : -1.0f};
-        score_octet<false>(operands, slice, count, shift_at, store);
+        score_octet<false, TABLE>(operands, slice, count, shift_at, store);
     } else {
         VolumeSlice slice = {plan.imaging.references[row.view.class_index],
                              plan.axes(row.view.direction, row.view.psi, child),
                              plan.imaging.strides};
-        score_octet<false>(operands, slice, count, shift_at, store);
+        score_octet<false, TABLE>(operands, slice, count, shift_at, store);
     }
 }
 
 void score_children(const Plan &plan, const Chunk &chunk, const Group &group)
 {
-    size_t jobs = (size_t)group.row_count * (plan.children / OCTET);
-    launch(plan.slices ? score_rows<true> : score_rows<false>,
-           (unsigned)divide_up(jobs, BLOCK_WARPS), BLOCK_WARPS * WARP, plan, chunk, group);
+    if (plan.children == 1)
+        return;
+    size_t jobs = (size_t)group.row_count * divide_up(plan.children, OCTET);
+    auto with_table = plan.slices ? score_rows<true, true> : score_rows<false, true>;
+    auto without = plan.slices ? score_rows<true, false> : score_rows<false, false>;
+    launch(plan.fine_phases ? with_table : without, (unsigned)divide_up(jobs, BLOCK_WARPS),
+           BLOCK_WARPS * WARP, plan, chunk, group);
 }
 
 } // namespace firn

@@ -43,13 +43,14 @@ static void describe_grid(const firn_search &search, Tables &tables, Plan &plan)
     plan.fine_shifts = tables.upload(search.fine_shifts, plan.shift_count * plan.shift_children);
 
     const firn_plane &plane = plan.imaging.plane;
-    if (plan.children > 1)
+    if (plan.children > 1 && !search.shifts_in_filament_frame)
         plan.fine_phases =
             make_phases(plan, plan.fine_shifts, plan.shift_count * plan.shift_children,
                         plane.alignment_count, tables);
     if (!search.direction_prior) {
-        plan.coarse_phases =
-            make_phases(plan, plan.shifts, plan.shift_count, plane.coarse_count, tables);
+        if (!search.shifts_in_filament_frame)
+            plan.coarse_phases =
+                make_phases(plan, plan.shifts, plan.shift_count, plane.coarse_count, tables);
         return;
     }
     std::vector<ClassDirection> pairs = searched_pairs(search);
@@ -79,6 +80,10 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
     plan.active_count = (int)active.size();
     plan.scale_shells = tables.upload(search.scale_shells, (size_t)plan.class_count *
                                                                (plan.imaging.plane.box_px / 2 + 1));
+    if (search.class_prior)
+        plan.class_prior = tables.upload(search.class_prior, plan.class_count);
+    if (search.class_shift_sums)
+        plan.class_shift_sums = tables.upload(std::vector<double>(2 * plan.class_count));
     plan.direction_weights = tables.take<double>(pair_count);
     FIRN_TRY(tables.status);
     CUDA_TRY(clear(plan.direction_weights, pair_count));
@@ -146,7 +151,12 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     Plan &plan = search->plan;
     plan.mask_radius_px = request->mask_radius_px;
     plan.mask_edge_px = request->mask_edge_px;
+    plan.tube_radius_px = request->tube_radius_px;
     plan.zero_mask = request->zero_mask;
+    plan.insert_residual = request->insert_residual;
+    plan.own_orientations = request->own_orientations;
+    plan.shifts_in_filament_frame = request->shifts_in_filament_frame;
+    plan.shift_prior_by_class = request->shift_prior_by_class;
     plan.seed = request->seed;
     plan.adaptive_fraction = request->adaptive_fraction;
     plan.max_significant = request->max_significant;
@@ -166,6 +176,15 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     return FIRN_OK;
 }
 
+static firn_status add_to_host(double *totals, const double *sums, size_t count, firn_error *err)
+{
+    std::vector<double> values(count);
+    CUDA_TRY(to_host(values.data(), sums, count));
+    for (size_t i = 0; i < count; i++)
+        totals[i] += values[i];
+    return FIRN_OK;
+}
+
 firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
 {
     double clock = firn_clock_seconds();
@@ -173,10 +192,12 @@ firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
     std::unique_ptr<Search> search(gpu.search);
     gpu.search = nullptr;
     const Plan &plan = search->plan;
-    std::vector<double> weights((size_t)plan.class_count * plan.direction_count);
-    CUDA_TRY(to_host(weights.data(), plan.direction_weights, weights.size()));
-    for (size_t i = 0; i < weights.size(); i++)
-        direction_weights[i] += weights[i];
+    size_t classes = plan.class_count;
+    FIRN_TRY(add_to_host(direction_weights, plan.direction_weights, classes * plan.direction_count,
+                         err));
+    if (plan.class_shift_sums)
+        FIRN_TRY(add_to_host(search->request->class_shift_sums, plan.class_shift_sums, 2 * classes,
+                             err));
     return end_stage(gpu, FIRN_STAGE_BACKPROJECT, &clock, err);
 }
 

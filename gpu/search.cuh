@@ -64,8 +64,10 @@ struct Plan {
     int active_count;
     const firn_shift *shifts, *fine_shifts;
     const bool *scale_shells;
-    float mask_radius_px, mask_edge_px;
-    bool zero_mask;
+    const float *class_prior;
+    float mask_radius_px, tube_radius_px, mask_edge_px;
+    bool zero_mask, insert_residual, own_orientations;
+    bool shifts_in_filament_frame, shift_prior_by_class;
     uint32_t seed;
     double adaptive_fraction;
     int max_significant;
@@ -77,11 +79,13 @@ struct Plan {
     const ClassDirection *pairs;
     int column_count, column_pitch;
 
-    /* exp(2 pi i k.t / box) as split halves: [8 pixels][shift][4], pixels c and c + 4. */
+    /* exp(2 pi i k.t / box) as split halves: [8 pixels][shift][4], pixels c and c + 4. NULL
+     * where shifts are in each particle's own frame. */
     const uint4 *coarse_phases, *fine_phases;
 
     float4 *const *sums;       /* by class, from the origin */
     double *direction_weights; /* [class][direction] */
+    double *class_shift_sums;  /* NULL if not wanted */
 
     /* [class][direction][distinct psi][child][pixel], or NULL: the fine slices, and the 2D sums
      * of what is back-projected at each, with a flag for those in use. */
@@ -97,6 +101,31 @@ struct Plan {
     __device__ Axes axes(int direction, int psi, int child) const
     {
         return axes_of(firn_grid_orientation(&grid, direction_pixel[direction], psi, child));
+    }
+
+    __device__ Axes axes(const firn_batch_particle &particle, const View &view, int child) const
+    {
+        const float(&own)[2][3] = particle.orientation;
+        if (own_orientations)
+            return {{own[0][0], own[0][1], own[0][2]}, {own[1][0], own[1][1], own[1][2]}};
+        return axes(view.direction, view.psi, child);
+    }
+
+    /* A pixel's frequency in the frame of the shifts, in turns for a shift of one pixel. */
+    __device__ float2 shift_frequency(firn_shift axis, int pixel) const
+    {
+        const firn_plane &plane = imaging.plane;
+        firn_shift k = {plane.kx[pixel], plane.ky[pixel]};
+        if (shifts_in_filament_frame)
+            k = firn_filament_frame(axis, k.x, k.y);
+        return scaled(make_float2(k.x, k.y), 1 / (float)plane.box_px);
+    }
+
+    /* Where a particle's priors on shifts start, for a class. */
+    __host__ __device__ size_t shift_prior_index(size_t particle, int class_index) const
+    {
+        return (shift_prior_by_class ? particle * class_count + class_index : particle) *
+               shift_count;
     }
 
     __host__ __device__ size_t slice_count() const
@@ -154,6 +183,7 @@ struct Chunk {
     int count;
     const firn_batch_particle *particles;
     float *const *images;
+    float *const *inserted_images; /* NULL if they are the same */
     const float *shift_prior;
     const firn_candidate *candidates;
     firn_posterior *posteriors;
@@ -260,9 +290,9 @@ __device__ inline View candidate_view(const Plan &plan, const Chunk &chunk,
     firn_candidate direction =
         chunk.candidates[particle.first_direction + number / particle.psi_count];
     firn_candidate psi = chunk.candidates[particle.first_psi + number % particle.psi_count];
-    return {particle.only_class < 0 ? plan.active_classes[candidate / padded] : particle.only_class,
-            direction.index, psi.index,
-            candidate % padded < count ? direction.prior + psi.prior : -INFINITY};
+    int c = particle.only_class < 0 ? plan.active_classes[candidate / padded] : particle.only_class;
+    float prior = direction.prior + psi.prior + (plan.class_prior ? plan.class_prior[c] : 0);
+    return {c, direction.index, psi.index, candidate % padded < count ? prior : -INFINITY};
 }
 
 /* From the sums of Re(w p X_t conj V) and of w p^2 |V|^2 / 2. */

@@ -157,9 +157,18 @@ __device__ static Selection select_fine(const Plan &plan, const Progress &progre
                               });
 }
 
-/* Sums of Gamma, Gamma t and Gamma |t|^2. */
+/* Sums of Gamma times 1, t and the squares of its components. */
 struct Moments {
-    float weight, x, y, squared;
+    float weight, x, y, x_squared, y_squared;
+
+    __device__ void add(const Moments &other)
+    {
+        weight += other.weight;
+        x += other.x;
+        y += other.y;
+        x_squared += other.x_squared;
+        y_squared += other.y_squared;
+    }
 };
 
 /* Turns the scores of one fine orientation into weights. best is the position of the particle's
@@ -181,8 +190,7 @@ __device__ static Moments weigh_orientation(const Plan &plan, const Group &group
         int shift = (group.sample_shifts[row.first_sample + (i >> split_bits)] << split_bits) +
                     (i & (plan.shift_children - 1));
         firn_shift t = plan.fine_shifts[shift];
-        sums = {sums.weight + weight, sums.x + weight * t.x, sums.y + weight * t.y,
-                sums.squared + weight * (t.x * t.x + t.y * t.y)};
+        sums.add({weight, weight * t.x, weight * t.y, weight * t.x * t.x, weight * t.y * t.y});
         if (i == best) {
             posterior.class_index = row.view.class_index;
             posterior.direction = row.view.direction;
@@ -195,11 +203,12 @@ __device__ static Moments weigh_orientation(const Plan &plan, const Group &group
     return sums;
 }
 
-__device__ static Entry entry_for(const Plan &plan, const Row &row, int child, float weight)
+__device__ static Entry entry_for(const Plan &plan, const firn_batch_particle &particle,
+                                  const Row &row, int child, float weight)
 {
     Entry entry = {{}, row.view.class_index, 0, row.first_sample, row.sample_count, child, weight};
     if (!plan.slices) {
-        entry.axes = plan.axes(row.view.direction, row.view.psi, child);
+        entry.axes = plan.axes(particle, row.view, child);
         return entry;
     }
     int slice = plan.slice_index(row.view, child);
@@ -208,13 +217,24 @@ __device__ static Entry entry_for(const Plan &plan, const Row &row, int child, f
     return entry;
 }
 
+__device__ static void add_class_shift(const Plan &plan, const firn_batch_particle &particle,
+                                       int class_index, const Moments &sums)
+{
+    firn_shift t = {sums.x, sums.y};
+    if (plan.shifts_in_filament_frame)
+        t = firn_image_frame(particle.axis, t.x, t.y);
+    double *total = plan.class_shift_sums + 2 * class_index;
+    atomicAdd(total, (double)sums.weight * particle.shift_x + t.x);
+    atomicAdd(total + 1, (double)sums.weight * particle.shift_y + t.y);
+}
+
 /* Ends a particle's block: its totals, and the segments of its entries. */
 __device__ static void report(const Plan &plan, const Chunk &chunk, const Group &group,
                               int particle, const Selection &selection, Moments own,
                               const int &entry_count)
 {
     Moments sums = {block_reduce(own.weight), block_reduce(own.x), block_reduce(own.y),
-                    block_reduce(own.squared)};
+                    block_reduce(own.x_squared), block_reduce(own.y_squared)};
     const firn_plane &plane = plan.imaging.plane;
     for (int shell = threadIdx.x; shell <= plane.radius; shell += THREADS)
         chunk.residuals[(size_t)particle * (plane.box_px / 2 + 1) + shell] *= sums.weight;
@@ -227,7 +247,8 @@ __device__ static void report(const Plan &plan, const Chunk &chunk, const Group 
     posterior.total_weight = sums.weight;
     posterior.shift_x = sums.x;
     posterior.shift_y = sums.y;
-    posterior.shift_squared = sums.squared;
+    posterior.shift_squared = sums.x_squared + sums.y_squared;
+    posterior.shift_y_squared = sums.y_squared;
     if (plane.correlation)
         posterior.log_evidence =
             progress.constant > 0 ? selection.best / sqrt(progress.constant) : 0;
@@ -266,12 +287,13 @@ static __global__ void __launch_bounds__(THREADS) weigh_kernel(Plan plan, Chunk 
                                          best_index - first, chunk.posteriors[particle]);
         if (sums.weight == 0)
             continue;
-        own = {own.weight + sums.weight, own.x + sums.x, own.y + sums.y,
-               own.squared + sums.squared};
+        own.add(sums);
+        if (plan.class_shift_sums)
+            add_class_shift(plan, chunk.particles[particle], row.view.class_index, sums);
         size_t pair = (size_t)row.view.class_index * plan.direction_count + row.view.direction;
         atomicAdd(&plan.direction_weights[pair], (double)sums.weight);
         group.entries[extent.first_row * plan.children + atomicAdd(&entry_count, 1)] =
-            entry_for(plan, row, child, sums.weight);
+            entry_for(plan, chunk.particles[particle], row, child, sums.weight);
     }
     report(plan, chunk, group, particle, selection, own, entry_count);
 }

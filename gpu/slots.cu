@@ -6,9 +6,9 @@ namespace firn
 
 firn_status begin_iteration(Gpu &gpu, int current_size, firn_error *)
 {
-    gpu.grid = firn_volume_grid_for(gpu.job.box_px, gpu.job.padding, current_size);
+    gpu.grid = grid_at(gpu.job, current_size);
     for (Slot &slot : gpu.slots) {
-        slot.map = nullptr;
+        slot.source = {};
         slot.reference_ready = slot.sums_ready = false;
         slot.parked = std::vector<firn_sum>();
         slot.inserted = 0;

@@ -7,6 +7,13 @@
 namespace firn
 {
 
+inline firn_volume_grid grid_at(const firn_job_shape &job, int current_size)
+{
+    firn_volume_grid grid = firn_volume_grid_for(job.box_px, job.padding, current_size);
+    grid.planar = job.planar;
+    return grid;
+}
+
 /* Holds the reference, making it again if it gave way; that overwrites gpu.work. */
 firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err);
 
@@ -28,14 +35,20 @@ firn_status write_sums(Gpu &gpu, int slot, size_t first, size_t count, const fir
                        firn_error *err);
 firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
                           firn_error *err);
+firn_status add_copies(Gpu &gpu, int slot, const firn_screw *screws, int screw_count,
+                       firn_error *err);
 firn_status join_sums(Gpu &gpu, int slot, int other_slot, int shell, firn_error *err);
 firn_status add_sums(Gpu &gpu, int slot, int other_slot, firn_error *err);
 firn_status correlate_sums(Gpu &gpu, int slot, int other_slot, double *fsc, firn_error *err);
 firn_status mean_weights(Gpu &gpu, int slot, double *weights, firn_error *err);
 firn_status set_reference(Gpu &gpu, int slot, const float *map, double *power, firn_error *err);
+firn_status filter_reference(Gpu &gpu, int slot, const firn_reference_filter *filter,
+                             firn_error *err);
+firn_status set_planar_reference(Gpu &gpu, int slot, const firn_complex *section, firn_error *err);
 firn_status filter_map(Gpu &gpu, const firn_map_filter *filter, float *map, firn_error *err);
-firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, const firn_map_filter *filter,
-                        float *map, double *completeness, firn_error *err);
+firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, double gridding_weight,
+                        const firn_map_filter *filter, float *map, double *completeness,
+                        firn_error *err);
 
 /* The most that a reconstruction or a reference takes of gpu.work. */
 size_t transform_bytes(firn_volume_grid grid);

@@ -18,27 +18,63 @@ static void add_friedel_mates(firn_volume_grid grid, float4 *sums)
     });
 }
 
-static void add_turned_copies(firn_volume_grid grid, const float4 *origin, const float *operators,
-                              int operator_count, float4 *result)
+/* A firn_screw in single precision. */
+struct Screw {
+    float m[9];
+    float turns_per_z;
+};
+
+static void add_turned_copies(firn_volume_grid grid, const float4 *origin, const Screw *screws,
+                              int screw_count, float4 *result)
 {
     Strides strides = strides_of(grid);
     for_each_voxel(grid.reach, [=] __device__(int x, int y, int z) {
         float4 sum = origin[z * strides.section + y * strides.row + x];
-        int copies = x * x + y * y + z * z <= grid.radius * grid.radius ? operator_count : 0;
-        for (const float *m = operators; m < operators + 9 * copies; m += 9) {
+        int copies = x * x + y * y + z * z <= grid.radius * grid.radius ? screw_count : 0;
+        for (int i = 0; i < copies; i++) {
+            const float *m = screws[i].m;
             Cell cell = cell_at(m[0] * x + m[1] * y + m[2] * z, m[3] * x + m[4] * y + m[5] * z,
                                 m[6] * x + m[7] * y + m[8] * z, strides);
+            float2 data = make_float2(0, 0);
 #pragma unroll
             for (int corner = 0; corner < 8; corner++) {
                 float4 voxel = __ldg(origin + cell.corner_offset(corner, strides));
                 float weight = cell.corner_weight(corner);
-                sum.x += weight * voxel.x;
-                sum.y += weight * cell.sign * voxel.y;
+                data.x += weight * voxel.x;
+                data.y += weight * cell.sign * voxel.y;
                 sum.z += weight * voxel.z;
             }
+            data = multiply(data, phase_of(-screws[i].turns_per_z * z));
+            sum.x += data.x;
+            sum.y += data.y;
         }
         result[firn_volume_index(grid, x, y, z)] = sum;
     });
+}
+
+firn_status add_copies(Gpu &gpu, int slot, const firn_screw *screws, int screw_count,
+                       firn_error *err)
+{
+    if (screw_count == 0)
+        return FIRN_OK;
+    firn_volume_grid grid = gpu.grid;
+    std::vector<Screw> narrowed(screw_count);
+    for (int i = 0; i < screw_count; i++) {
+        for (int element = 0; element < 9; element++)
+            narrowed[i].m[element] = (float)screws[i].turn.m[element / 3][element % 3];
+        narrowed[i].turns_per_z = (float)(screws[i].shift_z_px / (grid.padding * grid.box_px));
+    }
+    float4 *sums;
+    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    Tables tables(gpu, gpu.batch_tables, err);
+    const Screw *on_device = tables.upload(narrowed);
+    FIRN_TRY(tables.status);
+    size_t bytes = firn_volume_voxels(grid) * sizeof(float4);
+    FIRN_TRY(reserve(gpu, gpu.cache, bytes, err));
+    add_turned_copies(grid, origin_of<float4>(sums, grid), on_device, screw_count,
+                      (float4 *)gpu.cache.data);
+    CUDA_TRY(cudaMemcpy(sums, gpu.cache.data, bytes, cudaMemcpyDeviceToDevice));
+    return FIRN_OK;
 }
 
 firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
@@ -47,21 +83,10 @@ firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int 
     float4 *sums;
     FIRN_TRY(gather_sums(gpu, slot, &sums, err));
     add_friedel_mates(gpu.grid, sums);
-    if (operator_count == 0)
-        return FIRN_OK;
-
-    std::vector<float> elements;
-    for (int i = 0; i < 9 * operator_count; i++)
-        elements.push_back((float)operators[i / 9].m[i / 3 % 3][i % 3]);
-    Tables tables(gpu, gpu.batch_tables, err);
-    const float *matrices = tables.upload(elements);
-    FIRN_TRY(tables.status);
-    size_t bytes = firn_volume_voxels(gpu.grid) * sizeof(float4);
-    FIRN_TRY(reserve(gpu, gpu.cache, bytes, err));
-    add_turned_copies(gpu.grid, origin_of<float4>(sums, gpu.grid), matrices, operator_count,
-                      (float4 *)gpu.cache.data);
-    CUDA_TRY(cudaMemcpy(sums, gpu.cache.data, bytes, cudaMemcpyDeviceToDevice));
-    return FIRN_OK;
+    std::vector<firn_screw> screws;
+    for (int i = 0; i < operator_count; i++)
+        screws.push_back({operators[i], 0});
+    return add_copies(gpu, slot, screws.data(), operator_count, err);
 }
 
 firn_status join_sums(Gpu &gpu, int slot, int other_slot, int shell, firn_error *err)

@@ -29,7 +29,22 @@ typedef struct {
     int largest_size;            /* the largest current size that the job is sure to reach */
     int64_t particle_count;      /* ids run from 0 to this, exclusive */
     firn_image_source images;
+    /* References are images, on planar grids. The caller then transforms and reconstructs them, and
+     * of the operations on volumes uses only set_planar_reference, read_sums and write_sums. */
+    bool planar;
 } firn_job_shape;
+
+/* A turn about the origin, and a shift along z. */
+typedef struct {
+    firn_matrix turn;
+    double shift_z_px;
+} firn_screw;
+
+/* Frequencies that a reference loses for a search. */
+typedef struct {
+    int zero_radius;         /* voxels with r <= this are zeroed; -1 for none */
+    const float *axial_gain; /* multiplies by |z|, 0 to reach; NULL for none */
+} firn_reference_filter;
 
 /* What is done to a map in real and Fourier space, in this order. */
 typedef struct {
@@ -55,7 +70,7 @@ typedef enum {
 
 typedef struct {
     double seconds;
-    double products; /* real multiply-adds of matrix products */
+    double products;                         /* real multiply-adds of matrix products */
     double pixels_fetched, pixels_scattered; /* interpolated from, and spread into, a volume */
     double bytes;                            /* of images, scores, cached slices and 2D sums */
 } firn_work;
@@ -96,6 +111,15 @@ struct firn_backend {
     firn_status (*set_reference)(firn_device *device, int slot, const float *map, double *power,
                                  firn_error *err);
 
+    /* Filters the slot's padded transform. The gains stay valid for as long as the map. */
+    firn_status (*filter_reference)(firn_device *device, int slot,
+                                    const firn_reference_filter *filter, firn_error *err);
+
+    /* Takes the section z = 0 of the slot's padded transform, zero beyond the radius. It stays
+     * valid like the map of set_reference. */
+    firn_status (*set_planar_reference)(firn_device *device, int slot, const firn_complex *section,
+                                        firn_error *err);
+
     /* For each probe, the sum of match |P0 - P0'|^2 / (2 sigma^2) over the alignment pixels.
      * Outside a search only. */
     firn_status (*probe)(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
@@ -122,11 +146,16 @@ struct firn_backend {
     firn_status (*write_sums)(firn_device *device, int slot, size_t first, size_t count,
                               const firn_sum *voxels, firn_error *err);
 
-    /* Adds the Friedel mates on the plane x = 0, but for the origin. Then, for r <= radius, adds the
-     * copies turned by each operator; the identity is not among the operators. The references may
-     * be dropped from here on. The calls below need completed sums. */
+    /* Adds the Friedel mates on the plane x = 0, but for the origin. Then, for r <= radius, adds
+     * the copies turned by each operator; the identity is not among the operators. The references
+     * may be dropped from here on. The calls below need completed sums. */
     firn_status (*complete_sums)(firn_device *device, int slot, const firn_matrix *operators,
                                  int operator_count, firn_error *err);
+
+    /* For r <= radius, adds for each screw the sums at turn (x, y, z), B multiplied by
+     * exp(2 pi i z shift_z_px / (padding box)). The identity is not among the screws. */
+    firn_status (*add_copies)(firn_device *device, int slot, const firn_screw *screws,
+                              int screw_count, firn_error *err);
 
     /* Replaces both slots by their mean where r <= padding * shell. */
     firn_status (*join_sums)(firn_device *device, int slot, int other_slot, int shell,
@@ -144,10 +173,11 @@ struct firn_backend {
 
     /* Makes a map and leaves the sums as they are. tau2 is the prior variance by shell, times T,
      * or NULL for an unregularised map. completeness, if not NULL, gets each shell's share of
-     * voxels with padding^3 tau2 W >= 1. filter may be NULL. */
+     * voxels with padding^3 tau2 W >= 1. filter may be NULL. B is divided by W or, if
+     * gridding_weight is positive, compensated iteratively with that as Omega. */
     firn_status (*reconstruct)(firn_device *device, int slot, const double *tau2,
-                               const firn_map_filter *filter, float *map, double *completeness,
-                               firn_error *err);
+                               double gridding_weight, const firn_map_filter *filter, float *map,
+                               double *completeness, firn_error *err);
 
     /* Overwrites work, which has FIRN_STAGE_COUNT entries, and starts counting afresh. */
     void (*take_work)(firn_device *device, firn_work *work);

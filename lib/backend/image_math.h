@@ -8,6 +8,41 @@
 #define FIRN_NEGLIGIBLE_LOG_WEIGHT 25.0f
 
 typedef struct {
+    float x, y;
+} firn_shift;
+
+/* An offset or a frequency as (along, across) a filament whose axis is (cos psi, sin psi). */
+FIRN_MATH firn_shift firn_filament_frame(firn_shift axis, float x, float y)
+{
+    firn_shift turned = {x * axis.x - y * axis.y, x * axis.y + y * axis.x};
+    return turned;
+}
+
+/* The inverse of firn_filament_frame. */
+FIRN_MATH firn_shift firn_image_frame(firn_shift axis, float along, float across)
+{
+    firn_shift turned = {along * axis.x + across * axis.y, across * axis.x - along * axis.y};
+    return turned;
+}
+
+typedef struct {
+    float inside;     /* the image's share of the pixel; the fill has the rest */
+    float background; /* the pixel's weight in the mean that is the constant fill */
+} firn_mask_value;
+
+/* At (x, y) pixels from the centre. Without a positive tube_radius_px, axis is not used. */
+FIRN_MATH firn_mask_value firn_image_mask(float radius_px, float tube_radius_px, float edge_px,
+                                          firn_shift axis, int x, int y)
+{
+    float disc = firn_soft_step(sqrtf((float)(x * x + y * y)), radius_px, edge_px), band = disc;
+    if (tube_radius_px > 0)
+        band = firn_soft_step(fabsf(firn_filament_frame(axis, (float)x, (float)y).y),
+                              tube_radius_px, edge_px);
+    firn_mask_value value = {fminf(disc, band), 1 - band};
+    return value;
+}
+
+typedef struct {
     float predict; /* P0 = predict V, and P = scale P0 */
     float data;    /* B += Gamma data Y_t / sigma^2 */
     float weight;  /* W += Gamma weight / sigma^2 */

@@ -42,11 +42,11 @@ typedef struct {
 
     int coarse_count, alignment_count, predicted_count, count; /* ends of the four bands */
 
-    float *kx, *ky;   /* cycles per image box; a shift t multiplies by exp(-2 pi i k.t / box) */
-    float *qx, *qy;   /* orientation A reads padded voxel qx A[0] + qy A[1] (rows of A) */
-    float *sx, *sy;   /* magnified frequency in 1/angstrom, for the CTF */
-    int32_t *source;  /* index in the image's half transform, box_px rows of box_px / 2 + 1 */
-    int32_t *shell;   /* round(|k|) */
+    float *kx, *ky;  /* cycles per image box; a shift t multiplies by exp(-2 pi i k.t / box) */
+    float *qx, *qy;  /* orientation A reads padded voxel qx A[0] + qy A[1] (rows of A) */
+    float *sx, *sy;  /* magnified frequency in 1/angstrom, for the CTF */
+    int32_t *source; /* index in the image's half transform, box_px rows of box_px / 2 + 1 */
+    int32_t *shell;  /* round(|k|) */
     /* How often the pixel counts in the score of pass 1 and of pass 2. For the likelihood: 0 at the
      * origin and outside S(size), otherwise 1. For correlation the origin counts, and a pixel of
      * the column kx = 0 counts twice where its Friedel mate lies in the rectangle too.

@@ -7,6 +7,7 @@
 #ifndef FIRN_BACKEND_SEARCH_H
 #define FIRN_BACKEND_SEARCH_H
 
+#include "backend/image_math.h"
 #include "backend/plane.h"
 #include "geometry/orientation_math.h"
 #include "optics/ctf_math.h"
@@ -31,16 +32,17 @@ typedef struct {
 } firn_imaging;
 
 typedef struct {
-    float x, y;
-} firn_shift;
-
-typedef struct {
     firn_imaging imaging;
     int64_t particle_count; /* about how many this device will get; guides what is worth caching */
 
     float mask_radius_px, mask_edge_px;
     bool zero_mask; /* otherwise the fill is firn_noise_fill() */
     uint32_t seed;
+    /* If positive, images are also masked to this distance from each particle's filament axis, and
+     * a constant fill is the mean beyond that distance alone. See firn_image_mask. */
+    float tube_radius_px;
+    bool separate_insertion; /* the unmasked image is each particle's inserted_id */
+    bool insert_residual;    /* B gets Y_t - P in place of Y_t: its term less W's times the slice */
 
     firn_orientation_grid grid;
     int32_t direction_count;
@@ -49,10 +51,20 @@ typedef struct {
      * batch. Under correlation, only whether a prior is finite matters. */
     const float *direction_prior;
     const bool *class_active; /* an inactive class is not searched and needs no reference */
+    const float *class_prior; /* by class, added in a local search; NULL for none */
+    /* In a local search without oversampling: each particle has one candidate of each kind, and its
+     * own orientation stands in for theirs. */
+    bool own_orientations;
 
     int shift_count;
     const firn_shift *shifts;      /* coarse, perturbation included */
     const firn_shift *fine_shifts; /* [coarse shift][4^oversampling] */
+    /* All shifts, a posterior's sums too, are in the frame of firn_filament_frame. */
+    bool shifts_in_filament_frame;
+    bool shift_prior_by_class; /* firn_batch.shift_prior is [particle][class][coarse shift] */
+    /* If not NULL, end_search adds to each class's x and y the sum of Gamma (shift + t), where
+     * shift is the particle's and t is in the image's frame. */
+    double *class_shift_sums;
 
     double adaptive_fraction;
     int max_significant; /* 0 for no cap */
@@ -71,6 +83,10 @@ typedef struct {
     /* A local search takes every pair of these two non-empty runs of firn_batch.candidates. */
     int64_t first_direction, first_psi;
     int32_t direction_count, psi_count;
+    firn_shift fraction;     /* a further shift of both transforms, made as a phase */
+    firn_shift axis;         /* the filament's (cos psi, sin psi), if the search uses it */
+    float orientation[2][3]; /* the first two rows of its own, if the search uses it */
+    int64_t inserted_id;     /* an image that is shifted like id, but not multiplied by intensity */
 } firn_batch_particle;
 
 typedef struct {
@@ -94,6 +110,7 @@ typedef struct {
      * correlation, normalised over the whole rectangle of the alignment size. */
     double log_evidence;
     float shift_x, shift_y, shift_squared; /* sums of Gamma t and of Gamma |t|^2 */
+    float shift_y_squared;                 /* sum of Gamma t_y^2 */
     float scale_cross, scale_power; /* of Gamma Re(X_t conj P0) and Gamma |P0|^2, P0 = P / scale */
 } firn_posterior;
 

@@ -7,11 +7,12 @@
 #include "base/math.h"
 
 /* Voxels 0 <= x <= reach and -reach <= y, z <= reach, x fastest. The margin beyond the radius
- * keeps every trilinear corner inside. */
+ * keeps every trilinear corner inside. A planar grid has only -1 <= z <= 1, and data at z = 0. */
 typedef struct {
     int box_px, padding;
     int radius; /* in padded voxels: padding * current size / 2 */
     int reach;
+    bool planar;
 } firn_volume_grid;
 
 /* One voxel of back-projected sums: B and W, padded to 16 bytes for vector access. */
@@ -28,18 +29,26 @@ enum { FIRN_FIRST_REGULARISED_SHELL = 5 };
 FIRN_MATH firn_volume_grid firn_volume_grid_for(int box_px, int padding, int current_size)
 {
     int radius = padding * (current_size / 2);
-    firn_volume_grid grid = {box_px, padding, radius, radius + 1};
+    firn_volume_grid grid = {box_px, padding, radius, radius + 1, false};
     return grid;
+}
+
+/* The largest z. */
+FIRN_MATH int firn_volume_depth(firn_volume_grid grid)
+{
+    return grid.planar ? 1 : grid.reach;
 }
 
 FIRN_MATH size_t firn_volume_voxels(firn_volume_grid grid)
 {
-    return (size_t)(grid.reach + 1) * (size_t)(2 * grid.reach + 1) * (size_t)(2 * grid.reach + 1);
+    return (size_t)(grid.reach + 1) * (size_t)(2 * grid.reach + 1) *
+           (size_t)(2 * firn_volume_depth(grid) + 1);
 }
 
 FIRN_MATH size_t firn_volume_index(firn_volume_grid grid, int x, int y, int z)
 {
-    size_t row = (size_t)(z + grid.reach) * (size_t)(2 * grid.reach + 1) + (size_t)(y + grid.reach);
+    size_t row = (size_t)(z + firn_volume_depth(grid)) * (size_t)(2 * grid.reach + 1) +
+                 (size_t)(y + grid.reach);
     return row * (size_t)(grid.reach + 1) + (size_t)x;
 }
 
@@ -55,6 +64,24 @@ FIRN_MATH float firn_interpolation_taper(float radius_px, firn_volume_grid grid)
     float angle = (float)FIRN_PI * radius_px / (float)(grid.padding * grid.box_px);
     float sinc = angle > 0 ? sinf(angle) / angle : 1;
     return sinc * sinc;
+}
+
+/* Iterative density compensation (Pipe and Menon 1999, Magn. Reson. Med. 41, 179): a factor starts
+ * at 1 for r < radius, and in each round is divided by the convolution of factor W / Omega with a
+ * blob, or by the floor if that is larger. */
+enum { FIRN_GRIDDING_ROUNDS = 10 };
+#define FIRN_GRIDDING_FLOOR 1e-6f
+
+/* The transform of that Kaiser-Bessel blob (order 0, radius 3.8, taper 15) at radius_px on the
+ * real-space grid of side 2 reach + 1, where the convolution is a product. It is I_3/2(z) / z^3/2
+ * over its value at the centre. */
+FIRN_MATH float firn_blob_transform(float radius_px, firn_volume_grid grid)
+{
+    float frequency = radius_px / (float)(grid.padding * grid.box_px);
+    if (frequency >= 0.5f)
+        return 0;
+    float angle = (float)(2 * FIRN_PI * 3.8) * frequency, z = sqrtf(225 - angle * angle);
+    return (coshf(z) - sinhf(z) / z) / (z * z) * (225 / (coshf(15) - sinhf(15) / 15));
 }
 
 /* W plus the inverse prior variance. tau2 is the prior variance of the shell, times T. */

@@ -181,9 +181,11 @@ static firn_status mean_weights(firn_device *device, int slot, double *weights, 
 }
 
 static firn_status reconstruct(firn_device *device, int slot, const double *tau2,
-                               const firn_map_filter *filter, float *map, double *completeness,
-                               firn_error *err)
+                               double gridding_weight, const firn_map_filter *filter, float *map,
+                               double *completeness, firn_error *err)
 {
+    if (gridding_weight > 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "the CPU backend has no iterative gridding");
     return firn_volumes_reconstruct(volumes_of(device), slot, tau2, filter, map, completeness, err);
 }
 

@@ -6,7 +6,8 @@
 #include "base/math.h"
 
 /* Coarse orientations are (nested HEALPix pixel, psi index). With f = 2^oversampling each has f^3
- * children, numbered (child pixel) * f + (child psi). */
+ * children, numbered (child pixel) * f + (child psi). With the order FIRN_IN_PLANE the only
+ * direction is the z axis, and there are f children. */
 typedef struct {
     int healpix_order, psi_count, oversampling;
     firn_matrix perturbation; /* multiplies every orientation on the right */
@@ -20,6 +21,9 @@ typedef struct {
 
 /* In place of a child number: the coarse orientation itself. */
 enum { FIRN_PARENT = -1 };
+
+/* In place of a HEALPix order: the grid of a 2D classification. */
+enum { FIRN_IN_PLANE = -1 };
 
 typedef struct {
     double cos_tilt, sin_tilt, rot_rad; /* rot_rad is in [0, 2 pi) */
@@ -48,7 +52,7 @@ FIRN_MATH firn_direction firn_healpix_direction(int order, int64_t pixel)
 
 FIRN_MATH int firn_orientation_children(const firn_orientation_grid *grid)
 {
-    return 1 << (3 * grid->oversampling);
+    return 1 << ((grid->healpix_order == FIRN_IN_PLANE ? 1 : 3) * grid->oversampling);
 }
 
 /* Rz(psi) Ry(tilt) Rz(rot), times the perturbation. */
@@ -57,8 +61,10 @@ FIRN_MATH firn_matrix firn_grid_orientation(const firn_orientation_grid *grid, i
 {
     int levels = child == FIRN_PARENT ? 0 : grid->oversampling, split = 1 << levels;
     int number = child == FIRN_PARENT ? 0 : child;
-    firn_direction d = firn_healpix_direction(
-        grid->healpix_order + levels, ((int64_t)pixel << (2 * levels)) + (number >> levels));
+    firn_direction d = {1, 0, 0};
+    if (grid->healpix_order != FIRN_IN_PLANE)
+        d = firn_healpix_direction(grid->healpix_order + levels,
+                                   ((int64_t)pixel << (2 * levels)) + (number >> levels));
     double steps = psi_index + ((number & (split - 1)) + 0.5) / split - 0.5;
     double psi = 2 * FIRN_PI * steps / grid->psi_count;
     double ca = cos(d.rot_rad), sa = sin(d.rot_rad), cg = cos(psi), sg = sin(psi);

@@ -116,7 +116,7 @@ static firn_status compare_halves(const firn_refinement *job, const targets *to,
     const firn_backend *backend = device->backend;
     firn_model *model = job->model;
     for (int h = 0; model->schedule.converged && h < 2; h++)
-        FIRN_TRY(backend->reconstruct(device, h, NULL, NULL, to->unfiltered[h], NULL, err));
+        FIRN_TRY(backend->reconstruct(device, h, NULL, 0, NULL, to->unfiltered[h], NULL, err));
 
     int join_shell = firn_schedule_join_shell(job->settings, model);
     if (join_shell >= 0)
@@ -151,7 +151,7 @@ static firn_status reconstruct_slot(const firn_refinement *job, const firn_itera
 
     for (int j = 0; j < shells; j++)
         to->prior[j] = fudge * class->tau2[j];
-    FIRN_TRY(device->backend->reconstruct(device, slot, to->prior, &to->filter, to->maps[slot],
+    FIRN_TRY(device->backend->reconstruct(device, slot, to->prior, 0, &to->filter, to->maps[slot],
                                           class->completeness, err));
     if (to->filter.lowpass_shell > 0)
         firn_spectra_lowpass(shells, to->filter.lowpass_shell, class);

@@ -309,7 +309,7 @@ static void check_reconstruction(const fixture *f, const char *what, plain_sums 
     float *map = SCRATCH(float, expected.size);
     double *completeness = tau2 ? stale_spectrum(f) : NULL;
     memset(map, 0xff, expected.size * sizeof *map);
-    ON_DEVICE(f->device, reconstruct, 1, tau2, filter, map, completeness);
+    ON_DEVICE(f->device, reconstruct, 1, tau2, 0, filter, map, completeness);
     check_map(what, map, filter ? plain_filter(expected, filter) : expected);
     if (tau2)
         check_values("completeness", completeness, plain_completeness(sums, tau2), f->shell_count,
@@ -341,7 +341,7 @@ static void reconstruction_matches_one_thread(void **state)
         ON_DEVICE(devices[i], begin_iteration, job.largest_size);
         write_device_sums(devices[i], 0, sums);
         ON_DEVICE(devices[i], complete_sums, 0, NULL, 0);
-        ON_DEVICE(devices[i], reconstruct, 0, falling_tau2(&f), NULL, map, NULL);
+        ON_DEVICE(devices[i], reconstruct, 0, falling_tau2(&f), 0, NULL, map, NULL);
         maps[i] = cube_from_floats(span, map);
     }
     check_cube("map", maps[0], maps[1], testing_gpu() ? ROUNDING : 0, 1);
@@ -396,7 +396,7 @@ static void a_gaussian_comes_back(void **state)
             exp(-pow(distance / width, 2) / 2) / pow(sin(angle) / angle, 2);
     }
     float *map = SCRATCH(float, expected.size);
-    ON_DEVICE(f.device, reconstruct, 0, NULL, NULL, map, NULL);
+    ON_DEVICE(f.device, reconstruct, 0, NULL, 0, NULL, map, NULL);
     /* The Gaussian's tails are cut off at the Nyquist frequency and in the corners. */
     check_cube("map", cube_from_floats(expected.span, map), expected, 5e-3, 1);
 }

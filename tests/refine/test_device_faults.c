@@ -47,8 +47,8 @@ FAILING(end_search, double *weights)
 FAILING(read_sums, int slot, size_t first, size_t count, firn_sum *voxels)
 FAILING(write_sums, int slot, size_t first, size_t count, const firn_sum *voxels)
 FAILING(correlate_sums, int slot, int other_slot, double *fsc)
-FAILING(reconstruct, int slot, const double *tau2, const firn_map_filter *filter, float *map,
-        double *completeness)
+FAILING(reconstruct, int slot, const double *tau2, double gridding_weight,
+        const firn_map_filter *filter, float *map, double *completeness)
 #pragma GCC diagnostic pop
 
 static firn_status expect_nan(firn_device *device, const firn_batch *batch,

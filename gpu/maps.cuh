@@ -1,0 +1,75 @@
+/* What the operations on real-space maps share. */
+#ifndef FIRN_GPU_MAPS_CUH
+#define FIRN_GPU_MAPS_CUH
+
+#include "gpu/slots.cuh"
+#include "gpu/transform.cuh"
+#include "gpu/volume.cuh"
+
+namespace firn
+{
+
+/* What these operations cut from gpu.work. */
+struct MapWork {
+    float *map;
+    Transform padded;
+    /* The low-pass filter runs when the padded transform is done with, and shares its memory. */
+    Transform plain;
+    float2 *passed;
+};
+
+/* filter may be NULL. */
+firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter *filter,
+                         MapWork *work, firn_error *err);
+
+inline size_t map_voxels(int box)
+{
+    return (size_t)box * box * box;
+}
+
+__device__ inline float length_of(int x, int y, int z)
+{
+    return sqrtf((float)(x * x + y * y + z * z));
+}
+
+__device__ inline size_t map_index(int x, int y, int z, int box)
+{
+    return ((size_t)(z + box / 2) * box + (y + box / 2)) * box + (x + box / 2);
+}
+
+__device__ inline float radius_at(size_t index, int box)
+{
+    int row = (int)(index / box);
+    return length_of((int)(index - (size_t)row * box) - box / 2, row % box - box / 2,
+                     row / box - box / 2);
+}
+
+/* The sums of one slot with their prior. */
+struct Posterior {
+    firn_volume_grid grid;
+    const float4 *sums;
+    const double *tau2; /* NULL for no prior */
+
+    __device__ float weight(float plain, int squared_radius) const
+    {
+        if (!tau2 || squared_radius >= grid.radius * grid.radius)
+            return plain;
+        int shell = firn_padded_shell(squared_radius, grid.padding);
+        return firn_regularised_weight(plain, tau2[shell], shell, grid.padding);
+    }
+
+    __device__ int band(int squared_radius) const
+    {
+        return min((int)(sqrt((double)squared_radius) / grid.padding),
+                   grid.radius / grid.padding - 1);
+    }
+};
+
+/* What multiplies each voxel's B in place of 1 / W, by iterative density compensation. It lives in
+ * gpu.cache. Overwrites gpu.work. */
+firn_status compensate_density(Gpu &gpu, Posterior p, float class_weight, const float **out,
+                               firn_error *err);
+
+} // namespace firn
+
+#endif
