@@ -72,7 +72,7 @@ static void start_particles(const firn_particles *particles, firn_model *model)
     }
 }
 
-static firn_status create_model(firn_refinement *job, firn_error *err)
+firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
 {
     firn_model_shape shape = shape_of(job);
     if (shape.diameter_angstrom <= 0)
@@ -203,7 +203,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums, firn_
     firn_team *team = job->team;
     firn_status status = firn_input_maps_match_leader(team, job->data.box_px, &job->inputs, err);
     if (status == FIRN_OK)
-        status = create_model(job, err);
+        status = firn_first_model_outline(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "making the model", status, err));
 
     profiles contrast = {.length = profile_length(&job->model->shape)};

@@ -9,4 +9,9 @@
  * particles' contrast is opposite to the reference's. */
 FIRN_NODISCARD firn_status firn_first_model_make(firn_refinement *job, firn_error *err);
 
+/* The part of it that needs no pixels and no other rank: the shape, the settings' sampling and
+ * directions, and the particles' own columns. Class c borrows reference c, modulo their count. A
+ * checkpoint is read over this. */
+FIRN_NODISCARD firn_status firn_first_model_outline(firn_refinement *job, firn_error *err);
+
 #endif

@@ -24,6 +24,7 @@ typedef struct {
     double perturbation; /* rlnSamplingPerturbInstance, in coarse steps */
     bool local;          /* rlnOrientationalPriorMode */
     double sigma_rot_deg, sigma_tilt_deg, sigma_psi_deg; /* 0 leaves the angle free */
+    double helical_step_angstrom; /* rlnHelicalOffsetStep, along the axis; -1 where unused */
 } firn_sampling;
 
 /* Between the best samples of successive iterations. */
@@ -41,6 +42,7 @@ typedef struct {
     int best_resolution_shell; /* rlnBestResolutionThusFar */
     int size_increment;        /* rlnIncrementImageSize */
     bool high_fsc_at_limit;
+    int64_t subset_size; /* particles that this iteration used, if not all; otherwise 0 */
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;
@@ -52,8 +54,9 @@ typedef struct {
 typedef struct {
     double weight; /* rlnClassDistribution */
     double accuracy_deg, accuracy_angstrom;
-    double resolution_angstrom; /* rlnEstimatedResolution */
-    double completeness;        /* rlnOverallFourierCompleteness */
+    double resolution_angstrom;      /* rlnEstimatedResolution */
+    double completeness;             /* rlnOverallFourierCompleteness */
+    double twist_deg, rise_angstrom; /* of a helix; 0 without helical symmetry */
 } firn_class_summary;
 
 enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };
@@ -83,12 +86,20 @@ typedef struct {
     int32_t significant_count;
 } firn_assignment;
 
+/* The columns of a filament's segment that a refinement rewrites. NAN where there is none. */
+typedef struct {
+    double rot_deg, tilt_deg, psi_deg; /* rlnAngleRotPrior and so on */
+    double flip_ratio;                 /* rlnAnglePsiFlipRatio */
+    double track_angstrom;             /* rlnHelicalTrackLengthAngst */
+} firn_segment_prior;
+
 typedef struct {
     int box_px, shell_count;
     double pixel_angstrom;
     double diameter_angstrom; /* of the particles' mask, with the default filled in */
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
+    bool helical; /* rlnIsHelix */
 } firn_model_shape;
 
 typedef struct {
@@ -101,8 +112,9 @@ typedef struct {
     int32_t *direction_pixel; /* ascending nested HEALPix pixels of the sampling's order */
 
     firn_half_model halves[2];
-    firn_assignment *assignments; /* [particle] */
-    uint8_t *half_of;             /* [particle]: rlnRandomSubset - 1, or 0 without halves */
+    firn_assignment *assignments;       /* [particle] */
+    uint8_t *half_of;                   /* [particle]: rlnRandomSubset - 1, or 0 without halves */
+    firn_segment_prior *segment_priors; /* [particle] if shape.helical, otherwise NULL */
 
     /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
      * particles, with the joined map, and these are the unregularised half maps. Borrowed. */
