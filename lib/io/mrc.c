@@ -112,7 +112,10 @@ static firn_status order_axes(const int axes[3], firn_mrc *mrc, firn_error *err)
                 ordered[column * stride[axes[0]] + row * stride[axes[1]] +
                         section * stride[axes[2]]] = *next++;
     free(mrc->values);
-    *mrc = (firn_mrc){size[0], size[1], size[2], mrc->pixel_angstrom, ordered};
+    mrc->values = ordered;
+    mrc->nx = size[0];
+    mrc->ny = size[1];
+    mrc->nz = size[2];
     return FIRN_OK;
 }
 

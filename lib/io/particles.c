@@ -72,6 +72,7 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
     for (int g = 0; g < particles->geometry_count; g++)
         side =
             fmax(side, particles->geometries[g].box_px * particles->geometries[g].pixel_angstrom);
+    side *= 10; /* the origin of an empty image may wander out of its box */
     const struct {
         const char *label;
         double lowest, highest;

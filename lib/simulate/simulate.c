@@ -191,20 +191,25 @@ static firn_status write_stack(const simulator *run, int64_t micrograph, firn_co
                                 settings->box_px, (int)count, settings->pixel_angstrom, err);
 }
 
+static int count_threads(int64_t stack_count, int64_t stack_pixels)
+{
+    double stack_bytes = (double)stack_pixels * sizeof(float);
+    double fitting = STACK_MEMORY_SHARE * (double)firn_host_memory_bytes() / stack_bytes;
+    return (int)fmin(fmin(omp_get_max_threads(), (double)stack_count), fmax(1, fitting));
+}
+
 /* Each thread makes and writes whole stacks, so that waiting for the disk overlaps with work. */
 static firn_status write_stacks(const simulator *run, firn_error *err)
 {
     const firn_simulation *settings = &run->settings;
     int64_t stack_count = (settings->particle_count - 1) / settings->per_micrograph + 1;
     int64_t pixels = (int64_t)settings->per_micrograph * settings->box_px * settings->box_px;
-    double fitting = STACK_MEMORY_SHARE * (double)firn_host_memory_bytes() / (4 * (double)pixels);
-    int thread_count = (int)fmin(fmin(omp_get_max_threads(), (double)stack_count), fitting + 1);
 
     _Atomic firn_status outcome = FIRN_OK;
     _Atomic int64_t next = 0;
     firn_progress progress;
     firn_progress_start(&progress, "Simulating images", settings->particle_count);
-#pragma omp parallel num_threads(thread_count)
+#pragma omp parallel num_threads(count_threads(stack_count, pixels))
     {
         firn_error own;
         firn_complex *work = NULL;
