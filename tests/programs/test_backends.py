@@ -5,7 +5,8 @@ import pytest
 from support import comparison, convergence, jobs, recorded
 from support.cases import CASES
 
-KERNEL_SETS = ("portable", "avx2", "avx512")
+CPU_PATHS = {name: {"FIRN_CPU_KERNELS": name} for name in ("portable", "avx2", "avx512")}
+CPU_PATHS["small"] = {"FIRN_CPU_PATHS": "small"}
 # Starting a GPU takes longer than these jobs, so its other paths get only the cases that bear on
 # them.
 DEVICE_PATHS = [(case, "default") for case in CASES]
@@ -48,18 +49,18 @@ def check():
     return check_run
 
 
-def run_on_cpu(project, words, kernels):
-    run = jobs.run_firn(project, kernels, words, environment={"FIRN_CPU_KERNELS": kernels})
+def run_on_cpu(project, words, path):
+    run = jobs.run_firn(project, path, words, environment=CPU_PATHS[path])
     if "this processor has no kernels called" in run.stderr:
-        pytest.skip(f"this processor cannot run the {kernels} kernels")
+        pytest.skip(f"this processor cannot run the {path} kernels")
     return run
 
 
-@pytest.mark.parametrize("kernels", KERNEL_SETS)
+@pytest.mark.parametrize("path", CPU_PATHS)
 @pytest.mark.parametrize("name", CASES)
-def test_cpu_agrees_with_the_reference(projects, check, name, kernels):
-    threads = "1" if kernels == "portable" else "2"
-    check(CASES[name], run_on_cpu(projects(name), [*CASES[name].words, "--j", threads], kernels))
+def test_cpu_agrees_with_the_reference(projects, check, name, path):
+    threads = "1" if path == "portable" else "2"
+    check(CASES[name], run_on_cpu(projects(name), [*CASES[name].words, "--j", threads], path))
 
 
 @pytest.mark.parametrize(("name", "path"), DEVICE_PATHS)
@@ -69,9 +70,9 @@ def test_gpu_agrees_with_the_reference(device, projects, check, name, path):
     check(CASES[name], jobs.run_firn(projects(name), path, words, environment=environment))
 
 
-@pytest.mark.parametrize("kernels", KERNEL_SETS)
-def test_cpu_agrees_with_the_recorded_relion_run(tmp_path, kernels):
-    recorded.check(run_on_cpu(recorded.copy(tmp_path), recorded.CASE.words, kernels))
+@pytest.mark.parametrize("path", CPU_PATHS)
+def test_cpu_agrees_with_the_recorded_relion_run(tmp_path, path):
+    recorded.check(run_on_cpu(recorded.copy(tmp_path), recorded.CASE.words, path))
 
 
 def test_gpu_agrees_with_the_recorded_relion_run(device, tmp_path):

@@ -62,7 +62,7 @@ def nothing(project):
 
 
 # Row i of the particles, from 0, is on this line plus i.
-FIRST_LINE = 30
+FIRST_LINE = 31
 MASKED = "--solvent_mask mask.mrc"
 
 # By name: the damage, further flags, and what the message must hold.

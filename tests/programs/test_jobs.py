@@ -1,6 +1,7 @@
 """Whole jobs: they find the truth, on any number of ranks, and stop when asked."""
 
 import signal
+import subprocess
 import time
 
 import numpy as np
@@ -12,24 +13,34 @@ from support import comparison, convergence, jobs, mrc, star, truth
 from support.cases import CASES, TINY
 from support.specimen import Specimen
 
-# What RELION 5's GUI sends, but for the sizes of the specimen.
-GUI_FLAGS = """--i particles.star --ref start.mrc --firstiter_cc --trust_ref_size --ini_high 30
-    --dont_combine_weights_via_disc --pool 3 --pad 2 --ctf --particle_diameter 76 --flatten_solvent
-    --zero_mask --oversampling 1 --healpix_order 2 --offset_range 5 --offset_step 2 --norm --scale
+# What RELION 5's GUI sends, but for the sizes and the symmetry of the specimen.
+GUI_FLAGS = """--i particles.star --ref reference.mrc --firstiter_cc --trust_ref_size
+    --dont_combine_weights_via_disc --pool 3 --pad 2 --ctf --flatten_solvent --zero_mask
+    --oversampling 1 --healpix_order 2 --offset_range 5 --offset_step 2 --norm --scale
     --random_seed 1"""
-CLASS3D = f"{GUI_FLAGS} --iter 12 --tau2_fudge 4 --K 2 --sym C1".split()
-REFINE3D = f"""{GUI_FLAGS} --auto_refine --split_random_halves --auto_local_healpix_order 4
-    --sym D2 --low_resol_join_halves 40""".split()
-TWO_SHAPES = Specimen(count=300, classes=2, contrast=0.5, deviation=1, micrographs=6)
-ONE_SHAPE = Specimen(count=200, symmetry="d2", contrast=0.6, deviation=1, micrographs=4)
+CLASS3D = (
+    f"{GUI_FLAGS} --ini_high 14 --particle_diameter 96 --iter 10 --tau2_fudge 4 --K 2 --sym C4"
+)
+REFINE3D = f"""{GUI_FLAGS} --ini_high 20 --particle_diameter 76 --auto_refine --split_random_halves
+    --auto_local_healpix_order 4 --sym D2 --low_resol_join_halves 40"""
 
 
-def write_project(project, specimen):
-    """The start is the mean of the classes, on another grey scale."""
-    specimen.write(project)
-    maps = [mrc.read(project / f"class{c + 1}.mrc") for c in range(specimen.classes)]
-    mrc.write(project / "start.mrc", 37 * np.mean(maps, axis=0), specimen.pixel)
-    return project
+@pytest.fixture
+def two_shapes(tmp_path):
+    """From firn_simulate: a phantom with and without a lobe. The reference is their mean."""
+    flags = "--o . --particles 240 --box 32 --sym C4 --classes 2 --snr 0.3 --ref_lowpass 10"
+    command = [jobs.firn_program("firn_simulate"), *flags.split()]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    return tmp_path
+
+
+@pytest.fixture
+def one_shape(tmp_path):
+    """From the tests' own simulator, with a reference on another grey scale."""
+    specimen = Specimen(count=120, symmetry="d2", contrast=1.5, deviation=1, micrographs=4)
+    specimen.write(tmp_path)
+    mrc.write(tmp_path / "reference.mrc", 37 * mrc.read(tmp_path / "class1.mrc"), specimen.pixel)
+    return tmp_path
 
 
 def pose_errors(run, stem, symmetry):
@@ -45,29 +56,30 @@ def pose_errors(run, stem, symmetry):
 
 def check_classification(run):
     assert run.succeeded().stderr == ""
-    for number in range(13):
+    for number in range(11):
         written = {path.name for path in run.folder.glob(f"run_it{number:03}_*")}
         names = ["data.star", "model.star", "optimiser.star", "sampling.star"]
         names += [f"class00{c}{end}" for c in (1, 2) for end in (".mrc", "_angdist.bild")]
         assert written == {f"run_it{number:03}_{name}" for name in names}
 
-    state = comparison.read_iteration(run, 12)
-    found = comparison.column(state.particles, "class_index")
-    agreement = np.mean(found == np.arange(TWO_SHAPES.count) % 2)
-    assert max(agreement, 1 - agreement) > 0.95
-    for reference, c in zip(
-        state.models[0].classes, (1, 2) if agreement > 0.5 else (2, 1), strict=True
-    ):
-        known = mrc.read(run.project / f"class{c}.mrc")
-        assert truth.fsc(reference.volume, known)[:7].min() > 0.8
-    angle, origin = pose_errors(run, run.stem(12), "c1")
-    assert angle < 8 and origin < 2.5
+    found, known = (
+        star.read(path)["particles"].integers("ClassNumber")
+        for path in (run.folder / "run_it010_data.star", run.project / "truth.star")
+    )
+    agreement = np.mean(found == known)
+    assert max(agreement, 1 - agreement) > 0.9
+    # Over shells 1 to 7, a class's FSC with the other shape falls to about 0.3.
+    for c, shape in enumerate((1, 2) if agreement > 0.5 else (2, 1), 1):
+        paths = run.folder / f"run_it010_class00{c}.mrc", run.project / f"truth_{shape}.mrc"
+        assert truth.fsc(*map(mrc.read, paths))[1:8].min() > 0.5
+    angle, origin = pose_errors(run, run.stem(10), "c4")
+    assert angle < 18 and origin < 3.2
 
 
 def check_refinement(run):
     assert run.succeeded().stderr == ""
     assert "Auto-refine: Refinement has converged" in run.stdout
-    assert max(convergence.check_schedule(parse_settings(REFINE3D), run)) > 2
+    assert max(convergence.check_schedule(parse_settings(REFINE3D.split()), run)) > 2
     names = ["class001.mrc", "class001_angdist.bild"]
     names += [f"{kind}.star" for kind in ("data", "model", "optimiser", "sampling")]
     names += [f"half{half}_class001_unfil.mrc" for half in (1, 2)]
@@ -75,29 +87,27 @@ def check_refinement(run):
     assert written == {f"run_{name}" for name in names}
 
     found, known = mrc.read(run.folder / "run_class001.mrc"), mrc.read(run.project / "class1.mrc")
-    assert truth.fsc(found, known)[:9].min() > 0.9
+    assert truth.fsc(found, known)[:8].min() > 0.9
     # The map has the grey scale of the particles, not that of the start.
     assert np.vdot(found, known) / np.vdot(known, known) == pytest.approx(1, abs=0.15)
     angle, origin = pose_errors(run, run.stem(), "d2")
-    assert angle < 5 and origin < 1.5
+    assert angle < 4 and origin < 1
 
 
-def test_classification_finds_both_shapes(tmp_path):
-    project = write_project(tmp_path, TWO_SHAPES)
-    check_classification(jobs.run_firn(project, "job", [*CLASS3D, "--j", "2"]))
+def test_classification_finds_both_shapes(two_shapes):
+    check_classification(jobs.run_firn(two_shapes, "job", [*CLASS3D.split(), "--j", "2"]))
 
 
-def test_refinement_converges_to_the_truth(tmp_path):
-    check_refinement(jobs.run_firn(write_project(tmp_path, ONE_SHAPE), "job", REFINE3D, ranks=3))
+def test_refinement_converges_to_the_truth(one_shape):
+    check_refinement(jobs.run_firn(one_shape, "job", REFINE3D.split(), ranks=3))
 
 
-def test_gpu_classification_finds_both_shapes(device, tmp_path):
-    project = write_project(tmp_path, TWO_SHAPES)
-    check_classification(jobs.run_firn(project, "job", [*CLASS3D, *device, ""]))
+def test_gpu_classification_finds_both_shapes(device, two_shapes):
+    check_classification(jobs.run_firn(two_shapes, "job", [*CLASS3D.split(), *device, ""]))
 
 
-def test_gpu_refinement_converges_to_the_truth(device, tmp_path):
-    check_refinement(jobs.run_firn(write_project(tmp_path, ONE_SHAPE), "job", REFINE3D + device))
+def test_gpu_refinement_converges_to_the_truth(device, one_shape):
+    check_refinement(jobs.run_firn(one_shape, "job", REFINE3D.split() + device))
 
 
 def check_same_job(case, run, other):

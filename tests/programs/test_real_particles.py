@@ -9,10 +9,10 @@ import pytest
 from reference.geometry import orientation_distance
 from support import jobs, mrc, star, truth
 
-FLAGS = """--i particles.star --ref reference.mrc --auto_refine --split_random_halves --firstiter_cc
-    --ini_high 30 --ctf --particle_diameter 200 --flatten_solvent --zero_mask --oversampling 1
-    --healpix_order 2 --auto_local_healpix_order 4 --offset_range 5 --offset_step 2 --sym D2
-    --low_resol_join_halves 40 --norm --scale --random_seed 1 --j 2"""
+FLAGS = """--i particles.star --ref reference.mrc --firstiter_cc --ini_high 30 --ctf --norm --scale
+    --auto_refine --split_random_halves --low_resol_join_halves 40 --auto_local_healpix_order 3
+    --auto_ignore_angles --auto_resol_angles --particle_diameter 200 --flatten_solvent --zero_mask
+    --healpix_order 2 --offset_range 5 --offset_step 2 --sym D2 --random_seed 1 --j 2"""
 
 
 @pytest.fixture
@@ -43,10 +43,9 @@ def check_refinement(data, project, flags):
     general = star.read(run.folder / "run_model.star")["model_general"]
     known = sum(mrc.read(data / "maps" / f"betagal_half{half}.mrc") for half in (1, 2))
     fsc = truth.fsc(mrc.read(run.folder / "run_class001.mrc"), known)
-    print(np.median(distances), np.mean(distances < 10), general.real("CurrentResolution"), fsc)
-    assert np.median(distances) < 5
-    assert general.real("CurrentResolution") < 12
-    assert fsc[1:18].min() > 0.8
+    assert np.median(distances) < 2.5
+    assert general.real("CurrentResolution") < 10
+    assert fsc[1:16].min() > 0.8
 
 
 def test_refinement_finds_the_published_poses(data, tmp_path):

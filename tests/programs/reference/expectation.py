@@ -103,7 +103,10 @@ class FineSamples:
     log_likelihood: float
 
     def gap(self, witness: Particle) -> float:
-        return abs(self.log_likelihood - witness.log_likelihood)
+        """In the best weight or, under correlation, where that is 1, in the best score."""
+        if witness.best_weight == 1:
+            return abs(self.log_likelihood - witness.log_likelihood)
+        return abs(np.exp(self.log_weights.max() - self.log_evidence) - witness.best_weight)
 
 
 class Search:

@@ -153,7 +153,9 @@ def _model_errors(actual: Model, expected: Model) -> dict[str, float]:
         error = np.abs(first - second) - 1e-6 * (second > 1e-3)
         return (discount * error / np.maximum(second, 1e-6 * second.max() or 1)).max()
 
-    near_one = 1 - np.clip(both("fsc")[1], 0, 0.99)  # F / (1 - F) magnifies the errors of an FSC
+    # With halves, SSNR = F / (1 - F) magnifies an error in the FSC near both ends of its range.
+    fsc = both("fsc")[1]
+    discount = np.where(fsc == 0, 1, np.maximum(4 * fsc * (1 - fsc), 0.004))
     directions = [weights / (weights.sum() or 1) for weights in both("direction_weights")]
     return {
         "noise spectra": max(map(relative_error, actual.noise, expected.noise)),
@@ -163,9 +165,9 @@ def _model_errors(actual: Model, expected: Model) -> dict[str, float]:
         "width of the offset prior": relative_error(actual.sigma_offset, expected.sigma_offset),
         "class weights": relative_error(*both("weight")),
         "direction weights": relative_error(*directions),
-        "signal spectra": worst_shell("tau2", near_one),
+        "signal spectra": worst_shell("tau2", discount),
         "map noise spectra": worst_shell("sigma2"),
-        "SSNR": worst_shell("ssnr", near_one),
+        "SSNR": worst_shell("ssnr", discount),
         "FSC, absolute": np.abs(np.subtract(*both("fsc"))).max(),
         "completeness, absolute": np.abs(np.subtract(*both("completeness"))).max(),
         "size and resolution, absolute": abs(actual.current_size - expected.current_size)
