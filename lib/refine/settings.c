@@ -81,6 +81,7 @@ static void clear_unset_values(firn_settings *settings)
         &settings->reference_pixel_angstrom,   &settings->initial_lowpass_angstrom,
         &settings->particle_diameter_angstrom, &settings->psi_step_deg,
         &settings->highres_limit_angstrom,     &settings->join_halves_angstrom,
+        &settings->lowres_limit_angstrom,      &settings->lowpass_angstrom,
     };
     for (size_t i = 0; i < sizeof lengths / sizeof lengths[0]; i++)
         *lengths[i] = fmax(*lengths[i], 0);
@@ -98,6 +99,41 @@ static void resolve_angular_priors(const firn_refine_flags *flags, firn_settings
         *sigmas[i] = flags->sigma_angles_deg > 0 ? flags->sigma_angles_deg : fmax(*sigmas[i], 0);
         settings->local_search |= *sigmas[i] > 0;
     }
+}
+
+/* Without a prior, the nearest grid point and its mates are searched. */
+static firn_status resolve_relaxation(const char *group, firn_settings *settings, firn_error *err)
+{
+    const double narrowest_sigma_deg = 0.0033;
+    if (!group || !*group)
+        return FIRN_OK;
+    int64_t order = 0;
+    if (strncasecmp(group, "C", 1) != 0 ||
+        !firn_parse_integer(group + 1, strlen(group + 1), &order) || order < 1 || order > 999)
+        return firn_fail(err, FIRN_BAD_INPUT, "--relax_sym %s: must be a cyclic group, as C3",
+                         group);
+    if (order > 1 && strcasecmp(settings->symmetry, "C1") != 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--relax_sym %s searches all directions: leave out --sym %s", group,
+                         settings->symmetry);
+    settings->relax_order = (int)order;
+    if (!settings->local_search)
+        settings->sigma_rot_deg = settings->sigma_tilt_deg = settings->sigma_psi_deg =
+            narrowest_sigma_deg;
+    settings->local_search = true;
+    return FIRN_OK;
+}
+
+static void resolve_modes(firn_settings *settings)
+{
+    settings->skip_rotate |= settings->skip_align;
+    if (settings->skip_rotate) {
+        settings->oversampling = 0;
+        settings->perturbation = 0;
+    }
+    settings->auto_sampling &= !settings->auto_refine;
+    settings->allow_coarser_sampling &= !settings->auto_refine && !settings->auto_sampling;
+    settings->solvent_correct_fsc &= settings->split_halves && settings->solvent_mask_path;
 }
 
 static void resolve_corrections(const firn_refine_flags *flags, const firn_parsed *parsed,
@@ -135,6 +171,42 @@ static firn_status check_job_kind(const firn_settings *settings, firn_error *err
                          "--K %d: auto-refinement has one class; to classify, leave out "
                          "--auto_refine and --split_random_halves",
                          settings->class_count);
+    return FIRN_OK;
+}
+
+static firn_status check_combinations(const firn_refine_flags *flags, const firn_settings *settings,
+                                      firn_error *err)
+{
+    enum { SUBSET_ITERATIONS = 20 };
+    const firn_settings *typed = &flags->settings;
+    const struct {
+        bool wrong;
+        const char *message;
+    } cases[] = {
+        {flags->ctf_corrected_reference && typed->ctf_uncorrected_reference,
+         "--ctf_corrected_ref and --ctf_uncorrected_ref contradict each other: give only one"},
+        {flags->skip_gridding && typed->iterative_gridding,
+         "--skip_gridding and --dont_skip_gridding contradict each other: give only one"},
+        {settings->fast_subsets && settings->auto_refine,
+         "--fast_subsets is for classification: leave it out with --auto_refine"},
+        {settings->fast_subsets && settings->iteration_count < SUBSET_ITERATIONS,
+         "--fast_subsets sees all particles only from iteration 16: give --iter 20 or more"},
+        {settings->skip_rotate && (settings->auto_refine || settings->auto_sampling),
+         "--skip_align and --skip_rotate leave no sampling to refine: they do not go with "
+         "--auto_refine or --auto_sampling"},
+        {settings->lowpass_mask_path && settings->lowpass_angstrom == 0,
+         "--lowpass_mask needs a resolution: add --lowpass"},
+        {settings->highres_limit_angstrom > 0 && settings->lowres_limit_angstrom > 0 &&
+             settings->lowres_limit_angstrom <= settings->highres_limit_angstrom,
+         "--strict_lowres_exp must be above --strict_highres_exp, or nothing is left to align"},
+        {settings->force_converge && !(settings->continue_path && settings->auto_refine),
+         "--force_converge needs --continue and the checkpoint of an auto-refinement"},
+        {settings->join_halves && !(settings->continue_path && settings->split_halves),
+         "--join_random_halves needs --continue and a checkpoint with half sets"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        if (cases[i].wrong)
+            return firn_fail(err, FIRN_BAD_INPUT, "%s", cases[i].message);
     return FIRN_OK;
 }
 
@@ -191,8 +263,9 @@ static firn_status check_search(const firn_settings *settings, firn_error *err)
 /* These names go into the optimiser file, so a job must not find out at its first write. */
 static firn_status check_file_names(const firn_settings *settings, firn_error *err)
 {
-    const char *const flags[] = {"o", "solvent_mask"};
-    const char *const names[] = {settings->output_root, settings->solvent_mask_path};
+    const char *const flags[] = {"o", "solvent_mask", "solvent_mask2"};
+    const char *const names[] = {settings->output_root, settings->solvent_mask_path,
+                                 settings->solvent_mask2_path};
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++)
         if (names[i] && strpbrk(names[i], "\r\n"))
             return firn_fail(err, FIRN_BAD_INPUT,
@@ -207,13 +280,16 @@ static firn_status check_file_names(const firn_settings *settings, firn_error *e
 static void note_idle_flags(const firn_settings *settings, const firn_parsed *parsed,
                             bool one_sigma)
 {
+    bool automatic = settings->auto_refine || settings->auto_sampling;
     const struct {
         const char *flag;
         bool idle;
         const char *reason;
     } cases[] = {
         {"iter", settings->auto_refine, "with --auto_refine; see --auto_iter_max"},
-        {"solvent_mask", settings->solvent_mask_path && !settings->flatten_solvent,
+        {"solvent_mask",
+         settings->solvent_mask_path && !settings->flatten_solvent &&
+             !settings->solvent_correct_fsc,
          "without --flatten_solvent"},
         {"ctf_intact_first_peak", !settings->ctf, "without --ctf"},
         {"ctf_phase_flipped", !settings->ctf, "without --ctf"},
@@ -223,9 +299,15 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"sigma_tilt", one_sigma, "with --sigma_ang"},
         {"sigma_psi", one_sigma, "with --sigma_ang"},
         {"low_resol_join_halves", !settings->auto_refine, "without --auto_refine"},
-        {"auto_local_healpix_order", !settings->auto_refine, "without --auto_refine"},
-        {"auto_ignore_angles", !settings->auto_refine, "without --auto_refine"},
-        {"auto_resol_angles", !settings->auto_refine, "without --auto_refine"},
+        {"auto_local_healpix_order", !automatic, "without --auto_refine"},
+        {"auto_ignore_angles", !automatic, "without --auto_refine"},
+        {"auto_resol_angles", !automatic, "without --auto_refine"},
+        {"allow_coarser_sampling", automatic, "with --auto_refine or --auto_sampling"},
+        {"solvent_correct_fsc", !settings->solvent_correct_fsc,
+         "without --auto_refine and --solvent_mask"},
+        {"lowpass", settings->lowpass_angstrom > 0 && !settings->lowpass_mask_path,
+         "without --lowpass_mask"},
+        {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
         {"preread_images", !settings->preread_images, "with --max_memory"},
         {"max_gpu_memory", !settings->gpu, "without --gpu"},
@@ -253,12 +335,12 @@ firn_status firn_settings_parse(const char *program, int argc, char *const *argv
     clear_unset_values(settings);
     resolve_angular_priors(&flags, settings);
     resolve_corrections(&flags, &parsed, settings);
+    resolve_modes(settings);
+    FIRN_TRY(resolve_relaxation(flags.relax_symmetry, settings, err));
+    FIRN_TRY(firn_settings_resolve_helix(&flags, &parsed, settings, err));
     FIRN_TRY(resolve_memory(&flags, settings, err));
 
-    if (flags.ctf_corrected_reference && flags.settings.ctf_uncorrected_reference)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "--ctf_corrected_ref and --ctf_uncorrected_ref contradict each other: "
-                         "give only one");
+    FIRN_TRY(check_combinations(&flags, settings, err));
     FIRN_TRY(check_file_names(settings, err));
     FIRN_TRY(check_job_kind(settings, err));
     FIRN_TRY(check_search(settings, err));

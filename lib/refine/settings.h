@@ -13,6 +13,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { FIRN_MOST_EXCLUDED_BANDS = 16 };
+
+/* Without --helix all of this is zero, but for the counts, which are 1. Without symmetry the same
+ * holds from twist_deg on. Limits that depend on the box are checked when the job starts. */
+typedef struct {
+    bool on;                        /* --helix */
+    bool symmetric;                 /* --helix, and not --ignore_helical_symmetry */
+    double outer_diameter_angstrom; /* --helical_outer_diameter; positive with --helix */
+    double inner_diameter_angstrom; /* --helical_inner_diameter */
+    bool keep_tilt_prior;           /* --helical_keep_tilt_prior_fixed */
+    double sigma_distance_boxes;    /* --helical_sigma_distance; 0 for no smoothing */
+    int start_count;                /* --helical_nstart */
+    int excluded_band_count;        /* --helical_exclude_resols */
+    double excluded_bands_angstrom[FIRN_MOST_EXCLUDED_BANDS][2]; /* the larger first */
+
+    double twist_deg, rise_angstrom; /* --helical_twist_initial, --helical_rise_initial */
+    int asymmetric_unit_count;       /* --helical_nr_asu */
+    double central_fraction;         /* --helical_z_percentage */
+    double offset_step_angstrom;     /* --helical_offset_step */
+    bool search;                     /* --helical_symmetry_search; the rest is 0 without it */
+    double twist_min_deg, twist_max_deg, twist_step_deg;             /* --helical_twist_... */
+    double rise_min_angstrom, rise_max_angstrom, rise_step_angstrom; /* --helical_rise_... */
+} firn_helical_settings;
+
 typedef struct {
     /* Input, model and masks. */
     const char *particles_path;        /* --i */
@@ -28,15 +52,27 @@ typedef struct {
     bool always_cc;                    /* --always_cc */
     const char *symmetry;              /* --sym, as typed; known to name a point group */
     double particle_diameter_angstrom; /* --particle_diameter; 0 for (box - edge) * pixel */
-    int mask_edge_px;                  /* --maskedge */
+    int mask_edge_px;                  /* --maskedge, with its default filled in */
     bool zero_mask;                    /* --zero_mask */
     bool flatten_solvent;              /* --flatten_solvent */
     const char *solvent_mask_path;     /* --solvent_mask */
+    const char *solvent_mask2_path;    /* --solvent_mask2 */
+    const char *lowpass_mask_path;     /* --lowpass_mask; comes with the next */
+    double lowpass_angstrom;           /* --lowpass */
+    bool center_classes;               /* --center_classes */
+    bool iterative_gridding;           /* --dont_skip_gridding */
     int padding;                       /* --pad: 1, 2 or 3 */
     int noise_particle_count;          /* --nr_parts_sigma2noise, for each optics group */
     /* --random_seed. Parsing leaves -1 for "from the clock", and the program replaces that with
      * one value for all ranks, so the loop always sees 0 to INT_MAX. 0 also stops shuffling. */
     int random_seed;
+
+    /* Continuing. The other fields then hold the checkpoint's options, overridden by the new ones,
+     * and particles_path names its _data.star. */
+    const char *continue_path; /* --continue, or the optimiser file that --resume found */
+    bool resume;               /* --resume */
+    bool force_converge;       /* --force_converge */
+    bool join_halves;          /* --join_random_halves */
 
     /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
     firn_particles_options particles;
@@ -57,17 +93,25 @@ typedef struct {
     double psi_step_deg;           /* --psi_step; 0 for the angular step */
     double offset_range_px;        /* --offset_range; may be 0 */
     double offset_step_px;         /* --offset_step */
-    int oversampling;              /* --oversampling: 0, 1 or 2 */
+    int oversampling;              /* --oversampling: 0, 1 or 2; 0 with skip_rotate */
     double adaptive_fraction;      /* --adaptive_fraction */
     int max_significant;           /* --maxsig; 0 for no cap */
-    double perturbation;           /* --perturb */
+    double perturbation;           /* --perturb; 0 with skip_rotate */
     bool local_search;             /* some sigma below is positive */
     double sigma_rot_deg;          /* --sigma_rot or --sigma_ang; 0 leaves the angle free */
     double sigma_tilt_deg;         /* --sigma_tilt or --sigma_ang */
     double sigma_psi_deg;          /* --sigma_psi or --sigma_ang */
+    bool bimodal_psi;              /* --bimodal_psi */
+    int relax_order;               /* --relax_sym Cn: n, or 0; implies local_search */
+    bool skip_align;               /* --skip_align */
+    bool skip_rotate;              /* --skip_rotate or --skip_align */
+    bool skip_maximize;            /* --skip_maximize */
+    bool allow_coarser_sampling;   /* --allow_coarser_sampling; never with automatic sampling */
+    bool fast_subsets;             /* --fast_subsets */
     double tilt_limit_deg;         /* --limit_tilt; off unless its magnitude is below 90 */
     double sigma_offset_angstrom;  /* --offset */
     double highres_limit_angstrom; /* --strict_highres_exp */
+    double lowres_limit_angstrom;  /* --strict_lowres_exp */
     int coarse_size_px;            /* --coarse_size: even; 0 for no cap */
     int size_increment;            /* --incr_size, in shells */
     bool fix_sigma_noise;          /* --fix_sigma_noise */
@@ -81,6 +125,10 @@ typedef struct {
     bool auto_ignore_angles;      /* --auto_ignore_angles */
     bool auto_resolution_angles;  /* --auto_resol_angles */
     int auto_iteration_limit;     /* --auto_iter_max */
+    bool auto_sampling;           /* --auto_sampling; never with --auto_refine */
+    bool solvent_correct_fsc;     /* --solvent_correct_fsc; only with halves and a solvent mask */
+
+    firn_helical_settings helical;
 
     /* Resources. None of these changes a result. */
     int thread_count;         /* --j */
