@@ -281,8 +281,76 @@ firn_status firn_local_directions(const firn_directions *directions, firn_euler 
     return finish(list, first, q.out_of_memory, err);
 }
 
-firn_status firn_local_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
-                            firn_candidate_list *list, firn_error *err)
+/* ---- Relaxed symmetry ---- */
+
+/* For a point on a ring of the grid, the nearest pixel is on that ring or on one next to it. */
+static int32_t nearest_to_ring_point(const firn_directions *directions, firn_direction point)
+{
+    int order = directions->healpix_order, ring_count = (4 << order) - 1;
+    int own = (int)round(firn_healpix_ring_at(order, atan2(point.sin_tilt, point.cos_tilt)));
+    int32_t nearest = -1;
+    double best = -2;
+    for (int number = own > 1 ? own - 1 : 1; number <= own + 1 && number <= ring_count; number++) {
+        firn_ring ring = firn_healpix_ring(order, number);
+        double step_rad = FIRN_PI / 2 / ring.quarter;
+        int position = (int)floor(point.rot_rad / step_rad - ring.phase + 0.5);
+        double closeness = ring.cos_tilt * point.cos_tilt +
+                           ring.sin_tilt * point.sin_tilt *
+                               cos((position + ring.phase) * step_rad - point.rot_rad);
+        int32_t index =
+            firn_directions_find(directions, firn_ring_pixel(&ring, position % (4 * ring.quarter)));
+        if (index >= 0 && closeness > best) {
+            best = closeness;
+            nearest = index;
+        }
+    }
+    return nearest;
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const firn_candidate *a = left, *b = right;
+    if (a->index != b->index)
+        return a->index < b->index ? -1 : 1;
+    return (a->prior > b->prior) - (a->prior < b->prior);
+}
+
+static void merge_repeats(firn_candidate_list *list, int64_t first)
+{
+    firn_candidate *items = list->items;
+    qsort(items + first, (size_t)(list->count - first), sizeof *items, compare_candidates);
+    int64_t last = first;
+    for (int64_t i = first + 1; i < list->count; i++) {
+        if (items[i].index == items[last].index)
+            items[last].prior = logf(expf(items[last].prior) + expf(items[i].prior));
+        else
+            items[++last] = items[i];
+    }
+    list->count = last + 1;
+}
+
+firn_status firn_relax_directions(const firn_directions *directions, int fold, int64_t first,
+                                  firn_candidate_list *list, firn_error *err)
+{
+    bool fits = true;
+    for (int64_t i = first, end = list->count; i < end && fits; i++) {
+        firn_candidate own = list->items[i];
+        firn_direction mate =
+            firn_healpix_direction(directions->healpix_order, directions->pixels[own.index]);
+        for (int turn = 1; turn < fold && fits; turn++) {
+            mate.rot_rad += 2 * FIRN_PI / fold;
+            fits = append(list, nearest_to_ring_point(directions, mate), own.prior);
+        }
+    }
+    merge_repeats(list, first);
+    return finish(list, first, !fits, err);
+}
+
+/* ---- In-plane angles ---- */
+
+/* The Gaussian repeats mode_count times in a turn, and an angle belongs to the nearest mode. */
+static firn_status append_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
+                               int mode_count, firn_candidate_list *list, firn_error *err)
 {
     if (!(sigma_psi_deg > 0))
         return append_all(list, psi_count, err);
@@ -290,14 +358,32 @@ firn_status firn_local_psis(int psi_count, double centre_psi_deg, double sigma_p
 
     /* In steps, and two turns ahead so that no index is negative. */
     double centre = (firn_wrap_deg(centre_psi_deg) + 720) * psi_count / 360;
-    double sigma = sigma_psi_deg * psi_count / 360;
-    double reach = fmin(CUT_OFF_SIGMAS * sigma, psi_count / 2.0);
-    int64_t first = list->count, low = (int64_t)ceil(centre - reach);
+    double sigma = sigma_psi_deg * psi_count / 360, period = (double)psi_count / mode_count;
+    int64_t first = list->count, low = (int64_t)ceil(centre - period / 2), next = low;
     bool fits = true;
-    for (int64_t i = low; (double)i <= centre + reach && i < low + psi_count && fits; i++)
-        if (within_cut_off(fabs((double)i - centre), sigma))
-            fits = append(list, (int32_t)(i % psi_count), log_gaussian((double)i - centre, sigma));
+    for (int mode = 0; mode < mode_count; mode++) {
+        double middle = centre + mode * period, reach = CUT_OFF_SIGMAS * sigma;
+        int64_t end = mode + 1 < mode_count ? (int64_t)ceil(middle + period / 2) : low + psi_count;
+        for (int64_t i = (int64_t)fmax((double)next, ceil(middle - reach));
+             i < end && (double)i <= middle + reach && fits; i++)
+            if (within_cut_off(fabs((double)i - middle), sigma))
+                fits =
+                    append(list, (int32_t)(i % psi_count), log_gaussian((double)i - middle, sigma));
+        next = end;
+    }
     if (list->count == first && fits)
         fits = append(list, (int32_t)((int64_t)ceil(centre - 0.5) % psi_count), 0);
     return finish(list, first, !fits, err);
+}
+
+firn_status firn_local_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
+                            firn_candidate_list *list, firn_error *err)
+{
+    return append_psis(psi_count, centre_psi_deg, sigma_psi_deg, 1, list, err);
+}
+
+firn_status firn_bimodal_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
+                              firn_candidate_list *list, firn_error *err)
+{
+    return append_psis(psi_count, centre_psi_deg, sigma_psi_deg, 2, list, err);
 }

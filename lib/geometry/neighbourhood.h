@@ -37,6 +37,17 @@ FIRN_NODISCARD firn_status firn_local_psis(int psi_count, double centre_psi_deg,
                                            double sigma_psi_deg, firn_candidate_list *list,
                                            firn_error *err);
 
+/* The same with a second Gaussian of equal weight at the opposite angle. */
+FIRN_NODISCARD firn_status firn_bimodal_psis(int psi_count, double centre_psi_deg,
+                                             double sigma_psi_deg, firn_candidate_list *list,
+                                             firn_error *err);
+
+/* Shares the prior of each of the list's directions from `first` on equally with the directions
+ * nearest to its mates under fold-fold symmetry about z, which `directions` must not have. */
+FIRN_NODISCARD firn_status firn_relax_directions(const firn_directions *directions, int fold,
+                                                 int64_t first, firn_candidate_list *list,
+                                                 firn_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -67,12 +67,12 @@ firn_status firn_particles_sort(firn_table *table, firn_error *err)
     return status;
 }
 
-static firn_status read_image_names(firn_particles *particles, firn_key_set *stacks,
-                                    firn_error *err)
+static firn_status read_image_names(firn_particles *particles, const char *label,
+                                    firn_key_set *stacks, firn_error *err)
 {
     FIRN_TRY(FIRN_ALLOCATE(particles->stack, particles->count, err));
     FIRN_TRY(FIRN_ALLOCATE(particles->image_index, particles->count, err));
-    const char *const *texts = firn_table_texts(particles->table, "rlnImageName");
+    const char *const *texts = firn_table_texts(particles->table, label);
     firn_offenders offenders = {0};
     for (int64_t id = 0; id < particles->count; id++) {
         firn_image_name name = firn_image_name_parse(texts[id]);
@@ -87,8 +87,9 @@ static firn_status read_image_names(firn_particles *particles, firn_key_set *sta
         FIRN_TRY(firn_key_set_add(stacks, name.path, name.path_length, &particles->stack[id], err));
     }
     FIRN_TRY(firn_offenders_report(&offenders, err,
-                                   "rlnImageName must be an image's number, counted from 1, and "
-                                   "its stack, as in 000001@stack.mrcs"));
+                                   "%s must be an image's number, counted from 1, and "
+                                   "its stack, as in 000001@stack.mrcs",
+                                   label));
     particles->stack_count = stacks->count;
     return firn_key_set_export(stacks, &particles->stack_names, err);
 }
@@ -131,10 +132,18 @@ static void find_copies(firn_particles *particles)
         particles->original[id] = original;
         particles->copy_count += original != id;
     }
-    if (particles->copy_count > 0)
-        firn_log_note("%" PRId64 " of %" PRId64 " rows repeat the image of another row; all copies "
-                      "of an image stay in one half set",
-                      particles->copy_count, particles->count);
+}
+
+static firn_status read_images(firn_particles *particles, const char *label, firn_error *err)
+{
+    firn_key_set stacks = {0};
+    firn_status status = read_image_names(particles, label, &stacks, err);
+    firn_key_set_free(&stacks);
+    FIRN_TRY(status);
+    FIRN_TRY(order_by_file(particles, err));
+    FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
+    find_copies(particles);
+    return FIRN_OK;
 }
 
 /* What follows "Type/jobNNN/": a micrograph keeps its group when an earlier job is run again. */
@@ -168,15 +177,36 @@ static firn_status find_scale_groups(firn_particles *particles, firn_key_set *gr
 
 firn_status firn_particles_read_names(firn_particles *particles, firn_error *err)
 {
-    firn_key_set keys = {0};
-    firn_status status = read_image_names(particles, &keys, err);
-    firn_key_set_free(&keys);
-    if (status == FIRN_OK)
-        status = find_scale_groups(particles, &keys, err);
-    firn_key_set_free(&keys);
-    FIRN_TRY(status);
-    FIRN_TRY(order_by_file(particles, err));
-    FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
-    find_copies(particles);
-    return FIRN_OK;
+    FIRN_TRY(read_images(particles, "rlnImageName", err));
+    if (particles->copy_count > 0)
+        firn_log_note("%" PRId64 " of %" PRId64 " rows repeat the image of another row; all copies "
+                      "of an image stay in one half set",
+                      particles->copy_count, particles->count);
+    firn_key_set groups = {0};
+    firn_status status = find_scale_groups(particles, &groups, err);
+    firn_key_set_free(&groups);
+    return status;
+}
+
+firn_status firn_particles_view_reconstruct_images(const firn_particles *particles,
+                                                   firn_particles *view, firn_error *err)
+{
+    *view = *particles;
+    view->stack_names = NULL;
+    view->stack = view->image_index = NULL;
+    view->file_order = view->original = NULL;
+    firn_status status = read_images(view, "rlnReconstructImageName", err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "'%s'", particles->path);
+    return status;
+}
+
+void firn_particles_release_view(firn_particles *view)
+{
+    free((void *)view->stack_names);
+    free(view->stack);
+    free(view->image_index);
+    free(view->file_order);
+    free(view->original);
+    *view = (firn_particles){0};
 }

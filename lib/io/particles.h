@@ -65,7 +65,7 @@ typedef struct {
     int32_t *class_number; /* optional; as in the file, from 1 */
     int32_t *half;         /* as rlnRandomSubset: 1 or 2, or 0 for none */
 
-    /* The file has rlnReconstructImageName, which a caller must use or refuse. */
+    /* The file has rlnReconstructImageName, for the last iteration of an auto-refinement. */
     bool has_reconstruct_images;
 
     int64_t *line; /* in the file, for messages */
@@ -78,6 +78,14 @@ FIRN_NODISCARD firn_status firn_particles_load(const char *path,
                                                firn_particles **out, firn_error *err);
 
 void firn_particles_free(firn_particles *particles); /* accepts NULL */
+
+/* Fills *view with the same particles, but with the stacks and images of rlnReconstructImageName.
+ * It borrows all else, is only for firn_images_open, and is released also after a failure. */
+FIRN_NODISCARD firn_status firn_particles_view_reconstruct_images(const firn_particles *particles,
+                                                                  firn_particles *view,
+                                                                  firn_error *err);
+
+void firn_particles_release_view(firn_particles *view); /* accepts {0} */
 
 /* Makes `half` 1 or 2 everywhere. Given halves are kept; without any, a seeded coin decides, once
  * for all copies of an image. A mixture, an empty half and copies in both halves are errors. The

@@ -175,6 +175,19 @@ void firn_roster_reset(firn_roster *roster, const firn_assignment *poses)
     roster->in_file_order = !poses;
 }
 
+void firn_roster_restrict(firn_roster *roster, const bool *chosen)
+{
+    for (int64_t part = 0; part < (int64_t)roster->run_count * roster->worker_count; part++) {
+        span *left = &roster->left[part];
+        int64_t end = left->first;
+        for (int64_t i = left->first; i < left->end; i++)
+            if (chosen[roster->order[i]])
+                roster->order[end++] = roster->order[i];
+        left->end = end;
+    }
+    roster->in_file_order = false;
+}
+
 static int64_t length(const span *s)
 {
     return s->end - s->first;

@@ -38,6 +38,9 @@ FIRN_NODISCARD firn_status firn_roster_share(const firn_roster *roster, int work
  * does so only within windows of some thousand images, which keeps streaming from disk local. */
 void firn_roster_reset(firn_roster *roster, const firn_assignment *poses);
 
+/* After a reset: withdraws the particles that are not chosen[id]. The rest keep their worker. */
+void firn_roster_restrict(firn_roster *roster, const bool *chosen);
+
 /* Hands out at most `wanted` particles of a run; none once the run is exhausted. The list is valid
  * until the next reset. */
 firn_id_list firn_roster_take(firn_roster *roster, int run, int worker, int wanted);
