@@ -30,7 +30,7 @@ static firn_status allocate_arrays(firn_model *model, firn_error *err)
         FIRN_TRY(allocate_half(&model->shape, &model->halves[h], err));
     FIRN_TRY(FIRN_ALLOCATE(model->assignments, model->shape.particle_count, err));
     if (model->shape.helical)
-        FIRN_TRY(FIRN_ALLOCATE(model->segment_priors, model->shape.particle_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(model->segments, model->shape.particle_count, err));
     return FIRN_ALLOCATE(model->half_of, model->shape.particle_count, err);
 }
 
@@ -108,7 +108,7 @@ firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_erro
     COPY_ITEMS(copy->assignments, model->assignments, model->shape.particle_count);
     COPY_ITEMS(copy->half_of, model->half_of, model->shape.particle_count);
     if (model->shape.helical)
-        COPY_ITEMS(copy->segment_priors, model->segment_priors, model->shape.particle_count);
+        COPY_ITEMS(copy->segments, model->segments, model->shape.particle_count);
     *out = copy;
     return FIRN_OK;
 }
@@ -143,7 +143,7 @@ void firn_model_free(firn_model *model)
     free(model->direction_pixel);
     free(model->assignments);
     free(model->half_of);
-    free(model->segment_priors);
+    free(model->segments);
     free(model);
 }
 

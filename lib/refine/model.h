@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/math.h"
+#include "helix/offsets.h"
+#include "helix/segments.h"
 
 /* Stands for an accuracy or a change that has not been measured. */
 #define FIRN_UNMEASURED 999.0
@@ -24,7 +26,7 @@ typedef struct {
     double perturbation; /* rlnSamplingPerturbInstance, in coarse steps */
     bool local;          /* rlnOrientationalPriorMode */
     double sigma_rot_deg, sigma_tilt_deg, sigma_psi_deg; /* 0 leaves the angle free */
-    double helical_step_angstrom; /* rlnHelicalOffsetStep, along the axis; -1 where unused */
+    firn_axial_grid axial; /* offsets along a helix; zeros without helical symmetry */
 } firn_sampling;
 
 /* Between the best samples of successive iterations. */
@@ -54,9 +56,9 @@ typedef struct {
 typedef struct {
     double weight; /* rlnClassDistribution */
     double accuracy_deg, accuracy_angstrom;
-    double resolution_angstrom;      /* rlnEstimatedResolution */
-    double completeness;             /* rlnOverallFourierCompleteness */
-    double twist_deg, rise_angstrom; /* of a helix; 0 without helical symmetry */
+    double resolution_angstrom; /* rlnEstimatedResolution */
+    double completeness;        /* rlnOverallFourierCompleteness */
+    firn_helix helix;           /* zeros without helical symmetry */
 } firn_class_summary;
 
 enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };
@@ -86,13 +88,6 @@ typedef struct {
     int32_t significant_count;
 } firn_assignment;
 
-/* The columns of a filament's segment that a refinement rewrites. NAN where there is none. */
-typedef struct {
-    double rot_deg, tilt_deg, psi_deg; /* rlnAngleRotPrior and so on */
-    double flip_ratio;                 /* rlnAnglePsiFlipRatio */
-    double track_angstrom;             /* rlnHelicalTrackLengthAngst */
-} firn_segment_prior;
-
 typedef struct {
     int box_px, shell_count;
     double pixel_angstrom;
@@ -112,9 +107,9 @@ typedef struct {
     int32_t *direction_pixel; /* ascending nested HEALPix pixels of the sampling's order */
 
     firn_half_model halves[2];
-    firn_assignment *assignments;       /* [particle] */
-    uint8_t *half_of;                   /* [particle]: rlnRandomSubset - 1, or 0 without halves */
-    firn_segment_prior *segment_priors; /* [particle] if shape.helical, otherwise NULL */
+    firn_assignment *assignments; /* [particle] */
+    uint8_t *half_of;             /* [particle]: rlnRandomSubset - 1, or 0 without halves */
+    firn_segment *segments;       /* [particle] if shape.helical, otherwise NULL */
 
     /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
      * particles, with the joined map, and these are the unregularised half maps. Borrowed. */
