@@ -1,4 +1,5 @@
 firn_test(plane SOURCES test_plane.c USES firn_backend)
+firn_test(flush SOURCES test_flush.c USES firn_cpu)
 
 add_library(backend_test_support STATIC cube.c harness.c plain_volumes.c)
 target_link_libraries(backend_test_support

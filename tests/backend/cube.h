@@ -19,10 +19,12 @@ typedef struct {
     double complex *values;
 } cube;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): x, y and z are names to declare */
 #define FOR_VOXELS(c, x, y, z)                                                                     \
     for (int z = (c).span.low[2]; z <= (c).span.high[2]; z++)                                      \
         for (int y = (c).span.low[1]; y <= (c).span.high[1]; y++)                                  \
             for (int x = (c).span.low[0]; x <= (c).span.high[0]; x++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 extent map_extent(int box_px);
 extent image_extent(int box_px);

@@ -338,7 +338,7 @@ outcome plain_search(const scene *s, double *closest_call)
 {
     const firn_search *search = &s->search;
     const firn_plane *plane = search->imaging.plane;
-    cube references[MOST_CLASSES];
+    cube *references = SCRATCH(cube, s->recipe.class_count);
     for (int c = 0; c < s->recipe.class_count; c++)
         references[c] = plain_reference(s->grid, s->maps[c]);
     visit v = {.scene = s,
