@@ -1,7 +1,8 @@
 include(volumes.cmake)
 firn_library(cpu
     SOURCES axes.c buffer.c coarse.c cpu.c expectation.c fine.c global.c insert.c kernels.c
-            lattice.c local.c prepare.c probe.c significance.c strips.c targets.c worker.c
+            lattice.c local.c prepare.c probe.c shifts.c significance.c strips.c targets.c
+            worker.c
             ${FIRN_CPU_VOLUME_SOURCES}
     USES firn_backend firn_base PkgConfig::FFTW)
 

@@ -26,15 +26,21 @@ void firn_compass_reset(const firn_turns *turns, firn_compass *compass)
 firn_axes firn_compass_axes(firn_compass *compass, int direction, int psi, int child)
 {
     const firn_search *search = compass->turns->search;
-    bool parent = child == FIRN_PARENT;
+    if (search->own_orientations) {
+        const float(*rows)[3] = compass->particle->orientation;
+        return (firn_axes){{rows[0][0], rows[0][1], rows[0][2]},
+                           {rows[1][0], rows[1][1], rows[1][2]}};
+    }
+    bool parent = child == FIRN_PARENT, in_plane = search->grid.healpix_order == FIRN_IN_PLANE;
     int split = 1 << search->grid.oversampling, levels = parent ? 0 : search->grid.oversampling;
-    int32_t pixel =
-        (search->direction_pixel[direction] << (2 * levels)) + (parent ? 0 : child >> levels);
+    int32_t pixel = in_plane ? 0
+                             : (search->direction_pixel[direction] << (2 * levels)) +
+                                   (parent ? 0 : child >> levels);
     int64_t key = 2 * (int64_t)pixel + parent;
     __typeof__(*compass->frames) *frame = &compass->frames[key % FIRN_REMEMBERED_DIRECTIONS];
     if (frame->key != key) {
         firn_orientation_grid grid = search->grid;
-        grid.healpix_order += levels;
+        grid.healpix_order += in_plane ? 0 : levels;
         firn_matrix unturned = firn_grid_orientation(&grid, pixel, 0, FIRN_PARENT);
         frame->key = key;
         for (int i = 0; i < 3; i++) {

@@ -15,6 +15,7 @@ typedef struct {
 /* One thread's recently used frames. */
 typedef struct {
     const firn_turns *turns;
+    const firn_batch_particle *particle; /* whose own orientation stands in, if any does */
     struct {
         int64_t key;
         double x[3], y[3];

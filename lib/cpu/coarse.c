@@ -37,8 +37,8 @@ void firn_coarse_pack(firn_coarse *coarse, int member, const firn_operand *by_pi
     if (coarse->panels)
         firn_global_pack(&coarse->global, member, by_pixel);
     else
-        firn_strips_pack(coarse->local.queue.strips, by_pixel,
-                         coarse->members[member].coarse_operand);
+        firn_strips_pack(coarse->local.queue.strips, coarse->members[member].particle, by_pixel,
+                         &coarse->members[member].coarse_image);
 }
 
 static void note_block(firn_coarse *coarse, int member, int block, const float *scores,
@@ -71,8 +71,9 @@ static void score_globally(firn_coarse *coarse, int member_count)
             if (!open)
                 firn_global_open(&coarse->global, panel);
             open = true;
-            float highest =
-                firn_global_score(&coarse->global, m, member->shift_prior, coarse->fresh);
+            float highest = firn_global_score(
+                &coarse->global, m, firn_scene_shift_prior(coarse->scene, member, class_index),
+                coarse->fresh);
             note_block(coarse, m, panel, coarse->fresh, highest);
         }
     }
@@ -81,7 +82,7 @@ static void score_globally(firn_coarse *coarse, int member_count)
 static void score_locally(firn_coarse *coarse)
 {
     const firn_member *member = coarse->members;
-    int per_class = firn_local_octets_per_class(member);
+    int per_class = firn_local_octets_per_class(coarse->scene, member);
     for (int first = 0, count = 0; first < coarse->block_count; first += count) {
         count = (int)firn_least(FIRN_QUEUED_OCTETS, per_class - first % per_class);
         if (!firn_scene_searches(coarse->scene, member, first / per_class)) {
@@ -104,8 +105,11 @@ static const float *block_scores(firn_coarse *coarse, int member, int block)
         return coarse->stored + stored_at * block_floats(coarse);
     if (coarse->panels) {
         firn_global_open(&coarse->global, block);
-        firn_global_score(&coarse->global, member, coarse->members[member].shift_prior,
-                          coarse->fresh);
+        int class_index = firn_panels_view(coarse->panels, block, 0).class_index;
+        firn_global_score(
+            &coarse->global, member,
+            firn_scene_shift_prior(coarse->scene, &coarse->members[member], class_index),
+            coarse->fresh);
     } else {
         float highest;
         firn_local_score(&coarse->local, &coarse->members[member], block, 1, coarse->fresh,
@@ -133,9 +137,10 @@ firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_sieve
                                firn_error *err)
 {
     const firn_search *search = coarse->scene->search;
-    coarse->block_count =
-        coarse->panels ? coarse->panels->panel_count
-                       : firn_local_octets_per_class(coarse->members) * search->imaging.class_count;
+    coarse->block_count = coarse->panels
+                              ? coarse->panels->panel_count
+                              : firn_local_octets_per_class(coarse->scene, coarse->members) *
+                                    search->imaging.class_count;
     FIRN_TRY(firn_buffer_reserve(&coarse->notes, (int64_t)member_count * coarse->block_count,
                                  sizeof(firn_block_note), err));
     coarse->stored_count = 0;

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     const firn_scene *scene;
     firn_member *members;
-    const firn_panels *panels; /* NULL in a local search, whose groups have one member */
+    const firn_panels *panels; /* or NULL, and then a group has one member */
     firn_global global;
     firn_local local;
     firn_work *work;
@@ -29,7 +29,7 @@ typedef struct {
     int stored_count, most_stored;
 } firn_coarse;
 
-/* A global search gives panels, and a local one strips. */
+/* Strips are used if there are no panels. */
 typedef struct {
     const firn_panels *panels;
     const firn_strips *strips;

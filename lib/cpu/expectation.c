@@ -7,12 +7,15 @@
 #include "base/clock.h"
 #include "cpu/worker.h"
 
+/* One thread takes up to this many neighbouring images, or particles of a local search. */
+enum { NEIGHBOURS = 16 };
+
 struct firn_expectation {
     firn_plan plan;
     bool searching;
     firn_pool pool;
     firn_image_plans image_plans;
-    firn_buffer panel_cache;
+    firn_buffer panel_cache, order;
     firn_buffer *copies;  /* [thread] */
     firn_worker *workers; /* [thread] */
     int slot_count;
@@ -58,6 +61,7 @@ void firn_expectation_free(firn_expectation *expectation)
     firn_pool_release(&expectation->pool);
     firn_image_plans_release(&expectation->image_plans);
     firn_buffer_release(&expectation->panel_cache);
+    firn_buffer_release(&expectation->order);
     free(expectation->copies);
     free(expectation->workers);
     free(expectation->unflushed);
@@ -106,7 +110,6 @@ static void note_outcome(handout *items, int item, firn_status status, const fir
 firn_status firn_expectation_load_images(firn_expectation *expectation, const int64_t *ids,
                                          int count, int box_px, firn_error *err)
 {
-    enum { NEIGHBOURS = 16 }; /* one thread reads this many in a row */
     const firn_image_source *source = &expectation->plan.images;
     int threads = expectation->plan.scene.thread_count;
     int64_t pixels = (int64_t)box_px * box_px;
@@ -136,11 +139,13 @@ static firn_status make_plan(firn_expectation *expectation, const firn_search *s
     scene->plane = search->imaging.plane;
     scene->grid = firn_volumes_grid(scene->volumes);
 
-    FIRN_TRY(FIRN_TAKE(scene->pool, plan->direction_weights,
+    FIRN_TRY(
+        FIRN_TAKE(scene->pool, plan->tallies.class_shifts, 2 * search->imaging.class_count, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, plan->tallies.direction_weights,
                        (int64_t)search->imaging.class_count * search->direction_count, err));
     FIRN_TRY(firn_preparation_plan(scene, &expectation->image_plans, &plan->preparation, err));
     FIRN_TRY(firn_turns_plan(scene, &plan->turns, err));
-    if (search->direction_prior) {
+    if (firn_scene_has_panels(scene)) {
         FIRN_TRY(firn_panels_plan(scene, &plan->turns, &expectation->panel_cache, &plan->panels,
                                   &expectation->work[FIRN_STAGE_COARSE], err));
     } else {
@@ -217,13 +222,33 @@ static firn_status flush_sums(firn_expectation *expectation, firn_error *err)
     return FIRN_OK;
 }
 
+/* A local search goes by direction, so that a particle finds much of its neighbour's part of the
+ * volumes in the cache. */
+static void order_particles(const firn_search *search, const firn_batch *batch, uint64_t *order)
+{
+    for (int i = 0; i < batch->count; i++) {
+        order[i] = (uint64_t)i;
+        if (search->direction_prior)
+            continue;
+        const firn_candidate *directions = batch->candidates + batch->particles[i].first_direction;
+        const firn_candidate *nearest = directions;
+        for (int d = 1; d < batch->particles[i].direction_count; d++)
+            nearest = directions[d].prior > nearest->prior ? &directions[d] : nearest;
+        order[i] |= (uint64_t)search->direction_pixel[nearest->index] << 32;
+    }
+    firn_sort_keys(order, batch->count);
+}
+
 firn_status firn_expectation_expect(firn_expectation *expectation, const firn_batch *batch,
                                     firn_posterior *posteriors, float *residuals, firn_error *err)
 {
     const firn_plan *plan = &expectation->plan;
     int64_t *unflushed = &expectation->unflushed[plan->scene.search->imaging.first_slot];
-    firn_request request = {batch, posteriors, residuals};
+    FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, sizeof(uint64_t), err));
+    order_particles(plan->scene.search, batch, expectation->order.memory);
+    firn_request request = {batch, posteriors, residuals, expectation->order.memory};
     int threads = plan->scene.thread_count;
+    int portion = firn_scene_has_panels(&plan->scene) ? plan->group_size : NEIGHBOURS;
     for (int start = 0; start < batch->count; start += FIRN_PARTICLES_PER_FLUSH) {
         if (*unflushed >= FIRN_PARTICLES_PER_FLUSH)
             FIRN_TRY(flush_sums(expectation, err));
@@ -234,7 +259,7 @@ firn_status firn_expectation_expect(firn_expectation *expectation, const firn_ba
         {
             firn_worker *worker = &expectation->workers[omp_get_thread_num()];
             firn_error own;
-            for (int first, count; take_portion(&items, plan->group_size, threads, &first, &count);)
+            for (int first, count; take_portion(&items, portion, threads, &first, &count);)
                 note_outcome(&items, first,
                              firn_worker_expect(worker, &request, first, count, &own), &own);
         }
@@ -250,7 +275,9 @@ void firn_expectation_end_search(firn_expectation *expectation, double *directio
     const firn_search *search = expectation->plan.scene.search;
     merge_copies(expectation);
     for (int64_t i = 0; i < (int64_t)search->imaging.class_count * search->direction_count; i++)
-        direction_weights[i] += expectation->plan.direction_weights[i];
+        direction_weights[i] += expectation->plan.tallies.direction_weights[i];
+    for (int i = 0; i < 2 * search->imaging.class_count && search->class_shift_sums; i++)
+        search->class_shift_sums[i] += expectation->plan.tallies.class_shifts[i];
     firn_pool_release(&expectation->pool);
     expectation->searching = false;
 }

@@ -30,12 +30,6 @@ void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compa
     FIRN_CARVE(carver, rows->scores, (int64_t)rows->most_shifts * rows->octets * FIRN_OCTET);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static void order_rows(firn_fine *fine)
 {
     uint64_t psi_count = (uint64_t)firn_scene_distinct_psi(fine->scene);
@@ -47,7 +41,7 @@ static void order_rows(firn_fine *fine)
         fine->order[i] =
             (pair * psi_count + (uint64_t)view.psi % psi_count) << ROW_BITS | (uint64_t)i;
     }
-    qsort(fine->order, (size_t)fine->rows.count, sizeof *fine->order, compare_keys);
+    firn_sort_keys(fine->order, fine->rows.count);
 }
 
 static firn_row *row_at(const firn_fine *fine, int position)
@@ -75,15 +69,22 @@ static firn_axes shared_axes(const firn_fine *fine, const firn_row *row, int chi
     return firn_compass_axes(fine->compass, row->view.direction, psi, child);
 }
 
+/* Only the children of an in-plane angle can be too few for an octet. */
+static int lane_count(const firn_fine *fine)
+{
+    return (int)firn_least(firn_orientation_children(&fine->scene->search->grid), FIRN_OCTET);
+}
+
 static void add_priors(const firn_fine *fine, firn_row *row)
 {
     const firn_rows *rows = &fine->rows;
-    const float *shift_prior = fine->members[row->member].shift_prior;
+    const float *shift_prior =
+        firn_scene_shift_prior(fine->scene, &fine->members[row->member], row->view.class_index);
     const int32_t *shifts = rows->shifts + row->first_shift;
     int split_bits = 2 * fine->scene->search->grid.oversampling;
     float *scores = firn_row_scores(rows, row, 0), priors[FIRN_OCTET], lanes[FIRN_OCTET];
     for (int lane = 0; lane < FIRN_OCTET; lane++) {
-        priors[lane] = row->view.prior;
+        priors[lane] = lane < lane_count(fine) ? row->view.prior : -INFINITY;
         lanes[lane] = -INFINITY;
     }
     for (int octet = 0; octet < rows->octets; octet++)
@@ -101,13 +102,13 @@ void firn_fine_score(firn_fine *fine)
     for (int first = 0, end = 0; first < rows->count; first = end) {
         end = end_of_view(fine, first);
         for (int octet = 0; octet < rows->octets; octet++) {
-            firn_axes *axes =
-                firn_strip_queue_octet(&fine->queue, row_at(fine, first)->view.class_index);
-            for (int lane = 0; lane < FIRN_OCTET; lane++)
+            firn_axes *axes = firn_strip_queue_octet(
+                &fine->queue, row_at(fine, first)->view.class_index, lane_count(fine));
+            for (int lane = 0; lane < lane_count(fine); lane++)
                 axes[lane] = shared_axes(fine, row_at(fine, first), octet * FIRN_OCTET + lane);
             for (int at = first; at < end; at++) {
                 const firn_row *row = row_at(fine, at);
-                firn_strip_queue_compare(&fine->queue, fine->members[row->member].fine_operand,
+                firn_strip_queue_compare(&fine->queue, &fine->members[row->member].fine_image,
                                          is_mate(fine, row), rows->shifts + row->first_shift,
                                          row->shift_count, firn_row_scores(rows, row, octet));
             }
@@ -120,8 +121,28 @@ void firn_fine_score(firn_fine *fine)
         (double)rows->shift_count * rows->octets * FIRN_OCTET * sizeof(float);
 }
 
+/* Of Gamma, and of Gamma times the whole shift of the image. */
+typedef struct {
+    double weight, x, y;
+} view_sums;
+
+static void count_term(const firn_scene *scene, firn_term term, firn_member *member,
+                       view_sums *sums)
+{
+    firn_shift t = scene->search->fine_shifts[term.shift];
+    member->shift_x += term.weight * t.x;
+    member->shift_y += term.weight * t.y;
+    member->shift_squared += term.weight * (t.x * t.x + t.y * t.y);
+    member->shift_y_squared += term.weight * t.y * t.y;
+    if (scene->search->class_shift_sums) {
+        t = firn_scene_image_shift(scene, member, t);
+        sums->x += term.weight * (t.x + (double)member->particle->shift_x);
+        sums->y += term.weight * (t.y + (double)member->particle->shift_y);
+    }
+}
+
 /* The surviving samples of one child orientation of a row. Its terms last until the next call. */
-static firn_stroke weigh_child(firn_fine *fine, const firn_row *row, int child)
+static firn_stroke weigh_child(firn_fine *fine, const firn_row *row, int child, view_sums *sums)
 {
     firn_member *member = &fine->members[row->member];
     const firn_selection selection = member->fine;
@@ -144,51 +165,57 @@ static firn_stroke weigh_child(firn_fine *fine, const firn_row *row, int child)
             member->posterior = (firn_posterior){
                 row->view.class_index,     row->view.direction, row->view.psi, child, term.shift,
                 .best_weight = term.weight};
-        firn_shift t = fine->scene->search->fine_shifts[term.shift];
-        member->shift_x += term.weight * t.x;
-        member->shift_y += term.weight * t.y;
-        member->shift_squared += term.weight * (t.x * t.x + t.y * t.y);
+        count_term(fine->scene, term, member, sums);
         sum += term.weight;
         fine->terms[stroke.term_count++] = term;
     }
     member->weight += sum;
+    sums->weight += sum;
     stroke.weight = (float)sum;
     return stroke;
 }
 
-/* Returns the weight of the rows from first to end, which share their slices. */
-static double weigh_view(firn_fine *fine, int first, int end, firn_inserter *inserter)
+/* Weighs the rows from first to end, which share their slices. */
+static view_sums weigh_view(firn_fine *fine, int first, int end, firn_inserter *inserter)
 {
-    double weight = 0;
+    view_sums sums = {0};
     for (int child = 0; child < firn_orientation_children(&fine->scene->search->grid); child++) {
         bool open = false;
         for (int at = first; at < end; at++) {
             const firn_row *row = row_at(fine, at);
             if (!firn_selection_keeps(&fine->members[row->member].fine, row->highest))
                 continue;
-            firn_stroke stroke = weigh_child(fine, row, child);
+            firn_stroke stroke = weigh_child(fine, row, child, &sums);
             if (stroke.term_count == 0)
                 continue;
             if (!open)
                 firn_inserter_open(inserter, row->view.class_index, shared_axes(fine, row, child));
             open = true;
             firn_inserter_add(inserter, &stroke);
-            weight += stroke.weight;
         }
     }
-    return weight;
+    return sums;
 }
 
-void firn_fine_weigh(firn_fine *fine, double *direction_weights, firn_inserter *inserter)
+static void add_atomically(double *sum, double term)
+{
+    if (term == 0)
+        return;
+#pragma omp atomic
+    *sum += term;
+}
+
+void firn_fine_weigh(firn_fine *fine, const firn_tallies *tallies, firn_inserter *inserter)
 {
     int64_t direction_count = fine->scene->search->direction_count;
     for (int first = 0, end = 0; first < fine->rows.count; first = end) {
         end = end_of_view(fine, first);
         firn_view view = row_at(fine, first)->view;
-        double weight = weigh_view(fine, first, end, inserter);
-        if (weight > 0) {
-#pragma omp atomic
-            direction_weights[view.class_index * direction_count + view.direction] += weight;
-        }
+        view_sums sums = weigh_view(fine, first, end, inserter);
+        add_atomically(
+            &tallies->direction_weights[view.class_index * direction_count + view.direction],
+            sums.weight);
+        add_atomically(&tallies->class_shifts[2 * view.class_index], sums.x);
+        add_atomically(&tallies->class_shifts[2 * view.class_index + 1], sums.y);
     }
 }

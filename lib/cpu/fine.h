@@ -20,6 +20,12 @@ typedef struct {
     firn_term *terms;
 } firn_fine;
 
+/* Sums that all threads add to. */
+typedef struct {
+    double *direction_weights; /* [class][direction] */
+    double *class_shifts;      /* as firn_search.class_shift_sums */
+} firn_tallies;
+
 void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compass *compass,
                      firn_work *work, firn_carver *carver, firn_fine *fine);
 
@@ -27,8 +33,7 @@ void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compa
 void firn_fine_score(firn_fine *fine);
 
 /* After firn_fine_score, once the members of the rows have their fine selections. Adds the
- * surviving samples to the members' statistics, to direction_weights, which threads share, and to
- * the inserter. */
-void firn_fine_weigh(firn_fine *fine, double *direction_weights, firn_inserter *inserter);
+ * surviving samples to the members' statistics, to the tallies and to the inserter. */
+void firn_fine_weigh(firn_fine *fine, const firn_tallies *tallies, firn_inserter *inserter);
 
 #endif

@@ -130,6 +130,14 @@ static const firn_stroke *paint_slice(const firn_inserter *inserter, int tile,
         scene->kernels->add_stroke(stroke, inserter->phases, &values, scale_mask, place.length,
                                    &member->tiles[tile], sums, member->scale_sums);
     }
+    if (scene->search->insert_residual) {
+        int predicted =
+            (int)firn_least(place.length, scene->plane->predicted_count - tile * FIRN_TILE);
+        for (int i = 0; i < predicted; i++) {
+            sums->data.re[i] -= sums->weight[i] * values.re[i];
+            sums->data.im[i] -= sums->weight[i] * values.im[i];
+        }
+    }
     return stroke;
 }
 
@@ -185,6 +193,7 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
     }
 }
 
+/* A particle whose shifts have their own frame is the only member of its group. */
 void firn_inserter_run(firn_inserter *inserter)
 {
     const firn_insertion *insertion = inserter->insertion;
@@ -194,10 +203,12 @@ void firn_inserter_run(firn_inserter *inserter)
     memset(sums, 0, sizeof sums);
     for (int tile = 0; tile < insertion->tile_count; tile++) {
         for (int slot = 0; slot < inserter->slot_count; slot++)
-            scene->kernels->phases(plane->kx + tile * FIRN_TILE, plane->ky + tile * FIRN_TILE,
-                                   scene->search->fine_shifts[inserter->shift_of_slot[slot]],
-                                   plane->box_px, firn_tile_length(insertion->pixel_count, tile),
-                                   &inserter->phases[slot]);
+            scene->kernels->phases(
+                plane->kx + tile * FIRN_TILE, plane->ky + tile * FIRN_TILE,
+                firn_scene_image_shift(scene, inserter->members,
+                                       scene->search->fine_shifts[inserter->shift_of_slot[slot]]),
+                plane->box_px, firn_tile_length(insertion->pixel_count, tile),
+                &inserter->phases[slot]);
         insert_tile(inserter, tile, sums);
     }
 

@@ -112,7 +112,8 @@ typedef struct {
 /* Shifts, split into x and a height above or below their middle. Lines of opposite heights share
  * their products, and so do the two pixels of a pair. */
 typedef struct {
-    int pitch;                   /* frequencies in a row of the next two tables */
+    int pitch;                   /* frequencies in a row of the next three tables */
+    const firn_complex *middle;  /* [ky]: the operands are already shifted by this */
     const firn_complex *along_x; /* [distinct x][kx]: cosine and sine */
     const firn_complex *along_y; /* [height][ky] */
     const int32_t *x_of;         /* [shift] */
@@ -120,11 +121,18 @@ typedef struct {
     float power_share;           /* of sum(weight |V|^2), taken off each score */
 } firn_shift_table;
 
+/* One particle's side of the strips. */
+typedef struct {
+    firn_operand *operands; /* [pair][2] */
+    firn_shift_table table;
+    firn_complex *own_phases; /* for the table, if the particle has its own frame */
+} firn_strip_image;
+
 /* One particle against one octet, at some shifts. */
 typedef struct {
-    const firn_operand *operand; /* [pair][2] */
-    const int32_t *shifts;
-    int32_t shift_count, first_height, end_height; /* the heights that those shifts have */
+    const firn_strip_image *image;
+    const int32_t *shifts, *heights; /* each height of those shifts once */
+    int32_t shift_count, height_count;
     bool mate;
     float *scores; /* [shift in that list][lane] */
     float power[FIRN_OCTET];
@@ -172,7 +180,7 @@ typedef struct {
     /* Adds a strip's share to the comparison's scores and power. scratch has room for
      * 4 * FIRN_OCTET * FIRN_STRIP_RUNS values for each height. */
     void (*score_strip)(const firn_strip *strip, const firn_pair_values *slices,
-                        const firn_shift_table *table, firn_comparison *comparison, float *scratch);
+                        firn_comparison *comparison, float *scratch);
 
     /* Adds a stroke to the orientation's sums and to the particle's residual, and the sums of
      * Gamma Re(X_t conj P0) and Gamma |P0|^2, weighted by scale_mask, to scale_sums. */

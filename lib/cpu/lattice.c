@@ -19,14 +19,14 @@ firn_status firn_pixel_finder_plan(const firn_scene *scene, firn_pass pass,
     return FIRN_OK;
 }
 
-float firn_middle_y(const firn_shift *shifts, int count)
+firn_shift firn_shift_middle(const firn_shift *shifts, int count)
 {
-    float lowest = INFINITY, highest = -INFINITY;
-    for (int i = 0; i < count; i++) {
-        lowest = fminf(lowest, shifts[i].y);
-        highest = fmaxf(highest, shifts[i].y);
+    firn_shift low = shifts[0], high = shifts[0];
+    for (int i = 1; i < count; i++) {
+        low = (firn_shift){fminf(low.x, shifts[i].x), fminf(low.y, shifts[i].y)};
+        high = (firn_shift){fmaxf(high.x, shifts[i].x), fmaxf(high.y, shifts[i].y)};
     }
-    return (lowest + highest) / 2;
+    return (firn_shift){(low.x + high.x) / 2, (low.y + high.y) / 2};
 }
 
 typedef struct {
@@ -47,7 +47,7 @@ firn_status firn_levels_find(firn_pool *pool, const firn_shift *shifts, int coun
     FIRN_TRY(FIRN_TAKE(pool, list, count, err));
     FIRN_TRY(FIRN_TAKE(pool, levels->values, count, err));
     FIRN_TRY(FIRN_TAKE(pool, levels->rank, count, err));
-    float middle = firn_middle_y(shifts, count), rounding = 0;
+    float middle = firn_shift_middle(shifts, count).y, rounding = 0;
     for (int i = 0; i < count; i++) {
         float value = coordinate == FIRN_SHIFT_X ? shifts[i].x : shifts[i].y;
         list[i] = (ranked){coordinate == FIRN_SHIFT_HEIGHT ? fabsf(value - middle) : value, i};

@@ -30,8 +30,8 @@ typedef struct {
 
 typedef enum { FIRN_SHIFT_X, FIRN_SHIFT_Y, FIRN_SHIFT_HEIGHT } firn_coordinate;
 
-/* Halfway between the lowest and the highest y. A shift's height is its distance from there. */
-float firn_middle_y(const firn_shift *shifts, int count);
+/* Halfway between the extremes. A shift's height is its distance from there in y. */
+firn_shift firn_shift_middle(const firn_shift *shifts, int count);
 
 /* Values that differ only by their rounding count as one. */
 FIRN_NODISCARD firn_status firn_levels_find(firn_pool *pool, const firn_shift *shifts, int count,

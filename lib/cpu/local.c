@@ -1,5 +1,7 @@
 #include "cpu/local.h"
 
+#include <string.h>
+
 void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
                       firn_carver *carver, firn_local *local)
 {
@@ -11,52 +13,91 @@ void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_wor
         local->all_shifts[i] = i;
 }
 
-static int64_t candidate_count(const firn_member *member)
+static int psi_count_of(const firn_search *search, const firn_member *member)
 {
-    return (int64_t)member->particle->direction_count * member->particle->psi_count;
+    return search->direction_prior ? search->grid.psi_count : member->particle->psi_count;
 }
 
-int firn_local_octets_per_class(const firn_member *member)
+static int64_t candidate_count(const firn_search *search, const firn_member *member)
 {
-    return (int)((candidate_count(member) + FIRN_OCTET - 1) / FIRN_OCTET);
+    int64_t directions =
+        search->direction_prior ? search->direction_count : member->particle->direction_count;
+    return directions * psi_count_of(search, member);
+}
+
+int firn_local_octets_per_class(const firn_scene *scene, const firn_member *member)
+{
+    return (int)((candidate_count(scene->search, member) + FIRN_OCTET - 1) / FIRN_OCTET);
 }
 
 firn_view firn_local_view(const firn_scene *scene, const firn_member *member, int octet, int lane)
 {
-    int per_class = firn_local_octets_per_class(member), psi_count = member->particle->psi_count;
-    int64_t wanted = (int64_t)(octet % per_class) * FIRN_OCTET + lane;
-    int64_t number = firn_least(wanted, candidate_count(member) - 1);
-    firn_candidate direction = member->directions[number / psi_count];
-    firn_candidate psi = member->psis[number % psi_count];
-    float prior =
-        number == wanted ? firn_scene_prior(scene, direction.prior + psi.prior) : -INFINITY;
-    return (firn_view){octet / per_class, direction.index, psi.index, prior};
+    const firn_search *search = scene->search;
+    int per_class = firn_local_octets_per_class(scene, member),
+        psi_count = psi_count_of(search, member);
+    int64_t number = (int64_t)(octet % per_class) * FIRN_OCTET + lane;
+    firn_view view = {octet / per_class, 0, 0, -INFINITY};
+    if (number >= candidate_count(search, member))
+        return view;
+    view.direction = (int32_t)(number / psi_count);
+    view.psi = (int32_t)(number % psi_count);
+    if (search->direction_prior) {
+        view.prior = search->direction_prior[(int64_t)view.class_index * search->direction_count +
+                                             view.direction];
+    } else {
+        firn_candidate direction = member->directions[view.direction], psi = member->psis[view.psi];
+        float class_prior = search->class_prior ? search->class_prior[view.class_index] : 0;
+        view = (firn_view){view.class_index, direction.index, psi.index,
+                           direction.prior + psi.prior + class_prior};
+    }
+    view.prior = firn_scene_prior(scene, view.prior);
+    return view;
+}
+
+/* Gives the lanes' priors. The lanes after the last one that is searched are not fetched. */
+static void queue_octet(firn_local *local, const firn_member *member, int octet, float *priors,
+                        float *scores)
+{
+    const firn_scene *scene = local->queue.strips->scene;
+    int shift_count = scene->search->shift_count, lane_count = 0;
+    firn_view views[FIRN_OCTET];
+    for (int lane = 0; lane < FIRN_OCTET; lane++) {
+        views[lane] = firn_local_view(scene, member, octet, lane);
+        priors[lane] = views[lane].prior;
+        lane_count = priors[lane] > -INFINITY ? lane + 1 : lane_count;
+    }
+    if (lane_count == 0) {
+        memset(scores, 0, (size_t)shift_count * FIRN_OCTET * sizeof *scores);
+        return;
+    }
+    firn_axes *axes = firn_strip_queue_octet(&local->queue, views->class_index, lane_count);
+    for (int lane = 0; lane < lane_count; lane++)
+        axes[lane] =
+            firn_compass_axes(local->compass, views[lane].direction, views[lane].psi, FIRN_PARENT);
+    firn_strip_queue_compare(&local->queue, &member->coarse_image, false, local->all_shifts,
+                             shift_count, scores);
 }
 
 void firn_local_score(firn_local *local, const firn_member *member, int first_octet,
                       int octet_count, float *scores, float *highest)
 {
     const firn_scene *scene = local->queue.strips->scene;
-    int shift_count = scene->search->shift_count, per_class = firn_local_octets_per_class(member);
-    for (int o = 0; o < octet_count; o++) {
-        firn_axes *axes = firn_strip_queue_octet(&local->queue, (first_octet + o) / per_class);
-        for (int lane = 0; lane < FIRN_OCTET; lane++) {
-            firn_view view = firn_local_view(scene, member, first_octet + o, lane);
-            axes[lane] = firn_compass_axes(local->compass, view.direction, view.psi, FIRN_PARENT);
-        }
-        firn_strip_queue_compare(&local->queue, member->coarse_operand, false, local->all_shifts,
-                                 shift_count, scores + (int64_t)o * shift_count * FIRN_OCTET);
-    }
+    int shift_count = scene->search->shift_count,
+        per_class = firn_local_octets_per_class(scene, member);
+    float priors[FIRN_QUEUED_OCTETS][FIRN_OCTET];
+    for (int o = 0; o < octet_count; o++)
+        queue_octet(local, member, first_octet + o, priors[o],
+                    scores + (int64_t)o * shift_count * FIRN_OCTET);
     firn_strip_queue_run(&local->queue);
 
     for (int o = 0; o < octet_count; o++) {
-        float priors[FIRN_OCTET], lanes[FIRN_OCTET];
-        for (int lane = 0; lane < FIRN_OCTET; lane++) {
-            priors[lane] = firn_local_view(scene, member, first_octet + o, lane).prior;
+        const float *shift_prior =
+            firn_scene_shift_prior(scene, member, (first_octet + o) / per_class);
+        float lanes[FIRN_OCTET];
+        for (int lane = 0; lane < FIRN_OCTET; lane++)
             lanes[lane] = -INFINITY;
-        }
         for (int s = 0; s < shift_count; s++, scores += FIRN_OCTET)
-            firn_add_priors(priors, member->shift_prior[s], scores, lanes);
+            firn_add_priors(priors[o], shift_prior[s], scores, lanes);
         highest[o] = firn_highest_lane(lanes);
     }
 }

@@ -1,4 +1,5 @@
-/* The scores of a local pass 1. A particle's candidates, class by class, are cut into octets. */
+/* The scores of a pass 1 without panels. A particle's candidates, class by class, are cut into
+ * octets. In a global search the candidates are the whole grid. */
 #ifndef FIRN_CPU_LOCAL_H
 #define FIRN_CPU_LOCAL_H
 
@@ -15,12 +16,13 @@ void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_wor
                       firn_carver *carver, firn_local *local);
 
 /* The octets of each class, searched or not. */
-int firn_local_octets_per_class(const firn_member *member);
+int firn_local_octets_per_class(const firn_scene *scene, const firn_member *member);
 
 /* A prior of -INFINITY pads the last octet of a class. */
 firn_view firn_local_view(const firn_scene *scene, const firn_member *member, int octet, int lane);
 
-/* Writes scores as [octet][shift][lane], and the highest of each octet. */
+/* For at most FIRN_QUEUED_OCTETS: writes scores as [octet][shift][lane], and the highest of each.
+ */
 void firn_local_score(firn_local *local, const firn_member *member, int first_octet,
                       int octet_count, float *scores, float *highest);
 

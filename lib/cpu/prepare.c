@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backend/image_math.h"
+#include "cpu/lattice.h"
 
 void firn_image_plans_release(firn_image_plans *plans)
 {
@@ -37,22 +37,35 @@ static int centred(int index, int box)
     return index < box - box / 2 ? index : index - box;
 }
 
+static void make_mask(const firn_scene *scene, float tube_radius_px, firn_shift axis,
+                      firn_mask *mask)
+{
+    int box = scene->plane->box_px;
+    float radius_px = scene->search->mask_radius_px, edge_px = scene->search->mask_edge_px;
+    double area = 0;
+    for (int row = 0, i = 0; row < box; row++) {
+        for (int column = 0; column < box; column++, i++) {
+            firn_mask_value value = firn_image_mask(radius_px, tube_radius_px, edge_px, axis,
+                                                    centred(column, box), centred(row, box));
+            mask->inside[i] = value.inside;
+            mask->background[i] = value.background;
+            area += value.background;
+        }
+    }
+    mask->background_area = area;
+}
+
 firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *plans,
                                   firn_preparation *preparation, firn_error *err)
 {
-    const firn_search *search = scene->search;
     int box = scene->plane->box_px, width = box / 2 + 1;
     *preparation = (firn_preparation){.scene = scene, .plans = plans};
     FIRN_TRY(make_plans(scene, plans, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask, box * box, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.inside, box * box, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.background, box * box, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_source, box * width, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_shell, box * width, err));
-    for (int i = 0; i < box * box; i++) {
-        int x = centred(i % box, box), y = centred(i / box, box);
-        preparation->mask[i] = firn_soft_step(sqrtf((float)(x * x + y * y)), search->mask_radius_px,
-                                              search->mask_edge_px);
-        preparation->outside_area += 1 - preparation->mask[i];
-    }
+    make_mask(scene, 0, (firn_shift){1, 0}, &preparation->mask);
     for (int i = 0; i < box * width; i++) {
         int shell = firn_half_disc_shell(i % width, firn_frequency(i / width, box), box);
         if (shell > scene->plane->radius) {
@@ -70,6 +83,9 @@ void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carve
     int box = plane->box_px;
     preparer->preparation = preparation;
     FIRN_CARVE(carver, preparer->raw, box * box);
+    FIRN_CARVE(carver, preparer->raw_inserted, box * box);
+    FIRN_CARVE(carver, preparer->tube_mask.inside, box * box);
+    FIRN_CARVE(carver, preparer->tube_mask.background, box * box);
     FIRN_CARVE(carver, preparer->unmasked, box * box);
     FIRN_CARVE(carver, preparer->masked, box * box);
     FIRN_CARVE(carver, preparer->unmasked_spectrum, box * (box / 2 + 1));
@@ -86,15 +102,16 @@ static void shift_columns(const float *row, int box, int64_t shift, int first, i
 }
 
 /* Applies the transform's factor 1 / box^2 too. */
-static void shift_image(const firn_preparer *preparer, const firn_batch_particle *particle, int box)
+static void shift_image(const firn_preparer *preparer, const firn_batch_particle *particle,
+                        const float *raw, float intensity, int box)
 {
-    float factor = particle->intensity / (float)(box * box);
+    float factor = intensity / (float)(box * box);
     memset(preparer->unmasked, 0, (size_t)box * (size_t)box * sizeof(float));
     for (int row = 0; row < box; row++) {
         int64_t from = (int64_t)centred(row, box) + box / 2 - particle->shift_y;
         if (from < 0 || from >= box)
             continue;
-        const float *source = preparer->raw + from * box;
+        const float *source = raw + from * box;
         float *to = preparer->unmasked + row * box;
         shift_columns(source, box, particle->shift_x, box / 2, box, factor, to);
         shift_columns(source, box, particle->shift_x, 0, box / 2, factor, to + box - box / 2);
@@ -119,18 +136,17 @@ static void fill_with_noise(const firn_preparer *preparer, const firn_batch_part
                           (fftwf_complex *)preparer->masked_spectrum, preparer->masked);
 }
 
-static void fill_with_mean(const firn_preparer *preparer, int box)
+static void fill_with_mean(const firn_preparer *preparer, const firn_mask *mask, int box)
 {
-    const firn_preparation *preparation = preparer->preparation;
     double total = 0;
     for (int first = 0; first < box * box; first += box) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (int i = first; i < first + box; i++)
-            sum += (1 - preparation->mask[i]) * preparer->unmasked[i];
+            sum += mask->background[i] * preparer->unmasked[i];
         total += sum;
     }
-    float mean = preparation->outside_area > 0 ? (float)(total / preparation->outside_area) : 0;
+    float mean = mask->background_area > 0 ? (float)(total / mask->background_area) : 0;
     for (int i = 0; i < box * box; i++)
         preparer->masked[i] = mean;
 }
@@ -206,9 +222,18 @@ static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *
     firn_tile_ctf(scene->kernels, &imaging, particle->group, &particle->ctf, tile, ctf);
     memset(out, 0, sizeof *out);
     int first = tile * FIRN_TILE, length = (int)firn_least(FIRN_TILE, plane.count - first);
+    bool fractional = particle->fraction.x != 0 || particle->fraction.y != 0;
+    firn_complex_tile phases;
+    if (fractional)
+        scene->kernels->phases(plane.kx + first, plane.ky + first, particle->fraction, plane.box_px,
+                               firn_tile_length(plane.count, tile), &phases);
     for (int i = 0, pixel = first; i < length; i++, pixel++) {
         firn_complex x = preparer->masked_spectrum[plane.source[pixel]];
         firn_complex y = preparer->unmasked_spectrum[plane.source[pixel]];
+        if (fractional) {
+            x = firn_turn_back(x.re, x.im, (firn_complex){phases.re[i], phases.im[i]});
+            y = firn_turn_back(y.re, y.im, (firn_complex){phases.re[i], phases.im[i]});
+        }
         firn_transfer transfer =
             firn_pixel_transfer(ctf[i], scale, optics.premultiplied, imaging.reference_has_ctf);
         float noise_weight = optics.noise_weight[plane.shell[pixel]];
@@ -236,14 +261,21 @@ void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member)
     const firn_group_optics *optics = &search->imaging.groups[particle->group];
     int box = preparation->plans->box_px;
 
-    shift_image(preparer, particle, box);
+    const firn_mask *mask = &preparation->mask;
+    if (search->tube_radius_px > 0) {
+        make_mask(preparation->scene, search->tube_radius_px, particle->axis, &preparer->tube_mask);
+        mask = &preparer->tube_mask;
+    }
+    shift_image(preparer, particle, preparer->raw, particle->intensity, box);
     if (search->zero_mask)
-        fill_with_mean(preparer, box);
+        fill_with_mean(preparer, mask, box);
     else
         fill_with_noise(preparer, particle, box);
     float *restrict masked = preparer->masked;
     for (int i = 0; i < box * box; i++)
-        masked[i] += preparation->mask[i] * (preparer->unmasked[i] - masked[i]);
+        masked[i] += mask->inside[i] * (preparer->unmasked[i] - masked[i]);
+    if (search->separate_insertion)
+        shift_image(preparer, particle, preparer->raw_inserted, 1, box);
     transform(preparation, preparer->unmasked, optics->correction, preparer->unmasked_spectrum);
     transform(preparation, masked, optics->correction, preparer->masked_spectrum);
 

@@ -14,19 +14,24 @@ typedef struct {
 
 void firn_image_plans_release(firn_image_plans *plans); /* leaves them empty and usable */
 
+typedef struct {
+    float *inside, *background; /* as in firn_mask_value */
+    double background_area;
+} firn_mask;
+
 /* Real images are stored with their centre at index 0, which puts the phase origin there. */
 typedef struct {
     const firn_scene *scene;
     const firn_image_plans *plans;
-    float *mask;
-    double outside_area; /* the sum of 1 - mask */
-    int outer_count;     /* the pixels of S(box) beyond the plane */
+    firn_mask mask;  /* without a tube */
+    int outer_count; /* the pixels of S(box) beyond the plane */
     int32_t *outer_source, *outer_shell;
 } firn_preparation;
 
 typedef struct {
     const firn_preparation *preparation;
-    float *raw; /* the caller reads the image into this */
+    float *raw, *raw_inserted; /* the caller reads the images into these */
+    firn_mask tube_mask;
     float *unmasked, *masked;
     firn_complex *unmasked_spectrum, *masked_spectrum;
     firn_operand *operands; /* the result, by pixel of the plane, not yet times its match */

@@ -49,9 +49,9 @@ static inline bool firn_selection_keeps(const firn_selection *selection, float s
 typedef struct {
     const firn_batch_particle *particle;
     const firn_candidate *directions, *psis; /* of a local search */
-    float *shift_prior;                      /* as firn_scene_prior gives it */
+    float *shift_prior;                      /* as in the batch, through firn_scene_prior */
 
-    firn_operand *coarse_operand, *fine_operand; /* in the order of their strips */
+    firn_strip_image coarse_image, fine_image; /* the first is for a search without panels */
     firn_insert_tile *tiles;
     double *shell_power; /* of the masked image */
     double constant;     /* the part of E that no sample changes, or the image's squared norm */
@@ -59,7 +59,7 @@ typedef struct {
     firn_selection coarse, fine;
 
     firn_posterior posterior; /* its heaviest sample, so far */
-    double weight, shift_x, shift_y, shift_squared, scale_sums[2];
+    double weight, shift_x, shift_y, shift_squared, shift_y_squared, scale_sums[2];
 } firn_member;
 
 /* A class in a coarse orientation. */
@@ -91,7 +91,36 @@ static inline bool firn_scene_searches(const firn_scene *scene, const firn_membe
 static inline int firn_scene_distinct_psi(const firn_scene *scene)
 {
     int count = scene->search->grid.psi_count;
-    return count % 2 == 0 ? count / 2 : count;
+    return count % 2 == 0 && !scene->search->own_orientations ? count / 2 : count;
+}
+
+/* Whether all particles meet the same views at the same shifts, and so the same panels. */
+static inline bool firn_scene_has_panels(const firn_scene *scene)
+{
+    return scene->search->direction_prior && !scene->search->shifts_in_filament_frame;
+}
+
+static inline int firn_scene_shift_prior_count(const firn_scene *scene)
+{
+    const firn_search *search = scene->search;
+    return search->shift_count * (search->shift_prior_by_class ? search->imaging.class_count : 1);
+}
+
+static inline const float *firn_scene_shift_prior(const firn_scene *scene,
+                                                  const firn_member *member, int class_index)
+{
+    const firn_search *search = scene->search;
+    return member->shift_prior +
+           (search->shift_prior_by_class ? class_index * search->shift_count : 0);
+}
+
+/* A shift of the search in the frame of a particle's image. */
+static inline firn_shift firn_scene_image_shift(const firn_scene *scene, const firn_member *member,
+                                                firn_shift shift)
+{
+    return scene->search->shifts_in_filament_frame
+               ? firn_image_frame(member->particle->axis, shift.x, shift.y)
+               : shift;
 }
 
 static inline int firn_scene_shift_children(const firn_scene *scene)
@@ -107,6 +136,17 @@ static inline int64_t firn_least(int64_t a, int64_t b)
 static inline int64_t firn_most(int64_t a, int64_t b)
 {
     return a > b ? a : b;
+}
+
+static inline int firn_compare_keys(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static inline void firn_sort_keys(uint64_t *keys, int count)
+{
+    qsort(keys, (size_t)count, sizeof *keys, firn_compare_keys);
 }
 
 #endif

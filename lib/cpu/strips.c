@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-static bool pair_counts(const firn_pixel_finder *finder, int kx, int ky)
-{
-    return firn_pixel_at(finder, kx, ky) >= 0 || firn_pixel_at(finder, kx, -ky) >= 0;
-}
+/* The most pairs in a run. */
+enum { LONG_RUN = 32, SHORT_RUN = 16 };
+
+/* Up to this many orientations are fetched faster one by one than as an octet. */
+enum { FEW_LANES = 4 };
 
 /* Continues the last run, or starts a run or a strip. */
 static void place_pair(int kx, int ky, firn_strips *strips)
@@ -28,111 +29,129 @@ static void place_pair(int kx, int ky, firn_strips *strips)
     strips->pair_count++;
 }
 
-/* Columns run from high to low frequency, so that a score gets its small terms first. */
-static firn_status plan_pixels(firn_pass pass, float middle_y, firn_strips *strips, firn_error *err)
+static void add_pair(const firn_pixel_finder *finder, int kx, int ky, firn_strips *strips)
+{
+    const firn_plane *plane = strips->scene->plane;
+    int pixels[2] = {firn_pixel_at(finder, kx, ky), ky == 0 ? -1 : firn_pixel_at(finder, kx, -ky)};
+    if (pixels[0] < 0 && pixels[1] < 0)
+        return;
+    for (int side = 0; side < 2; side++) {
+        int at = 2 * strips->pair_count + side, i = pixels[side];
+        if (i < 0)
+            continue;
+        strips->qx[at] = plane->qx[i];
+        strips->qy[at] = plane->qy[i];
+        strips->match[at] = finder->match[i];
+        strips->pixel[at] = i;
+    }
+    place_pair(kx, ky, strips);
+}
+
+/* Long runs save sums over the shifts, and short ones make a strip compact, which saves cache
+ * misses between nearby orientations. High ky come first, so that a score gets its small terms
+ * first. */
+static firn_status plan_pixels(firn_pass pass, firn_strips *strips, firn_error *err)
 {
     const firn_scene *scene = strips->scene;
-    const firn_plane *plane = scene->plane;
     firn_pixel_finder finder;
     FIRN_TRY(firn_pixel_finder_plan(scene, pass, &finder, err));
     int most_pairs = (finder.reach + 1) * (finder.reach + 1);
     FIRN_TRY(FIRN_TAKE(scene->pool, strips->strips, most_pairs / FIRN_STRIP_RUNS + 1, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->qx, 2 * most_pairs, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->qy, 2 * most_pairs, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, strips->qx, 2 * most_pairs + FIRN_TILE_STEP, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, strips->qy, 2 * most_pairs + FIRN_TILE_STEP, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, strips->match, 2 * most_pairs, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, strips->pixel, 2 * most_pairs, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->to_middle, 2 * most_pairs, err));
-    for (int kx = finder.reach; kx >= 0; kx--) {
-        for (int ky = 0; ky <= finder.reach; ky++) {
-            if (!pair_counts(&finder, kx, ky))
-                continue;
-            for (int side = 0; side < (ky == 0 ? 1 : 2); side++) {
-                int at = 2 * strips->pair_count + side;
-                int i = firn_pixel_at(&finder, kx, side ? -ky : ky);
-                if (i < 0)
-                    continue;
-                firn_complex phase = firn_shift_phase(plane->ky[i], middle_y, plane->box_px);
-                float match = finder.match[i];
-                strips->qx[at] = plane->qx[i];
-                strips->qy[at] = plane->qy[i];
-                strips->match[at] = match;
-                strips->pixel[at] = i;
-                strips->to_middle[at] = (firn_complex){match * phase.re, match * phase.im};
-            }
-            place_pair(kx, ky, strips);
-        }
-    }
-    return FIRN_OK;
-}
-
-static firn_status tabulate_phases(const firn_scene *scene, const firn_levels *levels, int pitch,
-                                   const firn_complex **out, firn_error *err)
-{
-    firn_complex *phases;
-    FIRN_TRY(FIRN_TAKE(scene->pool, phases, (int64_t)levels->count * pitch, err));
-    *out = phases;
-    for (int level = 0; level < levels->count; level++)
-        for (int k = 0; k < pitch; k++)
-            *phases++ = firn_shift_phase(k, levels->values[level], scene->plane->box_px);
+    int longest = scene->search->direction_prior || scene->search->shifts_in_filament_frame
+                      ? LONG_RUN
+                      : SHORT_RUN;
+    int band_count = finder.reach / longest + 1, run = finder.reach / band_count + 1;
+    for (int band = band_count - 1; band >= 0; band--)
+        for (int kx = finder.reach; kx >= 0; kx--)
+            for (int ky = band * run; ky < (band + 1) * run && ky <= finder.reach; ky++)
+                add_pair(&finder, kx, ky, strips);
     return FIRN_OK;
 }
 
 firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass, firn_strips *strips,
                              firn_error *err)
 {
-    const firn_search *search = scene->search;
-    bool coarse = pass == FIRN_PASS_COARSE;
-    const firn_shift *shifts = coarse ? search->shifts : search->fine_shifts;
-    int count = search->shift_count * (coarse ? 1 : firn_scene_shift_children(scene));
-    float middle_y = firn_middle_y(shifts, count);
+    firn_complex *phases;
     *strips = (firn_strips){.scene = scene};
-    FIRN_TRY(plan_pixels(pass, middle_y, strips, err));
-
-    firn_levels xs, heights;
-    FIRN_TRY(firn_levels_find(scene->pool, shifts, count, FIRN_SHIFT_X, &xs, err));
-    FIRN_TRY(firn_levels_find(scene->pool, shifts, count, FIRN_SHIFT_HEIGHT, &heights, err));
-    for (int i = 0; i < count; i++)
-        heights.rank[i] = 2 * heights.rank[i] + (shifts[i].y < middle_y);
-    strips->height_count = heights.count;
-    firn_shift_table *table = &strips->table;
-    *table = (firn_shift_table){.pitch = scene->plane->radius + 1,
-                                .x_of = xs.rank,
-                                .line_of = heights.rank,
-                                .power_share = scene->plane->correlation ? 0 : 0.5f};
-    FIRN_TRY(tabulate_phases(scene, &xs, table->pitch, &table->along_x, err));
-    return tabulate_phases(scene, &heights, table->pitch, &table->along_y, err);
+    FIRN_TRY(plan_pixels(pass, strips, err));
+    FIRN_TRY(firn_shift_lines_plan(scene, pass, &strips->lines, err));
+    FIRN_TRY(FIRN_TAKE(scene->pool, phases, firn_shift_phase_count(&strips->lines), err));
+    strips->table = firn_shift_table_for(&strips->lines, (firn_shift){1, 0}, phases);
+    return FIRN_OK;
 }
 
-void firn_strips_pack(const firn_strips *strips, const firn_operand *by_pixel, firn_operand *packed)
+void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver, firn_strip_image *image)
 {
+    FIRN_CARVE(carver, image->operands, 2 * strips->pair_count);
+    if (strips->scene->search->shifts_in_filament_frame)
+        FIRN_CARVE(carver, image->own_phases, firn_shift_phase_count(&strips->lines));
+}
+
+void firn_strips_pack(const firn_strips *strips, const firn_batch_particle *particle,
+                      const firn_operand *by_pixel, firn_strip_image *image)
+{
+    image->table = strips->scene->search->shifts_in_filament_frame
+                       ? firn_shift_table_for(&strips->lines, particle->axis, image->own_phases)
+                       : strips->table;
+    const float *ky = strips->scene->plane->ky;
     for (int i = 0; i < 2 * strips->pair_count; i++) {
-        firn_operand z = by_pixel[strips->pixel[i]];
-        firn_complex turned = firn_turn_back(z.re, z.im, strips->to_middle[i]);
-        packed[i] = (firn_operand){turned.re, turned.im, z.weight * strips->match[i]};
+        int pixel = strips->pixel[i];
+        firn_operand z = by_pixel[pixel];
+        firn_complex phase = image->table.middle[(int)fabsf(ky[pixel])];
+        phase.im *= i % 2 ? -1 : 1;
+        firn_complex turned = firn_turn_back(z.re, z.im, phase);
+        float match = strips->match[i];
+        image->operands[i] = (firn_operand){match * turned.re, match * turned.im, match * z.weight};
     }
 }
 
 void firn_strip_queue_carve(const firn_strips *strips, firn_work *work, firn_carver *carver,
                             firn_strip_queue *queue)
 {
+    int heights = strips->lines.height_count;
     queue->strips = strips;
     queue->work = work;
-    queue->octet_count = queue->comparison_count = 0;
-    FIRN_CARVE(carver, queue->scratch, strips->height_count * 4 * FIRN_OCTET * FIRN_STRIP_RUNS);
+    queue->octet_count = queue->comparison_count = queue->height_count = 0;
+    FIRN_CARVE(carver, queue->heights, heights * FIRN_QUEUED_COMPARISONS);
+    FIRN_CARVE(carver, queue->listed, heights);
+    FIRN_CARVE(carver, queue->scratch, heights * 4 * FIRN_OCTET * FIRN_STRIP_RUNS);
+    if (queue->listed)
+        memset(queue->listed, 0, (size_t)heights);
 }
 
-firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index)
+firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index, int lane_count)
 {
     if (queue->octet_count == FIRN_QUEUED_OCTETS ||
         queue->comparison_count > FIRN_QUEUED_COMPARISONS / 2)
         firn_strip_queue_run(queue);
     firn_octet *octet = &queue->octets[queue->octet_count++];
-    octet->reference = firn_scene_reference(queue->strips->scene, class_index);
-    octet->comparison_count = 0;
+    *octet = (firn_octet){firn_scene_reference(queue->strips->scene, class_index),
+                          .lane_count = lane_count};
     return octet->axes;
 }
 
-void firn_strip_queue_compare(firn_strip_queue *queue, const firn_operand *operand, bool mate,
+static void list_heights(firn_strip_queue *queue, firn_comparison *comparison)
+{
+    int32_t *heights = queue->heights + queue->height_count;
+    int count = 0;
+    for (int i = 0; i < comparison->shift_count; i++) {
+        int height = queue->strips->lines.line_of[comparison->shifts[i]] / 2;
+        if (!queue->listed[height])
+            heights[count++] = height;
+        queue->listed[height] = true;
+    }
+    for (int i = 0; i < count; i++)
+        queue->listed[heights[i]] = false;
+    queue->height_count += count;
+    comparison->heights = heights;
+    comparison->height_count = count;
+}
+
+void firn_strip_queue_compare(firn_strip_queue *queue, const firn_strip_image *image, bool mate,
                               const int32_t *shifts, int shift_count, float *scores)
 {
     if (queue->comparison_count == FIRN_QUEUED_COMPARISONS) {
@@ -141,19 +160,38 @@ void firn_strip_queue_compare(firn_strip_queue *queue, const firn_operand *opera
         open.comparison_count = 0;
         queue->octets[queue->octet_count++] = open;
     }
-    const firn_strips *strips = queue->strips;
-    int first = strips->height_count, end = 0;
-    for (int i = 0; i < shift_count; i++) {
-        int height = strips->table.line_of[shifts[i]] / 2;
-        first = height < first ? height : first;
-        end = height < end ? end : height + 1;
-    }
     memset(scores, 0, (size_t)shift_count * FIRN_OCTET * sizeof *scores);
-    queue->comparisons[queue->comparison_count++] =
-        (firn_comparison){operand, shifts, shift_count, first, end, mate, scores, {0}};
+    firn_comparison *comparison = &queue->comparisons[queue->comparison_count++];
+    *comparison = (firn_comparison){image, shifts, .shift_count = shift_count, .mate = mate,
+                                    .scores = scores};
+    list_heights(queue, comparison);
     queue->octets[queue->octet_count - 1].comparison_count++;
-    queue->work->products += FIRN_OCTET * ((14.0 + 4 * (end - first)) * strips->pair_count +
-                                           2.0 * shift_count * strips->table.pitch);
+    queue->work->products +=
+        FIRN_OCTET * ((14.0 + 4 * comparison->height_count) * queue->strips->pair_count +
+                      2.0 * shift_count * image->table.pitch);
+}
+
+static void fetch_octet(const firn_strips *strips, const firn_strip *strip, const firn_octet *octet,
+                        firn_pair_values *slices)
+{
+    const firn_kernels *kernels = strips->scene->kernels;
+    firn_tile_place place = {strips->scene->grid, strips->qx + 2 * strip->first_pair,
+                             strips->qy + 2 * strip->first_pair, 2 * strip->pair_count};
+    if (octet->lane_count > FEW_LANES) {
+        kernels->fetch_strip(octet->reference, &place, octet->axes, slices);
+        return;
+    }
+    place.length = firn_tile_length(place.length, 0);
+    for (int lane = 0; lane < octet->lane_count; lane++) {
+        firn_complex_tile slice;
+        kernels->fetch(octet->reference, &place, &octet->axes[lane], &slice);
+        for (int i = 0; i < strip->pair_count; i++) {
+            for (int side = 0; side < 2; side++) {
+                slices[i].re[side][lane] = slice.re[2 * i + side];
+                slices[i].im[side][lane] = slice.im[2 * i + side];
+            }
+        }
+    }
 }
 
 static void normalise(const firn_comparison *comparison)
@@ -169,22 +207,20 @@ void firn_strip_queue_run(firn_strip_queue *queue)
 {
     const firn_strips *strips = queue->strips;
     const firn_scene *scene = strips->scene;
-    firn_pair_values slices[FIRN_STRIP_PAIRS];
+    firn_pair_values slices[FIRN_STRIP_PAIRS] = {0};
     for (int s = 0; s < strips->strip_count; s++) {
         const firn_strip *strip = &strips->strips[s];
-        firn_tile_place place = {scene->grid, strips->qx + 2 * strip->first_pair,
-                                 strips->qy + 2 * strip->first_pair, 2 * strip->pair_count};
         firn_comparison *comparison = queue->comparisons;
         for (int o = 0; o < queue->octet_count; o++) {
             const firn_octet *octet = &queue->octets[o];
-            scene->kernels->fetch_strip(octet->reference, &place, octet->axes, slices);
+            fetch_octet(strips, strip, octet, slices);
             for (int i = 0; i < octet->comparison_count; i++)
-                scene->kernels->score_strip(strip, slices, &strips->table, comparison++,
-                                            queue->scratch);
+                scene->kernels->score_strip(strip, slices, comparison++, queue->scratch);
         }
     }
     for (int i = 0; i < queue->comparison_count && scene->plane->correlation; i++)
         normalise(&queue->comparisons[i]);
-    queue->work->pixels_fetched += 2.0 * FIRN_OCTET * strips->pair_count * queue->octet_count;
-    queue->octet_count = queue->comparison_count = 0;
+    for (int o = 0; o < queue->octet_count; o++)
+        queue->work->pixels_fetched += 2.0 * strips->pair_count * queue->octets[o].lane_count;
+    queue->octet_count = queue->comparison_count = queue->height_count = 0;
 }

@@ -3,28 +3,28 @@
 #ifndef FIRN_CPU_STRIPS_H
 #define FIRN_CPU_STRIPS_H
 
-#include "cpu/lattice.h"
+#include "cpu/shifts.h"
 
 /* The pixels and shifts of one pass. */
 typedef struct {
     const firn_scene *scene;
-    int strip_count, pair_count, height_count;
+    int strip_count, pair_count;
     firn_strip *strips;
     /* [pair][2]. A pixel that does not count has a factor of 0. */
     float *qx, *qy, *match;
     int32_t *pixel;
-    firn_complex *to_middle; /* match times the phase of the middle line */
-    firn_shift_table table;
+    firn_shift_lines lines;
+    firn_shift_table table; /* in the image's frame */
 } firn_strips;
 
 /* Orientations of one class, and the consecutive comparisons that use them. */
 typedef struct {
     const firn_complex *reference;
     firn_axes axes[FIRN_OCTET];
-    int comparison_count;
+    int lane_count, comparison_count;
 } firn_octet;
 
-enum { FIRN_QUEUED_OCTETS = 8, FIRN_QUEUED_COMPARISONS = 256 };
+enum { FIRN_QUEUED_OCTETS = 32, FIRN_QUEUED_COMPARISONS = 256 };
 
 /* Comparisons wait here, so that octets near each other read each part of a reference together. */
 typedef struct {
@@ -33,24 +33,31 @@ typedef struct {
     int octet_count, comparison_count;
     firn_octet octets[FIRN_QUEUED_OCTETS];
     firn_comparison comparisons[FIRN_QUEUED_COMPARISONS];
+    int32_t *heights; /* of the comparisons, one after another */
+    int height_count;
+    bool *listed; /* by height; all false between calls */
     float *scratch;
 } firn_strip_queue;
 
 FIRN_NODISCARD firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass,
                                             firn_strips *strips, firn_error *err);
 
-/* From a particle's operands in the plane's order to 2 * pair_count in the strips' order. */
-void firn_strips_pack(const firn_strips *strips, const firn_operand *by_pixel,
-                      firn_operand *packed);
+void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver,
+                            firn_strip_image *image);
+
+/* Takes a particle's operands, in the plane's order. */
+void firn_strips_pack(const firn_strips *strips, const firn_batch_particle *particle,
+                      const firn_operand *by_pixel, firn_strip_image *image);
 
 void firn_strip_queue_carve(const firn_strips *strips, firn_work *work, firn_carver *carver,
                             firn_strip_queue *queue);
 
-/* Starts the octet of the following comparisons. The caller fills in its axes. */
-firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index);
+/* Starts the octet of the following comparisons. The caller fills in lane_count axes. The scores of
+ * the other lanes are finite and mean nothing. */
+firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index, int lane_count);
 
 /* scores gets [shift][lane], without priors, by the end of the next firn_strip_queue_run. */
-void firn_strip_queue_compare(firn_strip_queue *queue, const firn_operand *operand, bool mate,
+void firn_strip_queue_compare(firn_strip_queue *queue, const firn_strip_image *image, bool mate,
                               const int32_t *shifts, int shift_count, float *scores);
 
 void firn_strip_queue_run(firn_strip_queue *queue);

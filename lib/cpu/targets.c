@@ -157,11 +157,12 @@ static int64_t merge_plane(const firn_targets *targets, int class_index, int z)
 double firn_targets_merge(const firn_targets *targets)
 {
     const firn_scene *scene = targets->scene;
-    int class_count = scene->search->imaging.class_count, reach = targets->private_grid.reach;
+    int class_count = scene->search->imaging.class_count,
+        depth = firn_volume_depth(targets->private_grid);
     int64_t voxels = 0;
 #pragma omp parallel for collapse(2) schedule(dynamic) reduction(+ : voxels) num_threads(scene->thread_count)
     for (int c = 0; c < class_count; c++)
-        for (int z = -reach; z <= reach; z++)
+        for (int z = -depth; z <= depth; z++)
             voxels += merge_plane(targets, c, z);
     memset(targets->used, 0, (size_t)used_index(targets, scene->thread_count, 0));
     return (double)voxels * sizeof(firn_sum);

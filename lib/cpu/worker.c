@@ -2,27 +2,23 @@
 
 #include "base/clock.h"
 
-static bool is_global(const firn_plan *plan)
-{
-    return plan->scene.search->direction_prior != NULL;
-}
-
 static void carve_member(const firn_plan *plan, firn_carver *carver, firn_member *member)
 {
-    FIRN_CARVE(carver, member->shift_prior, plan->scene.search->shift_count);
+    FIRN_CARVE(carver, member->shift_prior, firn_scene_shift_prior_count(&plan->scene));
     FIRN_CARVE(carver, member->shell_power, plan->scene.plane->box_px / 2 + 1);
-    FIRN_CARVE(carver, member->coarse_operand, 2 * plan->coarse_strips.pair_count);
-    FIRN_CARVE(carver, member->fine_operand, 2 * plan->fine_strips.pair_count);
+    if (!firn_scene_has_panels(&plan->scene))
+        firn_strip_image_carve(&plan->coarse_strips, carver, &member->coarse_image);
+    firn_strip_image_carve(&plan->fine_strips, carver, &member->fine_image);
     FIRN_CARVE(carver, member->tiles, plan->insertion.tile_count);
 }
 
 /* The particles of a local search have too few orientations in common to gain from company. */
 int firn_plan_group_size(const firn_plan *plan)
 {
-    if (!is_global(plan))
+    if (!firn_scene_has_panels(&plan->scene))
         return 1;
     firn_carver carver = {0};
-    firn_member member;
+    firn_member member = {0};
     carve_member(plan, &carver, &member);
     int64_t bytes = (int64_t)carver.used + firn_panels_member_bytes(&plan->panels);
     const firn_limits *limits = &plan->scene.limits;
@@ -40,7 +36,7 @@ static void carve_worker(const firn_plan *plan, int thread, firn_carver *carver,
     firn_inserter_carve(&plan->insertion, thread, worker->members,
                         &worker->work[FIRN_STAGE_BACKPROJECT], carver, &worker->inserter);
     firn_sieve_carve(scene->kernels, scene->limits.sieve_scores, carver, &worker->sieve);
-    firn_coarse_parts parts = {is_global(plan) ? &plan->panels : NULL,
+    firn_coarse_parts parts = {firn_scene_has_panels(&plan->scene) ? &plan->panels : NULL,
                                &plan->coarse_strips,
                                plan->group_size,
                                worker->members,
@@ -78,36 +74,56 @@ static void end_stage(firn_worker *worker, firn_stage stage)
     worker->work[stage].seconds += firn_clock_lap(&worker->clock);
 }
 
+static firn_status read_images(firn_worker *worker, const firn_batch_particle *particle,
+                               firn_error *err)
+{
+    const firn_plan *plan = worker->plan;
+    const firn_image_source *source = &plan->images;
+    bool two = plan->scene.search->separate_insertion;
+    FIRN_TRY(source->read(source->context, particle->id, false, worker->preparer.raw, err));
+    if (two)
+        FIRN_TRY(source->read(source->context, particle->inserted_id, false,
+                              worker->preparer.raw_inserted, err));
+    double bytes = (double)plan->scene.plane->box_px * plan->scene.plane->box_px * sizeof(float);
+    worker->work[FIRN_STAGE_IMAGE_WAIT].bytes += two ? 2 * bytes : bytes;
+    /* The image is read; two copies are written, transformed and read. */
+    worker->work[FIRN_STAGE_PREPARE].bytes += 9 * bytes;
+    end_stage(worker, FIRN_STAGE_IMAGE_WAIT);
+    return FIRN_OK;
+}
+
+/* Keeps the member's memory, and clears the rest. */
+static void describe_member(const firn_scene *scene, const firn_batch *batch, int index,
+                            firn_member *member)
+{
+    *member = (firn_member){.particle = &batch->particles[index],
+                            .shift_prior = member->shift_prior,
+                            .coarse_image = member->coarse_image,
+                            .fine_image = member->fine_image,
+                            .tiles = member->tiles,
+                            .shell_power = member->shell_power};
+    if (!scene->search->direction_prior) {
+        member->directions = batch->candidates + member->particle->first_direction;
+        member->psis = batch->candidates + member->particle->first_psi;
+    }
+    int64_t count = firn_scene_shift_prior_count(scene);
+    for (int64_t i = 0; i < count; i++)
+        member->shift_prior[i] = firn_scene_prior(scene, batch->shift_prior[index * count + i]);
+}
+
 static firn_status admit(firn_worker *worker, const firn_batch *batch, int index, int m,
                          firn_error *err)
 {
     const firn_plan *plan = worker->plan;
-    const firn_batch_particle *particle = &batch->particles[index];
-    int box = plan->scene.plane->box_px, shift_count = plan->scene.search->shift_count;
-    double image_bytes = (double)box * box * sizeof(float);
-    FIRN_TRY(
-        plan->images.read(plan->images.context, particle->id, false, worker->preparer.raw, err));
-    worker->work[FIRN_STAGE_IMAGE_WAIT].bytes += image_bytes;
-    end_stage(worker, FIRN_STAGE_IMAGE_WAIT);
-
     firn_member *member = &worker->members[m];
-    *member = (firn_member){
-        .particle = particle,
-        .directions = is_global(plan) ? NULL : batch->candidates + particle->first_direction,
-        .psis = is_global(plan) ? NULL : batch->candidates + particle->first_psi,
-        .shift_prior = member->shift_prior,
-        .coarse_operand = member->coarse_operand,
-        .fine_operand = member->fine_operand,
-        .tiles = member->tiles,
-        .shell_power = member->shell_power};
-    for (int s = 0; s < shift_count; s++)
-        member->shift_prior[s] =
-            firn_scene_prior(&plan->scene, batch->shift_prior[(int64_t)index * shift_count + s]);
+    describe_member(&plan->scene, batch, index, member);
+    worker->compass.particle = member->particle;
+    FIRN_TRY(read_images(worker, member->particle, err));
     firn_prepare(&worker->preparer, plan->insertion.tile_count, member);
     firn_coarse_pack(&worker->coarse, m, worker->preparer.operands);
-    firn_strips_pack(&plan->fine_strips, worker->preparer.operands, member->fine_operand);
-    /* The image is read; two copies are written, transformed and read. */
-    worker->work[FIRN_STAGE_PREPARE].bytes += 9 * image_bytes;
+    if (plan->scene.search->grid.oversampling > 0)
+        firn_strips_pack(&plan->fine_strips, member->particle, worker->preparer.operands,
+                         &member->fine_image);
     end_stage(worker, FIRN_STAGE_PREPARE);
     return FIRN_OK;
 }
@@ -185,7 +201,7 @@ static void select_fine(row_source *source)
 static void insert_rows(firn_worker *worker)
 {
     end_stage(worker, FIRN_STAGE_FINE);
-    firn_fine_weigh(&worker->fine, worker->plan->direction_weights, &worker->inserter);
+    firn_fine_weigh(&worker->fine, &worker->plan->tallies, &worker->inserter);
     clear_rows(&worker->fine.rows);
     end_stage(worker, FIRN_STAGE_BACKPROJECT);
 }
@@ -245,6 +261,7 @@ static void report(const firn_plan *plan, firn_member *member, firn_posterior *p
     posterior->shift_x = (float)member->shift_x;
     posterior->shift_y = (float)member->shift_y;
     posterior->shift_squared = (float)member->shift_squared;
+    posterior->shift_y_squared = (float)member->shift_y_squared;
     posterior->scale_cross = (float)member->scale_sums[0];
     posterior->scale_power = (float)member->scale_sums[1];
 
@@ -257,12 +274,11 @@ static void report(const firn_plan *plan, firn_member *member, firn_posterior *p
         residuals[shell] = sums[shell] < 0 ? 0 : (float)sums[shell];
 }
 
-firn_status firn_worker_expect(firn_worker *worker, const firn_request *request, int first,
-                               int count, firn_error *err)
+static firn_status expect_group(firn_worker *worker, const firn_request *request,
+                                const uint64_t *order, int count, firn_error *err)
 {
-    worker->clock = firn_clock_seconds();
     for (int m = 0; m < count; m++)
-        FIRN_TRY(admit(worker, request->batch, first + m, m, err));
+        FIRN_TRY(admit(worker, request->batch, (int)(uint32_t)order[m], m, err));
     FIRN_TRY(firn_coarse_select(&worker->coarse, count, &worker->sieve, err));
     for (int m = 0; m < count; m++) {
         if (hold_rows(worker, m))
@@ -275,9 +291,22 @@ firn_status firn_worker_expect(firn_worker *worker, const firn_request *request,
     firn_inserter_run(&worker->inserter);
 
     int64_t shell_count = worker->plan->scene.plane->box_px / 2 + 1;
-    for (int m = 0; m < count; m++)
-        report(worker->plan, &worker->members[m], &request->posteriors[first + m],
-               request->residuals + (first + m) * shell_count);
+    for (int m = 0; m < count; m++) {
+        uint32_t index = (uint32_t)order[m];
+        report(worker->plan, &worker->members[m], &request->posteriors[index],
+               request->residuals + index * shell_count);
+    }
     end_stage(worker, FIRN_STAGE_BACKPROJECT);
+    return FIRN_OK;
+}
+
+firn_status firn_worker_expect(firn_worker *worker, const firn_request *request, int first,
+                               int count, firn_error *err)
+{
+    int size = worker->plan->group_size;
+    worker->clock = firn_clock_seconds();
+    for (int done = 0; done < count; done += size)
+        FIRN_TRY(expect_group(worker, request, request->order + first + done,
+                              (int)firn_least(size, count - done), err));
     return FIRN_OK;
 }

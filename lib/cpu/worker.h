@@ -14,11 +14,11 @@ typedef struct {
     int group_size;
     firn_preparation preparation;
     firn_turns turns;
-    firn_panels panels;        /* of a global search */
-    firn_strips coarse_strips; /* of a local search */
+    firn_panels panels;        /* if the scene has them */
+    firn_strips coarse_strips; /* otherwise */
     firn_strips fine_strips;
     firn_insertion insertion;
-    double *direction_weights;
+    firn_tallies tallies;
 } firn_plan;
 
 /* Start from zeros. It keeps its memory from search to search. */
@@ -37,11 +37,12 @@ typedef struct {
     firn_inserter inserter;
 } firn_worker;
 
-/* The arguments of firn_backend.expect. */
+/* The arguments of firn_backend.expect, and the order of work. */
 typedef struct {
     const firn_batch *batch;
     firn_posterior *posteriors;
     float *residuals;
+    const uint64_t *order; /* the indices of the particles as they are taken, in the low 32 bits */
 } firn_request;
 
 /* How many particles a thread should take together, once the other plans are made. */
@@ -51,7 +52,7 @@ int firn_plan_group_size(const firn_plan *plan);
 FIRN_NODISCARD firn_status firn_worker_begin(const firn_plan *plan, int thread, firn_worker *worker,
                                              firn_error *err);
 
-/* Answers for some particles of the batch, at most the plan's group size. */
+/* Answers for a run of the request's order. */
 FIRN_NODISCARD firn_status firn_worker_expect(firn_worker *worker, const firn_request *request,
                                               int first, int count, firn_error *err);
 

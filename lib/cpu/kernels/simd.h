@@ -59,13 +59,16 @@ INLINE void store(float *to, floats value)
     memcpy(to, &value, sizeof value);
 }
 
-/* Keeps the compiler from loading a value again for each of its uses. */
-INLINE floats in_register(floats value)
+INLINE quad load_quad(const void *from)
 {
-#if defined(SIMD_AVX512) || defined(SIMD_AVX2)
-    __asm__("" : "+v"(value));
-#endif
+    quad value;
+    memcpy(&value, from, sizeof value);
     return value;
+}
+
+INLINE void store_quad(void *to, quad value)
+{
+    memcpy(to, &value, sizeof value);
 }
 
 INLINE floats splat(float value)
@@ -136,25 +139,6 @@ INLINE unsigned lane_bits(ints condition)
     for (int i = 0; i < LANES; i++)
         bits |= (unsigned)(condition[i] & 1) << i;
     return bits;
-#endif
-}
-
-/* Quad i comes from from[i] + offset. */
-INLINE floats load_quads(const float *const from[QUADS], int64_t offset)
-{
-#if defined(SIMD_AVX512)
-    floats value = _mm512_castps128_ps512(_mm_loadu_ps(from[0] + offset));
-    value = _mm512_insertf32x4(value, _mm_loadu_ps(from[1] + offset), 1);
-    value = _mm512_insertf32x4(value, _mm_loadu_ps(from[2] + offset), 2);
-    return _mm512_insertf32x4(value, _mm_loadu_ps(from[3] + offset), 3);
-#elif defined(SIMD_AVX2)
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from[0] + offset)),
-                                _mm_loadu_ps(from[1] + offset), 1);
-#else
-    floats value;
-    for (int i = 0; i < QUADS; i++)
-        memcpy((quad *)&value + i, from[i] + offset, sizeof(quad));
-    return value;
 #endif
 }
 

@@ -48,55 +48,62 @@ INLINE narrow fold_pairs(bool mate, const firn_pair_values *slices, int lane, co
 }
 
 /* Sums one run for some heights, into lines[line][run]. */
-INLINE void sum_run(int heights, const folded_pair *folded, int pair_count,
-                    const firn_complex *phase, int64_t pitch, narrow_complex *lines)
+INLINE void sum_run(int heights, const int32_t *height, const folded_pair *folded, int pair_count,
+                    const firn_complex *phases, int64_t pitch, narrow_complex *lines)
 {
+    const firn_complex *phase[STRIP_HEIGHTS];
+    UNROLLED
+    for (int h = 0; h < heights; h++)
+        phase[h] = phases + height[h] * pitch;
     narrow even_re[STRIP_HEIGHTS] = {0}, even_im[STRIP_HEIGHTS] = {0};
     narrow odd_re[STRIP_HEIGHTS] = {0}, odd_im[STRIP_HEIGHTS] = {0};
-    const folded_pair *end = folded + pair_count;
+    int64_t i = 0;
     do {
         narrow re = folded->sum.re, im = folded->sum.im;
         UNROLLED
         for (int h = 0; h < heights; h++) {
-            even_re[h] += re * phase[h * pitch].re;
-            even_im[h] += im * phase[h * pitch].re;
+            even_re[h] += re * phase[h][i].re;
+            even_im[h] += im * phase[h][i].re;
         }
         re = folded->difference.re;
         im = folded->difference.im;
         UNROLLED
         for (int h = 0; h < heights; h++) {
-            odd_re[h] += re * phase[h * pitch].im;
-            odd_im[h] += im * phase[h * pitch].im;
+            odd_re[h] += re * phase[h][i].im;
+            odd_im[h] += im * phase[h][i].im;
         }
-        phase++;
-    } while (++folded != end);
+        folded++;
+    } while (++i != pair_count);
     UNROLLED
-    for (int h = 0; h < heights; h++, lines += 2 * FIRN_STRIP_RUNS) {
-        lines[0].re = even_re[h] + odd_im[h];
-        lines[0].im = even_im[h] - odd_re[h];
-        lines[FIRN_STRIP_RUNS].re = even_re[h] - odd_im[h];
-        lines[FIRN_STRIP_RUNS].im = even_im[h] + odd_re[h];
+    for (int h = 0; h < heights; h++) {
+        narrow_complex *above = lines + 2 * height[h] * FIRN_STRIP_RUNS,
+                       *below = above + FIRN_STRIP_RUNS;
+        above->re = even_re[h] + odd_im[h];
+        above->im = even_im[h] - odd_re[h];
+        below->re = even_re[h] - odd_im[h];
+        below->im = even_im[h] + odd_re[h];
     }
 }
 
 INLINE void sum_runs(const firn_strip *strip, const folded_pair *folded,
-                     const firn_shift_table *table, int first_height, int end_height,
-                     narrow_complex *lines)
+                     const firn_comparison *comparison, narrow_complex *lines)
 {
+    const firn_shift_table *table = &comparison->image->table;
     int64_t pitch = table->pitch;
     for (int r = 0; r < strip->run_count; r++) {
         firn_run run = strip->runs[r];
-        for (int h = first_height; h < end_height;) {
-            const firn_complex *phase = table->along_y + h * pitch + run.first_ky;
-            narrow_complex *to = lines + 2 * h * FIRN_STRIP_RUNS + r;
-            int left = end_height - h, heights = left == 1 ? 1 : left == 2 || left == 4 ? 2 : 3;
+        const firn_complex *phases = table->along_y + run.first_ky;
+        const int32_t *height = comparison->heights;
+        for (int left = comparison->height_count; left > 0;) {
+            int heights = left == 1 ? 1 : left == 2 || left == 4 ? 2 : 3;
             if (heights == 3)
-                sum_run(3, folded, run.pair_count, phase, pitch, to);
+                sum_run(3, height, folded, run.pair_count, phases, pitch, lines + r);
             else if (heights == 2)
-                sum_run(2, folded, run.pair_count, phase, pitch, to);
+                sum_run(2, height, folded, run.pair_count, phases, pitch, lines + r);
             else
-                sum_run(1, folded, run.pair_count, phase, pitch, to);
-            h += heights;
+                sum_run(1, height, folded, run.pair_count, phases, pitch, lines + r);
+            height += heights;
+            left -= heights;
         }
         folded += run.pair_count;
     }
@@ -121,17 +128,18 @@ INLINE void sum_shifts(int run_count, const firn_strip *strip, const narrow_comp
 }
 
 static void score_strip(const firn_strip *strip, const firn_pair_values *slices,
-                        const firn_shift_table *table, firn_comparison *comparison, float *scratch)
+                        firn_comparison *comparison, float *scratch)
 {
+    const firn_shift_table *table = &comparison->image->table;
     _Alignas(64) folded_pair folded[FIRN_STRIP_PAIRS];
     narrow_complex *lines = (narrow_complex *)scratch;
-    const firn_operand *operand = comparison->operand + 2 * (int64_t)strip->first_pair;
+    const firn_operand *operand = comparison->image->operands + 2 * (int64_t)strip->first_pair;
     for (int lane = 0; lane < FIRN_OCTET; lane += NARROW) {
         narrow power = comparison->mate
                            ? fold_pairs(true, slices, lane, operand, strip->pair_count, folded)
                            : fold_pairs(false, slices, lane, operand, strip->pair_count, folded);
         *(narrow *)&comparison->power[lane] += power;
-        sum_runs(strip, folded, table, comparison->first_height, comparison->end_height, lines);
+        sum_runs(strip, folded, comparison, lines);
         narrow start = power * -table->power_share;
         float *scores = comparison->scores + lane;
         if (strip->run_count == 1)

@@ -1,7 +1,8 @@
 /* Kernels that read and write padded volumes by trilinear interpolation.
  *
- * Each first locates a run of pixels with vector arithmetic, and then visits them. Two voxels that
- * are neighbours in x are one load, which beats a hardware gather. */
+ * Each locates a run of pixels with vector arithmetic, and visits them in a loop of its own, which
+ * is short enough for many cache misses to overlap. Two values of a reference that are neighbours
+ * in x are one load, which beats a hardware gather. */
 #ifndef FIRN_CPU_KERNELS_TRILINEAR_H
 #define FIRN_CPU_KERNELS_TRILINEAR_H
 
@@ -39,6 +40,13 @@ INLINE void locate(floats x, floats y, floats z, strides step, int at, cells *fo
     store(found->z + at, z - z0);
 }
 
+INLINE ints mirrored_at(const cells *found, int at)
+{
+    ints mirrored;
+    memcpy(&mirrored, found->mirrored + at, sizeof mirrored);
+    return mirrored;
+}
+
 INLINE void locate_tile(const firn_tile_place *place, const firn_axes *axes, cells *found)
 {
     const firn_axes a = *axes;
@@ -51,50 +59,63 @@ INLINE void locate_tile(const firn_tile_place *place, const firn_axes *axes, cel
     }
 }
 
-INLINE floats between(floats from, floats to, floats way)
+/* The four rows of voxels that a cell touches, as seen from the origin's cell. */
+typedef struct {
+    char *near, *up, *back, *far;
+} rows;
+
+INLINE rows rows_of(const void *volume, firn_volume_grid grid, int64_t voxel_bytes)
 {
-    return from + (to - from) * way;
+    strides step = strides_of(grid);
+    char *origin = (char *)volume + (int64_t)firn_volume_index(grid, 0, 0, 0) * voxel_bytes;
+    rows r = {origin, origin + step.y * voxel_bytes, origin + step.z * voxel_bytes,
+              origin + (step.y + step.z) * voxel_bytes};
+    /* Left to itself the compiler adds the strides again for every pixel. */
+    __asm__("" : "+r"(r.up), "+r"(r.back), "+r"(r.far));
+    return r;
 }
 
-/* For one pixel of each quad: the values at its two x, interpolated in y and z. */
-INLINE floats read_edges(const firn_complex *origin, strides step, const int32_t *voxel, floats y,
-                         floats z)
+/* Pixels pass between lanes and quads by transposition. This is the place of a lane's quad. */
+INLINE int quad_place(int lane)
 {
-    const float *corner[QUADS];
-    UNROLLED
-    for (int i = 0; i < QUADS; i++)
-        corner[i] = &origin[voxel[4 * i]].re;
-    int64_t up = 2 * (int64_t)step.y, back = 2 * (int64_t)step.z;
-    return between(between(load_quads(corner, 0), load_quads(corner, up), y),
-                   between(load_quads(corner, back), load_quads(corner, back + up), y), z);
+    return lane % 4 * QUADS + lane / 4;
 }
 
-INLINE void interpolate(const firn_complex *origin, strides step, const cells *found, int at,
-                        float *re, float *im)
+/* For each pixel, the values at its two x, interpolated in y and z. */
+INLINE void read_edges(rows r, const cells *found, int count, quad *edges)
 {
-    floats x = load(found->x + at), y = load(found->y + at), z = load(found->z + at);
-    const int32_t *voxel = found->voxel + at;
-    floats edges[4] = {
-        read_edges(origin, step, voxel, SHUFFLE(y, y, 0, 0, 0, 0), SHUFFLE(z, z, 0, 0, 0, 0)),
-        read_edges(origin, step, voxel + 1, SHUFFLE(y, y, 1, 1, 1, 1), SHUFFLE(z, z, 1, 1, 1, 1)),
-        read_edges(origin, step, voxel + 2, SHUFFLE(y, y, 2, 2, 2, 2), SHUFFLE(z, z, 2, 2, 2, 2)),
-        read_edges(origin, step, voxel + 3, SHUFFLE(y, y, 3, 3, 3, 3), SHUFFLE(z, z, 3, 3, 3, 3))};
-    transpose(edges);
-    ints mirrored;
-    memcpy(&mirrored, found->mirrored + at, sizeof mirrored);
-    store(re, between(edges[0], edges[2], x));
-    store(im, flip(between(edges[1], edges[3], x), mirrored));
+    for (int64_t at = 0; at < count; at += LANES) {
+        UNROLLED
+        for (int lane = 0; lane < LANES; lane++) {
+            int64_t offset = found->voxel[at + lane] * (int64_t)sizeof(firn_complex);
+            quad near = load_quad(r.near + offset), back = load_quad(r.back + offset);
+            near += (load_quad(r.up + offset) - near) * found->y[at + lane];
+            back += (load_quad(r.far + offset) - back) * found->y[at + lane];
+            edges[at + quad_place(lane)] = near + (back - near) * found->z[at + lane];
+        }
+    }
+}
+
+INLINE void finish_edges(const quad *edges, const cells *found, int at, float *re, float *im)
+{
+    const float *from = (const float *)(edges + at);
+    floats v[4] = {load(from), load(from + LANES), load(from + 2 * LANES), load(from + 3 * LANES)};
+    transpose(v);
+    floats x = load(found->x + at);
+    store(re, v[0] + (v[2] - v[0]) * x);
+    store(im, flip(v[1] + (v[3] - v[1]) * x, mirrored_at(found, at)));
 }
 
 static void fetch(const firn_complex *reference, const firn_tile_place *place,
                   const firn_axes *axes, firn_complex_tile *slice)
 {
-    const firn_complex *origin = reference + firn_volume_index(place->grid, 0, 0, 0);
-    strides step = strides_of(place->grid);
+    int length = place->length;
     cells found;
+    _Alignas(64) quad edges[FIRN_TILE];
     locate_tile(place, axes, &found);
-    for (int i = 0, length = place->length; i < length; i += LANES)
-        interpolate(origin, step, &found, i, slice->re + i, slice->im + i);
+    read_edges(rows_of(reference, place->grid, sizeof *reference), &found, length, edges);
+    for (int i = 0; i < length; i += LANES)
+        finish_edges(edges, &found, i, slice->re + i, slice->im + i);
 }
 
 /* The value of its own pixel in each lane, where `width` consecutive items share a pixel. */
@@ -113,7 +134,7 @@ INLINE void fetch_together(int width, int block, const firn_complex *reference,
                            const firn_tile_place *place, const firn_axes *axes, float *values)
 {
     enum { MOST_PARTS = FIRN_LANES < FIRN_OCTET ? FIRN_OCTET / LANES : 1 };
-    const firn_complex *origin = reference + firn_volume_index(place->grid, 0, 0, 0);
+    rows volume = rows_of(reference, place->grid, sizeof *reference);
     strides step = strides_of(place->grid);
     int parts = width > LANES ? width / LANES : 1, items = place->length * width;
     floats along_x[MOST_PARTS][3] = {0}, along_y[MOST_PARTS][3] = {0};
@@ -124,6 +145,7 @@ INLINE void fetch_together(int width, int block, const firn_complex *reference,
         }
     }
     cells found;
+    _Alignas(64) quad edges[FIRN_TILE];
     for (int first = 0; first < items; first += FIRN_TILE) {
         unsigned count = items - first < FIRN_TILE ? items - first : FIRN_TILE;
         const float *qx = place->qx + first / width, *qy = place->qy + first / width;
@@ -132,9 +154,10 @@ INLINE void fetch_together(int width, int block, const firn_complex *reference,
             const floats *x = along_x[i / LANES % parts], *y = along_y[i / LANES % parts];
             locate(u * x[0] + v * y[0], u * x[1] + v * y[1], u * x[2] + v * y[2], step, i, &found);
         }
+        read_edges(volume, &found, count, edges);
         for (unsigned i = 0; i < count; i += LANES) {
             float *re = values + 2 * (int64_t)first + 2 * i - i % block;
-            interpolate(origin, step, &found, i, re, re + block);
+            finish_edges(edges, &found, i, re, re + block);
         }
     }
 }
@@ -151,60 +174,58 @@ static void fetch_strip(const firn_complex *reference, const firn_tile_place *pl
     fetch_together(FIRN_OCTET, 2 * FIRN_OCTET, reference, place, axes, (float *)slices);
 }
 
-/* Two voxels of sums that are neighbours in x. */
-typedef float voxel_pair __attribute__((vector_size(32), aligned(16), may_alias));
-
 typedef struct {
-    _Alignas(64) quad edge[FIRN_TILE][2]; /* a pixel's terms, shared between its two x */
-    float share[4][FIRN_TILE];            /* of the four edges of its cell */
+    _Alignas(64) quad terms[FIRN_TILE]; /* as firn_sum, in the order of quad_place */
+    float share[4][FIRN_TILE];          /* of the four rows */
 } deposits;
 
 INLINE void share_out(const cells *found, int at, firn_sum_tile *tile, deposits *out)
 {
-    floats x = load(found->x + at), y = load(found->y + at), z = load(found->z + at);
-    ints mirrored;
-    memcpy(&mirrored, found->mirrored + at, sizeof mirrored);
-    floats re = load(tile->data.re + at), im = flip(load(tile->data.im + at), mirrored);
-    floats weight = load(tile->weight + at), zero = splat(0);
+    floats y = load(found->y + at), z = load(found->z + at), zero = splat(0);
+    floats terms[4] = {load(tile->data.re + at),
+                       flip(load(tile->data.im + at), mirrored_at(found, at)),
+                       load(tile->weight + at), zero};
     store(tile->data.re + at, zero);
     store(tile->data.im + at, zero);
     store(tile->weight + at, zero);
+    transpose(terms);
     UNROLLED
-    for (int side = 0; side < 2; side++) {
-        floats share = side ? x : 1 - x;
-        floats terms[4] = {re * share, im * share, weight * share, zero};
-        transpose(terms);
-        UNROLLED
-        for (int lane = 0; lane < LANES; lane++)
-            out->edge[at + lane][side] = quad_of(terms[lane % 4], lane / 4);
-    }
+    for (int i = 0; i < 4; i++)
+        store((float *)(out->terms + at) + i * LANES, terms[i]);
     store(out->share[0] + at, (1 - y) * (1 - z));
     store(out->share[1] + at, y * (1 - z));
     store(out->share[2] + at, (1 - y) * z);
     store(out->share[3] + at, y * z);
 }
 
+/* Voxels are written one by one. Neighbouring pixels share some, and a load that overlapped a
+ * recent store only in part would have to wait for it. */
+INLINE void deposit(char *row, quad left, quad right, float share)
+{
+    store_quad(row, load_quad(row) + left * share);
+    store_quad(row + sizeof(firn_sum), load_quad(row + sizeof(firn_sum)) + right * share);
+}
+
 static void scatter(const firn_tile_place *place, const firn_axes *axes, firn_sum_tile *tile,
                     firn_sum *sums)
 {
-    firn_sum *origin = sums + firn_volume_index(place->grid, 0, 0, 0);
-    strides step = strides_of(place->grid);
+    rows r = rows_of(sums, place->grid, sizeof *sums);
     int length = place->length;
     cells found;
     deposits ready;
     locate_tile(place, axes, &found);
     for (int i = 0; i < length; i += LANES)
         share_out(&found, i, tile, &ready);
-    /* Neighbouring pixels overlap in part, and a load that overlaps a recent store in part must
-     * wait for it. Taking every eighth pixel in turn keeps them apart. */
-    for (int start = 0; start < 8; start++) {
-        for (int i = start; i < length; i += 8) {
-            firn_sum *corner = origin + found.voxel[i];
-            voxel_pair edge = *(const voxel_pair *)ready.edge[i];
-            *(voxel_pair *)corner += edge * ready.share[0][i];
-            *(voxel_pair *)(corner + step.y) += edge * ready.share[1][i];
-            *(voxel_pair *)(corner + step.z) += edge * ready.share[2][i];
-            *(voxel_pair *)(corner + step.z + step.y) += edge * ready.share[3][i];
+    for (int64_t at = 0; at < length; at += LANES) {
+        UNROLLED
+        for (int lane = 0; lane < LANES; lane++) {
+            int64_t i = at + lane, offset = found.voxel[i] * (int64_t)sizeof *sums;
+            quad terms = ready.terms[at + quad_place(lane)];
+            quad right = terms * found.x[i], left = terms - right;
+            deposit(r.near + offset, left, right, ready.share[0][i]);
+            deposit(r.up + offset, left, right, ready.share[1][i]);
+            deposit(r.back + offset, left, right, ready.share[2][i]);
+            deposit(r.far + offset, left, right, ready.share[3][i]);
         }
     }
 }
