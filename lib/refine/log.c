@@ -81,6 +81,8 @@ void firn_refine_log_expectation(const firn_settings *settings, const firn_model
         firn_log_line(" Auto-refine: Estimated accuracy angles= %g degrees; offsets= %g Angstroms",
                       schedule->accuracy_deg, schedule->accuracy_angstrom);
     log_sampling(settings, model, shift_count);
+    if (schedule->subset_size > 0)
+        firn_log_line(" Subset= %" PRId64 " particles", schedule->subset_size);
     if (settings->auto_refine)
         firn_log_line(" Expectation iteration %d", schedule->iteration);
     else
@@ -110,6 +112,11 @@ void firn_refine_log_maximisation(const firn_settings *settings, const firn_mode
                   resolution_angstrom(model), model->halves[0].average_pmax);
     if (model->shape.class_count > 1)
         log_classes(model);
+    for (int c = 0; settings->helix.search && c < model->shape.class_count; c++) {
+        const firn_helix *helix = &model->halves[0].classes[c].summary.helix;
+        firn_log_line(" Class %d: helical twist= %g degrees; rise= %g Angstroms", c + 1,
+                      helix->twist_deg, helix->rise_angstrom);
+    }
     if (!settings->auto_refine) {
         firn_log_line(" Changes in angles= %g degrees; in offsets= %g Angstroms",
                       schedule->changes.orientation_deg, schedule->changes.offset_angstrom);
@@ -148,14 +155,17 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
     const char *root = settings->output_root;
     int iteration = model->schedule.iteration;
     firn_log_line("%s", "");
-    if (model->schedule.converged) {
+    if (settings->skip_maximize) {
+        firn_log_line(" Alignment has finished: see %s_data.star", root);
+    } else if (model->schedule.converged) {
         firn_log_line(" Auto-refine: + Final map: %s_class001.mrc", root);
         firn_log_line(" Auto-refine: + Unfiltered half maps: %s_half1_class001_unfil.mrc and "
                       "%s_half2_class001_unfil.mrc",
                       root, root);
         firn_log_line(" Auto-refine: + Final particles and model: %s_data.star and %s_model.star",
                       root, root);
-        firn_log_line(" Auto-refine: + Final resolution (without masking) is: %g",
+        firn_log_line(" Auto-refine: + Final resolution (%s masking) is: %g",
+                      settings->solvent_correct_fsc ? "already with" : "without",
                       resolution_angstrom(model));
     } else if (settings->auto_refine) {
         warn_unconverged(settings, model);

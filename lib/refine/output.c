@@ -168,6 +168,17 @@ firn_status firn_output_submit(firn_output *output, const firn_model *model, fir
     return FIRN_OK;
 }
 
+firn_status firn_output_write_data(firn_output *output, const firn_model *model, firn_error *err)
+{
+    FIRN_TRY(firn_output_wait(output, 0, err));
+    const firn_output_set set = {output->settings, output->particles, model, NULL, true};
+    char *path = NULL;
+    FIRN_TRY(firn_format(&path, err, "%s_data.star", output->settings->output_root));
+    firn_status status = firn_set_write_data(&set, path, err);
+    free(path);
+    return status;
+}
+
 firn_status firn_output_write_mask(const firn_settings *settings, const float *mask,
                                    const firn_model_shape *shape, firn_error *err)
 {

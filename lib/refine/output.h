@@ -29,6 +29,10 @@ FIRN_NODISCARD firn_status firn_output_submit(firn_output *output, const firn_mo
 /* Waits until all but the last `pending` of the sets submitted so far are complete. */
 FIRN_NODISCARD firn_status firn_output_wait(firn_output *output, int pending, firn_error *err);
 
+/* Writes ROOT_data.star alone, before it returns. */
+FIRN_NODISCARD firn_status firn_output_write_data(firn_output *output, const firn_model *model,
+                                                  firn_error *err);
+
 /* Saves a solvent mask that had to be adjusted as ROOT_solvent_mask.mrc, before it returns. */
 FIRN_NODISCARD firn_status firn_output_write_mask(const firn_settings *settings, const float *mask,
                                                   const firn_model_shape *shape, firn_error *err);

@@ -40,6 +40,17 @@ static void set_shells(firn_table *table, const firn_model_shape *shape)
 
 /* ---- The blocks before the noise ---- */
 
+static void put_helix(const firn_helix_options *helix, firn_table *table)
+{
+    firn_table_put_integer(table, "rlnNrHelicalAsymUnits", helix->asu_count);
+    firn_table_put_real(table, "rlnHelicalTwistMin", helix->twist_deg.least);
+    firn_table_put_real(table, "rlnHelicalTwistMax", helix->twist_deg.most);
+    firn_table_put_real(table, "rlnHelicalTwistInitialStep", helix->twist_deg.first_step);
+    firn_table_put_real(table, "rlnHelicalRiseMin", helix->rise_angstrom.least);
+    firn_table_put_real(table, "rlnHelicalRiseMax", helix->rise_angstrom.most);
+    firn_table_put_real(table, "rlnHelicalRiseInitialStep", helix->rise_angstrom.first_step);
+}
+
 static void add_general(const firn_output_set *set, const firn_half_model *half, firn_star *star)
 {
     const firn_model *model = set->model;
@@ -53,7 +64,9 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
                         firn_model_resolution_angstrom(model, model->schedule.resolution_shell));
     firn_table_put_integer(table, "rlnCurrentImageSize", model->schedule.current_size);
     firn_table_put_real(table, "rlnPaddingFactor", set->settings->padding);
-    firn_table_put_integer(table, "rlnIsHelix", 0);
+    firn_table_put_integer(table, "rlnIsHelix", shape->helical);
+    if (shape->helical)
+        put_helix(&set->settings->helix, table);
     firn_table_put_integer(table, "rlnFourierSpaceInterpolator", 1); /* trilinear */
     firn_table_put_integer(table, "rlnMinRadiusNnInterpolation", 10);
     firn_table_put_real(table, "rlnPixelSize", shape->pixel_angstrom);
@@ -85,6 +98,10 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
         firn_table_set_real(table, "rlnAccuracyTranslationsAngst", c, summary->accuracy_angstrom);
         firn_table_set_real(table, "rlnEstimatedResolution", c, summary->resolution_angstrom);
         firn_table_set_real(table, "rlnOverallFourierCompleteness", c, summary->completeness);
+        if (!set->model->shape.helical)
+            continue;
+        firn_table_set_real(table, "rlnHelicalRise", c, summary->helix.rise_angstrom);
+        firn_table_set_real(table, "rlnHelicalTwist", c, summary->helix.twist_deg);
     }
 }
 

@@ -98,37 +98,50 @@ static void put_schedule(const firn_model *model, firn_table *table)
     firn_table_put_integer(table, "rlnHasLargeSizeIncreaseIterationsAgo", 0);
 }
 
-/* What RELION 3.1 and 5 both record of modes that are off. */
-static void put_unused_modes(firn_table *table)
+static void put_modes(const firn_output_set *set, firn_table *table)
 {
-    static const char *const switches[] = {
-        "rlnDoSolventFscCorrection",
-        "rlnDoFastSubsetOptimisation",
-        "rlnDoExternalReconstruct",
-        "rlnDoStochasticGradientDescent",
-        "rlnDoSkipAlign",
-        "rlnDoSkipRotate",
-        "rlnDoHelicalRefine",
-        "rlnIgnoreHelicalSymmetry",
-        "rlnHelicalSymmetryLocalRefinement",
-        "rlnHelicalKeepTiltPriorFixed",
-    };
-    static const char *const files[] = {"rlnSolventMask2Name", "rlnBodyStarFile",
-                                        "rlnTauSpectrumName", "rlnLocalSymmetryFile",
-                                        "rlnFourierMask"};
-    for (size_t i = 0; i < sizeof switches / sizeof switches[0]; i++)
-        firn_table_put_integer(table, switches[i], 0);
-    for (size_t i = 0; i < sizeof files / sizeof files[0]; i++)
-        firn_table_put_text(table, files[i], NULL);
-    firn_table_put_real(table, "rlnLowresLimitExpectation", -1);
-    firn_table_put_integer(table, "rlnSgdSubsetSize", -1);
-    firn_table_put_real(table, "rlnHelicalTwistInitial", 0);
-    firn_table_put_real(table, "rlnHelicalRiseInitial", 0);
-    firn_table_put_real(table, "rlnHelicalCentralProportion", 0.3);
-    firn_table_put_integer(table, "rlnNrHelicalNStart", 1);
-    firn_table_put_real(table, "rlnHelicalMaskTubeInnerDiameter", -1);
-    firn_table_put_real(table, "rlnHelicalMaskTubeOuterDiameter", -1);
-    firn_table_put_real(table, "rlnHelicalSigmaDistance", -1);
+    const firn_settings *settings = set->settings;
+    firn_table_put_integer(table, "rlnDoSolventFscCorrection", settings->solvent_correct_fsc);
+    firn_table_put_text(table, "rlnSolventMask2Name", settings->solvent_mask2_path);
+    firn_table_put_real(table, "rlnLowresLimitExpectation",
+                        or_unset(settings->lowres_limit_angstrom));
+    firn_table_put_integer(table, "rlnDoFastSubsetOptimisation", settings->fast_subsets);
+    firn_table_put_integer(table, "rlnSgdSubsetSize",
+                           (int64_t)or_unset((double)set->model->schedule.subset_size));
+    firn_table_put_integer(table, "rlnDoSkipAlign", settings->skip_align);
+    firn_table_put_integer(table, "rlnDoSkipRotate", settings->skip_rotate);
+    /* RELION 3.1 warns of labels that it does not know. */
+    if (settings->center_classes)
+        firn_table_put_integer(table, "rlnDoCenterClasses", 1);
+    if (settings->auto_sampling)
+        firn_table_put_integer(table, "rlnDoAutoSampling", 1);
+
+    firn_table_put_integer(table, "rlnDoExternalReconstruct", 0);
+    firn_table_put_integer(table, "rlnDoStochasticGradientDescent", 0);
+    static const char *const unused_files[] = {"rlnBodyStarFile", "rlnTauSpectrumName",
+                                               "rlnLocalSymmetryFile", "rlnFourierMask"};
+    for (size_t i = 0; i < sizeof unused_files / sizeof unused_files[0]; i++)
+        firn_table_put_text(table, unused_files[i], NULL);
+}
+
+static void put_helix(const firn_helix_options *helix, firn_table *table)
+{
+    static const firn_helix_options unused = {.central_share = 0.3, .start_count = 1};
+    if (!helix->enabled)
+        helix = &unused;
+    firn_table_put_integer(table, "rlnDoHelicalRefine", helix->enabled);
+    firn_table_put_integer(table, "rlnIgnoreHelicalSymmetry", helix->ignore_symmetry);
+    firn_table_put_real(table, "rlnHelicalTwistInitial", helix->initial.twist_deg);
+    firn_table_put_real(table, "rlnHelicalRiseInitial", helix->initial.rise_angstrom);
+    firn_table_put_real(table, "rlnHelicalCentralProportion", helix->central_share);
+    firn_table_put_integer(table, "rlnNrHelicalNStart", helix->start_count);
+    firn_table_put_real(table, "rlnHelicalMaskTubeInnerDiameter",
+                        or_unset(helix->inner_diameter_angstrom));
+    firn_table_put_real(table, "rlnHelicalMaskTubeOuterDiameter",
+                        or_unset(helix->outer_diameter_angstrom));
+    firn_table_put_integer(table, "rlnHelicalSymmetryLocalRefinement", helix->search);
+    firn_table_put_real(table, "rlnHelicalSigmaDistance", or_unset(helix->sigma_distance));
+    firn_table_put_integer(table, "rlnHelicalKeepTiltPriorFixed", helix->keep_tilt_prior);
 }
 
 static firn_status add_comments(const firn_settings *settings, firn_star *star, firn_error *err)
@@ -155,7 +168,8 @@ firn_status firn_set_write_optimiser(const firn_output_set *set, const char *pat
     put_job(set->settings, set->model, table);
     put_corrections(set, table);
     put_schedule(set->model, table);
-    put_unused_modes(table);
+    put_modes(set, table);
+    put_helix(&set->settings->helix, table);
     firn_status status = add_comments(set->settings, star, err);
     if (status == FIRN_OK)
         status = firn_star_write(star, path, err);

@@ -18,7 +18,8 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
     firn_table_put_real(table, "rlnPsiStep", steps->psi_step_deg);
     firn_table_put_real(table, "rlnOffsetRange", steps->offset_range_angstrom);
     firn_table_put_real(table, "rlnOffsetStep", steps->offset_step_angstrom);
-    firn_table_put_real(table, "rlnHelicalOffsetStep", -1);
+    firn_table_put_real(table, "rlnHelicalOffsetStep",
+                        sampling->axial.step_angstrom > 0 ? sampling->axial.step_angstrom : -1);
     firn_table_put_real(table, "rlnSamplingPerturbInstance", sampling->perturbation);
     firn_table_put_real(table, "rlnSamplingPerturbFactor", set->settings->perturbation);
     firn_table_put_integer(table, "rlnHealpixOrderOriginal", original->healpix_order);

@@ -62,10 +62,10 @@ static int list_files(const firn_output_set *set, firn_set_file *files)
     } kinds[] = {
         {FIRN_FILE_DATA, 1, 1},
         {FIRN_FILE_MAP, half_count, class_count},
-        {FIRN_FILE_UNFILTERED_MAP, set->model->schedule.converged ? 2 : 0, 1},
+        {FIRN_FILE_UNFILTERED_MAP, set->model->unfiltered_maps[0] ? 2 : 0, 1},
         {FIRN_FILE_MODEL, half_count, 1},
         {FIRN_FILE_SAMPLING, 1, 1},
-        {FIRN_FILE_ANGLES, half_count, class_count},
+        {FIRN_FILE_ANGLES, set->settings->skip_rotate ? 0 : half_count, class_count},
     };
     int count = 0;
     for (size_t k = 0; k < sizeof kinds / sizeof kinds[0]; k++)

@@ -1,5 +1,5 @@
 # What the user touches: options, output files, the log and the pipeline's markers.
 set(program_sources
     log.c log_costs.c output.c output_angles.c output_data.c output_model.c output_optimiser.c
-    output_root.c output_sampling.c output_set.c pipeline.c placement.c settings.c settings_helix.c
+    output_root.c output_sampling.c output_set.c pipeline.c placement.c settings.c
     settings_table.c)

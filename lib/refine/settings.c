@@ -124,6 +124,14 @@ static firn_status resolve_relaxation(const char *group, firn_settings *settings
     return FIRN_OK;
 }
 
+static void resolve_helix(const firn_parsed *parsed, firn_settings *settings)
+{
+    enum { TUBE_MASK_EDGE_PX = 10 };
+    if (settings->helix.enabled && !firn_option_given(parsed, "maskedge"))
+        settings->mask_edge_px = TUBE_MASK_EDGE_PX;
+    settings->helix = firn_helix_in_effect(&settings->helix);
+}
+
 static void resolve_modes(firn_settings *settings)
 {
     settings->skip_rotate |= settings->skip_align;
@@ -315,6 +323,10 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         if (cases[i].idle && firn_option_given(parsed, cases[i].flag))
             firn_log_note("--%s has no effect %s", cases[i].flag, cases[i].reason);
+    for (const firn_option *row = firn_refine_options; row->name || row->section; row++)
+        if (!settings->helix.enabled && row->name && strstr(row->name, "helical") &&
+            firn_option_given(parsed, row->name))
+            firn_log_note("--%s has no effect without --helix", row->name);
 }
 
 firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
@@ -337,7 +349,7 @@ firn_status firn_settings_parse(const char *program, int argc, char *const *argv
     resolve_corrections(&flags, &parsed, settings);
     resolve_modes(settings);
     FIRN_TRY(resolve_relaxation(flags.relax_symmetry, settings, err));
-    FIRN_TRY(firn_settings_resolve_helix(&flags, &parsed, settings, err));
+    resolve_helix(&parsed, settings);
     FIRN_TRY(resolve_memory(&flags, settings, err));
 
     FIRN_TRY(check_combinations(&flags, settings, err));

@@ -7,35 +7,12 @@
 #define FIRN_REFINE_SETTINGS_H
 
 #include "base/error.h"
+#include "helix/helix.h"
 #include "io/particles.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-enum { FIRN_MOST_EXCLUDED_BANDS = 16 };
-
-/* Without --helix all of this is zero, but for the counts, which are 1. Without symmetry the same
- * holds from twist_deg on. Limits that depend on the box are checked when the job starts. */
-typedef struct {
-    bool on;                        /* --helix */
-    bool symmetric;                 /* --helix, and not --ignore_helical_symmetry */
-    double outer_diameter_angstrom; /* --helical_outer_diameter; positive with --helix */
-    double inner_diameter_angstrom; /* --helical_inner_diameter */
-    bool keep_tilt_prior;           /* --helical_keep_tilt_prior_fixed */
-    double sigma_distance_boxes;    /* --helical_sigma_distance; 0 for no smoothing */
-    int start_count;                /* --helical_nstart */
-    int excluded_band_count;        /* --helical_exclude_resols */
-    double excluded_bands_angstrom[FIRN_MOST_EXCLUDED_BANDS][2]; /* the larger first */
-
-    double twist_deg, rise_angstrom; /* --helical_twist_initial, --helical_rise_initial */
-    int asymmetric_unit_count;       /* --helical_nr_asu */
-    double central_fraction;         /* --helical_z_percentage */
-    double offset_step_angstrom;     /* --helical_offset_step */
-    bool search;                     /* --helical_symmetry_search; the rest is 0 without it */
-    double twist_min_deg, twist_max_deg, twist_step_deg;             /* --helical_twist_... */
-    double rise_min_angstrom, rise_max_angstrom, rise_step_angstrom; /* --helical_rise_... */
-} firn_helical_settings;
 
 typedef struct {
     /* Input, model and masks. */
@@ -128,7 +105,9 @@ typedef struct {
     bool auto_sampling;           /* --auto_sampling; never with --auto_refine */
     bool solvent_correct_fsc;     /* --solvent_correct_fsc; only with halves and a solvent mask */
 
-    firn_helical_settings helical;
+    /* As firn_helix_in_effect gives them, and unused without --helix. They depend on the box, so
+     * they are checked when the job starts. */
+    firn_helix_options helix;
 
     /* Resources. None of these changes a result. */
     int thread_count;         /* --j */

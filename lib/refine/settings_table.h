@@ -8,17 +8,12 @@
 /* The settings as typed, and the flags that are only folded into them. */
 typedef struct {
     firn_settings settings;
-    bool ctf_corrected_reference, no_norm, no_scale, skip_gridding, ignore_helical_symmetry;
+    bool ctf_corrected_reference, no_norm, no_scale, skip_gridding;
     double sigma_angles_deg;
     double spare_gpu_megabytes;
-    const char *max_memory, *max_gpu_memory, *relax_symmetry, *excluded_bands;
+    const char *max_memory, *max_gpu_memory, *relax_symmetry;
 } firn_refine_flags;
 
 extern const firn_option firn_refine_options[];
-
-/* Fills and checks settings->helical, and the default of the mask's edge. */
-FIRN_NODISCARD firn_status firn_settings_resolve_helix(const firn_refine_flags *flags,
-                                                       const firn_parsed *parsed,
-                                                       firn_settings *settings, firn_error *err);
 
 #endif
