@@ -10,8 +10,8 @@
 /* What changes from one iteration to the next. Plain data, which may be copied or sent as bytes. */
 typedef struct {
     firn_euler prior;      /* NAN for an angle without one: its last value then stands in */
-    double flip_ratio;     /* the probability that the polarity is opposite to the prior's */
-    double track_angstrom; /* the position along the filament */
+    double flip_ratio;     /* the probability that the polarity is opposite; NAN counts as 0.5 */
+    double track_angstrom; /* the position along the filament; NAN if unknown */
 } firn_segment;
 
 typedef struct {
@@ -19,6 +19,12 @@ typedef struct {
     firn_offset origin;
     int32_t class_index; /* from 0 */
 } firn_segment_pose;
+
+/* Whether two in-plane angles belong to opposite polarities of a filament. */
+static inline bool firn_psis_are_opposed(double psi_deg, double other_psi_deg)
+{
+    return fabs(firn_wrap_deg(psi_deg - other_psi_deg)) > 90;
+}
 
 /* Checks the helical columns that the options need, and fills segments. */
 FIRN_NODISCARD firn_status firn_segments_read(const firn_particles *particles,

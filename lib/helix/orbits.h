@@ -1,0 +1,24 @@
+/* How well helices fit a map: the variance of its density along their orbits x, S x, S^2 x, ...
+ * through the slab, averaged over the voxels of the slab's lowest rise that lie between the two
+ * diameters. Private to this library. */
+#ifndef FIRN_HELIX_ORBITS_H
+#define FIRN_HELIX_ORBITS_H
+
+#include "helix/helix.h"
+
+typedef struct firn_orbits firn_orbits;
+
+/* Copies what it needs of the map, and makes room for up to rise_capacity rises a call, all within
+ * the options' limits. The caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_orbits_create(const firn_helix_options *options,
+                                              const firn_helix_box *box, const float *map,
+                                              int rise_capacity, firn_orbits **out,
+                                              firn_error *err);
+
+void firn_orbits_free(firn_orbits *orbits); /* accepts NULL */
+
+/* One variance for each of the ascending rises. They share the costly part, the turning. */
+void firn_orbits_variances(firn_orbits *orbits, double twist_deg, const double *rises_angstrom,
+                           int rise_count, double *variances);
+
+#endif
