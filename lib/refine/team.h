@@ -20,10 +20,18 @@ typedef struct firn_team firn_team;
 /* An implementation's state starts with this. */
 struct firn_team {
     int rank, size;
+    const int *host; /* [rank]: the lowest rank on the same host */
+    /* The MPI of the build and the one that was loaded, as in "Open MPI 4.1.4"; NULL without. */
+    const char *built_with, *runs_with;
+
+    /* Says what this rank does from now on, for the message about a rank that is lost. Copies the
+     * text. */
+    void (*enter)(firn_team *team, const char *stage);
 
     /* Collective. FIRN_OK if every rank passes FIRN_OK. Otherwise every rank gets the status and
      * the message of the lowest rank that failed, a true failure going before FIRN_ABORTED. `stage`
-     * names what the team has just done, for a message about a rank that does not arrive. */
+     * names what the team has just done; ranks that name different ones are out of step, which ends
+     * the job. */
     firn_status (*agree)(firn_team *team, const char *stage, firn_status status, firn_error *err);
 
     /* Collective. */
@@ -36,6 +44,12 @@ struct firn_team {
      * the others are left unspecified. */
     void (*sum_to_worker)(firn_team *team, int root, float *values, size_t count);
 
+    /* Collective. Zeroed, page-aligned memory that the ranks of each host map together. A host's
+     * ranks name the same size; pages cost nothing until they are touched. NULL on every rank if
+     * any host cannot share, and for a team of one. Each rank releases it with munmap, at any time.
+     * A host that names 0 bytes gets one page. */
+    void *(*share)(firn_team *team, size_t bytes);
+
     /* Between two ranks, which name the same size. Messages of one pair arrive in order. receive
      * takes a rank or FIRN_ANY_RANK, and returns the sender. A team of one never calls these. */
     void (*send)(firn_team *team, int to, const void *data, size_t bytes);
@@ -44,6 +58,11 @@ struct firn_team {
 
 /* This process alone. */
 firn_team firn_team_of_one(void);
+
+/* Collective. Fails, giving both texts, unless every rank's equals the leader's in its first 255
+ * bytes. `subject` completes "the ranks disagree on ...". */
+FIRN_NODISCARD firn_status firn_team_check_same(firn_team *team, const char *subject,
+                                                const char *text, firn_error *err);
 
 static inline bool firn_team_leads(const firn_team *team)
 {
