@@ -55,7 +55,7 @@ typedef struct {
     int64_t unreadable_id; /* the image source fails for this one; -1 for none */
 } scene;
 
-scene *make_scene(const recipe *r);
+scene *make_scene(const recipe *given);
 
 firn_matrix orientation_of(const scene *s, int direction, int psi, int child);
 
