@@ -22,6 +22,7 @@ typedef struct {
     int below, above; /* rungs known not to tell, and to tell */
     int next;         /* the rung to try, between those */
     double *result;
+    double unit; /* of the result: 1, or the size of the particle's pixels in the model's */
 } trial;
 
 typedef struct {
@@ -110,7 +111,7 @@ static bool advance(trial *t, const ladder *l, double separation)
         while (t->next + 1 < t->above && l->errors[t->next + 1] <= reach)
             t->next++;
     }
-    *t->result = l->errors[t->above];
+    *t->result = l->errors[t->above] * t->unit;
     return t->above == t->below + 1;
 }
 
@@ -147,13 +148,16 @@ static void list_trials(const firn_refinement *job, int half, int geometry, esti
             double *errors = e->errors + ((int64_t)c * sample->count + i) * KIND_COUNT;
             if (particles->geometry_of_optics[particles->optics_group[id]] != geometry)
                 continue;
+            double pixel =
+                firn_particle_geometry(particles, id)->pixel_angstrom / job->data.pixel_angstrom;
             for (int kind = 0; kind < KIND_COUNT; kind++)
                 e->trials[e->trial_count++] = (trial){.id = id,
                                                       .class_index = c,
                                                       .kind = kind,
                                                       .above = e->ladders[kind].top,
                                                       .next = 1,
-                                                      .result = errors + kind};
+                                                      .result = errors + kind,
+                                                      .unit = kind == SHIFT ? pixel : 1};
         }
     }
 }

@@ -2,6 +2,7 @@
 #ifndef FIRN_REFINE_DATASET_H
 #define FIRN_REFINE_DATASET_H
 
+#include "helix/segments.h"
 #include "io/images.h"
 #include "refine/settings.h"
 
@@ -15,6 +16,12 @@ typedef struct {
     bool premultiplied; /* some images are */
     int box_px;         /* these two are the model's too */
     double pixel_angstrom;
+    int largest_shell_count;   /* of any image, or of the model */
+    firn_filaments *filaments; /* NULL without --helix */
+
+    /* Those of rlnReconstructImageName; NULL without the column, and outside auto-refinement. */
+    firn_images *reconstruct_images;
+    firn_particles reconstruct_view;
 } firn_dataset;
 
 /* Gives the same set on every rank, with halves where they are asked for. The rank that `reports`
@@ -23,6 +30,14 @@ FIRN_NODISCARD firn_status firn_dataset_open(const firn_settings *settings, bool
                                              firn_dataset *data, firn_error *err);
 
 void firn_dataset_close(firn_dataset *data);
+
+/* For a backend, as long as *data stays in place. A particle's image has the particle's id, and
+ * the one to reconstruct from, if there is one, that id plus the number of particles. */
+firn_image_source firn_dataset_source(firn_dataset *data);
+int64_t firn_dataset_image_count(const firn_dataset *data);
+
+/* The model's shell at the resolution of an image's shell; -1 beyond the model's last. */
+int firn_dataset_model_shell(const firn_dataset *data, const firn_geometry *geometry, int shell);
 
 /* For a failure to read images: if it is about one bad image, makes the message list them all. */
 FIRN_NODISCARD firn_status firn_dataset_explain(const firn_dataset *data, firn_status status,

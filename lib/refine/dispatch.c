@@ -66,8 +66,9 @@ void firn_dispatch_begin(firn_dispatch *dispatch)
     memset(dispatch->in_hand, 0, (size_t)dispatch->team->size * sizeof *dispatch->in_hand);
     if (!firn_team_leads(dispatch->team))
         return;
-    firn_roster_reset(dispatch->roster, model->sampling.local ? model->assignments : NULL);
-    firn_progress_start(&dispatch->progress, "Expectation", model->shape.particle_count);
+    int64_t subset_size = model->schedule.subset_size;
+    firn_progress_start(&dispatch->progress, "Expectation",
+                        subset_size > 0 ? subset_size : model->shape.particle_count);
 }
 
 /* On the leader: counts the rank's batch as done and, for a run, gives it another. */

@@ -26,7 +26,7 @@ FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, firn_roster *ro
 
 void firn_dispatch_free(firn_dispatch *dispatch); /* accepts NULL */
 
-/* On every rank, before the calls below. */
+/* On every rank, before the calls below, once the leader has reset its roster. */
 void firn_dispatch_begin(firn_dispatch *dispatch);
 
 /* For workers. The assignments of the previous batch must be in the model by now. */

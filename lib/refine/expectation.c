@@ -1,7 +1,9 @@
 #include "refine/expectation.h"
 
+#include "base/alloc.h"
 #include "refine/batch.h"
 #include "refine/pipeline.h"
+#include "refine/schedule.h"
 
 /* The search is begun with the first batch, so a worker that gets none has no cost. */
 static firn_status search_run(firn_refinement *job, firn_iteration *step,
@@ -44,20 +46,47 @@ static firn_status search_runs(firn_refinement *job, firn_iteration *step,
     return status;
 }
 
+static firn_status list_offsets(const firn_settings *settings, const firn_sampling *sampling,
+                                firn_offsets **offsets, firn_error *err)
+{
+    double range = sampling->steps.offset_range_angstrom,
+           step = sampling->steps.offset_step_angstrom;
+    if (settings->skip_align)
+        return firn_offsets_create(0, 1, 0, 0, offsets, err);
+    if (firn_helix_has_symmetry(&settings->helix))
+        return firn_helix_offsets_create(sampling->axial, range, step, settings->oversampling,
+                                         sampling->perturbation, offsets, err);
+    return firn_offsets_create(range, step, settings->oversampling, sampling->perturbation, offsets,
+                               err);
+}
+
+/* On the leader. */
+static firn_status list_particles(const firn_refinement *job, firn_error *err)
+{
+    const firn_model *model = job->model;
+    bool by_direction = model->sampling.local || job->settings->skip_rotate, *chosen = NULL;
+    firn_roster_reset(job->roster, by_direction ? model->assignments : NULL);
+    if (model->schedule.subset_size == 0)
+        return FIRN_OK;
+    FIRN_TRY(FIRN_ALLOCATE(chosen, model->shape.particle_count, err));
+    firn_schedule_choose_subset(model, chosen);
+    firn_roster_restrict(job->roster, chosen);
+    free(chosen);
+    return FIRN_OK;
+}
+
 static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_offsets **offsets,
                            firn_error *err)
 {
     const firn_model *model = job->model;
-    const firn_sampling *sampling = &model->sampling;
     FIRN_TRY(firn_refinement_update_directions(job, err));
-    FIRN_TRY(firn_offsets_create(sampling->steps.offset_range_angstrom,
-                                 sampling->steps.offset_step_angstrom, job->settings->oversampling,
-                                 sampling->perturbation, offsets, err));
+    FIRN_TRY(list_offsets(job->settings, &model->sampling, offsets, err));
     for (int h = 0; h < model->shape.half_count; h++)
         FIRN_TRY(firn_statistics_create(model, &step->sums[h], err));
-    if (firn_team_leads(job->team))
-        firn_refine_log_expectation(job->settings, model, (*offsets)->count);
-    return FIRN_OK;
+    if (!firn_team_leads(job->team))
+        return FIRN_OK;
+    firn_refine_log_expectation(job->settings, model, (*offsets)->count);
+    return list_particles(job, err);
 }
 
 /* Collective. Moves the devices' own account of their stages out of the rest of expectation. */

@@ -7,6 +7,7 @@
 #include "maps/fourier.h"
 #include "refine/exchange.h"
 #include "refine/first_noise.h"
+#include "refine/helix_job.h"
 #include "refine/schedule.h"
 #include "refine/spectra.h"
 
@@ -28,7 +29,10 @@ static firn_model_shape shape_of(const firn_refinement *job)
 {
     const firn_settings *settings = job->settings;
     const firn_dataset *data = &job->data;
-    double default_diameter = (data->box_px - settings->mask_edge_px) * data->pixel_angstrom;
+    double default_diameter = settings->helix.enabled
+                                  ? firn_helix_default_diameter_angstrom(
+                                        data->box_px, data->pixel_angstrom, settings->mask_edge_px)
+                                  : (data->box_px - settings->mask_edge_px) * data->pixel_angstrom;
     return (firn_model_shape){.box_px = data->box_px,
                               .shell_count = data->box_px / 2 + 1,
                               .pixel_angstrom = data->pixel_angstrom,
@@ -39,7 +43,8 @@ static firn_model_shape shape_of(const firn_refinement *job)
                               .half_count = settings->split_halves ? 2 : 1,
                               .optics_group_count = data->particles->optics_count,
                               .scale_group_count = data->particles->scale_group_count,
-                              .particle_count = data->particles->count};
+                              .particle_count = data->particles->count,
+                              .helical = settings->helix.enabled};
 }
 
 static void start_half(const firn_refinement *job, firn_half_model *half)
@@ -87,6 +92,11 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
     for (int h = 0; h < shape.half_count; h++)
         start_half(job, &model->halves[h]);
     start_particles(job->data.particles, model);
+    FIRN_TRY(firn_helix_job_start(job, err));
+    if (job->settings->skip_rotate && !shape.helical && !job->data.particles->has_angles)
+        firn_log_warning("'%s' has no angles, and none are searched: all particles are taken for "
+                         "the view along z",
+                         job->data.particles->path);
     return firn_refinement_update_directions(job, err);
 }
 
@@ -182,14 +192,13 @@ static firn_status finish_on_leader(firn_refinement *job, const firn_noise_sums 
 }
 
 /* Collective. Transforms may differ between processors in the last bit, so the leader's count. */
-static void share_model(const firn_refinement *job)
+static void share_model(firn_refinement *job)
 {
     firn_model *model = job->model;
     const firn_model_shape *shape = &model->shape;
     for (int i = 0; i < job->inputs.reference_count; i++)
         firn_exchange_map(job, FIRN_LEADER, job->inputs.references[i]);
-    if (job->inputs.solvent_mask)
-        firn_exchange_map(job, FIRN_LEADER, job->inputs.solvent_mask);
+    firn_input_maps_share_masks(job->team, shape->box_px, &job->inputs);
     for (int h = 0; h < shape->half_count; h++) {
         job->team->broadcast(job->team, FIRN_LEADER, model->halves[h].noise,
                              sizeof(double) * shape->optics_group_count * shape->shell_count);

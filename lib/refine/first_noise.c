@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "maps/fourier.h"
-#include "maps/mask.h"
+#include "refine/helix_job.h"
 #include "refine/pipeline.h"
 #include "refine/statistics.h"
 
@@ -12,7 +12,7 @@
 typedef struct {
     firn_noise_sums sums;
     firn_fourier *fourier;
-    float *image;
+    float *image, *inside; /* on the grid of any optics group */
     double *power;
     firn_status status;
     firn_error err;
@@ -20,7 +20,6 @@ typedef struct {
 
 typedef struct {
     int64_t *ids, count;
-    float *mask; /* NULL without --zero_mask */
     reader *readers;
     int reader_count;
 } reading;
@@ -73,18 +72,15 @@ static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_
 {
     const firn_model_shape *shape = &job->model->shape;
     FIRN_TRY(choose_images(job, r, err));
-    if (job->settings->zero_mask) {
-        FIRN_TRY(FIRN_ALLOCATE(r->mask, pixel_count(shape), err));
-        firn_mask_circle(shape->box_px, shape->diameter_angstrom / (2 * shape->pixel_angstrom),
-                         job->settings->mask_edge_px, r->mask);
-    }
+    int64_t widest = 2 * (int64_t)job->data.largest_shell_count;
     int thread_count = omp_get_max_threads();
     FIRN_TRY(FIRN_ALLOCATE(r->readers, thread_count, err));
     r->reader_count = thread_count;
     for (reader *one = r->readers; one < r->readers + thread_count; one++) {
         FIRN_TRY(create_sums(shape, &one->sums, err));
         FIRN_TRY(firn_fourier_create(shape->box_px, 2, &one->fourier, err));
-        FIRN_TRY(FIRN_ALLOCATE(one->image, pixel_count(shape), err));
+        FIRN_TRY(FIRN_ALLOCATE(one->image, widest * widest, err));
+        FIRN_TRY(FIRN_ALLOCATE(one->inside, widest * widest, err));
         FIRN_TRY(FIRN_ALLOCATE(one->power, shape->shell_count, err));
     }
     return FIRN_OK;
@@ -96,22 +92,54 @@ static void release_reading(reading *r)
         free(r->readers[i].sums.block);
         firn_fourier_free(r->readers[i].fourier);
         free(r->readers[i].image);
+        free(r->readers[i].inside);
         free(r->readers[i].power);
     }
     free(r->readers);
-    free(r->mask);
     free(r->ids);
 }
 
+/* As in a search, but a segment's band lies along its psi prior. */
+static void mask_image(const firn_refinement *job, int64_t id, const reader *one)
+{
+    const firn_model *model = job->model;
+    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    int box = geometry->box_px;
+    float radius_px = (float)(model->shape.diameter_angstrom / (2 * geometry->pixel_angstrom));
+    float tube_px = (float)(firn_tube_radius_angstrom(job->settings) / geometry->pixel_angstrom);
+    double prior_deg = model->segments ? model->segments[id].prior.psi_deg : NAN;
+    firn_shift axis =
+        firn_filament_axis(isnan(prior_deg) ? model->assignments[id].psi_deg : prior_deg);
+    double sum = 0, weight = 0;
+    for (int y = 0, i = 0; y < box; y++) {
+        for (int x = 0; x < box; x++, i++) {
+            firn_mask_value mask =
+                firn_image_mask(radius_px, tube_px, (float)job->settings->mask_edge_px, axis,
+                                x - box / 2, y - box / 2);
+            one->inside[i] = mask.inside;
+            sum += mask.background * one->image[i];
+            weight += mask.background;
+        }
+    }
+    float fill = weight > 0 ? (float)(sum / weight) : 0;
+    for (int i = 0; i < box * box; i++)
+        one->image[i] = one->inside[i] * one->image[i] + (1 - one->inside[i]) * fill;
+}
+
 /* The image is not cached: which rank keeps it, and where, is decided when all are loaded. */
-static firn_status add_image(const firn_refinement *job, const float *mask, int64_t id, reader *one)
+static firn_status add_image(const firn_refinement *job, int64_t id, reader *one)
 {
     const firn_model_shape *shape = &job->model->shape;
     int64_t spectrum = spectrum_of(job, id), pixels = pixel_count(shape);
     FIRN_TRY(firn_pipeline_check_stop(&one->err));
+    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    if (geometry->box_px != shape->box_px ||
+        fabs(geometry->pixel_angstrom - shape->pixel_angstrom) > 1e-3)
+        return firn_fail(&one->err, FIRN_BAD_INPUT,
+                         "optics groups of different sizes are not supported yet");
     FIRN_TRY(firn_images_read(job->data.images, id, true, one->image, &one->err));
-    if (mask)
-        firn_mask_flatten_outside(mask, pixels, one->image);
+    if (job->settings->zero_mask)
+        mask_image(job, id, one);
     for (int64_t i = 0; i < pixels; i++)
         one->sums.image[i] += one->image[i];
     firn_fourier_forward(one->fourier, one->image);
@@ -130,7 +158,7 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
         reader *one = &r->readers[t];
         int64_t end = r->count * (t + 1) / r->reader_count;
         for (int64_t i = r->count * t / r->reader_count; i < end && one->status == FIRN_OK; i++)
-            one->status = add_image(job, r->mask, r->ids[i], one);
+            one->status = add_image(job, r->ids[i], one);
     }
     for (const reader *one = r->readers; one < r->readers + r->reader_count; one++) {
         if (one->status != FIRN_OK) {

@@ -12,6 +12,8 @@
 #define PIXEL_TOLERANCE_ANGSTROM 1e-3
 #define MASK_TOLERANCE 0.1f
 
+enum { MASK_COUNT = 3 };
+
 /* The grid of a file; a pixel size that is missing or as good as the model's becomes the model's.
  */
 static firn_map_grid grid_of(const char *path, const firn_mrc *mrc, firn_map_grid model)
@@ -125,14 +127,14 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     return status;
 }
 
-static firn_status read_mask(const char *path, firn_map_grid model, firn_input_maps *maps,
+static firn_status read_mask(const char *path, firn_map_grid model, float **mask, bool *adjusted,
                              firn_error *err)
 {
     firn_mrc mrc;
     FIRN_TRY(firn_mrc_read_map(path, false, &mrc, err));
-    maps->solvent_mask = mrc.values;
+    *mask = mrc.values;
     firn_map_grid grid = grid_of(path, &mrc, model);
-    firn_value_range range = firn_mask_clip(maps->solvent_mask, voxel_count(grid));
+    firn_value_range range = firn_mask_clip(*mask, voxel_count(grid));
     if (range.lowest < -MASK_TOLERANCE || range.highest > 1 + MASK_TOLERANCE || range.highest <= 0)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' has values from %g to %g, but a mask runs from 0 to 1; make one "
@@ -141,15 +143,41 @@ static firn_status read_mask(const char *path, firn_map_grid model, firn_input_m
     if (range.lowest < 0 || range.highest > 1) {
         firn_log_note("the mask '%s' has values from %g to %g; clipping them to 0..1", path,
                       range.lowest, range.highest);
-        maps->mask_adjusted = true;
+        *adjusted = true;
     }
     if (same_grid(grid, model))
         return FIRN_OK;
     firn_log_warning("resampling the mask '%s' from box %d at %g A a pixel to box %d at %g A", path,
                      grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
-    FIRN_TRY(move_to_grid(path, grid, model, &maps->solvent_mask, err));
-    firn_mask_clip(maps->solvent_mask, voxel_count(model));
-    maps->mask_adjusted = true;
+    FIRN_TRY(move_to_grid(path, grid, model, mask, err));
+    firn_mask_clip(*mask, voxel_count(model));
+    *adjusted = true;
+    return FIRN_OK;
+}
+
+static float **mask_of(firn_input_maps *maps, int index)
+{
+    float **const masks[MASK_COUNT] = {&maps->solvent_mask, &maps->second_mask,
+                                       &maps->lowpass_mask};
+    return masks[index];
+}
+
+static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
+                              firn_input_maps *maps, firn_error *err)
+{
+    const char *const flags[MASK_COUNT] = {"solvent_mask", "solvent_mask2", "lowpass_mask"};
+    const char *const paths[MASK_COUNT] = {
+        settings->solvent_mask_path, settings->solvent_mask2_path, settings->lowpass_mask_path};
+    bool adjusted[MASK_COUNT] = {false};
+    for (int i = 0; i < MASK_COUNT; i++) {
+        firn_status status =
+            paths[i] ? read_mask(paths[i], grid, mask_of(maps, i), &adjusted[i], err) : FIRN_OK;
+        if (status != FIRN_OK) {
+            firn_error_context(err, "--%s", flags[i]);
+            return status;
+        }
+    }
+    maps->mask_adjusted = adjusted[0];
     return FIRN_OK;
 }
 
@@ -161,27 +189,40 @@ firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid gr
         firn_error_context(err, "--ref");
         return status;
     }
-    if (settings->solvent_mask_path)
-        status = read_mask(settings->solvent_mask_path, grid, maps, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "--solvent_mask");
-    return status;
+    maps->from_one_map = maps->reference_count < maps->class_count;
+    return read_masks(settings, grid, maps, err);
 }
 
 firn_status firn_input_maps_match_leader(firn_team *team, int box_px, firn_input_maps *maps,
                                          firn_error *err)
 {
     int64_t voxels = voxel_count((firn_map_grid){.box_px = box_px});
-    int counts[] = {maps->class_count, maps->reference_count, maps->solvent_mask ? 1 : 0};
+    int counts[3 + MASK_COUNT] = {maps->class_count, maps->reference_count, maps->from_one_map};
+    for (int i = 0; i < MASK_COUNT; i++)
+        counts[3 + i] = *mask_of(maps, i) != NULL;
     team->broadcast(team, FIRN_LEADER, counts, sizeof counts);
     if (firn_team_leads(team))
         return FIRN_OK;
     maps->class_count = counts[0];
     maps->reference_count = counts[1];
+    maps->from_one_map = counts[2];
     FIRN_TRY(FIRN_ALLOCATE(maps->references, maps->reference_count, err));
     for (int i = 0; i < maps->reference_count; i++)
         FIRN_TRY(FIRN_ALLOCATE(maps->references[i], voxels, err));
-    return counts[2] > 0 ? FIRN_ALLOCATE(maps->solvent_mask, voxels, err) : FIRN_OK;
+    for (int i = 0; i < MASK_COUNT; i++) {
+        float **mask = mask_of(maps, i);
+        if (counts[3 + i])
+            FIRN_TRY(FIRN_ALLOCATE(*mask, voxels, err));
+    }
+    return FIRN_OK;
+}
+
+void firn_input_maps_share_masks(firn_team *team, int box_px, firn_input_maps *maps)
+{
+    size_t bytes = (size_t)voxel_count((firn_map_grid){.box_px = box_px}) * sizeof(float);
+    for (int i = 0; i < MASK_COUNT; i++)
+        if (*mask_of(maps, i))
+            team->broadcast(team, FIRN_LEADER, *mask_of(maps, i), bytes);
 }
 
 void firn_input_maps_drop_references(firn_input_maps *maps)
@@ -195,6 +236,7 @@ void firn_input_maps_drop_references(firn_input_maps *maps)
 void firn_input_maps_release(firn_input_maps *maps)
 {
     firn_input_maps_drop_references(maps);
-    free(maps->solvent_mask);
+    for (int i = 0; i < MASK_COUNT; i++)
+        free(*mask_of(maps, i));
     *maps = (firn_input_maps){0};
 }

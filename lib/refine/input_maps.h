@@ -1,4 +1,4 @@
-/* The starting references and the solvent mask, checked and on the model's grid. */
+/* The starting references and the masks, checked and on the model's grid. */
 #ifndef FIRN_REFINE_INPUT_MAPS_H
 #define FIRN_REFINE_INPUT_MAPS_H
 
@@ -9,9 +9,11 @@
 typedef struct {
     int class_count;
     int reference_count; /* class_count, or 1 where the classes are to be split from one map */
+    bool from_one_map;   /* they are; this outlasts a checkpoint from before the split */
     float **references;
-    float *solvent_mask; /* NULL for the sphere */
-    bool mask_adjusted;  /* it was resampled or clipped */
+    float *solvent_mask;               /* NULL for the sphere */
+    bool mask_adjusted;                /* it was resampled or clipped */
+    float *second_mask, *lowpass_mask; /* NULL for none */
 } firn_input_maps;
 
 /* *maps starts as {0}, and is released also after a failure. */
@@ -23,7 +25,10 @@ FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, f
 FIRN_NODISCARD firn_status firn_input_maps_match_leader(firn_team *team, int box_px,
                                                         firn_input_maps *maps, firn_error *err);
 
-/* Frees the references' values, and keeps the counts and the mask. */
+/* Collective, once all ranks have room. Gives followers the leader's masks. */
+void firn_input_maps_share_masks(firn_team *team, int box_px, firn_input_maps *maps);
+
+/* Frees the references' values, and keeps the counts and the masks. */
 void firn_input_maps_drop_references(firn_input_maps *maps);
 
 void firn_input_maps_release(firn_input_maps *maps);

@@ -1,6 +1,7 @@
 #include "refine/iteration.h"
 
 #include "base/alloc.h"
+#include "helix/fourier.h"
 #include "refine/schedule.h"
 
 static firn_status choose_classes(const firn_refinement *job, firn_iteration *step, firn_error *err)
@@ -8,7 +9,7 @@ static firn_status choose_classes(const firn_refinement *job, firn_iteration *st
     const firn_model *model = job->model;
     int class_count = model->shape.class_count, slot_count = model->shape.half_count * class_count;
     int splitting_iteration = job->settings->first_iteration_cc ? 2 : 1;
-    bool from_one_map = job->inputs.reference_count < class_count;
+    bool from_one_map = job->inputs.from_one_map;
     step->single_class = from_one_map && model->schedule.iteration < splitting_iteration;
     step->splits_classes = from_one_map && model->schedule.iteration == splitting_iteration;
 
@@ -43,14 +44,44 @@ static firn_status make_planes(const firn_refinement *job, firn_iteration *step,
     return FIRN_OK;
 }
 
-static firn_status invert_noise(const firn_model *model, firn_iteration *step, firn_error *err)
+static float *noise_weight_of(const firn_refinement *job, const firn_iteration *step, int half,
+                              int group)
 {
-    int64_t length = (int64_t)model->shape.optics_group_count * model->shape.shell_count;
-    FIRN_TRY(FIRN_ALLOCATE(step->noise_weight, model->shape.half_count * length, err));
-    for (int h = 0; h < model->shape.half_count; h++)
-        for (int64_t i = 0; i < length; i++)
-            step->noise_weight[h * length + i] = (float)(1 / model->halves[h].noise[i]);
+    int64_t spectrum = (int64_t)half * job->model->shape.optics_group_count + group;
+    return step->noise_weight + spectrum * job->data.largest_shell_count;
+}
+
+static firn_status invert_noise(const firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    int spectrum_count = shape->half_count * shape->optics_group_count;
+    FIRN_TRY(FIRN_ALLOCATE(step->noise_weight,
+                           (int64_t)spectrum_count * job->data.largest_shell_count, err));
+    for (int i = 0; i < spectrum_count; i++) {
+        int half = i / shape->optics_group_count, g = i % shape->optics_group_count;
+        const firn_geometry *geometry = &job->data.particles->optics[g].geometry;
+        const double *noise = job->model->halves[half].noise + (int64_t)g * shape->shell_count;
+        float *weight = noise_weight_of(job, step, half, g);
+        for (int j = 0; j < job->data.largest_shell_count; j++) {
+            int shell = firn_dataset_model_shell(&job->data, geometry, j);
+            weight[j] = shell < 0 ? 0 : (float)(1 / noise[shell]);
+        }
+    }
     return FIRN_OK;
+}
+
+static firn_status exclude_resolutions(const firn_refinement *job, firn_iteration *step,
+                                       firn_error *err)
+{
+    const firn_model *model = job->model;
+    const char *excluded = job->settings->helix.excluded_angstrom;
+    if (!excluded || !*excluded)
+        return FIRN_OK;
+    firn_volume_grid grid = firn_volume_grid_for(model->shape.box_px, job->settings->padding,
+                                                 model->schedule.current_size);
+    FIRN_TRY(FIRN_ALLOCATE(step->axial_gain, grid.reach + 1, err));
+    return firn_helix_axial_gains(excluded, grid, model->shape.pixel_angstrom, step->axial_gain,
+                                  err);
 }
 
 firn_status firn_iteration_begin(const firn_refinement *job, firn_iteration *step, firn_error *err)
@@ -63,7 +94,8 @@ firn_status firn_iteration_begin(const firn_refinement *job, firn_iteration *ste
         return FIRN_OK;
 
     FIRN_TRY(make_planes(job, step, err));
-    FIRN_TRY(invert_noise(model, step, err));
+    FIRN_TRY(invert_noise(job, step, err));
+    FIRN_TRY(exclude_resolutions(job, step, err));
     FIRN_TRY(FIRN_ALLOCATE(step->groups, shape->optics_group_count, err));
     FIRN_TRY(FIRN_ALLOCATE(step->reference_power,
                            (int64_t)shape->half_count * shape->class_count * shape->shell_count,
@@ -71,16 +103,33 @@ firn_status firn_iteration_begin(const firn_refinement *job, firn_iteration *ste
     return job->device->backend->begin_iteration(job->device, model->schedule.current_size, err);
 }
 
+static firn_reference_filter reference_filter(const firn_refinement *job,
+                                              const firn_iteration *step)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    double limit_angstrom = job->settings->lowres_limit_angstrom;
+    firn_reference_filter filter = {.zero_radius = -1, .axial_gain = step->axial_gain};
+    if (limit_angstrom > 0)
+        filter.zero_radius = job->settings->padding *
+                             (int)fmin(round(firn_shell_at(shape, limit_angstrom)), shape->box_px);
+    return filter;
+}
+
 firn_status firn_iteration_set_references(const firn_refinement *job, firn_iteration *step,
                                           int half, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
+    const firn_backend *backend = job->device->backend;
+    firn_reference_filter filter = reference_filter(job, step);
     for (int c = 0; c < shape->class_count; c++) {
         int slot = half * shape->class_count + c;
-        if (step->searched[slot])
-            FIRN_TRY(job->device->backend->set_reference(
-                job->device, slot, job->model->halves[half].classes[c].map,
-                step->reference_power + (int64_t)slot * shape->shell_count, err));
+        if (!step->searched[slot])
+            continue;
+        FIRN_TRY(backend->set_reference(job->device, slot, job->model->halves[half].classes[c].map,
+                                        step->reference_power + (int64_t)slot * shape->shell_count,
+                                        err));
+        if (filter.zero_radius >= 0 || filter.axial_gain)
+            FIRN_TRY(backend->filter_reference(job->device, slot, &filter, err));
     }
     return FIRN_OK;
 }
@@ -91,11 +140,10 @@ firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *
     const firn_particles *particles = job->data.particles;
     const firn_model_shape *shape = &job->model->shape;
     for (int g = 0; g < particles->optics_count; g++) {
-        int64_t spectrum = (int64_t)half * particles->optics_count + g;
         step->groups[g] = (firn_group_optics){0};
         if (particles->geometry_of_optics[g] == geometry && particles->optics_sizes[g] > 0)
             step->groups[g] = (firn_group_optics){
-                .noise_weight = step->noise_weight + spectrum * shape->shell_count,
+                .noise_weight = noise_weight_of(job, step, half, g),
                 .even_aberration_rad = job->data.optics_tables[g].even_aberration_rad,
                 .correction = job->data.optics_tables[g].correction,
                 .premultiplied = particles->has_ctf && particles->optics[g].premultiplied};
@@ -117,6 +165,7 @@ void firn_iteration_release(firn_iteration *step)
     free((void *)step->planes);
     free(step->searched);
     free(step->noise_weight);
+    free(step->axial_gain);
     free(step->groups);
     free(step->reference_power);
     for (int h = 0; h < 2; h++)

@@ -15,7 +15,8 @@ typedef struct {
     /* Only workers fill these. */
     firn_plane **planes; /* [geometry]; NULL for one without particles */
     int plane_count;
-    float *noise_weight;       /* [half][optics group][shell] */
+    float *noise_weight;       /* [half][optics group][the images' shell, of the largest count] */
+    float *axial_gain;         /* see firn_reference_filter */
     firn_group_optics *groups; /* [optics group]; see firn_iteration_imaging */
     double *reference_power;   /* [slot][shell] */
 

@@ -6,17 +6,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "refine/exchange.h"
+#include "refine/helix_job.h"
+#include "refine/reconstruction.h"
 #include "refine/schedule.h"
 #include "refine/spectra.h"
-
-typedef struct {
-    int model_count;      /* halves that get a model: 1 once they are joined */
-    float **maps;         /* [slot]: where its map goes; NULL for a class without weight */
-    float *unfiltered[2]; /* in the last iteration of an auto-refinement */
-    double *prior;        /* [shell] */
-    double *ssnr_gain;    /* [shell]; NULL unless images are premultiplied */
-    firn_map_filter filter;
-} targets;
 
 /* ---- Parameters ---- */
 
@@ -46,6 +39,7 @@ static firn_status update_parameters(const firn_refinement *job, firn_iteration 
                             .scale = settings->correct_scale &&
                                      model->shape.scale_group_count > 1 && !finds_grey_scale,
                             .offset = !settings->fix_sigma_offset,
+                            .keep_directions = settings->skip_rotate,
                             .premultiplied = job->data.premultiplied,
                             .correlation = step->correlation};
     firn_schedule_record_changes(settings, changes_of(model, step), model);
@@ -58,22 +52,8 @@ static firn_status update_parameters(const firn_refinement *job, firn_iteration 
 
 /* ---- Room for the results ---- */
 
-static firn_map_filter filter_for(const firn_refinement *job)
-{
-    const firn_settings *settings = job->settings;
-    const firn_model *model = job->model;
-    firn_map_filter filter = {
-        .flatten = settings->flatten_solvent && !model->schedule.converged,
-        .mask = job->inputs.solvent_mask,
-        .radius_px = (float)(model->shape.diameter_angstrom / (2 * model->shape.pixel_angstrom)),
-        .edge_px = (float)settings->mask_edge_px};
-    if (firn_schedule_filters(settings, model->schedule.iteration))
-        filter.lowpass_shell = firn_shell_at(&model->shape, settings->initial_lowpass_angstrom);
-    return filter;
-}
-
 /* The last iteration of an auto-refinement makes three maps, and takes one from the other bank. */
-static firn_status find_maps(firn_refinement *job, targets *to, firn_error *err)
+static firn_status find_maps(firn_refinement *job, firn_targets *to, firn_error *err)
 {
     const firn_model *model = job->model;
     int class_count = model->shape.class_count, bank = model->schedule.iteration % 2;
@@ -93,12 +73,13 @@ static firn_status find_maps(firn_refinement *job, targets *to, firn_error *err)
     return status;
 }
 
-static firn_status prepare(firn_refinement *job, firn_iteration *step, targets *to, firn_error *err)
+static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_targets *to,
+                           firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
     to->model_count = job->model->schedule.converged ? 1 : shape->half_count;
-    to->filter = filter_for(job);
     FIRN_TRY(update_parameters(job, step, to->model_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(to->fits, (int64_t)shape->class_count * to->model_count, err));
     FIRN_TRY(FIRN_ALLOCATE(to->prior, shape->shell_count, err));
     if (job->data.premultiplied && shape->half_count == 1) {
         FIRN_TRY(FIRN_ALLOCATE(to->ssnr_gain, shape->shell_count, err));
@@ -109,71 +90,12 @@ static firn_status prepare(firn_refinement *job, firn_iteration *step, targets *
 
 /* ---- Reconstruction, on a class's owner ---- */
 
-/* The unfiltered maps must not share anything, so they come before the low-resolution join. */
-static firn_status compare_halves(const firn_refinement *job, const targets *to, firn_error *err)
+static firn_status reconstruct_own_classes(firn_refinement *job, const firn_iteration *step,
+                                           const firn_targets *to, firn_error *err)
 {
-    firn_device *device = job->device;
-    const firn_backend *backend = device->backend;
-    firn_model *model = job->model;
-    for (int h = 0; model->schedule.converged && h < 2; h++)
-        FIRN_TRY(backend->reconstruct(device, h, NULL, 0, NULL, to->unfiltered[h], NULL, err));
-
-    int join_shell = firn_schedule_join_shell(job->settings, model);
-    if (join_shell >= 0)
-        FIRN_TRY(backend->join_sums(device, 0, 1, join_shell, err));
-    double *fsc = model->halves[0].classes[0].fsc;
-    FIRN_TRY(backend->correlate_sums(device, 0, 1, fsc, err));
-    memcpy(model->halves[1].classes[0].fsc, fsc, (size_t)model->shape.shell_count * sizeof *fsc);
-    return model->schedule.converged ? backend->add_sums(device, 0, 1, err) : FIRN_OK;
-}
-
-static firn_status reconstruct_slot(const firn_refinement *job, const firn_iteration *step,
-                                    const targets *to, int half, int c, firn_error *err)
-{
-    firn_device *device = job->device;
-    const firn_model *model = job->model;
-    firn_class_model *class = &model->halves[half].classes[c];
-    int shells = model->shape.shell_count, slot = half * model->shape.class_count + c;
-    double fudge = job->settings->tau2_fudge;
-
-    FIRN_TRY(device->backend->mean_weights(device, slot, class->sigma2, err));
-    firn_spectra_invert_weights(shells, job->settings->padding, class);
-    if (model->shape.half_count == 2)
-        firn_spectra_from_fsc(shells, fudge, model->schedule.converged, class);
-    else
-        firn_spectra_from_power(shells, step->reference_power + (int64_t)slot * shells,
-                                to->ssnr_gain, fudge, class);
-    if (!firn_spectra_are_finite(shells, class))
-        return firn_fail(err, FIRN_NUMERIC_ERROR,
-                         "the sums of class %d are not finite; check that the images are "
-                         "normalised, and that the reference has their grey scale",
-                         c + 1);
-
-    for (int j = 0; j < shells; j++)
-        to->prior[j] = fudge * class->tau2[j];
-    FIRN_TRY(device->backend->reconstruct(device, slot, to->prior, 0, &to->filter, to->maps[slot],
-                                          class->completeness, err));
-    if (to->filter.lowpass_shell > 0)
-        firn_spectra_lowpass(shells, to->filter.lowpass_shell, class);
-    return FIRN_OK;
-}
-
-static firn_status reconstruct_own_classes(const firn_refinement *job, const firn_iteration *step,
-                                           const targets *to, firn_error *err)
-{
-    const firn_model_shape *shape = &job->model->shape;
-    for (int c = 0; c < shape->class_count; c++) {
-        if (!to->maps[c] || firn_class_owner(job->team, c) != job->team->rank)
-            continue;
-        for (int h = 0; h < shape->half_count; h++)
-            FIRN_TRY(job->device->backend->complete_sums(job->device, h * shape->class_count + c,
-                                                         job->symmetry->operators + 1,
-                                                         job->symmetry->order - 1, err));
-        if (shape->half_count == 2)
-            FIRN_TRY(compare_halves(job, to, err));
-        for (int h = 0; h < to->model_count; h++)
-            FIRN_TRY(reconstruct_slot(job, step, to, h, c, err));
-    }
+    for (int c = 0; c < job->model->shape.class_count; c++)
+        if (to->maps[c] && firn_class_owner(job->team, c) == job->team->rank)
+            FIRN_TRY(firn_reconstruct_class(job, step, to, c, err));
     return FIRN_OK;
 }
 
@@ -187,7 +109,7 @@ static void empty_class(const firn_refinement *job, firn_class_model *class)
 }
 
 /* Collective. */
-static void publish_classes(const firn_refinement *job, const targets *to)
+static void publish_classes(const firn_refinement *job, const firn_targets *to)
 {
     firn_model *model = job->model;
     int class_count = model->shape.class_count;
@@ -206,6 +128,19 @@ static void publish_classes(const firn_refinement *job, const targets *to)
     for (int h = 0; model->schedule.converged && h < 2; h++) {
         firn_exchange_map(job, firn_class_owner(job->team, 0), to->unfiltered[h]);
         model->unfiltered_maps[h] = to->unfiltered[h];
+    }
+}
+
+/* Collective. */
+static void publish_helices(const firn_refinement *job, const firn_targets *to)
+{
+    for (int c = 0; job->settings->helix.search && c < job->model->shape.class_count; c++) {
+        firn_helix_fit *fits = to->fits + (int64_t)c * to->model_count;
+        if (!to->maps[c])
+            continue;
+        job->team->broadcast(job->team, firn_class_owner(job->team, c), fits,
+                             (size_t)to->model_count * sizeof *fits);
+        firn_helix_job_adopt(job, c, fits, to->model_count);
     }
 }
 
@@ -235,7 +170,7 @@ static void note_emptied_classes(const firn_model *model, const firn_iteration *
     firn_text_free(&numbers);
 }
 
-static firn_status maximise(firn_refinement *job, firn_iteration *step, targets *to,
+static firn_status maximise(firn_refinement *job, firn_iteration *step, firn_targets *to,
                             firn_error *err)
 {
     firn_status status = prepare(job, step, to, err);
@@ -245,19 +180,24 @@ static firn_status maximise(firn_refinement *job, firn_iteration *step, targets 
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "reconstruction", status, err));
 
     publish_classes(job, to);
+    publish_helices(job, to);
     if (step->single_class)
         copy_first_class(job->model);
     note_emptied_classes(job->model, step);
     firn_schedule_update_resolution(job->settings, job->model);
     firn_refinement_charge(job, job->team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_MAXIMISE);
-    return FIRN_OK;
+    if (!job->model->shape.helical)
+        return FIRN_OK;
+    status = firn_helix_job_refresh(job, err);
+    return firn_refinement_agree(job, FIRN_COST_MAXIMISE, "refreshing the priors", status, err);
 }
 
 firn_status firn_maximise(firn_refinement *job, firn_iteration *step, firn_error *err)
 {
-    targets to = {0};
+    firn_targets to = {0};
     firn_status status = maximise(job, step, &to, err);
     free((void *)to.maps);
+    free(to.fits);
     free(to.prior);
     free(to.ssnr_gain);
     return status;

@@ -15,6 +15,17 @@ void firn_direction_prior(const double *weights, const bool *class_active, int c
                        : -INFINITY;
 }
 
+void firn_class_prior(const firn_class_model *classes, int class_count, float *prior)
+{
+    double sum = 0;
+    for (int c = 0; c < class_count; c++)
+        sum += classes[c].summary.weight;
+    for (int c = 0; c < class_count; c++)
+        prior[c] = classes[c].summary.weight > 0
+                       ? (float)log(classes[c].summary.weight * class_count / sum)
+                       : -INFINITY;
+}
+
 /* Takes the candidates from `first` on from a sum of 1 to a mean of 1, and counts them. */
 static int32_t scale_to_unit_mean(firn_candidate_list *list, int64_t first)
 {
@@ -24,16 +35,42 @@ static int32_t scale_to_unit_mean(firn_candidate_list *list, int64_t first)
     return (int32_t)(list->count - first);
 }
 
-firn_status firn_local_prior(const firn_sampling *sampling, const firn_directions *directions,
-                             int psi_count, firn_euler centre, firn_candidate_list *list,
-                             firn_batch_particle *particle, firn_error *err)
+static firn_status end_directions(const firn_settings *settings, const firn_directions *directions,
+                                  firn_candidate_list *list, firn_batch_particle *particle,
+                                  firn_error *err)
+{
+    if (settings->relax_order > 1)
+        FIRN_TRY(firn_relax_directions(directions, settings->relax_order, particle->first_direction,
+                                       list, err));
+    particle->direction_count = scale_to_unit_mean(list, particle->first_direction);
+    particle->first_psi = list->count;
+    return FIRN_OK;
+}
+
+firn_status firn_local_prior(const firn_settings *settings, const firn_sampling *sampling,
+                             const firn_directions *directions, int psi_count, firn_euler centre,
+                             firn_candidate_list *list, firn_batch_particle *particle,
+                             firn_error *err)
 {
     particle->first_direction = list->count;
     FIRN_TRY(firn_local_directions(directions, centre, sampling->sigma_rot_deg,
                                    sampling->sigma_tilt_deg, list, err));
-    particle->direction_count = scale_to_unit_mean(list, particle->first_direction);
-    particle->first_psi = list->count;
-    FIRN_TRY(firn_local_psis(psi_count, centre.psi_deg, sampling->sigma_psi_deg, list, err));
+    FIRN_TRY(end_directions(settings, directions, list, particle, err));
+    FIRN_TRY((settings->bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
+        psi_count, centre.psi_deg, sampling->sigma_psi_deg, list, err));
+    particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
+    return FIRN_OK;
+}
+
+firn_status firn_segment_prior(const firn_settings *settings, const firn_helix_prior *prior,
+                               const firn_directions *directions, int psi_count,
+                               firn_candidate_list *list, firn_batch_particle *particle,
+                               firn_error *err)
+{
+    particle->first_direction = list->count;
+    FIRN_TRY(firn_helix_directions(directions, prior, list, err));
+    FIRN_TRY(end_directions(settings, directions, list, particle, err));
+    FIRN_TRY(firn_helix_psis(psi_count, prior, list, err));
     particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
     return FIRN_OK;
 }
@@ -57,15 +94,22 @@ firn_drift firn_origin_drift(const firn_particles *particles, const firn_batch_p
 {
     int64_t id = particle->id;
     double pixel_angstrom = firn_particle_geometry(particles, id)->pixel_angstrom;
-    return (firn_drift){
-        particle->shift_x - given_or(particles->origin_x_prior_angstrom, id, 0) / pixel_angstrom,
-        particle->shift_y - given_or(particles->origin_y_prior_angstrom, id, 0) / pixel_angstrom};
+    double x_px = given_or(particles->origin_x_prior_angstrom, id, 0) / pixel_angstrom;
+    double y_px = given_or(particles->origin_y_prior_angstrom, id, 0) / pixel_angstrom;
+    return (firn_drift){.x_px = particle->shift_x - x_px + particle->fraction.x,
+                        .y_px = particle->shift_y - y_px + particle->fraction.y};
+}
+
+firn_drift firn_filament_drift(firn_drift drift, const firn_batch_particle *particle)
+{
+    firn_shift turned = firn_filament_frame(particle->axis, (float)drift.x_px, (float)drift.y_px);
+    return (firn_drift){turned.x, turned.y, true};
 }
 
 static double mixed_square(firn_offset offset, firn_drift drift)
 {
     double x = drift.x_px + offset.x_angstrom, y = drift.y_px + offset.y_angstrom;
-    return x * x + y * y;
+    return drift.across_only ? y * y : x * x + y * y;
 }
 
 void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,

@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "refine/accuracy.h"
 #include "refine/expectation.h"
 #include "refine/maximisation.h"
@@ -36,13 +37,13 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
         firn_schedule_update_sampling(job->settings, job->model);
         status = firn_expect(job, &step, err);
     }
-    if (status == FIRN_OK)
+    if (status == FIRN_OK && !job->settings->skip_maximize)
         status = firn_maximise(job, &step, err);
     firn_iteration_release(&step);
 
     if (status != FIRN_OK)
         firn_error_context(err, "iteration %d", job->model->schedule.iteration);
-    else if (job->output)
+    else if (job->output && !job->settings->skip_maximize)
         firn_refine_log_maximisation(job->settings, job->model);
     return status;
 }
@@ -72,12 +73,26 @@ static firn_status save(firn_refinement *job, firn_error *err)
     return status;
 }
 
+/* Collective. */
+static firn_status align_once(firn_refinement *job, firn_error *err)
+{
+    FIRN_TRY(iterate(job, err));
+    firn_status status = job->output ? firn_output_wait(job->output, 0, err) : FIRN_OK;
+    if (job->output && status == FIRN_OK)
+        status = firn_output_write_data(job->output, job->model, err);
+    FIRN_TRY(job->team->agree(job->team, "writing", status, err));
+    firn_log_line(" Alignment has finished: see %s_data.star", job->settings->output_root);
+    return FIRN_OK;
+}
+
 static firn_status run(firn_refinement *job, firn_device_opener opener, firn_error *err)
 {
     FIRN_TRY(firn_refinement_start(job, opener, err));
     if (job->output)
         firn_refine_log_start(job->settings, job->model);
     FIRN_TRY(save(job, err));
+    if (job->settings->skip_maximize)
+        return align_once(job, err);
     for (int done = 1; !has_ended(job->settings, &job->model->schedule); done++) {
         FIRN_TRY(iterate(job, err));
         if (done == 2) /* maximisation has waited for the files of the start */

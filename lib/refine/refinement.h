@@ -37,6 +37,7 @@ typedef struct {
     firn_model *model;
     firn_directions *directions; /* those of the model's sampling */
     firn_map_store *maps;
+    float *cylinder_mask; /* see firn_helix_job_flattening */
 
     firn_roster *roster;
     firn_dispatch *dispatch;

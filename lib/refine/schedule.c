@@ -21,14 +21,46 @@ static double fine_step_deg(const firn_settings *settings, const firn_sampling *
     return firn_healpix_step_deg(sampling->steps.healpix_order) / (1 << settings->oversampling);
 }
 
+static bool samples_automatically(const firn_settings *settings)
+{
+    return settings->auto_refine || settings->auto_sampling;
+}
+
+static bool in_local_phase(const firn_settings *settings, const firn_sampling *sampling)
+{
+    return samples_automatically(settings) &&
+           sampling->steps.healpix_order >= settings->auto_local_healpix_order;
+}
+
+bool firn_schedule_helix_is_local(const firn_settings *settings, const firn_sampling *sampling)
+{
+    if (samples_automatically(settings))
+        return in_local_phase(settings, sampling);
+    return sampling->sigma_rot_deg > 0 && sampling->sigma_tilt_deg > 0 &&
+           sampling->sigma_psi_deg > 0;
+}
+
 static void turn_local_if_due(const firn_settings *settings, firn_sampling *sampling)
 {
-    if (!settings->auto_refine ||
-        sampling->steps.healpix_order < settings->auto_local_healpix_order)
+    if (!in_local_phase(settings, sampling))
         return;
+    double step_deg = fine_step_deg(settings, sampling);
     sampling->local = true;
-    sampling->sigma_rot_deg = sampling->sigma_tilt_deg = sampling->sigma_psi_deg =
-        2 * fine_step_deg(settings, sampling);
+    sampling->sigma_rot_deg = sampling->sigma_psi_deg = 2 * step_deg;
+    if (!settings->helix.keep_tilt_prior || settings->sigma_tilt_deg == 0)
+        sampling->sigma_tilt_deg = 2 * step_deg;
+    if (firn_helix_has_symmetry(&settings->helix))
+        sampling->sigma_rot_deg *=
+            firn_helix_rot_widening(settings->helix.initial, sampling->axial, step_deg);
+}
+
+static void start_axial_grid(const firn_settings *settings, firn_sampling *sampling)
+{
+    const firn_helix_options *helix = &settings->helix;
+    if (firn_helix_has_symmetry(helix))
+        sampling->axial =
+            firn_axial_grid_for(helix->initial.rise_angstrom, sampling->steps.offset_step_angstrom,
+                                helix->offset_step_angstrom, in_local_phase(settings, sampling));
 }
 
 void firn_schedule_start(const firn_settings *settings, firn_model *model)
@@ -47,6 +79,7 @@ void firn_schedule_start(const firn_settings *settings, firn_model *model)
                                       .sigma_rot_deg = settings->sigma_rot_deg,
                                       .sigma_tilt_deg = settings->sigma_tilt_deg,
                                       .sigma_psi_deg = settings->sigma_psi_deg};
+    start_axial_grid(settings, &model->sampling);
     turn_local_if_due(settings, &model->sampling);
     model->schedule = (firn_schedule){.size_increment = settings->size_increment,
                                       .accuracy_deg = FIRN_UNMEASURED,
@@ -126,13 +159,39 @@ static bool poses_have_settled(const firn_settings *settings, const firn_schedul
     return settings->auto_ignore_angles || schedule->iterations_without_change >= 1;
 }
 
+/* 0 for all particles. */
+static int64_t subset_size(const firn_settings *settings, const firn_model *model)
+{
+    enum { PARTICLES_PER_CLASS = 1500, ITERATIONS_PER_PHASE = 5 };
+    double all = (double)model->shape.particle_count;
+    double first = (double)PARTICLES_PER_CLASS * model->shape.class_count;
+    double sizes[] = {first, 3 * first, fmax(3 * first, floor(0.3 * all)), all};
+    double size = sizes[least((model->schedule.iteration - 1) / ITERATIONS_PER_PHASE, 3)];
+    return settings->fast_subsets && size < all ? (int64_t)size : 0;
+}
+
+/* Selection sampling (Knuth, The Art of Computer Programming 2, 3.4.2). */
+void firn_schedule_choose_subset(const firn_model *model, bool *chosen)
+{
+    int64_t count = model->shape.particle_count, wanted = model->schedule.subset_size;
+    for (int64_t id = 0; id < count; id++) {
+        firn_draw_key key = {model->seed, FIRN_DRAW_SHUFFLE, (uint32_t)model->schedule.iteration,
+                             id};
+        double draw = model->seed == 0 ? 0 : firn_random_uniform(key, 0);
+        chosen[id] = draw * (double)(count - id) < (double)wanted;
+        wanted -= chosen[id];
+    }
+}
+
 void firn_schedule_begin_iteration(const firn_settings *settings, firn_model *model)
 {
     firn_schedule *schedule = &model->schedule;
     schedule->iteration++;
-    schedule->converged = settings->auto_refine && schedule->fine_enough &&
-                          schedule->iterations_without_gain >= 1 &&
-                          poses_have_settled(settings, schedule);
+    schedule->converged =
+        settings->force_converge || settings->join_halves ||
+        (settings->auto_refine && schedule->fine_enough && schedule->iterations_without_gain >= 1 &&
+         poses_have_settled(settings, schedule));
+    schedule->subset_size = subset_size(settings, model);
     set_sizes(settings, model);
     firn_draw_key key = {model->seed, FIRN_DRAW_PERTURBATION, (uint32_t)schedule->iteration, 0};
     model->sampling.perturbation = firn_perturbation_next(
@@ -166,14 +225,33 @@ static void refine_offsets(const firn_settings *settings, const firn_schedule *s
     steps->offset_range_angstrom = range;
 }
 
-void firn_schedule_update_sampling(const firn_settings *settings, firn_model *model)
+/* As coarse as the accuracies allow, and never finer than was asked for. */
+static void coarsen_sampling(const firn_settings *settings, firn_model *model)
+{
+    const double accuracy_share = 0.8;
+    firn_sampling *sampling = &model->sampling;
+    firn_sampling_steps steps = sampling->original;
+    for (int order = 0; order < steps.healpix_order; order++) {
+        if (firn_healpix_step_deg(order + settings->oversampling) <
+            accuracy_share * model->schedule.accuracy_deg) {
+            steps.healpix_order = order;
+            steps.psi_step_deg = firn_healpix_step_deg(order);
+        }
+    }
+    double step = ldexp(accuracy_share * model->schedule.accuracy_angstrom, settings->oversampling);
+    steps.offset_step_angstrom =
+        fmax(steps.offset_step_angstrom, fmin(step, 0.95 * steps.offset_range_angstrom));
+    sampling->steps = steps;
+    start_axial_grid(settings, sampling);
+}
+
+static void refine_sampling(const firn_settings *settings, firn_model *model)
 {
     firn_schedule *schedule = &model->schedule;
     firn_sampling *sampling = &model->sampling;
     bool stalled =
         schedule->iterations_without_gain >= 1 || resolution_needs_finer_angles(settings, model);
-    if (!settings->auto_refine || schedule->iteration < 2 || !stalled ||
-        !poses_have_settled(settings, schedule))
+    if (schedule->iteration < 2 || !stalled || !poses_have_settled(settings, schedule))
         return;
     schedule->fine_enough = fine_step_deg(settings, sampling) < 0.75 * schedule->accuracy_deg;
     if (schedule->fine_enough)
@@ -182,9 +260,22 @@ void firn_schedule_update_sampling(const firn_settings *settings, firn_model *mo
     sampling->steps.healpix_order++;
     sampling->steps.psi_step_deg = firn_healpix_step_deg(sampling->steps.healpix_order);
     refine_offsets(settings, schedule, &sampling->steps);
+    if (firn_helix_has_symmetry(&settings->helix))
+        sampling->axial = firn_axial_grid_refine(
+            sampling->axial, settings->helix.initial.rise_angstrom,
+            sampling->steps.offset_step_angstrom, in_local_phase(settings, sampling));
     turn_local_if_due(settings, sampling);
     schedule->iterations_without_gain = schedule->iterations_without_change = 0;
     schedule->smallest_changes = unmeasured_changes;
+}
+
+void firn_schedule_update_sampling(const firn_settings *settings, firn_model *model)
+{
+    if (samples_automatically(settings))
+        refine_sampling(settings, model);
+    else if (settings->allow_coarser_sampling && model->shape.class_count > 1 &&
+             !settings->skip_rotate)
+        coarsen_sampling(settings, model);
 }
 
 int firn_schedule_join_shell(const firn_settings *settings, const firn_model *model)

@@ -23,11 +23,19 @@ bool firn_schedule_filters(const firn_settings *settings, int iteration);
 /* The current size that the next iteration will have. */
 int firn_schedule_next_size(const firn_model *model);
 
+/* Whether a helical search keeps to one polarity and lets offsets along the axis add up. With only
+ * some angles restrained, it counts as global. */
+bool firn_schedule_helix_is_local(const firn_settings *settings, const firn_sampling *sampling);
+
+/* Marks the schedule.subset_size particles of this iteration, drawn afresh; with a seed of 0 they
+ * are the first. */
+void firn_schedule_choose_subset(const firn_model *model, bool *chosen);
+
 /* Counts an iteration on, tests for convergence, sets the sizes and moves the perturbation. */
 void firn_schedule_begin_iteration(const firn_settings *settings, firn_model *model);
 
-/* In auto-refinement, makes the sampling finer if the last one has given all that it can. Needs
- * this iteration's accuracies. */
+/* Under automatic sampling, makes it finer if the last one has given all that it can. With
+ * --allow_coarser_sampling, fits it to the accuracies. Needs those of this iteration. */
 void firn_schedule_update_sampling(const firn_settings *settings, firn_model *model);
 
 /* The last shell in which the halves share their sums, or -1 for none. */

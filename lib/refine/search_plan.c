@@ -1,6 +1,7 @@
 #include "refine/search_plan.h"
 
 #include "base/alloc.h"
+#include "refine/helix_job.h"
 #include "refine/priors.h"
 
 /* Group scales are fitted only where the reference is this reliable. */
@@ -31,7 +32,12 @@ static firn_status weigh_directions(firn_search_plan *plan, firn_error *err)
 {
     const firn_model *model = plan->job->model;
     int class_count = model->shape.class_count;
-    if (model->sampling.local)
+    if (plan->search.own_orientations) {
+        FIRN_TRY(FIRN_ALLOCATE(plan->class_prior, class_count, err));
+        firn_class_prior(model->halves[plan->half].classes, class_count, plan->class_prior);
+        plan->search.class_prior = plan->class_prior;
+    }
+    if (model->sampling.local || plan->search.own_orientations)
         return FIRN_OK;
     FIRN_TRY(
         FIRN_ALLOCATE(plan->direction_prior, (int64_t)class_count * model->direction_count, err));
@@ -41,15 +47,27 @@ static firn_status weigh_directions(firn_search_plan *plan, firn_error *err)
     return FIRN_OK;
 }
 
+static firn_status match_shells(firn_search_plan *plan, const firn_geometry *geometry,
+                                firn_error *err)
+{
+    plan->shell_count = geometry->box_px / 2 + 1;
+    FIRN_TRY(FIRN_ALLOCATE(plan->model_shell, plan->shell_count, err));
+    for (int j = 0; j < plan->shell_count; j++) {
+        plan->model_shell[j] = firn_dataset_model_shell(&plan->job->data, geometry, j);
+        plan->modelled_shell_count += plan->model_shell[j] >= 0;
+    }
+    return FIRN_OK;
+}
+
 static firn_status choose_scale_shells(firn_search_plan *plan, firn_error *err)
 {
     const firn_model *model = plan->job->model;
-    int64_t shells = model->shape.shell_count;
+    int64_t shells = plan->shell_count;
     FIRN_TRY(FIRN_ALLOCATE(plan->scale_shells, model->shape.class_count * shells, err));
     for (int c = 0; c < model->shape.class_count; c++)
-        for (int j = 0; j < shells; j++)
+        for (int j = 0; j < plan->modelled_shell_count; j++)
             plan->scale_shells[c * shells + j] =
-                model->halves[plan->half].classes[c].ssnr[j] > SCALE_SSNR;
+                model->halves[plan->half].classes[c].ssnr[plan->model_shell[j]] > SCALE_SSNR;
     plan->search.scale_shells = plan->scale_shells;
     return FIRN_OK;
 }
@@ -60,16 +78,28 @@ static firn_status normalise_likelihoods(firn_search_plan *plan, firn_error *err
     const firn_model *model = plan->job->model;
     int *pixel_counts = NULL;
     FIRN_TRY(FIRN_ALLOCATE(plan->log_normaliser, imaging->group_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(pixel_counts, imaging->plane->radius + 1, err));
+    FIRN_TRY(FIRN_ALLOCATE(pixel_counts, plan->shell_count, err));
     for (int i = 0; i < imaging->plane->count; i++)
         pixel_counts[imaging->plane->shell[i]]++;
     for (int64_t g = 0; g < imaging->group_count; g++) {
         const double *noise = model->halves[plan->half].noise + g * model->shape.shell_count;
-        for (int j = 1; imaging->groups[g].noise_weight && j <= imaging->plane->radius; j++)
-            plan->log_normaliser[g] += pixel_counts[j] * log(2 * FIRN_PI * noise[j]);
+        for (int j = 1; imaging->groups[g].noise_weight && j < plan->modelled_shell_count; j++)
+            if (pixel_counts[j] > 0)
+                plan->log_normaliser[g] +=
+                    pixel_counts[j] * log(2 * FIRN_PI * noise[plan->model_shell[j]]);
     }
     free(pixel_counts);
     return FIRN_OK;
+}
+
+/* About how many particles of the run one worker gets. */
+static int64_t worker_share(const firn_refinement *job, int run)
+{
+    const firn_model *model = job->model;
+    double count = (double)firn_roster_run_size(job->roster, run);
+    if (model->schedule.subset_size > 0)
+        count *= (double)model->schedule.subset_size / (double)model->shape.particle_count;
+    return (int64_t)ceil(count / firn_team_worker_count(job->team));
 }
 
 firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *step,
@@ -80,26 +110,31 @@ firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *st
     const firn_model *model = job->model;
     const firn_sampling *sampling = &model->sampling;
     int half = run / step->plane_count, geometry = run % step->plane_count;
-    int worker_count = firn_team_worker_count(job->team);
     double pixel_angstrom = job->data.particles->geometries[geometry].pixel_angstrom;
     *plan = (firn_search_plan){.job = job, .step = step, .offsets = offsets, .half = half};
     plan->search = (firn_search){
         .imaging = firn_iteration_imaging(job, step, half, geometry),
-        .particle_count = (firn_roster_run_size(job->roster, run) - 1) / worker_count + 1,
+        .particle_count = worker_share(job, run),
         .mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * pixel_angstrom)),
         .mask_edge_px = (float)settings->mask_edge_px,
         .zero_mask = settings->zero_mask,
         .seed = model->seed,
+        .tube_radius_px = (float)(firn_tube_radius_angstrom(settings) / pixel_angstrom),
+        .separate_insertion = model->schedule.converged && job->data.reconstruct_images,
         .grid = firn_orientation_grid_for(sampling->steps.healpix_order,
                                           (int)round(360 / sampling->steps.psi_step_deg),
                                           settings->oversampling, sampling->perturbation),
         .direction_count = model->direction_count,
         .direction_pixel = model->direction_pixel,
         .class_active = step->searched + (int64_t)half * model->shape.class_count,
+        .own_orientations = settings->skip_rotate,
+        .shifts_in_filament_frame =
+            firn_helix_has_symmetry(&settings->helix) && !settings->skip_align,
         .adaptive_fraction = settings->adaptive_fraction,
         .max_significant = settings->max_significant};
     FIRN_TRY(list_shifts(plan, pixel_angstrom, err));
     FIRN_TRY(weigh_directions(plan, err));
+    FIRN_TRY(match_shells(plan, &job->data.particles->geometries[geometry], err));
     FIRN_TRY(choose_scale_shells(plan, err));
     return normalise_likelihoods(plan, err);
 }
@@ -108,6 +143,8 @@ void firn_search_plan_release(firn_search_plan *plan)
 {
     free(plan->shifts);
     free(plan->direction_prior);
+    free(plan->class_prior);
+    free(plan->model_shell);
     free(plan->scale_shells);
     free(plan->log_normaliser);
     *plan = (firn_search_plan){0};

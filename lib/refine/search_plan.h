@@ -13,8 +13,12 @@ typedef struct {
     const firn_offsets *offsets;
     int half;
 
+    /* Spectra of the search have the images' shells, of which the first ones are in the model. */
+    int shell_count, modelled_shell_count;
+    int *model_shell; /* [modelled shell] */
+
     firn_shift *shifts; /* coarse, then fine */
-    float *direction_prior;
+    float *direction_prior, *class_prior;
     bool *scale_shells;
     double *log_normaliser; /* [optics group]: the sum of ln(2 pi sigma^2) over the plane */
 } firn_search_plan;

@@ -53,8 +53,8 @@ static firn_status configure_device(firn_refinement *job, firn_error *err)
                               .largest_size = job->settings->auto_refine
                                                   ? shape->box_px / 2 * 2
                                                   : firn_schedule_next_size(job->model),
-                              .particle_count = shape->particle_count,
-                              .images = firn_images_source(job->data.images)};
+                              .particle_count = firn_dataset_image_count(&job->data),
+                              .images = firn_dataset_source(&job->data)};
     return job->device->backend->configure(job->device, &request, err);
 }
 
@@ -91,6 +91,21 @@ static firn_status start_on_host(firn_refinement *job, firn_error *err)
 
 /* ---- Images ---- */
 
+/* A call takes images of one box. */
+static firn_status load_by_box(const firn_refinement *job, const int64_t *ids, int64_t count,
+                               firn_error *err)
+{
+    const firn_particles *particles = job->data.particles;
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        int box_px = firn_particle_geometry(particles, ids[first])->box_px;
+        while (end < count && firn_particle_geometry(particles, ids[end])->box_px == box_px)
+            end++;
+        FIRN_TRY(job->device->backend->load_images(job->device, ids + first, (int)(end - first),
+                                                   box_px, err));
+    }
+    return FIRN_OK;
+}
+
 /* Collective. */
 static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int64_t count,
                                   firn_error *err)
@@ -103,9 +118,7 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
     firn_progress_start(&progress, "Reading images", shape->particle_count);
     for (int64_t turn = 0; status == FIRN_OK && turn < rounds; turn++) {
         int64_t first = count * turn / rounds, end = count * (turn + 1) / rounds;
-        if (end > first)
-            status = job->device->backend->load_images(job->device, ids + first, (int)(end - first),
-                                                       shape->box_px, err);
+        status = load_by_box(job, ids + first, end - first, err);
         status = firn_dataset_explain(&job->data, status, err);
         status = firn_refinement_agree(job, FIRN_COST_READ, "reading the images", status, err);
         firn_progress_set(&progress, shape->particle_count * (turn + 1) / rounds);

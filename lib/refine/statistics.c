@@ -151,14 +151,16 @@ static firn_status update_scales(const firn_statistics *sums, int count, firn_ha
     return FIRN_OK;
 }
 
-static void update_class_weights(const firn_statistics *sums, const firn_model *model,
-                                 firn_half_model *half)
+static void update_class_weights(const firn_statistics *sums, firn_updates updates,
+                                 const firn_model *model, firn_half_model *half)
 {
     for (int64_t c = 0; c < model->shape.class_count; c++) {
         double class_weight = 0;
         for (int64_t i = c * model->direction_count; i < (c + 1) * model->direction_count; i++) {
-            half->direction_weight[i] = sums->direction_weight[i] / sums->totals->weight;
-            class_weight += half->direction_weight[i];
+            double weight = sums->direction_weight[i] / sums->totals->weight;
+            if (!updates.keep_directions)
+                half->direction_weight[i] = weight;
+            class_weight += weight;
         }
         half->classes[c].summary.weight = class_weight;
     }
@@ -168,7 +170,7 @@ firn_status firn_statistics_update(const firn_statistics *sums, firn_updates upd
                                    const firn_model *model, firn_half_model *half, firn_error *err)
 {
     const firn_totals *totals = sums->totals;
-    update_class_weights(sums, model, half);
+    update_class_weights(sums, updates, model, half);
     half->average_pmax = totals->max_probability / totals->weight;
     half->log_likelihood = totals->log_likelihood / (updates.correlation ? totals->weight : 1);
     if (updates.norm)

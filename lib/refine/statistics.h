@@ -37,11 +37,12 @@ void firn_statistics_add(firn_statistics *sums, const firn_statistics *more);
 
 firn_changes firn_totals_changes(const firn_totals *totals);
 
-/* Which parameters an iteration estimates. The weights of classes and directions always are. */
+/* Which parameters an iteration estimates. The weights of classes always are. */
 typedef struct {
     bool noise, norm, scale, offset;
-    bool premultiplied; /* some images are, which puts a floor under the noise */
-    bool correlation;   /* the log-likelihood is then the mean correlation */
+    bool keep_directions; /* orientations were given, so their weights stay */
+    bool premultiplied;   /* some images are, which puts a floor under the noise */
+    bool correlation;     /* the log-likelihood is then the mean correlation */
 } firn_updates;
 
 /* Sets all parameters of a half but the maps and their spectra. */

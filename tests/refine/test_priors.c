@@ -19,12 +19,13 @@ static void the_offset_prior_adds_angstroms_to_pixels(void **state)
     firn_offset plain[] = {{-6, 0}, {0, 0}, {0, 6}};
     firn_offsets offsets = {.count = 3, .plain = plain};
     float prior[3];
-    firn_offset_prior(&offsets, (firn_drift){2, 0}, 3, 10, prior);
+    firn_offset_prior(&offsets, (firn_drift){.x_px = 2}, 3, 10, prior);
     assert_close(prior[1] - prior[0], 9.0 * (16 - 4) / 200, 1e-6);
     assert_close(prior[1] - prior[2], 9.0 * (40 - 4) / 200, 1e-6);
     assert_close(expf(prior[0]) + expf(prior[1]) + expf(prior[2]), 3, 1e-5);
 
-    firn_offset_prior(&offsets, (firn_drift){500, 0}, 3, 1, prior); /* exp() alone gives zeros */
+    firn_offset_prior(&offsets, (firn_drift){.x_px = 500}, 3, 1,
+                      prior); /* exp() alone gives zeros */
     assert_close(prior[0], log(3), 1e-6);
     assert_true(isfinite(prior[2]));
 }
@@ -50,7 +51,9 @@ static void each_factor_of_a_local_prior_has_a_mean_of_one(void **state)
     for (int i = 0; i < 2; i++) {
         firn_batch_particle p = {0};
         firn_euler centre = {20.0 * i, 50, 1};
-        assert_ok(firn_local_prior(&sampling, directions, 48, centre, &list, &p, &err), &err);
+        assert_ok(firn_local_prior(&(firn_settings){0}, &sampling, directions, 48, centre, &list,
+                                   &p, &err),
+                  &err);
         assert_true(p.direction_count > 8);
         assert_int_equal(p.psi_count, 5);
         assert_int_equal(p.first_psi + p.psi_count, list.count);

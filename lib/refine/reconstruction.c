@@ -1,0 +1,129 @@
+#include "refine/reconstruction.h"
+
+#include <string.h>
+
+#include "refine/helix_job.h"
+#include "refine/schedule.h"
+#include "refine/spectra.h"
+
+/* The class's sum of Gamma under iterative gridding, otherwise 0. */
+static double gridding_weight(const firn_refinement *job, const firn_iteration *step, int half,
+                              int c)
+{
+    if (!job->settings->iterative_gridding)
+        return 0;
+    return job->model->halves[half].classes[c].summary.weight * step->sums[half].totals->weight;
+}
+
+/* ---- Half sets ---- */
+
+static firn_status reconstruct_unfiltered(const firn_refinement *job, const firn_iteration *step,
+                                          float *const *maps, firn_error *err)
+{
+    for (int h = 0; h < 2; h++)
+        FIRN_TRY(job->device->backend->reconstruct(
+            job->device, h, NULL, gridding_weight(job, step, h, 0), NULL, maps[h], NULL, err));
+    return FIRN_OK;
+}
+
+/* The final half maps must not share anything, so they come before the low-resolution join. */
+static firn_status compare_halves(const firn_refinement *job, const firn_iteration *step,
+                                  const firn_targets *to, firn_error *err)
+{
+    firn_device *device = job->device;
+    const firn_backend *backend = device->backend;
+    firn_model *model = job->model;
+    if (model->schedule.converged)
+        FIRN_TRY(reconstruct_unfiltered(job, step, to->unfiltered, err));
+
+    int join_shell = firn_schedule_join_shell(job->settings, model);
+    if (join_shell >= 0)
+        FIRN_TRY(backend->join_sums(device, 0, 1, join_shell, err));
+    double *fsc = model->halves[0].classes[0].fsc;
+    FIRN_TRY(backend->correlate_sums(device, 0, 1, fsc, err));
+    memcpy(model->halves[1].classes[0].fsc, fsc, (size_t)model->shape.shell_count * sizeof *fsc);
+    return model->schedule.converged ? backend->add_sums(device, 0, 1, err) : FIRN_OK;
+}
+
+/* ---- One map ---- */
+
+static firn_status find_filter(firn_refinement *job, firn_map_filter *filter, firn_error *err)
+{
+    const firn_settings *settings = job->settings;
+    const firn_model *model = job->model;
+    *filter = (firn_map_filter){
+        .flatten = settings->flatten_solvent && !model->schedule.converged,
+        .mask = job->inputs.solvent_mask,
+        .radius_px = (float)(model->shape.diameter_angstrom / (2 * model->shape.pixel_angstrom)),
+        .edge_px = (float)settings->mask_edge_px};
+    if (firn_schedule_filters(settings, model->schedule.iteration))
+        filter->lowpass_shell = firn_shell_at(&model->shape, settings->initial_lowpass_angstrom);
+    return firn_helix_job_flattening(job, filter, err);
+}
+
+static firn_status estimate_spectra(const firn_refinement *job, const firn_iteration *step,
+                                    const firn_targets *to, int half, int c, firn_error *err)
+{
+    const firn_model *model = job->model;
+    firn_class_model *class = &model->halves[half].classes[c];
+    int shells = model->shape.shell_count, slot = half * model->shape.class_count + c;
+    double fudge = job->settings->tau2_fudge;
+
+    FIRN_TRY(job->device->backend->mean_weights(job->device, slot, class->sigma2, err));
+    firn_spectra_invert_weights(shells, job->settings->padding, class);
+    if (model->shape.half_count == 2)
+        firn_spectra_from_fsc(shells, fudge, model->schedule.converged, class);
+    else
+        firn_spectra_from_power(shells, step->reference_power + (int64_t)slot * shells,
+                                to->ssnr_gain, fudge, class);
+    if (!firn_spectra_are_finite(shells, class))
+        return firn_fail(err, FIRN_NUMERIC_ERROR,
+                         "the sums of class %d are not finite; check that the images are "
+                         "normalised, and that the reference has their grey scale",
+                         c + 1);
+    for (int j = 0; j < shells; j++)
+        to->prior[j] = fudge * class->tau2[j];
+    return FIRN_OK;
+}
+
+/* The device filters a map as it makes it, unless the host has work on it in between. */
+static firn_status make_map(firn_refinement *job, const firn_iteration *step,
+                            const firn_targets *to, int half, int c, firn_error *err)
+{
+    firn_device *device = job->device;
+    const firn_model_shape *shape = &job->model->shape;
+    firn_class_model *class = &job->model->halves[half].classes[c];
+    int slot = half * shape->class_count + c;
+    bool interrupted = firn_helix_has_symmetry(&job->settings->helix);
+    firn_helix_fit *fit = &to->fits[c * to->model_count + half];
+    firn_map_filter filter;
+    FIRN_TRY(find_filter(job, &filter, err));
+
+    FIRN_TRY(device->backend->reconstruct(
+        device, slot, to->prior, gridding_weight(job, step, half, c), interrupted ? NULL : &filter,
+        to->maps[slot], class->completeness, err));
+    *fit = (firn_helix_fit){.helix = class->summary.helix};
+    FIRN_TRY(firn_helix_job_symmetrise(job, fit, to->maps[slot], err));
+    if (interrupted && (filter.flatten || filter.lowpass_shell > 0))
+        FIRN_TRY(device->backend->filter_map(device, &filter, to->maps[slot], err));
+    if (filter.lowpass_shell > 0)
+        firn_spectra_lowpass(shape->shell_count, filter.lowpass_shell, class);
+    return FIRN_OK;
+}
+
+firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *step,
+                                   const firn_targets *to, int class_index, firn_error *err)
+{
+    const firn_model *model = job->model;
+    for (int h = 0; h < model->shape.half_count; h++)
+        FIRN_TRY(firn_helix_job_complete_sums(job, h * model->shape.class_count + class_index,
+                                              model->halves[h].classes[class_index].summary.helix,
+                                              err));
+    if (model->shape.half_count == 2)
+        FIRN_TRY(compare_halves(job, step, to, err));
+    for (int h = 0; h < to->model_count; h++) {
+        FIRN_TRY(estimate_spectra(job, step, to, h, class_index, err));
+        FIRN_TRY(make_map(job, step, to, h, class_index, err));
+    }
+    return FIRN_OK;
+}

@@ -1,0 +1,24 @@
+/* From the sums of a class to its new maps and spectra, on the rank that owns the class. */
+#ifndef FIRN_REFINE_RECONSTRUCTION_H
+#define FIRN_REFINE_RECONSTRUCTION_H
+
+#include "helix/maps.h"
+#include "refine/iteration.h"
+
+/* Where the results of an iteration go. */
+typedef struct {
+    int model_count;      /* halves that get a model: 1 once they are joined */
+    float **maps;         /* [slot]; NULL for a class without weight */
+    float *unfiltered[2]; /* the unregularised half maps; NULL where none are due */
+    firn_helix_fit *fits; /* [class][half with a model] */
+    double *prior;        /* [shell]: room to work in */
+    double *ssnr_gain;    /* [shell]; NULL unless images are premultiplied */
+} firn_targets;
+
+/* The ranks' sums of the class must have been added on this one's device. Sets the spectra of the
+ * class in the model, but neither its map nor its summary. */
+FIRN_NODISCARD firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *step,
+                                                  const firn_targets *to, int class_index,
+                                                  firn_error *err);
+
+#endif
