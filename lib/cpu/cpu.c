@@ -104,6 +104,20 @@ static firn_status set_reference(firn_device *device, int slot, const float *map
     return firn_volumes_set_reference(volumes_of(device), slot, map, power, err);
 }
 
+static firn_status filter_reference(firn_device *device, int slot,
+                                    const firn_reference_filter *filter, firn_error *err)
+{
+    (void)err;
+    firn_volumes_filter_reference(volumes_of(device), slot, filter);
+    return FIRN_OK;
+}
+
+static firn_status set_planar_reference(firn_device *device, int slot, const firn_complex *section,
+                                        firn_error *err)
+{
+    return firn_volumes_set_planar_reference(volumes_of(device), slot, section, err);
+}
+
 static firn_status probe(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
                          int count, double *separations, firn_error *err)
 {
@@ -154,6 +168,12 @@ static firn_status complete_sums(firn_device *device, int slot, const firn_matri
     return firn_volumes_complete_sums(volumes_of(device), slot, operators, operator_count, err);
 }
 
+static firn_status add_copies(firn_device *device, int slot, const firn_screw *screws,
+                              int screw_count, firn_error *err)
+{
+    return firn_volumes_add_copies(volumes_of(device), slot, screws, screw_count, err);
+}
+
 static firn_status join_sums(firn_device *device, int slot, int other_slot, int shell,
                              firn_error *err)
 {
@@ -184,9 +204,8 @@ static firn_status reconstruct(firn_device *device, int slot, const double *tau2
                                double gridding_weight, const firn_map_filter *filter, float *map,
                                double *completeness, firn_error *err)
 {
-    if (gridding_weight > 0)
-        return firn_fail(err, FIRN_BAD_INPUT, "the CPU backend has no iterative gridding");
-    return firn_volumes_reconstruct(volumes_of(device), slot, tau2, filter, map, completeness, err);
+    return firn_volumes_reconstruct(volumes_of(device), slot, tau2, gridding_weight, filter, map,
+                                    completeness, err);
 }
 
 static void take_work(firn_device *device, firn_work *work)
@@ -203,6 +222,8 @@ static const firn_backend backend = {
     .filter_map = filter_map,
     .begin_iteration = begin_iteration,
     .set_reference = set_reference,
+    .filter_reference = filter_reference,
+    .set_planar_reference = set_planar_reference,
     .probe = probe,
     .begin_search = begin_search,
     .expect = expect,
@@ -210,6 +231,7 @@ static const firn_backend backend = {
     .read_sums = read_sums,
     .write_sums = write_sums,
     .complete_sums = complete_sums,
+    .add_copies = add_copies,
     .join_sums = join_sums,
     .add_sums = add_sums,
     .correlate_sums = correlate_sums,

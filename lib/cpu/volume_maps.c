@@ -1,4 +1,5 @@
 /* From maps to references, from sums to maps, and the filters of maps. */
+#include <assert.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -82,6 +83,27 @@ firn_status firn_volumes_set_reference(firn_volumes *volumes, int slot, const fl
     if (!power)
         return FIRN_OK;
     return firn_volumes_average_rows(volumes, radius * radius, add_power, &s, power, err);
+}
+
+void firn_volumes_filter_reference(firn_volumes *volumes, int slot,
+                                   const firn_reference_filter *filter)
+{
+    assert(volumes->slots[slot].has_reference && !volumes->grid.planar);
+    firn_volume_grid grid = volumes->grid;
+    firn_complex *voxels = volumes->slots[slot].reference.memory;
+    int hole = filter->zero_radius < grid.radius ? filter->zero_radius : grid.radius;
+#pragma omp parallel for schedule(dynamic) num_threads(volumes->thread_count)
+    for (int z = -grid.radius; z <= grid.radius; z++) {
+        float gain = filter->axial_gain ? filter->axial_gain[abs(z)] : 1;
+        for (int y = -grid.radius; y <= grid.radius; y++) {
+            firn_complex *row = voxels + firn_volume_index(grid, 0, y, z);
+            int first = hole < 0 ? 0 : firn_row_length(hole * hole, y, z);
+            int end = gain == 1 ? 0 : firn_row_length(grid.radius * grid.radius, y, z);
+            memset(row, 0, (size_t)first * sizeof *row);
+            for (int x = first; x < end; x++)
+                row[x] = (firn_complex){row[x].re * gain, row[x].im * gain};
+        }
+    }
 }
 
 static void load_passed_row(void *context, int y, int z, int count, firn_complex *row)
@@ -214,101 +236,12 @@ static firn_status correct_map(firn_volumes *volumes, float *map, firn_error *er
     return status;
 }
 
-/* What the voxels of half a shell have in common. */
-typedef struct {
-    double tau2;
-    float prior;  /* what is added to W; negative where that depends on W */
-    float lowest; /* the floor of the regularised weight */
-    int shell, band;
-} layer;
-
-/* The sums of one slot with their prior. */
-typedef struct {
-    firn_volume_grid grid;
-    const firn_voxel *sums;
-    const uint16_t *half_shell;
-    layer *layers; /* by half shell */
-} posterior;
-
-static float regularised(const layer *l, float weight, int padding)
-{
-    return l->prior >= 0 ? weight + l->prior
-                         : firn_regularised_weight(weight, l->tau2, l->shell, padding);
-}
-
-static void add_regularised(const void *context, int y, int z, int count, double *bins)
-{
-    const posterior *p = context;
-    const firn_voxel *row = p->sums + firn_volume_index(p->grid, 0, y, z);
-    const uint16_t *half_shell = p->half_shell + y * y + z * z;
-    double padding_cubed = p->grid.padding * p->grid.padding * p->grid.padding;
-    for (int x = 0; x < count; x++) {
-        const layer *l = &p->layers[half_shell[x * x]];
-        double *by_band = bins + 4 * l->band, *by_shell = bins + 4 * l->shell + 2;
-        by_band[0] += regularised(l, row[x][2], p->grid.padding);
-        by_band[1] += 1;
-        by_shell[0] += padding_cubed * l->tau2 * row[x][2] >= 1;
-        by_shell[1] += 1;
-    }
-}
-
-static void load_divided_row(void *context, int y, int z, int count, firn_complex *row)
-{
-    const posterior *p = context;
-    const firn_voxel *sums = p->sums + firn_volume_index(p->grid, 0, y, z);
-    const uint16_t *half_shell = p->half_shell + y * y + z * z;
-    /* The next row is a whole section away, too far for the processor to foresee. */
-    const firn_voxel *next = p->sums + firn_volume_index(p->grid, 0, y, z + 1);
-    for (int x = 0; x < count; x += 4)
-        __builtin_prefetch(next + x);
-    int rim = p->grid.radius * p->grid.radius - y * y - z * z, padding = p->grid.padding;
-    for (int x = 0; x < count; x++) {
-        const layer *l = &p->layers[half_shell[x * x]];
-        float weight = x * x < rim ? regularised(l, sums[x][2], padding) : sums[x][2];
-        weight = weight > l->lowest ? weight : l->lowest;
-        row[x] = firn_weighted_mean(sums[x], weight);
-    }
-}
-
-static firn_status describe_layers(firn_volumes *volumes, const double *tau2, posterior *p,
-                                   double *completeness, firn_error *err)
-{
-    int radius = p->grid.radius, padding = p->grid.padding, last_shell = radius / padding;
-    FIRN_TRY(FIRN_ALLOCATE(p->layers, 2 * last_shell + 1, err));
-    for (int i = 0; i <= 2 * last_shell; i++) {
-        layer *l = &p->layers[i];
-        l->shell = firn_shell_of(i);
-        l->band = firn_band_of(i > 0 && i == 2 * last_shell ? i - 1 : i);
-        l->tau2 = tau2 ? tau2[l->shell] : 0;
-        if (tau2)
-            l->prior = l->tau2 > 0 ? firn_regularised_weight(0, l->tau2, l->shell, padding) : -1;
-    }
-    const double *totals = NULL;
-    FIRN_TRY(
-        firn_volumes_sum_rows(volumes, radius * radius - 1, 4, add_regularised, p, &totals, err));
-    for (int i = 0; i <= 2 * last_shell; i++) {
-        const double *band = totals + 4 * p->layers[i].band;
-        p->layers[i].lowest = band[1] > 0 ? (float)(band[0] / band[1] / 1000) : 0;
-    }
-    for (int j = 0; completeness && j <= volumes->box_px / 2; j++)
-        completeness[j] = totals[4 * j + 3] > 0 ? totals[4 * j + 2] / totals[4 * j + 3] : 0;
-    return FIRN_OK;
-}
-
 firn_status firn_volumes_reconstruct(firn_volumes *volumes, int slot, const double *tau2,
-                                     const firn_map_filter *filter, float *map,
-                                     double *completeness, firn_error *err)
+                                     double gridding_weight, const firn_map_filter *filter,
+                                     float *map, double *completeness, firn_error *err)
 {
     FIRN_TRY(need_padded_transform(volumes, err));
-    posterior p = {volumes->grid, firn_volumes_gather_sums(volumes, slot), volumes->half_shell,
-                   NULL};
-    firn_status status = describe_layers(volumes, tau2, &p, completeness, err);
-    if (status == FIRN_OK)
-        status = firn_volume_inverse(volumes->padded, p.grid.radius, load_divided_row, &p, map,
-                                     &volumes->work, err);
-    free(p.layers);
-    if (status == FIRN_OK)
-        status = correct_map(volumes, map, err);
-    return status == FIRN_OK && filter ? firn_volumes_filter_map(volumes, filter, map, err)
-                                       : status;
+    FIRN_TRY(firn_volumes_sum_series(volumes, slot, tau2, gridding_weight, map, completeness, err));
+    FIRN_TRY(correct_map(volumes, map, err));
+    return filter ? firn_volumes_filter_map(volumes, filter, map, err) : FIRN_OK;
 }

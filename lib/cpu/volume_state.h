@@ -57,6 +57,13 @@ FIRN_NODISCARD firn_status firn_volumes_reserve_reference(firn_volumes *volumes,
 /* Brings both levels of a slot's sums together, and gives them. */
 firn_voxel *firn_volumes_gather_sums(firn_volumes *volumes, int slot);
 
+/* The first steps of a reconstruction, up to the plain Fourier series on the map's voxels. Needs
+ * volumes->padded. */
+FIRN_NODISCARD firn_status firn_volumes_sum_series(firn_volumes *volumes, int slot,
+                                                   const double *tau2, double gridding_weight,
+                                                   float *map, double *completeness,
+                                                   firn_error *err);
+
 /* Adds the terms of the voxels x < count of one row to bins, which is [box / 2 + 1][terms]. */
 typedef void firn_row_terms(const void *context, int y, int z, int count, double *bins);
 

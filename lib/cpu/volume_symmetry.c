@@ -1,4 +1,4 @@
-/* Friedel mates and point-group symmetry of the sums.
+/* Friedel mates, point-group symmetry and helical symmetry of the sums.
  *
  * The operators that take rows of voxels to rows form a subgroup H, and trilinear interpolation
  * commutes with them. So the sum over H is taken first, without interpolation; then one operator of
@@ -36,7 +36,8 @@ typedef struct {
 
 typedef struct {
     float m[3][3];
-    bool planar; /* keeps sections whole, so that z needs no interpolation */
+    bool planar;      /* keeps sections whole, so that z needs no interpolation */
+    double rad_per_z; /* the phase ramp of a screw's shift */
 } turn;
 
 typedef struct {
@@ -47,6 +48,7 @@ typedef struct {
 } factored_group;
 
 static const firn_voxel SAME = {1, 1, 1, 1}, CONJUGATE = {1, -1, 1, 1};
+static const firn_matrix IDENTITY = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
 
 static void add_friedel_mates(const firn_volumes *volumes, firn_voxel *sums)
 {
@@ -99,14 +101,19 @@ static turn turn_of(const firn_matrix *a)
     return t;
 }
 
+/* The identity alone, with room for this many turns. */
+static firn_status begin_group(int count, factored_group *group, firn_error *err)
+{
+    *group = (factored_group){.row_maps = {row_map_of(&IDENTITY)}, .row_map_count = 1};
+    return FIRN_ALLOCATE(group->turns, count, err);
+}
+
 static firn_status factor_group(const firn_matrix *operators, int count, factored_group *group,
                                 firn_error *err)
 {
-    const firn_matrix identity = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-    *group = (factored_group){.row_maps = {row_map_of(&identity)}, .row_map_count = 1};
-    FIRN_TRY(FIRN_ALLOCATE(group->turns, count, err));
+    FIRN_TRY(begin_group(count, group, err));
     for (int g = 0; g < count; g++) {
-        bool known = same_coset(&operators[g], &identity);
+        bool known = same_coset(&operators[g], &IDENTITY);
         if (known && group->row_map_count < MAX_ROW_MAPS)
             group->row_maps[group->row_map_count++] = row_map_of(&operators[g]);
         for (int earlier = 0; earlier < g && !known; earlier++)
@@ -164,10 +171,11 @@ static void fold(const firn_volumes *volumes, const factored_group *group, int r
     }
 }
 
-/* Adds one turned copy of the volume to the voxels first ... first + count - 1 of a row. */
+/* Adds one turned copy of the volume, B times phase, to the voxels first ... first + count - 1 of a
+ * row. */
 WIDE_IF_POSSIBLE static void add_turned(const turn *t, firn_volume_grid grid,
                                         const firn_voxel *volume, int first, int count, int y,
-                                        int z, firn_voxel *restrict sums)
+                                        int z, firn_complex phase, firn_voxel *restrict sums)
 {
     int row_size = grid.reach + 1;
     ptrdiff_t section_size = (ptrdiff_t)row_size * (2 * grid.reach + 1);
@@ -185,6 +193,8 @@ WIDE_IF_POSSIBLE static void add_turned(const turn *t, firn_volume_grid grid,
             fraction[axis][i] = position - (float)cell[axis][i];
         }
     }
+    firn_voxel straight = {phase.re, phase.re, 1, 1}, crossed = {-phase.im, phase.im, 0, 0};
+    bool shifted = t->rad_per_z != 0;
     const firn_voxel *origin = volume + firn_volume_index(grid, 0, 0, 0);
     for (int i = 0; i < count; i++) {
         const firn_voxel *corner =
@@ -199,7 +209,12 @@ WIDE_IF_POSSIBLE static void add_turned(const turn *t, firn_volume_grid grid,
         near += (far - near) * fraction[1][i];
         firn_voxel left = {near[0], near[1], near[2], near[3]};
         firn_voxel right = {near[4], near[5], near[6], near[7]};
-        sums[i] += (left + (right - left) * fraction[0][i]) * (sign[i] < 0 ? CONJUGATE : SAME);
+        firn_voxel value =
+            (left + (right - left) * fraction[0][i]) * (sign[i] < 0 ? CONJUGATE : SAME);
+        if (shifted)
+            value =
+                value * straight + (firn_voxel){value[1], value[0], value[2], value[3]} * crossed;
+        sums[i] += value;
     }
 }
 
@@ -224,9 +239,11 @@ static void symmetrise_patch(const factored_group *group, firn_volume_grid grid,
                (size_t)end->count * sizeof *sums);
         end++;
     }
-    for (int g = 0; g < group->turn_count; g++) {
+    for (int g = 0; g < group->turn_count && patch < end; g++) {
+        double angle = group->turns[g].rad_per_z * z;
+        firn_complex phase = {(float)cos(angle), (float)sin(angle)};
         for (patch_row *row = patch; row < end; row++)
-            add_turned(&group->turns[g], grid, folded, x, row->count, row->y, z, row->sums);
+            add_turned(&group->turns[g], grid, folded, x, row->count, row->y, z, phase, row->sums);
     }
     for (const patch_row *row = patch; row < end; row++) {
         for (int h = 0; h < group->row_map_count; h++) {
@@ -270,6 +287,24 @@ firn_status firn_volumes_complete_sums(firn_volumes *volumes, int slot,
     firn_status status = factor_group(operators, operator_count, &group, err);
     if (status == FIRN_OK)
         status = symmetrise(volumes, &group, sums, err);
+    free(group.turns);
+    return status;
+}
+
+firn_status firn_volumes_add_copies(firn_volumes *volumes, int slot, const firn_screw *screws,
+                                    int screw_count, firn_error *err)
+{
+    if (screw_count == 0)
+        return FIRN_OK;
+    factored_group group;
+    FIRN_TRY(begin_group(screw_count, &group, err));
+    for (; group.turn_count < screw_count; group.turn_count++) {
+        const firn_screw *screw = &screws[group.turn_count];
+        turn *t = &group.turns[group.turn_count];
+        *t = turn_of(&screw->turn);
+        t->rad_per_z = 2 * FIRN_PI * screw->shift_z_px / (volumes->padding * volumes->box_px);
+    }
+    firn_status status = symmetrise(volumes, &group, firn_volumes_gather_sums(volumes, slot), err);
     free(group.turns);
     return status;
 }

@@ -10,14 +10,28 @@ enum { RUN_VOXELS = 1 << 14 };
 
 typedef enum { CLEAR, ADD, MOVE, MOVE_AND_ADD } run_action;
 
+static firn_volume_grid resized(firn_volume_grid grid, int current_size)
+{
+    firn_volume_grid result = firn_volume_grid_for(grid.box_px, grid.padding, current_size);
+    result.planar = grid.planar;
+    return result;
+}
+
+static firn_volume_grid grid_of(const firn_job_shape *job, int current_size)
+{
+    firn_volume_grid kind = {.box_px = job->box_px, .padding = job->padding, .planar = job->planar};
+    return resized(kind, current_size);
+}
+
 size_t firn_volumes_bytes(const firn_job_shape *job, int current_size)
 {
-    firn_volume_grid grid = firn_volume_grid_for(job->box_px, job->padding, current_size);
+    firn_volume_grid grid = grid_of(job, current_size);
     size_t voxels = firn_volume_voxels(grid), sum_bytes = voxels * sizeof(firn_sum);
     size_t levels = job->particle_count > FIRN_PARTICLES_PER_FLUSH ? 2 : 1;
     size_t slot_bytes = voxels * sizeof(firn_complex) + levels * sum_bytes;
     int length = job->padding * job->box_px;
-    size_t work_bytes = firn_volume_transform_work_bytes(job->box_px, length, grid.radius);
+    size_t work_bytes =
+        job->planar ? 0 : firn_volume_transform_work_bytes(job->box_px, length, grid.radius);
     /* Symmetrising takes a copy of one slot's sums as its work space. */
     return (size_t)job->class_count * job->half_count * slot_bytes +
            (work_bytes > sum_bytes ? work_bytes : sum_bytes);
@@ -50,7 +64,7 @@ firn_status firn_volumes_create(const firn_job_shape *job, int thread_count, fir
                               .thread_count = thread_count,
                               .slot_count = job->class_count * job->half_count,
                               .largest_size = job->largest_size,
-                              .grid = firn_volume_grid_for(job->box_px, job->padding, 0)};
+                              .grid = grid_of(job, 0)};
     firn_status status = make_tables(volumes, err);
     if (status == FIRN_OK)
         *out = volumes;
@@ -101,8 +115,7 @@ static firn_status reserve_volume(const firn_volumes *volumes, firn_buffer *buff
                                   firn_volume_grid grid, size_t voxel_bytes, firn_error *err)
 {
     size_t voxels = firn_volume_voxels(grid);
-    size_t largest = firn_volume_voxels(
-        firn_volume_grid_for(volumes->box_px, volumes->padding, volumes->largest_size));
+    size_t largest = firn_volume_voxels(resized(grid, volumes->largest_size));
     size_t count = (voxels > largest ? voxels : largest) + FIRN_VOLUME_SLACK_BYTES / voxel_bytes;
     return firn_buffer_reserve(buffer, (int64_t)count, voxel_bytes, err);
 }
@@ -110,7 +123,7 @@ static firn_status reserve_volume(const firn_volumes *volumes, firn_buffer *buff
 firn_status firn_volumes_begin_iteration(firn_volumes *volumes, int current_size, firn_error *err)
 {
     assert(current_size <= volumes->box_px);
-    firn_volume_grid grid = firn_volume_grid_for(volumes->box_px, volumes->padding, current_size);
+    firn_volume_grid grid = resized(volumes->grid, current_size);
     for (int i = 0; i < volumes->slot_count; i++) {
         firn_volume_slot *slot = &volumes->slots[i];
         size_t used_bytes = slot->sums.bytes;
@@ -127,6 +140,20 @@ firn_status firn_volumes_reserve_reference(firn_volumes *volumes, int slot, firn
 {
     return reserve_volume(volumes, &volumes->slots[slot].reference, volumes->grid,
                           sizeof(firn_complex), err);
+}
+
+firn_status firn_volumes_set_planar_reference(firn_volumes *volumes, int slot,
+                                              const firn_complex *section, firn_error *err)
+{
+    assert(volumes->grid.planar);
+    FIRN_TRY(firn_volumes_reserve_reference(volumes, slot, err));
+    firn_complex *voxels = volumes->slots[slot].reference.memory;
+    size_t pixels = firn_volume_voxels(volumes->grid) / 3, bytes = pixels * sizeof *voxels;
+    memset(voxels, 0, bytes);
+    memcpy(voxels + pixels, section, bytes);
+    memset(voxels + 2 * pixels, 0, bytes + FIRN_VOLUME_SLACK_BYTES);
+    volumes->slots[slot].has_reference = true;
+    return FIRN_OK;
 }
 
 firn_volume_grid firn_volumes_grid(const firn_volumes *volumes)

@@ -1,2 +1,3 @@
 set(FIRN_CPU_VOLUME_SOURCES
-    volumes.c volume_maps.c volume_spectra.c volume_symmetry.c volume_transform.c)
+    volumes.c volume_maps.c volume_spectra.c volume_symmetry.c volume_transform.c
+    volume_weights.c)

@@ -38,7 +38,14 @@ FIRN_NODISCARD firn_status firn_volumes_set_reference(firn_volumes *volumes, int
                                                       const float *map, double *power,
                                                       firn_error *err);
 
-/* The grid of this iteration. Any thread may call this and the next two. */
+void firn_volumes_filter_reference(firn_volumes *volumes, int slot,
+                                   const firn_reference_filter *filter);
+
+FIRN_NODISCARD firn_status firn_volumes_set_planar_reference(firn_volumes *volumes, int slot,
+                                                             const firn_complex *section,
+                                                             firn_error *err);
+
+/* The grid of this iteration, planar if the job is. Any thread may call this and the next two. */
 firn_volume_grid firn_volumes_grid(const firn_volumes *volumes);
 
 /* In the layout of firn_volume_index, zero beyond the radius. NULL if the slot has been given no
@@ -65,6 +72,10 @@ FIRN_NODISCARD firn_status firn_volumes_complete_sums(firn_volumes *volumes, int
                                                       const firn_matrix *operators,
                                                       int operator_count, firn_error *err);
 
+FIRN_NODISCARD firn_status firn_volumes_add_copies(firn_volumes *volumes, int slot,
+                                                   const firn_screw *screws, int screw_count,
+                                                   firn_error *err);
+
 void firn_volumes_join_sums(firn_volumes *volumes, int slot, int other_slot, int shell);
 void firn_volumes_add_sums(firn_volumes *volumes, int slot, int other_slot);
 
@@ -76,7 +87,7 @@ FIRN_NODISCARD firn_status firn_volumes_mean_weights(firn_volumes *volumes, int 
                                                      double *weights, firn_error *err);
 
 FIRN_NODISCARD firn_status firn_volumes_reconstruct(firn_volumes *volumes, int slot,
-                                                    const double *tau2,
+                                                    const double *tau2, double gridding_weight,
                                                     const firn_map_filter *filter, float *map,
                                                     double *completeness, firn_error *err);
 

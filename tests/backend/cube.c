@@ -17,7 +17,8 @@ extent image_extent(int box_px)
 
 extent grid_extent(firn_volume_grid grid)
 {
-    return (extent){{0, -grid.reach, -grid.reach}, {grid.reach, grid.reach, grid.reach}};
+    int depth = firn_volume_depth(grid);
+    return (extent){{0, -grid.reach, -depth}, {grid.reach, grid.reach, depth}};
 }
 
 static size_t side_of(extent span, int axis)

@@ -140,27 +140,50 @@ cube plain_filter(cube map, const firn_map_filter *filter)
     return result;
 }
 
-static cube completed(cube values, int radius, const firn_matrix *operators, int operator_count)
+cube plain_filter_reference(cube reference, const firn_reference_filter *filter)
+{
+    cube result = cube_copy(reference);
+    FOR_VOXELS (result, x, y, z) {
+        if (filter->axial_gain)
+            *cube_at(result, x, y, z) *= filter->axial_gain[abs(z)];
+        if (length_of(x, y, z) <= filter->zero_radius)
+            *cube_at(result, x, y, z) = 0;
+    }
+    return result;
+}
+
+plain_sums plain_add_copies(plain_sums sums, const firn_screw *screws, int screw_count)
+{
+    plain_sums result = {sums.grid, cube_copy(sums.data), cube_copy(sums.weight)};
+    int length = sums.grid.padding * sums.grid.box_px;
+    FOR_VOXELS (sums.data, x, y, z) {
+        for (int s = 0; s < screw_count && length_of(x, y, z) <= sums.grid.radius; s++) {
+            firn_vector from = firn_matrix_apply(&screws[s].turn, (firn_vector){x, y, z});
+            double complex phase = cexp(2 * FIRN_PI * I * z * screws[s].shift_z_px / length);
+            *cube_at(result.data, x, y, z) += phase * cube_read(sums.data, from);
+            *cube_at(result.weight, x, y, z) += cube_read(sums.weight, from);
+        }
+    }
+    return result;
+}
+
+static cube with_mates(cube values)
 {
     cube mated = cube_copy(values);
     FOR_VOXELS (values, x, y, z) {
         if (x == 0 && (y != 0 || z != 0))
             *cube_at(mated, 0, y, z) += conj(*cube_at(values, 0, -y, -z));
     }
-    cube result = cube_copy(mated);
-    FOR_VOXELS (values, x, y, z) {
-        for (int g = 0; g < operator_count && length_of(x, y, z) <= radius; g++)
-            *cube_at(result, x, y, z) +=
-                cube_read(mated, firn_matrix_apply(&operators[g], (firn_vector){x, y, z}));
-    }
-    return result;
+    return mated;
 }
 
 plain_sums plain_complete(plain_sums sums, const firn_matrix *operators, int operator_count)
 {
-    return (plain_sums){sums.grid,
-                        completed(sums.data, sums.grid.radius, operators, operator_count),
-                        completed(sums.weight, sums.grid.radius, operators, operator_count)};
+    firn_screw *screws = SCRATCH(firn_screw, operator_count);
+    for (int g = 0; g < operator_count; g++)
+        screws[g].turn = operators[g];
+    plain_sums mated = {sums.grid, with_mates(sums.data), with_mates(sums.weight)};
+    return plain_add_copies(mated, screws, operator_count);
 }
 
 static cube unpadded_quotient(plain_sums sums)
@@ -236,26 +259,86 @@ static int band_at(firn_volume_grid grid, int x, int y, int z)
     return (int)fmin(length_of(x, y, z), grid.radius - 1) / grid.padding;
 }
 
-cube plain_reconstruct(plain_sums sums, const double *tau2)
+static cube inverse_weights(plain_sums sums, const double *tau2)
 {
     firn_volume_grid grid = sums.grid;
-    int box = grid.box_px, length = grid.padding * box;
     averages bands = averages_for(grid);
     FOR_VOXELS (sums.data, x, y, z) {
         if (length_of(x, y, z) < grid.radius)
             include(bands, band_at(grid, x, y, z), regularised_at(sums, tau2, x, y, z));
     }
-    cube spectrum = cube_of_zeros(sums.data.span);
-    FOR_VOXELS (spectrum, x, y, z) {
+    cube factors = cube_of_zeros(sums.data.span);
+    FOR_VOXELS (factors, x, y, z) {
         double weight =
             fmax(regularised_at(sums, tau2, x, y, z), bands.means[band_at(grid, x, y, z)] / 1000);
-        double with_mate = x == 0 || 2 * x == length ? 1 : 2;
-        if (in_ball(grid, x, y, z) && weight > 0)
-            *cube_at(spectrum, x, y, z) = with_mate * *cube_at(sums.data, x, y, z) / weight;
+        *cube_at(factors, x, y, z) = weight > 0 ? 1 / weight : 0;
     }
-    cube map = cube_transform(spectrum, map_extent(box), length, 1);
+    return factors;
+}
+
+/* I_3/2(z) / z^3/2 from its power series, but for a constant factor. */
+static double blob_transform(double frequency)
+{
+    double z_squared = 15 * 15 - pow(2 * FIRN_PI * 3.8 * frequency, 2), term = 1, sum = 1;
+    for (int k = 1; k < 40; k++) {
+        term *= z_squared / (4 * k * (k + 1.5));
+        sum += term;
+    }
+    return frequency < 0.5 ? sum : 0;
+}
+
+/* The real part of the Fourier series of a half space, whose other half are the Friedel mates. */
+static cube real_series(cube half, int box, int length)
+{
+    cube counted = cube_copy(half);
+    FOR_VOXELS (counted, x, y, z)
+        *cube_at(counted, x, y, z) *= x == 0 || 2 * x == length ? 1 : 2;
+    cube series = cube_transform(counted, map_extent(box), length, 1);
+    for (size_t i = 0; i < series.size; i++)
+        series.values[i] = creal(series.values[i]);
+    return series;
+}
+
+/* v / Omega after ten rounds. */
+static cube compensation(plain_sums sums, const double *tau2, double class_weight)
+{
+    firn_volume_grid grid = sums.grid;
+    int side = 2 * grid.radius + 3;
+    cube v = cube_of_zeros(sums.data.span), density = cube_copy(v);
+    cube blob = cube_of_zeros(map_extent(side));
+    FOR_VOXELS (v, x, y, z)
+        *cube_at(v, x, y, z) = length_of(x, y, z) < grid.radius;
+    FOR_VOXELS (blob, x, y, z)
+        *cube_at(blob, x, y, z) = blob_transform(length_of(x, y, z) / (grid.padding * grid.box_px));
+    double scale = 1 / (blob_transform(0) * pow(side, 3));
+    for (int round = 0; round < 10; round++) {
+        FOR_VOXELS (v, x, y, z) {
+            *cube_at(density, x, y, z) =
+                *cube_at(v, x, y, z) * regularised_at(sums, tau2, x, y, z) / class_weight;
+        }
+        cube product = real_series(density, side, side);
+        for (size_t i = 0; i < product.size; i++)
+            product.values[i] *= scale * blob.values[i];
+        cube convolved = cube_transform(product, v.span, side, -1);
+        for (size_t i = 0; i < v.size; i++)
+            v.values[i] /= fmax(1e-6, cabs(convolved.values[i]));
+    }
+    for (size_t i = 0; i < v.size; i++)
+        v.values[i] /= class_weight;
+    return v;
+}
+
+cube plain_reconstruct(plain_sums sums, const double *tau2, double gridding_weight)
+{
+    firn_volume_grid grid = sums.grid;
+    int box = grid.box_px;
+    cube spectrum = gridding_weight > 0 ? compensation(sums, tau2, gridding_weight)
+                                        : inverse_weights(sums, tau2);
+    FOR_VOXELS (spectrum, x, y, z)
+        *cube_at(spectrum, x, y, z) *= in_ball(grid, x, y, z) * *cube_at(sums.data, x, y, z);
+    cube map = real_series(spectrum, box, grid.padding * box);
     for (size_t i = 0; i < map.size; i++)
-        map.values[i] = creal(map.values[i]) / (pow(grid.padding, 3) * box);
+        map.values[i] /= pow(grid.padding, 3) * box;
     plain_fade_into_mean(map, box / 2.0, 3);
     undo_taper(map, grid);
     return map;

@@ -22,12 +22,14 @@ void plain_fade_into_mean(cube values, double radius_px, double edge_px);
 
 cube plain_reference(firn_volume_grid grid, const float *map);
 double *plain_power(firn_volume_grid grid, cube reference);
+cube plain_filter_reference(cube reference, const firn_reference_filter *filter);
 cube plain_filter(cube map, const firn_map_filter *filter);
 
 plain_sums plain_complete(plain_sums sums, const firn_matrix *operators, int operator_count);
+plain_sums plain_add_copies(plain_sums sums, const firn_screw *screws, int screw_count);
 double *plain_correlate(plain_sums first, plain_sums second);
 double *plain_mean_weights(plain_sums sums);
 double *plain_completeness(plain_sums sums, const double *tau2);
-cube plain_reconstruct(plain_sums sums, const double *tau2);
+cube plain_reconstruct(plain_sums sums, const double *tau2, double gridding_weight);
 
 #endif

@@ -15,6 +15,10 @@ static const shape SHAPES[] = {
     {"unpadded_full", 16, 1, 16}, {"odd_box", 15, 2, 14}, {"tiny", 16, 2, 2},
 };
 
+/* For what is slow in plain loops. */
+static const shape SMALL_SHAPES[] = {
+    {"part", 15, 2, 12}, {"full", 12, 2, 12}, {"unpadded_full", 16, 1, 16}};
+
 typedef struct {
     firn_device *device;
     firn_volume_grid grid;
@@ -234,6 +238,22 @@ static void turns_about_z_need_not_form_a_group(void **state)
     check_slot(&f, "sums", 1, plain_complete(sums, operators, 2));
 }
 
+static void screws_match_plain_loops(void **state)
+{
+    fixture f = begin(*state);
+    const firn_vector z = {0, 0, 1};
+    const firn_screw screws[] = {{firn_axis_rotation(z, -0.7), -1.3},
+                                 {firn_axis_rotation(z, 0.7), 1.3},
+                                 {firn_axis_rotation(z, FIRN_PI), 2.6},
+                                 {firn_axis_rotation(z, 0), 3.9},
+                                 {firn_axis_rotation((firn_vector){0.6, 0, 0.8}, 2), 0.5}};
+    plain_sums sums = fill_slot(&f, 1, 0.1);
+    ON_DEVICE(f.device, add_copies, 1, screws, 0);
+    check_slot(&f, "sums without copies", 1, sums);
+    ON_DEVICE(f.device, add_copies, 1, screws, 5);
+    check_slot(&f, "sums with copies", 1, plain_add_copies(sums, screws, 5));
+}
+
 static void joining_averages_the_centre(void **state)
 {
     fixture f = begin(*state);
@@ -305,7 +325,7 @@ static double *falling_tau2(const fixture *f)
 static void check_reconstruction(const fixture *f, const char *what, plain_sums sums,
                                  const double *tau2, const firn_map_filter *filter)
 {
-    cube expected = plain_reconstruct(sums, tau2);
+    cube expected = plain_reconstruct(sums, tau2, 0);
     float *map = SCRATCH(float, expected.size);
     double *completeness = tau2 ? stale_spectrum(f) : NULL;
     memset(map, 0xff, expected.size * sizeof *map);
@@ -324,6 +344,25 @@ static void reconstruction_matches_plain_loops(void **state)
     check_reconstruction(&f, "unregularised map", sums, NULL, NULL);
     check_reconstruction(&f, "regularised map", sums, falling_tau2(&f), NULL);
     check_reconstruction(&f, "filtered map", sums, falling_tau2(&f), &filter);
+    check_slot(&f, "sums afterwards", 1, sums);
+}
+
+static void gridding_matches_plain_loops(void **state)
+{
+    fixture f = begin(*state);
+    plain_sums sums = fill_slot(&f, 1, 0.1);
+    const struct {
+        const char *name;
+        const double *tau2;
+        double weight;
+    } cases[] = {{"regularised map", falling_tau2(&f), 37},
+                 {"map that starts at the floor", NULL, 1e7}};
+    for (int i = 0; i < 2; i++) {
+        cube expected = plain_reconstruct(sums, cases[i].tau2, cases[i].weight);
+        float *map = SCRATCH(float, expected.size);
+        ON_DEVICE(f.device, reconstruct, 1, cases[i].tau2, cases[i].weight, NULL, map, NULL);
+        check_map(cases[i].name, map, expected);
+    }
     check_slot(&f, "sums afterwards", 1, sums);
 }
 
@@ -412,7 +451,10 @@ int main(int argc, char **argv)
         add_test("join", s->name, joining_averages_the_centre, s);
         add_test("spectra", s->name, spectra_match_plain_loops, s);
         add_test("reconstruct", s->name, reconstruction_matches_plain_loops, s);
+        add_test("screws", s->name, screws_match_plain_loops, s);
     }
+    for (const shape *s = SMALL_SHAPES; s < SMALL_SHAPES + 3; s++)
+        add_test("gridding", s->name, gridding_matches_plain_loops, s);
     for (size_t g = 0; g < sizeof groups / sizeof *groups; g++)
         add_test("symmetry", groups[g], symmetry_matches_plain_loops, groups[g]);
     add_test("symmetry", "long_rows", long_rows_are_symmetrised, "C6");
