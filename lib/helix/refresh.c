@@ -14,7 +14,7 @@ typedef struct {
     double place_angstrom; /* the track length less the offset along the axis */
     double across_angstrom;
     bool opposed;
-    double rot_prior_deg[2]; /* if rot falls, or rises, with the place */
+    double rot_prior_deg[2]; /* if rot turns with the twist, or against it */
 } neighbour;
 
 typedef struct {
