@@ -1,5 +1,6 @@
-set(sources accumulate.cu device.cu expect.cu global.cu gridding.cu images.cu imaging.cu maps.cu
-    memory.cu plans.cu prepare.cu references.cu score.cu search.cu select.cu slots.cu sums.cu)
+set(sources accumulate.cu device.cu expect.cu global.cu gridding.cu images.cu imaging.cu link.cu
+    maps.cu memory.cu plans.cu prepare.cu references.cu score.cu search.cu select.cu slots.cu sums.cu
+    survey.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")
     include(emulator/emulator.cmake)
@@ -33,4 +34,5 @@ if(FIRN_WERROR)
     target_compile_options(firn_gpu PRIVATE -Werror=all-warnings -Xcompiler=-Werror)
 endif()
 # The static runtime looks for the driver only when it is first called.
-target_link_libraries(firn_gpu PUBLIC firn_backend CUDA::cudart_static CUDA::cufft stdc++)
+target_link_libraries(firn_gpu PUBLIC firn_backend CUDA::cudart_static CUDA::cufft stdc++
+    ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "gpu/images.cuh"
+#include "gpu/link.cuh"
 #include "gpu/plans.cuh"
 #include "gpu/search.cuh"
 #include "gpu/slots.cuh"
@@ -107,6 +108,7 @@ static void close_device(firn_device *device)
 {
     Gpu *gpu = static_cast<Gpu *>(device);
     cudaSetDevice(gpu->options.ordinal);
+    close_link(*gpu);
     close_images(*gpu);
     destroy_plans(*gpu);
     release_all(*gpu);
@@ -129,6 +131,35 @@ static void host_release(firn_device *, void *memory)
     cudaFreeHost(memory);
 }
 
+static bool host_pin(firn_device *device, void *memory, size_t bytes)
+{
+    cudaSetDevice(static_cast<Gpu *>(device)->options.ordinal);
+    if (cudaHostRegister(memory, bytes, cudaHostRegisterPortable) == cudaSuccess)
+        return true;
+    cudaGetLastError();
+    return false;
+}
+
+static void host_unpin(firn_device *, void *memory)
+{
+    cudaHostUnregister(memory);
+}
+
+static firn_memory measure_memory(firn_device *device, int current_size)
+{
+    const Gpu &gpu = *static_cast<Gpu *>(device);
+    firn_volume_grid grid = grid_at(gpu.job, current_size);
+    size_t staging = (size_t)gpu.batch_size * gpu.job.box_px * gpu.job.box_px * sizeof(float);
+    size_t least = needed_bytes(gpu, grid, staging), voxels = firn_volume_voxels(grid);
+    size_t all = gpu.slots.size() * voxels * (sizeof(float2) + sizeof(firn_sum)) +
+                 voxels * sizeof(firn_sum) + gpu.work_limit + 2 * staging + 2 * BOUNCE_BYTES +
+                 std::max(gpu.work_limit, grid.planar ? 0 : transform_bytes(grid));
+    size_t parked = all > gpu.budget ? gpu.slots.size() * voxels * sizeof(firn_sum) : 0;
+    double outside = CONTEXT_BYTES + LIBRARY_BYTES;
+    return {(double)parked, (double)least + outside, (double)std::max(all, least) + outside,
+            (double)gpu.budget + outside, (double)gpu.peak_used + outside};
+}
+
 static void take_work(firn_device *device, firn_work *work)
 {
     Gpu &gpu = *static_cast<Gpu *>(device);
@@ -138,6 +169,9 @@ static void take_work(firn_device *device, firn_work *work)
 
 static firn_backend make_backend()
 {
+    static const firn_link link = {
+        entry<name_link>, entry<open_link>, entry<sum_values>, entry<sum_slot>,
+        [](firn_device *device) { close_link(*static_cast<Gpu *>(device)); }};
     firn_backend backend = {};
     backend.close = close_device;
     backend.configure = entry<configure>;
@@ -163,6 +197,11 @@ static firn_backend make_backend()
     backend.mean_weights = entry<mean_weights>;
     backend.reconstruct = entry<reconstruct>;
     backend.take_work = take_work;
+    backend.measure_memory = measure_memory;
+    backend.host_pin = host_pin;
+    backend.host_unpin = host_unpin;
+    backend.add_to_sums = entry<add_to_sums>;
+    backend.link = &link;
     return backend;
 }
 
@@ -176,53 +215,20 @@ static Paths paths_from_environment()
     return {has("cached"), has("uncached"), has("stream"), has("page"), has("small")};
 }
 
-static firn_status unknown_device(int ordinal, int count, firn_error *err)
-{
-    std::string list;
-    for (int i = 0; i < count; i++) {
-        cudaDeviceProp properties;
-        CUDA_TRY(cudaGetDeviceProperties(&properties, i));
-        list += (i > 0 ? ", " : "") + std::to_string(i) + " (" + properties.name + ")";
-    }
-    return firn_fail(err, FIRN_BAD_INPUT, "--gpu: there is no device %d; this host has %s", ordinal,
-                     list.c_str());
-}
-
 } // namespace firn
-
-bool firn_gpu_built(void)
-{
-    return true;
-}
-
-firn_status firn_gpu_count(int *count, firn_error *err)
-{
-    *count = 0;
-    cudaError_t code = cudaGetDeviceCount(count);
-    if (code == cudaSuccess && *count > 0)
-        return FIRN_OK;
-    *count = 0;
-    return firn_fail(err, FIRN_DEVICE_ERROR,
-                     "--gpu: no usable GPU (%s); check the driver and CUDA_VISIBLE_DEVICES, or "
-                     "leave --gpu out to run on the CPU",
-                     cudaGetErrorString(code == cudaSuccess ? cudaErrorNoDevice : code));
-}
 
 firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, firn_error *err)
 {
     static const firn_backend backend = firn::make_backend();
     *out = nullptr;
-    int count;
-    FIRN_TRY(firn_gpu_count(&count, err));
-    if (options->ordinal < 0 || options->ordinal >= count)
-        return firn::unknown_device(options->ordinal, count, err);
-    cudaDeviceProp properties;
-    CUDA_TRY(cudaGetDeviceProperties(&properties, options->ordinal));
-    if (10 * properties.major + properties.minor < 75)
+    firn_gpu_facts facts;
+    FIRN_TRY(firn_gpu_describe(options->ordinal, &facts, err));
+    if (facts.capability < 75)
         return firn_fail(err, FIRN_DEVICE_ERROR,
                          "--gpu: device %d (%s) has compute capability %d.%d, and firn needs 7.5 "
                          "(Turing) or later; leave --gpu out to run on the CPU",
-                         options->ordinal, properties.name, properties.major, properties.minor);
+                         options->ordinal, facts.name, facts.capability / 10,
+                         facts.capability % 10);
     CUDA_TRY(cudaSetDevice(options->ordinal));
     CUDA_TRY(cudaFree(nullptr)); /* makes the context */
 
@@ -233,7 +239,7 @@ firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, fi
     gpu->options = *options;
     gpu->paths = firn::paths_from_environment();
     snprintf(gpu->description, sizeof gpu->description, "GPU %d, %.100s, %.0f GB", options->ordinal,
-             properties.name, (double)properties.totalGlobalMem / 1e9);
+             facts.name, (double)facts.total_bytes / 1e9);
     *out = gpu.release();
     return FIRN_OK;
 }

@@ -58,6 +58,7 @@ struct Paths {
 };
 
 struct ImageStore;
+struct Link;
 struct Search;
 
 struct Gpu : firn_device {
@@ -67,7 +68,7 @@ struct Gpu : firn_device {
     firn_volume_grid grid;
     std::vector<Slot> slots;
 
-    size_t budget, used;
+    size_t budget, used, peak_used;
     size_t work_limit; /* for each of work and fine */
     Buffer work;       /* a chunk of particles, or the stages of a 3D transform */
     Buffer fine;       /* pass 2 of a group of particles */
@@ -78,6 +79,7 @@ struct Gpu : firn_device {
     std::map<std::pair<int, int>, cufftHandle> plans;
 
     ImageStore *images;
+    Link *link;     /* NULL unless it is open */
     Search *search; /* NULL between searches */
     firn_work work_done[FIRN_STAGE_COUNT];
 };

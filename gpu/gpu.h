@@ -10,10 +10,10 @@ extern "C" {
 #endif
 
 typedef struct {
-    int ordinal;       /* the CUDA device number */
-    int thread_count;  /* host threads that read images */
-    int sharing_count; /* processes of this job on the device, which get equal shares */
-    size_t max_bytes;  /* for the whole device, contexts included; 0 for whatever is free */
+    int ordinal;        /* the CUDA device number */
+    int thread_count;   /* host threads that read images */
+    int sharing_count;  /* times that this job opens the device, for equal shares */
+    size_t max_bytes;   /* for the whole device, contexts included; 0 for whatever is free */
     size_t spare_bytes; /* to leave free */
 } firn_gpu_options;
 
@@ -22,6 +22,24 @@ bool firn_gpu_built(void);
 
 /* Fails, saying why, unless there is at least one device. */
 FIRN_NODISCARD firn_status firn_gpu_count(int *count, firn_error *err);
+
+typedef struct {
+    char name[104];
+    char uuid[48];       /* "GPU-...", as nvidia-smi prints it; a MIG instance has its own */
+    int64_t bus_address; /* schedulers number a host's devices in the order of these */
+    size_t total_bytes;
+    int capability; /* 90 for compute capability 9.0 */
+} firn_gpu_facts;
+
+/* Makes no context on the device. An unknown ordinal is an error that lists the devices. */
+FIRN_NODISCARD firn_status firn_gpu_describe(int ordinal, firn_gpu_facts *facts, firn_error *err);
+
+/* CUDA versions, 12040 for 12.4: the newest that the driver supports, and that of this build's
+ * toolkit. Each is 0 if there is none. */
+void firn_gpu_versions(int *driver, int *runtime);
+
+/* Opens the device, runs a kernel and a cuFFT transform, and checks their results. */
+FIRN_NODISCARD firn_status firn_gpu_test(int ordinal, firn_error *err);
 
 /* Takes up to a second, so a program may call it on a side thread while it reads its input, and
  * use the device from another thread afterwards. An unknown ordinal is an error that lists the

@@ -69,6 +69,7 @@ firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err)
         }
         buffer.bytes = bytes;
         gpu.used += bytes;
+        gpu.peak_used = std::max(gpu.peak_used, gpu.used);
     }
     buffer.held = true;
     return FIRN_OK;

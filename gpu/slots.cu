@@ -34,15 +34,22 @@ static void add_voxels(float4 *sums, const float4 *other, size_t count)
     });
 }
 
-static firn_status add_parked(Gpu &gpu, Slot &slot, firn_error *err)
+static firn_status add_from_host(Gpu &gpu, float4 *sums, const firn_sum *voxels, size_t total,
+                                 firn_error *err)
 {
     size_t piece = gpu.bounce.bytes / sizeof(firn_sum);
-    for (size_t first = 0; first < slot.parked.size(); first += piece) {
-        size_t count = std::min(piece, slot.parked.size() - first);
-        CUDA_TRY(to_device((firn_sum *)gpu.bounce.data, &slot.parked[first], count));
-        add_voxels((float4 *)slot.sums.data + first, (const float4 *)gpu.bounce.data, count);
+    for (size_t first = 0; first < total; first += piece) {
+        size_t count = std::min(piece, total - first);
+        CUDA_TRY(to_device((firn_sum *)gpu.bounce.data, voxels + first, count));
+        add_voxels(sums + first, (const float4 *)gpu.bounce.data, count);
     }
     return FIRN_OK;
+}
+
+static firn_status add_parked(Gpu &gpu, Slot &slot, firn_error *err)
+{
+    return add_from_host(gpu, (float4 *)slot.sums.data, slot.parked.data(), slot.parked.size(),
+                         err);
 }
 
 firn_status gather_sums(Gpu &gpu, int slot, float4 **sums, firn_error *err)
@@ -83,6 +90,14 @@ firn_status write_sums(Gpu &gpu, int slot, size_t first, size_t count, const fir
     FIRN_TRY(gather_sums(gpu, slot, &sums, err));
     CUDA_TRY(to_device((firn_sum *)sums + first, voxels, count));
     return FIRN_OK;
+}
+
+firn_status add_to_sums(Gpu &gpu, int slot, size_t first, size_t count, const firn_sum *voxels,
+                        firn_error *err)
+{
+    float4 *sums;
+    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    return add_from_host(gpu, sums + first, voxels, count, err);
 }
 
 firn_status add_sums(Gpu &gpu, int slot, int other_slot, firn_error *err)

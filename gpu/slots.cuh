@@ -33,6 +33,8 @@ firn_status read_sums(Gpu &gpu, int slot, size_t first, size_t count, firn_sum *
                       firn_error *err);
 firn_status write_sums(Gpu &gpu, int slot, size_t first, size_t count, const firn_sum *voxels,
                        firn_error *err);
+firn_status add_to_sums(Gpu &gpu, int slot, size_t first, size_t count, const firn_sum *voxels,
+                        firn_error *err);
 firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
                           firn_error *err);
 firn_status add_copies(Gpu &gpu, int slot, const firn_screw *screws, int screw_count,

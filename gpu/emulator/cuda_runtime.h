@@ -159,15 +159,19 @@ inline void sincospif(float half_turns, float *sine, float *cosine)
 using std::max;
 using std::min;
 
-enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorNoDevice };
+enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorNoDevice, cudaErrorNotReady };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
-enum { cudaStreamNonBlocking };
+enum { cudaStreamNonBlocking, cudaHostRegisterPortable };
 using cudaStream_t = void *;
 
 struct cudaDeviceProp {
     const char *name = "emulated";
     int major = 9, minor = 0;
     size_t totalGlobalMem = (size_t)3 << 29;
+    int pciDomainID = 0, pciBusID = 0, pciDeviceID = 0;
+    struct {
+        char bytes[16];
+    } uuid = {};
 };
 
 /* For the calls that have nothing to do where everything runs at once and in order. */
@@ -178,7 +182,9 @@ template <class... Arguments> cudaError_t nothing_to_do(Arguments...)
 
 #define cudaGetLastError nothing_to_do
 #define cudaSetDevice nothing_to_do
-#define cudaGetDeviceProperties nothing_to_do
+#define cudaHostRegister nothing_to_do
+#define cudaHostUnregister nothing_to_do
+#define cudaStreamQuery nothing_to_do
 #define cudaStreamCreateWithFlags nothing_to_do
 #define cudaStreamDestroy nothing_to_do
 #define cudaStreamSynchronize nothing_to_do
@@ -191,12 +197,33 @@ inline const char *cudaGetErrorString(cudaError_t code)
     return code == cudaErrorNoDevice ? "no device" : "out of memory";
 }
 
-inline cudaError_t cudaGetDeviceCount(int *count)
+/* The host has the devices 0 to 9, but shows only the first unless a list such as "3,1" is set. */
+inline const char *visible_devices()
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    *count = !visible || visible[0] == '0';
+    return visible ? visible : "0";
+}
+
+inline cudaError_t cudaGetDeviceCount(int *count)
+{
+    *count = (int)(strspn(visible_devices(), "0123456789,") + 1) / 2;
     return cudaSuccess;
 }
+
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int ordinal)
+{
+    properties->pciBusID = visible_devices()[2 * ordinal] - '0';
+    properties->uuid.bytes[0] = (char)(0xe0 + properties->pciBusID);
+    return cudaSuccess;
+}
+
+inline cudaError_t cudaDriverGetVersion(int *version)
+{
+    *version = 12000;
+    return cudaSuccess;
+}
+
+#define CUDART_VERSION 12000
 
 inline cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {

@@ -10,4 +10,4 @@ target_compile_definitions(firn_gpu PRIVATE FIRN_CUDA_EMULATED)
 # Fortified longjmp and shadow stacks refuse to change stacks.
 target_compile_options(firn_gpu PRIVATE -O2 -fno-strict-aliasing -fno-math-errno -Wall -Wextra
     -Wno-unknown-pragmas -U_FORTIFY_SOURCE)
-target_link_libraries(firn_gpu PUBLIC firn_backend PkgConfig::FFTW stdc++)
+target_link_libraries(firn_gpu PUBLIC firn_backend PkgConfig::FFTW stdc++ ${CMAKE_DL_LIBS})

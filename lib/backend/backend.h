@@ -75,14 +75,42 @@ typedef struct {
     double bytes;                            /* of images, scores, cached slices and 2D sums */
 } firn_work;
 
+/* In bytes, with the job at some current size. */
+typedef struct {
+    double host;            /* volumes and work space in the host's memory */
+    double least, all;      /* on a GPU: working in pieces; with all slots and work space at once */
+    double available, peak; /* on a GPU: this device's share; the most that it has held so far */
+} firn_memory;
+
+/* What the devices of several processes need to find each other. */
+typedef struct {
+    char bytes[128];
+} firn_link_name;
+
+/* Sums straight between devices, each in a process of its own. All of them call open and the sums
+ * together. root is an index; the values of the others stay as they are. */
+typedef struct firn_device firn_device;
+typedef struct {
+    /* Fails, saying why, if this process can have no link. One name serves all devices. */
+    firn_status (*name)(firn_device *device, firn_link_name *name, firn_error *err);
+    firn_status (*open)(firn_device *device, const firn_link_name *name, int index, int count,
+                        firn_error *err);
+    /* For checking the link with up to 2^20 values. Gives up if the others do not answer. */
+    firn_status (*sum_values)(firn_device *device, int root, float *values, size_t count,
+                              firn_error *err);
+    /* Follows a read_sums of that slot, which may be empty and does all that can run short. */
+    firn_status (*sum_slot)(firn_device *device, int root, int slot, firn_error *err);
+    void (*close)(firn_device *device); /* also if it is not open; closing the device does it too */
+} firn_link;
+
 typedef struct firn_backend firn_backend;
 
 /* Each backend's state starts with this. */
-typedef struct {
+struct firn_device {
     const firn_backend *backend;
     char description[160]; /* for the log */
     int batch_size;        /* particles a call at which it runs well; set by configure */
-} firn_device;
+};
 
 struct firn_backend {
     void (*close)(firn_device *device);
@@ -181,6 +209,21 @@ struct firn_backend {
 
     /* Overwrites work, which has FIRN_STAGE_COUNT entries, and starts counting afresh. */
     void (*take_work)(firn_device *device, firn_work *work);
+
+    firn_memory (*measure_memory)(firn_device *device, int current_size);
+
+    /* The entries below may be NULL. */
+
+    /* Makes the caller's memory as fast as that of host_allocate, if it can, and says whether it
+     * did. Such memory is unpinned before it is freed or the device closed. */
+    bool (*host_pin)(firn_device *device, void *memory, size_t bytes);
+    void (*host_unpin)(firn_device *device, void *memory);
+
+    /* Like write_sums, but adds. */
+    firn_status (*add_to_sums)(firn_device *device, int slot, size_t first, size_t count,
+                               const firn_sum *voxels, firn_error *err);
+
+    const firn_link *link;
 };
 
 #ifdef __cplusplus
