@@ -28,7 +28,7 @@ void firn_candidate_list_release(firn_candidate_list *list)
     *list = (firn_candidate_list){0};
 }
 
-static bool append(firn_candidate_list *list, int32_t index, double log_weight)
+bool firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight)
 {
     if (list->count == list->capacity) {
         int64_t capacity = 2 * list->capacity + 256;
@@ -42,9 +42,8 @@ static bool append(firn_candidate_list *list, int32_t index, double log_weight)
     return true;
 }
 
-/* Normalises the candidates from first on, or takes them back if the list could not hold them. */
-static firn_status finish(firn_candidate_list *list, int64_t first, bool out_of_memory,
-                          firn_error *err)
+firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t first,
+                                          bool out_of_memory, firn_error *err)
 {
     if (out_of_memory) {
         list->count = first;
@@ -64,8 +63,8 @@ static firn_status append_all(firn_candidate_list *list, int32_t count, firn_err
     int64_t first = list->count;
     bool fits = true;
     for (int32_t i = 0; i < count && fits; i++)
-        fits = append(list, i, 0);
-    return finish(list, first, !fits, err);
+        fits = firn_candidate_list_append(list, i, 0);
+    return firn_candidate_list_normalise(list, first, !fits, err);
 }
 
 /* A grid point exactly at the cut-off is outside, however its distance was rounded. */
@@ -82,7 +81,7 @@ static double log_gaussian(double difference, double sigma)
 static void consider(query *q, int32_t index, double difference_rad)
 {
     if (within_cut_off(difference_rad, q->sigma_rad) &&
-        !append(q->list, index, log_gaussian(difference_rad, q->sigma_rad)))
+        !firn_candidate_list_append(q->list, index, log_gaussian(difference_rad, q->sigma_rad)))
         q->out_of_memory = true;
 }
 
@@ -276,9 +275,9 @@ firn_status firn_local_directions(const firn_directions *directions, firn_euler 
     if (list->count == first && !q.out_of_memory) {
         branch nearest = {.bound_rad = INFINITY};
         find_nearest(&q, 0, 0, FIRN_HEALPIX_FACES, &nearest);
-        q.out_of_memory = !append(list, nearest.first, 0);
+        q.out_of_memory = !firn_candidate_list_append(list, nearest.first, 0);
     }
-    return finish(list, first, q.out_of_memory, err);
+    return firn_candidate_list_normalise(list, first, q.out_of_memory, err);
 }
 
 /* ---- Relaxed symmetry ---- */
@@ -339,11 +338,12 @@ firn_status firn_relax_directions(const firn_directions *directions, int fold, i
             firn_healpix_direction(directions->healpix_order, directions->pixels[own.index]);
         for (int turn = 1; turn < fold && fits; turn++) {
             mate.rot_rad += 2 * FIRN_PI / fold;
-            fits = append(list, nearest_to_ring_point(directions, mate), own.prior);
+            fits = firn_candidate_list_append(list, nearest_to_ring_point(directions, mate),
+                                              own.prior);
         }
     }
     merge_repeats(list, first);
-    return finish(list, first, !fits, err);
+    return firn_candidate_list_normalise(list, first, !fits, err);
 }
 
 /* ---- In-plane angles ---- */
@@ -367,13 +367,14 @@ static firn_status append_psis(int psi_count, double centre_psi_deg, double sigm
         for (int64_t i = (int64_t)fmax((double)next, ceil(middle - reach));
              i < end && (double)i <= middle + reach && fits; i++)
             if (within_cut_off(fabs((double)i - middle), sigma))
-                fits =
-                    append(list, (int32_t)(i % psi_count), log_gaussian((double)i - middle, sigma));
+                fits = firn_candidate_list_append(list, (int32_t)(i % psi_count),
+                                                  log_gaussian((double)i - middle, sigma));
         next = end;
     }
     if (list->count == first && fits)
-        fits = append(list, (int32_t)((int64_t)ceil(centre - 0.5) % psi_count), 0);
-    return finish(list, first, !fits, err);
+        fits =
+            firn_candidate_list_append(list, (int32_t)((int64_t)ceil(centre - 0.5) % psi_count), 0);
+    return firn_candidate_list_normalise(list, first, !fits, err);
 }
 
 firn_status firn_local_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,

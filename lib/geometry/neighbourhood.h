@@ -21,6 +21,13 @@ typedef struct {
 
 void firn_candidate_list_release(firn_candidate_list *list); /* leaves it empty and usable */
 
+/* False if memory is short. */
+bool firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight);
+
+/* Normalises the candidates from first on, or takes them back if the list could not hold them. */
+FIRN_NODISCARD firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t first,
+                                                         bool out_of_memory, firn_error *err);
+
 /* Appends indices into directions, each once, in an order that depends only on the arguments.
  * With both sigmas set, the Gaussian has the larger one, and is in the angle between the centre and
  * the nearest symmetry mate of a direction. With the tilt's alone, it is in the difference in

@@ -1,7 +1,5 @@
 #include "helix/candidates.h"
 
-#include <stdlib.h>
-
 #include "geometry/healpix.h"
 
 #define CUT_OFF_SIGMAS 3
@@ -37,36 +35,6 @@ firn_helix_prior firn_helix_prior_for(const firn_segment *segment, firn_euler pr
     if (!isnan(segment->prior.tilt_deg) && (opposed || left_behind))
         centre.tilt_deg = 180 - centre.tilt_deg;
     return (firn_helix_prior){centre, sigma, false, 0};
-}
-
-static bool firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight)
-{
-    if (list->count == list->capacity) {
-        int64_t capacity = 2 * list->capacity + 256;
-        firn_candidate *items = realloc(list->items, (size_t)capacity * sizeof *items);
-        if (!items)
-            return false;
-        list->items = items;
-        list->capacity = capacity;
-    }
-    list->items[list->count++] = (firn_candidate){index, (float)log_weight};
-    return true;
-}
-
-static firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t first,
-                                                 bool out_of_memory, firn_error *err)
-{
-    if (out_of_memory) {
-        list->count = first;
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing a local search");
-    }
-    double total = 0;
-    for (int64_t i = first; i < list->count; i++)
-        total += expf(list->items[i].prior);
-    double log_total = log(total);
-    for (int64_t i = first; i < list->count; i++)
-        list->items[i].prior = (float)(list->items[i].prior - log_total);
-    return FIRN_OK;
 }
 
 /* The logarithm of the Gaussian, -INFINITY from the cut-off on, and 0 for a free angle. */
