@@ -6,7 +6,7 @@
 #include "helix/slab.h"
 
 /* Columns are worked on a tile at a time, and planes fetched a run at a time. */
-enum { TILE = 32, RUN = 4 };
+enum { TILE = 32, RUN = 4, STRIP = 8 };
 
 typedef struct {
     float x[TILE], y[TILE];
@@ -19,7 +19,7 @@ typedef struct {
 
 /* Member j of all orbits: the planes that they can meet, after a turn by j twists. */
 typedef struct {
-    firn_turn turn;
+    firn_turn turns[FIRN_TWISTS_AT_ONCE];
     int first, count; /* planes, counted from the slab's lowest */
     int64_t place;    /* of the first in a thread's planes */
 } member;
@@ -35,7 +35,7 @@ struct firn_orbits {
     member *members;
     int64_t plane_capacity;
     tile_plane *planes; /* [thread][plane_capacity] */
-    double *sums;       /* [tile][rise] */
+    double *sums;       /* [tile][twist][rise] */
 };
 
 static firn_status list_tiles(firn_orbits *orbits, double inner_px, double outer_px,
@@ -43,8 +43,10 @@ static firn_status list_tiles(firn_orbits *orbits, double inner_px, double outer
 {
     int reach = (int)outer_px;
     FIRN_TRY(FIRN_ALLOCATE(orbits->tiles, (2L * reach + 1) * (2 * reach + 1) / TILE + 1, err));
-    for (int y = -reach; y <= reach; y++) {
-        for (int x = -reach; x <= reach; x++) {
+    /* In upright strips, so that a tile is compact and stays so when it is turned. */
+    for (int strip = -reach; strip <= reach; strip += STRIP) {
+        for (int i = 0; i < STRIP * (2 * reach + 1); i++) {
+            int x = strip + i % STRIP, y = i / STRIP - reach;
             double rho = sqrt(x * x + y * y);
             if (rho < inner_px || rho > outer_px)
                 continue;
@@ -64,7 +66,7 @@ static int start_count(double rise_px)
 }
 
 /* Lists the members for rises between these two, and counts their planes. */
-static int64_t list_members(firn_orbits *orbits, double twist_deg, double least_px, double most_px)
+static int64_t list_members(firn_orbits *orbits, double least_px, double most_px)
 {
     int64_t place = 0;
     orbits->member_count = (int)(orbits->room_px / least_px) + 1;
@@ -72,7 +74,7 @@ static int64_t list_members(firn_orbits *orbits, double twist_deg, double least_
         int first = (int)(j * least_px);
         int last = (int)fmin(floor(j * most_px) + start_count(most_px), orbits->room_px + 1);
         int count = (last - first + RUN) / RUN * RUN;
-        orbits->members[j] = (member){firn_turn_by(j * twist_deg), first, count, place};
+        orbits->members[j] = (member){.first = first, .count = count, .place = place};
         place += count;
     }
     return place;
@@ -90,10 +92,11 @@ static firn_status prepare(firn_orbits *orbits, const firn_helix_options *option
     orbits->bottom = orbits->slab.lowest + 1;
     orbits->room_px = orbits->slab.half_height_px - orbits->bottom;
     FIRN_TRY(FIRN_ALLOCATE(orbits->members, (int64_t)(orbits->room_px / least_px) + 1, err));
-    orbits->plane_capacity = list_members(orbits, 0, least_px, options->rise_angstrom.most / pixel);
+    orbits->plane_capacity = list_members(orbits, least_px, options->rise_angstrom.most / pixel);
     FIRN_TRY(
         FIRN_ALLOCATE_ALIGNED(orbits->planes, omp_get_max_threads() * orbits->plane_capacity, err));
-    return FIRN_ALLOCATE(orbits->sums, (int64_t)orbits->tile_count * rise_capacity, err);
+    return FIRN_ALLOCATE(orbits->sums,
+                         (int64_t)orbits->tile_count * FIRN_TWISTS_AT_ONCE * rise_capacity, err);
 }
 
 firn_status firn_orbits_create(const firn_helix_options *options, const firn_helix_box *box,
@@ -121,29 +124,33 @@ void firn_orbits_free(firn_orbits *orbits)
     free(orbits);
 }
 
-static void turn_tile(const firn_orbits *orbits, const tile *t, const member *m,
+static void turn_tile(const firn_orbits *orbits, const tile *t, const member *m, int twist,
                       tile_plane *restrict planes)
 {
-    firn_slab_column columns[TILE];
-    for (int c = 0; c < TILE; c++)
-        columns[c] = firn_slab_column_at(&orbits->slab, m->turn, t->x[c], t->y[c]);
-    for (ptrdiff_t first = 0; first < m->count; first += RUN) {
-        ptrdiff_t z = orbits->bottom + m->first + first;
+    int32_t columns[TILE];
+    float xs[TILE], ys[TILE];
+    for (int c = 0; c < TILE; c++) {
+        firn_slab_point point =
+            firn_slab_turned(orbits->slab.reach, m->turns[twist], t->x[c], t->y[c]);
+        columns[c] = point.column;
+        xs[c] = point.x;
+        ys[c] = point.y;
+    }
+    for (int first = 0; first < m->count; first += RUN) {
         float runs[TILE][RUN];
         for (int c = 0; c < TILE; c++)
-#pragma omp simd
-            for (int i = 0; i < RUN; i++)
-                runs[c][i] = firn_slab_value(&columns[c], z + i);
+            firn_slab_read(&orbits->slab, (firn_slab_point){columns[c], xs[c], ys[c]},
+                           orbits->bottom + m->first + first, RUN, runs[c]);
         for (int c = 0; c < TILE; c++)
             for (int i = 0; i < RUN; i++)
                 planes[first + i].values[c] = runs[c][i];
     }
 }
 
-/* The sum of the variances of a tile's orbits that start in one plane. Differences from the first
+/* Adds the variances of a tile's orbits that start in one plane. Differences from the first
  * member keep single precision accurate where the fit is good. */
-static double sum_orbits(const firn_orbits *orbits, const tile_plane *planes, int column_count,
-                         int start, double rise_px)
+static void add_variances(const firn_orbits *orbits, const tile_plane *planes, int start,
+                          double rise_px, double *totals)
 {
     const float *origin = planes[start].values;
     float sums[TILE] = {0}, squares[TILE] = {0};
@@ -161,37 +168,47 @@ static double sum_orbits(const firn_orbits *orbits, const tile_plane *planes, in
         }
     }
     float share = 1.0f / (float)length;
-    double total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int c = 0; c < column_count; c++)
-        total += squares[c] - share * sums[c] * sums[c];
-    return total / length;
+    for (int c = 0; c < TILE; c++)
+        totals[c] += share * (squares[c] - share * sums[c] * sums[c]);
 }
 
-void firn_orbits_variances(firn_orbits *orbits, double twist_deg, const double *rises_angstrom,
-                           int rise_count, double *variances)
+/* Gives, for each rise, the sum over the tile's columns of the mean variance. */
+FIRN_WIDE_VECTORS static void measure_tile(const firn_orbits *orbits, const tile *t, int twist,
+                                           const double *rises_angstrom, int rise_count,
+                                           tile_plane *planes, double *sums)
+{
+    for (int j = 0; j < orbits->member_count; j++)
+        turn_tile(orbits, t, &orbits->members[j], twist, planes + orbits->members[j].place);
+    for (int r = 0; r < rise_count; r++) {
+        double rise_px = rises_angstrom[r] / orbits->pixel_angstrom, totals[TILE] = {0}, sum = 0;
+        int starts = start_count(rise_px);
+        for (int start = 0; start < starts; start++)
+            add_variances(orbits, planes, start, rise_px, totals);
+        for (int c = 0; c < t->count; c++)
+            sum += totals[c];
+        sums[r] = sum / starts;
+    }
+}
+
+void firn_orbits_variances(firn_orbits *orbits, const double *twists_deg, int twist_count,
+                           const double *rises_angstrom, int rise_count, double *variances)
 {
     double pixel = orbits->pixel_angstrom;
-    list_members(orbits, twist_deg, rises_angstrom[0] / pixel,
-                 rises_angstrom[rise_count - 1] / pixel);
+    int count = twist_count * rise_count;
+    list_members(orbits, rises_angstrom[0] / pixel, rises_angstrom[rise_count - 1] / pixel);
+    for (int j = 0; j < orbits->member_count; j++)
+        for (int twist = 0; twist < twist_count; twist++)
+            orbits->members[j].turns[twist] = firn_turn_by(j * twists_deg[twist]);
 #pragma omp parallel for schedule(dynamic, 4)
-    for (int64_t t = 0; t < orbits->tile_count; t++) {
-        tile_plane *planes = orbits->planes + omp_get_thread_num() * orbits->plane_capacity;
-        for (int j = 0; j < orbits->member_count; j++)
-            turn_tile(orbits, &orbits->tiles[t], &orbits->members[j],
-                      planes + orbits->members[j].place);
-        for (int r = 0; r < rise_count; r++) {
-            double rise_px = rises_angstrom[r] / pixel, sum = 0;
-            int starts = start_count(rise_px);
-            for (int start = 0; start < starts; start++)
-                sum += sum_orbits(orbits, planes, orbits->tiles[t].count, start, rise_px);
-            orbits->sums[t * rise_count + r] = sum / starts;
-        }
-    }
-    for (int r = 0; r < rise_count; r++) {
+    for (int64_t t = 0; t < orbits->tile_count; t++)
+        for (int twist = 0; twist < twist_count; twist++)
+            measure_tile(orbits, &orbits->tiles[t], twist, rises_angstrom, rise_count,
+                         orbits->planes + omp_get_thread_num() * orbits->plane_capacity,
+                         orbits->sums + (t * twist_count + twist) * rise_count);
+    for (int i = 0; i < count; i++) {
         double sum = 0;
         for (int64_t t = 0; t < orbits->tile_count; t++)
-            sum += orbits->sums[t * rise_count + r];
-        variances[r] = sum / fmax((double)orbits->column_count, 1);
+            sum += orbits->sums[t * count + i];
+        variances[i] = sum / fmax((double)orbits->column_count, 1);
     }
 }

@@ -17,8 +17,11 @@ FIRN_NODISCARD firn_status firn_orbits_create(const firn_helix_options *options,
 
 void firn_orbits_free(firn_orbits *orbits); /* accepts NULL */
 
-/* One variance for each of the ascending rises. They share the costly part, the turning. */
-void firn_orbits_variances(firn_orbits *orbits, double twist_deg, const double *rises_angstrom,
-                           int rise_count, double *variances);
+enum { FIRN_TWISTS_AT_ONCE = 6 };
+
+/* Gives variances as [twist][rise], for ascending rises. The rises share the turning of the slab,
+ * and neighbouring twists share the cache. */
+void firn_orbits_variances(firn_orbits *orbits, const double *twists_deg, int twist_count,
+                           const double *rises_angstrom, int rise_count, double *variances);
 
 #endif

@@ -63,14 +63,17 @@ static bool is_precise(const axis *a, double value)
 static double try_grid(firn_orbits *orbits, const axis *twist, const axis *rise,
                        firn_helix_fit *best)
 {
-    double variances[MOST_INTERVALS + 1], largest = 0;
-    for (int t = 0; t < twist->count; t++) {
-        firn_orbits_variances(orbits, twist->values[t], rise->values, rise->count, variances);
-        for (int r = 0; r < rise->count; r++) {
-            largest = fmax(largest, variances[r]);
-            if (variances[r] < best->variance)
-                *best = (firn_helix_fit){.helix = {twist->values[t], rise->values[r]},
-                                         .variance = variances[r]};
+    double variances[FIRN_TWISTS_AT_ONCE * (MOST_INTERVALS + 1)], largest = 0;
+    for (int first = 0; first < twist->count; first += FIRN_TWISTS_AT_ONCE) {
+        const double *twists = twist->values + first;
+        int count = (int)fmin(twist->count - first, FIRN_TWISTS_AT_ONCE);
+        firn_orbits_variances(orbits, twists, count, rise->values, rise->count, variances);
+        for (int i = 0; i < count * rise->count; i++) {
+            largest = fmax(largest, variances[i]);
+            if (variances[i] < best->variance) {
+                best->helix = (firn_helix){twists[i / rise->count], rise->values[i % rise->count]};
+                best->variance = variances[i];
+            }
         }
     }
     return largest;

@@ -34,31 +34,41 @@ static inline firn_turn firn_turn_by(double angle_deg)
                        (float)sin(angle_deg * FIRN_RAD_PER_DEG)};
 }
 
-/* The four columns around a point, from plane z = 0, and their weights. */
+/* A point between four columns: the first of them, and how far on it lies in x and y. */
 typedef struct {
-    const float *near, *far; /* rows y and y + 1; column x + 1 is `height` further on */
-    ptrdiff_t height;
-    float weights[4];
-} firn_slab_column;
+    int32_t column;
+    float x, y;
+} firn_slab_point;
 
-/* Around where a turn takes (x, y). */
-static inline firn_slab_column firn_slab_column_at(const firn_slab *slab, firn_turn turn, float x,
-                                                   float y)
+/* Where a turn takes (x, y). */
+static inline firn_slab_point firn_slab_turned(int reach, firn_turn turn, float x, float y)
 {
-    float u = x * turn.cosine - y * turn.sine + (float)slab->reach;
-    float v = x * turn.sine + y * turn.cosine + (float)slab->reach;
-    int column = (int)u, row = (int)v;
-    float a = u - (float)column, b = v - (float)row;
-    ptrdiff_t height = slab->height, side = 2 * slab->reach + 1;
-    const float *near = slab->values + ((row * side + column) * height - slab->lowest);
-    return (firn_slab_column){
-        near, near + side * height, height, {(1 - a) * (1 - b), a * (1 - b), (1 - a) * b, a * b}};
+    float u = x * turn.cosine - y * turn.sine + (float)reach;
+    float v = x * turn.sine + y * turn.cosine + (float)reach;
+    int32_t column = (int32_t)u, row = (int32_t)v;
+    return (firn_slab_point){row * (2 * reach + 1) + column, u - (float)column, v - (float)row};
 }
 
-static inline float firn_slab_value(const firn_slab_column *c, ptrdiff_t z)
+/* The bilinear values of `count` planes from z upwards. */
+static inline void firn_slab_read(const firn_slab *slab, firn_slab_point point, int z, int count,
+                                  float *restrict values)
 {
-    return c->weights[0] * c->near[z] + c->weights[1] * c->near[z + c->height] +
-           (c->weights[2] * c->far[z] + c->weights[3] * c->far[z + c->height]);
+    ptrdiff_t height = slab->height;
+    const float *near = slab->values + (point.column * height + z - slab->lowest);
+    const float *far = near + (2 * slab->reach + 1) * height;
+#pragma omp simd
+    for (ptrdiff_t i = 0; i < count; i++) {
+        float low = near[i] + point.x * (near[i + height] - near[i]);
+        float high = far[i] + point.x * (far[i + height] - far[i]);
+        values[i] = low + point.y * (high - low);
+    }
 }
+
+/* Compiles a function, and all that it calls, for wider vectors too. The results are the same. */
+#if defined(__x86_64__) && !defined(__clang__)
+#define FIRN_WIDE_VECTORS __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define FIRN_WIDE_VECTORS
+#endif
 
 #endif

@@ -95,10 +95,10 @@ static void add_mates(const symmetriser *s, int x, int y, int depth, float *rest
         int count = (p->last < depth ? p->last : depth) - first + 1;
         if (count < 1)
             continue;
-        firn_slab_column column = firn_slab_column_at(&s->slab, p->turn, (float)x, (float)y);
+        firn_slab_point point = firn_slab_turned(s->slab.reach, p->turn, (float)x, (float)y);
         float above = p->fraction, below = 1 - above;
-        for (ptrdiff_t i = 0; i <= count; i++)
-            turned[i] = firn_slab_value(&column, first + p->lift + i);
+        int padded = (count + FIRN_SLAB_OVERRUN) / FIRN_SLAB_OVERRUN * FIRN_SLAB_OVERRUN;
+        firn_slab_read(&s->slab, point, first + p->lift, padded, turned);
         for (ptrdiff_t i = 0; i < count; i++)
             sums[first + i] += below * turned[i] + above * turned[i + 1];
     }
@@ -127,7 +127,8 @@ static int64_t scratch_length(int box_px)
     return (int64_t)(BUNDLE + 2) * box_px + BUNDLE;
 }
 
-static void symmetrise_row(const symmetriser *s, int y, float *scratch, float *map)
+FIRN_WIDE_VECTORS static void symmetrise_row(const symmetriser *s, int y, float *scratch,
+                                             float *map)
 {
     ptrdiff_t side = s->box->box_px;
     int centre = (int)side / 2;
