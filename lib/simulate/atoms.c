@@ -93,6 +93,27 @@ firn_status firn_cloud_make_phantom(double radius_angstrom, int symmetry_order, 
     return FIRN_OK;
 }
 
+firn_status firn_cloud_add_helix(const firn_cloud *subunit, double radius_angstrom,
+                                 firn_helix helix, double reach_angstrom, firn_cloud *cloud,
+                                 firn_error *err)
+{
+    double size = firn_cloud_radius_angstrom(subunit, (firn_vector){0, 0, 0});
+    int most = (int)((reach_angstrom + size) / helix.rise_angstrom);
+    for (int j = -most; j <= most; j++) {
+        firn_matrix turn =
+            firn_axis_rotation((firn_vector){0, 0, 1}, j * helix.twist_deg * FIRN_RAD_PER_DEG);
+        firn_vector place = {radius_angstrom, 0, j * helix.rise_angstrom};
+        for (int64_t i = 0; i < subunit->count; i++) {
+            firn_atom atom = subunit->atoms[i];
+            atom.position_angstrom =
+                firn_matrix_apply(&turn, moved(atom.position_angstrom, 1, place));
+            if (fabs(atom.position_angstrom.z) < reach_angstrom)
+                FIRN_TRY(firn_cloud_add(cloud, atom, err));
+        }
+    }
+    return FIRN_OK;
+}
+
 firn_vector firn_cloud_centre(const firn_cloud *cloud)
 {
     firn_vector centre = {0, 0, 0};

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "geometry/rotation.h"
+#include "helix/helix.h"
 
 typedef struct {
     firn_vector position_angstrom;
@@ -26,6 +27,12 @@ FIRN_NODISCARD firn_status firn_cloud_read(const char *path, firn_cloud *cloud, 
  * group, whose copies will fill the ball. The same arguments always give the same cloud. */
 FIRN_NODISCARD firn_status firn_cloud_make_phantom(double radius_angstrom, int symmetry_order,
                                                    firn_cloud *cloud, firn_error *err);
+
+/* Adds copies of a subunit along a helix about z, less the atoms beyond |z| = reach_angstrom. The
+ * subunit's origin lies radius_angstrom from the axis. */
+FIRN_NODISCARD firn_status firn_cloud_add_helix(const firn_cloud *subunit, double radius_angstrom,
+                                                firn_helix helix, double reach_angstrom,
+                                                firn_cloud *cloud, firn_error *err);
 
 firn_vector firn_cloud_centre(const firn_cloud *cloud);
 double firn_cloud_radius_angstrom(const firn_cloud *cloud, firn_vector centre);

@@ -57,6 +57,9 @@ static firn_status check_settings(const firn_simulation *settings, firn_error *e
     if (settings->optics_count > settings->particle_count)
         return firn_fail(err, FIRN_BAD_INPUT, "--optics_groups %d is above --particles %" PRId64,
                          settings->optics_count, settings->particle_count);
+    if (settings->twist_deg != 0 && settings->rise_angstrom == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "--helical_twist %g needs a --helical_rise",
+                         settings->twist_deg);
 
     /* truth.star is written first, and so marks a folder whose files may be replaced. */
     static const char *const names[] = {"particles.star", "reference.mrc", "truth_1.mrc",

@@ -20,6 +20,9 @@ typedef struct {
     int class_count;
     double reference_lowpass_angstrom;
 
+    double rise_angstrom, twist_deg; /* a positive rise makes the particles helical segments */
+    int per_filament;
+
     int64_t particle_count;
     int per_micrograph;
     double snr, empty_share, shift_px;

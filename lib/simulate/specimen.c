@@ -16,6 +16,8 @@ enum { PHANTOM_BOX = 64, SMALLEST_BOX = 8 };
 
 #define USUAL_PIXEL_ANGSTROM 4.0
 #define DIAMETER_SHARE 0.6 /* of the box */
+#define SUBUNIT_SHARE 0.4  /* of a filament's diameter */
+#define MOST_SUBUNITS 2000
 
 /* Padding by 3 keeps the images free of the interpolation error of a refinement, which pads by 2.
  * It is used while the spectra stay below this. */
@@ -154,6 +156,30 @@ static firn_status read_models(const firn_simulation *simulation, const path_lis
     return status;
 }
 
+/* One filament for each class, each a little narrower than the last. */
+static firn_status make_filaments(firn_helix helix, double radius_angstrom, firn_specimen *specimen,
+                                  firn_error *err)
+{
+    int reach_px = (specimen->box_px - 1) / 2;
+    double size = SUBUNIT_SHARE * radius_angstrom, reach = reach_px * specimen->pixel_angstrom;
+    if (2 * reach > MOST_SUBUNITS * helix.rise_angstrom)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--helical_rise %g puts more than %d subunits into the box",
+                         helix.rise_angstrom, MOST_SUBUNITS);
+    firn_cloud subunit = {0}, cloud = {0};
+    firn_status status = firn_cloud_make_phantom(size, 4, &subunit, err);
+    for (int k = 0; k < specimen->class_count && status == FIRN_OK; k++) {
+        double distance = radius_angstrom - size * (1 + 0.5 * k / specimen->class_count);
+        cloud.count = 0;
+        status = firn_cloud_add_helix(&subunit, distance, helix, reach, &cloud, err);
+        if (status == FIRN_OK)
+            status = add_density(&cloud, "the phantom", (firn_vector){0, 0, 0}, k, specimen, err);
+    }
+    free(subunit.atoms);
+    free(cloud.atoms);
+    return status;
+}
+
 static firn_status make_phantom(const firn_simulation *simulation, int symmetry_order,
                                 firn_specimen *specimen, firn_error *err)
 {
@@ -162,6 +188,9 @@ static firn_status make_phantom(const firn_simulation *simulation, int symmetry_
         (simulation->pixel_angstrom > 0 ? simulation->pixel_angstrom : USUAL_PIXEL_ANGSTROM);
     FIRN_TRY(choose_grid(simulation, side, USUAL_PIXEL_ANGSTROM, specimen, err));
     firn_log_line(" Phantom: diameter %.0f A", DIAMETER_SHARE * side);
+    if (simulation->rise_angstrom > 0)
+        return make_filaments((firn_helix){simulation->twist_deg, simulation->rise_angstrom},
+                              DIAMETER_SHARE * side / 2, specimen, err);
     firn_cloud cloud = {0};
     firn_status status =
         firn_cloud_make_phantom(DIAMETER_SHARE * side / 2, symmetry_order, &cloud, err);
@@ -181,6 +210,15 @@ static firn_status build(const firn_simulation *simulation, const firn_symmetry 
         FIRN_TRY(split_paths(joined, files, err));
     int given = joined ? files->count : 1;
     specimen->class_count = simulation->class_count > 0 ? simulation->class_count : given;
+    bool helical = simulation->rise_angstrom > 0;
+    if (helical && !joined)
+        given = specimen->class_count;
+    if (helical && symmetry->family != 'C' && symmetry->family != 'D')
+        return firn_fail(err, FIRN_BAD_INPUT, "--sym %s: a helix can only have Cn or Dn symmetry",
+                         symmetry->name);
+    if (helical && given < specimen->class_count)
+        return firn_fail(err, FIRN_BAD_INPUT, "--classes %d of a helix needs a file for each",
+                         specimen->class_count);
     if (given > 1 && given != specimen->class_count)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--classes %d does not match the %d files; give one, or one a class",

@@ -1,13 +1,18 @@
 #include "simulate/truth.h"
 
 #include "base/random.h"
+#include "helix/offsets.h"
 #include "star/star.h"
 
 #define DEFOCUS_SCATTER_ANGSTROM 300 /* between the particles of a micrograph */
 #define HALF_ASTIGMATISM_ANGSTROM 200
 #define GOLDEN_ANGLE_RAD 2.399963229728653 /* its multiples never come close to each other */
 
-enum { OF_PARTICLE, OF_MICROGRAPH };
+#define TILT_SCATTER_DEG 3
+#define PSI_SCATTER_DEG 2
+#define SEGMENT_SPACING 0.1 /* of the box, before it is rounded to whole rises */
+
+enum { OF_PARTICLE, OF_MICROGRAPH, OF_FILAMENT };
 
 firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group)
 {
@@ -25,6 +30,32 @@ firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group
     };
 }
 
+/* Gives a particle the direction, polarity and class of its filament, and its place on it. */
+static void put_on_filament(const firn_simulation *simulation, firn_draw_key own, firn_truth *truth)
+{
+    int slot = (int)(own.item % simulation->per_micrograph);
+    int segment = slot % simulation->per_filament;
+    firn_draw_key shared = {own.seed, own.purpose, OF_FILAMENT, own.item - segment};
+    double side_angstrom = simulation->box_px * simulation->pixel_angstrom;
+    double rises =
+        segment * fmax(1, round(SEGMENT_SPACING * side_angstrom / simulation->rise_angstrom));
+    double sense = firn_random_uniform(shared, 0) < 0.5 ? 1 : -1;
+    firn_complex scatter = firn_random_normal_pair(own, 7);
+
+    truth->tube_id = slot / simulation->per_filament + 1;
+    truth->psi_prior_deg = 360 * firn_random_uniform(shared, 1) - 180;
+    truth->angles = (firn_euler){
+        firn_wrap_deg(360 * firn_random_uniform(shared, 2) + sense * rises * simulation->twist_deg),
+        90 + TILT_SCATTER_DEG * scatter.re,
+        firn_wrap_deg(truth->psi_prior_deg + (sense > 0 ? 0 : 180) + PSI_SCATTER_DEG * scatter.im)};
+    firn_offset origin = {truth->origin_x_angstrom, truth->origin_y_angstrom};
+    truth->track_angstrom =
+        rises * simulation->rise_angstrom +
+        sense * firn_offset_to_filament(truth->angles.psi_deg, origin).x_angstrom;
+    if (truth->class_number > 0)
+        truth->class_number = 1 + (int)(simulation->class_count * firn_random_uniform(shared, 3));
+}
+
 firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
 {
     int64_t micrograph = id / simulation->per_micrograph;
@@ -37,7 +68,7 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
     firn_complex shift = firn_random_normal_pair(own, 1);
     double shift_angstrom = simulation->shift_px * simulation->pixel_angstrom;
     bool empty = firn_random_uniform(own, 5) < simulation->empty_share;
-    return (firn_truth){
+    firn_truth truth = {
         .micrograph = micrograph,
         .optics_group = (int)(micrograph % simulation->optics_count),
         .defocus = {defocus + HALF_ASTIGMATISM_ANGSTROM, defocus - HALF_ASTIGMATISM_ANGSTROM,
@@ -50,6 +81,9 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
         .class_number =
             empty ? 0 : 1 + (int)(simulation->class_count * firn_random_uniform(own, 6)),
     };
+    if (simulation->rise_angstrom > 0)
+        put_on_filament(simulation, own, &truth);
+    return truth;
 }
 
 static void add_optics(const firn_simulation *simulation, firn_star *star)
@@ -94,6 +128,13 @@ static void add_particle(const firn_simulation *simulation, bool complete, int d
         firn_table_set_real(table, "rlnDefocusU", id, truth.defocus.defocus_u_angstrom);
         firn_table_set_real(table, "rlnDefocusV", id, truth.defocus.defocus_v_angstrom);
         firn_table_set_real(table, "rlnDefocusAngle", id, truth.defocus.defocus_angle_deg);
+    }
+    if (simulation->rise_angstrom > 0) {
+        firn_table_set_integer(table, "rlnHelicalTubeID", id, truth.tube_id);
+        firn_table_set_real(table, "rlnHelicalTrackLengthAngst", id, truth.track_angstrom);
+        firn_table_set_real(table, "rlnAngleTiltPrior", id, 90);
+        firn_table_set_real(table, "rlnAnglePsiPrior", id, truth.psi_prior_deg);
+        firn_table_set_real(table, "rlnAnglePsiFlipRatio", id, 0.5);
     }
     if (!complete)
         return;

@@ -19,6 +19,8 @@ typedef struct {
     firn_euler angles;
     double origin_x_angstrom, origin_y_angstrom;
     int class_number; /* from 1; 0 for an empty image */
+    int tube_id;      /* this and the rest are for helical segments */
+    double track_angstrom, psi_prior_deg;
 } firn_truth;
 
 /* These need a simulation whose box, pixel size and class count are settled. The first two are
