@@ -2,6 +2,9 @@
 
 #include "base/math.h"
 
+/* Fewer values are not worth waking threads for. */
+enum { THREADED_COUNT = 1 << 18 };
+
 firn_value_range firn_mask_clip(float *mask, int64_t count)
 {
     float lowest = INFINITY, highest = -INFINITY;
@@ -24,16 +27,51 @@ void firn_mask_circle(int box_px, double radius_px, double edge_px, float *mask)
                                                   (float)radius_px, (float)edge_px);
 }
 
+/* The region's share of a voxel is offset + sign * mask. */
+static void flatten_region(const float *mask, float offset, float sign, int64_t count,
+                           float *values)
+{
+    /* Summed in fixed parts, so that the number of threads changes nothing. */
+    enum { PARTS = 64 };
+    double sums[PARTS], areas[PARTS];
+#pragma omp parallel for if (count >= THREADED_COUNT)
+    for (int part = 0; part < PARTS; part++) {
+        double sum = 0, area = 0;
+        int64_t end = count * (part + 1) / PARTS;
+#pragma omp simd reduction(+ : sum, area)
+        for (int64_t i = count * part / PARTS; i < end; i++) {
+            float share = offset + sign * mask[i];
+            sum += share * values[i];
+            area += share;
+        }
+        sums[part] = sum;
+        areas[part] = area;
+    }
+    for (int part = 1; part < PARTS; part++) {
+        sums[0] += sums[part];
+        areas[0] += areas[part];
+    }
+    float mean = areas[0] > 0 ? (float)(sums[0] / areas[0]) : 0;
+#pragma omp parallel for simd if (parallel : count >= THREADED_COUNT)
+    for (int64_t i = 0; i < count; i++) {
+        float share = offset + sign * mask[i];
+        values[i] = (1 - share) * values[i] + share * mean;
+    }
+}
+
 void firn_mask_flatten_outside(const float *mask, int64_t count, float *values)
 {
-    double sum = 0, area = 0;
-#pragma omp simd reduction(+ : sum, area)
-    for (int64_t i = 0; i < count; i++) {
-        sum += (1 - mask[i]) * values[i];
-        area += 1 - mask[i];
-    }
-    float mean = area > 0 ? (float)(sum / area) : 0;
-#pragma omp simd
+    flatten_region(mask, 1, -1, count, values);
+}
+
+void firn_mask_flatten_inside(const float *mask, int64_t count, float *values)
+{
+    flatten_region(mask, 0, 1, count, values);
+}
+
+void firn_mask_multiply(const float *mask, int64_t count, const float *values, float *product)
+{
+#pragma omp parallel for simd if (parallel : count >= THREADED_COUNT)
     for (int64_t i = 0; i < count; i++)
-        values[i] = mask[i] * values[i] + (1 - mask[i]) * mean;
+        product[i] = mask[i] * values[i];
 }

@@ -17,4 +17,10 @@ void firn_mask_circle(int box_px, double radius_px, double edge_px, float *mask)
 /* Blends what the mask leaves out into its own weighted mean. */
 void firn_mask_flatten_outside(const float *mask, int64_t count, float *values);
 
+/* The same for what the mask covers. */
+void firn_mask_flatten_inside(const float *mask, int64_t count, float *values);
+
+/* product may be the same memory as values. */
+void firn_mask_multiply(const float *mask, int64_t count, const float *values, float *product);
+
 #endif

@@ -33,7 +33,7 @@ static void fill_weights(firn_map_grid from, firn_map_grid to, float *weights)
 }
 
 /* Resamples the slowest axis and makes it the fastest: in is [old][rest] and out is [rest][new].
- * Three such turns restore the order of the axes. */
+ * One such turn for each axis restores their order. */
 static void resample_and_turn(const float *in, const float *weights, int old_count, int new_count,
                               int64_t rest, float *out)
 {
@@ -77,4 +77,45 @@ firn_status firn_map_resample(const float *map, firn_map_grid from, firn_map_gri
     free(weights);
     *out = turned;
     return status;
+}
+
+struct firn_image_resampler {
+    int old_box, new_box;
+    float *weights, *turned;
+};
+
+firn_status firn_image_resampler_create(firn_map_grid from, firn_map_grid to,
+                                        firn_image_resampler **out, firn_error *err)
+{
+    firn_image_resampler *resampler = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(resampler, 1, err));
+    *resampler = (firn_image_resampler){.old_box = from.box_px, .new_box = to.box_px};
+    int64_t count = (int64_t)from.box_px * to.box_px;
+    firn_status status = FIRN_ALLOCATE(resampler->weights, count, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(resampler->turned, count, err);
+    if (status != FIRN_OK) {
+        firn_image_resampler_free(resampler);
+        return status;
+    }
+    fill_weights(from, to, resampler->weights);
+    *out = resampler;
+    return FIRN_OK;
+}
+
+void firn_image_resampler_free(firn_image_resampler *resampler)
+{
+    if (!resampler)
+        return;
+    free(resampler->weights);
+    free(resampler->turned);
+    free(resampler);
+}
+
+void firn_image_resampler_apply(firn_image_resampler *resampler, const float *image, float *out)
+{
+    int old = resampler->old_box, new = resampler->new_box;
+    resample_and_turn(image, resampler->weights, old, new, old, resampler->turned);
+    resample_and_turn(resampler->turned, resampler->weights, old, new, new, out);
 }

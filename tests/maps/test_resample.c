@@ -52,12 +52,28 @@ static void detail_that_the_new_grid_cannot_hold_is_removed(void **state)
     free(moved);
 }
 
+static void images_are_resampled_like_maps(void **state)
+{
+    (void)state;
+    const firn_map_grid from = {32, 2}, to = {41, 1.37};
+    firn_error err;
+    firn_image_resampler *resampler = NULL;
+    assert_ok(firn_image_resampler_create(from, to, &resampler, &err), &err);
+    float *map = blob_on(from), *expected = blob_on(to), moved[41 * 41];
+    firn_image_resampler_apply(resampler, map + 16 * 32 * 32, moved);
+    assert_close(largest_difference(moved, expected + 20 * 41 * 41, 41 * 41), 0, 1e-4);
+    firn_image_resampler_free(resampler);
+    free(map);
+    free(expected);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_smooth_map_keeps_its_place_size_and_level),
         cmocka_unit_test(cropping_copies_values_exactly),
         cmocka_unit_test(detail_that_the_new_grid_cannot_hold_is_removed),
+        cmocka_unit_test(images_are_resampled_like_maps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
