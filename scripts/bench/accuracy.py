@@ -30,6 +30,21 @@ RECORDED: dict[str, Figures] = {
         "resolution_to_truth_A": 5.6,
         "reported_resolution_A": 5.719,
     },
+    # The tubes' polarity stays at chance.
+    "cpu-tube": {
+        "iterations": 12,
+        "median_angle_error_deg": 3.409,
+        "right_class": 0.812,
+        "reported_resolution_A": 28.444,
+    },
+    "cpu-filament": {
+        "iterations": 14,
+        "median_angle_error_deg": 0.573,
+        "right_polarity": 0.999,
+        "reported_resolution_A": 11.034,
+        "twist_deg": 65.909,
+        "rise_A": 14.055,
+    },
     "gpu-class3d": {
         "iterations": 12,
         "median_angle_error_deg": 4.736,
@@ -44,19 +59,22 @@ RECORDED: dict[str, Figures] = {
 
 
 def limits_from(peer: Figures) -> Limits:
-    if "resolution_to_truth_A" not in peer:  # of an unfinished run, only the half sets are known
+    if "reported_resolution_A" not in peer:  # of an unfinished run, only the half sets are known
         coarsest = floor(10.5 * peer["half_set_resolution_A"]) / 10  # 5% more, down to 0.1 A
         return {"half_set_resolution_A": (0, coarsest), "resolution_to_truth_A": (0, coarsest)}
     reported = peer["reported_resolution_A"]
-    limits: Limits = {
-        "resolution_to_truth_A": (0, 1.05 * peer["resolution_to_truth_A"]),
-        "reported_resolution_A": (0.85 * reported, 1.15 * reported),
-    }
+    limits: Limits = {"reported_resolution_A": (0.85 * reported, 1.15 * reported)}
+    if "resolution_to_truth_A" in peer:
+        limits["resolution_to_truth_A"] = (0, 1.05 * peer["resolution_to_truth_A"])
     for error in ("median_angle_error_deg", "median_origin_error_A"):
         if error in peer:
             limits[error] = (0, 1.15 * peer[error])
-    if "right_class" in peer:
-        limits["right_class"] = (peer["right_class"] - 0.05, inf)
+    for share in ("right_class", "right_polarity"):
+        if share in peer:
+            limits[share] = (peer[share] - 0.05, inf)
+    for parameter in ("twist_deg", "rise_A"):
+        if parameter in peer:
+            limits[parameter] = (peer[parameter] - 0.15, peer[parameter] + 0.15)
     return limits
 
 

@@ -45,6 +45,16 @@ def angular_errors(found: Table, truth: Table, symmetry: str) -> Array:
     return np.asarray(np.degrees(np.arccos(np.clip((trace - 1) / 2, -1, 1))))
 
 
+def helical_figures(found: Table, truth: Table) -> Figures:
+    """A helix may settle anywhere along and around its axis, so only the axis is compared."""
+    along = (euler_matrices(found)[:, :, 2] * euler_matrices(truth)[:, :, 2]).sum(1)
+    errors = np.degrees(np.arccos(np.minimum(np.abs(along), 1)))
+    return {
+        "median_angle_error_deg": float(np.median(errors)),
+        "right_polarity": float((along > 0).mean()),
+    }
+
+
 def paired_particles(path: Path, truth_path: Path) -> tuple[Table, Table]:
     """A job's particles and the true ones in the same order, without the empty images."""
     tables = (read_star(p)["particles"] for p in (path, truth_path))
@@ -68,23 +78,31 @@ def score(data: Data, folder: Path, job: Path) -> Figures:
     classes, states = (t["rlnClassNumber"].astype(int) - 1 for t in (found, truth))
     orders = (np.array(order) for order in itertools.permutations(range(data.states)))
     match = max(orders, key=lambda order: int((order[classes] == states).sum()))
-    resolutions = [
-        resolution_to_truth(
-            job / f"{stem}_class{k:03d}.mrc", folder / f"truth_{state + 1}.mrc", data
-        )
-        for k, state in enumerate(match, 1)
-    ]
 
     figures: Figures = {
         "iterations": int(last.removeprefix("run_it")),
-        "median_angle_error_deg": float(np.median(angular_errors(found, truth, data.symmetry))),
-        "resolution_to_truth_A": float(np.mean(resolutions)),
         "reported_resolution_A": reported_resolution(job / f"{stem}_model.star"),
     }
     if converged:
         figures["half_set_resolution_A"] = reported_resolution(job / f"{last}_half1_model.star")
     if data.states > 1:
         figures["right_class"] = float((match[classes] == states).mean())
+    if data.helical:
+        if data.states == 1:
+            helix = read_star(job / f"{stem}_model.star")["model_classes"]
+            figures["twist_deg"] = float(helix["rlnHelicalTwist"][0])
+            figures["rise_A"] = float(helix["rlnHelicalRise"][0])
+        return figures | helical_figures(found, truth)
+
+    resolutions = [
+        resolution_to_truth(
+            job / f"{stem}_class{k:03d}.mrc", folder / f"truth_{state + 1}.mrc", data
+        )
+        for k, state in enumerate(match, 1)
+    ]
+    figures["resolution_to_truth_A"] = float(np.mean(resolutions))
+    errors = angular_errors(found, truth, data.symmetry)
+    figures["median_angle_error_deg"] = float(np.median(errors))
     if data.specimen:
         x, y = (found[k].astype(float) - truth[k].astype(float) for k in ORIGINS)
         figures["median_origin_error_A"] = float(np.median(np.hypot(x, y)))

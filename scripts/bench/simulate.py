@@ -14,7 +14,7 @@ from .geometry import ANGLES, ORIGINS, euler_matrices
 from .workloads import Data
 
 PAD = 3  # finer than the programs under test, so that they do not share our interpolation error
-PER_MICROGRAPH = 200
+PER_MICROGRAPH, PER_FILAMENT = 200, 20
 VOLTAGE_KV, CS_MM, AMPLITUDE_CONTRAST, WAVELENGTH = 300.0, 2.7, 0.1, 0.019687
 
 DeviceArray = Any  # an array of the module xp
@@ -42,7 +42,7 @@ def filtered(volume: DeviceArray, gain: DeviceArray) -> DeviceArray:
 
 
 def write_reference(
-    folder: Path, volume: DeviceArray, limit: float, gain: float, data: Data
+    folder: Path, volume: DeviceArray, limit: float, gain: DeviceArray, data: Data
 ) -> None:
     """The starting map, with no detail finer than `limit` angstrom."""
     passed = gain * (squared_frequency(data.box, data.angpix) < 1 / limit**2)
@@ -142,10 +142,28 @@ def draw_particles(data: Data, rng: np.random.Generator) -> tuple[Table, Table]:
         rng.uniform(-180, 180, n),
     ]
     state = rng.integers(data.states, size=n)
+    if data.helical:
+        filament, segment = np.divmod(np.arange(n), PER_FILAMENT)
+        state, direction = state[filament], angles[2][filament]
+        angles[1] = rng.normal(90, 3, n)
+        angles[2] = direction + 180 * rng.integers(2, size=n)[filament] + rng.normal(0, 2, n)
+        known |= {
+            "rlnHelicalTubeID": slot // PER_FILAMENT + 1,
+            "rlnHelicalTrackLengthAngst": segment * 70.0,
+            "rlnAngleTiltPrior": np.full(n, 90.0),
+            "rlnAnglePsiPrior": direction,
+            "rlnAnglePsiFlipRatio": np.full(n, 0.5),
+        }
     origins = rng.normal(0, 1.5 * data.angpix, (2, n))
     truth: Table = dict(zip(ANGLES + ORIGINS, [*angles, *origins], strict=True))
     truth["rlnClassNumber"] = np.where(rng.random(n) < data.empty, 0, state + 1)  # 0 is empty
     return known, truth
+
+
+def transfer_to_first_peak(data: Data, defocus: float) -> DeviceArray:
+    """The part of the CTF that --ctf_intact_first_peak leaves in a map."""
+    phase = np.pi * WAVELENGTH * defocus * squared_frequency(data.box, data.angpix)
+    return xp.sin(xp.minimum(phase + np.arcsin(AMPLITUDE_CONTRAST), np.pi / 2))
 
 
 def optics_table(data: Data) -> Table:
@@ -183,6 +201,8 @@ def simulate(data: Data, states: list[Array], folder: Path, seed: int) -> None:
 
     for number, volume in enumerate(volumes, 1):
         write_mrc(folder / f"truth_{number}.mrc", to_host(gain * volume), data.angpix)
-    write_reference(folder, sum(volumes) / len(volumes), 18, gain, data)
+    defocus = float(known["rlnDefocusU"].mean())
+    left_in = transfer_to_first_peak(data, defocus) if data.intact_first_peak else 1
+    write_reference(folder, sum(volumes) / len(volumes), 18, gain * left_in, data)
     write_star(folder / "truth.star", {"optics": optics_table(data), "particles": rows})
     write_star(folder / "particles.star", {"optics": optics_table(data), "particles": known})

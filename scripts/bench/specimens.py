@@ -19,6 +19,7 @@ class Specimen:
     model: str  # below the folder of --data
     source: str
     states: Callable[[Path | None], list[Array]]
+    helical: bool = False
 
 
 def domains(centres: Array, radius: float, rng: np.random.Generator) -> Array:
@@ -63,17 +64,44 @@ def ribosome_states(model: Path | None) -> list[Array]:
     return [atoms, atoms[~small], turned, atoms[~removed]]
 
 
-def barrel_states(model: Path | None) -> list[Array]:
-    """Fourteen copies of one GroEL chain in exact D7."""
+def subunit(model: Path | None) -> Array:
+    """One GroEL chain, the building block of the symmetric specimens."""
     if model:
         atoms, chains = read_atoms(model)
         atoms = atoms[chains == "A"]
     else:
         centres = np.array([[-3.0, 6, -21], [6, -8, 0], [-8, 3, 21]])
         atoms = domains(centres, 16, np.random.default_rng(1))
-    subunit = atoms - atoms.mean(0) + (58, 0, 40)
-    ring = np.concatenate([subunit @ rotation.T for rotation in point_group("C7")])
-    return [np.concatenate([ring, ring @ turn(0, 180).T])]
+    return np.asarray(atoms - atoms.mean(0))
+
+
+def ring(atoms: Array, fold: int) -> Array:
+    return np.concatenate([atoms @ rotation.T for rotation in point_group(f"C{fold}")])
+
+
+def helix(atoms: Array, twist: float, rise: float, length: float) -> Array:
+    reach = int(length / 2 / rise) + 3
+    return np.concatenate(
+        [atoms @ turn(2, twist * i).T + (0, 0, rise * i) for i in range(-reach, reach + 1)]
+    )
+
+
+def barrel_states(model: Path | None) -> list[Array]:
+    """Fourteen subunits in exact D7."""
+    top = ring(subunit(model) + np.array([58, 0, 40]), 7)
+    return [np.concatenate([top, top @ turn(0, 180).T])]
+
+
+def tube_states(model: Path | None) -> list[Array]:
+    """Three C14 helical tubes whose walls lie at diameters of about 390 to 520 A."""
+    atoms, across, outward = subunit(model), np.array([0, 24, 0]), np.array([1, 0, 0])
+    pair = np.concatenate([atoms - across, atoms @ turn(0, 70).T + across])
+    return [helix(ring(pair + radius * outward, 14), 6, 70, 768) for radius in (218, 228, 238)]
+
+
+def filament_states(model: Path | None) -> list[Array]:
+    """A one-start helix with twist 65.9 degrees and rise 14 A."""
+    return [helix(subunit(model) + np.array([45, 0, 0]), 65.9, 14, 320)]
 
 
 RIBOSOME = Specimen(
@@ -85,3 +113,5 @@ RIBOSOME = Specimen(
 BARREL = Specimen(
     "barrel", "models/1mnf_groel_D7.pdb.gz", "PDB entry 1MNF, in gzipped PDB format", barrel_states
 )
+TUBE = Specimen("tube", BARREL.model, BARREL.source, tube_states, helical=True)
+FILAMENT = Specimen("filament", BARREL.model, BARREL.source, filament_states, helical=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .specimens import BARREL, RIBOSOME, Specimen
+from .specimens import BARREL, FILAMENT, RIBOSOME, TUBE, Specimen
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,11 @@ class Data:
     snr: float  # signal variance over noise variance, over the whole box
     symmetry: str = "C1"
     empty: float = 0  # share of the images that hold only noise
+    intact_first_peak: bool = False  # the reference is as a job with that flag would leave it
+
+    @property
+    def helical(self) -> bool:
+        return bool(self.specimen and self.specimen.helical)
 
     @property
     def name(self) -> str:
@@ -43,17 +48,29 @@ class Workload:
 
 COMMON = (
     "--dont_combine_weights_via_disc --pad 2 --ctf --flatten_solvent --zero_mask --oversampling 1"
-    " --norm --scale --offset_range 5 --offset_step 2 --ref reference.mrc --firstiter_cc"
-    " --ini_high 40 --healpix_order 2"
+    " --norm --scale --offset_range 5 --offset_step 2 --ref reference.mrc --healpix_order 2"
 )
-CLASS3D = f"{COMMON} --tau2_fudge 4"
-REFINE = (
-    f"{COMMON} --auto_refine --split_random_halves --auto_local_healpix_order 4"
+CLASS3D = f"{COMMON} --firstiter_cc --ini_high 40 --tau2_fudge 4"
+AUTO = (
+    f"{COMMON} --firstiter_cc --auto_refine --split_random_halves --auto_local_healpix_order 4"
     " --low_resol_join_halves 40"
+)
+REFINE = f"{AUTO} --ini_high 40"
+PRIORS = "--helix --helical_keep_tilt_prior_fixed --sigma_tilt 5 --sigma_psi 3.33333 --sigma_rot 0"
+CLASSIFY_TUBES = (
+    f"{COMMON} {PRIORS} --ini_high 40 --skip_gridding --ctf_intact_first_peak --tau2_fudge 4 --K 3"
+    " --helical_inner_diameter 390 --helical_outer_diameter 520 --ignore_helical_symmetry --iter 12"
+)
+REFINE_FILAMENT = (
+    f"{AUTO} {PRIORS} --ini_high 20 --helical_outer_diameter 190 --helical_nr_asu 1"
+    " --helical_z_percentage 0.3 --helical_twist_initial 65.5 --helical_rise_initial 14.2"
+    " --helical_symmetry_search --helical_twist_min 64.5 --helical_twist_max 67"
+    " --helical_rise_min 13.3 --helical_rise_max 14.9"
 )
 
 MIXTURE = Data(RIBOSOME, 4, 5000, 256, 1.5, 300, 0.03)
 SINGLE = replace(MIXTURE, states=1)
+TUBES = Data(TUBE, 3, 1200, 96, 8.0, 600, 0.2, "C14", intact_first_peak=True)
 
 WORKLOADS = {
     "real-refine": Workload(Data(None, 1, 720, 64, 3.54, 200, float("nan"), "D2"), REFINE),
@@ -61,8 +78,13 @@ WORKLOADS = {
         Data(RIBOSOME, 3, 900, 64, 6.0, 300, 0.3), f"{CLASS3D} --K 3 --iter 10"
     ),
     "cpu-refine": Workload(Data(BARREL, 1, 1000, 96, 2.8, 220, 0.05, "D7"), REFINE),
+    "cpu-tube": Workload(TUBES, CLASSIFY_TUBES),
+    "cpu-filament": Workload(Data(FILAMENT, 1, 1000, 80, 4.0, 280, 0.1), REFINE_FILAMENT),
     "gpu-class3d": Workload(MIXTURE, f"{CLASS3D} --K 4 --iter 12", on_gpu=True),
     "gpu-refine": Workload(SINGLE, REFINE, on_gpu=True),
+    "gpu-tube": Workload(
+        replace(TUBES, particles=4000, box=256, angpix=3.0, snr=0.04), CLASSIFY_TUBES, on_gpu=True
+    ),
     "gpu-weak": Workload(
         replace(MIXTURE, snr=0.01, empty=0.3), f"{CLASS3D} --K 4 --iter 12", on_gpu=True
     ),

@@ -12,7 +12,7 @@ import pytest
 from bench.accuracy import RECORDED, breaches
 from bench.datasets import make
 from bench.formats import read_star, write_star
-from bench.score import angular_errors, score
+from bench.score import angular_errors, helical_figures, score
 from bench.workloads import WORKLOADS
 
 BENCHMARK = Path(__file__).parents[2] / "scripts" / "benchmark"
@@ -39,6 +39,26 @@ def test_the_accuracy_rule_has_its_limits(figure, allowed, too_far):
     assert breaches(peer | {figure: allowed}, peer) == []
     (breach,) = breaches(peer | {figure: too_far}, peer)
     assert figure in breach
+
+
+@pytest.mark.parametrize(
+    ("figure", "allowed", "too_far"),
+    [("right_polarity", 0.95, 0.948), ("twist_deg", 66.05, 66.07), ("rise_A", 13.91, 13.9)],
+)
+def test_the_rule_for_helices_has_its_limits(figure, allowed, too_far):
+    peer = RECORDED["cpu-filament"]
+    assert breaches(peer | {figure: allowed}, peer) == []
+    (breach,) = breaches(peer | {figure: too_far}, peer)
+    assert figure in breach
+
+
+def test_a_helix_is_scored_by_its_axis_and_polarity():
+    names = ("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi")
+    truth = dict(zip(names, np.array([[10.0, 90, 20]] * 3).T, strict=True))
+    found = dict(zip(names, np.array([[77.0, 90, 22], [0, 92, 200], [5, 90, 18]]).T, strict=True))
+    assert helical_figures(found, truth) == pytest.approx(
+        {"median_angle_error_deg": 2, "right_polarity": 2 / 3}
+    )
 
 
 def test_an_unfinished_peer_still_limits_both_resolutions():
