@@ -20,6 +20,7 @@ typedef enum {
     FIRN_DRAW_SIMULATED_NOISE,
     FIRN_DRAW_PHANTOM,
     FIRN_DRAW_TEST,
+    FIRN_DRAW_PHASES,
 } firn_draw_purpose;
 
 typedef struct {

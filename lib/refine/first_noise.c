@@ -12,7 +12,8 @@
 typedef struct {
     firn_noise_sums sums;
     firn_fourier *fourier;
-    float *image, *inside; /* on the grid of any optics group */
+    float *image, *inside;             /* on the grid of any optics group */
+    firn_image_resampler **resamplers; /* [geometry], made at their first use */
     double *power;
     firn_status status;
     firn_error err;
@@ -81,17 +82,21 @@ static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_
         FIRN_TRY(firn_fourier_create(shape->box_px, 2, &one->fourier, err));
         FIRN_TRY(FIRN_ALLOCATE(one->image, widest * widest, err));
         FIRN_TRY(FIRN_ALLOCATE(one->inside, widest * widest, err));
+        FIRN_TRY(FIRN_ALLOCATE(one->resamplers, job->data.particles->geometry_count, err));
         FIRN_TRY(FIRN_ALLOCATE(one->power, shape->shell_count, err));
     }
     return FIRN_OK;
 }
 
-static void release_reading(reading *r)
+static void release_reading(int geometry_count, reading *r)
 {
     for (int i = 0; i < r->reader_count; i++) {
         free(r->readers[i].sums.block);
         firn_fourier_free(r->readers[i].fourier);
         free(r->readers[i].image);
+        for (int g = 0; r->readers[i].resamplers && g < geometry_count; g++)
+            firn_image_resampler_free(r->readers[i].resamplers[g]);
+        free((void *)r->readers[i].resamplers);
         free(r->readers[i].inside);
         free(r->readers[i].power);
     }
@@ -126,20 +131,34 @@ static void mask_image(const firn_refinement *job, int64_t id, const reader *one
         one->image[i] = one->inside[i] * one->image[i] + (1 - one->inside[i]) * fill;
 }
 
+static firn_status move_to_model_grid(const firn_refinement *job, int64_t id, reader *one)
+{
+    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    firn_map_grid from = {geometry->box_px, geometry->pixel_angstrom};
+    firn_map_grid to = {job->data.box_px, job->data.pixel_angstrom};
+    if (fabs(from.pixel_angstrom - to.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM)
+        from.pixel_angstrom = to.pixel_angstrom;
+    if (from.box_px == to.box_px && from.pixel_angstrom == to.pixel_angstrom)
+        return FIRN_OK;
+    const firn_particles *particles = job->data.particles;
+    firn_image_resampler **resampler =
+        &one->resamplers[particles->geometry_of_optics[particles->optics_group[id]]];
+    if (!*resampler)
+        FIRN_TRY(firn_image_resampler_create(from, to, resampler, &one->err));
+    firn_image_resampler_apply(*resampler, one->image, one->image);
+    return FIRN_OK;
+}
+
 /* The image is not cached: which rank keeps it, and where, is decided when all are loaded. */
 static firn_status add_image(const firn_refinement *job, int64_t id, reader *one)
 {
     const firn_model_shape *shape = &job->model->shape;
     int64_t spectrum = spectrum_of(job, id), pixels = pixel_count(shape);
     FIRN_TRY(firn_pipeline_check_stop(&one->err));
-    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
-    if (geometry->box_px != shape->box_px ||
-        fabs(geometry->pixel_angstrom - shape->pixel_angstrom) > 1e-3)
-        return firn_fail(&one->err, FIRN_BAD_INPUT,
-                         "optics groups of different sizes are not supported yet");
     FIRN_TRY(firn_images_read(job->data.images, id, true, one->image, &one->err));
     if (job->settings->zero_mask)
         mask_image(job, id, one);
+    FIRN_TRY(move_to_model_grid(job, id, one));
     for (int64_t i = 0; i < pixels; i++)
         one->sums.image[i] += one->image[i];
     firn_fourier_forward(one->fourier, one->image);
@@ -180,7 +199,7 @@ firn_status firn_first_noise_sum(const firn_refinement *job, firn_noise_sums *su
     firn_status status = prepare_reading(job, &r, err);
     if (status == FIRN_OK)
         status = read_images(job, &r, sums, err);
-    release_reading(&r);
+    release_reading(job->data.particles->geometry_count, &r);
     return status;
 }
 

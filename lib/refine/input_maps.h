@@ -6,6 +6,9 @@
 #include "refine/settings.h"
 #include "refine/team.h"
 
+/* Pixel sizes that differ by no more count as the same. */
+#define FIRN_PIXEL_TOLERANCE_ANGSTROM 1e-3
+
 typedef struct {
     int class_count;
     int reference_count; /* class_count, or 1 where the classes are to be split from one map */

@@ -61,6 +61,10 @@ static firn_status find_maps(firn_refinement *job, firn_targets *to, firn_error 
     for (int slot = 0; slot < to->model_count * class_count; slot++)
         if (model->halves[0].classes[slot % class_count].summary.weight > 0)
             FIRN_TRY(firn_map_store_get(job->maps, bank, slot, &to->maps[slot], err));
+    for (int h = 0; job->settings->solvent_correct_fsc && h < 2; h++) {
+        FIRN_TRY(firn_map_store_get(job->maps, bank, 2 + h, &to->compared[h], err));
+        to->unfiltered[h] = to->compared[h];
+    }
     if (model->schedule.converged) {
         FIRN_TRY(firn_map_store_get(job->maps, 1 - bank, 0, &to->unfiltered[0], err));
         FIRN_TRY(firn_map_store_get(job->maps, bank, 1, &to->unfiltered[1], err));
@@ -125,7 +129,7 @@ static void publish_classes(const firn_refinement *job, const firn_targets *to)
         }
         firn_spectra_summarise(model, class);
     }
-    for (int h = 0; model->schedule.converged && h < 2; h++) {
+    for (int h = 0; h < 2 && to->unfiltered[h]; h++) {
         firn_exchange_map(job, firn_class_owner(job->team, 0), to->unfiltered[h]);
         model->unfiltered_maps[h] = to->unfiltered[h];
     }

@@ -112,7 +112,8 @@ typedef struct {
     firn_segment *segments;       /* [particle] if shape.helical, otherwise NULL */
 
     /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
-     * particles, with the joined map, and these are the unregularised half maps. Borrowed. */
+     * particles, with the joined map, and these are the unregularised half maps, which
+     * --solvent_correct_fsc has after every iteration. Borrowed. */
     const float *unfiltered_maps[2];
 } firn_model;
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "maps/centre.h"
+#include "maps/solvent.h"
 #include "refine/helix_job.h"
 #include "refine/schedule.h"
 #include "refine/spectra.h"
@@ -26,8 +28,21 @@ static firn_status reconstruct_unfiltered(const firn_refinement *job, const firn
     return FIRN_OK;
 }
 
+static firn_status correlate_in_mask(firn_refinement *job, const firn_iteration *step,
+                                     const firn_targets *to, double *fsc, firn_error *err)
+{
+    const firn_model *model = job->model;
+    const float *const maps[] = {to->compared[0], to->compared[1]};
+    firn_draw_key key = {model->seed, FIRN_DRAW_PHASES, (uint32_t)model->schedule.iteration, 0};
+    if (!job->correlator)
+        FIRN_TRY(firn_correlator_create(model->shape.box_px, &job->correlator, err));
+    FIRN_TRY(reconstruct_unfiltered(job, step, to->compared, err));
+    return firn_correlate_solvent_corrected(job->correlator, maps, job->inputs.solvent_mask,
+                                            model->schedule.current_size / 2, key, fsc, err);
+}
+
 /* The final half maps must not share anything, so they come before the low-resolution join. */
-static firn_status compare_halves(const firn_refinement *job, const firn_iteration *step,
+static firn_status compare_halves(firn_refinement *job, const firn_iteration *step,
                                   const firn_targets *to, firn_error *err)
 {
     firn_device *device = job->device;
@@ -40,26 +55,13 @@ static firn_status compare_halves(const firn_refinement *job, const firn_iterati
     if (join_shell >= 0)
         FIRN_TRY(backend->join_sums(device, 0, 1, join_shell, err));
     double *fsc = model->halves[0].classes[0].fsc;
-    FIRN_TRY(backend->correlate_sums(device, 0, 1, fsc, err));
+    FIRN_TRY(to->compared[0] ? correlate_in_mask(job, step, to, fsc, err)
+                             : backend->correlate_sums(device, 0, 1, fsc, err));
     memcpy(model->halves[1].classes[0].fsc, fsc, (size_t)model->shape.shell_count * sizeof *fsc);
     return model->schedule.converged ? backend->add_sums(device, 0, 1, err) : FIRN_OK;
 }
 
 /* ---- One map ---- */
-
-static firn_status find_filter(firn_refinement *job, firn_map_filter *filter, firn_error *err)
-{
-    const firn_settings *settings = job->settings;
-    const firn_model *model = job->model;
-    *filter = (firn_map_filter){
-        .flatten = settings->flatten_solvent && !model->schedule.converged,
-        .mask = job->inputs.solvent_mask,
-        .radius_px = (float)(model->shape.diameter_angstrom / (2 * model->shape.pixel_angstrom)),
-        .edge_px = (float)settings->mask_edge_px};
-    if (firn_schedule_filters(settings, model->schedule.iteration))
-        filter->lowpass_shell = firn_shell_at(&model->shape, settings->initial_lowpass_angstrom);
-    return firn_helix_job_flattening(job, filter, err);
-}
 
 static firn_status estimate_spectra(const firn_refinement *job, const firn_iteration *step,
                                     const firn_targets *to, int half, int c, firn_error *err)
@@ -86,29 +88,80 @@ static firn_status estimate_spectra(const firn_refinement *job, const firn_itera
     return FIRN_OK;
 }
 
-/* The device filters a map as it makes it, unless the host has work on it in between. */
+static bool flattens(const firn_refinement *job)
+{
+    return job->settings->flatten_solvent && !job->model->schedule.converged;
+}
+
+/* As in RELION, the last maps stay where the particles' origins put them. */
+static bool centres(const firn_refinement *job)
+{
+    const firn_schedule *schedule = &job->model->schedule;
+    return job->settings->center_classes && !schedule->converged &&
+           schedule->iteration < firn_settings_last_iteration(job->settings);
+}
+
+static bool has_regions(const firn_refinement *job)
+{
+    return flattens(job) && (job->inputs.second_mask || job->inputs.lowpass_mask);
+}
+
+static firn_status find_flattening(firn_refinement *job, firn_map_filter *filter, firn_error *err)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    *filter = (firn_map_filter){.flatten = flattens(job),
+                                .mask = job->inputs.solvent_mask,
+                                .radius_px =
+                                    (float)(shape->diameter_angstrom / (2 * shape->pixel_angstrom)),
+                                .edge_px = (float)job->settings->mask_edge_px};
+    return firn_helix_job_flattening(job, filter, err);
+}
+
+static firn_status finish_on_host(const firn_refinement *job, const firn_map_filter *flattening,
+                                  firn_helix_fit *fit, float *map, firn_error *err)
+{
+    const firn_model *model = job->model;
+    const firn_model_shape *shape = &model->shape;
+    FIRN_TRY(firn_helix_job_symmetrise(job, fit, map, err));
+    if (centres(job))
+        FIRN_TRY(firn_map_centre(
+            shape->box_px, 3, model->sampling.steps.offset_range_angstrom / shape->pixel_angstrom,
+            map, err));
+    if (!has_regions(job))
+        return flattening->flatten
+                   ? job->device->backend->filter_map(job->device, flattening, map, err)
+                   : FIRN_OK;
+    firn_solvent_regions regions = {.lowpass_mask = job->inputs.lowpass_mask,
+                                    .second_mask = job->inputs.second_mask};
+    if (regions.lowpass_mask)
+        regions.lowpass_shell = (int)fmin(
+            fmax(1, round(firn_shell_at(shape, job->settings->lowpass_angstrom))), shape->box_px);
+    return firn_solvent_flatten(job->device, shape->box_px, flattening, &regions, map, err);
+}
+
+/* The device flattens a map as it makes it, unless the host has work on it first. */
 static firn_status make_map(firn_refinement *job, const firn_iteration *step,
                             const firn_targets *to, int half, int c, firn_error *err)
 {
-    firn_device *device = job->device;
+    const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->model->shape;
     firn_class_model *class = &job->model->halves[half].classes[c];
     int slot = half * shape->class_count + c;
-    bool interrupted = firn_helix_has_symmetry(&job->settings->helix);
-    firn_helix_fit *fit = &to->fits[c * to->model_count + half];
-    firn_map_filter filter;
-    FIRN_TRY(find_filter(job, &filter, err));
-
-    FIRN_TRY(device->backend->reconstruct(
-        device, slot, to->prior, gridding_weight(job, step, half, c), interrupted ? NULL : &filter,
-        to->maps[slot], class->completeness, err));
-    *fit = (firn_helix_fit){.helix = class->summary.helix};
-    FIRN_TRY(firn_helix_job_symmetrise(job, fit, to->maps[slot], err));
-    if (interrupted && (filter.flatten || filter.lowpass_shell > 0))
-        FIRN_TRY(device->backend->filter_map(device, &filter, to->maps[slot], err));
-    if (filter.lowpass_shell > 0)
+    bool on_host = firn_helix_has_symmetry(&settings->helix) || centres(job) || has_regions(job);
+    firn_map_filter flattening, filter = {0};
+    FIRN_TRY(find_flattening(job, &flattening, err));
+    if (!on_host)
+        filter = flattening;
+    if (firn_schedule_filters(settings, job->model->schedule.iteration)) {
+        filter.lowpass_shell = firn_shell_at(shape, settings->initial_lowpass_angstrom);
         firn_spectra_lowpass(shape->shell_count, filter.lowpass_shell, class);
-    return FIRN_OK;
+    }
+    FIRN_TRY(job->device->backend->reconstruct(job->device, slot, to->prior,
+                                               gridding_weight(job, step, half, c), &filter,
+                                               to->maps[slot], class->completeness, err));
+    firn_helix_fit *fit = &to->fits[c * to->model_count + half];
+    *fit = (firn_helix_fit){.helix = class->summary.helix};
+    return on_host ? finish_on_host(job, &flattening, fit, to->maps[slot], err) : FIRN_OK;
 }
 
 firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *step,

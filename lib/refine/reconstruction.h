@@ -7,9 +7,11 @@
 
 /* Where the results of an iteration go. */
 typedef struct {
-    int model_count;      /* halves that get a model: 1 once they are joined */
-    float **maps;         /* [slot]; NULL for a class without weight */
-    float *unfiltered[2]; /* the unregularised half maps; NULL where none are due */
+    int model_count; /* halves that get a model: 1 once they are joined */
+    float **maps;    /* [slot]; NULL for a class without weight */
+    /* Unregularised half maps, or NULL: those that are written, and those for a masked FSC, which
+     * come after the low-resolution join. Before the last iteration they are the same. */
+    float *unfiltered[2], *compared[2];
     firn_helix_fit *fits; /* [class][half with a model] */
     double *prior;        /* [shell]: room to work in */
     double *ssnr_gain;    /* [shell]; NULL unless images are premultiplied */

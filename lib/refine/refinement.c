@@ -25,6 +25,7 @@ void firn_refinement_release(firn_refinement *job)
     firn_map_store_free(job->maps);
     if (job->device)
         job->device->backend->close(job->device);
+    firn_correlator_free(job->correlator);
     free(job->cylinder_mask);
     firn_directions_free(job->directions);
     firn_model_free(job->model);

@@ -7,6 +7,7 @@
 #define FIRN_REFINE_REFINEMENT_H
 
 #include "geometry/directions.h"
+#include "maps/correlation.h"
 #include "refine/dataset.h"
 #include "refine/dispatch.h"
 #include "refine/input_maps.h"
@@ -37,7 +38,8 @@ typedef struct {
     firn_model *model;
     firn_directions *directions; /* those of the model's sampling */
     firn_map_store *maps;
-    float *cylinder_mask; /* see firn_helix_job_flattening */
+    firn_correlator *correlator; /* made at its first use */
+    float *cylinder_mask;        /* see firn_helix_job_flattening */
 
     firn_roster *roster;
     firn_dispatch *dispatch;
@@ -60,6 +62,13 @@ FIRN_NODISCARD static inline firn_status firn_refinement_agree(firn_refinement *
     firn_status agreed = job->team->agree(job->team, stage, status, err);
     firn_refinement_charge(job, cost);
     return agreed != FIRN_OK ? agreed : status;
+}
+
+/* In each bank of the map store: the classes' slots, then the half maps for a masked FSC. */
+static inline int firn_refinement_map_count(const firn_refinement *job)
+{
+    const firn_model_shape *shape = &job->model->shape;
+    return shape->half_count * shape->class_count + (job->settings->solvent_correct_fsc ? 2 : 0);
 }
 
 /* Lists the directions anew if the sampling's order has changed, which resets their weights. */

@@ -92,6 +92,90 @@ static void the_class_split_is_even_and_depends_on_the_seed(void **state)
     assert_close(same, 1000, 104);
 }
 
+static void a_filament_has_an_offset_prior_only_across_it(void **state)
+{
+    (void)state;
+    firn_offset plain[] = {{-6, 0}, {0, 0}, {0, 6}};
+    firn_offsets offsets = {.count = 3, .plain = plain};
+    float prior[3];
+    const firn_batch_particle upright = {.axis = {0, 1}};
+    firn_offset_prior(&offsets, firn_filament_drift((firn_drift){.x_px = 2, .y_px = 7}, &upright),
+                      3, 10, prior);
+    assert_close(prior[0], prior[1], 0);
+    assert_close(prior[1] - prior[2], 9.0 * (64 - 4) / 200, 1e-6);
+}
+
+static void given_orientations_take_the_weights_of_the_classes(void **state)
+{
+    (void)state;
+    const firn_class_model classes[] = {
+        {.summary.weight = 0.75}, {.summary.weight = 0}, {.summary.weight = 0.25}};
+    float prior[3];
+    firn_class_prior(classes, 3, prior);
+    assert_close(prior[0], log(2.25), 1e-6);
+    assert_true(prior[1] == -INFINITY);
+    assert_close(prior[2], log(0.75), 1e-6);
+}
+
+static void a_bimodal_prior_is_a_gaussian_about_the_nearer_mode(void **state)
+{
+    (void)state;
+    const double cases[][3] = {{24, 7, 6}, {24, 0, 100}, {15, -170, 40}, {48, 90, 30}};
+    firn_error err;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        int count = (int)cases[i][0];
+        double centre = cases[i][1], sigma = cases[i][2], listed[48] = {0}, wanted[48], total = 0;
+        firn_candidate_list list = {0};
+        assert_ok(firn_bimodal_psis(count, centre, sigma, &list, &err), &err);
+        for (int64_t k = 0; k < list.count; k++)
+            listed[list.items[k].index] += expf(list.items[k].prior);
+        for (int k = 0; k < count; k++) {
+            double sigmas = fabs(remainder(360.0 * k / count - centre, 180)) / sigma;
+            total += wanted[k] = sigmas < 3 ? exp(-sigmas * sigmas / 2) : 0;
+        }
+        for (int k = 0; k < count; k++)
+            assert_close(listed[k], wanted[k] / total, 1e-6);
+        firn_candidate_list_release(&list);
+    }
+}
+
+static void relaxing_a_direction_adds_the_nearest_to_each_mate(void **state)
+{
+    (void)state;
+    enum { ORDER = 2, FOLD = 7 };
+    firn_error err;
+    firn_symmetry *symmetry = NULL;
+    firn_directions *directions = NULL;
+    firn_candidate_list list = {0};
+    assert_ok(firn_symmetry_create("C1", &symmetry, &err), &err);
+    assert_ok(firn_directions_create(symmetry, ORDER, FIRN_NO_TILT_LIMIT, &directions, &err), &err);
+    for (int32_t d = 0; d < directions->count; d++) {
+        firn_euler centre = firn_directions_angles(directions, d);
+        double shares[12 << (2 * ORDER)] = {0};
+        list.count = 0;
+        for (int turn = 0; turn < FOLD; turn++) {
+            firn_euler mate = {centre.rot_deg + 360.0 * turn / FOLD, centre.tilt_deg, 0};
+            assert_ok(firn_local_directions(directions, mate, 0.0033, 0.0033, &list, &err), &err);
+            shares[list.items[turn].index] += 1.0 / FOLD;
+        }
+        list.count = 1;
+        assert_ok(firn_relax_directions(directions, FOLD, 0, &list, &err), &err);
+        double total = 0;
+        for (int64_t k = 0; k < list.count; k++) {
+            /* Mates on the two rings next to a point's own may be equally near. */
+            double tilt = firn_directions_angles(directions, list.items[k].index).tilt_deg;
+            if (fabs(tilt - centre.tilt_deg) < 1e-9)
+                assert_close(expf(list.items[k].prior), shares[list.items[k].index], 1e-6);
+            total += expf(list.items[k].prior);
+        }
+        assert_close(total, 1, 1e-6);
+        assert_true(list.count >= 4); /* the pixels around a pole */
+    }
+    firn_candidate_list_release(&list);
+    firn_directions_free(directions);
+    firn_symmetry_free(symmetry);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -100,6 +184,10 @@ int main(void)
         cmocka_unit_test(each_factor_of_a_local_prior_has_a_mean_of_one),
         cmocka_unit_test(prior_angles_count_only_where_some_angle_is_free),
         cmocka_unit_test(the_class_split_is_even_and_depends_on_the_seed),
+        cmocka_unit_test(a_filament_has_an_offset_prior_only_across_it),
+        cmocka_unit_test(given_orientations_take_the_weights_of_the_classes),
+        cmocka_unit_test(a_bimodal_prior_is_a_gaussian_about_the_nearer_mode),
+        cmocka_unit_test(relaxing_a_direction_adds_the_nearest_to_each_mate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -123,12 +123,34 @@ static void a_local_search_takes_like_directions_together(void **state)
     firn_roster_free(f.roster);
 }
 
+static void a_subset_is_handed_out_alone_until_the_next_reset(void **state)
+{
+    (void)state;
+    static fixture f;
+    bool chosen[MOST];
+    int taken[MOST] = {0};
+    open_roster(&f, MOST, 3);
+    for (int id = 0; id < MOST; id++)
+        chosen[id] = draw(&f, 3) == 0;
+    firn_roster_restrict(f.roster, chosen);
+    for (int run = 0; run < RUNS; run++)
+        for (firn_id_list batch; (batch = firn_roster_take(f.roster, run, 1, 7)).count > 0;)
+            for (int i = 0; i < batch.count; i++)
+                taken[batch.ids[i]]++;
+    for (int id = 0; id < MOST; id++)
+        assert_int_equal(taken[id], chosen[id]);
+    firn_roster_reset(f.roster, NULL);
+    take_all_at_random(&f, 3);
+    firn_roster_free(f.roster);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_particle_is_handed_out_once_whoever_asks),
         cmocka_unit_test(workers_first_get_the_images_that_they_have_loaded),
         cmocka_unit_test(a_local_search_takes_like_directions_together),
+        cmocka_unit_test(a_subset_is_handed_out_alone_until_the_next_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -238,6 +238,101 @@ static void halves_are_never_joined_beyond_the_resolution(void **state)
     firn_model_free(m.model);
 }
 
+static void subsets_grow_in_three_phases(void **state)
+{
+    (void)state;
+    const int64_t cases[][3] = {{100000, 5, 3000}, {100000, 6, 9000}, {100000, 11, 30000},
+                                {20000, 15, 9000}, {100000, 16, 0},   {9000, 6, 0}};
+    small_model m;
+    small_model_open(&m, 32, "--K 2 --iter 20 --fast_subsets");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        m.model->shape.particle_count = cases[i][0];
+        m.model->schedule.iteration = (int)cases[i][1] - 1;
+        firn_schedule_begin_iteration(m.settings, m.model);
+        assert_int_equal(m.model->schedule.subset_size, cases[i][2]);
+    }
+    firn_model_free(m.model);
+}
+
+static void each_subset_is_drawn_afresh_unless_the_seed_is_zero(void **state)
+{
+    (void)state;
+    enum { COUNT = 1000, SIZE = 300 };
+    firn_model model = {.shape.particle_count = COUNT, .schedule.subset_size = SIZE, .seed = 1};
+    bool chosen[3][COUNT];
+    for (int i = 0; i < 3; i++) {
+        model.schedule.iteration = i + 1;
+        model.seed = i < 2;
+        firn_schedule_choose_subset(&model, chosen[i]);
+    }
+    int first = 0, both = 0;
+    for (int id = 0; id < COUNT; id++) {
+        first += chosen[0][id];
+        both += chosen[0][id] && chosen[1][id];
+        assert_true(chosen[2][id] == (id < SIZE));
+    }
+    assert_int_equal(first, SIZE);
+    assert_close(both, 90, 27); /* four standard deviations */
+}
+
+static void a_classification_is_sampled_no_finer_than_its_accuracy(void **state)
+{
+    (void)state;
+    const struct {
+        double accuracy_deg, accuracy_angstrom;
+        int order;
+        double step_angstrom;
+    } cases[] = {{20, 5, 1, 8}, {10, 20, 2, 0.95 * 18}, {1, 1, 3, 6}};
+    small_model m;
+    small_model_open(&m, 32, "--K 2 --healpix_order 3 --allow_coarser_sampling");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        m.model->schedule.accuracy_deg = cases[i].accuracy_deg;
+        m.model->schedule.accuracy_angstrom = cases[i].accuracy_angstrom;
+        firn_schedule_update_sampling(m.settings, m.model);
+        assert_int_equal(m.model->sampling.steps.healpix_order, cases[i].order);
+        assert_close(m.model->sampling.steps.psi_step_deg, 60.0 / (1 << cases[i].order), 1e-12);
+        assert_close(m.model->sampling.steps.offset_step_angstrom, cases[i].step_angstrom, 1e-12);
+    }
+    firn_model_free(m.model);
+}
+
+static void automatic_sampling_refines_a_classification_but_never_ends_it(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 32, "--auto_sampling --healpix_order 3");
+    stall(m.model);
+    firn_schedule_update_sampling(m.settings, m.model);
+    assert_int_equal(m.model->sampling.steps.healpix_order, 4);
+    assert_true(m.model->sampling.local);
+    stall(m.model);
+    m.model->schedule.fine_enough = true;
+    firn_schedule_begin_iteration(m.settings, m.model);
+    assert_false(m.model->schedule.converged);
+    firn_model_free(m.model);
+}
+
+static void a_helix_turns_local_with_a_wider_rot_and_its_own_tilt(void **state)
+{
+    (void)state;
+    small_model m;
+    small_model_open(&m, 128,
+                     AUTO "--healpix_order 3 --sigma_tilt 5 --sigma_psi 3 --helix "
+                          "--helical_outer_diameter 150 --helical_keep_tilt_prior_fixed "
+                          "--helical_twist_initial 120 --helical_rise_initial 12");
+    const firn_sampling *sampling = &m.model->sampling;
+    assert_false(firn_schedule_helix_is_local(m.settings, sampling));
+    assert_close(sampling->axial.step_angstrom, 4, 1e-12);
+    stall(m.model);
+    firn_schedule_update_sampling(m.settings, m.model);
+    assert_true(firn_schedule_helix_is_local(m.settings, sampling));
+    assert_close(sampling->axial.step_angstrom, 2, 1e-12);
+    assert_close(sampling->sigma_psi_deg, 3.75, 1e-12);
+    assert_close(sampling->sigma_tilt_deg, 5, 0);
+    assert_close(sampling->sigma_rot_deg, 3.75 * ceil(120.0 * 2 / (6 * 12 * 1.875)), 1e-12);
+    firn_model_free(m.model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +347,11 @@ int main(void)
         cmocka_unit_test(changes_settle_when_small_or_no_longer_falling),
         cmocka_unit_test(changes_are_judged_by_the_first_sampling_from_the_second_iteration),
         cmocka_unit_test(halves_are_never_joined_beyond_the_resolution),
+        cmocka_unit_test(subsets_grow_in_three_phases),
+        cmocka_unit_test(each_subset_is_drawn_afresh_unless_the_seed_is_zero),
+        cmocka_unit_test(a_classification_is_sampled_no_finer_than_its_accuracy),
+        cmocka_unit_test(automatic_sampling_refines_a_classification_but_never_ends_it),
+        cmocka_unit_test(a_helix_turns_local_with_a_wider_rot_and_its_own_tilt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
