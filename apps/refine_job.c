@@ -5,16 +5,25 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "apps/handover.h"
 #include "apps/refine_ranks.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "doctor/launch.h"
+#include "doctor/quick.h"
+#include "refine/checkpoint_choice.h"
 #include "refine/output_root.h"
 #include "refine/pipeline.h"
 #include "refine/refine.h"
 
+/* A hand-over that failed is reported once the ranks know each other. */
+static firn_status handover_status;
+static firn_error handover_error;
+
 void firn_job_begin(int argc, char *const *argv)
 {
+    handover_status = firn_hand_over_refinement(argc, argv, &handover_error);
     firn_pipeline_begin(firn_pipeline_find_control(argc, argv));
 }
 
@@ -43,27 +52,12 @@ static firn_status report(firn_status status, const firn_error *err)
     return marked;
 }
 
-void firn_job_report_broken(const firn_error *err)
+void firn_job_report_broken(firn_status status, const firn_error *err)
 {
-    report(FIRN_IO_ERROR, err);
+    report(status, err);
 }
 
 /* ---- The job ---- */
-
-/* Copies that do not know of each other would each do the whole job. */
-static firn_status check_launcher(const char *program, const firn_team *team, firn_error *err)
-{
-    const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"};
-    for (size_t i = 0; team->size == 1 && i < sizeof variables / sizeof variables[0]; i++) {
-        const char *copies = getenv(variables[i]);
-        if (copies && strtol(copies, NULL, 10) > 1)
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "the launcher started %s independent copies of %s (%s is set): run "
-                             "firn_refine_mpi, with the mpirun of the MPI that it was built with",
-                             copies, program, variables[i]);
-    }
-    return FIRN_OK;
-}
 
 static void draw_seed(firn_settings *settings, firn_team *team)
 {
@@ -74,12 +68,9 @@ static void draw_seed(firn_settings *settings, firn_team *team)
 }
 
 /* Collective. */
-static firn_status refine(const char *program, firn_settings *settings, firn_team *team,
-                          firn_error *err)
+static firn_status refine(firn_settings *settings, firn_team *team, firn_error *err)
 {
     double start_s = firn_clock_seconds();
-    firn_log_line(" %s %s: ranks= %d threads each= %d", program, FIRN_VERSION, team->size,
-                  settings->thread_count);
     draw_seed(settings, team);
 
     firn_ranks *ranks = NULL;
@@ -95,6 +86,22 @@ static firn_status refine(const char *program, firn_settings *settings, firn_tea
     return status;
 }
 
+/* Collective. */
+static firn_status start_or_continue(const char *program, firn_settings *settings, firn_team *team,
+                                     firn_error *err)
+{
+    firn_log_line(" %s %s: ranks= %d threads each= %d", program, FIRN_VERSION, team->size,
+                  settings->thread_count);
+    FIRN_TRY(firn_doctor_check_quickly(team, err));
+    firn_checkpoint *checkpoint = NULL;
+    bool finished = false;
+    firn_status status = firn_checkpoint_take_up(team, settings, &checkpoint, &finished, err);
+    if (status == FIRN_OK && !finished)
+        status = refine(settings, team, err);
+    firn_checkpoint_free(checkpoint);
+    return status;
+}
+
 int firn_job_run(const char *program, int argc, char *const *argv, firn_team *team)
 {
     bool leads = firn_team_leads(team), answered = false, root_is_busy = false;
@@ -107,8 +114,13 @@ int firn_job_run(const char *program, int argc, char *const *argv, firn_team *te
     firn_status status = firn_settings_parse(program, argc, argv, &settings, &answered, &err);
     if (answered)
         return 0;
+    if (handover_status != FIRN_OK)
+        status = firn_fail(&err, handover_status, "%s", handover_error.message);
+    bool is_echo = false;
     if (status == FIRN_OK)
-        status = check_launcher(program, team, &err);
+        status = firn_launch_check(program, team, &is_echo, &err);
+    if (is_echo)
+        return firn_pipeline_exit_code(status);
     if (status == FIRN_OK && leads) {
         if (settings.verbosity == 0)
             firn_log_set_level(FIRN_LOG_WARNINGS);
@@ -119,7 +131,7 @@ int firn_job_run(const char *program, int argc, char *const *argv, firn_team *te
     status = team->agree(team, "reading the command line", status, &err);
     if (status == FIRN_OK) {
         firn_pipeline_mark_signals_at_once(team->size > 1);
-        status = refine(program, &settings, team, &err);
+        status = start_or_continue(program, &settings, team, &err);
         firn_pipeline_mark_signals_at_once(false);
     }
 

@@ -4,13 +4,13 @@
 
 #include "refine/team.h"
 
-/* First of all: sets up signals and the pipeline's markers. */
+/* First of all: hands over a job that is not for firn, and sets up signals and markers. */
 void firn_job_begin(int argc, char *const *argv);
 
 /* Collective. Parses the command line, refines and reports. Gives the exit code. */
 int firn_job_run(const char *program, int argc, char *const *argv, firn_team *team);
 
-/* Prints the error and leaves the failure marker, for a rank that cannot reach the others. */
-void firn_job_report_broken(const firn_error *err);
+/* Prints the error and leaves the status's marker, for a rank that cannot reach the others. */
+void firn_job_report_broken(firn_status status, const firn_error *err);
 
 #endif

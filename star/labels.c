@@ -109,7 +109,7 @@ static const firn_label labels[] = {
     INTEGER("rlnDataDimensionality", "2 for images, 3 for volumes"),
     INTEGER("rlnOriginalImageSize", "Box of the references (pixels)"),
     INTEGER("rlnCurrentImageSize", "Box that holds the frequencies in use (pixels)"),
-    REAL("rlnCurrentResolution", "Resolution reached (angstrom)"),
+    STATISTIC("rlnCurrentResolution", "Resolution reached (angstrom)"),
     REAL("rlnPaddingFactor", "Oversampling of Fourier space"),
     INTEGER("rlnFourierSpaceInterpolator", "0 for nearest neighbour, 1 for linear"),
     INTEGER("rlnMinRadiusNnInterpolation", "Shell below which interpolation is always linear"),

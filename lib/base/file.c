@@ -107,6 +107,37 @@ firn_status firn_file_read(const char *path, char **bytes, size_t *size, firn_er
     return FIRN_OK;
 }
 
+void firn_digest_add(firn_digest *digest, const void *bytes, size_t size)
+{
+    digest->checksum = (uint32_t)crc32_z(digest->checksum, bytes, size);
+    digest->bytes += (int64_t)size;
+}
+
+firn_status firn_file_digest(const char *path, firn_digest *digest, firn_error *err)
+{
+    enum { PIECE_BYTES = 1 << 20 };
+    *digest = (firn_digest){0};
+    char *piece = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(piece, PIECE_BYTES, err));
+    firn_reader *reader = NULL;
+    firn_status status = firn_reader_open(path, &reader, err);
+    for (size_t size = PIECE_BYTES; status == FIRN_OK && size == PIECE_BYTES;) {
+        status = firn_reader_read(reader, piece, PIECE_BYTES, &size, err);
+        if (status == FIRN_OK)
+            firn_digest_add(digest, piece, size);
+    }
+    firn_reader_close(reader);
+    free(piece);
+    return status;
+}
+
+bool firn_file_is_same(const char *path, const char *other_path)
+{
+    struct stat one, other;
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
 bool firn_file_exists(const char *path)
 {
     return access(path, F_OK) == 0;

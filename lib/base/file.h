@@ -42,6 +42,19 @@ FIRN_NODISCARD firn_status firn_writer_commit(firn_writer *writer, firn_error *e
  * that a file still appears whole or not at all, unless the machine itself goes down. */
 void firn_writer_set_flushing(bool flush);
 
+/* A file's length and its CRC-32, that of zlib and gzip. */
+typedef struct {
+    int64_t bytes;
+    uint32_t checksum;
+} firn_digest;
+
+/* Has each writer that this thread opens from now on keep *digest up to date, until a call with
+ * NULL. It covers the whole file after the commit. Such a writer cannot be patched. */
+void firn_writer_set_digest(firn_digest *digest);
+
+/* Continues a digest, which starts as {0}. */
+void firn_digest_add(firn_digest *digest, const void *bytes, size_t size);
+
 /* Removes the temporary file and frees the writer. Accepts NULL. */
 void firn_writer_discard(firn_writer *writer);
 
@@ -65,6 +78,12 @@ void firn_reader_close(firn_reader *reader); /* accepts NULL */
  * is NULL on failure. */
 FIRN_NODISCARD firn_status firn_file_read(const char *path, char **bytes, size_t *size,
                                           firn_error *err);
+
+/* Of what firn_file_read would give. */
+FIRN_NODISCARD firn_status firn_file_digest(const char *path, firn_digest *digest, firn_error *err);
+
+/* Whether two paths name one file that exists. */
+bool firn_file_is_same(const char *path, const char *other_path);
 
 bool firn_file_exists(const char *path);
 

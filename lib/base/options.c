@@ -16,7 +16,7 @@ enum { LONGEST_NAME = 80 };
 typedef struct {
     const firn_option *options;
     void *args;
-    firn_parsed *parsed;
+    firn_parsed *parsed; /* NULL while values are only applied */
     firn_offenders faults;
     bool repeated[FIRN_MAX_OPTIONS];
 } parser;
@@ -30,7 +30,7 @@ static int count_rows(const firn_option *options)
     return count;
 }
 
-static int find_row(const firn_option *options, const char *name, size_t length)
+int firn_option_row(const firn_option *options, const char *name, size_t length)
 {
     for (int row = 0, count = count_rows(options); row < count; row++) {
         const char *known = options[row].name;
@@ -48,7 +48,7 @@ static bool has_dashes(const char *word)
 /* The row that a word such as "--iter" names, or -1. */
 static int find_word(const firn_option *options, const char *word)
 {
-    return has_dashes(word) ? find_row(options, word + 2, strlen(word + 2)) : -1;
+    return has_dashes(word) ? firn_option_row(options, word + 2, strlen(word + 2)) : -1;
 }
 
 /* ---- Unknown words ---- */
@@ -107,7 +107,7 @@ static void reject_word(parser *p, const char *word, const char *previous)
     size_t length = strcspn(name, "=");
     if (name == word)
         firn_offenders_add(&p->faults, "unexpected word '%s' after '%s'", word, previous);
-    else if (name[length] == '=' && find_row(p->options, name, length) >= 0)
+    else if (name[length] == '=' && firn_option_row(p->options, name, length) >= 0)
         firn_offenders_add(&p->faults, "%s: write the value as the next word, as in --%.*s %s",
                            word, (int)length, name, name + length + 1);
     else
@@ -261,8 +261,10 @@ static bool take_option(parser *p, int row, const char *next)
     return takes_next;
 }
 
-static void scan_words(parser *p, int argc, char *const *argv)
+static void scan_words(parser *p, const firn_command *command, int argc, char *const *argv)
 {
+    *p->parsed = (firn_parsed){.command = command,
+                               .request = argc > 1 ? FIRN_REQUEST_RUN : FIRN_REQUEST_HELP};
     for (int i = 1; i < argc; i++) {
         assert(argv[i]);
         const char *next = i + 1 < argc ? argv[i + 1] : NULL;
@@ -279,9 +281,14 @@ static void scan_words(parser *p, int argc, char *const *argv)
     }
 }
 
+static bool is_refused(const firn_option *option, const char *given)
+{
+    return option->support == FIRN_OPTION_UNSUPPORTED && given && !equals_default(option, given);
+}
+
 static void apply_option(parser *p, const firn_option *option, const char *given)
 {
-    if (option->support == FIRN_OPTION_UNSUPPORTED && given && !equals_default(option, given))
+    if (is_refused(option, given))
         firn_offenders_add(
             &p->faults, "--%s%s%s is not supported yet: %s", option->name, *given ? " " : "", given,
             option->note ? option->note : "leave it out, or run this job with RELION");
@@ -296,6 +303,13 @@ static void apply_option(parser *p, const firn_option *option, const char *given
                                !*(const char **)((char *)p->args + option->offset));
     if (option->required && is_unset)
         firn_offenders_add(&p->faults, "--%s is required: %s", option->name, option->help);
+}
+
+static void apply_options(parser *p, const firn_parsed *parsed)
+{
+    for (int row = 0, count = count_rows(p->options); row < count; row++)
+        if (p->options[row].name)
+            apply_option(p, &p->options[row], parsed->given[row]);
 }
 
 static void log_notes(const parser *p)
@@ -316,13 +330,9 @@ static void log_notes(const parser *p)
 firn_status firn_options_parse(const firn_command *command, int argc, char *const *argv, void *args,
                                firn_parsed *parsed, firn_error *err)
 {
-    *parsed = (firn_parsed){.command = command,
-                            .request = argc > 1 ? FIRN_REQUEST_RUN : FIRN_REQUEST_HELP};
     parser p = {.options = command->options, .args = args, .parsed = parsed};
-    scan_words(&p, argc, argv);
-    for (int row = 0, count = count_rows(p.options); row < count; row++)
-        if (p.options[row].name)
-            apply_option(&p, &p.options[row], parsed->given[row]);
+    scan_words(&p, command, argc, argv);
+    apply_options(&p, parsed);
     if (parsed->request != FIRN_REQUEST_RUN)
         return FIRN_OK;
     FIRN_TRY(firn_offenders_report(
@@ -331,9 +341,32 @@ firn_status firn_options_parse(const firn_command *command, int argc, char *cons
     return FIRN_OK;
 }
 
+firn_status firn_options_apply(const firn_parsed *parsed, void *args, firn_error *err)
+{
+    parser p = {.options = parsed->command->options, .args = args};
+    apply_options(&p, parsed);
+    return firn_offenders_report(&p.faults, err, "bad options:");
+}
+
+void firn_options_scan(const firn_command *command, int argc, char *const *argv,
+                       firn_parsed *parsed)
+{
+    parser p = {.options = command->options, .parsed = parsed};
+    scan_words(&p, command, argc, argv);
+}
+
+const firn_option *firn_options_unsupported(const firn_parsed *parsed)
+{
+    const firn_option *options = parsed->command->options;
+    for (int row = 0, count = count_rows(options); row < count; row++)
+        if (is_refused(&options[row], parsed->given[row]))
+            return &options[row];
+    return NULL;
+}
+
 const char *firn_option_given_text(const firn_parsed *parsed, const char *name)
 {
-    int row = find_row(parsed->command->options, name, strlen(name));
+    int row = firn_option_row(parsed->command->options, name, strlen(name));
     assert(row >= 0);
     return parsed->given[row];
 }

@@ -97,7 +97,7 @@ typedef enum {
 typedef struct {
     const firn_command *command;
     firn_request request;
-    const char *given[FIRN_MAX_OPTIONS];
+    const char *given[FIRN_MAX_OPTIONS]; /* by row; as firn_option_given_text */
 } firn_parsed;
 
 /* Fills the fields of args, which the caller has zeroed or preset, from the defaults and
@@ -107,6 +107,20 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_options_parse(const firn_command *command, int argc,
                                               char *const *argv, void *args, firn_parsed *parsed,
                                               firn_error *err);
+
+/* The second half of that, without its notes, for a caller that has changed parsed->given. */
+FIRN_NODISCARD firn_status firn_options_apply(const firn_parsed *parsed, void *args,
+                                              firn_error *err);
+
+/* The first half, which never fails and prints nothing: only finds what was given. */
+void firn_options_scan(const firn_command *command, int argc, char *const *argv,
+                       firn_parsed *parsed);
+
+/* The first option given that is not supported, or NULL. */
+const firn_option *firn_options_unsupported(const firn_parsed *parsed);
+
+/* The row of the option whose name is the first `length` bytes, or -1. */
+int firn_option_row(const firn_option *options, const char *name, size_t length);
 
 /* If help or the version was asked for, prints it on stdout (unless the log is silenced) and
  * returns true: main should then exit with 0. */

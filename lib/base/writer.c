@@ -25,6 +25,7 @@ struct firn_writer {
     char *path, *temporary_path;
     int descriptor;
     bool flushes;
+    firn_digest *digest;  /* may be NULL */
     int failure;          /* the first errno, or 0 */
     int64_t size;         /* handed to the system */
     int64_t written_back; /* of which the disk has been told */
@@ -33,6 +34,12 @@ struct firn_writer {
 };
 
 static _Thread_local bool thread_flushes = true;
+static _Thread_local firn_digest *thread_digest;
+
+void firn_writer_set_digest(firn_digest *digest)
+{
+    thread_digest = digest;
+}
 
 void firn_writer_set_flushing(bool flush)
 {
@@ -80,6 +87,9 @@ firn_status firn_writer_open(const char *path, firn_writer **out, firn_error *er
     FIRN_TRY(FIRN_ALLOCATE(writer, 1, err));
     writer->descriptor = -1;
     writer->flushes = thread_flushes;
+    writer->digest = thread_digest;
+    if (writer->digest)
+        *writer->digest = (firn_digest){0};
     firn_status status = firn_format(&writer->path, err, "%s", path);
     if (status == FIRN_OK)
         status = create_temporary(writer, err);
@@ -111,6 +121,8 @@ static void append(firn_writer *writer, const char *bytes, size_t size)
     while (size > 0 && !writer->failure) {
         size_t piece = size < WRITEBACK_BYTES ? size : WRITEBACK_BYTES;
         write_at(writer, writer->size, bytes, piece);
+        if (writer->digest)
+            firn_digest_add(writer->digest, bytes, piece);
         writer->size += (int64_t)piece;
         bytes += piece;
         size -= piece;
@@ -165,13 +177,18 @@ void firn_writer_printf(firn_writer *writer, const char *format, ...)
 
 void firn_writer_skip(firn_writer *writer, size_t size)
 {
+    static const char zeros[4096];
     flush_buffer(writer);
     writer->size += (int64_t)size;
+    for (size_t done = 0; writer->digest && done < size; done += sizeof zeros)
+        firn_digest_add(writer->digest, zeros,
+                        size - done < sizeof zeros ? size - done : sizeof zeros);
 }
 
 void firn_writer_patch(firn_writer *writer, int64_t offset, const void *bytes, size_t size)
 {
     flush_buffer(writer);
+    assert(!writer->digest);
     assert(writer->failure || (offset >= 0 && offset + (int64_t)size <= writer->size));
     write_at(writer, offset, bytes, size);
 }

@@ -9,7 +9,6 @@
 #include "maps/mask.h"
 #include "star/star.h"
 
-#define PIXEL_TOLERANCE_ANGSTROM 1e-3
 #define MASK_TOLERANCE 0.1f
 
 enum { MASK_COUNT = 3 };
@@ -23,7 +22,7 @@ static firn_map_grid grid_of(const char *path, const firn_mrc *mrc, firn_map_gri
         firn_log_warning("'%s' has no pixel size in its header; taking the particles' %g A", path,
                          model.pixel_angstrom);
     if (grid.pixel_angstrom <= 0 ||
-        fabs(grid.pixel_angstrom - model.pixel_angstrom) <= PIXEL_TOLERANCE_ANGSTROM)
+        fabs(grid.pixel_angstrom - model.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM)
         grid.pixel_angstrom = model.pixel_angstrom;
     return grid;
 }
@@ -184,6 +183,8 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
 firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                  firn_input_maps *maps, firn_error *err)
 {
+    if (!settings->reference_path) /* a checkpoint has the references */
+        return read_masks(settings, grid, maps, err);
     firn_status status = read_reference_option(settings, grid, maps, err);
     if (status != FIRN_OK) {
         firn_error_context(err, "--ref");

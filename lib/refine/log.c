@@ -155,9 +155,7 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
     const char *root = settings->output_root;
     int iteration = model->schedule.iteration;
     firn_log_line("%s", "");
-    if (settings->skip_maximize) {
-        firn_log_line(" Alignment has finished: see %s_data.star", root);
-    } else if (model->schedule.converged) {
+    if (model->schedule.converged) {
         firn_log_line(" Auto-refine: + Final map: %s_class001.mrc", root);
         firn_log_line(" Auto-refine: + Unfiltered half maps: %s_half1_class001_unfil.mrc and "
                       "%s_half2_class001_unfil.mrc",

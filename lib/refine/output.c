@@ -2,6 +2,7 @@
 #include "refine/output.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
 
@@ -18,8 +19,9 @@ enum { QUEUE_LENGTH = 4 };
 struct firn_output {
     const firn_settings *settings;
     const firn_particles *particles;
-    firn_direction_text directions; /* these two are the writing thread's */
+    firn_direction_text directions; /* these three are the writing thread's */
     double flushed_s;               /* the time of the last flushed set, or of the opening */
+    bool has_written;
     pthread_t thread;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -36,13 +38,13 @@ struct firn_output {
 /* ---- The writing thread ---- */
 
 /* The first set tells how much room the others will take. */
-static void warn_of_short_space(const firn_settings *settings, const char *written_path,
-                                double set_bytes)
+static void warn_of_short_space(const firn_settings *settings, int iteration,
+                                const char *written_path, double set_bytes)
 {
     enum { USUAL_AUTO_ITERATIONS = 20 };
-    int set_count = settings->iteration_count;
+    int set_count = firn_settings_last_iteration(settings) - iteration;
     if (settings->auto_refine)
-        set_count = (int)fmin(USUAL_AUTO_ITERATIONS, settings->auto_iteration_limit);
+        set_count = (int)fmin(USUAL_AUTO_ITERATIONS, set_count);
     struct statvfs disk;
     if (statvfs(written_path, &disk) != 0 || disk.f_blocks == 0)
         return;
@@ -72,11 +74,17 @@ static void write_set(firn_output *output, const firn_model *model)
                            is_flush_due(output, &model->schedule)};
     firn_set_path optimiser =
         firn_set_file_path(&set, (firn_set_file){.kind = FIRN_FILE_OPTIMISER});
+    /* The checkpoint that the job started from is left as it is. */
+    const char *loaded = output->settings->continue_path;
+    if (loaded && firn_file_is_same(loaded, optimiser.text))
+        return;
+
     firn_error err;
     double bytes = 0, start_s = firn_clock_seconds();
     firn_status status = firn_set_write(&set, &bytes, &err);
-    if (status == FIRN_OK && model->schedule.iteration == 0)
-        warn_of_short_space(output->settings, optimiser.text, bytes);
+    if (status == FIRN_OK && !output->has_written)
+        warn_of_short_space(output->settings, model->schedule.iteration, optimiser.text, bytes);
+    output->has_written = true;
 
     pthread_mutex_lock(&output->mutex);
     output->work.seconds += firn_clock_seconds() - start_s;
@@ -132,6 +140,9 @@ firn_status firn_output_open(const firn_settings *settings, const firn_particles
     output->settings = settings;
     output->particles = particles;
     output->flushed_s = firn_clock_seconds();
+    if (settings->continue_path)
+        snprintf(output->checkpoint.text, sizeof output->checkpoint.text, "%s",
+                 settings->continue_path);
     output->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     output->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     int cause = pthread_create(&output->thread, NULL, write_queued_sets, output);

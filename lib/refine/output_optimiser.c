@@ -1,6 +1,8 @@
 /* The _optimiser.star file: the names of a set's other files, the settings, and the schedule. */
 #include "refine/output_set.h"
 
+#include "refine/checkpoint_record.h"
+
 /* RELION writes -1 for a value that is not set. */
 static double or_unset(double value)
 {
@@ -144,35 +146,61 @@ static void put_helix(const firn_helix_options *helix, firn_table *table)
     firn_table_put_integer(table, "rlnHelicalKeepTiltPriorFixed", helix->keep_tilt_prior);
 }
 
-static firn_status add_comments(const firn_settings *settings, firn_star *star, firn_error *err)
+static void put_heading(const firn_settings *settings, firn_text *text)
 {
-    firn_text line = {0};
+    firn_text_printf(text, "# RELION optimiser; version firn-%s\n#", FIRN_VERSION);
     for (int i = 1; i < settings->argument_count; i++) {
-        if (i > 1)
-            firn_text_append(&line, " ", 1);
-        firn_text_append_shell_word(&line, settings->arguments[i]);
+        firn_text_append(text, " ", 1);
+        firn_text_append_shell_word(text, settings->arguments[i]);
     }
-    firn_star_add_comment(star, "RELION optimiser; version firn-%s", FIRN_VERSION);
-    firn_star_add_comment(star, "%s", firn_text_string(&line));
-    firn_status status = firn_text_check(&line, err);
-    firn_text_free(&line);
-    return status;
+    firn_text_append(text, "\n", 1);
+    firn_record_put_format(text);
+    firn_text_printf(text, "\n# version 30001\n\ndata_optimiser_general\n\n");
 }
 
-firn_status firn_set_write_optimiser(const firn_output_set *set, const char *path, firn_error *err)
+static firn_status put_block(const firn_output_set *set, firn_text *text, firn_error *err)
 {
-    firn_star *star = NULL;
-    FIRN_TRY(firn_star_create(&star, err));
-    firn_table *table = firn_star_add_pairs(star, "optimiser_general");
+    firn_table *table = NULL;
+    FIRN_TRY(firn_table_create_pairs("optimiser_general", &table, err));
     put_files(set, table);
     put_job(set->settings, set->model, table);
     put_corrections(set, table);
     put_schedule(set->model, table);
     put_modes(set, table);
     put_helix(&set->settings->helix, table);
-    firn_status status = add_comments(set->settings, star, err);
+    firn_status status = firn_table_check(table, err);
     if (status == FIRN_OK)
-        status = firn_star_write(star, path, err);
-    firn_star_free(star);
+        status = firn_table_format(table, text, err);
+    firn_table_free(table);
+    return status;
+}
+
+/* The unfiltered maps are the result of a finished job, and otherwise only a by-product. */
+static bool is_needed(const firn_output_set *set, firn_file_kind kind)
+{
+    return kind != FIRN_FILE_ANGLES &&
+           (kind != FIRN_FILE_UNFILTERED_MAP || set->model->schedule.converged);
+}
+
+firn_status firn_set_write_optimiser(const firn_output_set *set, const firn_set_member *members,
+                                     int count, firn_error *err)
+{
+    firn_set_path path = firn_set_file_path(set, (firn_set_file){.kind = FIRN_FILE_OPTIMISER});
+    firn_text text = {0};
+    put_heading(set->settings, &text);
+    firn_status status = put_block(set, &text, err);
+    firn_record_put_job(set->settings, set->model, &text);
+    for (int i = 0; i < count; i++)
+        if (is_needed(set, members[i].file.kind))
+            firn_record_put_file(firn_set_file_path(set, members[i].file).text, members[i].digest,
+                                 &text);
+    firn_record_put_end(&text);
+    if (status == FIRN_OK)
+        status = firn_text_check(&text, err);
+    if (status == FIRN_OK)
+        status = firn_file_write(path.text, text.bytes, text.length, err);
+    else
+        firn_error_context(err, "writing '%s'", path.text);
+    firn_text_free(&text);
     return status;
 }

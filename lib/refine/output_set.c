@@ -1,13 +1,13 @@
 /* Which files a set has, and writing them side by side. */
 #include "refine/output_set.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -53,7 +53,7 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
 }
 
 /* All but the optimiser file, the slowest first. Gives their number; files may be NULL. */
-static int list_files(const firn_output_set *set, firn_set_file *files)
+static int list_files(const firn_output_set *set, firn_set_member *files)
 {
     int half_count = firn_set_half_count(set), class_count = set->model->shape.class_count;
     const struct {
@@ -72,7 +72,7 @@ static int list_files(const firn_output_set *set, firn_set_file *files)
         for (int half = 0; half < kinds[k].half_count; half++)
             for (int c = 0; c < kinds[k].class_count; c++, count++)
                 if (files)
-                    files[count] = (firn_set_file){kinds[k].kind, half, c};
+                    files[count].file = (firn_set_file){kinds[k].kind, half, c};
     return count;
 }
 
@@ -107,21 +107,18 @@ static firn_status write_content(const firn_output_set *set, firn_set_file file,
         return firn_set_write_model(set, file.half, path, err);
     case FIRN_FILE_SAMPLING:
         return firn_set_write_sampling(set, path, err);
-    case FIRN_FILE_ANGLES:
+    default:
+        assert(file.kind == FIRN_FILE_ANGLES);
         return firn_set_write_angles(set, file.half, file.class_index, path, err);
-    case FIRN_FILE_OPTIMISER:
-        break;
     }
-    return firn_set_write_optimiser(set, path, err);
 }
 
 /* The files that a crew of threads takes one by one. */
 typedef struct {
     const firn_output_set *set;
-    const firn_set_file *files;
+    firn_set_member *files;
     int count;
     atomic_int next;
-    _Atomic int64_t bytes;
     _Atomic firn_status status;
     firn_error *err; /* belongs to the thread that is first to fail */
 } work_list;
@@ -133,14 +130,13 @@ static void *write_listed_files(void *context)
     firn_writer_set_flushing(list->set->flush);
     for (int i = list->next++; i < list->count && list->status == FIRN_OK; i = list->next++) {
         /* Only a long particle table is worth more threads than its writer. */
-        firn_set_file file = list->files[i];
+        firn_set_file file = list->files[i].file;
         omp_set_num_threads(file.kind == FIRN_FILE_DATA ? list->set->settings->thread_count : 1);
 
         firn_set_path path = firn_set_file_path(list->set, file);
+        firn_writer_set_digest(&list->files[i].digest);
         firn_status status = write_content(list->set, file, path.text, &err), none = FIRN_OK;
-        struct stat info;
-        if (status == FIRN_OK && stat(path.text, &info) == 0)
-            list->bytes += info.st_size;
+        firn_writer_set_digest(NULL);
         if (status != FIRN_OK && atomic_compare_exchange_strong(&list->status, &none, status))
             *list->err = err;
     }
@@ -148,7 +144,7 @@ static void *write_listed_files(void *context)
 }
 
 /* The calling thread writes too, so a thread that cannot be started only costs time. */
-static firn_status write_files(const firn_output_set *set, const firn_set_file *files, int count,
+static firn_status write_files(const firn_output_set *set, firn_set_member *files, int count,
                                double *bytes, firn_error *err)
 {
     work_list list = {.set = set, .files = files, .count = count, .err = err};
@@ -160,21 +156,24 @@ static firn_status write_files(const firn_output_set *set, const firn_set_file *
     write_listed_files(&list);
     for (int i = 0; i < helper_count; i++)
         pthread_join(helpers[i], NULL);
-    *bytes += (double)list.bytes;
+    for (int i = 0; i < count; i++)
+        *bytes += (double)files[i].digest.bytes;
     return list.status;
 }
 
 firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error *err)
 {
     /* That of an earlier run would vouch for a mixture of old and new files. */
-    const firn_set_file optimiser = {.kind = FIRN_FILE_OPTIMISER};
-    firn_set_path path = firn_set_file_path(set, optimiser);
+    firn_set_path path = firn_set_file_path(set, (firn_set_file){.kind = FIRN_FILE_OPTIMISER});
     if (unlink(path.text) != 0 && errno != ENOENT)
         return firn_fail(err, FIRN_IO_ERROR, "cannot replace '%s': %s", path.text, strerror(errno));
 
-    firn_set_file *files = NULL;
+    firn_set_member *files = NULL;
     FIRN_TRY(FIRN_ALLOCATE(files, list_files(set, NULL), err));
-    firn_status status = write_files(set, files, list_files(set, files), bytes, err);
+    int count = list_files(set, files);
+    firn_status status = write_files(set, files, count, bytes, err);
+    if (status == FIRN_OK)
+        status = firn_set_write_optimiser(set, files, count, err);
     free(files);
-    return status == FIRN_OK ? write_files(set, &optimiser, 1, bytes, err) : status;
+    return status;
 }

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "io/particles.h"
 #include "refine/model.h"
@@ -62,7 +63,16 @@ FIRN_NODISCARD firn_status firn_set_write_model(const firn_output_set *set, int 
                                                 const char *path, firn_error *err);
 FIRN_NODISCARD firn_status firn_set_write_sampling(const firn_output_set *set, const char *path,
                                                    firn_error *err);
-FIRN_NODISCARD firn_status firn_set_write_optimiser(const firn_output_set *set, const char *path,
+
+/* A file of a set that has been written. */
+typedef struct {
+    firn_set_file file;
+    firn_digest digest;
+} firn_set_member;
+
+/* Ends with the record of the checkpoint, which lists the members that continuing needs. */
+FIRN_NODISCARD firn_status firn_set_write_optimiser(const firn_output_set *set,
+                                                    const firn_set_member *members, int count,
                                                     firn_error *err);
 
 /* The distribution of a class's directions as cylinders, in Chimera's BILD format. */

@@ -2,6 +2,7 @@
 #include "refine/refine.h"
 
 #include <omp.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -27,16 +28,44 @@ static firn_status study_references(firn_refinement *job, firn_iteration *step, 
     return FIRN_OK;
 }
 
+static void enter(const firn_refinement *job, const char *stage)
+{
+    char text[64];
+    snprintf(text, sizeof text, "iteration %d, %s", job->model->schedule.iteration, stage);
+    job->team->enter(job->team, text);
+}
+
+/* Collective. Each rank works out the sampling for itself, and unlike sums must never be added. */
+static firn_status check_sampling(const firn_refinement *job, firn_error *err)
+{
+    const firn_sampling *sampling = &job->model->sampling;
+    const firn_schedule *schedule = &job->model->schedule;
+    char text[256];
+    snprintf(text, sizeof text,
+             "HEALPix order %d, psi step %g, offsets to %g in steps of %g, oversampling %d, %s, "
+             "perturbation %g, sizes %d and %d",
+             sampling->steps.healpix_order, sampling->steps.psi_step_deg,
+             sampling->steps.offset_range_angstrom, sampling->steps.offset_step_angstrom,
+             job->settings->oversampling, sampling->local ? "local" : "global",
+             sampling->perturbation, schedule->alignment_size, schedule->current_size);
+    return firn_team_check_same(job->team, "the sampling", text, err);
+}
+
 /* Collective. */
 static firn_status iterate(firn_refinement *job, firn_error *err)
 {
     firn_iteration step = {0};
     firn_schedule_begin_iteration(job->settings, job->model);
+    enter(job, "preparing the references");
     firn_status status = study_references(job, &step, err);
     if (status == FIRN_OK) {
         firn_schedule_update_sampling(job->settings, job->model);
-        status = firn_expect(job, &step, err);
+        status = check_sampling(job, err);
     }
+    enter(job, "expectation");
+    if (status == FIRN_OK)
+        status = firn_expect(job, &step, err);
+    enter(job, "maximisation");
     if (status == FIRN_OK && !job->settings->skip_maximize)
         status = firn_maximise(job, &step, err);
     firn_iteration_release(&step);
@@ -50,8 +79,9 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
 
 static bool has_ended(const firn_settings *settings, const firn_schedule *schedule)
 {
-    int last = settings->auto_refine ? settings->auto_iteration_limit : settings->iteration_count;
-    return schedule->converged || schedule->iteration >= last;
+    bool must_converge = settings->force_converge || settings->join_halves;
+    return schedule->converged ||
+           (!must_converge && schedule->iteration >= firn_settings_last_iteration(settings));
 }
 
 /* Collective. Queues the model's files and, after the last iteration, waits for all. A request to
@@ -59,6 +89,7 @@ static bool has_ended(const firn_settings *settings, const firn_schedule *schedu
 static firn_status save(firn_refinement *job, firn_error *err)
 {
     firn_status status = FIRN_OK;
+    enter(job, "writing");
     if (job->output)
         status = firn_output_submit(job->output, job->model, err);
     if (job->output && status == FIRN_OK && has_ended(job->settings, &job->model->schedule))

@@ -20,6 +20,8 @@ static const char example[] =
     "--split_random_halves --low_resol_join_halves 40 --ctf --particle_diameter 200 "
     "--flatten_solvent --zero_mask --norm --scale --sym D2 --j 8 --gpu";
 
+const firn_command firn_refine_command = {"firn_refine", summary, example, firn_refine_options};
+
 /* ---- Sizes of memory ---- */
 
 /* The bytes that a suffix stands for, or 0 if it is not one. */
@@ -162,7 +164,7 @@ static void resolve_corrections(const firn_refine_flags *flags, const firn_parse
 
 static firn_status check_job_kind(const firn_settings *settings, firn_error *err)
 {
-    if (!settings->reference_path)
+    if (!settings->reference_path && !settings->continue_path)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--ref is missing: give a 3D map to start from (2D classification is not "
                          "built yet)");
@@ -279,9 +281,8 @@ static firn_status check_file_names(const firn_settings *settings, firn_error *e
             return firn_fail(err, FIRN_BAD_INPUT,
                              "--%s: the name has a line break, which a STAR file cannot hold",
                              flags[i]);
-    if (!settings->output_root || !settings->particles_path)
-        return firn_fail(err, FIRN_BAD_INPUT, "--%s needs a name",
-                         settings->output_root ? "i" : "o");
+    if (!settings->particles_path && !settings->continue_path)
+        return firn_fail(err, FIRN_BAD_INPUT, "--i is required: it names the particles");
     return FIRN_OK;
 }
 
@@ -329,10 +330,35 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
             firn_log_note("--%s has no effect without --helix", row->name);
 }
 
+firn_status firn_settings_resolve(const firn_refine_flags *flags, const firn_parsed *in_force,
+                                  const firn_parsed *noted, firn_settings *settings,
+                                  firn_error *err)
+{
+    memcpy((void *)settings->in_force, (const void *)in_force->given, sizeof settings->in_force);
+    settings->processes_on_host = 1;
+    clear_unset_values(settings);
+    resolve_angular_priors(flags, settings);
+    resolve_corrections(flags, in_force, settings);
+    resolve_modes(settings);
+    FIRN_TRY(resolve_relaxation(flags->relax_symmetry, settings, err));
+    resolve_helix(in_force, settings);
+    FIRN_TRY(resolve_memory(flags, settings, err));
+
+    FIRN_TRY(check_combinations(flags, settings, err));
+    FIRN_TRY(check_file_names(settings, err));
+    FIRN_TRY(check_job_kind(settings, err));
+    FIRN_TRY(check_search(settings, err));
+    if (settings->gpu)
+        FIRN_TRY(firn_placement_check(settings->gpu, err));
+    note_idle_flags(settings, noted, flags->sigma_angles_deg > 0);
+    return FIRN_OK;
+}
+
 firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
                                 firn_settings *settings, bool *answered, firn_error *err)
 {
-    const firn_command command = {program, summary, example, firn_refine_options};
+    firn_command command = firn_refine_command;
+    command.name = program;
     firn_refine_flags flags = {0};
     firn_parsed parsed;
     firn_status status = firn_options_parse(&command, argc, argv, &flags, &parsed, err);
@@ -343,21 +369,10 @@ firn_status firn_settings_parse(const char *program, int argc, char *const *argv
 
     settings->argument_count = argc;
     settings->arguments = argv;
-    settings->processes_on_host = 1;
-    clear_unset_values(settings);
-    resolve_angular_priors(&flags, settings);
-    resolve_corrections(&flags, &parsed, settings);
-    resolve_modes(settings);
-    FIRN_TRY(resolve_relaxation(flags.relax_symmetry, settings, err));
-    resolve_helix(&parsed, settings);
-    FIRN_TRY(resolve_memory(&flags, settings, err));
-
-    FIRN_TRY(check_combinations(&flags, settings, err));
-    FIRN_TRY(check_file_names(settings, err));
-    FIRN_TRY(check_job_kind(settings, err));
-    FIRN_TRY(check_search(settings, err));
-    if (settings->gpu)
-        FIRN_TRY(firn_placement_check(settings->gpu, err));
-    note_idle_flags(settings, &parsed, flags.sigma_angles_deg > 0);
-    return FIRN_OK;
+    memcpy((void *)settings->typed, (const void *)parsed.given, sizeof settings->typed);
+    if (settings->continue_path)
+        return FIRN_OK;
+    if (flags.forgotten)
+        return firn_fail(err, FIRN_BAD_INPUT, "--forget %s: needs --continue", flags.forgotten);
+    return firn_settings_resolve(&flags, &parsed, &parsed, settings, err);
 }

@@ -7,6 +7,7 @@
 #define FIRN_REFINE_SETTINGS_H
 
 #include "base/error.h"
+#include "base/options.h"
 #include "helix/helix.h"
 #include "io/particles.h"
 
@@ -14,11 +15,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct firn_checkpoint;
+
+/* What the new line of a continued job changes in the checkpoint's model. */
+typedef struct {
+    bool steps;        /* of angles or offsets */
+    bool sigmas;       /* of the angular priors */
+    bool local_order;  /* --auto_local_healpix_order */
+    bool sigma_offset; /* --offset */
+} firn_renewal;
+
 typedef struct {
     /* Input, model and masks. */
     const char *particles_path;        /* --i */
     const char *output_root;           /* --o */
-    const char *reference_path;        /* --ref: a map, or a STAR file of maps; never NULL */
+    const char *reference_path;        /* --ref: a map, or a STAR file of maps */
     double reference_pixel_angstrom;   /* --ref_angpix; 0 to use the header's */
     bool trust_reference_size;         /* --trust_ref_size */
     int class_count;                   /* --K; a STAR file of references overrides it */
@@ -45,11 +56,13 @@ typedef struct {
     int random_seed;
 
     /* Continuing. The other fields then hold the checkpoint's options, overridden by the new ones,
-     * and particles_path names its _data.star. */
+     * particles_path names its _data.star, and reference_path is NULL. */
     const char *continue_path; /* --continue, or the optimiser file that --resume found */
     bool resume;               /* --resume */
     bool force_converge;       /* --force_converge */
     bool join_halves;          /* --join_random_halves */
+    const struct firn_checkpoint *checkpoint; /* NULL for a job that starts afresh */
+    firn_renewal renewed;
 
     /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
     firn_particles_options particles;
@@ -119,17 +132,21 @@ typedef struct {
     int processes_on_host;    /* workers of this job on this host; 1 until the program sets it */
     bool preread_images;      /* --preread_images: the image cache has no bound */
     double flush_interval_s;  /* --flush_interval */
+    double rank_timeout_s;    /* --rank_timeout; the team finds it before the parser runs */
     int verbosity;            /* --verb */
     const char *pipeline_control; /* --pipeline_control */
 
     /* The command line, with the program's name first. */
     int argument_count;
     char *const *arguments;
+    /* For settings_stored.h: the options as typed, and with those of a checkpoint. */
+    const char *typed[FIRN_MAX_OPTIONS], *in_force[FIRN_MAX_OPTIONS];
 } firn_settings;
 
 /* Borrows argv for as long as the settings live. Opens no file, and gives the same answer on every
  * rank. Notes on repeated and ignored flags go to the log. If help or the version was asked for,
- * prints it under the program's name and sets *answered; the settings are then not for use. */
+ * prints it under the program's name and sets *answered; the settings are then not for use. With
+ * --continue they are complete only after firn_settings_continue. */
 FIRN_NODISCARD firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
                                                firn_settings *settings, bool *answered,
                                                firn_error *err);

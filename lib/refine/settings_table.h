@@ -11,9 +11,19 @@ typedef struct {
     bool ctf_corrected_reference, no_norm, no_scale, skip_gridding;
     double sigma_angles_deg;
     double spare_gpu_megabytes;
-    const char *max_memory, *max_gpu_memory, *relax_symmetry;
+    const char *max_memory, *max_gpu_memory, *relax_symmetry, *forgotten;
 } firn_refine_flags;
 
 extern const firn_option firn_refine_options[];
+
+/* Under the serial program's name. */
+extern const firn_command firn_refine_command;
+
+/* From the flags that in_force has filled to settings, with all checks across flags. Only options
+ * in `noted` draw a note if they have no effect. */
+FIRN_NODISCARD firn_status firn_settings_resolve(const firn_refine_flags *flags,
+                                                 const firn_parsed *in_force,
+                                                 const firn_parsed *noted, firn_settings *settings,
+                                                 firn_error *err);
 
 #endif

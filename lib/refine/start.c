@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/progress.h"
 #include "refine/accuracy.h"
+#include "refine/checkpoint_restore.h"
 #include "refine/first_model.h"
 #include "refine/schedule.h"
 
@@ -84,7 +85,8 @@ static firn_status start_on_host(firn_refinement *job, firn_error *err)
 {
     firn_status status = read_inputs(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "reading the input", status, err));
-    FIRN_TRY(firn_first_model_make(job, err));
+    FIRN_TRY(job->settings->checkpoint ? firn_checkpoint_restore(job, err)
+                                       : firn_first_model_make(job, err));
     status = plan_work(job, err);
     return firn_refinement_agree(job, FIRN_COST_START, "sharing out the particles", status, err);
 }
@@ -170,8 +172,8 @@ static firn_status create_tools(firn_refinement *job, int batch_size, firn_error
     const firn_model_shape *shape = &job->model->shape;
     FIRN_TRY(
         firn_dispatch_create(job->team, job->roster, job->model, batch_size, &job->dispatch, err));
-    FIRN_TRY(firn_map_store_create(job->device, shape->box_px,
-                                   shape->half_count * shape->class_count, &job->maps, err));
+    FIRN_TRY(firn_map_store_create(job->device, shape->box_px, firn_refinement_map_count(job),
+                                   &job->maps, err));
     if (!firn_team_leads(job->team))
         return FIRN_OK;
     FIRN_TRY(firn_output_open(job->settings, job->data.particles, &job->output, err));
