@@ -43,7 +43,7 @@ function(firn_library name)
 endfunction()
 
 foreach(folder lib/base star lib/geometry lib/optics lib/io lib/backend lib/cpu lib/maps
-               lib/helix lib/refine lib/simulate gpu mpi apps)
+               lib/helix lib/refine lib/doctor lib/simulate gpu mpi apps)
     add_subdirectory(${folder})
 endforeach()
 

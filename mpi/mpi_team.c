@@ -1,16 +1,17 @@
 #include "mpi/mpi_team.h"
 
-#include <assert.h>
 #include <inttypes.h>
-#include <mpi.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/math.h"
+#include "mpi/library.h"
+#include "mpi/pieces.h"
+#include "mpi/watch.h"
 
 enum {
-    DEFAULT_PIECE_BYTES = 64 << 20,
+    DEFAULT_PIECE_BYTES = 16 << 20,
+    DEFAULT_TIMEOUT_S = 120,
     INLINE_BYTES = 1024, /* a message up to this size travels in its envelope */
     ENVELOPE_TAG = 1,
     PIECE_TAG = 2,
@@ -18,9 +19,10 @@ enum {
 
 typedef struct {
     firn_team team;
-    bool launched;    /* MPI is in use */
-    MPI_Comm workers; /* MPI_COMM_NULL on a leader that has followers */
+    bool launched; /* MPI is in use */
+    firn_mpi_hosts hosts;
     size_t piece_bytes;
+    const char *fault; /* FIRN_MPI_FAULT; never NULL */
 } mpi_team;
 
 typedef struct {
@@ -28,242 +30,321 @@ typedef struct {
     unsigned char data[INLINE_BYTES];
 } envelope;
 
-/* MPI's error handlers take no context. */
-static void (*on_broken)(const firn_error *err);
-
-/* ---- Failure ---- */
-
-static void name_this_rank(firn_error *err)
-{
-    char host[MPI_MAX_PROCESSOR_NAME] = "";
-    int length = 0, rank = 0;
-    MPI_Get_processor_name(host, &length);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    firn_error_context(err, "rank %d on %s", rank, host);
-}
-
-static void end_job(firn_error *err)
-{
-    name_this_rank(err);
-    if (on_broken)
-        on_broken(err);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-}
+static const char same_job_remedy[] =
+    "check that all run the same firn with the same options and files";
 
 static void on_mpi_error(MPI_Comm *communicator, int *code, ...)
 {
     (void)communicator;
-    char reason[MPI_MAX_ERROR_STRING] = "";
-    int length = 0;
+    char reason[MPI_MAX_ERROR_STRING] = "", host[MPI_MAX_PROCESSOR_NAME] = "";
+    int length = 0, rank = 0;
     MPI_Error_string(*code, reason, &length);
+    MPI_Get_processor_name(host, &length);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     firn_error err;
-    firn_error_set(&err, "MPI failed: %s", reason);
-    end_job(&err);
+    firn_error_set(&err, "rank %d on %s: MPI failed: %s. Run firn_doctor with the same launcher",
+                   rank, host, reason);
+    firn_watch_end_job(FIRN_IO_ERROR, &err);
 }
 
-static void check_sizes(const char *exchange, uint64_t one, uint64_t other)
+/* The test hook. */
+static void spoil(const mpi_team *self, const char *transfer, void *data, size_t bytes)
 {
-    if (one == other)
+    size_t length = strlen(transfer);
+    if (bytes == 0 || strncmp(self->fault, transfer, length) != 0)
         return;
+    if (self->fault[length] != ':' || bytes >= strtoull(self->fault + length + 1, NULL, 10))
+        ((unsigned char *)data)[bytes - 1] ^= 1;
+}
+
+/* ---- Meetings ---- */
+
+/* A meeting finds the least of each value. With the rank as the last digit, in base `size`, it also
+ * finds who named it, and the negative gives the greatest. */
+enum { LEAST_PURPOSE, GREATEST_PURPOSE, LEAST_BYTES, GREATEST_BYTES, SEVERITY };
+
+static int64_t hash_purpose(const char *exchange, int root)
+{
+    uint32_t hash = 2166136261U + (uint32_t)root; /* FNV-1a */
+    for (; *exchange; exchange++)
+        hash = (hash ^ (unsigned char)*exchange) * 16777619U;
+    return hash;
+}
+
+static _Noreturn void report_sizes(const mpi_team *self, const char *exchange, int one,
+                                   uint64_t one_bytes, int other, uint64_t other_bytes)
+{
     firn_error err;
     firn_error_set(&err,
-                   "the ranks disagree on the size of %s: %" PRIu64 " and %" PRIu64
-                   " bytes; check that all run the same firn on the same files",
-                   exchange, one, other);
-    end_job(&err);
+                   "the ranks disagree on the size of %s: %" PRIu64 " bytes for rank %d on %s and "
+                   "%" PRIu64 " for rank %d on %s; %s",
+                   exchange, one_bytes, one, self->hosts.names[one], other_bytes, other,
+                   self->hosts.names[other], same_job_remedy);
+    firn_watch_end_job(FIRN_IO_ERROR, &err);
 }
 
-/* ---- Waiting ---- */
-
-/* MPI's own waits spin. Here a short wait stays awake, and a longer one sleeps for a quarter of the
- * time waited so far, which bounds both the added delay and the number of wake-ups.
- * For a receive, gives the sender. */
-static int wait_asleep(MPI_Request *request)
+/* Gives the least severity, with the lowest rank that has it as the last digit. */
+static int64_t meet(const mpi_team *self, firn_circle circle, const char *exchange, int root,
+                    size_t bytes, int64_t severity)
 {
-    const double awake_s = 30e-6, longest_sleep_s = 1e-3;
-    double start_s = firn_clock_seconds();
-    for (;;) {
-        /* The second look finds what the first one's progress has completed. */
-        int done = 0;
-        MPI_Status status;
-        for (int look = 0; look < 2 && !done; look++)
-            MPI_Test(request, &done, &status);
-        if (done)
-            return status.MPI_SOURCE;
-        double waited_s = firn_clock_seconds() - start_s;
-        if (waited_s > awake_s)
-            firn_sleep(fmin(waited_s / 4, longest_sleep_s));
+    int size = self->team.size, rank = self->team.rank;
+    int64_t purpose = hash_purpose(exchange, root) * size + rank;
+    int64_t amount = (int64_t)bytes * size + rank;
+    int64_t found[FIRN_MEETING_VALUES] = {purpose, -purpose, amount, -amount,
+                                          severity * size + rank};
+    firn_mpi_hosts_meet(&self->hosts, circle, found);
+
+    int64_t least = found[LEAST_PURPOSE], greatest = -found[GREATEST_PURPOSE];
+    if (least / size != greatest / size) {
+        if (rank != least % size)
+            firn_watch_await_end();
+        firn_error err;
+        firn_error_set(&err,
+                       "the ranks are out of step: rank %d on %s has come to '%s' and rank %d on "
+                       "%s to something else; %s",
+                       rank, self->hosts.names[rank], exchange, (int)(greatest % size),
+                       self->hosts.names[greatest % size], same_job_remedy);
+        firn_watch_end_job(FIRN_IO_ERROR, &err);
     }
-}
-
-/* Every rank gets the least of each value. */
-static void find_least(MPI_Comm communicator, int64_t *values, int count)
-{
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MIN, communicator, &request);
-    wait_asleep(&request);
-}
-
-static void meet(MPI_Comm communicator, const char *exchange, size_t bytes)
-{
-    int64_t least[2] = {(int64_t)bytes, -(int64_t)bytes};
-    find_least(communicator, least, 2);
-    check_sizes(exchange, (uint64_t)least[0], (uint64_t)-least[1]);
+    least = found[LEAST_BYTES], greatest = -found[GREATEST_BYTES];
+    if (least / size != greatest / size) {
+        if (rank != least % size)
+            firn_watch_await_end();
+        report_sizes(self, exchange, rank, bytes, (int)(greatest % size),
+                     (uint64_t)(greatest / size));
+    }
+    return found[SEVERITY];
 }
 
 /* ---- Collectives ---- */
 
-/* The items in the next piece. */
-static int piece_length(const firn_team *team, size_t remaining, size_t item_bytes)
+static void broadcast_pieces(const mpi_team *self, int root, void *data, size_t bytes)
 {
-    size_t most = ((const mpi_team *)team)->piece_bytes / item_bytes;
-    return (int)(remaining < most ? remaining : most);
-}
-
-static void broadcast_pieces(const firn_team *team, int root, void *data, size_t bytes)
-{
-    for (size_t done = 0; done < bytes;) {
-        int length = piece_length(team, bytes - done, 1);
-        MPI_Bcast((char *)data + done, length, MPI_BYTE, root, MPI_COMM_WORLD);
-        done += length;
+    for (firn_piece piece = firn_pieces(bytes, 1, self->piece_bytes); firn_piece_next(&piece);) {
+        MPI_Request request;
+        FIRN_MPI_LOCKED(MPI_Ibcast((char *)data + piece.offset_bytes, piece.length, MPI_BYTE, root,
+                                   MPI_COMM_WORLD, &request));
+        firn_wait_awake(&request);
+        firn_watch_set_waiting(true);
     }
 }
 
-static void reduce_pieces(const firn_team *team, MPI_Comm communicator, int root, void *values,
-                          size_t count, MPI_Datatype type)
+static void reduce_pieces(const mpi_team *self, firn_circle circle, int root, void *values,
+                          size_t count, size_t item_bytes)
 {
-    int rank = 0, item_bytes = 0;
-    MPI_Comm_rank(communicator, &rank);
-    MPI_Type_size(type, &item_bytes);
-    for (size_t done = 0; done < count;) {
-        int length = piece_length(team, count - done, item_bytes);
-        void *piece = (char *)values + done * item_bytes;
-        MPI_Reduce(rank == root ? MPI_IN_PLACE : piece, rank == root ? piece : NULL, length, type,
-                   MPI_SUM, root, communicator);
-        done += length;
+    MPI_Datatype type = item_bytes == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
+    bool is_root = self->team.rank == root;
+    int place = root - (circle == FIRN_WORKERS ? firn_team_first_worker(&self->team) : 0);
+    for (firn_piece piece = firn_pieces(count, item_bytes, self->piece_bytes);
+         firn_piece_next(&piece);) {
+        void *data = (char *)values + piece.offset_bytes;
+        MPI_Request request;
+        FIRN_MPI_LOCKED(MPI_Ireduce(is_root ? MPI_IN_PLACE : data, is_root ? data : NULL,
+                                    piece.length, type, MPI_SUM, place,
+                                    self->hosts.circles[circle].ranks, &request));
+        firn_wait_awake(&request);
+        firn_watch_set_waiting(true);
     }
+}
+
+/* Each of the team's calls starts with this, and ends with leave(). */
+static const mpi_team *arrive(const firn_team *team)
+{
+    firn_watch_set_waiting(true);
+    return (const mpi_team *)team;
+}
+
+static void leave(void)
+{
+    firn_watch_set_waiting(false);
 }
 
 static firn_status agree(firn_team *team, const char *stage, firn_status status, firn_error *err)
 {
-    (void)stage;
-    int64_t severity = status == FIRN_OK ? 2 : status == FIRN_ABORTED ? 1 : 0;
-    int64_t first = severity * team->size + team->rank;
-    find_least(MPI_COMM_WORLD, &first, 1);
-    if (first / team->size == 2)
-        return FIRN_OK;
-
-    int speaker = (int)(first % team->size);
-    if (team->rank == speaker && speaker != FIRN_LEADER && status != FIRN_ABORTED)
-        name_this_rank(err);
-    broadcast_pieces(team, speaker, &status, sizeof status);
-    broadcast_pieces(team, speaker, err->message, sizeof err->message);
+    enum { FAILED, ABORTED, FINE };
+    const mpi_team *self = arrive(team);
+    int own = status == FIRN_OK ? FINE : status == FIRN_ABORTED ? ABORTED : FAILED;
+    int64_t first = meet(self, FIRN_ALL_RANKS, stage, 0, 0, own);
+    if (first / team->size != FINE) {
+        int speaker = (int)(first % team->size);
+        if (team->rank == speaker && speaker != FIRN_LEADER && status != FIRN_ABORTED)
+            firn_error_context(err, "rank %d on %s", speaker, self->hosts.names[speaker]);
+        broadcast_pieces(self, speaker, &status, sizeof status);
+        broadcast_pieces(self, speaker, err->message, sizeof err->message);
+    }
+    leave();
     return status;
 }
 
 static void broadcast(firn_team *team, int root, void *data, size_t bytes)
 {
-    meet(MPI_COMM_WORLD, "a broadcast", bytes);
-    broadcast_pieces(team, root, data, bytes);
+    const mpi_team *self = arrive(team);
+    meet(self, FIRN_ALL_RANKS, "a broadcast", root, bytes, 0);
+    broadcast_pieces(self, root, data, bytes);
+    if (team->rank != root)
+        spoil(self, "broadcast", data, bytes);
+    leave();
 }
 
 /* MPI does not promise that an all-reduce gives every rank the same bits. */
 static void sum(firn_team *team, double *values, size_t count)
 {
-    meet(MPI_COMM_WORLD, "a sum", count * sizeof *values);
-    reduce_pieces(team, MPI_COMM_WORLD, FIRN_LEADER, values, count, MPI_DOUBLE);
-    broadcast_pieces(team, FIRN_LEADER, values, count * sizeof *values);
+    const mpi_team *self = arrive(team);
+    meet(self, FIRN_ALL_RANKS, "a sum", 0, count * sizeof *values, 0);
+    reduce_pieces(self, FIRN_ALL_RANKS, FIRN_LEADER, values, count, sizeof *values);
+    broadcast_pieces(self, FIRN_LEADER, values, count * sizeof *values);
+    spoil(self, "sum", values, count * sizeof *values);
+    leave();
 }
 
 static void sum_to_worker(firn_team *team, int root, float *values, size_t count)
 {
     if (firn_team_worker_count(team) == 1)
         return;
-    MPI_Comm workers = ((mpi_team *)team)->workers;
-    meet(workers, "a sum of volumes", count * sizeof *values);
-    reduce_pieces(team, workers, root - firn_team_first_worker(team), values, count, MPI_FLOAT);
+    const mpi_team *self = arrive(team);
+    meet(self, FIRN_WORKERS, "a sum of volumes", root, count * sizeof *values, 0);
+    reduce_pieces(self, FIRN_WORKERS, root, values, count, sizeof *values);
+    spoil(self, "volumes", values, count * sizeof *values);
+    leave();
+}
+
+static void *share(firn_team *team, size_t bytes)
+{
+    const mpi_team *self = arrive(team);
+    meet(self, FIRN_ALL_RANKS, "sharing memory", 0, 0, 0);
+    void *memory =
+        self->hosts.room && team->size > 1 ? firn_mpi_hosts_share(&self->hosts, bytes) : NULL;
+    leave();
+    return memory;
 }
 
 /* ---- Messages ---- */
 
+/* NULL for a rank on another host. */
+static firn_bell *bell_of(const mpi_team *self, int rank)
+{
+    firn_rank_seat *seat = firn_mpi_hosts_seat(&self->hosts, rank);
+    return seat ? &seat->bell : NULL;
+}
+
 static void send_message(firn_team *team, int to, const void *data, size_t bytes)
 {
+    const mpi_team *self = arrive(team);
     envelope head = {.bytes = bytes};
-    MPI_Request request;
-    if (bytes <= INLINE_BYTES) {
-        if (bytes > 0)
-            memcpy(head.data, data, bytes);
-        MPI_Isend(&head, (int)(offsetof(envelope, data) + bytes), MPI_BYTE, to, ENVELOPE_TAG,
-                  MPI_COMM_WORLD, &request);
-        wait_asleep(&request);
-        return;
-    }
+    size_t inline_bytes = bytes <= INLINE_BYTES ? bytes : 0;
+    if (inline_bytes > 0)
+        memcpy(head.data, data, bytes);
 
-    /* A synchronous send ends only when the receiver has arrived. */
-    MPI_Issend(&head, offsetof(envelope, data), MPI_BYTE, to, ENVELOPE_TAG, MPI_COMM_WORLD,
-               &request);
-    wait_asleep(&request);
-    for (size_t done = 0; done < bytes;) {
-        int length = piece_length(team, bytes - done, 1);
-        MPI_Send((const char *)data + done, length, MPI_BYTE, to, PIECE_TAG, MPI_COMM_WORLD);
-        done += length;
+    /* A synchronous send ends only when the receiver has arrived, who then rings. */
+    bool has_pieces = bytes > inline_bytes;
+    MPI_Request request;
+    FIRN_MPI_LOCKED((has_pieces ? MPI_Issend
+                                : MPI_Isend)(&head, (int)(offsetof(envelope, data) + inline_bytes),
+                                             MPI_BYTE, to, ENVELOPE_TAG, MPI_COMM_WORLD, &request));
+    firn_bell_ring(bell_of(self, to));
+    firn_wait_asleep(&request, bell_of(self, team->rank), has_pieces && bell_of(self, to));
+
+    for (firn_piece piece = firn_pieces(bytes - inline_bytes, 1, self->piece_bytes);
+         firn_piece_next(&piece);) {
+        FIRN_MPI_LOCKED(MPI_Isend((const char *)data + piece.offset_bytes, piece.length, MPI_BYTE,
+                                  to, PIECE_TAG, MPI_COMM_WORLD, &request));
+        firn_wait_awake(&request);
     }
+    leave();
 }
 
 static int receive_message(firn_team *team, int from, void *data, size_t bytes)
 {
+    const mpi_team *self = arrive(team);
     envelope head;
     MPI_Request request;
-    MPI_Irecv(&head, sizeof head, MPI_BYTE, from == FIRN_ANY_RANK ? MPI_ANY_SOURCE : from,
-              ENVELOPE_TAG, MPI_COMM_WORLD, &request);
-    int sender = wait_asleep(&request);
-    check_sizes("a message", head.bytes, bytes);
-    if (bytes <= INLINE_BYTES) {
-        if (bytes > 0)
-            memcpy(data, head.data, bytes);
-        return sender;
-    }
+    FIRN_MPI_LOCKED(MPI_Irecv(&head, sizeof head, MPI_BYTE,
+                              from == FIRN_ANY_RANK ? MPI_ANY_SOURCE : from, ENVELOPE_TAG,
+                              MPI_COMM_WORLD, &request));
+    bool will_ring = from == FIRN_ANY_RANK ? self->hosts.single : bell_of(self, from) != NULL;
+    int sender = firn_wait_asleep(&request, bell_of(self, team->rank), will_ring);
+    if (head.bytes != bytes)
+        report_sizes(self, "a message", sender, head.bytes, team->rank, bytes);
 
-    for (size_t done = 0; done < bytes;) {
-        int length = piece_length(team, bytes - done, 1);
-        MPI_Recv((char *)data + done, length, MPI_BYTE, sender, PIECE_TAG, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
-        done += length;
+    size_t inline_bytes = bytes <= INLINE_BYTES ? bytes : 0;
+    if (inline_bytes > 0)
+        memcpy(data, head.data, bytes);
+    if (bytes > inline_bytes)
+        firn_bell_ring(bell_of(self, sender));
+    for (firn_piece piece = firn_pieces(bytes - inline_bytes, 1, self->piece_bytes);
+         firn_piece_next(&piece);) {
+        FIRN_MPI_LOCKED(MPI_Irecv((char *)data + piece.offset_bytes, piece.length, MPI_BYTE, sender,
+                                  PIECE_TAG, MPI_COMM_WORLD, &request));
+        firn_wait_awake(&request);
     }
+    spoil(self, "message", data, bytes);
+    leave();
     return sender;
 }
 
 /* ---- Start and end ---- */
 
-static bool has_launcher(void)
+static void enter(firn_team *team, const char *stage)
 {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK") ||
-           getenv("SLURM_STEP_ID");
+    (void)team;
+    firn_watch_enter(stage);
 }
 
-static firn_status join_ranks(mpi_team *self, firn_error *err)
+static firn_status start_mpi(firn_error *err)
 {
     int level = 0;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level) != MPI_SUCCESS)
+    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level) != MPI_SUCCESS)
+        return firn_fail(err, FIRN_IO_ERROR, "MPI did not start: use the mpirun of %s",
+                         firn_mpi_library_built());
+    if (level < MPI_THREAD_SERIALIZED)
         return firn_fail(err, FIRN_IO_ERROR,
-                         "MPI did not start: use the mpirun of the MPI that firn was built with");
+                         "%s lacks MPI_THREAD_SERIALIZED: build firn with an MPI that supports "
+                         "threads",
+                         firn_mpi_library_loaded());
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(on_mpi_error, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Errhandler_free(&handler);
-
-    firn_team *team = &self->team;
-    *team = (firn_team){.agree = agree,
-                        .broadcast = broadcast,
-                        .sum = sum,
-                        .sum_to_worker = sum_to_worker,
-                        .send = send_message,
-                        .receive = receive_message};
-    MPI_Comm_rank(MPI_COMM_WORLD, &team->rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &team->size);
-    MPI_Comm_split(MPI_COMM_WORLD, firn_team_works(team) ? 0 : MPI_UNDEFINED, team->rank,
-                   &self->workers);
     return FIRN_OK;
+}
+
+static firn_status join_ranks(mpi_team *self, firn_mpi_options options, firn_error *err)
+{
+    options.timeout_s = options.timeout_s > 0 ? options.timeout_s : DEFAULT_TIMEOUT_S;
+    firn_mpi_library_prepare();
+    FIRN_TRY(firn_watch_start(&options, err));
+    firn_status status = start_mpi(err);
+    if (status == FIRN_OK)
+        status = firn_mpi_hosts_survey(&self->hosts, strcmp(self->fault, "unshared") != 0, err);
+    if (status == FIRN_OK)
+        status = firn_watch_connect(&self->hosts, err);
+    if (status != FIRN_OK)
+        firn_watch_end_job(status, err);
+
+    self->team = (firn_team){.rank = self->hosts.rank,
+                             .size = self->hosts.size,
+                             .host = self->hosts.lowest,
+                             .enter = enter,
+                             .agree = agree,
+                             .broadcast = broadcast,
+                             .sum = sum,
+                             .sum_to_worker = sum_to_worker,
+                             .share = share,
+                             .send = send_message,
+                             .receive = receive_message};
+    firn_watch_enter("starting");
+    return FIRN_OK;
+}
+
+double firn_mpi_find_timeout(int argc, char *const *argv)
+{
+    for (int i = argc - 2; i > 0; i--) {
+        if (strcmp(argv[i], "--rank_timeout") == 0) {
+            double seconds = strtod(argv[i + 1], NULL);
+            return seconds >= 1 ? seconds : 0;
+        }
+    }
+    return 0;
 }
 
 firn_status firn_mpi_open(const firn_mpi_options *options, firn_team **out, firn_error *err)
@@ -271,28 +352,30 @@ firn_status firn_mpi_open(const firn_mpi_options *options, firn_team **out, firn
     *out = NULL;
     mpi_team *self = NULL;
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
-    assert(options->piece_bytes == 0 ||
-           (options->piece_bytes >= sizeof(double) && options->piece_bytes <= INT32_MAX));
+    const char *fault = getenv("FIRN_MPI_FAULT");
     self->team = firn_team_of_one();
-    self->launched = has_launcher();
+    self->launched = firn_mpi_library_is_launched();
     self->piece_bytes = options->piece_bytes > 0 ? options->piece_bytes : DEFAULT_PIECE_BYTES;
-    on_broken = options->on_broken;
+    self->fault = fault ? fault : "";
 
-    firn_status status = self->launched ? join_ranks(self, err) : FIRN_OK;
-    if (status == FIRN_OK)
-        *out = &self->team;
-    else
+    firn_status status = self->launched ? join_ranks(self, *options, err) : FIRN_OK;
+    if (status != FIRN_OK) {
         free(self);
-    return status;
+        return status;
+    }
+    self->team.built_with = firn_mpi_library_built();
+    self->team.runs_with = firn_mpi_library_loaded();
+    *out = &self->team;
+    return FIRN_OK;
 }
 
 void firn_mpi_close(firn_team *team)
 {
     mpi_team *self = (mpi_team *)team;
     if (self && self->launched) {
-        meet(MPI_COMM_WORLD, "the last meeting", 0);
-        if (self->workers != MPI_COMM_NULL)
-            MPI_Comm_free(&self->workers);
+        meet(arrive(team), FIRN_ALL_RANKS, "the end", 0, 0, 0);
+        firn_watch_stop();
+        firn_mpi_hosts_release(&self->hosts);
         MPI_Finalize();
     }
     free(self);

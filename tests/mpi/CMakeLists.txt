@@ -1,23 +1,42 @@
+firn_test(pieces SOURCES test_pieces.c)
+firn_test(versions SOURCES test_versions.c USES firn_doctor)
 if(NOT TARGET firn_mpi)
     return()
 endif()
 
 # Without a launcher the team is this process alone.
 firn_test(team SOURCES test_team.c USES firn_mpi)
+add_executable(test_mpi_faults test_faults.c)
+target_link_libraries(test_mpi_faults PRIVATE firn_mpi)
 
 # A failed assertion aborts its rank, so that the others do not wait for it.
-function(firn_mpi_test name rank_count)
+function(firn_mpi_test name rank_count program)
     add_test(NAME mpi/${name} COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${rank_count}
-        $<TARGET_FILE:test_mpi_team> ${ARGN})
+        $<TARGET_FILE:test_mpi_${program}> ${ARGN})
     set(environment CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
         OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
     set_tests_properties(mpi/${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 120)
 endfunction()
 
 foreach(rank_count 1 2 3 4)
-    firn_mpi_test(team_of_${rank_count} ${rank_count})
+    firn_mpi_test(team_of_${rank_count} ${rank_count} team)
 endforeach()
+firn_mpi_test(team_without_shared_memory 3 team)
+set_property(TEST mpi/team_without_shared_memory APPEND PROPERTY ENVIRONMENT FIRN_MPI_FAULT=unshared)
 
-firn_mpi_test(unequal_sizes 2 unequal)
-set_tests_properties(mpi/unequal_sizes PROPERTIES
-    PASS_REGULAR_EXPRESSION "broken: rank [01] on .*a broadcast: 10 and 11 bytes")
+# The fault must give this message, and no second one.
+function(firn_mpi_fault fault message)
+    firn_mpi_test(fault_${fault} 3 faults ${fault})
+    set(any "(finished|broken:|aborted:)")
+    set_tests_properties(mpi/fault_${fault} PROPERTIES
+        PASS_REGULAR_EXPRESSION "${message}" FAIL_REGULAR_EXPRESSION "${any}.*${any}")
+endfunction()
+
+firn_mpi_fault(slow "finished")
+firn_mpi_fault(dead "broken: the trial: rank 2 on [^ ]+ has died")
+firn_mpi_fault(frozen "broken: the trial: rank 2 on [^ ]+ has not responded")
+firn_mpi_fault(leader "broken: the trial: rank 0 on [^ ]+ has not responded")
+firn_mpi_fault(stalled "broken: the trial: rank 2 on [^ ]+ has done no work")
+firn_mpi_fault(deaf "aborted: the trial: stopped by SIGTERM")
+firn_mpi_fault(size "broken: .*a broadcast: 10 bytes for rank 0 on [^ ]+ and 11 for rank 2")
+firn_mpi_fault(step "broken: the trial: the ranks are out of step")

@@ -1,4 +1,6 @@
 /* Runs under mpirun. Every rank runs every test, with pieces so small that all transfers split. */
+#include <sys/mman.h>
+
 #include "mpi/mpi_team.h"
 #include "tests/support/support.h"
 
@@ -118,31 +120,59 @@ static void all_ranks_learn_of_the_first_failure(void **state)
     assert_int_equal(FIRN_ABORTED, team->agree(team, "testing", own, &err));
 }
 
-static void print_broken(const firn_error *err)
+static void all_ranks_learn_of_a_different_text(void **state)
 {
+    (void)state;
+    firn_error err;
+    assert_ok(firn_team_check_same(team, "the size", "12", &err), &err);
+    firn_status status =
+        firn_team_check_same(team, "the size", team->rank == 1 ? "14" : "12", &err);
+    assert_int_equal(team->size > 1 ? FIRN_BAD_INPUT : FIRN_OK, status);
+    if (team->size > 1)
+        assert_contains(err.message, "disagree on the size: this one has '14' and the leader '12'");
+}
+
+static void the_ranks_of_a_host_share_memory_or_none_does(void **state)
+{
+    (void)state;
+    const size_t bytes = (size_t)5 << 30; /* never touched, but for its end */
+    unsigned char *memory = team->share(team, bytes);
+    assert_int_equal(team->size > 1 && !getenv("FIRN_MPI_FAULT"), memory != NULL);
+    if (!memory)
+        return;
+    unsigned char *marks = memory + bytes - team->size;
+    assert_int_equal(0, marks[team->rank]++);
+    firn_error err;
+    assert_ok(team->agree(team, "marking", FIRN_OK, &err), &err);
+    for (int rank = 0; rank < team->size; rank++)
+        assert_int_equal(team->host[rank] == team->host[team->rank], marks[rank]);
+    assert_int_equal(0, munmap(memory, bytes));
+}
+
+static void print_broken(firn_status status, const firn_error *err)
+{
+    (void)status;
     printf("broken: %s\n", err->message);
     fflush(stdout);
 }
 
-/* With an argument, the ranks name different sizes, which must end the job. */
-int main(int argc, char **argv)
+int main(void)
 {
-    (void)argv;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_broadcast_reaches_all_from_any_root),
         cmocka_unit_test(all_ranks_get_the_same_sums),
         cmocka_unit_test(workers_sum_without_the_leader),
         cmocka_unit_test(the_leader_answers_whoever_asks),
         cmocka_unit_test(all_ranks_learn_of_the_first_failure),
+        cmocka_unit_test(all_ranks_learn_of_a_different_text),
+        cmocka_unit_test(the_ranks_of_a_host_share_memory_or_none_does),
     };
     const firn_mpi_options options = {.piece_bytes = PIECE_BYTES, .on_broken = print_broken};
     firn_error err;
     if (firn_mpi_open(&options, &team, &err) != FIRN_OK) {
-        print_broken(&err);
+        print_broken(FIRN_IO_ERROR, &err);
         return 1;
     }
-    if (argc > 1)
-        team->broadcast(team, FIRN_LEADER, err.message, 10 + team->rank);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     firn_mpi_close(team);
     return failures;

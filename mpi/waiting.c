@@ -1,0 +1,101 @@
+#include "mpi/waiting.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <math.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* About what it costs to fall asleep and be woken. */
+static const double awake_s = 20e-6;
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+void firn_mpi_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void firn_mpi_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void firn_bell_ring(firn_bell *bell)
+{
+    if (!bell)
+        return;
+    atomic_fetch_add(bell, 1);
+    syscall(SYS_futex, bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void firn_bell_sleep(firn_bell *bell, uint32_t rings, double seconds)
+{
+    struct timespec span = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    syscall(SYS_futex, bell, FUTEX_WAIT, rings, &span, NULL, 0);
+}
+
+/* A quarter of the time waited so far bounds both the added delay and the number of wake-ups. A
+ * rank that is sure to be woken still looks up now and then, because MPI may hold the rest of a
+ * message that it has reported as sent. */
+static double nap_seconds(double waited_s, bool sure_to_ring)
+{
+    return sure_to_ring ? fmin(fmax(waited_s / 4, 2e-3), 50e-3) : fmin(waited_s / 4, 1e-3);
+}
+
+void firn_wait_for_count(firn_bell *bell, const _Atomic uint32_t *counter, uint32_t value)
+{
+    double start_s = firn_clock_seconds();
+    for (uint32_t rings = *bell; *counter != value; rings = *bell) {
+        double waited_s = firn_clock_seconds() - start_s;
+        if (waited_s < awake_s)
+            continue;
+        firn_bell_sleep(bell, rings, nap_seconds(waited_s, true));
+        int found = 0;
+        if (*counter != value)
+            FIRN_MPI_LOCKED(
+                MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE));
+    }
+}
+
+/* The second look finds what the first one's progress has completed. */
+static bool is_complete(MPI_Request *request, MPI_Status *status)
+{
+    int done = 0;
+    for (int look = 0; look < 2 && !done; look++)
+        FIRN_MPI_LOCKED(MPI_Test(request, &done, status));
+    return done;
+}
+
+int firn_wait_asleep(MPI_Request *request, firn_bell *bell, bool sure_to_ring)
+{
+    firn_bell silent = 0;
+    double start_s = firn_clock_seconds();
+    for (;;) {
+        MPI_Status status;
+        uint32_t rings = bell ? *bell : 0;
+        if (is_complete(request, &status))
+            return status.MPI_SOURCE;
+        double waited_s = firn_clock_seconds() - start_s;
+        if (waited_s > awake_s)
+            firn_bell_sleep(bell ? bell : &silent, rings,
+                            nap_seconds(waited_s, bell && sure_to_ring));
+    }
+}
+
+void firn_wait_awake(MPI_Request *request)
+{
+    const double stalled_s = 5; /* no piece takes this long on a working network */
+    double start_s = firn_clock_seconds();
+    while (!is_complete(request, MPI_STATUS_IGNORE)) {
+        if (firn_clock_seconds() - start_s < stalled_s)
+            sched_yield();
+        else
+            firn_sleep(50e-6);
+    }
+}
