@@ -117,12 +117,10 @@ firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels, 
                                       firn_error *err)
 {
     FIRN_TRY(list_directions(model, pixels, count, err));
-    for (int h = 0; h < model->shape.half_count; h++) {
-        firn_half_model *half = &model->halves[h];
-        for (int64_t c = 0; c < model->shape.class_count; c++)
-            for (int32_t d = 0; d < count; d++)
-                half->direction_weight[c * count + d] = half->classes[c].summary.weight / count;
-    }
+    int64_t pair_count = (int64_t)model->shape.class_count * count;
+    for (int h = 0; h < model->shape.half_count; h++)
+        for (int64_t i = 0; i < pair_count; i++)
+            model->halves[h].direction_weight[i] = 1.0 / (double)pair_count;
     return FIRN_OK;
 }
 

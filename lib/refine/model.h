@@ -129,7 +129,7 @@ FIRN_NODISCARD firn_status firn_model_copy(const firn_model *model, firn_model *
 void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model *from,
                            firn_class_model *to);
 
-/* Copies the list, and shares each class's weight equally among its directions. */
+/* Copies the list. As in RELION, all pairs of a class and a direction become equally likely. */
 FIRN_NODISCARD firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels,
                                                      int32_t count, firn_error *err);
 
