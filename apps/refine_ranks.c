@@ -5,61 +5,87 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "apps/refine_ranks_gpus.h"
+#include "backend/several.h"
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cpu/cpu.h"
-#include "gpu/gpu.h"
+#include "refine/hosts.h"
 #include "refine/log.h"
-#include "refine/placement.h"
+
+/* A rank's line in the table. */
+typedef struct {
+    char host_name[72];
+    int cramped_cores; /* those it is bound to, if they are too few */
+    char devices[640];
+} row;
 
 struct firn_ranks {
     const firn_settings *settings;
     firn_team *team;
-    char host_name[256];
-    int *hosts;     /* [rank] */
-    double *values; /* [rank]: the result of gather */
+    firn_usable_gpus gpus;
+    firn_view *views; /* [rank] */
+    row *rows;        /* [rank] */
+    double *peaks;    /* [rank] */
+    firn_seat *seats; /* [worker] */
+    firn_post *posts; /* [worker] */
 };
-
-/* Collective. */
-static void gather(firn_ranks *ranks, double value)
-{
-    firn_team *team = ranks->team;
-    for (int rank = 0; rank < team->size; rank++)
-        ranks->values[rank] = rank == team->rank ? value : 0;
-    team->sum(team, ranks->values, team->size);
-}
-
-static firn_workers workers_of(const firn_ranks *ranks)
-{
-    return (firn_workers){firn_team_worker_count(ranks->team),
-                          ranks->hosts + firn_team_first_worker(ranks->team)};
-}
 
 static int worker_index(const firn_ranks *ranks)
 {
     return ranks->team->rank - firn_team_first_worker(ranks->team);
 }
 
-/* ---- The survey ---- */
+/* ---- Placement ---- */
 
-/* FNV-1a, cut to the 53 bits that a double holds. */
-static double hash_name(const char *name)
+static firn_status look_around(firn_ranks *ranks, firn_error *err)
 {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *name; name++)
-        hash = (hash ^ (unsigned char)*name) * 0x100000001b3;
-    return (double)(hash >> 11);
+    const firn_team *team = ranks->team;
+    const char *value = ranks->settings->gpu;
+    FIRN_TRY(FIRN_ALLOCATE(ranks->views, team->size, err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->rows, team->size, err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->peaks, team->size, err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->seats, firn_team_worker_count(team), err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->posts, firn_team_worker_count(team), err));
+    char *host_name = ranks->rows[team->rank].host_name;
+    gethostname(host_name, sizeof ranks->rows->host_name - 1);
+    if (value && firn_team_works(team) && firn_placement_wants_gpu(value, worker_index(ranks)))
+        FIRN_TRY(firn_usable_gpus_find(host_name, &ranks->gpus, err));
+    ranks->views[team->rank] = firn_usable_gpus_view(&ranks->gpus, team->host[team->rank]);
+    return FIRN_OK;
 }
 
-/* A host's number is the lowest rank on it. */
-static void find_hosts(firn_ranks *ranks)
+/* Collective. */
+static firn_status place_on_gpus(firn_ranks *ranks, firn_error *err)
 {
-    gethostname(ranks->host_name, sizeof ranks->host_name - 1);
-    gather(ranks, hash_name(ranks->host_name));
-    for (int rank = 0; rank < ranks->team->size; rank++)
-        while (ranks->values[ranks->hosts[rank]] != ranks->values[rank])
-            ranks->hosts[rank]++;
+    firn_team *team = ranks->team;
+    const char *value = ranks->settings->gpu;
+    int count = firn_team_worker_count(team), unseen_id = 0;
+    firn_hosts_gather(team, ranks->views, sizeof *ranks->views);
+    int refused = firn_placement_seat(value, ranks->views + firn_team_first_worker(team), count,
+                                      ranks->settings->thread_count, ranks->seats, &unseen_id);
+    if (refused >= 0) {
+        firn_status own = refused == worker_index(ranks)
+                              ? firn_usable_gpus_refuse(&ranks->gpus, value, unseen_id, err)
+                              : FIRN_OK;
+        return team->agree(team, "choosing the GPUs", own, err);
+    }
+    for (int w = 0; w < count; w++) {
+        const firn_seat *seat = &ranks->seats[w];
+        ranks->posts[w] =
+            (firn_post){.gpu_count = seat->device_count,
+                        .first_sharer = seat->first_sharer,
+                        .sole_user = seat->device_count == 1 && seat->sharing_count[0] == 1};
+    }
+    if (firn_placement_is_automatic(value) && value[0] != '\0')
+        firn_log_note("--gpu %s does not end in a device number, so devices are chosen "
+                      "automatically",
+                      value);
+    return FIRN_OK;
 }
+
+/* ---- The table ---- */
 
 static int allowed_cores(pid_t process)
 {
@@ -69,40 +95,54 @@ static int allowed_cores(pid_t process)
 
 /* Open MPI binds each rank to one core unless there are more than two ranks. OpenMP's own binding
  * narrows the main thread too, but gives the other threads cores of their own. */
-static void warn_of_binding(firn_ranks *ranks)
+static int cramped_cores(const firn_ranks *ranks)
 {
     int cores = omp_get_num_places() > 0 ? omp_get_num_procs() : allowed_cores(0);
-    int threads = ranks->settings->thread_count;
+    bool scheduled = getenv("SLURM_STEP_ID") != NULL;
     bool launched = ranks->team->size > 1 || getenv("OMPI_COMM_WORLD_SIZE");
-    bool cramped = launched && firn_team_works(ranks->team) && cores < threads &&
-                   cores < allowed_cores(getppid());
-    gather(ranks, cramped ? cores : 0);
-    for (int rank = 0; rank < ranks->team->size; rank++) {
-        if (ranks->values[rank] == 0)
-            continue;
-        firn_log_warning(
-            "the launcher has bound the %d threads (--j) of rank %d to %.0f core%s, "
-            "which slows the job: use mpirun --bind-to none, or srun --cpus-per-task %d",
-            threads, rank, ranks->values[rank], ranks->values[rank] > 1 ? "s" : "", threads);
-        return;
-    }
+    bool narrowed = scheduled || (launched && cores < allowed_cores(getppid()));
+    return narrowed && cores < ranks->settings->thread_count ? cores : 0;
 }
 
-static void warn_of_idle_devices(const firn_ranks *ranks)
+static void fill_row(const firn_ranks *ranks, row *own)
 {
-    const char *value = ranks->settings->gpu;
-    if (firn_placement_is_automatic(value) && value[0] != '\0')
-        firn_log_note("--gpu %s does not end in a device number, so devices are chosen "
-                      "automatically",
-                      value);
-    firn_text ids = {0};
-    int count = firn_placement_list_idle(value, workers_of(ranks), &ids);
-    if (count > 0)
-        firn_log_warning("--gpu %s: no work goes to device%s %s, because a process drives one GPU; "
-                         "run firn_refine_mpi with a follower for each device, and one rank more "
-                         "for the leader",
-                         value, count > 1 ? "s" : "", firn_text_string(&ids));
-    firn_text_free(&ids);
+    const firn_seat *seat = &ranks->seats[worker_index(ranks)];
+    firn_text text = {0};
+    for (int i = 0; i < seat->device_count; i++) {
+        const firn_gpu_facts *facts = &ranks->gpus.facts[seat->id[i]];
+        firn_text_printf(&text, "%sGPU %d (%s, %.12s", i > 0 ? ", " : "", seat->id[i], facts->name,
+                         facts->uuid);
+        if (seat->sharing_count[i] > 1)
+            firn_text_printf(&text, ", shared by %d", seat->sharing_count[i]);
+        firn_text_printf(&text, ")");
+    }
+    snprintf(own->devices, sizeof own->devices, "%s",
+             seat->device_count > 0 ? firn_text_string(&text) : "CPU");
+    firn_text_free(&text);
+    own->cramped_cores = cramped_cores(ranks);
+}
+
+/* Collective. */
+static void print_table(const firn_ranks *ranks)
+{
+    firn_team *team = ranks->team;
+    int threads = ranks->settings->thread_count, cramped = -1;
+    if (firn_team_works(team))
+        fill_row(ranks, &ranks->rows[team->rank]);
+    firn_hosts_gather(team, ranks->rows, sizeof *ranks->rows);
+    firn_log_line(" %4s  %-20s %7s  %s", "Rank", "Host", "Threads", "Device");
+    for (int rank = 0; rank < team->size; rank++) {
+        const row *r = &ranks->rows[rank];
+        firn_log_line(" %4d  %-20s %7d  %s", rank, r->host_name, threads,
+                      rank < firn_team_first_worker(team) ? "none (leader)" : r->devices);
+        cramped = cramped < 0 && r->cramped_cores > 0 ? rank : cramped;
+    }
+    if (cramped < 0)
+        return;
+    int cores = ranks->rows[cramped].cramped_cores;
+    firn_log_warning("the launcher has bound the %d threads (--j) of rank %d to %d core%s, which "
+                     "slows the job: use mpirun --bind-to none, or srun --cpus-per-task %d",
+                     threads, cramped, cores, cores > 1 ? "s" : "", threads);
 }
 
 firn_status firn_ranks_survey(const firn_settings *settings, firn_team *team, firn_ranks **out,
@@ -111,22 +151,20 @@ firn_status firn_ranks_survey(const firn_settings *settings, firn_team *team, fi
     *out = NULL;
     firn_ranks *ranks = NULL;
     firn_status own = FIRN_ALLOCATE(ranks, 1, err);
-    if (own == FIRN_OK)
-        own = FIRN_ALLOCATE(ranks->hosts, team->size, err);
-    if (own == FIRN_OK)
-        own = FIRN_ALLOCATE(ranks->values, team->size, err);
-    firn_status status = team->agree(team, "starting", own, err);
-    if (own != FIRN_OK || status != FIRN_OK) {
-        firn_ranks_free(ranks);
-        return status != FIRN_OK ? status : own;
+    if (own == FIRN_OK) {
+        ranks->settings = settings;
+        ranks->team = team;
+        own = look_around(ranks, err);
     }
-
-    ranks->settings = settings;
-    ranks->team = team;
-    find_hosts(ranks);
-    warn_of_binding(ranks);
-    if (settings->gpu && firn_team_leads(team))
-        warn_of_idle_devices(ranks);
+    firn_status status = team->agree(team, "looking for devices", own, err);
+    status = status != FIRN_OK ? status : own;
+    if (status == FIRN_OK && settings->gpu)
+        status = place_on_gpus(ranks, err);
+    if (status != FIRN_OK) {
+        firn_ranks_free(ranks);
+        return status;
+    }
+    print_table(ranks);
     *out = ranks;
     return FIRN_OK;
 }
@@ -135,78 +173,70 @@ void firn_ranks_free(firn_ranks *ranks)
 {
     if (!ranks)
         return;
-    free(ranks->hosts);
-    free(ranks->values);
+    free(ranks->views);
+    free(ranks->rows);
+    free(ranks->peaks);
+    free(ranks->seats);
+    free(ranks->posts);
     free(ranks);
 }
 
 int firn_ranks_workers_on_host(const firn_ranks *ranks)
 {
-    return firn_team_works(ranks->team)
-               ? firn_workers_on_host(workers_of(ranks), worker_index(ranks))
-               : 1;
+    int count = firn_hosts_workers_here(ranks->team);
+    return count > 1 ? count : 1;
 }
 
 /* ---- Devices ---- */
 
-/* A follower's log is silent, but only the follower knows its device. */
-static void print_device(const firn_ranks *ranks, const firn_device *device, const char *remark)
+static firn_status open_gpus(const firn_ranks *ranks, const firn_seat *seat, firn_device **out,
+                             firn_error *err)
 {
-    if (firn_team_leads(ranks->team)) {
-        firn_log_line(" Device= %s%s", device->description, remark);
-    } else if (ranks->settings->verbosity > 0) {
-        printf(" Rank %d on %s: device= %s%s\n", ranks->team->rank, ranks->host_name,
-               device->description, remark);
-        fflush(stdout);
-    }
-}
-
-static firn_status open_cpu(void *context, firn_device **out, firn_error *err)
-{
-    const firn_ranks *ranks = context;
-    FIRN_TRY(firn_cpu_open(ranks->settings->thread_count, out, err));
-    print_device(ranks, *out, "");
-    return FIRN_OK;
-}
-
-static firn_status open_gpu(void *context, firn_device **out, firn_error *err)
-{
-    const firn_ranks *ranks = context;
     const firn_settings *settings = ranks->settings;
-    int device_count = 0;
+    firn_device *devices[FIRN_MOST_DEVICES] = {0};
+    for (int i = 0; i < seat->device_count; i++) {
+        firn_gpu_options options = {.ordinal = ranks->gpus.ordinal[seat->id[i]],
+                                    .thread_count =
+                                        (settings->thread_count + i) / seat->device_count,
+                                    .sharing_count = seat->sharing_count[i],
+                                    .max_bytes = settings->max_gpu_bytes,
+                                    .spare_bytes = settings->spare_gpu_bytes};
+        firn_status status = firn_gpu_open(&options, &devices[i], err);
+        if (status == FIRN_OK)
+            continue;
+        while (i-- > 0)
+            devices[i]->backend->close(devices[i]);
+        return status;
+    }
+    *out = devices[0];
+    return seat->device_count > 1 ? firn_several_open(devices, seat->device_count, out, err)
+                                  : FIRN_OK;
+}
+
+static firn_status open_device(void *context, firn_device **out, firn_error *err)
+{
+    const firn_ranks *ranks = context;
+    const firn_seat *seat = &ranks->seats[worker_index(ranks)];
     *out = NULL;
-    FIRN_TRY(firn_gpu_count(&device_count, err));
-
-    firn_seat seat =
-        firn_placement_seat(settings->gpu, workers_of(ranks), worker_index(ranks), device_count);
-    firn_gpu_options options = {.ordinal = seat.device,
-                                .thread_count = settings->thread_count,
-                                .sharing_count = seat.sharing_count,
-                                .max_bytes = settings->max_gpu_bytes,
-                                .spare_bytes = settings->spare_gpu_bytes};
-    FIRN_TRY(firn_gpu_open(&options, out, err));
-
-    char remark[96];
-    snprintf(remark, sizeof remark, "; visible GPUs= %d; ranks on this one= %d", device_count,
-             seat.sharing_count);
-    print_device(ranks, *out, remark);
-    return FIRN_OK;
+    return seat->device_count > 0 ? open_gpus(ranks, seat, out, err)
+                                  : firn_cpu_open(ranks->settings->thread_count, out, err);
 }
 
 firn_device_opener firn_ranks_device_opener(firn_ranks *ranks)
 {
-    return (firn_device_opener){ranks, ranks->settings->gpu ? open_gpu : open_cpu};
+    return (firn_device_opener){ranks, open_device, ranks->settings->gpu ? ranks->posts : NULL};
 }
 
 void firn_ranks_log_memory(firn_ranks *ranks)
 {
     if (ranks->team->size == 1)
         return;
-    gather(ranks, firn_peak_memory_bytes());
-    double largest = 0, total = ranks->values[FIRN_LEADER];
+    ranks->peaks[ranks->team->rank] = firn_peak_memory_bytes();
+    firn_hosts_gather(ranks->team, ranks->peaks, sizeof *ranks->peaks);
+    double largest = 0, total = ranks->peaks[FIRN_LEADER];
     for (int rank = 1; rank < ranks->team->size; rank++) {
-        largest = fmax(largest, ranks->values[rank]);
-        total += ranks->values[rank];
+        largest = fmax(largest, ranks->peaks[rank]);
+        total += ranks->peaks[rank];
     }
     firn_log_line(" Peak host memory of the largest follower= %s; of all ranks= %s",
                   firn_describe_bytes(largest).text, firn_describe_bytes(total).text);

@@ -108,7 +108,13 @@ static firn_status read_and_send(const Gpu &gpu, size_t reader, const Delivery &
     return FIRN_OK;
 }
 
-static void send(const Gpu &gpu, Delivery &delivery)
+/* During a search the caller's own threads need the other half of the cores. */
+static size_t searching_readers(const ImageStore &store)
+{
+    return (store.readers.size() + 1) / 2;
+}
+
+static void send(const Gpu &gpu, Delivery &delivery, size_t reader_count)
 {
     std::atomic<size_t> next(0);
     std::mutex first_failure;
@@ -123,7 +129,7 @@ static void send(const Gpu &gpu, Delivery &delivery)
         }
     };
     std::vector<std::thread> others;
-    for (size_t i = 1; i < std::min(gpu.images->readers.size(), delivery.transfers.size()); i++)
+    for (size_t i = 1; i < std::min(reader_count, delivery.transfers.size()); i++)
         others.emplace_back(serve, i);
     serve(0);
     for (std::thread &thread : others)
@@ -174,6 +180,8 @@ static void plan_delivery(Gpu &gpu, const std::vector<int64_t> &ids, size_t pixe
         if (!address) {
             address = store.cached[id] = cache_place(gpu, pixels * sizeof(float));
             bool kept = address != nullptr;
+            if (!kept)
+                gpu.busy_threads = (int)searching_readers(store);
             if (!kept && staging) {
                 address = staging;
                 staging += pixels;
@@ -192,7 +200,7 @@ firn_status load_images(Gpu &gpu, const int64_t *ids, int count, int box_px, fir
     store.in_use = true;
     plan_delivery(gpu, {ids, ids + count}, (size_t)box_px * box_px, nullptr, delivery);
     store.in_use = false;
-    send(gpu, delivery);
+    send(gpu, delivery, store.readers.size());
     return await(delivery, err);
 }
 
@@ -207,7 +215,7 @@ static void start_delivery(Gpu &gpu, const std::vector<int64_t> &ids, size_t pix
     ImageStore &store = *gpu.images;
     plan_delivery(gpu, ids, pixels, (float *)store.staging[store.next_staging].data, store.ahead);
     if (!store.ahead.transfers.empty())
-        store.ahead.sender = std::thread([&] { send(gpu, store.ahead); });
+        store.ahead.sender = std::thread([&] { send(gpu, store.ahead, searching_readers(store)); });
     gpu.work_done[FIRN_STAGE_IMAGE_WAIT].bytes +=
         (double)(store.ahead.transfers.size() * pixels * sizeof(float));
 }

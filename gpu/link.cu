@@ -77,7 +77,7 @@ firn_status name_link(Gpu &, firn_link_name *name, firn_error *err)
 {
     if (!nccl().problem.empty())
         return firn_fail(err, FIRN_DEVICE_ERROR, "%s", nccl().problem.c_str());
-    return nccl_checked(nccl().get_unique_id(name), "ncclGetUniqueId", err);
+    return name ? nccl_checked(nccl().get_unique_id(name), "ncclGetUniqueId", err) : FIRN_OK;
 }
 
 /* On a network that it cannot cross NCCL waits for ever, so it starts on a thread of its own. */

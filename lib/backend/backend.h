@@ -91,7 +91,8 @@ typedef struct {
  * together. root is an index; the values of the others stay as they are. */
 typedef struct firn_device firn_device;
 typedef struct {
-    /* Fails, saying why, if this process can have no link. One name serves all devices. */
+    /* Fails, saying why, if this process can have no link. One name serves all devices, so the
+     * others pass NULL. */
     firn_status (*name)(firn_device *device, firn_link_name *name, firn_error *err);
     firn_status (*open)(firn_device *device, const firn_link_name *name, int index, int count,
                         firn_error *err);
@@ -110,6 +111,7 @@ struct firn_device {
     const firn_backend *backend;
     char description[160]; /* for the log */
     int batch_size;        /* particles a call at which it runs well; set by configure */
+    int busy_threads;      /* of the host, that it keeps reading images between a search's calls */
 };
 
 struct firn_backend {
@@ -224,6 +226,14 @@ struct firn_backend {
                                const firn_sum *voxels, firn_error *err);
 
     const firn_link *link;
+
+    /* For devices that work in host memory, after begin_iteration. The slot's padded transform lies
+     * in the caller's memory for this iteration, where set_reference, here or in another process,
+     * makes it. The memory is page-aligned, and a page longer than the voxels. */
+    void (*place_reference)(firn_device *device, int slot, firn_complex *memory);
+
+    /* The threads for operations on whole volumes from now on. */
+    firn_status (*set_volume_threads)(firn_device *device, int count, firn_error *err);
 };
 
 #ifdef __cplusplus

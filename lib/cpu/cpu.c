@@ -31,6 +31,7 @@ typedef struct {
     firn_device device;
     firn_scene scene; /* the parts that no search changes */
     firn_expectation *expectation;
+    firn_job_shape job;
 } cpu;
 
 static firn_volumes *volumes_of(firn_device *device)
@@ -64,6 +65,7 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
                          needed, available);
     /* Threads idle at the end of a batch, but a request to stop waits for that end. */
     device->batch_size = (job->box_px > 128 ? 64 : 256) * self->scene.thread_count;
+    self->job = *job;
     FIRN_TRY(firn_volumes_create(job, self->scene.thread_count, &self->scene.volumes, err));
     return firn_expectation_create(&self->scene, job, &self->expectation, err);
 }
@@ -213,6 +215,27 @@ static void take_work(firn_device *device, firn_work *work)
     firn_expectation_take_work(expectation_of(device), work);
 }
 
+/* The work space is an upper bound: its pages are touched only as far as a search needs them. */
+static firn_memory measure_memory(firn_device *device, int current_size)
+{
+    const cpu *self = (const cpu *)device;
+    const firn_limits *limits = &self->scene.limits;
+    double each = (double)limits->group_bytes + (double)limits->private_bytes +
+                  sizeof(float) * ((double)limits->coarse_scores + (double)limits->fine_scores);
+    return (firn_memory){.host = (double)firn_volumes_bytes(&self->job, current_size) +
+                                 (double)limits->panel_bytes + each * self->scene.thread_count};
+}
+
+static void place_reference(firn_device *device, int slot, firn_complex *memory)
+{
+    firn_volumes_place_reference(volumes_of(device), slot, memory);
+}
+
+static firn_status set_volume_threads(firn_device *device, int count, firn_error *err)
+{
+    return firn_volumes_set_threads(volumes_of(device), count, err);
+}
+
 static const firn_backend backend = {
     .close = close_device,
     .configure = configure,
@@ -238,6 +261,9 @@ static const firn_backend backend = {
     .mean_weights = mean_weights,
     .reconstruct = reconstruct,
     .take_work = take_work,
+    .measure_memory = measure_memory,
+    .place_reference = place_reference,
+    .set_volume_threads = set_volume_threads,
 };
 
 firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err)

@@ -73,7 +73,7 @@ firn_status firn_volumes_set_reference(firn_volumes *volumes, int slot, const fl
     FIRN_TRY(firn_volumes_reserve_reference(volumes, slot, err));
     int radius = volumes->grid.radius;
     spectrum s = {.grid = volumes->grid,
-                  .voxels = volumes->slots[slot].reference.memory,
+                  .voxels = firn_reference_of(volumes, slot),
                   .scale = 1.0f / (float)(volumes->box_px * volumes->box_px),
                   .half_shell = volumes->half_shell};
     clear_empty_rows(volumes, s.voxels);
@@ -90,7 +90,7 @@ void firn_volumes_filter_reference(firn_volumes *volumes, int slot,
 {
     assert(volumes->slots[slot].has_reference && !volumes->grid.planar);
     firn_volume_grid grid = volumes->grid;
-    firn_complex *voxels = volumes->slots[slot].reference.memory;
+    firn_complex *voxels = firn_reference_of(volumes, slot);
     int hole = filter->zero_radius < grid.radius ? filter->zero_radius : grid.radius;
 #pragma omp parallel for schedule(dynamic) num_threads(volumes->thread_count)
     for (int z = -grid.radius; z <= grid.radius; z++) {

@@ -10,8 +10,9 @@ typedef float firn_voxel __attribute__((vector_size(16), may_alias));
 
 typedef struct {
     firn_buffer reference;
-    firn_buffer sums;    /* zero beyond the current grid */
-    firn_buffer flushed; /* the second level of the sums */
+    firn_complex *placed; /* the caller's memory, which stands in for that buffer; or NULL */
+    firn_buffer sums;     /* zero beyond the current grid */
+    firn_buffer flushed;  /* the second level of the sums */
     bool has_reference, has_flushed;
 } firn_volume_slot;
 
@@ -26,6 +27,12 @@ struct firn_volumes {
     firn_volume_transform *padded; /* made at first use */
     firn_buffer work;              /* for one operation at a time */
 };
+
+static inline firn_complex *firn_reference_of(const firn_volumes *volumes, int slot)
+{
+    const firn_volume_slot *state = &volumes->slots[slot];
+    return state->placed ? state->placed : state->reference.memory;
+}
 
 /* round(r / padding) and floor(r / padding). */
 static inline int firn_shell_of(int half_shell)

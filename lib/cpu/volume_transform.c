@@ -138,6 +138,14 @@ firn_status firn_volume_transform_create(int box_px, int length, int thread_coun
     return status;
 }
 
+firn_status firn_volume_transform_set_threads(firn_volume_transform *transform, int thread_count,
+                                              firn_error *err)
+{
+    transform->thread_count = thread_count;
+    return firn_buffer_reserve(&transform->benches, thread_count,
+                               bench_size(transform->length) * sizeof(firn_complex), err);
+}
+
 void firn_volume_transform_free(firn_volume_transform *transform)
 {
     if (!transform)

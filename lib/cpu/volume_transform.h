@@ -29,6 +29,9 @@ FIRN_NODISCARD firn_status firn_volume_transform_create(int box_px, int length, 
                                                         firn_volume_transform **out,
                                                         firn_error *err);
 
+FIRN_NODISCARD firn_status firn_volume_transform_set_threads(firn_volume_transform *transform,
+                                                             int thread_count, firn_error *err);
+
 void firn_volume_transform_free(firn_volume_transform *transform); /* accepts NULL */
 
 /* Hands over each non-empty row of the ball, for frequencies in (-length / 2, length / 2].

@@ -128,6 +128,7 @@ firn_status firn_volumes_begin_iteration(firn_volumes *volumes, int current_size
         firn_volume_slot *slot = &volumes->slots[i];
         size_t used_bytes = slot->sums.bytes;
         slot->has_reference = slot->has_flushed = false;
+        slot->placed = NULL;
         FIRN_TRY(reserve_volume(volumes, &slot->sums, grid, sizeof(firn_sum), err));
         if (slot->sums.bytes == used_bytes)
             for_all_voxels(volumes, CLEAR, slot->sums.memory, NULL);
@@ -138,6 +139,8 @@ firn_status firn_volumes_begin_iteration(firn_volumes *volumes, int current_size
 
 firn_status firn_volumes_reserve_reference(firn_volumes *volumes, int slot, firn_error *err)
 {
+    if (volumes->slots[slot].placed)
+        return FIRN_OK;
     return reserve_volume(volumes, &volumes->slots[slot].reference, volumes->grid,
                           sizeof(firn_complex), err);
 }
@@ -147,13 +150,26 @@ firn_status firn_volumes_set_planar_reference(firn_volumes *volumes, int slot,
 {
     assert(volumes->grid.planar);
     FIRN_TRY(firn_volumes_reserve_reference(volumes, slot, err));
-    firn_complex *voxels = volumes->slots[slot].reference.memory;
+    firn_complex *voxels = firn_reference_of(volumes, slot);
     size_t pixels = firn_volume_voxels(volumes->grid) / 3, bytes = pixels * sizeof *voxels;
     memset(voxels, 0, bytes);
     memcpy(voxels + pixels, section, bytes);
     memset(voxels + 2 * pixels, 0, bytes + FIRN_VOLUME_SLACK_BYTES);
     volumes->slots[slot].has_reference = true;
     return FIRN_OK;
+}
+
+void firn_volumes_place_reference(firn_volumes *volumes, int slot, firn_complex *memory)
+{
+    volumes->slots[slot].placed = memory;
+    volumes->slots[slot].has_reference = true;
+}
+
+firn_status firn_volumes_set_threads(firn_volumes *volumes, int count, firn_error *err)
+{
+    volumes->thread_count = count;
+    return volumes->padded ? firn_volume_transform_set_threads(volumes->padded, count, err)
+                           : FIRN_OK;
 }
 
 firn_volume_grid firn_volumes_grid(const firn_volumes *volumes)
@@ -163,7 +179,7 @@ firn_volume_grid firn_volumes_grid(const firn_volumes *volumes)
 
 const firn_complex *firn_volumes_reference(const firn_volumes *volumes, int slot)
 {
-    return volumes->slots[slot].has_reference ? volumes->slots[slot].reference.memory : NULL;
+    return volumes->slots[slot].has_reference ? firn_reference_of(volumes, slot) : NULL;
 }
 
 firn_sum *firn_volumes_sums(firn_volumes *volumes, int slot)

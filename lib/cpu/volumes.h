@@ -91,4 +91,9 @@ FIRN_NODISCARD firn_status firn_volumes_reconstruct(firn_volumes *volumes, int s
                                                     const firn_map_filter *filter, float *map,
                                                     double *completeness, firn_error *err);
 
+void firn_volumes_place_reference(firn_volumes *volumes, int slot, firn_complex *memory);
+
+FIRN_NODISCARD firn_status firn_volumes_set_threads(firn_volumes *volumes, int count,
+                                                    firn_error *err);
+
 #endif

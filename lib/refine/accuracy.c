@@ -134,16 +134,16 @@ static firn_status run_trials(const firn_refinement *job, const firn_imaging *im
     return FIRN_OK;
 }
 
-/* This worker's share of the sample, as far as it has this geometry. */
+/* This chief's share of the sample, as far as it has this geometry. */
 static void list_trials(const firn_refinement *job, int half, int geometry, estimate *e)
 {
     const firn_particles *particles = job->data.particles;
     const firn_accuracy_sample *sample = &job->accuracy_samples[half];
-    int stride = firn_team_worker_count(job->team);
+    int chief = job->crew.hands[firn_refinement_worker(job)].chief;
     for (int c = 0; c < job->model->shape.class_count; c++) {
         if (!is_estimated(&job->model->halves[half].classes[c]))
             continue;
-        for (int i = firn_refinement_worker(job); i < sample->count; i += stride) {
+        for (int i = chief; i < sample->count; i += job->crew.chief_count) {
             int64_t id = sample->ids[i];
             double *errors = e->errors + ((int64_t)c * sample->count + i) * KIND_COUNT;
             if (particles->geometry_of_optics[particles->optics_group[id]] != geometry)
@@ -168,7 +168,7 @@ static firn_status find_errors(const firn_refinement *job, firn_iteration *step,
     e->error_count =
         (int64_t)job->model->shape.class_count * job->accuracy_samples[half].count * KIND_COUNT;
     FIRN_TRY(FIRN_ALLOCATE(e->errors, e->error_count, err));
-    if (!job->device)
+    if (!job->device || job->crew.hands[firn_refinement_worker(job)].chief < 0)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(e->trials, e->error_count, err));
     FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count, err));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/progress.h"
 #include "refine/pipeline.h"
 
@@ -19,8 +20,17 @@ typedef struct {
     int64_t batch_count, upcoming_count;
 } reply;
 
+/* What the leader knows of a worker in this step. */
+typedef struct {
+    bool at_work;
+    int run;        /* the first that it may still ask for */
+    double since_s; /* it has had its batch */
+    double done, busy_s;
+} timesheet;
+
 struct firn_dispatch {
     firn_team *team;
+    const firn_crew *crew;
     firn_roster *roster;
     firn_model *model;
     int batch_size;
@@ -28,19 +38,25 @@ struct firn_dispatch {
     int64_t *ids;             /* a reply's two lists */
     firn_assignment *results; /* a request's assignments */
     firn_progress progress;
+    timesheet *sheets; /* [worker] */
+    int64_t left;      /* particles not yet handed out */
+    double seconds;
 };
 
-firn_status firn_dispatch_create(firn_team *team, firn_roster *roster, firn_model *model,
-                                 int batch_size, firn_dispatch **out, firn_error *err)
+firn_status firn_dispatch_create(firn_team *team, const firn_crew *crew, firn_roster *roster,
+                                 firn_model *model, int batch_size, firn_dispatch **out,
+                                 firn_error *err)
 {
     firn_dispatch *dispatch = NULL;
     *out = NULL;
     FIRN_TRY(FIRN_ALLOCATE(dispatch, 1, err));
     dispatch->team = team;
+    dispatch->crew = crew;
     dispatch->roster = roster;
     dispatch->model = model;
     dispatch->batch_size = batch_size;
     if (FIRN_ALLOCATE(dispatch->in_hand, team->size, err) != FIRN_OK ||
+        FIRN_ALLOCATE(dispatch->sheets, crew->count, err) != FIRN_OK ||
         FIRN_ALLOCATE(dispatch->ids, 2 * (int64_t)batch_size, err) != FIRN_OK ||
         FIRN_ALLOCATE(dispatch->results, batch_size, err) != FIRN_OK) {
         firn_dispatch_free(dispatch);
@@ -55,6 +71,7 @@ void firn_dispatch_free(firn_dispatch *dispatch)
     if (!dispatch)
         return;
     free(dispatch->in_hand);
+    free(dispatch->sheets);
     free(dispatch->ids);
     free(dispatch->results);
     free(dispatch);
@@ -67,20 +84,72 @@ void firn_dispatch_begin(firn_dispatch *dispatch)
     if (!firn_team_leads(dispatch->team))
         return;
     int64_t subset_size = model->schedule.subset_size;
-    firn_progress_start(&dispatch->progress, "Expectation",
-                        subset_size > 0 ? subset_size : model->shape.particle_count);
+    dispatch->left = subset_size > 0 ? subset_size : model->shape.particle_count;
+    firn_progress_start(&dispatch->progress, "Expectation", dispatch->left);
+    for (int w = 0; w < dispatch->crew->count; w++)
+        dispatch->sheets[w] = (timesheet){.at_work = !dispatch->crew->hands[w].resting};
+}
+
+static double rate_of(const timesheet *sheet)
+{
+    return sheet->done / fmax(sheet->busy_s, 1e-9);
+}
+
+/* This step's own timings count as soon as there is one for every worker. */
+static double speed_of(const firn_dispatch *dispatch, int worker, bool all_timed)
+{
+    return all_timed ? rate_of(&dispatch->sheets[worker]) : dispatch->crew->hands[worker].speed;
+}
+
+/* The others are taken to be halfway through their batches. */
+static firn_claim claim_of(const firn_dispatch *dispatch, int worker, request asked)
+{
+    const firn_crew *crew = dispatch->crew;
+    const timesheet *sheets = dispatch->sheets;
+    const firn_id_list *in_hand = dispatch->in_hand + firn_team_first_worker(dispatch->team);
+    bool all_timed = true;
+    for (int w = 0; w < crew->count; w++)
+        all_timed = all_timed && (!sheets[w].at_work || sheets[w].done > 0);
+
+    firn_claim claim = {.wanted = asked.wanted,
+                        .untried = !crew->hands[worker].measured && sheets[worker].done == 0};
+    double own = speed_of(dispatch, worker, all_timed), total = own, left = (double)dispatch->left;
+    for (int w = 0; w < crew->count; w++) {
+        if (w == worker || !sheets[w].at_work)
+            continue;
+        double speed = speed_of(dispatch, w, all_timed);
+        total += speed;
+        left += (double)in_hand[w].count / 2;
+        claim.dispensable |= speed > 2 * own && sheets[w].run <= asked.run;
+    }
+    claim.fair = left * own / total;
+    claim.particles_per_s =
+        sheets[worker].done > 0 ? rate_of(&sheets[worker]) : crew->hands[worker].particles_per_s;
+    return claim;
 }
 
 /* On the leader: counts the rank's batch as done and, for a run, gives it another. */
 static firn_portion hand_out(firn_dispatch *dispatch, int rank, request asked)
 {
     int worker = rank - firn_team_first_worker(dispatch->team);
+    int part = dispatch->crew->hands[worker].part;
+    timesheet *sheet = &dispatch->sheets[worker];
+    int64_t done = dispatch->in_hand[rank].count;
+    double lap_s = firn_clock_lap(&sheet->since_s);
+    firn_progress_add(&dispatch->progress, done);
+    sheet->done += (double)done;
+    sheet->busy_s += done > 0 ? lap_s : 0;
+
     firn_portion portion = {{NULL, 0}, {NULL, 0}};
-    firn_progress_add(&dispatch->progress, dispatch->in_hand[rank].count);
     if (asked.run >= 0) {
-        portion.batch = firn_roster_take(dispatch->roster, asked.run, worker, asked.wanted);
-        portion.upcoming = firn_roster_peek(dispatch->roster, asked.run, worker, asked.wanted);
+        int count = dispatch->crew->count == 1 ? asked.wanted
+                                               : firn_crew_batch(claim_of(dispatch, worker, asked));
+        portion.batch = firn_roster_take(dispatch->roster, asked.run, part, count);
+        portion.upcoming = firn_roster_peek(dispatch->roster, asked.run, part, count);
+        dispatch->left -= portion.batch.count;
+        sheet->run = asked.run + (portion.batch.count == 0);
     }
+    sheet->at_work = asked.run >= 0;
     dispatch->in_hand[rank] = portion.batch;
     return portion;
 }
@@ -159,7 +228,8 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
 {
     firn_status status = FIRN_OK;
     bool stopping = false;
-    for (int working = firn_team_worker_count(dispatch->team); working > 0;) {
+    double start_s = firn_clock_seconds();
+    for (int working = dispatch->crew->working_count; working > 0;) {
         request asked;
         int rank = receive_request(dispatch, &asked);
         if (status == FIRN_OK)
@@ -172,5 +242,15 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
             working--;
     }
     firn_progress_finish(&dispatch->progress);
+    dispatch->seconds = firn_clock_seconds() - start_s;
     return status;
+}
+
+double firn_dispatch_report(const firn_dispatch *dispatch, firn_shift_report *reports)
+{
+    for (int w = 0; w < dispatch->crew->count; w++) {
+        reports[w].particle_count = dispatch->sheets[w].done;
+        reports[w].busy_s = dispatch->sheets[w].busy_s;
+    }
+    return dispatch->seconds;
 }

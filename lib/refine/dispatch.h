@@ -2,10 +2,12 @@
  *
  * A worker asks for batches run by run, and then leaves. Each request carries the assignments of
  * the worker's previous batch to the leader, which also shows the progress. A leader with followers
- * serves them until all have left; one that is alone takes from the roster itself. */
+ * serves them until all have left; one that is alone takes from the roster itself. The leader
+ * times every batch, and sizes the next by the workers' speeds. Resting workers take no part. */
 #ifndef FIRN_REFINE_DISPATCH_H
 #define FIRN_REFINE_DISPATCH_H
 
+#include "refine/crew.h"
 #include "refine/roster.h"
 #include "refine/team.h"
 
@@ -17,12 +19,13 @@ typedef struct {
     firn_id_list upcoming;
 } firn_portion;
 
-/* Borrows team, roster and the model's assignments. batch_size is that of the rank's device; a
- * leader with followers gives at least the largest of theirs. The caller owns *out, NULL on
+/* Borrows team, crew, roster and the model's assignments. batch_size is that of the rank's device;
+ * a leader with followers gives at least the largest of theirs. The caller owns *out, NULL on
  * failure. */
-FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, firn_roster *roster,
-                                                firn_model *model, int batch_size,
-                                                firn_dispatch **out, firn_error *err);
+FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, const firn_crew *crew,
+                                                firn_roster *roster, firn_model *model,
+                                                int batch_size, firn_dispatch **out,
+                                                firn_error *err);
 
 void firn_dispatch_free(firn_dispatch *dispatch); /* accepts NULL */
 
@@ -37,5 +40,9 @@ void firn_dispatch_leave(firn_dispatch *dispatch, bool failed);
 
 /* For a leader with followers. FIRN_ABORTED if it was asked to stop meanwhile. */
 FIRN_NODISCARD firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err);
+
+/* For a leader with followers, after serving: fills in what each worker did, and gives the seconds
+ * that the step took. */
+double firn_dispatch_report(const firn_dispatch *dispatch, firn_shift_report *reports);
 
 #endif

@@ -1,5 +1,7 @@
 #include "refine/expectation.h"
 
+#include <omp.h>
+
 #include "base/alloc.h"
 #include "refine/batch.h"
 #include "refine/pipeline.h"
@@ -21,6 +23,8 @@ static firn_status search_run(firn_refinement *job, firn_iteration *step,
     if (status == FIRN_OK)
         status = backend->begin_search(job->device, &plan.search, err);
     while (status == FIRN_OK && portion.batch.count > 0) {
+        int spare_threads = job->settings->thread_count - job->device->busy_threads;
+        omp_set_num_threads(spare_threads > 1 ? spare_threads : 1);
         status = firn_batch_expect(work, &plan, portion, sums, err);
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);
@@ -41,6 +45,7 @@ static firn_status search_runs(firn_refinement *job, firn_iteration *step,
     for (int run = 0; status == FIRN_OK && run < firn_roster_run_count(job->roster); run++)
         if (firn_roster_run_size(job->roster, run) > 0)
             status = search_run(job, step, offsets, work, run, err);
+    omp_set_num_threads(job->settings->thread_count);
     firn_dispatch_leave(job->dispatch, status != FIRN_OK);
     firn_batch_work_free(work);
     return status;
@@ -98,7 +103,7 @@ static void account_for_devices(firn_refinement *job)
     job->team->sum(job->team, (double *)stages,
                    FIRN_STAGE_COUNT * (sizeof(firn_work) / sizeof(double)));
     for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
-        stages[stage].seconds /= firn_team_worker_count(job->team);
+        stages[stage].seconds /= job->crew.working_count;
         firn_ledger_add(&job->ledger, FIRN_COST_BACKEND + stage, stages[stage]);
         firn_ledger_add(&job->ledger, FIRN_COST_EXPECT_OTHER,
                         (firn_work){.seconds = -stages[stage].seconds});
@@ -127,8 +132,10 @@ firn_status firn_expect(firn_refinement *job, firn_iteration *step, firn_error *
         if (job->device)
             job->device->backend->take_work(job->device, earlier);
         firn_dispatch_begin(job->dispatch);
-        status = job->device ? search_runs(job, step, offsets, err)
-                             : firn_dispatch_serve(job->dispatch, err);
+        if (job->device)
+            status = search_runs(job, step, offsets, err);
+        else if (firn_team_leads(job->team))
+            status = firn_dispatch_serve(job->dispatch, err);
         status = firn_refinement_agree(job, FIRN_COST_EXPECT_OTHER, "expectation", status, err);
     }
     if (status == FIRN_OK)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "helix/fourier.h"
+#include "refine/exchange.h"
 #include "refine/schedule.h"
 
 static firn_status choose_classes(const firn_refinement *job, firn_iteration *step, firn_error *err)
@@ -121,9 +122,10 @@ firn_status firn_iteration_set_references(const firn_refinement *job, firn_itera
     const firn_model_shape *shape = &job->model->shape;
     const firn_backend *backend = job->device->backend;
     firn_reference_filter filter = reference_filter(job, step);
+    FIRN_TRY(firn_exchange_begin_references(job, err));
     for (int c = 0; c < shape->class_count; c++) {
         int slot = half * shape->class_count + c;
-        if (!step->searched[slot])
+        if (!step->searched[slot] || !firn_exchange_place_reference(job, slot))
             continue;
         FIRN_TRY(backend->set_reference(job->device, slot, job->model->halves[half].classes[c].map,
                                         step->reference_power + (int64_t)slot * shape->shell_count,
@@ -131,7 +133,7 @@ firn_status firn_iteration_set_references(const firn_refinement *job, firn_itera
         if (filter.zero_radius >= 0 || filter.axial_gain)
             FIRN_TRY(backend->filter_reference(job->device, slot, &filter, err));
     }
-    return FIRN_OK;
+    return firn_exchange_end_references(job, err);
 }
 
 firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *step, int half,

@@ -18,7 +18,7 @@ typedef struct {
     float *noise_weight;       /* [half][optics group][the images' shell, of the largest count] */
     float *axial_gain;         /* see firn_reference_filter */
     firn_group_optics *groups; /* [optics group]; see firn_iteration_imaging */
-    double *reference_power;   /* [slot][shell] */
+    double *reference_power;   /* [slot][shell]; sure to be there only on the class's owner */
 
     firn_statistics sums[2]; /* [half] */
 } firn_iteration;

@@ -98,7 +98,7 @@ static firn_status reconstruct_own_classes(firn_refinement *job, const firn_iter
                                            const firn_targets *to, firn_error *err)
 {
     for (int c = 0; c < job->model->shape.class_count; c++)
-        if (to->maps[c] && firn_class_owner(job->team, c) == job->team->rank)
+        if (to->maps[c] && firn_class_owner(job, c) == job->team->rank)
             FIRN_TRY(firn_reconstruct_class(job, step, to, c, err));
     return FIRN_OK;
 }
@@ -119,7 +119,7 @@ static void publish_classes(const firn_refinement *job, const firn_targets *to)
     int class_count = model->shape.class_count;
     for (int slot = 0; slot < to->model_count * class_count; slot++) {
         firn_class_model *class = &model->halves[slot / class_count].classes[slot % class_count];
-        int owner = firn_class_owner(job->team, slot % class_count);
+        int owner = firn_class_owner(job, slot % class_count);
         if (to->maps[slot]) {
             firn_exchange_spectra(job, owner, class);
             firn_exchange_map(job, owner, to->maps[slot]);
@@ -130,7 +130,7 @@ static void publish_classes(const firn_refinement *job, const firn_targets *to)
         firn_spectra_summarise(model, class);
     }
     for (int h = 0; h < 2 && to->unfiltered[h]; h++) {
-        firn_exchange_map(job, firn_class_owner(job->team, 0), to->unfiltered[h]);
+        firn_exchange_map(job, firn_class_owner(job, 0), to->unfiltered[h]);
         model->unfiltered_maps[h] = to->unfiltered[h];
     }
 }
@@ -142,7 +142,7 @@ static void publish_helices(const firn_refinement *job, const firn_targets *to)
         firn_helix_fit *fits = to->fits + (int64_t)c * to->model_count;
         if (!to->maps[c])
             continue;
-        job->team->broadcast(job->team, firn_class_owner(job->team, c), fits,
+        job->team->broadcast(job->team, firn_class_owner(job, c), fits,
                              (size_t)to->model_count * sizeof *fits);
         firn_helix_job_adopt(job, c, fits, to->model_count);
     }

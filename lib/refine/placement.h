@@ -1,30 +1,37 @@
-/* Which GPU each worker gets from RELION's --gpu value. All functions are pure.
+/* Which GPUs each worker drives, from RELION's --gpu value. All functions are pure.
  *
- * The value is entry[:entry...], and an entry is id[,id...]. Worker k takes entry k, and the list
- * repeats if there are more workers than entries. A worker drives one device: that of its entry
- * which has the fewest workers on its host so far, workers with fewer choices choosing first. If
- * the last entry does not start with a digit, the placement is automatic: each host's workers are
- * spread evenly over its devices. */
+ * The value is entry[:entry...], and an entry is id[,id...] or the word cpu. Worker k takes entry
+ * k. The list repeats if there are more workers than entries; entries left over are dealt out
+ * again. An id counts the devices that the worker sees. If the last entry is neither, the placement
+ * is automatic: every worker may have any device that it sees, up to one for each thread.
+ *
+ * First each worker gets the device of its entry that has the fewest workers so far, those with
+ * fewer choices choosing first. Then each listed device that is still idle goes to the worker that
+ * lists it and has the fewest. An id that an entry repeats is opened that many times. */
 #ifndef FIRN_REFINE_PLACEMENT_H
 #define FIRN_REFINE_PLACEMENT_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
-#include "base/text.h"
 
-/* Device ids are below this. */
-enum { FIRN_DEVICE_ID_LIMIT = 256 };
+/* The most devices that one worker sees, or drives. */
+enum { FIRN_MOST_DEVICES = 64 };
 
-/* The ranks that align particles, in order. Equal host numbers mean the same host. */
+/* What a worker sees. Equal numbers mean the same host, or the same device. */
 typedef struct {
-    int count;
-    const int *host;
-} firn_workers;
+    int host;
+    int device_count;
+    uint64_t identity[FIRN_MOST_DEVICES]; /* by id */
+} firn_view;
 
+/* A worker without devices runs on the CPU. */
 typedef struct {
-    int device;        /* the CUDA number on the worker's host */
-    int sharing_count; /* workers on that device, this one included */
+    int device_count;
+    int id[FIRN_MOST_DEVICES];
+    int sharing_count[FIRN_MOST_DEVICES]; /* times that the job opens that device */
+    int first_sharer;                     /* the lowest worker whose first device is this one's */
 } firn_seat;
 
 bool firn_placement_is_automatic(const char *value);
@@ -32,14 +39,21 @@ bool firn_placement_is_automatic(const char *value);
 /* Says what is wrong with a value. The functions below need one that passes. */
 FIRN_NODISCARD firn_status firn_placement_check(const char *value, firn_error *err);
 
-/* device_count, at least 1, is that of the worker's host; only automatic placement looks at it. */
-firn_seat firn_placement_seat(const char *value, firn_workers workers, int worker,
-                              int device_count);
+/* A worker that does not needs no view, and so need not touch the driver. */
+bool firn_placement_wants_gpu(const char *value, int worker);
 
-/* Appends the listed ids that no worker gets, as "1, 3". Gives their number. */
-int firn_placement_list_idle(const char *value, firn_workers workers, firn_text *ids);
+/* Fills a seat for each view. A worker that wants a GPU sees at least one. Gives -1, or the first
+ * worker whose own entry has an id that it does not see, and then that id in *unseen_id.
+ *
+ * Where a scheduler shows each of a host's workers a single device, and not all the same one, ids
+ * count the host's devices, and each worker takes the one that it sees. */
+int firn_placement_seat(const char *value, const firn_view *views, int worker_count,
+                        int thread_count, firn_seat *seats, int *unseen_id);
 
-/* How many workers are on the host of this one, itself included. */
-int firn_workers_on_host(firn_workers workers, int worker);
+/* Which of a host's devices, counted in bus order, a scheduler has granted: bit i for device i, and
+ * 0 if the text names none. Slurm's text is "0,2-3", and that of PBS has lines "host-gpu2", of
+ * which only this host's count. */
+uint64_t firn_placement_slurm_grant(const char *text);
+uint64_t firn_placement_pbs_grant(const char *text, const char *host);
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "refine/accuracy.h"
+#include "refine/exchange.h"
 #include "refine/expectation.h"
 #include "refine/maximisation.h"
 #include "refine/schedule.h"
@@ -56,6 +57,7 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
 {
     firn_iteration step = {0};
     firn_schedule_begin_iteration(job->settings, job->model);
+    firn_exchange_begin_iteration(job);
     enter(job, "preparing the references");
     firn_status status = study_references(job, &step, err);
     if (status == FIRN_OK) {
@@ -69,6 +71,7 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
     if (status == FIRN_OK && !job->settings->skip_maximize)
         status = firn_maximise(job, &step, err);
     firn_iteration_release(&step);
+    firn_exchange_end_iteration(job, status == FIRN_OK);
 
     if (status != FIRN_OK)
         firn_error_context(err, "iteration %d", job->model->schedule.iteration);

@@ -3,6 +3,7 @@
 #define FIRN_REFINE_REFINE_H
 
 #include "backend/backend.h"
+#include "refine/crew.h"
 #include "refine/settings.h"
 #include "refine/team.h"
 
@@ -11,6 +12,7 @@
 typedef struct {
     void *context;
     firn_status (*open)(void *context, firn_device **out, firn_error *err);
+    const firn_post *posts; /* [worker]; NULL if all are on the CPU */
 } firn_device_opener;
 
 /* Collective. Every rank returns the same status and message; FIRN_OK means that all outputs are

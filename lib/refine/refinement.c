@@ -1,5 +1,7 @@
 #include "refine/refinement.h"
 
+#include "refine/exchange.h"
+
 void firn_refinement_charge(firn_refinement *job, firn_cost cost)
 {
     firn_ledger_charge(&job->ledger, cost, &job->clock_s);
@@ -23,6 +25,8 @@ void firn_refinement_release(firn_refinement *job)
     firn_dispatch_free(job->dispatch);
     firn_roster_free(job->roster);
     firn_map_store_free(job->maps);
+    firn_exchange_free(job->exchange);
+    firn_crew_release(&job->crew);
     if (job->device)
         job->device->backend->close(job->device);
     firn_correlator_free(job->correlator);

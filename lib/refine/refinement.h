@@ -24,10 +24,12 @@ typedef struct {
     int64_t ids[FIRN_ACCURACY_PARTICLE_COUNT];
 } firn_accuracy_sample;
 
+typedef struct firn_exchange firn_exchange;
+
 typedef struct {
     const firn_settings *settings;
     firn_team *team;
-    firn_device *device; /* NULL on a leader that has followers */
+    firn_device *device; /* NULL on a leader that has followers, and on a worker while it rests */
     firn_output *output; /* NULL on followers */
 
     firn_dataset data;
@@ -41,6 +43,8 @@ typedef struct {
     firn_correlator *correlator; /* made at its first use */
     float *cylinder_mask;        /* see firn_helix_job_flattening */
 
+    firn_crew crew;
+    firn_exchange *exchange;
     firn_roster *roster;
     firn_dispatch *dispatch;
 

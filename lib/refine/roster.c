@@ -200,7 +200,7 @@ static firn_id_list front_of(const firn_roster *roster, const span *s, int wante
 
 firn_id_list firn_roster_take(firn_roster *roster, int run, int worker, int wanted)
 {
-    span *own = left_of(roster, run, worker), *largest = own;
+    span none = {0, 0}, *own = worker < 0 ? &none : left_of(roster, run, worker), *largest = own;
     if (length(own) > 0) {
         firn_id_list batch = front_of(roster, own, wanted);
         own->first += batch.count;
@@ -216,6 +216,8 @@ firn_id_list firn_roster_take(firn_roster *roster, int run, int worker, int want
 
 firn_id_list firn_roster_peek(const firn_roster *roster, int run, int worker, int wanted)
 {
+    if (worker < 0)
+        return (firn_id_list){roster->order, 0};
     while (run + 1 < roster->run_count && length(left_of(roster, run, worker)) == 0)
         run++;
     return front_of(roster, left_of(roster, run, worker), wanted);

@@ -3,7 +3,8 @@
  * A run is the particles of one half set and one geometry; it takes one search on a device. Each
  * run is cut into one part for each worker, in file order. A worker takes batches from the front of
  * its own part, whose images it holds, and then from the back of the largest part that is left, so
- * that unequal workers finish together. Workers count from 0 here. */
+ * that unequal workers finish together. Workers count from 0 here; a worker -1 has no part, and
+ * only takes from the others'. */
 #ifndef FIRN_REFINE_ROSTER_H
 #define FIRN_REFINE_ROSTER_H
 

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "refine/accuracy.h"
 #include "refine/checkpoint_restore.h"
+#include "refine/exchange.h"
 #include "refine/first_model.h"
 #include "refine/schedule.h"
 
@@ -76,8 +77,7 @@ static firn_status plan_work(firn_refinement *job, firn_error *err)
     for (int h = 0; h < shape->half_count; h++)
         job->accuracy_samples[h] = firn_accuracy_choose_sample(job->model, h);
     return firn_roster_create(job->data.particles, firn_images_file_order(job->data.images),
-                              shape->half_count, firn_team_worker_count(job->team), &job->roster,
-                              err);
+                              shape->half_count, job->crew.part_count, &job->roster, err);
 }
 
 /* Collective. All that needs no device. */
@@ -114,7 +114,7 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
 {
     const firn_model_shape *shape = &job->model->shape;
     double bytes = (double)shape->particle_count * shape->box_px * shape->box_px * sizeof(float);
-    int64_t rounds = (int64_t)ceil(bytes / firn_team_worker_count(job->team) / LOAD_ROUND_BYTES);
+    int64_t rounds = (int64_t)ceil(bytes / job->crew.part_count / LOAD_ROUND_BYTES);
     firn_status status = FIRN_OK;
     firn_progress progress;
     firn_progress_start(&progress, "Reading images", shape->particle_count);
@@ -146,8 +146,9 @@ static firn_status load_images(firn_refinement *job, firn_error *err)
 {
     int64_t *ids = NULL, count = 0;
     firn_status status = FIRN_OK;
-    if (job->device)
-        status = firn_roster_share(job->roster, firn_refinement_worker(job), &ids, &count, err);
+    int part = job->device ? job->crew.hands[firn_refinement_worker(job)].part : -1;
+    if (part >= 0)
+        status = firn_roster_share(job->roster, part, &ids, &count, err);
     status = firn_refinement_agree(job, FIRN_COST_READ, "listing the images", status, err);
     if (status == FIRN_OK)
         status = load_in_rounds(job, ids, count, err);
@@ -170,10 +171,10 @@ static int batch_capacity(const firn_refinement *job)
 static firn_status create_tools(firn_refinement *job, int batch_size, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
-    FIRN_TRY(
-        firn_dispatch_create(job->team, job->roster, job->model, batch_size, &job->dispatch, err));
-    FIRN_TRY(firn_map_store_create(job->device, shape->box_px, firn_refinement_map_count(job),
-                                   &job->maps, err));
+    FIRN_TRY(firn_map_store_create(job->team, job->device, shape->box_px,
+                                   firn_refinement_map_count(job), &job->maps, err));
+    FIRN_TRY(firn_dispatch_create(job->team, &job->crew, job->roster, job->model, batch_size,
+                                  &job->dispatch, err));
     if (!firn_team_leads(job->team))
         return FIRN_OK;
     FIRN_TRY(firn_output_open(job->settings, job->data.particles, &job->output, err));
@@ -184,10 +185,13 @@ static firn_status create_tools(firn_refinement *job, int batch_size, firn_error
 
 firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opener, firn_error *err)
 {
+    firn_status status = firn_crew_form(opener.posts, firn_team_worker_count(job->team),
+                                        job->settings->thread_count, &job->crew, err);
+    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "starting", status, err));
     opening device = {.opener = opener};
     if (firn_team_works(job->team))
         begin_opening(&device);
-    firn_status status = start_on_host(job, err);
+    status = start_on_host(job, err);
     job->device = end_opening(&device);
     FIRN_TRY(status);
 
@@ -197,6 +201,7 @@ firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opene
     else if (job->device)
         status = configure_device(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "opening the devices", status, err));
+    FIRN_TRY(firn_exchange_open(job, err));
     FIRN_TRY(load_images(job, err));
     status = create_tools(job, batch_capacity(job), err);
     return firn_refinement_agree(job, FIRN_COST_START, "opening the output", status, err);

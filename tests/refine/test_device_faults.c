@@ -115,7 +115,7 @@ static void run_with(fault f, int number)
     assert_ok(parse_line(&line, text), &line.err);
     strikes = 0;
     firn_status status =
-        firn_refine(&line.settings, team, (firn_device_opener){&f, open_device}, &line.err);
+        firn_refine(&line.settings, team, (firn_device_opener){&f, open_device, NULL}, &line.err);
     team->sum(team, &strikes, 1);
     assert_true(strikes > 0 || f.may_miss);
     if (strikes > 0)

@@ -1,108 +1,165 @@
+#include "base/text.h"
 #include "refine/placement.h"
 #include "tests/support/support.h"
 
 enum { MOST_WORKERS = 16 };
 
-/* hosts has a letter for each worker. */
-static firn_workers workers_on(const char *hosts, int *numbers)
+/* A layout has a word for each worker: its host's letter, and a digit for each device it sees. */
+static int read_layout(const char *layout, firn_view *views)
 {
-    int count = (int)strlen(hosts);
-    for (int i = 0; i < count; i++)
-        numbers[i] = (unsigned char)hosts[i];
-    return (firn_workers){count, numbers};
+    int count = 0;
+    for (const char *c = layout; *c; c++) {
+        if (*c >= 'a')
+            views[count++] = (firn_view){.host = *c};
+        else if (*c != ' ')
+            views[count - 1].identity[views[count - 1].device_count++] = (uint64_t)*c;
+    }
+    return count;
 }
 
-static void workers_get_the_devices_of_the_value(void **state)
+/* The answer has a word for each worker: the devices' own digits, or c for the CPU. */
+static void expect_seats(const char *value, const char *layout, int threads, const char *answer)
+{
+    firn_view views[MOST_WORKERS] = {0};
+    firn_seat seats[MOST_WORKERS];
+    firn_error err;
+    int count = read_layout(layout, views), unseen = 0;
+    assert_ok(firn_placement_check(value, &err), &err);
+    assert_int_equal(firn_placement_seat(value, views, count, threads, seats, &unseen), -1);
+    firn_text text = {0};
+    for (int w = 0; w < count; w++) {
+        firn_text_printf(&text, "%s%s", w > 0 ? " " : "", seats[w].device_count > 0 ? "" : "c");
+        for (int i = 0; i < seats[w].device_count; i++)
+            firn_text_printf(&text, "%c", (char)views[w].identity[seats[w].id[i]]);
+        assert_int_equal(firn_placement_wants_gpu(value, w), seats[w].device_count > 0);
+    }
+    assert_string_equal(firn_text_string(&text), answer);
+    firn_text_free(&text);
+}
+
+static void listed_devices_all_get_work(void **state)
 {
     (void)state;
-    const struct {
-        const char *value, *hosts;
-        int device_count;
-        const char *devices, *sharing; /* a digit for each worker */
-    } cases[] = {
-        {"0", "aaa", 2, "000", "333"},
-        {"0:1", "aa", 2, "01", "11"},
-        {"6:7", "aa", 2, "67", "11"},
-        {"0:0", "aa", 1, "00", "22"},
-        {"0:1", "aaaa", 2, "0101", "2222"},
-        {"2:1:0", "a", 4, "2", "1"},
-        {"0,1", "aa", 2, "01", "11"},
-        {"0,1,2,3", "aaaa", 4, "0123", "1111"},
-        {"0,1:2,3", "aaaa", 4, "0213", "1111"},
-        {"0,1:0", "aa", 2, "10", "11"},
-        {"0:1:2", "aabb", 4, "0120", "1111"},
-        {"0,1", "abab", 2, "0011", "1111"},
-        {"", "a", 4, "0", "1"},
-        {"", "aaaa", 2, "0011", "2222"},
-        {"", "aa", 4, "02", "11"},
-        {"", "aaa", 2, "001", "221"},
-        {"", "aaab", 2, "0010", "2211"},
-        {"1:0:", "aa", 2, "01", "11"},
-        {"", "abababababababab", 8, "0011223344556677", "1111111111111111"},
-    };
-    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
-        int numbers[MOST_WORKERS];
-        firn_workers workers = workers_on(cases[i].hosts, numbers);
-        char devices[MOST_WORKERS + 1] = "", sharing[MOST_WORKERS + 1] = "";
-        firn_error err;
-        assert_ok(firn_placement_check(cases[i].value, &err), &err);
-        for (int w = 0; w < workers.count; w++) {
-            firn_seat seat = firn_placement_seat(cases[i].value, workers, w, cases[i].device_count);
-            devices[w] = (char)('0' + seat.device);
-            sharing[w] = (char)('0' + seat.sharing_count);
+    expect_seats("0", "a01 a01 a01", 4, "0 0 0");
+    expect_seats("6:7", "a01234567 a01234567", 4, "6 7");
+    expect_seats("0:1", "a01 a01 a01 a01", 4, "0 1 0 1");
+    expect_seats("0,1", "a01 a01", 4, "0 1");
+    expect_seats("0,1:2,3", "a0123 a0123", 4, "01 23");
+    expect_seats("0,1:2,3", "a0123 a0123 a0123 a0123", 4, "0 2 1 3");
+    expect_seats("0,1:0", "a01 a01", 4, "1 0");
+    expect_seats("0,1,2,3", "a0123", 1, "0123");
+    expect_seats("0,1,2,3", "a0123 a0123 a0123", 1, "03 1 2");
+    expect_seats("0:1:2:3", "a0123 a0123", 1, "02 13");
+    expect_seats("0:1:2", "a012 a012 b012 b012", 1, "0 1 2 0");
+    expect_seats("0,1", "a01 b01 a01", 1, "0 01 1");
+    expect_seats("0,0", "a0", 1, "00");
+    expect_seats("0:0", "a0", 1, "0");
+    expect_seats("0:1", "a0", 1, "0");
+}
+
+static void automatic_placement_spreads_each_host(void **state)
+{
+    (void)state;
+    expect_seats("", "a0123", 8, "0123");
+    expect_seats("", "a0123", 2, "01");
+    expect_seats("", "a0123 a0123", 1, "0 2");
+    expect_seats("", "a0123 a0123", 2, "01 23");
+    expect_seats("1:0:", "a01 a01", 1, "0 1");
+    expect_seats("", "a01 a01 a01 a01 b0123", 4, "0 1 1 0 0123");
+}
+
+static void devices_are_known_by_identity_and_not_by_number(void **state)
+{
+    (void)state;
+    expect_seats("", "a3 a1 a2 a0", 4, "3 1 2 0");
+    expect_seats("0", "a3 a1", 4, "3 1");
+    expect_seats("0:1", "a3 a1", 4, "3 1");
+    expect_seats("0,1", "a01 a10", 4, "0 1");
+    expect_seats("", "a01 a0", 4, "1 0");
+}
+
+static void cpu_entries_take_no_device(void **state)
+{
+    (void)state;
+    expect_seats("cpu", "a", 4, "c");
+    expect_seats("0:cpu", "a0 a a0 a", 4, "0 c 0 c");
+    expect_seats("cpu:0,1", "a a01", 4, "c 01");
+    expect_seats("0:cpu", "a01", 4, "0");
+}
+
+/* Up to 2 hosts of 8 devices, with the ranks dealt to them in turn. */
+static void automatic_placement_is_even_and_counts_sharers(void **state)
+{
+    (void)state;
+    for (int layout = 0; layout < 2 * 8 * MOST_WORKERS; layout++) {
+        int hosts = 1 + layout % 2, devices = 1 + layout / 2 % 8, count = 1 + layout / 16;
+        int loads[2][8] = {{0}}, unseen = 0;
+        firn_view views[MOST_WORKERS] = {0};
+        firn_seat seats[MOST_WORKERS];
+        for (int w = 0; w < count; w++)
+            views[w] = (firn_view){w % hosts, devices, {0, 1, 2, 3, 4, 5, 6, 7}};
+        assert_int_equal(firn_placement_seat("", views, count, 8, seats, &unseen), -1);
+        for (int w = 0; w < count; w++)
+            for (int i = 0; i < seats[w].device_count; i++)
+                loads[w % hosts][seats[w].id[i]]++;
+        for (int w = 0; w < count; w++) {
+            const int *load = loads[w % hosts];
+            for (int d = 0; d < devices; d++)
+                assert_true(load[d] >= 1 && load[d] <= load[seats[w].id[0]] + 1);
+            assert_int_equal(seats[w].sharing_count[0], load[seats[w].id[0]]);
+            assert_true(seats[w].first_sharer <= w);
+            assert_int_equal(seats[seats[w].first_sharer].id[0], seats[w].id[0]);
         }
-        assert_string_equal(cases[i].devices, devices);
-        assert_string_equal(cases[i].sharing, sharing);
     }
 }
 
-static void automatic_placement_is_even(void **state)
+static void a_missing_device_is_named(void **state)
 {
     (void)state;
-    const int hosts[MOST_WORKERS] = {0};
-    for (int count = 1; count <= MOST_WORKERS; count++) {
-        for (int device_count = 1; device_count <= 8; device_count++) {
-            int loads[8] = {0};
-            for (int w = 0; w < count; w++) {
-                int device =
-                    firn_placement_seat("", (firn_workers){count, hosts}, w, device_count).device;
-                assert_that(device >= 0 && device < device_count);
-                loads[device]++;
-            }
-            for (int d = 0; d < device_count; d++)
-                assert_in_range(loads[d], count / device_count, (count - 1) / device_count + 1);
-        }
-    }
-}
-
-static void devices_without_a_worker_are_listed(void **state)
-{
-    (void)state;
-    int numbers[MOST_WORKERS];
-    firn_text ids = {0};
-    assert_int_equal(0, firn_placement_list_idle("0:1", workers_on("aa", numbers), &ids));
-    assert_int_equal(0, firn_placement_list_idle("", workers_on("a", numbers), &ids));
-    assert_int_equal(2, firn_placement_list_idle("0,1:2,3", workers_on("aa", numbers), &ids));
-    assert_string_equal("1, 3", firn_text_string(&ids));
-    firn_text_free(&ids);
+    firn_view views[MOST_WORKERS] = {0};
+    firn_seat seats[MOST_WORKERS];
+    int unseen = 0;
+    assert_int_equal(
+        firn_placement_seat("6:7", views, read_layout("a0 a0", views), 1, seats, &unseen), 0);
+    assert_int_equal(unseen, 6);
+    assert_int_equal(
+        firn_placement_seat("0:0,3", views, read_layout("a0123 b01", views), 1, seats, &unseen), 1);
+    assert_int_equal(unseen, 3);
 }
 
 static void malformed_values_are_refused(void **state)
 {
     (void)state;
-    const char *const values[] = {"0,", "0::1", ":1", "0 1", "1.5", "0:x:1", "256", "99999999999"};
+    const char *const values[] = {"0,", "0::1",        ":1",    "0 1",  "1.5",  "0:x:1",
+                                  "64", "99999999999", "0,cpu", "cpu:", "0:CPU"};
     firn_error err;
     for (size_t i = 0; i < sizeof values / sizeof values[0]; i++)
         assert_fails(firn_placement_check(values[i], &err), &err, values[i]);
 }
 
+static void schedulers_grants_are_read(void **state)
+{
+    (void)state;
+    assert_int_equal(firn_placement_slurm_grant("0,2-3"), 13);
+    assert_int_equal(firn_placement_slurm_grant("5"), 32);
+    assert_int_equal(firn_placement_slurm_grant("1,GPU-ab"), 0);
+    assert_int_equal(firn_placement_slurm_grant(""), 0);
+    const char *file = "n1-gpu0\nn10-gpu1\nn1.site-gpu2\nn2-gpu3\nn1-gpu4";
+    assert_int_equal(firn_placement_pbs_grant(file, "n1.site"), 21);
+    assert_int_equal(firn_placement_pbs_grant(file, "n3"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(workers_get_the_devices_of_the_value),
-        cmocka_unit_test(automatic_placement_is_even),
-        cmocka_unit_test(devices_without_a_worker_are_listed),
+        cmocka_unit_test(listed_devices_all_get_work),
+        cmocka_unit_test(automatic_placement_spreads_each_host),
+        cmocka_unit_test(devices_are_known_by_identity_and_not_by_number),
+        cmocka_unit_test(cpu_entries_take_no_device),
+        cmocka_unit_test(automatic_placement_is_even_and_counts_sharers),
+        cmocka_unit_test(a_missing_device_is_named),
         cmocka_unit_test(malformed_values_are_refused),
+        cmocka_unit_test(schedulers_grants_are_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
