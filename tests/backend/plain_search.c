@@ -25,22 +25,29 @@ typedef struct {
     double rectangle_power;
     double complex *phases, *fine_phases; /* [shift][pixel] */
     pose slice_pose;
-    double complex *slice; /* P0, of slice_pose */
+    double complex *slice; /* V, of slice_pose */
     double closest_call;
 } visit;
 
-static double complex phase_at(const firn_plane *plane, firn_shift t, int i)
+/* The shift is x + i y. */
+static double complex phase_at(const firn_plane *plane, double complex t, int i)
 {
-    double turns = ((double)plane->kx[i] * t.x + (double)plane->ky[i] * t.y) / plane->box_px;
+    double turns = (plane->kx[i] * creal(t) + plane->ky[i] * cimag(t)) / plane->box_px;
     return cexp(-2 * FIRN_PI * I * turns);
 }
 
-static double complex *phases_of(const firn_plane *plane, const firn_shift *shifts, int count)
+static double complex as_complex(firn_shift t)
 {
-    double complex *phases = SCRATCH(double complex, count * plane->count);
-    for (int i = 0; i < count * plane->count; i++)
-        phases[i] = phase_at(plane, shifts[i / plane->count], i % plane->count);
-    return phases;
+    return t.x + (double)t.y * I;
+}
+
+static void fill_phases(const visit *v, const firn_shift *shifts, int count, double complex *phases)
+{
+    for (int t = 0; t < count; t++) {
+        double complex shift = image_shift(v->scene, v->particle, shifts[t]);
+        for (int i = 0; i < v->plane->count; i++)
+            *phases++ = phase_at(v->plane, shift, i);
+    }
 }
 
 static firn_vector point_at(const firn_plane *plane, const firn_matrix *a, int i)
@@ -60,15 +67,40 @@ static extent half_transform_extent(int box)
     return (extent){{0, -((box - 1) / 2), 0}, {box / 2, box / 2, 0}};
 }
 
-static cube masked_image(const visit *v, cube image)
+static double in_disc(const visit *v, int x, int y)
+{
+    const firn_search *search = &v->scene->search;
+    return plain_soft_step(length_of(x, y, 0), search->mask_radius_px, search->mask_edge_px);
+}
+
+/* Without a tube, the disc. */
+static double in_tube(const visit *v, int x, int y)
+{
+    const firn_search *search = &v->scene->search;
+    double distance = fabs(cimag((x + y * I) * as_complex(v->particle->axis)));
+    return search->tube_radius_px > 0
+               ? plain_soft_step(distance, search->tube_radius_px, search->mask_edge_px)
+               : in_disc(v, x, y);
+}
+
+static cube constant_fill(const visit *v, cube image)
+{
+    double complex sum = 0;
+    double weight = 0;
+    FOR_VOXELS (image, x, y, z) {
+        sum += (1 - in_tube(v, x, y)) * *cube_at(image, x, y, z);
+        weight += 1 - in_tube(v, x, y);
+    }
+    cube fill = cube_of_zeros(image.span);
+    for (size_t i = 0; i < fill.size; i++)
+        fill.values[i] = sum / weight;
+    return fill;
+}
+
+static cube noise_fill(const visit *v)
 {
     const firn_search *search = &v->scene->search;
     int box = v->plane->box_px;
-    cube masked = cube_copy(image);
-    if (search->zero_mask) {
-        plain_fade_into_mean(masked, search->mask_radius_px, search->mask_edge_px);
-        return masked;
-    }
     const float *weights = search->imaging.groups[v->particle->group].noise_weight;
     cube noise = cube_of_zeros(half_transform_extent(box));
     FOR_VOXELS (noise, kx, ky, kz) {
@@ -76,14 +108,30 @@ static cube masked_image(const visit *v, cube image)
         double with_mate = kx == 0 || 2 * kx == box ? 1 : 2;
         *cube_at(noise, kx, ky, kz) = with_mate * (value.re + (double)value.im * I);
     }
-    cube fill = cube_transform(noise, image.span, box, 1);
+    return cube_transform(noise, image_extent(box), box, 1);
+}
+
+static cube masked_image(const visit *v, cube image)
+{
+    cube masked = v->scene->search.zero_mask ? constant_fill(v, image) : noise_fill(v);
     FOR_VOXELS (masked, x, y, z) {
-        double kept =
-            plain_soft_step(length_of(x, y, z), search->mask_radius_px, search->mask_edge_px);
+        double kept = fmin(in_disc(v, x, y), in_tube(v, x, y));
         *cube_at(masked, x, y, z) =
-            kept * *cube_at(image, x, y, z) + (1 - kept) * creal(*cube_at(fill, x, y, z));
+            kept * *cube_at(image, x, y, z) + (1 - kept) * creal(*cube_at(masked, x, y, z));
     }
     return masked;
+}
+
+static cube moved_image(const visit *v, const float *pixels, double intensity)
+{
+    const firn_batch_particle *p = v->particle;
+    cube raw = cube_from_floats(image_extent(v->plane->box_px), pixels);
+    cube image = cube_of_zeros(raw.span);
+    FOR_VOXELS (raw, x, y, z) {
+        if (cube_contains(image, x + p->shift_x, y + p->shift_y, z))
+            *cube_at(image, x + p->shift_x, y + p->shift_y, z) = intensity * *cube_at(raw, x, y, z);
+    }
+    return image;
 }
 
 static cube spectrum_of(cube image, int box)
@@ -108,14 +156,11 @@ static void prepare(visit *v, double *residuals)
     const firn_batch_particle *p = v->particle;
     const firn_plane *plane = v->plane;
     int box = plane->box_px, half_size = plane->alignment_size / 2;
-    cube raw = cube_from_floats(image_extent(box), v->scene->images[v->index]);
-    cube image = cube_of_zeros(raw.span);
-    FOR_VOXELS (raw, x, y, z) {
-        if (cube_contains(image, x + p->shift_x, y + p->shift_y, z))
-            *cube_at(image, x + p->shift_x, y + p->shift_y, z) =
-                p->intensity * *cube_at(raw, x, y, z);
-    }
-    cube masked = spectrum_of(masked_image(v, image), box), unmasked = spectrum_of(image, box);
+    cube image = moved_image(v, v->scene->images[v->index], p->intensity);
+    cube masked = spectrum_of(masked_image(v, image), box);
+    if (v->scene->search.separate_insertion)
+        image = moved_image(v, v->scene->inserted_images[v->index], 1);
+    cube unmasked = spectrum_of(image, box);
     v->rectangle_power = 0;
     FOR_VOXELS (masked, kx, ky, kz) {
         int shell = (int)lround(length_of(kx, ky, kz));
@@ -126,8 +171,9 @@ static void prepare(visit *v, double *residuals)
     }
     const float *weights = v->scene->search.imaging.groups[p->group].noise_weight;
     for (int i = 0; i < plane->count; i++) {
-        v->masked[i] = corrected_at(v, masked, (int)plane->kx[i], (int)plane->ky[i]);
-        v->unmasked[i] = corrected_at(v, unmasked, (int)plane->kx[i], (int)plane->ky[i]);
+        double complex phase = phase_at(plane, as_complex(p->fraction), i);
+        v->masked[i] = phase * corrected_at(v, masked, (int)plane->kx[i], (int)plane->ky[i]);
+        v->unmasked[i] = phase * corrected_at(v, unmasked, (int)plane->kx[i], (int)plane->ky[i]);
         v->noise_weight[i] = weights[plane->shell[i]];
         v->ctf[i] = ctf_at(v->scene, &p->ctf, p->group, i);
         v->predict[i] = prediction_factor(v->scene, p->group, v->ctf[i]);
@@ -146,10 +192,9 @@ static void need_slice(visit *v, pose h)
     if (same_orientation(h, v->slice_pose))
         return;
     v->slice_pose = h;
-    firn_matrix a = orientation_of(v->scene, h.direction, h.psi, h.child);
+    firn_matrix a = orientation_of(v->scene, v->particle, h);
     for (int i = 0; i < v->plane->predicted_count; i++)
-        v->slice[i] =
-            v->predict[i] * cube_read(v->references[h.class_index], point_at(v->plane, &a, i));
+        v->slice[i] = cube_read(v->references[h.class_index], point_at(v->plane, &a, i));
 }
 
 static sample scored(visit *v, pose h, double prior)
@@ -164,7 +209,8 @@ static sample scored(visit *v, pose h, double prior)
     need_slice(v, h);
     for (int i = 0; i < plane->count; i++) {
         double complex shifted = v->masked[i] * phases[i];
-        double complex predicted = i < predicted_count ? v->particle->scale * v->slice[i] : 0;
+        double complex predicted =
+            i < predicted_count ? v->particle->scale * v->predict[i] * v->slice[i] : 0;
         energy += match[i] * v->noise_weight[i] * squared_modulus(shifted - predicted) / 2;
         cross += match[i] * creal(shifted * conj(predicted));
         power += match[i] * squared_modulus(predicted);
@@ -196,9 +242,12 @@ static sample_list coarse_pass(visit *v)
         float learned = local ? 0 : search->direction_prior[c * directions + d];
         firn_candidate direction = candidate_at(v, p->first_direction, d, learned);
         firn_candidate psi = candidate_at(v, p->first_psi, n % psis, 0);
+        double class_prior = local && search->class_prior ? search->class_prior[c] : 0;
+        const float *shift_priors = v->scene->batch.shift_prior +
+                                    v->index * shift_priors_per_particle(v->scene) +
+                                    (search->shift_prior_by_class ? c * shifts : 0);
         for (int t = 0; t < shifts; t++) {
-            double prior = (double)direction.prior + psi.prior +
-                           v->scene->batch.shift_prior[v->index * shifts + t];
+            double prior = class_prior + direction.prior + psi.prior + shift_priors[t];
             pose h = {c, direction.index, psi.index, FIRN_PARENT, t};
             if (isfinite(prior))
                 list.items[list.count++] = scored(v, h, prior);
@@ -265,7 +314,7 @@ static sample_list fine_pass(visit *v, sample_list parents)
 
 /* The sums over a particle's samples, which firn_posterior holds in single precision. */
 typedef struct {
-    double weight, shift_x, shift_y, shift_squared, scale_cross, scale_power;
+    double weight, shift_x, shift_y, shift_squared, shift_y_squared, scale_cross, scale_power;
 } moments;
 
 static void add_sample(visit *v, pose h, double gamma, moments *m, outcome *o)
@@ -273,18 +322,22 @@ static void add_sample(visit *v, pose h, double gamma, moments *m, outcome *o)
     const scene *s = v->scene;
     const firn_plane *plane = v->plane;
     bool premultiplied = s->search.imaging.groups[v->particle->group].premultiplied;
-    firn_matrix a = orientation_of(s, h.direction, h.psi, h.child);
+    firn_matrix a = orientation_of(s, v->particle, h);
     firn_shift t = s->search.fine_shifts[h.fine_shift];
     double scale = v->particle->scale;
     m->weight += gamma;
     m->shift_x += gamma * t.x;
     m->shift_y += gamma * t.y;
     m->shift_squared += gamma * (t.x * t.x + t.y * t.y);
+    m->shift_y_squared += gamma * t.y * t.y;
+    double complex moved = image_shift(s, v->particle, t);
+    o->class_shift_sums[2 * h.class_index] += gamma * (v->particle->shift_x + creal(moved));
+    o->class_shift_sums[2 * h.class_index + 1] += gamma * (v->particle->shift_y + cimag(moved));
     o->direction_weights[h.class_index * s->search.direction_count + h.direction] += gamma;
     need_slice(v, h);
     for (int i = 0; i < plane->count; i++) {
         double complex phase = v->fine_phases[h.fine_shift * plane->count + i];
-        double complex shifted = v->masked[i] * phase, predicted = v->slice[i];
+        double complex shifted = v->masked[i] * phase, predicted = v->predict[i] * v->slice[i];
         o->residuals[v->index * s->shell_count + plane->shell[i]] +=
             gamma * squared_modulus(shifted - scale * predicted);
         if (s->search.scale_shells[h.class_index * s->shell_count + plane->shell[i]]) {
@@ -292,11 +345,13 @@ static void add_sample(visit *v, pose h, double gamma, moments *m, outcome *o)
             m->scale_power += gamma * squared_modulus(predicted);
         }
         double share = gamma * plane->insert[i] * v->noise_weight[i], ctf = v->ctf[i];
+        double complex data = (premultiplied ? 1 : scale * ctf) * v->unmasked[i] * phase;
+        double weight = (premultiplied ? scale : scale * scale) * ctf * ctf;
+        if (s->search.insert_residual)
+            data -= weight * v->slice[i];
         firn_vector point = point_at(plane, &a, i);
-        cube_spread(o->sums[h.class_index].data, point,
-                    share * (premultiplied ? 1 : scale * ctf) * v->unmasked[i] * phase);
-        cube_spread(o->sums[h.class_index].weight, point,
-                    share * (premultiplied ? scale : scale * scale) * ctf * ctf);
+        cube_spread(o->sums[h.class_index].data, point, share * data);
+        cube_spread(o->sums[h.class_index].weight, point, share * weight);
     }
 }
 
@@ -306,6 +361,9 @@ static void search_particle(visit *v, outcome *o)
     bool oversampled = search->grid.oversampling > 0;
     double log_total = 0;
     prepare(v, o->residuals + v->index * v->scene->shell_count);
+    fill_phases(v, search->shifts, search->shift_count, v->phases);
+    fill_phases(v, search->fine_shifts, search->shift_count * v->scene->shift_children,
+                v->fine_phases);
     sample_list coarse = coarse_pass(v);
     int significant_count = select_run(v, coarse, search->max_significant, &log_total);
     if (oversampled)
@@ -330,6 +388,7 @@ static void search_particle(visit *v, outcome *o)
                                                .shift_x = (float)m.shift_x,
                                                .shift_y = (float)m.shift_y,
                                                .shift_squared = (float)m.shift_squared,
+                                               .shift_y_squared = (float)m.shift_y_squared,
                                                .scale_cross = (float)m.scale_cross,
                                                .scale_power = (float)m.scale_power};
 }
@@ -340,7 +399,8 @@ outcome plain_search(const scene *s, double *closest_call)
     const firn_plane *plane = search->imaging.plane;
     cube *references = SCRATCH(cube, s->recipe.class_count);
     for (int c = 0; c < s->recipe.class_count; c++)
-        references[c] = plain_reference(s->grid, s->maps[c]);
+        references[c] = reference_of(s, c);
+    int phase_count = search->shift_count * plane->count;
     visit v = {.scene = s,
                .plane = plane,
                .references = references,
@@ -349,9 +409,8 @@ outcome plain_search(const scene *s, double *closest_call)
                .noise_weight = SCRATCH(double, plane->count),
                .predict = SCRATCH(double, plane->count),
                .ctf = SCRATCH(double, plane->count),
-               .phases = phases_of(plane, search->shifts, search->shift_count),
-               .fine_phases =
-                   phases_of(plane, search->fine_shifts, search->shift_count * s->shift_children),
+               .phases = SCRATCH(double complex, phase_count),
+               .fine_phases = SCRATCH(double complex, phase_count * s->shift_children),
                .slice = SCRATCH(double complex, plane->count),
                .closest_call = INFINITY};
     outcome o = empty_outcome(s);
@@ -369,12 +428,13 @@ double plain_probe(const scene *s, const firn_probe *probe)
 {
     const firn_plane *plane = s->search.imaging.plane;
     const float *weights = s->search.imaging.groups[probe->group].noise_weight;
-    cube reference = plain_reference(s->grid, s->maps[probe->class_index]);
+    cube reference = reference_of(s, probe->class_index);
     double sum = 0;
     for (int i = 0; i < plane->alignment_count; i++) {
         double complex first = cube_read(reference, point_at(plane, &probe->orientation, i));
         double complex second = cube_read(reference, point_at(plane, &probe->other_orientation, i));
-        double complex difference = first - second * phase_at(plane, probe->other_shift, i);
+        double complex difference =
+            first - second * phase_at(plane, as_complex(probe->other_shift), i);
         difference *= prediction_factor(s, probe->group, ctf_at(s, &probe->ctf, probe->group, i));
         sum += plane->match[i] * weights[plane->shell[i]] * squared_modulus(difference) / 2;
     }

@@ -4,7 +4,8 @@
 #include "geometry/neighbourhood.h"
 
 /* Particles alternate between groups 0 and 2; group 1 belongs to another geometry. Their ids are
- * 1, 4, 7 ..., so that an id is not taken for a place in the batch. */
+ * 1, 4, 7 ..., so that an id is not taken for a place in the batch. Each inserted image has the
+ * next id. */
 enum { BLOB_COUNT = 7, GROUP_COUNT = 3, ID_STEP = 3 };
 
 #define PIXEL_ANGSTROM 4.0
@@ -40,6 +41,7 @@ static recipe with_defaults(recipe r)
     r.adaptive_fraction = OR(r.adaptive_fraction, 0.999);
     r.signal = OR(r.signal, 40);
     r.grey_scale = OR(r.grey_scale, 1);
+    r.local |= r.own_orientations;
     r.ctf_mode.enabled = !r.no_ctf;
     return r;
 }
@@ -151,11 +153,13 @@ static firn_imaging make_imaging(const studio *s)
                           .reference_has_ctf = r->reference_has_ctf};
 }
 
-static firn_shift *shifts_from(const firn_offset *offsets, int count)
+static firn_shift *shifts_from(const recipe *r, const firn_offset *offsets, int count)
 {
+    double x_step = r->filament_frame ? 0.73 : 1;
     firn_shift *shifts = SCRATCH(firn_shift, count);
     for (int i = 0; i < count; i++)
-        shifts[i] = (firn_shift){(float)offsets[i].x_angstrom, (float)offsets[i].y_angstrom};
+        shifts[i] =
+            (firn_shift){(float)(x_step * offsets[i].x_angstrom), (float)offsets[i].y_angstrom};
     return shifts;
 }
 
@@ -167,14 +171,19 @@ static void lay_out_grid(const studio *s, firn_search *search)
         firn_orientation_grid_for(r->healpix_order, r->psi_count, r->oversampling, perturbation);
     search->direction_count = s->directions->count;
     search->direction_pixel = copy_of(s->directions->pixels, s->directions->count, sizeof(int32_t));
+    if (r->planar) {
+        search->grid.healpix_order = FIRN_IN_PLANE;
+        search->grid.perturbation = firn_axis_rotation((firn_vector){0, 0, 1}, perturbation);
+        search->direction_count = 1;
+    }
     firn_offsets *offsets = NULL;
     firn_error err;
     assert_ok(
         firn_offsets_create(r->shift_range_px, 1, r->oversampling, perturbation, &offsets, &err),
         &err);
     search->shift_count = offsets->count;
-    search->shifts = shifts_from(offsets->coarse, offsets->count);
-    search->fine_shifts = shifts_from(offsets->fine, offsets->count * offsets->children);
+    search->shifts = shifts_from(r, offsets->coarse, offsets->count);
+    search->fine_shifts = shifts_from(r, offsets->fine, offsets->count * offsets->children);
     s->scene->shift_children = offsets->children;
     firn_offsets_free(offsets);
 }
@@ -189,13 +198,21 @@ static firn_search make_search(studio *s)
                           .mask_edge_px = 2,
                           .zero_mask = !r->noise_fill,
                           .seed = 12345,
+                          .tube_radius_px = r->tube ? 0.17f * (float)s->scene->geometry.box_px : 0,
+                          .separate_insertion = r->separate_insertion,
+                          .insert_residual = r->insert_residual,
+                          .own_orientations = r->own_orientations,
+                          .shifts_in_filament_frame = r->filament_frame,
+                          .shift_prior_by_class = r->shift_prior_by_class,
                           .adaptive_fraction = r->adaptive_fraction,
                           .max_significant = r->max_significant};
     lay_out_grid(s, &search);
     bool *active = SCRATCH(bool, r->class_count);
     bool *scale_shells = SCRATCH(bool, r->class_count *shell_count);
     float *priors = SCRATCH(float, r->class_count *search.direction_count);
+    float *class_priors = SCRATCH(float, r->class_count);
     for (int c = 0; c < r->class_count; c++) {
+        class_priors[c] = r->zero_priors && c == 2 ? -INFINITY : 1.5f * (float)c - 4;
         active[c] = !(r->inactive_class && c == 1);
         for (int j = 0; j < shell_count; j++)
             scale_shells[c * shell_count + j] = (j + c) % 3 != 2;
@@ -206,14 +223,63 @@ static firn_search make_search(studio *s)
         }
     }
     search.class_active = active;
+    search.class_prior = r->class_prior ? class_priors : NULL;
     search.scale_shells = scale_shells;
     search.direction_prior = r->local ? NULL : priors;
     return search;
 }
 
-firn_matrix orientation_of(const scene *s, int direction, int psi, int child)
+static firn_reference_filter make_filter(const scene *s)
 {
-    return firn_grid_orientation(&s->search.grid, s->search.direction_pixel[direction], psi, child);
+    float *gains = SCRATCH(float, s->grid.reach + 1);
+    for (int z = 0; z <= s->grid.reach; z++)
+        gains[z] = z == 5 ? 0 : z % 3 ? 1 : 0.6f;
+    return (firn_reference_filter){s->recipe.zero_centre ? 3 : -1,
+                                   s->recipe.axial_gain ? gains : NULL};
+}
+
+cube reference_of(const scene *s, int class_index)
+{
+    firn_volume_grid solid = s->grid;
+    solid.planar = false;
+    cube whole = plain_filter_reference(plain_reference(solid, s->maps[class_index]), &s->filter);
+    cube reference = cube_of_zeros(grid_extent(s->grid));
+    FOR_VOXELS (reference, x, y, z)
+        *cube_at(reference, x, y, z) = s->grid.planar && z != 0 ? 0 : *cube_at(whole, x, y, z);
+    return reference;
+}
+
+static firn_matrix on_grid(const scene *s, pose h)
+{
+    return firn_grid_orientation(&s->search.grid, s->search.direction_pixel[h.direction], h.psi,
+                                 h.child);
+}
+
+firn_matrix orientation_of(const scene *s, const firn_batch_particle *p, pose h)
+{
+    if (!s->search.own_orientations)
+        return on_grid(s, h);
+    const float *u = p->orientation[0], *v = p->orientation[1];
+    firn_matrix a;
+    for (int k = 0; k < 3; k++) {
+        a.m[0][k] = u[k];
+        a.m[1][k] = v[k];
+        a.m[2][k] = u[(k + 1) % 3] * v[(k + 2) % 3] - u[(k + 2) % 3] * v[(k + 1) % 3];
+    }
+    return a;
+}
+
+/* An in-plane angle psi turns the x axis clockwise. */
+double complex image_shift(const scene *s, const firn_batch_particle *p, firn_shift t)
+{
+    double complex along =
+        s->search.shifts_in_filament_frame ? p->axis.x - (double)p->axis.y * I : 1;
+    return along * (t.x + (double)t.y * I);
+}
+
+int shift_priors_per_particle(const scene *s)
+{
+    return s->search.shift_count * (s->search.shift_prior_by_class ? s->recipe.class_count : 1);
 }
 
 double ctf_at(const scene *s, const firn_ctf *ctf, int group, int i)
@@ -238,9 +304,11 @@ static double complex observe(const studio *s, const firn_batch_particle *p, con
     double ctf =
         firn_ctf_value(&p->ctf, r->ctf_mode, (float)sx, (float)sy,
                        optics->even_aberration_rad ? optics->even_aberration_rad[source] : 0);
-    firn_matrix a = orientation_of(s->scene, truth->direction, truth->psi, truth->child);
-    firn_shift t = s->scene->search.fine_shifts[truth->fine_shift];
-    double turns = (kx * ((double)p->shift_x + t.x) + ky * ((double)p->shift_y + t.y)) / box;
+    firn_matrix a = orientation_of(s->scene, p, *truth);
+    double complex t = image_shift(s->scene, p, s->scene->search.fine_shifts[truth->fine_shift]);
+    double turns = (kx * (p->shift_x + creal(t) + p->fraction.x) +
+                    ky * (p->shift_y + cimag(t) + p->fraction.y)) /
+                   box;
     double complex value =
         project(s->blobs[truth->class_index], &a, sx * model_length, sy * model_length, r->box_px);
     value *= p->scale * (optics->premultiplied ? ctf * ctf : ctf) * cexp(2 * FIRN_PI * I * turns);
@@ -276,6 +344,20 @@ static firn_ctf draw_ctf(studio *s)
                       .scale = 0.95f};
 }
 
+/* The axis and the orientation are set whether or not the search should use them. */
+static void set_own_pose(const scene *s, int index, pose truth, firn_batch_particle *p)
+{
+    double psi = 0.6 + 1.9 * index;
+    p->axis = (firn_shift){(float)cos(psi), (float)sin(psi)};
+    if (s->recipe.fraction)
+        p->fraction = (firn_shift){0.45f * p->axis.y, 0.4f - 0.3f * (float)(index % 3)};
+    firn_vector pivot = s->recipe.planar ? (firn_vector){0, 0, 1} : (firn_vector){0.6, 0, 0.8};
+    firn_matrix near = on_grid(s, truth), turn = firn_axis_rotation(pivot, 0.3);
+    firn_matrix own = firn_matrix_product(&near, &turn);
+    for (int i = 0; i < 6; i++)
+        p->orientation[i / 3][i % 3] = (float)own.m[i / 3][i % 3];
+}
+
 static firn_batch_particle plant(studio *s, int index, pose *truth)
 {
     const recipe *r = &s->scene->recipe;
@@ -295,6 +377,8 @@ static firn_batch_particle plant(studio *s, int index, pose *truth)
     p.intensity = (float)draw_between(&s->draws, 0.8, 1.25);
     p.scale = (float)draw_between(&s->draws, 0.8, 1.25);
     p.ctf = draw_ctf(s);
+    p.inserted_id = p.id + 1;
+    set_own_pose(s->scene, index, *truth, &p);
     return p;
 }
 
@@ -317,6 +401,15 @@ static void list_candidates(const studio *s, firn_batch_particle *particles, fir
         assert_ok(firn_local_psis(r->psi_count, psi, sigma, &list, &err), &err);
         p->direction_count = (int32_t)(p->first_psi - p->first_direction);
         p->psi_count = (int32_t)(list.count - p->first_psi);
+        assert_that(list.items);
+        if (r->planar || r->own_orientations) {
+            list.items[p->first_direction].index = truth->direction;
+            p->direction_count = 1;
+        }
+        if (r->own_orientations) {
+            list.items[p->first_psi].index = truth->psi;
+            p->psi_count = 1;
+        }
     }
     assert_that(list.items);
     batch->candidate_count = list.count;
@@ -324,24 +417,36 @@ static void list_candidates(const studio *s, firn_batch_particle *particles, fir
     firn_candidate_list_release(&list);
 }
 
+/* By class, the priors have different centres and drop different shifts. */
+static void fill_shift_priors(const scene *s, int index, const firn_batch_particle *p,
+                              float *priors)
+{
+    int shift_count = s->search.shift_count;
+    for (int n = 0; n < shift_priors_per_particle(s); n++) {
+        int c = n / shift_count, t = n % shift_count;
+        firn_shift shift = s->search.shifts[t];
+        float distance =
+            hypotf(shift.x + (float)(p->shift_x + 3 * c), shift.y + (float)(p->shift_y - c));
+        bool dropped = s->recipe.zero_priors && t == (index + c) % shift_count;
+        priors[n] = dropped ? -INFINITY : -distance * distance / 12;
+    }
+}
+
 static void make_particles(studio *s)
 {
     scene *made = s->scene;
-    int count = made->recipe.particle_count, shift_count = made->search.shift_count;
+    int count = made->recipe.particle_count, prior_count = shift_priors_per_particle(made);
     firn_batch_particle *particles = SCRATCH(firn_batch_particle, count);
-    float *priors = SCRATCH(float, count *shift_count);
+    float *priors = SCRATCH(float, count *prior_count);
     made->images = SCRATCH(const float *, count);
+    made->inserted_images = SCRATCH(const float *, count);
     made->truth = SCRATCH(pose, count);
     for (int i = 0; i < count; i++) {
         particles[i] = plant(s, i, &made->truth[i]);
         made->images[i] = make_image(s, &particles[i], &made->truth[i]);
-        for (int t = 0; t < shift_count; t++) {
-            firn_shift shift = made->search.shifts[t];
-            float distance = hypotf(shift.x + (float)particles[i].shift_x,
-                                    shift.y + (float)particles[i].shift_y);
-            bool dropped = made->recipe.zero_priors && t == i % shift_count;
-            priors[i * shift_count + t] = dropped ? -INFINITY : -distance * distance / 12;
-        }
+        if (made->recipe.separate_insertion)
+            made->inserted_images[i] = make_image(s, &particles[i], &made->truth[i]);
+        fill_shift_priors(made, i, &particles[i], priors + i * prior_count);
     }
     made->batch = (firn_batch){.count = count, .particles = particles, .shift_prior = priors};
     if (made->recipe.local)
@@ -352,10 +457,12 @@ static firn_status read_image(void *context, int64_t id, bool kept, float *image
 {
     (void)kept;
     const scene *s = context;
-    if (id == s->unreadable_id || id % ID_STEP != 1 || id / ID_STEP >= s->batch.count)
+    const float **images = id % ID_STEP == 1 ? s->images : s->inserted_images;
+    if (id == s->unreadable_id || id % ID_STEP == 0 || id / ID_STEP >= s->batch.count ||
+        !images[id / ID_STEP])
         return firn_fail(err, FIRN_IO_ERROR, "image %lld is unreadable", (long long)id);
     size_t box = (size_t)s->geometry.box_px;
-    memcpy(image, s->images[id / ID_STEP], box * box * sizeof *image);
+    memcpy(image, images[id / ID_STEP], box * box * sizeof *image);
     return FIRN_OK;
 }
 
@@ -372,8 +479,11 @@ scene *make_scene(const recipe *given)
                                  .half_count = r->second_half ? 2 : 1,
                                  .largest_size = r->current_size,
                                  .particle_count = (int64_t)ID_STEP * r->particle_count,
-                                 .images = {made, read_image}};
+                                 .images = {made, read_image},
+                                 .planar = r->planar};
     made->grid = firn_volume_grid_for(r->box_px, r->padding, r->current_size);
+    made->grid.planar = r->planar;
+    made->filter = make_filter(made);
     made->shell_count = made->geometry.box_px / 2 + 1;
     made->unreadable_id = -1;
 
@@ -399,7 +509,8 @@ outcome empty_outcome(const scene *s)
     int count = s->batch.count, class_count = s->recipe.class_count;
     outcome o = {.posteriors = SCRATCH(firn_posterior, count),
                  .residuals = SCRATCH(double, count * s->shell_count),
-                 .direction_weights = SCRATCH(double, class_count * s->search.direction_count)};
+                 .direction_weights = SCRATCH(double, class_count * s->search.direction_count),
+                 .class_shift_sums = SCRATCH(double, 2 * class_count)};
     for (int c = 0; c < class_count; c++)
         o.sums[c] = empty_sums(s->grid);
     return o;

@@ -34,6 +34,13 @@ typedef struct {
     bool noise_fill, premultiplied, aberrations, reference_has_ctf, no_ctf;
     firn_ctf_mode ctf_mode;
     const firn_geometry *images; /* [the model's, with pixels of 4 angstrom] */
+
+    bool tube, filament_frame; /* the frame also makes the steps along the axis shorter */
+    bool own_orientations;     /* a local search of each particle's pose, a little off the grid */
+    bool fraction, class_prior, separate_insertion, insert_residual;
+    bool shift_prior_by_class, class_shift_sums;
+    bool planar; /* with an in-plane grid; the references are the maps' projections along z */
+    bool zero_centre, axial_gain; /* the parts of a reference filter */
 } recipe;
 
 /* What was planted. */
@@ -48,16 +55,26 @@ typedef struct {
     firn_volume_grid grid;
     int shell_count, shift_children; /* shells of the images; 4^oversampling */
     const float *maps[MOST_CLASSES];
-    firn_search search;
-    firn_batch batch; /* of all particles */
-    const float **images;
+    firn_reference_filter filter;
+    firn_search search; /* without class_shift_sums, which belong to an outcome */
+    firn_batch batch;   /* of all particles */
+    const float **images, **inserted_images;
     pose *truth;
     int64_t unreadable_id; /* the image source fails for this one; -1 for none */
 } scene;
 
 scene *make_scene(const recipe *given);
 
-firn_matrix orientation_of(const scene *s, int direction, int psi, int child);
+/* The filtered padded transform of a class, on the scene's grid. */
+cube reference_of(const scene *s, int class_index);
+
+firn_matrix orientation_of(const scene *s, const firn_batch_particle *p, pose h);
+
+/* One of the search's shifts in the frame of the particle's image, as x + i y. */
+double complex image_shift(const scene *s, const firn_batch_particle *p, firn_shift t);
+
+/* The length of a particle's run of firn_batch.shift_prior. */
+int shift_priors_per_particle(const scene *s);
 
 /* The CTF at pixel i of the plane, with the group's aberrations. */
 double ctf_at(const scene *s, const firn_ctf *ctf, int group, int i);
@@ -67,6 +84,7 @@ typedef struct {
     firn_posterior *posteriors;
     double *residuals;             /* [particle][shell] */
     double *direction_weights;     /* [class][direction] */
+    double *class_shift_sums;      /* [class][x, y] */
     plain_sums sums[MOST_CLASSES]; /* completed, without symmetry */
 } outcome;
 

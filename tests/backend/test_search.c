@@ -1,114 +1,34 @@
 /* The expectation step, against plain loops, the portable CPU kernels and planted poses. */
 #include "tests/backend/plain_search.h"
+#include "tests/backend/recipes.h"
 
 /* Clear of any rounding: in log weight, and in correlation. */
 #define CLEAR_GAP 0.02
 #define CLEAR_CORRELATION_GAP 1e-3
 
-static const firn_geometry MAGNIFIED = {16, 4, {{1.04, 0.03}, {-0.02, 0.95}}};
-static const firn_geometry FINER = {24, 3, {{1, 0}, {0, 1}}};
-static const firn_geometry SMALLER = {12, 4.4, {{1, 0}, {0, 1}}};
-
-/* From the simplest on, so that the first to fail names the feature at fault. */
-static const recipe RECIPES[] = {
-    {.name = "single_pass", .particle_count = 1},
-    {.name = "global", .oversampling = 1},
-    {.name = "local_single_pass", .local = true, .healpix_order = 1},
-    {.name = "local", .local = true, .healpix_order = 1, .oversampling = 1},
-    {.name = "local_fine_grid",
-     .local = true,
-     .healpix_order = 4,
-     .oversampling = 1,
-     .signal = 3000},
-    {.name = "classes", .class_count = 3, .oversampling = 1, .particle_count = 4, .signal = 25},
-    {.name = "local_classes", .class_count = 2, .local = true, .oversampling = 1, .signal = 15},
-    {.name = "only_class", .class_count = 3, .only_class = true, .oversampling = 1},
-    {.name = "local_only_class",
-     .class_count = 2,
-     .only_class = true,
-     .local = true,
-     .oversampling = 1},
-    {.name = "inactive_class", .class_count = 3, .inactive_class = true, .oversampling = 1},
-    {.name = "local_inactive_class", .class_count = 3, .inactive_class = true, .local = true},
-    {.name = "second_half", .class_count = 2, .second_half = true, .oversampling = 1},
-    {.name = "zero_priors", .class_count = 2, .zero_priors = true, .oversampling = 1},
-    {.name = "local_zero_priors", .local = true, .zero_priors = true, .oversampling = 1},
-    {.name = "correlation", .correlation = true, .oversampling = 1},
-    {.name = "correlation_single_pass", .correlation = true, .class_count = 2, .zero_priors = true},
-    {.name = "correlation_local", .correlation = true, .local = true, .oversampling = 1},
-    {.name = "correlation_limited",
-     .correlation = true,
-     .oversampling = 1,
-     .coarse_size = 6,
-     .alignment_size = 10,
-     .current_size = 16,
-     .aberrations = true},
-    {.name = "max_significant", .max_significant = 3, .oversampling = 1, .signal = 15},
-    {.name = "max_significant_single_pass", .max_significant = 4, .signal = 15},
-    {.name = "local_max_significant",
-     .max_significant = 2,
-     .local = true,
-     .oversampling = 1,
-     .signal = 15},
-    {.name = "lower_fraction", .adaptive_fraction = 0.7, .oversampling = 1},
-    {.name = "broad", .signal = 2, .oversampling = 1, .particle_count = 2},
-    {.name = "sharp", .signal = 5000, .oversampling = 1},
-    {.name = "large_values", .grey_scale = 1e4, .oversampling = 1},
-    {.name = "small_values", .grey_scale = 1e-4, .oversampling = 1},
-    {.name = "noise_fill", .noise_fill = true, .oversampling = 1},
-    {.name = "premultiplied", .premultiplied = true, .oversampling = 1},
-    {.name = "aberrations", .aberrations = true, .oversampling = 1},
-    {.name = "reference_has_ctf", .reference_has_ctf = true, .premultiplied = true},
-    {.name = "no_ctf", .no_ctf = true},
-    {.name = "phase_flipped", .ctf_mode = {.phase_flipped = true, .intact_first_peak = true}},
-    {.name = "only_flip_phases", .ctf_mode = {.only_flip_phases = true}, .current_size = 16},
-    {.name = "odd_psi_count", .psi_count = 5, .oversampling = 1},
-    {.name = "unperturbed", .unperturbed = true, .oversampling = 1},
-    {.name = "asymmetric_unit", .symmetry = "D3", .healpix_order = 1, .oversampling = 1},
-    {.name = "one_shift", .shift_range_px = -1, .oversampling = 1},
-    {.name = "many_shifts", .shift_range_px = 3.7, .oversampling = 1, .particle_count = 2},
-    {.name = "twice_oversampled", .oversampling = 2, .particle_count = 2, .signal = 100},
-    {.name = "limited_alignment", .coarse_size = 6, .alignment_size = 8, .oversampling = 1},
-    {.name = "limited_single_pass", .alignment_size = 8},
-    {.name = "full_size", .current_size = 16, .coarse_size = 16, .oversampling = 1},
-    {.name = "unpadded", .padding = 1, .oversampling = 1},
-    {.name = "odd_box", .box_px = 17, .current_size = 16, .oversampling = 1, .noise_fill = true},
-    {.name = "larger_box",
-     .box_px = 32,
-     .current_size = 30,
-     .coarse_size = 26,
-     .oversampling = 1,
-     .particle_count = 2},
-    {.name = "local_larger_box",
-     .box_px = 32,
-     .current_size = 32,
-     .coarse_size = 20,
-     .oversampling = 1,
-     .local = true,
-     .healpix_order = 2,
-     .particle_count = 2},
-    {.name = "magnified", .images = &MAGNIFIED, .oversampling = 1},
-    {.name = "finer_pixels",
-     .images = &FINER,
-     .current_size = 16,
-     .oversampling = 1,
-     .noise_fill = true},
-    {.name = "smaller_images", .images = &SMALLER, .oversampling = 1},
-    {.name = "batches_of_one", .batch_size = 1, .oversampling = 1, .class_count = 2},
-    {.name = "uneven_batches",
-     .particle_count = 11,
-     .batch_size = 4,
-     .oversampling = 1,
-     .local = true},
-    {.name = "one_large_batch", .particle_count = 37, .class_count = 2, .signal = 100},
-};
+static const firn_complex *central_section(cube reference)
+{
+    size_t count = reference.size / 3;
+    firn_complex *section = SCRATCH(firn_complex, count);
+    const double complex *values = reference.values + count;
+    for (size_t i = 0; i < count; i++)
+        section[i] = (firn_complex){(float)creal(values[i]), (float)cimag(values[i])};
+    return section;
+}
 
 static void set_references(firn_device *device, const scene *s)
 {
     double *power = SCRATCH(double, s->recipe.box_px / 2 + 1);
     for (int c = 0; c < s->recipe.class_count; c++) {
-        if (s->search.class_active[c])
-            ON_DEVICE(device, set_reference, s->search.imaging.first_slot + c, s->maps[c], power);
+        int slot = s->search.imaging.first_slot + c;
+        if (!s->search.class_active[c])
+            continue;
+        if (s->job.planar)
+            ON_DEVICE(device, set_planar_reference, slot, central_section(reference_of(s, c)));
+        else
+            ON_DEVICE(device, set_reference, slot, s->maps[c], power);
+        if (s->recipe.zero_centre || s->recipe.axial_gain)
+            ON_DEVICE(device, filter_reference, slot, &s->filter);
     }
 }
 
@@ -130,6 +50,8 @@ static int64_t *ids_of(const scene *s)
 static firn_device *with_images(firn_device *device, const scene *s)
 {
     ON_DEVICE(device, load_images, ids_of(s), (s->batch.count + 1) / 2, s->geometry.box_px);
+    if (s->search.separate_insertion)
+        ON_DEVICE(device, load_images, &s->batch.particles[1].inserted_id, 1, s->geometry.box_px);
     return device;
 }
 
@@ -137,12 +59,15 @@ static firn_device *with_images(firn_device *device, const scene *s)
 static void search_particles(firn_device *device, const scene *s, int first, int end, outcome *o)
 {
     const int64_t *ids = ids_of(s);
-    ON_DEVICE(device, begin_search, &s->search);
+    firn_search *search = SCRATCH(firn_search, 1);
+    *search = s->search;
+    search->class_shift_sums = s->recipe.class_shift_sums ? o->class_shift_sums : NULL;
+    ON_DEVICE(device, begin_search, search);
     for (; first < end; first += s->recipe.batch_size) {
         firn_batch batch = s->batch;
         batch.count = (int)fmin(s->recipe.batch_size, end - first);
         batch.particles += first;
-        batch.shift_prior += first * s->search.shift_count;
+        batch.shift_prior += first * shift_priors_per_particle(s);
         batch.upcoming = ids + first + batch.count;
         batch.upcoming_count = (int)fmin(2, end - first - batch.count);
         float *residuals = SCRATCH(float, batch.count * s->shell_count);
@@ -158,8 +83,10 @@ static void collect_sums(firn_device *device, const scene *s, outcome *o)
 {
     for (int c = 0; c < s->recipe.class_count; c++) {
         int slot = s->search.imaging.first_slot + c;
-        ON_DEVICE(device, complete_sums, slot, NULL, 0);
-        o->sums[c] = read_device_sums(device, slot, s->grid);
+        if (!s->job.planar)
+            ON_DEVICE(device, complete_sums, slot, NULL, 0);
+        plain_sums sums = read_device_sums(device, slot, s->grid);
+        o->sums[c] = s->job.planar ? plain_complete(sums, NULL, 0) : sums;
     }
 }
 
@@ -198,6 +125,7 @@ static void check_posterior(const char *what, const scene *s, const firn_posteri
     CHECK(shift_x, tolerance * shift);
     CHECK(shift_y, tolerance * shift);
     CHECK(shift_squared, tolerance * shift * shift);
+    CHECK(shift_y_squared, tolerance * shift * shift);
     CHECK(scale_cross, tolerance * b->scale_power);
     CHECK(scale_power, tolerance * b->scale_power);
 #undef CHECK
@@ -219,6 +147,10 @@ static void check_outcome(const char *against, const scene *s, outcome actual, o
     snprintf(what, sizeof what, "against %s: weight of class and direction", against);
     check_values(what, actual.direction_weights, expected.direction_weights,
                  s->recipe.class_count * s->search.direction_count, tolerance, tolerance / 2);
+    snprintf(what, sizeof what, "against %s: shift sum of class and axis", against);
+    if (s->recipe.class_shift_sums)
+        check_values(what, actual.class_shift_sums, expected.class_shift_sums,
+                     2 * s->recipe.class_count, tolerance, 4 * tolerance);
     for (int c = 0; c < s->recipe.class_count; c++) {
         double share = 0;
         for (int d = 0; d < s->search.direction_count; d++)
@@ -343,6 +275,17 @@ static void iterations_leave_nothing_behind(void **state)
     }
 }
 
+static void filters_end_with_their_reference(void **state)
+{
+    recipe r = *(const recipe *)*state;
+    const scene *filtered = make_scene(&r);
+    r.zero_centre = r.axial_gain = false;
+    const scene *s = make_scene(&r);
+    firn_device *device = with_images(open_device(&s->job), s);
+    begin_iteration(device, filtered);
+    check_against_plain_loops("plain loops", s, run_iteration(device, s));
+}
+
 static void probes_match_plain_loops(void **state)
 {
     enum { COUNT = 7 };
@@ -400,14 +343,6 @@ static void work_is_counted_once(void **state)
                     0);
 }
 
-static const recipe *recipe_named(const char *name)
-{
-    const recipe *r = RECIPES;
-    while (strcmp(r->name, name) != 0)
-        r++;
-    return r;
-}
-
 int main(int argc, char **argv)
 {
     static const recipe planted[] = {
@@ -422,15 +357,17 @@ int main(int argc, char **argv)
          .signal = 20000},
         {.name = "correlation", .correlation = true, .aberrations = true, .signal = 2000},
         {.name = "finer_pixels", .images = &FINER, .signal = 2000},
+        {.name = "frame", .filament_frame = true, .fraction = true, .signal = 2000},
+        {.name = "planar", .planar = true, .psi_count = 12, .class_count = 2, .signal = 2000},
     };
     static const char *const compared[] = {"global",      "local",      "classes",   "broad",
                                            "correlation", "noise_fill", "larger_box"};
-    static const char *const probed[] = {"second_half",      "limited_alignment", "aberrations",
-                                         "premultiplied",    "full_size",         "finer_pixels",
-                                         "reference_has_ctf"};
+    static const char *const probed[] = {"second_half",       "limited_alignment", "aberrations",
+                                         "premultiplied",     "full_size",         "finer_pixels",
+                                         "reference_has_ctf", "filtered_classes"};
     for (size_t i = 0; i < sizeof probed / sizeof *probed; i++)
         add_test("probe", probed[i], probes_match_plain_loops, recipe_named(probed[i]));
-    for (size_t i = 0; i < sizeof RECIPES / sizeof *RECIPES; i++)
+    for (int i = 0; i < RECIPE_COUNT; i++)
         add_test("plain", RECIPES[i].name, search_matches_plain_loops, &RECIPES[i]);
     for (size_t i = 0; i < sizeof compared / sizeof *compared; i++)
         add_test("portable", compared[i], search_matches_portable_kernels,
@@ -439,8 +376,14 @@ int main(int argc, char **argv)
         add_test("planted", planted[i].name, planted_poses_are_found, &planted[i]);
     const recipe *global = recipe_named("global");
     add_test("device", "two_searches", searches_add_up, recipe_named("classes"));
+    add_test("device", "two_searches_shift_sums", searches_add_up,
+             recipe_named("class_shift_sums"));
     add_test("device", "halves", halves_stay_apart, global);
     add_test("device", "iterations", iterations_leave_nothing_behind, global);
+    add_test("device", "planar_iterations", iterations_leave_nothing_behind,
+             recipe_named("planar"));
+    add_test("device", "filter_ends", filters_end_with_their_reference,
+             recipe_named("filtered_classes"));
     add_test("device", "unreadable_image", unreadable_images_are_reported, global);
     add_test("device", "work", work_is_counted_once, global);
     return run_added_tests(argc, argv);
