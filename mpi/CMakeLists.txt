@@ -1,5 +1,5 @@
 if(MPI_C_FOUND)
-    firn_library(mpi SOURCES hosts.c library.c mpi_team.c shared_file.c waiting.c watch.c
+    firn_library(mpi SOURCES hosts.c library.c mpi_team.c route.c shared_file.c waiting.c watch.c
         USES firn_doctor firn_refine)
     target_link_libraries(firn_mpi PRIVATE MPI::MPI_C)
 else()

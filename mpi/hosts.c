@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "mpi/shared_file.h"
 
-/* Seats go by rank, so those of other hosts stay empty. */
+/* Seats go by rank, so those of other hosts stay empty, and take no memory. */
 static size_t room_bytes(const firn_mpi_hosts *hosts)
 {
     return sizeof(firn_room) + (size_t)hosts->size * sizeof(firn_rank_seat);
@@ -17,6 +17,12 @@ firn_rank_seat *firn_mpi_hosts_seat(const firn_mpi_hosts *hosts, int rank)
 {
     bool is_here = hosts->room && hosts->lowest[rank] == hosts->lowest[hosts->rank];
     return is_here ? &hosts->room->seats[rank] : NULL;
+}
+
+firn_bell *firn_mpi_hosts_bell(const firn_mpi_hosts *hosts, int rank)
+{
+    firn_rank_seat *seat = firn_mpi_hosts_seat(hosts, rank);
+    return seat ? &seat->bell : NULL;
 }
 
 static void find_least(MPI_Comm communicator, int64_t *values, int count)
@@ -58,8 +64,6 @@ static void form_circle(firn_mpi_hosts *hosts, firn_circle circle, int first_ran
     hosts->circles[circle].head = head;
     hosts->circles[circle].guest_count = count - 1;
     bool belongs = hosts->rank >= first_rank;
-    MPI_Comm_split(MPI_COMM_WORLD, belongs ? 0 : MPI_UNDEFINED, hosts->rank,
-                   &hosts->circles[circle].ranks);
     hosts->circles[circle].heads = MPI_COMM_NULL;
     if (!hosts->single)
         MPI_Comm_split(MPI_COMM_WORLD, belongs && head == hosts->rank ? 0 : MPI_UNDEFINED,
@@ -100,10 +104,8 @@ static void free_communicator(MPI_Comm *communicator)
 
 void firn_mpi_hosts_release(firn_mpi_hosts *hosts)
 {
-    for (int circle = 0; circle < FIRN_CIRCLE_COUNT; circle++) {
-        free_communicator(&hosts->circles[circle].ranks);
+    for (int circle = 0; circle < FIRN_CIRCLE_COUNT; circle++)
         free_communicator(&hosts->circles[circle].heads);
-    }
     free_communicator(&hosts->here);
     if (hosts->room)
         munmap(hosts->room, room_bytes(hosts));

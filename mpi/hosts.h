@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "mpi/waiting.h"
 
-enum { FIRN_MEETING_VALUES = 5, FIRN_MPI_NAME_CAPACITY = 128 };
+enum { FIRN_MEETING_VALUES = 5, FIRN_TRAY_BYTES = 256 << 10, FIRN_MPI_NAME_CAPACITY = 128 };
 
 typedef enum { FIRN_ALL_RANKS, FIRN_WORKERS, FIRN_CIRCLE_COUNT } firn_circle;
 
@@ -21,6 +21,7 @@ typedef struct {
     pid_t process;
     atomic_bool stopping; /* it has seen a request to stop */
     int64_t values[FIRN_MEETING_VALUES];
+    double trays[2][FIRN_TRAY_BYTES / sizeof(double)];
 } firn_rank_seat;
 
 typedef struct {
@@ -41,7 +42,7 @@ typedef struct {
     MPI_Comm here;                         /* the ranks of this host */
     firn_room *room;                       /* NULL without shared memory */
     struct {
-        MPI_Comm ranks, heads; /* MPI_COMM_NULL for a rank that is not among them */
+        MPI_Comm heads;        /* MPI_COMM_NULL for other ranks, and on a single host */
         int head, guest_count; /* the circle's lowest rank in the room, and the others there */
     } circles[FIRN_CIRCLE_COUNT];
 } firn_mpi_hosts;
@@ -53,8 +54,16 @@ FIRN_NODISCARD firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, bool may
 /* Collective. */
 void firn_mpi_hosts_release(firn_mpi_hosts *hosts);
 
-/* NULL unless the rank shares this one's room. */
+/* Each is NULL unless the rank shares this one's room. */
 firn_rank_seat *firn_mpi_hosts_seat(const firn_mpi_hosts *hosts, int rank);
+firn_bell *firn_mpi_hosts_bell(const firn_mpi_hosts *hosts, int rank);
+
+/* On a single host, data that a rank puts on a tray before a meeting of all ranks can be read by
+ * the others until they come to the next. This says which of a seat's two trays to use. */
+static inline int firn_mpi_hosts_next_tray(const firn_mpi_hosts *hosts)
+{
+    return (int)(hosts->room->meetings[FIRN_ALL_RANKS].released % 2);
+}
 
 /* Collective over the circle; sleeps while it waits. Every rank gets the least of each value. */
 void firn_mpi_hosts_meet(const firn_mpi_hosts *hosts, firn_circle circle,

@@ -6,22 +6,20 @@
 
 #include "base/alloc.h"
 #include "mpi/library.h"
-#include "mpi/pieces.h"
+#include "mpi/route.h"
 #include "mpi/watch.h"
 
 enum {
-    DEFAULT_PIECE_BYTES = 16 << 20,
+    DEFAULT_PIECE_BYTES = 4 << 20,
     DEFAULT_TIMEOUT_S = 120,
     INLINE_BYTES = 1024, /* a message up to this size travels in its envelope */
-    ENVELOPE_TAG = 1,
-    PIECE_TAG = 2,
 };
 
 typedef struct {
     firn_team team;
     bool launched; /* MPI is in use */
     firn_mpi_hosts hosts;
-    size_t piece_bytes;
+    firn_route route;
     const char *fault; /* FIRN_MPI_FAULT; never NULL */
 } mpi_team;
 
@@ -118,35 +116,6 @@ static int64_t meet(const mpi_team *self, firn_circle circle, const char *exchan
 
 /* ---- Collectives ---- */
 
-static void broadcast_pieces(const mpi_team *self, int root, void *data, size_t bytes)
-{
-    for (firn_piece piece = firn_pieces(bytes, 1, self->piece_bytes); firn_piece_next(&piece);) {
-        MPI_Request request;
-        FIRN_MPI_LOCKED(MPI_Ibcast((char *)data + piece.offset_bytes, piece.length, MPI_BYTE, root,
-                                   MPI_COMM_WORLD, &request));
-        firn_wait_awake(&request);
-        firn_watch_set_waiting(true);
-    }
-}
-
-static void reduce_pieces(const mpi_team *self, firn_circle circle, int root, void *values,
-                          size_t count, size_t item_bytes)
-{
-    MPI_Datatype type = item_bytes == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
-    bool is_root = self->team.rank == root;
-    int place = root - (circle == FIRN_WORKERS ? firn_team_first_worker(&self->team) : 0);
-    for (firn_piece piece = firn_pieces(count, item_bytes, self->piece_bytes);
-         firn_piece_next(&piece);) {
-        void *data = (char *)values + piece.offset_bytes;
-        MPI_Request request;
-        FIRN_MPI_LOCKED(MPI_Ireduce(is_root ? MPI_IN_PLACE : data, is_root ? data : NULL,
-                                    piece.length, type, MPI_SUM, place,
-                                    self->hosts.circles[circle].ranks, &request));
-        firn_wait_awake(&request);
-        firn_watch_set_waiting(true);
-    }
-}
-
 /* Each of the team's calls starts with this, and ends with leave(). */
 static const mpi_team *arrive(const firn_team *team)
 {
@@ -169,31 +138,67 @@ static firn_status agree(firn_team *team, const char *stage, firn_status status,
         int speaker = (int)(first % team->size);
         if (team->rank == speaker && speaker != FIRN_LEADER && status != FIRN_ABORTED)
             firn_error_context(err, "rank %d on %s", speaker, self->hosts.names[speaker]);
-        broadcast_pieces(self, speaker, &status, sizeof status);
-        broadcast_pieces(self, speaker, err->message, sizeof err->message);
+        firn_route_broadcast(&self->route, speaker, &status, sizeof status);
+        firn_route_broadcast(&self->route, speaker, err->message, sizeof err->message);
     }
     leave();
     return status;
 }
 
+/* The tray for a transfer, or -1 if it goes through MPI. That needs every rank on a core at once,
+ * which costs a time slice where the workers' threads fill the host. */
+static int choose_tray(const mpi_team *self, size_t bytes)
+{
+    bool fits = bytes > 0 && bytes <= FIRN_TRAY_BYTES && bytes <= self->route.piece_bytes;
+    return fits && self->hosts.single ? firn_mpi_hosts_next_tray(&self->hosts) : -1;
+}
+
+static double *tray_of(const mpi_team *self, int rank, int tray)
+{
+    return self->hosts.room->seats[rank].trays[tray];
+}
+
 static void broadcast(firn_team *team, int root, void *data, size_t bytes)
 {
     const mpi_team *self = arrive(team);
+    int tray = choose_tray(self, bytes);
+    if (tray >= 0 && team->rank == root)
+        memcpy(tray_of(self, root, tray), data, bytes);
     meet(self, FIRN_ALL_RANKS, "a broadcast", root, bytes, 0);
-    broadcast_pieces(self, root, data, bytes);
+    if (tray < 0)
+        firn_route_broadcast(&self->route, root, data, bytes);
+    else if (team->rank != root)
+        memcpy(data, tray_of(self, root, tray), bytes);
     if (team->rank != root)
         spoil(self, "broadcast", data, bytes);
     leave();
 }
 
-/* MPI does not promise that an all-reduce gives every rank the same bits. */
+static void add_trays(const mpi_team *self, int tray, double *values, size_t count)
+{
+    memcpy(values, tray_of(self, 0, tray), count * sizeof *values);
+    for (int rank = 1; rank < self->team.size; rank++) {
+        const double *terms = tray_of(self, rank, tray);
+        for (size_t i = 0; i < count; i++)
+            values[i] += terms[i];
+    }
+}
+
 static void sum(firn_team *team, double *values, size_t count)
 {
     const mpi_team *self = arrive(team);
-    meet(self, FIRN_ALL_RANKS, "a sum", 0, count * sizeof *values, 0);
-    reduce_pieces(self, FIRN_ALL_RANKS, FIRN_LEADER, values, count, sizeof *values);
-    broadcast_pieces(self, FIRN_LEADER, values, count * sizeof *values);
-    spoil(self, "sum", values, count * sizeof *values);
+    size_t bytes = count * sizeof *values;
+    int tray = choose_tray(self, bytes);
+    if (tray >= 0)
+        memcpy(tray_of(self, team->rank, tray), values, bytes);
+    meet(self, FIRN_ALL_RANKS, "a sum", 0, bytes, 0);
+    if (tray >= 0) {
+        add_trays(self, tray, values, count);
+    } else {
+        firn_route_reduce(&self->route, 0, FIRN_LEADER, values, count, sizeof *values);
+        firn_route_broadcast(&self->route, FIRN_LEADER, values, bytes);
+    }
+    spoil(self, "sum", values, bytes);
     leave();
 }
 
@@ -203,7 +208,8 @@ static void sum_to_worker(firn_team *team, int root, float *values, size_t count
         return;
     const mpi_team *self = arrive(team);
     meet(self, FIRN_WORKERS, "a sum of volumes", root, count * sizeof *values, 0);
-    reduce_pieces(self, FIRN_WORKERS, root, values, count, sizeof *values);
+    firn_route_reduce(&self->route, firn_team_first_worker(team), root, values, count,
+                      sizeof *values);
     spoil(self, "volumes", values, count * sizeof *values);
     leave();
 }
@@ -220,13 +226,6 @@ static void *share(firn_team *team, size_t bytes)
 
 /* ---- Messages ---- */
 
-/* NULL for a rank on another host. */
-static firn_bell *bell_of(const mpi_team *self, int rank)
-{
-    firn_rank_seat *seat = firn_mpi_hosts_seat(&self->hosts, rank);
-    return seat ? &seat->bell : NULL;
-}
-
 static void send_message(firn_team *team, int to, const void *data, size_t bytes)
 {
     const mpi_team *self = arrive(team);
@@ -238,18 +237,14 @@ static void send_message(firn_team *team, int to, const void *data, size_t bytes
     /* A synchronous send ends only when the receiver has arrived, who then rings. */
     bool has_pieces = bytes > inline_bytes;
     MPI_Request request;
-    FIRN_MPI_LOCKED((has_pieces ? MPI_Issend
-                                : MPI_Isend)(&head, (int)(offsetof(envelope, data) + inline_bytes),
-                                             MPI_BYTE, to, ENVELOPE_TAG, MPI_COMM_WORLD, &request));
-    firn_bell_ring(bell_of(self, to));
-    firn_wait_asleep(&request, bell_of(self, team->rank), has_pieces && bell_of(self, to));
+    FIRN_MPI_LOCKED((has_pieces ? MPI_Issend : MPI_Isend)(
+        &head, (int)(offsetof(envelope, data) + inline_bytes), MPI_BYTE, to, FIRN_ENVELOPE_TAG,
+        MPI_COMM_WORLD, &request));
+    firn_bell_ring(firn_mpi_hosts_bell(&self->hosts, to));
+    firn_wait_asleep(&request, firn_mpi_hosts_bell(&self->hosts, team->rank),
+                     has_pieces && firn_mpi_hosts_bell(&self->hosts, to));
 
-    for (firn_piece piece = firn_pieces(bytes - inline_bytes, 1, self->piece_bytes);
-         firn_piece_next(&piece);) {
-        FIRN_MPI_LOCKED(MPI_Isend((const char *)data + piece.offset_bytes, piece.length, MPI_BYTE,
-                                  to, PIECE_TAG, MPI_COMM_WORLD, &request));
-        firn_wait_awake(&request);
-    }
+    firn_route_send(&self->route, to, data, bytes - inline_bytes);
     leave();
 }
 
@@ -259,24 +254,19 @@ static int receive_message(firn_team *team, int from, void *data, size_t bytes)
     envelope head;
     MPI_Request request;
     FIRN_MPI_LOCKED(MPI_Irecv(&head, sizeof head, MPI_BYTE,
-                              from == FIRN_ANY_RANK ? MPI_ANY_SOURCE : from, ENVELOPE_TAG,
+                              from == FIRN_ANY_RANK ? MPI_ANY_SOURCE : from, FIRN_ENVELOPE_TAG,
                               MPI_COMM_WORLD, &request));
-    bool will_ring = from == FIRN_ANY_RANK ? self->hosts.single : bell_of(self, from) != NULL;
-    int sender = firn_wait_asleep(&request, bell_of(self, team->rank), will_ring);
+    bool will_ring = from == FIRN_ANY_RANK ? self->hosts.single
+                                           : firn_mpi_hosts_bell(&self->hosts, from) != NULL;
+    int sender =
+        firn_wait_asleep(&request, firn_mpi_hosts_bell(&self->hosts, team->rank), will_ring);
     if (head.bytes != bytes)
         report_sizes(self, "a message", sender, head.bytes, team->rank, bytes);
 
     size_t inline_bytes = bytes <= INLINE_BYTES ? bytes : 0;
     if (inline_bytes > 0)
         memcpy(data, head.data, bytes);
-    if (bytes > inline_bytes)
-        firn_bell_ring(bell_of(self, sender));
-    for (firn_piece piece = firn_pieces(bytes - inline_bytes, 1, self->piece_bytes);
-         firn_piece_next(&piece);) {
-        FIRN_MPI_LOCKED(MPI_Irecv((char *)data + piece.offset_bytes, piece.length, MPI_BYTE, sender,
-                                  PIECE_TAG, MPI_COMM_WORLD, &request));
-        firn_wait_awake(&request);
-    }
+    firn_route_receive(&self->route, sender, data, bytes - inline_bytes);
     spoil(self, "message", data, bytes);
     leave();
     return sender;
@@ -311,6 +301,8 @@ static firn_status start_mpi(firn_error *err)
 static firn_status join_ranks(mpi_team *self, firn_mpi_options options, firn_error *err)
 {
     options.timeout_s = options.timeout_s > 0 ? options.timeout_s : DEFAULT_TIMEOUT_S;
+    self->route.hosts = &self->hosts;
+    FIRN_TRY(FIRN_ALLOCATE(self->route.terms, self->route.piece_bytes / sizeof(double) + 1, err));
     firn_mpi_library_prepare();
     FIRN_TRY(firn_watch_start(&options, err));
     firn_status status = start_mpi(err);
@@ -355,11 +347,12 @@ firn_status firn_mpi_open(const firn_mpi_options *options, firn_team **out, firn
     const char *fault = getenv("FIRN_MPI_FAULT");
     self->team = firn_team_of_one();
     self->launched = firn_mpi_library_is_launched();
-    self->piece_bytes = options->piece_bytes > 0 ? options->piece_bytes : DEFAULT_PIECE_BYTES;
+    self->route.piece_bytes = options->piece_bytes > 0 ? options->piece_bytes : DEFAULT_PIECE_BYTES;
     self->fault = fault ? fault : "";
 
     firn_status status = self->launched ? join_ranks(self, *options, err) : FIRN_OK;
     if (status != FIRN_OK) {
+        free(self->route.terms);
         free(self);
         return status;
     }
@@ -376,6 +369,7 @@ void firn_mpi_close(firn_team *team)
         meet(arrive(team), FIRN_ALL_RANKS, "the end", 0, 0, 0);
         firn_watch_stop();
         firn_mpi_hosts_release(&self->hosts);
+        free(self->route.terms);
         MPI_Finalize();
     }
     free(self);

@@ -1,7 +1,8 @@
 /* A team of MPI ranks. A process has at most one, and uses it from the thread that opened it.
  *
  * Ranks first meet, sleeping while they wait and checking that they name the same exchange and the
- * same size, and only then move data, in bounded pieces and at full speed. MPI sees only host
+ * same size, and only then move data, in bounded pieces and at full speed. Small broadcasts and
+ * sums on a single host go through shared memory with the meeting. MPI sees only host
  * memory. A thread of each rank watches for ranks that die or freeze.
  *
  * For tests, the environment variable FIRN_MPI_FAULT takes one of these:

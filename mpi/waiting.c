@@ -93,9 +93,10 @@ void firn_wait_awake(MPI_Request *request)
     const double stalled_s = 5; /* no piece takes this long on a working network */
     double start_s = firn_clock_seconds();
     while (!is_complete(request, MPI_STATUS_IGNORE)) {
-        if (firn_clock_seconds() - start_s < stalled_s)
-            sched_yield();
-        else
+        double waited_s = firn_clock_seconds() - start_s;
+        if (waited_s > stalled_s)
             firn_sleep(50e-6);
+        else if (waited_s > awake_s)
+            sched_yield();
     }
 }

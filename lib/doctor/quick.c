@@ -6,8 +6,8 @@
 #include "doctor/transfers.h"
 #include "doctor/versions.h"
 
-/* Past the size at which transports change from sending at once to sending on request. */
-enum { QUICK_BYTES = 128 << 10 };
+/* Too large to bypass MPI, and to be sent without a handshake. */
+enum { QUICK_BYTES = 320 << 10 };
 
 firn_status firn_doctor_check_software(firn_team *team, firn_error *err)
 {
