@@ -14,6 +14,6 @@ endfunction()
 get_filename_component(default_data ${PROJECT_SOURCE_DIR}/../shared/data ABSOLUTE)
 set(FIRN_TEST_DATA ${default_data} CACHE PATH "Real particles, maps and models; optional")
 
-foreach(folder base star geometry optics io backend maps helix refine simulate mpi programs scripts)
+foreach(folder base star geometry optics io backend cpu maps helix refine simulate mpi programs scripts)
     add_subdirectory(${folder})
 endforeach()

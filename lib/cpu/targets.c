@@ -55,10 +55,11 @@ firn_status firn_targets_plan(const firn_scene *scene, firn_buffer *copies, firn
     *targets = (firn_targets){scene, grid, grid.radius == scene->grid.radius, .copies = copies};
     FIRN_TRY(FIRN_TAKE(scene->pool, targets->used, used_index(targets, threads, 0), err));
     FIRN_TRY(FIRN_TAKE(scene->pool, targets->claims, threads, err));
+    /* Reserving the limit saves fresh pages whenever the current size grows. */
+    int64_t bytes = (int64_t)(firn_volume_voxels(grid) * sizeof(firn_sum)) * class_count;
     for (int thread = first_copy(targets); thread < threads; thread++)
-        FIRN_TRY(firn_buffer_reserve(&copies[thread],
-                                     (int64_t)firn_volume_voxels(grid) * class_count,
-                                     sizeof(firn_sum), err));
+        FIRN_TRY(firn_buffer_reserve(&copies[thread], firn_most(bytes, scene->limits.private_bytes),
+                                     1, err));
     return FIRN_OK;
 }
 
