@@ -172,10 +172,6 @@ static firn_status check_job_kind(const firn_settings *settings, firn_error *err
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--auto_refine is steered by the FSC of two half sets: add "
                          "--split_random_halves");
-    if (settings->split_halves && !settings->auto_refine)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "--split_random_halves without --auto_refine is not built yet: give both "
-                         "or neither");
     if (settings->split_halves && settings->class_count > 1)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--K %d: auto-refinement has one class; to classify, leave out "
@@ -197,8 +193,8 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
          "--ctf_corrected_ref and --ctf_uncorrected_ref contradict each other: give only one"},
         {flags->skip_gridding && typed->iterative_gridding,
          "--skip_gridding and --dont_skip_gridding contradict each other: give only one"},
-        {settings->fast_subsets && settings->auto_refine,
-         "--fast_subsets is for classification: leave it out with --auto_refine"},
+        {settings->fast_subsets && settings->split_halves,
+         "--fast_subsets is for classification: leave it out with --auto_refine or half sets"},
         {settings->fast_subsets && settings->iteration_count < SUBSET_ITERATIONS,
          "--fast_subsets sees all particles only from iteration 16: give --iter 20 or more"},
         {settings->skip_rotate && (settings->auto_refine || settings->auto_sampling),
@@ -307,13 +303,13 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"sigma_rot", one_sigma, "with --sigma_ang"},
         {"sigma_tilt", one_sigma, "with --sigma_ang"},
         {"sigma_psi", one_sigma, "with --sigma_ang"},
-        {"low_resol_join_halves", !settings->auto_refine, "without --auto_refine"},
+        {"low_resol_join_halves", !settings->split_halves, "without --split_random_halves"},
         {"auto_local_healpix_order", !automatic, "without --auto_refine"},
         {"auto_ignore_angles", !automatic, "without --auto_refine"},
         {"auto_resol_angles", !automatic, "without --auto_refine"},
         {"allow_coarser_sampling", automatic, "with --auto_refine or --auto_sampling"},
         {"solvent_correct_fsc", !settings->solvent_correct_fsc,
-         "without --auto_refine and --solvent_mask"},
+         "without --split_random_halves and --solvent_mask"},
         {"lowpass", settings->lowpass_angstrom > 0 && !settings->lowpass_mask_path,
          "without --lowpass_mask"},
         {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},

@@ -107,7 +107,7 @@ typedef struct {
     bool fix_sigma_noise;          /* --fix_sigma_noise */
     bool fix_sigma_offset;         /* --fix_sigma_offset */
 
-    /* Auto-refinement. The first two are both set or both clear. */
+    /* Auto-refinement. The first comes only with the second. */
     bool auto_refine;             /* --auto_refine */
     bool split_halves;            /* --split_random_halves */
     double join_halves_angstrom;  /* --low_resol_join_halves */

@@ -153,7 +153,7 @@ static void errors_name_the_option_and_its_value(void **state)
         {BASIC "--max_gpu_memory 8X", "--max_gpu_memory 8X"},
         {BASIC "--max_gpu_memory 0", "--max_gpu_memory 0"},
         {BASIC "--auto_refine", "add --split_random_halves"},
-        {BASIC "--split_random_halves", "without --auto_refine"},
+        {BASIC "--split_random_halves --fast_subsets --iter 20", "half sets"},
         {BASIC "--auto_refine --split_random_halves --K 2", "--K 2"},
         {BASIC "--ctf --ctf_corrected_ref --ctf_uncorrected_ref", "contradict"},
         {BASIC "--o a\nb", "line break"},
