@@ -12,7 +12,9 @@
 typedef struct {
     firn_noise_sums sums;
     firn_fourier *fourier;
-    float *image, *inside;             /* on the grid of any optics group */
+    float *image;                      /* on the grid of any optics group */
+    firn_mask_value *mask;             /* likewise */
+    const firn_geometry *masked;       /* for which the mask was made */
     firn_image_resampler **resamplers; /* [geometry], made at their first use */
     double *power;
     firn_status status;
@@ -81,7 +83,7 @@ static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_
         FIRN_TRY(create_sums(shape, &one->sums, err));
         FIRN_TRY(firn_fourier_create(shape->box_px, 2, &one->fourier, err));
         FIRN_TRY(FIRN_ALLOCATE(one->image, widest * widest, err));
-        FIRN_TRY(FIRN_ALLOCATE(one->inside, widest * widest, err));
+        FIRN_TRY(FIRN_ALLOCATE(one->mask, widest * widest, err));
         FIRN_TRY(FIRN_ALLOCATE(one->resamplers, job->data.particles->geometry_count, err));
         FIRN_TRY(FIRN_ALLOCATE(one->power, shape->shell_count, err));
     }
@@ -97,7 +99,7 @@ static void release_reading(int geometry_count, reading *r)
         for (int g = 0; r->readers[i].resamplers && g < geometry_count; g++)
             firn_image_resampler_free(r->readers[i].resamplers[g]);
         free((void *)r->readers[i].resamplers);
-        free(r->readers[i].inside);
+        free(r->readers[i].mask);
         free(r->readers[i].power);
     }
     free(r->readers);
@@ -105,7 +107,7 @@ static void release_reading(int geometry_count, reading *r)
 }
 
 /* As in a search, but a segment's band lies along its psi prior. */
-static void mask_image(const firn_refinement *job, int64_t id, const reader *one)
+static void make_mask(const firn_refinement *job, int64_t id, firn_mask_value *mask)
 {
     const firn_model *model = job->model;
     const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
@@ -115,20 +117,28 @@ static void mask_image(const firn_refinement *job, int64_t id, const reader *one
     double prior_deg = model->segments ? model->segments[id].prior.psi_deg : NAN;
     firn_shift axis =
         firn_filament_axis(isnan(prior_deg) ? model->assignments[id].psi_deg : prior_deg);
+    for (int y = 0; y < box; y++)
+        for (int x = 0; x < box; x++)
+            *mask++ = firn_image_mask(radius_px, tube_px, (float)job->settings->mask_edge_px, axis,
+                                      x - box / 2, y - box / 2);
+}
+
+static void mask_image(const firn_refinement *job, int64_t id, reader *one)
+{
+    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    const firn_mask_value *mask = one->mask;
+    int count = geometry->box_px * geometry->box_px;
+    if (job->model->segments || one->masked != geometry)
+        make_mask(job, id, one->mask);
+    one->masked = geometry;
     double sum = 0, weight = 0;
-    for (int y = 0, i = 0; y < box; y++) {
-        for (int x = 0; x < box; x++, i++) {
-            firn_mask_value mask =
-                firn_image_mask(radius_px, tube_px, (float)job->settings->mask_edge_px, axis,
-                                x - box / 2, y - box / 2);
-            one->inside[i] = mask.inside;
-            sum += mask.background * one->image[i];
-            weight += mask.background;
-        }
+    for (int i = 0; i < count; i++) {
+        sum += mask[i].background * one->image[i];
+        weight += mask[i].background;
     }
     float fill = weight > 0 ? (float)(sum / weight) : 0;
-    for (int i = 0; i < box * box; i++)
-        one->image[i] = one->inside[i] * one->image[i] + (1 - one->inside[i]) * fill;
+    for (int i = 0; i < count; i++)
+        one->image[i] = mask[i].inside * one->image[i] + (1 - mask[i].inside) * fill;
 }
 
 static firn_status move_to_model_grid(const firn_refinement *job, int64_t id, reader *one)
