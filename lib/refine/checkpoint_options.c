@@ -114,6 +114,7 @@ static const translation from_arguments[] = {
     {"--trust_ref_size", "trust_ref_size", SWITCH},
     {"--ini_high", "ini_high", NAME},
     {"--firstiter_cc", "firstiter_cc", SWITCH},
+    {"--dont_check_norm", "dont_check_norm", SWITCH},
     {"--helical_offset_step", "helical_offset_step", NAME},
     {0},
 };

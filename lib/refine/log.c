@@ -168,9 +168,10 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
     } else if (settings->auto_refine) {
         warn_unconverged(settings, model);
     } else {
-        firn_log_line(" Classification has finished: see %s_it%03d_model.star and "
+        firn_log_line(" Classification has finished: see %s_it%03d%s_model.star and "
                       "%s_it%03d_data.star",
-                      root, iteration, root, iteration);
+                      root, iteration, model->shape.half_count == 2 ? "_half1" : "", root,
+                      iteration);
     }
     firn_refine_log_totals(ledger);
 }

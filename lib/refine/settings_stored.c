@@ -215,12 +215,14 @@ static firn_status find_changes(const firn_parsed *typed, const firn_parsed *kep
 /* Drops the stored options that would keep a typed one from having its effect. */
 static void give_way(const firn_parsed *typed, firn_parsed *kept)
 {
-    static const char *const opposites[][2] = {
-        {"norm", "no_norm"}, {"scale", "no_scale"}, {"skip_gridding", "dont_skip_gridding"}};
-    for (size_t i = 0; i < sizeof opposites / sizeof opposites[0]; i++)
+    static const char *const rivals[][2] = {{"norm", "no_norm"},
+                                            {"scale", "no_scale"},
+                                            {"skip_gridding", "dont_skip_gridding"},
+                                            {"offset", "sigma_off"}};
+    for (size_t i = 0; i < sizeof rivals / sizeof rivals[0]; i++)
         for (int side = 0; side < 2; side++)
-            if (has_any(typed, opposites[i][side]))
-                drop(kept, opposites[i][1 - side]);
+            if (has_any(typed, rivals[i][side]))
+                drop(kept, rivals[i][1 - side]);
 
     const char *all_angles = *slot(kept, "sigma_ang");
     double sigma = 0;
@@ -260,7 +262,7 @@ static firn_status merge(const firn_stored_options *stored, bool same_line, firn
         .steps = has_any(&changed, angle_steps) || has_any(&changed, offset_steps),
         .sigmas = has_any(&changed, single_sigmas) || has_any(&changed, "sigma_ang,relax_sym"),
         .local_order = has_any(&changed, "auto_local_healpix_order,auto_sampling"),
-        .sigma_offset = has_any(typed, "offset")};
+        .sigma_offset = has_any(typed, "offset,sigma_off")};
     give_way(typed, merged);
     EACH_OPTION(row)
     {

@@ -6,7 +6,6 @@
 #define INTEGER(field) FIRN_INTEGER(firn_refine_flags, settings.field)
 #define REAL(field) FIRN_REAL(firn_refine_flags, settings.field)
 #define PATH(field) FIRN_PATH(firn_refine_flags, settings.field)
-#define PENDING .support = FIRN_OPTION_UNSUPPORTED
 
 /* RELION writes -1 for a length that is not set, so such ranges start there. */
 /* clang-format off */
@@ -156,6 +155,8 @@ const firn_option firn_refine_options[] = {
      .help = "Positive keeps side views and negative top views; off from a magnitude of 90"},
     {.name = "offset", REAL(sigma_offset_angstrom), .unit = "angstrom", .default_text = "10",
      .range = "(0, inf)", .help = "Starting width of the prior on shifts"},
+    {.name = "sigma_off", REAL(sigma_offset_angstrom), .unit = "angstrom", .range = "(0, inf)",
+     .help = "RELION 3.1's name for --offset on a continued run"},
     {.name = "strict_highres_exp", REAL(highres_limit_angstrom), .unit = "angstrom",
      .default_help = "none", .range = "[-1, inf)", .help = "Finest detail used for alignment"},
     {.name = "strict_lowres_exp", REAL(lowres_limit_angstrom), .unit = "angstrom",
@@ -173,7 +174,7 @@ const firn_option firn_refine_options[] = {
     {.name = "auto_refine", SWITCH(auto_refine),
      .help = "Refine the sampling and stop automatically"},
     {.name = "split_random_halves", SWITCH(split_halves),
-     .help = "Keep two independent half sets; goes with --auto_refine"},
+     .help = "Keep two independent half sets; --auto_refine needs them"},
     {.name = "low_resol_join_halves", REAL(join_halves_angstrom), .unit = "angstrom",
      .default_help = "none", .range = "[-1, inf)",
      .help = "The halves share data coarser than this"},

@@ -1,4 +1,4 @@
-foreach(name log output pipeline placement settings)
+foreach(name checkpoint log output pipeline placement settings)
     firn_test(${name} SOURCES test_${name}.c USES firn_refine)
 endforeach()
 

@@ -1,0 +1,210 @@
+"""RELION's pipeliner runs firn through the links, which hand over what firn cannot do."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import jobs, star
+from support.cases import TINY
+
+SHARED = {
+    "fn_img": "particles.star",
+    "fn_ref": "class1.mrc",
+    "particle_diameter": 70,
+    "ini_high": 20,
+    "sym_name": "D2",
+    "sampling": "15 degrees",
+    "offset_range": 2,
+    "nr_threads": 1,
+    "do_queue": "No",
+    "other_args": "--random_seed 1 --dont_check_norm --maxsig 20",
+}
+SUCCEEDED, ABORTED = 2, 4
+LINE = ["--i", "particles.star", "--o", "job/run", "--pipeline_control", "job/"]
+REFERENCE = ["--ref", "class1.mrc"]
+
+
+def links():
+    return Path(jobs.firn_program("firn_refine")).parents[1] / "relion-compat"
+
+
+# ---- The pipeliner ----
+
+
+def start_job(project, kind, **options):
+    if not shutil.which("relion_pipeliner"):
+        pytest.skip("relion_pipeliner is not on PATH")
+    jobs.relion_program("relion_refine")
+    jobs.firn_program("firn_refine_mpi")
+    TINY.write(project)
+    environment = os.environ | {
+        "PATH": f"{links()}:{os.environ['PATH']}",
+        "RELION_MPIRUN": " ".join(jobs.LAUNCHER[:-1]),
+    }
+    (project / "default_pipeline.star").write_text(
+        "data_pipeline_general\n\n_rlnPipeLineJobCounter 1\n"
+    )
+    text = ";".join(f"{name} == {value}" for name, value in (SHARED | options).items())
+    common = {"cwd": project, "env": environment, "stdout": subprocess.DEVNULL}
+    subprocess.run(
+        ["relion_pipeliner", "--addJob", kind, "--addJobOptions", text], check=True, **common
+    )
+    command = ["relion_pipeliner", "--RunJobs", f"{kind}/job001/", "--sec_wait_after", "0"]
+    return subprocess.Popen(command, stderr=subprocess.DEVNULL, **common)
+
+
+def finish_job(project, kind, pipeliner):
+    """The job's state, and the output nodes that the pipeliner expects."""
+    try:
+        pipeliner.wait(jobs.TIMEOUT_SECONDS)
+    finally:
+        pipeliner.terminate()
+    assert " firn_refine" in (project / kind / "job001" / "run.out").read_text()
+    pipeline = star.read(project / "default_pipeline.star")
+    state = pipeline["pipeline_processes"].integers("PipeLineProcessStatus")[0]
+    return state, pipeline["pipeline_output_edges"]["PipeLineEdgeToNode"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "lines"),
+    [
+        ("Class3D", {"nr_classes": 2, "nr_iter": 2, "nr_mpi": 1}, ["Expectation iteration 2 of 2"]),
+        (
+            "Refine3D",
+            {"nr_mpi": 3, "auto_local_sampling": "7.5 degrees"},
+            [
+                "Auto-refine: Iteration= 1",
+                "Auto-refine: Resolution=",
+                "Auto-refine: Angular step=",
+                "Auto-refine: Refinement has converged",
+                "Auto-refine: + Final resolution (without masking) is:",
+            ],
+        ),
+    ],
+)
+def test_the_pipeliner_sees_a_job_succeed(tmp_path, kind, options, lines):
+    state, nodes = finish_job(tmp_path, kind, start_job(tmp_path, kind, **options))
+    folder = tmp_path / kind / "job001"
+    assert (state, (folder / "run.err").read_text()) == (SUCCEEDED, "")
+    assert len(nodes) >= 3
+    assert [node for node in nodes if not (tmp_path / node).exists()] == []
+    log = (folder / "run.out").read_text()
+    for line in ["CurrentResolution=", "Auto-refine: Estimated accuracy angles=", *lines]:
+        assert f"\n {line}" in log
+
+
+def test_the_pipeliner_sees_a_job_abort(tmp_path):
+    pipeliner = start_job(tmp_path, "Class3D", nr_iter=100000, nr_mpi=2)
+    folder = tmp_path / "Class3D" / "job001"
+    while not (folder / "run_it001_optimiser.star").exists() and pipeliner.poll() is None:
+        time.sleep(0.05)
+    (folder / "RELION_JOB_ABORT_NOW").touch()
+    assert finish_job(tmp_path, "Class3D", pipeliner)[0] == ABORTED
+    assert [path.name for path in folder.glob("RELION_JOB_EXIT_*")] == ["RELION_JOB_EXIT_ABORTED"]
+    assert "The last complete checkpoint is Class3D/job001/" in (folder / "run.err").read_text()
+
+
+# ---- Handing over ----
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = TINY.write(tmp_path_factory.mktemp("links"))
+    (folder / "tomo.star").write_text("data_particles\nloop_\n_rlnTomoName #1\nTS_01\n")
+    return folder
+
+
+def stand_in(folder, name, script='printf "%s\\n" "$@"; exit 7'):
+    """A program of RELION's name, in a folder for PATH."""
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+    return folder
+
+
+def call(project, command, *folders):
+    path = ":".join(str(folder) for folder in (links(), *folders))
+    shutil.rmtree(project / "job", ignore_errors=True)
+    return subprocess.run(
+        command,
+        cwd=project,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=jobs.TIMEOUT_SECONDS,
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ([*REFERENCE, "--blush", "--gpu", "", "--a_flag_of_relion_6"], "--blush"),
+        (["--continue", "x.star", "--multibody_masks", "two words.star"], "--multibody_masks"),
+        ([*REFERENCE, "--i", "tomo.star"], "tomography"),
+        (["--ref", "stack00.mrcs"], "2D classification"),
+        (["--K", "5"], "2D classification"),
+    ],
+)
+def test_a_job_that_firn_cannot_do_goes_to_the_next_program(project, tmp_path, words, reason):
+    (tmp_path / "older").mkdir()
+    (tmp_path / "older" / "relion_refine").symlink_to(links() / "relion_refine")
+    folders = tmp_path / "older", stand_in(tmp_path, "relion_refine")
+    run = call(project, ["relion_refine", *LINE, *words], *folders)
+    note, *received = run.stdout.splitlines()
+    assert f"not support {reason}, so it hands this job over to {tmp_path}/relion_refine" in note
+    assert (run.returncode, run.stderr, received) == (7, "", LINE + words)
+    assert not (project / "job").exists()
+
+
+def test_every_rank_hands_over_and_one_says_so(project, tmp_path):
+    jobs.firn_program("firn_refine_mpi")
+    stand_in(tmp_path, "relion_refine_mpi", "echo rank $OMPI_COMM_WORLD_RANK")
+    command = [*jobs.LAUNCHER, "2", str(links() / "relion_refine_mpi"), *LINE, "--blush"]
+    run = call(project, command, tmp_path, os.environ["PATH"])
+    assert run.returncode == 0
+    assert [run.stdout.count(text) for text in ("hands this", "rank 0", "rank 1")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("phrase", ["no other relion_refine on PATH", "called firn again"])
+def test_without_another_program_the_job_fails_clearly(project, tmp_path, phrase):
+    if "again" in phrase:
+        link = shlex.quote(str(links() / "relion_refine"))
+        stand_in(tmp_path, "relion_refine", f'exec {link} "$@"')
+    run = call(project, ["relion_refine", *LINE, *REFERENCE, "--blush"], tmp_path)
+    assert run.returncode == 1
+    assert "does not support --blush" in run.stderr
+    assert phrase in run.stderr
+    assert (project / "job" / "RELION_JOB_EXIT_FAILURE").exists()
+
+
+def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
+    stand_in(tmp_path, "relion_refine")
+    for command in (["relion_refine", "--itr", "1"], [jobs.firn_program("firn_refine"), "--blush"]):
+        run = call(project, [*command, *LINE, *REFERENCE], tmp_path)
+        assert (run.returncode, run.stdout) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("member", "label", "value", "reason"),
+    [
+        ("model", "ReferenceDimensionality", 2, "2D classification"),
+        ("optimiser", "DoExternalReconstruct", 1, "--external_reconstruct"),
+    ],
+)
+def test_a_checkpoint_of_such_a_job_is_handed_over(project, tmp_path, member, label, value, reason):
+    """Without its format line, a checkpoint of firn counts as RELION's."""
+    stem = jobs.run_firn(project, "other", TINY.words).succeeded().stem(1)
+    edits = [("optimiser", "# firn format 1", ""), (member, rf"(_rln{label} ).*", rf"\1 {value}")]
+    for name, old, new in edits:
+        path = project / f"{stem}_{name}.star"
+        path.write_text(re.sub(old, new, path.read_text()))
+    words = ["--continue", f"{stem}_optimiser.star", "--iter", "2"]
+    run = call(project, ["relion_refine", *LINE[2:], *words], stand_in(tmp_path, "relion_refine"))
+    assert run.returncode == 7
+    assert reason in run.stdout
+    assert reason in jobs.run_firn(project, "own", words).stderr
