@@ -9,7 +9,7 @@
 /* A map that the screw (R, t) leaves unchanged has F(k) = F(R k) exp(2 pi i k . t). */
 void firn_helix_screws(firn_helix helix, int asu_count, double pixel_angstrom, firn_screw *screws)
 {
-    for (int j = -(asu_count / 2); j < asu_count - asu_count / 2; j++)
+    for (int j = -((asu_count - 1) / 2); j <= asu_count / 2; j++)
         if (j != 0)
             *screws++ = (firn_screw){
                 firn_axis_rotation((firn_vector){0, 0, 1}, j * helix.twist_deg * FIRN_RAD_PER_DEG),
@@ -44,9 +44,10 @@ firn_status firn_helix_axial_gains(const char *excluded_angstrom, firn_volume_gr
                              "angstrom, the larger first, as in 50,40,5,4.5",
                              excluded_angstrom);
         for (int z = 0; z <= grid.reach; z++) {
-            double shell = (double)z / grid.padding;
-            double outside = fmax(side_angstrom / coarse - shell, shell - side_angstrom / fine);
-            gains[z] *= 1 - firn_soft_step((float)outside, 0, BAND_EDGE_PX);
+            double shell = round((double)z / grid.padding);
+            double outside =
+                fmax(ceil(side_angstrom / coarse) - shell, shell - floor(side_angstrom / fine));
+            gains[z] *= 1 - firn_soft_step((float)outside, -BAND_EDGE_PX / 2, BAND_EDGE_PX);
         }
     }
     return FIRN_OK;

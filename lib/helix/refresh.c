@@ -57,7 +57,7 @@ static neighbour describe(const firn_helix_options *options, const firn_smoothin
                        .axis = {sign * axis.x, sign * axis.y, sign * axis.z},
                        .rot_deg = angles.rot_deg,
                        .turn_deg_per_angstrom = turn_rate(helix, options->start_count),
-                       .place_angstrom = segment->track_angstrom - offset.x_angstrom,
+                       .place_angstrom = segment->track_angstrom - sign * offset.x_angstrom,
                        .across_angstrom = sign * offset.y_angstrom,
                        .opposed = opposed};
 }

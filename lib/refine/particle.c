@@ -146,7 +146,7 @@ static void set_scores(const firn_search_plan *plan, const firn_batch_particle *
 {
     const firn_refinement *job = plan->job;
     double inner = 0, outer = 0;
-    for (int j = 0; j < plan->modelled_shell_count; j++)
+    for (int j = 0; j < plan->shell_count; j++)
         *(j <= plan->search.imaging.plane->radius ? &inner : &outer) += residual[j];
     best->log_likelihood = posterior->log_evidence;
     best->max_probability = posterior->best_weight;

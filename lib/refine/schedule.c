@@ -47,7 +47,9 @@ static void turn_local_if_due(const firn_settings *settings, firn_sampling *samp
     double step_deg = fine_step_deg(settings, sampling);
     sampling->local = true;
     sampling->sigma_rot_deg = sampling->sigma_psi_deg = 2 * step_deg;
-    if (!settings->helix.keep_tilt_prior || settings->sigma_tilt_deg == 0)
+    /* As in RELION, a run that starts in the local phase does not keep its own width. */
+    bool at_start = sampling->original.healpix_order >= settings->auto_local_healpix_order;
+    if (!settings->helix.keep_tilt_prior || settings->sigma_tilt_deg == 0 || at_start)
         sampling->sigma_tilt_deg = 2 * step_deg;
     if (firn_helix_has_symmetry(&settings->helix))
         sampling->sigma_rot_deg *=

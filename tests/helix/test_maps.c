@@ -266,7 +266,7 @@ static void each_copy_that_a_backend_adds_equals_the_transform(void **state)
     const int padding = 2;
     firn_screw screws[3];
     firn_helix_screws((firn_helix){45, 42}, 4, box.pixel_angstrom, screws);
-    const double lifts_px[3] = {-8, -4, 4};
+    const double lifts_px[3] = {-4, 4, 8};
     firn_vector k = {2, 3, 2};
     assert_true(cabs(transform(k, padding)) > 1);
     for (int s = 0; s < 3; s++) {
@@ -284,8 +284,8 @@ static void excluded_bands_have_soft_edges(void **state)
     firn_volume_grid grid = firn_volume_grid_for(100, 2, 100);
     float gains[102];
     assert_ok(firn_helix_axial_gains("20,10, 5 ,5", grid, 2, gains, &err), &err);
-    const double expected[][2] = {{0, 1},  {16, 1},   {18, 0.5}, {20, 0}, {40, 0},
-                                  {44, 1}, {78, 0.5}, {80, 0},   {84, 1}, {101, 1}};
+    const double expected[][2] = {{0, 1},    {18, 1}, {19, 0.5}, {20, 0.5}, {21, 0}, {38, 0},
+                                  {40, 0.5}, {41, 1}, {78, 1},   {80, 0.5}, {82, 1}, {101, 1}};
     for (size_t i = 0; i < sizeof expected / sizeof *expected; i++)
         assert_close(gains[(int)expected[i][0]], expected[i][1], 1e-6);
     const char *const wrong[] = {"20", "10,20", "20,10,", "20,0", "20;10", "a,b"};
