@@ -21,6 +21,16 @@ void firn_mpi_lock(void)
     pthread_mutex_lock(&lock);
 }
 
+bool firn_mpi_lock_within(double seconds)
+{
+    for (double end_s = firn_clock_seconds() + seconds; firn_clock_seconds() < end_s;) {
+        if (pthread_mutex_trylock(&lock) == 0)
+            return true;
+        firn_sleep(100e-6);
+    }
+    return false;
+}
+
 void firn_mpi_unlock(void)
 {
     pthread_mutex_unlock(&lock);

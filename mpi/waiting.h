@@ -7,10 +7,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The team's thread and the watch share MPI under one recursive lock. MPI_THREAD_MULTIPLE would do
- * too, but libraries answer it by quietly dropping the transports that lack it, InfiniBand among
- * them. No call blocks while it holds the lock, so a rank that waits still shows signs of life. */
+/* The team's thread and that of the signs share MPI under one recursive lock. MPI_THREAD_MULTIPLE
+ * would do too, but libraries answer it by quietly dropping the transports that lack it, InfiniBand
+ * among them. No call blocks while it holds the lock, so a rank that waits still shows signs of
+ * life. */
 void firn_mpi_lock(void);
+bool firn_mpi_lock_within(double seconds); /* gives whether it has the lock */
 void firn_mpi_unlock(void);
 #define FIRN_MPI_LOCKED(call) (firn_mpi_lock(), (void)(call), firn_mpi_unlock())
 

@@ -13,48 +13,31 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "doctor/launch.h"
+#include "mpi/signs.h"
 #include "refine/pipeline.h"
 
-static const double tick_s = 0.2;
+static const double tick_s = FIRN_SIGN_INTERVAL_S;
 static const double start_allowance_s = 60;
 static const double stall_timeouts = 10;
 static const double stop_deadline_s = 7;
 /* mpirun answers a rank's death with SIGTERM a second later, and SIGKILL after another. */
-static const double silence_when_stopping_s = 1.3;
+static const double silence_when_stopping_s = 0.9;
 /* The last resort, should the launcher not end this process. */
 static const unsigned linger_s = 15;
-
-/* A sign of life. */
-typedef enum {
-    WAITING, /* for other ranks */
-    IDLE,    /* outside the team's calls, yet without using a processor */
-    WORKING,
-    CLOSING, /* the last sign */
-    ENDING,  /* the sender has reported a fault and is ending the job */
-} sign;
-
-typedef struct {
-    int heard, said;
-    double silent_s;
-    MPI_Request request;
-} peer;
 
 static struct {
     firn_mpi_options options;
     pthread_t thread;
     firn_bell bell;
-    atomic_bool connected, closing, waiting;
+    atomic_bool connected, over, waiting;
     _Atomic uint64_t call_count;
-
-    /* Under the lock. */
     const firn_mpi_hosts *hosts;
-    MPI_Comm line;
-    peer *peers; /* [rank]; the leader has all followers, and a follower the leader */
-    int first_peer, peer_end;
+    firn_signs signs;
+    pthread_mutex_t stage_lock;
     char stage[128];
-    bool ending;
 
     /* The thread's own. */
+    double *silent_s; /* [rank] */
     uint64_t calls_seen;
     double work_mark_s, work_mark_cpu_s, stalled_s, stopping_s;
     int missing_rank;
@@ -69,34 +52,25 @@ _Noreturn void firn_watch_await_end(void)
     _exit(1);
 }
 
-static void announce_end(void)
-{
-    static const int ending = ENDING;
-    for (int rank = watch.first_peer; rank < watch.peer_end; rank++) {
-        int done = 0;
-        MPI_Isend(&ending, 1, MPI_INT, rank, 0, watch.line, &watch.peers[rank].request);
-        MPI_Test(&watch.peers[rank].request, &done, MPI_STATUS_IGNORE);
-    }
-}
-
 _Noreturn void firn_watch_end_job(firn_status status, firn_error *err)
 {
-    firn_mpi_lock();
     firn_room *room = watch.connected ? watch.hosts->room : NULL;
-    if (watch.ending || (room && atomic_exchange(&room->ending, true)))
+    if (atomic_exchange(&watch.signs.ending, true) ||
+        (room && atomic_exchange(&room->ending, true)))
         firn_watch_await_end();
-    watch.ending = true;
+    bool has_mpi = watch.connected && firn_mpi_lock_within(0.1);
+    pthread_mutex_lock(&watch.stage_lock);
     if (watch.stage[0])
         firn_error_context(err, "%s", watch.stage);
+    pthread_mutex_unlock(&watch.stage_lock);
     if (watch.options.on_broken)
         watch.options.on_broken(status, err);
 
     signal(SIGALRM, SIG_DFL);
     alarm(linger_s);
     int exit_code = firn_pipeline_exit_code(status);
-    if (watch.connected) {
-        MPI_Comm_set_errhandler(watch.line, MPI_ERRORS_RETURN);
-        announce_end();
+    if (has_mpi) {
+        firn_signs_announce_end(&watch.signs);
         MPI_Abort(MPI_COMM_WORLD, exit_code);
     }
     _exit(exit_code);
@@ -109,9 +83,9 @@ static _Noreturn void blame(int rank, const char *finding, const char *remedy)
     firn_watch_end_job(FIRN_IO_ERROR, &err);
 }
 
-/* ---- Signs of life ---- */
+/* ---- Findings ---- */
 
-static sign own_sign(void)
+static firn_sign own_sign(void)
 {
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
@@ -125,49 +99,8 @@ static sign own_sign(void)
         watch.work_mark_s = now_s;
         watch.work_mark_cpu_s = cpu_s;
     }
-    return works ? WORKING : waiting ? WAITING : IDLE;
+    return works ? FIRN_SIGN_WORKING : waiting ? FIRN_SIGN_WAITING : FIRN_SIGN_IDLE;
 }
-
-/* Gives whether both sides have said their last. */
-static bool send_signs(sign own)
-{
-    bool finished = true;
-    for (int rank = watch.first_peer; rank < watch.peer_end; rank++) {
-        peer *other = &watch.peers[rank];
-        int sent = 0;
-        MPI_Test(&other->request, &sent, MPI_STATUS_IGNORE);
-        finished = finished && sent && other->said == CLOSING && other->heard == CLOSING;
-        if (sent && other->said != CLOSING) {
-            other->said = (int)own;
-            MPI_Isend(&other->said, 1, MPI_INT, rank, 0, watch.line, &other->request);
-        }
-    }
-    return finished;
-}
-
-static void receive_signs(void)
-{
-    /* One look may only fetch what the next one finds. */
-    for (int misses = 0; misses < 3;) {
-        int found = 0;
-        MPI_Status status;
-        MPI_Iprobe(MPI_ANY_SOURCE, 0, watch.line, &found, &status);
-        misses = found ? 0 : misses + 1;
-        if (!found)
-            continue;
-        peer *other = &watch.peers[status.MPI_SOURCE];
-        MPI_Recv(&other->heard, 1, MPI_INT, status.MPI_SOURCE, 0, watch.line, MPI_STATUS_IGNORE);
-        other->silent_s = 0;
-        if (other->heard == WORKING)
-            watch.stalled_s = 0;
-        if (other->heard == ENDING) {
-            announce_end();
-            firn_watch_await_end();
-        }
-    }
-}
-
-/* ---- Findings ---- */
 
 static const char died_remedy[] = "If it printed no error, look in that host's system log: most "
                                   "often it ran out of memory";
@@ -196,40 +129,60 @@ static int deputy(void)
     return 1;
 }
 
+/* Gives the peer that has been silent longest, or -1. One on this host would be known to have died,
+ * so among equals the others go first. */
+static int listen_to_peers(double elapsed_s)
+{
+    int quietest = -1;
+    for (int rank = watch.signs.first_peer; rank < watch.signs.peer_end; rank++) {
+        firn_peer *peer = &watch.signs.peers[rank];
+        bool fresh = atomic_exchange(&peer->fresh, false);
+        if (fresh && peer->heard == FIRN_SIGN_WORKING)
+            watch.stalled_s = 0;
+        double *silent_s = &watch.silent_s[rank];
+        *silent_s = fresh || peer->heard == FIRN_SIGN_CLOSING ? 0 : *silent_s + elapsed_s;
+        if (quietest < 0 || *silent_s > watch.silent_s[quietest] ||
+            (*silent_s == watch.silent_s[quietest] && firn_mpi_hosts_seat(watch.hosts, quietest)))
+            quietest = rank;
+    }
+    return quietest;
+}
+
 static void look_for_the_silent(double elapsed_s)
 {
-    int own = watch.hosts->rank;
+    int own = watch.hosts->rank, rank = listen_to_peers(elapsed_s);
+    if (rank < 0)
+        return;
+    double silent_s = watch.silent_s[rank];
     double patience = own == FIRN_LEADER || own == deputy() ? 1 : 2;
-    for (int rank = watch.first_peer; rank < watch.peer_end; rank++) {
-        peer *other = &watch.peers[rank];
-        if (other->heard == CLOSING)
-            continue;
-        if (watch.stopping_s > 0 && other->silent_s > patience * silence_when_stopping_s &&
-            !firn_mpi_hosts_seat(watch.hosts, rank))
-            blame(rank, "has died or is cut off", died_remedy);
-        if (other->silent_s > patience * watch.options.timeout_s) {
-            char finding[96];
-            snprintf(finding, sizeof finding, "has not responded for %s",
-                     firn_describe_duration(other->silent_s).text);
-            blame(rank, finding,
-                  "Check that host and its network, or raise --rank_timeout if it was only paused");
-        }
-        other->silent_s += elapsed_s;
-    }
+    bool is_gone = watch.stopping_s > 0 && silent_s > patience * silence_when_stopping_s &&
+                   !firn_mpi_hosts_seat(watch.hosts, rank);
+    if (!is_gone && silent_s <= patience * watch.options.timeout_s)
+        return;
+
+    char finding[256], doubt[128] = "";
+    if (firn_clock_seconds() - watch.signs.worked_s > silent_s / 2)
+        snprintf(doubt, sizeof doubt, " (MPI hangs in rank %d since then, so it may be another)",
+                 own);
+    snprintf(finding, sizeof finding, "has not responded for %s%s",
+             firn_describe_duration(silent_s).text, doubt);
+    blame(rank, finding,
+          is_gone
+              ? died_remedy
+              : "Check that host and its network, or raise --rank_timeout if it was only paused");
 }
 
 /* On the leader. */
-static void look_for_a_stall(sign own, double elapsed_s)
+static void look_for_a_stall(firn_sign own, double elapsed_s)
 {
-    watch.stalled_s = own == WORKING ? 0 : watch.stalled_s + elapsed_s;
+    watch.stalled_s = own == FIRN_SIGN_WORKING ? 0 : watch.stalled_s + elapsed_s;
     if (watch.stalled_s <= stall_timeouts * watch.options.timeout_s)
         return;
     char finding[96];
     snprintf(finding, sizeof finding, "has done no work for %s, nor has any other",
              firn_describe_duration(watch.stalled_s).text);
-    watch.peers[FIRN_LEADER].heard = (int)own;
     for (int rank = 0; rank < watch.hosts->size; rank++)
-        if (watch.peers[rank].heard == IDLE)
+        if ((rank == FIRN_LEADER ? own : watch.signs.peers[rank].heard) == FIRN_SIGN_IDLE)
             blame(rank, finding, "Check its file systems and its GPU, or raise --rank_timeout");
     blame(FIRN_LEADER, finding, "All wait for each other: test the network with firn_doctor");
 }
@@ -267,39 +220,31 @@ static void look_at_the_start(double waited_s)
 
 /* ---- The thread ---- */
 
-/* Gives whether the watch is over. */
-static bool look_around(double elapsed_s)
+static void look_around(double elapsed_s)
 {
-    bool closing = watch.closing;
-    sign own = closing ? CLOSING : own_sign();
-    receive_signs();
-    bool finished = send_signs(own);
-    look_for_the_silent(elapsed_s);
-    if (closing)
-        return finished;
+    if (watch.signs.ending)
+        firn_watch_await_end();
+    firn_sign own = own_sign();
+    watch.signs.own = own;
     look_for_a_stop(elapsed_s);
     look_for_the_dead();
+    look_for_the_silent(elapsed_s);
     if (watch.hosts->rank == FIRN_LEADER)
         look_for_a_stall(own, elapsed_s);
-    return false;
 }
 
 static void *keep_watch(void *unused)
 {
     double mark_s = firn_clock_seconds(), starting_s = 0;
-    for (bool over = false; !over;) {
-        firn_bell_sleep(&watch.bell, 0, tick_s);
-        if (watch.closing)
-            firn_sleep(100e-6);
+    for (firn_bell_sleep(&watch.bell, 0, tick_s); !watch.over;
+         firn_bell_sleep(&watch.bell, 0, tick_s)) {
         double elapsed_s = fmin(firn_clock_lap(&mark_s), 2 * tick_s);
-        if (!watch.connected) {
+        if (watch.connected) {
+            look_around(elapsed_s);
+        } else {
             starting_s += elapsed_s;
             look_at_the_start(starting_s);
-            continue;
         }
-        firn_mpi_lock();
-        over = look_around(elapsed_s);
-        firn_mpi_unlock();
     }
     return unused;
 }
@@ -308,6 +253,7 @@ firn_status firn_watch_start(const firn_mpi_options *options, firn_error *err)
 {
     watch.options = *options;
     watch.missing_rank = -1;
+    pthread_mutex_init(&watch.stage_lock, NULL);
     int code = pthread_create(&watch.thread, NULL, keep_watch, NULL);
     if (code != 0)
         return firn_fail(err, FIRN_NO_MEMORY, "cannot start a thread: %s", strerror(code));
@@ -316,34 +262,36 @@ firn_status firn_watch_start(const firn_mpi_options *options, firn_error *err)
 
 firn_status firn_watch_connect(const firn_mpi_hosts *hosts, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(watch.peers, hosts->size, err));
-    for (int rank = 0; rank < hosts->size; rank++)
-        watch.peers[rank].request = MPI_REQUEST_NULL;
     watch.hosts = hosts;
-    watch.first_peer = hosts->rank == FIRN_LEADER ? 1 : 0;
-    watch.peer_end = hosts->rank == FIRN_LEADER ? hosts->size : 1;
-    MPI_Comm_dup(MPI_COMM_WORLD, &watch.line);
+    FIRN_TRY(FIRN_ALLOCATE(watch.silent_s, hosts->size, err));
+    FIRN_TRY(firn_signs_start(&watch.signs, hosts, err));
     watch.connected = true;
     return FIRN_OK;
 }
 
 void firn_watch_stop(void)
 {
-    watch.closing = true;
+    firn_signs_stop(&watch.signs);
+    watch.over = true;
     firn_bell_ring(&watch.bell);
     pthread_join(watch.thread, NULL);
-    MPI_Comm_free(&watch.line);
     watch.connected = false;
-    free(watch.peers);
+    free(watch.signs.peers);
+    free(watch.silent_s);
 }
 
 void firn_watch_enter(const char *stage)
 {
-    FIRN_MPI_LOCKED(snprintf(watch.stage, sizeof watch.stage, "%s", stage));
+    pthread_mutex_lock(&watch.stage_lock);
+    snprintf(watch.stage, sizeof watch.stage, "%s", stage);
+    pthread_mutex_unlock(&watch.stage_lock);
 }
 
 void firn_watch_set_waiting(bool waiting)
 {
+    /* A frozen rank wakes when the launcher signals it, and the job must not go on. */
+    if (watch.signs.ending)
+        firn_watch_await_end();
     watch.waiting = waiting;
     watch.call_count++;
 }

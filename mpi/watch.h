@@ -1,6 +1,6 @@
 /* The thread that ends a job which cannot go on. Private to mpi/.
  *
- * Five times a second each follower's watch and the leader's exchange a sign of life, whatever the
+ * Five times a second each follower and the leader exchange a sign of life, whatever the
  * ranks are computing. So a slow stage is no fault, but these are:
  *
  *   - a process of the same host that has gone;
@@ -29,7 +29,7 @@ void firn_watch_stop(void);
 
 void firn_watch_enter(const char *stage);
 
-/* Brackets each of the team's calls. */
+/* Brackets each of the team's calls. Does not return once the job is ending. */
 void firn_watch_set_waiting(bool waiting);
 
 /* Reports the error with the stage, unless another rank is doing so, and ends all ranks. */
