@@ -41,6 +41,24 @@ install_build_packages() {
         libopenblas-openmp-dev librandom123-dev libopenmpi-dev openmpi-bin "$@"
 }
 
+# What the tests of clusters need: Slurm, network namespaces, and the mpirun of another MPI. The
+# system's mpirun and mpicc stay what they were. Only for machines that exist to run tests, since
+# Debian starts the daemons that it installs.
+install_cluster_packages() {
+    local name
+    local -A chosen=()
+    for name in mpi mpirun; do
+        chosen[$name]=$(readlink "/etc/alternatives/$name") || unset "chosen[$name]"
+    done
+    install_packages iproute2 mpich munge slurm-wlm
+    for name in "${!chosen[@]}"; do
+        [[ $(readlink "/etc/alternatives/$name") == "${chosen[$name]}" ]] && continue
+        local restore=(update-alternatives --set "$name" "${chosen[$name]}")
+        ((EUID == 0)) || restore=(sudo "${restore[@]}")
+        "${restore[@]}"
+    done
+}
+
 # configure FOLDER [CMAKE_OPTION...]: prints only warnings and errors.
 configure() {
     local folder=$1 generator=()

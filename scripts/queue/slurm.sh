@@ -1,0 +1,62 @@
+#!/bin/bash
+#SBATCH --job-name=XXXnameXXX
+#SBATCH --partition=XXXqueueXXX
+#SBATCH --ntasks=XXXmpinodesXXX
+#SBATCH --cpus-per-task=XXXthreadsXXX
+#SBATCH --output=XXXoutfileXXX
+#SBATCH --error=XXXerrfileXXX
+#SBATCH --open-mode=append
+#SBATCH --time=24:00:00
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@120
+##SBATCH --gres=gpu:4
+##SBATCH --mem-per-cpu=4G
+#
+# A queue template for Slurm. RELION fills in the words between triple X; docs/clusters.md says how
+# to do without it. A firn refinement that is preempted, loses a node or nears the time limit goes
+# back to the queue and resumes from its newest checkpoint. Other programs simply run.
+
+# Load the modules that firn was built with here.
+
+launcher=(mpirun --bind-to none -n XXXmpinodesXXX) # or (srun --mpi=pmix --kill-on-bad-exit)
+restart_limit=20 # ends a job whose iterations outlast the time limit
+restarts=${SLURM_RESTART_COUNT:-0}
+
+# Whether Slurm is stopping this run in order to start it again.
+is_requeued() {
+    [[ $(scontrol show job "$SLURM_JOB_ID") =~ Restarts=([0-9]+) ]] && ((BASH_REMATCH[1] > restarts))
+}
+
+run() {
+    local words=("$@") control='' pid status out_of_time=''
+    [[ $1 == *_mpi ]] && words=("${launcher[@]}" "$@")
+    if [[ $(basename "$(realpath "$(command -v "$1")")") != firn_refine* ]]; then
+        trap '' USR1
+        "${words[@]}"
+        return
+    fi
+    while (($#)); do
+        [[ $1 == --pipeline_control ]] && control=$2
+        shift
+    done
+    ((restarts > 0)) && words+=(--resume)
+
+    "${words[@]}" &
+    pid=$!
+    trap 'out_of_time=yes; kill "$pid"' USR1
+    trap 'kill "$pid" 2>/dev/null' TERM
+    while kill -0 "$pid" 2>/dev/null; do wait "$pid"; done # a trap ends a wait early
+    wait "$pid"
+    status=$?
+
+    # RELION would take the marker for the end of the job.
+    if [[ $out_of_time && $status != 0 ]] && ((restarts < restart_limit)); then
+        rm -f "${control}RELION_JOB_EXIT_ABORTED"
+        scontrol requeue "$SLURM_JOB_ID" || touch "${control}RELION_JOB_EXIT_ABORTED"
+    elif ((status != 0)) && is_requeued; then
+        rm -f "${control}RELION_JOB_EXIT_ABORTED" "${control}RELION_JOB_EXIT_FAILURE"
+    fi
+    return "$status"
+}
+
+run XXXcommandXXX
