@@ -126,6 +126,8 @@ int firn_job_run(const char *program, int argc, char *const *argv, firn_team *te
             firn_log_set_level(FIRN_LOG_WARNINGS);
         status = firn_root_claim_take(settings.output_root, &claim, &root_is_busy, &err);
     }
+    if (status == FIRN_OK && settings.dry_run)
+        firn_pipeline_begin(NULL); /* the markers are the real job's */
     if (status == FIRN_OK && leads)
         firn_pipeline_clear_markers();
     status = team->agree(team, "reading the command line", status, &err);

@@ -25,26 +25,58 @@ typedef struct {
 
 struct firn_image_cache {
     int64_t capacity_bytes;
-    _Atomic int64_t used_bytes;
-    _Atomic(const void *) *entries;
+    char *index; /* holds the next three */
+    _Atomic int64_t *used_bytes;
+    _Atomic uintptr_t *entries; /* distances from the index, which each process maps elsewhere */
     atomic_bool *claimed;
+    char *shared_room; /* NULL in a cache of one process, which has lanes */
     lane lanes[LANE_COUNT];
 };
 
-firn_image_cache *firn_image_cache_create(int64_t key_count, int64_t capacity_bytes)
+static size_t round_up(size_t bytes, size_t unit)
 {
-    firn_image_cache *cache = calloc(1, sizeof *cache);
+    return (bytes + unit - 1) / unit * unit;
+}
+
+static size_t index_bytes(int64_t key_count)
+{
+    return CACHE_LINE + round_up((size_t)key_count * (sizeof(uintptr_t) + 1), CACHE_LINE);
+}
+
+static firn_image_cache *create_on(char *index, int64_t key_count, int64_t capacity_bytes)
+{
+    firn_image_cache *cache = index ? calloc(1, sizeof *cache) : NULL;
     if (!cache)
         return NULL;
     for (int i = 0; i < LANE_COUNT; i++)
         cache->lanes[i].lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cache->capacity_bytes = capacity_bytes;
-    cache->entries = calloc((size_t)key_count, sizeof *cache->entries);
-    cache->claimed = calloc((size_t)key_count, sizeof *cache->claimed);
-    if (!cache->entries || !cache->claimed) {
-        firn_image_cache_free(cache);
-        return NULL;
-    }
+    cache->index = index;
+    cache->used_bytes = (_Atomic int64_t *)index;
+    cache->entries = (_Atomic uintptr_t *)(index + CACHE_LINE);
+    cache->claimed = (atomic_bool *)(cache->entries + key_count);
+    return cache;
+}
+
+firn_image_cache *firn_image_cache_create(int64_t key_count, int64_t capacity_bytes)
+{
+    char *index = calloc(1, index_bytes(key_count));
+    firn_image_cache *cache = create_on(index, key_count, capacity_bytes);
+    if (!cache)
+        free(index);
+    return cache;
+}
+
+size_t firn_image_cache_shared_bytes(int64_t key_count, int64_t image_bytes)
+{
+    return index_bytes(key_count) + (size_t)(image_bytes + key_count * CACHE_LINE);
+}
+
+firn_image_cache *firn_image_cache_attach(void *memory, int64_t key_count, int64_t capacity_bytes)
+{
+    firn_image_cache *cache = create_on(memory, key_count, capacity_bytes);
+    if (cache)
+        cache->shared_room = cache->index + index_bytes(key_count);
     return cache;
 }
 
@@ -59,19 +91,16 @@ void firn_image_cache_free(firn_image_cache *cache)
             next = older;
         }
     }
-    free(cache->entries);
-    free(cache->claimed);
+    if (!cache->shared_room)
+        free(cache->index);
     free(cache);
 }
 
 const void *firn_image_cache_find(const firn_image_cache *cache, int64_t key)
 {
-    return atomic_load_explicit(&cache->entries[key], memory_order_acquire);
-}
-
-static size_t round_up(size_t bytes, size_t unit)
-{
-    return (bytes + unit - 1) / unit * unit;
+    uintptr_t distance = atomic_load_explicit(&cache->entries[key], memory_order_acquire);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a chunk is not part of the index */
+    return distance == 0 ? NULL : (const void *)((uintptr_t)cache->index + distance);
 }
 
 static bool add_chunk(lane *own, size_t image_bytes)
@@ -101,30 +130,36 @@ static void *take_room(firn_image_cache *cache, size_t bytes)
     return room;
 }
 
-static bool reserve(firn_image_cache *cache, int64_t bytes)
+/* Gives the bytes in use before, or -1. */
+static int64_t reserve(firn_image_cache *cache, int64_t bytes)
 {
-    int64_t used = atomic_load(&cache->used_bytes);
+    int64_t used = atomic_load(cache->used_bytes);
     while (bytes <= cache->capacity_bytes - used)
-        if (atomic_compare_exchange_weak(&cache->used_bytes, &used, used + bytes))
-            return true;
-    return false;
+        if (atomic_compare_exchange_weak(cache->used_bytes, &used, used + bytes))
+            return used;
+    return -1;
 }
 
-void firn_image_cache_offer(firn_image_cache *cache, int64_t key, const void *stored, size_t bytes)
+bool firn_image_cache_offer(firn_image_cache *cache, int64_t key, const void *stored, size_t bytes)
 {
     size_t padded = round_up(bytes, CACHE_LINE);
-    if (atomic_exchange(&cache->claimed[key], true) || !reserve(cache, (int64_t)padded))
-        return;
-    void *room = take_room(cache, padded);
+    if (atomic_exchange(&cache->claimed[key], true))
+        return firn_image_cache_find(cache, key) != NULL;
+    int64_t before = reserve(cache, (int64_t)padded);
+    if (before < 0)
+        return false;
+    void *room = cache->shared_room ? cache->shared_room + before : take_room(cache, padded);
     if (!room) {
-        atomic_fetch_sub(&cache->used_bytes, (int64_t)padded);
-        return;
+        atomic_fetch_sub(cache->used_bytes, (int64_t)padded);
+        return false;
     }
     memcpy(room, stored, bytes);
-    atomic_store_explicit(&cache->entries[key], room, memory_order_release);
+    atomic_store_explicit(&cache->entries[key], (uintptr_t)room - (uintptr_t)cache->index,
+                          memory_order_release);
+    return true;
 }
 
 int64_t firn_image_cache_used_bytes(const firn_image_cache *cache)
 {
-    return atomic_load(&cache->used_bytes);
+    return atomic_load(cache->used_bytes);
 }

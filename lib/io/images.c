@@ -29,7 +29,8 @@ struct firn_images {
     firn_stack *stacks;
     firn_file_pool *files;
     firn_image_cache *cache;
-    int64_t capacity_bytes;
+    firn_scratch *scratch;
+    int64_t capacity_bytes, stored_bytes;
     uint8_t **background_marks; /* one a geometry; NULL for one without particles */
     atomic_bool *checked;
     _Atomic int64_t file_bytes;
@@ -73,6 +74,9 @@ static firn_status set_up(firn_images *images, const firn_images_options *option
     FIRN_TRY(mark_backgrounds(images, options->diameter_angstrom, err));
     FIRN_TRY(firn_file_pool_create(&images->files, err));
     FIRN_TRY(FIRN_ALLOCATE(images->checked, particles->count, err));
+    for (int64_t id = 0; id < particles->count; id++)
+        if (particles->original[id] == id)
+            images->stored_bytes += images->stacks[particles->stack[id]].header.section_bytes;
     images->capacity_bytes = choose_capacity(options);
     images->cache = firn_image_cache_create(particles->count, images->capacity_bytes);
     if (!images->cache)
@@ -107,28 +111,71 @@ void firn_images_close(firn_images *images)
     firn_stack_set_free(images->stacks, images->particles->stack_count);
     firn_file_pool_free(images->files);
     firn_image_cache_free(images->cache);
+    firn_scratch_close(images->scratch);
     free(images->checked);
     free(images);
+}
+
+size_t firn_images_shared_cache_bytes(const firn_images *images)
+{
+    return firn_image_cache_shared_bytes(images->particles->count, images->stored_bytes);
+}
+
+void firn_images_share_cache(firn_images *images, void *memory, int process_count)
+{
+    int64_t capacity = images->capacity_bytes > INT64_MAX / process_count
+                           ? INT64_MAX
+                           : images->capacity_bytes * process_count;
+    firn_image_cache *shared = firn_image_cache_attach(memory, images->particles->count, capacity);
+    if (!shared)
+        return;
+    firn_image_cache_free(images->cache);
+    images->cache = shared;
+}
+
+firn_status firn_images_open_scratch(firn_images *images, const firn_scratch_options *options,
+                                     firn_error *err)
+{
+    return firn_scratch_open(images->particles, images->stacks, options, &images->scratch, err);
+}
+
+firn_scratch *firn_images_scratch(const firn_images *images)
+{
+    return images->scratch;
+}
+
+/* From scratch or else from the stack, and into the faster stores that lack it. */
+static firn_status read_stored(firn_images *images, int64_t id, bool kept, void *stored,
+                               firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_stack *stack = &images->stacks[particles->stack[id]];
+    int64_t original = particles->original[id], section_bytes = stack->header.section_bytes;
+    size_t bytes = (size_t)section_bytes;
+    bool copied = images->scratch && firn_scratch_find(images->scratch, original, stored, bytes);
+    if (!copied) {
+        int64_t offset = stack->header.data_offset + particles->image_index[id] * section_bytes;
+        FIRN_TRY(firn_file_pool_read(images->files, particles->stack[id], stack->path, offset,
+                                     stored, bytes, err));
+        atomic_fetch_add_explicit(&images->file_bytes, section_bytes, memory_order_relaxed);
+    }
+    bool in_memory = kept || firn_image_cache_offer(images->cache, original, stored, bytes);
+    if (images->scratch && !copied)
+        firn_scratch_offer(images->scratch, original, !in_memory, stored, bytes);
+    return FIRN_OK;
 }
 
 /* The cache holds images as they are stored, so that 16-bit ones take half the room. */
 static firn_status fetch(firn_images *images, int64_t id, bool kept, float *image, firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    const firn_stack *stack = &images->stacks[particles->stack[id]];
-    const firn_mrc_header *header = &stack->header;
+    const firn_mrc_header *header = &images->stacks[particles->stack[id]].header;
     size_t count = (size_t)header->columns * (size_t)header->rows;
 
     const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
     if (!stored) {
         void *landing = firn_pixels_landing(header->format, count, image);
-        size_t bytes = (size_t)header->section_bytes;
-        int64_t offset = header->data_offset + particles->image_index[id] * header->section_bytes;
-        FIRN_TRY(firn_file_pool_read(images->files, particles->stack[id], stack->path, offset,
-                                     landing, bytes, err));
-        atomic_fetch_add_explicit(&images->file_bytes, header->section_bytes, memory_order_relaxed);
-        if (!kept)
-            firn_image_cache_offer(images->cache, particles->original[id], landing, bytes);
+        FIRN_TRY(read_stored(images, id, kept, landing, err));
         stored = landing;
     }
     firn_pixels_decode(header->format, stored, count, image);
@@ -290,5 +337,5 @@ bool firn_background_warn(const firn_background *background)
 firn_images_usage firn_images_measure(const firn_images *images)
 {
     return (firn_images_usage){images->capacity_bytes, firn_image_cache_used_bytes(images->cache),
-                               atomic_load(&images->file_bytes)};
+                               atomic_load(&images->file_bytes), images->stored_bytes};
 }

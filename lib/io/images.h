@@ -3,6 +3,7 @@
 #define FIRN_IO_IMAGES_H
 
 #include "backend/backend.h"
+#include "io/image_scratch.h"
 #include "io/particles.h"
 
 typedef struct firn_images firn_images;
@@ -22,6 +23,19 @@ FIRN_NODISCARD firn_status firn_images_open(const firn_particles *particles,
                                             firn_error *err);
 
 void firn_images_close(firn_images *images); /* accepts NULL */
+
+/* Replaces this process's cache by one for so many processes, with the room of all of them. memory
+ * has the size given here, starts as zeros, and is borrowed. No thread may be reading. */
+size_t firn_images_shared_cache_bytes(const firn_images *images);
+void firn_images_share_cache(firn_images *images, void *memory, int process_count);
+
+/* From now on images come from a scratch file if they are there, and else are copied to it. No
+ * thread may be reading. */
+FIRN_NODISCARD firn_status firn_images_open_scratch(firn_images *images,
+                                                    const firn_scratch_options *options,
+                                                    firn_error *err);
+
+firn_scratch *firn_images_scratch(const firn_images *images); /* NULL without one */
 
 /* Fills image with the box^2 floats of a particle. Any thread may call it. At its first read an
  * image that is not finite, is constant or has an extreme outlier fails with FIRN_BAD_INPUT. The
@@ -57,7 +71,8 @@ bool firn_background_warn(const firn_background *background);
 
 typedef struct {
     int64_t capacity_bytes, used_bytes;
-    int64_t file_bytes; /* read from stacks so far */
+    int64_t file_bytes;   /* read from stacks so far */
+    int64_t stored_bytes; /* of all the distinct images */
 } firn_images_usage;
 
 firn_images_usage firn_images_measure(const firn_images *images);

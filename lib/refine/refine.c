@@ -10,6 +10,7 @@
 #include "refine/exchange.h"
 #include "refine/expectation.h"
 #include "refine/maximisation.h"
+#include "refine/resources.h"
 #include "refine/schedule.h"
 #include "refine/start.h"
 
@@ -122,8 +123,10 @@ static firn_status align_once(firn_refinement *job, firn_error *err)
 static firn_status run(firn_refinement *job, firn_device_opener opener, firn_error *err)
 {
     FIRN_TRY(firn_refinement_start(job, opener, err));
-    if (job->output)
+    if (firn_team_leads(job->team))
         firn_refine_log_start(job->settings, job->model);
+    if (job->settings->dry_run)
+        return firn_resources_log_plan(job, err);
     FIRN_TRY(save(job, err));
     if (job->settings->skip_maximize)
         return align_once(job, err);
@@ -135,7 +138,7 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
     }
     if (job->output)
         firn_refine_log_end(job->settings, job->model, &job->ledger);
-    return FIRN_OK;
+    return firn_resources_log_use(job, err);
 }
 
 firn_status firn_refine(const firn_settings *settings, firn_team *team, firn_device_opener opener,

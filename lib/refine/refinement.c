@@ -36,5 +36,6 @@ void firn_refinement_release(firn_refinement *job)
     firn_symmetry_free(job->symmetry);
     firn_input_maps_release(&job->inputs);
     firn_dataset_close(&job->data);
+    firn_shared_release(&job->shared_images);
     *job = (firn_refinement){0};
 }

@@ -10,6 +10,7 @@
 #include "maps/correlation.h"
 #include "refine/dataset.h"
 #include "refine/dispatch.h"
+#include "refine/hosts.h"
 #include "refine/input_maps.h"
 #include "refine/log.h"
 #include "refine/map_store.h"
@@ -33,6 +34,7 @@ typedef struct {
     firn_output *output; /* NULL on followers */
 
     firn_dataset data;
+    firn_shared shared_images; /* the cache of a host's workers */
     firn_input_maps inputs;
     firn_symmetry *symmetry;
     firn_accuracy_sample accuracy_samples[2]; /* [half] */

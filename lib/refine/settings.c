@@ -315,6 +315,8 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
         {"preread_images", !settings->preread_images, "with --max_memory"},
+        {"keep_scratch", !settings->scratch_folder, "without --scratch_dir"},
+        {"reuse_scratch", !settings->scratch_folder, "without --scratch_dir"},
         {"max_gpu_memory", !settings->gpu, "without --gpu"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)

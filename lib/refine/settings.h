@@ -123,18 +123,22 @@ typedef struct {
     firn_helix_options helix;
 
     /* Resources. None of these changes a result. */
-    int thread_count;         /* --j */
-    int pool_size;            /* --pool; only written to the optimiser file */
-    const char *gpu;          /* --gpu: NULL for the CPU, "" for automatic placement */
-    size_t spare_gpu_bytes;   /* --free_gpu_memory */
-    size_t max_gpu_bytes;     /* --max_gpu_memory, for one device; 0 for whatever is free */
-    int64_t max_memory_bytes; /* --max_memory: this process's image cache; -1 for the default */
-    int processes_on_host;    /* workers of this job on this host; 1 until the program sets it */
-    bool preread_images;      /* --preread_images: the image cache has no bound */
-    double flush_interval_s;  /* --flush_interval */
-    double rank_timeout_s;    /* --rank_timeout; the team finds it before the parser runs */
-    int verbosity;            /* --verb */
-    const char *pipeline_control; /* --pipeline_control */
+    int thread_count;            /* --j */
+    int pool_size;               /* --pool; only written to the optimiser file */
+    const char *gpu;             /* --gpu: NULL for the CPU, "" for automatic placement */
+    size_t spare_gpu_bytes;      /* --free_gpu_memory */
+    size_t max_gpu_bytes;        /* --max_gpu_memory, for one device; 0 for whatever is free */
+    int64_t max_memory_bytes;    /* --max_memory: this process's image cache; -1 for the default */
+    int processes_on_host;       /* workers of this job on this host; 1 until the program sets it */
+    bool preread_images;         /* --preread_images: the image cache has no bound */
+    const char *scratch_folder;  /* --scratch_dir; empty is like none */
+    double keep_free_scratch_gb; /* --keep_free_scratch */
+    bool reuse_scratch, keep_scratch; /* --reuse_scratch, --keep_scratch */
+    bool dry_run;                     /* --dry_run */
+    double flush_interval_s;          /* --flush_interval */
+    double rank_timeout_s;            /* --rank_timeout; the team finds it before the parser runs */
+    int verbosity;                    /* --verb */
+    const char *pipeline_control;     /* --pipeline_control */
 
     /* The command line, with the program's name first. */
     int argument_count;

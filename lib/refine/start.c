@@ -8,6 +8,7 @@
 #include "refine/checkpoint_restore.h"
 #include "refine/exchange.h"
 #include "refine/first_model.h"
+#include "refine/resources.h"
 #include "refine/schedule.h"
 
 /* A worker loads about this much between two looks at progress and at requests to stop. */
@@ -85,6 +86,7 @@ static firn_status start_on_host(firn_refinement *job, firn_error *err)
 {
     firn_status status = read_inputs(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "reading the input", status, err));
+    firn_resources_open_stores(job);
     FIRN_TRY(job->settings->checkpoint ? firn_checkpoint_restore(job, err)
                                        : firn_first_model_make(job, err));
     status = plan_work(job, err);
@@ -139,6 +141,7 @@ static void report_on_images(firn_refinement *job)
     firn_ledger_add(&job->ledger, FIRN_COST_READ, (firn_work){.bytes = bytes});
     if (!job->settings->dont_check_norm)
         firn_background_warn(&background);
+    firn_resources_log_scratch(job);
 }
 
 /* Collective. Each worker loads the images of its own parts of the roster. */
@@ -203,6 +206,8 @@ firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opene
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "opening the devices", status, err));
     FIRN_TRY(firn_exchange_open(job, err));
     FIRN_TRY(load_images(job, err));
+    if (job->settings->dry_run)
+        return FIRN_OK;
     status = create_tools(job, batch_capacity(job), err);
     return firn_refinement_agree(job, FIRN_COST_START, "opening the output", status, err);
 }
