@@ -1,6 +1,7 @@
 """Fixtures shared by the whole-program tests. data/README.md says how to run them."""
 
 import os
+from functools import cache
 
 # The matrices are small, and CTest runs several of these files at once.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -11,19 +12,24 @@ pytest.register_assert_rewrite("support")
 
 from support import jobs  # noqa: E402
 from support.cases import CASES, TINY  # noqa: E402
+from support.options import OPTIONS  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def projects(tmp_path_factory):
     """Gives the folder that holds a case's input, made at the first request."""
-    folders = {}
+    return cache(lambda name: (CASES | OPTIONS)[name].write(tmp_path_factory.mktemp(name)))
 
-    def folder_of(name):
-        if name not in folders:
-            folders[name] = CASES[name].write(tmp_path_factory.mktemp(name))
-        return folders[name]
 
-    return folder_of
+@pytest.fixture(scope="session")
+def usual_run(projects):
+    """Gives a case's run on the CPU, made at the first request."""
+
+    @cache
+    def run_of(name):
+        return jobs.run_firn(projects(name), "usual", (CASES | OPTIONS)[name].words).succeeded()
+
+    return run_of
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +40,9 @@ def device(tmp_path_factory):
     if "built without CUDA" in probe.stderr or "no usable GPU" in probe.stderr:
         pytest.skip(probe.stderr.strip().splitlines()[-1])
     return ["--gpu"]
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def backend(request):
+    """The flags that choose each backend in turn."""
+    return request.getfixturevalue("device") if request.param == "gpu" else []

@@ -7,6 +7,12 @@ from support.cases import CASES
 
 CPU_PATHS = {name: {"FIRN_CPU_KERNELS": name} for name in ("portable", "avx2", "avx512")}
 CPU_PATHS["small"] = {"FIRN_CPU_PATHS": "small"}
+# Each kernel set gets the cases that differ in the kernels that they reach. The rest differ in what
+# surrounds the kernels, and run on the best set alone.
+KERNEL_CASES = ("global", "local", "correlation", "single_pass", "oversampling_2", "odd_box")
+HOST_PATHS = [(case, "default") for case in CASES]
+HOST_PATHS += [(case, path) for case in KERNEL_CASES for path in CPU_PATHS]
+HOST_PATHS += [(case, "small") for case in ("classes", "halves", "mixed_sizes")]
 # Starting a GPU takes longer than these jobs, so its other paths get only the cases that bear on
 # them.
 DEVICE_PATHS = [(case, "default") for case in CASES]
@@ -50,14 +56,13 @@ def check():
 
 
 def run_on_cpu(project, words, path):
-    run = jobs.run_firn(project, path, words, environment=CPU_PATHS[path])
+    run = jobs.run_firn(project, path, words, environment=CPU_PATHS.get(path))
     if "this processor has no kernels called" in run.stderr:
         pytest.skip(f"this processor cannot run the {path} kernels")
     return run
 
 
-@pytest.mark.parametrize("path", CPU_PATHS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "path"), HOST_PATHS)
 def test_cpu_agrees_with_the_reference(projects, check, name, path):
     threads = "1" if path == "portable" else "2"
     check(CASES[name], run_on_cpu(projects(name), [*CASES[name].words, "--j", threads], path))

@@ -7,59 +7,19 @@ import pytest
 
 from support import comparison, jobs, mrc, star
 from support.cases import HALVES, TINY
-
-PIXEL = TINY.specimen.pixel
-
-
-def remove(name):
-    return lambda project: (project / name).unlink()
-
-
-def edit_bytes(name, change):
-    return lambda project: (project / name).write_bytes(change((project / name).read_bytes()))
-
-
-def edit_text(change):
-    return edit_bytes("particles.star", lambda content: change(content.decode()).encode())
-
-
-def edit_values(name, change, pixel=PIXEL):
-    return lambda project: mrc.write(project / name, change(mrc.read(project / name)), pixel)
-
-
-def edit_table(block, change):
-    def edit(project):
-        blocks = star.read(project / "particles.star")
-        change(blocks[block])
-        star.write(project / "particles.star", blocks)
-
-    return edit
-
-
-def set_field(label, row, text):
-    return edit_table("particles", lambda table: table[label].__setitem__(row, text))
-
-
-def drop_column(block, label):
-    return edit_table(block, lambda table: table.pop(label))
-
-
-def set_values(name, where, value):
-    def change(values):
-        values[where] = value
-        return values
-
-    return edit_values(name, change)
-
-
-def set_header_word(name, index, value):
-    word = np.int32(value).tobytes()
-    return edit_bytes(name, lambda old: old[: 4 * index] + word + old[4 * index + 4 :])
-
-
-def nothing(project):
-    pass
-
+from support.edits import (
+    drop_column,
+    edit_bytes,
+    edit_table,
+    edit_text,
+    edit_values,
+    nothing,
+    remove,
+    set_field,
+    set_header_word,
+    set_values,
+    without_optics_table,
+)
 
 # Row i of the particles, from 0, is on this line plus i.
 FIRST_LINE = 31
@@ -154,7 +114,7 @@ FAULTS = {
     "unknown symmetry": (nothing, "--sym q7", ["q7"]),
     "classes with halves": (nothing, f"{HALVES} --K 2", ["--K"]),
 }
-UNBUILT = ["--blush", "--helix", "--grad", "--skip_align", "--relax_sym c2", "--center_classes"]
+UNBUILT = ["--blush", "--grad", "--denovo_3dref", "--local_symmetry operators.star"]
 FAULTS |= {flag: (nothing, flag, [flag.split()[0]]) for flag in UNBUILT}
 
 
@@ -211,16 +171,6 @@ def with_renamed_stack(name):
         )(project)
 
     return rename
-
-
-def without_optics_table(project):
-    blocks = star.read(project / "particles.star")
-    table, count = blocks["particles"], blocks["particles"].row_count
-    del table["OpticsGroup"]
-    for label in ("Voltage", "SphericalAberration", "AmplitudeContrast"):
-        table[label] = blocks["optics"][label] * count
-    table.update(Magnification=["10000"] * count, DetectorPixelSize=[str(PIXEL)] * count)
-    star.write(project / "particles.star", {"images": table})
 
 
 def in_another_folder(project):

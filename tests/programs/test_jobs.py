@@ -111,10 +111,7 @@ def test_gpu_refinement_converges_to_the_truth(device, one_shape):
 
 
 def check_same_job(case, run, other):
-    ends = [list(comparison.iterations(job.succeeded(), case.iterations)) for job in (run, other)]
-    for (number, actual), (_, expected) in zip(*ends, strict=True):
-        found = comparison.errors(actual, expected, case.settings.sym)
-        assert not comparison.violations(found, comparison.MOVED_BY_TIES), f"iteration {number}"
+    assert not comparison.job_violations(case, run.succeeded(), other.succeeded())
 
 
 @pytest.mark.parametrize(

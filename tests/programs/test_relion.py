@@ -8,6 +8,7 @@ import pytest
 
 from support import comparison, convergence, jobs, mrc, star, truth
 from support.cases import CASES
+from support.options import UNSHIFTED
 
 COMPARABLE = [name for name, case in CASES.items() if case.relion and case.iterations]
 # A second iteration shows what a first cannot: learned priors, norms and scales in use.
@@ -50,6 +51,16 @@ def tool(project, *words):
 @pytest.mark.parametrize("name", COMPARABLE)
 def test_the_reference_agrees_with_relion(relion_run, name):
     check_reference(unperturbed(name), relion_run(name))
+
+
+def test_the_reference_agrees_with_relion_on_mixed_sizes(projects):
+    case = replace(CASES["mixed_sizes"], iterations=1).with_flags(f"{UNSHIFTED} --perturb 0")
+    relion = jobs.run_relion(projects(case.name), "relion", case.words)
+    check_reference(case, relion)
+    firn = jobs.run_firn(projects(case.name), "firn", case.words).succeeded()
+    ours, theirs = (comparison.read_iteration(run, 0).models[0].noise for run in (firn, relion))
+    # RELION resamples to a whole number of pixels, and firn to the exact pixel size.
+    assert ours[:, :-1] == pytest.approx(theirs[:, :-1], rel=0.15)
 
 
 def test_the_reference_follows_relion_to_convergence(projects):

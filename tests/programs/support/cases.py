@@ -1,10 +1,12 @@
 """The small jobs on which firn, RELION and the reference are compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reference.state import Settings, parse_settings
 
+from .edits import nothing
 from .specimen import Specimen
 
 COMMON = """--i particles.star --ref class1.mrc --ini_high 20 --incr_size 3 --ctf --norm --scale
@@ -24,11 +26,13 @@ class Case:
     # optics group, and no random split into classes.
     relion: bool = True
     not_in_relion: tuple[str, ...] = ()  # quantities that 3.1 defines otherwise
+    map_leeway: float = 1  # a factor on the tolerance of maps, between two programs
+    edit: Callable[[Path], object] = nothing  # applied to the specimen's files
 
     @property
     def words(self) -> list[str]:
-        text = f"{COMMON} --particle_diameter {self.specimen.diameter:g} {self.flags}"
-        text += f" --sym {self.specimen.symmetry}"
+        text = f"{COMMON} --particle_diameter {self.specimen.diameter:g}"
+        text += f" --sym {self.specimen.symmetry} {self.flags}"
         if self.iterations:
             text += f" --{'auto_iter_max' if 'auto_refine' in text else 'iter'} {self.iterations}"
         flags = {flag.split()[0]: flag.split()[1:] for flag in text.split("--")[1:]}
@@ -47,54 +51,61 @@ class Case:
 
     def write(self, project: Path) -> Path:
         self.specimen.write(project)
+        self.edit(project)
         return project
 
 
-def _specimen(**changes: object) -> Specimen:
+def small(**changes: object) -> Specimen:
     return replace(Specimen(count=24, symmetry="d2", optics=("magnified",)), **changes)
 
 
 CASES = {
     case.name: case
     for case in (
-        Case("global", _specimen(symmetry="c1"), iterations=2),
+        Case("global", small(symmetry="c1"), iterations=2),
         Case(
             "classes",
-            _specimen(classes=2, count=32),
+            small(classes=2, count=32),
             "--ref classes.star --tau2_fudge 4 --solvent_mask mask.mrc",
             iterations=2,
         ),
         Case(
             "local",
-            _specimen(symmetry="c2", classes=2, posed=True),
+            small(symmetry="c2", classes=2, posed=True),
             "--ref classes.star --healpix_order 2 --sigma_ang 8",
             iterations=2,
         ),
-        Case("halves", _specimen(symmetry="c3", count=32), HALVES, iterations=2),
-        Case("correlation", _specimen(), "--firstiter_cc --offset_range 5", iterations=2),
-        Case("aberrations", _specimen(optics=("magnified", "aberrated")), iterations=2),
-        Case("tilt_and_mtf", _specimen(optics=("mtf", "tilted"))),
+        Case("halves", small(symmetry="c3", count=32), HALVES, iterations=2),
+        Case("correlation", small(), "--firstiter_cc --offset_range 5", iterations=2),
+        Case("aberrations", small(optics=("magnified", "aberrated")), iterations=2),
+        Case("tilt_and_mtf", small(optics=("mtf", "tilted"))),
         Case(
             "premultiplied",
-            _specimen(optics=("premultiplied",)),
+            small(optics=("premultiplied",)),
             not_in_relion=("SSNR", "size and resolution, absolute"),
         ),
-        Case("tilt_prior", _specimen(posed=True, priors=True), "--sigma_tilt 8 --sigma_psi 12"),
-        Case("rot_prior", _specimen(posed=True, priors=True), "--sigma_rot 8"),
-        Case("single_pass", _specimen(), "--oversampling 0 --offset_range 5 --offset_step 1"),
-        Case("oversampling_2", _specimen(count=12), "--oversampling 2 --maxsig 5"),
+        Case(
+            "mixed_sizes",
+            small(optics=("magnified", "finer", "smaller")),
+            iterations=2,
+            relion=False,
+        ),
+        Case("tilt_prior", small(posed=True, priors=True), "--sigma_tilt 8 --sigma_psi 12"),
+        Case("rot_prior", small(posed=True, priors=True), "--sigma_rot 8"),
+        Case("single_pass", small(), "--oversampling 0 --offset_range 5 --offset_step 1"),
+        Case("oversampling_2", small(count=12), "--oversampling 2 --maxsig 5"),
         Case(
             "narrowed_search",
-            _specimen(symmetry="c4"),
+            small(symmetry="c4"),
             "--psi_step 25 --limit_tilt 30 --adaptive_fraction 0.99 --coarse_size 10",
         ),
-        Case("limited_resolution", _specimen(), "--strict_highres_exp 20 --fix_sigma_offset"),
-        Case("unpadded", _specimen(symmetry="t"), "--pad 1 --incr_size 10 --fix_sigma_noise"),
-        Case("uncorrected", _specimen(), "--ctf_uncorrected_ref --ctf_intact_first_peak", 2),
-        Case("bare", _specimen(), without="--ctf --norm --scale --flatten_solvent --ini_high"),
+        Case("limited_resolution", small(), "--strict_highres_exp 20 --fix_sigma_offset"),
+        Case("unpadded", small(symmetry="t"), "--pad 1 --incr_size 10 --fix_sigma_noise"),
+        Case("uncorrected", small(), "--ctf_uncorrected_ref --ctf_intact_first_peak", 2),
+        Case("bare", small(), without="--ctf --norm --scale --flatten_solvent --ini_high"),
         Case(
             "noise_fill",
-            _specimen(optics=("plain", "plain"), micrographs=3, count=36),
+            small(optics=("plain", "plain"), micrographs=3, count=36),
             "--incr_size 10",
             iterations=2,
             without="--zero_mask",
@@ -102,22 +113,22 @@ CASES = {
         ),
         Case(
             "class_split",
-            _specimen(optics=("plain",), classes=3, count=36),
+            small(optics=("plain",), classes=3, count=36),
             "--K 3 --firstiter_cc --tau2_fudge 4",
             iterations=3,
             relion=False,
         ),
         Case(
             "odd_box",
-            _specimen(optics=("plain",), box=21, symmetry="d3"),
+            small(optics=("plain",), box=21, symmetry="d3"),
             "--incr_size 10 --only_flip_phases",
             iterations=2,
             relion=False,
         ),
-        Case("always_correlation", _specimen(), "--always_cc", iterations=2, relion=False),
+        Case("always_correlation", small(), "--always_cc", iterations=2, relion=False),
         Case(
             "convergence",
-            _specimen(box=20, pixel=5.0, symmetry="d3", contrast=1.0, count=40),
+            small(box=20, pixel=5.0, symmetry="d3", contrast=1.0, count=40),
             f"{HALVES} --firstiter_cc --auto_local_healpix_order 2 --auto_ignore_angles",
             iterations=0,
         ),
@@ -125,4 +136,4 @@ CASES = {
 }
 
 # For tests that need a job to run, whatever it computes.
-TINY = Case("tiny", _specimen(box=16, pixel=6.0, optics=("plain",), micrographs=2), "--maxsig 20")
+TINY = Case("tiny", small(box=16, pixel=6.0, optics=("plain",), micrographs=2), "--maxsig 20")

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from reference import files, iteration
+from reference.geometry import orientation_distance
 from reference.state import Model, Particle, Settings, State, same_poses
 
 from . import mrc, star
+from .cases import Case
 from .jobs import Outcome
 
 # Relative errors, unless the name says otherwise. The first three are firn's promise. The others
@@ -17,6 +19,7 @@ TOLERANCES = {
     "share of other poses": 0.01,
     "noise spectra": 1e-4,
     "maps": 1e-3,
+    "share of other orientations": 0.01,
     "unfiltered half maps": 5e-3,  # with so few particles, some voxels hold one faint sample
     "significant counts": 0.05,
     "best weights": 5e-3,
@@ -34,6 +37,9 @@ TOLERANCES = {
     "completeness, absolute": 0.02,
     "size and resolution, absolute": 0,
     "size increment, absolute": 0,
+    "sampling": 1e-5,
+    "priors and track lengths, absolute": 0.01,
+    "twists and rises": 1e-3,
 }
 # One particle on the other side of a near tie can move these beyond their tolerances. Two programs
 # cannot be each other's witness, so they are not compared on these.
@@ -80,7 +86,9 @@ def start_errors(settings: Settings, run: Outcome) -> dict[str, float]:
         names = star.read(run.project / settings.ref)["references"]["ReferenceImage"]
     state, found = read_iteration(run, 0), []
     for half, model in enumerate(state.models):
-        noise = iteration.initial_noise(settings, model, state.particles, half)
+        noise = model.noise  # the reference does not resample images
+        if len({(optics.box, optics.pixel) for optics in state.optics}) == 1:
+            noise = iteration.initial_noise(settings, model, state.particles, half)
         count = sum(particle.half == half for particle in state.particles)
         classes = [
             iteration.initial_class(settings, model, mrc.read(run.project / name), count)
@@ -101,6 +109,23 @@ def errors(actual: State, expected: State, symmetry: str) -> dict[str, float]:
         gap += actual.high_fsc_at_limit != expected.high_fsc_at_limit
         found.append({"size increment, absolute": gap})
     return _worst(found)
+
+
+def job_violations(
+    case: Case, run: Outcome, other: Outcome, ignored: tuple[str, ...] = ()
+) -> dict[str, str]:
+    """Those of the first iteration in which two runs of a case differ, if any."""
+    ends = [iterations(job, case.iterations) for job in (run, other)]
+    for (number, actual), (_, expected) in zip(*ends, strict=False):
+        if bool(actual.unfiltered_halves) != bool(expected.unfiltered_halves):
+            return {f"iteration {number}": "is the last of only one run"}
+        found = _table_errors(run, other, None if actual.unfiltered_halves else number)
+        if found["sampling"] <= TOLERANCES["sampling"]:
+            found = _worst([found, errors(actual, expected, case.settings.sym)])
+            found["maps"] /= case.map_leeway
+        if beyond := violations(found, MOVED_BY_TIES + ignored):
+            return {f"iteration {number}, {name}": text for name, text in beyond.items()}
+    return {}
 
 
 def violations(found: dict[str, float], ignored: tuple[str, ...] = ()) -> dict[str, str]:
@@ -125,6 +150,32 @@ def _worst(found: list[dict[str, float]]) -> dict[str, float]:
     return {name: float(np.max([part.get(name, 0) for part in found])) for name in TOLERANCES}
 
 
+def _table_errors(run: Outcome, other: Outcome, number: int | None) -> dict[str, float]:
+    """Of what the files hold beyond the reference's state."""
+
+    def both(kind: str, block: str, labels: str) -> list[np.ndarray]:
+        paths = [sorted(job.project.glob(f"{job.stem(number)}_{kind}.star"))[-1] for job in jobs]
+        tables = [star.read(path)[block] for path in paths]
+        return [np.array([t.reals(label, 0) for label in labels.split()]) for t in tables]
+
+    jobs = run, other
+    steps = "HealpixOrder PsiStep OffsetRange OffsetStep HelicalOffsetStep"
+    priors = "AngleRotPrior AngleTiltPrior AnglePsiPrior AnglePsiFlipRatio"
+    gaps = np.subtract(*both("data", "particles", f"{priors} HelicalTrackLengthAngst"))
+    gaps[:3] = (gaps[:3] + 180) % 360 - 180
+    model = "model" if number is None else "*model"
+    helices = both(model, "model_classes", "HelicalTwist HelicalRise")
+    counts = [len(rots.T) for rots in both("sampling", "sampling_directions", "AngleRot")]
+    if 1 in counts:  # RELION lists one direction where it searches none
+        counts = [1, 1]
+    return {
+        "sampling": relative_error(*both("sampling", "sampling_general", steps))
+        + relative_error(*counts),
+        "priors and track lengths, absolute": np.abs(gaps).max(),
+        "twists and rises": max(map(relative_error, *helices)),
+    }
+
+
 def _particle_errors(
     actual: list[Particle], expected: list[Particle], symmetry: str
 ) -> dict[str, float]:
@@ -135,6 +186,9 @@ def _particle_errors(
 
     counts = both("significant_count")
     return {
+        "share of other orientations": np.mean(
+            orientation_distance(*both("angles"), symmetry) > 0.01
+        ),
         "share of other poses": 1 - same_poses(actual, expected, symmetry).mean(),
         "significant counts": ((np.abs(np.subtract(*counts)) - 1) / counts[1]).max(initial=0),
         "best weights": relative_error(*both("best_weight")),

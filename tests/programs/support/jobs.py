@@ -127,4 +127,6 @@ def run_relion(project: Path, name: str, words: list[str], ranks: int = 0) -> Ou
     words = [*RELION_DEFAULTS, *words]
     if "--ctf_uncorrected_ref" in words:
         words = [word for word in words if not word.endswith("corrected_ref")]
+    if "--dont_skip_gridding" in words:
+        words = [word for word in words if not word.endswith("skip_gridding")]
     return Job(project, name, [*program, "--o", f"{name}/run", *words], {}).wait()

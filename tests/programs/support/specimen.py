@@ -16,7 +16,8 @@ BLOB_COUNT = 14
 
 @dataclass(frozen=True)
 class Specimen:
-    """write() makes particles.star, truth.star, class1.mrc and so on, classes.star and mask.mrc."""
+    """write() makes particles.star, truth.star, class1.mrc and so on, classes.star, and the masks
+    mask.mrc, around the particle, and lobe.mrc, on one side of it."""
 
     count: int = 48
     box: int = 24
@@ -212,6 +213,9 @@ class Specimen:
         ellipsoid = np.sqrt(x**2 + y**2 + 1.5 * z**2)
         mask = fourier.soft_step(ellipsoid, 0.45 * self.diameter, 3 * self.pixel)
         mrc.write(folder / "mask.mrc", mask, self.pixel)
+        ball = np.sqrt((x - 0.2 * self.diameter) ** 2 + (y - 0.1 * self.diameter) ** 2 + z**2)
+        lobe = fourier.soft_step(ball, 0.2 * self.diameter, 2 * self.pixel)
+        mrc.write(folder / "lobe.mrc", lobe, self.pixel)
 
 
 def _particle_row(number: int, micrograph: int, group: int, defocus: Defocus) -> dict[str, object]:
