@@ -1,6 +1,6 @@
 include(program.cmake)
 
-foreach(name accuracy input_maps priors roster schedule statistics)
+foreach(name accuracy crew input_maps priors roster schedule statistics)
     firn_test(${name} SOURCES test_${name}.c USES firn_refine)
 endforeach()
 
@@ -15,3 +15,16 @@ if(TARGET firn_mpi)
     set_tests_properties(refine/device_faults_of_3 PROPERTIES
         ENVIRONMENT "${environment}" TIMEOUT 300)
 endif()
+
+firn_test(exchange SOURCES test_exchange.c
+    USES firn_refine firn_cpu firn_simulate fftw3f_threads PkgConfig::FFTW)
+if(TARGET firn_mpi)
+    target_compile_definitions(test_refine_exchange PRIVATE FIRN_TEST_MPI)
+    target_link_libraries(test_refine_exchange PRIVATE firn_mpi)
+    add_test(NAME refine/exchange_of_4 COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4
+        $<TARGET_FILE:test_refine_exchange>)
+    set_tests_properties(refine/exchange_of_4 PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300)
+endif()
+
+firn_test(link SOURCES test_link.c USES firn_refine firn_gpu)
+set_tests_properties(refine/link PROPERTIES LABELS gpu)

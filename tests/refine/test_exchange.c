@@ -1,0 +1,248 @@
+/* Every layout of devices and every route of the sums gives the maps of one device alone. CPU
+ * devices stand in for GPUs, and the team for their link. Runs on any number of ranks. */
+#include <fftw3.h>
+
+#include "backend/several.h"
+#include "base/log.h"
+#include "cpu/cpu.h"
+#include "io/stack.h"
+#include "refine/refine.h"
+#include "simulate/simulate.h"
+#include "tests/refine/command_line.h"
+#include "tests/support/files.h"
+
+#ifdef FIRN_TEST_MPI
+#include "mpi/mpi_team.h"
+#endif
+
+enum { BOX = 16, VOXELS = BOX * BOX * BOX, MOST_WORKERS = 8, MOST_SUMS = 1 << 15 };
+
+static firn_team *team;
+
+/* Over all ranks, in the last job. */
+static struct {
+    double added, linked, begun;
+} calls;
+
+/* ---- A stand-in for a GPU ---- */
+
+static const firn_backend *cpu;
+static firn_backend stand_in;
+static bool link_is_wrong;
+static size_t voxel_count;
+static firn_sum sums[MOST_SUMS];
+
+static firn_status begin_iteration(firn_device *device, int size, firn_error *err)
+{
+    voxel_count = firn_volume_voxels(firn_volume_grid_for(BOX, 2, size));
+    calls.begun++;
+    return cpu->begin_iteration(device, size, err);
+}
+
+static firn_status add_to_sums(firn_device *device, int slot, size_t first, size_t count,
+                               const firn_sum *voxels, firn_error *err)
+{
+    calls.added++;
+    FIRN_TRY(cpu->read_sums(device, slot, first, count, sums, err));
+    for (size_t i = 0; i < count; i++)
+        sums[i] = (firn_sum){sums[i].re + voxels[i].re, sums[i].im + voxels[i].im,
+                             sums[i].weight + voxels[i].weight, 0};
+    return cpu->write_sums(device, slot, first, count, sums, err);
+}
+
+static firn_status name_link(firn_device *device, firn_link_name *name, firn_error *err)
+{
+    (void)device, (void)err;
+    if (name)
+        name->bytes[127] = 42;
+    return FIRN_OK;
+}
+
+static firn_status open_link(firn_device *device, const firn_link_name *name, int index, int count,
+                             firn_error *err)
+{
+    (void)device, (void)err;
+    assert_true(name->bytes[127] == 42 && index == team->rank - 1 && count == team->size - 1);
+    return FIRN_OK;
+}
+
+static firn_status sum_values(firn_device *device, int root, float *values, size_t count,
+                              firn_error *err)
+{
+    (void)device, (void)err;
+    team->sum_to_worker(team, root + 1, values, count);
+    if (link_is_wrong && count > 5000)
+        values[count - 1]++;
+    return FIRN_OK;
+}
+
+static firn_status sum_slot(firn_device *device, int root, int slot, firn_error *err)
+{
+    calls.linked++;
+    FIRN_TRY(cpu->read_sums(device, slot, 0, voxel_count, sums, err));
+    team->sum_to_worker(team, root + 1, (float *)sums, 4 * voxel_count);
+    return team->rank == root + 1 ? cpu->write_sums(device, slot, 0, voxel_count, sums, err)
+                                  : FIRN_OK;
+}
+
+static void close_link(firn_device *device)
+{
+    (void)device;
+}
+
+static firn_status open_device(void *context, firn_device **out, firn_error *err)
+{
+    static const firn_link link = {name_link, open_link, sum_values, sum_slot, close_link};
+    const firn_post *post = context;
+    firn_device *devices[MOST_WORKERS] = {0};
+    for (int i = 0; i == 0 || i < post->gpu_count; i++) {
+        FIRN_TRY(firn_cpu_open(1, &devices[i], err));
+        cpu = devices[i]->backend;
+    }
+    if (post->gpu_count > 1)
+        return firn_several_open(devices, post->gpu_count, out, err);
+    stand_in = *cpu;
+    stand_in.begin_iteration = begin_iteration;
+    if (post->gpu_count == 1) {
+        stand_in.add_to_sums = add_to_sums;
+        stand_in.link = &link;
+        stand_in.place_reference = NULL;
+    }
+    devices[0]->backend = &stand_in;
+    *out = devices[0];
+    return FIRN_OK;
+}
+
+/* ---- Jobs ---- */
+
+static void run(firn_team *ranks, firn_post *posts, const char *name)
+{
+    char text[512];
+    command_line line;
+    snprintf(
+        text, sizeof text,
+        "--i particles.star --ref reference.mrc --o %s/run --random_seed 1 --ctf --K 2 --iter 1 "
+        "--healpix_order 0 --offset_range 2 --oversampling 0 --zero_mask",
+        name);
+    assert_ok(parse_line(&line, text), &line.err);
+    int worker = firn_team_works(ranks) ? ranks->rank - firn_team_first_worker(ranks) : 0;
+    calls.added = calls.linked = calls.begun = 0;
+    firn_device_opener opener = {&posts[worker], open_device, posts};
+    assert_ok(firn_refine(&line.settings, ranks, opener, &line.err), &line.err);
+    ranks->sum(ranks, (double *)&calls, 3);
+}
+
+static void read_map(const char *name, int class_number, float *map)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%s/run_it001_class%03d.mrc", name, class_number);
+    FILE *file = fopen(path, "rb");
+    assert_that(file);
+    assert_int_equal(firn_read_at(fileno(file), 1024, map, sizeof(float[VOXELS])),
+                     sizeof(float[VOXELS]));
+    assert_int_equal(fclose(file), 0);
+}
+
+/* The first worker has `first` GPUs and the others `rest`. Only the order of additions differs. */
+static void expect_same_maps(int first, int rest, bool on_one_card)
+{
+    firn_post posts[MOST_WORKERS];
+    for (int w = 0; w < MOST_WORKERS; w++) {
+        int count = w == 0 ? first : rest;
+        posts[w] = (firn_post){count, on_one_card ? 0 : w, count == 1 && !on_one_card};
+    }
+    run(team, posts, "team");
+    for (int c = 1; firn_team_leads(team) && c <= 2; c++) {
+        static float expected[VOXELS], found[VOXELS];
+        float largest = 0, error = 0;
+        read_map("alone", c, expected);
+        read_map("team", c, found);
+        for (int i = 0; i < VOXELS; i++) {
+            largest = fmaxf(largest, fabsf(expected[i]));
+            error = fmaxf(error, fabsf(found[i] - expected[i]));
+        }
+        assert_true(error < 1e-4f * largest);
+    }
+}
+
+static void one_process_drives_several_devices(void **state)
+{
+    (void)state;
+    expect_same_maps(3, 2, false);
+}
+
+static void cpu_workers_add_in_memory_or_by_messages(void **state)
+{
+    (void)state;
+    expect_same_maps(0, 0, false);
+    setenv("FIRN_EXCHANGE", "messages", 1);
+    expect_same_maps(0, 0, false);
+    unsetenv("FIRN_EXCHANGE");
+}
+
+static void cpus_beside_a_gpu_rest_at_first_or_work_if_they_must(void **state)
+{
+    (void)state;
+    expect_same_maps(1, 0, false);
+    assert_true(calls.begun == 1);
+    setenv("FIRN_EXCHANGE", "all", 1);
+    expect_same_maps(1, 0, false);
+    assert_true(calls.begun == firn_team_worker_count(team));
+    unsetenv("FIRN_EXCHANGE");
+}
+
+static void a_link_is_used_only_by_sole_users_and_after_its_check(void **state)
+{
+    (void)state;
+    bool several = firn_team_worker_count(team) > 1;
+    expect_same_maps(1, 1, false);
+    assert_true((calls.linked > 0) == several && calls.added == 0);
+    expect_same_maps(1, 1, true);
+    assert_true(calls.linked == 0 && (calls.added > 0) == several);
+    link_is_wrong = true;
+    expect_same_maps(1, 1, false);
+    assert_true(calls.linked == 0 && (calls.added > 0) == several);
+}
+
+/* Each rank makes the same particles in a folder of its own. */
+static int prepare(void **state)
+{
+    char *words[] = {"firn_simulate", "--o", ".", "--box", "16", "--particles", "40"};
+    firn_simulation simulation = {0};
+    static firn_parsed parsed;
+    firn_error err;
+    if (firn_test_enter_folder(state) != 0)
+        return -1;
+    assert_ok(firn_options_parse(&firn_simulate_command, 7, words, &simulation, &parsed, &err),
+              &err);
+    assert_ok(firn_simulate(&simulation, &err), &err);
+    firn_team alone = firn_team_of_one();
+    if (firn_team_leads(team))
+        run(&alone, &(firn_post){0}, "alone");
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_process_drives_several_devices),
+        cmocka_unit_test(cpu_workers_add_in_memory_or_by_messages),
+        cmocka_unit_test(cpus_beside_a_gpu_rest_at_first_or_work_if_they_must),
+        cmocka_unit_test(a_link_is_used_only_by_sole_users_and_after_its_check),
+    };
+    firn_log_set_level(FIRN_LOG_NOTHING);
+    fftwf_make_planner_thread_safe(); /* several CPU devices plan at once */
+#ifdef FIRN_TEST_MPI
+    firn_error err;
+    assert_ok(firn_mpi_open(&(firn_mpi_options){0}, &team, &err), &err);
+#else
+    static firn_team alone;
+    alone = firn_team_of_one();
+    team = &alone;
+#endif
+    int failures = cmocka_run_group_tests(tests, prepare, firn_test_leave_folder);
+#ifdef FIRN_TEST_MPI
+    firn_mpi_close(team);
+#endif
+    return failures;
+}
