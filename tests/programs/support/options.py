@@ -46,7 +46,7 @@ _CASES = (
     Case("relaxed_only", small(symmetry="c4", posed=True), "--sym c1 --relax_sym c4"),
     Case("bimodal", Filaments(), "--sigma_tilt 8 --sigma_psi 10 --bimodal_psi"),
     Case("top_views", small(), "--limit_tilt -40 --strict_lowres_exp 40"),
-    # Iterative gridding amplifies rounding errors where views are sparse or a filter left no signal.
+    # Iterative gridding amplifies rounding errors where views are sparse or there is no signal.
     Case(
         "gridding",
         small(classes=2, count=100, posed=True),
