@@ -89,9 +89,13 @@ struct Operands {
     /* The lane's entry of the phase table. */
     template <bool TABLE> __device__ uint4 phase_pair(int step, int shift) const
     {
+        const uint4 *row = phases + ((size_t)step * phase_count * 4 + threadIdx.x % 4);
+        return TABLE ? __ldg(row + 4 * shift) : computed_phase_pair(step, shift);
+    }
+
+    __device__ uint4 computed_phase_pair(int step, int shift) const
+    {
         int c = threadIdx.x % 4;
-        if (TABLE)
-            return __ldg(phases + ((size_t)step * phase_count * 4 + c) + 4 * shift);
         SplitPair pairs[2];
 #pragma unroll
         for (int i = 0; i < 2; i++) {
