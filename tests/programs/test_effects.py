@@ -45,7 +45,7 @@ DECISIVE = {
     "excluded_band": "helical_exclude_resols",
     "screw_search": "helical_symmetry_search",
     "smoothing": "helical_sigma_distance",
-    "three_starts": "helical_nstart",
+    "eight_starts": "helical_nstart",
     "screw_halves": "auto_local_healpix_order",
 }
 # By case: block and label of the columns without which it has another result.

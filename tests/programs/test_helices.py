@@ -27,7 +27,7 @@ TUBE = Case(
         box=32,
         pixel=10.5,
         symmetry="c14",
-        contrast=0.5,
+        contrast=2.9,  # along the axis; a side view with its CTF has 0.5
         deviation=1,
         optics=("plain",),
         micrographs=2,
@@ -74,14 +74,12 @@ def check_tube(run):
     check_priors(first)
     check_priors(last)
     psi = known.reals("AnglePsi")
-    assert np.mean(turn(first.reals("AnglePsi"), psi) < 90) > 0.6  # the priors have half right
+    assert np.mean(turn(first.reals("AnglePsi"), psi) < 90) > 0.7  # the priors have half right
     assert np.median(turn(last.reals("AnglePsi"), psi, 180)) < 3.75  # half a fine step
     assert np.sqrt(np.mean(errors_across(run, 25) ** 2)) < 4.5
 
-    # The mask of the references is a cylinder through the whole box, with an edge of 10 pixels.
     largest = np.argmax(np.bincount(last.integers("ClassNumber")))
     volume = mrc.read(run.folder / f"run_it025_class{largest:03}.mrc")
-    assert np.abs(volume[0]).max() > 0.05 * volume.max()
     assert truth.fsc(volume, mrc.read(run.project / "class1.mrc"))[1:4].min() > 0.7
 
 

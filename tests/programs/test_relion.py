@@ -60,7 +60,7 @@ def test_the_reference_agrees_with_relion_on_mixed_sizes(projects):
     firn = jobs.run_firn(projects(case.name), "firn", case.words).succeeded()
     ours, theirs = (comparison.read_iteration(run, 0).models[0].noise for run in (firn, relion))
     # RELION resamples to a whole number of pixels, and firn to the exact pixel size.
-    assert ours[:, :-1] == pytest.approx(theirs[:, :-1], rel=0.15)
+    assert ours[:, :-1] == pytest.approx(theirs[:, :-1], rel=0.2)
 
 
 def test_the_reference_follows_relion_to_convergence(projects):

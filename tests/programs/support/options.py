@@ -108,7 +108,7 @@ _CASES = (
     ),
     Case("smoothing", Filaments(), SMOOTHED),
     # RELION adds a turn to the twist of the strands, where firn takes the nearest to zero.
-    Case("three_starts", Filaments(), f"{SMOOTHED} --helical_nstart 3", relion=False),
+    Case("eight_starts", Filaments(), f"{SMOOTHED} --helical_nstart 8", relion=False),
     Case(
         "screw_halves",
         Filaments(posed=True),
