@@ -41,6 +41,9 @@ static Nccl load_nccl()
 {
     Nccl nccl = {};
     const char *chosen = getenv("FIRN_NCCL");
+#ifdef FIRN_CUDA_EMULATED
+    chosen = chosen ? chosen : "off"; /* the real library needs a real device */
+#endif
     if (chosen && strcmp(chosen, "off") == 0) {
         nccl.problem = "FIRN_NCCL is off";
         return nccl;

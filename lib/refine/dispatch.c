@@ -122,6 +122,8 @@ static firn_claim claim_of(const firn_dispatch *dispatch, int worker, request as
         left += (double)in_hand[w].count / 2;
         claim.dispensable |= speed > 2 * own && sheets[w].run <= asked.run;
     }
+    if (claim.untried && crew->nobody_rests)
+        claim.dispensable = false; /* or it would never be timed */
     claim.fair = left * own / total;
     claim.particles_per_s =
         sheets[worker].done > 0 ? rate_of(&sheets[worker]) : crew->hands[worker].particles_per_s;

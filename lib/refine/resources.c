@@ -204,7 +204,7 @@ firn_status firn_resources_log_plan(const firn_refinement *job, firn_error *err)
     account *accounts = NULL;
     firn_status status = gather_accounts(job, &accounts, err);
     if (status == FIRN_OK && firn_team_leads(job->team)) {
-        firn_log_line(" Estimates for an iteration at the full image size, %d:",
+        firn_log_line(" Upper estimates, for an iteration at the full image size of %d:",
                       job->data.box_px / 2 * 2);
         for (int rank = 0; rank < job->team->size; rank++) {
             if (job->team->host[rank] == rank)

@@ -24,11 +24,11 @@ def tiny(tmp_path):
 
 
 def test_followers_add_sums_of_many_pieces(tmp_path):
-    """A box of 56 fills two pieces, once the job has reached it."""
+    """A box of 56 fills two pieces."""
     case = TINY.with_specimen(box=56, pixel=2.0, count=6)
-    project, words = case.write(tmp_path), [*case.words, "--incr_size", "40", "--oversampling", "0"]
+    project, words = case.write(tmp_path), [*case.words, "--ini_high", "4", "--oversampling", "0"]
     alone = jobs.run_firn(project, "alone", words)
-    assert "CurrentImageSize= 56" in alone.stdout
+    assert "current= 56" in alone.stdout
     for route in ("memory", "messages"):
         run = jobs.run_firn(project, route, words, 4, {"FIRN_EXCHANGE": route})
         check_same_job(case, run, alone)
