@@ -16,6 +16,7 @@ static const firn_limits usual_limits = {.group_size = 32,
                                          .sieve_scores = MEGA,
                                          .strokes = 2048,
                                          .panel_bytes = 512 * MEGA,
+                                         .slice_bytes = 512 * MEGA,
                                          .private_bytes = 64 * MEGA};
 
 static const firn_limits small_limits = {.group_size = 3,
@@ -25,6 +26,7 @@ static const firn_limits small_limits = {.group_size = 3,
                                          .sieve_scores = 64,
                                          .strokes = 5,
                                          .panel_bytes = 16384,
+                                         .slice_bytes = 65536,
                                          .private_bytes = 16384};
 
 typedef struct {

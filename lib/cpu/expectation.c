@@ -15,7 +15,7 @@ struct firn_expectation {
     bool searching;
     firn_pool pool;
     firn_image_plans image_plans;
-    firn_buffer panel_cache, order;
+    firn_buffer coarse_cache, fine_cache, order;
     firn_buffer *copies;  /* [thread] */
     firn_worker *workers; /* [thread] */
     int slot_count;
@@ -60,7 +60,8 @@ void firn_expectation_free(firn_expectation *expectation)
         firn_worker_release(&expectation->workers[i]);
     firn_pool_release(&expectation->pool);
     firn_image_plans_release(&expectation->image_plans);
-    firn_buffer_release(&expectation->panel_cache);
+    firn_buffer_release(&expectation->coarse_cache);
+    firn_buffer_release(&expectation->fine_cache);
     firn_buffer_release(&expectation->order);
     free(expectation->copies);
     free(expectation->workers);
@@ -146,13 +147,14 @@ static firn_status make_plan(firn_expectation *expectation, const firn_search *s
     FIRN_TRY(firn_preparation_plan(scene, &expectation->image_plans, &plan->preparation, err));
     FIRN_TRY(firn_turns_plan(scene, &plan->turns, err));
     if (firn_scene_has_panels(scene)) {
-        FIRN_TRY(firn_panels_plan(scene, &plan->turns, &expectation->panel_cache, &plan->panels,
+        FIRN_TRY(firn_panels_plan(scene, &plan->turns, &expectation->coarse_cache, &plan->panels,
                                   &expectation->work[FIRN_STAGE_COARSE], err));
     } else {
-        firn_buffer_release(&expectation->panel_cache);
-        FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_COARSE, &plan->coarse_strips, err));
+        FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_COARSE, &expectation->coarse_cache,
+                                  &plan->coarse_strips, err));
     }
-    FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_FINE, &plan->fine_strips, err));
+    FIRN_TRY(
+        firn_strips_plan(scene, FIRN_PASS_FINE, &expectation->fine_cache, &plan->fine_strips, err));
     FIRN_TRY(firn_insertion_plan(scene, expectation->copies, &plan->insertion, err));
     plan->group_size = firn_plan_group_size(plan);
     return FIRN_OK;

@@ -22,7 +22,7 @@ void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compa
         (int)firn_most(scene->limits.fine_scores / (rows->octets * FIRN_OCTET), longest_row);
     int most_rows = rows->most_shifts / shift_children;
     assert(most_rows <= 1 << ROW_BITS);
-    firn_strip_queue_carve(strips, work, carver, &fine->queue);
+    firn_strip_queue_carve(strips, compass, work, carver, &fine->queue);
     FIRN_CARVE(carver, fine->terms, longest_row);
     FIRN_CARVE(carver, fine->order, most_rows);
     FIRN_CARVE(carver, rows->rows, most_rows);
@@ -63,10 +63,16 @@ static bool is_mate(const firn_fine *fine, const firn_row *row)
     return row->view.psi >= firn_scene_distinct_psi(fine->scene);
 }
 
-static firn_axes shared_axes(const firn_fine *fine, const firn_row *row, int child)
+static firn_pose shared_pose(const firn_fine *fine, const firn_row *row, int child)
 {
     int psi = row->view.psi % firn_scene_distinct_psi(fine->scene);
-    return firn_compass_axes(fine->compass, row->view.direction, psi, child);
+    return (firn_pose){row->view.class_index, row->view.direction, psi, child};
+}
+
+static firn_axes shared_axes(const firn_fine *fine, const firn_row *row, int child)
+{
+    firn_pose pose = shared_pose(fine, row, child);
+    return firn_compass_axes(fine->compass, pose.direction, pose.psi, child);
 }
 
 /* Only the children of an in-plane angle can be too few for an octet. */
@@ -102,10 +108,10 @@ void firn_fine_score(firn_fine *fine)
     for (int first = 0, end = 0; first < rows->count; first = end) {
         end = end_of_view(fine, first);
         for (int octet = 0; octet < rows->octets; octet++) {
-            firn_axes *axes = firn_strip_queue_octet(
-                &fine->queue, row_at(fine, first)->view.class_index, lane_count(fine));
-            for (int lane = 0; lane < lane_count(fine); lane++)
-                axes[lane] = shared_axes(fine, row_at(fine, first), octet * FIRN_OCTET + lane);
+            firn_pose poses[FIRN_OCTET];
+            for (int lane = 0; lane < FIRN_OCTET; lane++)
+                poses[lane] = shared_pose(fine, row_at(fine, first), octet * FIRN_OCTET + lane);
+            firn_strip_queue_octet(&fine->queue, poses, lane_count(fine));
             for (int at = first; at < end; at++) {
                 const firn_row *row = row_at(fine, at);
                 firn_strip_queue_compare(&fine->queue, &fine->members[row->member].fine_image,

@@ -109,6 +109,12 @@ typedef struct {
     float im[2][FIRN_OCTET];
 } firn_pair_values;
 
+/* The slice of one lane of an octet, on its own. */
+typedef struct {
+    const float *re, *im;
+    bool mate; /* the lane takes the conjugate */
+} firn_lane;
+
 /* Shifts, split into x and a height above or below their middle. Lines of opposite heights share
  * their products, and so do the two pixels of a pair. */
 typedef struct {
@@ -176,6 +182,11 @@ typedef struct {
     /* Takes FIRN_OCTET sets of axes; the length is any even number. */
     void (*fetch_strip)(const firn_complex *reference, const firn_tile_place *place,
                         const firn_axes *axes, firn_pair_values *slices);
+
+    /* Makes the same from the pixels of each lane that start at `first`. It reads up to
+     * FIRN_TILE_STEP pixels too many. */
+    void (*join_lanes)(const firn_lane lanes[FIRN_OCTET], int first, int pixel_count,
+                       firn_pair_values *slices);
 
     /* Adds a strip's share to the comparison's scores and power. scratch has room for
      * 4 * FIRN_OCTET * FIRN_STRIP_RUNS values for each height. */

@@ -6,8 +6,7 @@ void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_wor
                       firn_carver *carver, firn_local *local)
 {
     int shift_count = strips->scene->search->shift_count;
-    local->compass = compass;
-    firn_strip_queue_carve(strips, work, carver, &local->queue);
+    firn_strip_queue_carve(strips, compass, work, carver, &local->queue);
     FIRN_CARVE(carver, local->all_shifts, shift_count);
     for (int i = 0; i < shift_count && local->all_shifts; i++)
         local->all_shifts[i] = i;
@@ -60,20 +59,18 @@ static void queue_octet(firn_local *local, const firn_member *member, int octet,
 {
     const firn_scene *scene = local->queue.strips->scene;
     int shift_count = scene->search->shift_count, lane_count = 0;
-    firn_view views[FIRN_OCTET];
+    firn_pose poses[FIRN_OCTET];
     for (int lane = 0; lane < FIRN_OCTET; lane++) {
-        views[lane] = firn_local_view(scene, member, octet, lane);
-        priors[lane] = views[lane].prior;
+        firn_view view = firn_local_view(scene, member, octet, lane);
+        poses[lane] = (firn_pose){view.class_index, view.direction, view.psi, FIRN_PARENT};
+        priors[lane] = view.prior;
         lane_count = priors[lane] > -INFINITY ? lane + 1 : lane_count;
     }
     if (lane_count == 0) {
         memset(scores, 0, (size_t)shift_count * FIRN_OCTET * sizeof *scores);
         return;
     }
-    firn_axes *axes = firn_strip_queue_octet(&local->queue, views->class_index, lane_count);
-    for (int lane = 0; lane < lane_count; lane++)
-        axes[lane] =
-            firn_compass_axes(local->compass, views[lane].direction, views[lane].psi, FIRN_PARENT);
+    firn_strip_queue_octet(&local->queue, poses, lane_count);
     firn_strip_queue_compare(&local->queue, &member->coarse_image, false, local->all_shifts,
                              shift_count, scores);
 }

@@ -7,7 +7,6 @@
 #include "cpu/strips.h"
 
 typedef struct {
-    firn_compass *compass;
     firn_strip_queue queue;
     int32_t *all_shifts;
 } firn_local;

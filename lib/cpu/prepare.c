@@ -45,8 +45,13 @@ static void make_mask(const firn_scene *scene, float tube_radius_px, firn_shift 
     double area = 0;
     for (int row = 0, i = 0; row < box; row++) {
         for (int column = 0; column < box; column++, i++) {
-            firn_mask_value value = firn_image_mask(radius_px, tube_radius_px, edge_px, axis,
-                                                    centred(column, box), centred(row, box));
+            /* The pixel opposite the centre has the same values, if the box holds it. */
+            int x = centred(column, box), y = centred(row, box);
+            int opposite = (box - row) * box + (column > 0 ? box - column : 0);
+            firn_mask_value value =
+                y < 0 && 2 * y > -box && 2 * x > -box
+                    ? (firn_mask_value){mask->inside[opposite], mask->background[opposite]}
+                    : firn_image_mask(radius_px, tube_radius_px, edge_px, axis, x, y);
             mask->inside[i] = value.inside;
             mask->background[i] = value.background;
             area += value.background;

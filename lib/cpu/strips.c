@@ -72,8 +72,8 @@ static firn_status plan_pixels(firn_pass pass, firn_strips *strips, firn_error *
     return FIRN_OK;
 }
 
-firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass, firn_strips *strips,
-                             firn_error *err)
+firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass, firn_buffer *cache,
+                             firn_strips *strips, firn_error *err)
 {
     firn_complex *phases;
     *strips = (firn_strips){.scene = scene};
@@ -81,7 +81,8 @@ firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass, firn_strip
     FIRN_TRY(firn_shift_lines_plan(scene, pass, &strips->lines, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, phases, firn_shift_phase_count(&strips->lines), err));
     strips->table = firn_shift_table_for(&strips->lines, (firn_shift){1, 0}, phases);
-    return FIRN_OK;
+    firn_tile_place pixels = {scene->grid, strips->qx, strips->qy, 2 * strips->pair_count};
+    return firn_slice_cache_plan(scene, pass, pixels, cache, &strips->cache, err);
 }
 
 void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver, firn_strip_image *image)
@@ -109,11 +110,12 @@ void firn_strips_pack(const firn_strips *strips, const firn_batch_particle *part
     }
 }
 
-void firn_strip_queue_carve(const firn_strips *strips, firn_work *work, firn_carver *carver,
-                            firn_strip_queue *queue)
+void firn_strip_queue_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+                            firn_carver *carver, firn_strip_queue *queue)
 {
     int heights = strips->lines.height_count;
     queue->strips = strips;
+    queue->compass = compass;
     queue->work = work;
     queue->octet_count = queue->comparison_count = queue->height_count = 0;
     FIRN_CARVE(carver, queue->heights, heights * FIRN_QUEUED_COMPARISONS);
@@ -123,15 +125,23 @@ void firn_strip_queue_carve(const firn_strips *strips, firn_work *work, firn_car
         memset(queue->listed, 0, (size_t)heights);
 }
 
-firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index, int lane_count)
+void firn_strip_queue_octet(firn_strip_queue *queue, const firn_pose *poses, int lane_count)
 {
     if (queue->octet_count == FIRN_QUEUED_OCTETS ||
         queue->comparison_count > FIRN_QUEUED_COMPARISONS / 2)
         firn_strip_queue_run(queue);
     firn_octet *octet = &queue->octets[queue->octet_count++];
-    *octet = (firn_octet){firn_scene_reference(queue->strips->scene, class_index),
-                          .lane_count = lane_count};
-    return octet->axes;
+    *octet = (firn_octet){firn_scene_reference(queue->strips->scene, poses->class_index), true,
+                          .lane_count = lane_count, .first_comparison = queue->comparison_count};
+    for (int lane = 0; lane < FIRN_OCTET && octet->cached; lane++)
+        octet->cached = firn_slice_cache_find(&queue->strips->cache, poses[lane % lane_count],
+                                              queue->compass, queue->work, &octet->lanes[lane]);
+    for (int lane = 0; lane < lane_count && !octet->cached; lane++)
+        octet->axes[lane] = firn_compass_axes(queue->compass, poses[lane].direction,
+                                              poses[lane].psi, poses[lane].child);
+    double pixels = 2.0 * queue->strips->pair_count * lane_count;
+    queue->work->pixels_fetched += octet->cached ? 0 : pixels;
+    queue->work->bytes += octet->cached ? pixels * sizeof(firn_complex) : 0;
 }
 
 static void list_heights(firn_strip_queue *queue, firn_comparison *comparison)
@@ -157,7 +167,7 @@ void firn_strip_queue_compare(firn_strip_queue *queue, const firn_strip_image *i
     if (queue->comparison_count == FIRN_QUEUED_COMPARISONS) {
         firn_octet open = queue->octets[queue->octet_count - 1];
         firn_strip_queue_run(queue);
-        open.comparison_count = 0;
+        open.first_comparison = open.comparison_count = 0;
         queue->octets[queue->octet_count++] = open;
     }
     memset(scores, 0, (size_t)shift_count * FIRN_OCTET * sizeof *scores);
@@ -177,21 +187,33 @@ static void fetch_octet(const firn_strips *strips, const firn_strip *strip, cons
     const firn_kernels *kernels = strips->scene->kernels;
     firn_tile_place place = {strips->scene->grid, strips->qx + 2 * strip->first_pair,
                              strips->qy + 2 * strip->first_pair, 2 * strip->pair_count};
+    if (octet->cached) {
+        kernels->join_lanes(octet->lanes, 2 * strip->first_pair, place.length, slices);
+        return;
+    }
     if (octet->lane_count > FEW_LANES) {
         kernels->fetch_strip(octet->reference, &place, octet->axes, slices);
         return;
     }
     place.length = firn_tile_length(place.length, 0);
-    for (int lane = 0; lane < octet->lane_count; lane++) {
-        firn_complex_tile slice;
-        kernels->fetch(octet->reference, &place, &octet->axes[lane], &slice);
-        for (int i = 0; i < strip->pair_count; i++) {
-            for (int side = 0; side < 2; side++) {
-                slices[i].re[side][lane] = slice.re[2 * i + side];
-                slices[i].im[side][lane] = slice.im[2 * i + side];
-            }
-        }
-    }
+    firn_complex_tile tiles[FEW_LANES];
+    firn_lane lanes[FIRN_OCTET];
+    for (int lane = 0; lane < octet->lane_count; lane++)
+        kernels->fetch(octet->reference, &place, &octet->axes[lane], &tiles[lane]);
+    for (int lane = 0; lane < FIRN_OCTET; lane++)
+        lanes[lane] = (firn_lane){tiles[lane % octet->lane_count].re,
+                                  tiles[lane % octet->lane_count].im, false};
+    kernels->join_lanes(lanes, 0, place.length, slices);
+}
+
+static void score_octet(firn_strip_queue *queue, int strip_index, const firn_octet *octet)
+{
+    const firn_strip *strip = &queue->strips->strips[strip_index];
+    firn_pair_values slices[FIRN_STRIP_PAIRS];
+    fetch_octet(queue->strips, strip, octet, slices);
+    for (int i = 0; i < octet->comparison_count; i++)
+        queue->strips->scene->kernels->score_strip(
+            strip, slices, &queue->comparisons[octet->first_comparison + i], queue->scratch);
 }
 
 static void normalise(const firn_comparison *comparison)
@@ -203,24 +225,18 @@ static void normalise(const firn_comparison *comparison)
     }
 }
 
+/* Cached slices are read from end to end. The others take turns in each part of the reference. */
 void firn_strip_queue_run(firn_strip_queue *queue)
 {
     const firn_strips *strips = queue->strips;
-    const firn_scene *scene = strips->scene;
-    firn_pair_values slices[FIRN_STRIP_PAIRS] = {0};
-    for (int s = 0; s < strips->strip_count; s++) {
-        const firn_strip *strip = &strips->strips[s];
-        firn_comparison *comparison = queue->comparisons;
-        for (int o = 0; o < queue->octet_count; o++) {
-            const firn_octet *octet = &queue->octets[o];
-            fetch_octet(strips, strip, octet, slices);
-            for (int i = 0; i < octet->comparison_count; i++)
-                scene->kernels->score_strip(strip, slices, comparison++, queue->scratch);
-        }
-    }
-    for (int i = 0; i < queue->comparison_count && scene->plane->correlation; i++)
-        normalise(&queue->comparisons[i]);
     for (int o = 0; o < queue->octet_count; o++)
-        queue->work->pixels_fetched += 2.0 * strips->pair_count * queue->octets[o].lane_count;
+        for (int s = 0; s < strips->strip_count && queue->octets[o].cached; s++)
+            score_octet(queue, s, &queue->octets[o]);
+    for (int s = 0; s < strips->strip_count; s++)
+        for (int o = 0; o < queue->octet_count; o++)
+            if (!queue->octets[o].cached)
+                score_octet(queue, s, &queue->octets[o]);
+    for (int i = 0; i < queue->comparison_count && strips->scene->plane->correlation; i++)
+        normalise(&queue->comparisons[i]);
     queue->octet_count = queue->comparison_count = queue->height_count = 0;
 }

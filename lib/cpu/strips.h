@@ -4,6 +4,7 @@
 #define FIRN_CPU_STRIPS_H
 
 #include "cpu/shifts.h"
+#include "cpu/slice_cache.h"
 
 /* The pixels and shifts of one pass. */
 typedef struct {
@@ -15,13 +16,16 @@ typedef struct {
     int32_t *pixel;
     firn_shift_lines lines;
     firn_shift_table table; /* in the image's frame */
+    firn_slice_cache cache;
 } firn_strips;
 
 /* Orientations of one class, and the consecutive comparisons that use them. */
 typedef struct {
     const firn_complex *reference;
-    firn_axes axes[FIRN_OCTET];
-    int lane_count, comparison_count;
+    bool cached;
+    firn_lane lanes[FIRN_OCTET]; /* if it is cached */
+    firn_axes axes[FIRN_OCTET];  /* if not */
+    int lane_count, first_comparison, comparison_count;
 } firn_octet;
 
 enum { FIRN_QUEUED_OCTETS = 32, FIRN_QUEUED_COMPARISONS = 256 };
@@ -29,6 +33,7 @@ enum { FIRN_QUEUED_OCTETS = 32, FIRN_QUEUED_COMPARISONS = 256 };
 /* Comparisons wait here, so that octets near each other read each part of a reference together. */
 typedef struct {
     const firn_strips *strips;
+    firn_compass *compass;
     firn_work *work;
     int octet_count, comparison_count;
     firn_octet octets[FIRN_QUEUED_OCTETS];
@@ -39,8 +44,10 @@ typedef struct {
     float *scratch;
 } firn_strip_queue;
 
+/* Borrows cache until the search ends. */
 FIRN_NODISCARD firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass,
-                                            firn_strips *strips, firn_error *err);
+                                            firn_buffer *cache, firn_strips *strips,
+                                            firn_error *err);
 
 void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver,
                             firn_strip_image *image);
@@ -49,12 +56,12 @@ void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver,
 void firn_strips_pack(const firn_strips *strips, const firn_batch_particle *particle,
                       const firn_operand *by_pixel, firn_strip_image *image);
 
-void firn_strip_queue_carve(const firn_strips *strips, firn_work *work, firn_carver *carver,
-                            firn_strip_queue *queue);
+void firn_strip_queue_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+                            firn_carver *carver, firn_strip_queue *queue);
 
-/* Starts the octet of the following comparisons. The caller fills in lane_count axes. The scores of
- * the other lanes are finite and mean nothing. */
-firn_axes *firn_strip_queue_octet(firn_strip_queue *queue, int class_index, int lane_count);
+/* Starts the octet of the following comparisons, with poses of one class. The scores of the lanes
+ * from lane_count on mean nothing. */
+void firn_strip_queue_octet(firn_strip_queue *queue, const firn_pose *poses, int lane_count);
 
 /* scores gets [shift][lane], without priors, by the end of the next firn_strip_queue_run. */
 void firn_strip_queue_compare(firn_strip_queue *queue, const firn_strip_image *image, bool mate,

@@ -22,6 +22,7 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .panel_powers = panel_powers,
     .score_panel = score_panel,
     .fetch_strip = fetch_strip,
+    .join_lanes = join_lanes,
     .score_strip = score_strip,
     .add_stroke = add_stroke,
 };

@@ -22,6 +22,37 @@ typedef struct {
     narrow_complex sum, difference;
 } folded_pair;
 
+/* One part of four lanes. `to` is the first pixel's place for them. */
+INLINE void join_quarter(const float *const from[4], const ints sign[4], int pixel_count, float *to)
+{
+    for (int64_t at = 0; at < pixel_count; at += LANES, to += 2 * FIRN_OCTET * LANES) {
+        floats v[4];
+        UNROLLED
+        for (int i = 0; i < 4; i++)
+            v[i] = flip(load(from[i] + at), sign[i]);
+        transpose(v);
+        UNROLLED
+        for (int i = 0; i < LANES; i++)
+            store_quad(to + (i / 2 * 4 + i % 2) * FIRN_OCTET, quad_of(v[i % 4], i / 4));
+    }
+}
+
+static void join_lanes(const firn_lane lanes[FIRN_OCTET], int first, int pixel_count,
+                       firn_pair_values *slices)
+{
+    for (int lane = 0; lane < FIRN_OCTET; lane += 4) {
+        const float *re[4], *im[4];
+        ints plain[4] = {0}, sign[4];
+        for (int i = 0; i < 4; i++) {
+            re[i] = lanes[lane + i].re + first;
+            im[i] = lanes[lane + i].im + first;
+            sign[i] = sign_bits(splat(lanes[lane + i].mate ? -1.0f : 1.0f));
+        }
+        join_quarter(re, plain, pixel_count, (float *)slices + lane);
+        join_quarter(im, sign, pixel_count, (float *)slices + 2 * FIRN_OCTET + lane);
+    }
+}
+
 /* Returns sum(weight |V|^2). */
 INLINE narrow fold_pairs(bool mate, const firn_pair_values *slices, int lane, const firn_operand *z,
                          int pair_count, folded_pair *folded)
