@@ -52,7 +52,6 @@ inline void multiply_add(uint4 a, uint2 b, float (&sum)[4])
 
 } // namespace emulator
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 struct __half2 {
     uint16_t x, y;
 };
@@ -66,6 +65,5 @@ inline float2 __half22float2(__half2 pair)
 {
     return {emulator::from_half(pair.x), emulator::from_half(pair.y)};
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 #endif

@@ -14,7 +14,6 @@
 #include <functional>
 #include <math.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 #define __host__
 #define __device__
 #define __global__
@@ -148,7 +147,6 @@ inline int __ffs(unsigned bits)
 }
 
 #define __sincosf sincosf
-// NOLINTEND(bugprone-reserved-identifier)
 
 inline void sincospif(float half_turns, float *sine, float *cosine)
 {

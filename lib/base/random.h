@@ -4,6 +4,8 @@
 #ifndef FIRN_BASE_RANDOM_H
 #define FIRN_BASE_RANDOM_H
 
+/* Its vector types are not used, and their headers would double the time to compile most files. */
+#define R123_USE_SSE 0
 #include <Random123/philox.h>
 
 #include "base/math.h"

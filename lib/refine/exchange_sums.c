@@ -1,6 +1,7 @@
 /* Adding the workers' sums on the owner's device, by each of the routes.
  *
  * A worker that has failed still takes part in every meeting, so that none waits for ever. */
+#include <assert.h>
 #include <string.h>
 
 #include "refine/exchange_state.h"
@@ -41,6 +42,7 @@ static void read_piece(transfer *t, firn_sum *piece)
 static void store_piece(transfer *t, bool adds, const firn_sum *piece)
 {
     firn_device *device = t->job->device;
+    assert(device); /* an owner never rests */
     if (t->status == FIRN_OK)
         t->status = (adds ? device->backend->add_to_sums : device->backend->write_sums)(
             device, t->slot, t->first_row * row_voxels(t), t->row_count * row_voxels(t), piece,

@@ -22,9 +22,7 @@ static const char *next_entry(const char *entry)
 /* A value with a cpu entry is always taken as a list, so that the word is never passed over. */
 bool firn_placement_is_automatic(const char *value)
 {
-    const char *last = value;
-    for (const char *entry = value; entry; entry = next_entry(entry))
-        last = entry;
+    const char *colon = strrchr(value, ':'), *last = colon ? colon + 1 : value;
     return !isdigit((unsigned char)last[0]) && !strcasestr(value, "cpu");
 }
 

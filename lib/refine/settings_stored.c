@@ -47,7 +47,7 @@ static const char **slot(firn_parsed *parsed, const char *name)
 }
 
 #define EACH_OPTION(row)                                                                           \
-    for (int row = 0; firn_refine_options[row].name || firn_refine_options[row].section; (row)++)  \
+    for (int(row) = 0; firn_refine_options[row].name || firn_refine_options[row].section; (row)++) \
         if (firn_refine_options[row].name)
 
 static const char *section_of(int row)
