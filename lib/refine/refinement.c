@@ -1,5 +1,7 @@
 #include "refine/refinement.h"
 
+#include <stdlib.h>
+
 #include "refine/exchange.h"
 
 void firn_refinement_charge(firn_refinement *job, firn_cost cost)
