@@ -289,8 +289,10 @@ void firn_watch_enter(const char *stage)
 
 void firn_watch_set_waiting(bool waiting)
 {
-    /* A frozen rank wakes when the launcher signals it, and the job must not go on. */
-    if (watch.signs.ending)
+    /* A frozen rank wakes when the launcher signals it, and the job must not go on. Its
+     * host's room says so before its own thread has heard of it. */
+    const firn_room *room = watch.connected ? watch.hosts->room : NULL;
+    if (watch.signs.ending || (room && room->ending))
         firn_watch_await_end();
     watch.waiting = waiting;
     watch.call_count++;

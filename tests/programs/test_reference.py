@@ -51,21 +51,25 @@ def test_a_witness_decides_only_near_ties():
 
 
 @pytest.mark.parametrize(
-    ("quantity", "particle_change", "model_change"),
+    ("quantities", "particle_change", "model_change"),
     [
-        ("share of other poses", lambda p: {"angles": p.angles + (0, 0, 1)}, None),
-        ("share of other poses", lambda p: {"origin": p.origin + 0.1}, None),
-        ("share of other poses", lambda p: {"class_index": 1 - p.class_index}, None),
-        ("noise spectra", None, lambda m: {"noise": m.noise * 1.0002}),
-        ("noise spectra", None, lambda m: {"noise": m.noise * np.nan}),
         (
-            "maps",
+            ["share of other poses", "share of other orientations"],
+            lambda p: {"angles": p.angles + (0, 0, 1)},
+            None,
+        ),
+        (["share of other poses"], lambda p: {"origin": p.origin + 0.1}, None),
+        (["share of other poses"], lambda p: {"class_index": 1 - p.class_index}, None),
+        (["noise spectra"], None, lambda m: {"noise": m.noise * 1.0002}),
+        (["noise spectra"], None, lambda m: {"noise": m.noise * np.nan}),
+        (
+            ["maps"],
             None,
             lambda m: {"classes": [replace(c, volume=c.volume * 1.002) for c in m.classes]},
         ),
     ],
 )
-def test_a_small_fault_is_a_violation(quantity, particle_change, model_change):
+def test_a_small_fault_is_a_violation(quantities, particle_change, model_change):
     state = comparison.read_iteration(jobs.Outcome(recorded.FOLDER, "relion", 0, "", ""), 1)
     faulty = state
     if particle_change:
@@ -74,4 +78,4 @@ def test_a_small_fault_is_a_violation(quantity, particle_change, model_change):
     if model_change:
         faulty = replace(state, models=[replace(m, **model_change(m)) for m in state.models])
     assert not comparison.violations(comparison.errors(state, state, "c2"))
-    assert list(comparison.violations(comparison.errors(faulty, state, "c2"))) == [quantity]
+    assert list(comparison.violations(comparison.errors(faulty, state, "c2"))) == quantities

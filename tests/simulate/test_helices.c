@@ -48,10 +48,7 @@ static void segments_follow_their_filament(void **state)
             (firn_segment_pose){{truth->rot_deg[id], truth->tilt_deg[id], truth->psi_deg[id]},
                                 {truth->origin_x_angstrom[id], truth->origin_y_angstrom[id]},
                                 0};
-        if (firn_psis_are_opposed(truth->psi_deg[id], truth->psi_prior_deg[id])) {
-            segments[id].track_angstrom *= -1;
-            opposed++;
-        }
+        opposed += firn_psis_are_opposed(truth->psi_deg[id], truth->psi_prior_deg[id]);
     }
     assert_true(opposed > 0 && opposed < COUNT && opposed % 8 == 0);
     firn_smoothing smoothing = {32, 1, &helix, 100};
