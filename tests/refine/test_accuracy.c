@@ -39,8 +39,8 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
     const firn_backend backend = {.probe = probe_by_formula};
     firn_device device = {.backend = &backend};
     firn_team team = firn_team_of_one();
-    firn_geometry geometry = {.box_px = 32, .pixel_angstrom = m.model->shape.pixel_angstrom};
-    firn_particles particles = {.geometries = &geometry,
+    firn_optics_group optics = {.geometry.pixel_angstrom = m.model->shape.pixel_angstrom};
+    firn_particles particles = {.optics = &optics,
                                 .optics_group = optics_group,
                                 .geometry_of_optics = geometry_of_optics,
                                 .ctf = ctf};
@@ -49,7 +49,7 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
         .team = &team,
         .device = &device,
         .crew = {.count = 1, .chief_count = 1, .hands = &(firn_hand){.chief = 0}},
-        .data = {.particles = &particles, .pixel_angstrom = geometry.pixel_angstrom},
+        .data = {.particles = &particles, .pixel_angstrom = optics.geometry.pixel_angstrom},
         .model = m.model,
         .accuracy_samples = {firn_accuracy_choose_sample(m.model, 0)}};
     firn_plane *plane = NULL;
