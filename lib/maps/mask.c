@@ -18,15 +18,6 @@ firn_value_range firn_mask_clip(float *mask, int64_t count)
     return (firn_value_range){lowest, highest};
 }
 
-void firn_mask_circle(int box_px, double radius_px, double edge_px, float *mask)
-{
-    int centre = box_px / 2;
-    for (int y = 0; y < box_px; y++)
-        for (int x = 0; x < box_px; x++)
-            mask[y * box_px + x] = firn_soft_step((float)hypot(x - centre, y - centre),
-                                                  (float)radius_px, (float)edge_px);
-}
-
 /* The region's share of a voxel is offset + sign * mask. */
 static void flatten_region(const float *mask, float offset, float sign, int64_t count,
                            float *values)

@@ -11,9 +11,6 @@ typedef struct {
 /* Clips the values to 0..1, and returns the range that they had. */
 firn_value_range firn_mask_clip(float *mask, int64_t count);
 
-/* Fills box^2 values with firn_soft_step(r, radius_px, edge_px), r counting from pixel box / 2. */
-void firn_mask_circle(int box_px, double radius_px, double edge_px, float *mask);
-
 /* Blends what the mask leaves out into its own weighted mean. */
 void firn_mask_flatten_outside(const float *mask, int64_t count, float *values);
 

@@ -1,3 +1,4 @@
+#include "backend/image_math.h"
 #include "maps/mask.h"
 #include "tests/support/support.h"
 
@@ -13,13 +14,11 @@ static void clipping_reports_the_old_range(void **state)
 static void the_soft_edge_lies_outside_the_radius(void **state)
 {
     (void)state;
-    enum { BOX = 21, CENTRE = 10 * BOX + 10 };
-    float mask[BOX * BOX];
-    firn_mask_circle(BOX, 5, 4, mask);
-    assert_close(mask[CENTRE + 5], 1, 1e-6);
-    assert_close(mask[CENTRE - 7], 0.5, 1e-6);
-    assert_close(mask[CENTRE + 7 * BOX], 0.5, 1e-6);
-    assert_close(mask[CENTRE - 9 * BOX], 0, 1e-6);
+    firn_shift no_axis = {0, 0};
+    assert_close(firn_image_mask(5, 0, 4, no_axis, 5, 0).inside, 1, 1e-6);
+    assert_close(firn_image_mask(5, 0, 4, no_axis, -7, 0).inside, 0.5, 1e-6);
+    assert_close(firn_image_mask(5, 0, 4, no_axis, 0, 7).inside, 0.5, 1e-6);
+    assert_close(firn_image_mask(5, 0, 4, no_axis, 0, -9).inside, 0, 1e-6);
 }
 
 static void the_outside_becomes_its_weighted_mean(void **state)
