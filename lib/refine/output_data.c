@@ -47,33 +47,6 @@ static firn_status fill_posteriors(const firn_model *model, firn_table *table, f
     return FIRN_OK;
 }
 
-/* A segment without a value keeps the input's, and a column without any is not added. */
-static firn_status fill_segments(const firn_model *model, firn_table *table, firn_error *err)
-{
-    static const struct {
-        const char *label;
-        size_t offset;
-    } columns[] = {
-        {"rlnAngleRotPrior", offsetof(firn_segment, prior.rot_deg)},
-        {"rlnAngleTiltPrior", offsetof(firn_segment, prior.tilt_deg)},
-        {"rlnAnglePsiPrior", offsetof(firn_segment, prior.psi_deg)},
-        {"rlnAnglePsiFlipRatio", offsetof(firn_segment, flip_ratio)},
-        {"rlnHelicalTrackLengthAngst", offsetof(firn_segment, track_angstrom)},
-    };
-    for (size_t i = 0; i < sizeof columns / sizeof columns[0]; i++) {
-        double *values = NULL, value = 0;
-        for (int64_t id = 0; id < model->shape.particle_count; id++) {
-            memcpy(&value, (const char *)&model->segments[id] + columns[i].offset, sizeof value);
-            if (isnan(value))
-                continue;
-            if (!values)
-                FIRN_TRY(firn_table_edit_reals(table, columns[i].label, &values, err));
-            values[id] = value;
-        }
-    }
-    return FIRN_OK;
-}
-
 static firn_status fill_particles(const firn_output_set *set, firn_table *table, firn_error *err)
 {
     const firn_model *model = set->model;
@@ -88,7 +61,7 @@ static firn_status fill_particles(const firn_output_set *set, firn_table *table,
             halves[id] = model->half_of[id] + 1;
     }
     if (model->segments)
-        FIRN_TRY(fill_segments(model, table, err));
+        FIRN_TRY(firn_segments_write(model->segments, &set->settings->helix, table, err));
     return model->schedule.iteration > 0 ? fill_posteriors(model, table, err) : FIRN_OK;
 }
 
