@@ -38,7 +38,7 @@ install_packages() {
 # install_build_packages [NAME...]: what the build needs, and these too.
 install_build_packages() {
     install_packages build-essential cmake ninja-build pkg-config zlib1g-dev libfftw3-dev \
-        librandom123-dev libopenmpi-dev openmpi-bin "$@"
+        libpng-dev libtiff-dev librandom123-dev libopenmpi-dev openmpi-bin "$@"
 }
 
 # What the tests of clusters need: Slurm, network namespaces, and the mpirun of another MPI. The

@@ -119,6 +119,13 @@ def run_firn(
     return start_firn(project, name, words, ranks, environment).wait()
 
 
+def run_companion(project: Path, name: str, program: str, words: list, ranks: int = 0) -> Outcome:
+    """Runs a whole name, as "firn_project" or "relion_project", with the job folder `name`."""
+    find = firn_program if program.startswith("firn_") else relion_program
+    command = [*LAUNCHER, str(ranks), find(f"{program}_mpi")] if ranks else [find(program)]
+    return Job(project, name, [*command, *map(str, words)], {}).wait()
+
+
 def run_relion(project: Path, name: str, words: list[str], ranks: int = 0) -> Outcome:
     """Takes firn's flags. Half sets get the three ranks that RELION needs for them."""
     program = [relion_program("relion_refine")]

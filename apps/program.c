@@ -1,0 +1,93 @@
+#include "apps/program.h"
+
+#include <errno.h>
+#include <omp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "apps/handover.h"
+#include "apps/outcome.h"
+#include "apps/program_team.h"
+#include "base/log.h"
+#include "doctor/launch.h"
+#include "doctor/quick.h"
+#include "refine/hosts.h"
+#include "refine/pipeline.h"
+
+static int default_thread_count(const firn_team *team)
+{
+    int ranks_here = 0;
+    for (int rank = 0; rank < team->size; rank++)
+        ranks_here += firn_hosts_is_here(team, rank);
+    int share = ranks_here > 1 ? omp_get_max_threads() / ranks_here : omp_get_max_threads();
+    return share > 1 ? share : 1;
+}
+
+/* Some programs print their results. */
+static firn_status check_output(firn_error *err)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return FIRN_OK;
+    return firn_fail(err, FIRN_IO_ERROR, "cannot write to the standard output: %s",
+                     strerror(errno));
+}
+
+/* Collective. */
+static firn_status work(const firn_program *program, const firn_parsed *parsed, firn_team *team,
+                        firn_error *err)
+{
+    FIRN_TRY(firn_doctor_check_quickly(team, err));
+    if (program->common->thread_count == 0)
+        program->common->thread_count = default_thread_count(team);
+    omp_set_num_threads(program->common->thread_count);
+    firn_pipeline_mark_signals_at_once(team->size > 1);
+    firn_status status = program->run(program->args, parsed, team, err);
+    if (status == FIRN_OK)
+        status = check_output(err);
+    status = team->agree(team, "finishing", status, err);
+    firn_pipeline_mark_signals_at_once(false);
+    return status;
+}
+
+/* Collective. Takes the status of the hand-over. */
+static firn_status run_on(const firn_program *program, const firn_command *command, int argc,
+                          char *const *argv, firn_team *team, firn_status status, firn_error *err)
+{
+    bool leads = firn_team_leads(team), is_echo = false;
+    if (!leads)
+        firn_log_set_level(FIRN_LOG_NOTHING);
+    firn_parsed parsed = {0};
+    if (status == FIRN_OK)
+        status = firn_options_parse(command, argc, argv, program->args, &parsed, err);
+    if (status == FIRN_OK && firn_options_answer(&parsed))
+        return FIRN_OK;
+    if (status == FIRN_OK)
+        status = firn_launch_check(command->name, team, &is_echo, err);
+    if (is_echo)
+        return status;
+    if (leads)
+        firn_pipeline_clear_markers();
+    status = team->agree(team, "reading the command line", status, err);
+    if (status == FIRN_OK)
+        status = work(program, &parsed, team, err);
+    return leads ? firn_outcome_report(status, err) : status;
+}
+
+int firn_program_main(const firn_program *program, int argc, char *const *argv)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", program->command->name, firn_program_suffix);
+    firn_command command = *program->command;
+    command.name = name;
+
+    firn_error err = {0}, team_err;
+    firn_status status = firn_hand_over_options(&command, argc, argv, &err);
+    firn_pipeline_begin(firn_pipeline_find_control(argc, argv));
+    firn_team *team = NULL;
+    firn_status opened = firn_program_open_team(argc, argv, &team, &team_err);
+    if (opened != FIRN_OK)
+        return firn_pipeline_exit_code(firn_outcome_report(opened, &team_err));
+    status = run_on(program, &command, argc, argv, team, status, &err);
+    firn_program_close_team(team);
+    return firn_pipeline_exit_code(status);
+}
