@@ -7,15 +7,13 @@
 #include "backend/volume_math.h"
 #include "cpu/volume_transform.h"
 #include "maps/mask.h"
+#include "maps/phases.h"
 
 #define RANDOMISE_BELOW 0.8
 
 /* The correction starts this many shells after the first with random phases. A map's content ends
  * about as far beyond the last shell that it was reconstructed to. */
 enum { MARGIN_SHELLS = 2 };
-
-/* A random phase is one byte of a draw. */
-enum { PHASE_COUNT = 256, PHASES_PER_DRAW = 16 };
 
 /* The coefficients of a map within a radius, in the layout of an unpadded grid. */
 typedef struct {
@@ -30,7 +28,6 @@ struct firn_correlator {
     ball balls[2];
     double *sums;  /* [section][shell][cross, first power, second power] */
     double *curve; /* a spare one */
-    firn_complex phases[PHASE_COUNT];
 };
 
 firn_status firn_correlator_create(int box_px, firn_correlator **out, firn_error *err)
@@ -39,10 +36,6 @@ firn_status firn_correlator_create(int box_px, firn_correlator **out, firn_error
     *out = NULL;
     FIRN_TRY(FIRN_ALLOCATE(c, 1, err));
     c->box_px = box_px;
-    for (int i = 0; i < PHASE_COUNT; i++) {
-        double angle = 2 * FIRN_PI * i / PHASE_COUNT;
-        c->phases[i] = (firn_complex){(float)cos(angle), (float)sin(angle)};
-    }
     int64_t shell_count = box_px / 2 + 1;
     firn_status status = FIRN_ALLOCATE(c->sums, 3 * shell_count * box_px, err);
     if (status == FIRN_OK)
@@ -160,55 +153,15 @@ firn_status firn_correlate_maps(firn_correlator *correlator, const float *const 
 }
 
 typedef struct {
-    const firn_correlator *correlator;
     const ball *coefficients;
-    firn_draw_key key;
-    int first_shell;
-} scrambler;
-
-static uint32_t row_number(int box_px, int y, int z)
-{
-    return (uint32_t)((z + box_px) % box_px * box_px + (y + box_px) % box_px);
-}
-
-static philox4x32_ctr_t draw_phases(const scrambler *s, uint32_t row, int x)
-{
-    uint32_t draws_per_row = s->correlator->box_px / 2 / PHASES_PER_DRAW + 1;
-    return firn_random_bits(s->key, row * draws_per_row + x / PHASES_PER_DRAW);
-}
-
-static uint32_t phase_in(const philox4x32_ctr_t *bits, int x)
-{
-    return bits->v[x % PHASES_PER_DRAW / 4] >> (x % 4 * 8) & (PHASE_COUNT - 1);
-}
-
-/* Where the half transform holds both Friedel mates, they get opposite phases. */
-static uint32_t mated_phase(const scrambler *s, int x, int y, int z)
-{
-    int box = s->correlator->box_px;
-    uint32_t row = row_number(box, y, z), mate = row_number(box, -y, -z);
-    philox4x32_ctr_t bits = draw_phases(s, row < mate ? row : mate, x);
-    uint32_t phase = phase_in(&bits, x);
-    if (row == mate)
-        return phase & PHASE_COUNT / 2;
-    return row < mate ? phase : -phase % PHASE_COUNT;
-}
+    firn_scrambler scrambler;
+} scrambled_ball;
 
 static void load_scrambled_row(void *context, int y, int z, int count, firn_complex *row)
 {
-    const scrambler *s = context;
-    int box = s->correlator->box_px;
-    int kept = firn_row_length(s->first_shell * s->first_shell - 1, y, z);
+    const scrambled_ball *s = context;
     memcpy(row, row_of(s->coefficients, y, z), (size_t)count * sizeof *row);
-    philox4x32_ctr_t bits = {{0}};
-    for (int x = kept; x < count; x++) {
-        if (x == kept || x % PHASES_PER_DRAW == 0)
-            bits = draw_phases(s, row_number(box, y, z), x);
-        uint32_t phase = x == 0 || 2 * x == box ? mated_phase(s, x, y, z) : phase_in(&bits, x);
-        firn_complex turn = s->correlator->phases[phase], value = row[x];
-        row[x] = (firn_complex){value.re * turn.re - value.im * turn.im,
-                                value.re * turn.im + value.im * turn.re};
-    }
+    firn_scramble_row(&s->scrambler, y, z, count, row);
 }
 
 /* The masked FSC of the maps in the balls, with random phases. Their scale does not matter. */
@@ -220,7 +173,8 @@ static firn_status correlate_scrambled(firn_correlator *c, const float *mask, in
     for (int h = 0; h < 2; h++) {
         ball *b = &c->balls[h];
         key.item = h;
-        scrambler s = {c, b, key, first_shell};
+        scrambled_ball s = {.coefficients = b};
+        firn_scrambler_start(c->box_px, first_shell, key, &s.scrambler);
         FIRN_TRY(firn_volume_inverse(c->transform, b->grid.radius, load_scrambled_row, &s,
                                      c->map.memory, &c->work, err));
         FIRN_TRY(transform(c, c->map.memory, mask, last_shell + 1, b, err));

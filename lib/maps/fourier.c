@@ -5,6 +5,7 @@
 
 #include "backend/image_math.h"
 #include "base/alloc.h"
+#include "maps/phases.h"
 
 /* A map is transformed section by section and then along z, so that plain plans serve any number
  * of threads. Rows are padded to whole cache lines, which gives every piece the plans' alignment,
@@ -172,6 +173,34 @@ void firn_fourier_forward_lowpass(firn_fourier *fourier, const float *values, do
             memset(row + x, 0, (box / 2 + 1 - x) * sizeof *row);
         }
     }
+}
+
+void firn_fourier_multiply(firn_fourier *fourier, const float *gains)
+{
+    int box = fourier->box;
+#pragma omp parallel for if (fourier->depth > 1)
+    for (int z = 0; z < fourier->depth; z++) {
+        for (int y = 0; y < box; y++) {
+            firn_complex *row = row_at(fourier, y, z);
+            const float *across = gains + squared_frequency(y, box) + squared_frequency(z, box);
+            for (int x = 0; x <= box / 2; x++) {
+                row[x].re *= across[x * x];
+                row[x].im *= across[x * x];
+            }
+        }
+    }
+}
+
+void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key)
+{
+    int box = fourier->box;
+    firn_scrambler scrambler;
+    firn_scrambler_start(box, first_shell, key, &scrambler);
+#pragma omp parallel for if (fourier->depth > 1)
+    for (int z = 0; z < fourier->depth; z++)
+        for (int y = 0; y < box; y++)
+            firn_scramble_row(&scrambler, firn_frequency(y, box), firn_frequency(z, box),
+                              box / 2 + 1, row_at(fourier, y, z));
 }
 
 static void sum_section_power(const firn_fourier *f, int z, double *power, double *count)

@@ -7,7 +7,7 @@
 #define FIRN_MAPS_FOURIER_H
 
 #include "base/error.h"
-#include "base/math.h"
+#include "base/random.h"
 
 typedef struct firn_fourier firn_fourier;
 
@@ -22,6 +22,12 @@ void firn_fourier_forward(firn_fourier *fourier, const float *values);
 /* The same times firn_soft_step(|q|, shell - 1, 2), which is at half height at that shell. Less
  * work than the whole transform, and so is its inverse. */
 void firn_fourier_forward_lowpass(firn_fourier *fourier, const float *values, double shell);
+
+/* Multiplies each coefficient by gains[squared radius], as in a firn_filter. */
+void firn_fourier_multiply(firn_fourier *fourier, const float *gains);
+
+/* Gives a random phase to each coefficient at a radius of first_shell or more. */
+void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key);
 
 /* Uses up the coefficients. */
 void firn_fourier_inverse(firn_fourier *fourier, float *values);
