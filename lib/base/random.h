@@ -23,6 +23,9 @@ typedef enum {
     FIRN_DRAW_PHANTOM,
     FIRN_DRAW_TEST,
     FIRN_DRAW_PHASES,
+    FIRN_DRAW_FIRST_ANGLES,
+    FIRN_DRAW_BLOBS,
+    FIRN_DRAW_BATCH,
 } firn_draw_purpose;
 
 typedef struct {

@@ -68,8 +68,14 @@ static void translate(int box, int depth, double x, double y, double z, float *v
         slide(values + (size_t)row * box, box, section_size, box, z);
 }
 
-firn_status firn_map_centre(int box_px, int dimensions, double limit_px, float *values,
-                            firn_error *err)
+void firn_map_translate(int box_px, int dimensions, const double offset_px[3], float *values)
+{
+    translate(box_px, dimensions == 3 ? box_px : 1, offset_px[0], offset_px[1], offset_px[2],
+              values);
+}
+
+firn_status firn_map_mass_offset(int box_px, int dimensions, double limit_px, const float *values,
+                                 double offset_px[3], firn_error *err)
 {
     int depth = dimensions == 3 ? box_px : 1;
     moments *sections = NULL, total = {0};
@@ -82,9 +88,20 @@ firn_status firn_map_centre(int box_px, int dimensions, double limit_px, float *
     free(sections);
 
     double length = hypot(hypot(total.x, total.y), total.z);
-    if (length > 0 && isfinite(length)) {
-        double scale = fmin(1 / total.mass, limit_px / length);
-        translate(box_px, depth, scale * total.x, scale * total.y, scale * total.z, values);
-    }
+    const double sums[] = {total.x, total.y, total.z};
+    for (int axis = 0; axis < 3; axis++)
+        offset_px[axis] = length > 0 && isfinite(length)
+                              ? sums[axis] * fmin(1 / total.mass, limit_px / length)
+                              : 0;
+    return FIRN_OK;
+}
+
+firn_status firn_map_centre(int box_px, int dimensions, double limit_px, float *values,
+                            firn_error *err)
+{
+    double offset_px[3];
+    FIRN_TRY(firn_map_mass_offset(box_px, dimensions, limit_px, values, offset_px, err));
+    if (offset_px[0] != 0 || offset_px[1] != 0 || offset_px[2] != 0)
+        firn_map_translate(box_px, dimensions, offset_px, values);
     return FIRN_OK;
 }

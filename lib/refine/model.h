@@ -64,7 +64,7 @@ typedef struct {
 enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };
 
 typedef struct {
-    const float *map; /* box^3; borrowed, and classes may share one */
+    const float *map; /* borrowed, and classes may share one */
     firn_class_summary summary;
     double *ssnr, *fsc, *completeness, *sigma2, *tau2; /* one block, which starts at ssnr */
 } firn_class_model;
@@ -95,7 +95,19 @@ typedef struct {
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
     bool helical; /* rlnIsHelix */
+    bool planar;  /* a 2D classification: every map is an image */
 } firn_model_shape;
+
+static inline int firn_shape_dimensions(const firn_model_shape *shape)
+{
+    return shape->planar ? 2 : 3;
+}
+
+/* The number of values of a map. */
+static inline int64_t firn_shape_voxels(const firn_model_shape *shape)
+{
+    return (int64_t)shape->box_px * shape->box_px * (shape->planar ? 1 : shape->box_px);
+}
 
 typedef struct {
     firn_model_shape shape;

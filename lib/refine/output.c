@@ -42,7 +42,8 @@ static void warn_of_short_space(const firn_settings *settings, int iteration,
                                 const char *written_path, double set_bytes)
 {
     enum { USUAL_AUTO_ITERATIONS = 20 };
-    int set_count = firn_settings_last_iteration(settings) - iteration;
+    int set_count = (firn_settings_last_iteration(settings) - iteration) /
+                    firn_settings_write_interval(settings);
     if (settings->auto_refine)
         set_count = (int)fmin(USUAL_AUTO_ITERATIONS, set_count);
     struct statvfs disk;
@@ -195,7 +196,10 @@ firn_status firn_output_write_mask(const firn_settings *settings, const float *m
 {
     char *path = NULL;
     FIRN_TRY(firn_format(&path, err, "%s_solvent_mask.mrc", settings->output_root));
-    firn_status status = firn_mrc_write_map(path, mask, shape->box_px, shape->pixel_angstrom, err);
+    firn_status status =
+        shape->planar
+            ? firn_mrc_write_stack(path, mask, shape->box_px, 1, shape->pixel_angstrom, err)
+            : firn_mrc_write_map(path, mask, shape->box_px, shape->pixel_angstrom, err);
     free(path);
     return status;
 }

@@ -25,6 +25,20 @@ typedef struct {
     bool sigma_offset; /* --offset */
 } firn_renewal;
 
+/* Gradient optimisation. A size, a step or a scheme that was not given is 0, and then depends on
+ * the kind of job. */
+typedef struct {
+    bool enabled;                      /* --grad */
+    int write_interval;                /* --grad_write_iter */
+    double first_share, last_share;    /* --grad_ini_frac, --grad_fin_frac */
+    int first_batch, last_batch;       /* --grad_ini_subset, --grad_fin_subset */
+    double step;                       /* --grad_stepsize */
+    double step_factor, fudge_divisor; /* --grad_stepsize_scheme, --tau2_fudge_scheme */
+    double memory;                     /* --mu */
+    int closing_iterations;            /* --grad_em_iters */
+    double inactivity_threshold;       /* --class_inactivity_threshold */
+} firn_gradient_options;
+
 typedef struct {
     /* Input, model and masks. */
     const char *particles_path;        /* --i */
@@ -118,6 +132,8 @@ typedef struct {
     bool auto_sampling;           /* --auto_sampling; never with --auto_refine */
     bool solvent_correct_fsc;     /* --solvent_correct_fsc; only with halves and a solvent mask */
 
+    firn_gradient_options gradient;
+
     /* As firn_helix_in_effect gives them, and unused without --helix. They depend on the box, so
      * they are checked when the job starts. */
     firn_helix_options helix;
@@ -159,6 +175,12 @@ FIRN_NODISCARD firn_status firn_settings_parse(const char *program, int argc, ch
 static inline int firn_settings_last_iteration(const firn_settings *settings)
 {
     return settings->auto_refine ? settings->auto_iteration_limit : settings->iteration_count;
+}
+
+/* Files are written after every so many iterations, at least. */
+static inline int firn_settings_write_interval(const firn_settings *settings)
+{
+    return settings->gradient.enabled ? settings->gradient.write_interval : 1;
 }
 
 #endif
