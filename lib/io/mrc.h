@@ -1,7 +1,7 @@
 /* MRC files: maps and stacks of images.
  *
  * Modes 0, 1, 2, 6, 12 and 101 are read, in either byte order, with any extended header, and plain
- * or gzipped. Everything is written as mode 2. Values run x fastest, then y, then z. Every error
+ * or gzipped. Modes 2 and 12 are written. Values run x fastest, then y, then z. Every error
  * names the file. */
 #ifndef FIRN_IO_MRC_H
 #define FIRN_IO_MRC_H
@@ -11,7 +11,8 @@
 
 #include "base/error.h"
 
-enum { FIRN_LARGEST_BOX = 4096 };
+/* Along an edge, in pixels: of a particle or a map, and of a micrograph or any other image. */
+enum { FIRN_LARGEST_BOX = 4096, FIRN_LARGEST_MICROGRAPH = 32768 };
 
 /* A map, or nz images. */
 typedef struct {
@@ -31,14 +32,45 @@ FIRN_NODISCARD firn_status firn_mrc_read_map(const char *path, bool allow_zero, 
 
 void firn_mrc_free(firn_mrc *mrc); /* frees the values; accepts an empty one */
 
+/* What a file to be written holds. */
+typedef struct {
+    int nx, ny, nz;
+    double pixel_angstrom;
+    bool is_stack; /* nz images, such as one micrograph, and not a map */
+    bool float16;  /* mode 12; a value beyond +-65504 is a FIRN_NUMERIC_ERROR */
+    float origin_angstrom[3];
+    int start_px[3]; /* the index of the first column, row and section */
+} firn_mrc_layout;
+
 /* Writing is atomic, borrows the values for the call, and may happen on any thread. Values that
  * are not finite are refused with FIRN_NUMERIC_ERROR. The same values give the same bytes. Long
  * runs of zeros become holes in the file, and lose their signs. */
+FIRN_NODISCARD firn_status firn_mrc_write(const char *path, const float *values,
+                                          const firn_mrc_layout *layout, firn_error *err);
+
+/* The same for a cube, and for square images, of 32-bit floats. */
 FIRN_NODISCARD firn_status firn_mrc_write_map(const char *path, const float *values, int box_px,
                                               double pixel_angstrom, firn_error *err);
 
 FIRN_NODISCARD firn_status firn_mrc_write_stack(const char *path, const float *values, int box_px,
                                                 int image_count, double pixel_angstrom,
                                                 firn_error *err);
+
+/* Writes a file section by section, in constant memory. It appears at the commit, with the number
+ * of sections and their statistics in its header. One thread at a time may use a writer. */
+typedef struct firn_mrc_writer firn_mrc_writer;
+
+/* Ignores layout->nz. The caller ends *out with a commit or a discard; NULL on failure. */
+FIRN_NODISCARD firn_status firn_mrc_writer_open(const char *path, const firn_mrc_layout *layout,
+                                                firn_mrc_writer **out, firn_error *err);
+
+/* Reports a full disk at once. After a failure, only a discard may follow. */
+FIRN_NODISCARD firn_status firn_mrc_writer_append(firn_mrc_writer *writer, const float *values,
+                                                  int section_count, firn_error *err);
+
+/* Fails if nothing was appended. Frees the writer in either case. */
+FIRN_NODISCARD firn_status firn_mrc_writer_commit(firn_mrc_writer *writer, firn_error *err);
+
+void firn_mrc_writer_discard(firn_mrc_writer *writer); /* accepts NULL */
 
 #endif

@@ -152,30 +152,32 @@ firn_status firn_mrc_header_check_size(const firn_mrc_header *header, int64_t fi
                      data_bytes / header->section_bytes, header->sections, file_bytes, needed);
 }
 
-void firn_mrc_header_encode(int box_px, int sections, bool is_stack, double pixel_angstrom,
-                            const firn_pixel_statistics *statistics,
+void firn_mrc_header_encode(const firn_mrc_layout *layout, const firn_pixel_statistics *statistics,
                             unsigned char bytes[FIRN_MRC_HEADER_BYTES])
 {
-    int depth = is_stack ? 1 : sections;
-    float side_angstrom = (float)(box_px * pixel_angstrom);
+    int depth = layout->is_stack ? 1 : layout->nz;
+    double pixel = layout->pixel_angstrom;
     unsigned char order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? 0x44 : 0x11;
     stored_header stored = {
-        .size = {box_px, box_px, sections},
-        .mode = FIRN_PIXEL_FLOAT32,
-        .sampling = {box_px, box_px, depth},
-        .cell_angstrom = {side_angstrom, side_angstrom, (float)(depth * pixel_angstrom)},
+        .size = {layout->nx, layout->ny, layout->nz},
+        .mode = layout->float16 ? FIRN_PIXEL_FLOAT16 : FIRN_PIXEL_FLOAT32,
+        .sampling = {layout->nx, layout->ny, depth},
+        .cell_angstrom = {(float)(layout->nx * pixel), (float)(layout->ny * pixel),
+                          (float)(depth * pixel)},
         .cell_deg = {90, 90, 90},
         .axes = {1, 2, 3},
         .minimum = statistics->minimum,
         .maximum = statistics->maximum,
         .mean = (float)statistics->mean,
-        .space_group = is_stack ? 0 : 1,
+        .space_group = layout->is_stack ? 0 : 1,
         .version = 20140,
         .map = {'M', 'A', 'P', ' '},
         .stamp = {order, order},
         .deviation = (float)statistics->deviation,
         .label_count = 1,
     };
+    memcpy(stored.start, layout->start_px, sizeof stored.start);
+    memcpy(stored.origin, layout->origin_angstrom, sizeof stored.origin);
     static const char label[] = "firn " FIRN_VERSION;
     memset(stored.labels[0], ' ', sizeof stored.labels[0]);
     memcpy(stored.labels[0], label, sizeof label - 1);

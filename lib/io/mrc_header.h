@@ -29,9 +29,7 @@ static inline bool firn_looks_gzipped(const unsigned char *bytes, size_t byte_co
 FIRN_NODISCARD firn_status firn_mrc_header_check_size(const firn_mrc_header *header,
                                                       int64_t file_bytes, firn_error *err);
 
-/* The header of square sections of floats. */
-void firn_mrc_header_encode(int box_px, int sections, bool is_stack, double pixel_angstrom,
-                            const firn_pixel_statistics *statistics,
+void firn_mrc_header_encode(const firn_mrc_layout *layout, const firn_pixel_statistics *statistics,
                             unsigned char bytes[FIRN_MRC_HEADER_BYTES]);
 
 /* The parts of "000012@folder/name.mrc:mrcs", of which only the path is needed. */

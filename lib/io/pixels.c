@@ -70,6 +70,43 @@ static void decode_halves(const uint16_t *halves, size_t count, float *values)
         values[done] = half_to_float(halves[done]);
 }
 
+static uint16_t float_to_half(float value)
+{
+    uint16_t sign = signbit(value) ? 0x8000 : 0;
+    float magnitude = fabsf(value);
+    if (!(magnitude < 65520))
+        return sign | (isnan(value) ? 0x7e00 : 0x7c00);
+    if (magnitude < 0x1p-14f)
+        return sign | (uint16_t)lrintf(magnitude * 0x1p24f);
+    uint32_t bits;
+    memcpy(&bits, &magnitude, sizeof bits);
+    bits += 0xfff + (bits >> 13 & 1);
+    return sign | (uint16_t)((bits >> 13) - (112 << 10));
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx,f16c"))) static size_t encode_halves_f16c(const float *values,
+                                                                     size_t count, uint16_t *halves)
+{
+    size_t done = 0;
+    for (; done + 8 <= count; done += 8)
+        _mm_storeu_si128((__m128i *)(halves + done), _mm256_cvtps_ph(_mm256_loadu_ps(values + done),
+                                                                     _MM_FROUND_TO_NEAREST_INT));
+    return done;
+}
+#endif
+
+void firn_pixels_encode_float16(const float *values, size_t count, uint16_t *halves)
+{
+    size_t done = 0;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        done = encode_halves_f16c(values, count, halves);
+#endif
+    for (; done < count; done++)
+        halves[done] = float_to_half(values[done]);
+}
+
 typedef union {
     int8_t int8[RUN];
     uint8_t uint8[RUN];
@@ -200,6 +237,25 @@ firn_pixel_statistics firn_pixels_measure(const float *values, const uint8_t *ma
         statistics.marked_deviation = deviation_of(marked);
     }
     return statistics;
+}
+
+/* Chan, Golub and LeVeque's update. */
+firn_pixel_statistics firn_pixels_merge(const firn_pixel_statistics *first, size_t first_count,
+                                        const firn_pixel_statistics *second, size_t second_count)
+{
+    if (first_count == 0)
+        return *second;
+    double share = (double)second_count / (double)(first_count + second_count);
+    double step = second->mean - first->mean;
+    return (firn_pixel_statistics){
+        .finite = first->finite && second->finite,
+        .minimum = fminf(first->minimum, second->minimum),
+        .maximum = fmaxf(first->maximum, second->maximum),
+        .mean = first->mean + share * step,
+        .deviation =
+            sqrt((1 - share) * first->deviation * first->deviation +
+                 share * second->deviation * second->deviation + share * (1 - share) * step * step),
+    };
 }
 
 size_t firn_pixels_find_non_finite(const float *values, size_t count)
