@@ -215,12 +215,24 @@ static firn_status interpret(firn_particles *particles, const firn_particles_opt
 firn_status firn_particles_load(const char *path, const firn_particles_options *options,
                                 firn_particles **out, firn_error *err)
 {
+    firn_star *document = NULL;
+    *out = NULL;
+    FIRN_TRY(firn_star_read(path, &document, err));
+    return firn_particles_adopt(document, path, options, out, err);
+}
+
+firn_status firn_particles_adopt(firn_star *document, const char *path,
+                                 const firn_particles_options *options, firn_particles **out,
+                                 firn_error *err)
+{
     firn_particles *particles = NULL;
     *out = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(particles, 1, err));
+    if (FIRN_ALLOCATE(particles, 1, err) != FIRN_OK) {
+        firn_star_free(document);
+        return FIRN_NO_MEMORY;
+    }
+    particles->document = document;
     firn_status status = firn_format(&particles->path, err, "%s", path);
-    if (status == FIRN_OK)
-        status = firn_star_read(path, &particles->document, err);
     if (status == FIRN_OK && (status = interpret(particles, options, err)) != FIRN_OK)
         firn_error_context(err, "'%s'", path);
     if (status == FIRN_OK)

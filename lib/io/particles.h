@@ -77,6 +77,11 @@ FIRN_NODISCARD firn_status firn_particles_load(const char *path,
                                                const firn_particles_options *options,
                                                firn_particles **out, firn_error *err);
 
+/* The same for a document in memory, which it takes over, also on failure. */
+FIRN_NODISCARD firn_status firn_particles_adopt(firn_star *document, const char *path,
+                                                const firn_particles_options *options,
+                                                firn_particles **out, firn_error *err);
+
 void firn_particles_free(firn_particles *particles); /* accepts NULL */
 
 /* Fills *view with the same particles, but with the stacks and images of rlnReconstructImageName.

@@ -126,8 +126,8 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     return status;
 }
 
-static firn_status read_mask(const char *path, firn_map_grid model, float **mask, bool *adjusted,
-                             firn_error *err)
+firn_status firn_input_mask_read(const char *path, firn_map_grid model, float **mask,
+                                 bool *adjusted, firn_error *err)
 {
     firn_mrc mrc;
     FIRN_TRY(firn_mrc_read_map(path, false, &mrc, err));
@@ -170,7 +170,8 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
     bool adjusted[MASK_COUNT] = {false};
     for (int i = 0; i < MASK_COUNT; i++) {
         firn_status status =
-            paths[i] ? read_mask(paths[i], grid, mask_of(maps, i), &adjusted[i], err) : FIRN_OK;
+            paths[i] ? firn_input_mask_read(paths[i], grid, mask_of(maps, i), &adjusted[i], err)
+                     : FIRN_OK;
         if (status != FIRN_OK) {
             firn_error_context(err, "--%s", flags[i]);
             return status;
