@@ -4,7 +4,13 @@
 #include "base/random.h"
 #include "simulate/spectrum.h"
 
-enum { LOBES_IN_BALL = 14, FEWEST_LOBES = 2, CANDIDATES = 4, COIL_STEPS = 1500 };
+enum {
+    LOBES_IN_BALL = 14,
+    FEWEST_LOBES = 2,
+    CANDIDATES = 4,
+    COIL_STEPS = 1500,
+    BUNDLE_HELICES = 24
+};
 
 firn_status firn_cloud_add(firn_cloud *cloud, firn_atom atom, firn_error *err)
 {
@@ -89,6 +95,42 @@ firn_status firn_cloud_make_phantom(double radius_angstrom, int symmetry_order, 
         double radius = size * (0.36 - 0.06 * (lobe % 3));
         centres[lobe] = place_lobe(centres, lobe, radius_angstrom - radius);
         FIRN_TRY(add_coil(centres[lobe], radius, lobe, cloud, err));
+    }
+    return FIRN_OK;
+}
+
+/* Each residue has four atoms in the main chain, and a side chain of up to eight. */
+static firn_status add_alpha_helix(firn_vector middle, firn_draw_key key, firn_cloud *cloud,
+                                   firn_error *err)
+{
+    const double rise_angstrom = 1.5, turn_rad = 100 * FIRN_RAD_PER_DEG;
+    uint32_t index = 0;
+    firn_vector about = draw_direction(key, &index);
+    firn_matrix lean = firn_axis_rotation(about, 0.4 * firn_random_uniform(key, index++));
+    int first = -12 - (int)(6 * firn_random_uniform(key, index++));
+    int last = 12 + (int)(22 * firn_random_uniform(key, index++));
+    double start_rad = 2 * FIRN_PI * firn_random_uniform(key, index++);
+    for (int residue = first; residue <= last; residue++) {
+        int atom_count = 4 + (int)(9 * firn_random_uniform(key, index++));
+        for (int i = 0; i < atom_count; i++) {
+            double along = residue + (i < 4 ? i / 4.0 : 0), angle = start_rad + along * turn_rad;
+            double radius = i < 4 ? 1.9 : 3.3 + 0.35 * (i - 4);
+            firn_vector at = {radius * cos(angle), radius * sin(angle), along * rise_angstrom};
+            at = moved(at, i < 4 ? 0.4 : 1.2, draw_direction(key, &index));
+            at = moved(middle, 1, firn_matrix_apply(&lean, at));
+            FIRN_TRY(firn_cloud_add(cloud, (firn_atom){at, 1}, err));
+        }
+    }
+    return FIRN_OK;
+}
+
+/* The axes lie like the seeds of a sunflower, about 10 A apart. */
+firn_status firn_cloud_make_bundle(firn_cloud *cloud, firn_error *err)
+{
+    for (int h = 0; h < BUNDLE_HELICES; h++) {
+        double radius = 5.6 * sqrt(h + 0.5), angle = h * FIRN_PI * (3 - sqrt(5));
+        FIRN_TRY(add_alpha_helix((firn_vector){radius * cos(angle), radius * sin(angle), 0},
+                                 (firn_draw_key){0, FIRN_DRAW_PHANTOM, 2, h}, cloud, err));
     }
     return FIRN_OK;
 }

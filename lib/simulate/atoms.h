@@ -28,6 +28,10 @@ FIRN_NODISCARD firn_status firn_cloud_read(const char *path, firn_cloud *cloud, 
 FIRN_NODISCARD firn_status firn_cloud_make_phantom(double radius_angstrom, int symmetry_order,
                                                    firn_cloud *cloud, firn_error *err);
 
+/* 24 alpha helices of unequal lengths, with the atoms and packing of a protein of about 100 kDa,
+ * that cross a membrane about the plane z = 0. Always the same cloud. */
+FIRN_NODISCARD firn_status firn_cloud_make_bundle(firn_cloud *cloud, firn_error *err);
+
 /* Adds copies of a subunit along a helix about z, less the atoms beyond |z| = reach_angstrom. The
  * subunit's origin lies radius_angstrom from the axis. */
 FIRN_NODISCARD firn_status firn_cloud_add_helix(const firn_cloud *subunit, double radius_angstrom,

@@ -11,9 +11,10 @@
 
 struct firn_camera {
     const firn_simulation *simulation;
+    const firn_belt *belt;
     int box_px, width;
     float *noise_levels; /* standard deviation of each part of each coefficient */
-    fftwf_plan plan;
+    fftwf_plan plan, belt_plan;
 };
 
 /* Whether a column holds both members of its Friedel pairs. */
@@ -40,8 +41,8 @@ static void set_noise_levels(firn_camera *camera)
 firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
                                       firn_error *err)
 {
-    /* A transform, a row for the phases of a shift, and a row of a slice. */
-    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(camera->box_px + 2) * camera->width, err);
+    /* A transform, a row for the phases of a shift, a row of a slice, and the belt's transform. */
+    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(2 * camera->box_px + 2) * camera->width, err);
 }
 
 static firn_status set_up(firn_camera *camera, firn_error *err)
@@ -52,16 +53,21 @@ static firn_status set_up(firn_camera *camera, firn_error *err)
     FIRN_TRY(firn_camera_allocate_work(camera, &work, err));
     camera->plan = fftwf_plan_dft_c2r_2d(camera->box_px, camera->box_px, (fftwf_complex *)work,
                                          (float *)work, FFTW_ESTIMATE);
+    camera->belt_plan =
+        fftwf_plan_dft_r2c_2d(camera->box_px, camera->box_px, (float *)work, (fftwf_complex *)work,
+                              FFTW_ESTIMATE | FFTW_UNALIGNED);
     free(work);
-    return camera->plan ? FIRN_OK
-                        : firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan the images' transform");
+    return camera->plan && camera->belt_plan
+               ? FIRN_OK
+               : firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan the images' transform");
 }
 
-firn_status firn_camera_create(const firn_simulation *simulation, firn_camera **out,
-                               firn_error *err)
+firn_status firn_camera_create(const firn_simulation *simulation, const firn_belt *belt,
+                               firn_camera **out, firn_error *err)
 {
     FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
-    **out = (firn_camera){simulation, simulation->box_px, simulation->box_px / 2 + 1, NULL, NULL};
+    **out =
+        (firn_camera){simulation, belt, simulation->box_px, .width = simulation->box_px / 2 + 1};
     firn_status status = set_up(*out, err);
     if (status != FIRN_OK) {
         firn_camera_free(*out);
@@ -76,6 +82,8 @@ void firn_camera_free(firn_camera *camera)
         return;
     if (camera->plan)
         fftwf_destroy_plan(camera->plan);
+    if (camera->belt_plan)
+        fftwf_destroy_plan(camera->belt_plan);
     free(camera->noise_levels);
     free(camera);
 }
@@ -129,7 +137,19 @@ static firn_line line_of_row(const firn_matrix *a, const firn_geometry *geometry
     return line;
 }
 
-static void add_view(const firn_camera *camera, const firn_truth *truth,
+static void transform_belt(const firn_camera *camera, int64_t id, const firn_matrix *a,
+                           const firn_geometry *geometry, firn_complex *plane)
+{
+    const double(*m)[2] = geometry->magnification;
+    firn_matrix view = {0};
+    for (int i = 0; i < 6; i++)
+        view.m[i / 3][i % 3] = m[0][i / 3] * a->m[0][i % 3] + m[1][i / 3] * a->m[1][i % 3];
+    memset(plane, 0, (size_t)camera->box_px * (size_t)camera->width * sizeof *plane);
+    firn_belt_project(camera->belt, id, &view, 2 * camera->width, (float *)plane);
+    fftwf_execute_dft_r2c(camera->belt_plan, (float *)plane, (fftwf_complex *)plane);
+}
+
+static void add_view(const firn_camera *camera, int64_t id, const firn_truth *truth,
                      const firn_spectrum *spectrum, float gain, firn_complex *plane)
 {
     const firn_simulation *simulation = camera->simulation;
@@ -142,6 +162,9 @@ static void add_view(const firn_camera *camera, const firn_truth *truth,
     double per_side = 1 / (box * simulation->pixel_angstrom), radius = (box - 1) / 2.0;
 
     firn_complex *column_phases = plane + box * width, *slice = column_phases + width;
+    firn_complex *belt = slice + width;
+    if (camera->belt)
+        transform_belt(camera, id, &a, &optics.geometry, belt);
     for (int x = 0; x < width; x++)
         column_phases[x] = phasor(x * shift_rate(camera, truth->origin_x_angstrom));
     for (int y = 0; y < box; y++) {
@@ -150,12 +173,18 @@ static void add_view(const firn_camera *camera, const firn_truth *truth,
         int count = abs(ky) > radius ? 0 : 1 + (int)sqrt(radius * radius - ky * ky);
         firn_spectrum_sample(spectrum, line_of_row(&a, &optics.geometry, ky), count, slice);
         for (int kx = 0; kx < count; kx++) {
-            firn_complex value = product(slice[kx], product(row_phase, column_phases[kx]));
             double sx = per_side * (magnification[0][0] * kx + magnification[0][1] * ky);
             double sy = per_side * (magnification[1][0] * kx + magnification[1][1] * ky);
-            if (simulation->beam_tilt_mrad > 0)
+            if (camera->belt) {
+                float form = (float)firn_belt_form_factor(sx * sx + sy * sy);
+                slice[kx].re += form * belt[y * width + kx].re;
+                slice[kx].im += form * belt[y * width + kx].im;
+            }
+            firn_complex value = product(slice[kx], product(row_phase, column_phases[kx]));
+            if (simulation->beam_tilt_mrad > 0 || optics.odd.count > 0)
                 value = product(value, phasor(firn_odd_phase_rad(&optics, sx, sy)));
-            float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, 0);
+            float even = optics.even.count > 0 ? (float)firn_even_phase_rad(&optics, sx, sy) : 0;
+            float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, even);
             plane[y * width + kx].re += factor * value.re;
             plane[y * width + kx].im += factor * value.im;
         }
@@ -172,7 +201,7 @@ void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectr
         memset(work, 0, box * width * sizeof *work);
     if (spectrum) {
         firn_truth truth = firn_truth_draw(camera->simulation, id);
-        add_view(camera, &truth, spectrum, gain / (float)(box * box), work);
+        add_view(camera, id, &truth, spectrum, gain / (float)(box * box), work);
     }
     fftwf_execute_dft_c2r(camera->plan, (fftwf_complex *)work, (float *)work);
     for (size_t y = 0; y < box; y++)

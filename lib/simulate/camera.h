@@ -1,15 +1,18 @@
-/* Makes the image of a simulated particle: slice, CTF, beam tilt, shift and noise. */
+/* Makes the image of a simulated particle: slice, belt, CTF, aberrations, shift and noise. */
 #ifndef FIRN_SIMULATE_CAMERA_H
 #define FIRN_SIMULATE_CAMERA_H
 
+#include "simulate/belt.h"
 #include "simulate/spectrum.h"
 #include "simulate/truth.h"
 
 /* Immutable, so threads may share it. */
 typedef struct firn_camera firn_camera;
 
-/* Borrows a settled simulation. Uses FFTW's planner. *out is NULL on failure. */
-FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation, firn_camera **out,
+/* Borrows a settled simulation and a belt, which may be NULL. Uses FFTW's planner. *out is NULL on
+ * failure. */
+FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation,
+                                              const firn_belt *belt, firn_camera **out,
                                               firn_error *err);
 
 void firn_camera_free(firn_camera *camera); /* accepts NULL */

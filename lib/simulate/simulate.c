@@ -15,7 +15,7 @@
 #include "io/host_memory.h"
 #include "io/mrc.h"
 #include "io/pixels.h"
-#include "simulate/camera.h"
+#include "simulate/micrographs.h"
 #include "simulate/specimen.h"
 
 enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
@@ -27,6 +27,7 @@ typedef struct {
     firn_simulation settings; /* settled: no size or count is left open */
     firn_specimen specimen;
     firn_spectrum spectra[FIRN_MOST_SIMULATED_CLASSES];
+    firn_belt *belt;
     firn_camera *camera;
     float gain; /* from the specimen's grey scale to the images' */
 } simulator;
@@ -46,6 +47,34 @@ FIRN_PRINTF(2, 3) static output_path path_of(const firn_simulation *settings, co
     return path;
 }
 
+/* Files that only some simulations have. */
+static const char *const optional_names[] = {"core_mask.mrc", "micrographs_ctf.star",
+                                             "coordinates.star"};
+
+static firn_status check_absent(const firn_simulation *settings, const char *name, firn_error *err)
+{
+    if (firn_file_exists(path_of(settings, "%s", name).text))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' exists and is not from a simulation; give another --o",
+                         path_of(settings, "%s", name).text);
+    return FIRN_OK;
+}
+
+/* truth.star is written first, and so marks a folder whose files may be replaced. */
+static firn_status check_folder(const firn_simulation *settings, firn_error *err)
+{
+    static const char *const names[] = {"particles.star", "reference.mrc", "truth_1.mrc",
+                                        FIRN_SIMULATED_STACKS};
+    if (firn_file_exists(path_of(settings, "truth.star").text))
+        return FIRN_OK;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        FIRN_TRY(check_absent(settings, names[i], err));
+    for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
+        FIRN_TRY(check_absent(settings, optional_names[i], err));
+    return settings->micrographs ? check_absent(settings, FIRN_SIMULATED_MICROGRAPHS, err)
+                                 : FIRN_OK;
+}
+
 static firn_status check_settings(const firn_simulation *settings, firn_error *err)
 {
     if (!settings->folder || strlen(settings->folder) + LONGEST_NAME >= PATH_MAX)
@@ -60,17 +89,14 @@ static firn_status check_settings(const firn_simulation *settings, firn_error *e
     if (settings->twist_deg != 0 && settings->rise_angstrom == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "--helical_twist %g needs a --helical_rise",
                          settings->twist_deg);
-
-    /* truth.star is written first, and so marks a folder whose files may be replaced. */
-    static const char *const names[] = {"particles.star", "reference.mrc", "truth_1.mrc",
-                                        FIRN_SIMULATED_STACKS};
-    bool simulated = firn_file_exists(path_of(settings, "truth.star").text);
-    for (size_t i = 0; i < sizeof names / sizeof *names && !simulated; i++)
-        if (firn_file_exists(path_of(settings, "%s", names[i]).text))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' exists and is not from a simulation; give another --o",
-                             path_of(settings, "%s", names[i]).text);
-    return FIRN_OK;
+    if (settings->rise_angstrom > 0 && (settings->micrographs || settings->belt_angstrom > 0))
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --helical_rise",
+                         settings->micrographs ? "micrographs" : "belt");
+    if (settings->no_ctf &&
+        (settings->defocus_error_angstrom > 0 || settings->fourth_order_rad > 0))
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --no_ctf",
+                         settings->fourth_order_rad > 0 ? "fourth_order" : "defocus_error");
+    return check_folder(settings, err);
 }
 
 static firn_status settle(firn_simulation *settings, const firn_specimen *specimen, firn_error *err)
@@ -87,6 +113,11 @@ static firn_status settle(firn_simulation *settings, const firn_specimen *specim
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--shift %g is above a fifth of the box of %d pixels; lower it",
                          settings->shift_px, settings->box_px);
+    if (settings->micrographs && firn_truth_micrograph_px(settings) > FIRN_LARGEST_BOX)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--micrographs would be %d pixels wide, and the limit is %d; lower "
+                         "--per_micrograph",
+                         firn_truth_micrograph_px(settings), FIRN_LARGEST_BOX);
     return FIRN_OK;
 }
 
@@ -133,7 +164,9 @@ static firn_status prepare(simulator *run, firn_error *err)
     for (int k = 0; k < specimen->class_count; k++)
         FIRN_TRY(firn_spectrum_create(specimen->maps[k], specimen->box_px, specimen->padding,
                                       &run->spectra[k], err));
-    FIRN_TRY(firn_camera_create(&run->settings, &run->camera, err));
+    if (run->settings.belt_angstrom > 0)
+        FIRN_TRY(firn_belt_create(&run->settings, specimen, &run->belt, err));
+    FIRN_TRY(firn_camera_create(&run->settings, run->belt, &run->camera, err));
     return calibrate(run, err);
 }
 
@@ -152,9 +185,25 @@ static firn_status claim_folder(const firn_simulation *settings, firn_error *err
         FIRN_TRY(remove_file(path_of(settings, "particles.star").text, err));
         for (int k = settings->class_count; k < FIRN_MOST_SIMULATED_CLASSES; k++)
             FIRN_TRY(remove_file(path_of(settings, "truth_%d.mrc", k + 1).text, err));
+        for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
+            FIRN_TRY(remove_file(path_of(settings, "%s", optional_names[i]).text, err));
     }
     FIRN_TRY(firn_truth_write(settings, true, path_of(settings, "truth.star").text, err));
+    if (settings->micrographs)
+        FIRN_TRY(firn_folder_create(path_of(settings, FIRN_SIMULATED_MICROGRAPHS).text, err));
     return firn_folder_create(path_of(settings, FIRN_SIMULATED_STACKS).text, err);
+}
+
+static firn_status write_core_mask(const simulator *run, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    float *mask = NULL;
+    firn_status status = firn_belt_mask_core(run->belt, &mask, err);
+    if (status == FIRN_OK)
+        status = firn_mrc_write_map(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
+                                    settings->pixel_angstrom, err);
+    free(mask);
+    return status;
 }
 
 static firn_status write_maps(simulator *run, firn_error *err)
@@ -167,7 +216,11 @@ static firn_status write_maps(simulator *run, firn_error *err)
         FIRN_TRY(firn_mrc_write_map(path_of(settings, "truth_%d.mrc", k + 1).text,
                                     specimen->maps[k], settings->box_px, settings->pixel_angstrom,
                                     err));
+        if (run->belt) /* for the reference only */
+            firn_belt_add_mean(run->belt, run->gain, specimen->maps[k]);
     }
+    if (run->belt)
+        FIRN_TRY(write_core_mask(run, err));
     float *reference = NULL;
     firn_status status = firn_specimen_blur(specimen, specimen->class_count,
                                             settings->reference_lowpass_angstrom, &reference, err);
@@ -176,6 +229,26 @@ static firn_status write_maps(simulator *run, firn_error *err)
                                     settings->box_px, settings->pixel_angstrom, err);
     free(reference);
     return status;
+}
+
+static firn_status write_micrograph(const simulator *run, int64_t micrograph, const float *images,
+                                    int count, firn_complex *work, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    firn_simulated_name name = firn_truth_micrograph_name(settings, micrograph, ".mrc");
+    int64_t side = firn_truth_micrograph_px(settings);
+    float *values = NULL;
+    FIRN_TRY(
+        FIRN_ALLOCATE(values, side * side + (int64_t)settings->box_px * settings->box_px, err));
+    firn_micrograph_compose(settings, run->camera, micrograph, images, count, work,
+                            values + side * side, values);
+    firn_status status = firn_mrc_write_stack(path_of(settings, "%s", name.text).text, values,
+                                              (int)side, 1, settings->pixel_angstrom, err);
+    free(values);
+    FIRN_TRY(status);
+    name = firn_truth_micrograph_name(settings, micrograph, FIRN_SIMULATED_PICKS);
+    return firn_micrograph_write_picks(settings, micrograph, count,
+                                       path_of(settings, "%s", name.text).text, err);
 }
 
 static firn_status write_stack(const simulator *run, int64_t micrograph, firn_complex *work,
@@ -190,6 +263,8 @@ static firn_status write_stack(const simulator *run, int64_t micrograph, firn_co
                            images + count * settings->box_px * settings->box_px);
         firn_progress_add(progress, 1);
     }
+    if (settings->micrographs)
+        FIRN_TRY(write_micrograph(run, micrograph, images, (int)count, work, err));
     return firn_mrc_write_stack(path_of(settings, FIRN_SIMULATED_STACK, micrograph).text, images,
                                 settings->box_px, (int)count, settings->pixel_angstrom, err);
 }
@@ -205,7 +280,7 @@ static int count_threads(int64_t stack_count, int64_t stack_pixels)
 static firn_status write_stacks(const simulator *run, firn_error *err)
 {
     const firn_simulation *settings = &run->settings;
-    int64_t stack_count = (settings->particle_count - 1) / settings->per_micrograph + 1;
+    int64_t stack_count = firn_truth_micrograph_count(settings);
     int64_t pixels = (int64_t)settings->per_micrograph * settings->box_px * settings->box_px;
 
     _Atomic firn_status outcome = FIRN_OK;
@@ -239,6 +314,12 @@ static firn_status simulate(simulator *run, firn_error *err)
     FIRN_TRY(claim_folder(settings, err));
     FIRN_TRY(write_maps(run, err));
     FIRN_TRY(write_stacks(run, err));
+    if (settings->micrographs) {
+        FIRN_TRY(firn_micrographs_write_pick_list(settings,
+                                                  path_of(settings, "coordinates.star").text, err));
+        FIRN_TRY(firn_micrographs_write_list(settings,
+                                             path_of(settings, "micrographs_ctf.star").text, err));
+    }
     FIRN_TRY(firn_truth_write(settings, false, path_of(settings, "particles.star").text, err));
     firn_log_line(" Wrote %" PRId64 " particles of %d class%s, box %d at %g A a pixel, to '%s'",
                   settings->particle_count, settings->class_count,
@@ -255,6 +336,7 @@ firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
     simulator run = {.settings = *simulation};
     firn_status status = simulate(&run, err);
     firn_camera_free(run.camera);
+    firn_belt_free(run.belt);
     for (int k = 0; k < run.specimen.class_count; k++)
         firn_spectrum_free(&run.spectra[k]);
     firn_specimen_free(&run.specimen);

@@ -18,6 +18,8 @@ enum { PHANTOM_BOX = 64, SMALLEST_BOX = 8 };
 #define DIAMETER_SHARE 0.6 /* of the box */
 #define SUBUNIT_SHARE 0.4  /* of a filament's diameter */
 #define MOST_SUBUNITS 2000
+#define BUNDLE_SIDE_ANGSTROM 160.0
+#define BUNDLE_PIXEL_ANGSTROM 2.5
 
 /* Padding by 3 keeps the images free of the interpolation error of a refinement, which pads by 2.
  * It is used while the spectra stay below this. */
@@ -180,9 +182,23 @@ static firn_status make_filaments(firn_helix helix, double radius_angstrom, firn
     return status;
 }
 
+static firn_status make_bundle(const firn_simulation *simulation, firn_specimen *specimen,
+                               firn_error *err)
+{
+    FIRN_TRY(choose_grid(simulation, BUNDLE_SIDE_ANGSTROM, BUNDLE_PIXEL_ANGSTROM, specimen, err));
+    firn_cloud cloud = {0};
+    firn_status status = firn_cloud_make_bundle(&cloud, err);
+    if (status == FIRN_OK)
+        status = add_density(&cloud, "the phantom", (firn_vector){0, 0, 0}, 0, specimen, err);
+    free(cloud.atoms);
+    return status;
+}
+
 static firn_status make_phantom(const firn_simulation *simulation, int symmetry_order,
                                 firn_specimen *specimen, firn_error *err)
 {
+    if (simulation->belt_angstrom > 0)
+        return make_bundle(simulation, specimen, err);
     double side =
         (simulation->box_px > 0 ? simulation->box_px : PHANTOM_BOX) *
         (simulation->pixel_angstrom > 0 ? simulation->pixel_angstrom : USUAL_PIXEL_ANGSTROM);

@@ -1,8 +1,6 @@
 #include "simulate/truth.h"
 
-#include "base/random.h"
 #include "helix/offsets.h"
-#include "star/star.h"
 
 #define DEFOCUS_SCATTER_ANGSTROM 300 /* between the particles of a micrograph */
 #define HALF_ASTIGMATISM_ANGSTROM 200
@@ -12,13 +10,36 @@
 #define PSI_SCATTER_DEG 2
 #define SEGMENT_SPACING 0.1 /* of the box, before it is rounded to whole rises */
 
-enum { OF_PARTICLE, OF_MICROGRAPH, OF_FILAMENT };
+#define CELL_BOXES 1.5 /* a particle's box lies anywhere in its own cell of a micrograph */
+
+firn_draw_key firn_truth_key(const firn_simulation *simulation, firn_owner owner, int64_t item)
+{
+    return (firn_draw_key){(uint32_t)simulation->seed, FIRN_DRAW_SIMULATED_PARTICLE, owner, item};
+}
+
+static void add_aberrations(const firn_simulation *simulation, double angle,
+                            firn_optics_group *group)
+{
+    double nyquist = 0.5 / simulation->pixel_angstrom;
+    double cubic = simulation->trefoil_rad / pow(nyquist, 3);
+    double quartic = simulation->fourth_order_rad / 2 / pow(nyquist, 4);
+    if (cubic > 0)
+        group->odd = (firn_zernike){6, {[2] = cubic * sin(angle), [5] = cubic * cos(angle)}};
+    /* s^4 = Z(4, 0) / 6 + Z(2, 0) / 2 + 1 / 3 */
+    if (quartic > 0)
+        group->even = (firn_zernike){9,
+                                     {[0] = quartic / 3,
+                                      [2] = quartic / 2,
+                                      [4] = quartic * sin(angle),
+                                      [6] = quartic / 6,
+                                      [8] = quartic * cos(angle)}};
+}
 
 firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group)
 {
     double angle = GOLDEN_ANGLE_RAD * (group + 1), stretch = simulation->anisotropy_percent / 200;
     double along = stretch * cos(2 * angle), across = stretch * sin(2 * angle);
-    return (firn_optics_group){
+    firn_optics_group optics = {
         .geometry = {simulation->box_px,
                      simulation->pixel_angstrom,
                      {{1 + along, across}, {across, 1 - along}}},
@@ -28,6 +49,46 @@ firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group
         .beam_tilt_x_mrad = simulation->beam_tilt_mrad * cos(angle),
         .beam_tilt_y_mrad = simulation->beam_tilt_mrad * sin(angle),
     };
+    add_aberrations(simulation, angle, &optics);
+    return optics;
+}
+
+int64_t firn_truth_micrograph_count(const firn_simulation *simulation)
+{
+    return (simulation->particle_count - 1) / simulation->per_micrograph + 1;
+}
+
+static int cells_across(const firn_simulation *simulation)
+{
+    return (int)ceil(sqrt(simulation->per_micrograph));
+}
+
+int firn_truth_micrograph_px(const firn_simulation *simulation)
+{
+    return cells_across(simulation) * 2 * (int)ceil(CELL_BOXES * simulation->box_px / 2);
+}
+
+/* Names of one length, so that a refinement's sorting keeps the rows in order. */
+firn_simulated_name firn_truth_micrograph_name(const firn_simulation *simulation,
+                                               int64_t micrograph, const char *ending)
+{
+    int64_t last = firn_truth_micrograph_count(simulation) - 1;
+    int digits = last < 10000 ? 4 : snprintf(NULL, 0, "%" PRId64, last);
+    firn_simulated_name name;
+    (void)snprintf(name.text, sizeof name.text, FIRN_SIMULATED_MICROGRAPHS "/mic%0*" PRId64 "%s",
+                   digits, micrograph, ending);
+    return name;
+}
+
+static void put_in_micrograph(const firn_simulation *simulation, firn_draw_key own,
+                              firn_truth *truth)
+{
+    int slot = (int)(own.item % simulation->per_micrograph), across = cells_across(simulation);
+    int box = simulation->box_px, cell = firn_truth_micrograph_px(simulation) / across;
+    truth->x_px =
+        slot % across * cell + box / 2 + (int)((cell - box) * firn_random_uniform(own, 8));
+    truth->y_px =
+        slot / across * cell + box / 2 + (int)((cell - box) * firn_random_uniform(own, 9));
 }
 
 /* Gives a particle the direction, polarity and class of its filament, and its place on it. */
@@ -35,7 +96,7 @@ static void put_on_filament(const firn_simulation *simulation, firn_draw_key own
 {
     int slot = (int)(own.item % simulation->per_micrograph);
     int segment = slot % simulation->per_filament;
-    firn_draw_key shared = {own.seed, own.purpose, OF_FILAMENT, own.item - segment};
+    firn_draw_key shared = firn_truth_key(simulation, FIRN_OF_FILAMENT, own.item - segment);
     double side_angstrom = simulation->box_px * simulation->pixel_angstrom;
     double rises =
         segment * fmax(1, round(SEGMENT_SPACING * side_angstrom / simulation->rise_angstrom));
@@ -59,12 +120,13 @@ static void put_on_filament(const firn_simulation *simulation, firn_draw_key own
 firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
 {
     int64_t micrograph = id / simulation->per_micrograph;
-    firn_draw_key own = {(uint32_t)simulation->seed, FIRN_DRAW_SIMULATED_PARTICLE, OF_PARTICLE, id};
-    firn_draw_key shared = {own.seed, own.purpose, OF_MICROGRAPH, micrograph};
+    firn_draw_key own = firn_truth_key(simulation, FIRN_OF_PARTICLE, id);
+    firn_draw_key shared = firn_truth_key(simulation, FIRN_OF_MICROGRAPH, micrograph);
 
     double range = simulation->highest_defocus_angstrom - simulation->lowest_defocus_angstrom;
+    firn_complex scatter = firn_random_normal_pair(own, 0);
     double defocus = simulation->lowest_defocus_angstrom + range * firn_random_uniform(shared, 0) +
-                     DEFOCUS_SCATTER_ANGSTROM * firn_random_normal_pair(own, 0).re;
+                     (simulation->micrographs ? 0 : DEFOCUS_SCATTER_ANGSTROM * scatter.re);
     firn_complex shift = firn_random_normal_pair(own, 1);
     double shift_angstrom = simulation->shift_px * simulation->pixel_angstrom;
     bool empty = firn_random_uniform(own, 5) < simulation->empty_share;
@@ -81,15 +143,48 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
         .class_number =
             empty ? 0 : 1 + (int)(simulation->class_count * firn_random_uniform(own, 6)),
     };
+    truth.listed_defocus = truth.defocus;
+    truth.defocus.defocus_u_angstrom += simulation->defocus_error_angstrom * scatter.im;
+    truth.defocus.defocus_v_angstrom += simulation->defocus_error_angstrom * scatter.im;
+    if (simulation->micrographs)
+        put_in_micrograph(simulation, own, &truth);
     if (simulation->rise_angstrom > 0)
         put_on_filament(simulation, own, &truth);
     return truth;
 }
 
-static void add_optics(const firn_simulation *simulation, firn_star *star)
+/* ---- STAR files ---- */
+
+static void set_zernike(const firn_zernike *zernike, const char *label, int row, firn_table *table)
+{
+    char text[32 * FIRN_ZERNIKE_CAPACITY];
+    int length = 0;
+    for (int i = 0; i < zernike->count; i++)
+        length += snprintf(text + length, sizeof text - (size_t)length, "%s%.12g%s", i ? "," : "[",
+                           zernike->coefficients[i], i + 1 < zernike->count ? "" : "]");
+    if (zernike->count > 0)
+        firn_table_set_text(table, label, row, text);
+}
+
+static void set_aberrations(const firn_simulation *simulation, const firn_optics_group *group,
+                            int row, firn_table *table)
 {
     static const char *const matrix_labels[] = {"rlnMagMat00", "rlnMagMat01", "rlnMagMat10",
                                                 "rlnMagMat11"};
+    if (simulation->beam_tilt_mrad > 0) {
+        firn_table_set_real(table, "rlnBeamTiltX", row, group->beam_tilt_x_mrad);
+        firn_table_set_real(table, "rlnBeamTiltY", row, group->beam_tilt_y_mrad);
+    }
+    for (int i = 0; i < 4 && simulation->anisotropy_percent > 0; i++)
+        firn_table_set_real(table, matrix_labels[i], row,
+                            group->geometry.magnification[i / 2][i % 2]);
+    set_zernike(&group->odd, "rlnOddZernike", row, table);
+    set_zernike(&group->even, "rlnEvenZernike", row, table);
+}
+
+firn_table *firn_truth_add_microscopes(const firn_simulation *simulation, bool with_aberrations,
+                                       firn_star *star)
+{
     firn_table *table = firn_star_add_loop(star, "optics", simulation->optics_count);
     for (int g = 0; g < simulation->optics_count; g++) {
         firn_optics_group group = firn_truth_optics(simulation, g);
@@ -100,20 +195,27 @@ static void add_optics(const firn_simulation *simulation, firn_star *star)
         firn_table_set_real(table, "rlnVoltage", g, group.voltage_kv);
         firn_table_set_real(table, "rlnSphericalAberration", g, group.spherical_aberration_mm);
         firn_table_set_real(table, "rlnAmplitudeContrast", g, group.amplitude_contrast);
-        firn_table_set_real(table, "rlnImagePixelSize", g, group.geometry.pixel_angstrom);
-        firn_table_set_integer(table, "rlnImageSize", g, group.geometry.box_px);
-        firn_table_set_integer(table, "rlnImageDimensionality", g, 2);
-        if (simulation->beam_tilt_mrad > 0) {
-            firn_table_set_real(table, "rlnBeamTiltX", g, group.beam_tilt_x_mrad);
-            firn_table_set_real(table, "rlnBeamTiltY", g, group.beam_tilt_y_mrad);
-        }
-        for (int i = 0; i < 4 && simulation->anisotropy_percent > 0; i++)
-            firn_table_set_real(table, matrix_labels[i], g,
-                                group.geometry.magnification[i / 2][i % 2]);
+        if (with_aberrations)
+            set_aberrations(simulation, &group, g, table);
     }
+    return table;
 }
 
-static void add_particle(const firn_simulation *simulation, bool complete, int digits, int64_t id,
+void firn_truth_set_micrograph(const firn_simulation *simulation, const firn_truth *truth,
+                               bool complete, int64_t row, firn_table *table)
+{
+    const firn_defocus *defocus = complete ? &truth->defocus : &truth->listed_defocus;
+    firn_table_set_text(table, "rlnMicrographName", row,
+                        firn_truth_micrograph_name(simulation, truth->micrograph, ".mrc").text);
+    firn_table_set_integer(table, "rlnOpticsGroup", row, truth->optics_group + 1);
+    if (simulation->no_ctf)
+        return;
+    firn_table_set_real(table, "rlnDefocusU", row, defocus->defocus_u_angstrom);
+    firn_table_set_real(table, "rlnDefocusV", row, defocus->defocus_v_angstrom);
+    firn_table_set_real(table, "rlnDefocusAngle", row, defocus->defocus_angle_deg);
+}
+
+static void add_particle(const firn_simulation *simulation, bool complete, int64_t id,
                          firn_table *table)
 {
     firn_truth truth = firn_truth_draw(simulation, id);
@@ -121,13 +223,10 @@ static void add_particle(const firn_simulation *simulation, bool complete, int d
     (void)snprintf(name, sizeof name, "%06" PRId64 "@" FIRN_SIMULATED_STACK,
                    id % simulation->per_micrograph + 1, truth.micrograph);
     firn_table_set_text(table, "rlnImageName", id, name);
-    (void)snprintf(name, sizeof name, "Movies/mic%0*" PRId64 ".mrc", digits, truth.micrograph);
-    firn_table_set_text(table, "rlnMicrographName", id, name);
-    firn_table_set_integer(table, "rlnOpticsGroup", id, truth.optics_group + 1);
-    if (!simulation->no_ctf) {
-        firn_table_set_real(table, "rlnDefocusU", id, truth.defocus.defocus_u_angstrom);
-        firn_table_set_real(table, "rlnDefocusV", id, truth.defocus.defocus_v_angstrom);
-        firn_table_set_real(table, "rlnDefocusAngle", id, truth.defocus.defocus_angle_deg);
+    firn_truth_set_micrograph(simulation, &truth, complete, id, table);
+    if (simulation->micrographs) {
+        firn_table_set_real(table, "rlnCoordinateX", id, truth.x_px);
+        firn_table_set_real(table, "rlnCoordinateY", id, truth.y_px);
     }
     if (simulation->rise_angstrom > 0) {
         firn_table_set_integer(table, "rlnHelicalTubeID", id, truth.tube_id);
@@ -149,16 +248,18 @@ static void add_particle(const firn_simulation *simulation, bool complete, int d
 firn_status firn_truth_write(const firn_simulation *simulation, bool complete, const char *path,
                              firn_error *err)
 {
-    /* Micrograph names of one length, so that a refinement's sorting keeps the rows in order. */
-    int64_t last = (simulation->particle_count - 1) / simulation->per_micrograph;
-    int digits = last < 10000 ? 4 : snprintf(NULL, 0, "%" PRId64, last);
-
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
-    add_optics(simulation, star);
+    firn_table *optics =
+        firn_truth_add_microscopes(simulation, complete || !simulation->hide_optics, star);
+    for (int g = 0; g < simulation->optics_count; g++) {
+        firn_table_set_real(optics, "rlnImagePixelSize", g, simulation->pixel_angstrom);
+        firn_table_set_integer(optics, "rlnImageSize", g, simulation->box_px);
+        firn_table_set_integer(optics, "rlnImageDimensionality", g, 2);
+    }
     firn_table *table = firn_star_add_loop(star, "particles", simulation->particle_count);
     for (int64_t id = 0; table && id < simulation->particle_count; id++)
-        add_particle(simulation, complete, digits, id, table);
+        add_particle(simulation, complete, id, table);
     firn_status status = firn_star_write(star, path, err);
     firn_star_free(star);
     return status;
