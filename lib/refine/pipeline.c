@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ static const double poll_interval_s = 0.2;
 /* The paths are made in advance because signal handlers use them. One that is too long for the
  * system stays too long here. */
 static char marker_paths[MARKER_COUNT][PATH_MAX + 1];
-static bool controlled;
+static bool controlled, restartable;
 static atomic_bool mark_signals;
 static atomic_int stop_cause;
 static _Atomic double next_poll_s;
@@ -75,6 +76,7 @@ const char *firn_pipeline_find_control(int argc, char *const *argv)
 void firn_pipeline_begin(const char *control)
 {
     controlled = control != NULL;
+    restartable = getenv("FIRN_RESTARTABLE") != NULL;
     mark_signals = false;
     stop_cause = NO_CAUSE;
     next_poll_s = 0;
@@ -94,7 +96,7 @@ void firn_pipeline_begin(const char *control)
 
 void firn_pipeline_mark_signals_at_once(bool on)
 {
-    mark_signals = controlled && on;
+    mark_signals = controlled && !restartable && on;
 }
 
 firn_status firn_pipeline_check_stop(firn_error *err)
@@ -122,9 +124,17 @@ void firn_pipeline_clear_markers(void)
         unlink(marker_paths[i]);
 }
 
+/* The signal may have reached another rank only, or may have broken the team. */
+static bool ended_by_signal(firn_status outcome)
+{
+    if (outcome == FIRN_ABORTED)
+        return !firn_file_exists(marker_paths[ABORT_REQUEST]);
+    return outcome != FIRN_OK && stop_cause > NO_CAUSE;
+}
+
 firn_status firn_pipeline_write_marker(firn_status outcome, firn_error *err)
 {
-    if (!controlled)
+    if (!controlled || (restartable && ended_by_signal(outcome)))
         return FIRN_OK;
     marker which = outcome == FIRN_OK ? SUCCESS : outcome == FIRN_ABORTED ? ABORTED : FAILURE;
     for (marker other = SUCCESS; other < ABORT_REQUEST; other++)

@@ -1,7 +1,10 @@
 /* The contract with RELION's pipeliner and with schedulers: stop requests, markers, exit codes.
  *
  * Signals belong to the process, so this state is global. A marker's path is the value of
- * --pipeline_control with the marker's name appended; no slash is put between them. */
+ * --pipeline_control with the marker's name appended; no slash is put between them.
+ *
+ * With FIRN_RESTARTABLE in the environment, a job that a signal stops leaves no marker. That is
+ * then up to the queue script, which alone knows whether the job will start again. */
 #ifndef FIRN_REFINE_PIPELINE_H
 #define FIRN_REFINE_PIPELINE_H
 

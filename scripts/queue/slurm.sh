@@ -41,20 +41,25 @@ run() {
     done
     ((restarts > 0)) && words+=(--resume)
 
-    "${words[@]}" &
+    # RELION would take a marker for the end of the job, so firn leaves none after a signal.
+    FIRN_RESTARTABLE=1 "${words[@]}" &
     pid=$!
     trap 'out_of_time=yes; kill "$pid"' USR1
     trap 'kill "$pid" 2>/dev/null' TERM
     while kill -0 "$pid" 2>/dev/null; do wait "$pid"; done # a trap ends a wait early
     wait "$pid"
     status=$?
+    trap '' TERM USR1
+    ((status == 0)) && return
 
-    # RELION would take the marker for the end of the job.
-    if [[ $out_of_time && $status != 0 ]] && ((restarts < restart_limit)); then
-        rm -f "${control}RELION_JOB_EXIT_ABORTED"
-        scontrol requeue "$SLURM_JOB_ID" || touch "${control}RELION_JOB_EXIT_ABORTED"
-    elif ((status != 0)) && is_requeued; then
-        rm -f "${control}RELION_JOB_EXIT_ABORTED" "${control}RELION_JOB_EXIT_FAILURE"
+    if [[ $out_of_time ]] && ((restarts < restart_limit)); then
+        scontrol requeue "$SLURM_JOB_ID" && return "$status"
+    elif is_requeued; then
+        rm -f "${control}RELION_JOB_EXIT_FAILURE" # the ranks that outlived a lost node left it
+        return "$status"
+    fi
+    if [[ $control && ! -e ${control}RELION_JOB_EXIT_FAILURE ]]; then
+        touch "${control}RELION_JOB_EXIT_ABORTED"
     fi
     return "$status"
 }

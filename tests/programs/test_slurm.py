@@ -55,7 +55,7 @@ class Slurm:
 
 
 @pytest.fixture(scope="module")
-def slurm(tmp_path_factory):
+def cluster(tmp_path_factory):
     """Its daemons, ports and key exist only on the private host."""
     machines.require("munged", "slurmctld", "slurmd", "sbatch")
     jobs.firn_program("firn_refine_mpi")
@@ -74,6 +74,14 @@ def slurm(tmp_path_factory):
         cluster.run("slurmd")
         machines.wait_until(lambda: cluster.run("sinfo", "-h", "-o", "%T") == "idle", cluster.logs)
         yield cluster
+
+
+@pytest.fixture
+def slurm(cluster):
+    """A test that fails leaves the queue empty and open for the next."""
+    yield cluster
+    cluster.run("scancel", "--user=root")
+    cluster.run("scontrol", "update", "PartitionName=main", "State=UP")
 
 
 def fill_template(project, name, ranks):
@@ -113,6 +121,15 @@ def test_a_requeued_job_resumes(slurm, tmp_path, cause):
         slurm.run("scontrol", "update", "PartitionName=main", "State=UP")
     assert slurm.wait_for(job, "COMPLETED", "FAILED")["ExitCode"] == "2:0", errors.read_text()
     assert markers(errors.parent) == ["ABORTED"]
+
+
+def test_a_cancelled_job_is_marked_as_aborted(slurm, tmp_path):
+    script = fill_template(tmp_path, "slurm.sh", ranks=1)
+    job = slurm.run("sbatch", "--parsable", script, folder=tmp_path)
+    machines.wait_until(lambda: machines.newest_iteration(tmp_path / "job") >= 1, slurm.logs)
+    slurm.run("scancel", job)
+    slurm.wait_for(job, "CANCELLED")
+    assert markers(tmp_path / "job") == ["ABORTED"]
 
 
 def test_srun_without_pmi_is_named(slurm):

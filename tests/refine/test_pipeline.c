@@ -96,6 +96,22 @@ static void signals_are_requests_to_stop(void **state)
     assert_fails(firn_pipeline_check_stop(&err), &err, "SIGTERM");
 }
 
+static void a_restartable_job_leaves_no_marker_after_a_signal(void **state)
+{
+    (void)state;
+    assert_ok(firn_folder_create("job", &err), &err);
+    setenv("FIRN_RESTARTABLE", "1", 1);
+    firn_pipeline_begin("job/");
+    unsetenv("FIRN_RESTARTABLE");
+    firn_pipeline_mark_signals_at_once(true);
+    raise(SIGTERM);
+    assert_ok(firn_pipeline_write_marker(FIRN_ABORTED, &err), &err);
+    assert_ok(firn_pipeline_write_marker(FIRN_IO_ERROR, &err), &err);
+    assert_markers("");
+    assert_ok(firn_pipeline_write_marker(FIRN_OK, &err), &err);
+    assert_markers("S");
+}
+
 static void a_crash_leaves_the_failure_marker(void **state)
 {
     (void)state;
@@ -141,6 +157,7 @@ int main(void)
         firn_test_in_folder(the_last_control_is_found_in_a_wrong_line),
         firn_test_in_folder(an_abort_request_stops_the_job_and_stays),
         firn_test_in_folder(signals_are_requests_to_stop),
+        firn_test_in_folder(a_restartable_job_leaves_no_marker_after_a_signal),
         firn_test_in_folder(a_crash_leaves_the_failure_marker),
         firn_test_in_folder(one_job_at_a_time_holds_a_root),
     };
