@@ -8,6 +8,7 @@ function(firn_program name)
         OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin
         INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS ${name}_program)
+    set_property(GLOBAL APPEND PROPERTY FIRN_PROGRAMS ${name})
 endfunction()
 
 # firn_relion_link(NAME) makes relion-compat/relion_NAME, a link to bin/firn_NAME.
@@ -15,7 +16,7 @@ function(firn_relion_link name)
     set(link ${CMAKE_BINARY_DIR}/relion-compat/relion_${name})
     file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/relion-compat)
     file(CREATE_LINK ../bin/firn_${name} ${link} SYMBOLIC)
-    install(FILES ${link} DESTINATION relion-compat)
+    set_property(GLOBAL APPEND PROPERTY FIRN_TWINS ${name})
 endfunction()
 
 firn_library(program SOURCES handover.c outcome.c program.c USES firn_doctor)

@@ -29,6 +29,9 @@ endif()
 
 add_library(firn_gpu STATIC ${sources})
 set_target_properties(firn_gpu PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY None)
+list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+set_target_properties(firn_gpu PROPERTIES
+    FIRN_DESCRIPTION ", CUDA ${CMAKE_CUDA_COMPILER_VERSION} for ${architectures}")
 target_compile_options(firn_gpu PRIVATE --extended-lambda -lineinfo -Xcompiler=-Wall,-Wextra)
 if(FIRN_WERROR)
     target_compile_options(firn_gpu PRIVATE -Werror=all-warnings -Xcompiler=-Werror)

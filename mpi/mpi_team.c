@@ -280,6 +280,18 @@ static void enter(firn_team *team, const char *stage)
     firn_watch_enter(stage);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* Open MPI leaks from modules that it has unloaded, which no suppression can name. The same code
+ * is checked for leaks when it runs without a launcher. */
+int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void)
+{
+    int started = 0;
+    MPI_Initialized(&started);
+    return started;
+}
+#endif
+
 static firn_status start_mpi(firn_error *err)
 {
     int level = 0;

@@ -237,6 +237,10 @@ static firn_request request_in(const char *word)
         return FIRN_REQUEST_HELP;
     if (strcmp(word, "--help_markdown") == 0)
         return FIRN_REQUEST_MARKDOWN;
+    if (strcmp(word, "--help_manual") == 0)
+        return FIRN_REQUEST_MANUAL;
+    if (strcmp(word, "--help_completion") == 0)
+        return FIRN_REQUEST_COMPLETION;
     return strcmp(word, "--version") == 0 ? FIRN_REQUEST_VERSION : FIRN_REQUEST_RUN;
 }
 

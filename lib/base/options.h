@@ -1,4 +1,5 @@
-/* Command lines. One table of options yields parsing, --help and a Markdown reference page.
+/* Command lines. One table of options yields parsing, --help, a Markdown reference page, a manual
+ * page and bash completion.
  *
  *     static const firn_option options[] = {
  *         {.section = "Input"},
@@ -88,9 +89,11 @@ typedef struct {
 
 typedef enum {
     FIRN_REQUEST_RUN,
-    FIRN_REQUEST_HELP,     /* --help, -h or no arguments */
-    FIRN_REQUEST_MARKDOWN, /* --help_markdown */
-    FIRN_REQUEST_VERSION,  /* --version */
+    FIRN_REQUEST_HELP,       /* --help, -h or no arguments */
+    FIRN_REQUEST_MARKDOWN,   /* --help_markdown */
+    FIRN_REQUEST_MANUAL,     /* --help_manual */
+    FIRN_REQUEST_COMPLETION, /* --help_completion */
+    FIRN_REQUEST_VERSION,    /* --version */
 } firn_request;
 
 /* What a command line held. Borrows the command and argv; needs no release. */
@@ -134,5 +137,7 @@ const char *firn_option_given_text(const firn_parsed *parsed, const char *name);
 
 void firn_options_print_help(const firn_command *command, FILE *stream);
 void firn_options_print_markdown(const firn_command *command, FILE *stream);
+void firn_options_print_manual(const firn_command *command, FILE *stream);     /* in roff */
+void firn_options_print_completion(const firn_command *command, FILE *stream); /* for bash */
 
 #endif

@@ -4,15 +4,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/options_entry.h"
+#include "base/version.h"
 
-enum { HELP_COLUMN = 34, LINE_WIDTH = 100, ENTRY_CAPACITY = 2048 };
-
-/* The parts of an option's entry, as plain text. */
-typedef struct {
-    char usage[256]; /* "--limit ANGSTROM" */
-    char meaning[ENTRY_CAPACITY];
-    const char *usual; /* the default; may be NULL */
-} entry;
+enum { HELP_COLUMN = 34, LINE_WIDTH = 100 };
 
 static const char *value_name(const firn_option *option)
 {
@@ -33,7 +28,7 @@ static const char *value_name(const firn_option *option)
     }
 }
 
-static void describe(const firn_option *option, entry *out)
+void firn_option_describe(const firn_option *option, firn_option_entry *out)
 {
     if (option->type == FIRN_OPTION_SWITCH)
         snprintf(out->usage, sizeof out->usage, "--%s", option->name);
@@ -74,15 +69,15 @@ static int print_wrapped(const char *text, int column, int indent, FILE *stream)
 
 static void print_help_entry(const firn_option *option, FILE *stream)
 {
-    entry e;
-    describe(option, &e);
+    firn_option_entry e;
+    firn_option_describe(option, &e);
     int column = fprintf(stream, "  %s", e.usage);
     if (column > HELP_COLUMN - 2) {
         fputc('\n', stream);
         column = 0;
     }
     column = print_wrapped(e.meaning, column, HELP_COLUMN, stream);
-    char tail[ENTRY_CAPACITY] = "";
+    char tail[FIRN_ENTRY_CAPACITY] = "";
     if (option->required)
         snprintf(tail, sizeof tail, "(required)");
     else if (e.usual)
@@ -112,7 +107,7 @@ void firn_options_print_help(const firn_command *command, FILE *stream)
     }
     fprintf(stream, "\n  %-*s%s\n  %-*s%s\n", HELP_COLUMN - 2, "--help, --help_markdown",
             "Print this text, plain or as Markdown", HELP_COLUMN - 2, "--version",
-            "Print the version");
+            "Print the version, commit and backends");
 }
 
 static void print_escaped(const char *text, const char *special, FILE *stream)
@@ -126,8 +121,8 @@ static void print_escaped(const char *text, const char *special, FILE *stream)
 
 static void print_markdown_entry(const firn_option *option, FILE *stream)
 {
-    entry e;
-    describe(option, &e);
+    firn_option_entry e;
+    firn_option_describe(option, &e);
     fputs("| `", stream);
     print_escaped(e.usage, "|", stream);
     fputs("` | ", stream);
@@ -159,8 +154,14 @@ bool firn_options_answer(const firn_parsed *parsed)
             firn_options_print_help(parsed->command, stdout);
         else if (parsed->request == FIRN_REQUEST_MARKDOWN)
             firn_options_print_markdown(parsed->command, stdout);
+        else if (parsed->request == FIRN_REQUEST_MANUAL)
+            firn_options_print_manual(parsed->command, stdout);
+        else if (parsed->request == FIRN_REQUEST_COMPLETION)
+            firn_options_print_completion(parsed->command, stdout);
         else if (parsed->request == FIRN_REQUEST_VERSION)
-            printf("%s: firn version %s\n", parsed->command->name, FIRN_VERSION);
+            printf("%s: firn version %s\nCommit: %s\nBackends: %s\nMPI: %s\n",
+                   parsed->command->name, FIRN_VERSION, firn_build_commit, firn_build_backends,
+                   firn_build_mpi);
     }
     return parsed->request != FIRN_REQUEST_RUN;
 }

@@ -1,4 +1,5 @@
 #include "base/options.h"
+#include "base/version.h"
 
 #include "tests/base/capture.h"
 
@@ -202,7 +203,11 @@ static void markdown_and_version_are_printed_on_request(void **state)
     assert_contains(page, "\n| `--fraction <number>` |  | Share; in (0, 1] |\n");
     free(page);
     assert_ok(parse(&o, "--version"), &o.err);
-    firn_test_assert_file_holds("log", "demo: firn version " FIRN_VERSION "\n");
+    char expected[512];
+    snprintf(expected, sizeof expected,
+             "demo: firn version %s\nCommit: %s\nBackends: %s\nMPI: %s\n", FIRN_VERSION,
+             firn_build_commit, firn_build_backends, firn_build_mpi);
+    firn_test_assert_file_holds("log", expected);
 }
 
 int main(void)

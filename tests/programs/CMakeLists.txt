@@ -13,7 +13,7 @@ endif()
 
 function(firn_program_test name path selection)
     add_test(NAME programs/${name}
-        COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider -k ${selection}
+        COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs --tb=short -p no:cacheprovider -k ${selection}
             --basetemp ${CMAKE_CURRENT_BINARY_DIR}/${name} ${CMAKE_CURRENT_SOURCE_DIR}/${path})
     set_tests_properties(programs/${name} PROPERTIES
         SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ deselected)? in "
