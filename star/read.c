@@ -3,6 +3,7 @@
 #include "star/star.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -260,11 +261,11 @@ static firn_status find_repeated_blocks(parser *p, firn_error *err)
     return FIRN_OK;
 }
 
-static firn_status parse_file(parser *p, const char *path, firn_error *err)
+static firn_status parse_file(parser *p, const char *path, int block_count, firn_error *err)
 {
     FIRN_TRY(firn_star_create(&p->star, err));
     FIRN_TRY(firn_scanner_open(&p->scanner, path, err));
-    for (;;) {
+    while (p->star->block_count <= block_count) {
         FIRN_TRY(firn_scanner_advance(&p->scanner, err));
         if (p->scanner.field_count == 0)
             break;
@@ -273,6 +274,8 @@ static firn_status parse_file(parser *p, const char *path, firn_error *err)
     }
     FIRN_TRY(finish_block(p, err));
     FIRN_TRY(find_repeated_blocks(p, err));
+    if (p->star->block_count > block_count)
+        firn_table_free(firn_star_take(p->star, block_count));
     FIRN_TRY(firn_offenders_report(
         &p->faults, err, "'%s' is not a valid STAR file; correct or remove these lines:", path));
     if (p->star->block_count == 0)
@@ -283,8 +286,14 @@ static firn_status parse_file(parser *p, const char *path, firn_error *err)
 
 firn_status firn_star_read(const char *path, firn_star **out, firn_error *err)
 {
+    return firn_star_read_start(path, INT_MAX, out, err);
+}
+
+firn_status firn_star_read_start(const char *path, int block_count, firn_star **out,
+                                 firn_error *err)
+{
     parser p = {0};
-    firn_status status = parse_file(&p, path, err);
+    firn_status status = parse_file(&p, path, block_count, err);
     firn_scanner_close(&p.scanner);
     firn_text_free(&p.word);
     if (status == FIRN_NO_MEMORY)

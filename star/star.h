@@ -19,7 +19,7 @@
 
 typedef struct firn_star firn_star;
 
-/* In these three the caller owns *out, which is NULL on failure. */
+/* In these four the caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_star_create(firn_star **out, firn_error *err);
 
 /* Reads every block of a plain or gzipped file. Accepts CR LF, a byte-order mark, tabs, quotes,
@@ -27,6 +27,10 @@ FIRN_NODISCARD firn_status firn_star_create(firn_star **out, firn_error *err);
  * repeated label or block, a malformed or non-finite number under a known label and a line above
  * 1 MB are errors that name the file and list the lines. A block may have no rows. */
 FIRN_NODISCARD firn_status firn_star_read(const char *path, firn_star **out, firn_error *err);
+
+/* The same for the first blocks alone, without looking at the rest of the file. */
+FIRN_NODISCARD firn_status firn_star_read_start(const char *path, int block_count, firn_star **out,
+                                                firn_error *err);
 
 /* Shares the columns, as firn_table_copy does: a snapshot for a thread that writes it. */
 FIRN_NODISCARD firn_status firn_star_copy(const firn_star *star, firn_star **out, firn_error *err);
