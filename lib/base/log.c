@@ -13,6 +13,7 @@
 static _Atomic firn_log_level current_level = FIRN_LOG_ALL;
 static pthread_mutex_t output_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool transient_shown;
+static char kept_warnings[FIRN_KEPT_WARNING_BYTES];
 
 void firn_log_set_level(firn_log_level level)
 {
@@ -62,13 +63,34 @@ void firn_log_note(const char *format, ...)
     va_end(arguments);
 }
 
+FIRN_PRINTF(1, 0) static void keep_warning(const char *format, va_list arguments)
+{
+    char warning[FIRN_ERROR_CAPACITY];
+    vsnprintf(warning, sizeof warning, format, arguments);
+    pthread_mutex_lock(&output_lock);
+    size_t length = strlen(kept_warnings);
+    snprintf(kept_warnings + length, sizeof kept_warnings - length, "WARNING: %s\n", warning);
+    pthread_mutex_unlock(&output_lock);
+}
+
 void firn_log_warning(const char *format, ...)
 {
-    va_list arguments;
+    if (current_level == FIRN_LOG_NOTHING)
+        return;
+    va_list arguments, copy;
     va_start(arguments, format);
-    if (current_level != FIRN_LOG_NOTHING)
-        emit(stderr, "WARNING: ", format, arguments, false);
+    va_copy(copy, arguments);
+    emit(stderr, "WARNING: ", format, arguments, false);
+    keep_warning(format, copy);
+    va_end(copy);
     va_end(arguments);
+}
+
+void firn_log_copy_warnings(char text[FIRN_KEPT_WARNING_BYTES])
+{
+    pthread_mutex_lock(&output_lock);
+    memcpy(text, kept_warnings, sizeof kept_warnings);
+    pthread_mutex_unlock(&output_lock);
 }
 
 bool firn_log_is_terminal(void)

@@ -33,6 +33,11 @@ FIRN_PRINTF(1, 2) void firn_log_note(const char *format, ...);
 /* "WARNING: text" on stderr: the results may not be what the user wants. */
 FIRN_PRINTF(1, 2) void firn_log_warning(const char *format, ...);
 
+enum { FIRN_KEPT_WARNING_BYTES = 16384 };
+
+/* Copies the start of what firn_log_warning has printed so far, for the job's page. */
+void firn_log_copy_warnings(char text[FIRN_KEPT_WARNING_BYTES]);
+
 /* Whether stdout is a terminal that can redraw a line. */
 bool firn_log_is_terminal(void);
 
