@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -13,6 +14,7 @@
 
 /* A file on its way in. Failures of the reader name the file; `named` records that. */
 typedef struct {
+    bool cubic, large, header_only; /* what the caller asks for */
     firn_image_name name;
     char *path;
     firn_reader *reader;
@@ -67,7 +69,8 @@ static firn_status read_header(source *in, firn_error *err)
     unsigned char bytes[FIRN_MRC_HEADER_BYTES];
     size_t received = 0;
     FIRN_TRY(take_some(in, bytes, sizeof bytes, &received, err));
-    FIRN_TRY(firn_mrc_header_parse(bytes, (int64_t)received, &in->header, err));
+    FIRN_TRY((in->large ? firn_mrc_header_parse_large
+                        : firn_mrc_header_parse)(bytes, (int64_t)received, &in->header, err));
 
     int64_t file_bytes = plain_bytes(in->path);
     in->size_checked = file_bytes >= 0;
@@ -129,9 +132,11 @@ static void warn_of_uneven_voxels(const source *in)
                          in->path, pixel[0], pixel[1], pixel[2], pixel[0]);
 }
 
-static firn_status read_content(source *in, bool cubic, firn_mrc *out, firn_error *err)
+static firn_status read_content(source *in, firn_mrc *out, firn_error *err)
 {
     FIRN_TRY(read_header(in, err));
+    if (in->header_only)
+        return FIRN_OK;
     const firn_mrc_header *header = &in->header;
     int64_t first = in->name.numbered ? in->name.number - 1 : 0;
     if (first < 0 || first >= header->sections)
@@ -140,11 +145,11 @@ static firn_status read_content(source *in, bool cubic, firn_mrc *out, firn_erro
                          header->sections);
     *out = (firn_mrc){header->columns, header->rows, in->name.numbered ? 1 : header->sections,
                       header->pixel_angstrom[0], NULL};
-    if (cubic && (out->nx != out->ny || out->nx != out->nz))
+    if (in->cubic && (out->nx != out->ny || out->nx != out->nz))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "its size is %d x %d x %d, but a map must be a cube; pad or crop it",
                          out->nx, out->ny, out->nz);
-    if (cubic)
+    if (in->cubic)
         warn_of_uneven_voxels(in);
 
     FIRN_TRY(skip_to(in, header->data_offset + first * header->section_bytes, err));
@@ -174,32 +179,44 @@ static firn_status check_map(const firn_mrc *map, bool allow_zero, firn_error *e
                      at / box % box, at / box / box, map->values[at]);
 }
 
-static firn_status read_file(const char *path, bool cubic, firn_mrc *out, firn_error *err)
+static firn_status read_file(source *in, firn_mrc *out, firn_error *err)
 {
     *out = (firn_mrc){0};
-    source in = {.name = firn_image_name_parse(path)};
-    FIRN_TRY(firn_format(&in.path, err, "%.*s", (int)in.name.path_length, in.name.path));
-    firn_status status = firn_reader_open(in.path, &in.reader, err);
+    FIRN_TRY(firn_format(&in->path, err, "%.*s", (int)in->name.path_length, in->name.path));
+    firn_status status = firn_reader_open(in->path, &in->reader, err);
     if (status == FIRN_OK) {
-        status = read_content(&in, cubic, out, err);
-        if (status != FIRN_OK && !in.named)
-            firn_error_context(err, "'%s'", in.path);
+        status = read_content(in, out, err);
+        if (status != FIRN_OK && !in->named)
+            firn_error_context(err, "'%s'", in->path);
     }
     if (status != FIRN_OK)
         firn_mrc_free(out);
-    firn_reader_close(in.reader);
-    free(in.path);
+    firn_reader_close(in->reader);
+    free(in->path);
     return status;
 }
 
 firn_status firn_mrc_read(const char *path, firn_mrc *out, firn_error *err)
 {
-    return read_file(path, false, out, err);
+    source in = {.name = firn_image_name_parse(path)};
+    return read_file(&in, out, err);
+}
+
+firn_status firn_mrc_read_large(const char *path, firn_mrc_header *header, firn_mrc *out,
+                                firn_error *err)
+{
+    source in = {
+        .large = true, .header_only = !out, .name = {.path = path, .path_length = strlen(path)}};
+    firn_mrc nothing;
+    FIRN_TRY(read_file(&in, out ? out : &nothing, err));
+    *header = in.header;
+    return FIRN_OK;
 }
 
 firn_status firn_mrc_read_map(const char *path, bool allow_zero, firn_mrc *out, firn_error *err)
 {
-    FIRN_TRY(read_file(path, true, out, err));
+    source in = {.cubic = true, .name = firn_image_name_parse(path)};
+    FIRN_TRY(read_file(&in, out, err));
     firn_status status = check_map(out, allow_zero, err);
     if (status != FIRN_OK) {
         firn_error_context(err, "'%s'", path);

@@ -12,7 +12,7 @@
 #include "base/error.h"
 
 /* Along an edge, in pixels: of a particle or a map, and of a micrograph or any other image. */
-enum { FIRN_LARGEST_BOX = 4096, FIRN_LARGEST_MICROGRAPH = 32768 };
+enum { FIRN_LARGEST_BOX = 4096, FIRN_LARGEST_MICROGRAPH = 32000 };
 
 /* A map, or nz images. */
 typedef struct {

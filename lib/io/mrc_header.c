@@ -79,16 +79,16 @@ static firn_status check_mode(const stored_header *stored, firn_error *err)
     }
 }
 
-static firn_status check_sizes(const stored_header *stored, firn_error *err)
+static firn_status check_sizes(const stored_header *stored, int largest_px, firn_error *err)
 {
     const int32_t *size = stored->size;
     if (size[0] < 1 || size[1] < 1 || size[2] < 1)
         return firn_fail(err, FIRN_BAD_INPUT, "its header gives the impossible size %d x %d x %d",
                          size[0], size[1], size[2]);
-    if (size[0] > FIRN_LARGEST_BOX || size[1] > FIRN_LARGEST_BOX)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "its header gives the size %d x %d x %d, and the largest box is %d",
-                         size[0], size[1], size[2], FIRN_LARGEST_BOX);
+    if (size[0] > largest_px || size[1] > largest_px)
+        return firn_fail(
+            err, FIRN_BAD_INPUT, "its header gives the size %d x %d x %d, and the largest %s is %d",
+            size[0], size[1], size[2], largest_px == FIRN_LARGEST_BOX ? "box" : "edge", largest_px);
     if (stored->extended_bytes < 0)
         return firn_fail(err, FIRN_BAD_INPUT, "its extended header has the impossible length %d",
                          stored->extended_bytes);
@@ -106,8 +106,8 @@ static void read_axes(const stored_header *stored, int axes[3])
         axes[i] = seen == 7 ? stored->axes[i] - 1 : i;
 }
 
-firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count, firn_mrc_header *out,
-                                  firn_error *err)
+static firn_status parse(const void *bytes, int64_t byte_count, int largest_px,
+                         firn_mrc_header *out, firn_error *err)
 {
     if (byte_count < FIRN_MRC_HEADER_BYTES)
         return firn_fail(err, FIRN_BAD_INPUT,
@@ -119,7 +119,7 @@ firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count, firn_mr
     if (swapped)
         swap_words(&stored);
     FIRN_TRY(check_mode(&stored, err));
-    FIRN_TRY(check_sizes(&stored, err));
+    FIRN_TRY(check_sizes(&stored, largest_px, err));
 
     *out = (firn_mrc_header){
         .columns = stored.size[0],
@@ -135,8 +135,22 @@ firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count, firn_mr
         double cell = stored.cell_angstrom[i];
         if (stored.sampling[i] > 0 && isfinite(cell) && cell > 0)
             out->pixel_angstrom[i] = cell / stored.sampling[i];
+        out->origin_angstrom[i] = isfinite(stored.origin[i]) ? stored.origin[i] : 0;
+        out->start_px[i] = stored.start[i];
     }
     return FIRN_OK;
+}
+
+firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count, firn_mrc_header *out,
+                                  firn_error *err)
+{
+    return parse(bytes, byte_count, FIRN_LARGEST_BOX, out, err);
+}
+
+firn_status firn_mrc_header_parse_large(const void *bytes, int64_t byte_count, firn_mrc_header *out,
+                                        firn_error *err)
+{
+    return parse(bytes, byte_count, FIRN_LARGEST_MICROGRAPH, out, err);
 }
 
 firn_status firn_mrc_header_check_size(const firn_mrc_header *header, int64_t file_bytes,

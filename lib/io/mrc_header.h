@@ -11,6 +11,8 @@ typedef struct {
     int columns, rows, sections;
     int axes[3];              /* which of x, y, z (0, 1, 2) columns, rows and sections run along */
     double pixel_angstrom[3]; /* along x, y, z; 0 if unset */
+    float origin_angstrom[3];
+    int start_px[3]; /* of columns, rows and sections */
     firn_pixel_format format;
     int64_t data_offset, section_bytes;
 } firn_mrc_header;
@@ -18,6 +20,14 @@ typedef struct {
 /* Errors here do not name the file. byte_count is how much of the header could be read. */
 FIRN_NODISCARD firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count,
                                                  firn_mrc_header *out, firn_error *err);
+
+/* The same with edges up to FIRN_LARGEST_MICROGRAPH in place of FIRN_LARGEST_BOX. */
+FIRN_NODISCARD firn_status firn_mrc_header_parse_large(const void *bytes, int64_t byte_count,
+                                                       firn_mrc_header *out, firn_error *err);
+
+/* firn_mrc_read with that limit, for image_file.h. With NULL for out it stops after the header. */
+FIRN_NODISCARD firn_status firn_mrc_read_large(const char *path, firn_mrc_header *header,
+                                               firn_mrc *out, firn_error *err);
 
 /* No header that can be read starts as gzip data do. */
 static inline bool firn_looks_gzipped(const unsigned char *bytes, size_t byte_count)
