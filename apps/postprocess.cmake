@@ -1,0 +1,2 @@
+firn_twin(align_symmetry USES firn_postprocess)
+firn_twin(mask_create USES firn_postprocess)
