@@ -55,9 +55,6 @@ double firn_lettering_width(const char *words, double size);
 
 void firn_chart_draw(const firn_chart *chart, const firn_canvas *canvas, firn_text *text);
 
-/* The colour of a shade from 0 to 1; lightness rises evenly with it. */
-uint32_t firn_shade_rgb(double shade);
-
 /* Appends a coordinate to one decimal, and a space. */
 void firn_canvas_append_number(firn_text *text, double value);
 

@@ -4,6 +4,7 @@
 
 #include "report/canvas.h"
 #include "report/chart_axis.h"
+#include "report/ramp.h"
 
 enum { FONT = 13, LEGEND_ROW = 18, LEGEND_ROWS = 3, KEY_WIDTH = 16, SHADES = 16 };
 
@@ -18,19 +19,6 @@ typedef struct {
     firn_frame frame;
     firn_ticks x, y;
 } drawing;
-
-uint32_t firn_shade_rgb(double shade)
-{
-    static const double stops[][3] = {{38, 28, 92},   {52, 82, 150},  {34, 140, 150},
-                                      {92, 192, 104}, {250, 230, 60}, {250, 230, 60}};
-    double place = 4 * fmin(fmax(shade, 0), 1);
-    int stop = (int)place;
-    uint32_t rgb = 0;
-    for (int c = 0; c < 3; c++)
-        rgb = rgb << 8 | (uint32_t)lround(stops[stop][c] +
-                                          (place - stop) * (stops[stop + 1][c] - stops[stop][c]));
-    return rgb;
-}
 
 static firn_ink series_ink(const firn_chart *chart, int index)
 {
@@ -184,7 +172,8 @@ static void draw_dots(const drawing *d, const firn_series *series, firn_pen pen)
     }
     for (int shade = 0; shade < (series->shade ? SHADES : 1); shade++) {
         if (series->shade)
-            pen.ink = (firn_ink){.rgb = firn_shade_rgb(shade / (SHADES - 1.0))};
+            pen.ink =
+                (firn_ink){.rgb = firn_ramp_rgb(FIRN_RAMP_DARK_LIGHT, shade / (SHADES - 1.0))};
         d->canvas->begin(d->text, pen);
         for (int cell = 0; cell < ROWS * COLUMNS; cell++) {
             if (cells[cell].shade != shade + 1)

@@ -1,0 +1,71 @@
+/* Finding a job's files, and reading what is not a table. Private to report/folder.h. */
+#ifndef FIRN_REPORT_FOLDER_FILES_H
+#define FIRN_REPORT_FOLDER_FILES_H
+
+#include <limits.h>
+
+#include "report/job.h"
+
+typedef struct {
+    char text[PATH_MAX];
+} firn_job_path;
+
+/* The start and the ending joined, with ".gz" if only that exists. "" if neither does. */
+firn_job_path firn_job_file(const char *start, const char *ending);
+
+/* The file that a table names, looked for in the folder of `beside`. "" if it is not there. */
+firn_job_path firn_job_named_file(const char *beside, const char *name);
+
+enum { FIRN_FINAL_SET = INT_MAX };
+
+/* The files of an iteration, by what their names start with: "Class3D/job007/run_ct5_it012". */
+typedef struct {
+    char *stem;
+    size_t root_length, family_length; /* of the stem: to "run_ct5", and to "run" */
+    int number;                        /* or FIRN_FINAL_SET */
+    double written_s;
+} firn_saved_set;
+
+typedef struct {
+    firn_saved_set *sets;
+    int count;
+} firn_saved_sets;
+
+/* Takes a root, a stem or a STAR file of a set apart. The caller frees set->stem. */
+FIRN_NODISCARD firn_status firn_saved_set_parse(const char *path, firn_saved_set *set,
+                                                firn_error *err);
+
+/* The set's model, or that of its first half. */
+firn_job_path firn_saved_set_model(const char *stem);
+
+/* Those that lead to a set, or to the last of a root or of a folder whose name ends with a slash,
+ * in their order. *list starts as {0}, and is released also after a failure. */
+FIRN_NODISCARD firn_status firn_saved_sets_find(const char *path, firn_saved_sets *list,
+                                                firn_error *err);
+
+void firn_saved_sets_release(firn_saved_sets *list);
+
+/* Adds their iterations and commands, after those of the runs that the first one continued. */
+FIRN_NODISCARD firn_status firn_job_read_sets(const firn_saved_sets *list, firn_job *job,
+                                              firn_error *err);
+
+/* The root of the post-processing in a folder that was written last, or "". */
+FIRN_NODISCARD firn_status firn_find_postprocess(const char *folder, firn_job_path *root,
+                                                 double *written_s, firn_error *err);
+
+/* The comments at the top of an optimiser file or a postprocess.star. Both may stay empty. */
+typedef struct {
+    char program[96]; /* "RELION 5.0.1" */
+    char arguments[8192];
+} firn_heading;
+
+void firn_heading_read(const char *path, firn_heading *heading);
+
+/* Gives the job its program and, unless that is there already, its command. */
+void firn_job_add_heading(firn_job *job, const firn_heading *heading, const char *program_name);
+
+/* From the pipeline's markers, run.out and run.err beside the root: the state, if they tell it, the
+ * message, the warnings and the time of each stage. */
+void firn_job_read_logs(const char *root, firn_job *job);
+
+#endif

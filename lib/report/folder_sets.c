@@ -1,0 +1,248 @@
+/* Which files of a folder belong to which job and iteration. */
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "report/folder_files.h"
+
+firn_job_path firn_job_file(const char *start, const char *ending)
+{
+    firn_job_path path;
+    for (int packed = 0; packed < 2; packed++) {
+        int length =
+            snprintf(path.text, sizeof path.text, "%s%s%s", start, ending, packed ? ".gz" : "");
+        if (length < (int)sizeof path.text && firn_file_exists(path.text))
+            return path;
+    }
+    return (firn_job_path){""};
+}
+
+static firn_job_path folder_of(const char *path)
+{
+    firn_job_path folder;
+    snprintf(folder.text, sizeof folder.text, "%.*s", (int)firn_path_folder_length(path), path);
+    return folder;
+}
+
+firn_job_path firn_job_named_file(const char *beside, const char *name)
+{
+    name += firn_path_folder_length(name);
+    return *name ? firn_job_file(folder_of(beside).text, name) : (firn_job_path){""};
+}
+
+static double written_seconds(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0
+               ? (double)info.st_mtim.tv_sec + 1e-9 * (double)info.st_mtim.tv_nsec
+               : 0;
+}
+
+/* ---- Names ---- */
+
+static bool cut_ending(char *text, const char *ending)
+{
+    bool has = firn_ends_with(text, ending);
+    if (has)
+        text[strlen(text) - strlen(ending)] = '\0';
+    return has;
+}
+
+/* If the text's first *length bytes end with the mark and a number, takes those off. */
+static bool cut_number(const char *text, size_t *length, const char *mark, int *number)
+{
+    size_t start = *length, mark_length = strlen(mark);
+    while (start > 0 && isdigit((unsigned char)text[start - 1]))
+        start--;
+    if (start == *length || *length - start > 8 || start < mark_length ||
+        strncmp(text + start - mark_length, mark, mark_length) != 0)
+        return false;
+    *number = (int)strtol(text + start, NULL, 10);
+    *length = start - mark_length;
+    return true;
+}
+
+firn_status firn_saved_set_parse(const char *path, firn_saved_set *set, firn_error *err)
+{
+    static const char *const endings[] = {"_optimiser.star",   "_data.star",
+                                          "_sampling.star",    "_half1_model.star",
+                                          "_half2_model.star", "_model.star"};
+    *set = (firn_saved_set){.number = FIRN_FINAL_SET};
+    FIRN_TRY(firn_format(&set->stem, err, "%s", path));
+    cut_ending(set->stem, ".gz");
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
+        if (cut_ending(set->stem, endings[i]))
+            break;
+    set->root_length = strlen(set->stem);
+    cut_number(set->stem, &set->root_length, "_it", &set->number);
+    set->family_length = set->root_length;
+    for (int from = 0; cut_number(set->stem, &set->family_length, "_ct", &from);)
+        continue;
+    return FIRN_OK;
+}
+
+firn_job_path firn_saved_set_model(const char *stem)
+{
+    firn_job_path path = firn_job_file(stem, "_model.star");
+    return path.text[0] ? path : firn_job_file(stem, "_half1_model.star");
+}
+
+/* ---- Listing ---- */
+
+typedef firn_status (*visitor)(char *path, void *context, firn_error *err);
+
+/* Gives the visitor each path, without ".gz", to change as it likes. */
+static firn_status visit_folder(const char *folder, visitor visit, void *context, firn_error *err)
+{
+    DIR *listing = opendir(*folder ? folder : ".");
+    if (!listing)
+        return firn_fail(err, FIRN_IO_ERROR, "cannot list the folder '%s': %s", folder,
+                         strerror(errno));
+    firn_status status = FIRN_OK;
+    for (struct dirent *entry; status == FIRN_OK && (entry = readdir(listing));) {
+        char *path = NULL;
+        status = firn_format(&path, err, "%s%s", folder, entry->d_name);
+        if (status == FIRN_OK && entry->d_name[0] != '.') {
+            cut_ending(path, ".gz");
+            status = visit(path, context, err);
+        }
+        free(path);
+    }
+    closedir(listing);
+    return status;
+}
+
+static firn_status collect_set(char *path, void *context, firn_error *err)
+{
+    firn_saved_sets *list = context;
+    if (!firn_ends_with(path, "_model.star") || firn_ends_with(path, "_half2_model.star"))
+        return FIRN_OK;
+    FIRN_TRY(FIRN_RESIZE(list->sets, list->count + 1, err));
+    FIRN_TRY(firn_saved_set_parse(path, &list->sets[list->count], err));
+    list->sets[list->count++].written_s = written_seconds(firn_job_file(path, "").text);
+    return FIRN_OK;
+}
+
+/* Of two sets of one iteration, that of the continued run comes last. */
+static int compare_sets(const void *first, const void *second)
+{
+    const firn_saved_set *a = first, *b = second;
+    if (a->number != b->number)
+        return a->number < b->number ? -1 : 1;
+    if (a->root_length != b->root_length)
+        return a->root_length < b->root_length ? -1 : 1;
+    return strcmp(a->stem, b->stem);
+}
+
+static void drop_set(firn_saved_sets *list, int index)
+{
+    free(list->sets[index].stem);
+    list->count--;
+    memmove(&list->sets[index], &list->sets[index + 1],
+            (size_t)(list->count - index) * sizeof *list->sets);
+}
+
+static bool is_related(const firn_saved_set *a, const firn_saved_set *b)
+{
+    return a->family_length == b->family_length && memcmp(a->stem, b->stem, a->family_length) == 0;
+}
+
+static void read_heading(const firn_saved_set *set, firn_heading *heading)
+{
+    firn_heading_read(firn_job_file(set->stem, "_optimiser.star").text, heading);
+}
+
+/* Whether a longer, earlier run under the same root has left the set. Times alone would not do,
+ * because copying a folder changes them. */
+static bool is_left_over(const firn_saved_set *set, const firn_saved_set *previous)
+{
+    if (set->written_s >= previous->written_s)
+        return false;
+    firn_heading own, other;
+    read_heading(set, &own);
+    read_heading(previous, &other);
+    return own.arguments[0] && strcmp(own.arguments, other.arguments) != 0 &&
+           !strstr(own.arguments, "--continue") && !strstr(own.arguments, "--resume");
+}
+
+/* Keeps one set for each iteration of the wanted one's family, up to that. */
+static void keep_line_to(const firn_saved_set *wanted, firn_saved_sets *list)
+{
+    for (int i = list->count - 1; i >= 0; i--) {
+        const firn_saved_set *set = &list->sets[i];
+        bool is_rival = wanted->number != FIRN_FINAL_SET && set->number == wanted->number &&
+                        strcmp(set->stem, wanted->stem) != 0;
+        if (!is_related(set, wanted) || set->number > wanted->number || is_rival ||
+            (i + 1 < list->count && set->number == list->sets[i + 1].number))
+            drop_set(list, i);
+    }
+    for (int i = 1; i < list->count && wanted->number == FIRN_FINAL_SET; i++)
+        if (is_left_over(&list->sets[i], &list->sets[i - 1]))
+            while (list->count > i)
+                drop_set(list, list->count - 1);
+}
+
+firn_status firn_saved_sets_find(const char *path, firn_saved_sets *list, firn_error *err)
+{
+    FIRN_TRY(visit_folder(folder_of(path).text, collect_set, list, err));
+    if (list->count == 0)
+        return FIRN_OK;
+    qsort(list->sets, (size_t)list->count, sizeof *list->sets, compare_sets);
+    const firn_saved_set *newest = list->sets;
+    for (int i = 1; i < list->count; i++)
+        if (list->sets[i].written_s >= newest->written_s)
+            newest = &list->sets[i];
+    bool is_folder = firn_ends_with(path, "/");
+    firn_saved_set wanted;
+    FIRN_TRY(firn_saved_set_parse(is_folder ? newest->stem : path, &wanted, err));
+    if (is_folder)
+        wanted.number = FIRN_FINAL_SET;
+    keep_line_to(&wanted, list);
+    free(wanted.stem);
+    return FIRN_OK;
+}
+
+void firn_saved_sets_release(firn_saved_sets *list)
+{
+    while (list->count > 0)
+        drop_set(list, list->count - 1);
+    free(list->sets);
+    list->sets = NULL;
+}
+
+/* ---- Post-processing ---- */
+
+typedef struct {
+    firn_job_path *root;
+    double *written_s;
+} newest_root;
+
+static firn_status consider_postprocess(char *path, void *context, firn_error *err)
+{
+    (void)err;
+    const newest_root *newest = context;
+    double written_s = 0;
+    if (cut_ending(path, "_locres.mrc"))
+        written_s = written_seconds(firn_job_file(path, "_locres.mrc").text);
+    else if (cut_ending(path, ".star") &&
+             (firn_ends_with(path, "postprocess") || firn_job_file(path, "_fsc.xml").text[0]))
+        written_s = written_seconds(firn_job_file(path, ".star").text);
+    if (written_s > *newest->written_s) {
+        *newest->written_s = written_s;
+        snprintf(newest->root->text, sizeof newest->root->text, "%s", path);
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_find_postprocess(const char *folder, firn_job_path *root, double *written_s,
+                                  firn_error *err)
+{
+    root->text[0] = '\0';
+    *written_s = 0;
+    return visit_folder(folder, consider_postprocess, &(newest_root){root, written_s}, err);
+}

@@ -1,0 +1,47 @@
+/* A small copy of a map, and its shaded surface. Private to the pictures. */
+#ifndef FIRN_REPORT_MINIATURE_H
+#define FIRN_REPORT_MINIATURE_H
+
+#include <stddef.h>
+
+#include "report/pictures.h"
+
+enum { FIRN_TILES = 3 };
+
+/* Where a tile's pixel lies in a cube: origin + column * right + row * down + depth * away. */
+typedef struct {
+    ptrdiff_t origin, right, down, away;
+} firn_sight;
+
+firn_sight firn_tile_sight(int tile, int side);
+
+/* The voxels of a window that a picture of at most that many pixels a side stands for. */
+typedef struct {
+    int side, step, first;
+} firn_sampled_axis;
+
+firn_sampled_axis firn_sample_window(const firn_map_window *window, int most_px);
+
+typedef struct {
+    int side;
+    float *values; /* the owner frees them */
+} firn_miniature;
+
+FIRN_NODISCARD firn_status firn_miniature_create(const firn_map_window *map, firn_miniature *out,
+                                                 firn_error *err);
+
+/* A level between the solvent and the particle. */
+float firn_miniature_level(const firn_miniature *map);
+
+/* A strip of the surface at a level. */
+typedef struct {
+    int side;       /* of a tile */
+    uint8_t *light; /* 0 for the background */
+    int32_t *voxel; /* of the miniature, just under the surface */
+} firn_surface;
+
+/* The caller frees both arrays, also after a failure. */
+FIRN_NODISCARD firn_status firn_miniature_surface(const firn_miniature *map, float level,
+                                                  int least_px, firn_surface *out, firn_error *err);
+
+#endif

@@ -1,0 +1,247 @@
+/* The frame of a page, and what every kind of job shows. */
+#include "report/page.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "report/markup.h"
+#include "report/page_parts.h"
+
+enum { RELOAD_S = 15 };
+
+static const struct {
+    const char *style, *word;
+} states[] = {
+    [FIRN_JOB_RUNNING] = {"running", "Running"},
+    [FIRN_JOB_FINISHED] = {"finished", "Finished"},
+    [FIRN_JOB_FAILED] = {"failed", "Failed"},
+    [FIRN_JOB_ABORTED] = {"aborted", "Aborted"},
+    [FIRN_JOB_UNFINISHED] = {"unfinished", "Not finished"},
+};
+
+static const char *kind_name(const firn_job *job)
+{
+    static const char *const names[] = {
+        [FIRN_JOB_CLASSIFICATION] = "Classification", [FIRN_JOB_CLASSES_2D] = "2D classification",
+        [FIRN_JOB_CLASSES_3D] = "3D classification",  [FIRN_JOB_REFINEMENT] = "3D auto-refinement",
+        [FIRN_JOB_POSTPROCESS] = "Post-processing",
+    };
+    if (strstr(firn_text_string(&job->commands), " --denovo_3dref"))
+        return "Initial model";
+    return job->local.median_angstrom > 0 && !job->postprocess ? "Local resolution"
+                                                               : names[job->kind];
+}
+
+static void append_head(const firn_job *job, firn_text *page)
+{
+    firn_text_printf(page, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+                           "<meta name=\"viewport\" content=\"width=device-width\">\n"
+                           "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
+                           "'none'; img-src data:; style-src 'unsafe-inline'\">\n");
+    if (job->state == FIRN_JOB_RUNNING)
+        firn_text_printf(page, "<meta http-equiv=\"refresh\" content=\"%d\">\n", RELOAD_S);
+    firn_text_printf(page, "<title>%s: ", states[job->state].word);
+    firn_markup_append(page, firn_text_string(&job->name));
+    firn_text_printf(page, "</title>\n<style>\n%s</style></head>\n", firn_page_style);
+
+    firn_text_printf(page, "<body><header><h1>%s</h1><span class=\"state %s\">%s</span><code>",
+                     kind_name(job), states[job->state].style, states[job->state].word);
+    firn_markup_append(page, firn_text_string(&job->name));
+    firn_text_printf(page, "</code><small>");
+    firn_markup_append(page, firn_text_string(&job->program));
+    char date[64] = "";
+    time_t now = time(NULL);
+    struct tm local;
+    if (localtime_r(&now, &local))
+        strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S %z", &local);
+    firn_text_printf(page, "%spage of %s</small></header>\n", job->program.length ? " · " : "",
+                     date);
+}
+
+static void append_verbatim(firn_text *page, const char *text, size_t length)
+{
+    firn_text words = {0};
+    while (length > 0 && text[length - 1] == '\n')
+        length--;
+    firn_text_append(&words, text, length);
+    firn_text_printf(page, "<pre>");
+    firn_markup_append(page, firn_text_string(&words));
+    firn_text_printf(page, "</pre>\n");
+    page->failed |= words.failed;
+    firn_text_free(&words);
+}
+
+static void append_warnings(const firn_job *job, firn_text *page)
+{
+    enum { SHOWN_AT_ONCE = 3 };
+    static const char next_mark[] = "\nWARNING: ";
+    const char *warning = strstr(firn_text_string(&job->warnings), next_mark + 1);
+    if (!warning)
+        return;
+    firn_text_printf(page, "<section class=\"card alert warning\"><h2>Warnings</h2>\n");
+    int count = 0;
+    for (; warning; count++) {
+        if (count == SHOWN_AT_ONCE)
+            firn_text_printf(page, "<details><summary>More warnings</summary>\n");
+        warning += strlen(next_mark + 1);
+        const char *end = strstr(warning, next_mark);
+        append_verbatim(page, warning, end ? (size_t)(end - warning) : strlen(warning));
+        warning = end ? end + 1 : NULL;
+    }
+    firn_text_printf(page, "%s</section>\n", count > SHOWN_AT_ONCE ? "</details>" : "");
+}
+
+static double total_seconds(const firn_job *job)
+{
+    double sum = 0;
+    for (int s = 0; s < job->stage_count; s++)
+        sum += job->stages[s].seconds;
+    return sum;
+}
+
+static void append_figures(const firn_job *job, firn_text *page)
+{
+    if (job->box_px == 0 && !job->postprocess) {
+        if (job->state == FIRN_JOB_RUNNING)
+            firn_text_printf(page, "<p class=\"card\">The first results are still to come.</p>\n");
+        return;
+    }
+    firn_text_printf(page, "<dl class=\"card\">\n");
+    if (job->kind == FIRN_JOB_POSTPROCESS)
+        firn_page_postprocess_figures(job, page);
+    else
+        firn_page_refinement_figures(job, page);
+    if (job->box_px > 0 && job->pixel_angstrom > 0)
+        firn_page_figure(page, "Box", firn_page_number("%.0f px", job->box_px).text,
+                         "%.4g Å a pixel", job->pixel_angstrom);
+    if (total_seconds(job) > 0)
+        firn_page_figure(page, "Time", firn_describe_duration(total_seconds(job)).text, "%s",
+                         job->state == FIRN_JOB_RUNNING ? "so far" : "");
+    firn_text_printf(page, "</dl>\n");
+}
+
+/* For the names in a refinement's log. */
+static const char *stage_title(const char *name)
+{
+    static const char *const titles[][2] = {
+        {"start", "Start"},
+        {"read", "Reading the images"},
+        {"references", "References"},
+        {"accuracy", "Accuracy"},
+        {"image_wait", "Waiting for images"},
+        {"prepare", "Preparing images"},
+        {"coarse", "Coarse search"},
+        {"fine", "Fine search"},
+        {"backproject", "Back-projection"},
+        {"expect_other", "Rest of expectation"},
+        {"exchange", "Exchange of sums"},
+        {"maximise", "Maximisation"},
+        {"write_wait", "Waiting for the disk"},
+    };
+    for (size_t i = 0; i < sizeof titles / sizeof *titles; i++)
+        if (strcmp(name, titles[i][0]) == 0)
+            return titles[i][1];
+    return name;
+}
+
+static void append_stages(const firn_job *job, firn_text *page)
+{
+    double total_s = total_seconds(job), longest_s = 0;
+    if (total_s == 0)
+        return;
+    for (int s = 0; s < job->stage_count; s++)
+        longest_s = fmax(longest_s, job->stages[s].seconds);
+    firn_text_printf(page,
+                     "<section class=\"card\"><h2>Time by stage</h2><div class=\"stages\">\n");
+    for (const firn_job_stage *s = job->stages; s < job->stages + job->stage_count; s++) {
+        if (s->seconds < 0.0005 * total_s)
+            continue;
+        firn_text_printf(page, "<span>");
+        firn_markup_append(page, stage_title(s->name.text));
+        firn_text_printf(page,
+                         "</span><span class=\"bar\"><span style=\"width:%.1f%%\"></span></span>"
+                         "<b>%s</b><small>%.0f%%</small>\n",
+                         100 * s->seconds / longest_s, firn_describe_duration(s->seconds).text,
+                         100 * s->seconds / total_s);
+    }
+    firn_text_printf(page, "</div></section>\n");
+}
+
+static void append_commands(const firn_job *job, firn_text *page)
+{
+    if (job->commands.length == 0)
+        return;
+    firn_text_printf(page, "<section class=\"card\"><h2>Command</h2>\n");
+    for (const char *line = job->commands.bytes; *line;) {
+        size_t length = strcspn(line, "\n");
+        append_verbatim(page, line, length);
+        line += length + (line[length] != '\0');
+    }
+    firn_text_printf(page, "</section>\n");
+}
+
+static void append_results(const firn_job *job, firn_text *page)
+{
+    bool refines = job->iteration_count > 0;
+    firn_text_printf(page, "<div class=\"row\">");
+    if (refines)
+        firn_page_progress_charts(job, page);
+    else
+        firn_page_postprocess_charts(job, page);
+    firn_text_printf(page, "</div>\n");
+    firn_page_local_resolution(job, page);
+    firn_page_classes(job, page);
+    firn_text_printf(page, "<div class=\"row\">");
+    if (refines)
+        firn_page_detail_charts(job, page);
+    append_stages(job, page);
+    firn_text_printf(page, "</div>\n");
+    if (refines)
+        firn_page_iteration_table(job, page);
+}
+
+firn_status firn_page_write(const firn_job *job, const char *path, firn_error *err)
+{
+    firn_text page = {0};
+    append_head(job, &page);
+    if (job->message.length > 0) {
+        firn_text_printf(&page, "<section class=\"card alert %s\"><h2>Why the job stopped</h2>\n",
+                         states[job->state].style);
+        append_verbatim(&page, job->message.bytes, job->message.length);
+        firn_text_printf(&page, "</section>\n");
+    }
+    append_figures(job, &page);
+    append_warnings(job, &page);
+    append_results(job, &page);
+    append_commands(job, &page);
+    firn_text_printf(&page, "</body></html>\n");
+    firn_status status = firn_text_check(&page, err);
+    if (status == FIRN_OK)
+        status = firn_file_write(path, page.bytes, page.length, err);
+    firn_text_free(&page);
+    return status;
+}
+
+firn_status firn_page_path(const char *output_root, char **path, firn_error *err)
+{
+    return firn_format(path, err, "%.*sreport.html", (int)firn_path_folder_length(output_root),
+                       output_root);
+}
+
+firn_status firn_page_publish(firn_job *job, const char *output_root, firn_error *err)
+{
+    char warnings[FIRN_KEPT_WARNING_BYTES], *path = NULL;
+    firn_log_copy_warnings(warnings);
+    firn_text_free(&job->warnings);
+    firn_text_append(&job->warnings, warnings, strlen(warnings));
+    FIRN_TRY(firn_page_path(output_root, &path, err));
+    firn_writer_set_flushing(false);
+    firn_status status = firn_page_write(job, path, err);
+    firn_writer_set_flushing(true);
+    free(path);
+    return status;
+}

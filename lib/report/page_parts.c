@@ -1,0 +1,85 @@
+#include "report/page_parts.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "report/markup.h"
+
+firn_phrase firn_page_number(const char *format, double value)
+{
+    firn_phrase phrase = {"–"};
+    if (fabs(value) < 1e12)
+        snprintf(phrase.text, sizeof phrase.text, format, value);
+    return phrase;
+}
+
+firn_phrase firn_page_angstrom(double angstrom)
+{
+    return firn_page_number(angstrom < 9.995 ? "%.2f Å" : "%.1f Å", angstrom);
+}
+
+firn_phrase firn_page_count(int64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRId64, count), used = 0;
+    firn_phrase phrase = {0};
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            phrase.text[used++] = ',';
+        phrase.text[used++] = digits[i];
+    }
+    return phrase;
+}
+
+void firn_page_figure(firn_text *page, const char *title, const char *value, const char *note, ...)
+{
+    firn_text_printf(page, "<div><dt>%s</dt><dd><b>", title);
+    firn_markup_append(page, value);
+    firn_text_printf(page, "</b><small>");
+    va_list arguments;
+    va_start(arguments, note);
+    firn_text_vprintf(page, note, arguments);
+    va_end(arguments);
+    firn_text_printf(page, "</small></dd></div>\n");
+}
+
+void firn_page_resolution_figure(const firn_job *job, double angstrom, const char *criterion,
+                                 firn_text *page)
+{
+    double shell = job->box_px * job->pixel_angstrom / angstrom;
+    firn_page_figure(page, "Resolution", firn_page_angstrom(angstrom).text, "%s%s", criterion,
+                     job->box_px > 0 && shell > firn_job_shell_count(job) - 2.5
+                         ? ". <em>At the limit of the pixel size</em>"
+                         : "");
+}
+
+void firn_page_chart(firn_text *page, const char *title, const firn_chart *chart)
+{
+    firn_text_printf(page, "<section class=\"card\"><h2>%s</h2>\n", title);
+    firn_chart_append_svg(chart, page);
+    firn_text_printf(page, "</section>\n");
+}
+
+void firn_page_strip(firn_text *page, const char *title, const char *style,
+                     const firn_text *address)
+{
+    if (address->length == 0)
+        return;
+    firn_text_printf(page,
+                     "<figure><figcaption>%s</figcaption><div class=\"strip %s\">"
+                     "<img alt=\"%s\" src=\"",
+                     title, style, title);
+    firn_text_append(page, address->bytes, address->length);
+    firn_text_printf(page, "\"><i>z</i><i>y</i><i>x</i></div></figure>\n");
+}
+
+void firn_page_colour_key(firn_text *page, firn_ramp ramp, const char *const labels[3])
+{
+    firn_text_printf(page, "<div class=\"key\"><div style=\"background:linear-gradient(90deg");
+    for (int stop = 0; stop < FIRN_RAMP_STOPS; stop++)
+        firn_text_printf(page, ",#%06x", firn_ramp_rgb(ramp, stop / (FIRN_RAMP_STOPS - 1.0)));
+    firn_text_printf(page, ")\"></div><span>%s</span><span>%s</span><span>%s</span></div>\n",
+                     labels[0], labels[1], labels[2]);
+}
