@@ -31,6 +31,9 @@ typedef enum {
     FIRN_COST_COUNT,
 } firn_cost;
 
+/* As in the lines above. */
+const char *firn_cost_name(firn_cost cost);
+
 /* With several workers, a backend stage has their mean seconds and their summed counters. */
 typedef struct {
     firn_work of[FIRN_COST_COUNT];

@@ -24,6 +24,11 @@ static const char *const cost_names[FIRN_COST_COUNT] = {
     [FIRN_COST_WRITE_BACKGROUND] = "write_background",
 };
 
+const char *firn_cost_name(firn_cost cost)
+{
+    return cost_names[cost];
+}
+
 static void add_work(firn_work *sum, firn_work work)
 {
     sum->seconds += work.seconds;

@@ -19,6 +19,7 @@ enum { QUEUE_LENGTH = 4 };
 struct firn_output {
     const firn_settings *settings;
     const firn_particles *particles;
+    firn_live_page *page;
     firn_direction_text directions; /* these three are the writing thread's */
     double flushed_s;               /* the time of the last flushed set, or of the opening */
     bool has_written;
@@ -110,8 +111,11 @@ static void *write_queued_sets(void *context)
         firn_model *model = output->queue[output->finished_count % QUEUE_LENGTH];
         bool has_failed = output->status != FIRN_OK;
         pthread_mutex_unlock(&output->mutex);
-        if (!has_failed)
+        if (!has_failed) {
+            firn_live_page_show(output->page, model);
             write_set(output, model);
+            firn_live_page_wait(output->page);
+        }
         firn_model_free(model);
         pthread_mutex_lock(&output->mutex);
         output->finished_count++;
@@ -154,6 +158,11 @@ firn_status firn_output_open(const firn_settings *settings, const firn_particles
     }
     *out = output;
     return FIRN_OK;
+}
+
+void firn_output_attach_page(firn_output *output, firn_live_page *page)
+{
+    output->page = page;
 }
 
 firn_status firn_output_wait(firn_output *output, int pending, firn_error *err)

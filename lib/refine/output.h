@@ -10,6 +10,7 @@
 #include "backend/backend.h"
 #include "io/particles.h"
 #include "refine/model.h"
+#include "refine/output_report.h"
 #include "refine/settings.h"
 
 typedef struct firn_output firn_output;
@@ -19,6 +20,9 @@ typedef struct firn_output firn_output;
 FIRN_NODISCARD firn_status firn_output_open(const firn_settings *settings,
                                             const firn_particles *particles, firn_output **out,
                                             firn_error *err);
+
+/* Shows each set on the page, which may be NULL. Call it before the first set. */
+void firn_output_attach_page(firn_output *output, firn_live_page *page);
 
 /* Queues the set of model->schedule.iteration, or the final files if schedule.converged is set, and
  * returns at once. Copies the model, but borrows its maps until firn_output_wait says that the set

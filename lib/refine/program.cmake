@@ -3,5 +3,5 @@ set(program_sources
     checkpoint.c checkpoint_choice.c checkpoint_model.c checkpoint_options.c checkpoint_record.c
     checkpoint_restore.c
     log.c log_costs.c output.c output_angles.c output_data.c output_model.c output_optimiser.c
-    output_root.c output_sampling.c output_set.c pipeline.c placement.c settings.c
+    output_report.c output_root.c output_sampling.c output_set.c pipeline.c placement.c settings.c
     settings_stored.c settings_table.c)

@@ -94,6 +94,7 @@ static firn_status save(firn_refinement *job, firn_error *err)
 {
     firn_status status = FIRN_OK;
     enter(job, "writing");
+    firn_live_page_note_costs(job->page, &job->ledger);
     if (job->output)
         status = firn_output_submit(job->output, job->model, err);
     if (job->output && status == FIRN_OK && has_ended(job->settings, &job->model->schedule))
@@ -127,6 +128,8 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
         firn_refine_log_start(job->settings, job->model);
     if (job->settings->dry_run)
         return firn_resources_log_plan(job, err);
+    if (job->output)
+        firn_output_attach_page(job->output, job->page);
     FIRN_TRY(save(job, err));
     if (job->settings->skip_maximize)
         return align_once(job, err);
@@ -146,11 +149,13 @@ firn_status firn_refine(const firn_settings *settings, firn_team *team, firn_dev
 {
     firn_refinement job = {.settings = settings, .team = team, .clock_s = firn_clock_seconds()};
     omp_set_num_threads(settings->thread_count);
+    job.page = firn_team_leads(team) ? firn_live_page_open(settings) : NULL;
     firn_status status = run(&job, opener, err);
     if (status != FIRN_OK) {
         firn_output_name_checkpoint(job.output, err);
         team->broadcast(team, FIRN_LEADER, err->message, sizeof err->message);
     }
+    firn_live_page_close(job.page, &job.ledger, status, err);
     firn_refinement_release(&job);
     return status;
 }

@@ -30,8 +30,9 @@ typedef struct firn_exchange firn_exchange;
 typedef struct {
     const firn_settings *settings;
     firn_team *team;
-    firn_device *device; /* NULL on a leader that has followers, and on a worker while it rests */
-    firn_output *output; /* NULL on followers */
+    firn_device *device;  /* NULL on a leader that has followers, and on a worker while it rests */
+    firn_output *output;  /* NULL on followers */
+    firn_live_page *page; /* the same */
 
     firn_dataset data;
     firn_shared shared_images; /* the cache of a host's workers */
