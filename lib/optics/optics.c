@@ -1,5 +1,6 @@
 #include "optics/optics.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define ANGSTROM_PER_MM 1e7
@@ -10,10 +11,16 @@ double firn_wavelength_angstrom(double voltage_kv)
     return 12.2643247 / sqrt(volts * (1 + 0.978466e-6 * volts));
 }
 
+double firn_ctf_quartic(double voltage_kv, double spherical_aberration_mm)
+{
+    double wavelength = firn_wavelength_angstrom(voltage_kv);
+    return -FIRN_PI / 2 * spherical_aberration_mm * ANGSTROM_PER_MM * wavelength * wavelength *
+           wavelength;
+}
+
 firn_ctf firn_ctf_make(const firn_optics_group *group, const firn_defocus *defocus)
 {
     double wavelength = firn_wavelength_angstrom(group->voltage_kv);
-    double cs_angstrom = group->spherical_aberration_mm * ANGSTROM_PER_MM;
     double mean = (defocus->defocus_u_angstrom + defocus->defocus_v_angstrom) / 2;
     double half_difference = (defocus->defocus_u_angstrom - defocus->defocus_v_angstrom) / 2;
     double twice_angle = 2 * defocus->defocus_angle_deg * FIRN_RAD_PER_DEG;
@@ -24,7 +31,7 @@ firn_ctf firn_ctf_make(const firn_optics_group *group, const firn_defocus *defoc
         .xx = (float)(factor * (mean + half_difference * cos(twice_angle))),
         .xy = (float)(factor * 2 * half_difference * sin(twice_angle)),
         .yy = (float)(factor * (mean - half_difference * cos(twice_angle))),
-        .quartic = (float)(-factor / 2 * cs_angstrom * wavelength * wavelength),
+        .quartic = (float)firn_ctf_quartic(group->voltage_kv, group->spherical_aberration_mm),
         .phase_rad =
             (float)(defocus->phase_shift_deg * FIRN_RAD_PER_DEG + asin(group->amplitude_contrast)),
         .bfactor_angstrom2 = (float)defocus->bfactor_angstrom2,
@@ -80,16 +87,46 @@ double firn_even_phase_rad(const firn_optics_group *group, double sx, double sy)
     return zernike_sum(&group->even, 0, sx, sy);
 }
 
+double firn_coma_per_mrad(const firn_optics_group *group)
+{
+    double wavelength = firn_wavelength_angstrom(group->voltage_kv);
+    return -2e-3 * FIRN_PI * group->spherical_aberration_mm * ANGSTROM_PER_MM * wavelength *
+           wavelength;
+}
+
 double firn_odd_phase_rad(const firn_optics_group *group, double sx, double sy)
 {
     double phase = zernike_sum(&group->odd, 1, sx, sy);
-    double tilt_rad = 1e-3 * (sx * group->beam_tilt_x_mrad + sy * group->beam_tilt_y_mrad);
-    if (tilt_rad == 0)
-        return phase;
-    double wavelength = firn_wavelength_angstrom(group->voltage_kv);
-    double cs_angstrom = group->spherical_aberration_mm * ANGSTROM_PER_MM;
-    return phase -
-           2 * FIRN_PI * cs_angstrom * wavelength * wavelength * (sx * sx + sy * sy) * tilt_rad;
+    double tilt = sx * group->beam_tilt_x_mrad + sy * group->beam_tilt_y_mrad;
+    return tilt == 0 ? phase : phase + firn_coma_per_mrad(group) * (sx * sx + sy * sy) * tilt;
+}
+
+static int zernike_index(int n, int m)
+{
+    return n * n / 4 + (m + n) / 2;
+}
+
+void firn_zernike_add_power(firn_zernike *zernike, int n, int m, double size)
+{
+    assert(zernike_index(n, n) < FIRN_ZERNIKE_CAPACITY);
+    while (zernike->count <= zernike_index(n, n))
+        zernike->coefficients[zernike->count++] = 0;
+    int half = (n - abs(m)) / 2;
+    for (int l = 0; l <= half; l++)
+        zernike->coefficients[zernike_index(n - 2 * l, m)] +=
+            size * (n - 2 * l + 1) / (n - l + 1) * binomial(n, l) / binomial(n, half);
+}
+
+/* R(3, 1) is 3 rho^3 - 2 rho. */
+void firn_coma_move_to_tilt(firn_optics_group *group)
+{
+    double per_mrad = firn_coma_per_mrad(group);
+    for (int m = -1; m <= 1 && per_mrad != 0 && zernike_index(3, m) < group->odd.count; m += 2) {
+        double *coma = &group->odd.coefficients[zernike_index(3, m)];
+        *(m < 0 ? &group->beam_tilt_y_mrad : &group->beam_tilt_x_mrad) += 3 * *coma / per_mrad;
+        group->odd.coefficients[zernike_index(1, m)] -= 2 * *coma;
+        *coma = 0;
+    }
 }
 
 double firn_mtf_value(const firn_mtf *mtf, double per_angstrom)

@@ -45,10 +45,24 @@ double firn_wavelength_angstrom(double voltage_kv);
 
 firn_ctf firn_ctf_make(const firn_optics_group *group, const firn_defocus *defocus);
 
+/* The coefficient of |s|^4 in the CTF's phase. */
+double firn_ctf_quartic(double voltage_kv, double spherical_aberration_mm);
+
 /* Phases at a frequency that is already magnified. The odd one includes the beam tilt; an observed
  * transform carries exp(+i odd). */
 double firn_even_phase_rad(const firn_optics_group *group, double sx, double sy);
 double firn_odd_phase_rad(const firn_optics_group *group, double sx, double sy);
+
+/* Adds size |s|^n cos(m alpha), or for m < 0 size |s|^n sin(|m| alpha), as the Zernike terms that
+ * sum to it. The list holds the terms of n's parity, and grows to all those of order n. */
+void firn_zernike_add_power(firn_zernike *zernike, int n, int m, double size);
+
+/* The size of |s|^2 (s . b) in the odd phase, for a beam tilt b of 1 mrad. */
+double firn_coma_per_mrad(const firn_optics_group *group);
+
+/* Leaves the odd phase as it is, but has the beam tilt stand for the terms (3, -1) and (3, 1), as
+ * RELION's files do. Does nothing without spherical aberration. */
+void firn_coma_move_to_tilt(firn_optics_group *group);
 
 double firn_mtf_value(const firn_mtf *mtf, double per_angstrom);
 
