@@ -259,6 +259,9 @@ static firn_status complete_optics(const firn_particles *particles, firn_table *
         supply(optics, "rlnSphericalAberration", "cs", options->spherical_aberration_mm);
     if (options->has_amplitude_contrast)
         supply(optics, "rlnAmplitudeContrast", "amplitude_contrast", options->amplitude_contrast);
+    if (options->box_px > 0 && !firn_table_has(optics, "rlnImageSize"))
+        for (int64_t g = 0; g < firn_table_row_count(optics); g++)
+            firn_table_set_integer(optics, "rlnImageSize", g, options->box_px);
     if (!firn_table_has(optics, "rlnImageSize"))
         FIRN_TRY(supply_boxes(particles, optics, err));
 

@@ -16,6 +16,7 @@ typedef struct {
     double pixel_angstrom, voltage_kv;
     bool has_spherical_aberration, has_amplitude_contrast;
     double spherical_aberration_mm, amplitude_contrast;
+    int box_px; /* if positive, a file without a box has this one, and no stack is asked */
 } firn_particles_options;
 
 /* Every array has one entry a particle. Those marked optional are NULL without their column. */
