@@ -78,21 +78,14 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
         double lowest, highest;
         enum { ALWAYS, PRIOR, CTF } kind;
     } limits[] = {
-        {"rlnOriginXAngst", -side, side, ALWAYS},
-        {"rlnOriginYAngst", -side, side, ALWAYS},
-        {"rlnOriginXPriorAngst", -side, side, PRIOR},
-        {"rlnOriginYPriorAngst", -side, side, PRIOR},
-        {"rlnAngleRot", -turns, turns, ALWAYS},
-        {"rlnAngleTilt", -turns, turns, ALWAYS},
-        {"rlnAnglePsi", -turns, turns, ALWAYS},
-        {"rlnAngleRotPrior", -turns, turns, PRIOR},
-        {"rlnAngleTiltPrior", -turns, turns, PRIOR},
-        {"rlnAnglePsiPrior", -turns, turns, PRIOR},
-        {"rlnNormCorrection", 1e-15, 1e15, ALWAYS},
-        {"rlnDefocusU", -defocus, defocus, CTF},
-        {"rlnDefocusV", -defocus, defocus, CTF},
-        {"rlnPhaseShift", -turns, turns, CTF},
-        {"rlnCtfBfactor", -1e6, 1e6, CTF},
+        {"rlnOriginXAngst", -side, side, ALWAYS},     {"rlnOriginYAngst", -side, side, ALWAYS},
+        {"rlnOriginXPriorAngst", -side, side, PRIOR}, {"rlnOriginYPriorAngst", -side, side, PRIOR},
+        {"rlnAngleRot", -turns, turns, ALWAYS},       {"rlnAngleTilt", -turns, turns, ALWAYS},
+        {"rlnAnglePsi", -turns, turns, ALWAYS},       {"rlnAngleRotPrior", -turns, turns, PRIOR},
+        {"rlnAngleTiltPrior", -turns, turns, PRIOR},  {"rlnAnglePsiPrior", -turns, turns, PRIOR},
+        {"rlnNormCorrection", 1e-15, 1e15, ALWAYS},   {"rlnDefocusU", -defocus, defocus, CTF},
+        {"rlnDefocusV", -defocus, defocus, CTF},      {"rlnPhaseShift", -turns, turns, CTF},
+        {"rlnSphericalAberration", -100, 100, CTF},   {"rlnCtfBfactor", -1e6, 1e6, CTF},
         {"rlnCtfScalefactor", -1e6, 1e6, CTF},
     };
     firn_offenders offenders = {0};
@@ -131,6 +124,7 @@ static firn_status read_ctfs(firn_particles *particles, firn_error *err)
     const double *phase = firn_table_reals(particles->table, "rlnPhaseShift");
     const double *bfactor = firn_table_reals(particles->table, "rlnCtfBfactor");
     const double *scale = firn_table_reals(particles->table, "rlnCtfScalefactor");
+    const double *cs_mm = firn_table_reals(particles->table, "rlnSphericalAberration");
     for (int64_t id = 0; id < particles->count; id++) {
         firn_defocus own = {defocus[0][id],
                             defocus[1][id],
@@ -138,7 +132,10 @@ static firn_status read_ctfs(firn_particles *particles, firn_error *err)
                             phase ? phase[id] : 0,
                             bfactor ? bfactor[id] : 0,
                             scale ? scale[id] : 1};
-        particles->ctf[id] = firn_ctf_make(&particles->optics[particles->optics_group[id]], &own);
+        const firn_optics_group *group = &particles->optics[particles->optics_group[id]];
+        particles->ctf[id] = firn_ctf_make(group, &own);
+        if (cs_mm)
+            particles->ctf[id].quartic = (float)firn_ctf_quartic(group->voltage_kv, cs_mm[id]);
     }
     return FIRN_OK;
 }
