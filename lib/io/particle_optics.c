@@ -239,7 +239,7 @@ static firn_status read_groups(firn_particles *particles, const firn_table *opti
     return firn_offenders_report(&offenders, err, "optics values must be corrected");
 }
 
-static firn_status find_geometries(firn_particles *particles, firn_error *err)
+firn_status firn_particles_find_geometries(firn_particles *particles, firn_error *err)
 {
     firn_key_set seen = {0};
     firn_status status = FIRN_OK;
@@ -267,5 +267,5 @@ firn_status firn_particles_read_optics(firn_particles *particles, bool need_ctf,
     FIRN_TRY(decide_ctf(particles, optics, need_ctf, err));
     FIRN_TRY(require_columns(optics, particles->has_ctf, err));
     FIRN_TRY(read_groups(particles, optics, err));
-    return find_geometries(particles, err);
+    return firn_particles_find_geometries(particles, err);
 }

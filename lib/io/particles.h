@@ -105,6 +105,10 @@ FIRN_NODISCARD firn_status firn_particles_split_halves(firn_particles *particles
 FIRN_NODISCARD firn_status firn_particles_drop(firn_particles *particles, const bool *drop,
                                                const char *list_path, firn_error *err);
 
+/* Lists the distinct geometries anew, after the optics groups' own have changed. */
+FIRN_NODISCARD firn_status firn_particles_find_geometries(firn_particles *particles,
+                                                          firn_error *err);
+
 static inline const firn_geometry *firn_particle_geometry(const firn_particles *particles,
                                                           int64_t id)
 {

@@ -32,6 +32,8 @@ static const struct {
 } fields[] = {
     FIELD("iteration", schedule.iteration),
     FIELD("fine_enough", schedule.fine_enough),
+    FIELD("ctf_fit_shell", schedule.ctf_fit_shell),
+    FIELD("ctf_fit_order", schedule.ctf_fit_order),
     FIELD("accuracy_angles", schedule.accuracy_deg),
     FIELD("accuracy_offsets", schedule.accuracy_angstrom),
     FIELD("changes_offsets", schedule.changes.offset_angstrom),

@@ -155,10 +155,27 @@ void firn_dataset_close(firn_dataset *data)
     for (int g = 0; data->optics_tables && g < data->particles->optics_count; g++)
         firn_optics_tables_free(&data->optics_tables[g]);
     free(data->optics_tables);
+    for (int i = 0; i < data->retired_count; i++)
+        firn_optics_tables_free(&data->retired_tables[i]);
+    free(data->retired_tables);
     firn_filaments_free(data->filaments);
     close_images(data);
     firn_particles_free(data->particles);
     *data = (firn_dataset){0};
+}
+
+firn_status firn_dataset_renew_optics(firn_dataset *data, firn_error *err)
+{
+    const firn_particles *particles = data->particles;
+    FIRN_TRY(FIRN_RESIZE(data->retired_tables, data->retired_count + particles->optics_count, err));
+    for (int g = 0; g < particles->optics_count; g++) {
+        if (particles->optics_sizes[g] == 0)
+            continue;
+        data->retired_tables[data->retired_count++] = data->optics_tables[g];
+        FIRN_TRY(firn_optics_tables_create(particles->optics, particles->optics_count, g,
+                                           &data->optics_tables[g], err));
+    }
+    return FIRN_OK;
 }
 
 static firn_status read_image(void *context, int64_t id, bool kept, float *image, firn_error *err)

@@ -12,6 +12,8 @@ typedef struct {
     firn_particles *particles;
     firn_images *images;
     firn_optics_tables *optics_tables; /* [optics group] */
+    firn_optics_tables *retired_tables;
+    int retired_count;
     firn_ctf_mode ctf_mode;
     bool premultiplied; /* some images are */
     int box_px;         /* these two are the model's too */
@@ -30,6 +32,10 @@ FIRN_NODISCARD firn_status firn_dataset_open(const firn_settings *settings, bool
                                              firn_dataset *data, firn_error *err);
 
 void firn_dataset_close(firn_dataset *data);
+
+/* Makes the optics tables anew, after the groups have changed. A device knows tables by their
+ * address, so the old ones are kept until the end, and no new one can take their place. */
+FIRN_NODISCARD firn_status firn_dataset_renew_optics(firn_dataset *data, firn_error *err);
 
 /* For a backend, as long as *data stays in place. A particle's image has the particle's id, and
  * the one to reconstruct from, if there is one, that id plus the number of particles. */

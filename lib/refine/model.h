@@ -48,8 +48,9 @@ typedef struct {
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;
-    bool fine_enough; /* the angular step is below what the data can tell apart */
-    bool converged;   /* this iteration is the last of an auto-refinement */
+    int ctf_fit_shell, ctf_fit_order; /* the resolution and HEALPix order at the last CTF fit */
+    bool fine_enough;                 /* the angular step is below what the data can tell apart */
+    bool converged;                   /* this iteration is the last of an auto-refinement */
 } firn_schedule;
 
 /* The figures of a class that are not spectra. */

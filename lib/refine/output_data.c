@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "refine/ctf_job.h"
+
 /* offset is that of a double in firn_assignment. */
 static firn_status fill_real(const firn_model *model, const char *label, size_t offset,
                              firn_table *table, firn_error *err)
@@ -60,6 +62,8 @@ static firn_status fill_particles(const firn_output_set *set, firn_table *table,
         if (halves)
             halves[id] = model->half_of[id] + 1;
     }
+    if (model->schedule.converged)
+        firn_table_remove(table, FIRN_DEFOCUS_CHANGE_LABEL);
     if (model->segments)
         FIRN_TRY(firn_segments_write(model->segments, &set->settings->helix, table, err));
     return model->schedule.iteration > 0 ? fill_posteriors(model, table, err) : FIRN_OK;

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "refine/accuracy.h"
+#include "refine/ctf_job.h"
 #include "refine/exchange.h"
 #include "refine/expectation.h"
 #include "refine/maximisation.h"
@@ -57,6 +58,7 @@ static firn_status check_sampling(const firn_refinement *job, firn_error *err)
 static firn_status iterate(firn_refinement *job, firn_error *err)
 {
     firn_iteration step = {0};
+    FIRN_TRY(firn_ctf_job_refine(job, err));
     firn_schedule_begin_iteration(job->settings, job->model);
     firn_exchange_begin_iteration(job);
     enter(job, "preparing the references");
@@ -139,6 +141,7 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
             firn_input_maps_drop_references(&job->inputs);
         FIRN_TRY(save(job, err));
     }
+    firn_ctf_job_conclude(job);
     if (job->output)
         firn_refine_log_end(job->settings, job->model, &job->ledger);
     return firn_resources_log_use(job, err);

@@ -200,6 +200,11 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
         {settings->skip_rotate && (settings->auto_refine || settings->auto_sampling),
          "--skip_align and --skip_rotate leave no sampling to refine: they do not go with "
          "--auto_refine or --auto_sampling"},
+        {settings->refine_ctf && !(settings->auto_refine && settings->ctf),
+         "--refine_ctf needs --auto_refine and --ctf"},
+        {settings->refine_ctf && (settings->ctf_phase_flipped || settings->only_flip_phases),
+         "--refine_ctf needs whole CTFs: it does not go with --ctf_phase_flipped or "
+         "--only_flip_phases"},
         {settings->lowpass_mask_path && settings->lowpass_angstrom == 0,
          "--lowpass_mask needs a resolution: add --lowpass"},
         {settings->highres_limit_angstrom > 0 && settings->lowres_limit_angstrom > 0 &&
@@ -313,6 +318,7 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"lowpass", settings->lowpass_angstrom > 0 && !settings->lowpass_mask_path,
          "without --lowpass_mask"},
         {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
+        {"refine_ctf_at", !settings->refine_ctf, "without --refine_ctf"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
         {"preread_images", !settings->preread_images, "with --max_memory"},
         {"keep_scratch", !settings->scratch_folder, "without --scratch_dir"},

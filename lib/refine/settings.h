@@ -134,6 +134,9 @@ typedef struct {
 
     firn_gradient_options gradient;
 
+    bool refine_ctf;            /* --refine_ctf; only with --auto_refine and --ctf */
+    double refine_ctf_angstrom; /* --refine_ctf_at */
+
     /* As firn_helix_in_effect gives them, and unused without --helix. They depend on the box, so
      * they are checked when the job starts. */
     firn_helix_options helix;

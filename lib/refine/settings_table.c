@@ -188,6 +188,11 @@ const firn_option firn_refine_options[] = {
      .range = "[1, inf)", .help = "Stop here, without the final files, if not converged"},
     {.name = "solvent_correct_fsc", SWITCH(solvent_correct_fsc),
      .help = "Use the FSC within --solvent_mask, corrected by phase randomisation"},
+    {.name = "refine_ctf", SWITCH(refine_ctf),
+     .help = "Refine defoci, astigmatism, beam tilt, trefoil, fourth-order aberrations and "
+             "magnification whenever the resolution stalls"},
+    {.name = "refine_ctf_at", REAL(refine_ctf_angstrom), .unit = "angstrom", .default_help = "7",
+     .range = "(0, 15]", .help = "The resolution from which --refine_ctf acts"},
     {.name = "auto_sampling", SWITCH(auto_sampling),
      .help = "Refine the sampling of a classification automatically"},
 

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "refine/accuracy.h"
 #include "refine/checkpoint_restore.h"
+#include "refine/ctf_job.h"
 #include "refine/exchange.h"
 #include "refine/first_model.h"
 #include "refine/resources.h"
@@ -68,6 +69,7 @@ static firn_status read_inputs(firn_refinement *job, firn_error *err)
     bool leads = firn_team_leads(job->team);
     FIRN_TRY(firn_symmetry_create(job->settings->symmetry, &job->symmetry, err));
     FIRN_TRY(firn_dataset_open(job->settings, leads, &job->data, err));
+    FIRN_TRY(firn_ctf_job_check(job, err));
     firn_map_grid grid = {job->data.box_px, job->data.pixel_angstrom};
     return leads ? firn_input_maps_read(job->settings, grid, &job->inputs, err) : FIRN_OK;
 }
@@ -210,4 +212,17 @@ firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opene
         return FIRN_OK;
     status = create_tools(job, batch_capacity(job), err);
     return firn_refinement_agree(job, FIRN_COST_START, "opening the output", status, err);
+}
+
+firn_status firn_refinement_share_again(firn_refinement *job, firn_error *err)
+{
+    int batch_size = batch_capacity(job);
+    firn_dispatch_free(job->dispatch);
+    firn_roster_free(job->roster);
+    job->dispatch = NULL;
+    firn_status status = plan_work(job, err);
+    if (status == FIRN_OK)
+        status = firn_dispatch_create(job->team, &job->crew, job->roster, job->model, batch_size,
+                                      &job->dispatch, err);
+    return firn_refinement_agree(job, FIRN_COST_MAXIMISE, "sharing out the particles", status, err);
 }

@@ -10,4 +10,7 @@
 FIRN_NODISCARD firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opener,
                                                  firn_error *err);
 
+/* Collective. Makes the roster and the dispatch anew, after the geometries have changed. */
+FIRN_NODISCARD firn_status firn_refinement_share_again(firn_refinement *job, firn_error *err);
+
 #endif
