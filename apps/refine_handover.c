@@ -93,8 +93,12 @@ static obstacle examine(int argc, char *const *argv)
         return examine_checkpoint(checkpoint, firn_option_given_text(&parsed, "forget"));
     if (has_tomograms(firn_option_given_text(&parsed, "i")))
         return named("", "tomography");
-    bool planar = has_planar_references(firn_option_given_text(&parsed, "ref"));
-    return named("", planar ? "2D classification" : NULL);
+    if (!firn_option_given(&parsed, "split_random_halves"))
+        return named("", NULL);
+    if (firn_option_given(&parsed, "grad"))
+        return named("", "a gradient refinement of half sets");
+    bool has_map = !has_planar_references(firn_option_given_text(&parsed, "ref"));
+    return named("", has_map ? NULL : "a refinement of half sets without a 3D reference");
 }
 
 firn_status firn_hand_over_refinement(int argc, char *const *argv, firn_error *err)

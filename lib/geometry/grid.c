@@ -36,9 +36,11 @@ firn_orientation_grid firn_orientation_grid_for(int healpix_order, int psi_count
                                                 double perturbation)
 {
     double angle_deg = perturbation * firn_healpix_step_deg(healpix_order);
-    return (firn_orientation_grid){
-        healpix_order, psi_count, oversampling,
-        firn_euler_to_matrix((firn_euler){angle_deg, angle_deg, angle_deg})};
+    firn_euler turn = {angle_deg, angle_deg, angle_deg};
+    if (healpix_order == FIRN_IN_PLANE)
+        turn = (firn_euler){.psi_deg = perturbation * 360 / psi_count};
+    return (firn_orientation_grid){healpix_order, psi_count, oversampling,
+                                   firn_euler_to_matrix(turn)};
 }
 
 /* Counts the points of the disc, and lists them if points is not NULL. */

@@ -20,7 +20,7 @@ int firn_psi_count(double psi_step_deg);
 /* The next iteration's perturbation, within +-factor (--perturb). uniform is between 0 and 1. */
 double firn_perturbation_next(double perturbation, double factor, double uniform);
 
-/* The grid for 3D references, turned by Euler angles that are all perturbation * step. */
+/* Turned by Euler angles that are all perturbation * step; with FIRN_IN_PLANE, by psi alone. */
 firn_orientation_grid firn_orientation_grid_for(int healpix_order, int psi_count, int oversampling,
                                                 double perturbation);
 

@@ -37,6 +37,8 @@ typedef struct {
 
 firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int half)
 {
+    enum { PLANAR_PARTICLE_COUNT = 10 };
+    int wanted = model->shape.planar ? PLANAR_PARTICLE_COUNT : FIRN_ACCURACY_PARTICLE_COUNT;
     firn_accuracy_sample sample = {0};
     double keys[FIRN_ACCURACY_PARTICLE_COUNT]; /* rising */
     for (int64_t id = 0; id < model->shape.particle_count; id++) {
@@ -44,7 +46,7 @@ firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int ha
             continue;
         firn_draw_key draw = {model->seed, FIRN_DRAW_SHUFFLE, 0, id};
         double key = model->seed == 0 ? 0 : firn_random_uniform(draw, 0);
-        if (sample.count < FIRN_ACCURACY_PARTICLE_COUNT)
+        if (sample.count < wanted)
             sample.count++;
         else if (key >= keys[sample.count - 1])
             continue;
@@ -85,13 +87,16 @@ static firn_probe probe_of(const firn_refinement *job, const trial *t, double er
     firn_draw_key key = {job->model->seed, FIRN_DRAW_ACCURACY, 0, t->id};
     double choice = firn_random_uniform(key, (uint32_t)t->kind);
     firn_euler angles = {pose->rot_deg, pose->tilt_deg, pose->psi_deg};
+    bool planar = job->model->shape.planar;
+    if (planar)
+        angles.rot_deg = angles.tilt_deg = 0;
     firn_probe probe = {.class_index = t->class_index,
                         .group = job->data.particles->optics_group[t->id],
                         .ctf = job->data.particles->ctf[t->id],
                         .orientation = firn_euler_to_matrix(angles)};
     double *each_angle[] = {&angles.rot_deg, &angles.tilt_deg, &angles.psi_deg};
     if (t->kind == ANGLE)
-        *each_angle[(int)(3 * choice)] += error;
+        *each_angle[planar ? 2 : (int)(3 * choice)] += error;
     else
         *(choice < 0.5 ? &probe.other_shift.x : &probe.other_shift.y) = (float)error;
     probe.other_orientation = firn_euler_to_matrix(angles);

@@ -21,7 +21,7 @@ typedef struct {
 /* Arrays are by particle. */
 struct firn_batch_work {
     firn_batch_particle *particles;
-    float *shift_prior; /* [particle][coarse shift] */
+    float *shift_prior; /* [particle][firn_shift_prior_count] */
     firn_posterior *posteriors;
     float *residuals; /* [particle][shell] */
     firn_totals *totals;
@@ -30,7 +30,7 @@ struct firn_batch_work {
     int thread_count;
 };
 
-firn_status firn_batch_work_create(const firn_refinement *job, int shift_count,
+firn_status firn_batch_work_create(const firn_refinement *job, int prior_count,
                                    firn_batch_work **out, firn_error *err)
 {
     int64_t capacity = job->device->batch_size;
@@ -39,7 +39,7 @@ firn_status firn_batch_work_create(const firn_refinement *job, int shift_count,
     FIRN_TRY(FIRN_ALLOCATE(work, 1, err));
     work->thread_count = omp_get_max_threads();
     if (FIRN_ALLOCATE(work->particles, capacity, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->shift_prior, capacity * shift_count, err) != FIRN_OK ||
+        FIRN_ALLOCATE(work->shift_prior, capacity * prior_count, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->posteriors, capacity, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->residuals, capacity * job->data.largest_shell_count, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->totals, capacity, err) != FIRN_OK ||
@@ -108,6 +108,7 @@ static firn_status describe_batch(firn_batch_work *work, const firn_search_plan 
                                   firn_id_list list, firn_error *err)
 {
     int part_count = list.count > SMALL_BATCH ? work->thread_count : 1;
+    int prior_count = firn_shift_prior_count(plan->job, plan->offsets);
 #pragma omp parallel for if (part_count > 1)
     for (int p = 0; p < part_count; p++) {
         batch_part *part = &work->parts[p];
@@ -116,7 +117,7 @@ static firn_status describe_batch(firn_batch_work *work, const firn_search_plan 
         part->status = FIRN_OK;
         for (int64_t i = part_start(list.count, p, part_count); i < end && !part->status; i++)
             part->status = firn_particle_describe(plan, list.ids[i], &work->particles[i],
-                                                  work->shift_prior + i * plan->offsets->count,
+                                                  work->shift_prior + i * prior_count,
                                                   &part->candidates, &part->err);
     }
     return join_parts(work, list.count, part_count, err);
@@ -156,6 +157,11 @@ static void add_to_sums(const firn_batch_work *work, const firn_search_plan *pla
         const firn_posterior *posterior = &work->posteriors[i];
         int scale_group = job->data.particles->scale_group[particle->id];
         firn_totals_add(sums->totals, &work->totals[i]);
+        if (plan->search.class_shift_sums) { /* the device counts only whole pixels of an origin */
+            double *sum = plan->search.class_shift_sums + (int64_t)2 * posterior->class_index;
+            sum[0] += posterior->total_weight * particle->fraction.x;
+            sum[1] += posterior->total_weight * particle->fraction.y;
+        }
         sums->optics_weight[particle->group] += posterior->total_weight;
         sums->scale_cross[scale_group] += posterior->scale_cross;
         sums->scale_power[scale_group] += posterior->scale_power;

@@ -9,8 +9,9 @@
 
 typedef struct firn_batch_work firn_batch_work;
 
-/* For batches of up to the device's batch size. The caller owns *out, NULL on failure. */
-FIRN_NODISCARD firn_status firn_batch_work_create(const firn_refinement *job, int shift_count,
+/* For batches of up to the device's batch size, and that many priors on shifts for each particle.
+ * The caller owns *out, NULL on failure. */
+FIRN_NODISCARD firn_status firn_batch_work_create(const firn_refinement *job, int prior_count,
                                                   firn_batch_work **out, firn_error *err);
 
 void firn_batch_work_free(firn_batch_work *work); /* accepts NULL */

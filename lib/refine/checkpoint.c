@@ -9,6 +9,8 @@
 #include "base/alloc.h"
 #include "base/offenders.h"
 #include "geometry/directions.h"
+#include "refine/input_maps.h"
+#include "refine/moment_files.h"
 
 /* Those without which the job would have to be guessed. Each list ends with NULL. */
 static const char *const optimiser_labels[] = {"rlnModelStarFile",
@@ -101,22 +103,14 @@ static firn_status locate(const firn_checkpoint *checkpoint, const char *name, c
     return FIRN_BAD_INPUT;
 }
 
-static firn_status locate_named(const firn_checkpoint *checkpoint, const firn_checkpoint_file *file,
-                                const firn_table *table, const char *label, int row, char **path,
-                                firn_error *err)
-{
-    const char *name = NULL;
-    if (firn_table_get_text(table, label, row, &name, err) == FIRN_OK)
-        return locate(checkpoint, name, path, err);
-    firn_error_context(err, "'%s'", file->path);
-    return FIRN_BAD_INPUT;
-}
-
 static firn_status locate_member(const firn_checkpoint *checkpoint, const char *label, char **path,
                                  firn_error *err)
 {
-    const firn_checkpoint_file *optimiser = &checkpoint->optimiser;
-    return locate_named(checkpoint, optimiser, optimiser->general, label, 0, path, err);
+    const char *name = NULL;
+    if (firn_table_get_text(checkpoint->optimiser.general, label, 0, &name, err) == FIRN_OK)
+        return locate(checkpoint, name, path, err);
+    firn_error_context(err, "'%s'", checkpoint->optimiser.path);
+    return FIRN_BAD_INPUT;
 }
 
 static firn_status read_file(const char *block, const char *const *labels,
@@ -132,18 +126,61 @@ static firn_status read_file(const char *block, const char *const *labels,
     return FIRN_OK;
 }
 
+/* Finds what a class's entry names or, with `later` above 0, that many images or numbered maps
+ * further on. */
+static firn_status locate_of_class(const firn_checkpoint *checkpoint, int half, const char *label,
+                                   int class_index, int later, char **path, firn_error *err)
+{
+    const firn_checkpoint_file *model = &checkpoint->models[half];
+    firn_table *classes = NULL;
+    const char *name = NULL;
+    FIRN_TRY(
+        firn_checkpoint_block(model, "model_classes", -1, checkpoint->class_count, &classes, err));
+    if (firn_table_get_text(classes, label, class_index, &name, err) != FIRN_OK) {
+        firn_error_context(err, "'%s'", model->path);
+        return FIRN_BAD_INPUT;
+    }
+    char *other = NULL;
+    firn_status status = FIRN_OK;
+    size_t digits = strspn(name, "0123456789");
+    if (checkpoint->planar && digits > 0 && digits < 10 && name[digits] == '@') {
+        FIRN_TRY(locate(checkpoint, name + digits + 1, &other, err));
+        status = firn_format(path, err, "%ld@%s", strtol(name, NULL, 10) + later, other);
+    } else if (later > 0) {
+        int stem = (int)fmax(0, (double)strlen(name) - (double)strlen("001.mrc"));
+        FIRN_TRY(firn_format(&other, err, "%.*s%03d.mrc", stem, name, class_index + 1 + later));
+        status = locate(checkpoint, other, path, err);
+    } else {
+        status = locate(checkpoint, name, path, err);
+    }
+    free(other);
+    return status;
+}
+
+firn_status firn_checkpoint_read_moments(const firn_checkpoint *checkpoint, int class_index,
+                                         firn_volume_grid kind, firn_moments *moments,
+                                         firn_error *err)
+{
+    firn_status status = FIRN_OK;
+    for (int part = 0; status == FIRN_OK && part <= FIRN_SECOND_MOMENT; part++) {
+        char *path = NULL;
+        FIRN_TRY(locate_of_class(checkpoint, 0,
+                                 part == FIRN_SECOND_MOMENT ? "rlnGradMoment2" : "rlnGradMoment1",
+                                 class_index, part == 1 ? checkpoint->class_count : 0, &path, err));
+        status = firn_moments_read(path, kind, part, moments, err);
+        free(path);
+    }
+    return status;
+}
+
 firn_status firn_checkpoint_read_map(const firn_checkpoint *checkpoint, int half, int class_index,
                                      firn_mrc *map, firn_error *err)
 {
     const firn_checkpoint_file *model = &checkpoint->models[half];
-    firn_table *classes = NULL;
     char *path = NULL;
     *map = (firn_mrc){0};
-    FIRN_TRY(
-        firn_checkpoint_block(model, "model_classes", -1, checkpoint->class_count, &classes, err));
-    FIRN_TRY(
-        locate_named(checkpoint, model, classes, "rlnReferenceImage", class_index, &path, err));
-    firn_status status = firn_mrc_read_map(path, true, map, err);
+    FIRN_TRY(locate_of_class(checkpoint, half, "rlnReferenceImage", class_index, 0, &path, err));
+    firn_status status = firn_input_map_read(path, checkpoint->planar, true, map, err);
     if (status == FIRN_OK && map->nx != checkpoint->box_px) {
         status = firn_fail(err, FIRN_BAD_INPUT, "'%s' has box %d, but '%s' has %d", path, map->nx,
                            model->path, checkpoint->box_px);
@@ -220,6 +257,8 @@ static firn_status verify_lengths(const firn_checkpoint *checkpoint, firn_error 
             firn_mrc map;
             FIRN_TRY(firn_checkpoint_read_map(checkpoint, h, c, &map, err));
             firn_mrc_free(&map);
+            if (checkpoint->planar)
+                continue;
             firn_table *weights = NULL;
             int64_t count = directions ? firn_table_row_count(directions) : 0;
             firn_status status = firn_checkpoint_block(
@@ -254,6 +293,7 @@ static firn_status check_shape(firn_checkpoint *checkpoint, firn_error *err)
 {
     const firn_checkpoint_file *model = &checkpoint->models[0];
     int order = 0;
+    checkpoint->planar = firn_checkpoint_number(model, "rlnReferenceDimensionality", 3) == 2;
     FIRN_TRY(get_count(&checkpoint->sampling, "rlnHealpixOrder", 0, FIRN_LARGEST_HEALPIX_ORDER,
                        &order, err));
     FIRN_TRY(get_count(model, "rlnNrClasses", 1, INT_MAX / 2, &checkpoint->class_count, err));
@@ -285,8 +325,11 @@ firn_status firn_checkpoint_load(firn_checkpoint *checkpoint, bool verify, firn_
 const char *firn_checkpoint_foreign_kind(const firn_checkpoint *checkpoint)
 {
     const firn_checkpoint_file *model = &checkpoint->models[0];
-    if (firn_checkpoint_number(model, "rlnReferenceDimensionality", 3) != 3)
-        return "2D classification";
+    if (checkpoint->planar && checkpoint->half_count == 2)
+        return "a 2D refinement of half sets";
+    if (checkpoint->half_count == 2 &&
+        firn_checkpoint_number(&checkpoint->optimiser, "rlnDoGradientRefine", 0) != 0)
+        return "a gradient refinement of half sets";
     if (firn_checkpoint_number(model, "rlnNrBodies", 1) > 1)
         return "multi-body refinement";
     return firn_checkpoint_number(model, "rlnDataDimensionality", 2) != 2 ? "tomography" : NULL;

@@ -5,6 +5,7 @@
 #ifndef FIRN_REFINE_CHECKPOINT_H
 #define FIRN_REFINE_CHECKPOINT_H
 
+#include "classes/descent.h"
 #include "io/mrc.h"
 #include "refine/checkpoint_record.h"
 #include "star/star.h"
@@ -26,6 +27,7 @@ typedef struct firn_checkpoint {
     firn_checkpoint_file sampling, models[2];
     char *data_path;
     int class_count, box_px;
+    bool planar;
 } firn_checkpoint;
 
 /* Reads the optimiser file alone. The caller owns *out, also after a failure. */
@@ -44,6 +46,12 @@ FIRN_NODISCARD firn_status firn_checkpoint_read_map(const firn_checkpoint *check
                                                     int class_index, firn_mrc *map,
                                                     firn_error *err);
 
+/* For a loaded checkpoint of a gradient optimisation, and moments that are empty. They get the
+ * radius of the files, and otherwise the properties of `kind`. */
+FIRN_NODISCARD firn_status firn_checkpoint_read_moments(const firn_checkpoint *checkpoint,
+                                                        int class_index, firn_volume_grid kind,
+                                                        firn_moments *moments, firn_error *err);
+
 /* ---- Values ---- */
 
 /* A general value of any numeric type, or `otherwise` if it is absent. */
@@ -55,7 +63,7 @@ FIRN_NODISCARD firn_status firn_checkpoint_block(const firn_checkpoint_file *fil
                                                  int index, int64_t row_count, firn_table **table,
                                                  firn_error *err);
 
-/* Why firn cannot continue a loaded checkpoint, as "2D classification"; or NULL. */
+/* Why firn cannot continue a loaded checkpoint, as "tomography"; or NULL. */
 const char *firn_checkpoint_foreign_kind(const firn_checkpoint *checkpoint);
 
 /* Turns the labels of one of RELION's checkpoints into the options of its record. */

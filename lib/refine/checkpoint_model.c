@@ -56,6 +56,8 @@ static firn_status read_classes(const firn_checkpoint_file *file, const firn_mod
         summary->accuracy_angstrom = cell(table, "rlnAccuracyTranslationsAngst", c);
         summary->resolution_angstrom = cell(table, "rlnEstimatedResolution", c);
         summary->completeness = cell(table, "rlnOverallFourierCompleteness", c);
+        summary->mean_offset = (firn_offset){cell(table, "rlnClassPriorOffsetX", c),
+                                             cell(table, "rlnClassPriorOffsetY", c)};
         if (cell(table, "rlnHelicalRise", c) > 0)
             summary->helix =
                 (firn_helix){cell(table, "rlnHelicalTwist", c), cell(table, "rlnHelicalRise", c)};

@@ -69,18 +69,32 @@ static const translation from_optimiser[] = {
     {"rlnTomoTomogramsFile", "tomograms", NAME},
     {"rlnDoExternalReconstruct", "external_reconstruct", SWITCH},
     {"rlnDoBlush", "blush", SWITCH},
-    {"rlnDoGradientRefine", "grad", SWITCH},
-    {"rlnDoStochasticGradientDescent", "sgd", SWITCH},
     {"rlnOffsetRangeX", "offset_range_x", POSITIVE},
     {"rlnOffsetRangeY", "offset_range_y", POSITIVE},
     {"rlnOffsetRangeZ", "offset_range_z", POSITIVE},
     {0},
 };
 
+static const translation from_gradient[] = {
+    {"rlnDoGradientRefine", "grad", SWITCH},
+    {"rlnGradEmIters", "grad_em_iters", NUMBER},
+    {"rlnSgdInitialIterationsFraction", "grad_ini_frac", POSITIVE},
+    {"rlnSgdFinalIterationsFraction", "grad_fin_frac", POSITIVE},
+    {"rlnSgdInitialSubsetSize", "grad_ini_subset", POSITIVE},
+    {"rlnSgdFinalSubsetSize", "grad_fin_subset", POSITIVE},
+    {"rlnSgdMuFactor", "mu", NUMBER},
+    {"rlnSgdClassInactivityThreshold", "class_inactivity_threshold", NUMBER},
+    {"rlnSgdWriteEverySubset", "grad_write_iter", POSITIVE},
+    {"rlnSgdStepsize", "grad_stepsize", POSITIVE},
+    {"rlnSgdStepsizeScheme", "grad_stepsize_scheme", NAME},
+    {"rlnTau2FudgeScheme", "tau2_fudge_scheme", NAME},
+    {"rlnTau2FudgeArg", "tau2_fudge", POSITIVE}, /* the model has the T of its iteration */
+    {0},
+};
+
 static const translation from_model[] = {
     {"rlnPaddingFactor", "pad", NUMBER},
     {"rlnNrClasses", "K", NUMBER},
-    {"rlnTau2FudgeFactor", "tau2_fudge", NUMBER},
     {"rlnNrHelicalAsymUnits", "helical_nr_asu", POSITIVE},
     {"rlnHelicalTwistMin", "helical_twist_min", NUMBER},
     {"rlnHelicalTwistMax", "helical_twist_max", NUMBER},
@@ -112,6 +126,7 @@ static const translation from_arguments[] = {
     {"--ref", "ref", NAME},
     {"--ref_angpix", "ref_angpix", NAME},
     {"--trust_ref_size", "trust_ref_size", SWITCH},
+    {"--denovo_3dref", "denovo_3dref", SWITCH},
     {"--ini_high", "ini_high", NAME},
     {"--firstiter_cc", "firstiter_cc", SWITCH},
     {"--dont_check_norm", "dont_check_norm", SWITCH},
@@ -165,8 +180,9 @@ static void translate_steps(const firn_checkpoint *checkpoint, bool moves,
     double psi_step = step(checkpoint, "rlnPsiStep", moves ? "rlnPsiStepOriginal" : NULL);
     double range = step(checkpoint, "rlnOffsetRange", moves ? "rlnOffsetRangeOriginal" : NULL);
     double offset_step = step(checkpoint, "rlnOffsetStep", moves ? "rlnOffsetStepOriginal" : NULL);
-    firn_stored_add_number(stored, "healpix_order", order);
-    if (psi_step > 0 && fabs(psi_step - 60 / exp2(order)) > 1e-5)
+    if (!checkpoint->planar)
+        firn_stored_add_number(stored, "healpix_order", order);
+    if (psi_step > 0 && (checkpoint->planar || fabs(psi_step - 60 / exp2(order)) > 1e-5))
         firn_stored_add_number(stored, "psi_step", psi_step);
     /* The files have angstrom, rounded; the options were pixels, with few digits. */
     firn_stored_add_number(stored, "offset_range", round(1e4 * range / pixel) / 1e4);
@@ -179,6 +195,14 @@ void firn_checkpoint_derive_options(firn_checkpoint *checkpoint)
     const firn_checkpoint_file *optimiser = &checkpoint->optimiser, *model = &checkpoint->models[0];
     translate(optimiser, from_optimiser, stored);
     translate(model, from_model, stored);
+    if (firn_checkpoint_number(optimiser, "rlnDoGradientRefine", 0) != 0) {
+        translate(optimiser, from_gradient, stored);
+    } else {
+        firn_stored_add_number(stored, "tau2_fudge",
+                               firn_checkpoint_number(model, "rlnTau2FudgeFactor", 1));
+        if (firn_checkpoint_number(optimiser, "rlnDoStochasticGradientDescent", 0) != 0)
+            firn_stored_add(stored, "sgd", "");
+    }
     translate(&checkpoint->sampling, from_sampling, stored);
     if (firn_checkpoint_number(model, "rlnOrientationalPriorMode", 0) != 0)
         translate(model, from_priors, stored);

@@ -14,7 +14,8 @@
 
 static size_t map_bytes(const firn_checkpoint *checkpoint)
 {
-    return sizeof(float) * checkpoint->box_px * checkpoint->box_px * checkpoint->box_px;
+    return sizeof(float) * checkpoint->box_px * checkpoint->box_px *
+           (checkpoint->planar ? 1 : checkpoint->box_px);
 }
 
 static firn_status check_fit(const firn_checkpoint *checkpoint, const firn_dataset *data,
@@ -103,10 +104,11 @@ static firn_status read_sampling(const firn_settings *settings, firn_sampling *s
 {
     const firn_checkpoint_file *file = &settings->checkpoint->sampling;
     const firn_checkpoint_file *model = &settings->checkpoint->models[0];
-    firn_sampling_steps steps = {count_of(file, "rlnHealpixOrder", 0),
-                                 firn_checkpoint_number(file, "rlnPsiStep", 0),
-                                 firn_checkpoint_number(file, "rlnOffsetRange", 0),
-                                 firn_checkpoint_number(file, "rlnOffsetStep", 0)};
+    firn_sampling_steps steps = {
+        settings->checkpoint->planar ? FIRN_IN_PLANE : count_of(file, "rlnHealpixOrder", 0),
+        firn_checkpoint_number(file, "rlnPsiStep", 0),
+        firn_checkpoint_number(file, "rlnOffsetRange", 0),
+        firn_checkpoint_number(file, "rlnOffsetStep", 0)};
     if (steps.psi_step_deg < 1e-3 || steps.offset_step_angstrom <= 0 ||
         steps.offset_range_angstrom < 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s': the steps must be positive", file->path);
@@ -160,6 +162,8 @@ static firn_status read_directions(firn_refinement *job, firn_error *err)
     firn_directions_free(job->directions);
     job->directions = NULL;
     FIRN_TRY(firn_refinement_update_directions(job, err));
+    for (int c = 0; model->shape.planar && c < model->shape.class_count; c++)
+        model->halves[0].direction_weight[c] = model->halves[0].classes[c].summary.weight;
     if (model->sampling.steps.healpix_order !=
         count_of(&checkpoint->sampling, "rlnHealpixOrder", 0))
         return FIRN_OK;
@@ -203,6 +207,20 @@ static void read_posteriors(const firn_particles *particles, firn_model *model)
 
 /* ---- Putting it together ---- */
 
+/* The leader holds them all at first. */
+static firn_status read_moments(firn_refinement *job, firn_error *err)
+{
+    firn_moment_store *store = &job->moments;
+    int count = firn_team_leads(job->team) ? store->class_count : 0;
+    for (int c = 0; c < count; c++) {
+        FIRN_TRY(firn_checkpoint_read_moments(job->settings->checkpoint, c, store->grid,
+                                              &store->own[c], err));
+        if (store->own[c].grid.reach > store->grid.reach)
+            store->grid = store->own[c].grid;
+    }
+    return FIRN_OK;
+}
+
 static firn_status read_model(firn_refinement *job, firn_error *err)
 {
     const firn_settings *settings = job->settings;
@@ -228,6 +246,7 @@ static firn_status read_model(firn_refinement *job, firn_error *err)
         read_posteriors(job->data.particles, model);
     else if (checkpoint->record.format == 0) /* RELION has no resolution yet */
         firn_schedule_update_resolution(settings, model);
+    FIRN_TRY(read_moments(job, err));
     return read_directions(job, err);
 }
 
@@ -244,6 +263,7 @@ firn_status firn_checkpoint_restore(firn_refinement *job, firn_error *err)
     if (status == FIRN_OK)
         status = read_model(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "reading the model", status, err));
+    team->broadcast(team, FIRN_LEADER, &job->moments.grid, sizeof job->moments.grid);
     for (int i = 0; i < job->inputs.reference_count; i++)
         team->broadcast(team, FIRN_LEADER, job->inputs.references[i], map_bytes(checkpoint));
     firn_input_maps_share_masks(team, checkpoint->box_px, &job->inputs);

@@ -14,7 +14,9 @@ static bool is_forced(const char *word)
 
 static size_t voxels_at(const firn_refinement *job, int size)
 {
-    return firn_volume_voxels(firn_volume_grid_for(job->data.box_px, job->settings->padding, size));
+    firn_volume_grid grid = firn_volume_grid_for(job->data.box_px, job->settings->padding, size);
+    grid.planar = job->model->shape.planar;
+    return firn_volume_voxels(grid);
 }
 
 static int slot_count(const firn_refinement *job)
@@ -76,12 +78,13 @@ static bool is_cpu_here(const firn_refinement *job, int worker)
            firn_hosts_is_here(job->team, firn_team_first_worker(job->team) + worker);
 }
 
-/* Collective. A host's only CPU worker keeps its references to itself. */
+/* Collective. A host's only CPU worker keeps its references to itself, and so does any worker
+ * whose references are images. */
 static void share_references(const firn_refinement *job, firn_exchange *exchange)
 {
     int cpus = 0;
     for (int w = 0; w < job->crew.count; w++)
-        cpus += is_cpu_here(job, w);
+        cpus += is_cpu_here(job, w) && !job->model->shape.planar;
     size_t bytes = voxels_at(job, job->data.box_px) * sizeof(firn_complex);
     exchange->reference_bytes = (bytes / FIRN_PAGE_BYTES + 2) * FIRN_PAGE_BYTES;
     exchange->references =
@@ -137,7 +140,7 @@ void firn_exchange_free(firn_exchange *exchange)
 
 void firn_exchange_begin_iteration(firn_refinement *job)
 {
-    double map_voxels = pow(job->data.box_px, 3);
+    double map_voxels = (double)firn_shape_voxels(&job->model->shape);
     double padded_voxels = (double)voxels_at(job, job->model->schedule.current_size);
     firn_crew_plan(&job->crew, slot_count(job) * (map_voxels + padded_voxels));
     job->exchange->setup_s = 0;
@@ -213,14 +216,15 @@ firn_status firn_exchange_begin_references(const firn_refinement *job, firn_erro
     return borrow_threads(job, true, err);
 }
 
-bool firn_exchange_place_reference(const firn_refinement *job, int slot)
+bool firn_exchange_place_reference(const firn_refinement *job, int slot, int source)
 {
     const firn_exchange *exchange = job->exchange;
     if (!exchange->references.memory)
         return true;
-    char *memory = exchange->references.memory + (size_t)slot * exchange->reference_bytes;
+    char *memory = exchange->references.memory + (size_t)source * exchange->reference_bytes;
     job->device->backend->place_reference(job->device, slot, (firn_complex *)memory);
-    return maker_of(job, slot % job->model->shape.class_count) == firn_refinement_worker(job);
+    return slot == source &&
+           maker_of(job, slot % job->model->shape.class_count) == firn_refinement_worker(job);
 }
 
 firn_status firn_exchange_end_references(const firn_refinement *job, firn_error *err)
@@ -244,7 +248,7 @@ firn_status firn_exchange_sums(firn_refinement *job, firn_error *err)
 
 void firn_exchange_map(const firn_refinement *job, int root, float *map)
 {
-    size_t box = (size_t)job->data.box_px, bytes = box * box * box * sizeof *map;
+    size_t bytes = (size_t)firn_shape_voxels(&job->model->shape) * sizeof *map;
     if (firn_map_store_shares(job->maps, map))
         firn_hosts_publish(job->team, root, map, bytes);
     else

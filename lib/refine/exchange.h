@@ -27,17 +27,18 @@ void firn_exchange_end_iteration(firn_refinement *job, bool complete);
 int firn_class_owner(const firn_refinement *job, int class_index);
 
 /* For workers, around the setting of references. Placing says whether this worker must set the
- * slot's; if not, another of its host will have done so by the next agreement. */
+ * slot's; if not, another of its host will have done so by the next agreement. `source` is the
+ * slot, or another that has the same reference. */
 FIRN_NODISCARD firn_status firn_exchange_begin_references(const firn_refinement *job,
                                                           firn_error *err);
-bool firn_exchange_place_reference(const firn_refinement *job, int slot);
+bool firn_exchange_place_reference(const firn_refinement *job, int slot, int source);
 FIRN_NODISCARD firn_status firn_exchange_end_references(const firn_refinement *job,
                                                         firn_error *err);
 
 /* Collective. Adds the workers' sums of each class that has weight on its owner's device. */
 FIRN_NODISCARD firn_status firn_exchange_sums(firn_refinement *job, firn_error *err);
 
-/* Collective. Gives every rank the root's box^3 values. */
+/* Collective. Gives every rank the root's map. */
 void firn_exchange_map(const firn_refinement *job, int root, float *map);
 
 /* Collective. Gives every rank the root's spectra of a class. */

@@ -167,7 +167,9 @@ static void pass_in_pieces(transfer *t, void (*pass)(transfer *))
 {
     size_t rows = firn_volume_voxels(t->grid) / row_voxels(t);
     size_t most = FIRN_PIECE_VOXELS / row_voxels(t);
-    for (t->first_row = 0; t->first_row < rows; t->first_row += most) {
+    size_t skipped = t->grid.planar ? rows / 3 : 0; /* only the middle section holds anything */
+    rows -= skipped;
+    for (t->first_row = skipped; t->first_row < rows; t->first_row += most) {
         t->row_count = rows - t->first_row < most ? rows - t->first_row : most;
         pass(t);
     }
@@ -192,12 +194,9 @@ firn_status firn_exchange_reduce(firn_refinement *job, firn_error *err)
     const firn_model *model = job->model;
     int class_count = model->shape.class_count;
     firn_route route = job->exchange->route;
-    transfer t = {.job = job,
-                  .grid = firn_volume_grid_for(model->shape.box_px, job->settings->padding,
-                                               model->schedule.current_size),
-                  .err = err};
+    transfer t = {.job = job, .grid = firn_model_grid(model, job->settings->padding), .err = err};
     job->exchange->turn = 0; /* a worker may have rested meanwhile */
-    for (; job->crew.working_count > 1 && t.slot < model->shape.half_count * class_count;
+    for (; job->crew.working_count > 1 && t.slot < firn_model_sum_halves(model) * class_count;
          t.slot++) {
         t.owner = firn_crew_owner(&job->crew, t.slot % class_count);
         if (model->halves[0].classes[t.slot % class_count].summary.weight <= 0)

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "refine/batch.h"
+#include "refine/gradient.h"
 #include "refine/pipeline.h"
 #include "refine/schedule.h"
 
@@ -33,6 +34,8 @@ static firn_status search_run(firn_refinement *job, firn_iteration *step,
     }
     if (status == FIRN_OK)
         status = backend->end_search(job->device, sums->direction_weight, err);
+    for (int i = 0; plan.class_shift_sums && i < 2 * job->model->shape.class_count; i++)
+        sums->class_offset[i] += plan.class_shift_sums[i] * plan.pixel_angstrom;
     firn_search_plan_release(&plan);
     return status;
 }
@@ -41,7 +44,8 @@ static firn_status search_runs(firn_refinement *job, firn_iteration *step,
                                const firn_offsets *offsets, firn_error *err)
 {
     firn_batch_work *work = NULL;
-    firn_status status = firn_batch_work_create(job, offsets->count, &work, err);
+    firn_status status =
+        firn_batch_work_create(job, firn_shift_prior_count(job, offsets), &work, err);
     for (int run = 0; status == FIRN_OK && run < firn_roster_run_count(job->roster); run++)
         if (firn_roster_run_size(job->roster, run) > 0)
             status = search_run(job, step, offsets, work, run, err);
@@ -80,6 +84,16 @@ static firn_status list_particles(const firn_refinement *job, firn_error *err)
     return FIRN_OK;
 }
 
+/* Every rank lists the batch of a gradient optimisation in the same order. */
+static firn_status draw_batch(const firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    int64_t count = job->model->schedule.subset_size;
+    FIRN_TRY(FIRN_ALLOCATE(step->batch, count, err));
+    FIRN_TRY(firn_gradient_draw_batch(job->model, step->batch, err));
+    firn_roster_select(job->roster, step->batch, count);
+    return job->team->size > 1 ? FIRN_ALLOCATE(step->batch_results, count, err) : FIRN_OK;
+}
+
 static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_offsets **offsets,
                            firn_error *err)
 {
@@ -88,10 +102,11 @@ static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_offs
     FIRN_TRY(list_offsets(job->settings, &model->sampling, offsets, err));
     for (int h = 0; h < model->shape.half_count; h++)
         FIRN_TRY(firn_statistics_create(model, &step->sums[h], err));
-    if (!firn_team_leads(job->team))
-        return FIRN_OK;
-    firn_refine_log_expectation(job->settings, model, (*offsets)->count);
-    return list_particles(job, err);
+    if (firn_team_leads(job->team))
+        firn_refine_log_expectation(job->settings, model, (*offsets)->count);
+    if (job->settings->gradient.enabled && model->schedule.subset_size > 0)
+        return draw_batch(job, step, err);
+    return firn_team_leads(job->team) ? list_particles(job, err) : FIRN_OK;
 }
 
 /* Collective. Moves the devices' own account of their stages out of the rest of expectation. */
@@ -110,14 +125,30 @@ static void account_for_devices(firn_refinement *job)
     }
 }
 
+/* Collective. */
+static void share_assignments(firn_team *team, const firn_iteration *step, firn_model *model)
+{
+    if (!step->batch_results) {
+        team->broadcast(team, FIRN_LEADER, model->assignments,
+                        (size_t)model->shape.particle_count * sizeof *model->assignments);
+        return;
+    }
+    int64_t count = model->schedule.subset_size;
+    for (int64_t i = 0; i < count; i++)
+        step->batch_results[i] = model->assignments[step->batch[i]];
+    team->broadcast(team, FIRN_LEADER, step->batch_results,
+                    (size_t)count * sizeof *step->batch_results);
+    for (int64_t i = 0; i < count; i++)
+        model->assignments[step->batch[i]] = step->batch_results[i];
+}
+
 static void share_results(firn_refinement *job, firn_iteration *step)
 {
     firn_team *team = job->team;
     firn_model *model = job->model;
     for (int h = 0; h < model->shape.half_count; h++)
         team->sum(team, step->sums[h].block, (size_t)step->sums[h].block_length);
-    team->broadcast(team, FIRN_LEADER, model->assignments,
-                    (size_t)model->shape.particle_count * sizeof *model->assignments);
+    share_assignments(team, step, model);
     account_for_devices(job);
     firn_refinement_charge(job, team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_EXPECT_OTHER);
 }

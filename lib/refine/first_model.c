@@ -7,6 +7,8 @@
 #include "maps/fourier.h"
 #include "refine/exchange.h"
 #include "refine/first_noise.h"
+#include "refine/gradient.h"
+#include "refine/gradient_job.h"
 #include "refine/helix_job.h"
 #include "refine/schedule.h"
 #include "refine/spectra.h"
@@ -29,10 +31,11 @@ static firn_model_shape shape_of(const firn_refinement *job)
 {
     const firn_settings *settings = job->settings;
     const firn_dataset *data = &job->data;
-    double default_diameter = settings->helix.enabled
-                                  ? firn_helix_default_diameter_angstrom(
-                                        data->box_px, data->pixel_angstrom, settings->mask_edge_px)
-                                  : (data->box_px - settings->mask_edge_px) * data->pixel_angstrom;
+    bool helical = settings->helix.enabled && !job->inputs.planar;
+    double default_diameter =
+        helical ? firn_helix_default_diameter_angstrom(data->box_px, data->pixel_angstrom,
+                                                       settings->mask_edge_px)
+                : (data->box_px - settings->mask_edge_px) * data->pixel_angstrom;
     return (firn_model_shape){.box_px = data->box_px,
                               .shell_count = data->box_px / 2 + 1,
                               .pixel_angstrom = data->pixel_angstrom,
@@ -44,7 +47,8 @@ static firn_model_shape shape_of(const firn_refinement *job)
                               .optics_group_count = data->particles->optics_count,
                               .scale_group_count = data->particles->scale_group_count,
                               .particle_count = data->particles->count,
-                              .helical = settings->helix.enabled};
+                              .helical = helical,
+                              .planar = job->inputs.planar};
 }
 
 static void start_half(const firn_refinement *job, firn_half_model *half)
@@ -85,6 +89,7 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
                          "--maskedge %d leaves nothing of a box of %d pixels; lower it, or give "
                          "--particle_diameter",
                          job->settings->mask_edge_px, shape.box_px);
+    FIRN_TRY(firn_settings_check_dimensions(job->settings, shape.planar, err));
     FIRN_TRY(firn_model_create(&shape, &job->model, err));
     firn_model *model = job->model;
     model->seed = (uint32_t)job->settings->random_seed;
@@ -93,7 +98,9 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
         start_half(job, &model->halves[h]);
     start_particles(job->data.particles, model);
     FIRN_TRY(firn_helix_job_start(job, err));
-    if (job->settings->skip_rotate && !shape.helical && !job->data.particles->has_angles)
+    FIRN_TRY(firn_gradient_job_start(job, err));
+    if (job->settings->skip_rotate && !shape.helical && !shape.planar &&
+        !job->data.particles->has_angles)
         firn_log_warning("'%s' has no angles, and none are searched: all particles are taken for "
                          "the view along z",
                          job->data.particles->path);
@@ -108,9 +115,9 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
 {
     const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->model->shape;
-    bool filters = firn_schedule_filters(settings, 0);
+    bool filters = firn_schedule_filters(settings, 0) && !settings->from_scratch;
     firn_fourier *fourier = NULL;
-    FIRN_TRY(firn_fourier_create(shape->box_px, 3, &fourier, err));
+    FIRN_TRY(firn_fourier_create(shape->box_px, firn_shape_dimensions(shape), &fourier, err));
     for (int c = 0; c < job->inputs.reference_count; c++) {
         double *tau2 = job->model->halves[0].classes[c].tau2;
         if (filters)
@@ -120,7 +127,7 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
             firn_fourier_forward(fourier, job->inputs.references[c]);
         firn_fourier_power(fourier, tau2);
         for (int j = 0; j < shape->shell_count; j++)
-            tau2[j] *= settings->tau2_fudge;
+            tau2[j] *= firn_gradient_fudge(settings, job->model);
         if (c == 0)
             firn_fourier_radial_mean(fourier, contrast->length, contrast->reference);
         if (filters)
@@ -173,7 +180,7 @@ static firn_status start_spectra(const firn_refinement *job, int half, firn_erro
         firn_class_model *class = &model->halves[half].classes[c];
         memmove(class->tau2, model->halves[0].classes[c % job->inputs.reference_count].tau2,
                 (size_t)shells * sizeof *class->tau2);
-        firn_spectra_start(shells, mean_noise, particle_count, class);
+        firn_spectra_start(&model->shape, mean_noise, particle_count, class);
         firn_spectra_summarise(model, class);
     }
     free(mean_noise);
@@ -183,11 +190,13 @@ static firn_status start_spectra(const firn_refinement *job, int half, firn_erro
 static firn_status finish_on_leader(firn_refinement *job, const firn_noise_sums *sums,
                                     profiles *contrast, firn_error *err)
 {
+    FIRN_TRY(filter_references(job, contrast, err));
     FIRN_TRY(firn_first_noise_finish(sums, job->model, contrast->length, contrast->images,
                                      &contrast->image_count, err));
     for (int h = 0; h < job->model->shape.half_count; h++)
         FIRN_TRY(start_spectra(job, h, err));
-    warn_of_opposite_contrast(job, contrast);
+    if (!job->settings->from_scratch)
+        warn_of_opposite_contrast(job, contrast);
     return FIRN_OK;
 }
 
@@ -207,7 +216,8 @@ static void share_model(firn_refinement *job)
     }
 }
 
-static firn_status make_model(firn_refinement *job, firn_noise_sums *sums, firn_error *err)
+static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
+                              firn_first_averages **averages, firn_error *err)
 {
     firn_team *team = job->team;
     firn_status status = firn_input_maps_match_leader(team, job->data.box_px, &job->inputs, err);
@@ -216,15 +226,16 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums, firn_
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "making the model", status, err));
 
     profiles contrast = {.length = profile_length(&job->model->shape)};
-    if (firn_team_leads(team))
-        status = filter_references(job, &contrast, err);
-    firn_refinement_charge(job, FIRN_COST_START);
+    if (job->settings->from_scratch)
+        status = firn_first_averages_create(job, averages, err);
     if (status == FIRN_OK)
-        status = firn_first_noise_sum(job, sums, err);
+        status = firn_first_noise_sum(job, *averages, sums, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_READ, "measuring the noise", status, err));
 
     team->sum(team, sums->block, (size_t)sums->block_length);
-    if (firn_team_leads(team))
+    if (*averages)
+        status = firn_first_references_make(*averages, err);
+    if (status == FIRN_OK && firn_team_leads(team))
         status = finish_on_leader(job, sums, &contrast, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "making the spectra", status, err));
     share_model(job);
@@ -235,7 +246,9 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums, firn_
 firn_status firn_first_model_make(firn_refinement *job, firn_error *err)
 {
     firn_noise_sums sums = {0};
-    firn_status status = make_model(job, &sums, err);
+    firn_first_averages *averages = NULL;
+    firn_status status = make_model(job, &sums, &averages, err);
+    firn_first_averages_free(averages);
     free(sums.block);
     return status;
 }

@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     int64_t *ids, count;
+    firn_first_averages *averages;
     reader *readers;
     int reader_count;
 } reading;
@@ -113,10 +114,8 @@ static void make_mask(const firn_refinement *job, int64_t id, firn_mask_value *m
     const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
     int box = geometry->box_px;
     float radius_px = (float)(model->shape.diameter_angstrom / (2 * geometry->pixel_angstrom));
-    float tube_px = (float)(firn_tube_radius_angstrom(job->settings) / geometry->pixel_angstrom);
-    double prior_deg = model->segments ? model->segments[id].prior.psi_deg : NAN;
-    firn_shift axis =
-        firn_filament_axis(isnan(prior_deg) ? model->assignments[id].psi_deg : prior_deg);
+    float tube_px = (float)(firn_tube_radius_angstrom(job) / geometry->pixel_angstrom);
+    firn_shift axis = firn_filament_axis(firn_filament_psi_deg(job, id));
     for (int y = 0; y < box; y++)
         for (int x = 0; x < box; x++)
             *mask++ = firn_image_mask(radius_px, tube_px, (float)job->settings->mask_edge_px, axis,
@@ -128,7 +127,7 @@ static void mask_image(const firn_refinement *job, int64_t id, reader *one)
     const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
     const firn_mask_value *mask = one->mask;
     int count = geometry->box_px * geometry->box_px;
-    if (job->model->segments || one->masked != geometry)
+    if (firn_tube_radius_angstrom(job) > 0 || one->masked != geometry)
         make_mask(job, id, one->mask);
     one->masked = geometry;
     double sum = 0, weight = 0;
@@ -186,8 +185,13 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
     for (int t = 0; t < r->reader_count; t++) {
         reader *one = &r->readers[t];
         int64_t end = r->count * (t + 1) / r->reader_count;
-        for (int64_t i = r->count * t / r->reader_count; i < end && one->status == FIRN_OK; i++)
+        for (int64_t i = r->count * t / r->reader_count; i < end && one->status == FIRN_OK; i++) {
+            int64_t turn = i * firn_team_worker_count(job->team) + firn_refinement_worker(job);
             one->status = add_image(job, r->ids[i], one);
+            if (one->status == FIRN_OK && r->averages)
+                one->status =
+                    firn_first_averages_add(r->averages, t, r->ids[i], turn, one->image, &one->err);
+        }
     }
     for (const reader *one = r->readers; one < r->readers + r->reader_count; one++) {
         if (one->status != FIRN_OK) {
@@ -200,12 +204,13 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
     return FIRN_OK;
 }
 
-firn_status firn_first_noise_sum(const firn_refinement *job, firn_noise_sums *sums, firn_error *err)
+firn_status firn_first_noise_sum(const firn_refinement *job, firn_first_averages *averages,
+                                 firn_noise_sums *sums, firn_error *err)
 {
     FIRN_TRY(create_sums(&job->model->shape, sums, err));
     if (!firn_team_works(job->team))
         return FIRN_OK;
-    reading r = {0};
+    reading r = {.averages = averages};
     firn_status status = prepare_reading(job, &r, err);
     if (status == FIRN_OK)
         status = read_images(job, &r, sums, err);

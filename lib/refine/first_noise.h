@@ -3,7 +3,7 @@
 #ifndef FIRN_REFINE_FIRST_NOISE_H
 #define FIRN_REFINE_FIRST_NOISE_H
 
-#include "refine/refinement.h"
+#include "refine/first_references.h"
 
 /* All point into one block of doubles, so that sums add as one array. */
 typedef struct {
@@ -15,9 +15,11 @@ typedef struct {
 } firn_noise_sums;
 
 /* Adds up this rank's share of the first images of each optics group in each half; a leader with
- * followers has none. *sums starts as {0}, and its block is freed also after a failure. */
-FIRN_NODISCARD firn_status firn_first_noise_sum(const firn_refinement *job, firn_noise_sums *sums,
-                                                firn_error *err);
+ * followers has none. They also go to averages, unless that is NULL. *sums starts as {0}, and its
+ * block is freed also after a failure. */
+FIRN_NODISCARD firn_status firn_first_noise_sum(const firn_refinement *job,
+                                                firn_first_averages *averages,
+                                                firn_noise_sums *sums, firn_error *err);
 
 /* Sets the model's noise from the sums of all ranks. A group without images in a half gets the mean
  * of the other groups. profile gets the first profile_length values of firn_fourier_radial_mean for

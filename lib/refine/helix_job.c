@@ -24,11 +24,35 @@ static void set_helix(firn_model *model, int class_index, firn_helix helix)
         model->halves[h].classes[class_index].summary.helix = helix;
 }
 
+static firn_status start_planar(const firn_refinement *job, firn_error *err)
+{
+    const firn_helix_options *helix = &job->settings->helix;
+    const firn_particles *particles = job->data.particles;
+    if (firn_helix_has_symmetry(helix) && helix->initial.rise_angstrom <= 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--helix in a 2D classification limits the shifts along the axis to one "
+                         "rise: add --helical_rise_initial, or leave out --helix");
+    if (!helix->enabled && helix->outer_diameter_angstrom <= 0)
+        return FIRN_OK;
+    if (!particles->psi_prior_deg && !firn_table_has(particles->table, "rlnAnglePsi"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has neither rlnAnglePsiPrior nor rlnAnglePsi, so the directions of "
+                         "its filaments are unknown; extract the particles as helical segments",
+                         particles->path);
+    for (int64_t id = 0;
+         !job->settings->checkpoint && !job->settings->skip_rotate && id < particles->count; id++)
+        if (fabs(particles->tilt_deg[id]) < 0.001)
+            job->model->assignments[id].psi_deg = firn_filament_psi_deg(job, id);
+    return FIRN_OK;
+}
+
 firn_status firn_helix_job_start(const firn_refinement *job, firn_error *err)
 {
     const firn_settings *settings = job->settings;
     firn_model *model = job->model;
     firn_helix_box box = box_of(job);
+    if (model->shape.planar)
+        return start_planar(job, err);
     if (!settings->helix.enabled)
         return FIRN_OK;
     FIRN_TRY(firn_helix_check(&settings->helix, &box, job->symmetry, settings->sigma_rot_deg,
@@ -53,7 +77,7 @@ firn_status firn_helix_job_flattening(firn_refinement *job, firn_map_filter *fil
 {
     const firn_helix_options *options = &job->settings->helix;
     firn_helix_box box = box_of(job);
-    if (!options->enabled || !filter->flatten || filter->mask)
+    if (!job->model->shape.helical || !filter->flatten || filter->mask)
         return FIRN_OK;
     if (firn_helix_has_symmetry(options)) {
         filter->flatten = false;
@@ -98,7 +122,7 @@ firn_status firn_helix_job_symmetrise(const firn_refinement *job, firn_helix_fit
 {
     const firn_helix_options *options = &job->settings->helix;
     firn_helix_box box = box_of(job);
-    if (!firn_helix_has_symmetry(options))
+    if (!job->model->shape.helical || !firn_helix_has_symmetry(options))
         return FIRN_OK;
     if (options->search && job->model->schedule.iteration >= 2)
         FIRN_TRY(firn_helix_search(options, &box, map, fit, err));

@@ -1,4 +1,5 @@
-/* Where the loop calls the mathematics of helices. All of it does nothing without --helix. */
+/* Where the loop calls the mathematics of helices. All of it does nothing without --helix, and
+ * a 2D classification has only its start and its band. */
 #ifndef FIRN_REFINE_HELIX_JOB_H
 #define FIRN_REFINE_HELIX_JOB_H
 
@@ -6,9 +7,18 @@
 #include "refine/refinement.h"
 
 /* Of the band that images are masked to; 0 for none. */
-static inline double firn_tube_radius_angstrom(const firn_settings *settings)
+static inline double firn_tube_radius_angstrom(const firn_refinement *job)
 {
-    return settings->helix.enabled ? settings->helix.outer_diameter_angstrom / 2 : 0;
+    const firn_helix_options *helix = &job->settings->helix;
+    return helix->enabled || job->model->shape.planar ? fmax(0, helix->outer_diameter_angstrom / 2)
+                                                      : 0;
+}
+
+/* The direction of a segment's filament at the start: its psi prior, or else its psi. */
+static inline double firn_filament_psi_deg(const firn_refinement *job, int64_t id)
+{
+    const double *priors = job->data.particles->psi_prior_deg;
+    return priors && !isnan(priors[id]) ? priors[id] : job->model->assignments[id].psi_deg;
 }
 
 static inline firn_shift firn_filament_axis(double psi_deg)

@@ -5,8 +5,10 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "io/mrc.h"
+#include "io/image_file.h"
+#include "io/mrc_header.h"
 #include "maps/mask.h"
+#include "refine/checkpoint.h"
 #include "star/star.h"
 
 #define MASK_TOLERANCE 0.1f
@@ -32,19 +34,31 @@ static bool same_grid(firn_map_grid a, firn_map_grid b)
     return a.box_px == b.box_px && a.pixel_angstrom == b.pixel_angstrom;
 }
 
-static int64_t voxel_count(firn_map_grid grid)
+static int64_t voxel_count(int box_px, bool planar)
 {
-    return (int64_t)grid.box_px * grid.box_px * grid.box_px;
+    return (int64_t)box_px * box_px * (planar ? 1 : box_px);
 }
 
-static firn_status move_to_grid(const char *path, firn_map_grid from, firn_map_grid to, float **map,
-                                firn_error *err)
+static firn_status resample_image(const float *image, firn_map_grid from, firn_map_grid to,
+                                  float **out, firn_error *err)
+{
+    firn_image_resampler *resampler = NULL;
+    FIRN_TRY(firn_image_resampler_create(from, to, &resampler, err));
+    firn_status status = FIRN_ALLOCATE(*out, voxel_count(to.box_px, true), err);
+    if (status == FIRN_OK)
+        firn_image_resampler_apply(resampler, image, *out);
+    firn_image_resampler_free(resampler);
+    return status;
+}
+
+static firn_status move_to_grid(const char *path, firn_map_grid from, firn_map_grid to, bool planar,
+                                float **map, firn_error *err)
 {
     float *moved = NULL;
-    FIRN_TRY(firn_map_resample(*map, from, to, &moved, err));
+    FIRN_TRY((planar ? resample_image : firn_map_resample)(*map, from, to, &moved, err));
     free(*map);
     *map = moved;
-    for (int64_t i = 0; i < voxel_count(to); i++)
+    for (int64_t i = 0; i < voxel_count(to.box_px, planar); i++)
         if (moved[i] != 0)
             return FIRN_OK;
     return firn_fail(err, FIRN_BAD_INPUT,
@@ -53,11 +67,50 @@ static firn_status move_to_grid(const char *path, firn_map_grid from, firn_map_g
                      path, from.box_px, from.pixel_angstrom, to.box_px, to.pixel_angstrom);
 }
 
+firn_status firn_input_map_read(const char *path, bool planar, bool allow_zero, firn_mrc *out,
+                                firn_error *err)
+{
+    if (!planar)
+        return firn_mrc_read_map(path, allow_zero, out, err);
+    FIRN_TRY(firn_mrc_read(path, out, err));
+    bool finite = true, zero = true;
+    for (int64_t i = 0; i < (int64_t)out->nx * out->ny; i++) {
+        finite &= isfinite(out->values[i]) != 0;
+        zero &= out->values[i] == 0;
+    }
+    firn_status status = FIRN_OK;
+    if (out->nx != out->ny || out->nz != 1)
+        status = firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' has %d x %d x %d values, but a 2D classification needs one square image", path,
+            out->nx, out->ny, out->nz);
+    else if (!finite || (zero && !allow_zero))
+        status =
+            firn_fail(err, FIRN_BAD_INPUT, "'%s' is %s", path, finite ? "all zero" : "not finite");
+    if (status != FIRN_OK)
+        firn_mrc_free(out);
+    return status;
+}
+
+/* As in RELION, the name tells a stack from a map. The number of its images, or 0 for a map; a file
+ * that cannot be read is left for its reader to report. */
+static int count_images(const char *path)
+{
+    if (firn_image_name_parse(path).numbered)
+        return 1;
+    firn_mrc_layout layout;
+    firn_image_file *file = NULL;
+    firn_error ignored;
+    bool opened = firn_image_file_open(path, &layout, &file, &ignored) == FIRN_OK;
+    firn_image_file_close(file);
+    return opened && layout.is_stack ? layout.nz : 0;
+}
+
 static firn_status read_reference(const firn_settings *settings, const char *path,
-                                  firn_map_grid model, float **map, firn_error *err)
+                                  firn_map_grid model, bool planar, float **map, firn_error *err)
 {
     firn_mrc mrc;
-    FIRN_TRY(firn_mrc_read_map(path, false, &mrc, err));
+    FIRN_TRY(firn_input_map_read(path, planar, false, &mrc, err));
     *map = mrc.values;
     if (settings->reference_pixel_angstrom > 0)
         mrc.pixel_angstrom = settings->reference_pixel_angstrom;
@@ -73,7 +126,7 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
                          model.pixel_angstrom);
     firn_log_note("resampling the reference '%s' from box %d at %g A a pixel to box %d at %g A",
                   path, grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
-    return move_to_grid(path, grid, model, map, err);
+    return move_to_grid(path, grid, model, planar, map, err);
 }
 
 static firn_status read_references(const firn_settings *settings, const char *const *paths,
@@ -82,8 +135,49 @@ static firn_status read_references(const firn_settings *settings, const char *co
 {
     FIRN_TRY(FIRN_ALLOCATE(maps->references, count, err));
     maps->reference_count = count;
+    maps->planar = count_images(paths[0]) > 0;
     for (int i = 0; i < count; i++)
-        FIRN_TRY(read_reference(settings, paths[i], grid, &maps->references[i], err));
+        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i], err));
+    return FIRN_OK;
+}
+
+static firn_status adopt_class_count(const firn_settings *settings, int count,
+                                     firn_input_maps *maps, firn_error *err)
+{
+    if (settings->split_halves && count > 1)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' lists %d references, but auto-refinement takes one",
+                         settings->reference_path, count);
+    if (settings->class_count > 1 && settings->class_count != count)
+        firn_log_note("'%s' lists %d references, which overrides --K %d", settings->reference_path,
+                      count, settings->class_count);
+    maps->class_count = count;
+    return FIRN_OK;
+}
+
+/* Each image is a class. */
+static firn_status read_stack(const firn_settings *settings, int count, firn_map_grid grid,
+                              firn_input_maps *maps, firn_error *err)
+{
+    FIRN_TRY(adopt_class_count(settings, count, maps, err));
+    FIRN_TRY(FIRN_ALLOCATE(maps->references, count, err));
+    maps->reference_count = count;
+    maps->planar = true;
+    firn_status status = FIRN_OK;
+    for (int i = 0; status == FIRN_OK && i < count; i++) {
+        char *path = NULL;
+        FIRN_TRY(firn_format(&path, err, "%d@%s", i + 1, settings->reference_path));
+        status = read_reference(settings, path, grid, true, &maps->references[i], err);
+        free(path);
+    }
+    return status;
+}
+
+static firn_status allocate_references(int box_px, firn_input_maps *maps, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(maps->references, maps->reference_count, err));
+    for (int i = 0; i < maps->reference_count; i++)
+        FIRN_TRY(FIRN_ALLOCATE(maps->references[i], voxel_count(box_px, maps->planar), err));
     return FIRN_OK;
 }
 
@@ -97,14 +191,7 @@ static firn_status read_listed_references(const firn_settings *settings, const f
         int64_t count = firn_table_row_count(table);
         if (!firn_table_has(table, "rlnReferenceImage") || count == 0 || count > INT_MAX)
             continue;
-        if (settings->split_halves && count > 1)
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' lists %d references, but auto-refinement takes one",
-                             settings->reference_path, (int)count);
-        if (settings->class_count > 1 && settings->class_count != count)
-            firn_log_note("'%s' lists %d references, which overrides --K %d",
-                          settings->reference_path, (int)count, settings->class_count);
-        maps->class_count = (int)count;
+        FIRN_TRY(adopt_class_count(settings, (int)count, maps, err));
         return read_references(settings, firn_table_texts(table, "rlnReferenceImage"), (int)count,
                                grid, maps, err);
     }
@@ -117,8 +204,11 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
 {
     const char *path = settings->reference_path;
     maps->class_count = settings->class_count;
-    if (!firn_ends_with(path, ".star") && !firn_ends_with(path, ".star.gz"))
-        return read_references(settings, &path, 1, grid, maps, err);
+    if (!firn_ends_with(path, ".star") && !firn_ends_with(path, ".star.gz")) {
+        int image_count = count_images(path);
+        return image_count > 1 ? read_stack(settings, image_count, grid, maps, err)
+                               : read_references(settings, &path, 1, grid, maps, err);
+    }
     firn_star *star = NULL;
     FIRN_TRY(firn_star_read(path, &star, err));
     firn_status status = read_listed_references(settings, star, grid, maps, err);
@@ -126,14 +216,14 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     return status;
 }
 
-firn_status firn_input_mask_read(const char *path, firn_map_grid model, float **mask,
-                                 bool *adjusted, firn_error *err)
+static firn_status read_mask(const char *path, firn_map_grid model, bool planar, float **mask,
+                             bool *adjusted, firn_error *err)
 {
     firn_mrc mrc;
-    FIRN_TRY(firn_mrc_read_map(path, false, &mrc, err));
+    FIRN_TRY(firn_input_map_read(path, planar, false, &mrc, err));
     *mask = mrc.values;
     firn_map_grid grid = grid_of(path, &mrc, model);
-    firn_value_range range = firn_mask_clip(*mask, voxel_count(grid));
+    firn_value_range range = firn_mask_clip(*mask, voxel_count(grid.box_px, planar));
     if (range.lowest < -MASK_TOLERANCE || range.highest > 1 + MASK_TOLERANCE || range.highest <= 0)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' has values from %g to %g, but a mask runs from 0 to 1; make one "
@@ -148,10 +238,16 @@ firn_status firn_input_mask_read(const char *path, firn_map_grid model, float **
         return FIRN_OK;
     firn_log_warning("resampling the mask '%s' from box %d at %g A a pixel to box %d at %g A", path,
                      grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
-    FIRN_TRY(move_to_grid(path, grid, model, mask, err));
-    firn_mask_clip(*mask, voxel_count(model));
+    FIRN_TRY(move_to_grid(path, grid, model, planar, mask, err));
+    firn_mask_clip(*mask, voxel_count(model.box_px, planar));
     *adjusted = true;
     return FIRN_OK;
+}
+
+firn_status firn_input_mask_read(const char *path, firn_map_grid model, float **mask,
+                                 bool *adjusted, firn_error *err)
+{
+    return read_mask(path, model, false, mask, adjusted, err);
 }
 
 static float **mask_of(firn_input_maps *maps, int index)
@@ -170,7 +266,7 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
     bool adjusted[MASK_COUNT] = {false};
     for (int i = 0; i < MASK_COUNT; i++) {
         firn_status status =
-            paths[i] ? firn_input_mask_read(paths[i], grid, mask_of(maps, i), &adjusted[i], err)
+            paths[i] ? read_mask(paths[i], grid, maps->planar, mask_of(maps, i), &adjusted[i], err)
                      : FIRN_OK;
         if (status != FIRN_OK) {
             firn_error_context(err, "--%s", flags[i]);
@@ -184,8 +280,16 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
 firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                  firn_input_maps *maps, firn_error *err)
 {
-    if (!settings->reference_path) /* a checkpoint has the references */
+    if (settings->checkpoint) { /* which has the references */
+        maps->planar = settings->checkpoint->planar;
         return read_masks(settings, grid, maps, err);
+    }
+    if (settings->from_scratch) {
+        maps->planar = !settings->denovo;
+        maps->class_count = maps->reference_count = settings->class_count;
+        FIRN_TRY(allocate_references(grid.box_px, maps, err));
+        return read_masks(settings, grid, maps, err);
+    }
     firn_status status = read_reference_option(settings, grid, maps, err);
     if (status != FIRN_OK) {
         firn_error_context(err, "--ref");
@@ -198,30 +302,29 @@ firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid gr
 firn_status firn_input_maps_match_leader(firn_team *team, int box_px, firn_input_maps *maps,
                                          firn_error *err)
 {
-    int64_t voxels = voxel_count((firn_map_grid){.box_px = box_px});
-    int counts[3 + MASK_COUNT] = {maps->class_count, maps->reference_count, maps->from_one_map};
+    int counts[4 + MASK_COUNT] = {maps->class_count, maps->reference_count, maps->from_one_map,
+                                  maps->planar};
     for (int i = 0; i < MASK_COUNT; i++)
-        counts[3 + i] = *mask_of(maps, i) != NULL;
+        counts[4 + i] = *mask_of(maps, i) != NULL;
     team->broadcast(team, FIRN_LEADER, counts, sizeof counts);
     if (firn_team_leads(team))
         return FIRN_OK;
     maps->class_count = counts[0];
     maps->reference_count = counts[1];
     maps->from_one_map = counts[2];
-    FIRN_TRY(FIRN_ALLOCATE(maps->references, maps->reference_count, err));
-    for (int i = 0; i < maps->reference_count; i++)
-        FIRN_TRY(FIRN_ALLOCATE(maps->references[i], voxels, err));
+    maps->planar = counts[3];
+    FIRN_TRY(allocate_references(box_px, maps, err));
     for (int i = 0; i < MASK_COUNT; i++) {
         float **mask = mask_of(maps, i);
-        if (counts[3 + i])
-            FIRN_TRY(FIRN_ALLOCATE(*mask, voxels, err));
+        if (counts[4 + i])
+            FIRN_TRY(FIRN_ALLOCATE(*mask, voxel_count(box_px, maps->planar), err));
     }
     return FIRN_OK;
 }
 
 void firn_input_maps_share_masks(firn_team *team, int box_px, firn_input_maps *maps)
 {
-    size_t bytes = (size_t)voxel_count((firn_map_grid){.box_px = box_px}) * sizeof(float);
+    size_t bytes = (size_t)voxel_count(box_px, maps->planar) * sizeof(float);
     for (int i = 0; i < MASK_COUNT; i++)
         if (*mask_of(maps, i))
             team->broadcast(team, FIRN_LEADER, *mask_of(maps, i), bytes);

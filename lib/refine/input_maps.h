@@ -2,6 +2,7 @@
 #ifndef FIRN_REFINE_INPUT_MAPS_H
 #define FIRN_REFINE_INPUT_MAPS_H
 
+#include "io/mrc.h"
 #include "maps/resample.h"
 #include "refine/settings.h"
 #include "refine/team.h"
@@ -13,15 +14,20 @@ typedef struct {
     int class_count;
     int reference_count; /* class_count, or 1 where the classes are to be split from one map */
     bool from_one_map;   /* they are; this outlasts a checkpoint from before the split */
-    float **references;
-    float *solvent_mask;               /* NULL for the sphere */
-    bool mask_adjusted;                /* it was resampled or clipped */
+    bool planar;         /* references and masks are images */
+    float **references;  /* zeros where the job makes up its own */
+    float *solvent_mask; /* NULL for the sphere */
+    bool mask_adjusted;  /* it was resampled or clipped */
     float *second_mask, *lowpass_mask; /* NULL for none */
 } firn_input_maps;
 
 /* *maps starts as {0}, and is released also after a failure. */
 FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                                 firn_input_maps *maps, firn_error *err);
+
+/* firn_mrc_read_map, or the same for one square image. */
+FIRN_NODISCARD firn_status firn_input_map_read(const char *path, bool planar, bool allow_zero,
+                                               firn_mrc *out, firn_error *err);
 
 /* One mask, clipped to 0..1 and resampled to the model's grid; either sets *adjusted. The caller
  * frees *mask, also after a failure. */

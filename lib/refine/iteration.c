@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "helix/fourier.h"
 #include "refine/exchange.h"
+#include "refine/planar_references.h"
 #include "refine/schedule.h"
 
 static firn_status choose_classes(const firn_refinement *job, firn_iteration *step, firn_error *err)
@@ -76,24 +77,26 @@ static firn_status exclude_resolutions(const firn_refinement *job, firn_iteratio
 {
     const firn_model *model = job->model;
     const char *excluded = job->settings->helix.excluded_angstrom;
-    if (!excluded || !*excluded)
+    if (!excluded || !*excluded || model->shape.planar)
         return FIRN_OK;
-    firn_volume_grid grid = firn_volume_grid_for(model->shape.box_px, job->settings->padding,
-                                                 model->schedule.current_size);
+    firn_volume_grid grid = firn_model_grid(model, job->settings->padding);
     FIRN_TRY(FIRN_ALLOCATE(step->axial_gain, grid.reach + 1, err));
     return firn_helix_axial_gains(excluded, grid, model->shape.pixel_angstrom, step->axial_gain,
                                   err);
 }
 
-firn_status firn_iteration_begin(const firn_refinement *job, firn_iteration *step, firn_error *err)
+firn_status firn_iteration_begin(firn_refinement *job, firn_iteration *step, firn_error *err)
 {
     const firn_model *model = job->model;
     const firn_model_shape *shape = &model->shape;
     step->correlation = firn_schedule_correlates(job->settings, model->schedule.iteration);
+    step->replaced_class = -1;
     FIRN_TRY(choose_classes(job, step, err));
     if (!job->device)
         return FIRN_OK;
 
+    if (shape->planar || model->schedule.descends)
+        FIRN_TRY(firn_workshop_prepare(job->settings, model, &job->workshop, err));
     FIRN_TRY(make_planes(job, step, err));
     FIRN_TRY(invert_noise(job, step, err));
     FIRN_TRY(exclude_resolutions(job, step, err));
@@ -116,22 +119,36 @@ static firn_reference_filter reference_filter(const firn_refinement *job,
     return filter;
 }
 
-firn_status firn_iteration_set_references(const firn_refinement *job, firn_iteration *step,
-                                          int half, firn_error *err)
+/* side counts the slots, and half the model's. */
+static firn_status set_maps(const firn_refinement *job, firn_iteration *step, int side, int half,
+                            const firn_reference_filter *filter, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
     const firn_backend *backend = job->device->backend;
+    for (int c = 0; c < shape->class_count; c++) {
+        int slot = side * shape->class_count + c, source = half * shape->class_count + c;
+        if (!step->searched[source] || !firn_exchange_place_reference(job, slot, source))
+            continue;
+        FIRN_TRY(backend->set_reference(
+            job->device, slot, job->model->halves[half].classes[c].map,
+            step->reference_power + (int64_t)source * shape->shell_count, err));
+        if (filter->zero_radius >= 0 || filter->axial_gain)
+            FIRN_TRY(backend->filter_reference(job->device, slot, filter, err));
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_iteration_set_references(const firn_refinement *job, firn_iteration *step,
+                                          int half, firn_error *err)
+{
     firn_reference_filter filter = reference_filter(job, step);
     FIRN_TRY(firn_exchange_begin_references(job, err));
-    for (int c = 0; c < shape->class_count; c++) {
-        int slot = half * shape->class_count + c;
-        if (!step->searched[slot] || !firn_exchange_place_reference(job, slot))
-            continue;
-        FIRN_TRY(backend->set_reference(job->device, slot, job->model->halves[half].classes[c].map,
-                                        step->reference_power + (int64_t)slot * shape->shell_count,
-                                        err));
-        if (filter.zero_radius >= 0 || filter.axial_gain)
-            FIRN_TRY(backend->filter_reference(job->device, slot, &filter, err));
+    if (job->model->shape.planar) {
+        FIRN_TRY(firn_planar_set_references(job, step, filter.zero_radius, err));
+    } else {
+        if (job->model->schedule.descends)
+            FIRN_TRY(set_maps(job, step, 1, half, &filter, err));
+        FIRN_TRY(set_maps(job, step, half, half, &filter, err));
     }
     return firn_exchange_end_references(job, err);
 }
@@ -145,7 +162,7 @@ firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *
         step->groups[g] = (firn_group_optics){0};
         if (particles->geometry_of_optics[g] == geometry && particles->optics_sizes[g] > 0)
             step->groups[g] = (firn_group_optics){
-                .noise_weight = noise_weight_of(job, step, half, g),
+                .noise_weight = noise_weight_of(job, step, half % shape->half_count, g),
                 .even_aberration_rad = job->data.optics_tables[g].even_aberration_rad,
                 .correction = job->data.optics_tables[g].correction,
                 .premultiplied = particles->has_ctf && particles->optics[g].premultiplied};
@@ -166,6 +183,12 @@ void firn_iteration_release(firn_iteration *step)
         firn_plane_free(step->planes[i]);
     free((void *)step->planes);
     free(step->searched);
+    free(step->batch);
+    free(step->batch_results);
+    free(step->earlier_weights);
+    free(step->activities);
+    free(step->sections);
+    free((void *)step->unmasked);
     free(step->noise_weight);
     free(step->axial_gain);
     free(step->groups);

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "geometry/grid.h"
+#include "refine/gradient.h"
 
 static double resolution_angstrom(const firn_model *model)
 {
@@ -13,7 +13,7 @@ static double resolution_angstrom(const firn_model *model)
 
 static double fine_step_deg(const firn_settings *settings, const firn_model *model)
 {
-    return firn_healpix_step_deg(model->sampling.steps.healpix_order + settings->oversampling);
+    return ldexp(firn_angular_step_deg(&model->sampling.steps), -settings->oversampling);
 }
 
 static void warn_of_diameter(const firn_model_shape *shape)
@@ -33,9 +33,13 @@ void firn_refine_log_start(const firn_settings *settings, const firn_model *mode
     const firn_model_shape *shape = &model->shape;
     if (settings->auto_refine)
         firn_log_line(" 3D auto-refinement: symmetry= %s", settings->symmetry);
+    else if (shape->planar)
+        firn_log_line(" 2D classification: classes= %d iterations= %d", shape->class_count,
+                      settings->iteration_count);
     else
-        firn_log_line(" 3D classification: classes= %d iterations= %d symmetry= %s",
-                      shape->class_count, settings->iteration_count, settings->symmetry);
+        firn_log_line(" %s: classes= %d iterations= %d symmetry= %s",
+                      settings->denovo ? "Initial model" : "3D classification", shape->class_count,
+                      settings->iteration_count, settings->symmetry);
     firn_log_line(" Particles= %" PRId64 " optics groups= %d scale groups= %d",
                   shape->particle_count, shape->optics_group_count, shape->scale_group_count);
     if (shape->half_count == 2) {
@@ -77,10 +81,19 @@ void firn_refine_log_expectation(const firn_settings *settings, const firn_model
     if (schedule->converged)
         firn_log_line(" Auto-refine: Refinement has converged; this last iteration uses all shells "
                       "and joins the halves");
-    if (schedule->accuracy_deg != FIRN_UNMEASURED)
+    if (schedule->accuracy_deg != FIRN_UNMEASURED &&
+        firn_gradient_reviews(settings, schedule->iteration))
         firn_log_line(" Auto-refine: Estimated accuracy angles= %g degrees; offsets= %g Angstroms",
                       schedule->accuracy_deg, schedule->accuracy_angstrom);
     log_sampling(settings, model, shift_count);
+    if (schedule->descends) {
+        firn_log_line(
+            " Gradient optimisation iteration %d of %d with %" PRId64 " particles (Step size %.2g)",
+            schedule->iteration, settings->iteration_count,
+            schedule->subset_size > 0 ? schedule->subset_size : model->shape.particle_count,
+            firn_gradient_step(settings, model));
+        return;
+    }
     if (schedule->subset_size > 0)
         firn_log_line(" Subset= %" PRId64 " particles", schedule->subset_size);
     if (settings->auto_refine)
@@ -112,7 +125,8 @@ void firn_refine_log_maximisation(const firn_settings *settings, const firn_mode
                   resolution_angstrom(model), model->halves[0].average_pmax);
     if (model->shape.class_count > 1)
         log_classes(model);
-    for (int c = 0; settings->helix.search && c < model->shape.class_count; c++) {
+    for (int c = 0; model->shape.helical && settings->helix.search && c < model->shape.class_count;
+         c++) {
         const firn_helix *helix = &model->halves[0].classes[c].summary.helix;
         firn_log_line(" Class %d: helical twist= %g degrees; rise= %g Angstroms", c + 1,
                       helix->twist_deg, helix->rise_angstrom);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "refine/hosts.h"
 
-enum { HUGE_PAGE_BYTES = 2 << 20 };
+enum { PAGE_BYTES = 1 << 16, HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct {
     float *values;
@@ -16,7 +16,7 @@ typedef struct {
 struct firn_map_store {
     firn_device *device;
     size_t map_bytes;
-    int slot_count;
+    int bank_count, slot_count;
     stored_map *maps; /* [bank][slot] */
     float *zeros;
     firn_shared shared;
@@ -24,23 +24,25 @@ struct firn_map_store {
 
 static size_t whole_pages(size_t bytes)
 {
-    return (bytes + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    size_t page = bytes < HUGE_PAGE_BYTES ? PAGE_BYTES : HUGE_PAGE_BYTES;
+    return (bytes + page - 1) / page * page;
 }
 
-firn_status firn_map_store_create(firn_team *team, firn_device *device, int box_px, int slot_count,
-                                  firn_map_store **out, firn_error *err)
+firn_status firn_map_store_create(firn_team *team, firn_device *device, int64_t voxels,
+                                  int bank_count, int slot_count, firn_map_store **out,
+                                  firn_error *err)
 {
-    int64_t voxels = (int64_t)box_px * box_px * box_px;
     size_t map_bytes = (size_t)voxels * sizeof(float);
-    firn_shared shared = firn_hosts_share(team, 2 * (size_t)slot_count * whole_pages(map_bytes));
+    firn_shared shared =
+        firn_hosts_share(team, (size_t)bank_count * slot_count * whole_pages(map_bytes));
     firn_map_store *store = NULL;
     *out = NULL;
     if (FIRN_ALLOCATE(store, 1, err) != FIRN_OK) {
         firn_shared_release(&shared);
         return FIRN_NO_MEMORY;
     }
-    *store = (firn_map_store){device, map_bytes, slot_count, NULL, NULL, shared};
-    firn_status status = FIRN_ALLOCATE(store->maps, 2 * (int64_t)slot_count, err);
+    *store = (firn_map_store){device, map_bytes, bank_count, slot_count, NULL, NULL, shared};
+    firn_status status = FIRN_ALLOCATE(store->maps, (int64_t)bank_count * slot_count, err);
     if (status == FIRN_OK)
         status = FIRN_ALLOCATE(store->zeros, voxels, err);
     if (status == FIRN_OK)
@@ -54,7 +56,7 @@ void firn_map_store_free(firn_map_store *store)
 {
     if (!store)
         return;
-    for (int i = 0; store->maps && i < 2 * store->slot_count; i++) {
+    for (int i = 0; store->maps && i < store->bank_count * store->slot_count; i++) {
         if (store->maps[i].from_device)
             store->device->backend->host_release(store->device, store->maps[i].values);
         else if (store->maps[i].pinned)

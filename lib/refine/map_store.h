@@ -1,7 +1,7 @@
 /* The host memory that reconstructions go to.
  *
- * There are two banks with a map for each slot, so that an iteration can fill one while the writer
- * still reads the other. A map is allocated at its first use and kept to the end. The ranks of a
+ * There are banks with a map for each slot, so that an iteration can fill one while the writer
+ * still reads another. A map is allocated at its first use and kept to the end. The ranks of a
  * host share one set of maps if they can, so only the rank that makes a map may write to it. */
 #ifndef FIRN_REFINE_MAP_STORE_H
 #define FIRN_REFINE_MAP_STORE_H
@@ -13,13 +13,13 @@ typedef struct firn_map_store firn_map_store;
 
 /* Collective, but each rank has its own status. device may be NULL, and otherwise outlives the
  * store. The caller owns *out. */
-FIRN_NODISCARD firn_status firn_map_store_create(firn_team *team, firn_device *device, int box_px,
-                                                 int slot_count, firn_map_store **out,
-                                                 firn_error *err);
+FIRN_NODISCARD firn_status firn_map_store_create(firn_team *team, firn_device *device,
+                                                 int64_t voxels, int bank_count, int slot_count,
+                                                 firn_map_store **out, firn_error *err);
 
 void firn_map_store_free(firn_map_store *store); /* accepts NULL */
 
-/* bank is 0 or 1. A new map's content is unspecified. */
+/* A new map's content is unspecified. */
 FIRN_NODISCARD firn_status firn_map_store_get(firn_map_store *store, int bank, int slot,
                                               float **map, firn_error *err);
 

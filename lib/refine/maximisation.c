@@ -6,9 +6,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "refine/exchange.h"
+#include "refine/gradient_job.h"
 #include "refine/helix_job.h"
+#include "refine/host_classes.h"
 #include "refine/reconstruction.h"
 #include "refine/schedule.h"
+#include "refine/search_plan.h"
 #include "refine/spectra.h"
 
 /* ---- Parameters ---- */
@@ -41,7 +44,11 @@ static firn_status update_parameters(const firn_refinement *job, firn_iteration 
                             .offset = !settings->fix_sigma_offset,
                             .keep_directions = settings->skip_rotate,
                             .premultiplied = job->data.premultiplied,
-                            .correlation = step->correlation};
+                            .correlation = step->correlation,
+                            .class_offsets = firn_has_class_offsets(job),
+                            .memory = model->schedule.descends && model->schedule.subset_size > 0
+                                          ? settings->gradient.memory
+                                          : 0};
     firn_schedule_record_changes(settings, changes_of(model, step), model);
     if (model->schedule.converged)
         join_statistics(model, step);
@@ -52,14 +59,34 @@ static firn_status update_parameters(const firn_refinement *job, firn_iteration 
 
 /* ---- Room for the results ---- */
 
+/* Neither the bank of the last maps nor that of the last files. */
+static int free_bank(const firn_refinement *job)
+{
+    int bank = 0;
+    while (bank == job->bank || bank == job->saved_bank)
+        bank++;
+    return bank;
+}
+
+static firn_status find_unmasked(const firn_refinement *job, firn_iteration *step, firn_error *err)
+{
+    int class_count = job->model->shape.class_count;
+    FIRN_TRY(FIRN_ALLOCATE(step->unmasked, class_count, err));
+    for (int c = 0; c < class_count; c++)
+        FIRN_TRY(
+            firn_map_store_get(job->maps, job->bank, class_count + c, &step->unmasked[c], err));
+    return FIRN_OK;
+}
+
 /* The last iteration of an auto-refinement makes three maps, and takes one from the other bank. */
 static firn_status find_maps(firn_refinement *job, firn_targets *to, firn_error *err)
 {
     const firn_model *model = job->model;
-    int class_count = model->shape.class_count, bank = model->schedule.iteration % 2;
+    int class_count = model->shape.class_count, bank = job->bank;
     FIRN_TRY(FIRN_ALLOCATE(to->maps, (int64_t)to->model_count * class_count, err));
     for (int slot = 0; slot < to->model_count * class_count; slot++)
-        if (model->halves[0].classes[slot % class_count].summary.weight > 0)
+        if (model->halves[0].classes[slot % class_count].summary.weight > 0 ||
+            model->schedule.descends)
             FIRN_TRY(firn_map_store_get(job->maps, bank, slot, &to->maps[slot], err));
     for (int h = 0; job->settings->solvent_correct_fsc && h < 2; h++) {
         FIRN_TRY(firn_map_store_get(job->maps, bank, 2 + h, &to->compared[h], err));
@@ -82,6 +109,7 @@ static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_targ
 {
     const firn_model_shape *shape = &job->model->shape;
     to->model_count = job->model->schedule.converged ? 1 : shape->half_count;
+    FIRN_TRY(firn_gradient_job_prepare(job, step, err));
     FIRN_TRY(update_parameters(job, step, to->model_count, err));
     FIRN_TRY(FIRN_ALLOCATE(to->fits, (int64_t)shape->class_count * to->model_count, err));
     FIRN_TRY(FIRN_ALLOCATE(to->prior, shape->shell_count, err));
@@ -89,6 +117,9 @@ static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_targ
         FIRN_TRY(FIRN_ALLOCATE(to->ssnr_gain, shape->shell_count, err));
         firn_statistics_mean_transfer(&step->sums[0], shape->box_px, to->ssnr_gain);
     }
+    job->bank = free_bank(job);
+    if (firn_refinement_keeps_unmasked(job))
+        FIRN_TRY(find_unmasked(job, step, err));
     return find_maps(job, to, err);
 }
 
@@ -97,6 +128,8 @@ static firn_status prepare(firn_refinement *job, firn_iteration *step, firn_targ
 static firn_status reconstruct_own_classes(firn_refinement *job, const firn_iteration *step,
                                            const firn_targets *to, firn_error *err)
 {
+    if (job->model->shape.planar || job->model->schedule.descends)
+        return firn_host_classes_make(job, step, to, err);
     for (int c = 0; c < job->model->shape.class_count; c++)
         if (to->maps[c] && firn_class_owner(job, c) == job->team->rank)
             FIRN_TRY(firn_reconstruct_class(job, step, to, c, err));
@@ -109,11 +142,13 @@ static void empty_class(const firn_refinement *job, firn_class_model *class)
 {
     size_t length = (size_t)FIRN_CLASS_SPECTRUM_COUNT * job->model->shape.shell_count;
     class->map = firn_map_store_zeros(job->maps);
+    class->unmasked = firn_refinement_keeps_unmasked(job) ? class->map : NULL;
     memset(class->ssnr, 0, length * sizeof *class->ssnr);
 }
 
 /* Collective. */
-static void publish_classes(const firn_refinement *job, const firn_targets *to)
+static void publish_classes(const firn_refinement *job, const firn_iteration *step,
+                            const firn_targets *to)
 {
     firn_model *model = job->model;
     int class_count = model->shape.class_count;
@@ -124,6 +159,10 @@ static void publish_classes(const firn_refinement *job, const firn_targets *to)
             firn_exchange_spectra(job, owner, class);
             firn_exchange_map(job, owner, to->maps[slot]);
             class->map = to->maps[slot];
+            if (step->unmasked) {
+                firn_exchange_map(job, owner, step->unmasked[slot]);
+                class->unmasked = step->unmasked[slot];
+            }
         } else {
             empty_class(job, class);
         }
@@ -138,7 +177,9 @@ static void publish_classes(const firn_refinement *job, const firn_targets *to)
 /* Collective. */
 static void publish_helices(const firn_refinement *job, const firn_targets *to)
 {
-    for (int c = 0; job->settings->helix.search && c < job->model->shape.class_count; c++) {
+    for (int c = 0; job->model->shape.helical && job->settings->helix.search &&
+                    c < job->model->shape.class_count;
+         c++) {
         firn_helix_fit *fits = to->fits + (int64_t)c * to->model_count;
         if (!to->maps[c])
             continue;
@@ -180,10 +221,11 @@ static firn_status maximise(firn_refinement *job, firn_iteration *step, firn_tar
     firn_status status = prepare(job, step, to, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "updating parameters", status, err));
     FIRN_TRY(firn_exchange_sums(job, err));
+    firn_gradient_job_gather(job, step);
     status = reconstruct_own_classes(job, step, to, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "reconstruction", status, err));
 
-    publish_classes(job, to);
+    publish_classes(job, step, to);
     publish_helices(job, to);
     if (step->single_class)
         copy_first_class(job->model);

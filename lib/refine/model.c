@@ -52,6 +52,7 @@ void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model
                            firn_class_model *to)
 {
     to->map = from->map;
+    to->unmasked = from->unmasked;
     to->summary = from->summary;
     COPY_ITEMS(to->ssnr, from->ssnr, FIRN_CLASS_SPECTRUM_COUNT * shape->shell_count);
 }
@@ -101,6 +102,7 @@ firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_erro
     copy->seed = model->seed;
     copy->sampling = model->sampling;
     copy->schedule = model->schedule;
+    copy->moments = model->moments;
     for (int h = 0; h < model->shape.half_count; h++) {
         copy_half(model, &model->halves[h], &copy->halves[h]);
         copy->unfiltered_maps[h] = model->unfiltered_maps[h];

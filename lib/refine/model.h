@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/math.h"
+#include "classes/descent.h"
 #include "helix/offsets.h"
 #include "helix/segments.h"
 
@@ -16,10 +17,16 @@
 
 /* The coarse grid, before oversampling. */
 typedef struct {
-    int healpix_order;
+    int healpix_order;   /* FIRN_IN_PLANE in a 2D classification */
     double psi_step_deg; /* 360 over a whole number */
     double offset_range_angstrom, offset_step_angstrom;
 } firn_sampling_steps;
+
+static inline double firn_angular_step_deg(const firn_sampling_steps *steps)
+{
+    return steps->healpix_order == FIRN_IN_PLANE ? steps->psi_step_deg
+                                                 : firn_healpix_step_deg(steps->healpix_order);
+}
 
 typedef struct {
     firn_sampling_steps steps, original;
@@ -45,6 +52,7 @@ typedef struct {
     int size_increment;        /* rlnIncrementImageSize */
     bool high_fsc_at_limit;
     int64_t subset_size; /* particles that this iteration used, if not all; otherwise 0 */
+    bool descends;       /* this iteration takes a gradient step */
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;
@@ -60,12 +68,14 @@ typedef struct {
     double resolution_angstrom; /* rlnEstimatedResolution */
     double completeness;        /* rlnOverallFourierCompleteness */
     firn_helix helix;           /* zeros without helical symmetry */
+    firn_offset mean_offset;    /* rlnClassPriorOffsetX and Y; zeros in 3D */
 } firn_class_summary;
 
 enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };
 
 typedef struct {
-    const float *map; /* borrowed, and classes may share one */
+    const float *map;      /* borrowed, and classes may share one */
+    const float *unmasked; /* a 2D average before its flattening, or NULL; borrowed */
     firn_class_summary summary;
     double *ssnr, *fsc, *completeness, *sigma2, *tau2; /* one block, which starts at ssnr */
 } firn_class_model;
@@ -117,7 +127,8 @@ typedef struct {
     firn_schedule schedule;
 
     int32_t direction_count;
-    int32_t *direction_pixel; /* ascending nested HEALPix pixels of the sampling's order */
+    int32_t
+        *direction_pixel; /* ascending nested HEALPix pixels of the sampling's order; one in 2D */
 
     firn_half_model halves[2];
     firn_assignment *assignments; /* [particle] */
@@ -128,7 +139,25 @@ typedef struct {
      * particles, with the joined map, and these are the unregularised half maps, which
      * --solvent_correct_fsc has after every iteration. Borrowed. */
     const float *unfiltered_maps[2];
+
+    const firn_moments *moments; /* [class] for the files of --grad, otherwise NULL; borrowed */
 } firn_model;
+
+/* The sets of slots that this iteration's sums go to: the half sets, or the two halves of the batch
+ * of a gradient step, which share one model. */
+static inline int firn_model_sum_halves(const firn_model *model)
+{
+    return model->schedule.descends ? 2 : model->shape.half_count;
+}
+
+/* That of references and sums, at the current size. */
+static inline firn_volume_grid firn_model_grid(const firn_model *model, int padding)
+{
+    firn_volume_grid grid =
+        firn_volume_grid_for(model->shape.box_px, padding, model->schedule.current_size);
+    grid.planar = model->shape.planar;
+    return grid;
+}
 
 /* A model of zeros, without directions. The caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_model_create(const firn_model_shape *shape, firn_model **out,

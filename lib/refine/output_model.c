@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "refine/gradient.h"
 
 typedef struct {
     char text[48];
@@ -57,7 +58,7 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     const firn_model_shape *shape = &model->shape;
     const firn_sampling *sampling = &model->sampling;
     firn_table *table = firn_star_add_pairs(star, "model_general");
-    firn_table_put_integer(table, "rlnReferenceDimensionality", 3);
+    firn_table_put_integer(table, "rlnReferenceDimensionality", firn_shape_dimensions(shape));
     firn_table_put_integer(table, "rlnDataDimensionality", 2);
     firn_table_put_integer(table, "rlnOriginalImageSize", shape->box_px);
     firn_table_put_real(table, "rlnCurrentResolution",
@@ -74,7 +75,7 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     firn_table_put_integer(table, "rlnNrBodies", 1);
     firn_table_put_integer(table, "rlnNrGroups", shape->scale_group_count);
     firn_table_put_integer(table, "rlnNrOpticsGroups", shape->optics_group_count);
-    firn_table_put_real(table, "rlnTau2FudgeFactor", set->settings->tau2_fudge);
+    firn_table_put_real(table, "rlnTau2FudgeFactor", firn_gradient_fudge(set->settings, model));
     firn_table_put_real(table, "rlnNormCorrectionAverage", half->norm_average);
     firn_table_put_real(table, "rlnSigmaOffsetsAngst", half->sigma_offset_angstrom);
     firn_table_put_integer(table, "rlnOrientationalPriorMode", sampling->local);
@@ -85,19 +86,39 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     firn_table_put_real(table, "rlnAveragePmax", half->average_pmax);
 }
 
+/* In 2D, a class is an image of the file. */
+static void set_name(const firn_output_set *set, const char *label, firn_set_file file,
+                     firn_table *table)
+{
+    firn_set_path path = firn_set_file_path(set, file);
+    char image[sizeof path.text + 16];
+    snprintf(image, sizeof image, "%06d@%s", file.class_index + 1, path.text);
+    firn_table_set_text(table, label, file.class_index,
+                        set->model->shape.planar ? image : path.text);
+}
+
 static void add_classes(const firn_output_set *set, int half, firn_star *star)
 {
     int count = set->model->shape.class_count;
+    bool planar = set->model->shape.planar;
     firn_table *table = firn_star_add_loop(star, "model_classes", count);
     for (int c = 0; c < count; c++) {
         const firn_class_summary *summary = &set->model->halves[half].classes[c].summary;
-        firn_table_set_text(table, "rlnReferenceImage", c,
-                            firn_set_file_path(set, (firn_set_file){FIRN_FILE_MAP, half, c}).text);
+        set_name(set, "rlnReferenceImage",
+                 (firn_set_file){planar ? FIRN_FILE_AVERAGES : FIRN_FILE_MAP, half, c}, table);
+        if (set->settings->gradient.enabled) {
+            set_name(set, "rlnGradMoment1", (firn_set_file){FIRN_FILE_FIRST_MOMENT, 0, c}, table);
+            set_name(set, "rlnGradMoment2", (firn_set_file){FIRN_FILE_SECOND_MOMENT, 0, c}, table);
+        }
         firn_table_set_real(table, "rlnClassDistribution", c, summary->weight);
         firn_table_set_real(table, "rlnAccuracyRotations", c, summary->accuracy_deg);
         firn_table_set_real(table, "rlnAccuracyTranslationsAngst", c, summary->accuracy_angstrom);
         firn_table_set_real(table, "rlnEstimatedResolution", c, summary->resolution_angstrom);
         firn_table_set_real(table, "rlnOverallFourierCompleteness", c, summary->completeness);
+        if (planar) {
+            firn_table_set_real(table, "rlnClassPriorOffsetX", c, summary->mean_offset.x_angstrom);
+            firn_table_set_real(table, "rlnClassPriorOffsetY", c, summary->mean_offset.y_angstrom);
+        }
         if (!set->model->shape.helical)
             continue;
         firn_table_set_real(table, "rlnHelicalRise", c, summary->helix.rise_angstrom);
@@ -233,7 +254,8 @@ firn_status firn_set_write_model(const firn_output_set *set, int half, const cha
     firn_status status = write_summary(set, half, writer, err);
     if (status == FIRN_OK)
         status = write_noise(set, half, writer, err);
-    for (int c = 0; c < set->model->shape.class_count && status == FIRN_OK; c++)
+    int listed_count = set->model->shape.planar ? 0 : set->model->shape.class_count;
+    for (int c = 0; c < listed_count && status == FIRN_OK; c++)
         status = write_direction_weights(set->model, half, c, writer, err);
     return firn_set_end_file(writer, status, path, err);
 }

@@ -2,6 +2,7 @@
 #include "refine/output_set.h"
 
 #include "refine/checkpoint_record.h"
+#include "refine/gradient.h"
 
 /* RELION writes -1 for a value that is not set. */
 static double or_unset(double value)
@@ -119,16 +120,44 @@ static void put_modes(const firn_output_set *set, firn_table *table)
         firn_table_put_integer(table, "rlnDoAutoSampling", 1);
 
     firn_table_put_integer(table, "rlnDoExternalReconstruct", 0);
-    firn_table_put_integer(table, "rlnDoStochasticGradientDescent", 0);
+    firn_table_put_integer(table, "rlnDoStochasticGradientDescent", settings->gradient.enabled);
     static const char *const unused_files[] = {"rlnBodyStarFile", "rlnTauSpectrumName",
                                                "rlnLocalSymmetryFile", "rlnFourierMask"};
     for (size_t i = 0; i < sizeof unused_files / sizeof unused_files[0]; i++)
         firn_table_put_text(table, unused_files[i], NULL);
 }
 
-static void put_helix(const firn_helix_options *helix, firn_table *table)
+static const char *given(const firn_settings *settings, const char *name)
 {
-    static const firn_helix_options unused = {.central_share = 0.3, .start_count = 1};
+    const char *text = firn_settings_in_force(settings, name);
+    return text ? text : "";
+}
+
+static void put_gradient(const firn_settings *settings, const firn_model *model, firn_table *table)
+{
+    firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);
+    firn_table_put_integer(table, "rlnDoGradientRefine", 1);
+    firn_table_put_integer(table, "rlnGradEmIters", used.closing_iterations);
+    firn_table_put_integer(table, "rlnGradHasConverged", 0);
+    firn_table_put_real(table, "rlnGradCurrentStepsize", firn_gradient_step(settings, model));
+    firn_table_put_real(table, "rlnSgdInitialIterationsFraction", used.first_share);
+    firn_table_put_real(table, "rlnSgdFinalIterationsFraction", used.last_share);
+    firn_table_put_integer(table, "rlnSgdInitialSubsetSize", used.first_batch);
+    firn_table_put_integer(table, "rlnSgdFinalSubsetSize", used.last_batch);
+    firn_table_put_real(table, "rlnSgdMuFactor", used.memory);
+    firn_table_put_real(table, "rlnSgdClassInactivityThreshold", used.inactivity_threshold);
+    firn_table_put_integer(table, "rlnSgdWriteEverySubset", used.write_interval);
+    firn_table_put_real(table, "rlnSgdStepsize", used.step);
+    firn_table_put_text(table, "rlnSgdStepsizeScheme", given(settings, "grad_stepsize_scheme"));
+    firn_table_put_text(table, "rlnTau2FudgeScheme", given(settings, "tau2_fudge_scheme"));
+}
+
+static void put_helix(const firn_helix_options *helix, bool planar, firn_table *table)
+{
+    firn_helix_options unused = {.central_share = 0.3,
+                                 .start_count = 1,
+                                 .outer_diameter_angstrom =
+                                     planar ? helix->outer_diameter_angstrom : 0};
     if (!helix->enabled)
         helix = &unused;
     firn_table_put_integer(table, "rlnDoHelicalRefine", helix->enabled);
@@ -167,7 +196,9 @@ static firn_status put_block(const firn_output_set *set, firn_text *text, firn_e
     put_corrections(set, table);
     put_schedule(set->model, table);
     put_modes(set, table);
-    put_helix(&set->settings->helix, table);
+    if (set->settings->gradient.enabled)
+        put_gradient(set->settings, set->model, table);
+    put_helix(&set->settings->helix, set->model->shape.planar, table);
     firn_status status = firn_table_check(table, err);
     if (status == FIRN_OK)
         status = firn_table_format(table, text, err);
@@ -178,7 +209,7 @@ static firn_status put_block(const firn_output_set *set, firn_text *text, firn_e
 /* The unfiltered maps are the result of a finished job, and otherwise only a by-product. */
 static bool is_needed(const firn_output_set *set, firn_file_kind kind)
 {
-    return kind != FIRN_FILE_ANGLES &&
+    return kind != FIRN_FILE_ANGLES && kind != FIRN_FILE_UNMASKED_AVERAGES &&
            (kind != FIRN_FILE_UNFILTERED_MAP || set->model->schedule.converged);
 }
 

@@ -7,14 +7,17 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
 {
     const firn_sampling *sampling = &set->model->sampling;
     const firn_sampling_steps *steps = &sampling->steps, *original = &sampling->original;
+    bool planar = set->model->shape.planar;
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
     firn_table *table = firn_star_add_pairs(star, "sampling_general");
-    firn_table_put_integer(table, "rlnIs3DSampling", 1);
+    firn_table_put_integer(table, "rlnIs3DSampling", !planar);
     firn_table_put_integer(table, "rlnIs3DTranslationalSampling", 0);
-    firn_table_put_integer(table, "rlnHealpixOrder", steps->healpix_order);
-    firn_table_put_text(table, "rlnSymmetryGroup", set->settings->symmetry);
-    firn_table_put_real(table, "rlnTiltAngleLimit", set->settings->tilt_limit_deg);
+    if (!planar) {
+        firn_table_put_integer(table, "rlnHealpixOrder", steps->healpix_order);
+        firn_table_put_text(table, "rlnSymmetryGroup", set->settings->symmetry);
+        firn_table_put_real(table, "rlnTiltAngleLimit", set->settings->tilt_limit_deg);
+    }
     firn_table_put_real(table, "rlnPsiStep", steps->psi_step_deg);
     firn_table_put_real(table, "rlnOffsetRange", steps->offset_range_angstrom);
     firn_table_put_real(table, "rlnOffsetStep", steps->offset_step_angstrom);
@@ -22,7 +25,8 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
                         sampling->axial.step_angstrom > 0 ? sampling->axial.step_angstrom : -1);
     firn_table_put_real(table, "rlnSamplingPerturbInstance", sampling->perturbation);
     firn_table_put_real(table, "rlnSamplingPerturbFactor", set->settings->perturbation);
-    firn_table_put_integer(table, "rlnHealpixOrderOriginal", original->healpix_order);
+    firn_table_put_integer(table, "rlnHealpixOrderOriginal",
+                           planar ? set->settings->healpix_order : original->healpix_order);
     firn_table_put_real(table, "rlnPsiStepOriginal", original->psi_step_deg);
     firn_table_put_real(table, "rlnOffsetRangeOriginal", original->offset_range_angstrom);
     firn_table_put_real(table, "rlnOffsetStepOriginal", original->offset_step_angstrom);
@@ -70,6 +74,8 @@ firn_status firn_set_write_sampling(const firn_output_set *set, const char *path
     firn_writer *writer = NULL;
     FIRN_TRY(firn_writer_open(path, &writer, err));
     firn_status status = write_general(set, writer, err);
+    if (set->model->shape.planar)
+        return firn_set_end_file(writer, status, path, err);
     if (status == FIRN_OK)
         status = refresh_directions(set->model, set->directions, err);
     if (status == FIRN_OK) {

@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "io/mrc.h"
+#include "refine/moment_files.h"
 
 /* Writers mostly wait for the disk, so there may be more of them than cores. */
 enum { MOST_WRITERS = 12 };
@@ -36,9 +37,17 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
         [FIRN_FILE_SAMPLING] = {false, false, "_sampling.star"},
         [FIRN_FILE_ANGLES] = {true, true, "_angdist.bild"},
         [FIRN_FILE_OPTIMISER] = {false, false, "_optimiser.star"},
+        [FIRN_FILE_AVERAGES] = {false, false, "_classes.mrcs"},
+        [FIRN_FILE_UNMASKED_AVERAGES] = {false, false, "_unmasked_classes.mrcs"},
+        [FIRN_FILE_FIRST_MOMENT] = {false, false, "_1moment"},
+        [FIRN_FILE_SECOND_MOMENT] = {false, false, "_2moment"},
     };
-    char iteration[24] = "", half[24] = "", class_name[24] = "";
-    if (!set->model->schedule.converged)
+    const firn_model_shape *shape = &set->model->shape;
+    char iteration[24] = "", half[24] = "", class_name[24] = "", moment[24] = "";
+    if (file.kind == FIRN_FILE_FIRST_MOMENT || file.kind == FIRN_FILE_SECOND_MOMENT)
+        snprintf(moment, sizeof moment, shape->planar ? ".mrcs" : "%03d.mrc",
+                 file.half * shape->class_count + file.class_index + 1);
+    if (!set->model->schedule.converged && file.kind != FIRN_FILE_UNMASKED_AVERAGES)
         snprintf(iteration, sizeof iteration, "_it%03d", set->model->schedule.iteration);
     if (kinds[file.kind].of_half &&
         (firn_set_half_count(set) == 2 || file.kind == FIRN_FILE_UNFILTERED_MAP))
@@ -47,8 +56,8 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
         snprintf(class_name, sizeof class_name, "_class%03d", file.class_index + 1);
 
     firn_set_path path;
-    snprintf(path.text, sizeof path.text, "%s%s%s%s%s", set->settings->output_root, iteration, half,
-             class_name, kinds[file.kind].ending);
+    snprintf(path.text, sizeof path.text, "%s%s%s%s%s%s", set->settings->output_root, iteration,
+             half, class_name, kinds[file.kind].ending, moment);
     return path;
 }
 
@@ -56,16 +65,22 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
 static int list_files(const firn_output_set *set, firn_set_member *files)
 {
     int half_count = firn_set_half_count(set), class_count = set->model->shape.class_count;
+    bool planar = set->model->shape.planar, gradient = set->settings->gradient.enabled;
     const struct {
         firn_file_kind kind;
         int half_count, class_count;
     } kinds[] = {
         {FIRN_FILE_DATA, 1, 1},
-        {FIRN_FILE_MAP, half_count, class_count},
+        {FIRN_FILE_MAP, planar ? 0 : half_count, class_count},
+        {FIRN_FILE_FIRST_MOMENT, gradient ? 2 - planar : 0, planar ? 1 : class_count},
+        {FIRN_FILE_SECOND_MOMENT, gradient, planar ? 1 : class_count},
+        {FIRN_FILE_AVERAGES, planar, 1},
+        {FIRN_FILE_UNMASKED_AVERAGES, set->model->halves[0].classes[0].unmasked != NULL, 1},
         {FIRN_FILE_UNFILTERED_MAP, set->model->unfiltered_maps[0] ? 2 : 0, 1},
         {FIRN_FILE_MODEL, half_count, 1},
         {FIRN_FILE_SAMPLING, 1, 1},
-        {FIRN_FILE_ANGLES, set->settings->skip_rotate ? 0 : half_count, class_count},
+        {FIRN_FILE_ANGLES, set->settings->skip_rotate || planar || gradient ? 0 : half_count,
+         class_count},
     };
     int count = 0;
     for (size_t k = 0; k < sizeof kinds / sizeof kinds[0]; k++)
@@ -89,6 +104,35 @@ firn_status firn_set_end_file(firn_writer *writer, firn_status status, const cha
     return status;
 }
 
+static firn_status write_averages(const firn_model *model, bool unmasked, const char *path,
+                                  firn_error *err)
+{
+    const firn_model_shape *shape = &model->shape;
+    int64_t pixels = firn_shape_voxels(shape);
+    float *stack = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(stack, pixels * shape->class_count, err));
+    for (int c = 0; c < shape->class_count; c++) {
+        const firn_class_model *class = &model->halves[0].classes[c];
+        memcpy(stack + c * pixels, unmasked ? class->unmasked : class->map,
+               (size_t)pixels * sizeof *stack);
+    }
+    firn_status status = firn_mrc_write_stack(path, stack, shape->box_px, shape->class_count,
+                                              shape->pixel_angstrom, err);
+    free(stack);
+    return status;
+}
+
+static firn_status write_moments(const firn_model *model, firn_set_file file, const char *path,
+                                 firn_error *err)
+{
+    const firn_model_shape *shape = &model->shape;
+    bool first = file.kind == FIRN_FILE_FIRST_MOMENT;
+    return firn_moments_write(path, &model->moments[file.class_index],
+                              shape->planar ? shape->class_count : 1,
+                              first ? file.half : FIRN_SECOND_MOMENT,
+                              first && shape->planar ? 2 : 1, shape->pixel_angstrom, err);
+}
+
 static firn_status write_content(const firn_output_set *set, firn_set_file file, const char *path,
                                  firn_error *err)
 {
@@ -101,6 +145,12 @@ static firn_status write_content(const firn_output_set *set, firn_set_file file,
     case FIRN_FILE_UNFILTERED_MAP:
         return firn_mrc_write_map(path, model->unfiltered_maps[file.half], shape->box_px,
                                   shape->pixel_angstrom, err);
+    case FIRN_FILE_AVERAGES:
+    case FIRN_FILE_UNMASKED_AVERAGES:
+        return write_averages(model, file.kind == FIRN_FILE_UNMASKED_AVERAGES, path, err);
+    case FIRN_FILE_FIRST_MOMENT:
+    case FIRN_FILE_SECOND_MOMENT:
+        return write_moments(model, file, path, err);
     case FIRN_FILE_DATA:
         return firn_set_write_data(set, path, err);
     case FIRN_FILE_MODEL:

@@ -16,6 +16,9 @@ static double pixel_angstrom_of(const firn_search_plan *plan, int64_t id)
 
 static firn_drift drift_of(const firn_search_plan *plan, const firn_batch_particle *particle)
 {
+    if (plan->search.shift_prior_by_class)
+        return (firn_drift){.x_px = (double)particle->shift_x + particle->fraction.x,
+                            .y_px = (double)particle->shift_y + particle->fraction.y};
     firn_drift drift = firn_origin_drift(plan->job->data.particles, particle);
     return firn_helix_has_symmetry(&plan->job->settings->helix)
                ? firn_filament_drift(drift, particle)
@@ -67,8 +70,11 @@ static firn_status describe_orientations(const firn_search_plan *plan,
     const firn_refinement *job = plan->job;
     const firn_sampling *sampling = &job->model->sampling;
     int psi_count = plan->search.grid.psi_count;
+    bool planar = job->model->shape.planar;
     if (plan->search.own_orientations)
-        return keep_orientation(angles_of(previous), particle, candidates, err);
+        return keep_orientation(planar ? (firn_euler){.psi_deg = previous->psi_deg}
+                                       : angles_of(previous),
+                                particle, candidates, err);
     if (!sampling->local)
         return FIRN_OK;
     if (job->model->segments) {
@@ -81,6 +87,9 @@ static firn_status describe_orientations(const firn_search_plan *plan,
                                   particle, err);
     }
     firn_euler centre = firn_local_centre(sampling, job->data.particles, particle->id, previous);
+    if (planar)
+        return firn_planar_prior(job->settings, sampling, psi_count, centre.psi_deg, candidates,
+                                 particle, err);
     return firn_local_prior(job->settings, sampling, job->directions, psi_count, centre, candidates,
                             particle, err);
 }
@@ -104,11 +113,16 @@ firn_status firn_particle_describe(const firn_search_plan *plan, int64_t id,
         .scale = (float)half->group_scale[particles->scale_group[id]],
         .ctf = particles->ctf[id],
         .inserted_id = plan->search.separate_insertion ? particles->count + id : id};
-    if (model->segments)
+    if (plan->search.tube_radius_px > 0 || plan->job->settings->helix.enabled)
         particle->axis = firn_filament_axis(previous->psi_deg);
     describe_origin(plan, previous, particle);
-    firn_offset_prior(plan->offsets, drift_of(plan, particle), pixel_angstrom_of(plan, id),
-                      half->sigma_offset_angstrom, shift_prior);
+    if (plan->search.shift_prior_by_class)
+        firn_class_offset_prior(plan->offsets, drift_of(plan, particle),
+                                pixel_angstrom_of(plan, id), half, model->shape.class_count,
+                                shift_prior);
+    else
+        firn_offset_prior(plan->offsets, drift_of(plan, particle), pixel_angstrom_of(plan, id),
+                          half->sigma_offset_angstrom, shift_prior);
     return describe_orientations(plan, previous, particle, candidates, err);
 }
 
@@ -134,9 +148,12 @@ static double set_angles(const firn_search_plan *plan, const firn_posterior *pos
                                               plan->search.direction_pixel[posterior->direction],
                                               posterior->psi, posterior->child);
     firn_euler angles = firn_matrix_to_euler(&after);
+    double psi_turn_deg = fabs(angles.psi_deg - pose->psi_deg);
     pose->rot_deg = angles.rot_deg;
     pose->tilt_deg = angles.tilt_deg;
     pose->psi_deg = angles.psi_deg;
+    if (plan->job->model->shape.planar) /* as in RELION, not folded at 180 degrees */
+        return psi_turn_deg;
     return firn_orientation_distance_deg(plan->job->symmetry, &before, &after);
 }
 

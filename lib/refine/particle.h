@@ -7,7 +7,8 @@
 #include "geometry/neighbourhood.h"
 #include "refine/search_plan.h"
 
-/* Fills *particle and a prior for each coarse shift, and appends its candidates, if it has any. */
+/* Fills *particle and its firn_shift_prior_count priors, and appends its candidates, if it has any.
+ */
 FIRN_NODISCARD firn_status firn_particle_describe(const firn_search_plan *plan, int64_t id,
                                                   firn_batch_particle *particle, float *shift_prior,
                                                   firn_candidate_list *candidates, firn_error *err);

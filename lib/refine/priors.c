@@ -47,6 +47,16 @@ static firn_status end_directions(const firn_settings *settings, const firn_dire
     return FIRN_OK;
 }
 
+static firn_status add_psis(const firn_settings *settings, const firn_sampling *sampling,
+                            int psi_count, double centre_psi_deg, firn_candidate_list *list,
+                            firn_batch_particle *particle, firn_error *err)
+{
+    FIRN_TRY((settings->bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
+        psi_count, centre_psi_deg, sampling->sigma_psi_deg, list, err));
+    particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
+    return FIRN_OK;
+}
+
 firn_status firn_local_prior(const firn_settings *settings, const firn_sampling *sampling,
                              const firn_directions *directions, int psi_count, firn_euler centre,
                              firn_candidate_list *list, firn_batch_particle *particle,
@@ -56,10 +66,18 @@ firn_status firn_local_prior(const firn_settings *settings, const firn_sampling 
     FIRN_TRY(firn_local_directions(directions, centre, sampling->sigma_rot_deg,
                                    sampling->sigma_tilt_deg, list, err));
     FIRN_TRY(end_directions(settings, directions, list, particle, err));
-    FIRN_TRY((settings->bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
-        psi_count, centre.psi_deg, sampling->sigma_psi_deg, list, err));
-    particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
-    return FIRN_OK;
+    return add_psis(settings, sampling, psi_count, centre.psi_deg, list, particle, err);
+}
+
+firn_status firn_planar_prior(const firn_settings *settings, const firn_sampling *sampling,
+                              int psi_count, double centre_psi_deg, firn_candidate_list *list,
+                              firn_batch_particle *particle, firn_error *err)
+{
+    particle->first_direction = list->count;
+    particle->direction_count = 1;
+    FIRN_TRY(firn_local_psis(1, 0, 0, list, err)); /* index 0, with all the weight */
+    particle->first_psi = list->count;
+    return add_psis(settings, sampling, psi_count, centre_psi_deg, list, particle, err);
 }
 
 firn_status firn_segment_prior(const firn_settings *settings, const firn_helix_prior *prior,
@@ -125,6 +143,28 @@ void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pix
     float log_mean = (float)log(sum / offsets->count);
     for (int t = 0; t < offsets->count; t++)
         prior[t] -= log_mean;
+}
+
+void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
+                             const firn_half_model *half, int class_count, float *prior)
+{
+    double steepness = 0.5 * pow(pixel_angstrom / half->sigma_offset_angstrom, 2);
+    int count = class_count * offsets->count;
+    float highest = -INFINITY, sum = 0;
+    for (int c = 0, i = 0; c < class_count; c++) {
+        firn_offset centre = half->classes[c].summary.mean_offset;
+        firn_drift own = {.x_px = drift.x_px - centre.x_angstrom,
+                          .y_px = drift.y_px - centre.y_angstrom};
+        for (int t = 0; t < offsets->count; t++, i++) {
+            prior[i] = (float)(-steepness * mixed_square(offsets->plain[t], own));
+            highest = prior[i] > highest ? prior[i] : highest;
+        }
+    }
+    for (int i = 0; i < count; i++)
+        sum += expf(prior[i] - highest);
+    float log_mean = highest + logf(sum / (float)count);
+    for (int i = 0; i < count; i++)
+        prior[i] -= log_mean;
 }
 
 int firn_split_class(uint32_t seed, int64_t id, int class_count)

@@ -30,6 +30,12 @@ FIRN_NODISCARD firn_status firn_local_prior(const firn_settings *settings,
                                             firn_euler centre, firn_candidate_list *list,
                                             firn_batch_particle *particle, firn_error *err);
 
+/* The same for in-plane angles alone. */
+FIRN_NODISCARD firn_status firn_planar_prior(const firn_settings *settings,
+                                             const firn_sampling *sampling, int psi_count,
+                                             double centre_psi_deg, firn_candidate_list *list,
+                                             firn_batch_particle *particle, firn_error *err);
+
 /* The same for a segment of a filament. */
 FIRN_NODISCARD firn_status firn_segment_prior(const firn_settings *settings,
                                               const firn_helix_prior *prior,
@@ -58,6 +64,11 @@ firn_drift firn_filament_drift(firn_drift drift, const firn_batch_particle *part
  * Consistent units would change ordinary results by several percent. */
 void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
                        double sigma_angstrom, float *prior);
+
+/* The same for the classes of a 2D classification, as [class][offset]. Each class's mean offset,
+ * again taken for pixels, stands in for the particle's prior origin, so the drift is from zero. */
+void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
+                             const firn_half_model *half, int class_count, float *prior);
 
 /* The class to which a particle is confined in the iteration that splits one map into several. */
 int firn_split_class(uint32_t seed, int64_t id, int class_count);

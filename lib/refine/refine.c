@@ -10,6 +10,8 @@
 #include "refine/ctf_job.h"
 #include "refine/exchange.h"
 #include "refine/expectation.h"
+#include "refine/gradient.h"
+#include "refine/gradient_job.h"
 #include "refine/maximisation.h"
 #include "refine/resources.h"
 #include "refine/schedule.h"
@@ -25,7 +27,8 @@ static firn_status study_references(firn_refinement *job, firn_iteration *step, 
         if (status == FIRN_OK && job->device)
             status = firn_iteration_set_references(job, step, half, err);
         FIRN_TRY(firn_refinement_agree(job, FIRN_COST_REFERENCES, stage, status, err));
-        if (!step->correlation)
+        if (!step->correlation &&
+            firn_gradient_reviews(job->settings, job->model->schedule.iteration))
             FIRN_TRY(firn_accuracy_estimate(job, step, half, err));
     }
     return FIRN_OK;
@@ -94,10 +97,11 @@ static bool has_ended(const firn_settings *settings, const firn_schedule *schedu
  * stop comes too late for that one. */
 static firn_status save(firn_refinement *job, firn_error *err)
 {
-    firn_status status = FIRN_OK;
     enter(job, "writing");
     firn_live_page_note_costs(job->page, &job->ledger);
-    if (job->output)
+    firn_status status = firn_gradient_job_save(job, err);
+    job->saved_bank = job->bank;
+    if (job->output && status == FIRN_OK)
         status = firn_output_submit(job->output, job->model, err);
     if (job->output && status == FIRN_OK && has_ended(job->settings, &job->model->schedule))
         status = firn_output_wait(job->output, 0, err);
@@ -135,11 +139,16 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
     FIRN_TRY(save(job, err));
     if (job->settings->skip_maximize)
         return align_once(job, err);
-    for (int done = 1; !has_ended(job->settings, &job->model->schedule); done++) {
+    for (int saved = 1; !has_ended(job->settings, &job->model->schedule);) {
         FIRN_TRY(iterate(job, err));
-        if (done == 2) /* maximisation has waited for the files of the start */
+        if (saved == 2) /* maximisation has waited for the files of the start */
             firn_input_maps_drop_references(&job->inputs);
-        FIRN_TRY(save(job, err));
+        bool writes = firn_gradient_writes(job->settings, &job->model->schedule);
+        saved += writes;
+        if (writes)
+            FIRN_TRY(save(job, err));
+        else if (job->output)
+            firn_refine_log_costs(&job->ledger, job->model->schedule.iteration);
     }
     firn_ctf_job_conclude(job);
     if (job->output)

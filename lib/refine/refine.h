@@ -1,4 +1,4 @@
-/* 3D classification and auto-refinement, from the input files to the output files. */
+/* Classification, initial models and auto-refinement, from the input files to the output files. */
 #ifndef FIRN_REFINE_REFINE_H
 #define FIRN_REFINE_REFINE_H
 

@@ -12,6 +12,10 @@ void firn_refinement_charge(firn_refinement *job, firn_cost cost)
 firn_status firn_refinement_update_directions(firn_refinement *job, firn_error *err)
 {
     int order = job->model->sampling.steps.healpix_order;
+    if (order == FIRN_IN_PLANE)
+        return job->model->direction_count > 0
+                   ? FIRN_OK
+                   : firn_model_set_directions(job->model, &(int32_t){0}, 1, err);
     if (job->directions && job->directions->healpix_order == order)
         return FIRN_OK;
     firn_directions_free(job->directions);
@@ -27,6 +31,8 @@ void firn_refinement_release(firn_refinement *job)
     firn_dispatch_free(job->dispatch);
     firn_roster_free(job->roster);
     firn_map_store_free(job->maps);
+    firn_workshop_release(&job->workshop);
+    firn_moment_store_release(&job->moments);
     firn_exchange_free(job->exchange);
     firn_crew_release(&job->crew);
     if (job->device)

@@ -14,8 +14,10 @@
 #include "refine/input_maps.h"
 #include "refine/log.h"
 #include "refine/map_store.h"
+#include "refine/moment_store.h"
 #include "refine/output.h"
 #include "refine/pipeline.h"
+#include "refine/workshop.h"
 
 enum { FIRN_ACCURACY_PARTICLE_COUNT = 100 };
 
@@ -41,8 +43,11 @@ typedef struct {
     firn_accuracy_sample accuracy_samples[2]; /* [half] */
 
     firn_model *model;
-    firn_directions *directions; /* those of the model's sampling */
+    firn_directions *directions; /* those of the model's sampling; NULL in 2D */
     firn_map_store *maps;
+    int bank, saved_bank; /* of the model's maps, and of those last given to the writer */
+    firn_workshop workshop;
+    firn_moment_store moments;   /* with --grad */
     firn_correlator *correlator; /* made at its first use */
     float *cylinder_mask;        /* see firn_helix_job_flattening */
 
@@ -71,10 +76,24 @@ FIRN_NODISCARD static inline firn_status firn_refinement_agree(firn_refinement *
     return agreed != FIRN_OK ? agreed : status;
 }
 
-/* In each bank of the map store: the classes' slots, then the half maps for a masked FSC. */
+/* A gradient step reads the last maps, which need not be the last that are being written. */
+static inline int firn_refinement_bank_count(const firn_refinement *job)
+{
+    return job->settings->gradient.enabled ? 3 : 2;
+}
+
+static inline bool firn_refinement_keeps_unmasked(const firn_refinement *job)
+{
+    return job->model->shape.planar && !job->settings->gradient.enabled;
+}
+
+/* In each bank of the map store: the classes' slots, then the half maps for a masked FSC, or the
+ * unmasked 2D averages. */
 static inline int firn_refinement_map_count(const firn_refinement *job)
 {
     const firn_model_shape *shape = &job->model->shape;
+    if (firn_refinement_keeps_unmasked(job))
+        return 2 * shape->class_count;
     return shape->half_count * shape->class_count + (job->settings->solvent_correct_fsc ? 2 : 0);
 }
 

@@ -133,7 +133,16 @@ firn_status firn_resources_log_use(const firn_refinement *job, firn_error *err)
 
 static double map_bytes(const firn_refinement *job)
 {
-    return pow(job->data.box_px, 3) * sizeof(float);
+    return (double)firn_shape_voxels(&job->model->shape) * sizeof(float);
+}
+
+/* Of all classes. */
+static double moment_bytes(const firn_refinement *job)
+{
+    firn_volume_grid grid =
+        firn_volume_grid_for(job->data.box_px, job->settings->padding, job->data.box_px);
+    grid.planar = job->model->shape.planar;
+    return (double)firn_host_voxels(grid) * sizeof(firn_moment) * job->moments.class_count;
 }
 
 static void log_device(const firn_refinement *job, int rank, const firn_memory *memory)
@@ -152,7 +161,10 @@ static void log_device(const firn_refinement *job, int rank, const firn_memory *
  * when it takes over others' particles. */
 static void log_host(const firn_refinement *job, const account *accounts, int host)
 {
-    double maps = 2 * map_bytes(job) * firn_refinement_map_count(job), cache = 0;
+    double maps =
+               firn_refinement_bank_count(job) * map_bytes(job) * firn_refinement_map_count(job) +
+               2 * moment_bytes(job),
+           cache = 0;
     double images = (double)firn_images_measure(job->data.images).stored_bytes;
     double peak = job->shared_images.memory ? maps : 0;
     for (int rank = host; rank < job->team->size; rank++) {
@@ -179,9 +191,11 @@ static void log_disk(const firn_refinement *job)
     const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->model->shape;
     int columns = firn_table_column_count(job->data.particles->table) + 10;
-    double set_bytes = map_bytes(job) * shape->half_count * shape->class_count +
+    double set_bytes = map_bytes(job) * shape->half_count * shape->class_count + moment_bytes(job) +
                        (double)shape->particle_count * (13.0 * columns + 60);
-    double iterations = firn_settings_last_iteration(settings) - job->model->schedule.iteration;
+    double iterations =
+        ceil((double)(firn_settings_last_iteration(settings) - job->model->schedule.iteration) /
+             firn_settings_write_interval(settings));
     if (settings->auto_refine)
         iterations = fmin(iterations, USUAL_AUTO_ITERATIONS);
 

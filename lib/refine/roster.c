@@ -17,12 +17,16 @@ struct firn_roster {
     int64_t *run_start;        /* [run_count + 1], in order */
     span *left;                /* [run][worker]: what has not been handed out */
     bool in_file_order;
+    bool by_parity;
+    int64_t *place, *id_at; /* by parity: an id's index in the whole order, and the reverse */
 };
 
 static int run_of(const firn_roster *roster, int64_t id)
 {
     const firn_particles *particles = roster->particles;
-    int half = roster->half_count == 2 ? particles->half[id] - 1 : 0;
+    int half = roster->by_parity         ? (int)(id % 2)
+               : roster->half_count == 2 ? particles->half[id] - 1
+                                         : 0;
     return half * particles->geometry_count +
            particles->geometry_of_optics[particles->optics_group[id]];
 }
@@ -62,11 +66,20 @@ static firn_status set_up(firn_roster *roster, firn_error *err)
     for (int run = 0; run < roster->run_count; run++)
         roster->run_start[run + 1] += roster->run_start[run];
     firn_roster_reset(roster, NULL);
+    if (!roster->by_parity)
+        return FIRN_OK;
+    FIRN_TRY(FIRN_ALLOCATE(roster->place, count, err));
+    FIRN_TRY(FIRN_ALLOCATE(roster->id_at, count, err));
+    for (int64_t i = 0; i < count; i++) {
+        roster->place[roster->order[i]] = i;
+        roster->id_at[i] = roster->order[i];
+    }
     return FIRN_OK;
 }
 
-firn_status firn_roster_create(const firn_particles *particles, const int64_t *file_order,
-                               int half_count, int worker_count, firn_roster **out, firn_error *err)
+static firn_status create(const firn_particles *particles, const int64_t *file_order,
+                          int half_count, bool by_parity, int worker_count, firn_roster **out,
+                          firn_error *err)
 {
     firn_roster *roster = NULL;
     *out = NULL;
@@ -74,6 +87,7 @@ firn_status firn_roster_create(const firn_particles *particles, const int64_t *f
     roster->particles = particles;
     roster->file_order = file_order;
     roster->half_count = half_count;
+    roster->by_parity = by_parity;
     roster->run_count = half_count * particles->geometry_count;
     roster->worker_count = worker_count;
     firn_status status = set_up(roster, err);
@@ -84,6 +98,18 @@ firn_status firn_roster_create(const firn_particles *particles, const int64_t *f
     return status;
 }
 
+firn_status firn_roster_create(const firn_particles *particles, const int64_t *file_order,
+                               int half_count, int worker_count, firn_roster **out, firn_error *err)
+{
+    return create(particles, file_order, half_count, false, worker_count, out, err);
+}
+
+firn_status firn_roster_create_by_parity(const firn_particles *particles, const int64_t *file_order,
+                                         int worker_count, firn_roster **out, firn_error *err)
+{
+    return create(particles, file_order, 2, true, worker_count, out, err);
+}
+
 void firn_roster_free(firn_roster *roster)
 {
     if (!roster)
@@ -91,6 +117,8 @@ void firn_roster_free(firn_roster *roster)
     free(roster->order);
     free(roster->run_start);
     free(roster->left);
+    free(roster->place);
+    free(roster->id_at);
     free(roster);
 }
 
@@ -185,6 +213,25 @@ void firn_roster_restrict(firn_roster *roster, const bool *chosen)
                 roster->order[end++] = roster->order[i];
         left->end = end;
     }
+    roster->in_file_order = false;
+}
+
+void firn_roster_select(firn_roster *roster, int64_t *ids, int64_t count)
+{
+    int64_t *places = ids, next = 0;
+    for (int64_t i = 0; i < count; i++)
+        places[i] = roster->place[ids[i]];
+    qsort(places, (size_t)count, sizeof *places, compare_numbers);
+    for (int run = 0; run < roster->run_count; run++) {
+        for (int worker = 0; worker < roster->worker_count; worker++) {
+            span part = part_of(roster, run, worker), *left = left_of(roster, run, worker);
+            *left = (span){part.first, part.first};
+            for (; next < count && places[next] < part.end; next++)
+                roster->order[left->end++] = roster->id_at[places[next]];
+        }
+    }
+    for (int64_t i = 0; i < count; i++)
+        ids[i] = roster->id_at[places[i]];
     roster->in_file_order = false;
 }
 

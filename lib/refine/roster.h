@@ -24,6 +24,11 @@ FIRN_NODISCARD firn_status firn_roster_create(const firn_particles *particles,
                                               const int64_t *file_order, int half_count,
                                               int worker_count, firn_roster **out, firn_error *err);
 
+/* The same with the particles of even and of odd id as the two halves. */
+FIRN_NODISCARD firn_status firn_roster_create_by_parity(const firn_particles *particles,
+                                                        const int64_t *file_order, int worker_count,
+                                                        firn_roster **out, firn_error *err);
+
 void firn_roster_free(firn_roster *roster); /* accepts NULL */
 
 int firn_roster_run_count(const firn_roster *roster);
@@ -41,6 +46,10 @@ void firn_roster_reset(firn_roster *roster, const firn_assignment *poses);
 
 /* After a reset: withdraws the particles that are not chosen[id]. The rest keep their worker. */
 void firn_roster_restrict(firn_roster *roster, const bool *chosen);
+
+/* For a roster by parity: a reset and a restriction to these particles, in a time that does not
+ * depend on the others. Sorts the list into the roster's order. */
+void firn_roster_select(firn_roster *roster, int64_t *ids, int64_t count);
 
 /* Hands out at most `wanted` particles of a run; none once the run is exhausted. The list is valid
  * until the next reset. */

@@ -3,6 +3,7 @@
 #include "backend/volume_math.h"
 #include "base/random.h"
 #include "geometry/grid.h"
+#include "refine/gradient.h"
 
 static const firn_changes unmeasured_changes = {FIRN_UNMEASURED, FIRN_UNMEASURED, FIRN_UNMEASURED};
 
@@ -18,7 +19,7 @@ static int greatest(int a, int b)
 
 static double fine_step_deg(const firn_settings *settings, const firn_sampling *sampling)
 {
-    return firn_healpix_step_deg(sampling->steps.healpix_order) / (1 << settings->oversampling);
+    return firn_angular_step_deg(&sampling->steps) / (1 << settings->oversampling);
 }
 
 static bool samples_automatically(const firn_settings *settings)
@@ -67,11 +68,13 @@ static void start_axial_grid(const firn_settings *settings, firn_sampling *sampl
 
 void firn_schedule_start(const firn_settings *settings, firn_model *model)
 {
-    double psi_step_deg = settings->psi_step_deg > 0
-                              ? settings->psi_step_deg
-                              : firn_healpix_step_deg(settings->healpix_order);
+    const double planar_step_deg = 10;
+    bool planar = model->shape.planar;
+    double psi_step_deg = settings->psi_step_deg > 0 ? settings->psi_step_deg
+                          : planar                   ? planar_step_deg
+                                   : firn_healpix_step_deg(settings->healpix_order);
     firn_sampling_steps steps = {
-        .healpix_order = settings->healpix_order,
+        .healpix_order = planar ? FIRN_IN_PLANE : settings->healpix_order,
         .psi_step_deg = 360.0 / firn_psi_count(psi_step_deg),
         .offset_range_angstrom = settings->offset_range_px * model->shape.pixel_angstrom,
         .offset_step_angstrom = settings->offset_step_px * model->shape.pixel_angstrom};
@@ -121,6 +124,13 @@ bool firn_schedule_filters(const firn_settings *settings, int iteration)
            (iteration == 0 || (settings->first_iteration_cc && iteration == 1));
 }
 
+double firn_schedule_first_shell(const firn_settings *settings, const firn_model_shape *shape)
+{
+    if (settings->initial_lowpass_angstrom > 0)
+        return firn_shell_at(shape, settings->initial_lowpass_angstrom);
+    return round(0.07 * shape->box_px);
+}
+
 int firn_schedule_next_size(const firn_model *model)
 {
     const firn_schedule *schedule = &model->schedule;
@@ -134,9 +144,10 @@ int firn_schedule_next_size(const firn_model *model)
 /* Pass 1 needs no detail finer than what one angular step moves at the particle's rim. */
 static int coarse_size(const firn_settings *settings, const firn_model *model)
 {
-    double step_deg = firn_healpix_step_deg(model->sampling.steps.healpix_order);
+    double step_deg = firn_angular_step_deg(&model->sampling.steps);
+    double margin = model->shape.planar ? 1.5 : 1.2;
     double rim_step_angstrom = FIRN_PI * model->shape.diameter_angstrom * step_deg / 360;
-    double size = 2 * ceil(1.2 * firn_shell_at(&model->shape, rim_step_angstrom));
+    double size = 2 * ceil(margin * firn_shell_at(&model->shape, rim_step_angstrom));
     if (settings->coarse_size_px > 0)
         size = fmin(size, settings->coarse_size_px);
     return (int)fmin(size, model->schedule.current_size);
@@ -164,9 +175,11 @@ static bool poses_have_settled(const firn_settings *settings, const firn_schedul
 /* 0 for all particles. */
 static int64_t subset_size(const firn_settings *settings, const firn_model *model)
 {
-    enum { PARTICLES_PER_CLASS = 1500, ITERATIONS_PER_PHASE = 5 };
+    enum { ITERATIONS_PER_PHASE = 5 };
+    if (settings->gradient.enabled)
+        return firn_gradient_batch_size(settings, model);
     double all = (double)model->shape.particle_count;
-    double first = (double)PARTICLES_PER_CLASS * model->shape.class_count;
+    double first = (model->shape.planar ? 100.0 : 1500.0) * model->shape.class_count;
     double sizes[] = {first, 3 * first, fmax(3 * first, floor(0.3 * all)), all};
     double size = sizes[least((model->schedule.iteration - 1) / ITERATIONS_PER_PHASE, 3)];
     return settings->fast_subsets && size < all ? (int64_t)size : 0;
@@ -194,6 +207,7 @@ void firn_schedule_begin_iteration(const firn_settings *settings, firn_model *mo
         (settings->auto_refine && schedule->fine_enough && schedule->iterations_without_gain >= 1 &&
          poses_have_settled(settings, schedule));
     schedule->subset_size = subset_size(settings, model);
+    schedule->descends = firn_gradient_descends(settings, schedule->iteration);
     set_sizes(settings, model);
     firn_draw_key key = {model->seed, FIRN_DRAW_PERTURBATION, (uint32_t)schedule->iteration, 0};
     model->sampling.perturbation = firn_perturbation_next(
@@ -240,6 +254,11 @@ static void coarsen_sampling(const firn_settings *settings, firn_model *model)
             steps.psi_step_deg = firn_healpix_step_deg(order);
         }
     }
+    if (model->shape.planar && model->schedule.accuracy_deg < FIRN_UNMEASURED)
+        steps.psi_step_deg =
+            360.0 / firn_psi_count(fmax(steps.psi_step_deg,
+                                        ldexp(accuracy_share * model->schedule.accuracy_deg,
+                                              settings->oversampling)));
     double step = ldexp(accuracy_share * model->schedule.accuracy_angstrom, settings->oversampling);
     steps.offset_step_angstrom =
         fmax(steps.offset_step_angstrom, fmin(step, 0.95 * steps.offset_range_angstrom));
@@ -256,11 +275,16 @@ static void refine_sampling(const firn_settings *settings, firn_model *model)
     if (schedule->iteration < 2 || !stalled || !poses_have_settled(settings, schedule))
         return;
     schedule->fine_enough = fine_step_deg(settings, sampling) < 0.75 * schedule->accuracy_deg;
-    if (schedule->fine_enough)
+    /* Most particles of a gradient optimisation have no recent pose to search around. */
+    bool held_back = settings->gradient.enabled && !model->shape.planar &&
+                     sampling->steps.healpix_order + 1 >= settings->auto_local_healpix_order;
+    if (schedule->fine_enough || held_back)
         return;
 
-    sampling->steps.healpix_order++;
-    sampling->steps.psi_step_deg = firn_healpix_step_deg(sampling->steps.healpix_order);
+    if (model->shape.planar)
+        sampling->steps.psi_step_deg /= 2;
+    else
+        sampling->steps.psi_step_deg = firn_healpix_step_deg(++sampling->steps.healpix_order);
     refine_offsets(settings, schedule, &sampling->steps);
     if (firn_helix_has_symmetry(&settings->helix))
         sampling->axial = firn_axial_grid_refine(
@@ -273,6 +297,8 @@ static void refine_sampling(const firn_settings *settings, firn_model *model)
 
 void firn_schedule_update_sampling(const firn_settings *settings, firn_model *model)
 {
+    if (!firn_gradient_reviews(settings, model->schedule.iteration))
+        return;
     if (samples_automatically(settings))
         refine_sampling(settings, model);
     else if (settings->allow_coarser_sampling && model->shape.class_count > 1 &&
@@ -304,6 +330,8 @@ static int resolution_shell(const firn_settings *settings, const firn_model *mod
 {
     if (firn_schedule_filters(settings, model->schedule.iteration))
         return nearest_shell(&model->shape, settings->initial_lowpass_angstrom);
+    if (settings->from_scratch && model->schedule.iteration == 0)
+        return (int)firn_schedule_first_shell(settings, &model->shape);
     int largest = model->shape.box_px / 2, shell = least(FIRN_FIRST_REGULARISED_SHELL, largest);
     for (int c = 0; c < model->shape.class_count; c++)
         shell = greatest(
@@ -357,7 +385,7 @@ void firn_schedule_record_changes(const firn_settings *settings, firn_changes ch
     /* As in RELION, the yardstick is the sampling that the run began with, and the first iteration
      * at a sampling never counts. */
     const firn_sampling_steps *first = &model->sampling.original;
-    double angle_step = firn_healpix_step_deg(first->healpix_order) / (1 << settings->oversampling);
+    double angle_step = firn_angular_step_deg(first) / (1 << settings->oversampling);
     double offset_step = first->offset_step_angstrom / (1 << settings->oversampling);
     bool settled = smallest->orientation_deg < FIRN_UNMEASURED &&
                    has_settled(changes.orientation_deg, angle_step, smallest->orientation_deg) &&

@@ -20,6 +20,9 @@ int firn_last_resolved_shell(const double *ssnr, int shell_count);
 bool firn_schedule_correlates(const firn_settings *settings, int iteration);
 bool firn_schedule_filters(const firn_settings *settings, int iteration);
 
+/* Where the references of iteration 0 are filtered, in a job that has --ini_high or no --ref. */
+double firn_schedule_first_shell(const firn_settings *settings, const firn_model_shape *shape);
+
 /* The current size that the next iteration will have. */
 int firn_schedule_next_size(const firn_model *model);
 

@@ -1,6 +1,7 @@
 #include "refine/search_plan.h"
 
 #include "base/alloc.h"
+#include "refine/gradient.h"
 #include "refine/helix_job.h"
 #include "refine/priors.h"
 
@@ -109,18 +110,24 @@ firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *st
     const firn_settings *settings = job->settings;
     const firn_model *model = job->model;
     const firn_sampling *sampling = &model->sampling;
-    int half = run / step->plane_count, geometry = run % step->plane_count;
+    int side = run / step->plane_count, geometry = run % step->plane_count;
+    int half = side % model->shape.half_count;
     double pixel_angstrom = job->data.particles->geometries[geometry].pixel_angstrom;
-    *plan = (firn_search_plan){.job = job, .step = step, .offsets = offsets, .half = half};
+    *plan = (firn_search_plan){.job = job,
+                               .step = step,
+                               .offsets = offsets,
+                               .half = half,
+                               .pixel_angstrom = pixel_angstrom};
     plan->search = (firn_search){
-        .imaging = firn_iteration_imaging(job, step, half, geometry),
+        .imaging = firn_iteration_imaging(job, step, side % firn_model_sum_halves(model), geometry),
         .particle_count = worker_share(job, run),
         .mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * pixel_angstrom)),
         .mask_edge_px = (float)settings->mask_edge_px,
         .zero_mask = settings->zero_mask,
         .seed = model->seed,
-        .tube_radius_px = (float)(firn_tube_radius_angstrom(settings) / pixel_angstrom),
+        .tube_radius_px = (float)(firn_tube_radius_angstrom(job) / pixel_angstrom),
         .separate_insertion = model->schedule.converged && job->data.reconstruct_images,
+        .insert_residual = model->schedule.descends,
         .grid = firn_orientation_grid_for(sampling->steps.healpix_order,
                                           (int)round(360 / sampling->steps.psi_step_deg),
                                           settings->oversampling, sampling->perturbation),
@@ -130,8 +137,12 @@ firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *st
         .own_orientations = settings->skip_rotate,
         .shifts_in_filament_frame =
             firn_helix_has_symmetry(&settings->helix) && !settings->skip_align,
+        .shift_prior_by_class = firn_has_class_offsets(job),
         .adaptive_fraction = settings->adaptive_fraction,
-        .max_significant = settings->max_significant};
+        .max_significant = firn_gradient_max_significant(settings, &model->shape)};
+    if (plan->search.shift_prior_by_class)
+        FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));
+    plan->search.class_shift_sums = plan->class_shift_sums;
     FIRN_TRY(list_shifts(plan, pixel_angstrom, err));
     FIRN_TRY(weigh_directions(plan, err));
     FIRN_TRY(match_shells(plan, &job->data.particles->geometries[geometry], err));
@@ -146,6 +157,7 @@ void firn_search_plan_release(firn_search_plan *plan)
     free(plan->class_prior);
     free(plan->model_shell);
     free(plan->scale_shells);
+    free(plan->class_shift_sums);
     free(plan->log_normaliser);
     *plan = (firn_search_plan){0};
 }

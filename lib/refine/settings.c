@@ -5,15 +5,17 @@
 
 #include "base/log.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "geometry/directions.h"
 #include "geometry/grid.h"
 #include "refine/placement.h"
 #include "refine/settings_table.h"
 
 static const char summary[] =
-    "3D classification and gold-standard auto-refinement of single particles, with the command "
+    "2D and 3D classification, initial models and gold-standard auto-refinement, with the command "
     "line and the files of RELION 5's relion_refine. A job is a classification unless it has "
-    "--auto_refine and --split_random_halves.";
+    "--auto_refine and --split_random_halves. It is in 3D if --ref is a map, or with "
+    "--denovo_3dref.";
 
 static const char example[] =
     "--i particles.star --o Refine3D/run --ref map.mrc --ini_high 60 --firstiter_cc --auto_refine "
@@ -129,9 +131,39 @@ static firn_status resolve_relaxation(const char *group, firn_settings *settings
 static void resolve_helix(const firn_parsed *parsed, firn_settings *settings)
 {
     enum { TUBE_MASK_EDGE_PX = 10 };
-    if (settings->helix.enabled && !firn_option_given(parsed, "maskedge"))
+    bool planar_tubes =
+        settings->from_scratch && !settings->denovo && settings->helix.outer_diameter_angstrom > 0;
+    if ((settings->helix.enabled || planar_tubes) && !firn_option_given(parsed, "maskedge"))
         settings->mask_edge_px = TUBE_MASK_EDGE_PX;
     settings->helix = firn_helix_in_effect(&settings->helix);
+}
+
+/* "plain" is a factor of 1. An empty scheme leaves the 0 that stands for the default. */
+static firn_status parse_scheme(const char *flag, const char *text, double *factor, firn_error *err)
+{
+    if (!text || !*text)
+        return FIRN_OK;
+    *factor = 1;
+    if (strcmp(text, "plain") == 0 ||
+        (firn_ends_with(text, "-step") &&
+         firn_parse_real(text, strlen(text) - strlen("-step"), factor) && *factor > 0))
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "--%s %s: expected plain, or a positive factor and -step, as in 3-step", flag,
+                     text);
+}
+
+static firn_status resolve_gradient(const firn_refine_flags *flags, const firn_parsed *parsed,
+                                    firn_settings *settings, firn_error *err)
+{
+    enum { ITERATIONS = 200, FUDGE = 4 };
+    firn_gradient_options *gradient = &settings->gradient;
+    if (gradient->enabled && !firn_option_given(parsed, "iter"))
+        settings->iteration_count = ITERATIONS;
+    if (gradient->enabled && !firn_option_given(parsed, "tau2_fudge"))
+        settings->tau2_fudge = FUDGE;
+    FIRN_TRY(parse_scheme("grad_stepsize_scheme", flags->step_scheme, &gradient->step_factor, err));
+    return parse_scheme("tau2_fudge_scheme", flags->fudge_scheme, &gradient->fudge_divisor, err);
 }
 
 static void resolve_modes(firn_settings *settings)
@@ -164,10 +196,11 @@ static void resolve_corrections(const firn_refine_flags *flags, const firn_parse
 
 static firn_status check_job_kind(const firn_settings *settings, firn_error *err)
 {
-    if (!settings->reference_path && !settings->continue_path)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "--ref is missing: give a 3D map to start from (2D classification is not "
-                         "built yet)");
+    if (settings->split_halves && settings->from_scratch && !settings->continue_path)
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "--ref is missing: half sets need a 3D map to start from, which a job with "
+            "--grad --denovo_3dref can make");
     if (settings->auto_refine && !settings->split_halves)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--auto_refine is steered by the FSC of two half sets: add "
@@ -193,6 +226,13 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
          "--ctf_corrected_ref and --ctf_uncorrected_ref contradict each other: give only one"},
         {flags->skip_gridding && typed->iterative_gridding,
          "--skip_gridding and --dont_skip_gridding contradict each other: give only one"},
+        {settings->denovo && !settings->from_scratch,
+         "--denovo_3dref starts without a reference: leave out either it or --ref"},
+        {settings->gradient.enabled && (settings->split_halves || settings->auto_refine),
+         "--grad is for classification and initial models: leave it out with --auto_refine or half "
+         "sets"},
+        {settings->gradient.enabled && settings->fast_subsets,
+         "--grad draws its own batches: leave out --fast_subsets"},
         {settings->fast_subsets && settings->split_halves,
          "--fast_subsets is for classification: leave it out with --auto_refine or half sets"},
         {settings->fast_subsets && settings->iteration_count < SUBSET_ITERATIONS,
@@ -319,6 +359,7 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
          "without --lowpass_mask"},
         {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
         {"refine_ctf_at", !settings->refine_ctf, "without --refine_ctf"},
+        {"no_init_blobs", !settings->from_scratch, "with --ref"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
         {"preread_images", !settings->preread_images, "with --max_memory"},
         {"keep_scratch", !settings->scratch_folder, "without --scratch_dir"},
@@ -328,10 +369,57 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         if (cases[i].idle && firn_option_given(parsed, cases[i].flag))
             firn_log_note("--%s has no effect %s", cases[i].flag, cases[i].reason);
-    for (const firn_option *row = firn_refine_options; row->name || row->section; row++)
-        if (!settings->helix.enabled && row->name && strstr(row->name, "helical") &&
-            firn_option_given(parsed, row->name))
-            firn_log_note("--%s has no effect without --helix", row->name);
+    for (int row = 0; firn_refine_options[row].name || firn_refine_options[row].section; row++) {
+        const char *name = firn_refine_options[row].name;
+        if (!name || !parsed->given[row])
+            continue;
+        if (!settings->helix.enabled && strstr(name, "helical") &&
+            strcmp(name, "helical_outer_diameter") != 0)
+            firn_log_note("--%s has no effect without --helix", name);
+        if (!settings->gradient.enabled && firn_settings_row_is_in(row, FIRN_GRADIENT_SECTION))
+            firn_log_note("--%s has no effect without --grad", name);
+    }
+}
+
+const char *firn_settings_in_force(const firn_settings *settings, const char *name)
+{
+    return settings->in_force[firn_option_row(firn_refine_options, name, strlen(name))];
+}
+
+static bool is_typed(const firn_settings *settings, const char *name)
+{
+    return settings->typed[firn_option_row(firn_refine_options, name, strlen(name))] != NULL;
+}
+
+firn_status firn_settings_check_dimensions(const firn_settings *settings, bool planar,
+                                           firn_error *err)
+{
+    static const char *const for_maps[] = {"healpix_order",
+                                           "limit_tilt",
+                                           "sigma_rot",
+                                           "sigma_tilt",
+                                           "auto_local_healpix_order",
+                                           "helical_inner_diameter",
+                                           "helical_twist_initial",
+                                           "helical_nr_asu",
+                                           "helical_z_percentage",
+                                           "helical_symmetry_search",
+                                           "helical_sigma_distance",
+                                           "helical_exclude_resols"};
+    if (!planar) {
+        if (!settings->helix.enabled && is_typed(settings, "helical_outer_diameter"))
+            firn_log_note("--helical_outer_diameter has no effect without --helix");
+        return FIRN_OK;
+    }
+    if (settings->split_halves || settings->relax_order > 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s needs a 3D map as --ref",
+                         settings->split_halves ? "split_random_halves" : "relax_sym");
+    if (strcasecmp(settings->symmetry, "C1") != 0)
+        firn_log_note("--sym has no effect in a 2D classification");
+    for (size_t i = 0; i < sizeof for_maps / sizeof *for_maps; i++)
+        if (is_typed(settings, for_maps[i]))
+            firn_log_note("--%s has no effect in a 2D classification", for_maps[i]);
+    return FIRN_OK;
 }
 
 firn_status firn_settings_resolve(const firn_refine_flags *flags, const firn_parsed *in_force,
@@ -340,12 +428,14 @@ firn_status firn_settings_resolve(const firn_refine_flags *flags, const firn_par
 {
     memcpy((void *)settings->in_force, (const void *)in_force->given, sizeof settings->in_force);
     settings->processes_on_host = 1;
+    settings->from_scratch = !flags->settings.reference_path;
     clear_unset_values(settings);
     resolve_angular_priors(flags, settings);
     resolve_corrections(flags, in_force, settings);
     resolve_modes(settings);
     FIRN_TRY(resolve_relaxation(flags->relax_symmetry, settings, err));
     resolve_helix(in_force, settings);
+    FIRN_TRY(resolve_gradient(flags, in_force, settings, err));
     FIRN_TRY(resolve_memory(flags, settings, err));
 
     FIRN_TRY(check_combinations(flags, settings, err));

@@ -43,7 +43,10 @@ typedef struct {
     /* Input, model and masks. */
     const char *particles_path;        /* --i */
     const char *output_root;           /* --o */
-    const char *reference_path;        /* --ref: a map, or a STAR file of maps */
+    const char *reference_path;        /* --ref: a map or images, or a STAR file of either */
+    bool from_scratch;                 /* the job began without --ref */
+    bool denovo;                       /* --denovo_3dref */
+    bool no_blobs;                     /* --no_init_blobs */
     double reference_pixel_angstrom;   /* --ref_angpix; 0 to use the header's */
     bool trust_reference_size;         /* --trust_ref_size */
     int class_count;                   /* --K; a STAR file of references overrides it */
@@ -94,12 +97,12 @@ typedef struct {
 
     /* Search. Steps are those before oversampling. */
     int healpix_order;             /* --healpix_order */
-    double psi_step_deg;           /* --psi_step; 0 for the angular step */
+    double psi_step_deg;           /* --psi_step; 0 for its default */
     double offset_range_px;        /* --offset_range; may be 0 */
     double offset_step_px;         /* --offset_step */
     int oversampling;              /* --oversampling: 0, 1 or 2; 0 with skip_rotate */
     double adaptive_fraction;      /* --adaptive_fraction */
-    int max_significant;           /* --maxsig; 0 for no cap */
+    int max_significant;           /* --maxsig; 0 for its default */
     double perturbation;           /* --perturb; 0 with skip_rotate */
     bool local_search;             /* some sigma below is positive */
     double sigma_rot_deg;          /* --sigma_rot or --sigma_ang; 0 leaves the angle free */
@@ -173,6 +176,14 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
                                                firn_settings *settings, bool *answered,
                                                firn_error *err);
+
+/* An option's text, typed or from a checkpoint; NULL if it has its default. */
+const char *firn_settings_in_force(const firn_settings *settings, const char *name);
+
+/* For a job whose references have turned out to be images, or maps: refuses the flags that do not
+ * go with that, and notes those that have no effect. */
+FIRN_NODISCARD firn_status firn_settings_check_dimensions(const firn_settings *settings,
+                                                          bool planar, firn_error *err);
 
 /* An auto-refinement may converge before this one. */
 static inline int firn_settings_last_iteration(const firn_settings *settings)

@@ -18,6 +18,7 @@ static const char fixed_options[] =
     "i,ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
     "random_seed,angpix,voltage,cs,amplitude_contrast,ctf,ctf_intact_first_peak,ctf_phase_flipped,"
     "only_flip_phases,ctf_uncorrected_ref,limit_tilt,incr_size,auto_refine,split_random_halves,"
+    "grad,denovo_3dref,no_init_blobs,"
     "helix,ignore_helical_symmetry,helical_twist_initial,helical_rise_initial,helical_offset_step";
 static const char angle_steps[] = "healpix_order,psi_step";
 static const char offset_steps[] = "offset_range,offset_step";
@@ -50,23 +51,16 @@ static const char **slot(firn_parsed *parsed, const char *name)
     for (int(row) = 0; firn_refine_options[row].name || firn_refine_options[row].section; (row)++) \
         if (firn_refine_options[row].name)
 
-static const char *section_of(int row)
-{
-    while (!firn_refine_options[row].section)
-        row--;
-    return firn_refine_options[row].section;
-}
-
 static bool bears_on_results(int row)
 {
     return firn_refine_options[row].support != FIRN_OPTION_IGNORED &&
-           strcmp(section_of(row), "Resources") != 0 &&
+           !firn_settings_row_is_in(row, "Resources") &&
            !is_listed("o,pool,resume", firn_refine_options[row].name);
 }
 
 static bool is_stored(int row)
 {
-    return bears_on_results(row) && strcmp(section_of(row), "Continuing") != 0 &&
+    return bears_on_results(row) && !firn_settings_row_is_in(row, "Continuing") &&
            strcmp(firn_refine_options[row].name, "skip_maximize") != 0;
 }
 
@@ -94,12 +88,17 @@ void firn_settings_store(const firn_settings *settings, firn_stored_options *sto
     {
         const firn_option *option = &firn_refine_options[row];
         const char *given = settings->in_force[row];
-        if (!is_stored(row) || option->support != FIRN_OPTION_WORKS)
+        if (!is_stored(row) || option->support != FIRN_OPTION_WORKS ||
+            (!settings->gradient.enabled && firn_settings_row_is_in(row, FIRN_GRADIENT_SECTION)))
             continue;
         if (strcmp(option->name, "random_seed") == 0)
             firn_stored_add_number(stored, option->name, settings->random_seed);
         else if (strcmp(option->name, "maskedge") == 0)
             firn_stored_add_number(stored, option->name, settings->mask_edge_px);
+        else if (!given && strcmp(option->name, "iter") == 0)
+            firn_stored_add_number(stored, option->name, settings->iteration_count);
+        else if (!given && strcmp(option->name, "tau2_fudge") == 0)
+            firn_stored_add_number(stored, option->name, settings->tau2_fudge);
         else if (given || option->default_text)
             firn_stored_add(stored, option->name, given ? given : option->default_text);
     }
@@ -282,11 +281,11 @@ firn_status firn_settings_continue(const char *path, const firn_stored_options *
     FIRN_TRY(firn_options_apply(&merged, &flags, err));
 
     flags.settings.continue_path = path;
-    flags.settings.reference_path = NULL;
     flags.settings.argument_count = settings->argument_count;
     flags.settings.arguments = settings->arguments;
     memcpy((void *)flags.settings.typed, (const void *)settings->typed, sizeof settings->typed);
     *settings = flags.settings;
+    settings->reference_path = NULL;
     return firn_settings_resolve(&flags, &merged, &typed, settings, err);
 }
 

@@ -12,9 +12,15 @@ typedef struct {
     double sigma_angles_deg;
     double spare_gpu_megabytes;
     const char *max_memory, *max_gpu_memory, *relax_symmetry, *forgotten;
+    const char *step_scheme, *fudge_scheme;
 } firn_refine_flags;
 
 extern const firn_option firn_refine_options[];
+
+#define FIRN_GRADIENT_SECTION "Gradient optimisation"
+
+/* Whether a row of that table is in the section of this title. */
+bool firn_settings_row_is_in(int row, const char *section);
 
 /* Under the serial program's name. */
 extern const firn_command firn_refine_command;

@@ -5,13 +5,13 @@
 #define LOWEST_FSC 0.001
 #define HIGHEST_FSC 0.999
 
-/* A slice meets one in 2j of the voxels of shell j. */
-void firn_spectra_start(int shell_count, const double *mean_noise, double particle_count,
-                        firn_class_model *class)
+/* A slice meets one in 2j of the voxels of a map's shell j. */
+void firn_spectra_start(const firn_model_shape *shape, const double *mean_noise,
+                        double particle_count, firn_class_model *class)
 {
-    for (int j = 0; j < shell_count; j++)
+    for (int j = 0; j < shape->shell_count; j++)
         class->ssnr[j] = particle_count * class->summary.weight * class->tau2[j] /
-                         (mean_noise[j] * (j > 0 ? 2 * j : 1));
+                         (mean_noise[j] * (j > 0 && !shape->planar ? 2 * j : 1));
 }
 
 void firn_spectra_invert_weights(int shell_count, int padding, firn_class_model *class)
@@ -58,8 +58,9 @@ void firn_spectra_summarise(const firn_model *model, firn_class_model *class)
     int shell = firn_last_resolved_shell(class->ssnr, model->shape.shell_count);
     double covered = 0, voxels = 0;
     for (int j = 1; j <= shell; j++) {
-        covered += class->completeness[j] * j * j;
-        voxels += j * j;
+        double size = model->shape.planar ? j : j * j;
+        covered += class->completeness[j] * size;
+        voxels += size;
     }
     class->summary.resolution_angstrom = firn_model_resolution_angstrom(model, shell);
     class->summary.completeness = shell > 0 ? covered / voxels : 0;

@@ -5,8 +5,8 @@
 #include "refine/model.h"
 
 /* The starting reference's SSNR, from its tau2 and weight and the particles' mean noise. */
-void firn_spectra_start(int shell_count, const double *mean_noise, double particle_count,
-                        firn_class_model *class);
+void firn_spectra_start(const firn_model_shape *shape, const double *mean_noise,
+                        double particle_count, firn_class_model *class);
 
 /* Turns sigma2, which holds the mean of W by shell, into the map's noise variance; 0 where W is. */
 void firn_spectra_invert_weights(int shell_count, int padding, firn_class_model *class);

@@ -53,12 +53,13 @@ static firn_status configure_device(firn_refinement *job, firn_error *err)
     firn_job_shape request = {.box_px = shape->box_px,
                               .padding = job->settings->padding,
                               .class_count = shape->class_count,
-                              .half_count = shape->half_count,
+                              .half_count = job->settings->gradient.enabled ? 2 : shape->half_count,
                               .largest_size = job->settings->auto_refine
                                                   ? shape->box_px / 2 * 2
                                                   : firn_schedule_next_size(job->model),
                               .particle_count = firn_dataset_image_count(&job->data),
-                              .images = firn_dataset_source(&job->data)};
+                              .images = firn_dataset_source(&job->data),
+                              .planar = shape->planar};
     return job->device->backend->configure(job->device, &request, err);
 }
 
@@ -79,8 +80,12 @@ static firn_status plan_work(firn_refinement *job, firn_error *err)
     const firn_model_shape *shape = &job->model->shape;
     for (int h = 0; h < shape->half_count; h++)
         job->accuracy_samples[h] = firn_accuracy_choose_sample(job->model, h);
-    return firn_roster_create(job->data.particles, firn_images_file_order(job->data.images),
-                              shape->half_count, job->crew.part_count, &job->roster, err);
+    const int64_t *file_order = firn_images_file_order(job->data.images);
+    if (job->settings->gradient.enabled)
+        return firn_roster_create_by_parity(job->data.particles, file_order, job->crew.part_count,
+                                            &job->roster, err);
+    return firn_roster_create(job->data.particles, file_order, shape->half_count,
+                              job->crew.part_count, &job->roster, err);
 }
 
 /* Collective. All that needs no device. */
@@ -176,8 +181,9 @@ static int batch_capacity(const firn_refinement *job)
 static firn_status create_tools(firn_refinement *job, int batch_size, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
-    FIRN_TRY(firn_map_store_create(job->team, job->device, shape->box_px,
-                                   firn_refinement_map_count(job), &job->maps, err));
+    FIRN_TRY(firn_map_store_create(job->team, job->device, firn_shape_voxels(shape),
+                                   firn_refinement_bank_count(job), firn_refinement_map_count(job),
+                                   &job->maps, err));
     FIRN_TRY(firn_dispatch_create(job->team, &job->crew, job->roster, job->model, batch_size,
                                   &job->dispatch, err));
     if (!firn_team_leads(job->team))

@@ -24,6 +24,7 @@ typedef struct {
     double *scale_cross, *scale_power; /* [scale group] */
     double *transfer;                  /* [shell]: of g C^2, over premultiplied images */
     double *direction_weight;          /* [class][direction] */
+    double *class_offset;              /* [class][x, y]: of the origins in angstrom, in 2D */
 } firn_statistics;
 
 /* Zeros, for the model's present directions. Release *sums also after a failure. */
@@ -35,6 +36,9 @@ void firn_statistics_release(firn_statistics *sums);
 void firn_totals_add(firn_totals *totals, const firn_totals *more);
 void firn_statistics_add(firn_statistics *sums, const firn_statistics *more);
 
+double firn_statistics_class_weight(const firn_statistics *sums, const firn_model *model,
+                                    int class_index);
+
 firn_changes firn_totals_changes(const firn_totals *totals);
 
 /* Which parameters an iteration estimates. The weights of classes always are. */
@@ -43,6 +47,8 @@ typedef struct {
     bool keep_directions; /* orientations were given, so their weights stay */
     bool premultiplied;   /* some images are, which puts a floor under the noise */
     bool correlation;     /* the log-likelihood is then the mean correlation */
+    bool class_offsets;   /* the offset prior of each class has its own centre */
+    double memory;        /* the share of each old value that stays; 0 to replace them */
 } firn_updates;
 
 /* Sets all parameters of a half but the maps and their spectra. */

@@ -146,8 +146,8 @@ def call(project, command, *folders):
         ([*REFERENCE, "--blush", "--gpu", "", "--a_flag_of_relion_6"], "--blush"),
         (["--continue", "x.star", "--multibody_masks", "two words.star"], "--multibody_masks"),
         ([*REFERENCE, "--i", "tomo.star"], "tomography"),
-        (["--ref", "stack00.mrcs"], "2D classification"),
-        (["--K", "5"], "2D classification"),
+        (["--split_random_halves"], "a refinement of half sets without a 3D reference"),
+        ([*REFERENCE, "--split_random_halves", "--grad"], "a gradient refinement of half sets"),
     ],
 )
 def test_a_job_that_firn_cannot_do_goes_to_the_next_program(project, tmp_path, words, reason):
@@ -192,7 +192,7 @@ def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
 @pytest.mark.parametrize(
     ("member", "label", "value", "reason"),
     [
-        ("model", "ReferenceDimensionality", 2, "2D classification"),
+        ("model", "NrBodies", 2, "multi-body refinement"),
         ("optimiser", "DoExternalReconstruct", 1, "--external_reconstruct"),
     ],
 )

@@ -88,7 +88,8 @@ static void a_2d_classification_of_relion_5_is_recognised(void **state)
         return;
     }
     assert_int_equal(checkpoint->class_count, 50);
-    assert_string_equal(firn_checkpoint_foreign_kind(checkpoint), "2D classification");
+    assert_true(checkpoint->planar);
+    assert_null(firn_checkpoint_foreign_kind(checkpoint));
     firn_checkpoint_free(checkpoint);
 }
 

@@ -157,7 +157,12 @@ static void errors_name_the_option_and_its_value(void **state)
         {BASIC "--auto_refine --split_random_halves --K 2", "--K 2"},
         {BASIC "--ctf --ctf_corrected_ref --ctf_uncorrected_ref", "contradict"},
         {BASIC "--o a\nb", "line break"},
-        {"--i p.star --o run", "--ref is missing"},
+        {"--i p.star --o run --auto_refine --split_random_halves", "--ref is missing"},
+        {BASIC "--denovo_3dref", "either it or --ref"},
+        {BASIC "--grad --auto_refine --split_random_halves", "--grad is for classification"},
+        {BASIC "--grad --fast_subsets", "--fast_subsets"},
+        {BASIC "--grad --grad_stepsize_scheme 0-step", "--grad_stepsize_scheme 0-step"},
+        {BASIC "--grad --tau2_fudge_scheme steep", "--tau2_fudge_scheme steep"},
         {"--o run --ref map.mrc", "--i is required"},
         {"--i p.star --o ~ --ref map.mrc", "--o is required"},
     };
