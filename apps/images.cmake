@@ -1,0 +1,1 @@
+firn_twin(preprocess MPI USES firn_extract)

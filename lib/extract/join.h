@@ -1,0 +1,13 @@
+/* The STAR files of a whole extraction, from those of its micrographs. */
+#ifndef FIRN_EXTRACT_JOIN_H
+#define FIRN_EXTRACT_JOIN_H
+
+#include "extract/picks.h"
+
+/* Writes the particle file and the list of picks, as far as the settings name them. counts gives
+ * the particles of each micrograph. Columns that only some micrographs have are left out, with a
+ * warning. */
+FIRN_NODISCARD firn_status firn_extract_join(const firn_picks *picks, const double *counts,
+                                             int64_t total, firn_error *err);
+
+#endif
