@@ -157,6 +157,18 @@ static void start_loop(parser *p)
     }
 }
 
+/* One of RELION's labels with a "#", a comma or a no-break space stuck to it would pass for an
+ * unknown label, and its column be lost. */
+static bool is_spoilt_label(const char *label)
+{
+    if (strncasecmp(label, "rln", 3) != 0)
+        return false;
+    for (const char *c = label; *c; c++)
+        if (strchr("#,;", *c) || (unsigned char)*c > '~')
+            return true;
+    return false;
+}
+
 /* A line of a loop's header, or a label with its value. */
 static firn_status read_label(parser *p, firn_error *err)
 {
@@ -164,9 +176,12 @@ static firn_status read_label(parser *p, firn_error *err)
     const firn_scanner *scanner = &p->scanner;
     FIRN_TRY(take_word(p, "_", err));
     if (p->word.length == 0 || table->column_count == MOST_COLUMNS) {
-        abandon_block(p, p->word.length ? "is one label too many" : "is not a label");
+        abandon_block(p, p->word.length ? "is a label beyond the limit of 4096" : "is not a label");
         return FIRN_OK;
     }
+    if (is_spoilt_label(p->word.bytes))
+        note_fault(p, "_%s is not a label; only a plain space or a tab may follow one",
+                   p->word.bytes);
     if (firn_table_has(table, p->word.bytes))
         note_fault(p, "_%s is given twice in block data_%s; remove one", p->word.bytes,
                    table->name);
@@ -211,6 +226,12 @@ static bool fits_loop(const parser *p)
 static firn_status read_line(parser *p, firn_error *err)
 {
     firn_field first = p->scanner.fields[0];
+    if (p->place == ABOVE_BLOCKS && starts_with(first, "data_") &&
+        strchr(",;", first.text[first.length - 1]))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s', line %" PRId64 ": '%.*s' looks like CSV; save the file with tabs "
+                         "or spaces between its fields",
+                         p->scanner.path, p->scanner.line, QUOTATION(first));
     bool is_heading = starts_with(first, "data_") && p->scanner.field_count == 1;
     if (is_heading && !fits_loop(p))
         return start_block(p, err);

@@ -12,6 +12,17 @@ enum {
     WINDOW_BYTES = FIRN_STAR_LONGEST_LINE + READ_BYTES + 16,
 };
 
+/* Spreadsheets on a Mac end lines with CR alone. In other files a CR is only a blank, since tools
+ * that add a column to a Windows file leave one in the middle of each line. */
+static void translate_line_ends(firn_scanner *scanner, char *fresh, size_t size)
+{
+    if (scanner->line == 0 && size > 1)
+        scanner->ends_lines_with_cr = !memchr(fresh, '\n', size - 1);
+    for (size_t i = 0; scanner->ends_lines_with_cr && i < size; i++)
+        if (fresh[i] == '\r')
+            fresh[i] = '\n';
+}
+
 static firn_status refill(firn_scanner *scanner, firn_error *err)
 {
     size_t kept = scanner->end - scanner->start, received = 0;
@@ -19,11 +30,31 @@ static firn_status refill(firn_scanner *scanner, firn_error *err)
     char *fresh = scanner->window + kept;
     FIRN_TRY(firn_reader_read(scanner->reader, fresh, READ_BYTES, &received, err));
     scanner->has_nul = scanner->has_nul || memchr(fresh, '\0', received);
+    translate_line_ends(scanner, fresh, received);
     scanner->at_end = received < READ_BYTES;
     scanner->start = 0;
     scanner->end = kept + received;
     if (scanner->at_end)
         scanner->window[scanner->end++] = '\n';
+    return FIRN_OK;
+}
+
+/* Files that users take for STAR files. */
+static firn_status refuse_other_formats(const firn_scanner *scanner, firn_error *err)
+{
+    static const char utf16[] = "is saved as UTF-16 (\"Unicode\"); save it as UTF-8";
+    static const char *const formats[][2] = {
+        {"\xFF\xFE", utf16},
+        {"\xFE\xFF", utf16},
+        {"\x93NUMPY", "is a cryoSPARC file; convert it to STAR with firn_star_handler"},
+        {"PK\x03\x04", "is a workbook or a ZIP archive; save the table as tab-separated text"},
+        {"{\\rtf", "is rich text; save it as plain text"},
+    };
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
+        if (strncmp(scanner->window, formats[i][0], strlen(formats[i][0])) == 0)
+            return firn_fail(err, FIRN_BAD_INPUT, "'%s' %s", scanner->path, formats[i][1]);
+    if (scanner->end == 1)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' is empty", scanner->path);
     return FIRN_OK;
 }
 
@@ -36,7 +67,7 @@ firn_status firn_scanner_open(firn_scanner *scanner, const char *path, firn_erro
     FIRN_TRY(refill(scanner, err));
     if (strncmp(scanner->window, byte_order_mark, strlen(byte_order_mark)) == 0)
         scanner->start = strlen(byte_order_mark);
-    return FIRN_OK;
+    return refuse_other_formats(scanner, err);
 }
 
 void firn_scanner_close(firn_scanner *scanner)

@@ -27,7 +27,7 @@ typedef struct {
     firn_reader *reader;
     char *window;
     size_t start, end; /* of the bytes not yet scanned */
-    bool at_end, has_nul;
+    bool at_end, has_nul, ends_lines_with_cr;
     int field_capacity;
 } firn_scanner;
 

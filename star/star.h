@@ -22,10 +22,10 @@ typedef struct firn_star firn_star;
 /* In these four the caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_star_create(firn_star **out, firn_error *err);
 
-/* Reads every block of a plain or gzipped file. Accepts CR LF, a byte-order mark, tabs, quotes,
- * text above the first block, and blank lines and comments anywhere. A wrong number of fields, a
- * repeated label or block, a malformed or non-finite number under a known label and a line above
- * 1 MB are errors that name the file and list the lines. A block may have no rows. */
+/* Reads every block of a plain or gzipped file. Accepts CR LF or CR, a byte-order mark, tabs,
+ * quotes, text above the first block, and blank lines and comments anywhere. A wrong number of
+ * fields, a repeated label or block, a malformed or non-finite number under a known label and a
+ * line above 1 MB are errors that name the file and list the lines. A block may have no rows. */
 FIRN_NODISCARD firn_status firn_star_read(const char *path, firn_star **out, firn_error *err);
 
 /* The same for the first blocks alone, without looking at the rest of the file. */

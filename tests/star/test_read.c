@@ -58,6 +58,9 @@ static void other_spellings_read_the_same(void **state)
         assert_reads_as_clean(parse_document(firn_text_string(&windows)));
         firn_test_write_gzipped("packed", windows.bytes, windows.length);
         assert_reads_as_clean(read_document("packed"));
+        for (char *c = windows.bytes; (c = strchr(c, '\n'));)
+            *c = ' '; /* leaves the CR alone, as spreadsheets on a Mac do */
+        assert_reads_as_clean(parse_document(firn_text_string(&windows)));
         firn_text_free(&windows);
     }
 }
@@ -132,7 +135,16 @@ static void faults_name_the_file_line_and_cause(void **state)
         {"data_\n_rlnOutputRootName my job\n", "line 2: _rlnOutputRootName has 2 values"},
         {"data_\n_rlnNrClasses\n", "line 2: _rlnNrClasses is '', not a whole number"},
         {"loop_\n_rlnImageName\n1@a\n", "line 1: 'loop_' needs a data_ line"},
-        {"", "it has no data_ line"},
+        {"", "is empty"},
+        {LABELS "_rlnAnglePsi#4\n", "line 6: _rlnAnglePsi#4 is not a label"},
+        {LABELS "_rlnAnglePsi\xC2\xA0\n", "is not a label; only a plain space"},
+        {"data_particles,,\nloop_,,\n", "line 1: 'data_particles,,' looks like CSV"},
+        {"\xFF\xFE"
+         "d",
+         "is saved as UTF-16"},
+        {"\x93NUMPY", "is a cryoSPARC file"},
+        {"PK\x03\x04", "is a workbook"},
+        {"{\\rtf1", "is rich text"},
         {"# version 30001\n", "it has no data_ line"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
