@@ -76,24 +76,32 @@ bool firn_cells_set_text(firn_cells *cells, int64_t row, const char *text, size_
     return true;
 }
 
+firn_status firn_cells_copy(const firn_cells *cells, const int64_t *rows, int64_t count,
+                            firn_cells *copy, int64_t first, firn_error *err)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t row = rows ? rows[i] : i;
+        if (cells->type == FIRN_STAR_INTEGER)
+            copy->integers[first + i] = cells->integers[row];
+        else if (cells->type == FIRN_STAR_REAL)
+            copy->reals[first + i] = cells->reals[row];
+        else if (!firn_cells_set_text(copy, first + i, cells->texts[row],
+                                      strlen(cells->texts[row])))
+            return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
+    }
+    return FIRN_OK;
+}
+
 firn_status firn_cells_gather(const firn_cells *cells, const int64_t *rows, int64_t count,
                               firn_cells **out, firn_error *err)
 {
     FIRN_TRY(firn_cells_create(cells->type, count, out, err));
-    firn_cells *copy = *out;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t row = rows ? rows[i] : i;
-        if (cells->type == FIRN_STAR_INTEGER) {
-            copy->integers[i] = cells->integers[row];
-        } else if (cells->type == FIRN_STAR_REAL) {
-            copy->reals[i] = cells->reals[row];
-        } else if (!firn_cells_set_text(copy, i, cells->texts[row], strlen(cells->texts[row]))) {
-            firn_cells_release(copy);
-            *out = NULL;
-            return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
-        }
+    firn_status status = firn_cells_copy(cells, rows, count, *out, 0, err);
+    if (status != FIRN_OK) {
+        firn_cells_release(*out);
+        *out = NULL;
     }
-    return FIRN_OK;
+    return status;
 }
 
 firn_cells *firn_cells_share(firn_cells *cells)

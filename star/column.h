@@ -29,6 +29,11 @@ FIRN_NODISCARD firn_status firn_cells_create(firn_star_type type, int64_t count,
 FIRN_NODISCARD firn_status firn_cells_gather(const firn_cells *cells, const int64_t *rows,
                                              int64_t count, firn_cells **out, firn_error *err);
 
+/* The same into cells that exist, from their row `first` on. */
+FIRN_NODISCARD firn_status firn_cells_copy(const firn_cells *cells, const int64_t *rows,
+                                           int64_t count, firn_cells *copy, int64_t first,
+                                           firn_error *err);
+
 /* Added cells are not initialised. */
 FIRN_NODISCARD firn_status firn_cells_resize(firn_cells *cells, int64_t count, firn_error *err);
 

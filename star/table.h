@@ -90,6 +90,11 @@ FIRN_NODISCARD firn_status firn_table_rename(firn_table *table, const char *name
 FIRN_NODISCARD firn_status firn_table_select_rows(firn_table *table, const int64_t *rows,
                                                   int64_t count, firn_error *err);
 
+/* Appends the rows of another table, which has all of this one's columns, with their types. The
+ * table becomes a loop, and forgets its line numbers. After a failure it can only be freed. */
+FIRN_NODISCARD firn_status firn_table_append_rows(firn_table *table, const firn_table *more,
+                                                  firn_error *err);
+
 /* ---- Setting single values ----
  *
  * A missing column is appended, filled with 0 or "". An integer may be set in a real column. These

@@ -169,6 +169,34 @@ firn_status firn_table_select_rows(firn_table *table, const int64_t *rows, int64
     return FIRN_OK;
 }
 
+static firn_status append_cells(firn_column *column, int64_t count, const firn_cells *more,
+                                int64_t more_count, firn_error *err)
+{
+    if (column->cells->owners > 1)
+        FIRN_TRY(replace_cells(&column->cells, NULL, count, err));
+    firn_cells *cells = column->cells;
+    assert(cells->type == more->type);
+    FIRN_TRY(firn_cells_resize(cells, count + more_count, err));
+    return firn_cells_copy(more, NULL, more_count, cells, count, err);
+}
+
+firn_status firn_table_append_rows(firn_table *table, const firn_table *more, firn_error *err)
+{
+    for (int i = 0; i < table->column_count; i++) {
+        firn_column *column = &table->columns[i];
+        int place = firn_table_find(more, column->label);
+        assert(place >= 0);
+        column->keeps_digits = column->keeps_digits || more->columns[place].keeps_digits;
+        FIRN_TRY(append_cells(column, table->row_count, more->columns[place].cells, more->row_count,
+                              err));
+    }
+    firn_cells_release(table->lines);
+    table->lines = NULL;
+    table->row_count += more->row_count;
+    table->is_loop = true;
+    return FIRN_OK;
+}
+
 static void remember_failure(firn_table *table, firn_status status, const char *cause)
 {
     table->failure = status;

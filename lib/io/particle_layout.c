@@ -125,14 +125,16 @@ static firn_status create_optics(firn_particles *particles, firn_table **optics,
     return status == FIRN_OK ? firn_table_check(*optics, err) : status;
 }
 
-static firn_status renumber_rows(firn_table *table, firn_table *optics, firn_key_set *known,
-                                 firn_error *err)
+static firn_status look_up_groups(const firn_table *table, const firn_table *optics,
+                                  firn_key_set *known, int64_t *places, firn_error *err)
 {
-    int64_t *own = NULL, *named = NULL, group_count = firn_table_row_count(optics);
-    FIRN_TRY(firn_table_edit_integers(optics, "rlnOpticsGroup", &own, err));
-    FIRN_TRY(firn_table_edit_integers(table, "rlnOpticsGroup", &named, err));
+    const int64_t *own = firn_table_integers(optics, "rlnOpticsGroup");
+    const int64_t *named = firn_table_integers(table, "rlnOpticsGroup");
+    if (!own || !named)
+        return firn_fail(err, FIRN_BAD_INPUT, "block data_%s lacks the column rlnOpticsGroup",
+                         firn_table_name(own ? table : optics));
+    int64_t group_count = firn_table_row_count(optics);
     int32_t place = 0;
-    bool changed = false;
     for (int64_t g = 0; g < group_count; g++) {
         FIRN_TRY(firn_key_set_add(known, &own[g], sizeof *own, &place, err));
         if (place != g)
@@ -140,8 +142,6 @@ static firn_status renumber_rows(firn_table *table, firn_table *optics, firn_key
                              "line %" PRId64 ": optics group %" PRId64
                              " is defined twice; give each group its own number",
                              firn_table_line(optics, g), own[g]);
-        changed = changed || own[g] != g + 1;
-        own[g] = g + 1;
     }
     firn_offenders offenders = {0};
     for (int64_t row = 0; row < firn_table_row_count(table); row++) {
@@ -149,11 +149,36 @@ static firn_status renumber_rows(firn_table *table, firn_table *optics, firn_key
         if (place >= group_count)
             firn_offenders_add(&offenders, "line %" PRId64 ": optics group %" PRId64,
                                firn_table_line(table, row), named[row]);
-        named[row] = place + 1;
+        places[row] = place;
     }
-    FIRN_TRY(firn_offenders_report(
+    return firn_offenders_report(
         &offenders, err,
-        "rows have an rlnOpticsGroup that is not defined in data_optics; add those groups to it"));
+        "rows have an rlnOpticsGroup that is not defined in data_optics; add those groups to it");
+}
+
+firn_status firn_find_optics_rows(const firn_table *table, const firn_table *optics,
+                                  int64_t **places, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(*places, firn_table_row_count(table), err));
+    firn_key_set known = {0};
+    firn_status status = look_up_groups(table, optics, &known, *places, err);
+    firn_key_set_free(&known);
+    return status;
+}
+
+static firn_status renumber_rows(firn_table *table, firn_table *optics, const int64_t *places,
+                                 firn_error *err)
+{
+    int64_t *own = NULL, *named = NULL;
+    FIRN_TRY(firn_table_edit_integers(optics, "rlnOpticsGroup", &own, err));
+    FIRN_TRY(firn_table_edit_integers(table, "rlnOpticsGroup", &named, err));
+    bool changed = false;
+    for (int64_t g = 0; g < firn_table_row_count(optics); g++) {
+        changed = changed || own[g] != g + 1;
+        own[g] = g + 1;
+    }
+    for (int64_t row = 0; row < firn_table_row_count(table); row++)
+        named[row] = places[row] + 1;
     if (changed)
         firn_log_note("the optics groups are renumbered from 1, in the order of their table");
     return FIRN_OK;
@@ -164,15 +189,11 @@ static firn_status renumber_groups(firn_table *table, firn_table *optics, firn_e
     FIRN_TRY(make_loop(optics, err));
     if (firn_table_row_count(optics) == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "block data_optics defines no optics group");
-    firn_table *lacking = !firn_table_has(optics, "rlnOpticsGroup")  ? optics
-                          : !firn_table_has(table, "rlnOpticsGroup") ? table
-                                                                     : NULL;
-    if (lacking)
-        return firn_fail(err, FIRN_BAD_INPUT, "block data_%s lacks the column rlnOpticsGroup",
-                         firn_table_name(lacking));
-    firn_key_set known = {0};
-    firn_status status = renumber_rows(table, optics, &known, err);
-    firn_key_set_free(&known);
+    int64_t *places = NULL;
+    firn_status status = firn_find_optics_rows(table, optics, &places, err);
+    if (status == FIRN_OK)
+        status = renumber_rows(table, optics, places, err);
+    free(places);
     return status;
 }
 

@@ -109,6 +109,11 @@ FIRN_NODISCARD firn_status firn_particles_drop(firn_particles *particles, const 
 FIRN_NODISCARD firn_status firn_particles_find_geometries(firn_particles *particles,
                                                           firn_error *err);
 
+/* For each row of a table, the row of the optics table that its rlnOpticsGroup names. Errors do
+ * not name the file. The caller frees *places, after a failure too. */
+FIRN_NODISCARD firn_status firn_find_optics_rows(const firn_table *table, const firn_table *optics,
+                                                 int64_t **places, firn_error *err);
+
 static inline const firn_geometry *firn_particle_geometry(const firn_particles *particles,
                                                           int64_t id)
 {
