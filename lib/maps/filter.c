@@ -1,5 +1,7 @@
 #include "maps/filter.h"
 
+#include <float.h>
+
 #include "backend/image_math.h"
 #include "base/alloc.h"
 
@@ -48,8 +50,11 @@ void firn_filter_bfactor(firn_filter *filter, double b_angstrom2, double pixel_a
 {
     int box = filter->box_px;
     double rate = -b_angstrom2 / (4 * pow(box * pixel_angstrom, 2));
-    for (int squared = 0; squared < filter->count; squared++)
-        filter->gains[squared] *= 4 * squared <= box * box ? (float)exp(rate * squared) : 0;
+    for (int squared = 0; squared < filter->count; squared++) {
+        /* Finite, so that a gain of zero stays zero. */
+        float factor = (float)fmin(exp(rate * squared), FLT_MAX);
+        filter->gains[squared] *= 4 * squared <= box * box ? factor : 0;
+    }
 }
 
 void firn_filter_shells(firn_filter *filter, const double *weights)

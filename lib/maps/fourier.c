@@ -203,6 +203,23 @@ void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_
                               box / 2 + 1, row_at(fourier, y, z));
 }
 
+void firn_fourier_set_phases(firn_fourier *fourier, int first_shell, const float *phases_rad)
+{
+    int box = fourier->box;
+#pragma omp parallel for if (fourier->depth > 1)
+    for (int z = 0; z < fourier->depth; z++) {
+        for (int y = 0; y < box; y++) {
+            firn_complex *row = row_at(fourier, y, z);
+            const float *phases = phases_rad + ((size_t)z * box + y) * (box / 2 + 1);
+            int across = squared_frequency(y, box) + squared_frequency(z, box);
+            for (int x = box / 2; x >= 0 && x * x + across >= first_shell * first_shell; x--) {
+                float amplitude = sqrtf(row[x].re * row[x].re + row[x].im * row[x].im);
+                row[x] = (firn_complex){amplitude * cosf(phases[x]), amplitude * sinf(phases[x])};
+            }
+        }
+    }
+}
+
 static void sum_section_power(const firn_fourier *f, int z, double *power, double *count)
 {
     int box = f->box;
@@ -235,6 +252,24 @@ void firn_fourier_power(const firn_fourier *fourier, double *power)
             count += fourier->section_sums[((size_t)z * 2 + 1) * shells + j];
         }
         power[j] = sum > 0 ? sum / (2 * count * pow(fourier->box, 4)) : 0;
+    }
+}
+
+void firn_fourier_add_amplitudes(const firn_fourier *fourier, int limit, double *sums,
+                                 double *counts)
+{
+    int box = fourier->box;
+    double scale = 1 / ((double)box * box);
+    for (int z = 0; z < fourier->depth; z++) {
+        for (int y = 0; y < box; y++) {
+            const firn_complex *row = row_at(fourier, y, z);
+            int across = squared_frequency(y, box) + squared_frequency(z, box);
+            for (int x = 0; x <= box / 2 && x * x + across < limit; x++) {
+                double re = row[x].re, im = row[x].im;
+                sums[x * x + across] += scale * sqrt(re * re + im * im);
+                counts[x * x + across]++;
+            }
+        }
     }
 }
 

@@ -29,11 +29,20 @@ void firn_fourier_multiply(firn_fourier *fourier, const float *gains);
 /* Gives a random phase to each coefficient at a radius of first_shell or more. */
 void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key);
 
+/* Gives those coefficients the listed phases instead, about the corner of the box. The list is
+ * [z][y][x] over the half transform. Friedel mates that then disagree count as their mean. */
+void firn_fourier_set_phases(firn_fourier *fourier, int first_shell, const float *phases_rad);
+
 /* Uses up the coefficients. */
 void firn_fourier_inverse(firn_fourier *fourier, float *values);
 
 /* Half the mean of |F|^2 over the half space qx >= 0, in each of box / 2 + 1 shells. */
 void firn_fourier_power(const firn_fourier *fourier, double *power);
+
+/* Adds |F| and 1 to sums and counts, by squared radius, for each coefficient of the half space
+ * qx >= 0 whose squared radius is below `limit`. */
+void firn_fourier_add_amplitudes(const firn_fourier *fourier, int limit, double *sums,
+                                 double *counts);
 
 /* The mean real part in each of the first shells, with the phase origin at the centre: the
  * transform of the rotational average. shell_count is at most (box + 1) / 2. */
