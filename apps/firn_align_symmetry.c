@@ -22,7 +22,7 @@ static const firn_option options[] = {
      .help = "Take the class with the finest resolution instead"},
     {.name = "sym", FIRN_TEXT(arguments, settings.symmetry), .required = true, .unit = "group",
      .help = "Point group: Cn, Dn, T, O, I, or I1 to I4; C1 copies the map"},
-    {.name = "o", PATH(output_path), .unit = "map", .default_text = "aligned.mrc",
+    {.name = "o", FIRN_TEXT(arguments, settings.output_path), .unit = "map", .default_text = "aligned.mrc",
      .help = "Map to write; its folder is created if missing"},
     {.name = "apply_sym", SWITCH(symmetrises), .help = "Also impose the symmetry"},
     {.name = "angpix", REAL(pixel_angstrom), .unit = "angstrom", .default_help = "from the header",

@@ -14,7 +14,7 @@ typedef struct {
 static const firn_option options[] = {
     {.section = "From a map, in this order"},
     {.name = "i", PATH(map_path), .unit = "map", .help = "Map to threshold"},
-    {.name = "o", PATH(output_path), .unit = "map", .default_text = "mask.mrc",
+    {.name = "o", FIRN_TEXT(arguments, settings.output_path), .unit = "map", .default_text = "mask.mrc",
      .help = "Mask to write; its folder is created if missing"},
     {.name = "angpix", REAL(pixel_angstrom), .unit = "angstrom", .default_help = "from the header",
      .range = "[-1, inf)", .help = "Pixel size, for the filter and for the mask's header"},
