@@ -93,6 +93,14 @@ static void add_resolution_ticks(firn_ticks *ticks, double power, double gap)
     for (size_t l = 0; l < sizeof leads / sizeof *leads; l++)
         for (size_t d = 0; d < sizeof decades / sizeof *decades; d++)
             offer_resolution(ticks, leads[l] * decades[d], power, gap);
+    if (ticks->count >= 3 || !(ticks->low > 0))
+        return;
+    /* A narrow range has few of those. */
+    double finest = pow(ticks->high, -1 / power), coarsest = pow(ticks->low, -1 / power);
+    double step = round_step(fmax(coarsest - finest, 1e-4 * finest) / 6);
+    ticks->count = 0;
+    for (int i = 0; i < 8; i++)
+        offer_resolution(ticks, (ceil(finest / step) + i) * step, power, gap);
 }
 
 void firn_chart_ticks(const firn_chart *chart, bool vertical, double length, firn_ticks *ticks)

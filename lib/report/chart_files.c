@@ -9,7 +9,8 @@
 void firn_chart_append_svg(const firn_chart *chart, firn_text *text)
 {
     firn_text_printf(text,
-                     "<svg viewBox=\"0 0 %d %d\" font-family=\"Helvetica,Arial,sans-serif\" "
+                     "<svg viewBox=\"0 0 %d %d\" font-family=\"Helvetica,Arial,Liberation Sans,"
+                     "Nimbus Sans,sans-serif\" "
                      "stroke-linecap=\"round\" stroke-linejoin=\"round\" role=\"img\" "
                      "aria-label=\"",
                      FIRN_CANVAS_WIDTH, FIRN_CANVAS_HEIGHT);

@@ -62,15 +62,15 @@ static void append_head(const firn_job *job, firn_text *page)
                      date);
 }
 
-static void append_verbatim(firn_text *page, const char *text, size_t length)
+static void append_element(firn_text *page, const char *tag, const char *text, size_t length)
 {
     firn_text words = {0};
     while (length > 0 && text[length - 1] == '\n')
         length--;
     firn_text_append(&words, text, length);
-    firn_text_printf(page, "<pre>");
+    firn_text_printf(page, "<%s>", tag);
     firn_markup_append(page, firn_text_string(&words));
-    firn_text_printf(page, "</pre>\n");
+    firn_text_printf(page, "</%s>", tag);
     page->failed |= words.failed;
     firn_text_free(&words);
 }
@@ -89,7 +89,7 @@ static void append_warnings(const firn_job *job, firn_text *page)
             firn_text_printf(page, "<details><summary>More warnings</summary>\n");
         warning += strlen(next_mark + 1);
         const char *end = strstr(warning, next_mark);
-        append_verbatim(page, warning, end ? (size_t)(end - warning) : strlen(warning));
+        append_element(page, "pre", warning, end ? (size_t)(end - warning) : strlen(warning));
         warning = end ? end + 1 : NULL;
     }
     firn_text_printf(page, "%s</section>\n", count > SHOWN_AT_ONCE ? "</details>" : "");
@@ -176,10 +176,16 @@ static void append_commands(const firn_job *job, firn_text *page)
     if (job->commands.length == 0)
         return;
     firn_text_printf(page, "<section class=\"card\"><h2>Command</h2>\n");
-    for (const char *line = job->commands.bytes; *line;) {
-        size_t length = strcspn(line, "\n");
-        append_verbatim(page, line, length);
-        line += length + (line[length] != '\0');
+    for (const char *rest = job->commands.bytes; *rest; rest += *rest == '\n') {
+        firn_text_printf(page, "<pre>");
+        /* An option and its value stay on one line. */
+        for (const char *end = strchrnul(rest, '\n'); rest < end;) {
+            const char *next = memmem(rest, (size_t)(end - rest), " --", 3);
+            next = next ? next + 1 : end;
+            append_element(page, "span", rest, (size_t)(next - rest));
+            rest = next;
+        }
+        firn_text_printf(page, "</pre>\n");
     }
     firn_text_printf(page, "</section>\n");
 }
@@ -211,7 +217,7 @@ firn_status firn_page_write(const firn_job *job, const char *path, firn_error *e
     if (job->message.length > 0) {
         firn_text_printf(&page, "<section class=\"card alert %s\"><h2>Why the job stopped</h2>\n",
                          states[job->state].style);
-        append_verbatim(&page, job->message.bytes, job->message.length);
+        append_element(&page, "pre", job->message.bytes, job->message.length);
         firn_text_printf(&page, "</section>\n");
     }
     append_figures(job, &page);

@@ -62,7 +62,7 @@ static double *add_series(sketch *s, firn_series_kind kind, int colour, const ch
     return s->y[index];
 }
 
-/* Leaves out a chart with nothing on it. */
+/* Leaves out a chart with no course to show. */
 static void finish(sketch *s, const char *title, firn_chart_axis y, const firn_guide *guides,
                    int guide_count)
 {
@@ -70,7 +70,7 @@ static void finish(sketch *s, const char *title, firn_chart_axis y, const firn_g
     for (int k = 0; k < s->count; k++)
         for (int i = 0; i < s->point_count; i++)
             has_points |= isfinite(s->y[k][i]) != 0;
-    if (has_points)
+    if (has_points && s->point_count > 1)
         firn_page_chart(s->page, title,
                         &(firn_chart){NULL, s->axis, y, s->series, s->count, guides, guide_count});
 }
@@ -114,8 +114,11 @@ static void draw_resolution(sketch *s)
                                  : iteration_at(s, i)->resolution_angstrom);
     }
     firn_guide nyquist = {"Nyquist", false, 0.5 / job->pixel_angstrom};
-    finish(s, "Resolution", (firn_chart_axis){.label = "Å", .scale = FIRN_SCALE_RESOLUTION},
-           &nyquist, 1);
+    finish(s,
+           firn_job_latest(job)->joined ? "Resolution <small>at FSC 0.5; the last at 0.143</small>"
+                                        : "Resolution",
+           (firn_chart_axis){.label = "Resolution (Å)", .scale = FIRN_SCALE_RESOLUTION}, &nyquist,
+           1);
 }
 
 /* Stacked, with the first class on top. Of many classes, neighbours share a band. */
@@ -133,9 +136,7 @@ static void draw_shares(sketch *s)
                 y[i] += 100 * iteration_at(s, i)->classes[c].share;
         }
     }
-    if (s->point_count > 1)
-        finish(s, "Class shares", (firn_chart_axis){.label = "% of particles", .high = 100}, NULL,
-               0);
+    finish(s, "Class shares", (firn_chart_axis){.label = "% of particles", .high = 100}, NULL, 0);
 }
 
 /* offset is that of a double in firn_job_iteration. */
@@ -150,8 +151,8 @@ static void draw_class_changes(sketch *s)
 {
     begin_iterations(s);
     add_figure(s, NULL, offsetof(firn_job_iteration, class_change), 100);
-    finish(s, "Particles that changed class", (firn_chart_axis){.label = "%", .high = top_of(s)},
-           NULL, 0);
+    finish(s, "Particles that changed class",
+           (firn_chart_axis){.label = "% of particles", .high = top_of(s)}, NULL, 0);
 }
 
 static void draw_angles(sketch *s)
@@ -207,9 +208,9 @@ static void draw_fsc(sketch *s)
     const firn_job_iteration *now = firn_job_latest(job);
     begin_shells(s);
     if (job->iteration_count > 4)
-        add_fsc(s, &job->iterations[job->iteration_count / 3], FIRN_SERIES_DASHED, FIRN_CHART_GREY);
+        add_fsc(s, &job->iterations[job->iteration_count / 4], FIRN_SERIES_DASHED, FIRN_CHART_GREY);
     if (job->iteration_count > 1)
-        add_fsc(s, now - 1, FIRN_SERIES_DASHED, 2);
+        add_fsc(s, &job->iterations[(job->iteration_count - 1) / 2], FIRN_SERIES_DASHED, 2);
     add_fsc(s, now, FIRN_SERIES_LINE, 1);
     firn_phrase resolution = firn_page_angstrom(now->resolution_angstrom);
     const firn_guide guides[] = {{"0.143", false, 0.143},

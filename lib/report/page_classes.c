@@ -89,7 +89,8 @@ static void append_maps(const firn_job *job, firn_text *page)
         firn_text_printf(page, "<section class=\"card class\" style=\"--tone:var(--c%d)\">",
                          c % FIRN_CHART_COLOURS + 1);
         append_class_heading(job, c, page);
-        firn_text_printf(page, "<div class=\"pictures\">\n");
+        firn_text_printf(page, "<div class=\"pictures%s\">\n",
+                         pictures->views.length ? "" : " three");
         firn_page_strip(page, "Surface", "tinted", &pictures->surface);
         firn_page_strip(page, "Central slices", "", &pictures->slices);
         firn_page_strip(page, "Projections", "", &pictures->projections);

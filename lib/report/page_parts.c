@@ -49,10 +49,9 @@ void firn_page_resolution_figure(const firn_job *job, double angstrom, const cha
                                  firn_text *page)
 {
     double shell = job->box_px * job->pixel_angstrom / angstrom;
-    firn_page_figure(page, "Resolution", firn_page_angstrom(angstrom).text, "%s%s", criterion,
-                     job->box_px > 0 && shell > firn_job_shell_count(job) - 2.5
-                         ? ". <em>At the limit of the pixel size</em>"
-                         : "");
+    firn_page_figure(
+        page, "Resolution", firn_page_angstrom(angstrom).text, "%s%s", criterion,
+        job->box_px > 0 && shell > firn_job_shell_count(job) - 2.5 ? ", <em>at Nyquist</em>" : "");
 }
 
 void firn_page_chart(firn_text *page, const char *title, const firn_chart *chart)

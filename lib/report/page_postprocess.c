@@ -25,12 +25,12 @@ void firn_page_postprocess_figures(const firn_job *job, firn_text *page)
     double resolution = general_number(job, "rlnFinalResolution");
     double b_factor = general_number(job, "rlnBfactorUsedForSharpening");
     double fit = general_number(job, "rlnCorrelationFitGuinierPlot");
-    double randomised = general_number(job, "rlnRandomiseFrom");
+    const firn_table *fsc = job->postprocess ? firn_star_find(job->postprocess, "fsc") : NULL;
+    bool masked = fsc && firn_table_has(fsc, "rlnFourierShellCorrelationMaskedMaps");
+    double randomised = masked ? general_number(job, "rlnRandomiseFrom") : NAN;
     if (resolution > 0)
-        firn_page_resolution_figure(job, resolution,
-                                    randomised > 0 ? "FSC 0.143, corrected for the mask"
-                                                   : "FSC 0.143, without a mask",
-                                    page);
+        firn_page_resolution_figure(
+            job, resolution, masked ? "FSC 0.143, mask-corrected" : "FSC 0.143, unmasked", page);
     if (job->local.median_angstrom > 0)
         firn_page_figure(page, "Local resolution",
                          firn_page_angstrom(job->local.median_angstrom).text,

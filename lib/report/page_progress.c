@@ -11,9 +11,9 @@ static void append_resolution(const firn_job *job, firn_text *page)
     if (now->number == 0)
         criterion = "at the start";
     else if (job->kind == FIRN_JOB_REFINEMENT && now->joined)
-        criterion = job->masked_fsc ? "FSC 0.143, with a mask" : "FSC 0.143, without a mask";
+        criterion = job->masked_fsc ? "FSC 0.143, masked" : "FSC 0.143, unmasked";
     else if (job->kind == FIRN_JOB_REFINEMENT)
-        criterion = "of each half map";
+        criterion = "FSC 0.5 of the half maps";
     firn_page_resolution_figure(job, now->resolution_angstrom, criterion, page);
 }
 

@@ -13,9 +13,10 @@ enum { CELL_DEG = 5, COLUMNS = 360 / CELL_DEG, ROWS = 180 / CELL_DEG, CELLS = RO
 enum { HEIGHT = 48, WIDTH = 2 * HEIGHT, MOST_PARTICLES = 1 << 17 };
 
 typedef struct {
-    float x[CELLS], y[CELLS], z[CELLS]; /* the cells' directions */
-    float counts[CELLS];                /* of one class, with symmetry */
-    float pixel_x[HEIGHT][WIDTH], pixel_y[HEIGHT][WIDTH], pixel_z[HEIGHT];
+    firn_vector cells[CELLS];
+    float x[HEIGHT][WIDTH], y[HEIGHT][WIDTH], z[HEIGHT]; /* the pixels' directions */
+    float radius[HEIGHT];                                /* of each row's circle */
+    float sums[HEIGHT][WIDTH];
     uint8_t pixels[HEIGHT][WIDTH][3];
 } sphere;
 
@@ -35,69 +36,62 @@ static void lay_out(sphere *s)
 {
     for (int cell = 0; cell < CELLS; cell++) {
         int row = cell / COLUMNS, column = cell % COLUMNS;
-        firn_vector d =
+        s->cells[cell] =
             firn_viewing_direction((column + 0.5) * CELL_DEG - 180, (row + 0.5) * CELL_DEG);
-        s->x[cell] = (float)d.x;
-        s->y[cell] = (float)d.y;
-        s->z[cell] = (float)d.z;
     }
     for (int row = 0; row < HEIGHT; row++) {
         double angle = asin(1 - (2 * row + 1.0) / HEIGHT);
         double z = (2 * angle + sin(2 * angle)) / FIRN_PI, radius = sqrt(1 - z * z);
-        s->pixel_z[row] = (float)z;
+        s->z[row] = (float)z;
+        s->radius[row] = (float)radius;
         for (int column = 0; column < WIDTH; column++) {
             float rot = (float)(FIRN_PI * ((2 * column + 1.0) / WIDTH - 1) / cos(angle));
             rot = fminf(fmaxf(rot, (float)-FIRN_PI), (float)FIRN_PI);
-            s->pixel_x[row][column] = (float)radius * cosf(rot);
-            s->pixel_y[row][column] = (float)radius * sinf(rot);
+            s->x[row][column] = (float)radius * cosf(rot);
+            s->y[row][column] = (float)radius * sinf(rot);
         }
     }
 }
 
-/* Gives the sum of the new counts. */
-static double apply_symmetry(const float *counts, const firn_symmetry *symmetry, sphere *s)
+/* Spreads a count over the directions whose cosine with this one is above the edge. */
+static void add_cap(sphere *s, firn_vector centre, float edge, float count)
 {
-    double total = 0;
-    memcpy(s->counts, counts, sizeof s->counts);
-    for (int cell = 0; cell < CELLS; cell++) {
-        total += counts[cell];
-        for (int g = 1; g < symmetry->order && counts[cell] > 0; g++) {
-            firn_vector d = firn_matrix_apply(&symmetry->operators[g],
-                                              (firn_vector){s->x[cell], s->y[cell], s->z[cell]});
-            double tilt_rad = atan2(hypot(d.x, d.y), d.z);
-            s->counts[cell_of(atan2(d.y, d.x) / FIRN_RAD_PER_DEG, tilt_rad / FIRN_RAD_PER_DEG)] +=
-                counts[cell];
-        }
-    }
-    return total * symmetry->order;
-}
-
-/* Smooths over a cap that holds some eighty views, and is wider than usual steps of sampling. */
-static void paint(sphere *s, double total)
-{
-    double radius_deg = fmax(14, acos(fmax(1 - 160 / total, 0.8)) / FIRN_RAD_PER_DEG);
-    float edge = (float)cos(radius_deg * FIRN_RAD_PER_DEG);
-    float even = (float)total * (1 - edge) * (1 - edge) / 4;
+    float x = (float)centre.x, y = (float)centre.y, radius = sqrtf(x * x + y * y);
     for (int row = 0; row < HEIGHT; row++) {
-        float z = s->pixel_z[row], sums[WIDTH] = {0};
-        double tilt_deg = acosf(z) / FIRN_RAD_PER_DEG;
-        int first = COLUMNS * (int)(fmax(tilt_deg - radius_deg, 0) / CELL_DEG + 0.5);
-        int end = COLUMNS * (int)(fmin(tilt_deg + radius_deg, 180) / CELL_DEG + 0.5);
-        for (int cell = first; cell < end; cell++) {
-            float x = s->x[cell], y = s->y[cell], rest = z * s->z[cell] - edge;
-            float count = s->counts[cell];
-            for (int column = 0; count > 0 && column < WIDTH; column++) {
-                float weight = x * s->pixel_x[row][column] + y * s->pixel_y[row][column] + rest;
-                sums[column] += count * (weight > 0 ? weight : 0);
-            }
-        }
+        float rest = (float)centre.z * s->z[row] - edge;
+        if (radius * s->radius[row] + rest <= 0)
+            continue;
         for (int column = 0; column < WIDTH; column++) {
-            float shade = 0.5f + 0.5f * logf(sums[column] / even) / logf(FIRN_VIEWS_RANGE);
+            float weight = x * s->x[row][column] + y * s->y[row][column] + rest;
+            s->sums[row][column] += count * (weight > 0 ? weight : 0);
+        }
+    }
+}
+
+/* Smooths over a cap that holds some eighty views, and is wider than usual steps of sampling.
+ * False if there are no views. */
+static bool paint(const float *counts, const firn_symmetry *symmetry, sphere *s)
+{
+    float total = 0;
+    for (int cell = 0; cell < CELLS; cell++)
+        total += counts[cell] * (float)symmetry->order;
+    if (total == 0)
+        return false;
+    float edge = fminf(fmaxf(1 - 160 / total, 0.8f), cosf(14 * (float)FIRN_RAD_PER_DEG));
+    memset(s->sums, 0, sizeof s->sums);
+    for (int cell = 0; cell < CELLS; cell++)
+        for (int g = 0; g < symmetry->order && counts[cell] > 0; g++)
+            add_cap(s, firn_matrix_apply(&symmetry->operators[g], s->cells[cell]), edge,
+                    counts[cell]);
+    float even = total * (1 - edge) * (1 - edge) / 4;
+    for (int row = 0; row < HEIGHT; row++)
+        for (int column = 0; column < WIDTH; column++) {
+            float shade = 0.5f + 0.5f * logf(s->sums[row][column] / even) / logf(FIRN_VIEWS_RANGE);
             uint32_t rgb = firn_ramp_rgb(FIRN_RAMP_DARK_LIGHT, shade);
             for (int c = 0; c < 3; c++)
                 s->pixels[row][column][c] = (uint8_t)(rgb >> (16 - 8 * c));
         }
-    }
+    return true;
 }
 
 static firn_status draw_counts(firn_job *job, const float *counts, const firn_symmetry *symmetry,
@@ -107,14 +101,10 @@ static firn_status draw_counts(firn_job *job, const float *counts, const firn_sy
     FIRN_TRY(FIRN_ALLOCATE(s, 1, err));
     lay_out(s);
     firn_status status = FIRN_OK;
-    for (int c = 0; c < job->class_count && status == FIRN_OK; c++) {
-        double total = apply_symmetry(counts + (ptrdiff_t)c * CELLS, symmetry, s);
-        if (total == 0)
-            continue;
-        paint(s, total);
-        status = firn_picture_append(&(firn_picture){WIDTH, HEIGHT, 3, (uint8_t *)s->pixels},
-                                     &job->pictures[c].views, err);
-    }
+    for (int c = 0; c < job->class_count && status == FIRN_OK; c++)
+        if (paint(counts + (ptrdiff_t)c * CELLS, symmetry, s))
+            status = firn_picture_append(&(firn_picture){WIDTH, HEIGHT, 3, (uint8_t *)s->pixels},
+                                         &job->pictures[c].views, err);
     free(s);
     return status;
 }
