@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "extract/filaments.h"
-#include "extract/micrographs.h"
+#include "images/names.h"
 
 typedef struct {
     firn_pick_format format;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "extract/plan.h"
+#include "images/names.h"
 #include "refine/pipeline.h"
 
 typedef struct {

@@ -29,10 +29,4 @@ double firn_micrograph_pixel_angstrom(const firn_micrographs *micrographs, int r
 FIRN_NODISCARD firn_status firn_micrographs_find(firn_micrographs *micrographs, const char *name,
                                                  int *row, firn_error *err);
 
-/* The length of a path without its extension; ".mrc.gz" counts as one. */
-size_t firn_length_without_extension(const char *path);
-
-/* The first block that has a label, or NULL. */
-firn_table *firn_block_with_label(const firn_star *star, const char *label);
-
 #endif

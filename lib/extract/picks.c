@@ -8,6 +8,7 @@
 #include "base/offenders.h"
 #include "extract/coordinates.h"
 #include "geometry/rotation.h"
+#include "images/names.h"
 #include "io/stack.h"
 
 static const char *const coordinate_labels[2] = {"rlnCoordinateX", "rlnCoordinateY"};

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "extract/cutter.h"
+#include "images/names.h"
 #include "io/image_file.h"
 #include "io/stack.h"
 

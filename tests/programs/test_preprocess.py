@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+
 from support import jobs, maps, mrc, star
 
 HEIGHT, WIDTH, BOX = 120, 150, 32
@@ -35,7 +36,8 @@ PICKS = {
 PICK_FILES = {
     ".box": "30 40 33 33\n70.7\t50.2 40 50 -3\n",
     ".txt": "x y\n30 40\n100.7 90.2\n",
-    "_ends.star": "data_\nloop_\n_rlnCoordinateX\n_rlnCoordinateY\n5 30\n100.5 70\n130 110\n110 20\n",
+    "_ends.star": "data_\nloop_\n_rlnCoordinateX\n_rlnCoordinateY\n5 30\n100.5 70\n"
+    "130 110\n110 20\n",
     "_ends.box": "10 20 21 21 -1\n110 60 21 21 -2\n100 90 20 20 -1\n30 70 20 20 -2\n",
     "_ends.coords": " Box 1\n20 30\n20 50\n120 60\n120 40\n20 30\n"
     " Box 2\n90 90\n99 90\n60 20\n50 20\n90 90\n",
