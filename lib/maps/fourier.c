@@ -191,6 +191,36 @@ void firn_fourier_multiply(firn_fourier *fourier, const float *gains)
     }
 }
 
+void firn_fourier_clear(firn_fourier *fourier)
+{
+    fourier->reach = 0;
+#pragma omp parallel for if (fourier->depth > 1)
+    for (int z = 0; z < fourier->depth; z++)
+        memset(row_at(fourier, 0, z), 0, fourier->section_length * sizeof *fourier->values);
+}
+
+void firn_fourier_add(const firn_fourier *from, const float *gains, int radius, firn_fourier *to)
+{
+    float scale = (float)(pow((double)to->box / from->box, 2) * to->depth / from->depth);
+    /* The Nyquist frequency counts as positive. */
+    int lowest = -radius + (2 * radius == from->box || 2 * radius == to->box);
+    int lowest_z = to->depth > 1 ? lowest : 0, highest_z = to->depth > 1 ? radius : 0;
+    to->reach = radius > to->reach ? radius : to->reach;
+#pragma omp parallel for schedule(dynamic) if (to->depth > 1)
+    for (int z = lowest_z; z <= highest_z; z++) {
+        for (int y = lowest; y <= radius; y++) {
+            const firn_complex *terms =
+                row_at(from, (y + from->box) % from->box, (z + from->box) % from->box);
+            firn_complex *sums = row_at(to, (y + to->box) % to->box, (z + to->box) % to->box);
+            for (int x = 0, across = y * y + z * z; x * x + across <= radius * radius; x++) {
+                float gain = gains ? scale * gains[x * x + across] : scale;
+                sums[x].re += gain * terms[x].re;
+                sums[x].im += gain * terms[x].im;
+            }
+        }
+    }
+}
+
 void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key)
 {
     int box = fourier->box;

@@ -26,6 +26,13 @@ void firn_fourier_forward_lowpass(firn_fourier *fourier, const float *values, do
 /* Multiplies each coefficient by gains[squared radius], as in a firn_filter. */
 void firn_fourier_multiply(firn_fourier *fourier, const float *gains);
 
+/* Sets all coefficients to zero. */
+void firn_fourier_clear(firn_fourier *fourier);
+
+/* Adds the coefficients up to a radius, times gains[squared radius] unless that is NULL, to those
+ * of the same field sampled on another grid. The radius is at most half of either box. */
+void firn_fourier_add(const firn_fourier *from, const float *gains, int radius, firn_fourier *to);
+
 /* Gives a random phase to each coefficient at a radius of first_shell or more. */
 void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key);
 
