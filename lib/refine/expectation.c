@@ -6,6 +6,7 @@
 #include "refine/batch.h"
 #include "refine/gradient.h"
 #include "refine/pipeline.h"
+#include "refine/regularise_quarters.h"
 #include "refine/schedule.h"
 
 /* The search is begun with the first batch, so a worker that gets none has no cost. */
@@ -153,6 +154,52 @@ static void share_results(firn_refinement *job, firn_iteration *step)
     firn_refinement_charge(job, team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_EXPECT_OTHER);
 }
 
+/* Collective. Searches the particles that the leader has listed. */
+static firn_status search_listed(firn_refinement *job, firn_iteration *step,
+                                 const firn_offsets *offsets, firn_error *err)
+{
+    firn_status status = FIRN_OK;
+    firn_dispatch_begin(job->dispatch);
+    if (job->device)
+        status = search_runs(job, step, offsets, err);
+    else if (firn_team_leads(job->team))
+        status = firn_dispatch_serve(job->dispatch, err);
+    return firn_refinement_agree(job, FIRN_COST_EXPECT_OTHER, "expectation", status, err);
+}
+
+/* Makes one quarter of each half set the subset that is searched. */
+static firn_status list_quarters(const firn_refinement *job, int quarter, firn_error *err)
+{
+    firn_model *model = job->model;
+    bool *chosen = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(chosen, model->shape.particle_count, err));
+    firn_status status =
+        firn_quarters_choose(&job->data, quarter, chosen, &model->schedule.subset_size, err);
+    if (status == FIRN_OK && firn_team_leads(job->team))
+        firn_roster_restrict(job->roster, chosen);
+    free(chosen);
+    return status;
+}
+
+/* Collective. */
+static firn_status search_quarters(firn_refinement *job, firn_iteration *step,
+                                   const firn_offsets *offsets, firn_error *err)
+{
+    for (int quarter = 0; quarter < 2; quarter++) {
+        if (quarter > 0)
+            FIRN_TRY(firn_quarters_set_aside(job, step, err));
+        firn_status status =
+            quarter > 0 && firn_team_leads(job->team) ? list_particles(job, err) : FIRN_OK;
+        if (status == FIRN_OK)
+            status = list_quarters(job, quarter, err);
+        FIRN_TRY(
+            firn_refinement_agree(job, FIRN_COST_EXPECT_OTHER, "making quarters", status, err));
+        FIRN_TRY(search_listed(job, step, offsets, err));
+        job->model->schedule.subset_size = 0;
+    }
+    return FIRN_OK;
+}
+
 firn_status firn_expect(firn_refinement *job, firn_iteration *step, firn_error *err)
 {
     firn_offsets *offsets = NULL;
@@ -162,12 +209,8 @@ firn_status firn_expect(firn_refinement *job, firn_iteration *step, firn_error *
         firn_work earlier[FIRN_STAGE_COUNT]; /* is in the ledger under other names */
         if (job->device)
             job->device->backend->take_work(job->device, earlier);
-        firn_dispatch_begin(job->dispatch);
-        if (job->device)
-            status = search_runs(job, step, offsets, err);
-        else if (firn_team_leads(job->team))
-            status = firn_dispatch_serve(job->dispatch, err);
-        status = firn_refinement_agree(job, FIRN_COST_EXPECT_OTHER, "expectation", status, err);
+        status = firn_needs_quarters(job) ? search_quarters(job, step, offsets, err)
+                                          : search_listed(job, step, offsets, err);
     }
     if (status == FIRN_OK)
         share_results(job, step);

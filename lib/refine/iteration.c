@@ -193,7 +193,9 @@ void firn_iteration_release(firn_iteration *step)
     free(step->axial_gain);
     free(step->groups);
     free(step->reference_power);
-    for (int h = 0; h < 2; h++)
+    for (int h = 0; h < 2; h++) {
+        free(step->quarter_sums[h]);
         firn_statistics_release(&step->sums[h]);
+    }
     *step = (firn_iteration){0};
 }

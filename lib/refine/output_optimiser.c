@@ -104,7 +104,8 @@ static void put_schedule(const firn_model *model, firn_table *table)
 static void put_modes(const firn_output_set *set, firn_table *table)
 {
     const firn_settings *settings = set->settings;
-    firn_table_put_integer(table, "rlnDoSolventFscCorrection", settings->solvent_correct_fsc);
+    firn_table_put_integer(table, "rlnDoSolventFscCorrection",
+                           settings->solvent_correct_fsc && !settings->auto_mask);
     firn_table_put_text(table, "rlnSolventMask2Name", settings->solvent_mask2_path);
     firn_table_put_real(table, "rlnLowresLimitExpectation",
                         or_unset(settings->lowres_limit_angstrom));

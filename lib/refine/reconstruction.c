@@ -2,9 +2,13 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "maps/centre.h"
+#include "maps/mask.h"
 #include "maps/solvent.h"
 #include "refine/helix_job.h"
+#include "refine/regularise.h"
+#include "refine/regularise_quarters.h"
 #include "refine/schedule.h"
 #include "refine/spectra.h"
 
@@ -28,6 +32,16 @@ static firn_status reconstruct_unfiltered(const firn_refinement *job, const firn
     return FIRN_OK;
 }
 
+static firn_status make_masks(const firn_model *model, const firn_targets *to, firn_error *err)
+{
+    for (int h = 0; h < 2; h++)
+        FIRN_TRY(firn_regularise_make_mask(model, to->compared[h], to->masks[h], err));
+#pragma omp parallel for
+    for (int64_t i = 0; i < firn_shape_voxels(&model->shape); i++)
+        to->masks[2][i] = (to->masks[0][i] + to->masks[1][i]) / 2;
+    return FIRN_OK;
+}
+
 static firn_status correlate_in_mask(firn_refinement *job, const firn_iteration *step,
                                      const firn_targets *to, double *fsc, firn_error *err)
 {
@@ -37,7 +51,10 @@ static firn_status correlate_in_mask(firn_refinement *job, const firn_iteration 
     if (!job->correlator)
         FIRN_TRY(firn_correlator_create(model->shape.box_px, &job->correlator, err));
     FIRN_TRY(reconstruct_unfiltered(job, step, to->compared, err));
-    return firn_correlate_solvent_corrected(job->correlator, maps, job->inputs.solvent_mask,
+    if (to->masks[0])
+        FIRN_TRY(make_masks(model, to, err));
+    const float *mask = to->masks[0] ? to->masks[2] : job->inputs.solvent_mask;
+    return firn_correlate_solvent_corrected(job->correlator, maps, mask,
                                             model->schedule.current_size / 2, key, fsc, err);
 }
 
@@ -147,7 +164,9 @@ static firn_status make_map(firn_refinement *job, const firn_iteration *step,
     const firn_model_shape *shape = &job->model->shape;
     firn_class_model *class = &job->model->halves[half].classes[c];
     int slot = half * shape->class_count + c;
-    bool on_host = firn_helix_has_symmetry(&settings->helix) || centres(job) || has_regions(job);
+    const float *own_mask = job->model->schedule.converged ? NULL : to->masks[half];
+    bool on_host = firn_helix_has_symmetry(&settings->helix) || centres(job) || has_regions(job) ||
+                   own_mask || firn_filters_locally(job);
     firn_map_filter flattening, filter = {0};
     FIRN_TRY(find_flattening(job, &flattening, err));
     if (!on_host)
@@ -159,15 +178,22 @@ static firn_status make_map(firn_refinement *job, const firn_iteration *step,
     FIRN_TRY(job->device->backend->reconstruct(job->device, slot, to->prior,
                                                gridding_weight(job, step, half, c), &filter,
                                                to->maps[slot], class->completeness, err));
+    if (firn_filters_locally(job))
+        FIRN_TRY(firn_regularise_locally(job, step, half, gridding_weight(job, step, half, c),
+                                         to->maps[slot], err));
+    if (own_mask)
+        firn_mask_multiply(own_mask, firn_shape_voxels(shape), to->maps[slot], to->maps[slot]);
     firn_helix_fit *fit = &to->fits[c * to->model_count + half];
     *fit = (firn_helix_fit){.helix = class->summary.helix};
     return on_host ? finish_on_host(job, &flattening, fit, to->maps[slot], err) : FIRN_OK;
 }
 
-firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *step,
-                                   const firn_targets *to, int class_index, firn_error *err)
+static firn_status reconstruct_class(firn_refinement *job, const firn_iteration *step,
+                                     const firn_targets *to, int class_index, firn_error *err)
 {
     const firn_model *model = job->model;
+    for (int h = 0; h < 2 && firn_needs_quarters(job); h++)
+        FIRN_TRY(firn_quarters_add(job, step, h, err));
     for (int h = 0; h < model->shape.half_count; h++)
         FIRN_TRY(firn_helix_job_complete_sums(job, h * model->shape.class_count + class_index,
                                               model->halves[h].classes[class_index].summary.helix,
@@ -179,4 +205,18 @@ firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *s
         FIRN_TRY(make_map(job, step, to, h, class_index, err));
     }
     return FIRN_OK;
+}
+
+firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *step,
+                                   const firn_targets *to, int class_index, firn_error *err)
+{
+    firn_targets own = *to;
+    firn_status status = FIRN_OK;
+    for (int i = 0; i < 3 && job->settings->auto_mask && status == FIRN_OK; i++)
+        status = FIRN_ALLOCATE(own.masks[i], firn_shape_voxels(&job->model->shape), err);
+    if (status == FIRN_OK)
+        status = reconstruct_class(job, step, &own, class_index, err);
+    for (int i = 0; i < 3; i++)
+        free(own.masks[i]);
+    return status;
 }

@@ -12,6 +12,7 @@ typedef struct {
     /* Unregularised half maps, or NULL: those that are written, and those for a masked FSC, which
      * come after the low-resolution join. Before the last iteration they are the same. */
     float *unfiltered[2], *compared[2];
+    float *masks[3]; /* of --auto_mask: each half's, and their mean. The caller leaves them NULL. */
     firn_helix_fit *fits; /* [class][half with a model] */
     double *prior;        /* [shell]: room to work in */
     double *ssnr_gain;    /* [shell]; NULL unless images are premultiplied */

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/host_memory.h"
+#include "refine/regularise.h"
 
 #define BYTES(count) firn_describe_bytes(count).text
 
@@ -100,6 +101,7 @@ static firn_status gather_accounts(const firn_refinement *job, account **account
     if (job->device) {
         memcpy(own->description, job->device->description, sizeof own->description);
         own->memory = job->device->backend->measure_memory(job->device, job->data.box_px / 2 * 2);
+        own->memory.host += firn_regularise_bytes(job);
         own->cache_bytes = (double)firn_images_measure(job->data.images).capacity_bytes;
     }
     firn_hosts_gather(team, *accounts, sizeof **accounts);

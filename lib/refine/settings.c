@@ -176,6 +176,7 @@ static void resolve_modes(firn_settings *settings)
     settings->auto_sampling &= !settings->auto_refine;
     settings->allow_coarser_sampling &= !settings->auto_refine && !settings->auto_sampling;
     settings->solvent_correct_fsc &= settings->split_halves && settings->solvent_mask_path;
+    settings->solvent_correct_fsc |= settings->auto_mask;
 }
 
 static void resolve_corrections(const firn_refine_flags *flags, const firn_parsed *parsed,
@@ -245,6 +246,12 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
         {settings->refine_ctf && (settings->ctf_phase_flipped || settings->only_flip_phases),
          "--refine_ctf needs whole CTFs: it does not go with --ctf_phase_flipped or "
          "--only_flip_phases"},
+        {settings->nonuniform && !settings->split_halves,
+         "--nonuniform filters half maps: add --split_random_halves"},
+        {settings->auto_mask && !settings->split_halves,
+         "--auto_mask masks half maps: add --split_random_halves"},
+        {settings->auto_mask && settings->solvent_mask_path,
+         "--auto_mask takes the place of --solvent_mask: give only one"},
         {settings->lowpass_mask_path && settings->lowpass_angstrom == 0,
          "--lowpass_mask needs a resolution: add --lowpass"},
         {settings->highres_limit_angstrom > 0 && settings->lowres_limit_angstrom > 0 &&

@@ -133,7 +133,8 @@ typedef struct {
     bool auto_resolution_angles;  /* --auto_resol_angles */
     int auto_iteration_limit;     /* --auto_iter_max */
     bool auto_sampling;           /* --auto_sampling; never with --auto_refine */
-    bool solvent_correct_fsc;     /* --solvent_correct_fsc; only with halves and a solvent mask */
+    bool solvent_correct_fsc;     /* with halves and a solvent mask, or implied by auto_mask */
+    bool nonuniform, auto_mask;   /* --nonuniform, --auto_mask */
 
     firn_gradient_options gradient;
 

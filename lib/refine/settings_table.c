@@ -203,6 +203,10 @@ const firn_option firn_refine_options[] = {
              "magnification whenever the resolution stalls"},
     {.name = "refine_ctf_at", REAL(refine_ctf_angstrom), .unit = "angstrom", .default_help = "7",
      .range = "(0, 15]", .help = "The resolution from which --refine_ctf acts"},
+    {.name = "nonuniform", SWITCH(nonuniform),
+     .help = "Filter each half map by its local quality, found by cross-validation"},
+    {.name = "auto_mask", SWITCH(auto_mask),
+     .help = "Mask each half map by its own outline, and use the corrected FSC within the masks"},
     {.name = "auto_sampling", SWITCH(auto_sampling),
      .help = "Refine the sampling of a classification automatically"},
 

@@ -1,6 +1,6 @@
 include(program.cmake)
 
-foreach(name accuracy crew input_maps priors roster schedule statistics)
+foreach(name accuracy crew input_maps priors regularise roster schedule statistics)
     firn_test(${name} SOURCES test_${name}.c USES firn_refine)
 endforeach()
 

@@ -1,0 +1,170 @@
+#include "refine/regularise.h"
+
+#include "base/alloc.h"
+#include "maps/envelope.h"
+#include "maps/fourier.h"
+#include "refine/helix_job.h"
+#include "refine/regularise_bands.h"
+#include "refine/regularise_quarters.h"
+#include "refine/schedule.h"
+
+/* ---- The local filter ---- */
+
+/* The maps that are compared have a weak prior, of this many times the power of the half's own
+ * reference and at least that of the noise. It holds down directions that few particles show. */
+#define PRIOR_FACTOR 10
+
+typedef struct {
+    double *weights, *part_weights, *ssnr, *prior, *map_gains, *noise_gains; /* by shell */
+    float *part;
+} comparison;
+
+/* The prior is the same multiple of the noise for a whole set and for a part of it. */
+static firn_status reconstruct_weakly(const firn_refinement *job, int slot, const double *weights,
+                                      double gridding_weight, const comparison *c, float *map,
+                                      firn_error *err)
+{
+    for (int j = 0; j < job->model->shape.shell_count; j++)
+        c->prior[j] =
+            weights[j] > 0 ? c->ssnr[j] / (pow(job->settings->padding, 3) * weights[j]) : 0;
+    return job->device->backend->reconstruct(job->device, slot, c->prior, gridding_weight, NULL,
+                                             map, NULL, err);
+}
+
+static firn_status reconstruct_whole_and_part(const firn_refinement *job,
+                                              const firn_iteration *step, int half,
+                                              double gridding_weight, const comparison *c,
+                                              float *map, firn_error *err)
+{
+    const firn_backend *backend = job->device->backend;
+    int shells = job->model->shape.shell_count, part_slot = 1;
+    const double *power = step->reference_power + (int64_t)half * shells;
+    FIRN_TRY(backend->mean_weights(job->device, half, c->weights, err));
+    for (int j = 0; j < shells; j++)
+        c->ssnr[j] =
+            fmax(1, PRIOR_FACTOR * power[j] * pow(job->settings->padding, 3) * c->weights[j]);
+    FIRN_TRY(reconstruct_weakly(job, half, c->weights, gridding_weight, c, map, err));
+    if (firn_needs_quarters(job)) {
+        part_slot = half;
+        FIRN_TRY(firn_quarters_restore(job, step, half, err));
+        FIRN_TRY(firn_helix_job_complete_sums(
+            job, half, job->model->halves[half].classes[0].summary.helix, err));
+    }
+    FIRN_TRY(backend->mean_weights(job->device, part_slot, c->part_weights, err));
+    return reconstruct_weakly(job, part_slot, c->part_weights, gridding_weight / 2, c, c->part,
+                              err);
+}
+
+/* The map of a part less that of the whole is noise alone, uncorrelated with the whole's. Its
+ * variance is that of the whole times the rest's weight over the part's. */
+static firn_status filter_by_comparison(const firn_refinement *job, const comparison *c, float *map,
+                                        firn_error *err)
+{
+    const firn_model *model = job->model;
+    for (int j = 0; j < model->shape.shell_count; j++) {
+        double share = c->weights[j] > 0 ? c->part_weights[j] / c->weights[j] : 0;
+        share = fmin(fmax(share, 0.01), 0.99);
+        c->map_gains[j] = j < FIRN_FIRST_REGULARISED_SHELL ? 1 : 1 + 1 / c->ssnr[j];
+        c->noise_gains[j] = c->map_gains[j] * sqrt(share / (1 - share));
+    }
+#pragma omp parallel for
+    for (int64_t i = 0; i < firn_shape_voxels(&model->shape); i++)
+        c->part[i] -= map[i];
+    firn_band_task task = {.box_px = model->shape.box_px,
+                           .last_shell = model->schedule.current_size / 2,
+                           .fudge = job->settings->tau2_fudge,
+                           .map_gains = c->map_gains,
+                           .noise_gains = c->noise_gains,
+                           .noise = c->part,
+                           .map = map};
+    return firn_bands_regularise(&task, err);
+}
+
+firn_status firn_regularise_locally(const firn_refinement *job, const firn_iteration *step,
+                                    int half, double gridding_weight, float *map, firn_error *err)
+{
+    int64_t shells = job->model->shape.shell_count;
+    double *block = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(block, 6 * shells, err));
+    comparison c = {block,
+                    block + shells,
+                    block + 2 * shells,
+                    block + 3 * shells,
+                    block + 4 * shells,
+                    block + 5 * shells,
+                    NULL};
+    firn_status status = FIRN_ALLOCATE(c.part, firn_shape_voxels(&job->model->shape), err);
+    if (status == FIRN_OK)
+        status = reconstruct_whole_and_part(job, step, half, gridding_weight, &c, map, err);
+    if (status == FIRN_OK)
+        status = filter_by_comparison(job, &c, map, err);
+    free(c.part);
+    free(block);
+    return status;
+}
+
+/* ---- The mask ---- */
+
+#define FINEST_OUTLINE_ANGSTROM 15
+#define MASK_LEVEL 0.2 /* of the low-passed map's maximum */
+
+/* The mask reaches this far beyond that level, and then falls over this width. */
+#define EXTENSION_ANGSTROM 6
+#define LEAST_EXTENSION_PX 1.5
+#define EDGE_ANGSTROM 10
+#define LEAST_EDGE_PX 4
+
+/* Zeroes what lies outside the particles' sphere, and gives the highest value within. */
+static float keep_sphere(const firn_model_shape *shape, float *values)
+{
+    int box = shape->box_px, centre = box / 2;
+    double radius_px = shape->diameter_angstrom / (2 * shape->pixel_angstrom);
+    float highest = 0;
+#pragma omp parallel for reduction(max : highest)
+    for (int line = 0; line < box * box; line++) {
+        int y = line % box - centre, z = line / box - centre;
+        float *row = values + (int64_t)line * box + centre;
+        for (int x = -centre; x < box - centre; x++) {
+            row[x] = x * x + y * y + z * z > radius_px * radius_px ? 0 : row[x];
+            highest = fmaxf(highest, row[x]);
+        }
+    }
+    return highest;
+}
+
+/* A map without positive density gets a mask of ones. */
+firn_status firn_regularise_make_mask(const firn_model *model, const float *map, float *mask,
+                                      firn_error *err)
+{
+    const firn_model_shape *shape = &model->shape;
+    double shell =
+        fmin(model->schedule.resolution_shell, firn_shell_at(shape, FINEST_OUTLINE_ANGSTROM));
+    firn_fourier *fourier = NULL;
+    FIRN_TRY(firn_fourier_create(shape->box_px, 3, &fourier, err));
+    firn_fourier_forward_lowpass(fourier, map, fmax(shell, 2));
+    firn_fourier_inverse(fourier, mask);
+    firn_fourier_free(fourier);
+    float highest = keep_sphere(shape, mask);
+    firn_mask_threshold(highest > 0 ? MASK_LEVEL * highest : -INFINITY, firn_shape_voxels(shape),
+                        mask);
+    return firn_mask_grow(shape->box_px,
+                          fmax(LEAST_EXTENSION_PX, EXTENSION_ANGSTROM / shape->pixel_angstrom),
+                          fmax(LEAST_EDGE_PX, EDGE_ANGSTROM / shape->pixel_angstrom), mask, err);
+}
+
+/* ---- Memory ---- */
+
+double firn_regularise_bytes(const firn_refinement *job)
+{
+    enum { MAPS_OF_FILTER = 8, MAPS_OF_MASKS = 4 };
+    const firn_settings *settings = job->settings;
+    if (firn_refinement_worker(job) != 0)
+        return 0;
+    int box = job->data.box_px;
+    double map_bytes = pow(box, 3) * sizeof(float);
+    double sums_bytes =
+        (double)firn_volume_voxels(firn_volume_grid_for(box, settings->padding, box)) *
+        sizeof(firn_sum);
+    return (settings->nonuniform ? 2 * sums_bytes + MAPS_OF_FILTER * map_bytes : 0) +
+           (settings->auto_mask ? MAPS_OF_MASKS * map_bytes : 0);
+}
