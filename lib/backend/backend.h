@@ -32,6 +32,7 @@ typedef struct {
     /* References are images, on planar grids. The caller then transforms and reconstructs them, and
      * of the operations on volumes uses only set_planar_reference, read_sums and write_sums. */
     bool planar;
+    bool sums_only; /* no reference will be set, so a device need not count on room for any */
 } firn_job_shape;
 
 /* A turn about the origin, and a shift along z. */

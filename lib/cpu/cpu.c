@@ -268,6 +268,16 @@ static const firn_backend backend = {
     .set_volume_threads = set_volume_threads,
 };
 
+bool firn_cpu_is_device(const firn_device *device)
+{
+    return device->backend == &backend;
+}
+
+firn_volumes *firn_cpu_volumes(firn_device *device)
+{
+    return volumes_of(device);
+}
+
 firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err)
 {
     *out = NULL;

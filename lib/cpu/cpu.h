@@ -5,9 +5,14 @@
 #ifndef FIRN_CPU_CPU_H
 #define FIRN_CPU_CPU_H
 
-#include "backend/backend.h"
+#include "cpu/volumes.h"
 
 /* The caller closes *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err);
+
+bool firn_cpu_is_device(const firn_device *device);
+
+/* The volumes of such a device, once configured, for a caller that adds to the sums itself. */
+firn_volumes *firn_cpu_volumes(firn_device *device);
 
 #endif

@@ -57,6 +57,14 @@ typedef struct {
     int length;
 } firn_tile_place;
 
+/* Terms of B and W at up to FIRN_TILE pixels of a slice. FIRN_MOST_LANES values after the last may
+ * be read, and no array need be aligned. */
+typedef struct {
+    const float *qx, *qy, *re, *im, *weight;
+    int length;
+    float curvature; /* a pixel lies curvature |q|^2 above the slice, along the viewing direction */
+} firn_patch;
+
 /* One fine shift of one particle at one fine orientation. */
 typedef struct {
     int32_t shift;
@@ -166,6 +174,10 @@ typedef struct {
     /* Spreads a tile into a volume, and zeroes it. */
     void (*scatter)(const firn_tile_place *place, const firn_axes *axes, firn_sum_tile *tile,
                     firn_sum *sums);
+
+    /* Spreads a patch into a volume, less the pixels that its curvature lifts beyond the radius. */
+    void (*spread)(firn_volume_grid grid, const firn_patch *patch, const firn_axes *axes,
+                   firn_sum *sums);
 
     /* Takes one set of axes a lane; the length may be any number. */
     void (*fetch_panel)(const firn_complex *reference, const firn_tile_place *place,

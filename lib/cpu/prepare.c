@@ -14,16 +14,16 @@ void firn_image_plans_release(firn_image_plans *plans)
 }
 
 /* Estimated plans are the same in every run, and so is their rounding. */
-static firn_status make_plans(const firn_scene *scene, firn_image_plans *plans, firn_error *err)
+firn_status firn_image_plans_make(int box, firn_pool *pool, firn_image_plans *plans,
+                                  firn_error *err)
 {
-    int box = scene->plane->box_px;
     if (plans->box_px == box)
         return FIRN_OK;
     firn_image_plans_release(plans);
     float *image;
     fftwf_complex *spectrum;
-    FIRN_TRY(FIRN_TAKE(scene->pool, image, box * box, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, spectrum, box * (box / 2 + 1), err));
+    FIRN_TRY(FIRN_TAKE(pool, image, box * box, err));
+    FIRN_TRY(FIRN_TAKE(pool, spectrum, box * (box / 2 + 1), err));
     plans->forward = fftwf_plan_dft_r2c_2d(box, box, image, spectrum, FFTW_ESTIMATE);
     plans->inverse = fftwf_plan_dft_c2r_2d(box, box, spectrum, image, FFTW_ESTIMATE);
     if (!plans->forward || !plans->inverse)
@@ -65,7 +65,7 @@ firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *pla
 {
     int box = scene->plane->box_px, width = box / 2 + 1;
     *preparation = (firn_preparation){.scene = scene, .plans = plans};
-    FIRN_TRY(make_plans(scene, plans, err));
+    FIRN_TRY(firn_image_plans_make(box, scene->pool, plans, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.inside, box * box, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.background, box * box, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_source, box * width, err));

@@ -12,6 +12,10 @@ typedef struct {
     fftwf_plan forward, inverse;
 } firn_image_plans;
 
+/* Keeps plans that have this box already. Takes arrays from the pool to plan with. */
+FIRN_NODISCARD firn_status firn_image_plans_make(int box, firn_pool *pool, firn_image_plans *plans,
+                                                 firn_error *err);
+
 void firn_image_plans_release(firn_image_plans *plans); /* leaves them empty and usable */
 
 typedef struct {

@@ -28,7 +28,7 @@ size_t firn_volumes_bytes(const firn_job_shape *job, int current_size)
     firn_volume_grid grid = grid_of(job, current_size);
     size_t voxels = firn_volume_voxels(grid), sum_bytes = voxels * sizeof(firn_sum);
     size_t levels = job->particle_count > FIRN_PARTICLES_PER_FLUSH ? 2 : 1;
-    size_t slot_bytes = voxels * sizeof(firn_complex) + levels * sum_bytes;
+    size_t slot_bytes = (job->sums_only ? 0 : voxels * sizeof(firn_complex)) + levels * sum_bytes;
     int length = job->padding * job->box_px;
     size_t work_bytes =
         job->planar ? 0 : firn_volume_transform_work_bytes(job->box_px, length, grid.radius);

@@ -18,6 +18,7 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .weigh = weigh,
     .fetch = fetch,
     .scatter = scatter,
+    .spread = spread,
     .fetch_panel = fetch_panel,
     .panel_powers = panel_powers,
     .score_panel = score_panel,

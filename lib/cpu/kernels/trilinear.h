@@ -179,15 +179,11 @@ typedef struct {
     float share[4][FIRN_TILE];          /* of the four rows */
 } deposits;
 
-INLINE void share_out(const cells *found, int at, firn_sum_tile *tile, deposits *out)
+INLINE void share_out(const cells *found, int at, floats re, floats im, floats weight,
+                      deposits *out)
 {
-    floats y = load(found->y + at), z = load(found->z + at), zero = splat(0);
-    floats terms[4] = {load(tile->data.re + at),
-                       flip(load(tile->data.im + at), mirrored_at(found, at)),
-                       load(tile->weight + at), zero};
-    store(tile->data.re + at, zero);
-    store(tile->data.im + at, zero);
-    store(tile->weight + at, zero);
+    floats y = load(found->y + at), z = load(found->z + at);
+    floats terms[4] = {re, flip(im, mirrored_at(found, at)), weight, splat(0)};
     transpose(terms);
     UNROLLED
     for (int i = 0; i < 4; i++)
@@ -206,28 +202,75 @@ INLINE void deposit(char *row, quad left, quad right, float share)
     store_quad(row + sizeof(firn_sum), load_quad(row + sizeof(firn_sum)) + right * share);
 }
 
+INLINE void deposit_pixel(rows r, const cells *found, const deposits *ready, int64_t at, int lane)
+{
+    int64_t i = at + lane, offset = found->voxel[i] * (int64_t)sizeof(firn_sum);
+    quad terms = ready->terms[at + quad_place(lane)];
+    quad right = terms * found->x[i], left = terms - right;
+    deposit(r.near + offset, left, right, ready->share[0][i]);
+    deposit(r.up + offset, left, right, ready->share[1][i]);
+    deposit(r.back + offset, left, right, ready->share[2][i]);
+    deposit(r.far + offset, left, right, ready->share[3][i]);
+}
+
+INLINE void deposit_all(rows r, const cells *found, const deposits *ready, int length)
+{
+    int64_t at = 0;
+    for (; at + LANES <= length; at += LANES) {
+        UNROLLED
+        for (int lane = 0; lane < LANES; lane++)
+            deposit_pixel(r, found, ready, at, lane);
+    }
+    for (int lane = 0; at + lane < length; lane++)
+        deposit_pixel(r, found, ready, at, lane);
+}
+
 static void scatter(const firn_tile_place *place, const firn_axes *axes, firn_sum_tile *tile,
                     firn_sum *sums)
 {
-    rows r = rows_of(sums, place->grid, sizeof *sums);
     int length = place->length;
     cells found;
     deposits ready;
     locate_tile(place, axes, &found);
-    for (int i = 0; i < length; i += LANES)
-        share_out(&found, i, tile, &ready);
-    for (int64_t at = 0; at < length; at += LANES) {
-        UNROLLED
-        for (int lane = 0; lane < LANES; lane++) {
-            int64_t i = at + lane, offset = found.voxel[i] * (int64_t)sizeof *sums;
-            quad terms = ready.terms[at + quad_place(lane)];
-            quad right = terms * found.x[i], left = terms - right;
-            deposit(r.near + offset, left, right, ready.share[0][i]);
-            deposit(r.up + offset, left, right, ready.share[1][i]);
-            deposit(r.back + offset, left, right, ready.share[2][i]);
-            deposit(r.far + offset, left, right, ready.share[3][i]);
-        }
+    for (int i = 0; i < length; i += LANES) {
+        share_out(&found, i, load(tile->data.re + i), load(tile->data.im + i),
+                  load(tile->weight + i), &ready);
+        store(tile->data.re + i, splat(0));
+        store(tile->data.im + i, splat(0));
+        store(tile->weight + i, splat(0));
     }
+    deposit_all(rows_of(sums, place->grid, sizeof *sums), &found, &ready, length);
+}
+
+static void spread(firn_volume_grid grid, const firn_patch *patch, const firn_axes *axes,
+                   firn_sum *sums)
+{
+    const firn_axes a = *axes;
+    const firn_patch p = *patch;
+    float beam[3];
+    for (int k = 0; k < 3; k++)
+        beam[k] = a.x[(k + 1) % 3] * a.y[(k + 2) % 3] - a.x[(k + 2) % 3] * a.y[(k + 1) % 3];
+    float limit = p.curvature != 0 ? (float)grid.radius * (float)grid.radius : INFINITY;
+    cells found;
+    deposits ready;
+    for (int i = 0; i < p.length; i += LANES) {
+        floats u = load(p.qx + i), v = load(p.qy + i), q2 = u * u + v * v, w = q2 * p.curvature;
+        floats kept = choose(q2 + w * w <= limit, splat(1), splat(0));
+        w *= kept;
+        locate(u * a.x[0] + v * a.y[0] + w * beam[0], u * a.x[1] + v * a.y[1] + w * beam[1],
+               u * a.x[2] + v * a.y[2] + w * beam[2], strides_of(grid), i, &found);
+        share_out(&found, i, kept * load(p.re + i), kept * load(p.im + i),
+                  kept * load(p.weight + i), &ready);
+    }
+    rows r = rows_of(sums, grid, sizeof *sums);
+    for (int i = 0; i < p.length; i++) {
+        int64_t offset = found.voxel[i] * (int64_t)sizeof *sums;
+        __builtin_prefetch(r.near + offset, 1);
+        __builtin_prefetch(r.up + offset, 1);
+        __builtin_prefetch(r.back + offset, 1);
+        __builtin_prefetch(r.far + offset, 1);
+    }
+    deposit_all(r, &found, &ready, p.length);
 }
 
 #endif
