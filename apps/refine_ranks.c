@@ -22,7 +22,7 @@ typedef struct {
 } row;
 
 struct firn_ranks {
-    const firn_settings *settings;
+    firn_ranks_request request;
     firn_team *team;
     firn_usable_gpus gpus;
     firn_view *views; /* [rank] */
@@ -32,9 +32,20 @@ struct firn_ranks {
     firn_post *posts; /* [worker] */
 };
 
+static int first_worker(const firn_ranks *ranks)
+{
+    return ranks->request.leader_works ? FIRN_LEADER : firn_team_first_worker(ranks->team);
+}
+
+static int worker_count(const firn_ranks *ranks)
+{
+    return ranks->team->size - first_worker(ranks);
+}
+
+/* Negative for a leader that does not work. */
 static int worker_index(const firn_ranks *ranks)
 {
-    return ranks->team->rank - firn_team_first_worker(ranks->team);
+    return ranks->team->rank - first_worker(ranks);
 }
 
 /* ---- Placement ---- */
@@ -42,15 +53,15 @@ static int worker_index(const firn_ranks *ranks)
 static firn_status look_around(firn_ranks *ranks, firn_error *err)
 {
     const firn_team *team = ranks->team;
-    const char *value = ranks->settings->gpu;
+    const char *value = ranks->request.gpu;
     FIRN_TRY(FIRN_ALLOCATE(ranks->views, team->size, err));
     FIRN_TRY(FIRN_ALLOCATE(ranks->rows, team->size, err));
     FIRN_TRY(FIRN_ALLOCATE(ranks->peaks, team->size, err));
-    FIRN_TRY(FIRN_ALLOCATE(ranks->seats, firn_team_worker_count(team), err));
-    FIRN_TRY(FIRN_ALLOCATE(ranks->posts, firn_team_worker_count(team), err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->seats, worker_count(ranks), err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->posts, worker_count(ranks), err));
     char *host_name = ranks->rows[team->rank].host_name;
     gethostname(host_name, sizeof ranks->rows->host_name - 1);
-    if (value && firn_team_works(team) && firn_placement_wants_gpu(value, worker_index(ranks)))
+    if (value && worker_index(ranks) >= 0 && firn_placement_wants_gpu(value, worker_index(ranks)))
         FIRN_TRY(firn_usable_gpus_find(host_name, &ranks->gpus, err));
     ranks->views[team->rank] = firn_usable_gpus_view(&ranks->gpus, team->host[team->rank]);
     return FIRN_OK;
@@ -60,11 +71,11 @@ static firn_status look_around(firn_ranks *ranks, firn_error *err)
 static firn_status place_on_gpus(firn_ranks *ranks, firn_error *err)
 {
     firn_team *team = ranks->team;
-    const char *value = ranks->settings->gpu;
-    int count = firn_team_worker_count(team), unseen_id = 0;
+    const char *value = ranks->request.gpu;
+    int count = worker_count(ranks), unseen_id = 0;
     firn_hosts_gather(team, ranks->views, sizeof *ranks->views);
-    int refused = firn_placement_seat(value, ranks->views + firn_team_first_worker(team), count,
-                                      ranks->settings->thread_count, ranks->seats, &unseen_id);
+    int refused = firn_placement_seat(value, ranks->views + first_worker(ranks), count,
+                                      ranks->request.thread_count, ranks->seats, &unseen_id);
     if (refused >= 0) {
         firn_status own = refused == worker_index(ranks)
                               ? firn_usable_gpus_refuse(&ranks->gpus, value, unseen_id, err)
@@ -101,7 +112,7 @@ static int cramped_cores(const firn_ranks *ranks)
     bool scheduled = getenv("SLURM_STEP_ID") != NULL;
     bool launched = ranks->team->size > 1 || getenv("OMPI_COMM_WORLD_SIZE");
     bool narrowed = scheduled || (launched && cores < allowed_cores(getppid()));
-    return narrowed && cores < ranks->settings->thread_count ? cores : 0;
+    return narrowed && cores < ranks->request.thread_count ? cores : 0;
 }
 
 static void fill_row(const firn_ranks *ranks, row *own)
@@ -126,15 +137,15 @@ static void fill_row(const firn_ranks *ranks, row *own)
 static void print_table(const firn_ranks *ranks)
 {
     firn_team *team = ranks->team;
-    int threads = ranks->settings->thread_count, cramped = -1;
-    if (firn_team_works(team))
+    int threads = ranks->request.thread_count, cramped = -1;
+    if (worker_index(ranks) >= 0)
         fill_row(ranks, &ranks->rows[team->rank]);
     firn_hosts_gather(team, ranks->rows, sizeof *ranks->rows);
     firn_log_line(" %4s  %-20s %7s  %s", "Rank", "Host", "Threads", "Device");
     for (int rank = 0; rank < team->size; rank++) {
         const row *r = &ranks->rows[rank];
         firn_log_line(" %4d  %-20s %7d  %s", rank, r->host_name, threads,
-                      rank < firn_team_first_worker(team) ? "none (leader)" : r->devices);
+                      rank < first_worker(ranks) ? "none (leader)" : r->devices);
         cramped = cramped < 0 && r->cramped_cores > 0 ? rank : cramped;
     }
     if (cramped < 0)
@@ -148,17 +159,27 @@ static void print_table(const firn_ranks *ranks)
 firn_status firn_ranks_survey(const firn_settings *settings, firn_team *team, firn_ranks **out,
                               firn_error *err)
 {
+    firn_ranks_request request = {.gpu = settings->gpu,
+                                  .thread_count = settings->thread_count,
+                                  .max_gpu_bytes = settings->max_gpu_bytes,
+                                  .spare_gpu_bytes = settings->spare_gpu_bytes};
+    return firn_ranks_place(&request, team, out, err);
+}
+
+firn_status firn_ranks_place(const firn_ranks_request *request, firn_team *team, firn_ranks **out,
+                             firn_error *err)
+{
     *out = NULL;
     firn_ranks *ranks = NULL;
     firn_status own = FIRN_ALLOCATE(ranks, 1, err);
     if (own == FIRN_OK) {
-        ranks->settings = settings;
+        ranks->request = *request;
         ranks->team = team;
         own = look_around(ranks, err);
     }
     firn_status status = team->agree(team, "looking for devices", own, err);
     status = status != FIRN_OK ? status : own;
-    if (status == FIRN_OK && settings->gpu)
+    if (status == FIRN_OK && request->gpu)
         status = place_on_gpus(ranks, err);
     if (status != FIRN_OK) {
         firn_ranks_free(ranks);
@@ -192,15 +213,15 @@ int firn_ranks_workers_on_host(const firn_ranks *ranks)
 static firn_status open_gpus(const firn_ranks *ranks, const firn_seat *seat, firn_device **out,
                              firn_error *err)
 {
-    const firn_settings *settings = ranks->settings;
+    const firn_ranks_request *request = &ranks->request;
     firn_device *devices[FIRN_MOST_DEVICES] = {0};
     for (int i = 0; i < seat->device_count; i++) {
         firn_gpu_options options = {.ordinal = ranks->gpus.ordinal[seat->id[i]],
                                     .thread_count =
-                                        (settings->thread_count + i) / seat->device_count,
+                                        (request->thread_count + i) / seat->device_count,
                                     .sharing_count = seat->sharing_count[i],
-                                    .max_bytes = settings->max_gpu_bytes,
-                                    .spare_bytes = settings->spare_gpu_bytes};
+                                    .max_bytes = request->max_gpu_bytes,
+                                    .spare_bytes = request->spare_gpu_bytes};
         firn_status status = firn_gpu_open(&options, &devices[i], err);
         if (status == FIRN_OK)
             continue;
@@ -219,12 +240,12 @@ static firn_status open_device(void *context, firn_device **out, firn_error *err
     const firn_seat *seat = &ranks->seats[worker_index(ranks)];
     *out = NULL;
     return seat->device_count > 0 ? open_gpus(ranks, seat, out, err)
-                                  : firn_cpu_open(ranks->settings->thread_count, out, err);
+                                  : firn_cpu_open(ranks->request.thread_count, out, err);
 }
 
 firn_device_opener firn_ranks_device_opener(firn_ranks *ranks)
 {
-    return (firn_device_opener){ranks, open_device, ranks->settings->gpu ? ranks->posts : NULL};
+    return (firn_device_opener){ranks, open_device, ranks->request.gpu ? ranks->posts : NULL};
 }
 
 void firn_ranks_log_memory(firn_ranks *ranks)

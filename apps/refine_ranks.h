@@ -1,4 +1,4 @@
-/* Where the ranks of a refinement run, and which devices each worker opens. */
+/* Where the ranks of a job run, and which devices each worker opens. */
 #ifndef FIRN_APPS_REFINE_RANKS_H
 #define FIRN_APPS_REFINE_RANKS_H
 
@@ -6,9 +6,20 @@
 
 typedef struct firn_ranks firn_ranks;
 
+typedef struct {
+    const char *gpu; /* the value of --gpu, which is borrowed; NULL for the CPU */
+    int thread_count;
+    size_t max_gpu_bytes, spare_gpu_bytes; /* as in firn_gpu_options */
+    bool leader_works;                     /* also if it has followers */
+} firn_ranks_request;
+
 /* Collective. Places the workers, prints the table of ranks, and warns of threads bound to too few
- * cores. Only a worker that is to use a GPU touches the driver. Borrows settings and team. The
+ * cores. Only a worker that is to use a GPU touches the driver. Borrows team. The
  * caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_ranks_place(const firn_ranks_request *request, firn_team *team,
+                                            firn_ranks **out, firn_error *err);
+
+/* The same for a refinement. */
 FIRN_NODISCARD firn_status firn_ranks_survey(const firn_settings *settings, firn_team *team,
                                              firn_ranks **out, firn_error *err);
 
