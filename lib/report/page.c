@@ -129,7 +129,7 @@ static const char *stage_title(const char *name)
 {
     static const char *const titles[][2] = {
         {"start", "Start"},
-        {"read", "Reading the images"},
+        {"read", "Reading"},
         {"references", "References"},
         {"accuracy", "Accuracy"},
         {"image_wait", "Waiting for images"},

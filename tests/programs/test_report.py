@@ -116,6 +116,31 @@ def test_a_refinement_shows_its_final_resolution(refined, remade):
     check_same(page, remade(refined.folder))
 
 
+def without_reference(*more: str) -> list[str]:
+    start = TINY.words.index("--ref")
+    return [*TINY.words[:start], *TINY.words[start + 2 :], *more]
+
+
+def test_the_gallery_of_2d_classes_starts_with_the_largest(project, remade):
+    run = jobs.run_firn(project, "planar", without_reference("--K", "4", "--iter", "2")).succeeded()
+    page = own_page(run)
+    shares = star.read(run.folder / "run_it002_model.star")["model_classes"].reals(
+        "ClassDistribution"
+    )
+    assert page.under("h1") == ["2D classification"]
+    assert page.picture_names == [f"Class {c + 1}" for c in np.argsort(-shares) if shares[c] > 0]
+    check_same(page, remade(run.folder))
+
+
+def test_an_initial_model_shows_the_iterations_that_were_written(project, remade):
+    words = without_reference("--grad", "--denovo_3dref", "--iter", "5", "--grad_write_iter", "3")
+    run = jobs.run_firn(project, "gradient", words).succeeded()
+    page = own_page(run)
+    assert page.under("h1") == ["Initial model"]
+    assert (sorted(page.iterations), page.picture_names) == ([0, 3, 5], PICTURES)
+    check_same(page, remade(run.folder))
+
+
 def test_a_job_continued_elsewhere_shows_its_earlier_iterations(project, classes, remade):
     words = ["--continue", f"{classes.stem(2)}_optimiser.star", "--iter", "4"]
     run = jobs.run_firn(project, "further", words).succeeded()
@@ -234,18 +259,35 @@ def test_times_and_errors_in_the_logs_of_relion(tmp_path, classes, remade):
     assert page.under("pre") == ["No <b>stack", "few\n  particles"]
 
 
-def test_post_processing_by_relion(project, refined, remade):
-    words = ["--i", f"{refined.stem()}_half1_class001_unfil.mrc", "--o", "post/a", "--angpix", 6]
+def postprocess(refined: jobs.Outcome, name: str, program: str, *more: str) -> jobs.Outcome:
+    words = ["--i", f"{refined.stem()}_half1_class001_unfil.mrc", "--o", f"{name}/a", "--angpix", 6]
+    return jobs.run_companion(refined.project, name, program, [*words, "--adhoc_bfac", -80, *more])
+
+
+@pytest.mark.parametrize("program", ["firn_postprocess", "relion_postprocess"])
+def test_post_processing(project, refined, remade, program):
     mrc.write(project / "ball.mrc", maps.blobs(16, np.zeros((1, 3)), 6), 6.0)
-    words += ["--adhoc_bfac", -80, "--mask", "ball.mrc", "--randomize_at_A", 40, "--force_mask"]
-    run = jobs.run_companion(project, "post", "relion_postprocess", words)
-    page = remade(run.succeeded().folder)
+    words = ["--mask", "ball.mrc", "--randomize_at_A", "40", "--force_mask"]
+    run = postprocess(refined, program, program, *words).succeeded()
     resolution = star.read(run.folder / "a.star")["general"].real("FinalResolution")
-    assert page.figures["Resolution"] == f"{resolution:.1f} Å"
-    assert page.figures["B-factor"] == "-80.0 Å²"
-    assert "FSC 0.143, mask-corrected" in page.text
-    assert {"FSC between the half maps", "Guinier plot"} <= set(page.under("h2"))
-    assert page.picture_names == PICTURES[:3]
+    for page in [remade(run.folder), *([own_page(run)] if "firn" in program else [])]:
+        assert page.figures["Resolution"] == f"{resolution:.1f} Å"
+        assert page.figures["B-factor"] == "-80.0 Å²"
+        assert "FSC 0.143, mask-corrected" in page.text
+        assert {"FSC between the half maps", "Guinier plot"} <= set(page.under("h2"))
+        assert page.picture_names == PICTURES[:3]
+        assert f"{program} --i refined/" in page.text
+
+
+def test_local_resolution(refined, remade):
+    run = postprocess(refined, "local", "firn_postprocess", "--locres").succeeded()
+    page = own_page(run)
+    local = mrc.read(run.folder / "a_locres.mrc")
+    median = float(page.figures["Local resolution"].removesuffix(" Å"))
+    assert local[local > 0].min() - 0.05 <= median <= local.max() + 0.05
+    assert page.under("h1") == ["Local resolution"]
+    assert page.pictures == remade(run.folder).pictures
+    assert page.picture_names == PICTURES[:2] + PICTURES[:3]
 
 
 @pytest.mark.parametrize(
