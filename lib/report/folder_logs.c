@@ -8,6 +8,13 @@
 #include "base/log.h"
 #include "report/folder_files.h"
 
+/* What follows that start of a line, whatever the indent and the case, or NULL. */
+static const char *after(const char *line, const char *start)
+{
+    line += strspn(line, " ");
+    return strncasecmp(line, start, strlen(start)) == 0 ? line + strlen(start) : NULL;
+}
+
 /* ---- Headings ---- */
 
 static void copy_line(const char *line, char *to, size_t capacity)
@@ -20,7 +27,7 @@ static void copy_line(const char *line, char *to, size_t capacity)
 
 void firn_heading_read(const char *path, firn_heading *heading)
 {
-    static const char first_words[] = "# RELION ", version_mark[] = "; version ";
+    static const char version_mark[] = "; version ";
     heading->program[0] = heading->arguments[0] = '\0';
     char text[sizeof heading->arguments] = "";
     size_t size = 0;
@@ -30,7 +37,8 @@ void firn_heading_read(const char *path, firn_heading *heading)
                     firn_reader_read(reader, text, sizeof text - 1, &size, &err) == FIRN_OK;
     firn_reader_close(reader);
     char *line_end = strchr(text, '\n');
-    if (!was_read || !line_end || strncmp(text, first_words, strlen(first_words)) != 0)
+    bool ours = after(text, "# firn_");
+    if (!was_read || !line_end || !(ours || after(text, "# RELION ")))
         return;
     *line_end = '\0';
     if (strncmp(line_end + 1, "# ", 2) == 0)
@@ -38,9 +46,10 @@ void firn_heading_read(const char *path, firn_heading *heading)
     const char *mark = strstr(text, version_mark);
     char version[64];
     copy_line(mark ? mark + strlen(version_mark) : "", version, sizeof version);
-    bool ours = strncmp(version, "firn-", 5) == 0;
-    snprintf(heading->program, sizeof heading->program, "%s%s%s", ours ? "firn" : "RELION",
-             mark ? " " : "", version + (ours ? 5 : 0));
+    const char *own_version = after(version, "firn-");
+    snprintf(heading->program, sizeof heading->program, "%s%s%s",
+             ours || own_version ? "firn" : "RELION", mark ? " " : "",
+             own_version ? own_version : version);
 }
 
 void firn_job_add_heading(firn_job *job, const firn_heading *heading, const char *program_name)
@@ -58,12 +67,6 @@ void firn_job_add_heading(firn_job *job, const firn_heading *heading, const char
 }
 
 /* ---- Logs ---- */
-
-static const char *after(const char *line, const char *start)
-{
-    line += strspn(line, " ");
-    return strncasecmp(line, start, strlen(start)) == 0 ? line + strlen(start) : NULL;
-}
 
 /* " Time 3: all=0.214 references=0.008 ..." */
 static void read_firn_times(char *line, firn_job *job)

@@ -133,7 +133,7 @@ static const char *stage_title(const char *name)
         {"references", "References"},
         {"accuracy", "Accuracy"},
         {"image_wait", "Waiting for images"},
-        {"prepare", "Preparing images"},
+        {"prepare", "Preparation"},
         {"coarse", "Coarse search"},
         {"fine", "Fine search"},
         {"backproject", "Back-projection"},

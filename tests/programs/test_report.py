@@ -134,6 +134,7 @@ def test_the_gallery_of_2d_classes_starts_with_the_largest(project, remade):
 
 def test_an_initial_model_shows_the_iterations_that_were_written(project, remade):
     words = without_reference("--grad", "--denovo_3dref", "--iter", "5", "--grad_write_iter", "3")
+    words += ["--grad_ini_subset", "6", "--grad_fin_subset", "10"]
     run = jobs.run_firn(project, "gradient", words).succeeded()
     page = own_page(run)
     assert page.under("h1") == ["Initial model"]
