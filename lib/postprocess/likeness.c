@@ -4,8 +4,12 @@
 
 #include "base/alloc.h"
 #include "maps/filter.h"
+#include "maps/resample.h"
 #include "maps/rotate.h"
 #include "postprocess/files.h"
+
+/* Trilinear interpolation with fewer voxels to a wave hides the faint features of a round shell. */
+enum { VOXELS_PER_WAVE = 8 };
 
 static firn_status blur(int box, int shell, float *map, firn_error *err)
 {
@@ -83,10 +87,21 @@ static firn_vector from_first_voxel(firn_vector v, int box)
     return (firn_vector){v.x + middle, v.y + middle, v.z + middle};
 }
 
+static firn_status refine_grid(firn_likeness *l, firn_error *err)
+{
+    float *fine = NULL;
+    FIRN_TRY(firn_map_resample(l->map, (firn_map_grid){l->box_px, 2},
+                               (firn_map_grid){2 * l->box_px, 1}, &fine, err));
+    free(l->map);
+    l->map = fine;
+    l->fineness = 2;
+    return FIRN_OK;
+}
+
 firn_status firn_likeness_start(const float *map, int box_px, int shell, firn_vector centre_px,
                                 int point_count, firn_likeness *out, firn_error *err)
 {
-    *out = (firn_likeness){.box_px = box_px};
+    *out = (firn_likeness){.box_px = box_px, .fineness = 1};
     FIRN_TRY(FIRN_ALLOCATE(out->map, firn_cube(box_px), err));
     FIRN_TRY(FIRN_ALLOCATE(out->points, point_count, err));
     memcpy(out->map, map, (size_t)firn_cube(box_px) * sizeof *map);
@@ -98,7 +113,7 @@ firn_status firn_likeness_start(const float *map, int box_px, int shell, firn_ve
     find_levels(&s, s.levels + box_px);
     out->point_count = pick_points(&s, point_count, out->points);
     free(s.levels);
-    return FIRN_OK;
+    return shell * VOXELS_PER_WAVE > box_px ? refine_grid(out, err) : FIRN_OK;
 }
 
 void firn_likeness_release(firn_likeness *likeness)
@@ -108,13 +123,16 @@ void firn_likeness_release(firn_likeness *likeness)
     *likeness = (firn_likeness){0};
 }
 
-/* Takes a point to its copy: a matrix, and a shift in the last column. */
+/* Takes a point to its copy in the map: a matrix, and a shift in the last column. */
 typedef struct {
     float m[3][4];
 } motion;
 
-static motion motion_of(const firn_matrix *g, const firn_matrix *turn, firn_vector centre)
+static motion motion_of(const firn_likeness *l, const firn_matrix *g, const firn_matrix *turn,
+                        firn_vector centre_px)
 {
+    firn_vector centre = from_first_voxel(centre_px, l->box_px);
+    int margin = l->fineness * l->box_px / 2 - l->fineness * (l->box_px / 2);
     firn_matrix back = firn_matrix_transpose(turn), r = firn_matrix_product(turn, g);
     r = firn_matrix_product(&r, &back);
     firn_vector moved = firn_matrix_apply(&r, centre);
@@ -122,7 +140,8 @@ static motion motion_of(const firn_matrix *g, const firn_matrix *turn, firn_vect
     motion result;
     for (int i = 0; i < 3; i++)
         for (int j = 0; j < 4; j++)
-            result.m[i][j] = (float)(j < 3 ? r.m[i][j] : shift[i]);
+            result.m[i][j] =
+                (float)(j < 3 ? l->fineness * r.m[i][j] : l->fineness * shift[i] + margin);
     return result;
 }
 
@@ -135,18 +154,18 @@ static inline float coordinate(const float row[4], const firn_likeness_point *p,
 
 static inline float copy_of(const firn_likeness *l, const motion *m, const firn_likeness_point *p)
 {
-    float last = (float)(l->box_px - 1);
-    return firn_map_interpolate(l->map, l->box_px, coordinate(m->m[0], p, last),
+    int side = l->fineness * l->box_px;
+    float last = (float)(side - 1);
+    return firn_map_interpolate(l->map, side, coordinate(m->m[0], p, last),
                                 coordinate(m->m[1], p, last), coordinate(m->m[2], p, last));
 }
 
 double firn_likeness_mismatch(const firn_likeness *likeness, const firn_symmetry *group,
                               const firn_matrix *turn, firn_vector centre_px, double enough)
 {
-    firn_vector centre = from_first_voxel(centre_px, likeness->box_px);
     double sum = 0;
     for (int g = 1; g < group->order && sum <= enough; g++) {
-        motion m = motion_of(&group->operators[g], turn, centre);
+        motion m = motion_of(likeness, &group->operators[g], turn, centre_px);
         for (int i = 0; i < likeness->point_count; i++) {
             const firn_likeness_point *p = &likeness->points[i];
             double difference = copy_of(likeness, &m, p) - p->value;
@@ -159,10 +178,9 @@ double firn_likeness_mismatch(const firn_likeness *likeness, const firn_symmetry
 double firn_likeness_correlation(const firn_likeness *likeness, const firn_symmetry *group,
                                  const firn_matrix *turn, firn_vector centre_px)
 {
-    firn_vector centre = from_first_voxel(centre_px, likeness->box_px);
     double cross = 0, own = 0, copied = 0;
     for (int g = 1; g < group->order; g++) {
-        motion m = motion_of(&group->operators[g], turn, centre);
+        motion m = motion_of(likeness, &group->operators[g], turn, centre_px);
         for (int i = 0; i < likeness->point_count; i++) {
             const firn_likeness_point *p = &likeness->points[i];
             double a = p->value - p->level, b = copy_of(likeness, &m, p) - p->level;

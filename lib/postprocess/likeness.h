@@ -13,6 +13,7 @@ typedef struct {
 /* Immutable, so threads may share it. */
 typedef struct {
     int box_px, point_count;
+    int fineness; /* the map has this many voxels along each pixel */
     float *map;
     firn_likeness_point *points;
 } firn_likeness;

@@ -62,6 +62,15 @@ def test_a_planted_rotation_is_recovered(tmp_path, group, box):
     assert outcome.stderr == ""
 
 
+def test_faint_features_on_a_round_shell_are_enough(tmp_path):
+    planted = euler_matrix(313, 116, 217)
+    points = 0.7 * symmetric_points("i", seed=11) @ planted.T + SHIFT
+    mrc.write(tmp_path / "map.mrc", maps.blobs(BOX, points, 1.3), PIXEL)
+    outcome = run(tmp_path, "job", "--i map.mrc --sym I")
+    assert misfit_deg("i", euler_matrix(*reported(outcome, "Rotation")) @ planted) < 1.5
+    assert reported(outcome, "under I")[0] > 0.98
+
+
 def test_a_real_map_that_is_aligned_stays(tmp_path):
     path = maps.real_maps() / "betagal_reference_box64.mrc"
     outcome = run(tmp_path, "job", f"--i {path} --sym D2")
