@@ -2,7 +2,6 @@
 
 #include <float.h>
 
-#include "backend/image_math.h"
 #include "base/alloc.h"
 
 firn_status firn_filter_start(int box_px, int dimensions, firn_filter *filter, firn_error *err)
@@ -54,14 +53,6 @@ void firn_filter_bfactor(firn_filter *filter, double b_angstrom2, double pixel_a
         /* Finite, so that a gain of zero stays zero. */
         float factor = (float)fmin(exp(rate * squared), FLT_MAX);
         filter->gains[squared] *= 4 * squared <= box * box ? factor : 0;
-    }
-}
-
-void firn_filter_shells(firn_filter *filter, const double *weights)
-{
-    for (int squared = 0; squared < filter->count; squared++) {
-        int shell = firn_shell(squared);
-        filter->gains[squared] *= shell <= filter->box_px / 2 ? (float)weights[shell] : 0;
     }
 }
 

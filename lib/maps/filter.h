@@ -32,9 +32,6 @@ float firn_lowpass_gain(double radius, int shell, int edge_shells);
 /* exp(-B s^2 / 4) up to Nyquist, and zero beyond; a negative B sharpens. */
 void firn_filter_bfactor(firn_filter *filter, double b_angstrom2, double pixel_angstrom);
 
-/* A weight for each of the box / 2 + 1 shells, and zero beyond. */
-void firn_filter_shells(firn_filter *filter, const double *weights);
-
 /* Filters a map in place, with a transform of its own. For many images, keep a firn_fourier and
  * call firn_fourier_multiply with the gains. */
 FIRN_NODISCARD firn_status firn_filter_map(const firn_filter *filter, float *map, firn_error *err);

@@ -5,7 +5,6 @@
 
 #include "backend/image_math.h"
 #include "base/alloc.h"
-#include "maps/phases.h"
 
 /* A map is transformed section by section and then along z, so that plain plans serve any number
  * of threads. Rows are padded to whole cache lines, which gives every piece the plans' alignment,
@@ -219,18 +218,6 @@ void firn_fourier_add(const firn_fourier *from, const float *gains, int radius, 
             }
         }
     }
-}
-
-void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key)
-{
-    int box = fourier->box;
-    firn_scrambler scrambler;
-    firn_scrambler_start(box, first_shell, key, &scrambler);
-#pragma omp parallel for if (fourier->depth > 1)
-    for (int z = 0; z < fourier->depth; z++)
-        for (int y = 0; y < box; y++)
-            firn_scramble_row(&scrambler, firn_frequency(y, box), firn_frequency(z, box),
-                              box / 2 + 1, row_at(fourier, y, z));
 }
 
 void firn_fourier_set_phases(firn_fourier *fourier, int first_shell, const float *phases_rad)

@@ -7,7 +7,7 @@
 #define FIRN_MAPS_FOURIER_H
 
 #include "base/error.h"
-#include "base/random.h"
+#include "base/math.h"
 
 typedef struct firn_fourier firn_fourier;
 
@@ -33,11 +33,9 @@ void firn_fourier_clear(firn_fourier *fourier);
  * of the same field sampled on another grid. The radius is at most half of either box. */
 void firn_fourier_add(const firn_fourier *from, const float *gains, int radius, firn_fourier *to);
 
-/* Gives a random phase to each coefficient at a radius of first_shell or more. */
-void firn_fourier_randomise_phases(firn_fourier *fourier, int first_shell, firn_draw_key key);
-
-/* Gives those coefficients the listed phases instead, about the corner of the box. The list is
- * [z][y][x] over the half transform. Friedel mates that then disagree count as their mean. */
+/* Gives each coefficient at a radius of first_shell or more its phase from a list, [z][y][x] over
+ * the half transform and about the corner of the box. Friedel mates that then disagree count as
+ * their mean. */
 void firn_fourier_set_phases(firn_fourier *fourier, int first_shell, const float *phases_rad);
 
 /* Uses up the coefficients. */

@@ -51,17 +51,3 @@ void firn_map_symmetrise_section(const float *map, int box_px, const firn_matrix
     for (size_t i = 0; i < size; i++)
         rows[i] /= (float)count;
 }
-
-void firn_map_symmetrise(const float *map, int box_px, const firn_matrix *matrices, int count,
-                         firn_vector offset_px, float *out)
-{
-#pragma omp parallel for schedule(dynamic)
-    for (int section = 0; section < box_px; section++)
-        firn_map_symmetrise_section(map, box_px, matrices, count, offset_px, section, out);
-}
-
-void firn_map_rotate(const float *map, int box_px, const firn_matrix *a, firn_vector offset_px,
-                     float *out)
-{
-    firn_map_symmetrise(map, box_px, a, 1, offset_px, out);
-}

@@ -1,4 +1,4 @@
-/* Turning and symmetrising a cubic map in real space, on the caller's OpenMP threads.
+/* Turning and symmetrising a cubic map in real space.
  *
  * Positions r count from voxel box / 2. Interpolation is trilinear, and a position outside the box
  * gives zero. `out` has box^3 values and is not the map itself. */
@@ -7,18 +7,10 @@
 
 #include "geometry/rotation.h"
 
-/* out(r) = map(a r + offset_px). With the transpose of an orientation A for a, a feature at v
- * moves to A v. */
-void firn_map_rotate(const float *map, int box_px, const firn_matrix *a, firn_vector offset_px,
-                     float *out);
-
-/* The mean of that over `count` matrices. The operators of a point group, without an offset,
- * symmetrise the map. */
-void firn_map_symmetrise(const float *map, int box_px, const firn_matrix *matrices, int count,
-                         firn_vector offset_px, float *out);
-
-/* One section, 0 ... box - 1, of that result, on the calling thread alone: for a caller that
- * shows progress. Writes only that part of out. */
+/* Makes one section, 0 ... box - 1, of out(r) = the mean over the matrices a of
+ * map(a r + offset_px). With the transpose of an orientation A for a, a feature at v moves to A v.
+ * The operators of a point group, without an offset, symmetrise the map. Threads may make
+ * different sections at once. */
 void firn_map_symmetrise_section(const float *map, int box_px, const firn_matrix *matrices,
                                  int count, firn_vector offset_px, int section, float *out);
 

@@ -36,34 +36,11 @@ static void edges_are_at_half_height_in_their_shell(void **state)
     firn_filter_release(&filter);
 }
 
-static void random_phases_keep_the_power_of_a_real_map(void **state)
-{
-    (void)state;
-    enum { BOX = 16, COUNT = BOX * BOX * BOX };
-    float *map = make_blob(BOX, 0.8, 1, 2, 3), scrambled[COUNT];
-    double before[BOX / 2 + 1], after[BOX / 2 + 1];
-    firn_fourier *fourier = NULL;
-    firn_error err;
-    assert_ok(firn_fourier_create(BOX, 3, &fourier, &err), &err);
-    firn_fourier_forward(fourier, map);
-    firn_fourier_power(fourier, before);
-    firn_fourier_randomise_phases(fourier, 3, (firn_draw_key){1, FIRN_DRAW_TEST, 0, 0});
-    firn_fourier_inverse(fourier, scrambled);
-    firn_fourier_forward(fourier, scrambled);
-    firn_fourier_power(fourier, after);
-    for (int j = 0; j <= BOX / 2; j++)
-        assert_close(after[j] / before[j], 1, 1e-4);
-    assert_true(largest_difference(map, scrambled, COUNT) > 0.5);
-    firn_fourier_free(fourier);
-    free(map);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_b_factor_widens_a_gaussian),
         cmocka_unit_test(edges_are_at_half_height_in_their_shell),
-        cmocka_unit_test(random_phases_keep_the_power_of_a_real_map),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,7 +12,8 @@ static void a_feature_moves_against_the_matrix(void **state)
     firn_vector to = firn_matrix_apply(&a, (firn_vector){3, -2, 1});
     float *map = make_blob(BOX, 2.5, 4, -2, 0.5), *expected = make_blob(BOX, 2.5, to.x, to.y, to.z);
     float out[COUNT];
-    firn_map_rotate(map, BOX, &back, (firn_vector){1, 0, -0.5}, out);
+    for (int z = 0; z < BOX; z++)
+        firn_map_symmetrise_section(map, BOX, &back, 1, (firn_vector){1, 0, -0.5}, z, out);
     /* Trilinear interpolation lowers a peak by at most 3 / (8 sigma^2). */
     assert_true(largest_difference(out, expected, COUNT) < 0.06);
     free(map);
@@ -27,7 +28,9 @@ static void a_symmetric_map_stays_up_to_the_faces(void **state)
     firn_symmetry *group = NULL;
     firn_error err;
     assert_ok(firn_symmetry_create("O", &group, &err), &err);
-    firn_map_symmetrise(map, ODD, group->operators, group->order, (firn_vector){0}, out);
+    for (int z = 0; z < ODD; z++)
+        firn_map_symmetrise_section(map, ODD, group->operators, group->order, (firn_vector){0}, z,
+                                    out);
     assert_true(largest_difference(out, map, ODD * ODD * ODD) < 1e-5);
     firn_symmetry_free(group);
     free(map);

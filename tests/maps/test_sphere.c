@@ -62,14 +62,12 @@ static void the_filtered_map_equals_that_of_the_whole_box(void **state)
     for (const placement *p = placements; p < placements + 6; p++) {
         firn_sphere *sphere = set_up(p);
         int count = p->box * p->box * p->box;
-        double weights[LARGEST];
-        for (int j = 0; j < LARGEST; j++)
-            weights[j] = 1 + j % 3;
         firn_filter first, second;
         firn_error err;
         assert_ok(firn_filter_start(p->box, 3, &first, &err), &err);
         assert_ok(firn_filter_start(p->box, 3, &second, &err), &err);
-        firn_filter_shells(&first, weights);
+        for (int squared = 0; squared < first.count; squared++)
+            first.gains[squared] = sqrt(squared) < p->box / 2 + 0.5 ? (float)(1 + squared % 3) : 0;
         firn_filter_lowpass(&second, p->radius * 4, 2);
         assert_ok(firn_sphere_set_source(sphere, maps[0], &first, &err), &err);
         memset(maps[1], 0, sizeof maps[1]);
