@@ -1,5 +1,6 @@
 #include "star/labels.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -352,10 +353,9 @@ static const firn_label labels[] = {
     STATISTIC("rlnLogAmplitudesWeighted", "The same after weighting by the FSC"),
     STATISTIC("rlnLogAmplitudesSharpened", "The same after sharpening"),
     STATISTIC("rlnLogAmplitudesIntercept", "The fitted line's value at frequency 0"),
-    {0},
 };
 
-enum { LABEL_COUNT = sizeof labels / sizeof *labels - 1 };
+enum { LABEL_COUNT = sizeof labels / sizeof *labels };
 
 static firn_label sorted[LABEL_COUNT];
 static pthread_once_t sorting = PTHREAD_ONCE_INIT;
@@ -370,6 +370,8 @@ static void sort_labels(void)
     for (int i = 0; i < LABEL_COUNT; i++)
         sorted[i] = labels[i];
     qsort(sorted, LABEL_COUNT, sizeof *sorted, compare_labels);
+    for (int i = 1; i < LABEL_COUNT; i++)
+        assert(compare_labels(&sorted[i - 1], &sorted[i]) != 0 && "a label is listed twice");
 }
 
 const firn_label *firn_label_find(const char *name)
@@ -377,9 +379,4 @@ const firn_label *firn_label_find(const char *name)
     pthread_once(&sorting, sort_labels);
     firn_label key = {.name = name};
     return bsearch(&key, sorted, LABEL_COUNT, sizeof *sorted, compare_labels);
-}
-
-const firn_label *firn_labels(void)
-{
-    return labels;
 }

@@ -23,7 +23,4 @@ typedef struct {
 /* NULL if the label is unknown. */
 const firn_label *firn_label_find(const char *name);
 
-/* The whole table, which ends with a NULL name. */
-const firn_label *firn_labels(void);
-
 #endif

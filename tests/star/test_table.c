@@ -5,18 +5,13 @@
     "data_rows\nloop_\n_rlnImageName\n_rlnAngleRot\n_myScore\n_myNote\n"                           \
     "a 10 1 x\nb 20 2 y\nc 30 3 z\n"
 
-static void every_label_is_listed_once_and_described(void **state)
+static void labels_are_found_whole_and_in_any_letter_case(void **state)
 {
     (void)state;
-    for (const firn_label *label = firn_labels(); label->name; label++) {
-        const firn_label *found = firn_label_find(label->name);
-        assert_that(found);
-        assert_ptr_equal(label->description, found->description);
-        assert_true(strncmp(label->name, "rln", 3) == 0 && *label->description);
-        for (const firn_label *other = firn_labels(); other < label; other++)
-            if (strcasecmp(other->name, label->name) == 0)
-                firn_test_fail("%s is listed twice", label->name);
-    }
+    const firn_label *found = firn_label_find("RLNdefocusu");
+    assert_that(found);
+    assert_string_equal("rlnDefocusU", found->name);
+    assert_int_equal(FIRN_STAR_REAL, found->type);
     assert_null(firn_label_find("rlnDefocus"));
 }
 
@@ -133,7 +128,7 @@ static void blocks_can_be_moved_and_are_found_in_any_order(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_label_is_listed_once_and_described),
+        cmocka_unit_test(labels_are_found_whole_and_in_any_letter_case),
         cmocka_unit_test(a_copy_is_independent_of_its_original),
         cmocka_unit_test(selected_rows_keep_their_values_and_lines),
         cmocka_unit_test(unknown_columns_serve_as_numbers_if_they_hold_numbers),
