@@ -105,6 +105,8 @@ static firn_status operate(task *t, firn_error *err)
     const firn_star_handler_args *a = t->args;
     for (int i = 0; i < 3; i++) {
         const char *label = a->operated_labels[i];
+        if (label && !firn_label_find(label)) /* a misspelt label must not become a column */
+            FIRN_TRY(firn_column_require(t->sheets, label, err));
         if (label)
             FIRN_TRY(a->set_value ? firn_column_fill(t->sheets, label, a->set_value, err)
                                   : firn_column_scale(t->sheets, label, a->factor, a->addend, err));

@@ -22,6 +22,13 @@ static firn_sheet view_for(const firn_sheet *sheet, const char *label)
     return view;
 }
 
+firn_status firn_column_require(const firn_sheet *sheet, const char *label, firn_error *err)
+{
+    return sheet->optics && firn_table_has(sheet->optics, label)
+               ? FIRN_OK
+               : firn_sheet_require(sheet, label, err);
+}
+
 static firn_star_type type_of(const char *label, firn_star_type otherwise)
 {
     const firn_label *known = firn_label_find(label);

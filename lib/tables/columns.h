@@ -4,6 +4,9 @@
 
 #include "tables/sheet.h"
 
+FIRN_NODISCARD firn_status firn_column_require(const firn_sheet *sheet, const char *label,
+                                               firn_error *err);
+
 /* Gives every row a value, which must suit the label. Adds the column if it is absent. */
 FIRN_NODISCARD firn_status firn_column_fill(firn_sheet *sheet, const char *label, const char *value,
                                             firn_error *err);

@@ -13,13 +13,23 @@ int firn_path_stem_length(const char *path)
     return (int)(dot ? (size_t)(dot - path) : strlen(path));
 }
 
+/* These would mislead other programs, or replace the images that a sheet names. */
+static bool suits_star_file(const char *path)
+{
+    static const char *const others[] = {"/",     ".gz",  ".cs",  ".mrc",
+                                         ".mrcs", ".map", ".tif", ".tiff"};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        if (firn_ends_with(path, others[i]))
+            return false;
+    return *path;
+}
+
 firn_status firn_sheet_output_name(const firn_sheet_output *output, const char *suffix, char **path,
                                    firn_error *err)
 {
     int stem = firn_path_stem_length(output->path);
     FIRN_TRY(firn_format(path, err, "%.*s%s%s", stem, output->path, suffix, output->path + stem));
-    if (!*output->path || firn_ends_with(*path, ".gz") || firn_ends_with(*path, ".cs") ||
-        firn_ends_with(output->path, "/"))
+    if (!suits_star_file(output->path))
         return firn_fail(
             err, FIRN_BAD_INPUT,
             "--o '%s': the output is a plain STAR file; give a name that ends in .star",

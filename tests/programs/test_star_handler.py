@@ -212,6 +212,8 @@ def test_an_image_that_is_not_finite_is_discarded_and_named(folder):
         ("--o a.star", "would replace the input 'a.star'"),
         ("--o new/../a.star", "would replace the input"),
         ("--o out.star.gz", "plain STAR file"),
+        ("--o a.mrcs", "plain STAR file"),
+        ("--operate rlnDefocus --set_to 1", "lacks the column rlnDefocus"),
         ("--o a.mrcs/out.star", "a file of that name is in the way"),
         ("--select rlnDefocus", "lacks the column rlnDefocus; it has rlnImageName"),
         ("--select rlnImageName", "rlnImageName must hold numbers"),
