@@ -187,7 +187,9 @@ void firn_mrc_header_encode(const firn_mrc_layout *layout, const firn_pixel_stat
         .version = 20140,
         .map = {'M', 'A', 'P', ' '},
         .stamp = {order, order},
-        .deviation = (float)statistics->deviation,
+        /* Negative for "not determined": mrcfile checks it in the data's own precision, which
+         * overflows for all but the smallest files of 16-bit floats. */
+        .deviation = layout->float16 ? -1 : (float)statistics->deviation,
         .label_count = 1,
     };
     memcpy(stored.start, layout->start_px, sizeof stored.start);

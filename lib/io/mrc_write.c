@@ -2,6 +2,7 @@
 #include "io/mrc.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -31,6 +32,17 @@ static firn_status measure(const char *path, const float *values, size_t count,
                      firn_pixels_find_non_finite(values, count) < count
                          ? "not finite"
                          : "too large to compute with");
+}
+
+/* The rounding in firn_pixels_measure is large beside a mean that is nearly zero, as after a
+ * high-pass filter, and mrcfile's validation compares the two by their ratio. */
+static double precise_mean(const float *values, size_t count)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum / (double)count;
 }
 
 firn_status firn_mrc_writer_open(const char *path, const firn_mrc_layout *layout,
@@ -76,6 +88,7 @@ static firn_status append_piece(firn_mrc_writer *writer, const float *values, si
     } else {
         firn_writer_write(writer->file, values, count * sizeof *values);
     }
+    statistics.mean = precise_mean(writer->layout.float16 ? writer->rounded : values, count);
     writer->statistics =
         firn_pixels_merge(&writer->statistics, writer->value_count, &statistics, count);
     writer->value_count += count;
@@ -171,6 +184,8 @@ firn_status firn_mrc_write(const char *path, const float *values, const firn_mrc
     size_t count = (size_t)layout->nx * (size_t)layout->ny * (size_t)layout->nz;
     firn_pixel_statistics statistics;
     FIRN_TRY(measure(path, values, count, &statistics, err));
+    if (fabs(statistics.mean) < 1e-3 * statistics.deviation)
+        statistics.mean = precise_mean(values, count);
     unsigned char header[FIRN_MRC_HEADER_BYTES];
     firn_mrc_header_encode(layout, &statistics, header);
     firn_writer *writer = NULL;

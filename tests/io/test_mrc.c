@@ -84,6 +84,27 @@ static void all_half_floats_decode_exactly(void **state)
     }
 }
 
+/* Eight values at once take the processor's instruction where it has one, and one alone never. */
+static void half_floats_round_to_even_on_both_paths(void **state)
+{
+    (void)state;
+    for (uint16_t half = 0; half < 0x7c00; half++) {
+        float ends[2];
+        firn_pixels_decode((firn_pixel_format){.type = FIRN_PIXEL_FLOAT16},
+                           (uint16_t[]){half, half + 1}, 2, ends);
+        float tie = half == 0x7bff ? 65520 : (ends[0] + ends[1]) / 2;
+        const float values[8] = {ends[0], nextafterf(tie, 0), tie, nextafterf(tie, INFINITY), -tie};
+        const int expected[5] = {half, half, half + half % 2, half + 1, 0x8000 + half + half % 2};
+        uint16_t together[8], alone;
+        firn_pixels_encode_float16(values, 8, together);
+        for (int i = 0; i < 5; i++) {
+            firn_pixels_encode_float16(&values[i], 1, &alone);
+            assert_int_equal(expected[i], together[i]);
+            assert_int_equal(expected[i], alone);
+        }
+    }
+}
+
 static void statistics_survive_a_large_mean(void **state)
 {
     (void)state;
@@ -254,6 +275,7 @@ int main(void)
         firn_test_in_folder(every_mode_order_and_packing_reads_the_same_values),
         firn_test_in_folder(big_endian_bytes_of_width_256_are_recognised),
         cmocka_unit_test(all_half_floats_decode_exactly),
+        cmocka_unit_test(half_floats_round_to_even_on_both_paths),
         cmocka_unit_test(statistics_survive_a_large_mean),
         firn_test_in_folder(a_number_picks_one_section),
         firn_test_in_folder(bad_maps_are_refused_by_name_and_cause),

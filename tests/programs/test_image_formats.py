@@ -155,6 +155,12 @@ def test_maps_stacks_and_images_are_valid_in_both_precisions(tmp_path, source, n
         assert np.array_equal(file.data, expected.astype(np.float16 if half else np.float32))
 
 
+@pytest.mark.parametrize("flags", [["--highpass", 20], ["--float16"]])
+def test_a_mean_of_zero_and_a_large_variance_are_valid(tmp_path, flags):
+    mrc.write(tmp_path / "in.mrc", 30 * noise(np.float32, (48, 48, 48)), 1)
+    assert_valid(convert(tmp_path, "in.mrc", "out.mrc", *flags))
+
+
 def test_pictures_have_the_range_and_the_colours_that_are_asked_for(tmp_path):
     mrc.write(tmp_path / "in.mrc", np.array([[[0.0, 1, 2, 3, 4], [2, 2, 2, 2, 2]]]), 1)
 
