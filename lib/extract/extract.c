@@ -154,7 +154,7 @@ static firn_status conclude(const extraction *job, firn_error *err)
     const firn_extract_settings *settings = job->picks.settings;
     int64_t total = (int64_t)job->tallies[PARTICLES];
     firn_finisher_warn_of_flat((int64_t)job->tallies[FLAT]);
-    FIRN_TRY(firn_extract_join(&job->picks, job->tallies + TALLY_COUNT, total, err));
+    FIRN_TRY(firn_extract_join(&job->picks, job->tallies + TALLY_COUNT, err));
     const double *pixel = firn_table_reals(job->picks.optics, "rlnImagePixelSize");
     for (int g = 0; g < firn_table_row_count(job->picks.optics); g++)
         firn_log_line(" Optics group %d: box %d, %g A a pixel", g + 1,

@@ -9,31 +9,11 @@
 #include "refine/pipeline.h"
 
 typedef struct {
-    firn_table *particles, *list;
-    int64_t row, list_row; /* the next to fill */
-    firn_key_set dropped;  /* labels */
+    firn_table *particles; /* NULL before the first micrograph */
+    firn_table *list;
+    int64_t list_row;     /* the next to fill */
+    firn_key_set dropped; /* labels */
 } joint;
-
-static firn_status copy_column(const firn_table *from, int column, int64_t first, firn_table *to,
-                               firn_error *err)
-{
-    const char *label = firn_table_label(from, column);
-    size_t count = (size_t)firn_table_row_count(from);
-    if (firn_table_type(from, column) == FIRN_STAR_INTEGER) {
-        int64_t *values = NULL;
-        FIRN_TRY(firn_table_edit_integers(to, label, &values, err));
-        memcpy(values + first, firn_table_integers(from, label), count * sizeof *values);
-    } else if (firn_table_type(from, column) == FIRN_STAR_REAL) {
-        double *values = NULL;
-        FIRN_TRY(firn_table_edit_reals(to, label, &values, err));
-        memcpy(values + first, firn_table_reals(from, label), count * sizeof *values);
-    } else {
-        const char *const *texts = firn_table_texts(from, label);
-        for (size_t row = 0; row < count; row++)
-            firn_table_set_text(to, label, first + (int64_t)row, texts[row]);
-    }
-    return FIRN_OK;
-}
 
 static firn_status drop_label(joint *all, const char *label, const char *path, firn_error *err)
 {
@@ -50,15 +30,15 @@ static firn_status drop_label(joint *all, const char *label, const char *path, f
 static firn_status append_rows(joint *all, const firn_table *table, const char *path,
                                firn_error *err)
 {
+    if (!all->particles)
+        return firn_table_copy(table, &all->particles, err);
     for (int c = firn_table_column_count(all->particles) - 1; c >= 0; c--)
         if (!firn_table_has(table, firn_table_label(all->particles, c)))
             FIRN_TRY(drop_label(all, firn_table_label(all->particles, c), path, err));
     for (int c = 0; c < firn_table_column_count(table); c++)
-        FIRN_TRY(all->row == 0 || firn_table_has(all->particles, firn_table_label(table, c))
-                     ? copy_column(table, c, all->row, all->particles, err)
-                     : drop_label(all, firn_table_label(table, c), path, err));
-    all->row += firn_table_row_count(table);
-    return FIRN_OK;
+        if (!firn_table_has(all->particles, firn_table_label(table, c)))
+            FIRN_TRY(drop_label(all, firn_table_label(table, c), path, err));
+    return firn_table_append_rows(all->particles, table, err);
 }
 
 static firn_status append_micrograph(const firn_picks *picks, int m, int64_t count, joint *all,
@@ -84,16 +64,13 @@ static firn_status append_micrograph(const firn_picks *picks, int m, int64_t cou
     return status;
 }
 
-static firn_status fill(const firn_picks *picks, const double *counts, int64_t total,
-                        firn_star *particles, firn_star *list, joint *all, firn_error *err)
+static firn_status fill(const firn_picks *picks, const double *counts, firn_star *particles,
+                        firn_star *list, joint *all, firn_error *err)
 {
     int used = 0, count = picks->micrographs.count;
     for (int m = 0; m < count; m++)
         used += counts[m] > 0;
-    firn_star_add_copy(particles, picks->optics);
-    all->particles = firn_star_add_loop(particles, "particles", total);
     all->list = firn_star_add_loop(list, "coordinate_files", used);
-    FIRN_TRY(firn_star_check(particles, err));
     firn_progress progress;
     firn_progress_start(&progress, "Joining", count);
     for (int m = 0; m < count; m++) {
@@ -103,11 +80,13 @@ static firn_status fill(const firn_picks *picks, const double *counts, int64_t t
         firn_progress_add(&progress, 1);
     }
     firn_progress_finish(&progress);
+    FIRN_TRY(firn_table_rename(all->particles, "particles", err));
+    firn_star_add_copy(particles, picks->optics);
+    firn_star_add_copy(particles, all->particles);
     return FIRN_OK;
 }
 
-firn_status firn_extract_join(const firn_picks *picks, const double *counts, int64_t total,
-                              firn_error *err)
+firn_status firn_extract_join(const firn_picks *picks, const double *counts, firn_error *err)
 {
     const firn_extract_settings *settings = picks->settings;
     if (!settings->star_path && !settings->pick_list_path)
@@ -118,12 +97,13 @@ firn_status firn_extract_join(const firn_picks *picks, const double *counts, int
     if (status == FIRN_OK)
         status = firn_star_create(&list, err);
     if (status == FIRN_OK)
-        status = fill(picks, counts, total, particles, list, &all, err);
+        status = fill(picks, counts, particles, list, &all, err);
     if (status == FIRN_OK && settings->pick_list_path)
         status = firn_star_write(list, settings->pick_list_path, err);
     if (status == FIRN_OK && settings->star_path)
         status = firn_star_write(particles, settings->star_path, err);
     firn_key_set_free(&all.dropped);
+    firn_table_free(all.particles);
     firn_star_free(particles);
     firn_star_free(list);
     return status;

@@ -5,9 +5,9 @@
 #include "extract/picks.h"
 
 /* Writes the particle file and the list of picks, as far as the settings name them. counts gives
- * the particles of each micrograph. Columns that only some micrographs have are left out, with a
- * warning. */
+ * the particles of each micrograph, not all 0. Columns that only some micrographs have are left
+ * out, with a warning. */
 FIRN_NODISCARD firn_status firn_extract_join(const firn_picks *picks, const double *counts,
-                                             int64_t total, firn_error *err);
+                                             firn_error *err);
 
 #endif

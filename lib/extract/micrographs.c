@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/offenders.h"
 #include "images/names.h"
+#include "io/particles.h"
 
 /* What follows "Type/jobNNN/", or the whole name. */
 static const char *after_job_folder(const char *name)
@@ -118,33 +120,25 @@ static firn_status create_optics(firn_micrographs *micrographs, firn_error *err)
     return status == FIRN_OK ? firn_star_check(micrographs->document, err) : status;
 }
 
-static firn_status renumber_groups(firn_micrographs *micrographs, firn_key_set *known,
-                                   firn_error *err)
+static firn_status renumber_groups(firn_micrographs *micrographs, firn_error *err)
 {
-    int64_t *own = NULL, *named = NULL, group_count = firn_table_row_count(micrographs->optics);
-    FIRN_TRY(firn_table_edit_integers(micrographs->optics, "rlnOpticsGroup", &own, err));
-    FIRN_TRY(firn_table_edit_integers(micrographs->table, "rlnOpticsGroup", &named, err));
+    int64_t *places = NULL;
+    firn_status status =
+        firn_find_optics_rows(micrographs->table, micrographs->optics, &places, err);
+    for (int row = 0; status == FIRN_OK && row < micrographs->count; row++)
+        firn_table_set_integer(micrographs->table, "rlnOpticsGroup", row, places[row] + 1);
+    free(places);
+    FIRN_TRY(status);
     const double *pixel = firn_table_reals(micrographs->optics, "rlnMicrographPixelSize");
-    firn_offenders offenders = {0};
-    int32_t place = 0;
-    for (int64_t g = 0; g < group_count; own[g] = g + 1, g++) {
-        FIRN_TRY(firn_key_set_add(known, &own[g], sizeof *own, &place, err));
-        if (place != g)
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "optics group %" PRId64 " is defined twice; give each its own number",
-                             own[g]);
+    for (int64_t g = 0; g < firn_table_row_count(micrographs->optics); g++) {
         if (!(pixel[g] >= 0.001 && pixel[g] <= 10000))
-            firn_offenders_add(&offenders, "optics group %" PRId64 ": rlnMicrographPixelSize is %g",
-                               own[g], pixel[g]);
+            return firn_fail(
+                err, FIRN_BAD_INPUT,
+                "optics group %" PRId64 " has the impossible rlnMicrographPixelSize %g",
+                firn_table_integers(micrographs->optics, "rlnOpticsGroup")[g], pixel[g]);
+        firn_table_set_integer(micrographs->optics, "rlnOpticsGroup", g, g + 1);
     }
-    for (int row = 0; row < micrographs->count; named[row++] = place + 1) {
-        FIRN_TRY(firn_key_set_add(known, &named[row], sizeof *named, &place, err));
-        if (place >= group_count)
-            firn_offenders_add(&offenders,
-                               "line %" PRId64 ": optics group %" PRId64 " is not defined",
-                               firn_table_line(micrographs->table, row), named[row]);
-    }
-    return firn_offenders_report(&offenders, err, "the block data_optics must be corrected");
+    return firn_star_check(micrographs->document, err);
 }
 
 static firn_status read_tables(firn_micrographs *micrographs, firn_error *err)
@@ -162,15 +156,8 @@ static firn_status read_tables(firn_micrographs *micrographs, firn_error *err)
     if (!firn_table_has(micrographs->optics, "rlnMicrographPixelSize"))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "the column rlnMicrographPixelSize is missing; add it to data_optics");
-    if (!firn_table_has(micrographs->optics, "rlnOpticsGroup") ||
-        !firn_table_has(table, "rlnOpticsGroup"))
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "the column rlnOpticsGroup is needed both in data_optics and in data_%s",
-                         firn_table_name(table));
-    firn_key_set known = {0};
-    firn_status status = renumber_groups(micrographs, &known, err);
-    firn_key_set_free(&known);
-    return status == FIRN_OK ? number_stems(micrographs, err) : status;
+    FIRN_TRY(renumber_groups(micrographs, err));
+    return number_stems(micrographs, err);
 }
 
 firn_status firn_micrographs_read(const char *path, firn_micrographs *out, firn_error *err)

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/offenders.h"
 #include "images/names.h"
+#include "io/particles.h"
 #include "io/stack.h"
 
 /* A file that cannot be opened keeps a NULL path, and fails only at its first mention. */
@@ -91,28 +92,16 @@ static firn_status find_table(firn_listing *listing, firn_error *err)
                      listing->name);
 }
 
-static firn_status find_optics(firn_listing *listing, firn_offenders *offenders, firn_error *err)
+static firn_status find_optics(firn_listing *listing, firn_error *err)
 {
-    firn_table *optics = firn_star_find(listing->document, "optics");
-    const int64_t *own = optics ? firn_table_integers(optics, "rlnOpticsGroup") : NULL;
-    const int64_t *named = firn_table_integers(listing->table, "rlnOpticsGroup");
-    if (!own || !named)
+    listing->optics = firn_star_find(listing->document, "optics");
+    if (!listing->optics)
         return FIRN_OK;
-    listing->optics = optics;
-    FIRN_TRY(FIRN_ALLOCATE(listing->optics_rows, listing->count, err));
-    int64_t count = firn_table_row_count(optics);
-    for (int64_t i = 0; i < listing->count; i++) {
-        bool in_order = named[i] >= 1 && named[i] <= count && own[named[i] - 1] == named[i];
-        int64_t g = in_order ? named[i] - 1 : 0;
-        while (g < count && own[g] != named[i])
-            g++;
-        if (g == count)
-            firn_offenders_add(offenders,
-                               "line %" PRId64 ": optics group %" PRId64 " is not defined",
-                               firn_table_line(listing->table, i), named[i]);
-        listing->optics_rows[i] = g;
-    }
-    return FIRN_OK;
+    firn_status status =
+        firn_find_optics_rows(listing->table, listing->optics, &listing->optics_rows, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "'%s'", listing->name);
+    return status;
 }
 
 static firn_status list_rows(firn_listing *listing, firn_error *err)
@@ -132,7 +121,7 @@ static firn_status list_rows(firn_listing *listing, firn_error *err)
                                "line %" PRId64 ": '%s' is a stack, and needs 'N@' before it", line,
                                names[i]);
     }
-    FIRN_TRY(find_optics(listing, &offenders, err));
+    FIRN_TRY(find_optics(listing, err));
     if (moved > 0)
         firn_log_note("%d files were found from the folder of '%s'", moved, listing->name);
     return firn_offenders_report(&offenders, err, "images of '%s' cannot be read", listing->name);

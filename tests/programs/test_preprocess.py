@@ -278,6 +278,12 @@ def test_a_micrograph_without_picks_is_reported_and_its_old_particles_stay_out(p
     assert "1 of 2 micrographs" in outcome.stderr and "a_pick.star" in outcome.stderr
 
 
+def test_a_column_that_only_some_picks_have_is_left_out_with_a_warning(project):
+    star.write(project / "Pick/job004/Movies/a_pick.star", {"": PICKS | {"AnglePsi": [9.0] * 4}})
+    outcome = extract(project, PICKED)
+    assert "AnglePsi" not in particles_of(outcome) and "rlnAnglePsi" in outcome.stderr
+
+
 def test_a_micrograph_may_be_wider_than_the_largest_box(project):
     values = np.random.default_rng(5).normal(size=(1, 40, 11520)).astype(np.float32)
     mrc.write(project / NAMES[0], values, 1.5)
