@@ -71,6 +71,14 @@ static void list_pixels(const firn_observer *o, const firn_pixel_sums *sums, boo
     }
 }
 
+static double phase_at(const problem *p, int64_t pixel, const double *sizes)
+{
+    double phase = 0;
+    for (int t = 0; t < p->term_count; t++)
+        phase += sizes[t] * p->terms[pixel * p->term_count + t];
+    return phase;
+}
+
 /* The cost of the pixels up to a radius, and minus its gradient. */
 static double evaluate(const problem *p, double reach, const double *sizes, double *pull)
 {
@@ -81,9 +89,7 @@ static double evaluate(const problem *p, double reach, const double *sizes, doub
         const double *terms = p->terms + (int64_t)i * p->term_count;
         if (pixel->radius > reach)
             continue;
-        double phase = 0;
-        for (int t = 0; t < p->term_count; t++)
-            phase += sizes[t] * terms[t];
+        double phase = phase_at(p, i, sizes);
         double c = cos(phase), s = sin(phase), c2 = c * c - s * s, s2 = 2 * c * s;
         cost += pixel->cos[0] * c + pixel->sin[0] * s + pixel->cos[1] * c2 + pixel->sin[1] * s2;
         double slope =
@@ -173,8 +179,12 @@ firn_status firn_fit_aberration(const firn_observer *observer, const firn_pixel_
         double sizes[FIRN_MOST_UNKNOWNS] = {0};
         list_pixels(observer, sums, odd, &p);
         *finding = (firn_finding){.gain = solve(&p, sizes), .unknown_count = p.term_count};
-        for (int i = 0; i < p.pixel_count; i++)
+        double squares = 0;
+        for (int i = 0; i < p.pixel_count; i++) {
             finding->signal += p.pixels[i].curvature;
+            squares += pow(phase_at(&p, i, sizes), 2) / p.pixel_count;
+        }
+        finding->change_rad = sqrt(squares);
         add_terms(&p, sizes, odd, order, group);
     }
     free(p.terms);

@@ -20,6 +20,7 @@ typedef double shell_sums[SUM_COUNT];
 
 typedef struct {
     const firn_study *study;
+    const firn_ctf_values *values;
     shell_sums *groups;  /* [optics group][shell] */
     shell_sums *threads; /* [thread][shell] */
 } survey;
@@ -32,7 +33,7 @@ static firn_status measure(void *context, firn_observer *o, int thread, int64_t 
     FIRN_TRY(firn_observer_read(o, id, err));
     firn_observer_slice(o, id, false, o->slices[0]);
     firn_observer_slice(o, id, true, o->slices[1]);
-    firn_observer_ctf(o, &all->study->values[id], false);
+    firn_observer_ctf(o, &all->values[id], false);
 
     shell_sums *sums = all->threads + thread * shells;
     memset(sums, 0, (size_t)shells * sizeof *sums);
@@ -73,7 +74,8 @@ static double conclude(const survey *all, firn_calibration *calibration)
         bool predicts = sum[CROSS] > 0 && sum[POWER] > 0;
         calibration->gain[j] = predicts ? sum[CROSS] / sum[POWER] : 0;
         calibration->own_gain[j] = predicts && sum[MUTUAL] > 0 ? sum[CROSS] / sum[MUTUAL] : 0;
-        calibration->echo[j] = predicts ? (sum[OWN_CROSS] - sum[CROSS]) / sum[CTF_POWER] : 0;
+        if (all->values == all->study->values)
+            calibration->echo[j] = predicts ? (sum[OWN_CROSS] - sum[CROSS]) / sum[CTF_POWER] : 0;
         for (int64_t g = 0; g < groups; g++)
             calibration->noise_weight[g * shells + j] =
                 noise_weight(all->groups[g * shells + j], calibration->gain[j]);
@@ -84,11 +86,11 @@ static double conclude(const survey *all, firn_calibration *calibration)
     return variance > 0 ? cross / sqrt(variance) : 0;
 }
 
-firn_status firn_study_calibrate(firn_study *study, firn_error *err)
+firn_status firn_study_calibrate(firn_study *study, const firn_ctf_values *values, firn_error *err)
 {
     firn_team *team = study->input->team;
     int64_t shells = study->shell_count, group_shells = study->groups.count * shells;
-    survey all = {.study = study};
+    survey all = {.study = study, .values = values};
     firn_status status =
         FIRN_ALLOCATE(all.groups, group_shells + study->thread_count * shells, err);
     status = firn_ctf_agree(team, status, err);

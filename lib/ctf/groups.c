@@ -1,6 +1,6 @@
 /* The optics groups' fits, in rounds. A round is one pass over a group's particles, which serves
  * its aberrations and its magnification. Each error hides the others in part, and the step in
- * magnification is linear, so a group takes rounds until they gain little. */
+ * magnification is linear, so a group takes rounds until they change little. */
 #include "ctf/groups.h"
 
 #include <string.h>
@@ -8,19 +8,22 @@
 #include "base/alloc.h"
 #include "base/log.h"
 
-enum { MOST_ROUNDS = 6 };
+enum { MOST_ROUNDS = 8 };
 
 /* With less, a phase that all pixels share is uncertain by more than 0.2 radians. */
 #define LEAST_SIGNAL 25
 
+/* An aberration is solved outright, but a step in magnification falls a little short. */
+#define SETTLED_ABERRATION_RAD 0.4
+#define SETTLED_MAGNIFICATION_RAD 0.03
+
 typedef struct {
     bool done, too_weak;
-    double gain; /* of all rounds */
 } standing;
 
 typedef struct {
     firn_study *study;
-    int group;
+    int round, group;
     int64_t capacity;
     firn_pixel_sums *sums; /* [thread][capacity] */
     standing *standings;   /* [optics group] */
@@ -98,8 +101,9 @@ static firn_status sum_group(rounds *r, firn_progress *progress, firn_error *err
 
 /* ---- Solving ---- */
 
-/* Says whether to take a fit, and adds to *unsettled what of its gain calls for another round. */
-static bool judge(const rounds *r, firn_finding finding, bool is_linear, double *unsettled)
+/* Says whether to take a fit. One that is more than chance and changes the phases by so much calls
+ * for another round. */
+static bool judge(const rounds *r, firn_finding finding, double settled_rad)
 {
     standing *group = &r->standings[r->group];
     bool significant = finding.gain > finding.unknown_count + 5;
@@ -107,32 +111,37 @@ static bool judge(const rounds *r, firn_finding finding, bool is_linear, double 
         group->too_weak = true;
         return false;
     }
-    if (significant && (is_linear || finding.gain > 0.02 * finding.signal))
-        *unsettled += finding.gain;
-    group->gain += finding.gain;
+    group->done &= !significant || finding.change_rad < settled_rad;
     return significant || !r->study->request->cautious;
 }
 
+static firn_status solve_aberration(const rounds *r, bool odd, firn_finding *finding,
+                                    firn_error *err)
+{
+    firn_optics_group *group = &r->study->input->particles->optics[r->group], fitted = *group;
+    FIRN_TRY(firn_fit_aberration(r->study->observers[0], r->sums, odd, &fitted, finding, err));
+    if (judge(r, *finding, SETTLED_ABERRATION_RAD))
+        *group = fitted;
+    return FIRN_OK;
+}
+
+/* A large odd error turns the signs of the other sums, which then wait for the next round. */
 static firn_status solve_group(const rounds *r, firn_error *err)
 {
     const firn_ctf_request *request = r->study->request;
-    const firn_observer *observer = r->study->observers[0];
-    firn_optics_group *group = &r->study->input->particles->optics[r->group];
-    double unsettled = 0;
-    for (int odd = 0; odd < 2; odd++) {
-        firn_optics_group fitted = *group;
-        firn_finding finding;
-        if (!(odd ? request->odd.wanted : request->even.wanted))
-            continue;
-        FIRN_TRY(firn_fit_aberration(observer, r->sums, odd, &fitted, &finding, err));
-        if (judge(r, finding, false, &unsettled))
-            *group = fitted;
-    }
+    firn_finding odd = {0}, even;
     double step[2][2];
+    r->standings[r->group].done = true;
+    if (request->odd.wanted)
+        FIRN_TRY(solve_aberration(r, true, &odd, err));
+    if (!r->standings[r->group].done && odd.change_rad > 0.8 && r->round < MOST_ROUNDS / 2)
+        return FIRN_OK;
+    if (request->even.wanted)
+        FIRN_TRY(solve_aberration(r, false, &even, err));
     if (request->magnification.wanted &&
-        judge(r, firn_fit_magnification(observer, r->sums, step), true, &unsettled))
+        judge(r, firn_fit_magnification(r->study->observers[0], r->sums, step),
+              SETTLED_MAGNIFICATION_RAD))
         memcpy(r->steps[r->group], step, sizeof step);
-    r->standings[r->group].done = unsettled <= 0.005 * r->standings[r->group].gain;
     return FIRN_OK;
 }
 
@@ -167,7 +176,7 @@ static firn_status run_round(rounds *r, firn_error *err)
 {
     firn_study *study = r->study;
     const firn_ctf_magnification_request *magnification = &study->request->magnification;
-    firn_status status = firn_study_calibrate(study, err);
+    firn_status status = firn_study_calibrate(study, study->values, err);
     firn_progress progress;
     firn_progress_start(&progress, "Fitting the optics groups", waiting_particles(r));
     memset(r->steps, 0, (size_t)study->groups.count * sizeof *r->steps);
@@ -208,7 +217,7 @@ firn_status firn_study_fit_groups(firn_study *study, firn_error *err)
 {
     rounds r = {.study = study};
     firn_status status = firn_ctf_agree(study->input->team, allocate(&r, err), err);
-    for (int n = 0; status == FIRN_OK && n < MOST_ROUNDS && waiting_particles(&r) > 0; n++)
+    for (; status == FIRN_OK && r.round < MOST_ROUNDS && waiting_particles(&r) > 0; r.round++)
         status = run_round(&r, err);
     if (status == FIRN_OK)
         note_weak_groups(&r);

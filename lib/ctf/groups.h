@@ -18,8 +18,9 @@ typedef struct {
 
 /* What a fit has found. */
 typedef struct {
-    double gain;   /* in cost */
-    double signal; /* the cost's curvature in a phase that all pixels share */
+    double gain;       /* in cost */
+    double signal;     /* the cost's curvature in a phase that all pixels share */
+    double change_rad; /* of the phases, as a root mean square */
     int unknown_count;
 } firn_finding;
 

@@ -32,6 +32,7 @@ firn_finding firn_fit_magnification(const firn_observer *observer, const firn_pi
         }
     }
     finding.gain = firn_solve_normal(4, matrix, pull, x);
+    finding.change_rad = finding.signal > 0 ? sqrt(2 * finding.gain / finding.signal) : 0;
     for (int a = 0; a < 4; a++)
         largest = fmax(largest, fabs(x[a]));
     for (int a = 0; a < 4; a++)

@@ -129,61 +129,95 @@ static firn_status fit_micrograph(void *context, firn_observer *observer, int th
 }
 
 /* Collective. */
-static firn_status choose_prior(firn_study *study, double *precision, firn_error *err)
+static firn_status choose_prior(firn_study *study, results *all, firn_error *err)
 {
     const firn_ctf_defocus_request *request = &study->request->defocus;
     double spread_angstrom = request->spread_angstrom;
     if (request->defocus != FIRN_CTF_BY_PARTICLE || spread_angstrom < 0)
         return FIRN_OK;
-    if (spread_angstrom == 0) {
+    if (spread_angstrom == 0)
         FIRN_TRY(firn_defocus_estimate_spread(study, &spread_angstrom, err));
-        firn_log_line(" CTF refinement: the input's defoci are off by about %.0f A rms",
-                      spread_angstrom);
-    }
-    *precision = 1 / (spread_angstrom * spread_angstrom);
+    all->precision = 1 / (spread_angstrom * spread_angstrom);
     return FIRN_OK;
 }
 
-static firn_status adopt(const firn_ctf_values *fitted, firn_study *study, firn_error *err)
+static firn_status check_finite(const results *all, firn_error *err)
 {
-    const firn_particles *particles = study->input->particles;
-    double squares = 0;
-    for (int64_t id = 0; id < particles->count; id++) {
+    const firn_particles *particles = all->study->input->particles;
+    for (int64_t id = 0; id < particles->count; id++)
         for (int v = 0; v < FIRN_CTF_VALUE_COUNT; v++)
-            if (!isfinite(fitted[id].of[v]))
+            if (!isfinite(all->fitted[id].of[v]))
                 return firn_fail(err, FIRN_NUMERIC_ERROR,
                                  "'%s' line %" PRId64 ": the fitted CTF is not finite; check the "
                                  "row's CTF values and its image",
                                  particles->path, particles->line[id]);
-        squares += pow(fitted[id].of[FIRN_CTF_DEFOCUS] - study->values[id].of[FIRN_CTF_DEFOCUS], 2);
-        study->values[id] = fitted[id];
-    }
-    if (study->request->defocus.defocus != FIRN_CTF_FIXED)
-        firn_log_line(" CTF refinement: the defoci change by %.0f A rms",
-                      sqrt(squares / (double)particles->count));
     return FIRN_OK;
+}
+
+/* Collective. Calibrates with some values, and fits from the study's. */
+static firn_status fit_all(firn_study *study, const firn_ctf_values *values, results *all,
+                           firn_error *err)
+{
+    int64_t count = study->input->particles->count;
+    FIRN_TRY(firn_study_calibrate(study, values, err));
+    FIRN_TRY(choose_prior(study, all, err));
+    memset(all->fitted, 0, (size_t)count * sizeof *all->fitted);
+    firn_progress progress;
+    firn_progress_start(&progress, "Fitting the particles", count);
+    firn_status status = firn_study_run(
+        study, &(firn_pass){study->micrographs.count, count, fit_micrograph, all, &progress}, err);
+    firn_progress_finish(&progress);
+    FIRN_TRY(status);
+    study->input->team->sum(study->input->team, (double *)all->fitted,
+                            (size_t)count * FIRN_CTF_VALUE_COUNT);
+    return check_finite(all, err);
+}
+
+static double rms_change_angstrom(const results *all)
+{
+    int64_t count = all->study->input->particles->count;
+    double squares = 0;
+    for (int64_t id = 0; id < count; id++) {
+        double change =
+            all->fitted[id].of[FIRN_CTF_DEFOCUS] - all->study->values[id].of[FIRN_CTF_DEFOCUS];
+        squares += change * change;
+    }
+    return sqrt(squares / (double)count);
+}
+
+/* Defoci that are far off hide the signal of the finest shells from the calibration. */
+static bool needs_second_fit(const results *all)
+{
+    const firn_study *study = all->study;
+    const firn_particles *particles = study->input->particles;
+    double finest = (study->shell_count - 1) / (study->shape.box_px * study->shape.pixel_angstrom);
+    double wavelength = firn_wavelength_angstrom(particles->optics[0].voltage_kv);
+    return FIRN_PI * wavelength * finest * finest * rms_change_angstrom(all) > 2;
+}
+
+static void adopt(const results *all, firn_study *study)
+{
+    const firn_ctf_defocus_request *request = &study->request->defocus;
+    if (all->precision > 0 && request->spread_angstrom == 0)
+        firn_log_line(" CTF refinement: the input's defoci are off by about %.0f A rms",
+                      1 / sqrt(all->precision));
+    if (request->defocus != FIRN_CTF_FIXED)
+        firn_log_line(" CTF refinement: the defoci change by %.0f A rms", rms_change_angstrom(all));
+    memcpy(study->values, all->fitted,
+           (size_t)study->input->particles->count * sizeof *study->values);
 }
 
 firn_status firn_study_fit_micrographs(firn_study *study, firn_error *err)
 {
-    firn_team *team = study->input->team;
-    int64_t count = study->input->particles->count;
     results all = {.study = study};
-    FIRN_TRY(firn_study_calibrate(study, err));
-    FIRN_TRY(choose_prior(study, &all.precision, err));
-    firn_status status = firn_ctf_agree(team, FIRN_ALLOCATE(all.fitted, count, err), err);
-    if (status == FIRN_OK) {
-        firn_progress progress;
-        firn_progress_start(&progress, "Fitting the particles", count);
-        status = firn_study_run(
-            study, &(firn_pass){study->micrographs.count, count, fit_micrograph, &all, &progress},
-            err);
-        firn_progress_finish(&progress);
-    }
-    if (status == FIRN_OK) {
-        team->sum(team, (double *)all.fitted, (size_t)count * FIRN_CTF_VALUE_COUNT);
-        status = adopt(all.fitted, study, err);
-    }
+    firn_status status = FIRN_ALLOCATE(all.fitted, study->input->particles->count, err);
+    status = firn_ctf_agree(study->input->team, status, err);
+    if (status == FIRN_OK)
+        status = fit_all(study, study->values, &all, err);
+    if (status == FIRN_OK && needs_second_fit(&all))
+        status = fit_all(study, all.fitted, &all, err);
+    if (status == FIRN_OK)
+        adopt(&all, study);
     free(all.fitted);
     return status;
 }

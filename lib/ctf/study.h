@@ -89,8 +89,10 @@ bool firn_study_uses(const firn_study *study, const firn_ctf_band *band, int she
 
 /* ---- The steps of a fit. All are collective. ---- */
 
-/* Measures study->calibration on the sample, with the present values. */
-FIRN_NODISCARD firn_status firn_study_calibrate(firn_study *study, firn_error *err);
+/* Measures study->calibration on the sample. The echo belongs to the study's own values, and stays
+ * as it is if others are given. */
+FIRN_NODISCARD firn_status firn_study_calibrate(firn_study *study, const firn_ctf_values *values,
+                                                firn_error *err);
 
 /* Aberrations and magnification. */
 FIRN_NODISCARD firn_status firn_study_fit_groups(firn_study *study, firn_error *err);
