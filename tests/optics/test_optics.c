@@ -142,6 +142,32 @@ static void phases_use_the_magnified_frequency_and_the_mtf_the_plain_one(void **
     firn_optics_tables_free(&tables);
 }
 
+static void a_power_becomes_zernike_terms_of_the_same_sum(void **state)
+{
+    (void)state;
+    const double radius = 0.4, angle = 0.7, sx = radius * cos(angle), sy = radius * sin(angle);
+    for (int n = 0; n <= 9; n++) {
+        for (int m = -n; m <= n; m += 2) {
+            firn_optics_group group = plain_group();
+            firn_zernike_add_power(n % 2 ? &group.odd : &group.even, n, m, 3);
+            assert_close(firn_odd_phase_rad(&group, sx, sy) + firn_even_phase_rad(&group, sx, sy),
+                         3 * pow(radius, n) * (m < 0 ? sin(-m * angle) : cos(m * angle)), 1e-13);
+        }
+    }
+}
+
+static void coma_moves_into_the_beam_tilt_and_leaves_the_phase(void **state)
+{
+    (void)state;
+    firn_optics_group group = plain_group();
+    group.odd = (firn_zernike){6, {1, 2, 3, 4, 5, 6}};
+    double before = firn_odd_phase_rad(&group, 0.2, -0.1);
+    firn_coma_move_to_tilt(&group);
+    assert_close(firn_odd_phase_rad(&group, 0.2, -0.1), before, 1e-13);
+    assert_true(group.odd.coefficients[3] == 0 && group.odd.coefficients[4] == 0);
+    assert_close(group.beam_tilt_x_mrad, -3 * 5 / 65.7552, 1e-6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +176,8 @@ int main(void)
         cmocka_unit_test(ctf_modes_apply_in_their_order),
         cmocka_unit_test(beam_tilt_matches_its_known_value_and_adds_to_odd_terms),
         cmocka_unit_test(zernike_terms_match_their_polar_forms),
+        cmocka_unit_test(a_power_becomes_zernike_terms_of_the_same_sum),
+        cmocka_unit_test(coma_moves_into_the_beam_tilt_and_leaves_the_phase),
         cmocka_unit_test(tables_are_absent_without_aberrations),
         cmocka_unit_test(phases_use_the_magnified_frequency_and_the_mtf_the_plain_one),
     };
