@@ -110,17 +110,20 @@ static const char *announced_stage(const char *line)
     return NULL;
 }
 
+/* Under MPI, other lines break a bar into pieces, so a stage takes the longest of its bars. */
 static void read_times(char *log, firn_job *job)
 {
     const char *stage = NULL;
+    double counted_s = 0;
     for (char *line = strsep(&log, "\n"); line; line = strsep(&log, "\n")) {
         if (after(line, "Time ") && strstr(line, ": all=")) {
             read_firn_times(line, job);
         } else if (announced_stage(line)) {
             stage = announced_stage(line);
-        } else if (bar_seconds(line) >= 0) {
-            firn_job_add_time(job, stage ? stage : "Other", bar_seconds(line));
-            stage = NULL;
+            counted_s = 0;
+        } else if (stage && bar_seconds(line) > counted_s) {
+            firn_job_add_time(job, stage, bar_seconds(line) - counted_s);
+            counted_s = bar_seconds(line);
         }
     }
 }
@@ -168,14 +171,14 @@ void firn_job_read_logs(const char *root, firn_job *job)
 {
     read_log(root, "run.out", read_times, job);
     read_log(root, "run.err", read_complaints, job);
+    if (job->state == FIRN_JOB_UNFINISHED && job->message.length > 0)
+        job->state = FIRN_JOB_FAILED;
     if (firn_job_named_file(root, "RELION_JOB_EXIT_SUCCESS").text[0])
         job->state = FIRN_JOB_FINISHED;
     else if (firn_job_named_file(root, "RELION_JOB_EXIT_FAILURE").text[0])
         job->state = FIRN_JOB_FAILED;
     else if (firn_job_named_file(root, "RELION_JOB_EXIT_ABORTED").text[0])
         job->state = FIRN_JOB_ABORTED;
-    else if (job->state == FIRN_JOB_UNFINISHED && job->message.length > 0)
-        job->state = FIRN_JOB_FAILED;
     if (job->state == FIRN_JOB_FINISHED)
         firn_text_free(&job->message);
 }

@@ -247,7 +247,8 @@ def test_times_and_errors_in_the_logs_of_relion(tmp_path, classes, remade):
     folder = shutil.copytree(classes.folder, tmp_path / "logs")
     (folder / "RELION_JOB_EXIT_SUCCESS").rename(folder / "RELION_JOB_EXIT_FAILURE")
     (folder / "run.out").write_text(
-        " Expectation iteration 1 of 3\n000/??? sec ~\r0.50/1.50 min ..\r1.50/1.50 min ....\n"
+        " Expectation iteration 1 of 3\n000/??? sec ~\r0.50/1.50 min .. Other rank\n"
+        "\r1.50/1.50 min ....\n"
         " Maximization ...\n000/??? sec ~\r  30/  30 sec ....\n"
     )
     (folder / "run.err").write_text(
