@@ -1,5 +1,6 @@
 #include "extract/extract.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <omp.h>
 
@@ -170,6 +171,7 @@ static firn_status run(const firn_extract_settings *settings, extraction *job, f
     firn_team *team = job->team;
     team->enter(team, "checking the micrographs");
     FIRN_TRY(team->agree(team, "checking the micrographs", prepare(settings, job, err), err));
+    assert(job->tallies); /* the ranks agree on success only if each has succeeded */
     team->sum(team, job->tallies, TALLY_COUNT + (size_t)job->picks.micrographs.count);
     FIRN_TRY(announce(job, err));
 
