@@ -194,6 +194,8 @@ firn_status firn_job_read_sets(const firn_saved_sets *list, firn_job *job, firn_
         }
         firn_saved_sets_release(&earlier[r]);
     }
+    /* No label of RELION's tells of that mask. */
+    job->masked_fsc |= strstr(firn_text_string(&job->commands), " --auto_mask") != NULL;
     return status;
 }
 

@@ -116,6 +116,14 @@ def test_a_refinement_shows_its_final_resolution(refined, remade):
     check_same(page, remade(refined.folder))
 
 
+def test_an_automatic_mask_is_not_passed_off_as_none(project, remade):
+    first = jobs.run_firn(project, "masked", [*HALVES, "--auto_mask", "--auto_iter_max", "1"])
+    words = ["--continue", f"{first.succeeded().stem(1)}_optimiser.star", "--force_converge"]
+    run = jobs.run_firn(project, "masked", words).succeeded()
+    for page in own_page(run), remade(run.folder):
+        assert "FSC 0.143, masked" in page.text
+
+
 def without_reference(*more: str) -> list[str]:
     start = TINY.words.index("--ref")
     return [*TINY.words[:start], *TINY.words[start + 2 :], *more]
