@@ -86,7 +86,7 @@ static firn_status judge_class(job *j, const firn_table *classes, int64_t k, dou
         *merit = -*merit;
     } else if (!s->selects_largest_class && j->group->order > 1) {
         const char *path = NULL;
-        firn_axes axes;
+        firn_axes axes = {0};
         FIRN_TRY(firn_table_get_text(classes, "rlnReferenceImage", k, &path, err));
         FIRN_TRY(read_and_search(j, path, &axes, err));
         firn_log_line(" %s: correlation %.3f with its copies", path, axes.correlation);
@@ -183,7 +183,7 @@ static firn_status run(job *j, firn_error *err)
         return status;
     }
     const char *path = NULL;
-    firn_axes axes;
+    firn_axes axes = {0};
     FIRN_TRY(choose_map(j, &path, err));
     FIRN_TRY(read_and_search(j, path, &axes, err));
     if (j->group->order > 1) {

@@ -208,13 +208,20 @@ static firn_status write_curves(const survey *s, firn_error *err)
     return status;
 }
 
+/* Collective. A rank that has failed never goes on, which static analysis cannot see in agree. */
+static firn_status agree(firn_team *team, const char *stage, firn_status status, firn_error *err)
+{
+    FIRN_TRY(team->agree(team, stage, status, err));
+    return status;
+}
+
 static firn_status run(survey *s, firn_team *team, firn_error *err)
 {
     firn_post_job *job = s->job;
     bool leads = firn_team_leads(team);
-    FIRN_TRY(team->agree(team, "preparing the half maps", prepare(s, leads, err), err));
+    FIRN_TRY(agree(team, "preparing the half maps", prepare(s, leads, err), err));
     team->enter(team, "correlating within spheres");
-    FIRN_TRY(team->agree(team, "correlating within spheres", visit_share(s, team, err), err));
+    FIRN_TRY(agree(team, "correlating within spheres", visit_share(s, team, err), err));
     if (team->size > 1)
         gather(s, team);
     if (!leads)
