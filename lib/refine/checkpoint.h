@@ -46,8 +46,8 @@ FIRN_NODISCARD firn_status firn_checkpoint_read_map(const firn_checkpoint *check
                                                     int class_index, firn_mrc *map,
                                                     firn_error *err);
 
-/* For a loaded checkpoint of a gradient optimisation, and moments that are empty. They get the
- * radius of the files, and otherwise the properties of `kind`. */
+/* For a loaded checkpoint of a gradient optimisation: all parts, as firn_moments_read takes them.
+ */
 FIRN_NODISCARD firn_status firn_checkpoint_read_moments(const firn_checkpoint *checkpoint,
                                                         int class_index, firn_volume_grid kind,
                                                         firn_moments *moments, firn_error *err);

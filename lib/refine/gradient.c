@@ -68,7 +68,7 @@ bool firn_gradient_descends(const firn_settings *settings, int iteration)
 int64_t firn_gradient_batch_size(const firn_settings *settings, const firn_model *model)
 {
     int iteration = model->schedule.iteration;
-    if (is_closing(settings, iteration) ||
+    if (is_closing(settings, iteration) || settings->skip_maximize ||
         (iteration == settings->iteration_count && model->shape.class_count > 1))
         return 0;
     firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);

@@ -39,10 +39,18 @@ static firn_status start_planar(const firn_refinement *job, firn_error *err)
                          "'%s' has neither rlnAnglePsiPrior nor rlnAnglePsi, so the directions of "
                          "its filaments are unknown; extract the particles as helical segments",
                          particles->path);
-    for (int64_t id = 0;
-         !job->settings->checkpoint && !job->settings->skip_rotate && id < particles->count; id++)
-        if (fabs(particles->tilt_deg[id]) < 0.001)
-            job->model->assignments[id].psi_deg = firn_filament_psi_deg(job, id);
+    for (int c = 0; c < job->model->shape.class_count; c++)
+        set_helix(job->model, c, helix->initial);
+    if (job->settings->checkpoint || job->settings->skip_rotate)
+        return FIRN_OK;
+    for (int64_t id = 0; id < particles->count; id++) {
+        firn_assignment *pose = &job->model->assignments[id];
+        if (fabs(pose->tilt_deg) >= 0.001)
+            continue;
+        pose->psi_deg = firn_filament_psi_deg(job, id);
+        if (helix->enabled && particles->tilt_prior_deg && !isnan(particles->tilt_prior_deg[id]))
+            pose->tilt_deg = particles->tilt_prior_deg[id];
+    }
     return FIRN_OK;
 }
 

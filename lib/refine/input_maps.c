@@ -244,12 +244,6 @@ static firn_status read_mask(const char *path, firn_map_grid model, bool planar,
     return FIRN_OK;
 }
 
-firn_status firn_input_mask_read(const char *path, firn_map_grid model, float **mask,
-                                 bool *adjusted, firn_error *err)
-{
-    return read_mask(path, model, false, mask, adjusted, err);
-}
-
 static float **mask_of(firn_input_maps *maps, int index)
 {
     float **const masks[MASK_COUNT] = {&maps->solvent_mask, &maps->second_mask,

@@ -29,11 +29,6 @@ FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, f
 FIRN_NODISCARD firn_status firn_input_map_read(const char *path, bool planar, bool allow_zero,
                                                firn_mrc *out, firn_error *err);
 
-/* One mask, clipped to 0..1 and resampled to the model's grid; either sets *adjusted. The caller
- * frees *mask, also after a failure. */
-FIRN_NODISCARD firn_status firn_input_mask_read(const char *path, firn_map_grid model, float **mask,
-                                                bool *adjusted, firn_error *err);
-
 /* Collective, but a failure is the rank's own. Gives followers the leader's counts, and room for
  * its maps. */
 FIRN_NODISCARD firn_status firn_input_maps_match_leader(firn_team *team, int box_px,

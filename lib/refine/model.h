@@ -105,7 +105,7 @@ typedef struct {
     double diameter_angstrom; /* of the particles' mask, with the default filled in */
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
-    bool helical; /* rlnIsHelix */
+    bool helical; /* --helix, with 3D references */
     bool planar;  /* a 2D classification: every map is an image */
 } firn_model_shape;
 

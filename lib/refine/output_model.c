@@ -65,8 +65,8 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
                         firn_model_resolution_angstrom(model, model->schedule.resolution_shell));
     firn_table_put_integer(table, "rlnCurrentImageSize", model->schedule.current_size);
     firn_table_put_real(table, "rlnPaddingFactor", set->settings->padding);
-    firn_table_put_integer(table, "rlnIsHelix", shape->helical);
-    if (shape->helical)
+    firn_table_put_integer(table, "rlnIsHelix", set->settings->helix.enabled);
+    if (set->settings->helix.enabled)
         put_helix(&set->settings->helix, table);
     firn_table_put_integer(table, "rlnFourierSpaceInterpolator", 1); /* trilinear */
     firn_table_put_integer(table, "rlnMinRadiusNnInterpolation", 10);
@@ -119,7 +119,7 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
             firn_table_set_real(table, "rlnClassPriorOffsetX", c, summary->mean_offset.x_angstrom);
             firn_table_set_real(table, "rlnClassPriorOffsetY", c, summary->mean_offset.y_angstrom);
         }
-        if (!set->model->shape.helical)
+        if (!set->settings->helix.enabled)
             continue;
         firn_table_set_real(table, "rlnHelicalRise", c, summary->helix.rise_angstrom);
         firn_table_set_real(table, "rlnHelicalTwist", c, summary->helix.twist_deg);

@@ -139,21 +139,22 @@ static void set_origin(const firn_search_plan *plan, const firn_batch_particle *
     pose->origin_y_angstrom = particle->shift_y * pixel_angstrom + offset.y_angstrom;
 }
 
-/* Gives the distance from the previous orientation. */
+/* Gives the distance from the previous orientation. As in RELION, a 2D classification leaves rot
+ * and tilt as they came, and does not fold its distances at 180 degrees. */
 static double set_angles(const firn_search_plan *plan, const firn_posterior *posterior,
                          firn_assignment *pose)
 {
-    firn_matrix before = firn_euler_to_matrix(angles_of(pose));
+    firn_euler old = angles_of(pose);
     firn_matrix after = firn_grid_orientation(&plan->search.grid,
                                               plan->search.direction_pixel[posterior->direction],
                                               posterior->psi, posterior->child);
     firn_euler angles = firn_matrix_to_euler(&after);
-    double psi_turn_deg = fabs(angles.psi_deg - pose->psi_deg);
+    pose->psi_deg = angles.psi_deg;
+    if (plan->job->model->shape.planar)
+        return fabs(angles.psi_deg - old.psi_deg);
     pose->rot_deg = angles.rot_deg;
     pose->tilt_deg = angles.tilt_deg;
-    pose->psi_deg = angles.psi_deg;
-    if (plan->job->model->shape.planar) /* as in RELION, not folded at 180 degrees */
-        return psi_turn_deg;
+    firn_matrix before = firn_euler_to_matrix(old);
     return firn_orientation_distance_deg(plan->job->symmetry, &before, &after);
 }
 

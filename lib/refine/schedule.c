@@ -275,15 +275,15 @@ static void refine_sampling(const firn_settings *settings, firn_model *model)
     if (schedule->iteration < 2 || !stalled || !poses_have_settled(settings, schedule))
         return;
     schedule->fine_enough = fine_step_deg(settings, sampling) < 0.75 * schedule->accuracy_deg;
-    /* Most particles of a gradient optimisation have no recent pose to search around. */
-    bool held_back = settings->gradient.enabled && !model->shape.planar &&
-                     sampling->steps.healpix_order + 1 >= settings->auto_local_healpix_order;
-    if (schedule->fine_enough || held_back)
+    if (schedule->fine_enough)
         return;
 
+    /* Most particles of a gradient optimisation have no recent pose to search around. */
+    bool held_back = settings->gradient.enabled &&
+                     sampling->steps.healpix_order + 1 >= settings->auto_local_healpix_order;
     if (model->shape.planar)
         sampling->steps.psi_step_deg /= 2;
-    else
+    else if (!held_back)
         sampling->steps.psi_step_deg = firn_healpix_step_deg(++sampling->steps.healpix_order);
     refine_offsets(settings, schedule, &sampling->steps);
     if (firn_helix_has_symmetry(&settings->helix))

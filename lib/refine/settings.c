@@ -366,6 +366,10 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
          "without --lowpass_mask"},
         {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
         {"refine_ctf_at", !settings->refine_ctf, "without --refine_ctf"},
+        {"dont_skip_gridding",
+         settings->gradient.enabled && settings->gradient.closing_iterations == 0 &&
+             !settings->first_iteration_cc,
+         "on gradient steps"},
         {"no_init_blobs", !settings->from_scratch, "with --ref"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
         {"preread_images", !settings->preread_images, "with --max_memory"},

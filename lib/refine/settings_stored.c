@@ -257,6 +257,10 @@ static firn_status merge(const firn_stored_options *stored, bool same_line, firn
     firn_parsed changed = {.command = typed->command};
     FIRN_TRY(forget(*slot(typed, "forget"), merged, &changed, err));
     FIRN_TRY(find_changes(typed, merged, &changed, err));
+    if (has_any(merged, "grad") && has_any(&changed, "pad"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--pad cannot change in a gradient optimisation, whose moments lie on the "
+                         "padded grid");
     *renewed = (firn_renewal){
         .steps = has_any(&changed, angle_steps) || has_any(&changed, offset_steps),
         .sigmas = has_any(&changed, single_sigmas) || has_any(&changed, "sigma_ang,relax_sym"),
