@@ -26,6 +26,7 @@ class Plan:
     correlation: bool
     only_classes: dict[int, int]  # by row
     witnesses: dict[int, Particle] = field(default_factory=dict)  # by row; see significance.py
+    inserts_residuals: bool = False
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Sums:
     scale_cross: np.ndarray  # by group
     scale_power: np.ndarray
     premultiplied_ctf: np.ndarray  # of g C^2, by shell
+    class_offsets: np.ndarray  # [class, xy]
     squared_offset: np.ndarray = field(default_factory=lambda: np.zeros(()))
 
     def plus(self, other: "Sums") -> "Sums":
@@ -68,6 +70,7 @@ def expect(plan: Plan, model: Model, particles: list[Particle]) -> tuple[list[Pa
         scale_cross=np.zeros(len(model.scales)),
         scale_power=np.zeros(len(model.scales)),
         premultiplied_ctf=np.zeros(model.box // 2 + 1),
+        class_offsets=np.zeros((len(model.classes), 2)),
     )
     spectra = [plan.padded.transform(reference.volume) for reference in model.classes]
     results = []
@@ -144,7 +147,7 @@ class Search:
         for c, spectrum in enumerate(self.spectra):
             new = [key for key in keys if key[1] == c and key not in self.known_slices]
             if new:
-                values = np.zeros((len(new), 8**level, len(inside)), dtype=complex)
+                values = np.zeros((len(new), self.plan.grid.children(level), len(inside)), complex)
                 points = self.points(np.array(new)[:, 2], level, inside)
                 values[..., inside] = self.plan.padded.read(spectrum, points)
                 self.known_slices.update(zip(new, values, strict=True))
@@ -227,8 +230,9 @@ class Search:
         offsets = priors.log_offset_prior(
             particle, image.shift_px, self.optics.pixel, self.model, plan.grid
         )
-        log_prior = np.log(prior[prior > 0] / mean)[:, None] + offsets
-        return np.argwhere(prior > 0), log_prior * (not plan.correlation)
+        poses = np.argwhere(prior > 0)
+        log_prior = np.log(prior[prior > 0] / mean)[:, None] + offsets[poses[:, 0]]
+        return poses, log_prior * (not plan.correlation)
 
     def visit(self, particle: Particle) -> Particle:
         """Adds a particle to the sums, and returns it with its new values."""
@@ -305,7 +309,10 @@ class Search:
         def described(index: tuple[int, ...]) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
             matrix = grid.matrices(fine.poses[index[0], 1:], level)[0, index[1]]
             origin = image.shift_px * self.optics.pixel + grid.shifts(level)[index[2:]]
-            return index, euler_angles(matrix), origin
+            angles = euler_angles(matrix)
+            if self.model.rank == 2:  # rot and tilt stay as they came
+                angles[:2] = image.particle.angles[:2]
+            return index, angles, origin
 
         if witness:
             tie = significance.CORRELATION_TIE if self.plan.correlation else significance.FINE_TIE
@@ -339,10 +346,12 @@ class Search:
             )
         variance = self.variance[self.shell]
         planes = np.stack([phase * (data / variance), total * (weight / variance)], axis=1)
+        slices = self.slices(poses, grid.oversampling)
+        if self.plan.inserts_residuals:
+            planes[:, 0] -= planes[:, 1] * slices
         for (c, orientation), plane in zip(poses.tolist(), planes, strict=True):
             self.planes[c, orientation] = self.planes.get((c, orientation), 0) + plane
 
-        slices = self.slices(poses, grid.oversampling)
         cross = ((phase * slices.conj()).sum(axis=1) * image.masked).real * image.transfer
         power = (total * np.abs(slices) ** 2).sum(axis=1) * image.transfer**2
         squares = total.sum() * np.abs(image.masked) ** 2
@@ -361,8 +370,10 @@ class Search:
 
         directions = poses[:, 0], poses[:, 1] // grid.psi_count
         np.add.at(sums.directions, directions, total.sum(axis=(1, 2)))
-        offsets = image.shift_px * self.optics.pixel + shifts - particle.prior_origin
-        sums.squared_offset += gamma.sum(axis=(0, 1)) @ (offsets**2).sum(axis=1)
+        origins, by_shift = image.shift_px * self.optics.pixel + shifts, gamma.sum(axis=1)
+        centres = priors.prior_origins(particle, self.optics.pixel, self.model)[poses[:, 0], None]
+        sums.squared_offset += (by_shift * ((origins - centres) ** 2).sum(axis=2)).sum()
+        np.add.at(sums.class_offsets, poses[:, 0], by_shift @ origins)
         return residual
 
     def back_project(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from support import mrc, star
 
-from .geometry import Grid, nearest_pixels
+from .geometry import IN_PLANE, Grid, nearest_pixels
 from .optics import Defocus, Optics
 from .state import Model, Particle, Reference, State
 
@@ -41,11 +41,13 @@ def read_state(project: Path, stem: str) -> State:
 def read_grid(project: Path, stem: str, oversampling: int) -> Grid:
     """The grid that the iteration searched."""
     blocks = star.read(project / f"{stem}_sampling.star")
-    general, directions = blocks["sampling_general"], blocks["sampling_directions"]
-    order = int(general.real("HealpixOrder"))
+    general, order, pixels = blocks["sampling_general"], IN_PLANE, np.zeros(1, int)
+    if directions := blocks.get("sampling_directions"):
+        order = int(general.real("HealpixOrder"))
+        pixels = nearest_pixels(order, directions.reals("AngleRot"), directions.reals("AngleTilt"))
     return Grid(
         order=order,
-        pixels=nearest_pixels(order, directions.reals("AngleRot"), directions.reals("AngleTilt")),
+        pixels=pixels,
         psi_count=ceil(360 / general.real("PsiStep") - 1e-4),
         offset_range=general.real("OffsetRange"),
         offset_step=general.real("OffsetStep"),
@@ -126,6 +128,13 @@ def _read_optics(project: Path, table: star.Table, row: int) -> Optics:
     )
 
 
+def read_map(project: Path, name: str) -> np.ndarray:
+    """A map, or the image `N@stack`."""
+    number, _, path = name.rpartition("@")
+    values = mrc.read(project / path)
+    return values[int(number) - 1] if number else values
+
+
 def _read_model(project: Path, name: str, optics_count: int) -> Model:
     blocks = star.read(project / name)
     general, classes = blocks["model_general"], blocks["model_classes"]
@@ -134,11 +143,14 @@ def _read_model(project: Path, name: str, optics_count: int) -> Model:
     for c, volume_name in enumerate(classes["ReferenceImage"]):
         spectra = blocks[f"model_class_{c + 1}"]
         directions = blocks.get(f"model_pdf_orient_class_{c + 1}") or star.Table()
+        volume, weight = read_map(project, volume_name), classes.reals("ClassDistribution")[c]
+        learned = directions.reals("OrientationDistribution", 0)
         references.append(
             Reference(
-                volume=mrc.read(project / volume_name),
-                weight=classes.reals("ClassDistribution")[c],
-                direction_weights=directions.reals("OrientationDistribution", 0),
+                volume=volume,
+                weight=weight,
+                direction_weights=learned if volume.ndim == 3 else np.array([weight]),
+                mean_offset=np.array([classes.reals(f"ClassPriorOffset{a}", 0)[c] for a in "XY"]),
                 ssnr=spectra.reals("SsnrMap"),
                 tau2=spectra.reals("ReferenceTau2"),
                 sigma2=spectra.reals("ReferenceSigma2"),

@@ -24,6 +24,10 @@ def fade_into_mean(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return mask * values + (1 - mask) * np.average(values, weights=1 - mask)
 
 
+def fade_corners(values: np.ndarray) -> np.ndarray:
+    return fade_into_mean(values, soft_step(radii(len(values), values.ndim), len(values) / 2, 3))
+
+
 def transform(image: np.ndarray) -> np.ndarray:
     """[ky, kx], to be indexed by signed frequencies."""
     return np.fft.fft2(np.fft.ifftshift(image)) / image.size
@@ -54,7 +58,7 @@ def mean_power(values: np.ndarray) -> np.ndarray:
 def lowpass(volume: np.ndarray, shell: float) -> np.ndarray:
     spectrum, radius = half_spectrum(volume)
     filtered = spectrum * soft_step(radius, shell - 1, 2) * len(volume) ** 2
-    return np.fft.fftshift(np.fft.irfftn(filtered, volume.shape, (0, 1, 2)))
+    return np.fft.fftshift(np.fft.irfftn(filtered, volume.shape, range(volume.ndim)))
 
 
 def shell_correlation(
@@ -95,11 +99,14 @@ def window(size: int) -> Window:
 
 @dataclass(frozen=True)
 class PaddedGrid:
-    """The half space x >= 0 of a padded transform, [z, y, x], with a margin around radius pR."""
+    """The half space x >= 0 of a padded transform, [z, y, x], with a margin around radius pR.
+
+    That of an image has three sections, of which only the middle one counts."""
 
     box: int
     padding: int
     size: int
+    rank: int = 3
 
     @property
     def radius(self) -> int:
@@ -107,7 +114,8 @@ class PaddedGrid:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return 2 * self.radius + 3, 2 * self.radius + 3, self.radius + 2
+        side = 2 * self.radius + 3
+        return side if self.rank == 3 else 3, side, self.radius + 2
 
     @property
     def points(self) -> np.ndarray:
@@ -116,7 +124,8 @@ class PaddedGrid:
 
     @property
     def radii(self) -> np.ndarray:
-        return _points(self.shape)[1]
+        points, radii = _points(self.shape)
+        return radii + 2 * self.radius * (self.rank == 2) * np.abs(points[..., 2])
 
     @property
     def shells(self) -> np.ndarray:
@@ -131,23 +140,23 @@ class PaddedGrid:
     @property
     def taper(self) -> np.ndarray:
         """What trilinear interpolation does to a map."""
-        return np.sinc(radii(self.box, 3) / (self.padding * self.box)) ** 2
+        return np.sinc(radii(self.box, self.rank) / (self.padding * self.box)) ** 2
 
     def transform(self, volume: np.ndarray) -> np.ndarray:
         side = self.padding * self.box
-        padded = np.zeros((side,) * 3)
+        padded = np.zeros((side,) * self.rank)
         padded[self._box_in_padding()] = volume / self.taper
-        x, y, z = np.moveaxis(self.points, -1, 0)
-        spectrum = np.fft.fftn(padded)[z % side, y % side, x % side] / self.box**2
+        index = np.moveaxis(self.points % side, -1, 0)[: self.rank][::-1]
+        spectrum = np.fft.fftn(padded)[tuple(index)] / self.box**2
         return np.where(self.inside, spectrum, 0)
 
     def series(self, spectrum: np.ndarray) -> np.ndarray:
         """The central box of the Fourier series, on the grey scale of transform()."""
         side = self.padding * self.box
-        x, y, z = self.points[self.inside].T
-        half = np.zeros((side, side, side // 2 + 1), dtype=complex)
-        half[z, y, x] = spectrum[self.inside]
-        return np.fft.irfftn(half, (side,) * 3, (0, 1, 2))[self._box_in_padding()] * self.box**2
+        half = np.zeros((side,) * (self.rank - 1) + (side // 2 + 1,), dtype=complex)
+        half[tuple(self.points[self.inside].T[: self.rank][::-1])] = spectrum[self.inside]
+        padded = np.fft.irfftn(half, (side,) * self.rank, range(self.rank))
+        return padded[self._box_in_padding()] * self.box**2
 
     def read(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Trilinear interpolation at [..., xyz]. A point with x < 0 reads its Friedel mate."""
@@ -168,14 +177,14 @@ class PaddedGrid:
         points = np.moveaxis(np.where(points[..., :1] < 0, -points, points), -1, 0).copy()
         lower = np.floor(points).astype(int)
         shares = (1 - (points - lower), points - lower)
-        _, rows, columns = self.shape
-        first = ((lower[2] + rows // 2) * rows + lower[1] + rows // 2) * columns + lower[0]
+        sections, rows, columns = self.shape
+        first = ((lower[2] + sections // 2) * rows + lower[1] + rows // 2) * columns + lower[0]
         for z, y, x in product((0, 1), repeat=3):
             yield first + (z * rows + y) * columns + x, shares[x][0] * shares[y][1] * shares[z][2]
 
     def _box_in_padding(self) -> tuple[np.ndarray, ...]:
         line = np.arange(self.box) - self.box // 2
-        return np.ix_(line, line, line)
+        return np.ix_(*[line] * self.rank)
 
 
 @cache

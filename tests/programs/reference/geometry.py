@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Z_AXIS = (0.0, 0.0, 1.0)
+IN_PLANE = -1
 GOLDEN = (1 + 5**0.5) / 2
 POLYHEDRAL_GENERATORS = {
     "t": [(3, Z_AXIS), (2, (0.0, 2**0.5, 1.0))],
@@ -35,7 +36,9 @@ def euler_matrix(rot: ArrayLike, tilt: ArrayLike, psi: ArrayLike) -> np.ndarray:
 
 
 def euler_angles(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of euler_matrix, away from the poles."""
+    """The inverse of euler_matrix, away from the south pole."""
+    if matrix[2, 2] == 1:
+        return np.degrees([0, 0, np.arctan2(matrix[0, 1], matrix[0, 0])])
     rot = np.arctan2(matrix[2, 1], matrix[2, 0])
     psi = np.arctan2(matrix[1, 2], -matrix[0, 2])
     return np.degrees([rot, np.arccos(matrix[2, 2]), psi])
@@ -97,7 +100,7 @@ def nearest_pixels(order: int, rot: np.ndarray, tilt: np.ndarray) -> np.ndarray:
 class Grid:
     """The samples of one iteration. Orientation i has direction i // psi_count."""
 
-    order: int
+    order: int  # IN_PLANE for a 2D classification, which has one direction
     pixels: np.ndarray  # of the directions in the asymmetric unit
     psi_count: int
     offset_range: float  # angstrom
@@ -107,10 +110,15 @@ class Grid:
 
     @property
     def step(self) -> float:
-        return 60 / 2**self.order
+        return 360 / self.psi_count if self.order == IN_PLANE else 60 / 2**self.order
+
+    def children(self, level: int) -> int:
+        return (2 if self.order == IN_PLANE else 8) ** level
 
     @cached_property
     def directions(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.order == IN_PLANE:
+            return np.zeros(1), np.zeros(1)
         return healpix_angles(self.order, self.pixels)
 
     @cached_property
@@ -133,9 +141,11 @@ class Grid:
     def matrices(self, orientations: np.ndarray, level: int) -> np.ndarray:
         """[orientation, child, 3, 3], perturbed."""
         direction, psi_index = np.divmod(orientations, self.psi_count)
+        psi = (psi_index[:, None] + _split(level)) * 360 / self.psi_count
+        if self.order == IN_PLANE:
+            return euler_matrix(0, 0, psi + self.perturbation * self.step)
         children = self.pixels[direction, None] * 4**level + np.arange(4**level)
         rot, tilt = healpix_angles(self.order + level, children)
-        psi = (psi_index[:, None] + _split(level)) * 360 / self.psi_count
         plain = euler_matrix(rot[:, :, None], tilt[:, :, None], psi[:, None, :])
         turn = self.perturbation * self.step
         return plain.reshape(len(orientations), -1, 3, 3) @ euler_matrix(turn, turn, turn)

@@ -39,7 +39,8 @@ def initial_class(
     tau2 = settings.tau2_fudge * fourier.mean_power(volume)
     weight = 1 / len(model.classes)
     ssnr = particle_count * weight * tau2 / model.noise.mean(axis=0)
-    ssnr[1:] /= 2 * np.arange(1, len(ssnr))
+    if volume.ndim == 3:
+        ssnr[1:] /= 2 * np.arange(1, len(ssnr))
     return replace(model.classes[0], volume=volume, weight=weight, tau2=tau2, ssnr=ssnr)
 
 
@@ -69,7 +70,8 @@ def plan_iteration(
     coarse_size = alignment_size
     if grid.oversampling and not settings.strict_highres_exp:
         arc = pi * particle_diameter(settings, model) * previous_step / 360
-        coarse_size = min(size, settings.coarse_size or size, 2 * ceil(1.2 * length / arc))
+        margin = 1.2 if model.rank == 3 else 1.5
+        coarse_size = min(size, settings.coarse_size or size, 2 * ceil(margin * length / arc))
 
     only_classes = {}
     if settings.K > 1 and not settings.ref.endswith(".star"):
@@ -82,7 +84,7 @@ def plan_iteration(
         settings=settings,
         optics=state.optics,
         grid=grid,
-        padded=fourier.PaddedGrid(model.box, settings.pad, size),
+        padded=fourier.PaddedGrid(model.box, settings.pad, size, model.rank),
         coarse_size=coarse_size,
         alignment_size=alignment_size,
         iteration=iteration,
@@ -130,7 +132,7 @@ def iterate(plan: Plan, state: State, solvent_mask: np.ndarray | None, last: boo
         if settings.firstiter_cc and plan.iteration == 1:
             model = _after_first_correlation(settings, model)
         if settings.flatten_solvent and not last:
-            model = _flattened(settings, model, solvent_mask)
+            model = flattened(settings, model, solvent_mask)
         models[half] = model
     return replace(state, models=models)
 
@@ -169,7 +171,7 @@ def _after_first_correlation(settings: Settings, model: Model) -> Model:
     return replace(model, classes=classes, resolution_shell=int(round_away(shell)))
 
 
-def _flattened(settings: Settings, model: Model, mask: np.ndarray | None) -> Model:
+def flattened(settings: Settings, model: Model, mask: np.ndarray | None) -> Model:
     if mask is None:
-        mask = particle_mask(settings, model, model.box, model.pixel, 3)
+        mask = particle_mask(settings, model, model.box, model.pixel, model.rank)
     return replace(model, classes=[replace(c, volume=c.volume * mask) for c in model.classes])

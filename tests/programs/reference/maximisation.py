@@ -21,6 +21,9 @@ def update_parameters(plan: Plan, model: Model, sums: Sums, particles: list[Part
         replace(reference, weight=directions.sum() / total, direction_weights=directions / total)
         for reference, directions in zip(model.classes, sums.directions, strict=True)
     ]
+    if model.rank == 2:
+        pairs = zip(classes, sums.class_offsets / total, strict=True)
+        classes = [replace(reference, mean_offset=offset) for reference, offset in pairs]
     log_likelihood = sum(p.log_likelihood for p in particles)
     model = replace(
         model,

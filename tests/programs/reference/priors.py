@@ -51,11 +51,19 @@ def _truncated_gaussian(distances: np.ndarray, sigma: float) -> np.ndarray:
     return weights / weights.sum()
 
 
+def prior_origins(particle: Particle, pixel: float, model: Model) -> np.ndarray:
+    """[class, xy] in angstrom. As in RELION, a 2D class's mean offset is taken for pixels."""
+    if model.rank == 2:
+        return pixel * np.array([reference.mean_offset for reference in model.classes])
+    return np.tile(particle.prior_origin, (len(model.classes), 1))
+
+
 def log_offset_prior(
     particle: Particle, shift_px: np.ndarray, pixel: float, model: Model, grid: Grid
 ) -> np.ndarray:
-    """Scaled to a mean of 1. As in RELION, offsets in angstrom are added to lengths in pixels."""
-    mixed = shift_px + grid.offsets - particle.prior_origin / pixel
-    exponent = -(pixel**2) * (mixed**2).sum(axis=1) / (2 * model.sigma_offset**2)
+    """[class, offset], scaled to a mean of 1. As in RELION, offsets in angstrom are added to
+    lengths in pixels."""
+    mixed = shift_px + grid.offsets - prior_origins(particle, pixel, model)[:, None] / pixel
+    exponent = -(pixel**2) * (mixed**2).sum(axis=2) / (2 * model.sigma_offset**2)
     exponent -= exponent.max()
     return exponent - np.log(np.exp(exponent).mean())

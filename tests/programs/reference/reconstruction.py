@@ -25,7 +25,7 @@ class Volume:
         return replace(self, data=data, weights=weights)
 
     def _completed(self, values: np.ndarray, symmetry: str) -> np.ndarray:
-        origin = self.grid.radius + 1, self.grid.radius + 1, 0
+        origin = self.grid.shape[0] // 2, self.grid.radius + 1, 0
         folded = values.copy()
         folded[..., 0] += values[::-1, ::-1, 0].conj()
         folded[origin] = values[origin]
@@ -74,10 +74,11 @@ class Volume:
 
     def noise_variance(self) -> np.ndarray:
         weights = self.inner_means(self.weights)
-        return fourier.divide(np.ones(len(weights)), self.grid.padding**3 * weights)
+        return fourier.divide(np.ones(len(weights)), self.grid.padding**self.grid.rank * weights)
 
     def signal(self, tau2: np.ndarray) -> np.ndarray:
-        return self.grid.padding**3 * tau2[np.minimum(self.grid.shells, len(tau2) - 1)]
+        cell = self.grid.padding**self.grid.rank
+        return cell * tau2[np.minimum(self.grid.shells, len(tau2) - 1)]
 
     def completeness(self, tau2: np.ndarray) -> np.ndarray:
         return self.inner_means((self.signal(tau2) * self.weights >= 1).astype(float))
@@ -97,5 +98,4 @@ class Volume:
         bands = np.minimum(grid.radii // grid.padding, grid.size // 2 - 1).astype(int)
         floor = fourier.shell_means(weights[inside], bands[inside], grid.box) / 1000
         volume = grid.series(fourier.divide(self.data, np.maximum(weights, floor[bands])))
-        corners = fourier.soft_step(fourier.radii(grid.box, 3), grid.box / 2, 3)
-        return fourier.fade_into_mean(volume, corners) / grid.taper
+        return fourier.fade_corners(volume) / grid.taper

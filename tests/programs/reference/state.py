@@ -100,6 +100,7 @@ class Reference:
     sigma2: np.ndarray
     fsc: np.ndarray
     completeness: np.ndarray
+    mean_offset: np.ndarray  # of a 2D class
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,10 @@ class Model:
     current_size: int
     log_likelihood: float
     average_pmax: float
+
+    @property
+    def rank(self) -> int:
+        return self.classes[0].volume.ndim
 
 
 @dataclass(frozen=True)

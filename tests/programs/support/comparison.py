@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from reference import files, iteration
+from reference.expectation import Plan
 from reference.geometry import orientation_distance
 from reference.state import Model, Particle, Settings, State, same_poses
 
@@ -30,6 +31,7 @@ TOLERANCES = {
     "width of the offset prior": 1e-3,
     "class weights": 1e-3,
     "direction weights": 2e-3,
+    "mean offsets of classes, absolute": 1e-3,
     "signal spectra": 5e-3,
     "map noise spectra": 1e-3,
     "SSNR": 5e-3,
@@ -46,10 +48,12 @@ TOLERANCES = {
 MOVED_BY_TIES = ("best weights", "log-likelihoods, absolute", "direction weights")
 
 
-def reference_step(settings: Settings, run: Outcome, number: int, witness: State) -> State:
-    """What the reference makes of the state that a run wrote before this iteration.
+def reference_plan(
+    settings: Settings, run: Outcome, number: int, witness: State
+) -> tuple[Plan, State]:
+    """For this iteration, with the state that the run wrote before it.
 
-    It takes the grid from the run, and follows the witness in near ties."""
+    The plan takes the grid from the run, and follows the witness in near ties."""
     last = bool(witness.unfiltered_halves)
     before, after = run.stem(number - 1), run.stem(None if last else number)
     state = files.read_state(run.project, before)
@@ -58,10 +62,17 @@ def reference_step(settings: Settings, run: Outcome, number: int, witness: State
         state, previous_step = iteration.with_first_resolution(settings, state), grid.step
     else:
         previous_step = files.read_grid(run.project, before, settings.oversampling).step
-    mask = mrc.read(run.project / settings.solvent_mask) if settings.solvent_mask else None
     plan = iteration.plan_iteration(settings, state, grid, previous_step, last)
-    plan = replace(plan, witnesses={particle.row: particle for particle in witness.particles})
-    return iteration.iterate(plan, state, mask, last)
+    return replace(
+        plan, witnesses={particle.row: particle for particle in witness.particles}
+    ), state
+
+
+def reference_step(settings: Settings, run: Outcome, number: int, witness: State) -> State:
+    """What the reference makes of the state that a run wrote before this iteration."""
+    plan, state = reference_plan(settings, run, number, witness)
+    mask = mrc.read(run.project / settings.solvent_mask) if settings.solvent_mask else None
+    return iteration.iterate(plan, state, mask, bool(witness.unfiltered_halves))
 
 
 def read_iteration(run: Outcome, number: int) -> State:
@@ -91,7 +102,7 @@ def start_errors(settings: Settings, run: Outcome) -> dict[str, float]:
             noise = iteration.initial_noise(settings, model, state.particles, half)
         count = sum(particle.half == half for particle in state.particles)
         classes = [
-            iteration.initial_class(settings, model, mrc.read(run.project / name), count)
+            iteration.initial_class(settings, model, files.read_map(run.project, name), count)
             for name in names
         ]
         found.append(_model_errors(model, replace(model, noise=noise, classes=classes)))
@@ -155,7 +166,7 @@ def _table_errors(run: Outcome, other: Outcome, number: int | None) -> dict[str,
 
     def both(kind: str, block: str, labels: str) -> list[np.ndarray]:
         paths = [sorted(job.project.glob(f"{job.stem(number)}_{kind}.star"))[-1] for job in jobs]
-        tables = [star.read(path)[block] for path in paths]
+        tables = [star.read(path).get(block, star.Table()) for path in paths]
         return [np.array([t.reals(label, 0) for label in labels.split()]) for t in tables]
 
     jobs = run, other
@@ -190,7 +201,9 @@ def _particle_errors(
             orientation_distance(*both("angles"), symmetry) > 0.01
         ),
         "share of other poses": 1 - same_poses(actual, expected, symmetry).mean(),
-        "significant counts": ((np.abs(np.subtract(*counts)) - 1) / counts[1]).max(initial=0),
+        "significant counts": ((np.abs(np.subtract(*counts)) - 1) / counts[1].clip(1)).max(
+            initial=0
+        ),
         "best weights": relative_error(*both("best_weight")),
         "log-likelihoods, absolute": np.abs(np.subtract(*both("log_likelihood"))).max(),
         "norm corrections": relative_error(*both("norm")),
@@ -218,6 +231,7 @@ def _model_errors(actual: Model, expected: Model) -> dict[str, float]:
         "group scales": relative_error(actual.scales, expected.scales),
         "width of the offset prior": relative_error(actual.sigma_offset, expected.sigma_offset),
         "class weights": relative_error(*both("weight")),
+        "mean offsets of classes, absolute": np.abs(np.subtract(*both("mean_offset"))).max(),
         "direction weights": relative_error(*directions),
         "signal spectra": worst_shell("tau2", discount),
         "map noise spectra": worst_shell("sigma2"),
