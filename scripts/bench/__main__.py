@@ -16,6 +16,7 @@ from statistics import mean
 
 from .accuracy import RECORDED, breaches
 from .datasets import BenchmarkError, check_sources, prepare
+from .initial_model import SEEDS, make_model, refine_from, trial_breaches
 from .jobs import firn_command, peer_command, run_job, split_command
 from .report import append_json, print_table, say
 from .score import Figures
@@ -62,9 +63,9 @@ def parse_arguments() -> argparse.Namespace:
         "--seeds",
         type=int,
         nargs="+",
-        default=[1],
         metavar="N",
-        help="figures are the mean over these (default: 1)",
+        help="figures are the mean over these (default: 1); "
+        "each makes an initial model (default: 1 to 5)",
     )
     add(
         "--threads",
@@ -84,7 +85,10 @@ def parse_arguments() -> argparse.Namespace:
     for name in args.workloads:
         if name not in NAMES:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(NAMES)}")
-    if not args.scale > 0 or min(args.threads, *args.seeds, *(args.thread_counts or [])) < 1:
+    if (
+        not args.scale > 0
+        or min(args.threads, 1, *(args.seeds or []), *(args.thread_counts or [])) < 1
+    ):
         parser.error("the scale, seeds and numbers of threads must be positive")
     return args
 
@@ -107,7 +111,7 @@ def measure(
     """The mean figures over the seeds."""
     say(f"  {label}: {shlex.join(command)}")
     runs = []
-    for seed in args.seeds:
+    for seed in args.seeds or [1]:
         folder = prepare(workload.data, args.data, args.work, seed)
         runs.append(run_job(command, workload, folder / f"job-{label.replace(' ', '-')}", seed))
         append_json(
@@ -147,6 +151,34 @@ def compare(name: str, args: argparse.Namespace) -> bool:
     return not faults
 
 
+def try_initial_models(name: str, args: argparse.Namespace) -> bool:
+    """All seeds share one data set. The first seed's model is refined, however good it is."""
+    workload = WORKLOADS[name].scaled(args.scale)
+    announce(name, workload, args)
+    command = split_command(args.firn) if args.firn else firn_command(workload, args.threads)
+    say(f"  firn: {shlex.join(command)}")
+    folder, seeds = prepare(workload.data, args.data, args.work, 1), args.seeds or SEEDS
+    columns = {
+        f"seed {s}": make_model(command, workload, folder / f"job-model-{s}", s) for s in seeds
+    }
+    models = list(columns.values())
+    print_table(columns)
+    say(f"  Auto-refinement from the model of seed {seeds[0]}, and from the true map:")
+    starts = {"model": f"job-model-{seeds[0]}/initial_model.mrc", "truth": "truth_1.mrc"}
+    refined = {
+        label: refine_from(command, workload, start, folder / f"job-from-{label}", seeds[0])
+        for label, start in starts.items()
+    }
+    print_table(refined)
+    for label, figures in (columns | refined).items():
+        append_json(args.json, figures, workload=name, data=folder.name, job=label)
+    faults = trial_breaches(models, refined["model"], refined["truth"])
+    say(
+        "\n    ".join(["  The trial has FAILED:", *faults]) if faults else "  The trial has passed."
+    )
+    return not faults
+
+
 def scale_threads(args: argparse.Namespace) -> None:
     """cpu-class3d on more and more threads, with enough particles to fill them all."""
     powers = [2**i for i in range(args.threads.bit_length())]
@@ -180,6 +212,8 @@ def main() -> int:
                 run_star(args)
             elif name == "threads":
                 scale_threads(args)
+            elif WORKLOADS[name].makes_initial_model:
+                passed &= try_initial_models(name, args)
             else:
                 passed &= compare(name, args)
         except (BenchmarkError, OSError) as error:

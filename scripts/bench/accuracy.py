@@ -15,6 +15,7 @@ RECORDED: dict[str, Figures] = {
         "resolution_to_truth_A": 8.137,
         "reported_resolution_A": 7.308,
     },
+    "cpu-class2d": {"iterations": 10, "classes_used": 12, "view_spread_deg": 63.807},
     "cpu-class3d": {
         "iterations": 10,
         "median_angle_error_deg": 5.303,
@@ -59,14 +60,16 @@ RECORDED: dict[str, Figures] = {
 
 
 def limits_from(peer: Figures) -> Limits:
-    if "reported_resolution_A" not in peer:  # of an unfinished run, only the half sets are known
+    if "half_set_resolution_A" in peer and "reported_resolution_A" not in peer:
+        # Of an unfinished run, only the half sets are known.
         coarsest = floor(10.5 * peer["half_set_resolution_A"]) / 10  # 5% more, down to 0.1 A
         return {"half_set_resolution_A": (0, coarsest), "resolution_to_truth_A": (0, coarsest)}
-    reported = peer["reported_resolution_A"]
-    limits: Limits = {"reported_resolution_A": (0.85 * reported, 1.15 * reported)}
+    limits: Limits = {}
+    if reported := peer.get("reported_resolution_A"):
+        limits["reported_resolution_A"] = (0.85 * reported, 1.15 * reported)
     if "resolution_to_truth_A" in peer:
         limits["resolution_to_truth_A"] = (0, 1.05 * peer["resolution_to_truth_A"])
-    for error in ("median_angle_error_deg", "median_origin_error_A"):
+    for error in ("median_angle_error_deg", "median_origin_error_A", "view_spread_deg"):
         if error in peer:
             limits[error] = (0, 1.15 * peer[error])
     for share in ("right_class", "right_polarity"):

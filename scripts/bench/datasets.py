@@ -16,7 +16,7 @@ from .workloads import Data
 POSED = "particles/betagal/particles_posed.star"
 TRUE_MAP = "maps/betagal_reference_box64.mrc"
 EXPERIMENTAL_NEEDS = f"""\
-real-refine needs experimental particles in the folder of --data:
+real-refine and real-initial need experimental particles in the folder of --data:
   {POSED}
       beta-galactosidase particles with CTF values and the poses of an earlier refinement, and
       beside it the stacks that it names: box 64 at 3.54 A, 200 kV

@@ -53,7 +53,7 @@ def peer_command(peer: str, workload: Workload, threads: int) -> list[str]:
     return command
 
 
-def run_job(command: list[str], workload: Workload, job: Path, seed: int) -> Figures:
+def time_job(command: list[str], workload: Workload, job: Path, seed: int) -> Figures:
     """`job` is a folder beside the data. The whole process is timed, from start-up to exit."""
     shutil.rmtree(job, ignore_errors=True)
     job.mkdir()
@@ -80,13 +80,16 @@ def run_job(command: list[str], workload: Workload, job: Path, seed: int) -> Fig
         raise BenchmarkError(
             f"the job ended with status {process.returncode}; {log} ends:\n{ending}"
         )
-    try:
-        accuracy = in_own_process(score, data, job.parent, job)
-    except (OSError, KeyError, ValueError) as error:
-        raise BenchmarkError(f"the files in {job} are not a finished job: {error!r}") from error
     return {
         "seconds": seconds,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "largest_process_MiB": usage.ru_maxrss // 1024,
-        **accuracy,
     }
+
+
+def run_job(command: list[str], workload: Workload, job: Path, seed: int) -> Figures:
+    figures = time_job(command, workload, job, seed)
+    try:
+        return figures | in_own_process(score, workload.data, job.parent, job)
+    except (OSError, KeyError, ValueError) as error:
+        raise BenchmarkError(f"the files in {job} are not a finished job: {error!r}") from error

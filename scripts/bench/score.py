@@ -23,12 +23,12 @@ def shell_correlation(a: Array, b: Array) -> Array:
     return np.asarray(ab / np.sqrt(np.maximum(aa * bb, 1e-300)))
 
 
-def resolution_to_truth(path: Path, truth: Path, data: Data) -> float:
+def resolution_to_truth(volume: Array, truth: Array, data: Data) -> float:
     """Where the FSC with the true map, inside a soft sphere, first falls to 0.5, in angstrom."""
     axis = ((np.arange(data.box) - data.box // 2) * data.angpix) ** 2
     radius = np.sqrt(axis[:, None, None] + axis[:, None] + axis)
     mask = np.clip((data.diameter / 2 - radius) / (5 * data.angpix), 0, 1)
-    fsc = shell_correlation(read_mrc(path) * mask, read_mrc(truth) * mask)
+    fsc = shell_correlation(volume * mask, truth * mask)
     if not fsc[1] >= 0.5:
         return float("inf")
     shell = next((i for i in range(2, len(fsc)) if not fsc[i] >= 0.5), None)
@@ -69,20 +69,53 @@ def reported_resolution(model: Path) -> float:
     return float(read_star(model)["model_general"]["rlnCurrentResolution"][0])
 
 
+def score_in_own_frame(data: Data, job: Path, name: str) -> Figures:
+    """For a map of the job that may have any orientation, and either hand."""
+    from .alignment import aligned  # late, like the simulator that it uses
+
+    truth = read_mrc(job.parent / "truth_1.mrc")
+    volume = aligned(read_mrc(job / name), truth)
+    last = max(job.glob("run_it*_data.star")).name.removesuffix("_data.star")
+    stem = "run" if (job / "run_model.star").exists() else last
+    return {
+        "iterations": int(last.removeprefix("run_it")),
+        "resolution_to_truth_A": resolution_to_truth(volume, truth, data),
+        "reported_resolution_A": reported_resolution(job / f"{stem}_model.star"),
+    }
+
+
+def planar_figures(data: Data, folder: Path, stack: Path, found: Table, truth: Table) -> Figures:
+    """The view spread is the median angle between a particle's true view and its class's mean."""
+    from .alignment import average_correlation
+
+    classes, views = found["rlnClassNumber"].astype(int), euler_matrices(truth)[:, 2]
+    groups = [views[classes == c] for c in np.unique(classes)]
+    cosines = np.concatenate([v @ v.sum(0) / np.linalg.norm(v.sum(0)) for v in groups])
+    maps = [read_mrc(folder / f"truth_{state + 1}.mrc") for state in range(data.states)]
+    radius_px = data.diameter / 2 / data.angpix
+    return {
+        "classes_used": len(groups),
+        "view_spread_deg": float(np.median(np.degrees(np.arccos(np.clip(cosines, -1, 1))))),
+        "average_correlation": average_correlation(read_mrc(stack), found, truth, maps, radius_px),
+    }
+
+
 def score(data: Data, folder: Path, job: Path) -> Figures:
     """`job` holds the outputs of `--o job/run`; `folder` holds the data set."""
     last = max(job.glob("run_it*_data.star")).name.removesuffix("_data.star")
     converged = (job / "run_data.star").exists()
     stem = "run" if converged else last
     found, truth = paired_particles(job / f"{stem}_data.star", folder / "truth.star")
-    classes, states = (t["rlnClassNumber"].astype(int) - 1 for t in (found, truth))
-    orders = (np.array(order) for order in itertools.permutations(range(data.states)))
-    match = max(orders, key=lambda order: int((order[classes] == states).sum()))
-
     figures: Figures = {
         "iterations": int(last.removeprefix("run_it")),
         "reported_resolution_A": reported_resolution(job / f"{stem}_model.star"),
     }
+    if (stack := job / f"{stem}_classes.mrcs").exists():
+        return figures | planar_figures(data, folder, stack, found, truth)
+
+    classes, states = (t["rlnClassNumber"].astype(int) - 1 for t in (found, truth))
+    orders = (np.array(order) for order in itertools.permutations(range(data.states)))
+    match = max(orders, key=lambda order: int((order[classes] == states).sum()))
     if converged:
         figures["half_set_resolution_A"] = reported_resolution(job / f"{last}_half1_model.star")
     if data.states > 1:
@@ -96,7 +129,9 @@ def score(data: Data, folder: Path, job: Path) -> Figures:
 
     resolutions = [
         resolution_to_truth(
-            job / f"{stem}_class{k:03d}.mrc", folder / f"truth_{state + 1}.mrc", data
+            read_mrc(job / f"{stem}_class{k:03d}.mrc"),
+            read_mrc(folder / f"truth_{state + 1}.mrc"),
+            data,
         )
         for k, state in enumerate(match, 1)
     ]

@@ -38,6 +38,10 @@ class Workload:
     def splits_halves(self) -> bool:
         return "--split_random_halves" in self.flags
 
+    @property
+    def makes_initial_model(self) -> bool:
+        return "--denovo_3dref" in self.flags
+
     def scaled(self, factor: float) -> "Workload":
         """The experimental set has a fixed size."""
         if not self.data.specimen:
@@ -46,10 +50,15 @@ class Workload:
         return replace(self, data=replace(self.data, particles=particles))
 
 
-COMMON = (
-    "--dont_combine_weights_via_disc --pad 2 --ctf --flatten_solvent --zero_mask --oversampling 1"
-    " --norm --scale --offset_range 5 --offset_step 2 --ref reference.mrc --healpix_order 2"
+BASIC = "--dont_combine_weights_via_disc --ctf --flatten_solvent --zero_mask --oversampling 1"
+ALIGN = f"{BASIC} --pad 2 --norm --scale --offset_range 5 --offset_step 2"
+CLASS2D = f"{ALIGN} --tau2_fudge 2 --psi_step 12 --iter 10"
+# The line of RELION's GUI, but for half its iterations and without --auto_sampling.
+INITIAL_MODEL = (
+    f"{BASIC} --grad --denovo_3dref --iter 100 --K 1 --pad 1 --healpix_order 1 --offset_range 6"
+    " --offset_step 2 --tau2_fudge 4"
 )
+COMMON = f"{ALIGN} --ref reference.mrc --healpix_order 2"
 CLASS3D = f"{COMMON} --firstiter_cc --ini_high 40 --tau2_fudge 4"
 AUTO = (
     f"{COMMON} --firstiter_cc --auto_refine --split_random_halves --auto_local_healpix_order 4"
@@ -68,18 +77,22 @@ REFINE_FILAMENT = (
     " --helical_rise_min 13.3 --helical_rise_max 14.9"
 )
 
+BETAGAL = Data(None, 1, 720, 64, 3.54, 200, float("nan"), "D2")
+SMALL_MIXTURE = Data(RIBOSOME, 3, 900, 64, 6.0, 300, 0.3)
 MIXTURE = Data(RIBOSOME, 4, 5000, 256, 1.5, 300, 0.03)
 SINGLE = replace(MIXTURE, states=1)
 TUBES = Data(TUBE, 3, 1200, 96, 8.0, 600, 0.2, "C14", intact_first_peak=True)
 
 WORKLOADS = {
-    "real-refine": Workload(Data(None, 1, 720, 64, 3.54, 200, float("nan"), "D2"), REFINE),
-    "cpu-class3d": Workload(
-        Data(RIBOSOME, 3, 900, 64, 6.0, 300, 0.3), f"{CLASS3D} --K 3 --iter 10"
-    ),
+    "real-refine": Workload(BETAGAL, REFINE),
+    "real-initial": Workload(BETAGAL, INITIAL_MODEL),
+    "cpu-class2d": Workload(SMALL_MIXTURE, f"{CLASS2D} --K 12"),
+    "cpu-initial": Workload(replace(SMALL_MIXTURE, states=1, particles=3000), INITIAL_MODEL),
+    "cpu-class3d": Workload(SMALL_MIXTURE, f"{CLASS3D} --K 3 --iter 10"),
     "cpu-refine": Workload(Data(BARREL, 1, 1000, 96, 2.8, 220, 0.05, "D7"), REFINE),
     "cpu-tube": Workload(TUBES, CLASSIFY_TUBES),
     "cpu-filament": Workload(Data(FILAMENT, 1, 1000, 80, 4.0, 280, 0.1), REFINE_FILAMENT),
+    "gpu-class2d": Workload(MIXTURE, f"{CLASS2D} --K 50", on_gpu=True),
     "gpu-class3d": Workload(MIXTURE, f"{CLASS3D} --K 4 --iter 12", on_gpu=True),
     "gpu-refine": Workload(SINGLE, REFINE, on_gpu=True),
     "gpu-tube": Workload(

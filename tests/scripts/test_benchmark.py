@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from bench.accuracy import RECORDED, breaches
+from bench.alignment import aligned, average_correlation
 from bench.datasets import make
-from bench.formats import read_star, write_star
+from bench.formats import read_mrc, read_star, write_star
+from bench.initial_model import trial_breaches
 from bench.score import angular_errors, helical_figures, score
 from bench.workloads import WORKLOADS
 
@@ -50,6 +52,12 @@ def test_the_rule_for_helices_has_its_limits(figure, allowed, too_far):
     assert breaches(peer | {figure: allowed}, peer) == []
     (breach,) = breaches(peer | {figure: too_far}, peer)
     assert figure in breach
+
+
+def test_the_view_spread_has_its_limit():
+    peer = RECORDED["cpu-class2d"]
+    assert breaches({"view_spread_deg": 73.3}, peer) == []
+    assert len(breaches({"view_spread_deg": 73.4}, peer)) == 1
 
 
 def test_a_helix_is_scored_by_its_axis_and_polarity():
@@ -94,6 +102,41 @@ def test_the_truth_scores_perfectly_in_any_order_of_rows_and_classes(tmp_path):
         "resolution_to_truth_A": 2 * data.angpix,
         "reported_resolution_A": 30,
     }
+
+
+@pytest.fixture(scope="module")
+def true_map(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("truth")
+    make(replace(WORKLOADS["cpu-initial"].data, particles=4, box=32, angpix=12), None, folder, 1)
+    return read_mrc(folder / "truth_1.mrc")
+
+
+def test_a_map_is_aligned_in_either_hand(true_map):
+    mirrored = np.roll(true_map.transpose(1, 0, 2), (1, -2), (0, 2))
+    assert np.corrcoef(mirrored.ravel(), true_map.ravel())[0, 1] < 0.7
+    assert np.corrcoef(aligned(mirrored, true_map).ravel(), true_map.ravel())[0, 1] > 0.98
+
+
+def test_an_average_is_scored_by_its_members_views(true_map):
+    """The particles are the view along z at psi 120, and the average is that view at psi 90."""
+    truth = {"rlnAngleRot": [0.0], "rlnAngleTilt": [0.0], "rlnAnglePsi": [120.0]}
+    truth = {k: np.array(v) for k, v in (truth | {"rlnClassNumber": [1]}).items()}
+    average = np.roll(np.rot90(true_map.sum(0)), 2, 1)[None]
+
+    def score_at(psi):
+        found = truth | {"rlnAnglePsi": np.array([psi])}
+        return average_correlation(average, found, truth, [true_map], 13)
+
+    assert score_at(30.0) > 0.99
+    assert score_at(-150.0) < 0.95
+
+
+def test_the_trial_of_initial_models_has_its_limits():
+    def figures(*resolutions):
+        return [{"resolution_to_truth_A": resolution} for resolution in resolutions]
+
+    assert not trial_breaches(figures(30, 20, 20, 20, 90), *figures(12.5, 12))
+    assert len(trial_breaches(figures(31, 20, 20, 20, 90), *figures(12.7, 12))) == 2
 
 
 def test_a_small_run_reports_its_figures(tmp_path):
