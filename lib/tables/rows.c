@@ -38,10 +38,10 @@ static firn_status find_centres(const firn_sheet *sheet, double micrograph_pixel
         FIRN_TRY(firn_sheet_numbers(sheet, labels[axis], &centres->axes[axis], err));
         firn_origin_column column = firn_origin_column_of(sheet, axis);
         const double *origins = firn_table_reals(sheet->table, column.label);
+        const double *units = column.in_pixels ? image_pixel_angstrom : NULL;
         for (int64_t row = 0; origins && row < centres->count; row++)
-            centres->axes[axis][row] -= origins[row] *
-                                        (column.in_pixels ? image_pixel_angstrom[row] : 1) /
-                                        micrograph_pixel_angstrom;
+            centres->axes[axis][row] -=
+                origins[row] * (units ? units[row] : 1) / micrograph_pixel_angstrom;
     }
     firn_key_set names = {0};
     firn_status status =
@@ -61,7 +61,7 @@ firn_status firn_mark_duplicates(const firn_sheet *sheet, double distance_angstr
     if (micrograph_pixel_angstrom <= 0 || firn_origin_column_of(sheet, 0).in_pixels ||
         firn_origin_column_of(sheet, 1).in_pixels || firn_origin_column_of(sheet, 2).in_pixels)
         status = firn_sheet_pixels(sheet, &pixels, err);
-    if (status == FIRN_OK && micrograph_pixel_angstrom <= 0) {
+    if (status == FIRN_OK && pixels && micrograph_pixel_angstrom <= 0) {
         micrograph_pixel_angstrom = pixels[0];
         firn_log_note("coordinates are taken to be in the images' pixels, of %g A; if the images "
                       "were rescaled, give the micrographs' pixel size with --image_angpix",
