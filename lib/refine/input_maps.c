@@ -13,7 +13,7 @@
 
 #define MASK_TOLERANCE 0.1f
 
-enum { MASK_COUNT = 3 };
+enum { MASK_COUNT = 3, MOST_CLASSES = 999 /* as for --K */ };
 
 /* The grid of a file; a pixel size that is missing or as good as the model's becomes the model's.
  */
@@ -148,6 +148,10 @@ static firn_status adopt_class_count(const firn_settings *settings, int count,
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' lists %d references, but auto-refinement takes one",
                          settings->reference_path, count);
+    if (count > MOST_CLASSES)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' lists %d references, but the limit is %d classes",
+                         settings->reference_path, count, MOST_CLASSES);
     if (settings->class_count > 1 && settings->class_count != count)
         firn_log_note("'%s' lists %d references, which overrides --K %d", settings->reference_path,
                       count, settings->class_count);

@@ -7,9 +7,10 @@ import struct
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from support import jobs, star, tables
+from support import jobs, mrc, star, tables
 from support.cases import TINY
 from support.edits import edit_table, nothing, set_header_word
 
@@ -41,6 +42,10 @@ def zernike(count):
     return in_optics(EvenZernike=["[" + ",".join("0" * count) + "]"])
 
 
+def many_references(project):
+    star.write(project / "many.star", {"classes": {"ReferenceImage": ["class1.mrc"] * 1000}})
+
+
 REFINEMENT = {
     "box of a map": (set_header_word("class1.mrc", 0, 4097), "", "4096"),
     "box of a stack": (set_header_word("stack00.mrcs", 1, 4097), "", "4096"),
@@ -48,6 +53,7 @@ REFINEMENT = {
     "images that are not there": (set_header_word("stack00.mrcs", 2, 2**31 - 1), "", "truncated"),
     "Zernike terms": (zernike(65), "", "64"),
     "classes": (nothing, "--K 1000", "999"),
+    "classes of a file": (many_references, "--ref many.star", "999"),
     "HEALPix order": (nothing, "--healpix_order 13", "12"),
     "order with oversampling": (nothing, "--healpix_order 12 --sigma_ang 1", "at most 12"),
     "global search": (nothing, "--healpix_order 9", "search locally"),
@@ -101,6 +107,12 @@ def test_the_widest_table_and_the_longest_line_are_read(tmp_path, caps):
         (tmp_path / "a.star").write_text(text)
         assert tables.run(tmp_path, "--i", "a.star", limits=caps).returncode == 0
         assert len(star.read(tmp_path / "out.star")["particles"]) == fields
+
+
+def test_a_micrograph_beyond_the_largest_is_refused(tmp_path, caps):
+    mrc.write(tmp_path / "m.mrc", np.ones((1, 1, 32001)), 1)
+    words, program = ["--i", "m.mrc", "--stats"], "firn_image_handler"
+    tables.assert_refused(tmp_path, words, "'m.mrc'", "32000", program=program, limits=caps)
 
 
 def test_too_many_parts_are_refused(tmp_path, caps):
