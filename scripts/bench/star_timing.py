@@ -1,4 +1,4 @@
-"""How long firn takes to read and write a large particle file."""
+"""How long firn takes to read, write and load a large particle file."""
 
 import json
 import os
@@ -16,6 +16,14 @@ from .score import Figures
 PARTICLES = 1_000_000
 PER_MICROGRAPH = 200
 
+OPTICS = {
+    "rlnOpticsGroup": "1",
+    "rlnImagePixelSize": "1.1",
+    "rlnImageSize": "256",
+    "rlnVoltage": "300",
+    "rlnSphericalAberration": "2.7",
+    "rlnAmplitudeContrast": "0.1",
+}
 # The 26 columns of a refined set, with the ranges of their values.
 NAMES = ["rlnImageName", "rlnMicrographName"]
 INTEGERS = {
@@ -63,6 +71,7 @@ def write_particles(path: Path, count: int) -> None:
     ]
     numbers = [" ".join(row) for row in zip(*columns, strict=True)]
     with path.open("w") as file:
+        file.write(loop_heading("optics", list(OPTICS)) + " ".join(OPTICS.values()) + "\n")
         file.write(loop_heading("particles", [*NAMES, *INTEGERS, *REALS]))
         for row in range(count):
             micrograph, slot = divmod(row, PER_MICROGRAPH)
