@@ -31,7 +31,8 @@ struct firn_images {
     firn_image_cache *cache;
     firn_scratch *scratch;
     int64_t capacity_bytes, stored_bytes;
-    uint8_t **background_marks; /* one a geometry; NULL for one without particles */
+    uint8_t **background_marks;  /* one a geometry; NULL for one without particles */
+    int32_t *geometry_of_optics; /* as at the opening: a CTF fit may make other geometries */
     atomic_bool *checked;
     _Atomic int64_t file_bytes;
     pthread_mutex_t background_lock;
@@ -41,9 +42,11 @@ struct firn_images {
 static firn_status mark_backgrounds(firn_images *images, double diameter_angstrom, firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    FIRN_TRY(FIRN_ALLOCATE(images->background_marks, particles->geometry_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->background_marks, particles->optics_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->geometry_of_optics, particles->optics_count, err));
     for (int g = 0; g < particles->optics_count; g++) {
-        uint8_t **marks = &images->background_marks[particles->geometry_of_optics[g]];
+        images->geometry_of_optics[g] = particles->geometry_of_optics[g];
+        uint8_t **marks = &images->background_marks[images->geometry_of_optics[g]];
         if (*marks || particles->optics_sizes[g] == 0)
             continue;
         const firn_geometry *geometry = &particles->optics[g].geometry;
@@ -105,9 +108,10 @@ void firn_images_close(firn_images *images)
 {
     if (!images)
         return;
-    for (int g = 0; images->background_marks && g < images->particles->geometry_count; g++)
+    for (int g = 0; images->background_marks && g < images->particles->optics_count; g++)
         free(images->background_marks[g]);
     free(images->background_marks);
+    free(images->geometry_of_optics);
     firn_stack_set_free(images->stacks, images->particles->stack_count);
     firn_file_pool_free(images->files);
     firn_image_cache_free(images->cache);
@@ -201,7 +205,7 @@ static firn_status check_once(firn_images *images, int64_t id, const float *imag
         return FIRN_OK;
 
     const firn_optics_group *group = &particles->optics[particles->optics_group[id]];
-    int geometry = particles->geometry_of_optics[particles->optics_group[id]];
+    int geometry = images->geometry_of_optics[particles->optics_group[id]];
     firn_pixel_statistics statistics;
     firn_status status = firn_image_check(image, group->geometry.box_px,
                                           images->background_marks[geometry], &statistics, err);
