@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "ctf/fit.h"
-#include "refine/schedule.h"
 #include "refine/start.h"
 
 /* The default of --refine_ctf_at. A defocus error of 300 A turns the phase there by 0.4 radians. */
@@ -43,14 +42,21 @@ static double first_resolution_angstrom(const firn_settings *settings)
                                              : FIRST_RESOLUTION_ANGSTROM;
 }
 
+/* The fits keep to --strict_highres_exp, as the alignment does. */
+static bool resolution_allows(const firn_settings *settings, const firn_model *model)
+{
+    int shell = model->schedule.resolution_shell;
+    return model->halves[0].classes[0].fsc[shell] >= FIRN_CTF_LEAST_FSC &&
+           fmax(firn_model_resolution_angstrom(model, shell), settings->highres_limit_angstrom) <=
+               first_resolution_angstrom(settings);
+}
+
 static bool is_due(const firn_settings *settings, const firn_model *model)
 {
     const firn_schedule *schedule = &model->schedule;
     return settings->refine_ctf && !settings->force_converge && !settings->join_halves &&
            !settings->skip_maximize && schedule->iteration >= 2 &&
-           schedule->iterations_without_gain >= 1 &&
-           firn_model_resolution_angstrom(model, schedule->resolution_shell) <=
-               first_resolution_angstrom(settings) &&
+           schedule->iterations_without_gain >= 1 && resolution_allows(settings, model) &&
            (schedule->resolution_shell > schedule->ctf_fit_shell ||
             model->sampling.steps.healpix_order > schedule->ctf_fit_order);
 }
@@ -72,6 +78,19 @@ typedef struct {
     double *defocus_change_angstrom, *fsc;
 } fit_arrays;
 
+/* Beyond the FSC's first fall a shell is high only by chance, and is not to be fitted to. */
+static void copy_fsc(const firn_refinement *job, double *trusted)
+{
+    const firn_model *model = job->model;
+    const double *fsc = model->halves[0].classes[0].fsc;
+    for (int j = 0; j < model->shape.shell_count; j++) {
+        if ((j > model->schedule.resolution_shell && fsc[j] < FIRN_CTF_LEAST_FSC) ||
+            firn_model_resolution_angstrom(model, j) < job->settings->highres_limit_angstrom)
+            return;
+        trusted[j] = fsc[j];
+    }
+}
+
 static firn_status gather(const firn_refinement *job, fit_arrays *arrays, firn_error *err)
 {
     const firn_model *model = job->model;
@@ -91,12 +110,7 @@ static firn_status gather(const firn_refinement *job, fit_arrays *arrays, firn_e
             FIRN_TRY(firn_table_get_real(table, FIRN_DEFOCUS_CHANGE_LABEL, id,
                                          &arrays->defocus_change_angstrom[id], err));
     }
-    /* Beyond the FSC's first fall, a shell is high only by chance, and is not to be fitted to. */
-    const double *fsc = model->halves[0].classes[0].fsc;
-    for (int j = 0; j < model->shape.shell_count &&
-                    (j <= model->schedule.resolution_shell || fsc[j] >= FIRN_CTF_LEAST_FSC);
-         j++)
-        arrays->fsc[j] = fsc[j];
+    copy_fsc(job, arrays->fsc);
     return FIRN_OK;
 }
 

@@ -205,8 +205,7 @@ def test_the_prior_helps_weak_particles(refined):
 @pytest.mark.parametrize("layout", ["ranks", "threads", "little memory"])
 def test_the_layout_changes_nothing(refined, layout, monkeypatch):
     def run(name, flags="", ranks=0):
-        path = fit(refined, name, f"{EVERYTHING} {flags}", "wrong/run_data.star", ranks=ranks)
-        return path
+        return fit(refined, name, f"{EVERYTHING} {flags}", "wrong/run_data.star", ranks=ranks)
 
     alone = refined / "all" / RESULT if (refined / "all" / RESULT).exists() else run("all")
     if layout == "little memory":

@@ -66,7 +66,8 @@ def test_the_final_file_has_relions_labels_and_the_pixel_size_stays(whole):
 
 def test_a_job_continued_between_two_fits_equals_the_unbroken_one(project, whole):
     first, second = fitted_before(whole)[:2]
-    rest = jobs.run_firn(project, "rest", ["--continue", f"{whole.stem(first)}_optimiser.star"])
+    words = ["--continue", f"{whole.stem(first)}_optimiser.star", "--j", "1"]
+    rest = jobs.run_firn(project, "rest", words)
     assert fitted_before(rest.succeeded()) == fitted_before(whole)[1:]
     assert_same_values(whole, rest, second)
     assert_same_values(whole, rest)
@@ -124,13 +125,16 @@ def test_the_fsc_does_not_rise_where_the_images_are_noise(project, tmp_path):
     assert fsc[6] > 0.8 and fsc[13:].mean() < 3 / np.sqrt(4 * 1200 / 4), fsc
 
 
-def test_a_coarse_map_is_left_alone(project):
+def test_a_coarse_map_is_left_alone_until_a_continued_job_asks(project):
     run = refine(project, "coarse", "--i particles.star --refine_ctf --refine_ctf_at 2").succeeded()
     assert "--refine_ctf has changed nothing" in run.stdout
     assert (
         max(planted.errors(run.folder / "run_data.star", project / "particles.star").values())
         < 1e-9
     )
+    words = ["--continue", f"{run.stem(2)}_optimiser.star", "--refine_ctf_at", "7", "--j", "1"]
+    later = jobs.run_firn(project, "later", [*words, "--strict_highres_exp", "5"]).succeeded()
+    assert set(re.findall(r"half maps up to (\S+) A", later.stdout)) == {"5.12"}
 
 
 def test_ctfs_that_cannot_be_refined_are_refused_at_the_start(project):
