@@ -160,10 +160,10 @@ static firn_status choose_scopes(const arguments *args, firn_ctf_request *reques
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--fit_mode %s: it takes five letters, each f, p or m", args->fit_mode);
     const char *mode = !args->fit_defocus ? "fffff" : args->search_only ? "fpfff" : args->fit_mode;
-    request->defocus.phase_shift = mode[0];
-    request->defocus.defocus = mode[1];
-    request->defocus.astigmatism = mode[2];
-    request->defocus.spherical_aberration = mode[3];
+    request->defocus.phase_shift = (unsigned char)mode[0];
+    request->defocus.defocus = (unsigned char)mode[1];
+    request->defocus.astigmatism = (unsigned char)mode[2];
+    request->defocus.spherical_aberration = (unsigned char)mode[3];
 
     firn_ctf_envelope_request *envelope = &request->envelope;
     if (envelope->lowest_angstrom2 > envelope->highest_angstrom2)
@@ -172,7 +172,7 @@ static firn_status choose_scopes(const arguments *args, firn_ctf_request *reques
     envelope->scope = args->bfactors_by_micrograph ? FIRN_CTF_BY_MICROGRAPH : FIRN_CTF_BY_PARTICLE;
     envelope->offset_angstrom2 = -envelope->lowest_angstrom2;
     if (!args->fit_bfactors)
-        *envelope = (firn_ctf_envelope_request){.scope = mode[4],
+        *envelope = (firn_ctf_envelope_request){.scope = (unsigned char)mode[4],
                                                 .band = request->defocus.band,
                                                 .lowest_angstrom2 = -WIDEST_BFACTOR_ANGSTROM2,
                                                 .highest_angstrom2 = WIDEST_BFACTOR_ANGSTROM2,

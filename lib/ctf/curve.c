@@ -128,7 +128,8 @@ static firn_status search_together(firn_micrograph *m, firn_error *err)
 /* Adds to all->cost[j] the marginal cost under a prior whose centre is all's change j. */
 static void add_marginals(const curve *own, double change_angstrom, double precision, curve *all)
 {
-    double likelihood[MOST_POINTS], prior[MOST_POINTS], least = own->cost[best_point(own)];
+    double likelihood[MOST_POINTS] = {0}, prior[MOST_POINTS] = {0},
+           least = own->cost[best_point(own)];
     int width = (int)fmin(4 / sqrt(precision) / own->step_angstrom, own->reach);
     int shift = (int)round(change_angstrom / own->step_angstrom);
     for (int j = 0; j < own->count; j++)

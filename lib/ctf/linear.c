@@ -6,8 +6,9 @@
 /* Cholesky's method. A dropped unknown has zeros for its column. */
 double firn_solve_normal(int count, const double *matrix, const double *right, double *x)
 {
-    assert(count <= FIRN_MOST_UNKNOWNS);
-    double lower[FIRN_MOST_UNKNOWNS][FIRN_MOST_UNKNOWNS], inverse[FIRN_MOST_UNKNOWNS], gain = 0;
+    assert(count >= 0 && count <= FIRN_MOST_UNKNOWNS);
+    double lower[FIRN_MOST_UNKNOWNS][FIRN_MOST_UNKNOWNS], inverse[FIRN_MOST_UNKNOWNS] = {0},
+                                                          gain = 0;
     for (int i = 0; i < count; i++) {
         double pivot = matrix[i * count + i], rest = right[i];
         for (int j = 0; j < i; j++) {

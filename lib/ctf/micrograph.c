@@ -52,7 +52,8 @@ firn_status firn_micrograph_open(firn_observer *observer, const int64_t *ids, in
     FIRN_TRY(firn_observer_focus(observer, study->input->particles->optics_group[ids[0]], err));
     int64_t length = 2 * (int64_t)observer->count;
     m->kept_count = (int64_t)fmin((double)count, KEPT_BYTES / sizeof(float) / (double)(length + 1));
-    if (getenv("FIRN_CPU_PATHS") && strcmp(getenv("FIRN_CPU_PATHS"), "small") == 0)
+    const char *paths = getenv("FIRN_CPU_PATHS");
+    if (paths && strcmp(paths, "small") == 0)
         m->kept_count /= 2;
     FIRN_TRY(FIRN_ALLOCATE(m->values, count, err));
     FIRN_TRY(FIRN_ALLOCATE(m->cross_weight, (m->kept_count + 2) * length, err));

@@ -203,7 +203,7 @@ static firn_status visit_items(firn_study *study, const firn_pass *pass, int64_t
         for (int64_t item = next++; item < end && own == FIRN_OK; item = next++)
             own = pass->visit(pass->context, study->observers[thread], thread, item, &own_err);
         if (own != FIRN_OK) {
-            next = end;
+            atomic_store(&next, end);
 #pragma omp critical(firn_ctf_failure)
             {
                 status = own;
