@@ -19,7 +19,7 @@ function(firn_relion_link name)
     set_property(GLOBAL APPEND PROPERTY FIRN_TWINS ${name})
 endfunction()
 
-firn_library(program SOURCES handover.c outcome.c program.c USES firn_doctor)
+firn_library(program SOURCES handover.c outcome.c program.c warden.c USES firn_doctor)
 firn_library(ranks SOURCES refine_ranks.c refine_ranks_gpus.c USES firn_refine firn_cpu firn_gpu)
 add_library(firn_team_alone OBJECT team_alone.c)
 if(TARGET firn_mpi)

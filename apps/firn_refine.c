@@ -8,6 +8,7 @@
 #include "apps/program_team.h"
 #include "apps/refine_handover.h"
 #include "apps/refine_ranks.h"
+#include "apps/warden.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -55,6 +56,8 @@ static firn_status start_or_continue(const char *program, firn_settings *setting
     firn_checkpoint *checkpoint = NULL;
     bool finished = false;
     firn_status status = firn_checkpoint_take_up(team, settings, &checkpoint, &finished, err);
+    if (status == FIRN_OK && settings->continue_path)
+        firn_pipeline_note_checkpoint(settings->continue_path);
     if (status == FIRN_OK && !finished)
         status = refine(settings, team, err);
     firn_checkpoint_free(checkpoint);
@@ -95,7 +98,9 @@ static int run_job(const char *program, int argc, char *const *argv, firn_team *
     status = team->agree(team, "reading the command line", status, &err);
     if (status == FIRN_OK) {
         firn_pipeline_mark_signals_at_once(team->size > 1);
+        firn_warden_start();
         status = start_or_continue(program, &settings, team, &err);
+        firn_warden_stop();
         firn_pipeline_mark_signals_at_once(false);
     }
 

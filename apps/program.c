@@ -8,6 +8,7 @@
 #include "apps/handover.h"
 #include "apps/outcome.h"
 #include "apps/program_team.h"
+#include "apps/warden.h"
 #include "base/log.h"
 #include "doctor/launch.h"
 #include "doctor/quick.h"
@@ -41,7 +42,9 @@ static firn_status work(const firn_program *program, const firn_parsed *parsed, 
         program->common->thread_count = default_thread_count(team);
     omp_set_num_threads(program->common->thread_count);
     firn_pipeline_mark_signals_at_once(team->size > 1);
+    firn_warden_start();
     firn_status status = program->run(program->args, parsed, team, err);
+    firn_warden_stop();
     if (status == FIRN_OK)
         status = check_output(err);
     status = team->agree(team, "finishing", status, err);

@@ -19,7 +19,6 @@
 static const double tick_s = FIRN_SIGN_INTERVAL_S;
 static const double start_allowance_s = 60;
 static const double stall_timeouts = 10;
-static const double stop_deadline_s = 7;
 /* mpirun answers a rank's death with SIGTERM a second later, and SIGKILL after another. */
 static const double silence_when_stopping_s = 0.9;
 /* The last resort, should the launcher not end this process. */
@@ -196,11 +195,9 @@ static void look_for_a_stop(double elapsed_s)
     if (seat)
         seat->stopping = true;
     watch.stopping_s += elapsed_s;
-    if (watch.stopping_s < stop_deadline_s + (watch.hosts->rank == FIRN_LEADER ? 0 : 1))
+    if (watch.stopping_s < FIRN_STOP_DEADLINE_S + (watch.hosts->rank == FIRN_LEADER ? 0 : 1))
         return;
-    size_t length = strlen(err.message);
-    snprintf(err.message + length, sizeof err.message - length,
-             "; the stage was cut short, and --resume takes up the newest checkpoint");
+    firn_pipeline_explain_cut(&err);
     firn_watch_end_job(FIRN_ABORTED, &err);
 }
 

@@ -58,6 +58,10 @@ void firn_digest_add(firn_digest *digest, const void *bytes, size_t size);
 /* Removes the temporary file and frees the writer. Accepts NULL. */
 void firn_writer_discard(firn_writer *writer);
 
+/* For a process about to exit in mid-work: removes the temporary files of all threads' writers,
+ * none of which can be committed afterwards. */
+void firn_writer_abandon_all(void);
+
 /* Open, write and commit in one call. */
 FIRN_NODISCARD firn_status firn_file_write(const char *path, const void *bytes, size_t size,
                                            firn_error *err);

@@ -13,6 +13,7 @@
 static _Atomic firn_log_level current_level = FIRN_LOG_ALL;
 static pthread_mutex_t output_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool transient_shown;
+static atomic_long line_count;
 static char kept_warnings[FIRN_KEPT_WARNING_BYTES];
 
 void firn_log_set_level(firn_log_level level)
@@ -37,6 +38,7 @@ static void emit(FILE *stream, const char *prefix, const char *format, va_list a
             fflush(stdout);
     }
     transient_shown = transient;
+    line_count++;
     fputs(prefix, stream);
     vfprintf(stream, format, arguments);
     if (!transient)
@@ -91,6 +93,11 @@ void firn_log_copy_warnings(char text[FIRN_KEPT_WARNING_BYTES])
     pthread_mutex_lock(&output_lock);
     memcpy(text, kept_warnings, sizeof kept_warnings);
     pthread_mutex_unlock(&output_lock);
+}
+
+long firn_log_line_count(void)
+{
+    return line_count;
 }
 
 bool firn_log_is_terminal(void)

@@ -38,6 +38,9 @@ enum { FIRN_KEPT_WARNING_BYTES = 16384 };
 /* Copies the start of what firn_log_warning has printed so far, for the job's page. */
 void firn_log_copy_warnings(char text[FIRN_KEPT_WARNING_BYTES]);
 
+/* Of all kinds, printed so far. */
+long firn_log_line_count(void);
+
 /* Whether stdout is a terminal that can redraw a line. */
 bool firn_log_is_terminal(void);
 

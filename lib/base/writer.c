@@ -4,11 +4,13 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,6 +25,7 @@ enum {
 
 struct firn_writer {
     char *path, *temporary_path;
+    LIST_ENTRY(firn_writer) others; /* in open_writers while there is a temporary path */
     int descriptor;
     bool flushes;
     firn_digest *digest;  /* may be NULL */
@@ -32,6 +35,9 @@ struct firn_writer {
     size_t buffered;
     char buffer[BUFFER_BYTES];
 };
+
+static LIST_HEAD(, firn_writer) open_writers;
+static pthread_mutex_t open_writers_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static _Thread_local bool thread_flushes = true;
 static _Thread_local firn_digest *thread_digest;
@@ -51,6 +57,31 @@ static firn_status fail_to_write(const char *path, int cause, firn_error *err)
     return firn_fail(err, FIRN_IO_ERROR, "cannot write '%s': %s", path, strerror(cause));
 }
 
+static void adopt_temporary(firn_writer *writer, char *name)
+{
+    writer->temporary_path = name;
+    pthread_mutex_lock(&open_writers_lock);
+    LIST_INSERT_HEAD(&open_writers, writer, others);
+    pthread_mutex_unlock(&open_writers_lock);
+}
+
+static void forget_temporary(firn_writer *writer)
+{
+    pthread_mutex_lock(&open_writers_lock);
+    LIST_REMOVE(writer, others);
+    pthread_mutex_unlock(&open_writers_lock);
+    free(writer->temporary_path);
+    writer->temporary_path = NULL;
+}
+
+/* The lock is kept, so that other threads get no further. */
+void firn_writer_abandon_all(void)
+{
+    pthread_mutex_lock(&open_writers_lock);
+    for (firn_writer *w = LIST_FIRST(&open_writers); w; w = LIST_NEXT(w, others))
+        unlink(w->temporary_path);
+}
+
 /* Processes on several hosts may share a folder and a process number, hence O_EXCL. */
 static firn_status create_temporary(firn_writer *writer, firn_error *err)
 {
@@ -64,7 +95,7 @@ static firn_status create_temporary(firn_writer *writer, firn_error *err)
                              path + folder_length, (int)getpid(), serial++));
         writer->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (writer->descriptor >= 0) {
-            writer->temporary_path = name;
+            adopt_temporary(writer, name);
             return FIRN_OK;
         }
         cause = errno;
@@ -211,10 +242,8 @@ firn_status firn_writer_commit(firn_writer *writer, firn_error *err)
     writer->descriptor = -1;
     if (!writer->failure && rename(writer->temporary_path, writer->path) != 0)
         writer->failure = errno;
-    if (!writer->failure) {
-        free(writer->temporary_path);
-        writer->temporary_path = NULL;
-    }
+    if (!writer->failure)
+        forget_temporary(writer);
     firn_status status = firn_writer_check(writer, err);
     firn_writer_discard(writer);
     return status;
@@ -226,9 +255,10 @@ void firn_writer_discard(firn_writer *writer)
         return;
     if (writer->descriptor >= 0)
         close(writer->descriptor);
-    if (writer->temporary_path)
+    if (writer->temporary_path) {
         unlink(writer->temporary_path);
-    free(writer->temporary_path);
+        forget_temporary(writer);
+    }
     free(writer->path);
     free(writer);
 }

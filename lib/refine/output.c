@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "io/mrc.h"
 #include "refine/output_set.h"
+#include "refine/pipeline.h"
 
 /* Bounds the memory of the snapshots; firn_output_submit waits beyond it. */
 enum { QUEUE_LENGTH = 4 };
@@ -87,6 +88,8 @@ static void write_set(firn_output *output, const firn_model *model)
     if (status == FIRN_OK && !output->has_written)
         warn_of_short_space(output->settings, model->schedule.iteration, optimiser.text, bytes);
     output->has_written = true;
+    if (status == FIRN_OK)
+        firn_pipeline_note_checkpoint(optimiser.text);
 
     pthread_mutex_lock(&output->mutex);
     output->work.seconds += firn_clock_seconds() - start_s;

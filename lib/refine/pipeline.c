@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -34,6 +35,9 @@ static bool controlled, restartable;
 static atomic_bool mark_signals;
 static atomic_int stop_cause;
 static _Atomic double next_poll_s;
+
+static char checkpoint_path[PATH_MAX];
+static pthread_mutex_t checkpoint_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Safe in a signal handler. An empty file cannot be half written, so it needs no temporary name. */
 static bool create_marker(marker which)
@@ -116,6 +120,22 @@ firn_status firn_pipeline_check_stop(firn_error *err)
         return firn_fail(err, FIRN_ABORTED, "stopped on request (%s exists)",
                          marker_paths[ABORT_REQUEST]);
     return firn_fail(err, FIRN_ABORTED, "stopped by %s", cause == SIGINT ? "SIGINT" : "SIGTERM");
+}
+
+void firn_pipeline_note_checkpoint(const char *optimiser_path)
+{
+    pthread_mutex_lock(&checkpoint_lock);
+    snprintf(checkpoint_path, sizeof checkpoint_path, "%s", optimiser_path);
+    pthread_mutex_unlock(&checkpoint_lock);
+}
+
+void firn_pipeline_explain_cut(firn_error *err)
+{
+    firn_error cause = *err;
+    pthread_mutex_lock(&checkpoint_lock);
+    firn_error_set(err, "%s; the stage in hand was cut short%s%s", cause.message,
+                   checkpoint_path[0] ? "\nThe last complete checkpoint is " : "", checkpoint_path);
+    pthread_mutex_unlock(&checkpoint_lock);
 }
 
 void firn_pipeline_clear_markers(void)

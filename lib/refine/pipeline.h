@@ -18,6 +18,16 @@
  * it. Without firn_pipeline_begin it always gives FIRN_OK. */
 FIRN_NODISCARD firn_status firn_pipeline_check_stop(firn_error *err);
 
+/* Work that has not heeded a stop request after this long is cut short. */
+enum { FIRN_STOP_DEADLINE_S = 7 };
+
+/* Keeps the path of the newest complete checkpoint, for the next function. Any thread may call
+ * either. */
+void firn_pipeline_note_checkpoint(const char *optimiser_path);
+
+/* Adds to the cause of a stop that the work was cut short, and where it can go on from. */
+void firn_pipeline_explain_cut(firn_error *err);
+
 /* The value of --pipeline_control, or NULL. It is found without parsing, so that a wrong command
  * line still gets its failure marker. */
 const char *firn_pipeline_find_control(int argc, char *const *argv);
