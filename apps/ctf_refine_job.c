@@ -7,12 +7,10 @@
 #include "ctf/plots.h"
 #include "refine/dataset.h"
 #include "refine/hosts.h"
-#include "refine/output_root.h"
 #include "refine/pipeline.h"
 
 typedef struct {
     char *root, *star_path, *plots_path;
-    firn_root_claim claim;
     firn_dataset data;
     firn_postprocessed maps;
     firn_ctf_pose *poses;
@@ -95,10 +93,9 @@ static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *
 static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings *held,
                        firn_error *err)
 {
-    bool busy = false;
     firn_status status = name_outputs(job, held, err);
     if (status == FIRN_OK && firn_team_leads(team))
-        status = firn_root_claim_take(held->root, &held->claim, &busy, err);
+        status = firn_folder_prepare_for(held->root, err);
     FIRN_TRY(team->agree(team, "opening the output", status, err));
     FIRN_TRY(team->agree(team, "reading the input", read_inputs(job, team, held, err), err));
 
@@ -133,7 +130,6 @@ firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team,
     free(held.poses);
     firn_postprocessed_release(&held.maps);
     firn_dataset_close(&held.data);
-    firn_root_claim_release(&held.claim);
     free(held.plots_path);
     free(held.star_path);
     free(held.root);

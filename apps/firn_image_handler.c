@@ -1,6 +1,7 @@
 /* Reports on images and maps, edits and converts them. */
 #include "apps/program.h"
 #include "images/handler.h"
+#include "images/names.h"
 
 typedef struct {
     firn_handler_settings settings;
@@ -300,8 +301,16 @@ static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, f
     return firn_handle_images(settings, err);
 }
 
+/* A name without an extension is a suffix, which jobs on different files may share. */
+static const char *name_output(const void *args)
+{
+    const char *output = ((const arguments *)args)->settings.output;
+    return output && output[firn_length_without_extension(output)] ? output : NULL;
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {.settings.edits = {.highest = INFINITY, .lowest = -INFINITY}};
+    arguments args = {.settings.edits = {.highest = INFINITY, .lowest = -INFINITY},
+                      .common.name_output = name_output};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

@@ -227,8 +227,14 @@ static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, f
     return firn_team_leads(team) ? firn_operate_on_stack(settings, err) : FIRN_OK;
 }
 
+static const char *name_output(const void *args)
+{
+    const firn_extract_settings *settings = &((const arguments *)args)->settings;
+    return settings->extract ? settings->star_path : settings->operate_out;
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.name_output = name_output};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

@@ -13,6 +13,7 @@
 #include "doctor/launch.h"
 #include "doctor/quick.h"
 #include "refine/hosts.h"
+#include "refine/output_root.h"
 #include "refine/pipeline.h"
 
 static int default_thread_count(const firn_team *team)
@@ -52,11 +53,22 @@ static firn_status work(const firn_program *program, const firn_parsed *parsed, 
     return status;
 }
 
+/* Fails only if a live job holds the output. One that cannot be written is for the program to
+ * report, since it knows the files. */
+static firn_status claim_output(const firn_program *program, const firn_parsed *parsed,
+                                firn_root_claim *claim, bool *busy, firn_error *err)
+{
+    const char *output = program->common->name_output ? program->common->name_output(program->args)
+                                                      : firn_option_given_text(parsed, "o");
+    firn_status status = output ? firn_root_claim_take(output, claim, busy, err) : FIRN_OK;
+    return *busy ? status : FIRN_OK;
+}
+
 /* Collective. Takes the status of the hand-over. */
 static firn_status run_on(const firn_program *program, const firn_command *command, int argc,
                           char *const *argv, firn_team *team, firn_status status, firn_error *err)
 {
-    bool leads = firn_team_leads(team), is_echo = false;
+    bool leads = firn_team_leads(team), is_echo = false, is_busy = false;
     if (!leads)
         firn_log_set_level(FIRN_LOG_NOTHING);
     firn_parsed parsed = {0};
@@ -68,12 +80,18 @@ static firn_status run_on(const firn_program *program, const firn_command *comma
         status = firn_launch_check(command->name, team, &is_echo, err);
     if (is_echo)
         return status;
-    if (leads)
+    firn_root_claim claim = {0};
+    if (status == FIRN_OK && leads)
+        status = claim_output(program, &parsed, &claim, &is_busy, err);
+    if (leads && !is_busy)
         firn_pipeline_clear_markers();
     status = team->agree(team, "reading the command line", status, err);
     if (status == FIRN_OK)
         status = work(program, &parsed, team, err);
-    return leads ? firn_outcome_report(status, err) : status;
+    firn_root_claim_release(&claim);
+    if (is_busy) /* the markers belong to the other job */
+        firn_outcome_print_failure(status, err);
+    return leads && !is_busy ? firn_outcome_report(status, err) : status;
 }
 
 int firn_program_main(const firn_program *program, int argc, char *const *argv)

@@ -1,5 +1,6 @@
 /* What the companion programs share around their work: the command line, the hand-over to RELION,
- * the team, threads, the one error message, the pipeline's markers and the exit code. */
+ * the team, threads, the lock on the output, the one error message, the pipeline's markers and the
+ * exit code. */
 #ifndef FIRN_APPS_PROGRAM_H
 #define FIRN_APPS_PROGRAM_H
 
@@ -10,6 +11,9 @@
 typedef struct {
     int thread_count; /* never 0 once the program runs, and OpenMP has been told */
     const char *pipeline_control;
+    /* Gives the name under which no second job may write, or NULL. Unless main sets this, that is
+     * the value of --o, if the user gave one. */
+    const char *(*name_output)(const void *args);
 } firn_common_args;
 
 /* The last rows of a program's table. */

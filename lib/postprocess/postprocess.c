@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "postprocess/global.h"
 #include "postprocess/local.h"
-#include "refine/output_root.h"
 
 static firn_status check(const firn_postprocess_settings *s, firn_error *err)
 {
@@ -66,14 +65,12 @@ static void report(const firn_post_job *job, bool running, firn_status outcome,
 }
 
 /* *owns_folder is set once this job may write there. */
-static firn_status start(firn_post_job *job, bool leads, firn_root_claim *claim, bool *owns_folder,
-                         firn_error *err)
+static firn_status start(firn_post_job *job, bool leads, bool *owns_folder, firn_error *err)
 {
     FIRN_TRY(check(job->settings, err));
     FIRN_TRY(firn_post_name_files(job, err));
     if (leads) {
-        bool busy = false;
-        FIRN_TRY(firn_root_claim_take(job->settings->output_root, claim, &busy, err));
+        FIRN_TRY(firn_folder_prepare_for(job->settings->output_root, err));
         FIRN_TRY(firn_post_check_outputs(job, err));
         *owns_folder = true;
         report(job, true, FIRN_OK, err);
@@ -87,11 +84,10 @@ firn_status firn_postprocess(const firn_postprocess_settings *settings, firn_tea
                              firn_error *err)
 {
     bool leads = firn_team_leads(team), owns_folder = false;
-    firn_root_claim claim = {0};
     firn_post_job job = {.settings = settings,
                          .seed = choose_seed(settings->seed, team),
                          .stage_start_s = firn_clock_seconds()};
-    firn_status status = start(&job, leads, &claim, &owns_folder, err);
+    firn_status status = start(&job, leads, &owns_folder, err);
     status = team->agree(team, "reading the half maps", status, err);
     if (status == FIRN_OK && settings->local.enabled)
         status = firn_post_local(&job, team, err);
@@ -99,7 +95,6 @@ firn_status firn_postprocess(const firn_postprocess_settings *settings, firn_tea
         status = firn_post_global(&job, err);
     if (owns_folder)
         report(&job, false, status, err);
-    firn_root_claim_release(&claim);
     firn_post_release(&job);
     return status;
 }

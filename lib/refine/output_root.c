@@ -55,9 +55,7 @@ firn_status firn_root_claim_take(const char *root, firn_root_claim *claim, bool 
         free(path);
     if (*busy)
         return firn_fail(err, FIRN_BAD_INPUT,
-                         "--o %s: a running job is writing under this name; stop it, or choose "
-                         "another name",
-                         root);
+                         "a running job is writing to '%s'; stop it, or choose another name", root);
     return FIRN_OK;
 }
 
