@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "refine/output_root.h"
 
 static firn_status open_images(const firn_settings *settings, firn_dataset *data, firn_error *err)
 {
@@ -132,11 +133,25 @@ static firn_status make_optics(const firn_settings *settings, firn_dataset *data
     return FIRN_OK;
 }
 
+/* A checkpoint's own table is not written again. */
+static firn_status spare_inputs(const firn_settings *settings, const firn_particles *particles,
+                                firn_error *err)
+{
+    if (!settings->checkpoint)
+        FIRN_TRY(firn_root_spare_input(settings->output_root, particles->path, err));
+    for (int32_t s = 0; s < particles->stack_count; s++)
+        if (firn_ends_with(particles->stack_names[s], "_classes.mrcs"))
+            FIRN_TRY(firn_root_spare_input(settings->output_root, particles->stack_names[s], err));
+    return FIRN_OK;
+}
+
 firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_dataset *data,
                               firn_error *err)
 {
     FIRN_TRY(
         firn_particles_load(settings->particles_path, &settings->particles, &data->particles, err));
+    if (reports)
+        FIRN_TRY(spare_inputs(settings, data->particles, err));
     FIRN_TRY(open_images(settings, data, err));
     if (settings->skip_bad_images)
         FIRN_TRY(skip_bad_images(settings, reports, data, err));

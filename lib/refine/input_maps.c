@@ -9,6 +9,7 @@
 #include "io/mrc_header.h"
 #include "maps/mask.h"
 #include "refine/checkpoint.h"
+#include "refine/output_root.h"
 #include "star/star.h"
 
 #define MASK_TOLERANCE 0.1f
@@ -110,6 +111,7 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
                                   firn_map_grid model, bool planar, float **map, firn_error *err)
 {
     firn_mrc mrc;
+    FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
     FIRN_TRY(firn_input_map_read(path, planar, false, &mrc, err));
     *map = mrc.values;
     if (settings->reference_pixel_angstrom > 0)
@@ -214,6 +216,7 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
                                : read_references(settings, &path, 1, grid, maps, err);
     }
     firn_star *star = NULL;
+    FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
     FIRN_TRY(firn_star_read(path, &star, err));
     firn_status status = read_listed_references(settings, star, grid, maps, err);
     firn_star_free(star);
@@ -263,6 +266,8 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
         settings->solvent_mask_path, settings->solvent_mask2_path, settings->lowpass_mask_path};
     bool adjusted[MASK_COUNT] = {false};
     for (int i = 0; i < MASK_COUNT; i++) {
+        if (paths[i])
+            FIRN_TRY(firn_root_spare_input(settings->output_root, paths[i], err));
         firn_status status =
             paths[i] ? read_mask(paths[i], grid, maps->planar, mask_of(maps, i), &adjusted[i], err)
                      : FIRN_OK;

@@ -2,7 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -67,4 +71,44 @@ void firn_root_claim_release(firn_root_claim *claim)
     close(claim->lock_file);
     free(claim->lock_path);
     *claim = (firn_root_claim){0};
+}
+
+static bool is_output_ending(const char *ending)
+{
+    static const char *const patterns[] = {"_it[0-9][0-9][0-9]*_data.star",
+                                           "_it[0-9][0-9][0-9]*_model.star",
+                                           "_it[0-9][0-9][0-9]*_class[0-9][0-9][0-9].mrc",
+                                           "_it[0-9][0-9][0-9]*_class001_unfil.mrc",
+                                           "_it[0-9][0-9][0-9]*_classes.mrcs",
+                                           "_data.star",
+                                           "_model.star",
+                                           "_skipped.star",
+                                           "_solvent_mask.mrc",
+                                           "_class[0-9][0-9][0-9].mrc",
+                                           "_half[12]_class001_unfil.mrc",
+                                           "_unmasked_classes.mrcs"};
+    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
+        if (fnmatch(patterns[i], ending, 0) == 0)
+            return true;
+    return false;
+}
+
+firn_status firn_root_spare_input(const char *root, const char *input, firn_error *err)
+{
+    size_t digits = strspn(input, "0123456789");
+    input += digits > 0 && input[digits] == '@' ? digits + 1 : 0;
+    char real[PATH_MAX], output[PATH_MAX];
+    if (!realpath(input, real))
+        return FIRN_OK;
+    const char *name = real + firn_path_folder_length(real);
+    const char *stem = root + firn_path_folder_length(root);
+    if (strncmp(name, stem, strlen(stem)) != 0 || !is_output_ending(name + strlen(stem)))
+        return FIRN_OK;
+    snprintf(output, sizeof output, "%s%s", root, name + strlen(stem));
+    if (!firn_file_is_same(output, real))
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "--o %s would replace the input '%s'; give another --o, or copy the input "
+                     "elsewhere",
+                     root, input);
 }

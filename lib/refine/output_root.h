@@ -1,4 +1,4 @@
-/* Making an output root ready, and keeping two jobs from writing under the same one. */
+/* Making an output root ready, and keeping its files off those of other jobs and off the inputs. */
 #ifndef FIRN_REFINE_OUTPUT_ROOT_H
 #define FIRN_REFINE_OUTPUT_ROOT_H
 
@@ -18,5 +18,10 @@ FIRN_NODISCARD firn_status firn_root_claim_take(const char *root, firn_root_clai
                                                 bool *busy, firn_error *err);
 
 void firn_root_claim_release(firn_root_claim *claim);
+
+/* Fails if an input, which may be given as N@file, has a name that a refinement under this root
+ * may write to, or is a link to such a file. */
+FIRN_NODISCARD firn_status firn_root_spare_input(const char *root, const char *input,
+                                                 firn_error *err);
 
 #endif
