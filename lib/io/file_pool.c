@@ -9,10 +9,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "io/stack.h"
 
-enum { MOST_SLOTS = 512, ATTEMPTS = 4 };
+enum { MOST_SLOTS = 512 };
 
 /* File n may only use slot n modulo their number: stacks are read in order, so few collide. */
 typedef struct {
@@ -107,9 +106,7 @@ firn_status firn_file_pool_read(firn_file_pool *pool, int32_t file, const char *
             return FIRN_OK;
     }
     firn_status status = read_alone(path, offset, bytes, size, err);
-    for (int attempt = 1; attempt < ATTEMPTS && status != FIRN_OK; attempt++) {
-        firn_sleep(0.15 * attempt);
+    for (int failures = 1; status != FIRN_OK && firn_read_may_recover(failures); failures++)
         status = read_alone(path, offset, bytes, size, err);
-    }
     return status;
 }

@@ -91,8 +91,10 @@ static firn_status read_plain(firn_image_file *file, int first, size_t value_cou
     const firn_mrc_header *header = &file->header;
     void *stored = firn_pixels_landing(header->format, value_count, values);
     size_t bytes = firn_pixels_bytes(header->format, value_count);
-    int64_t received = firn_read_at(
-        file->descriptor, header->data_offset + first * header->section_bytes, stored, bytes);
+    int64_t offset = header->data_offset + first * header->section_bytes;
+    int64_t received = firn_read_at(file->descriptor, offset, stored, bytes);
+    for (int failures = 1; received < 0 && firn_read_may_recover(failures); failures++)
+        received = firn_read_at(file->descriptor, offset, stored, bytes);
     if (received < 0)
         return fail_to_read(file, err);
     if ((size_t)received < bytes)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -45,6 +46,15 @@ int64_t firn_read_at(int descriptor, int64_t offset, void *bytes, size_t size)
         done += count > 0 ? (size_t)count : 0;
     }
     return (int64_t)done;
+}
+
+bool firn_read_may_recover(int failure_count)
+{
+    enum { ATTEMPTS = 4 };
+    if (failure_count >= ATTEMPTS)
+        return false;
+    firn_sleep(0.15 * failure_count);
+    return true;
 }
 
 static firn_status read_header(int descriptor, firn_mrc_header *header, firn_error *err)
