@@ -102,11 +102,12 @@ firn_status firn_study_calibrate(firn_study *study, const firn_ctf_values *value
         team->sum(team, (double *)all.groups, (size_t)group_shells * SUM_COUNT);
         double deviations = conclude(&all, &study->calibration);
         if (!(deviations > 4))
-            status = firn_fail(err, FIRN_BAD_INPUT,
-                               "the particles of '%s' do not match the half maps: they correlate "
-                               "by %.1f standard deviations. Check that the poses and the maps "
-                               "come from one refinement, and the maps' pixel size",
-                               study->input->particles->path, deviations);
+            status = firn_fail(
+                err, FIRN_BAD_INPUT,
+                "the particles of '%s' do not match the half maps: they correlate "
+                "by %.1f standard deviations. Check that the poses and the maps "
+                "come from one refinement, the maps' pixel size, and the images' contrast",
+                study->input->particles->path, deviations);
         status = firn_ctf_agree(team, status, err);
     }
     free(all.groups);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cpu/buffer.h"
 #include "cpu/prepare.h"
 
@@ -155,4 +156,33 @@ void firn_bench_predict(firn_bench *bench, const firn_projector *projector, int6
         spectrum[(box - y) * width] =
             (firn_complex){spectrum[y * width].re, -spectrum[y * width].im};
     firn_bench_inverse(bench, box, spectrum, bench->other_image);
+}
+
+void firn_bench_compare(firn_bench *bench, int box_px)
+{
+    enum { ENOUGH_IMAGES = 2000 };
+    if (bench->like_count + bench->opposite_count >= ENOUGH_IMAGES)
+        return;
+    double seen = 0, predicted = 0, product = 0;
+    for (int i = 0; i < box_px * box_px; i++) {
+        seen += bench->image[i];
+        predicted += bench->other_image[i];
+        product += (double)bench->image[i] * bench->other_image[i];
+    }
+    double covariance = product - seen * predicted / (box_px * box_px);
+    bench->like_count += covariance > 0;
+    bench->opposite_count += covariance < 0;
+}
+
+void firn_benches_warn_of_contrast(const firn_benches *benches)
+{
+    int like = 0, opposite = 0;
+    for (int i = 0; i < benches->count; i++) {
+        like += benches->benches[i].like_count;
+        opposite += benches->benches[i].opposite_count;
+    }
+    if (opposite - like > 3 * sqrt(opposite + like)) /* a sign test */
+        firn_log_warning("THE PARTICLES' CONTRAST IS OPPOSITE TO THE MAP'S in %d of %d images of "
+                         "'%s', so subtraction adds signal. Extract them with --invert_contrast",
+                         opposite, opposite + like, benches->views->particles->path);
 }

@@ -11,6 +11,7 @@ typedef struct {
     const firn_benches *all;
     float *image, *other_image;
     firn_complex *spectrum, *other_spectrum;
+    int like_count, opposite_count; /* see firn_bench_compare */
 } firn_bench;
 
 /* One for each of the caller's OpenMP threads. Borrows the views, which have been aimed. The caller
@@ -54,5 +55,11 @@ typedef struct {
  * spectra. */
 void firn_bench_predict(firn_bench *bench, const firn_projector *projector, int64_t id,
                         firn_prediction how);
+
+/* Notes whether bench->image goes with the projection in bench->other_image or against it. */
+void firn_bench_compare(firn_bench *bench, int box_px);
+
+/* Warns if so many went against it that chance is no explanation. */
+void firn_benches_warn_of_contrast(const firn_benches *benches);
 
 #endif

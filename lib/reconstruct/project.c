@@ -97,6 +97,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
                                          .aberrated = options->all_optics});
     if (options->subtract_from_images) {
         FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
+        firn_bench_compare(bench, box);
         for (int i = 0; i < box * box; i++)
             image[i] = bench->image[i] - bench->other_image[i];
     } else {

@@ -20,9 +20,8 @@ typedef struct {
     const int64_t *ids; /* of the batch */
 } stacker;
 
-static firn_status finish(firn_feeder *feeder, firn_error *err)
+static firn_status close_stack(stacker *self, firn_error *err)
 {
-    stacker *self = (stacker *)feeder;
     firn_mrc_writer *writer = self->writer;
     if (!writer)
         return FIRN_OK;
@@ -30,6 +29,13 @@ static firn_status finish(firn_feeder *feeder, firn_error *err)
     if (self->plan.table_path)
         (void)unlink(self->plan.table_path); /* if that fails, so will its writing */
     return firn_mrc_writer_commit(writer, err);
+}
+
+static firn_status finish(firn_feeder *feeder, firn_error *err)
+{
+    stacker *self = (stacker *)feeder;
+    firn_benches_warn_of_contrast(self->benches);
+    return close_stack(self, err);
 }
 
 static firn_status open_stack(stacker *self, int group, firn_error *err)
@@ -41,7 +47,7 @@ static firn_status open_stack(stacker *self, int group, firn_error *err)
                               .pixel_angstrom = geometry->pixel_angstrom,
                               .is_stack = true,
                               .float16 = self->plan.float16};
-    FIRN_TRY(finish(&self->base, err));
+    FIRN_TRY(close_stack(self, err));
     self->path = self->plan.paths[group];
     self->pixels = (int64_t)box * box;
     return firn_mrc_writer_open(self->path, &layout, &self->writer, err);

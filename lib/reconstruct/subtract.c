@@ -61,6 +61,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
         .scale = j->model.scale[id], .squared_ctf = optics->premultiplied, .aberrated = true};
     FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
     firn_bench_predict(bench, j->model.projectors[j->model.slot[id]], id, how);
+    firn_bench_compare(bench, box);
 
     recentring r = recentre(j, id);
     float intensity = j->model.intensity[id];
