@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cpu/expectation.h"
 #include "cpu/probe.h"
+#include "io/host_memory.h"
 
 enum { MEGA = 1 << 20 };
 
@@ -55,16 +55,17 @@ static void close_device(firn_device *device)
     free(device);
 }
 
+static firn_status check_memory(const firn_job_shape *job, int size, firn_error *err)
+{
+    return firn_host_memory_check("holding the references and sums",
+                                  (double)firn_volumes_bytes(job, size),
+                                  "use fewer classes, a smaller box or --pad 1", err);
+}
+
 static firn_status configure(firn_device *device, const firn_job_shape *job, firn_error *err)
 {
     cpu *self = (cpu *)device;
-    double needed = (double)firn_volumes_bytes(job, job->largest_size);
-    double available = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if (available > 0 && needed > available)
-        return firn_fail(err, FIRN_NO_MEMORY,
-                         "the references and sums need %.0f bytes of memory, and this machine has "
-                         "%.0f; use fewer classes, a smaller box or --pad 1",
-                         needed, available);
+    FIRN_TRY(check_memory(job, job->largest_size, err));
     /* Threads idle at the end of a batch, but a request to stop waits for that end. */
     device->batch_size = (job->box_px > 128 ? 64 : 256) * self->scene.thread_count;
     self->job = *job;
@@ -98,6 +99,7 @@ static firn_status filter_map(firn_device *device, const firn_map_filter *filter
 
 static firn_status begin_iteration(firn_device *device, int current_size, firn_error *err)
 {
+    FIRN_TRY(check_memory(&((cpu *)device)->job, current_size, err));
     firn_expectation_begin_iteration(expectation_of(device));
     return firn_volumes_begin_iteration(volumes_of(device), current_size, err);
 }

@@ -5,6 +5,7 @@
 
 #include "cpu/axes.h"
 #include "cpu/volume_state.h"
+#include "io/host_memory.h"
 
 struct firn_projector {
     const firn_kernels *kernels;
@@ -21,6 +22,10 @@ firn_status firn_projector_create(const float *map, firn_padded_shape shape, fir
                           .largest_size = shape.size};
     firn_projector *projector = NULL;
     *out = NULL;
+    size_t voxels =
+        firn_volume_voxels(firn_volume_grid_for(shape.box_px, shape.padding, shape.size));
+    FIRN_TRY(firn_host_memory_check("projecting the map", (double)voxels * sizeof(firn_complex),
+                                    "use a smaller box or less padding", err));
     FIRN_TRY(FIRN_ALLOCATE(projector, 1, err));
     firn_status status = firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &projector->kernels, err);
     if (status == FIRN_OK)

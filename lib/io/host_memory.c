@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 static int64_t lower(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -67,4 +69,14 @@ int64_t firn_host_memory_bytes(void)
 {
     int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return lower(machine, firn_cgroup_limit_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+firn_status firn_host_memory_check(const char *work, double bytes, const char *remedy,
+                                   firn_error *err)
+{
+    double available = (double)firn_host_memory_bytes();
+    if (bytes <= available)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_NO_MEMORY, "%s needs %s of memory, but there are %s; %s", work,
+                     firn_describe_bytes(bytes).text, firn_describe_bytes(available).text, remedy);
 }

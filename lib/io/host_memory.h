@@ -4,8 +4,15 @@
 
 #include <stdint.h>
 
+#include "base/error.h"
+
 /* The machine's memory, or the limit of this process's control group if that is lower. */
 int64_t firn_host_memory_bytes(void);
+
+/* Fails with both amounts, and the remedy, if work needs more than that. The system would grant the
+ * memory, and kill the process once it is used. */
+FIRN_NODISCARD firn_status firn_host_memory_check(const char *work, double bytes,
+                                                  const char *remedy, firn_error *err);
 
 /* The lowest memory limit, of version 1 or 2, on the control groups in a list laid out like
  * /proc/self/cgroup and on their parents, under a root like /sys/fs/cgroup. INT64_MAX if none. */

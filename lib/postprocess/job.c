@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "io/host_memory.h"
 #include "maps/mask_file.h"
 #include "postprocess/mtf.h"
 #include "refine/input_maps.h"
@@ -91,6 +92,9 @@ static firn_status read_halves(firn_post_job *job, firn_mrc maps[2], firn_error 
     for (int h = 0; h < 2; h++) {
         FIRN_TRY(firn_mrc_read_map(paths[h], false, &maps[h], err));
         job->halves[h] = maps[h].values;
+        double least_bytes = 4.0 * sizeof(float) * (double)firn_cube(maps[h].nx);
+        FIRN_TRY(firn_host_memory_check("holding two half maps and their transforms", least_bytes,
+                                        "use a smaller box", err));
     }
     bool pixels_differ =
         job->settings->pixel_angstrom <= 0 &&

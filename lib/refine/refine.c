@@ -132,6 +132,7 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
     FIRN_TRY(firn_refinement_start(job, opener, err));
     if (firn_team_leads(job->team))
         firn_refine_log_start(job->settings, job->model);
+    FIRN_TRY(firn_resources_check_hosts(job, err));
     if (job->settings->dry_run)
         return firn_resources_log_plan(job, err);
     if (job->output)

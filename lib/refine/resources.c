@@ -161,29 +161,50 @@ static void log_device(const firn_refinement *job, int rank, const firn_memory *
 
 /* What the ranks hold now includes the images that they have cached. A worker may later cache more,
  * when it takes over others' particles. */
-static void log_host(const firn_refinement *job, const account *accounts, int host)
+static double host_peak_bytes(const firn_refinement *job, const account *accounts, int host)
 {
     double maps =
-               firn_refinement_bank_count(job) * map_bytes(job) * firn_refinement_map_count(job) +
-               2 * moment_bytes(job),
-           cache = 0;
-    double images = (double)firn_images_measure(job->data.images).stored_bytes;
+        firn_refinement_bank_count(job) * map_bytes(job) * firn_refinement_map_count(job) +
+        2 * moment_bytes(job);
     double peak = job->shared_images.memory ? maps : 0;
-    for (int rank = host; rank < job->team->size; rank++) {
-        if (job->team->host[rank] != host)
-            continue;
-        peak += accounts[rank].so_far_bytes + accounts[rank].memory.host;
-        peak += job->shared_images.memory ? 0 : maps;
-        cache += accounts[rank].cache_bytes;
-    }
+    for (int rank = host; rank < job->team->size; rank++)
+        if (job->team->host[rank] == host)
+            peak += accounts[rank].so_far_bytes + accounts[rank].memory.host +
+                    (job->shared_images.memory ? 0 : maps);
+    return peak;
+}
+
+static void warn_of_short_memory(const firn_refinement *job, const account *accounts, int host)
+{
+    double peak = host_peak_bytes(job, accounts, host);
+    if (peak > accounts[host].host_bytes)
+        firn_log_warning(
+            "the host of rank %d may run out of memory: at the full image size the job "
+            "needs up to %s, and there are %s. Use fewer ranks with more threads, "
+            "--max_memory or --pad 1",
+            host, BYTES(peak), BYTES(accounts[host].host_bytes));
+}
+
+firn_status firn_resources_check_hosts(const firn_refinement *job, firn_error *err)
+{
+    account *accounts = NULL;
+    firn_status status = gather_accounts(job, &accounts, err);
+    for (int rank = 0; status == FIRN_OK && rank < job->team->size; rank++)
+        if (firn_team_leads(job->team) && job->team->host[rank] == rank)
+            warn_of_short_memory(job, accounts, rank);
+    free(accounts);
+    return status;
+}
+
+static void log_host(const firn_refinement *job, const account *accounts, int host)
+{
+    double images = (double)firn_images_measure(job->data.images).stored_bytes, cache = 0;
+    for (int rank = host; rank < job->team->size; rank++)
+        cache += job->team->host[rank] == host ? accounts[rank].cache_bytes : 0;
     firn_log_line(" Host memory at rank %d: peak= %s; available= %s; images= %s, of which it may "
                   "cache %s",
-                  host, BYTES(peak), BYTES(accounts[host].host_bytes), BYTES(images),
-                  BYTES(fmin(images, cache)));
-    if (peak > accounts[host].host_bytes)
-        firn_log_warning("the host of rank %d may run out of memory; use fewer ranks with more "
-                         "threads, --max_memory or --pad 1",
-                         host);
+                  host, BYTES(host_peak_bytes(job, accounts, host)),
+                  BYTES(accounts[host].host_bytes), BYTES(images), BYTES(fmin(images, cache)));
 }
 
 /* A row of the particle table gains about ten columns, and a value takes about 13 characters. */

@@ -11,6 +11,9 @@ void firn_resources_open_stores(firn_refinement *job);
 /* Once the images have been read: says what went to scratch. */
 void firn_resources_log_scratch(const firn_refinement *job);
 
+/* Warns if the ranks of a host may together need more memory than it has. */
+FIRN_NODISCARD firn_status firn_resources_check_hosts(const firn_refinement *job, firn_error *err);
+
 /* For --dry_run: the memory of the last iteration, and the room for the output. */
 FIRN_NODISCARD firn_status firn_resources_log_plan(const firn_refinement *job, firn_error *err);
 
