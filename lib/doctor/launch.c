@@ -50,7 +50,9 @@ firn_status firn_launch_check(const char *program, const firn_team *team, bool *
     if (*is_echo)
         firn_sleep(2);
     if (!team->built_with)
-        firn_error_set(err, "this program has no MPI; run firn_refine_mpi, or leave mpirun out");
+        firn_error_set(err,
+                       "this program has no MPI; leave mpirun out, or run %s_mpi if there is one",
+                       program);
     else
         firn_error_set(err, "firn was built with %s; %s", team->built_with,
                        launch.remedy ? launch.remedy

@@ -69,17 +69,35 @@ static firn_status measure_image(open_file *open, const char *text, const char *
     return FIRN_OK;
 }
 
-/* Marks the images that are not finite. */
+typedef struct {
+    firn_image_name name;
+    int64_t row;
+} place;
+
+static int compare_places(const void *left, const void *right)
+{
+    const firn_image_name *a = &((const place *)left)->name, *b = &((const place *)right)->name;
+    int order = strcmp(a->path, b->path);
+    return order ? order : (a->number > b->number) - (a->number < b->number);
+}
+
+/* Marks the images that are not finite. Reads them in the order of their files. */
 static firn_status measure_images(const firn_sheet *sheet, const char *const *names, double *means,
                                   double *deviations, bool *marks, firn_error *err)
 {
     int64_t count = firn_table_row_count(sheet->table);
+    place *places = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(places, count, err));
+    for (int64_t row = 0; row < count; row++)
+        places[row] = (place){firn_image_name_parse(names[row]), row};
+    qsort(places, (size_t)count, sizeof *places, compare_places);
     firn_progress progress;
     firn_progress_start(&progress, "Measuring images", count);
     open_file open = {0};
     firn_offenders spoilt = {0};
     firn_status status = FIRN_OK;
-    for (int64_t row = 0; row < count && status == FIRN_OK; row++) {
+    for (int64_t i = 0; i < count && status == FIRN_OK; i++) {
+        int64_t row = places[i].row;
         firn_pixel_statistics statistics = {0};
         status = measure_image(&open, names[row], sheet->path, &statistics, err);
         if (status != FIRN_OK) {
@@ -97,6 +115,7 @@ static firn_status measure_images(const firn_sheet *sheet, const char *const *na
     }
     firn_progress_finish(&progress);
     close_file(&open);
+    free(places);
     firn_error report;
     if (firn_offenders_report(&spoilt, &report, "images that are not finite are discarded:"))
         firn_log_warning("%s", report.message);

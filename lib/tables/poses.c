@@ -87,8 +87,17 @@ firn_status firn_poses_recentre(firn_sheet *sheet, firn_vector point_px, firn_er
     return move_origins(sheet, &point_px, 1, true, err);
 }
 
+static firn_status check_optics_groups(const firn_sheet *sheet, firn_error *err)
+{
+    int64_t *rows = NULL;
+    firn_status status = sheet->optics ? firn_sheet_optics_rows(sheet, &rows, err) : FIRN_OK;
+    free(rows);
+    return status;
+}
+
 static firn_status repeat_rows(firn_sheet *sheet, int copies, firn_error *err)
 {
+    FIRN_TRY(check_optics_groups(sheet, err));
     FIRN_TRY(require_angles(sheet, err));
     int64_t count = firn_table_row_count(sheet->table) * copies, *rows = NULL;
     if (count == 0)
