@@ -28,6 +28,22 @@ static void warn_of_diameter(const firn_model_shape *shape)
             shape->diameter_angstrom, box_angstrom);
 }
 
+static void note_tiny_groups(const firn_model *model)
+{
+    enum { FEW_PARTICLES = 5 };
+    int tiny_count = 0;
+    for (int g = 0; g < model->shape.scale_group_count; g++) {
+        int64_t count = 0;
+        for (int half = 0; half < model->shape.half_count; half++)
+            count += model->halves[half].group_particle_count[g];
+        tiny_count += count < FEW_PARTICLES;
+    }
+    if (tiny_count > 0)
+        firn_log_note("%d of %d scale groups have fewer than %d particles, so their scales are "
+                      "noisy; all are kept within bounds around the median",
+                      tiny_count, model->shape.scale_group_count, FEW_PARTICLES);
+}
+
 void firn_refine_log_start(const firn_settings *settings, const firn_model *model)
 {
     const firn_model_shape *shape = &model->shape;
@@ -42,6 +58,8 @@ void firn_refine_log_start(const firn_settings *settings, const firn_model *mode
                       settings->iteration_count, settings->symmetry);
     firn_log_line(" Particles= %" PRId64 " optics groups= %d scale groups= %d",
                   shape->particle_count, shape->optics_group_count, shape->scale_group_count);
+    if (settings->correct_scale)
+        note_tiny_groups(model);
     if (shape->half_count == 2) {
         int64_t second = 0;
         for (int64_t id = 0; id < shape->particle_count; id++)
