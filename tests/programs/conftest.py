@@ -1,6 +1,7 @@
 """Fixtures shared by the whole-program tests. data/README.md says how to run them."""
 
 import os
+import shutil
 from functools import cache
 
 # The matrices are small, and CTest runs several of these files at once.
@@ -10,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import jobs  # noqa: E402
+from support import jobs, roster  # noqa: E402
 from support.cases import CASES, TINY  # noqa: E402
 from support.options import OPTIONS  # noqa: E402
 
@@ -46,3 +47,27 @@ def device(tmp_path_factory):
 def backend(request):
     """The flags that choose each backend in turn."""
     return request.getfixturevalue("device") if request.param == "gpu" else []
+
+
+@pytest.fixture(scope="session")
+def common_project(tmp_path_factory):
+    """The input of every command in roster.PROGRAMS."""
+    return roster.write_project(tmp_path_factory.mktemp("common"))
+
+
+@pytest.fixture
+def workplace(common_project, tmp_path):
+    """A copy of that."""
+    return shutil.copytree(common_project, tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def undisturbed(common_project, tmp_path_factory):
+    """Gives the results of a command on that input, made at the first request."""
+
+    @cache
+    def results_of(name, flags=""):
+        project = shutil.copytree(common_project, tmp_path_factory.mktemp(name) / "project")
+        return roster.results(roster.run(project, name, flags).succeeded().folder)
+
+    return results_of

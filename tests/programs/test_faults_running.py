@@ -1,0 +1,220 @@
+"""Disks that fill, fail or hang, signals and rival jobs, in every program."""
+
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+
+from support import jobs, roster
+from support.edits import edit_text
+from support.roster import MISHAP_COUNT, PROGRAMS, REFINEMENTS, having
+
+# The files round to six decimals, and a resumed job's later iterations magnify that.
+FILE_PRECISION = 1e-3
+OUTPUTS = "*.tmp"
+
+
+def assert_whole(run, usual):
+    """Whatever has a final name is complete."""
+    for key, values in roster.results(run.folder).items():
+        assert values.shape == usual[key].shape, key
+
+
+def assert_recovers(project, name, usual):
+    """A refinement goes on from its newest optimiser file, and passes over none."""
+    resumes = name in REFINEMENTS
+    newest = max(project.glob("job/run_it*_optimiser.star"), default=None)
+    run = roster.run(project, name, "--resume" * resumes).succeeded()
+    assert "passes over" not in run.stderr
+    assert not newest or newest.name in run.stdout or "finished already" in run.stdout
+    roster.assert_same(roster.results(run.folder), usual, FILE_PRECISION * resumes)
+
+
+def count_calls(project, name):
+    roster.run_afresh(project, name, mishap=f"note 1 100000 {OUTPUTS}").succeeded()
+    return len(roster.mishaps(project))
+
+
+def moments(count, name, few):
+    """Seeded numbers of calls: a few that follow each other, or up to MISHAP_COUNT."""
+    draws = random.Random(name)
+    if MISHAP_COUNT:
+        return sorted(draws.sample(range(1, count + 1), min(count, MISHAP_COUNT)))
+    first = draws.randint(count // 3 + 1, max(count // 3 + 1, count - few))
+    return range(first, min(first + few, count + 1))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_full_disk_at_any_call_is_an_error_and_loses_nothing(workplace, undisturbed, name):
+    """Only the one call fails, so a later one cannot cover for an error that went unnoticed."""
+    tally = Counter()
+    for number in moments(count_calls(workplace, name), name, 3):
+        run = roster.run_afresh(workplace, name, mishap=f"full {number} 1 {OUTPUTS}")
+        assert not list(run.folder.rglob(".*"))
+        assert_whole(run, undisturbed(name))
+        # The page of a running job is written as often as time allows, so the count may vary.
+        for call, file in roster.mishaps(workplace):
+            tally[call, run.status] += 1
+            if run.status == 0:  # a trial of the folder, or the job's page
+                assert file.endswith("_*") or (file == "report.html" and name != "report")
+                roster.assert_same(roster.results(run.folder), undisturbed(name))
+                continue
+            assert (run.status, run.markers) == (1, ["FAILURE"])
+            assert run.stderr.count("ERROR:") == 1
+            assert f"{file}': No space left on device" in run.stderr
+            newest = max(run.folder.glob("run_it*_optimiser.star"), default=None)
+            assert not newest or f"checkpoint is job/{newest.name}" in run.stderr
+            assert_recovers(workplace, name, undisturbed(name))
+    print(name, "calls and statuses:", dict(tally))
+    assert any(status for _, status in tally)
+
+
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in REFINEMENTS])
+def test_a_kill_between_writes_leaves_only_whole_files(workplace, undisturbed, name):
+    for number in moments(count_calls(workplace, name), name, 1):
+        run = roster.run_afresh(workplace, name, mishap=f"kill {number} 1 {OUTPUTS}")
+        assert (run.status, run.markers) == (-signal.SIGKILL, [])
+        assert_whole(run, undisturbed(name))
+        assert_recovers(workplace, name, undisturbed(name))
+
+
+def processor_seconds(process):
+    """Of the main thread. A busy machine does not bend this clock."""
+    with open(f"/proc/{process.pid}/schedstat") as file:
+        return int(file.read().split()[0]) * 1e-9
+
+
+def kill_after(job, seconds):
+    """Gives the processor time of the job, which is dead afterwards but has not been waited for."""
+    while not os.waitid(os.P_PID, job.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if processor_seconds(job.process) >= seconds:
+            os.kill(job.process.pid, signal.SIGKILL)
+        time.sleep(0.0005)
+    return processor_seconds(job.process)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="no scheduler statistics")
+@pytest.mark.parametrize("name", REFINEMENTS)
+def test_a_job_killed_at_a_random_moment_resumes_to_the_unbroken_result(
+    workplace, undisturbed, name
+):
+    """A kill counts if it lands between the job's first line and its marker."""
+    whole = roster.start(workplace, name)
+    seconds, draws, survivors = kill_after(whole, float("inf")), random.Random(name), []
+    whole.wait().succeeded()
+    wanted = MISHAP_COUNT or 2
+    for _ in range(20 * wanted):
+        shutil.rmtree(workplace / "job")
+        job = roster.start(workplace, name)
+        kill_after(job, draws.uniform(0, seconds))
+        run = job.wait()
+        if run.stdout and not run.markers:
+            assert run.status == -signal.SIGKILL
+            survivors.append(len(list(run.folder.glob("run_*optimiser.star"))))
+            assert_whole(run, undisturbed(name))
+            assert_recovers(workplace, name, undisturbed(name))
+        if len(survivors) == wanted:
+            break
+    print(name, "checkpoints at each kill:", sorted(survivors))
+    assert len(survivors) == wanted
+
+
+@pytest.mark.parametrize("name", [*having("images"), "extract", "operate"])
+def test_a_failed_read_is_tried_again(workplace, undisturbed, name):
+    file = "film.mrc" if name == "extract" else "stack01.mrcs"
+    run = roster.run(workplace, name, mishap=f"read 1 2 */{file}").succeeded()
+    assert len(roster.mishaps(workplace)) == 2
+    roster.assert_same(roster.results(run.folder), undisturbed(name))
+    run = roster.run_afresh(workplace, name, mishap=f"read 1 1000 */{file}")
+    assert (run.status, run.markers) == (1, ["FAILURE"])
+    assert re.search(f"{file}.*Input/output error", run.stderr)
+
+
+@pytest.mark.parametrize("name", ["class3d", "gradient2d"])
+def test_a_refinement_outlives_a_scratch_that_fills_but_not_the_loss_of_a_stack(
+    workplace, undisturbed, name
+):
+    flags = "--max_memory 0 --scratch_dir scratch --keep_free_scratch 0"
+    run = roster.run(workplace, name, flags, mishap="full 9 1000 */scratch/*").succeeded()
+    assert roster.mishaps(workplace)[0][0] == "write"
+    roster.assert_same(roster.results(run.folder), undisturbed(name))
+
+    roster.run_afresh(workplace, name, "--max_memory 0", "look 1 1000 */stack01.mrcs").succeeded()
+    last = len(roster.mishaps(workplace))
+    run = roster.run_afresh(workplace, name, "--max_memory 0", f"read {last} 1000 */stack01.mrcs")
+    assert re.search("stack01.mrcs.*\nThe last complete checkpoint is job/", run.stderr)
+    assert_recovers(workplace, name, undisturbed(name))
+
+
+def test_a_hung_job_keeps_its_output_and_ends_on_request(common_project, tmp_path):
+    """All programs at once, since each takes seconds to give up on its work."""
+    hung = {}
+    for name, row in PROGRAMS.items():
+        project = shutil.copytree(common_project, tmp_path / name)
+        file = "run_it002_data.star" if row.executable == "firn_refine" else "*[!*]"
+        hung[name] = roster.start(project, name, mishap=f"hang 2 1 */.{file}.[0-9]*-*.tmp")
+    try:
+        for number, (name, job) in enumerate(hung.items()):
+            while not roster.mishaps(job.project):
+                assert job.process.poll() is None, job.wait().stderr
+                time.sleep(0.01)
+            words = [*roster.command(name), "--pipeline_control", "job/"]
+            rival = subprocess.run(words, cwd=job.project, capture_output=True, text=True)
+            assert (rival.returncode, "a running job" in rival.stderr) == (1, True), name
+            assert not list(job.folder.glob("RELION_JOB_EXIT_*"))
+            if number % 3:
+                job.process.send_signal(signal.SIGINT if number % 3 == 1 else signal.SIGTERM)
+            else:
+                (job.folder / "RELION_JOB_ABORT_NOW").touch()
+        for name, job in hung.items():
+            run = job.wait()
+            assert (run.status, run.markers) == (2, ["ABORTED"]), name
+            assert "cut short" in run.stderr
+            assert name not in REFINEMENTS or "checkpoint is job/run_it00" in run.stderr
+            assert not list(run.folder.rglob("*.tmp"))
+    finally:
+        for job in hung.values():
+            job.process.kill()
+
+
+@pytest.mark.parametrize("name", [*having("ctf"), "postprocess"])
+def test_too_little_memory_is_an_error_with_both_amounts(workplace, name):
+    run = roster.run(workplace, name, mishap="tiny 1 0 none")
+    assert (run.status, run.markers) == (1, ["FAILURE"])
+    assert re.search(r"needs [\d.]+ .iB of memory, but there are [\d.]+ .iB", run.stderr)
+
+
+def test_memory_that_may_run_short_later_draws_a_warning(workplace):
+    run = roster.run(workplace, "class3d", mishap="tiny 1000 0 none").succeeded()
+    assert run.stderr.count("may run out of memory") == 1
+
+
+@pytest.mark.parametrize("name", [name for name, row in PROGRAMS.items() if row.mpi][4:])
+def test_independent_copies_are_refused_before_any_write(workplace, name):
+    launcher = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "0"}
+    run = jobs.Job(workplace, "job", roster.command(name), launcher).wait()
+    assert (run.status, run.markers) == (1, ["FAILURE"])
+    assert re.search(f"2 independent copies.*{PROGRAMS[name].executable}_mpi", run.stderr)
+    assert not roster.results(run.folder)
+
+
+@pytest.mark.parametrize("name", ["class2d", "initial_model", "extract"])
+def test_more_ranks_than_work_change_nothing(workplace, name):
+    edit_text(lambda text: text.split("000003@")[0])(workplace)
+    alone = roster.results(roster.run(workplace, name).succeeded().folder)
+    shutil.rmtree(workplace / "job")
+    run = roster.run(workplace, name, ranks=4).succeeded()
+    roster.assert_same(roster.results(run.folder), alone, FILE_PRECISION)
+
+
+@pytest.mark.parametrize("name", ["class2d", "initial_model", "subtract", "extract"])
+def test_a_full_disk_under_mpi_is_one_error(workplace, name):
+    run = roster.run(workplace, name, mishap="full 2 1000 *.mrc*.tmp", ranks=2)
+    assert (run.status, run.markers) == (1, ["FAILURE"])
+    assert run.stderr.count("ERROR:") == run.stderr.count("No space left") == 1
