@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from .datasets import BenchmarkError, check_sources, prepare
-from .formats import read_mrc, write_mrc
+from .formats import read_mrc
 from .jobs import run_job, split_command
 from .score import Figures, resolution_to_truth
 from .workloads import WORKLOADS, Data, Workload
@@ -66,11 +66,9 @@ def make_data(name: str, sources: Path | None, work: Path, seed: int) -> Path:
 def unfiltered_resolution(data: Data, job: Path) -> float:
     """Of the sum of the unregularised half maps, so that only better alignment counts."""
     first, second = (read_mrc(job / f"run_half{h}_class001_unfil.mrc") for h in (1, 2))
-    maps = {"sum.mrc": first + second, "truth.mrc": read_mrc(job.parent / "truth_1.mrc")}
-    core = job.parent / "core_mask.mrc"
-    for name, values in maps.items():
-        write_mrc(job / name, values * (read_mrc(core) if core.exists() else 1), data.angpix)
-    return resolution_to_truth(job / "sum.mrc", job / "truth.mrc", data)
+    truth, core = read_mrc(job.parent / "truth_1.mrc"), job.parent / "core_mask.mrc"
+    mask = read_mrc(core) if core.exists() else np.ones_like(truth)
+    return resolution_to_truth((first + second) * mask, truth * mask, data)
 
 
 def run_variant(trial: Trial, variant: str, folder: Path, seed: int, threads: int) -> Figures:
