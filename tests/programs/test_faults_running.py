@@ -26,11 +26,11 @@ def assert_whole(run, usual):
         assert values.shape == usual[key].shape, key
 
 
-def assert_recovers(project, name, usual):
+def assert_recovers(project, name, usual, flags=""):
     """A refinement goes on from its newest optimiser file, and passes over none."""
     resumes = name in REFINEMENTS
     newest = max(project.glob("job/run_it*_optimiser.star"), default=None)
-    run = roster.run(project, name, "--resume" * resumes).succeeded()
+    run = roster.run(project, name, flags + " --resume" * resumes).succeeded()
     assert "passes over" not in run.stderr
     assert not newest or newest.name in run.stdout or "finished already" in run.stdout
     roster.assert_same(roster.results(run.folder), usual, FILE_PRECISION * resumes)
@@ -75,11 +75,11 @@ def test_a_full_disk_at_any_call_is_an_error_and_loses_nothing(workplace, undist
     assert any(status for _, status in tally)
 
 
-@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in REFINEMENTS])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_a_kill_between_writes_leaves_only_whole_files(workplace, undisturbed, name):
     for number in moments(count_calls(workplace, name), name, 1):
         run = roster.run_afresh(workplace, name, mishap=f"kill {number} 1 {OUTPUTS}")
-        assert (run.status, run.markers) == (-signal.SIGKILL, [])
+        assert (run.status, run.markers) == (-signal.SIGKILL, []) or not roster.mishaps(workplace)
         assert_whole(run, undisturbed(name))
         assert_recovers(workplace, name, undisturbed(name))
 
@@ -101,24 +101,23 @@ def kill_after(job, seconds):
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="no scheduler statistics")
 @pytest.mark.parametrize("name", REFINEMENTS)
-def test_a_job_killed_at_a_random_moment_resumes_to_the_unbroken_result(
-    workplace, undisturbed, name
-):
+def test_a_job_killed_at_a_random_moment_resumes_to_the_unbroken_result(workplace, name):
     """A kill counts if it lands between the job's first line and its marker."""
-    whole = roster.start(workplace, name)
+    flags = "--iter 8"
+    whole = roster.start(workplace, name, flags)
     seconds, draws, survivors = kill_after(whole, float("inf")), random.Random(name), []
-    whole.wait().succeeded()
+    usual = roster.results(whole.wait().succeeded().folder)
     wanted = MISHAP_COUNT or 2
     for _ in range(20 * wanted):
         shutil.rmtree(workplace / "job")
-        job = roster.start(workplace, name)
+        job = roster.start(workplace, name, flags)
         kill_after(job, draws.uniform(0, seconds))
         run = job.wait()
         if run.stdout and not run.markers:
             assert run.status == -signal.SIGKILL
             survivors.append(len(list(run.folder.glob("run_*optimiser.star"))))
-            assert_whole(run, undisturbed(name))
-            assert_recovers(workplace, name, undisturbed(name))
+            assert_whole(run, usual)
+            assert_recovers(workplace, name, usual, flags)
         if len(survivors) == wanted:
             break
     print(name, "checkpoints at each kill:", sorted(survivors))

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import jobs, mrc, star
 from .cases import COMMON, HALVES, TINY
+from .edits import edit_values
 from .planar import add_views
 
 SPECIMEN = TINY.with_specimen(posed=True, deviation=1, contrast=1.5).specimen
@@ -140,6 +141,8 @@ def write_project(project: Path, **changes: object) -> Path:
     specimen.write(project)
     add_views(project)
     random = np.random.default_rng(1)
+    # The views are along twofold axes: without noise, rounding would choose between two psi.
+    edit_values("views.mrcs", lambda views: random.normal(views, 0.2 * views.std()))(project)
     volume = mrc.read(project / "class1.mrc")
     noise = random.normal(0, 0.2 * volume.std(), volume.shape)
     mrc.write(project / "half2.mrc", volume + noise, specimen.pixel)
