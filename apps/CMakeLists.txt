@@ -55,7 +55,7 @@ firn_twin(reconstruct MPI USES firn_reconstruct firn_ranks)
 firn_twin(star_handler SOURCES star_handler_operations.c USES firn_tables)
 
 firn_program(firn_report SOURCES firn_report.c USES firn_program firn_report firn_team_alone)
-firn_program(firn_simulate SOURCES firn_simulate.c USES firn_simulate)
+firn_program(firn_simulate SOURCES firn_simulate.c USES firn_program firn_simulate firn_team_alone)
 firn_program(firn_doctor SOURCES firn_doctor.c firn_doctor_checks.c USES firn_doctor firn_gpu)
 if(TARGET firn_mpi)
     target_link_libraries(firn_doctor_program PRIVATE firn_mpi)

@@ -1,19 +1,18 @@
 /* Particles with known poses and classes. */
-#include <stdlib.h>
-
+#include "apps/program.h"
 #include "simulate/simulate.h"
+
+static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, firn_error *err)
+{
+    (void)parsed;
+    (void)team;
+    return firn_simulate(args, err);
+}
 
 int main(int argc, char **argv)
 {
     firn_simulation simulation = {0};
-    firn_parsed parsed;
-    firn_error err;
-    firn_status status =
-        firn_options_parse(&firn_simulate_command, argc, argv, &simulation, &parsed, &err);
-    if (status == FIRN_OK && !firn_options_answer(&parsed))
-        status = firn_simulate(&simulation, &err);
-    if (status == FIRN_OK)
-        return EXIT_SUCCESS;
-    fprintf(stderr, "ERROR: %s\n", err.message);
-    return EXIT_FAILURE;
+    firn_common_args common = {0};
+    return firn_program_main(&(firn_program){&firn_simulate_command, &simulation, &common, run},
+                             argc, argv);
 }

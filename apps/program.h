@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     const firn_command *command; /* under the name without "_mpi" */
     void *args;                  /* zeroed or preset */
-    firn_common_args *common;    /* inside args */
+    firn_common_args *common;    /* inside args, unless the table has its own --j */
     /* Collective. Every rank works, the leader too, and only the leader's log is printed. A rank
      * that fails must not leave the others waiting in a collective call; the ranks agree on the
      * status afterwards. Long work calls firn_pipeline_check_stop. */

@@ -209,6 +209,10 @@ static const firn_option options[] = {
      .range = "[1, 1024]",
      .default_help = "all cores",
      .help = "Threads"},
+    {.name = "pipeline_control",
+     FIRN_PATH(firn_simulation, pipeline_control),
+     .unit = "folder/",
+     .help = "Where RELION's pipeline looks for the exit marker, and leaves a request to abort"},
     {0},
 };
 

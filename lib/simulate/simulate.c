@@ -15,6 +15,7 @@
 #include "io/host_memory.h"
 #include "io/mrc.h"
 #include "io/pixels.h"
+#include "refine/pipeline.h"
 #include "simulate/micrographs.h"
 #include "simulate/specimen.h"
 
@@ -177,6 +178,30 @@ static firn_status remove_file(const char *path, firn_error *err)
     return FIRN_OK;
 }
 
+static bool is_written_map(const firn_simulation *settings, const char *path)
+{
+    bool written = firn_file_is_same(path, path_of(settings, "reference.mrc").text) ||
+                   firn_file_is_same(path, path_of(settings, "core_mask.mrc").text);
+    for (int k = 1; k <= FIRN_MOST_SIMULATED_CLASSES; k++)
+        written |= firn_file_is_same(path, path_of(settings, "truth_%d.mrc", k).text);
+    return written;
+}
+
+static firn_status spare_inputs(const firn_simulation *settings, firn_error *err)
+{
+    for (const char *rest = settings->map_paths; rest && *rest;) {
+        char path[PATH_MAX];
+        size_t length = strcspn(rest, ",");
+        snprintf(path, sizeof path, "%.*s", (int)length, rest);
+        if (is_written_map(settings, path))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "--o %s would replace the input '%s'; choose another folder",
+                             settings->folder, path);
+        rest += length + (rest[length] == ',');
+    }
+    return FIRN_OK;
+}
+
 /* An old particles.star must not outlast its stacks, nor an old class pass for a new one. */
 static firn_status claim_folder(const firn_simulation *settings, firn_error *err)
 {
@@ -257,6 +282,7 @@ static firn_status write_stack(const simulator *run, int64_t micrograph, firn_co
     const firn_simulation *settings = &run->settings;
     int64_t first = micrograph * settings->per_micrograph, count = 0;
     for (; count < settings->per_micrograph && first + count < settings->particle_count; count++) {
+        FIRN_TRY(firn_pipeline_check_stop(err));
         int number = firn_truth_draw(settings, first + count).class_number;
         firn_camera_expose(run->camera, first + count, number ? &run->spectra[number - 1] : NULL,
                            run->gain, settings->noise != FIRN_NOISE_NONE, work,
@@ -309,6 +335,7 @@ static firn_status write_stacks(const simulator *run, firn_error *err)
 static firn_status simulate(simulator *run, firn_error *err)
 {
     const firn_simulation *settings = &run->settings;
+    FIRN_TRY(spare_inputs(settings, err));
     FIRN_TRY(check_settings(settings, err));
     FIRN_TRY(prepare(run, err));
     FIRN_TRY(claim_folder(settings, err));

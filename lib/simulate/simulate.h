@@ -41,6 +41,7 @@ typedef struct {
     double defocus_error_angstrom;
 
     int seed, thread_count;
+    const char *pipeline_control;
 } firn_simulation;
 
 extern const firn_command firn_simulate_command;

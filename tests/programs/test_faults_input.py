@@ -235,7 +235,9 @@ def odd_project(tmp_path_factory):
     return roster.write_project(tmp_path_factory.mktemp("odd"), box=17)
 
 
-@pytest.mark.parametrize("name", sorted({*having("images"), *having("map"), "operate"}))
+@pytest.mark.parametrize(
+    "name", sorted({*having("images"), *having("map"), "operate"} - {"simulate"})
+)
 def test_an_odd_box_works(odd_project, name):
     found = roster.results(roster.run_afresh(odd_project, name).succeeded().folder)
     assert found
@@ -266,6 +268,7 @@ CLASHES = [
     ("operate", "--operate_on", "stack01.mrcs", "stack.mrcs"),
     ("star_handler", "--i", "particles.star", "kept.star"),
     ("symmetry_expand", "--i", "particles.star", "copies.star"),
+    ("simulate", "--map", "class1.mrc", "truth_1.mrc"),
 ]
 
 

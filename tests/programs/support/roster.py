@@ -127,6 +127,9 @@ PROGRAMS = REFINEMENTS | {
     "symmetry_expand": Program(
         "firn_particle_symmetry_expand", "--i particles.star --o job/copies.star --sym c2", "table"
     ),
+    "simulate": Program(
+        "firn_simulate", "--map class1.mrc --box 16 --particles 4 --o job/", "map nonzero"
+    ),
     "report": Program("firn_report", "--i first/ --o job/page.html"),
 }
 
