@@ -131,7 +131,7 @@ ssize_t pread64(int descriptor, void *bytes, size_t size, off64_t offset)
 /* A sanitizer calls this before dlsym can be used. */
 long sysconf(int name)
 {
-    bool shrinks = name == _SC_PHYS_PAGES && is_kind("tiny");
-    return shrinks ? strtol(getenv("FIRN_MISHAP") + KIND_LENGTH, NULL, 10) : __sysconf(name);
+    const char *mishap = name == _SC_PHYS_PAGES ? getenv("FIRN_MISHAP") : NULL;
+    return mishap && is_kind("tiny") ? strtol(mishap + KIND_LENGTH, NULL, 10) : __sysconf(name);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

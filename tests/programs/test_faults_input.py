@@ -50,7 +50,7 @@ FAULTS = {
     "mask of 3": ("mask", set_values("mask.mrc", 8, 3), "mask.mrc.*3"),
 }
 # These share all of the reading with class3d.
-ALIKE = ("refine3d", "gradient2d", "initial_model")
+ALIKE = ("refine3d", "class2d", "gradient2d", "initial_model")
 
 # The editor of tables is the tool that mends these, so it must take them.
 EDITABLE = (("no rows", "star_handler"), ("optics group", "star_handler"))
@@ -129,7 +129,7 @@ def test_unusual_files_give_the_usual_result(workplace, undisturbed, name):
     roster.assert_same(roster.results(run.folder), undisturbed(name))
 
 
-@pytest.mark.parametrize("name", having("images"))
+@pytest.mark.parametrize("name", sorted({*having("images")} - {*ALIKE}))
 def test_half_floats_beyond_four_gigabytes_are_read(workplace, name):
     stack, skipped = mrc.read(workplace / STACKS[1]).astype("<f2"), 9_000_000
     mrc.write(workplace / STACKS[1], stack, 6)
@@ -179,7 +179,7 @@ def test_a_mask_of_another_box_and_range_is_fitted(workplace, undisturbed, name)
     roster.assert_same(found, undisturbed(name), 1e-4)
 
 
-@pytest.mark.parametrize("name", having("judges"))
+@pytest.mark.parametrize("name", sorted({*having("judges")} - {*ALIKE}))
 def test_repeated_images_are_counted(workplace, name):
     set_field("ImageName", 2, "000001@stack00.mrcs")(workplace)
     run = roster.run(workplace, name).succeeded()

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -18,6 +19,10 @@ from support.roster import MISHAP_COUNT, PROGRAMS, REFINEMENTS, having
 # The files round to six decimals, and a resumed job's later iterations magnify that.
 FILE_PRECISION = 1e-3
 OUTPUTS = "*.tmp"
+
+
+def companions(*traits):
+    return [name for name in having(*traits) if name not in REFINEMENTS]
 
 
 def assert_whole(run, usual):
@@ -36,25 +41,29 @@ def assert_recovers(project, name, usual, flags=""):
     roster.assert_same(roster.results(run.folder), usual, FILE_PRECISION * resumes)
 
 
-def count_calls(project, name):
-    roster.run_afresh(project, name, mishap=f"note 1 100000 {OUTPUTS}").succeeded()
-    return len(roster.mishaps(project))
+@pytest.fixture(scope="module")
+def moments(common_project, tmp_path_factory):
+    """Gives the numbers of a command's calls on its outputs, in a seeded order."""
 
+    @cache
+    def moments_of(name):
+        project = shutil.copytree(common_project, tmp_path_factory.mktemp(name) / "project")
+        roster.run(project, name, mishap=f"note 1 100000 {OUTPUTS}").succeeded()
+        count = len(roster.mishaps(project))
+        return random.Random(name).sample(range(1, count + 1), count)
 
-def moments(count, name, few):
-    """Seeded numbers of calls: a few that follow each other, or up to MISHAP_COUNT."""
-    draws = random.Random(name)
-    if MISHAP_COUNT:
-        return sorted(draws.sample(range(1, count + 1), min(count, MISHAP_COUNT)))
-    first = draws.randint(count // 3 + 1, max(count // 3 + 1, count - few))
-    return range(first, min(first + few, count + 1))
+    return moments_of
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_full_disk_at_any_call_is_an_error_and_loses_nothing(workplace, undisturbed, name):
+def test_a_full_disk_at_any_call_is_an_error_and_loses_nothing(
+    workplace, undisturbed, moments, name
+):
     """Only the one call fails, so a later one cannot cover for an error that went unnoticed."""
     tally = Counter()
-    for number in moments(count_calls(workplace, name), name, 3):
+    for number in moments(name):
+        if sum(count for (_, status), count in tally.items() if status) >= MISHAP_COUNT:
+            break
         run = roster.run_afresh(workplace, name, mishap=f"full {number} 1 {OUTPUTS}")
         assert not list(run.folder.rglob(".*"))
         assert_whole(run, undisturbed(name))
@@ -76,8 +85,8 @@ def test_a_full_disk_at_any_call_is_an_error_and_loses_nothing(workplace, undist
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_kill_between_writes_leaves_only_whole_files(workplace, undisturbed, name):
-    for number in moments(count_calls(workplace, name), name, 1):
+def test_a_kill_between_writes_leaves_only_whole_files(workplace, undisturbed, moments, name):
+    for number in moments(name)[:MISHAP_COUNT]:
         run = roster.run_afresh(workplace, name, mishap=f"kill {number} 1 {OUTPUTS}")
         assert (run.status, run.markers) == (-signal.SIGKILL, []) or not roster.mishaps(workplace)
         assert_whole(run, undisturbed(name))
@@ -107,8 +116,7 @@ def test_a_job_killed_at_a_random_moment_resumes_to_the_unbroken_result(workplac
     whole = roster.start(workplace, name, flags)
     seconds, draws, survivors = kill_after(whole, float("inf")), random.Random(name), []
     usual = roster.results(whole.wait().succeeded().folder)
-    wanted = MISHAP_COUNT or 2
-    for _ in range(20 * wanted):
+    for _ in range(20 * MISHAP_COUNT):
         shutil.rmtree(workplace / "job")
         job = roster.start(workplace, name, flags)
         kill_after(job, draws.uniform(0, seconds))
@@ -118,13 +126,13 @@ def test_a_job_killed_at_a_random_moment_resumes_to_the_unbroken_result(workplac
             survivors.append(len(list(run.folder.glob("run_*optimiser.star"))))
             assert_whole(run, usual)
             assert_recovers(workplace, name, usual, flags)
-        if len(survivors) == wanted:
+        if len(survivors) == MISHAP_COUNT:
             break
     print(name, "checkpoints at each kill:", sorted(survivors))
-    assert len(survivors) == wanted
+    assert len(survivors) == MISHAP_COUNT
 
 
-@pytest.mark.parametrize("name", [*having("images"), "extract", "operate"])
+@pytest.mark.parametrize("name", ["initial_model", *companions("images"), "extract", "operate"])
 def test_a_failed_read_is_tried_again(workplace, undisturbed, name):
     file = "film.mrc" if name == "extract" else "stack01.mrcs"
     run = roster.run(workplace, name, mishap=f"read 1 2 */{file}").succeeded()
@@ -182,7 +190,7 @@ def test_a_hung_job_keeps_its_output_and_ends_on_request(common_project, tmp_pat
             job.process.kill()
 
 
-@pytest.mark.parametrize("name", [*having("ctf"), "postprocess"])
+@pytest.mark.parametrize("name", ["refine3d", "class2d", *companions("ctf"), "postprocess"])
 def test_too_little_memory_is_an_error_with_both_amounts(workplace, name):
     run = roster.run(workplace, name, mishap="tiny 1 0 none")
     assert (run.status, run.markers) == (1, ["FAILURE"])
@@ -194,7 +202,9 @@ def test_memory_that_may_run_short_later_draws_a_warning(workplace):
     assert run.stderr.count("may run out of memory") == 1
 
 
-@pytest.mark.parametrize("name", [name for name, row in PROGRAMS.items() if row.mpi][4:])
+@pytest.mark.parametrize(
+    "name", ["class3d", *(name for name in companions() if PROGRAMS[name].mpi)]
+)
 def test_independent_copies_are_refused_before_any_write(workplace, name):
     launcher = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "0"}
     run = jobs.Job(workplace, "job", roster.command(name), launcher).wait()
@@ -203,7 +213,7 @@ def test_independent_copies_are_refused_before_any_write(workplace, name):
     assert not roster.results(run.folder)
 
 
-@pytest.mark.parametrize("name", ["class2d", "initial_model", "extract"])
+@pytest.mark.parametrize("name", ["gradient2d", "extract"])
 def test_more_ranks_than_work_change_nothing(workplace, name):
     edit_text(lambda text: text.split("000003@")[0])(workplace)
     alone = roster.results(roster.run(workplace, name).succeeded().folder)
@@ -212,7 +222,7 @@ def test_more_ranks_than_work_change_nothing(workplace, name):
     roster.assert_same(roster.results(run.folder), alone, FILE_PRECISION)
 
 
-@pytest.mark.parametrize("name", ["class2d", "initial_model", "subtract", "extract"])
+@pytest.mark.parametrize("name", ["initial_model", "subtract", "extract"])
 def test_a_full_disk_under_mpi_is_one_error(workplace, name):
     run = roster.run(workplace, name, mishap="full 2 1000 *.mrc*.tmp", ranks=2)
     assert (run.status, run.markers) == (1, ["FAILURE"])

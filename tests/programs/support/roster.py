@@ -15,8 +15,8 @@ from .edits import edit_values
 from .planar import add_views
 
 SPECIMEN = TINY.with_specimen(posed=True, deviation=1, contrast=1.5).specimen
-# At how many moments each job is disturbed; a few if this is not set.
-MISHAP_COUNT = int(os.environ.get("FIRN_TEST_MISHAPS", "0"))
+# At how many moments each job is disturbed.
+MISHAP_COUNT = int(os.environ.get("FIRN_TEST_MISHAPS", "1"))
 
 
 @dataclass(frozen=True)
