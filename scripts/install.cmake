@@ -26,6 +26,18 @@ foreach(name ${programs})
 endforeach()
 
 install(DIRECTORY scripts/queue DESTINATION ${shared})
+
+# The regression runs keep the layout of the checkout. The file bindir leads them to the programs.
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_BINDIR
+    BASE_DIRECTORY ${CMAKE_INSTALL_FULL_DATADIR}/firn/scripts OUTPUT_VARIABLE from_scripts)
+file(WRITE ${stage}/bindir "${from_scripts}\n")
+install(PROGRAMS scripts/regress DESTINATION ${shared}/scripts)
+install(FILES scripts/common.sh ${stage}/bindir DESTINATION ${shared}/scripts)
+install(DIRECTORY scripts/regression scripts/bench DESTINATION ${shared}/scripts
+    FILES_MATCHING PATTERN "*.py" PATTERN __pycache__ EXCLUDE)
+install(FILES data/regression.txt DESTINATION ${shared}/data)
+install(DIRECTORY data/checkpoint-1 DESTINATION ${shared}/data)
+
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
