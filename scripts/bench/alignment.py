@@ -50,7 +50,7 @@ def best_correlation(average: Array, transform: Transform, views: Array, radius:
     target = disc * (average - average[disc].mean())
     overlaps = np.fft.irfft2(np.fft.rfft2(target) * planes.conj())
     best = -1.0
-    for plane, overlap in zip(planes, overlaps, strict=True):
+    for plane, overlap in zip(planes, overlaps):
         place = np.unravel_index(overlap.argmax(), overlap.shape)
         projection = np.roll(np.fft.irfft2(plane), place, (0, 1))
         best = max(best, float(np.corrcoef(projection[disc], average[disc])[0, 1]))
@@ -124,7 +124,7 @@ def aligned(volume: Array, truth: Array) -> Array:
     box, transform = len(truth), Transform(volume)
     rng = np.random.default_rng(0)
     angles = np.degrees([rng.uniform(-np.pi, np.pi, 3000), np.arccos(rng.uniform(-1, 1, 3000))])
-    proper = euler_matrices(dict(zip(ANGLES, [*angles, rng.uniform(0, 360, 3000)], strict=True)))
+    proper = euler_matrices(dict(zip(ANGLES, [*angles, rng.uniform(0, 360, 3000)])))
     rotations = np.concatenate([proper, -proper])
     shifts = centre_of(truth) - centre_of(volume) @ rotations
     starts = np.argsort(-Fit(transform, truth, 5).score(rotations, shifts))[:12]

@@ -2,12 +2,10 @@
 
 import gzip
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array = np.ndarray
 Table = dict[str, Array]
 
 
@@ -47,7 +45,9 @@ def read_star(path: Path) -> dict[str, Table]:
         elif words[0].startswith("_"):
             block[words[0][1:]] = words[1:2]
         else:
-            for column, word in zip(block.values(), words, strict=True):
+            if len(words) != len(block):
+                raise ValueError(f"{path} has a row of {len(words)} values for {len(block)} labels")
+            for column, word in zip(block.values(), words):
                 column.append(word)
     return {name: {k: np.array(v) for k, v in table.items()} for name, table in blocks.items()}
 
@@ -65,7 +65,8 @@ def write_star(path: Path, blocks: dict[str, Table]) -> None:
                 np.char.mod("%.6f", c) if c.dtype.kind == "f" else c.astype(str)
                 for c in table.values()
             ]
-            file.writelines(" ".join(row) + "\n" for row in zip(*columns, strict=True))
+            assert len({len(column) for column in columns}) <= 1
+            file.writelines(" ".join(row) + "\n" for row in zip(*columns))
 
 
 def read_atoms(path: Path) -> tuple[Array, Array]:

@@ -53,10 +53,8 @@ def corners(position: list[DeviceArray]) -> Iterator[tuple[tuple[DeviceArray, ..
     """The eight (index, weight) pairs of trilinear interpolation at x, y, z."""
     low = [xp.floor(p) for p in position]
     for step in np.ndindex(2, 2, 2):
-        wx, wy, wz = (
-            p - f if s else 1 - (p - f) for p, f, s in zip(position, low, step, strict=True)
-        )
-        x, y, z = ((f + s).astype(xp.int32) for f, s in zip(low, step, strict=True))
+        wx, wy, wz = (p - f if s else 1 - (p - f) for p, f, s in zip(position, low, step))
+        x, y, z = ((f + s).astype(xp.int32) for f, s in zip(low, step))
         yield (z, y, x), wx * wy * wz
 
 
@@ -125,9 +123,7 @@ def draw_particles(data: Data, rng: np.random.Generator) -> tuple[Table, Table]:
     n = data.particles
     micrograph, slot = np.divmod(np.arange(n), PER_MICROGRAPH)
     defocus = rng.uniform(8000, 25000, n)[micrograph] + rng.normal(0, 300, n)
-    names = [
-        f"{s + 1:06d}@Particles/mic{m:04d}.mrcs" for m, s in zip(micrograph, slot, strict=True)
-    ]
+    names = [f"{s + 1:06d}@Particles/mic{m:04d}.mrcs" for m, s in zip(micrograph, slot)]
     known: Table = {
         "rlnImageName": np.array(names),
         "rlnMicrographName": np.array([f"Movies/mic{m:04d}.mrc" for m in micrograph]),
@@ -155,7 +151,7 @@ def draw_particles(data: Data, rng: np.random.Generator) -> tuple[Table, Table]:
             "rlnAnglePsiFlipRatio": np.full(n, 0.5),
         }
     origins = rng.normal(0, 1.5 * data.angpix, (2, n))
-    truth: Table = dict(zip(ANGLES + ORIGINS, [*angles, *origins], strict=True))
+    truth: Table = dict(zip(ANGLES + ORIGINS, [*angles, *origins]))
     truth["rlnClassNumber"] = np.where(rng.random(n) < data.empty, 0, state + 1)  # 0 is empty
     return known, truth
 

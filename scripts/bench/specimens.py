@@ -3,6 +3,8 @@
 Each is made from an atomic model, or without one from a built-in stand-in of about that size.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,5 +1,7 @@
 """The benchmark's data sets and the command line run on each."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 
 from .specimens import BARREL, FILAMENT, RIBOSOME, TUBE, Specimen
@@ -42,7 +44,7 @@ class Workload:
     def makes_initial_model(self) -> bool:
         return "--denovo_3dref" in self.flags
 
-    def scaled(self, factor: float) -> "Workload":
+    def scaled(self, factor: float) -> Workload:
         """The experimental set has a fixed size."""
         if not self.data.specimen:
             return self
