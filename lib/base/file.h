@@ -66,7 +66,18 @@ void firn_writer_abandon_all(void);
 FIRN_NODISCARD firn_status firn_file_write(const char *path, const void *bytes, size_t size,
                                            firn_error *err);
 
-/* Reads a file from start to end, unpacking it if its content is gzipped. */
+/* Reads until the bytes are there or the file ends: their number, or -1 with errno set. A negative
+ * offset stands for the present place in a pipe. */
+int64_t firn_read_at(int descriptor, int64_t offset, void *bytes, size_t size);
+
+/* A network's file system may fail for a moment. Says whether a read is worth another try after so
+ * many failures, and if so waits a little. */
+bool firn_read_may_recover(int failure_count);
+
+/* firn_read_at, tried again in that way. */
+int64_t firn_read_patiently(int descriptor, int64_t offset, void *bytes, size_t size);
+
+/* Reads a file from start to end, patiently, unpacking it if its content is gzipped. */
 typedef struct firn_reader firn_reader;
 
 /* The caller owns *out, which is NULL on failure. */

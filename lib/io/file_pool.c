@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "io/stack.h"
+#include "base/file.h"
 
 enum { MOST_SLOTS = 512 };
 

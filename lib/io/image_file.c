@@ -7,8 +7,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
-#include "io/stack.h"
+#include "io/mrc_header.h"
 #include "io/tiff.h"
 
 struct firn_image_file {
@@ -55,7 +56,7 @@ static firn_status inspect(firn_image_file *file, firn_error *err)
     if (!S_ISREG(info.st_mode))
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' is not a regular file", file->path);
     unsigned char start[4] = {0};
-    if (firn_read_at(file->descriptor, 0, start, sizeof start) < 0)
+    if (firn_read_patiently(file->descriptor, 0, start, sizeof start) < 0)
         return fail_to_read(file, err);
     if (firn_looks_like_tiff(start))
         return firn_tiff_open(file->path, &file->layout, &file->tiff, err);
@@ -92,9 +93,7 @@ static firn_status read_plain(firn_image_file *file, int first, size_t value_cou
     void *stored = firn_pixels_landing(header->format, value_count, values);
     size_t bytes = firn_pixels_bytes(header->format, value_count);
     int64_t offset = header->data_offset + first * header->section_bytes;
-    int64_t received = firn_read_at(file->descriptor, offset, stored, bytes);
-    for (int failures = 1; received < 0 && firn_read_may_recover(failures); failures++)
-        received = firn_read_at(file->descriptor, offset, stored, bytes);
+    int64_t received = firn_read_patiently(file->descriptor, offset, stored, bytes);
     if (received < 0)
         return fail_to_read(file, err);
     if ((size_t)received < bytes)

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -34,34 +33,11 @@ firn_status firn_locate_file(const char *name, const char *star_path, char **pat
     return FIRN_BAD_INPUT;
 }
 
-int64_t firn_read_at(int descriptor, int64_t offset, void *bytes, size_t size)
-{
-    size_t done = 0;
-    while (done < size) {
-        ssize_t count = pread(descriptor, (char *)bytes + done, size - done, offset + (off_t)done);
-        if (count == 0)
-            break;
-        if (count < 0 && errno != EINTR)
-            return -1;
-        done += count > 0 ? (size_t)count : 0;
-    }
-    return (int64_t)done;
-}
-
-bool firn_read_may_recover(int failure_count)
-{
-    enum { ATTEMPTS = 4 };
-    if (failure_count >= ATTEMPTS)
-        return false;
-    firn_sleep(0.15 * failure_count);
-    return true;
-}
-
 static firn_status read_header(int descriptor, firn_mrc_header *header, firn_error *err)
 {
     unsigned char bytes[FIRN_MRC_HEADER_BYTES];
     struct stat info;
-    int64_t length = firn_read_at(descriptor, 0, bytes, sizeof bytes);
+    int64_t length = firn_read_patiently(descriptor, 0, bytes, sizeof bytes);
     if (length < 0 || fstat(descriptor, &info) != 0)
         return firn_fail(err, FIRN_IO_ERROR, "cannot read it: %s", strerror(errno));
     if (firn_looks_gzipped(bytes, (size_t)length))

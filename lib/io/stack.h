@@ -20,11 +20,4 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_stack_inspect(const char *name, const char *star_path,
                                               firn_stack *out, firn_error *err);
 
-/* pread until the bytes are there or the file ends: their number, or -1 with errno set. */
-int64_t firn_read_at(int descriptor, int64_t offset, void *bytes, size_t size);
-
-/* A network's file system may fail for a moment. Says whether a read is worth another try after so
- * many failures, and if so waits a little. */
-bool firn_read_may_recover(int failure_count);
-
 #endif

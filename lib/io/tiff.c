@@ -1,14 +1,18 @@
 /* The reading half of tiff.h. */
 #include "io/tiff.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <tiffio.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "io/pixels.h"
 
@@ -22,6 +26,9 @@ typedef struct {
 
 struct firn_tiff {
     char *path;
+    int descriptor;
+    uint64_t bytes, position;
+    int read_failure; /* an errno, or 0 */
     TIFF *file;
     int page_count;
     uint64_t *page_offsets;
@@ -49,6 +56,49 @@ static firn_status fail_as_damaged(firn_error *err)
     return firn_fail(err, FIRN_BAD_INPUT,
                      "the TIFF data are damaged or truncated (%s); copy or write the file again",
                      complaint[0] ? complaint : "they end too soon");
+}
+
+/* libtiff takes a failed read for damage, or for a tag that it can do without. */
+static firn_status check_reading(firn_tiff *tiff, firn_status status, firn_error *err)
+{
+    int cause = tiff->read_failure;
+    tiff->read_failure = 0;
+    return cause ? firn_fail(err, FIRN_IO_ERROR, "cannot read it: %s", strerror(cause)) : status;
+}
+
+static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t size)
+{
+    firn_tiff *tiff = handle;
+    if (tiff->read_failure || tiff->position >= tiff->bytes)
+        return 0;
+    int64_t count =
+        firn_read_patiently(tiff->descriptor, (int64_t)tiff->position, bytes, (size_t)size);
+    if (count < 0) {
+        tiff->read_failure = errno;
+        return 0;
+    }
+    tiff->position += (uint64_t)count;
+    return count;
+}
+
+static toff_t seek(thandle_t handle, toff_t offset, int whence)
+{
+    firn_tiff *tiff = handle;
+    tiff->position = offset + (whence == SEEK_CUR   ? tiff->position
+                               : whence == SEEK_END ? tiff->bytes
+                                                    : 0);
+    return tiff->position;
+}
+
+static toff_t count_bytes(thandle_t handle)
+{
+    return ((const firn_tiff *)handle)->bytes;
+}
+
+static int leave_open(thandle_t handle)
+{
+    (void)handle;
+    return 0;
 }
 
 bool firn_looks_like_tiff(const unsigned char start[4])
@@ -134,12 +184,11 @@ static double read_pixel_angstrom(TIFF *file)
     return per_unit > angstrom / LARGEST_PIXEL_ANGSTROM ? angstrom / per_unit : 0;
 }
 
-static firn_status add_page(firn_tiff *tiff, uint64_t file_bytes, firn_mrc_layout *layout,
-                            firn_error *err)
+static firn_status add_page(firn_tiff *tiff, firn_mrc_layout *layout, firn_error *err)
 {
     page_shape shape;
     FIRN_TRY(read_shape(tiff->file, &shape, err));
-    FIRN_TRY(check_extent(tiff->file, file_bytes, err));
+    FIRN_TRY(check_extent(tiff->file, tiff->bytes, err));
     int count = tiff->page_count, width = (int)shape.width, height = (int)shape.height;
     if (count == 0)
         *layout = (firn_mrc_layout){.nx = width,
@@ -160,16 +209,20 @@ static firn_status list_pages(firn_tiff *tiff, firn_mrc_layout *layout, firn_err
 {
     struct stat info;
     complaint[0] = '\0';
-    tiff->file = TIFFOpen(tiff->path, "rm"); /* not mapped: a failed read must not be a signal */
-    if (!tiff->file || fstat(TIFFFileno(tiff->file), &info) != 0)
+    tiff->descriptor = open(tiff->path, O_RDONLY | O_CLOEXEC);
+    if (tiff->descriptor < 0 || fstat(tiff->descriptor, &info) != 0)
+        return firn_fail(err, FIRN_IO_ERROR, "cannot open it: %s", strerror(errno));
+    tiff->bytes = (uint64_t)info.st_size;
+    /* Not mapped: a failed read must not be a signal. Nothing is written. */
+    tiff->file = TIFFClientOpen(tiff->path, "rm", tiff, read_bytes, read_bytes, seek, leave_open,
+                                count_bytes, NULL, NULL);
+    if (!tiff->file)
         return fail_as_damaged(err);
     for (;;) {
         uint32_t kind = 0;
         TIFFGetField(tiff->file, TIFFTAG_SUBFILETYPE, &kind);
         complaint[0] = '\0';
-        firn_status status = kind & FILETYPE_REDUCEDIMAGE
-                                 ? FIRN_OK
-                                 : add_page(tiff, (uint64_t)info.st_size, layout, err);
+        firn_status status = kind & FILETYPE_REDUCEDIMAGE ? FIRN_OK : add_page(tiff, layout, err);
         if (status == FIRN_OK && TIFFLastDirectory(tiff->file))
             break;
         if (status == FIRN_OK && !TIFFReadDirectory(tiff->file))
@@ -191,9 +244,10 @@ firn_status firn_tiff_open(const char *path, firn_mrc_layout *layout, firn_tiff 
     *out = NULL;
     firn_tiff *tiff = NULL;
     FIRN_TRY(FIRN_ALLOCATE(tiff, 1, err));
+    tiff->descriptor = -1;
     firn_status status = firn_format(&tiff->path, err, "%s", path);
     if (status == FIRN_OK)
-        status = list_pages(tiff, layout, err);
+        status = check_reading(tiff, list_pages(tiff, layout, err), err);
     if (status == FIRN_OK) {
         *out = tiff;
     } else {
@@ -209,6 +263,8 @@ void firn_tiff_close(firn_tiff *tiff)
         return;
     if (tiff->file)
         TIFFClose(tiff->file);
+    if (tiff->descriptor >= 0)
+        close(tiff->descriptor);
     free(tiff->page_offsets);
     free(tiff->path);
     free(tiff);
@@ -280,7 +336,7 @@ static firn_status read_page(firn_tiff *tiff, int page, float *values, firn_erro
 
 firn_status firn_tiff_read(firn_tiff *tiff, int page, float *values, firn_error *err)
 {
-    firn_status status = read_page(tiff, page, values, err);
+    firn_status status = check_reading(tiff, read_page(tiff, page, values, err), err);
     if (status != FIRN_OK)
         firn_error_context(err, "'%s': page %d", tiff->path, page + 1);
     return status;

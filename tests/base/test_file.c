@@ -247,6 +247,43 @@ static void cut_or_damaged_gzip_data_are_errors(void **state)
     assert_unreadable("packed", "'packed': its gzip data are damaged");
 }
 
+static void append_to(const char *path, const char *mode, const void *bytes, size_t size)
+{
+    gzFile file = gzopen(path, mode);
+    assert_that(file);
+    assert_int_equal(size, gzwrite(file, bytes, (unsigned)size));
+    assert_int_equal(Z_OK, gzclose(file));
+}
+
+static void every_gzip_member_counts_and_only_zeros_may_follow(void **state)
+{
+    (void)state;
+    static const char zeros[40000];
+    for (size_t first = 32700; first < 32800; first++) { /* ends around the edge of a buffer */
+        firn_test_write_gzipped("packed", noise, first);
+        append_to("packed", "ab", noise + first, 1000);
+        assert_file_holds_noise("packed", first + 1000);
+    }
+    firn_test_write_gzipped("packed", noise, 1000);
+    append_to("packed", "abT", zeros, sizeof zeros);
+    assert_file_holds_noise("packed", 1000);
+    append_to("packed", "abT", "more rows", 9);
+    assert_unreadable("packed", "'packed': its gzip data are damaged");
+}
+
+static void a_pipe_is_read_like_a_file(void **state)
+{
+    (void)state;
+    int ends[2];
+    char path[32];
+    assert_int_equal(0, pipe(ends));
+    assert_int_equal(4000, write(ends[1], noise, 4000));
+    close(ends[1]);
+    snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
+    assert_file_holds_noise(path, 4000);
+    close(ends[0]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,6 +300,8 @@ int main(void)
         firn_test_in_folder(plain_and_gzipped_files_read_the_same),
         firn_test_in_folder(unreadable_files_are_named),
         firn_test_in_folder(cut_or_damaged_gzip_data_are_errors),
+        firn_test_in_folder(every_gzip_member_counts_and_only_zeros_may_follow),
+        firn_test_in_folder(a_pipe_is_read_like_a_file),
     };
     return cmocka_run_group_tests(tests, fill_noise, NULL);
 }

@@ -3,9 +3,9 @@
 #include <fftw3.h>
 
 #include "backend/several.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "cpu/cpu.h"
-#include "io/stack.h"
 #include "refine/refine.h"
 #include "simulate/simulate.h"
 #include "tests/refine/command_line.h"
