@@ -99,8 +99,8 @@ static firn_status read_named(const firn_postprocessed_source *source, const fir
         firn_log_note("'%s' names no mask, so the half maps are used whole", source->star_path);
         return FIRN_OK;
     }
-    firn_mask_target target = {{out->halves[0].nx, out->pixel_angstrom},
-                               out->halves[0].pixel_angstrom};
+    firn_mask_target target = {.grid = {out->halves[0].nx, out->pixel_angstrom},
+                               .alias_pixel_angstrom = out->halves[0].pixel_angstrom};
     return firn_mask_read(paths[2], target, &out->mask, NULL, err);
 }
 

@@ -80,3 +80,10 @@ firn_status firn_host_memory_check(const char *work, double bytes, const char *r
     return firn_fail(err, FIRN_NO_MEMORY, "%s needs %s of memory, but there are %s; %s", work,
                      firn_describe_bytes(bytes).text, firn_describe_bytes(available).text, remedy);
 }
+
+firn_status firn_host_memory_check_maps(const char *work, double map_count, int box_px,
+                                        firn_error *err)
+{
+    return firn_host_memory_check(work, map_count * sizeof(float) * box_px * box_px * box_px,
+                                  "use a smaller box, or a larger machine", err);
+}

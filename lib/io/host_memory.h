@@ -14,6 +14,10 @@ int64_t firn_host_memory_bytes(void);
 FIRN_NODISCARD firn_status firn_host_memory_check(const char *work, double bytes,
                                                   const char *remedy, firn_error *err);
 
+/* The same for work that holds so many cubes of floats. */
+FIRN_NODISCARD firn_status firn_host_memory_check_maps(const char *work, double map_count,
+                                                       int box_px, firn_error *err);
+
 /* The lowest memory limit, of version 1 or 2, on the control groups in a list laid out like
  * /proc/self/cgroup and on their parents, under a root like /sys/fs/cgroup. INT64_MAX if none. */
 int64_t firn_cgroup_limit_bytes(const char *list_path, const char *root);

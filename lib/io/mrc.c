@@ -10,7 +10,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "io/host_memory.h"
 #include "io/mrc_header.h"
+
+enum { SMALL_BYTES = 1 << 24 }; /* not worth a look at the limit on memory */
 
 /* A file on its way in. Failures of the reader name the file; `named` records that. */
 typedef struct {
@@ -85,6 +88,9 @@ static firn_status read_sections(source *in, int section_count, float **values, 
     int64_t section_size = (int64_t)in->header.columns * in->header.rows;
     for (int64_t done = 0, end = 0; done < section_count; done = end) {
         end = in->size_checked || 2 * done >= section_count ? section_count : 2 * done + 1;
+        double bytes = (double)end * (double)section_size * sizeof(float);
+        if (bytes > SMALL_BYTES)
+            FIRN_TRY(firn_host_memory_check("reading it", bytes, "use a larger machine", err));
         FIRN_TRY(FIRN_RESIZE(*values, end * section_size, err));
         float *first = *values + done * section_size;
         size_t count = (size_t)((end - done) * section_size);

@@ -68,6 +68,12 @@ FIRN_NODISCARD firn_status firn_mrc_writer_open(const char *path, const firn_mrc
 FIRN_NODISCARD firn_status firn_mrc_writer_append(firn_mrc_writer *writer, const float *values,
                                                   int section_count, firn_error *err);
 
+/* The same at any place, counted from 0. By the commit, every place up to the last must have been
+ * written once. */
+FIRN_NODISCARD firn_status firn_mrc_writer_place(firn_mrc_writer *writer, int64_t first_section,
+                                                 const float *values, int section_count,
+                                                 firn_error *err);
+
 /* Fails if nothing was appended. Frees the writer in either case. */
 FIRN_NODISCARD firn_status firn_mrc_writer_commit(firn_mrc_writer *writer, firn_error *err);
 

@@ -17,6 +17,7 @@ struct firn_mrc_writer {
     firn_mrc_layout layout; /* nz counts the sections so far */
     firn_pixel_statistics statistics;
     size_t value_count;
+    int64_t patch_offset; /* where the next values go; 0 for the end */
     uint16_t halves[PIECE];
     float rounded[PIECE];
 };
@@ -66,9 +67,19 @@ firn_status firn_mrc_writer_open(const char *path, const firn_mrc_layout *layout
     return FIRN_OK;
 }
 
+static void store(firn_mrc_writer *writer, const void *bytes, size_t size)
+{
+    if (writer->patch_offset == 0) {
+        firn_writer_write(writer->file, bytes, size);
+    } else {
+        firn_writer_patch(writer->file, writer->patch_offset, bytes, size);
+        writer->patch_offset += (int64_t)size;
+    }
+}
+
 /* The header describes the values as they are stored, hence rounded. */
-static firn_status append_piece(firn_mrc_writer *writer, const float *values, size_t count,
-                                firn_error *err)
+static firn_status write_piece(firn_mrc_writer *writer, const float *values, size_t count,
+                               firn_error *err)
 {
     firn_pixel_statistics statistics;
     FIRN_TRY(measure(writer->path, values, count, &statistics, err));
@@ -84,9 +95,9 @@ static firn_status append_piece(firn_mrc_writer *writer, const float *values, si
                              "'%s' was not written, because the value %g is beyond the range of "
                              "16-bit floats (65504); leave out --float16",
                              writer->path, extreme);
-        firn_writer_write(writer->file, writer->halves, count * sizeof *writer->halves);
+        store(writer, writer->halves, count * sizeof *writer->halves);
     } else {
-        firn_writer_write(writer->file, values, count * sizeof *values);
+        store(writer, values, count * sizeof *values);
     }
     statistics.mean = precise_mean(writer->layout.float16 ? writer->rounded : values, count);
     writer->statistics =
@@ -95,19 +106,33 @@ static firn_status append_piece(firn_mrc_writer *writer, const float *values, si
     return FIRN_OK;
 }
 
+firn_status firn_mrc_writer_place(firn_mrc_writer *writer, int64_t first_section,
+                                  const float *values, int section_count, firn_error *err)
+{
+    firn_mrc_layout *layout = &writer->layout;
+    int64_t end = first_section + section_count;
+    if (end > INT32_MAX)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' cannot hold more than %d images", writer->path,
+                         INT32_MAX);
+    int64_t section_bytes = (int64_t)layout->nx * layout->ny * (layout->float16 ? 2 : 4);
+    bool fills_gap = first_section < layout->nz;
+    assert(!fills_gap || end < layout->nz);
+    writer->patch_offset = fills_gap ? FIRN_MRC_HEADER_BYTES + first_section * section_bytes : 0;
+    if (first_section > layout->nz)
+        firn_writer_skip(writer->file, (size_t)((first_section - layout->nz) * section_bytes));
+    size_t count = (size_t)layout->nx * (size_t)layout->ny * (size_t)section_count;
+    for (size_t done = 0; done < count; done += PIECE)
+        FIRN_TRY(
+            write_piece(writer, values + done, count - done < PIECE ? count - done : PIECE, err));
+    if (!fills_gap)
+        layout->nz = (int)end;
+    return firn_writer_check(writer->file, err);
+}
+
 firn_status firn_mrc_writer_append(firn_mrc_writer *writer, const float *values, int section_count,
                                    firn_error *err)
 {
-    firn_mrc_layout *layout = &writer->layout;
-    if (section_count > INT32_MAX - layout->nz)
-        return firn_fail(err, FIRN_BAD_INPUT, "'%s' cannot hold more than %d images", writer->path,
-                         INT32_MAX);
-    size_t count = (size_t)layout->nx * (size_t)layout->ny * (size_t)section_count;
-    for (size_t first = 0; first < count; first += PIECE)
-        FIRN_TRY(append_piece(writer, values + first, count - first < PIECE ? count - first : PIECE,
-                              err));
-    layout->nz += section_count;
-    return firn_writer_check(writer->file, err);
+    return firn_mrc_writer_place(writer, writer->layout.nz, values, section_count, err);
 }
 
 firn_status firn_mrc_writer_commit(firn_mrc_writer *writer, firn_error *err)
@@ -117,6 +142,8 @@ firn_status firn_mrc_writer_commit(firn_mrc_writer *writer, firn_error *err)
         status = firn_fail(err, FIRN_BAD_INPUT,
                            "'%s' was not written, because it would hold no images", writer->path);
     } else {
+        assert(writer->value_count ==
+               (size_t)writer->layout.nx * (size_t)writer->layout.ny * (size_t)writer->layout.nz);
         unsigned char header[FIRN_MRC_HEADER_BYTES];
         firn_mrc_header_encode(&writer->layout, &writer->statistics, header);
         firn_writer_patch(writer->file, 0, header, sizeof header);

@@ -1,4 +1,4 @@
 firn_library(maps
-    SOURCES centre.c correlation.c distance.c envelope.c filter.c fourier.c mask.c mask_file.c
+    SOURCES centre.c correlation.c distance.c envelope.c filter.c fourier.c map_file.c mask.c mask_file.c
             phases.c resample.c rotate.c solvent.c sphere.c sphere_correlate.c sphere_filter.c
     USES firn_base firn_cpu firn_geometry firn_io PkgConfig::FFTW)

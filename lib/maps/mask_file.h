@@ -2,15 +2,14 @@
 #ifndef FIRN_MAPS_MASK_FILE_H
 #define FIRN_MAPS_MASK_FILE_H
 
-#include <stdbool.h>
-
-#include "maps/resample.h"
+#include "maps/map_file.h"
 
 typedef struct {
     firn_map_grid grid;
     /* A mask with this pixel size counts as having the grid's; 0 for none. It is the header's value
      * of a map whose pixel size the user has corrected. */
     double alias_pixel_angstrom;
+    bool planar; /* the mask is an image */
 } firn_mask_target;
 
 /* Values within 0.1 of 0..1 are clipped with a note, and others are an error. A mask on another

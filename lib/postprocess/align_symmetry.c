@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "io/host_memory.h"
 #include "maps/resample.h"
 #include "maps/rotate.h"
 #include "postprocess/axes.h"
@@ -30,6 +31,7 @@ static firn_status read_map(job *j, const char *path, firn_error *err)
     j->map_path = path;
     firn_mrc_free(&j->map);
     FIRN_TRY(firn_mrc_read_map(path, false, &j->map, err));
+    FIRN_TRY(firn_host_memory_check_maps("turning the map", 2, j->map.nx, err));
     return firn_choose_pixel_size(path, &j->map, s->pixel_angstrom,
                                   s->finest_angstrom > 0 ? "--maxres" : NULL,
                                   &j->map.pixel_angstrom, err);

@@ -92,9 +92,8 @@ static firn_status read_halves(firn_post_job *job, firn_mrc maps[2], firn_error 
     for (int h = 0; h < 2; h++) {
         FIRN_TRY(firn_mrc_read_map(paths[h], false, &maps[h], err));
         job->halves[h] = maps[h].values;
-        double least_bytes = 4.0 * sizeof(float) * (double)firn_cube(maps[h].nx);
-        FIRN_TRY(firn_host_memory_check("holding two half maps and their transforms", least_bytes,
-                                        "use a smaller box", err));
+        FIRN_TRY(firn_host_memory_check_maps("holding two half maps and their transforms", 4,
+                                             maps[h].nx, err));
     }
     bool pixels_differ =
         job->settings->pixel_angstrom <= 0 &&
@@ -128,8 +127,10 @@ firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
     firn_log_line(" Half maps: %s and %s, box %d at %g A a pixel", job->half_paths[0],
                   job->half_paths[1], job->grid.box_px, pixel);
     if (wants_mask && s->mask_path)
-        FIRN_TRY(firn_mask_read(s->mask_path, (firn_mask_target){job->grid, maps[0].pixel_angstrom},
-                                &job->mask, NULL, err));
+        FIRN_TRY(firn_mask_read(
+            s->mask_path,
+            (firn_mask_target){.grid = job->grid, .alias_pixel_angstrom = maps[0].pixel_angstrom},
+            &job->mask, NULL, err));
     FIRN_TRY(firn_filter_start(job->grid.box_px, 3, &job->filter, err));
     if (!s->mtf_path)
         return FIRN_OK;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "io/host_memory.h"
 #include "maps/envelope.h"
 #include "maps/filter.h"
 #include "postprocess/files.h"
@@ -92,6 +93,7 @@ static firn_status binarise(const firn_mask_settings *s, firn_mrc *map, int64_t 
 static firn_status mask_from_map(const firn_mask_settings *s, firn_mrc *map, firn_error *err)
 {
     FIRN_TRY(firn_mrc_read_map(s->map_path, false, map, err));
+    FIRN_TRY(firn_host_memory_check_maps("making the mask", 2, map->nx, err));
     FIRN_TRY(firn_choose_pixel_size(s->map_path, map, s->pixel_angstrom,
                                     s->lowpass_angstrom > 0 ? "--lowpass" : NULL,
                                     &map->pixel_angstrom, err));
@@ -114,6 +116,7 @@ static firn_status draw_shell(const firn_mask_settings *s, firn_mrc *mask, firn_
         firn_log_warning("without --angpix, the mask's header gets a pixel size of 1 A");
     *mask = (firn_mrc){s->box_px, s->box_px, s->box_px,
                        s->pixel_angstrom > 0 ? s->pixel_angstrom : 1, NULL};
+    FIRN_TRY(firn_host_memory_check_maps("drawing the mask", 1, s->box_px, err));
     FIRN_TRY(FIRN_ALLOCATE(mask->values, firn_cube(s->box_px), err));
     firn_mask_draw_shell(s->box_px, s->centre_px, s->inner_radius_px, s->outer_radius_px,
                          s->edge_px, mask->values);

@@ -19,7 +19,7 @@ typedef struct {
     firn_projector *projector;
     const float **noise_weights; /* [particle], or NULL */
     char *stack_path, *table_path, *skipped_path;
-    firn_queue queue;
+    firn_queue queue, reading; /* the order of the output, and that of the stacks which are read */
     firn_feeder *feeder;
     firn_pool pool;
 } job;
@@ -69,7 +69,7 @@ static firn_status read_input(job *j, firn_error *err)
         FIRN_TRY(firn_noise_read(options->noise_model_path, j->views.particles, &j->pool,
                                  &j->noise_weights, err));
     if (options->mask_path) {
-        firn_mask_target target = {grid, j->map.pixel_angstrom};
+        firn_mask_target target = {.grid = grid, .alias_pixel_angstrom = j->map.pixel_angstrom};
         FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
         firn_mask_multiply(j->mask, (int64_t)grid.box_px * grid.box_px * grid.box_px, j->map.values,
                            j->map.values);
@@ -125,8 +125,17 @@ static firn_status write_images(job *j, firn_team *team, firn_error *err)
                             .context = j,
                             .render = render};
     FIRN_TRY(firn_queue_make(particles, FIRN_BY_LINE, &j->queue, err));
+    if (j->options->subtract_from_images) {
+        int64_t *places = NULL;
+        FIRN_TRY(firn_queue_make(particles, FIRN_BY_GEOMETRY, &j->reading, err));
+        FIRN_TRY(FIRN_TAKE(&j->pool, places, j->queue.count, err));
+        for (int64_t place = 0; place < j->queue.count; place++)
+            places[j->queue.ids[place]] = place;
+        plan.places = places;
+    }
     FIRN_TRY(firn_stack_feeder_open(&plan, &j->feeder, err));
-    return firn_feed_queue(&j->views, &j->queue, "Projecting", team, j->feeder, err);
+    return firn_feed_queue(&j->views, plan.places ? &j->reading : &j->queue, "Projecting", team,
+                           j->feeder, err);
 }
 
 static firn_status write_table(const job *j, firn_error *err)
@@ -154,6 +163,7 @@ firn_status firn_project(const firn_project_options *options, firn_team *team, f
     if (j.feeder)
         j.feeder->free(j.feeder);
     firn_queue_release(&j.queue);
+    firn_queue_release(&j.reading);
     firn_projector_free(j.projector);
     firn_views_close(&j.views);
     firn_pool_release(&j.pool);

@@ -68,7 +68,12 @@ static firn_status add(firn_feeder *feeder, const int64_t *ids, int count, firn_
         FIRN_TRY(open_stack(self, group, err));
     self->ids = ids;
     FIRN_TRY(firn_benches_run(self->benches, count, render, self, err));
-    return firn_mrc_writer_append(self->writer, self->images, count, err);
+    if (!self->plan.places)
+        return firn_mrc_writer_append(self->writer, self->images, count, err);
+    for (int i = 0; i < count; i++)
+        FIRN_TRY(firn_mrc_writer_place(self->writer, self->plan.places[ids[i]],
+                                       self->images + i * self->pixels, 1, err));
+    return FIRN_OK;
 }
 
 static void free_feeder(firn_feeder *feeder)

@@ -1,5 +1,4 @@
-/* A feeder that makes an image for each particle, in parallel, and writes them to stacks in order.
- */
+/* A feeder that makes an image for each particle, in parallel, and writes them to stacks. */
 #ifndef FIRN_RECONSTRUCT_STACK_FEEDER_H
 #define FIRN_RECONSTRUCT_STACK_FEEDER_H
 
@@ -13,7 +12,8 @@ typedef struct {
     char *const *paths;
     /* The table that will name the stacks. An older one is removed before a stack is replaced. */
     const char *table_path;
-    int box_px; /* if positive, in place of each group's own */
+    const int64_t *places; /* in the stack, by id; NULL for the order of arrival */
+    int box_px;            /* if positive, in place of each group's own */
     bool float16;
     void *context;
     firn_status (*render)(void *context, int64_t id, firn_bench *bench, float *image,

@@ -180,7 +180,7 @@ firn_status firn_checkpoint_read_map(const firn_checkpoint *checkpoint, int half
     char *path = NULL;
     *map = (firn_mrc){0};
     FIRN_TRY(locate_of_class(checkpoint, half, "rlnReferenceImage", class_index, 0, &path, err));
-    firn_status status = firn_input_map_read(path, checkpoint->planar, true, map, err);
+    firn_status status = firn_map_file_read(path, checkpoint->planar, true, map, err);
     if (status == FIRN_OK && map->nx != checkpoint->box_px) {
         status = firn_fail(err, FIRN_BAD_INPUT, "'%s' has box %d, but '%s' has %d", path, map->nx,
                            model->path, checkpoint->box_px);

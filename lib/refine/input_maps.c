@@ -7,91 +7,12 @@
 #include "base/text.h"
 #include "io/image_file.h"
 #include "io/mrc_header.h"
-#include "maps/mask.h"
+#include "maps/mask_file.h"
 #include "refine/checkpoint.h"
 #include "refine/output_root.h"
 #include "star/star.h"
 
-#define MASK_TOLERANCE 0.1f
-
 enum { MASK_COUNT = 3, MOST_CLASSES = 999 /* as for --K */ };
-
-/* The grid of a file; a pixel size that is missing or as good as the model's becomes the model's.
- */
-static firn_map_grid grid_of(const char *path, const firn_mrc *mrc, firn_map_grid model)
-{
-    firn_map_grid grid = {mrc->nx, mrc->pixel_angstrom};
-    if (grid.pixel_angstrom <= 0)
-        firn_log_warning("'%s' has no pixel size in its header; taking the particles' %g A", path,
-                         model.pixel_angstrom);
-    if (grid.pixel_angstrom <= 0 ||
-        fabs(grid.pixel_angstrom - model.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM)
-        grid.pixel_angstrom = model.pixel_angstrom;
-    return grid;
-}
-
-static bool same_grid(firn_map_grid a, firn_map_grid b)
-{
-    return a.box_px == b.box_px && a.pixel_angstrom == b.pixel_angstrom;
-}
-
-static int64_t voxel_count(int box_px, bool planar)
-{
-    return (int64_t)box_px * box_px * (planar ? 1 : box_px);
-}
-
-static firn_status resample_image(const float *image, firn_map_grid from, firn_map_grid to,
-                                  float **out, firn_error *err)
-{
-    firn_image_resampler *resampler = NULL;
-    FIRN_TRY(firn_image_resampler_create(from, to, &resampler, err));
-    firn_status status = FIRN_ALLOCATE(*out, voxel_count(to.box_px, true), err);
-    if (status == FIRN_OK)
-        firn_image_resampler_apply(resampler, image, *out);
-    firn_image_resampler_free(resampler);
-    return status;
-}
-
-static firn_status move_to_grid(const char *path, firn_map_grid from, firn_map_grid to, bool planar,
-                                float **map, firn_error *err)
-{
-    float *moved = NULL;
-    FIRN_TRY((planar ? resample_image : firn_map_resample)(*map, from, to, &moved, err));
-    free(*map);
-    *map = moved;
-    for (int64_t i = 0; i < voxel_count(to.box_px, planar); i++)
-        if (moved[i] != 0)
-            return FIRN_OK;
-    return firn_fail(err, FIRN_BAD_INPUT,
-                     "'%s' (box %d at %g A a pixel) is all zero within the particles' box (%d at "
-                     "%g A); check its centre and its pixel size",
-                     path, from.box_px, from.pixel_angstrom, to.box_px, to.pixel_angstrom);
-}
-
-firn_status firn_input_map_read(const char *path, bool planar, bool allow_zero, firn_mrc *out,
-                                firn_error *err)
-{
-    if (!planar)
-        return firn_mrc_read_map(path, allow_zero, out, err);
-    FIRN_TRY(firn_mrc_read(path, out, err));
-    bool finite = true, zero = true;
-    for (int64_t i = 0; i < (int64_t)out->nx * out->ny; i++) {
-        finite &= isfinite(out->values[i]) != 0;
-        zero &= out->values[i] == 0;
-    }
-    firn_status status = FIRN_OK;
-    if (out->nx != out->ny || out->nz != 1)
-        status = firn_fail(
-            err, FIRN_BAD_INPUT,
-            "'%s' has %d x %d x %d values, but a 2D classification needs one square image", path,
-            out->nx, out->ny, out->nz);
-    else if (!finite || (zero && !allow_zero))
-        status =
-            firn_fail(err, FIRN_BAD_INPUT, "'%s' is %s", path, finite ? "all zero" : "not finite");
-    if (status != FIRN_OK)
-        firn_mrc_free(out);
-    return status;
-}
 
 /* As in RELION, the name tells a stack from a map. The number of its images, or 0 for a map; a file
  * that cannot be read is left for its reader to report. */
@@ -112,12 +33,12 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
 {
     firn_mrc mrc;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
-    FIRN_TRY(firn_input_map_read(path, planar, false, &mrc, err));
+    FIRN_TRY(firn_map_file_read(path, planar, false, &mrc, err));
     *map = mrc.values;
     if (settings->reference_pixel_angstrom > 0)
         mrc.pixel_angstrom = settings->reference_pixel_angstrom;
-    firn_map_grid grid = grid_of(path, &mrc, model);
-    if (same_grid(grid, model))
+    firn_map_grid grid = firn_map_file_grid(path, &mrc, model);
+    if (firn_map_grids_equal(grid, model))
         return FIRN_OK;
     if (!settings->trust_reference_size)
         return firn_fail(err, FIRN_BAD_INPUT,
@@ -128,7 +49,7 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
                          model.pixel_angstrom);
     firn_log_note("resampling the reference '%s' from box %d at %g A a pixel to box %d at %g A",
                   path, grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
-    return move_to_grid(path, grid, model, planar, map, err);
+    return firn_map_file_move(path, grid, model, planar, map, err);
 }
 
 static firn_status read_references(const firn_settings *settings, const char *const *paths,
@@ -183,7 +104,8 @@ static firn_status allocate_references(int box_px, firn_input_maps *maps, firn_e
 {
     FIRN_TRY(FIRN_ALLOCATE(maps->references, maps->reference_count, err));
     for (int i = 0; i < maps->reference_count; i++)
-        FIRN_TRY(FIRN_ALLOCATE(maps->references[i], voxel_count(box_px, maps->planar), err));
+        FIRN_TRY(
+            FIRN_ALLOCATE(maps->references[i], firn_map_value_count(box_px, maps->planar), err));
     return FIRN_OK;
 }
 
@@ -223,34 +145,6 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     return status;
 }
 
-static firn_status read_mask(const char *path, firn_map_grid model, bool planar, float **mask,
-                             bool *adjusted, firn_error *err)
-{
-    firn_mrc mrc;
-    FIRN_TRY(firn_input_map_read(path, planar, false, &mrc, err));
-    *mask = mrc.values;
-    firn_map_grid grid = grid_of(path, &mrc, model);
-    firn_value_range range = firn_mask_clip(*mask, voxel_count(grid.box_px, planar));
-    if (range.lowest < -MASK_TOLERANCE || range.highest > 1 + MASK_TOLERANCE || range.highest <= 0)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "'%s' has values from %g to %g, but a mask runs from 0 to 1; make one "
-                         "with relion_mask_create",
-                         path, range.lowest, range.highest);
-    if (range.lowest < 0 || range.highest > 1) {
-        firn_log_note("the mask '%s' has values from %g to %g; clipping them to 0..1", path,
-                      range.lowest, range.highest);
-        *adjusted = true;
-    }
-    if (same_grid(grid, model))
-        return FIRN_OK;
-    firn_log_warning("resampling the mask '%s' from box %d at %g A a pixel to box %d at %g A", path,
-                     grid.box_px, grid.pixel_angstrom, model.box_px, model.pixel_angstrom);
-    FIRN_TRY(move_to_grid(path, grid, model, planar, mask, err));
-    firn_mask_clip(*mask, voxel_count(model.box_px, planar));
-    *adjusted = true;
-    return FIRN_OK;
-}
-
 static float **mask_of(firn_input_maps *maps, int index)
 {
     float **const masks[MASK_COUNT] = {&maps->solvent_mask, &maps->second_mask,
@@ -269,8 +163,10 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
         if (paths[i])
             FIRN_TRY(firn_root_spare_input(settings->output_root, paths[i], err));
         firn_status status =
-            paths[i] ? read_mask(paths[i], grid, maps->planar, mask_of(maps, i), &adjusted[i], err)
-                     : FIRN_OK;
+            paths[i]
+                ? firn_mask_read(paths[i], (firn_mask_target){.grid = grid, .planar = maps->planar},
+                                 mask_of(maps, i), &adjusted[i], err)
+                : FIRN_OK;
         if (status != FIRN_OK) {
             firn_error_context(err, "--%s", flags[i]);
             return status;
@@ -320,14 +216,14 @@ firn_status firn_input_maps_match_leader(firn_team *team, int box_px, firn_input
     for (int i = 0; i < MASK_COUNT; i++) {
         float **mask = mask_of(maps, i);
         if (counts[4 + i])
-            FIRN_TRY(FIRN_ALLOCATE(*mask, voxel_count(box_px, maps->planar), err));
+            FIRN_TRY(FIRN_ALLOCATE(*mask, firn_map_value_count(box_px, maps->planar), err));
     }
     return FIRN_OK;
 }
 
 void firn_input_maps_share_masks(firn_team *team, int box_px, firn_input_maps *maps)
 {
-    size_t bytes = (size_t)voxel_count(box_px, maps->planar) * sizeof(float);
+    size_t bytes = (size_t)firn_map_value_count(box_px, maps->planar) * sizeof(float);
     for (int i = 0; i < MASK_COUNT; i++)
         if (*mask_of(maps, i))
             team->broadcast(team, FIRN_LEADER, *mask_of(maps, i), bytes);

@@ -2,13 +2,9 @@
 #ifndef FIRN_REFINE_INPUT_MAPS_H
 #define FIRN_REFINE_INPUT_MAPS_H
 
-#include "io/mrc.h"
-#include "maps/resample.h"
+#include "maps/map_file.h"
 #include "refine/settings.h"
 #include "refine/team.h"
-
-/* Pixel sizes that differ by no more count as the same. */
-#define FIRN_PIXEL_TOLERANCE_ANGSTROM 1e-3
 
 typedef struct {
     int class_count;
@@ -24,10 +20,6 @@ typedef struct {
 /* *maps starts as {0}, and is released also after a failure. */
 FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                                 firn_input_maps *maps, firn_error *err);
-
-/* firn_mrc_read_map, or the same for one square image. */
-FIRN_NODISCARD firn_status firn_input_map_read(const char *path, bool planar, bool allow_zero,
-                                               firn_mrc *out, firn_error *err);
 
 /* Collective, but a failure is the rank's own. Gives followers the leader's counts, and room for
  * its maps. */
