@@ -4,4 +4,4 @@ set(program_sources
     checkpoint_restore.c
     log.c log_costs.c output.c output_angles.c output_data.c output_model.c output_optimiser.c
     output_report.c output_root.c output_sampling.c output_set.c pipeline.c placement.c settings.c
-    settings_stored.c settings_table.c)
+    settings_check.c settings_stored.c settings_table.c)

@@ -32,4 +32,10 @@ FIRN_NODISCARD firn_status firn_settings_resolve(const firn_refine_flags *flags,
                                                  const firn_parsed *noted, firn_settings *settings,
                                                  firn_error *err);
 
+/* Fails if the resolved flags do not go together, and notes those of `noted` that have no effect.
+ */
+FIRN_NODISCARD firn_status firn_settings_check(const firn_refine_flags *flags,
+                                               const firn_parsed *noted,
+                                               const firn_settings *settings, firn_error *err);
+
 #endif
