@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/progress.h"
+#include "io/host_memory.h"
 #include "io/mrc.h"
 #include "maps/rotate.h"
 #include "refine/pipeline.h"
@@ -178,6 +179,23 @@ static void threshold(const firn_edits *edits, firn_density *density)
         values[i] = values[i] > highest ? highest : values[i] < lowest ? lowest : values[i];
 }
 
+/* A map is held at its old size and at any new one, each with its transform if that is needed. */
+static firn_status check_memory(const firn_edits *edits, const firn_density *density,
+                                firn_error *err)
+{
+    if (density->extent.nz == 1)
+        return FIRN_OK;
+    bool rescales = edits->new_pixel_angstrom > 0;
+    double count = (double)firn_extent_count(density->extent);
+    double zoom = rescales ? density->pixel_angstrom / edits->new_pixel_angstrom : 0;
+    double resized = fmax(count * pow(zoom, 3), pow(edits->new_box_px, 3));
+    if (resized > pow(FIRN_LARGEST_BOX, 3)) /* refused with a better message */
+        return FIRN_OK;
+    double copies = firn_edits_filter(edits) || rescales ? 2 : 1;
+    return firn_host_memory_check("editing it", copies * (count + resized) * sizeof(float),
+                                  "use a smaller box, or a larger machine", err);
+}
+
 firn_status firn_edit(const firn_edits *edits, firn_editor *editor, int64_t number,
                       firn_density *density, firn_edit_findings *findings, firn_error *err)
 {
@@ -188,6 +206,7 @@ firn_status firn_edit(const firn_edits *edits, firn_editor *editor, int64_t numb
                          "it is an image, but --flipZ, --shift_z and --directional Z need a map");
     for (int i = 0; i < FIRN_OPERAND_COUNT; i++)
         FIRN_TRY(firn_operand_check(&edits->operands[i], density, err));
+    FIRN_TRY(check_memory(edits, density, err));
     calculate(edits, density, findings);
     if (firn_edits_filter(edits))
         FIRN_TRY(firn_edit_filter(edits, editor, number, density, err));

@@ -15,6 +15,7 @@
 enum { IMAGES_PER_THREAD = 8, BATCH_VALUES = 1 << 23 };
 
 typedef struct {
+    int64_t result, image; /* its numbers in the routing and in the listing */
     firn_density density;
     double listed_pixel_angstrom; /* before --angpix */
     firn_edit_findings findings;
@@ -31,6 +32,7 @@ typedef struct {
     double *sums;
     firn_output output;
     int32_t next_file;
+    int64_t first_result, next_first_result; /* of the open file, and of the next */
     bool warned_of_pixel, warned_of_division;
     firn_progress progress;
 } handling;
@@ -78,8 +80,7 @@ static firn_status check_request(const firn_handler_settings *s, const firn_edit
     int colour_count = 0;
     for (int i = 0; i < FIRN_COLOURS_COUNT; i++)
         colour_count += s->style.colours[i];
-    bool reports =
-        s->statistics || s->centre_of_mass || s->power || s->operand_names[FIRN_CORRELATE];
+    bool reports = firn_handler_reports(s);
     const char *fault = !s->output && (!reports || firn_edits_any(edits))
                             ? "give --o, or only ask for reports such as --stats"
                         : edits->constants[FIRN_DIVIDE] == 0 ? "--divide_constant must not be 0"
@@ -150,8 +151,11 @@ static firn_status report(handling *job, int64_t image, const firn_density *dens
     return other->values ? firn_print_spectrum(density, other, err) : FIRN_OK;
 }
 
-static firn_status fill_slot(handling *job, int64_t image, slot *item, firn_error *err)
+static firn_status fill_slot(handling *job, int64_t result, slot *item, firn_error *err)
 {
+    int64_t image = job->routing.order[result];
+    item->result = result;
+    item->image = image;
     FIRN_TRY(read_finite(job->settings, &job->listing, image, &item->density, err));
     if (job->routing.images_per_result > 1)
         FIRN_TRY(add_up(job, image, &item->density, err));
@@ -166,7 +170,7 @@ static firn_status fill_slot(handling *job, int64_t image, slot *item, firn_erro
 }
 
 /* Reports the first image that fails. */
-static firn_status edit_batch(handling *job, const int64_t *images, int count, firn_error *err)
+static firn_status edit_batch(handling *job, int count, firn_error *err)
 {
     firn_status outcome = FIRN_OK;
     int failed = count;
@@ -174,8 +178,8 @@ static firn_status edit_batch(handling *job, const int64_t *images, int count, f
     for (int i = 0; i < count; i++) {
         slot *item = &job->slots[i];
         firn_error own;
-        firn_status status = firn_edit(&job->edits, &job->editors[omp_get_thread_num()], images[i],
-                                       &item->density, &item->findings, &own);
+        firn_status status = firn_edit(&job->edits, &job->editors[omp_get_thread_num()],
+                                       item->image, &item->density, &item->findings, &own);
 #pragma omp critical(firn_edit_failure)
         if (status != FIRN_OK && i < failed) {
             failed = i;
@@ -184,7 +188,8 @@ static firn_status edit_batch(handling *job, const int64_t *images, int count, f
         }
     }
     if (outcome != FIRN_OK && outcome != FIRN_ABORTED)
-        firn_error_context(err, "'%s'", firn_listing_describe(&job->listing, images[failed]));
+        firn_error_context(err, "'%s'",
+                           firn_listing_describe(&job->listing, job->slots[failed].image));
     return outcome;
 }
 
@@ -211,7 +216,7 @@ static void tell_findings(handling *job, const slot *item)
     }
 }
 
-static firn_status write_result(handling *job, int64_t image, slot *item, firn_error *err)
+static firn_status write_result(handling *job, slot *item, firn_error *err)
 {
     const firn_handler_settings *settings = job->settings;
     firn_density *density = &item->density;
@@ -222,12 +227,14 @@ static firn_status write_result(handling *job, int64_t image, slot *item, firn_e
         density->pixel_angstrom = item->listed_pixel_angstrom;
     if (!job->output.path) {
         int32_t f = job->next_file++;
+        job->first_result = job->next_first_result;
+        job->next_first_result += job->routing.file_sizes[f];
         FIRN_TRY(firn_output_open(
             job->routing.paths[f], &settings->style, density, job->routing.file_sizes[f],
-            &job->listing.files[job->listing.images[image].file].layout, &job->output, err));
+            &job->listing.files[job->listing.images[item->image].file].layout, &job->output, err));
     }
-    FIRN_TRY(firn_output_append(&job->output, density, err));
-    return firn_routing_record(&job->routing, &job->listing, image, density, err);
+    FIRN_TRY(firn_output_write(&job->output, item->result - job->first_result, density, err));
+    return firn_routing_record(&job->routing, &job->listing, item->image, density, err);
 }
 
 static firn_status work_through(handling *job, firn_error *err)
@@ -237,20 +244,19 @@ static firn_status work_through(handling *job, firn_error *err)
     firn_progress_start(&job->progress, "Images",
                         routing->result_count * routing->images_per_result);
     for (int64_t done = 0; done < routing->result_count;) {
-        const int64_t *images = routing->order + done;
         int count = 0;
         for (size_t values = 0;
              count < most && values < BATCH_VALUES && done < routing->result_count;
              count++, done++) {
-            FIRN_TRY(fill_slot(job, images[count], &job->slots[count], err));
+            FIRN_TRY(fill_slot(job, routing->sequence[done], &job->slots[count], err));
             values += firn_extent_count(job->slots[count].density.extent);
         }
         if (routing->file_count == 0)
             continue;
-        FIRN_TRY(edit_batch(job, images, count, err));
+        FIRN_TRY(edit_batch(job, count, err));
         FIRN_TRY(firn_pipeline_check_stop(err));
         for (int i = 0; i < count; i++)
-            FIRN_TRY(write_result(job, images[i], &job->slots[i], err));
+            FIRN_TRY(write_result(job, &job->slots[i], err));
     }
     firn_progress_finish(&job->progress);
     return firn_routing_write_star(routing, &job->listing, err);

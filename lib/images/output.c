@@ -136,11 +136,12 @@ static firn_status write_picture(const firn_output *output, const firn_pixel_sta
     return status;
 }
 
-static firn_status write_sections(firn_output *output, const float *values, firn_error *err)
+static firn_status write_sections(firn_output *output, int64_t place, const float *values,
+                                  firn_error *err)
 {
     firn_extent extent = output->extent;
     if (output->mrc)
-        return firn_mrc_writer_append(output->mrc, values, extent.nz, err);
+        return firn_mrc_writer_place(output->mrc, place * extent.nz, values, extent.nz, err);
     firn_pixel_statistics statistics = firn_pixels_measure(values, NULL, firn_extent_count(extent));
     if (!statistics.finite)
         return firn_fail(err, FIRN_NUMERIC_ERROR,
@@ -155,7 +156,8 @@ static firn_status write_sections(firn_output *output, const float *values, firn
     return firn_writer_check(output->tiff, err);
 }
 
-firn_status firn_output_append(firn_output *output, const firn_density *density, firn_error *err)
+firn_status firn_output_write(firn_output *output, int64_t place, const firn_density *density,
+                              firn_error *err)
 {
     if (!firn_extent_equal(density->extent, output->extent))
         return firn_fail(
@@ -163,7 +165,7 @@ firn_status firn_output_append(firn_output *output, const firn_density *density,
             "'%s' cannot hold images of both %d x %d and %d x %d pixels; give --new_box",
             output->path, output->extent.nx, output->extent.ny, density->extent.nx,
             density->extent.ny);
-    FIRN_TRY(write_sections(output, density->values, err));
+    FIRN_TRY(write_sections(output, place, density->values, err));
     output->written += density->extent.nz;
     if (output->written < output->layout.nz)
         return FIRN_OK;

@@ -52,9 +52,10 @@ FIRN_NODISCARD firn_status firn_output_open(const char *path, const firn_output_
                                             const firn_mrc_layout *source, firn_output *output,
                                             firn_error *err);
 
-/* The last image completes the file, and leaves {0}. */
-FIRN_NODISCARD firn_status firn_output_append(firn_output *output, const firn_density *density,
-                                              firn_error *err);
+/* Places count from 0, and only those of an MRC file may come in any order. The last image
+ * completes the file, and leaves {0}. */
+FIRN_NODISCARD firn_status firn_output_write(firn_output *output, int64_t place,
+                                             const firn_density *density, firn_error *err);
 
 void firn_output_discard(firn_output *output); /* accepts {0} */
 

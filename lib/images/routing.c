@@ -14,6 +14,12 @@ static bool adds_images(const firn_handler_settings *settings)
            settings->frames_per_sum > 0;
 }
 
+bool firn_handler_reports(const firn_handler_settings *settings)
+{
+    return settings->statistics || settings->centre_of_mass || settings->power ||
+           settings->operand_names[FIRN_CORRELATE];
+}
+
 static firn_status order_results(const firn_handler_settings *settings, const firn_listing *listing,
                                  firn_routing *routing, firn_error *err)
 {
@@ -32,8 +38,11 @@ static firn_status order_results(const firn_handler_settings *settings, const fi
     routing->images_per_result = step;
     routing->result_count = count / step;
     FIRN_TRY(FIRN_ALLOCATE(routing->order, routing->result_count, err));
-    for (int64_t r = 0; r < routing->result_count; r++)
+    FIRN_TRY(FIRN_ALLOCATE(routing->sequence, routing->result_count, err));
+    for (int64_t r = 0; r < routing->result_count; r++) {
         routing->order[r] = first - 1 + r * step;
+        routing->sequence[r] = r;
+    }
     return FIRN_OK;
 }
 
@@ -85,6 +94,38 @@ static firn_status route_to_one(const char *path, firn_routing *routing, firn_er
     FIRN_TRY(start_files(routing, 1, err));
     routing->file_sizes[0] = routing->result_count;
     return firn_format(&routing->paths[0], err, "%s", path);
+}
+
+typedef struct {
+    firn_listed_image image;
+    int64_t result;
+} source;
+
+static int compare_sources(const void *left, const void *right)
+{
+    const source *a = left, *b = right;
+    if (a->image.file != b->image.file)
+        return a->image.file > b->image.file ? 1 : -1;
+    if (a->image.section != b->image.section)
+        return a->image.section > b->image.section ? 1 : -1;
+    return (a->result > b->result) - (a->result < b->result);
+}
+
+static firn_status follow_stacks(const firn_listing *listing, firn_routing *routing,
+                                 firn_error *err)
+{
+    source *sources = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(sources, routing->result_count, err));
+    for (int64_t r = 0; r < routing->result_count; r++)
+        sources[r] = (source){listing->images[routing->order[r]], r};
+    source *first = sources;
+    for (int32_t f = 0; f < routing->file_count; first += routing->file_sizes[f++])
+        if (firn_file_format_of(routing->paths[f]) == FIRN_FORMAT_MRC)
+            qsort(first, (size_t)routing->file_sizes[f], sizeof *first, compare_sources);
+    for (int64_t r = 0; r < routing->result_count; r++)
+        routing->sequence[r] = sources[r].result;
+    free(sources);
+    return FIRN_OK;
 }
 
 /* Files are known by their real paths, so that the check is linear in their number. */
@@ -154,6 +195,8 @@ firn_status firn_routing_make(const firn_handler_settings *settings, const firn_
     FIRN_TRY(keeps_rows && !firn_ends_with(output, ".mrcs")
                  ? route_by_file(output, listing, routing, err)
                  : route_to_one(output, routing, err));
+    if (keeps_rows && !firn_handler_reports(settings))
+        FIRN_TRY(follow_stacks(listing, routing, err));
     firn_key_set files = {0};
     firn_status status = protect_inputs(settings, listing, routing, &files, err);
     firn_key_set_free(&files);
@@ -167,6 +210,7 @@ void firn_routing_release(firn_routing *routing)
     free(routing->paths);
     free(routing->file_sizes);
     free(routing->order);
+    free(routing->sequence);
     free(routing->star_path);
     free(routing->described);
     firn_table_free(routing->optics);

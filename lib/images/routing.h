@@ -10,6 +10,9 @@
 typedef struct {
     int64_t result_count, images_per_result;
     int64_t *order;
+    /* The results as they are made: file by file, and for an MRC stack as the images lie in their
+     * own files, unless reports are printed. */
+    int64_t *sequence;
 
     int32_t file_count; /* 0 without an output */
     char **paths;
@@ -19,6 +22,9 @@ typedef struct {
     firn_table *optics; /* for that file; may be NULL */
     bool *described;    /* by row of optics */
 } firn_routing;
+
+/* Whether the job prints something about each image. */
+bool firn_handler_reports(const firn_handler_settings *settings);
 
 /* Fails if an output would replace an input. The caller releases *routing, also after a failure. */
 FIRN_NODISCARD firn_status firn_routing_make(const firn_handler_settings *settings,

@@ -74,7 +74,7 @@ static firn_status choose_grid(const firn_simulation *simulation, double side_an
     double available = (double)firn_host_memory_bytes();
     if (needed > available)
         return firn_fail(err, FIRN_NO_MEMORY,
-                         "%.0f maps of box %.0f need %s of memory, and there are %s; lower --box "
+                         "%.0f maps of box %.0f need %s of memory, but there are %s; lower --box "
                          "or --classes",
                          count, box, firn_describe_bytes(needed).text,
                          firn_describe_bytes(available).text);

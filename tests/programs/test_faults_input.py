@@ -194,17 +194,18 @@ def test_half_sets_must_be_independent(workplace, name):
     assert_refused(roster.run(workplace, name), "half set 2")
 
 
-@pytest.mark.parametrize("name", sorted({*having("images")} - {"project", "edit_images"}))
-def test_shuffled_rows_are_read_stack_by_stack(workplace, name):
-    """The two programs that write one stack in the order of the rows read in that order."""
+@pytest.mark.parametrize("name", having("images"))
+def test_shuffled_rows_are_read_stack_by_stack(workplace, undisturbed, name):
     order = np.random.default_rng(1).permutation(24)
     edit_table("particles", lambda t: t.update({k: np.array(v)[order] for k, v in t.items()}))(
         workplace
     )
-    roster.run(workplace, name, mishap="look 1 24 */stack0?.mrcs").succeeded()
+    run = roster.run(workplace, name, mishap="look 1 24 */stack0?.mrcs").succeeded()
     files = [file for _, file in roster.mishaps(workplace)]
     assert len(files) == 24
     assert sum(a != b for a, b in pairwise(files)) <= 3  # each half set may make its own pass
+    if stack := {"project": "views.mrcs", "edit_images": "all.mrcs"}.get(name):
+        assert np.array_equal(roster.results(run.folder)[stack,], undisturbed(name)[stack,][order])
 
 
 def test_thousands_of_tiny_groups_stay_bounded_and_continue(workplace):
