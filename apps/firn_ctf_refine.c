@@ -137,7 +137,7 @@ static const firn_option options[] = {
     {.name = "diag", FIRN_UNSUPPORTED_SWITCH, .help = "Diagnostic images"},
     {.name = "debug", FIRN_UNSUPPORTED_SWITCH, .help = "Files for debugging"},
 
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_TEAM_OPTIONS(arguments),
     {.name = "verb", FIRN_INTEGER(arguments, verbosity), .unit = "level", .default_text = "1",
      .range = "[0, inf)", .help = "0 prints only warnings and errors"},
     {0},
@@ -205,6 +205,6 @@ static firn_status run(void *context, const firn_parsed *parsed, firn_team *team
 
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.output_is_folder = true};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

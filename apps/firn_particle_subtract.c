@@ -49,7 +49,7 @@ static const firn_option options[] = {
     {.name = "new_box", FIRN_INTEGER(arguments, job.box_px), .unit = "pixels", .default_text = "-1",
      .help = "Crop the images to this even size; -1 keeps theirs"},
 
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_TEAM_OPTIONS(arguments),
     {0},
 };
 /* clang-format on */
@@ -99,6 +99,6 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
 
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.output_is_folder = true};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

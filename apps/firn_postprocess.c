@@ -87,7 +87,7 @@ static const firn_option options[] = {
     {.name = "inimask_threshold", FIRN_IGNORED_VALUE, .help = "Only for --auto_mask"},
     {.name = "extend_inimask", FIRN_IGNORED_VALUE, .help = "Only for --auto_mask"},
     {.name = "width_mask_edge", FIRN_IGNORED_VALUE, .help = "Only for --auto_mask"},
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_TEAM_OPTIONS(arguments),
     {0},
 };
 /* clang-format on */

@@ -203,7 +203,7 @@ static const firn_option options[] = {
      .unit = "stack",
      .default_text = "preprocessed.mrcs",
      .help = "Where they go"},
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_TEAM_OPTIONS(arguments),
     {0},
 };
 

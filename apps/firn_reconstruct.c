@@ -117,7 +117,7 @@ static const firn_option options[] = {
     {.name = "debug_ori_size", FIRN_UNSUPPORTED_VALUE, .default_text = "1", .help = "Their box"},
     {.name = "debug_size", FIRN_UNSUPPORTED_VALUE, .default_text = "1", .help = "Their size"},
 
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_TEAM_OPTIONS(arguments),
     {.name = "gpu", FIRN_OPTIONAL_TEXT(arguments, gpu), .unit = "ids", .default_help = "the CPU",
      .help = "Run on GPUs, named as for firn_refine; here the first rank takes one too"},
     {.name = "verb", FIRN_INTEGER(arguments, verbosity), .unit = "level", .default_text = "1",

@@ -225,11 +225,19 @@ static const firn_command command = {
     .options = options,
 };
 
+/* A histogram is only printed. */
+static const char *name_output(const void *untyped)
+{
+    const args *given = untyped;
+    return given->histogram_label ? NULL : given->output;
+}
+
 int main(int argc, char **argv)
 {
     args given = {.lowest = -INFINITY,
                   .highest = INFINITY,
-                  .histogram = {.lowest = -INFINITY, .highest = INFINITY}};
+                  .histogram = {.lowest = -INFINITY, .highest = INFINITY},
+                  .common.name_output = name_output};
     const firn_program program = {&command, &given, &given.common, firn_star_handler_run};
     return firn_program_main(&program, argc, argv);
 }

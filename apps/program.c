@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <omp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "apps/handover.h"
@@ -10,6 +11,7 @@
 #include "apps/program_team.h"
 #include "apps/warden.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "doctor/launch.h"
 #include "doctor/quick.h"
 #include "refine/hosts.h"
@@ -53,14 +55,30 @@ static firn_status work(const firn_program *program, const firn_parsed *parsed, 
     return status;
 }
 
+static const char *name_output(const firn_program *program, const firn_parsed *parsed)
+{
+    if (program->common->name_output)
+        return program->common->name_output(program->args);
+    const char *given = firn_option_given_text(parsed, "o");
+    const firn_option *row = program->command->options;
+    while (!row->name || strcmp(row->name, "o") != 0)
+        row++;
+    return given ? given : row->default_text;
+}
+
 /* Fails only if a live job holds the output. One that cannot be written is for the program to
  * report, since it knows the files. */
 static firn_status claim_output(const firn_program *program, const firn_parsed *parsed,
                                 firn_root_claim *claim, bool *busy, firn_error *err)
 {
-    const char *output = program->common->name_output ? program->common->name_output(program->args)
-                                                      : firn_option_given_text(parsed, "o");
-    firn_status status = output ? firn_root_claim_take(output, claim, busy, err) : FIRN_OK;
+    const char *output = name_output(program, parsed);
+    if (!output)
+        return FIRN_OK;
+    bool lacks_slash = program->common->output_is_folder && *output && !firn_ends_with(output, "/");
+    char *root = NULL;
+    FIRN_TRY(firn_format(&root, err, "%s%s", output, lacks_slash ? "/" : ""));
+    firn_status status = firn_root_claim_take(root, claim, busy, err);
+    free(root);
     return *busy ? status : FIRN_OK;
 }
 

@@ -11,8 +11,10 @@
 typedef struct {
     int thread_count; /* never 0 once the program runs, and OpenMP has been told */
     const char *pipeline_control;
+    double rank_timeout_s; /* only checked here: the team needs it before the options are parsed */
+    bool output_is_folder; /* --o names one, with or without the last slash */
     /* Gives the name under which no second job may write, or NULL. Unless main sets this, that is
-     * the value of --o, if the user gave one. */
+     * the value of --o, given or by default. */
     const char *(*name_output)(const void *args);
 } firn_common_args;
 
@@ -25,6 +27,13 @@ typedef struct {
      .help = "Threads of each process"},                                                           \
     {.name = "pipeline_control", FIRN_PATH(args, common.pipeline_control), .unit = "folder/",      \
      .help = "Where RELION's pipeline looks for the exit marker, and leaves a request to abort"}
+
+/* The same for a program with an MPI twin. */
+#define FIRN_TEAM_OPTIONS(args)                                                                    \
+    FIRN_COMMON_OPTIONS(args),                                                                     \
+    {.name = "rank_timeout", FIRN_REAL(args, common.rank_timeout_s), .unit = "seconds",            \
+     .default_text = "120", .range = "[1, inf)",                                                   \
+     .help = "End the job if an MPI rank shows no sign of life for this long"}
 /* clang-format on */
 
 typedef struct {

@@ -5,6 +5,7 @@
  *     full   creating, writing, flushing, closing or renaming fails with ENOSPC
  *     kill   the process gets SIGKILL before such a call
  *     hang   such a call never returns
+ *     doze   nor does this one, and minutes seem to pass
  *     note   such a call works, and is only recorded
  *     read   reading past an MRC header fails with EIO
  *     look   it works, and is only recorded
@@ -16,6 +17,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -31,6 +33,8 @@
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 enum { MRC_HEADER_BYTES = 1024, KIND_LENGTH = 4 };
+
+static atomic_long skipped_s;
 
 static void record(const char *call, const char *path)
 {
@@ -68,6 +72,8 @@ static bool goes_wrong(const char *call, const char *path)
         raise(SIGKILL);
     while (is_kind("hang"))
         pause();
+    for (; is_kind("doze"); skipped_s += 60)
+        nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL);
     errno = reads ? EIO : ENOSPC;
     return is_kind("read") || is_kind("full");
 }
@@ -128,7 +134,21 @@ ssize_t pread64(int descriptor, void *bytes, size_t size, off64_t offset)
     return fails ? -1 : REAL(pread64)(descriptor, bytes, size, offset);
 }
 
-/* A sanitizer calls this before dlsym can be used. */
+int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *until)
+{
+    struct timespec truly = {until->tv_sec - skipped_s, until->tv_nsec};
+    return REAL(sem_clockwait)(semaphore, clock, &truly);
+}
+
+/* A sanitizer calls the next two before dlsym can be used. */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    long result = syscall(SYS_clock_gettime, clock, now);
+    if (clock == CLOCK_MONOTONIC)
+        now->tv_sec += skipped_s;
+    return (int)result;
+}
+
 long sysconf(int name)
 {
     const char *mishap = name == _SC_PHYS_PAGES ? getenv("FIRN_MISHAP") : NULL;

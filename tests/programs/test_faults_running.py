@@ -1,5 +1,6 @@
 """Disks that fill, fail or hang, signals and rival jobs, in every program."""
 
+import gzip
 import os
 import random
 import re
@@ -10,9 +11,10 @@ import time
 from collections import Counter
 from functools import cache
 
+import numpy as np
 import pytest
 
-from support import jobs, roster
+from support import jobs, machines, roster
 from support.edits import edit_text
 from support.roster import MISHAP_COUNT, PROGRAMS, REFINEMENTS, having
 
@@ -23,6 +25,9 @@ OUTPUTS = "*.tmp"
 
 def companions(*traits):
     return [name for name in having(*traits) if name not in REFINEMENTS]
+
+
+MPI_COMPANIONS = [name for name in companions() if PROGRAMS[name].mpi]
 
 
 def assert_whole(run, usual):
@@ -143,6 +148,20 @@ def test_a_failed_read_is_tried_again(workplace, undisturbed, name):
     assert re.search(f"{file}.*Input/output error", run.stderr)
 
 
+@pytest.mark.parametrize("file", ["particles.star", "class1.mrc", "map.mrc.gz", "film.tif"])
+def test_so_is_a_failed_read_of_any_other_input(workplace, file):
+    (workplace / "map.mrc.gz").write_bytes(gzip.compress((workplace / "class1.mrc").read_bytes()))
+    roster.run(workplace, "edit_map", "--i stack01.mrcs --o film.tif").succeeded()
+    name = "edit_map" if "mrc" in file else "edit_images"
+    usual = roster.results(roster.run_afresh(workplace, name, f"--i {file}").succeeded().folder)
+    run = roster.run_afresh(workplace, name, f"--i {file}", f"read 1 2 */{file}").succeeded()
+    assert len(roster.mishaps(workplace)) == 2
+    roster.assert_same(roster.results(run.folder), usual)
+    run = roster.run_afresh(workplace, name, f"--i {file}", f"read 1 1000 */{file}")
+    assert (run.status, run.markers) == (1, ["FAILURE"])
+    assert re.search(f"{file}.*Input/output error", run.stderr)
+
+
 @pytest.mark.parametrize("name", ["class3d", "gradient2d"])
 def test_a_refinement_outlives_a_scratch_that_fills_but_not_the_loss_of_a_stack(
     workplace, undisturbed, name
@@ -159,6 +178,17 @@ def test_a_refinement_outlives_a_scratch_that_fills_but_not_the_loss_of_a_stack(
     assert_recovers(workplace, name, undisturbed(name))
 
 
+@pytest.mark.parametrize("name", ["class3d", "mask_create"])
+def test_a_silent_stage_says_that_the_job_goes_on(workplace, name):
+    job = roster.start(workplace, name, mishap="doze 2 1 *.mrc.*.tmp")
+    try:
+        log = job.folder / "run.out"
+        machines.wait_until(lambda: log.read_text().count("Still at work") >= 2, log.read_text)
+    finally:
+        job.process.kill()
+    assert job.wait().status == -signal.SIGKILL
+
+
 def test_a_hung_job_keeps_its_output_and_ends_on_request(common_project, tmp_path):
     """All programs at once, since each takes seconds to give up on its work."""
     hung = {}
@@ -171,7 +201,8 @@ def test_a_hung_job_keeps_its_output_and_ends_on_request(common_project, tmp_pat
             while not roster.mishaps(job.project):
                 assert job.process.poll() is None, job.wait().stderr
                 time.sleep(0.01)
-            words = [*roster.command(name), "--pipeline_control", "job/"]
+            same_folder = "--o job" if name in ("subtract", "ctf_refine") else ""
+            words = [*roster.command(name, same_folder), "--pipeline_control", "job/"]
             rival = subprocess.run(words, cwd=job.project, capture_output=True, text=True)
             assert (rival.returncode, "a running job" in rival.stderr) == (1, True), name
             assert not list(job.folder.glob("RELION_JOB_EXIT_*"))
@@ -190,11 +221,11 @@ def test_a_hung_job_keeps_its_output_and_ends_on_request(common_project, tmp_pat
             job.process.kill()
 
 
-@pytest.mark.parametrize("name", ["refine3d", "class2d", *companions("ctf"), "postprocess"])
+@pytest.mark.parametrize("name", ["refine3d", "class2d", *dict.fromkeys(companions("ctf") + companions("map"))])
 def test_too_little_memory_is_an_error_with_both_amounts(workplace, name):
     run = roster.run(workplace, name, mishap="tiny 1 0 none")
     assert (run.status, run.markers) == (1, ["FAILURE"])
-    assert re.search(r"needs [\d.]+ .iB of memory, but there are [\d.]+ .iB", run.stderr)
+    assert re.search(r"needs? [\d.]+ .iB of memory, but there are [\d.]+ .iB", run.stderr)
 
 
 def test_memory_that_may_run_short_later_draws_a_warning(workplace):
@@ -202,9 +233,7 @@ def test_memory_that_may_run_short_later_draws_a_warning(workplace):
     assert run.stderr.count("may run out of memory") == 1
 
 
-@pytest.mark.parametrize(
-    "name", ["class3d", *(name for name in companions() if PROGRAMS[name].mpi)]
-)
+@pytest.mark.parametrize("name", ["class3d", *MPI_COMPANIONS])
 def test_independent_copies_are_refused_before_any_write(workplace, name):
     launcher = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "0"}
     run = jobs.Job(workplace, "job", roster.command(name), launcher).wait()
@@ -213,13 +242,31 @@ def test_independent_copies_are_refused_before_any_write(workplace, name):
     assert not roster.results(run.folder)
 
 
-@pytest.mark.parametrize("name", ["gradient2d", "extract"])
+@pytest.mark.parametrize("name", ["gradient2d", *MPI_COMPANIONS])
 def test_more_ranks_than_work_change_nothing(workplace, name):
+    def results(run):
+        """Each rank of a subtraction writes a stack of its own."""
+        found = roster.results(run.succeeded().folder)
+        stacks = [found.pop(key) for key in sorted(found) if "Particles/subtracted" in key[0]]
+        return found | {("stacks",): np.concatenate(stacks or [[]])}
+
     edit_text(lambda text: text.split("000003@")[0])(workplace)
-    alone = roster.results(roster.run(workplace, name).succeeded().folder)
+    alone = results(roster.run(workplace, name))
     shutil.rmtree(workplace / "job")
-    run = roster.run(workplace, name, ranks=4).succeeded()
-    roster.assert_same(roster.results(run.folder), alone, FILE_PRECISION)
+    roster.assert_same(results(roster.run(workplace, name, ranks=4)), alone, FILE_PRECISION)
+
+
+@pytest.mark.parametrize("name", MPI_COMPANIONS)
+def test_a_lost_rank_ends_every_program(workplace, name):
+    """The job is held up at a write, so that it cannot finish first."""
+    hang = "hang 2 1 */.*[!*].[0-9]*-*.tmp"
+    job = roster.start(workplace, name, "--rank_timeout 10", hang, ranks=2)
+    machines.wait_until(lambda: roster.mishaps(workplace) or job.process.poll() is not None)
+    os.kill(machines.ranks_in(workplace)[1], signal.SIGKILL)
+    run = job.wait()
+    assert run.status != 0 and run.markers == ["FAILURE"], run.stderr
+    [message] = machines.messages(run.stderr)
+    assert re.search("rank 1 on .* has died", message)
 
 
 @pytest.mark.parametrize("name", ["initial_model", "subtract", "extract"])
