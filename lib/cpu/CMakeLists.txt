@@ -11,6 +11,12 @@ function(firn_kernel_set name lanes)
     target_compile_definitions(firn_kernels_${name} PRIVATE
         FIRN_KERNEL_SET=${name} FIRN_LANES=${lanes})
     target_compile_options(firn_kernels_${name} PRIVATE -ffp-contract=fast ${ARGN})
+    if(FIRN_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+        # These checks keep the vectors out of registers, which doubles the kernels' time. Every
+        # access to the heap, and every index of a fixed array, is still checked.
+        target_compile_options(firn_kernels_${name} PRIVATE
+            --param=asan-stack=0 -fno-sanitize=null,alignment,pointer-overflow,object-size)
+    endif()
 endfunction()
 
 firn_kernel_set(portable 4)

@@ -26,3 +26,7 @@ foreach(file ${files})
     firn_program_test(${name} ${file} "not gpu")
 endforeach()
 firn_program_test(gpu . gpu)
+
+# The longest start first, so that none is left to run alone at the end.
+set_tests_properties(programs/tutorial programs/faults_running programs/refine_ctf programs/slurm
+    PROPERTIES COST 100)
