@@ -15,15 +15,16 @@ from pathlib import Path
 from statistics import mean
 
 from .accuracy import RECORDED, breaches
+from .companions import JOBS, time_companion
 from .datasets import BenchmarkError, check_sources, prepare
 from .initial_model import SEEDS, make_model, refine_from, trial_breaches
 from .jobs import firn_command, peer_command, run_job, split_command
-from .report import append_json, print_table, say
+from .report import append_json, print_ratio, print_table, say
 from .score import Figures
 from .star_timing import time_star
 from .workloads import WORKLOADS, Workload
 
-NAMES = [*WORKLOADS, "star", "threads"]
+NAMES = [*WORKLOADS, "companions", "star", "threads"]
 USUAL = ["cpu-class3d", "cpu-refine", "star"]
 
 
@@ -79,6 +80,13 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         metavar="N",
         help="for 'threads' (default: 1, 2, 4, ... THREADS)",
+    )
+    add(
+        "--companions",
+        nargs="+",
+        choices=JOBS,
+        metavar="JOB",
+        help=f"for 'companions': of {', '.join(JOBS)} (default: all)",
     )
     add("--json", type=Path, metavar="FILE", help="appends a line with the figures of each run")
     args = parser.parse_args()
@@ -141,7 +149,7 @@ def compare(name: str, args: argparse.Namespace) -> bool:
         say("  The accuracy rule was not judged: these data need --peer.")
         return True
     if args.peer:
-        say(f"  firn is {peer['seconds'] / firn['seconds']:.1f} times as fast as the peer.")
+        print_ratio(firn, peer)
     faults = breaches(firn, peer)
     say(
         "\n    ".join(["  The accuracy rule is BROKEN:", *faults])
@@ -203,6 +211,20 @@ def run_star(args: argparse.Namespace) -> None:
     print_table({"firn": figures})
 
 
+def run_companions(args: argparse.Namespace) -> None:
+    if args.peer and not Path(args.peer).is_dir():
+        raise BenchmarkError("for 'companions', --peer must be the folder of RELION's programs")
+    for name in args.companions or JOBS:
+        say(f"\ncompanions: {name}")
+        peer = Path(args.peer) if args.peer else None
+        columns = time_companion(name, args.work, peer, args.threads, args.scale)
+        for label, figures in columns.items():
+            append_json(args.json, figures, workload="companions", job=name, program=label)
+        print_table(columns)
+        if peer:
+            print_ratio(columns["firn"], columns["peer"])
+
+
 def main() -> int:
     args = parse_arguments()
     passed = True
@@ -210,6 +232,8 @@ def main() -> int:
         try:
             if name == "star":
                 run_star(args)
+            elif name == "companions":
+                run_companions(args)
             elif name == "threads":
                 scale_threads(args)
             elif WORKLOADS[name].makes_initial_model:

@@ -1,4 +1,4 @@
-"""Running and measuring one refinement."""
+"""Running and measuring one job."""
 
 import os
 import shlex
@@ -53,21 +53,13 @@ def peer_command(peer: str, workload: Workload, threads: int) -> list[str]:
     return command
 
 
-def time_job(command: list[str], workload: Workload, job: Path, seed: int) -> Figures:
-    """`job` is a folder beside the data. The whole process is timed, from start-up to exit."""
-    shutil.rmtree(job, ignore_errors=True)
-    job.mkdir()
-    data = workload.data
-    flags = (
-        f"--i particles.star --o {job.name}/run --particle_diameter {data.diameter}"
-        f" --sym {data.symmetry} --random_seed {seed} {workload.flags}"
-    )
-    log = job / "run.out"
+def time_process(command: list[str], folder: Path, log: Path) -> Figures:
+    """The whole process is timed, from start-up to exit."""
     with log.open("w") as output:
         start = time.perf_counter()
         process = subprocess.Popen(
-            command + flags.split(),
-            cwd=job.parent,
+            command,
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -85,6 +77,18 @@ def time_job(command: list[str], workload: Workload, job: Path, seed: int) -> Fi
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "largest_process_MiB": usage.ru_maxrss // 1024,
     }
+
+
+def time_job(command: list[str], workload: Workload, job: Path, seed: int) -> Figures:
+    """`job` is a folder beside the data."""
+    shutil.rmtree(job, ignore_errors=True)
+    job.mkdir()
+    data = workload.data
+    flags = (
+        f"--i particles.star --o {job.name}/run --particle_diameter {data.diameter}"
+        f" --sym {data.symmetry} --random_seed {seed} {workload.flags}"
+    )
+    return time_process(command + flags.split(), job.parent, job / "run.out")
 
 
 def run_job(command: list[str], workload: Workload, job: Path, seed: int) -> Figures:

@@ -17,7 +17,7 @@ ROWS = {
     "load_s": ("Loading for a refinement, s", ".2f"),
     "load_cpu_s": ("Loading, CPU s", ".2f"),
     "load_MiB": ("Memory for loading, MiB", ".0f"),
-    "seconds": ("Time, s", ".1f"),
+    "seconds": ("Time, s", ".2f"),
     "speed_up": ("Speed-up", ".2f"),
     "cpu_seconds": ("CPU time, s", ".1f"),
     "largest_process_MiB": ("Largest process, MiB", ".0f"),
@@ -48,6 +48,10 @@ def print_table(columns: dict[str, Figures]) -> None:
         cells = [format(c[figure], style) if figure in c else "" for c in columns.values()]
         if any(cells):
             say((f"  {heading:28}" + "".join(cell.rjust(width) for cell in cells)).rstrip())
+
+
+def print_ratio(firn: Figures, peer: Figures) -> None:
+    say(f"  firn is {peer['seconds'] / firn['seconds']:.1f} times as fast as the peer.")
 
 
 def append_json(path: Path | None, figures: Figures, **context: object) -> None:

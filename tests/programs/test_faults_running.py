@@ -221,7 +221,9 @@ def test_a_hung_job_keeps_its_output_and_ends_on_request(common_project, tmp_pat
             job.process.kill()
 
 
-@pytest.mark.parametrize("name", ["refine3d", "class2d", *dict.fromkeys(companions("ctf") + companions("map"))])
+@pytest.mark.parametrize(
+    "name", ["refine3d", "class2d", *dict.fromkeys(companions("ctf") + companions("map"))]
+)
 def test_too_little_memory_is_an_error_with_both_amounts(workplace, name):
     run = roster.run(workplace, name, mishap="tiny 1 0 none")
     assert (run.status, run.markers) == (1, ["FAILURE"])

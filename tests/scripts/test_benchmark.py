@@ -166,3 +166,14 @@ def test_a_failed_job_and_missing_data_are_errors(tmp_path):
     assert "EMPIAR-10204" in result.stderr
     assert "unknown option --nonsense" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_companions_are_timed_beside_their_twins(tmp_path):
+    twin = shutil.which("relion_star_handler")
+    peer = ["--peer", Path(twin).parent] if twin else []
+    words = ["--companions", "preprocess", "star_handler", "--json", tmp_path / "runs.jsonl"]
+    run = benchmark(tmp_path, "companions", "--scale", "0.01", "--threads", "1", *words, *peer)
+    assert run.returncode == 0, run.stderr
+    records = [json.loads(line) for line in (tmp_path / "runs.jsonl").read_text().splitlines()]
+    assert [record["job"] for record in records if record["program"] == "firn"] == words[1:3]
+    assert run.stdout.count("times as fast as the peer") == len(records) - 2 == len(peer)
