@@ -52,7 +52,8 @@ JOBS = {
     ),
     "ctf_refine": Job(
         "ctf_refine",
-        "--i posed/run_it001_data.star --f post/postprocess.star --o out/ --fit_defocus --fit_mode fpmff",
+        "--i posed/run_it001_data.star --f post/postprocess.star --o out/ --fit_defocus"
+        " --fit_mode fpmff",
         "threads",
     ),
     "preprocess": Job(
