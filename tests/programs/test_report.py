@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -74,11 +75,22 @@ def check_classes(page: Page, run: jobs.Outcome, iteration: int) -> None:
     assert {"Resolution", "Class shares", "Command"} <= set(page.under("h2"))
 
 
+def check_same_but_for_rounding(text: str, other: str) -> None:
+    """The files round a figure once more, so its last digit may differ by one."""
+    decimal = re.compile(r"\d+\.\d+")
+    assert decimal.split(text) == decimal.split(other)
+    for pair in zip(decimal.findall(text), decimal.findall(other), strict=True):
+        first, second = (int(number.replace(".", "")) for number in pair)
+        assert abs(first - second) <= 1, (text, other)
+
+
 def check_same(own: Page, other: Page) -> None:
     assert own.iterations.keys() == other.iterations.keys()
     for number, cells in own.iterations.items():
         assert cells == pytest.approx(other.iterations[number], rel=0.01, abs=0.011, nan_ok=True)
-    assert own.figures | {"Time": ""} == other.figures | {"Time": ""}
+    assert own.figures.keys() == other.figures.keys()
+    for name in own.figures.keys() - {"Time"}:
+        check_same_but_for_rounding(own.figures[name], other.figures[name])
     assert own.under("h2") == other.under("h2")
     assert own.picture_names == other.picture_names
     # The files round angles, which can move a view into the next cell.
