@@ -37,7 +37,7 @@ install_packages() {
 
 # install_build_packages [NAME...]: what the build needs, and these too.
 install_build_packages() {
-    install_packages build-essential cmake ninja-build pkg-config zlib1g-dev libfftw3-dev \
+    install_packages build-essential cmake file ninja-build pkg-config zlib1g-dev libfftw3-dev \
         libpng-dev libtiff-dev librandom123-dev libopenmpi-dev openmpi-bin "$@"
 }
 
