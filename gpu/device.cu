@@ -57,7 +57,7 @@ static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging
 static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *err)
 {
     gpu.job = *job;
-    gpu.slots.resize((size_t)job->class_count * job->half_count);
+    gpu.slots.resize((size_t)2 * slot_count(*job));
     size_t widest = firn_volume_voxels(grid_at(*job, job->box_px));
     if (job->box_px / 2 + 1 > MAX_SHELLS || widest / 2 > 0x7f000000)
         return firn_fail(err, FIRN_BAD_INPUT,
@@ -151,10 +151,10 @@ static firn_memory measure_memory(firn_device *device, int current_size)
     firn_volume_grid grid = grid_at(gpu.job, current_size);
     size_t staging = (size_t)gpu.batch_size * gpu.job.box_px * gpu.job.box_px * sizeof(float);
     size_t least = needed_bytes(gpu, grid, staging), voxels = firn_volume_voxels(grid);
-    size_t all = gpu.slots.size() * voxels * (sizeof(float2) + sizeof(firn_sum)) +
+    size_t all = slot_count(gpu.job) * voxels * (sizeof(float2) + sizeof(firn_sum)) +
                  voxels * sizeof(firn_sum) + gpu.work_limit + 2 * staging + 2 * BOUNCE_BYTES +
                  std::max(gpu.work_limit, grid.planar ? 0 : transform_bytes(grid));
-    size_t parked = all > gpu.budget ? gpu.slots.size() * voxels * sizeof(firn_sum) : 0;
+    size_t parked = all > gpu.budget ? slot_count(gpu.job) * voxels * sizeof(firn_sum) : 0;
     double outside = CONTEXT_BYTES + LIBRARY_BYTES;
     return {(double)parked, (double)least + outside, (double)std::max(all, least) + outside,
             (double)gpu.budget + outside, (double)gpu.peak_used + outside};
@@ -201,6 +201,10 @@ static firn_backend make_backend()
     backend.host_pin = host_pin;
     backend.host_unpin = host_unpin;
     backend.add_to_sums = entry<add_to_sums>;
+    backend.keep_sums = entry<keep_sums>;
+    backend.add_kept_sums = entry<add_kept_sums>;
+    backend.restore_kept_sums = entry<restore_kept_sums>;
+    backend.filter_locally = entry<filter_locally>;
     backend.link = &link;
     return backend;
 }

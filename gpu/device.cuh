@@ -66,7 +66,7 @@ struct Gpu : firn_device {
     Paths paths;
     firn_job_shape job;
     firn_volume_grid grid;
-    std::vector<Slot> slots;
+    std::vector<Slot> slots; /* the job's, and then one for the kept sums of each */
 
     size_t budget, used, peak_used;
     size_t work_limit; /* for each of work and fine */

@@ -4,14 +4,21 @@
 namespace firn
 {
 
+static void forget_sums(Slot &slot)
+{
+    slot.sums_ready = false;
+    slot.parked = std::vector<firn_sum>();
+    slot.inserted = 0;
+}
+
 firn_status begin_iteration(Gpu &gpu, int current_size, firn_error *)
 {
     gpu.grid = grid_at(gpu.job, current_size);
-    for (Slot &slot : gpu.slots) {
+    for (int s = 0; s < slot_count(gpu.job); s++) {
+        Slot &slot = gpu.slots[s];
         slot.source = {};
-        slot.reference_ready = slot.sums_ready = false;
-        slot.parked = std::vector<firn_sum>();
-        slot.inserted = 0;
+        slot.reference_ready = false;
+        forget_sums(slot);
     }
     return FIRN_OK;
 }
@@ -106,6 +113,33 @@ firn_status add_sums(Gpu &gpu, int slot, int other_slot, firn_error *err)
     FIRN_TRY(gather_sums(gpu, slot, &sums, err));
     FIRN_TRY(gather_sums(gpu, other_slot, &other, err));
     add_voxels(sums, other, firn_volume_voxels(gpu.grid));
+    return FIRN_OK;
+}
+
+/* The buffers change places, so that nothing is copied. */
+static void move_sums(Slot &from, Slot &to)
+{
+    std::swap(from.sums, to.sums);
+    to.sums_ready = from.sums_ready;
+    to.parked = std::move(from.parked);
+    to.inserted = from.inserted;
+    forget_sums(from);
+}
+
+firn_status keep_sums(Gpu &gpu, int slot, firn_error *)
+{
+    move_sums(gpu.slots[slot], gpu.slots[slot_count(gpu.job) + slot]);
+    return FIRN_OK;
+}
+
+firn_status add_kept_sums(Gpu &gpu, int slot, firn_error *err)
+{
+    return add_sums(gpu, slot, slot_count(gpu.job) + slot, err);
+}
+
+firn_status restore_kept_sums(Gpu &gpu, int slot, firn_error *)
+{
+    move_sums(gpu.slots[slot_count(gpu.job) + slot], gpu.slots[slot]);
     return FIRN_OK;
 }
 

@@ -14,6 +14,11 @@ inline firn_volume_grid grid_at(const firn_job_shape &job, int current_size)
     return grid;
 }
 
+inline int slot_count(const firn_job_shape &job)
+{
+    return job.class_count * job.half_count;
+}
+
 /* Holds the reference, making it again if it gave way; that overwrites gpu.work. */
 firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err);
 
@@ -35,6 +40,9 @@ firn_status write_sums(Gpu &gpu, int slot, size_t first, size_t count, const fir
                        firn_error *err);
 firn_status add_to_sums(Gpu &gpu, int slot, size_t first, size_t count, const firn_sum *voxels,
                         firn_error *err);
+firn_status keep_sums(Gpu &gpu, int slot, firn_error *err);
+firn_status add_kept_sums(Gpu &gpu, int slot, firn_error *err);
+firn_status restore_kept_sums(Gpu &gpu, int slot, firn_error *err);
 firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
                           firn_error *err);
 firn_status add_copies(Gpu &gpu, int slot, const firn_screw *screws, int screw_count,
@@ -48,6 +56,7 @@ firn_status filter_reference(Gpu &gpu, int slot, const firn_reference_filter *fi
                              firn_error *err);
 firn_status set_planar_reference(Gpu &gpu, int slot, const firn_complex *section, firn_error *err);
 firn_status filter_map(Gpu &gpu, const firn_map_filter *filter, float *map, firn_error *err);
+firn_status filter_locally(Gpu &gpu, const firn_band_task *task, firn_error *err);
 firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, double gridding_weight,
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err);

@@ -7,6 +7,7 @@
 #ifndef FIRN_BACKEND_BACKEND_H
 #define FIRN_BACKEND_BACKEND_H
 
+#include "backend/bands.h"
 #include "backend/search.h"
 #include "backend/volume_math.h"
 
@@ -225,6 +226,16 @@ struct firn_backend {
     /* Like write_sums, but adds. */
     firn_status (*add_to_sums)(firn_device *device, int slot, size_t first, size_t count,
                                const firn_sum *voxels, firn_error *err);
+
+    /* Moves a slot's sums to a place of their own, which begin_iteration leaves alone. Call that
+     * before using the slot again. A backend has all three of these entries, or none. */
+    firn_status (*keep_sums)(firn_device *device, int slot, firn_error *err);
+    firn_status (*add_kept_sums)(firn_device *device, int slot, firn_error *err);
+    /* Puts the kept sums in place of the slot's, and so uses them up. */
+    firn_status (*restore_kept_sums)(firn_device *device, int slot, firn_error *err);
+
+    /* Filters task->map in place. After FIRN_NO_MEMORY it is unchanged, and the device usable. */
+    firn_status (*filter_locally)(firn_device *device, const firn_band_task *task, firn_error *err);
 
     const firn_link *link;
 

@@ -334,7 +334,29 @@ static firn_status reconstruct(firn_device *device, int slot, const double *tau2
                 completeness, err);
 }
 
-static const firn_backend backend = {
+static firn_status keep_sums(firn_device *device, int slot, firn_error *err)
+{
+    FIRN_TRY(gather(device, slot, err));
+    return CALL(first_of(device), keep_sums, slot, err);
+}
+
+static firn_status add_kept_sums(firn_device *device, int slot, firn_error *err)
+{
+    return CALL(first_of(device), add_kept_sums, slot, err);
+}
+
+static firn_status restore_kept_sums(firn_device *device, int slot, firn_error *err)
+{
+    FIRN_TRY(gather(device, slot, err));
+    return CALL(first_of(device), restore_kept_sums, slot, err);
+}
+
+static firn_status filter_locally(firn_device *device, const firn_band_task *task, firn_error *err)
+{
+    return CALL(first_of(device), filter_locally, task, err);
+}
+
+static const firn_backend common_entries = {
     .close = close_all,
     .configure = configure,
     .host_allocate = host_allocate,
@@ -364,6 +386,19 @@ static const firn_backend backend = {
     .host_unpin = host_unpin,
 };
 
+static firn_backend backend_like(const firn_backend *first)
+{
+    firn_backend backend = common_entries;
+    if (first->keep_sums) {
+        backend.keep_sums = keep_sums;
+        backend.add_kept_sums = add_kept_sums;
+        backend.restore_kept_sums = restore_kept_sums;
+    }
+    if (first->filter_locally)
+        backend.filter_locally = filter_locally;
+    return backend;
+}
+
 firn_status firn_several_open(firn_device *const *devices, int count, firn_device **out,
                               firn_error *err)
 {
@@ -376,7 +411,8 @@ firn_status firn_several_open(firn_device *const *devices, int count, firn_devic
         free(self);
         return FIRN_NO_MEMORY;
     }
-    self->device.backend = &backend;
+    self->backend = backend_like(devices[0]->backend);
+    self->device.backend = &self->backend;
     self->count = count;
     for (int m = 0; m < count; m++) {
         self->members[m].all = self;

@@ -29,6 +29,7 @@ struct firn_member {
 
 struct firn_several {
     firn_device device;
+    firn_backend backend;
     int count;
     firn_member *members;
     firn_job_shape job;

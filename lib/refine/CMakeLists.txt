@@ -6,5 +6,5 @@ firn_library(refine
         resources.c roster.c schedule.c search_plan.c spectra.c start.c statistics.c team.c ${program_sources}
         first_references.c gradient.c gradient_job.c host_classes.c moment_files.c moment_store.c
         planar_references.c workshop.c
-        regularise.c regularise_bands.c regularise_quarters.c
+        regularise.c regularise_quarters.c
     USES firn_backend firn_classes firn_ctf firn_geometry firn_helix firn_io firn_maps firn_report firn_star)

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "maps/envelope.h"
 #include "maps/fourier.h"
+#include "maps/local_filter.h"
 #include "refine/helix_job.h"
-#include "refine/regularise_bands.h"
 #include "refine/regularise_quarters.h"
 #include "refine/schedule.h"
 
@@ -55,6 +55,17 @@ static firn_status reconstruct_whole_and_part(const firn_refinement *job,
                               err);
 }
 
+/* The host takes over from a GPU that has no room. */
+static firn_status run_filter(firn_device *device, const firn_band_task *task, firn_error *err)
+{
+    if (device->backend->filter_locally) {
+        firn_status status = device->backend->filter_locally(device, task, err);
+        if (status != FIRN_NO_MEMORY)
+            return status;
+    }
+    return firn_map_filter_locally(task, err);
+}
+
 /* The map of a part less that of the whole is noise alone, uncorrelated with the whole's. Its
  * variance is that of the whole times the rest's weight over the part's. */
 static firn_status filter_by_comparison(const firn_refinement *job, const comparison *c, float *map,
@@ -77,7 +88,7 @@ static firn_status filter_by_comparison(const firn_refinement *job, const compar
                            .noise_gains = c->noise_gains,
                            .noise = c->part,
                            .map = map};
-    return firn_bands_regularise(&task, err);
+    return run_filter(job->device, &task, err);
 }
 
 firn_status firn_regularise_locally(const firn_refinement *job, const firn_iteration *step,

@@ -70,14 +70,22 @@ static size_t voxel_count(const firn_refinement *job)
                                                    model->schedule.current_size));
 }
 
+static firn_status keep_sums(const firn_refinement *job, firn_iteration *step, int half,
+                             firn_error *err)
+{
+    firn_device *device = job->device;
+    if (device->backend->keep_sums)
+        return device->backend->keep_sums(device, half, err);
+    FIRN_TRY(FIRN_ALLOCATE(step->quarter_sums[half], (int64_t)voxel_count(job), err));
+    return device->backend->read_sums(device, half, 0, voxel_count(job), step->quarter_sums[half],
+                                      err);
+}
+
 static firn_status empty_device(const firn_refinement *job, firn_iteration *step, firn_error *err)
 {
     firn_device *device = job->device;
-    for (int h = 0; h < 2 && firn_class_owner(job, 0) == job->team->rank; h++) {
-        FIRN_TRY(FIRN_ALLOCATE(step->quarter_sums[h], (int64_t)voxel_count(job), err));
-        FIRN_TRY(
-            device->backend->read_sums(device, h, 0, voxel_count(job), step->quarter_sums[h], err));
-    }
+    for (int h = 0; h < 2 && firn_class_owner(job, 0) == job->team->rank; h++)
+        FIRN_TRY(keep_sums(job, step, h, err));
     return device->backend->begin_iteration(device, job->model->schedule.current_size, err);
 }
 
@@ -115,12 +123,11 @@ firn_status firn_quarters_add(const firn_refinement *job, const firn_iteration *
                               firn_error *err)
 {
     const firn_backend *backend = job->device->backend;
-    const firn_sum *terms = step->quarter_sums[half];
-    if (backend->add_to_sums)
-        return backend->add_to_sums(job->device, half, 0, voxel_count(job), terms, err);
+    if (backend->keep_sums)
+        return backend->add_kept_sums(job->device, half, err);
     firn_sum *piece = NULL;
     FIRN_TRY(FIRN_ALLOCATE(piece, PIECE_VOXELS, err));
-    firn_status status = add_in_pieces(job, half, terms, piece, err);
+    firn_status status = add_in_pieces(job, half, step->quarter_sums[half], piece, err);
     free(piece);
     return status;
 }
@@ -128,6 +135,9 @@ firn_status firn_quarters_add(const firn_refinement *job, const firn_iteration *
 firn_status firn_quarters_restore(const firn_refinement *job, const firn_iteration *step, int half,
                                   firn_error *err)
 {
-    return job->device->backend->write_sums(job->device, half, 0, voxel_count(job),
-                                            step->quarter_sums[half], err);
+    const firn_backend *backend = job->device->backend;
+    if (backend->keep_sums)
+        return backend->restore_kept_sums(job->device, half, err);
+    return backend->write_sums(job->device, half, 0, voxel_count(job), step->quarter_sums[half],
+                               err);
 }

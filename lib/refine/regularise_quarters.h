@@ -1,5 +1,6 @@
 /* The quarter sets of --nonuniform. The first quarters of both half sets are searched before the
- * second ones, and in between their sums move to the host of the rank that owns the class. */
+ * second ones, and in between their sums move to the rank that owns the class. It keeps them on its
+ * GPU, or else on the host. */
 #ifndef FIRN_REFINE_REGULARISE_QUARTERS_H
 #define FIRN_REFINE_REGULARISE_QUARTERS_H
 
@@ -20,7 +21,7 @@ FIRN_NODISCARD firn_status firn_quarters_set_aside(firn_refinement *job, firn_it
                                                    firn_error *err);
 
 /* On the owner: adds the first quarter's sums to the slot of its half set, or puts them in place
- * of what that holds. They are not completed. */
+ * of what that holds, which uses them up. They are not completed. */
 FIRN_NODISCARD firn_status firn_quarters_add(const firn_refinement *job, const firn_iteration *step,
                                              int half, firn_error *err);
 FIRN_NODISCARD firn_status firn_quarters_restore(const firn_refinement *job,

@@ -30,3 +30,7 @@ endforeach()
 foreach(path cached uncached stream)
     backend_variant(search gpu gpu-${path} FIRN_GPU_PATHS=${path})
 endforeach()
+
+add_executable(test_backend_nonuniform test_nonuniform.c)
+target_link_libraries(test_backend_nonuniform PRIVATE backend_test_support firn_maps)
+backend_variant(nonuniform gpu gpu FIRN_GPU_PATHS=)

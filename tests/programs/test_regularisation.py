@@ -133,9 +133,10 @@ def test_ranks_do_not_change_the_result(alone, exchange):
     assert not comparison.job_violations(SMALL, run, alone)
 
 
-@pytest.mark.parametrize("paths", ["", "small"])
-def test_gpu_agrees_with_the_cpu(device, alone, paths):
+@pytest.mark.parametrize(("paths", "gpus"), [("", "0"), ("small", "0"), ("page", "0"), ("", "0,0")])
+def test_gpu_agrees_with_the_cpu(device, alone, paths, gpus):
     environment = {"FIRN_GPU_PATHS": paths} if paths else {}
+    device = [*device, gpus]
     run = jobs.run_firn(alone.project, "device", SMALL.words + device, 0, environment).succeeded()
     assert not comparison.job_violations(SMALL, run, alone)
     ends = finish(run, 2, backend=device), finish(alone, 2)
