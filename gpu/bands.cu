@@ -4,23 +4,6 @@
 namespace firn
 {
 
-/* The coefficients of a Fourier series, which are the same on every grid that holds them. */
-struct Series {
-    float2 *data;
-    firn_volume_grid grid;
-
-    static Series cut(Carver &carver, int reach)
-    {
-        firn_volume_grid grid = {0, 1, reach, reach, false};
-        return {carver.take<float2>(firn_volume_voxels(grid)), grid};
-    }
-
-    __device__ float2 &operator()(int x, int y, int z) const
-    {
-        return data[firn_volume_index(grid, x, y, z)];
-    }
-};
-
 struct BandWork {
     float *values; /* the whole map, or a band followed by its powers */
     float *gains;  /* by squared radius */
@@ -58,18 +41,20 @@ static BandWork cut_work(Carver &carver, const firn_band_task &task)
     return work;
 }
 
-static firn_status analyse(Gpu &gpu, const BandWork &work, const float *host_map, Series series,
-                           firn_error *err)
+static firn_status find_sources(Gpu &gpu, const BandWork &work, const firn_band_task &task,
+                                firn_error *err)
 {
-    int box = work.transform.box;
-    const float *map = work.values;
-    float scale = 1 / (float)map_voxels(box);
-    auto value = [=] __device__(int x, int y, int z) { return map[map_index(x, y, z, box)]; };
-    auto put = [=] __device__(int x, int y, int z, float2 sum) {
-        series(x, y, z) = scaled(sum, scale);
-    };
-    CUDA_TRY(to_device(work.values, host_map, map_voxels(box)));
-    return forward_transform(gpu, work.on_grid(box, series.grid.reach), value, put, err);
+    Transform t = work.on_grid(task.box_px, task.last_shell);
+    Series map = work.sources[FIRN_BAND_MAP], noise = work.sources[FIRN_BAND_NOISE];
+    CUDA_TRY(to_device(work.values, task.map, map_voxels(t.box)));
+    FIRN_TRY(analyse(gpu, t, work.values, nullptr, map, err));
+    CUDA_TRY(to_device(work.values, task.part, map_voxels(t.box)));
+    FIRN_TRY(analyse(gpu, t, work.values, nullptr, noise, err));
+    for_each(firn_volume_voxels(map.grid), [=] __device__(size_t i) {
+        noise.data[i].x -= map.data[i].x;
+        noise.data[i].y -= map.data[i].y;
+    });
+    return FIRN_OK;
 }
 
 /* One band of a source. */
@@ -159,8 +144,7 @@ firn_status filter_locally(Gpu &gpu, const firn_band_task *task, firn_error *err
     BandWork work;
     auto layout = [&](Carver &carver) { work = cut_work(carver, *task); };
     FIRN_TRY(carve(gpu, gpu.work, gpu.work_limit, layout, err));
-    FIRN_TRY(analyse(gpu, work, task->map, work.sources[FIRN_BAND_MAP], err));
-    FIRN_TRY(analyse(gpu, work, task->noise, work.sources[FIRN_BAND_NOISE], err));
+    FIRN_TRY(find_sources(gpu, work, *task, err));
 
     firn_band band = firn_lowest_band(task);
     Cut lowest;

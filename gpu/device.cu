@@ -205,6 +205,8 @@ static firn_backend make_backend()
     backend.add_kept_sums = entry<add_kept_sums>;
     backend.restore_kept_sums = entry<restore_kept_sums>;
     backend.filter_locally = entry<filter_locally>;
+    backend.outline_map = entry<outline_map>;
+    backend.correlate_maps = entry<correlate_maps>;
     backend.link = &link;
     return backend;
 }

@@ -14,7 +14,7 @@ static MapWork cut_work(Carver &carver, firn_volume_grid grid, double lowpass_sh
     if (lowpass_shell > 0) {
         int reach = (int)std::min<double>(ceil(lowpass_shell + 1), box / 2);
         work.plain = Transform::cut(overlay, box, box, reach);
-        work.passed = overlay.take<float2>(firn_volume_voxels({box, 1, reach, reach, false}));
+        work.passed = Series::cut(overlay, reach);
         carver.used = std::max(carver.used, overlay.used);
     }
     return work;
@@ -35,22 +35,29 @@ firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter 
     return carve(gpu, gpu.work, gpu.work_limit, layout, err);
 }
 
-static firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err)
+firn_status analyse(Gpu &gpu, const Transform &t, const float *map, const float *mask,
+                    Series series, firn_error *err)
 {
-    int box = work.plain.box;
-    firn_volume_grid grid = {box, 1, work.plain.reach, work.plain.reach, false};
-    float *map = work.map;
-    float2 *passed = work.passed;
-    auto value = [=] __device__(int x, int y, int z) { return map[map_index(x, y, z, box)]; };
-    auto put = [=] __device__(int x, int y, int z, float2 coefficient) {
-        passed[firn_volume_index(grid, x, y, z)] =
-            scaled(coefficient, firn_soft_step(length_of(x, y, z), shell - 1, 2));
+    int box = t.box;
+    float scale = 1 / (float)map_voxels(box);
+    auto value = [=] __device__(int x, int y, int z) {
+        size_t i = map_index(x, y, z, box);
+        return mask ? mask[i] * map[i] : map[i];
     };
-    auto get = [=] __device__(int x, int y, int z) {
-        return passed[firn_volume_index(grid, x, y, z)];
+    auto put = [=] __device__(int x, int y, int z, float2 sum) {
+        series(x, y, z) = scaled(sum, scale);
     };
-    FIRN_TRY(forward_transform(gpu, work.plain, value, put, err));
-    return inverse_transform(gpu, work.plain, get, 1 / (float)map_voxels(box), map, err);
+    return forward_transform(gpu, t, value, put, err);
+}
+
+firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err)
+{
+    Series passed = work.passed;
+    auto filtered = [=] __device__(int x, int y, int z) {
+        return scaled(passed(x, y, z), firn_soft_step(length_of(x, y, z), shell - 1, 2));
+    };
+    FIRN_TRY(analyse(gpu, work.plain, work.map, nullptr, passed, err));
+    return inverse_transform(gpu, work.plain, filtered, 1, work.map, err);
 }
 
 /* Filters work.map and copies it to the host. */

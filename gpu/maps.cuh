@@ -9,18 +9,42 @@
 namespace firn
 {
 
+/* The coefficients of a Fourier series, which are the same on every grid that holds them. */
+struct Series {
+    float2 *data;
+    firn_volume_grid grid;
+
+    static Series cut(Carver &carver, int reach)
+    {
+        firn_volume_grid grid = {0, 1, reach, reach, false};
+        return {carver.take<float2>(firn_volume_voxels(grid)), grid};
+    }
+
+    __device__ float2 &operator()(int x, int y, int z) const
+    {
+        return data[firn_volume_index(grid, x, y, z)];
+    }
+};
+
 /* What these operations cut from gpu.work. */
 struct MapWork {
     float *map;
     Transform padded;
     /* The low-pass filter runs when the padded transform is done with, and shares its memory. */
     Transform plain;
-    float2 *passed;
+    Series passed;
 };
 
 /* filter may be NULL. */
 firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter *filter,
                          MapWork *work, firn_error *err);
+
+/* Multiplies the transform of work.map by firn_soft_step(|q|, shell - 1, 2). */
+firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err);
+
+/* The series of a map times a mask, which may be NULL. t is unpadded and has the series' reach. */
+firn_status analyse(Gpu &gpu, const Transform &t, const float *map, const float *mask,
+                    Series series, firn_error *err);
 
 inline size_t map_voxels(int box)
 {

@@ -57,6 +57,9 @@ firn_status filter_reference(Gpu &gpu, int slot, const firn_reference_filter *fi
 firn_status set_planar_reference(Gpu &gpu, int slot, const firn_complex *section, firn_error *err);
 firn_status filter_map(Gpu &gpu, const firn_map_filter *filter, float *map, firn_error *err);
 firn_status filter_locally(Gpu &gpu, const firn_band_task *task, firn_error *err);
+firn_status outline_map(Gpu &gpu, const firn_outline *outline, const float *map, float *mask,
+                        firn_error *err);
+firn_status correlate_maps(Gpu &gpu, const firn_fsc_task *task, double *fsc, firn_error *err);
 firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, double gridding_weight,
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err);

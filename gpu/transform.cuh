@@ -105,6 +105,66 @@ template <class Sink> __global__ void store_lines(LineBatch batch, Span span, Si
     sink(batch.first_line + line, position, batch.data[element * batch.pitch + line]);
 }
 
+/* Short lines are loaded, transformed and stored by one kernel, in two stages of plain sums. That
+ * needs no plan, which takes cuFFT some 25 ms for each new length. */
+constexpr int LONGEST_SHORT_LINE = 320, MOST_SHORT_TERMS = 48, SHORT_LINES_A_BLOCK = 8;
+
+/* The terms of the first stage: the largest factor up to the root. 0 if the line is not short. */
+inline int short_line_factor(int length)
+{
+    int factor = (int)sqrt((double)length);
+    while (length % factor != 0)
+        factor--;
+    return length <= LONGEST_SHORT_LINE && factor + length / factor <= MOST_SHORT_TERMS ? factor
+                                                                                        : 0;
+}
+
+/* The sum of values[i * stride] turns[i * step mod length], with step below length. */
+__device__ inline float2 turned_sum(const float2 *values, int stride, int count,
+                                    const float2 *turns, int step, int length)
+{
+    float2 sum = values[0];
+    for (int i = 1, turn = step; i < count; i++) {
+        float2 value = values[i * stride], phase = turns[turn];
+        sum.x = fmaf(value.x, phase.x, fmaf(-value.y, phase.y, sum.x));
+        sum.y = fmaf(value.x, phase.y, fmaf(value.y, phase.x, sum.y));
+        turn += turn + step < length ? step : step - length;
+    }
+    return sum;
+}
+
+template <class Source, class Sink>
+__global__ void transform_short_lines(int length, int factor, float sign, int line_count, Span from,
+                                      Source source, Span to, Sink sink)
+{
+    constexpr int LINES = SHORT_LINES_A_BLOCK;
+    __shared__ float2 turns[LONGEST_SHORT_LINE];
+    __shared__ float2 given[LONGEST_SHORT_LINE * LINES], halfway[LONGEST_SHORT_LINE * LINES];
+    int lane = threadIdx.x % LINES, first = threadIdx.x / LINES, step = blockDim.x / LINES;
+    int line = blockIdx.x * LINES + lane, rest = length / factor;
+    for (int i = threadIdx.x; i < length; i += blockDim.x)
+        sincospif(sign * (float)(2 * firn_frequency(i, length)) / (float)length, &turns[i].y,
+                  &turns[i].x);
+    for (int element = first; element < length; element += step) {
+        int position = element <= from.high ? element : element - length;
+        bool filled = line < line_count && position >= from.low;
+        given[element * LINES + lane] = filled ? source(line, position) : make_float2(0, 0);
+    }
+    __syncthreads();
+    for (int element = first; element < length; element += step)
+        halfway[element * LINES + lane] =
+            turned_sum(given + element / factor * LINES + lane, rest * LINES, factor, turns,
+                       element % factor * rest, length);
+    __syncthreads();
+    for (int position = to.low + first; position <= to.high && line < line_count;
+         position += step) {
+        int element = (position + length) % length;
+        sink(line, position,
+             turned_sum(halfway + element % factor * LINES + lane, factor * LINES, rest, turns,
+                        element, length));
+    }
+}
+
 /* Along x a warp takes 4 lines of 8 elements, which fills whole sectors on both sides. */
 enum Axis { ALONG_X = 4, ACROSS_X = 32 };
 
@@ -112,6 +172,12 @@ template <class Source, class Sink>
 firn_status transform_axis(Gpu &gpu, const Transform &t, int direction, Axis axis, int line_count,
                            Span from, Source source, Span to, Sink sink, firn_error *err)
 {
+    if (int factor = gpu.paths.small ? 0 : short_line_factor(t.length)) {
+        launch(transform_short_lines<Source, Sink>, divide_up(line_count, SHORT_LINES_A_BLOCK), 256,
+               t.length, factor, direction == CUFFT_FORWARD ? -1.0f : 1.0f, line_count, from,
+               source, to, sink);
+        return FIRN_OK;
+    }
     int pitch = line_batch(t.length);
     dim3 block(axis, 256 / axis);
     for (int first = 0; first < line_count; first += pitch) {

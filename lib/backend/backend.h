@@ -8,6 +8,7 @@
 #define FIRN_BACKEND_BACKEND_H
 
 #include "backend/bands.h"
+#include "backend/masking.h"
 #include "backend/search.h"
 #include "backend/volume_math.h"
 
@@ -234,8 +235,13 @@ struct firn_backend {
     /* Puts the kept sums in place of the slot's, and so uses them up. */
     firn_status (*restore_kept_sums)(firn_device *device, int slot, firn_error *err);
 
-    /* Filters task->map in place. After FIRN_NO_MEMORY it is unchanged, and the device usable. */
+    /* Work on whole maps that lib/maps otherwise does on the host. After FIRN_NO_MEMORY the
+     * arguments are unchanged, and the device is usable. A backend has all three, or none. */
     firn_status (*filter_locally)(firn_device *device, const firn_band_task *task, firn_error *err);
+    firn_status (*outline_map)(firn_device *device, const firn_outline *outline, const float *map,
+                               float *mask, firn_error *err);
+    firn_status (*correlate_maps)(firn_device *device, const firn_fsc_task *task, double *fsc,
+                                  firn_error *err);
 
     const firn_link *link;
 

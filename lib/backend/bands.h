@@ -13,13 +13,14 @@
 extern "C" {
 #endif
 
-/* A map, and a sample of noise like its own but uncorrelated with it. Both are first multiplied by
- * their gains, which are by shell. */
+/* A map, and the map of a part of its particles. The part less the map is a sample of noise like
+ * the map's own but uncorrelated with it. Map and noise are first multiplied by their gains, which
+ * are by shell. */
 typedef struct {
     int box_px, last_shell;
     double fudge; /* multiplies the signal that is found */
     const double *map_gains, *noise_gains;
-    const float *noise;
+    float *part; /* may be overwritten */
     float *map;
 } firn_band_task;
 

@@ -356,6 +356,18 @@ static firn_status filter_locally(firn_device *device, const firn_band_task *tas
     return CALL(first_of(device), filter_locally, task, err);
 }
 
+static firn_status outline_map(firn_device *device, const firn_outline *outline, const float *map,
+                               float *mask, firn_error *err)
+{
+    return CALL(first_of(device), outline_map, outline, map, mask, err);
+}
+
+static firn_status correlate_maps(firn_device *device, const firn_fsc_task *task, double *fsc,
+                                  firn_error *err)
+{
+    return CALL(first_of(device), correlate_maps, task, fsc, err);
+}
+
 static const firn_backend common_entries = {
     .close = close_all,
     .configure = configure,
@@ -394,8 +406,11 @@ static firn_backend backend_like(const firn_backend *first)
         backend.add_kept_sums = add_kept_sums;
         backend.restore_kept_sums = restore_kept_sums;
     }
-    if (first->filter_locally)
+    if (first->filter_locally) {
         backend.filter_locally = filter_locally;
+        backend.outline_map = outline_map;
+        backend.correlate_maps = correlate_maps;
+    }
     return backend;
 }
 

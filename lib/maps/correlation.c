@@ -11,9 +11,8 @@
 
 #define RANDOMISE_BELOW 0.8
 
-/* The correction starts this many shells after the first with random phases. A map's content ends
- * about as far beyond the last shell that it was reconstructed to. */
-enum { MARGIN_SHELLS = 2 };
+/* The correction starts this many shells after the first with random phases. */
+enum { UNCORRECTED_SHELLS = 2 };
 
 /* The coefficients of a map within a radius, in the layout of an unpadded grid. */
 typedef struct {
@@ -146,7 +145,7 @@ firn_status firn_correlate_maps(firn_correlator *correlator, const float *const 
 {
     last_shell = smaller(last_shell, correlator->box_px / 2);
     for (int h = 0; h < 2; h++)
-        FIRN_TRY(transform(correlator, maps[h], mask, last_shell + MARGIN_SHELLS,
+        FIRN_TRY(transform(correlator, maps[h], mask, last_shell + FIRN_MARGIN_SHELLS,
                            &correlator->balls[h], err));
     correlate_balls(correlator, last_shell, fsc);
     return FIRN_OK;
@@ -192,26 +191,56 @@ static int first_noisy_shell(const double *fsc, int last_shell)
     return shell;
 }
 
-firn_status firn_correlate_solvent_corrected(firn_correlator *correlator,
-                                             const float *const maps[2], const float *mask,
-                                             int last_shell, firn_draw_key key, double *fsc,
-                                             firn_error *err)
+/* On the host, a comparison with random phases follows the unmasked one of the same maps. */
+static firn_status compare(firn_correlator *c, firn_device *device, firn_fsc_task task, double *fsc,
+                           firn_error *err)
 {
-    int nyquist = correlator->box_px / 2;
-    double *noise = correlator->curve, *whole = correlator->curve;
-    last_shell = smaller(last_shell, nyquist);
-    FIRN_TRY(firn_correlate_maps(correlator, maps, NULL, last_shell, fsc, err));
+    if (device)
+        return device->backend->correlate_maps(device, &task, fsc, err);
+    if (task.first_random_shell > 0)
+        return correlate_scrambled(c, task.mask, task.first_random_shell, task.last_shell, task.key,
+                                   fsc, err);
+    return firn_correlate_maps(c, task.maps, task.mask, task.last_shell, fsc, err);
+}
+
+static firn_status correct(firn_correlator *c, firn_device *device, firn_fsc_task masked,
+                           double *fsc, firn_error *err)
+{
+    int nyquist = c->box_px / 2, last_shell = masked.last_shell;
+    double *noise = c->curve, *whole = c->curve;
+    firn_fsc_task plain = masked, scrambled = masked;
+    plain.mask = NULL;
+    FIRN_TRY(compare(c, device, plain, fsc, err));
     int first_shell = first_noisy_shell(fsc, last_shell);
     if (first_shell > last_shell && last_shell < nyquist) {
-        FIRN_TRY(firn_correlate_maps(correlator, maps, NULL, nyquist, whole, err));
+        plain.last_shell = nyquist;
+        FIRN_TRY(compare(c, device, plain, whole, err));
         first_shell = first_noisy_shell(whole, nyquist);
     }
     if (first_shell > nyquist)
         return FIRN_OK;
-    if (first_shell + MARGIN_SHELLS <= last_shell)
-        FIRN_TRY(correlate_scrambled(correlator, mask, first_shell, last_shell, key, noise, err));
-    FIRN_TRY(firn_correlate_maps(correlator, maps, mask, last_shell, fsc, err));
-    for (int j = first_shell + MARGIN_SHELLS; j <= last_shell; j++)
+    scrambled.first_random_shell = first_shell;
+    if (first_shell + UNCORRECTED_SHELLS <= last_shell)
+        FIRN_TRY(compare(c, device, scrambled, noise, err));
+    FIRN_TRY(compare(c, device, masked, fsc, err));
+    for (int j = first_shell + UNCORRECTED_SHELLS; j <= last_shell; j++)
         fsc[j] = fsc[j] > noise[j] && noise[j] < 1 ? (fsc[j] - noise[j]) / (1 - noise[j]) : 0;
     return FIRN_OK;
+}
+
+firn_status firn_correlate_solvent_corrected(firn_correlator *correlator, firn_device *device,
+                                             const float *const maps[2], const float *mask,
+                                             int last_shell, firn_draw_key key, double *fsc,
+                                             firn_error *err)
+{
+    firn_fsc_task masked = {.maps = {maps[0], maps[1]},
+                            .mask = mask,
+                            .last_shell = smaller(last_shell, correlator->box_px / 2),
+                            .key = key};
+    if (device && device->backend->correlate_maps) {
+        firn_status status = correct(correlator, device, masked, fsc, err);
+        if (status != FIRN_NO_MEMORY)
+            return status;
+    }
+    return correct(correlator, NULL, masked, fsc, err);
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/math.h"
 #include "maps/distance.h"
+#include "maps/fourier.h"
 
 int64_t firn_mask_threshold(double threshold, int64_t count, float *values)
 {
@@ -53,6 +54,37 @@ firn_status firn_mask_grow(int box_px, double extension_px, double edge_px, floa
     if (fabs(extension_px) > 1)
         FIRN_TRY(extend(box_px, extension_px, mask, err));
     return edge_px > 1 ? soften(box_px, edge_px, mask, err) : FIRN_OK;
+}
+
+/* Zeroes what lies outside the sphere, and gives the highest value within. */
+static float keep_sphere(int box_px, double radius_px, float *values)
+{
+    int centre = box_px / 2;
+    float highest = 0;
+#pragma omp parallel for reduction(max : highest)
+    for (int line = 0; line < box_px * box_px; line++) {
+        int y = line % box_px - centre, z = line / box_px - centre;
+        float *row = values + (int64_t)line * box_px + centre;
+        for (int x = -centre; x < box_px - centre; x++) {
+            row[x] = x * x + y * y + z * z > radius_px * radius_px ? 0 : row[x];
+            highest = fmaxf(highest, row[x]);
+        }
+    }
+    return highest;
+}
+
+firn_status firn_mask_outline(const firn_outline *outline, const float *map, float *mask,
+                              firn_error *err)
+{
+    int box = outline->box_px;
+    firn_fourier *fourier = NULL;
+    FIRN_TRY(firn_fourier_create(box, 3, &fourier, err));
+    firn_fourier_forward_lowpass(fourier, map, outline->lowpass_shell);
+    firn_fourier_inverse(fourier, mask);
+    firn_fourier_free(fourier);
+    float highest = keep_sphere(box, outline->radius_px, mask);
+    firn_mask_threshold(firn_outline_threshold(outline, highest), (int64_t)box * box * box, mask);
+    return firn_mask_grow(box, outline->extension_px, outline->edge_px, mask, err);
 }
 
 void firn_mask_keep_central_sections(int box_px, double fraction, double edge_px, float *mask)

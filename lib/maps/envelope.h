@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "backend/masking.h"
 #include "base/error.h"
 #include "geometry/rotation.h"
 
@@ -15,6 +16,10 @@ int64_t firn_mask_threshold(double threshold, int64_t count, float *values);
  * clears those that are as close to a zero. Then adds a raised cosine of edge_px outside. */
 FIRN_NODISCARD firn_status firn_mask_grow(int box_px, double extension_px, double edge_px,
                                           float *mask, firn_error *err);
+
+/* Uses FFTW's planner. */
+FIRN_NODISCARD firn_status firn_mask_outline(const firn_outline *outline, const float *map,
+                                             float *mask, firn_error *err);
 
 /* Keeps the central `fraction` of the box along z, with a raised cosine of edge_px outside. */
 void firn_mask_keep_central_sections(int box_px, double fraction, double edge_px, float *mask);

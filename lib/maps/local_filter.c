@@ -64,11 +64,14 @@ static firn_status filter(workshop *w, firn_error *err)
     int64_t voxels = cube(firn_largest_band_size(task));
     FIRN_TRY(firn_filter_start(task->box_px, 3, &w->filter, err));
     FIRN_TRY(FIRN_ALLOCATE(w->values, (1 + FIRN_BAND_SOURCE_COUNT) * voxels, err));
+#pragma omp parallel for
+    for (int64_t i = 0; i < cube(task->box_px); i++)
+        task->part[i] -= task->map[i];
     for (int source = 0; source < FIRN_BAND_SOURCE_COUNT; source++) {
         w->powers[source] = w->values + (1 + source) * voxels;
         FIRN_TRY(firn_fourier_create(task->box_px, 3, &w->sources[source], err));
         firn_fourier_forward_lowpass(w->sources[source],
-                                     source == FIRN_BAND_MAP ? task->map : task->noise,
+                                     source == FIRN_BAND_MAP ? task->map : task->part,
                                      task->last_shell + 1);
     }
     FIRN_TRY(firn_fourier_create(task->box_px, 3, &w->result, err));

@@ -3,10 +3,7 @@
 #ifndef FIRN_MAPS_PHASES_H
 #define FIRN_MAPS_PHASES_H
 
-#include "base/random.h"
-
-/* A random phase is one byte of a draw. */
-enum { FIRN_PHASE_COUNT = 256 };
+#include "backend/masking.h"
 
 /* Needs no release. Threads may share it. */
 typedef struct {

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/alloc.h"
 #include "maps/centre.h"
 #include "maps/mask.h"
 #include "maps/solvent.h"
@@ -32,12 +31,12 @@ static firn_status reconstruct_unfiltered(const firn_refinement *job, const firn
     return FIRN_OK;
 }
 
-static firn_status make_masks(const firn_model *model, const firn_targets *to, firn_error *err)
+static firn_status make_masks(const firn_refinement *job, const firn_targets *to, firn_error *err)
 {
     for (int h = 0; h < 2; h++)
-        FIRN_TRY(firn_regularise_make_mask(model, to->compared[h], to->masks[h], err));
+        FIRN_TRY(firn_regularise_make_mask(job, to->compared[h], to->masks[h], err));
 #pragma omp parallel for
-    for (int64_t i = 0; i < firn_shape_voxels(&model->shape); i++)
+    for (int64_t i = 0; i < firn_shape_voxels(&job->model->shape); i++)
         to->masks[2][i] = (to->masks[0][i] + to->masks[1][i]) / 2;
     return FIRN_OK;
 }
@@ -52,9 +51,9 @@ static firn_status correlate_in_mask(firn_refinement *job, const firn_iteration 
         FIRN_TRY(firn_correlator_create(model->shape.box_px, &job->correlator, err));
     FIRN_TRY(reconstruct_unfiltered(job, step, to->compared, err));
     if (to->masks[0])
-        FIRN_TRY(make_masks(model, to, err));
+        FIRN_TRY(make_masks(job, to, err));
     const float *mask = to->masks[0] ? to->masks[2] : job->inputs.solvent_mask;
-    return firn_correlate_solvent_corrected(job->correlator, maps, mask,
+    return firn_correlate_solvent_corrected(job->correlator, job->device, maps, mask,
                                             model->schedule.current_size / 2, key, fsc, err);
 }
 
@@ -211,12 +210,7 @@ firn_status firn_reconstruct_class(firn_refinement *job, const firn_iteration *s
                                    const firn_targets *to, int class_index, firn_error *err)
 {
     firn_targets own = *to;
-    firn_status status = FIRN_OK;
-    for (int i = 0; i < 3 && job->settings->auto_mask && status == FIRN_OK; i++)
-        status = FIRN_ALLOCATE(own.masks[i], firn_shape_voxels(&job->model->shape), err);
-    if (status == FIRN_OK)
-        status = reconstruct_class(job, step, &own, class_index, err);
-    for (int i = 0; i < 3; i++)
-        free(own.masks[i]);
-    return status;
+    for (int i = 0; i < 3 && job->settings->auto_mask; i++)
+        FIRN_TRY(firn_map_store_get(job->work_maps, 0, FIRN_WORK_MASKS + i, &own.masks[i], err));
+    return reconstruct_class(job, step, &own, class_index, err);
 }

@@ -31,6 +31,7 @@ void firn_refinement_release(firn_refinement *job)
     firn_dispatch_free(job->dispatch);
     firn_roster_free(job->roster);
     firn_map_store_free(job->maps);
+    firn_map_store_free(job->work_maps);
     firn_workshop_release(&job->workshop);
     firn_moment_store_release(&job->moments);
     firn_exchange_free(job->exchange);

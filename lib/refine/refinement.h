@@ -27,6 +27,9 @@ typedef struct {
     int64_t ids[FIRN_ACCURACY_PARTICLE_COUNT];
 } firn_accuracy_sample;
 
+/* --nonuniform's map of a part, and the masks of --auto_mask: each half's, and their mean. */
+enum { FIRN_WORK_PART, FIRN_WORK_MASKS, FIRN_WORK_MAP_COUNT = FIRN_WORK_MASKS + 3 };
+
 typedef struct firn_exchange firn_exchange;
 
 typedef struct {
@@ -45,7 +48,8 @@ typedef struct {
     firn_model *model;
     firn_directions *directions; /* those of the model's sampling; NULL in 2D */
     firn_map_store *maps;
-    int bank, saved_bank; /* of the model's maps, and of those last given to the writer */
+    firn_map_store *work_maps; /* this rank's own: one bank, with the slots below */
+    int bank, saved_bank;      /* of the model's maps, and of those last given to the writer */
     firn_workshop workshop;
     firn_moment_store moments;   /* with --grad */
     firn_correlator *correlator; /* made at its first use */

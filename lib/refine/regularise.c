@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "maps/envelope.h"
-#include "maps/fourier.h"
 #include "maps/local_filter.h"
 #include "refine/helix_job.h"
 #include "refine/regularise_quarters.h"
@@ -78,15 +77,12 @@ static firn_status filter_by_comparison(const firn_refinement *job, const compar
         c->map_gains[j] = j < FIRN_FIRST_REGULARISED_SHELL ? 1 : 1 + 1 / c->ssnr[j];
         c->noise_gains[j] = c->map_gains[j] * sqrt(share / (1 - share));
     }
-#pragma omp parallel for
-    for (int64_t i = 0; i < firn_shape_voxels(&model->shape); i++)
-        c->part[i] -= map[i];
     firn_band_task task = {.box_px = model->shape.box_px,
                            .last_shell = model->schedule.current_size / 2,
                            .fudge = job->settings->tau2_fudge,
                            .map_gains = c->map_gains,
                            .noise_gains = c->noise_gains,
-                           .noise = c->part,
+                           .part = c->part,
                            .map = map};
     return run_filter(job->device, &task, err);
 }
@@ -104,12 +100,11 @@ firn_status firn_regularise_locally(const firn_refinement *job, const firn_itera
                     block + 4 * shells,
                     block + 5 * shells,
                     NULL};
-    firn_status status = FIRN_ALLOCATE(c.part, firn_shape_voxels(&job->model->shape), err);
+    firn_status status = firn_map_store_get(job->work_maps, 0, FIRN_WORK_PART, &c.part, err);
     if (status == FIRN_OK)
         status = reconstruct_whole_and_part(job, step, half, gridding_weight, &c, map, err);
     if (status == FIRN_OK)
         status = filter_by_comparison(job, &c, map, err);
-    free(c.part);
     free(block);
     return status;
 }
@@ -125,42 +120,27 @@ firn_status firn_regularise_locally(const firn_refinement *job, const firn_itera
 #define EDGE_ANGSTROM 10
 #define LEAST_EDGE_PX 4
 
-/* Zeroes what lies outside the particles' sphere, and gives the highest value within. */
-static float keep_sphere(const firn_model_shape *shape, float *values)
-{
-    int box = shape->box_px, centre = box / 2;
-    double radius_px = shape->diameter_angstrom / (2 * shape->pixel_angstrom);
-    float highest = 0;
-#pragma omp parallel for reduction(max : highest)
-    for (int line = 0; line < box * box; line++) {
-        int y = line % box - centre, z = line / box - centre;
-        float *row = values + (int64_t)line * box + centre;
-        for (int x = -centre; x < box - centre; x++) {
-            row[x] = x * x + y * y + z * z > radius_px * radius_px ? 0 : row[x];
-            highest = fmaxf(highest, row[x]);
-        }
-    }
-    return highest;
-}
-
-/* A map without positive density gets a mask of ones. */
-firn_status firn_regularise_make_mask(const firn_model *model, const float *map, float *mask,
+/* The host takes over from a GPU that has no room. */
+firn_status firn_regularise_make_mask(const firn_refinement *job, const float *map, float *mask,
                                       firn_error *err)
 {
-    const firn_model_shape *shape = &model->shape;
+    const firn_model_shape *shape = &job->model->shape;
     double shell =
-        fmin(model->schedule.resolution_shell, firn_shell_at(shape, FINEST_OUTLINE_ANGSTROM));
-    firn_fourier *fourier = NULL;
-    FIRN_TRY(firn_fourier_create(shape->box_px, 3, &fourier, err));
-    firn_fourier_forward_lowpass(fourier, map, fmax(shell, 2));
-    firn_fourier_inverse(fourier, mask);
-    firn_fourier_free(fourier);
-    float highest = keep_sphere(shape, mask);
-    firn_mask_threshold(highest > 0 ? MASK_LEVEL * highest : -INFINITY, firn_shape_voxels(shape),
-                        mask);
-    return firn_mask_grow(shape->box_px,
-                          fmax(LEAST_EXTENSION_PX, EXTENSION_ANGSTROM / shape->pixel_angstrom),
-                          fmax(LEAST_EDGE_PX, EDGE_ANGSTROM / shape->pixel_angstrom), mask, err);
+        fmin(job->model->schedule.resolution_shell, firn_shell_at(shape, FINEST_OUTLINE_ANGSTROM));
+    firn_outline outline = {
+        .box_px = shape->box_px,
+        .lowpass_shell = fmax(shell, 2),
+        .radius_px = shape->diameter_angstrom / (2 * shape->pixel_angstrom),
+        .level = MASK_LEVEL,
+        .extension_px = fmax(LEAST_EXTENSION_PX, EXTENSION_ANGSTROM / shape->pixel_angstrom),
+        .edge_px = fmax(LEAST_EDGE_PX, EDGE_ANGSTROM / shape->pixel_angstrom)};
+    if (job->device->backend->outline_map) {
+        firn_status status =
+            job->device->backend->outline_map(job->device, &outline, map, mask, err);
+        if (status != FIRN_NO_MEMORY)
+            return status;
+    }
+    return firn_mask_outline(&outline, map, mask, err);
 }
 
 /* ---- Memory ---- */

@@ -14,7 +14,7 @@ FIRN_NODISCARD firn_status firn_regularise_locally(const firn_refinement *job,
                                                    firn_error *err);
 
 /* Makes a soft mask about the density of an unregularised map, within the particles' sphere. */
-FIRN_NODISCARD firn_status firn_regularise_make_mask(const firn_model *model, const float *map,
+FIRN_NODISCARD firn_status firn_regularise_make_mask(const firn_refinement *job, const float *map,
                                                      float *mask, firn_error *err);
 
 /* The most host memory that the two options take, counted on the first worker. */

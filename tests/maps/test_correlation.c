@@ -24,10 +24,10 @@ static void correlate(int box, const float *a, const float *b, const float *mask
     firn_correlator *correlator = NULL;
     const float *maps[] = {a, b};
     assert_ok(firn_correlator_create(box, &correlator, &err), &err);
-    assert_ok(
-        key ? firn_correlate_solvent_corrected(correlator, maps, mask, last_shell, *key, fsc, &err)
-            : firn_correlate_maps(correlator, maps, mask, last_shell, fsc, &err),
-        &err);
+    assert_ok(key ? firn_correlate_solvent_corrected(correlator, NULL, maps, mask, last_shell, *key,
+                                                     fsc, &err)
+                  : firn_correlate_maps(correlator, maps, mask, last_shell, fsc, &err),
+              &err);
     firn_correlator_free(correlator);
 }
 

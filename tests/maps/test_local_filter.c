@@ -5,7 +5,7 @@
 enum { LARGEST = 41 };
 
 static firn_error err;
-static float map[LARGEST * LARGEST * LARGEST], noise[LARGEST * LARGEST * LARGEST];
+static float map[LARGEST * LARGEST * LARGEST], part[LARGEST * LARGEST * LARGEST];
 
 /* A wave of 12 cycles a box along z, which fades out along x, and a slow one along y. */
 static double signal_at(int i, int box)
@@ -23,9 +23,9 @@ static void filter(int box, float deviation)
     for (int i = 0; i < box * box * box; i++) {
         firn_complex draw = firn_random_normal_pair((firn_draw_key){1, FIRN_DRAW_TEST, 0, i}, 0);
         map[i] = (float)signal_at(i, box) + deviation * draw.re;
-        noise[i] = deviation * draw.im;
+        part[i] = map[i] + deviation * draw.im;
     }
-    firn_band_task task = {box, box / 2, 1, ones, ones, noise, map};
+    firn_band_task task = {box, box / 2, 1, ones, ones, part, map};
     assert_ok(firn_map_filter_locally(&task, &err), &err);
 }
 

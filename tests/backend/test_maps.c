@@ -1,4 +1,7 @@
-/* The entries that a GPU has for --nonuniform, against the host's way of doing the same. */
+/* The entries that a GPU has for --nonuniform and masks, against the host's way of doing the same.
+ */
+#include "maps/correlation.h"
+#include "maps/envelope.h"
 #include "maps/local_filter.h"
 #include "tests/backend/plain_volumes.h"
 
@@ -32,17 +35,17 @@ static firn_band_task random_task(int box_px, int last_shell)
 {
     firn_test_draws draws = {.seed = 1};
     int voxels = box_px * box_px * box_px;
-    float *map = SCRATCH(float, voxels), *noise = SCRATCH(float, voxels);
+    float *map = SCRATCH(float, voxels), *part = SCRATCH(float, voxels);
     double *map_gains = SCRATCH(double, box_px), *noise_gains = SCRATCH(double, box_px);
     for (int i = 0; i < voxels; i++) {
         map[i] = (float)(draw_normal(&draws) * (i % box_px < box_px / 3 ? 2 : 1));
-        noise[i] = (float)draw_normal(&draws);
+        part[i] = map[i] + (float)draw_normal(&draws);
     }
     for (int j = 0; j < box_px; j++) {
         map_gains[j] = draw_between(&draws, 1, 1.3);
         noise_gains[j] = draw_between(&draws, 0.8, 1.1);
     }
-    return (firn_band_task){box_px, last_shell, 1.5, map_gains, noise_gains, noise, map};
+    return (firn_band_task){box_px, last_shell, 1.5, map_gains, noise_gains, part, map};
 }
 
 static void the_filter_matches_the_hosts(void **state)
@@ -57,6 +60,69 @@ static void the_filter_matches_the_hosts(void **state)
     extent span = map_extent(s->box_px);
     check_cube("map", cube_from_floats(span, task.map), cube_from_floats(span, on_host.map),
                s->tolerance, 1);
+}
+
+/* A lump near one face of the box, in noise. */
+static float *noisy_lump(int box_px, double height, int seed)
+{
+    firn_test_draws draws = {.seed = seed};
+    float *map = SCRATCH(float, box_px *box_px *box_px), *value = map;
+    for (int z = 0; z < box_px; z++)
+        for (int y = 0; y < box_px; y++)
+            for (int x = 0; x < box_px; x++) {
+                double squared = pow(x - 0.2 * box_px, 2) + pow(y - 0.5 * box_px, 2) +
+                                 2 * pow(z - 0.6 * box_px, 2);
+                *value++ = (float)(height * (exp(-squared / 12) + 0.01 * draw_normal(&draws)));
+            }
+    return map;
+}
+
+static void check_outline(firn_device *device, const firn_outline *outline, const float *map)
+{
+    firn_error err;
+    extent span = map_extent(outline->box_px);
+    size_t voxels = (size_t)outline->box_px * outline->box_px * outline->box_px;
+    float *mask = SCRATCH(float, voxels), *on_host = SCRATCH(float, voxels);
+    ON_DEVICE(device, outline_map, outline, map, mask);
+    assert_ok(firn_mask_outline(outline, map, on_host, &err), &err);
+    check_cube("mask", cube_from_floats(span, mask), cube_from_floats(span, on_host), ROUNDING, 1);
+}
+
+static void the_outline_matches_the_hosts(void **state)
+{
+    const shape *s = *state;
+    int box = s->box_px;
+    firn_device *device = open_for(box);
+    firn_outline outline = {box, 0.7 * s->last_shell, 0.4 * box, 0.2, 2, 4.3};
+    check_outline(device, &outline, noisy_lump(box, 1, 1));
+    check_outline(device, &outline, noisy_lump(box, 0, 1));
+    outline.extension_px = 1.5;
+    outline.edge_px = 2 * box;
+    check_outline(device, &outline, noisy_lump(box, 1, 2));
+}
+
+/* The mask's hard edge cuts the lump, so that there is much to correct. */
+static void the_corrected_fsc_matches_the_hosts(void **state)
+{
+    const shape *s = *state;
+    int box = s->box_px;
+    firn_error err;
+    const float *maps[] = {noisy_lump(box, 1, 1), noisy_lump(box, 1, 2)};
+    float *mask = noisy_lump(box, 1, 3);
+    for (int i = 0; i < box * box * box; i++)
+        mask[i] = mask[i] > 0.3f;
+    double *fsc = SCRATCH(double, box), *on_host = SCRATCH(double, box);
+    firn_draw_key key = {.seed = 1, .purpose = FIRN_DRAW_TEST};
+    firn_correlator *correlator = NULL;
+    assert_ok(firn_correlator_create(box, &correlator, &err), &err);
+    assert_ok(firn_correlate_solvent_corrected(correlator, open_for(box), maps, mask, s->last_shell,
+                                               key, fsc, &err),
+              &err);
+    assert_ok(firn_correlate_solvent_corrected(correlator, NULL, maps, mask, s->last_shell, key,
+                                               on_host, &err),
+              &err);
+    firn_correlator_free(correlator);
+    check_values("FSC", fsc, on_host, box / 2 + 1, 0, 1e-4);
 }
 
 static plain_sums ramp(firn_volume_grid grid, double factor)
@@ -102,8 +168,11 @@ static void kept_sums_outlast_the_beginning_of_an_iteration(void **state)
 
 int main(int argc, char **argv)
 {
-    for (const shape *s = SHAPES; s < SHAPES + sizeof SHAPES / sizeof *SHAPES; s++)
+    for (const shape *s = SHAPES; s < SHAPES + sizeof SHAPES / sizeof *SHAPES; s++) {
         add_test("filter", s->name, the_filter_matches_the_hosts, s);
+        add_test("outline", s->name, the_outline_matches_the_hosts, s);
+        add_test("corrected_fsc", s->name, the_corrected_fsc_matches_the_hosts, s);
+    }
     add_test("kept_sums", NULL, kept_sums_outlast_the_beginning_of_an_iteration, NULL);
     return run_added_tests(argc, argv);
 }
