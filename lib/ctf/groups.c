@@ -47,13 +47,12 @@ static void add_aberration_sums(const firn_observer *o, const firn_complex *slic
     }
 }
 
+/* The observer holds the slopes. */
 static void add_magnification_sums(firn_observer *o, int64_t id, firn_pixel_sums *sums)
 {
     const double *own_gain = o->study->calibration.own_gain;
-    const firn_complex *own = o->slices[0], *along_x = o->slices[1], *along_y = o->slices[2];
-    firn_observer_slice(o, id, true, o->slices[0]);
-    firn_observer_slope(o, id, 0, o->slices[1]);
-    firn_observer_slope(o, id, 1, o->slices[2]);
+    const firn_complex *along_x = o->slices[1], *along_y = o->slices[2], *own = o->slices[3];
+    firn_observer_slice(o, id, true, o->slices[3]);
     for (int i = 0; i < o->count; i++) {
         float c = o->sine[i], factor = (float)own_gain[o->shell[i]] * c;
         firn_complex rest = {o->image[i].re - factor * own[i].re,
@@ -75,10 +74,13 @@ static firn_status add_particle(void *context, firn_observer *o, int thread, int
     firn_pixel_sums *sums = r->sums + thread * r->capacity;
     FIRN_TRY(firn_observer_read(o, id, err));
     firn_observer_ctf(o, &study->values[id], true);
-    firn_observer_slice(o, id, false, o->slices[0]);
-    add_aberration_sums(o, o->slices[0], sums);
-    if (study->request->magnification.wanted)
+    if (study->request->magnification.wanted) {
+        firn_observer_slopes(o, id, o->slices);
         add_magnification_sums(o, id, sums);
+    } else {
+        firn_observer_slice(o, id, false, o->slices[0]);
+    }
+    add_aberration_sums(o, o->slices[0], sums);
     return FIRN_OK;
 }
 

@@ -208,36 +208,53 @@ firn_status firn_observer_read(firn_observer *observer, int64_t id, firn_error *
     return FIRN_OK;
 }
 
-static void sample(const firn_observer *observer, int64_t id, bool own, const float *qx,
-                   const float *qy, firn_complex *slice)
+static const firn_projector *projector_of(const firn_observer *observer, int64_t id, bool own)
 {
-    const firn_ctf_input *input = observer->study->input;
-    firn_matrix orientation = firn_euler_to_matrix(input->poses[id].angles);
-    int half = input->particles->half[id] - 1;
-    firn_projector_sample(observer->study->projectors[own ? half : 1 - half], &orientation, qx, qy,
-                          observer->count, slice);
+    int half = observer->study->input->particles->half[id] - 1;
+    return observer->study->projectors[own ? half : 1 - half];
 }
 
 void firn_observer_slice(const firn_observer *observer, int64_t id, bool own, firn_complex *slice)
 {
-    sample(observer, id, own, observer->qx, observer->qy, slice);
+    firn_matrix orientation = firn_euler_to_matrix(observer->study->input->poses[id].angles);
+    firn_projector_sample(projector_of(observer, id, own), &orientation, observer->qx, observer->qy,
+                          observer->count, slice);
 }
 
-void firn_observer_slope(firn_observer *observer, int64_t id, int axis, firn_complex *slope)
+/* At up to a tile of pixels. */
+static void sample_slope(const firn_projector *projector, const firn_matrix *orientation,
+                         const float *const places[2], int count, int axis, float step,
+                         firn_complex *slope)
 {
-    float step = SLOPE_STEP * (float)observer->study->shape.padding, *moved = observer->work[0];
-    const float *places = axis == 0 ? observer->qx : observer->qy;
-    firn_complex *behind = observer->slices[3];
+    float moved[FIRN_TILE];
+    firn_complex behind[FIRN_TILE];
     for (int side = -1; side <= 1; side += 2) {
-        for (int i = 0; i < observer->count; i++)
-            moved[i] = places[i] + (float)side * step;
-        sample(observer, id, false, axis == 0 ? moved : observer->qx,
-               axis == 0 ? observer->qy : moved, side < 0 ? behind : slope);
+        for (int i = 0; i < count; i++)
+            moved[i] = places[axis][i] + (float)side * step;
+        firn_projector_sample(projector, orientation, axis == 0 ? moved : places[0],
+                              axis == 0 ? places[1] : moved, count, side < 0 ? behind : slope);
     }
     float factor = 1 / (2 * step);
-    for (int i = 0; i < observer->count; i++)
+    for (int i = 0; i < count; i++)
         slope[i] = (firn_complex){(slope[i].re - behind[i].re) * factor,
                                   (slope[i].im - behind[i].im) * factor};
+}
+
+/* Tile by tile, so that the slopes find their voxels in the cache. */
+void firn_observer_slopes(const firn_observer *observer, int64_t id, firn_complex *const slices[3])
+{
+    const firn_projector *projector = projector_of(observer, id, false);
+    firn_matrix orientation = firn_euler_to_matrix(observer->study->input->poses[id].angles);
+    float step = SLOPE_STEP * (float)observer->study->shape.padding;
+    for (int first = 0; first < observer->count; first += FIRN_TILE) {
+        int count = observer->count - first < FIRN_TILE ? observer->count - first : FIRN_TILE;
+        const float *const places[] = {observer->qx + first, observer->qy + first};
+        firn_projector_sample(projector, &orientation, places[0], places[1], count,
+                              slices[0] + first);
+        for (int axis = 0; axis < 2; axis++)
+            sample_slope(projector, &orientation, places, count, axis, step,
+                         slices[1 + axis] + first);
+    }
 }
 
 void firn_observer_ctf(firn_observer *observer, const firn_ctf_values *values, bool with_cosine)

@@ -62,9 +62,8 @@ FIRN_NODISCARD firn_status firn_observer_read(firn_observer *observer, int64_t i
 /* The slice at a particle's pose, of its own half map or of the other. */
 void firn_observer_slice(const firn_observer *observer, int64_t id, bool own, firn_complex *slice);
 
-/* The derivative of the other half's slice by qx, on axis 0, or by qy. Uses work[0] and the last of
- * `slices`. */
-void firn_observer_slope(firn_observer *observer, int64_t id, int axis, firn_complex *slope);
+/* The other half's slice, and its derivatives by qx and by qy. */
+void firn_observer_slopes(const firn_observer *observer, int64_t id, firn_complex *const slices[3]);
 
 /* Fills `sine` with the CTF and, if asked, `cosine` with its derivative by its phase. */
 void firn_observer_ctf(firn_observer *observer, const firn_ctf_values *values, bool with_cosine);
