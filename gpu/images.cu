@@ -108,10 +108,10 @@ static firn_status read_and_send(const Gpu &gpu, size_t reader, const Delivery &
     return FIRN_OK;
 }
 
-/* During a search the caller's own threads need the other half of the cores. */
+/* During a search the caller's own threads need the last quarter of the cores. */
 static size_t searching_readers(const ImageStore &store)
 {
-    return (store.readers.size() + 1) / 2;
+    return (3 * store.readers.size() + 1) / 4;
 }
 
 static void send(const Gpu &gpu, Delivery &delivery, size_t reader_count)

@@ -28,15 +28,19 @@ static __global__ void keep_sphere(float *map, int box, double radius_px, float 
 static void measure_distances(int box, double limit_px, float *&values, float *&spare)
 {
     float limit = (float)ceil(limit_px * limit_px);
-    int reach = (int)std::min<double>(limit_px, box);
+    int reach = (int)std::min<double>(limit_px, box), taps = 2 * reach + 1;
     for (size_t stride = 1; stride < map_voxels(box); stride *= box) {
         const float *from = values;
         float *to = spare;
         for_each(map_voxels(box), [=] __device__(size_t i) {
             int place = (int)(i / stride % box);
             float least = INFINITY;
-            for (int k = max(-reach, -place); k <= min(reach, box - 1 - place); k++)
-                least = fminf(least, from[i + k * stride] + (float)(k * k));
+            /* With bounds from max() of negated values, CUDA 13.0 overruns the loop on Hopper. */
+            for (int tap = 0; tap < taps; tap++) {
+                int k = tap - reach;
+                if (place + k >= 0 && place + k < box)
+                    least = fminf(least, from[i + k * stride] + (float)(k * k));
+            }
             to[i] = least < limit ? least : INFINITY;
         });
         std::swap(values, spare);
