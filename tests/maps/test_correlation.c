@@ -172,6 +172,35 @@ static void the_mask_is_used_only_if_some_shell_is_noisy(void **state)
     }
 }
 
+/* It has room for the first, unmasked comparison only. */
+static firn_status run_short(firn_device *device, const firn_fsc_task *task, double *fsc,
+                             firn_error *err)
+{
+    (void)device;
+    for (int j = 0; j < SHELLS; j++)
+        fsc[j] = 0.5;
+    return task->mask ? firn_fail(err, FIRN_NO_MEMORY, "no room") : FIRN_OK;
+}
+
+static void the_host_takes_over_from_a_device_without_room(void **state)
+{
+    (void)state;
+    firn_error err;
+    firn_correlator *correlator = NULL;
+    firn_device device = {.backend = &(firn_backend){.correlate_maps = run_short}};
+    halves h = halves_of(make_blob(BOX, 2, 0, 0, 0), 1e-3f);
+    const float *maps[] = {h.maps[0], h.maps[1]};
+    double expected[SHELLS], found[SHELLS];
+    correlate(BOX, maps[0], maps[1], h.mask, 18, &KEY, expected);
+    assert_ok(firn_correlator_create(BOX, &correlator, &err), &err);
+    assert_ok(
+        firn_correlate_solvent_corrected(correlator, &device, maps, h.mask, 18, KEY, found, &err),
+        &err);
+    assert_memory_equal(found, expected, sizeof expected);
+    firn_correlator_free(correlator);
+    release(h);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +208,7 @@ int main(void)
         cmocka_unit_test(correlation_that_the_mask_makes_is_removed),
         cmocka_unit_test(true_correlation_stays_whatever_the_threads),
         cmocka_unit_test(the_mask_is_used_only_if_some_shell_is_noisy),
+        cmocka_unit_test(the_host_takes_over_from_a_device_without_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
