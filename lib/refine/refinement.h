@@ -48,7 +48,7 @@ typedef struct {
     firn_model *model;
     firn_directions *directions; /* those of the model's sampling; NULL in 2D */
     firn_map_store *maps;
-    firn_map_store *work_maps; /* this rank's own: one bank, with the slots below */
+    firn_map_store *work_maps; /* this rank's own, with the slots above; NULL if none is used */
     int bank, saved_bank;      /* of the model's maps, and of those last given to the writer */
     firn_workshop workshop;
     firn_moment_store moments;   /* with --grad */

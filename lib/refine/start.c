@@ -185,8 +185,9 @@ static firn_status create_tools(firn_refinement *job, int batch_size, firn_error
                                    firn_refinement_bank_count(job), firn_refinement_map_count(job),
                                    &job->maps, err));
     firn_team alone = firn_team_of_one();
-    FIRN_TRY(firn_map_store_create(&alone, job->device, firn_shape_voxels(shape), 1,
-                                   FIRN_WORK_MAP_COUNT, &job->work_maps, err));
+    if (job->settings->nonuniform || job->settings->auto_mask)
+        FIRN_TRY(firn_map_store_create(&alone, job->device, firn_shape_voxels(shape), 1,
+                                       FIRN_WORK_MAP_COUNT, &job->work_maps, err));
     FIRN_TRY(firn_dispatch_create(job->team, &job->crew, job->roster, job->model, batch_size,
                                   &job->dispatch, err));
     if (!firn_team_leads(job->team))
