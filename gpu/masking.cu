@@ -111,23 +111,16 @@ static firn_status scramble(Gpu &gpu, const Transform &t, const firn_fsc_task &t
 static firn_status correlate_series(Gpu &gpu, Series a, Series b, int last_shell, double *fsc,
                                     firn_error *err)
 {
-    int box = gpu.job.box_px, shell_count = box / 2 + 1;
+    int box = gpu.job.box_px;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
         int shell = firn_shell(x * x + y * y + z * z);
-        if (shell <= last_shell && 2 * min(y, z) != -box) {
-            float2 first = a(x, y, z), second = b(x, y, z);
-            terms[0] = multiply_conjugate(first, second).x;
-            terms[1] = squared_modulus(first);
-            terms[2] = squared_modulus(second);
-        }
+        if (shell <= last_shell && 2 * min(y, z) != -box)
+            correlation_terms(a(x, y, z), b(x, y, z), terms);
         return shell;
     };
     std::vector<double> sums;
     FIRN_TRY(sum_by_shell<3>(gpu, last_shell + 1, terms_at, sums, err));
-    for (int j = 0; j < shell_count; j++) {
-        double norm = sqrt(sums[shell_count + j] * sums[2 * shell_count + j]);
-        fsc[j] = j == 0 ? 1 : norm > 0 ? sums[j] / norm : 0;
-    }
+    shell_correlations(sums, fsc);
     return FIRN_OK;
 }
 

@@ -142,19 +142,12 @@ firn_status correlate_sums(Gpu &gpu, int slot, int other_slot, double *fsc, firn
     firn_volume_grid grid = gpu.grid;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
         float2 a = unpadded_mean(first, grid, x, y, z), b = unpadded_mean(second, grid, x, y, z);
-        terms[0] = multiply_conjugate(a, b).x;
-        terms[1] = squared_modulus(a);
-        terms[2] = squared_modulus(b);
+        correlation_terms(a, b, terms);
         return firn_padded_shell(x * x + y * y + z * z, 1);
     };
     std::vector<double> sums;
     FIRN_TRY(sum_by_shell<3>(gpu, grid.radius / grid.padding, terms_at, sums, err));
-    size_t shell_count = sums.size() / 3;
-    for (size_t j = 0; j < shell_count; j++) {
-        double norm = sqrt(sums[shell_count + j] * sums[2 * shell_count + j]);
-        fsc[j] = norm > 0 ? sums[j] / norm : 0;
-    }
-    fsc[0] = 1;
+    shell_correlations(sums, fsc);
     return FIRN_OK;
 }
 

@@ -171,6 +171,25 @@ inline void shell_means(const std::vector<double> &sums, double *means)
         means[j] = sums[shell_count + j] > 0 ? sums[j] / sums[shell_count + j] : 0;
 }
 
+/* Fills the three terms of sum_by_shell that shell_correlations takes. */
+__device__ inline void correlation_terms(float2 a, float2 b, float *terms)
+{
+    terms[0] = multiply_conjugate(a, b).x;
+    terms[1] = squared_modulus(a);
+    terms[2] = squared_modulus(b);
+}
+
+/* 1 at the origin, and 0 in a shell without power. */
+inline void shell_correlations(const std::vector<double> &sums, double *fsc)
+{
+    size_t shell_count = sums.size() / 3;
+    fsc[0] = 1;
+    for (size_t j = 1; j < shell_count; j++) {
+        double norm = sqrt(sums[shell_count + j] * sums[2 * shell_count + j]);
+        fsc[j] = norm > 0 ? sums[j] / norm : 0;
+    }
+}
+
 } // namespace firn
 
 #endif
