@@ -267,11 +267,5 @@ firn_status firn_star_write(const firn_star *star, const char *path, firn_error 
 {
     firn_writer *writer = NULL;
     FIRN_TRY(firn_writer_open(path, &writer, err));
-    firn_status status = firn_star_write_to(star, writer, err);
-    if (status == FIRN_OK)
-        return firn_writer_commit(writer, err);
-    firn_writer_discard(writer);
-    if (status != FIRN_IO_ERROR) /* those name the file already */
-        firn_error_context(err, "writing '%s'", path);
-    return status;
+    return firn_writer_end(writer, firn_star_write_to(star, writer, err), err);
 }

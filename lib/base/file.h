@@ -58,6 +58,10 @@ void firn_digest_add(firn_digest *digest, const void *bytes, size_t size);
 /* Removes the temporary file and frees the writer. Accepts NULL. */
 void firn_writer_discard(firn_writer *writer);
 
+/* Commits if status is FIRN_OK. Otherwise discards, names the file in err, and returns status. */
+FIRN_NODISCARD firn_status firn_writer_end(firn_writer *writer, firn_status status,
+                                           firn_error *err);
+
 /* For a process about to exit in mid-work: removes the temporary files of all threads' writers,
  * none of which can be committed afterwards. */
 void firn_writer_abandon_all(void);

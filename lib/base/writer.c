@@ -263,6 +263,16 @@ void firn_writer_discard(firn_writer *writer)
     free(writer);
 }
 
+firn_status firn_writer_end(firn_writer *writer, firn_status status, firn_error *err)
+{
+    if (status == FIRN_OK)
+        return firn_writer_commit(writer, err);
+    if (status != FIRN_IO_ERROR) /* those name the file already */
+        firn_error_context(err, "writing '%s'", writer->path);
+    firn_writer_discard(writer);
+    return status;
+}
+
 firn_status firn_file_write(const char *path, const void *bytes, size_t size, firn_error *err)
 {
     firn_writer *writer = NULL;

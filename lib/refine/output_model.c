@@ -257,5 +257,5 @@ firn_status firn_set_write_model(const firn_output_set *set, int half, const cha
     int listed_count = set->model->shape.planar ? 0 : set->model->shape.class_count;
     for (int c = 0; c < listed_count && status == FIRN_OK; c++)
         status = write_direction_weights(set->model, half, c, writer, err);
-    return firn_set_end_file(writer, status, path, err);
+    return firn_writer_end(writer, status, err);
 }

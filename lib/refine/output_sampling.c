@@ -75,12 +75,12 @@ firn_status firn_set_write_sampling(const firn_output_set *set, const char *path
     FIRN_TRY(firn_writer_open(path, &writer, err));
     firn_status status = write_general(set, writer, err);
     if (set->model->shape.planar)
-        return firn_set_end_file(writer, status, path, err);
+        return firn_writer_end(writer, status, err);
     if (status == FIRN_OK)
         status = refresh_directions(set->model, set->directions, err);
     if (status == FIRN_OK) {
         firn_star_write_heading(writer, "sampling_directions");
         firn_writer_write(writer, set->directions->text.bytes, set->directions->text.length);
     }
-    return firn_set_end_file(writer, status, path, err);
+    return firn_writer_end(writer, status, err);
 }

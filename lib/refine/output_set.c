@@ -93,17 +93,6 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
 
 /* ---- Writing ---- */
 
-firn_status firn_set_end_file(firn_writer *writer, firn_status status, const char *path,
-                              firn_error *err)
-{
-    if (status == FIRN_OK)
-        return firn_writer_commit(writer, err);
-    firn_writer_discard(writer);
-    if (status != FIRN_IO_ERROR) /* those name the file already */
-        firn_error_context(err, "writing '%s'", path);
-    return status;
-}
-
 static firn_status write_averages(const firn_model *model, bool unmasked, const char *path,
                                   firn_error *err)
 {

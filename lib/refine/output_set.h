@@ -56,11 +56,6 @@ int firn_set_half_count(const firn_output_set *set);
 
 firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file);
 
-/* For a file written in pieces: commits it if status is FIRN_OK, and otherwise discards it and puts
- * its name in the message. */
-FIRN_NODISCARD firn_status firn_set_end_file(firn_writer *writer, firn_status status,
-                                             const char *path, firn_error *err);
-
 FIRN_NODISCARD firn_status firn_set_write_data(const firn_output_set *set, const char *path,
                                                firn_error *err);
 FIRN_NODISCARD firn_status firn_set_write_model(const firn_output_set *set, int half,

@@ -92,6 +92,20 @@ static void a_file_changes_only_at_the_commit(void **state)
     assert_int_equal(1, firn_test_count_files("."));
 }
 
+static void a_file_whose_content_fails_is_named_and_left_as_it_was(void **state)
+{
+    (void)state;
+    firn_error err;
+    firn_test_write_text("out", "old");
+    firn_writer *writer = open_writer("out");
+    firn_writer_write(writer, noise, NOISE_BYTES);
+    firn_status status = firn_fail(&err, FIRN_NUMERIC_ERROR, "a value is not finite");
+    assert_int_equal(FIRN_NUMERIC_ERROR, firn_writer_end(writer, status, &err));
+    assert_contains(err.message, "writing 'out': a value is not finite");
+    firn_test_assert_file_holds("out", "old");
+    assert_int_equal(1, firn_test_count_files("."));
+}
+
 static void a_killed_process_leaves_the_old_file(void **state)
 {
     (void)state;
@@ -290,6 +304,7 @@ int main(void)
         firn_test_in_folder(pieces_of_any_size_arrive_in_order),
         firn_test_in_folder(printed_text_crosses_the_buffer_and_can_be_patched),
         firn_test_in_folder(a_file_changes_only_at_the_commit),
+        firn_test_in_folder(a_file_whose_content_fails_is_named_and_left_as_it_was),
         firn_test_in_folder(a_killed_process_leaves_the_old_file),
         firn_test_in_folder(a_failed_write_is_reported_and_leaves_the_old_file),
         firn_test_in_folder(files_are_as_safe_without_flushing),
