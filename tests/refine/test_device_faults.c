@@ -5,11 +5,8 @@
 #include "cpu/cpu.h"
 #include "refine/refine.h"
 #include "simulate/simulate.h"
+#include "tests/refine/any_team.h"
 #include "tests/refine/command_line.h"
-
-#ifdef FIRN_TEST_MPI
-#include "mpi/mpi_team.h"
-#endif
 
 static firn_team *team;
 static const firn_backend *sound;
@@ -173,17 +170,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_rank_learns_of_a_fault)};
     firn_log_set_level(FIRN_LOG_NOTHING);
-#ifdef FIRN_TEST_MPI
-    firn_error err;
-    assert_ok(firn_mpi_open(&(firn_mpi_options){0}, &team, &err), &err);
-#else
-    static firn_team alone;
-    alone = firn_team_of_one();
-    team = &alone;
-#endif
+    team = firn_test_open_team();
     int failures = cmocka_run_group_tests(tests, simulate, firn_test_leave_folder);
-#ifdef FIRN_TEST_MPI
-    firn_mpi_close(team);
-#endif
+    firn_test_close_team(team);
     return failures;
 }

@@ -8,12 +8,9 @@
 #include "cpu/cpu.h"
 #include "refine/refine.h"
 #include "simulate/simulate.h"
+#include "tests/refine/any_team.h"
 #include "tests/refine/command_line.h"
 #include "tests/support/files.h"
-
-#ifdef FIRN_TEST_MPI
-#include "mpi/mpi_team.h"
-#endif
 
 enum { BOX = 16, VOXELS = BOX * BOX * BOX, MOST_WORKERS = 8, MOST_SUMS = 1 << 15 };
 
@@ -232,17 +229,8 @@ int main(void)
     };
     firn_log_set_level(FIRN_LOG_NOTHING);
     fftwf_make_planner_thread_safe(); /* several CPU devices plan at once */
-#ifdef FIRN_TEST_MPI
-    firn_error err;
-    assert_ok(firn_mpi_open(&(firn_mpi_options){0}, &team, &err), &err);
-#else
-    static firn_team alone;
-    alone = firn_team_of_one();
-    team = &alone;
-#endif
+    team = firn_test_open_team();
     int failures = cmocka_run_group_tests(tests, prepare, firn_test_leave_folder);
-#ifdef FIRN_TEST_MPI
-    firn_mpi_close(team);
-#endif
+    firn_test_close_team(team);
     return failures;
 }
