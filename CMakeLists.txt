@@ -45,14 +45,18 @@ if(FIRN_MPI)
 endif()
 include(GNUInstallDirs)
 
-# firn_library(NAME SOURCES ... USES ...) makes the static library firn_NAME.
+# firn_library(NAME [SOURCES ...] USES ...) makes the static library firn_NAME, by default from all
+# C files in and below the current folder.
 function(firn_library name)
     cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+    if(NOT ARG_SOURCES)
+        file(GLOB_RECURSE ARG_SOURCES CONFIGURE_DEPENDS *.c)
+    endif()
     add_library(firn_${name} STATIC ${ARG_SOURCES})
     target_link_libraries(firn_${name} PUBLIC ${ARG_USES} OpenMP::OpenMP_C Threads::Threads m)
 endfunction()
 
-file(GLOB libraries CONFIGURE_DEPENDS lib/*/CMakeLists.txt)
+file(GLOB_RECURSE libraries CONFIGURE_DEPENDS lib/*/CMakeLists.txt)
 list(TRANSFORM libraries REPLACE "/CMakeLists.txt$" "")
 foreach(folder ${libraries} star gpu mpi apps)
     add_subdirectory(${folder})

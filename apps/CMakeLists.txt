@@ -1,5 +1,5 @@
 # firn_program(NAME SOURCES ... USES ...) makes bin/NAME. Its target is NAME_program, because
-# libraries have names such as firn_refine too.
+# libraries have names such as firn_report too.
 function(firn_program name)
     cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
     add_executable(${name}_program ${ARG_SOURCES})
@@ -20,7 +20,7 @@ function(firn_relion_link name)
 endfunction()
 
 firn_library(program SOURCES handover.c outcome.c program.c warden.c USES firn_doctor)
-firn_library(ranks SOURCES refine_ranks.c refine_ranks_gpus.c USES firn_refine firn_cpu firn_gpu)
+firn_library(ranks SOURCES refine_ranks.c refine_ranks_gpus.c USES firn_job firn_cpu firn_gpu)
 add_library(firn_team_alone OBJECT team_alone.c)
 if(TARGET firn_mpi)
     add_library(firn_team_mpi OBJECT team_mpi.c)
@@ -43,7 +43,7 @@ endfunction()
 
 firn_twin(refine MPI SOURCES refine_handover.c USES firn_ranks)
 firn_twin(align_symmetry USES firn_postprocess)
-firn_twin(ctf_refine MPI SOURCES ctf_refine_job.c USES firn_ctf firn_refine)
+firn_twin(ctf_refine MPI USES firn_ctf_refine)
 firn_twin(image_handler USES firn_images)
 firn_twin(mask_create USES firn_postprocess)
 firn_twin(particle_subtract MPI USES firn_reconstruct)
@@ -61,3 +61,8 @@ if(TARGET firn_mpi)
     target_link_libraries(firn_doctor_program PRIVATE firn_mpi)
     target_compile_definitions(firn_doctor_program PRIVATE FIRN_HAS_MPI)
 endif()
+
+# For the benchmark; not installed.
+add_executable(firn_star_timing firn_star_timing.c)
+target_link_libraries(firn_star_timing PRIVATE firn_io)
+set_target_properties(firn_star_timing PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,5 +1,5 @@
 #include "apps/program.h"
-#include "postprocess/align_symmetry.h"
+#include "tools/postprocess/align_symmetry.h"
 
 typedef struct {
     firn_align_settings settings;

@@ -1,9 +1,9 @@
 /* Defoci, aberrations and magnification, refined against the half maps of a refinement. */
 #include <string.h>
 
-#include "apps/ctf_refine_job.h"
 #include "apps/program.h"
 #include "base/log.h"
+#include "tools/ctf_refine/job.h"
 
 /* The limits of B in --fit_mode, where RELION has none. */
 #define WIDEST_BFACTOR_ANGSTROM2 500

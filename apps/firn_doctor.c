@@ -2,8 +2,8 @@
 #include "apps/firn_doctor_checks.h"
 #include "base/log.h"
 #include "base/options.h"
-#include "doctor/launch.h"
 #include "mpi/mpi_team.h"
+#include "parallel/launch.h"
 
 static const firn_option options[] = {
     {.name = "j",

@@ -10,11 +10,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "doctor/launch.h"
-#include "doctor/quick.h"
-#include "doctor/transfers.h"
-#include "doctor/versions.h"
 #include "gpu/gpu.h"
+#include "parallel/launch.h"
+#include "parallel/versions.h"
+#include "tools/doctor/quick.h"
+#include "tools/doctor/transfers.h"
 
 typedef enum { PASSED, NOTED, WARNED, FAILED, VERDICT_COUNT } verdict;
 

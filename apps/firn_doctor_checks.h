@@ -2,7 +2,7 @@
 #ifndef FIRN_APPS_FIRN_DOCTOR_CHECKS_H
 #define FIRN_APPS_FIRN_DOCTOR_CHECKS_H
 
-#include "refine/team.h"
+#include "parallel/team.h"
 
 typedef struct {
     int thread_count;

@@ -1,7 +1,7 @@
 /* Reports on images and maps, edits and converts them. */
 #include "apps/program.h"
-#include "images/handler.h"
-#include "images/names.h"
+#include "tools/images/handler.h"
+#include "tools/images/names.h"
 
 typedef struct {
     firn_handler_settings settings;

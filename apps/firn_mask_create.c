@@ -1,5 +1,5 @@
 #include "apps/program.h"
-#include "postprocess/mask_create.h"
+#include "tools/postprocess/mask_create.h"
 
 typedef struct {
     firn_mask_settings settings;

@@ -3,7 +3,7 @@
 #include "apps/program.h"
 #include "apps/rules.h"
 #include "base/text.h"
-#include "reconstruct/subtract.h"
+#include "tools/reconstruct/subtract.h"
 
 /* RELION's value for a coordinate that is not given. */
 #define NO_COORDINATE 9999

@@ -1,7 +1,7 @@
 /* firn_particle_symmetry_expand: a row for each particle and each of its symmetry mates. */
 #include "apps/program.h"
-#include "tables/output.h"
-#include "tables/poses.h"
+#include "tools/tables/output.h"
+#include "tools/tables/poses.h"
 
 typedef struct {
     const char *input, *output, *symmetry;

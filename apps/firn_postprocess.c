@@ -1,6 +1,6 @@
 #include "apps/program.h"
 #include "base/log.h"
-#include "postprocess/postprocess.h"
+#include "tools/postprocess/postprocess.h"
 
 typedef struct {
     firn_postprocess_settings settings;

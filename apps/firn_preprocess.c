@@ -1,6 +1,6 @@
 /* Particles from micrographs. */
 #include "apps/program.h"
-#include "extract/extract.h"
+#include "tools/extract/extract.h"
 
 typedef struct {
     firn_extract_settings settings;

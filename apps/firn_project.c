@@ -1,6 +1,6 @@
 #include "apps/program.h"
 #include "apps/rules.h"
-#include "reconstruct/project.h"
+#include "tools/reconstruct/project.h"
 
 typedef struct {
     firn_project_options job;

@@ -2,9 +2,9 @@
 #include "apps/refine_ranks.h"
 #include "apps/rules.h"
 #include "base/log.h"
-#include "reconstruct/reconstruct.h"
-#include "refine/dataset.h"
-#include "refine/placement.h"
+#include "engine/dataset.h"
+#include "parallel/placement.h"
+#include "tools/reconstruct/reconstruct.h"
 
 typedef struct {
     firn_reconstruct_options job;

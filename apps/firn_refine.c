@@ -11,13 +11,13 @@
 #include "apps/warden.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/output_root.h"
+#include "base/pipeline.h"
 #include "base/text.h"
-#include "doctor/launch.h"
-#include "doctor/quick.h"
-#include "refine/checkpoint_choice.h"
-#include "refine/output_root.h"
-#include "refine/pipeline.h"
-#include "refine/refine.h"
+#include "job/checkpoint/choice.h"
+#include "job/refine.h"
+#include "parallel/launch.h"
+#include "tools/doctor/quick.h"
 
 static void draw_seed(firn_settings *settings, firn_team *team)
 {

@@ -1,6 +1,6 @@
 /* Particles with known poses and classes. */
 #include "apps/program.h"
-#include "simulate/simulate.h"
+#include "tools/simulate/simulate.h"
 
 static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, firn_error *err)
 {

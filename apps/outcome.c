@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "refine/pipeline.h"
+#include "base/pipeline.h"
 
 void firn_outcome_print_failure(firn_status status, const firn_error *err)
 {

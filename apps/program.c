@@ -11,12 +11,12 @@
 #include "apps/program_team.h"
 #include "apps/warden.h"
 #include "base/log.h"
+#include "base/output_root.h"
+#include "base/pipeline.h"
 #include "base/text.h"
-#include "doctor/launch.h"
-#include "doctor/quick.h"
-#include "refine/hosts.h"
-#include "refine/output_root.h"
-#include "refine/pipeline.h"
+#include "parallel/hosts.h"
+#include "parallel/launch.h"
+#include "tools/doctor/quick.h"
 
 static int default_thread_count(const firn_team *team)
 {

@@ -5,7 +5,7 @@
 #define FIRN_APPS_PROGRAM_H
 
 #include "base/options.h"
-#include "refine/team.h"
+#include "parallel/team.h"
 
 /* A program's arguments hold these in a field named common. */
 typedef struct {

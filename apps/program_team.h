@@ -2,7 +2,7 @@
 #ifndef FIRN_APPS_PROGRAM_TEAM_H
 #define FIRN_APPS_PROGRAM_TEAM_H
 
-#include "refine/team.h"
+#include "parallel/team.h"
 
 /* What follows the program's name: "" or "_mpi". */
 extern const char firn_program_suffix[];

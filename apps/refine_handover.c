@@ -6,8 +6,8 @@
 
 #include "apps/handover.h"
 #include "base/file.h"
-#include "refine/checkpoint.h"
-#include "refine/settings_table.h"
+#include "job/checkpoint/checkpoint.h"
+#include "job/settings/table.h"
 
 typedef struct {
     char text[96]; /* "" if firn can do the job */

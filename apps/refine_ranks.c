@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cpu/cpu.h"
-#include "refine/hosts.h"
-#include "refine/log.h"
+#include "job/log.h"
+#include "parallel/hosts.h"
 
 /* A rank's line in the table. */
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef FIRN_APPS_REFINE_RANKS_H
 #define FIRN_APPS_REFINE_RANKS_H
 
-#include "refine/refine.h"
+#include "job/refine.h"
 
 typedef struct firn_ranks firn_ranks;
 

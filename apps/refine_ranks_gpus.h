@@ -6,7 +6,7 @@
 #define FIRN_APPS_REFINE_RANKS_GPUS_H
 
 #include "gpu/gpu.h"
-#include "refine/placement.h"
+#include "parallel/placement.h"
 
 /* Arrays are by the id that --gpu uses. */
 typedef struct {

@@ -3,7 +3,7 @@
 #define FIRN_APPS_STAR_HANDLER_H
 
 #include "apps/program.h"
-#include "tables/histogram.h"
+#include "tools/tables/histogram.h"
 
 typedef struct {
     const char *input, *output, *passthrough, *table_name;

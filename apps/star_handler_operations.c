@@ -6,11 +6,11 @@
 #include "apps/star_handler.h"
 #include "base/alloc.h"
 #include "base/log.h"
-#include "tables/columns.h"
-#include "tables/combine.h"
-#include "tables/poses.h"
-#include "tables/rows.h"
-#include "tables/split.h"
+#include "tools/tables/columns.h"
+#include "tools/tables/combine.h"
+#include "tools/tables/poses.h"
+#include "tools/tables/rows.h"
+#include "tools/tables/split.h"
 
 #define SPACES " \t\n"
 

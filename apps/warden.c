@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/pipeline.h"
 #include "base/text.h"
-#include "refine/pipeline.h"
 
 enum { LONGEST_SILENCE_S = 55, REPORT_ALLOWANCE_S = 2, LOOKS_PER_S = 5, NS_PER_S = 1000000000 };
 

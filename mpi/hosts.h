@@ -69,7 +69,7 @@ static inline int firn_mpi_hosts_next_tray(const firn_mpi_hosts *hosts)
 void firn_mpi_hosts_meet(const firn_mpi_hosts *hosts, firn_circle circle,
                          int64_t values[FIRN_MEETING_VALUES]);
 
-/* Collective. See share in refine/team.h. */
+/* Collective. See share in parallel/team.h. */
 void *firn_mpi_hosts_share(const firn_mpi_hosts *hosts, size_t bytes);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "doctor/versions.h"
+#include "parallel/versions.h"
 
 #ifdef OPEN_MPI
 static const bool is_open_mpi = true;

@@ -13,7 +13,7 @@
 #ifndef FIRN_MPI_MPI_TEAM_H
 #define FIRN_MPI_MPI_TEAM_H
 
-#include "refine/team.h"
+#include "parallel/team.h"
 
 typedef struct {
     /* The most that one MPI call moves; 0 for the default. Equal on all ranks. */

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "refine/team.h"
+#include "parallel/team.h"
 
 void firn_signs_announce_end(firn_signs *signs)
 {

@@ -11,10 +11,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/pipeline.h"
 #include "base/text.h"
-#include "doctor/launch.h"
 #include "mpi/signs.h"
-#include "refine/pipeline.h"
+#include "parallel/launch.h"
 
 static const double tick_s = FIRN_SIGN_INTERVAL_S;
 static const double start_allowance_s = 60;

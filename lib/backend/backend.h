@@ -235,7 +235,7 @@ struct firn_backend {
     /* Puts the kept sums in place of the slot's, and so uses them up. */
     firn_status (*restore_kept_sums)(firn_device *device, int slot, firn_error *err);
 
-    /* Work on whole maps that lib/maps otherwise does on the host. After FIRN_NO_MEMORY the
+    /* Work on whole maps that lib/volume otherwise does on the host. After FIRN_NO_MEMORY the
      * arguments are unchanged, and the device is usable. A backend has all three, or none. */
     firn_status (*filter_locally)(firn_device *device, const firn_band_task *task, firn_error *err);
     firn_status (*outline_map)(firn_device *device, const firn_outline *outline, const float *map,

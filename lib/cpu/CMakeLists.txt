@@ -1,9 +1,5 @@
-include(volumes.cmake)
-firn_library(cpu
-    SOURCES axes.c buffer.c coarse.c cpu.c expectation.c fine.c global.c insert.c kernels.c
-            lattice.c local.c prepare.c probe.c projector.c shifts.c significance.c slice_cache.c
-            spreading.c strips.c targets.c worker.c ${FIRN_CPU_VOLUME_SOURCES}
-    USES firn_backend firn_base firn_io PkgConfig::FFTW)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+firn_library(cpu SOURCES ${sources} USES firn_backend firn_base firn_io PkgConfig::FFTW)
 
 # firn_kernel_set(NAME LANES [FLAGS...]) compiles the kernels for one instruction set.
 function(firn_kernel_set name lanes)

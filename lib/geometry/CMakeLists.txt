@@ -1,3 +1,1 @@
-firn_library(geometry
-    SOURCES directions.c grid.c healpix.c neighbourhood.c rotation.c symmetry.c
-    USES firn_base)
+firn_library(geometry USES firn_base)

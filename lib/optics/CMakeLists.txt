@@ -1,1 +1,1 @@
-firn_library(optics SOURCES optics.c USES firn_base)
+firn_library(optics USES firn_base)

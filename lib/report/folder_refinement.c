@@ -8,9 +8,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "io/mrc.h"
-#include "report/chart.h"
 #include "report/columns.h"
 #include "report/folder_files.h"
+#include "report/plot/chart.h"
 #include "report/views.h"
 
 enum { MOST_CLASSES = 100000, MOST_RUNS = 20 };

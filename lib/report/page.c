@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "report/markup.h"
 #include "report/page_parts.h"
+#include "report/plot/markup.h"
 
 enum { RELOAD_S = 15 };
 

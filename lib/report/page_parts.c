@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "report/markup.h"
+#include "report/plot/markup.h"
 
 firn_phrase firn_page_number(const char *format, double value)
 {

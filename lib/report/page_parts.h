@@ -5,9 +5,9 @@
 #ifndef FIRN_REPORT_PAGE_PARTS_H
 #define FIRN_REPORT_PAGE_PARTS_H
 
-#include "report/chart.h"
 #include "report/job.h"
-#include "report/ramp.h"
+#include "report/plot/chart.h"
+#include "report/plot/ramp.h"
 
 extern const char firn_page_style[];
 

@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "report/chart.h"
 #include "report/miniature.h"
-#include "report/ramp.h"
+#include "report/plot/chart.h"
+#include "report/plot/ramp.h"
 
 typedef struct {
     firn_miniature map, resolution, mask;

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "geometry/symmetry.h"
-#include "report/ramp.h"
+#include "report/plot/ramp.h"
 
 /* Particles are counted in cells of rot and tilt, so that the rest does not depend on their number.
  */

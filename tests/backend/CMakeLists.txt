@@ -32,6 +32,6 @@ foreach(path cached uncached stream)
 endforeach()
 
 add_executable(test_backend_maps test_maps.c)
-target_link_libraries(test_backend_maps PRIVATE backend_test_support firn_maps)
+target_link_libraries(test_backend_maps PRIVATE backend_test_support firn_volume)
 backend_variant(maps gpu gpu FIRN_GPU_PATHS=)
 backend_variant(maps gpu gpu-small FIRN_GPU_PATHS=small)

@@ -1,9 +1,9 @@
 /* The entries that a GPU has for --nonuniform and masks, against the host's way of doing the same.
  */
-#include "maps/correlation.h"
-#include "maps/envelope.h"
-#include "maps/local_filter.h"
 #include "tests/backend/plain_volumes.h"
+#include "volume/correlation.h"
+#include "volume/envelope.h"
+#include "volume/local_filter.h"
 
 #define ROUNDING 2e-5
 

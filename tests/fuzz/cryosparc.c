@@ -1,5 +1,5 @@
 /* cryoSPARC files, alone and as their own passthrough. */
-#include "tables/cryosparc.h"
+#include "tools/tables/cryosparc.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "simulate/atoms.h"
 #include "tests/fuzz/fuzz.h"
+#include "tools/simulate/atoms.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

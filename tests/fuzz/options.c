@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "refine/settings.h"
-#include "simulate/simulate.h"
+#include "job/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
+#include "tools/simulate/simulate.h"
 
 enum { MOST_WORDS = 256 };
 

@@ -1,4 +1,4 @@
-#include "helix/candidates.h"
+#include "methods/helix/candidates.h"
 #include "tests/support/draws.h"
 #include "tests/support/support.h"
 

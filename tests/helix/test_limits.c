@@ -1,4 +1,4 @@
-#include "helix/helix.h"
+#include "methods/helix/helix.h"
 #include "tests/support/support.h"
 
 /* The box is 400 A long. The slab may be from 0.1 to 0.6 of it, and at 0.3 there are 15 units. */

@@ -1,9 +1,9 @@
 #include <complex.h>
 #include <omp.h>
 
-#include "helix/fourier.h"
-#include "helix/maps.h"
 #include "io/mrc.h"
+#include "methods/helix/fourier.h"
+#include "methods/helix/maps.h"
 #include "tests/support/draws.h"
 #include "tests/support/programs.h"
 

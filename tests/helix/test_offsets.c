@@ -1,5 +1,5 @@
 #include "backend/image_math.h"
-#include "helix/offsets.h"
+#include "methods/helix/offsets.h"
 #include "tests/support/support.h"
 
 static firn_error err;

@@ -1,6 +1,6 @@
 #include "base/log.h"
-#include "helix/offsets.h"
-#include "helix/segments.h"
+#include "methods/helix/offsets.h"
+#include "methods/helix/segments.h"
 #include "tests/support/support.h"
 
 enum { COUNT = 60, LENGTH = 10 };

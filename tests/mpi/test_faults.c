@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/pipeline.h"
 #include "mpi/mpi_team.h"
-#include "refine/pipeline.h"
 
 static const double timeout_s = 2;
 

@@ -1,4 +1,4 @@
-#include "doctor/versions.h"
+#include "parallel/versions.h"
 #include "tests/support/support.h"
 
 static void banners_give_name_and_version(void **state)

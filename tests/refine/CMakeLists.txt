@@ -1,10 +1,10 @@
 include(program.cmake)
 
-foreach(name accuracy crew input_maps priors regularise roster schedule statistics)
-    firn_test(${name} SOURCES test_${name}.c USES firn_refine)
+foreach(name accuracy load_balance input_maps priors regularise particle_queue schedule statistics)
+    firn_test(${name} SOURCES test_${name}.c USES firn_job)
 endforeach()
 
-firn_test(device_faults SOURCES test_device_faults.c USES firn_refine firn_cpu firn_simulate)
+firn_test(device_faults SOURCES test_device_faults.c USES firn_job firn_cpu firn_simulate)
 if(TARGET firn_mpi)
     target_compile_definitions(test_refine_device_faults PRIVATE FIRN_TEST_MPI)
     target_link_libraries(test_refine_device_faults PRIVATE firn_mpi)
@@ -17,7 +17,7 @@ if(TARGET firn_mpi)
 endif()
 
 firn_test(exchange SOURCES test_exchange.c
-    USES firn_refine firn_cpu firn_simulate fftw3f_threads PkgConfig::FFTW)
+    USES firn_job firn_cpu firn_simulate fftw3f_threads PkgConfig::FFTW)
 if(TARGET firn_mpi)
     target_compile_definitions(test_refine_exchange PRIVATE FIRN_TEST_MPI)
     target_link_libraries(test_refine_exchange PRIVATE firn_mpi)
@@ -26,5 +26,5 @@ if(TARGET firn_mpi)
     set_tests_properties(refine/exchange_of_4 PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300)
 endif()
 
-firn_test(link SOURCES test_link.c USES firn_refine firn_gpu)
+firn_test(link SOURCES test_link.c USES firn_job firn_gpu)
 set_tests_properties(refine/link PROPERTIES LABELS gpu)

@@ -2,7 +2,7 @@
 #ifndef FIRN_TESTS_REFINE_ANY_TEAM_H
 #define FIRN_TESTS_REFINE_ANY_TEAM_H
 
-#include "refine/team.h"
+#include "parallel/team.h"
 #include "tests/support/support.h"
 
 #ifdef FIRN_TEST_MPI

@@ -2,7 +2,7 @@
 #ifndef FIRN_TESTS_REFINE_COMMAND_LINE_H
 #define FIRN_TESTS_REFINE_COMMAND_LINE_H
 
-#include "refine/settings.h"
+#include "job/settings/settings.h"
 #include "tests/support/support.h"
 
 /* Holds the words that the settings borrow. */

@@ -1,5 +1,5 @@
 foreach(name checkpoint log output pipeline placement settings)
-    firn_test(${name} SOURCES test_${name}.c USES firn_refine)
+    firn_test(${name} SOURCES test_${name}.c USES firn_job)
 endforeach()
 
 # To bring the page up to date: firn_refine --help_markdown > docs/options.md

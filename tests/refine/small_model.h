@@ -2,7 +2,7 @@
 #ifndef FIRN_TESTS_REFINE_SMALL_MODEL_H
 #define FIRN_TESTS_REFINE_SMALL_MODEL_H
 
-#include "refine/schedule.h"
+#include "engine/schedule.h"
 #include "tests/refine/command_line.h"
 
 typedef struct {

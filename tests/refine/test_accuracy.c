@@ -1,5 +1,5 @@
 /* The accuracy estimate against a device whose separations are a known formula. */
-#include "refine/accuracy.h"
+#include "engine/accuracy.h"
 #include "tests/refine/small_model.h"
 
 /* Class c is told apart from these errors on, and its separation grows with this power of them. */
@@ -48,7 +48,7 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
         .settings = m.settings,
         .team = &team,
         .device = &device,
-        .crew = {.count = 1, .chief_count = 1, .hands = &(firn_hand){.chief = 0}},
+        .balance = {.count = 1, .chief_count = 1, .hands = &(firn_hand){.chief = 0}},
         .data = {.particles = &particles, .pixel_angstrom = optics.geometry.pixel_angstrom},
         .model = m.model,
         .accuracy_samples = {firn_accuracy_choose_sample(m.model, 0)}};

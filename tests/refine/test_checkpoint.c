@@ -1,6 +1,6 @@
 /* Checkpoints of real RELION jobs, which come without their maps and images. Whole jobs are
  * continued in tests/programs/test_continue.py. */
-#include "refine/checkpoint_restore.h"
+#include "job/checkpoint/restore.h"
 #include "tests/refine/command_line.h"
 
 static command_line line;

@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cpu/cpu.h"
-#include "refine/refine.h"
-#include "simulate/simulate.h"
+#include "job/refine.h"
 #include "tests/refine/any_team.h"
 #include "tests/refine/command_line.h"
+#include "tools/simulate/simulate.h"
 
 static firn_team *team;
 static const firn_backend *sound;

@@ -6,11 +6,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cpu/cpu.h"
-#include "refine/refine.h"
-#include "simulate/simulate.h"
+#include "job/refine.h"
 #include "tests/refine/any_team.h"
 #include "tests/refine/command_line.h"
 #include "tests/support/files.h"
+#include "tools/simulate/simulate.h"
 
 enum { BOX = 16, VOXELS = BOX * BOX * BOX, MOST_WORKERS = 8, MOST_SUMS = 1 << 15 };
 

@@ -1,5 +1,5 @@
 #include "io/mrc.h"
-#include "refine/input_maps.h"
+#include "job/input_maps.h"
 #include "tests/refine/command_line.h"
 
 static const firn_map_grid model_grid = {8, 2};

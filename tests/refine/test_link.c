@@ -1,6 +1,6 @@
 /* NCCL on a communicator of one. Skips without a GPU or without the library. */
 #include "gpu/gpu.h"
-#include "refine/exchange.h"
+#include "parallel/exchange.h"
 #include "tests/support/support.h"
 
 enum { SKIPPED = 77, BOX = 16 };

@@ -1,4 +1,4 @@
-#include "refine/log.h"
+#include "job/log.h"
 #include "tests/base/capture.h"
 #include "tests/refine/command_line.h"
 #include "tests/support/files.h"

@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "io/mrc.h"
-#include "refine/output.h"
+#include "job/output/output.h"
 #include "tests/refine/command_line.h"
 #include "tests/support/files.h"
 

@@ -2,8 +2,8 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "refine/output_root.h"
-#include "refine/pipeline.h"
+#include "base/output_root.h"
+#include "base/pipeline.h"
 #include "tests/support/files.h"
 
 static firn_error err;

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "refine/placement.h"
+#include "parallel/placement.h"
 #include "tests/support/support.h"
 
 enum { MOST_WORKERS = 16 };

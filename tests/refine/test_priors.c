@@ -1,4 +1,4 @@
-#include "refine/priors.h"
+#include "engine/priors.h"
 #include "tests/support/support.h"
 
 static void learned_directions_of_weight_zero_count_in_the_mean(void **state)

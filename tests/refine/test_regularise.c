@@ -1,4 +1,4 @@
-#include "refine/regularise_quarters.h"
+#include "methods/regularisers/quarters.h"
 #include "tests/support/support.h"
 
 static firn_error err;

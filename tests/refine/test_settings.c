@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "refine/settings_table.h"
+#include "job/settings/table.h"
 #include "tests/refine/command_line.h"
 
 #define BASIC "--i p.star --o run --ref map.mrc "

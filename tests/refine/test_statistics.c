@@ -1,6 +1,6 @@
 /* From sums to parameters and spectra. */
-#include "refine/spectra.h"
-#include "refine/statistics.h"
+#include "engine/spectra.h"
+#include "engine/statistics.h"
 #include "tests/refine/small_model.h"
 
 enum { BOX = 16, SHELLS = BOX / 2 + 1 };

@@ -1,2 +1,2 @@
-firn_test(chart SOURCES test_chart.c USES firn_plot)
+firn_test(chart SOURCES test_chart.c USES firn_report)
 firn_test(pictures SOURCES test_pictures.c USES firn_report PNG::PNG)

@@ -1,10 +1,10 @@
 /* Ticks, histograms and text in each format. */
-#include "report/chart.h"
+#include "report/plot/chart.h"
 
 #include <float.h>
 
-#include "report/chart_axis.h"
-#include "report/markup.h"
+#include "report/plot/chart_axis.h"
+#include "report/plot/markup.h"
 #include "tests/support/files.h"
 
 static firn_ticks ticks_of(firn_scale scale, bool vertical, double first, double second)

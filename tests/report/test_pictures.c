@@ -2,7 +2,7 @@
 #include "report/pictures.h"
 
 #include "geometry/symmetry.h"
-#include "report/ramp.h"
+#include "report/plot/ramp.h"
 #include "report/views.h"
 #include "tests/support/support.h"
 

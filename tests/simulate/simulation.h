@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "io/mrc.h"
 #include "io/particles.h"
-#include "simulate/simulate.h"
 #include "tests/support/files.h"
+#include "tools/simulate/simulate.h"
 
 /* Writes into the working directory with one thread, unless the line says otherwise. */
 static inline firn_status try_simulation(const char *line, firn_error *err)

@@ -1,5 +1,5 @@
-#include "helix/maps.h"
-#include "helix/segments.h"
+#include "methods/helix/maps.h"
+#include "methods/helix/segments.h"
 #include "tests/simulate/simulation.h"
 
 #define FILAMENTS "--box 32 --angpix 6 --helical_rise 20 --helical_twist -50 --per_filament 8"

@@ -1,5 +1,5 @@
-#include "simulate/atoms.h"
 #include "tests/simulate/simulation.h"
+#include "tools/simulate/atoms.h"
 
 static firn_error err;
 

@@ -1,0 +1,229 @@
+#include "engine/accuracy.h"
+
+#include "base/alloc.h"
+#include "base/random.h"
+
+#define TELLING_SEPARATION 4.60517 /* ln 100 */
+#define SMALLEST_CLASS_WEIGHT 0.01
+
+enum { ANGLE, SHIFT, KIND_COUNT, MOST_RUNGS = 40 };
+
+/* The errors that may be tried, in degrees or pixels. The first is 0, and the last is taken without
+ * a trial. */
+typedef struct {
+    double errors[MOST_RUNGS];
+    int top;
+} ladder;
+
+/* The search for the first telling error of one particle against one class. */
+typedef struct {
+    int64_t id;
+    int class_index, kind;
+    int below, above; /* rungs known not to tell, and to tell */
+    int next;         /* the rung to try, between those */
+    double *result;
+    double unit; /* of the result: 1, or the size of the particle's pixels in the model's */
+} trial;
+
+typedef struct {
+    ladder ladders[KIND_COUNT];
+    double *errors; /* [class][particle of the sample][kind]; 0 for those of other workers */
+    int64_t error_count;
+    trial *trials; /* the open ones, and for each its probe and separation */
+    int trial_count;
+    firn_probe *probes;
+    double *separations;
+} estimate;
+
+firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int half)
+{
+    enum { PLANAR_PARTICLE_COUNT = 10 };
+    int wanted = model->shape.planar ? PLANAR_PARTICLE_COUNT : FIRN_ACCURACY_PARTICLE_COUNT;
+    firn_accuracy_sample sample = {0};
+    double keys[FIRN_ACCURACY_PARTICLE_COUNT]; /* rising */
+    for (int64_t id = 0; id < model->shape.particle_count; id++) {
+        if (model->half_of[id] != half)
+            continue;
+        firn_draw_key draw = {model->seed, FIRN_DRAW_SHUFFLE, 0, id};
+        double key = model->seed == 0 ? 0 : firn_random_uniform(draw, 0);
+        if (sample.count < wanted)
+            sample.count++;
+        else if (key >= keys[sample.count - 1])
+            continue;
+        int place = sample.count - 1;
+        for (; place > 0 && keys[place - 1] > key; place--) {
+            keys[place] = keys[place - 1];
+            sample.ids[place] = sample.ids[place - 1];
+        }
+        keys[place] = key;
+        sample.ids[place] = id;
+    }
+    return sample;
+}
+
+/* In doubles the steps fall just short of 1, so both ladders go on from 1.1, as RELION's do. */
+static ladder ladder_of(int kind)
+{
+    static const double limits[] = {0.2, 1, 2, 5, 10, 20, INFINITY};
+    static const double steps[] = {0.05, 0.1, 0.2, 0.5, 1, 2, 5};
+    double largest = kind == ANGLE ? 30 : 10;
+    ladder l = {0};
+    for (int i = kind == ANGLE ? 0 : 1; l.errors[l.top] <= largest; l.top++) {
+        i += l.errors[l.top] >= limits[i];
+        l.errors[l.top + 1] = l.errors[l.top] + steps[i];
+    }
+    return l;
+}
+
+static bool is_estimated(const firn_class_model *class)
+{
+    return class->summary.weight >= SMALLEST_CLASS_WEIGHT;
+}
+
+/* A particle's angle and axis are drawn once for the whole job. */
+static firn_probe probe_of(const firn_refinement *job, const trial *t, double error)
+{
+    const firn_assignment *pose = &job->model->assignments[t->id];
+    firn_draw_key key = {job->model->seed, FIRN_DRAW_ACCURACY, 0, t->id};
+    double choice = firn_random_uniform(key, (uint32_t)t->kind);
+    firn_euler angles = {pose->rot_deg, pose->tilt_deg, pose->psi_deg};
+    bool planar = job->model->shape.planar;
+    if (planar)
+        angles.rot_deg = angles.tilt_deg = 0;
+    firn_probe probe = {.class_index = t->class_index,
+                        .group = job->data.particles->optics_group[t->id],
+                        .ctf = job->data.particles->ctf[t->id],
+                        .orientation = firn_euler_to_matrix(angles)};
+    double *each_angle[] = {&angles.rot_deg, &angles.tilt_deg, &angles.psi_deg};
+    if (t->kind == ANGLE)
+        *each_angle[planar ? 2 : (int)(3 * choice)] += error;
+    else
+        *(choice < 0.5 ? &probe.other_shift.x : &probe.other_shift.y) = (float)error;
+    probe.other_orientation = firn_euler_to_matrix(angles);
+    return probe;
+}
+
+/* Chooses the next rung; true if none is left. A separation is the square of a chord, so it hardly
+ * grows faster than the square of the error, and the rungs that even this growth leaves short are
+ * passed over. Where it did grow faster, the trial climbs back down. */
+static bool advance(trial *t, const ladder *l, double separation)
+{
+    if (separation > TELLING_SEPARATION) {
+        t->above = t->next--;
+    } else {
+        double reach = l->errors[t->next] * sqrt(TELLING_SEPARATION / separation);
+        t->below = t->next++;
+        while (t->next + 1 < t->above && l->errors[t->next + 1] <= reach)
+            t->next++;
+    }
+    *t->result = l->errors[t->above] * t->unit;
+    return t->above == t->below + 1;
+}
+
+static firn_status run_trials(const firn_refinement *job, const firn_imaging *imaging, estimate *e,
+                              firn_error *err)
+{
+    while (e->trial_count > 0) {
+        for (int i = 0; i < e->trial_count; i++) {
+            const trial *t = &e->trials[i];
+            e->probes[i] = probe_of(job, t, e->ladders[t->kind].errors[t->next]);
+        }
+        FIRN_TRY(job->device->backend->probe(job->device, imaging, e->probes, e->trial_count,
+                                             e->separations, err));
+        int open_count = 0;
+        for (int i = 0; i < e->trial_count; i++)
+            if (!advance(&e->trials[i], &e->ladders[e->trials[i].kind], e->separations[i]))
+                e->trials[open_count++] = e->trials[i];
+        e->trial_count = open_count;
+    }
+    return FIRN_OK;
+}
+
+/* This chief's share of the sample, as far as it has this geometry. */
+static void list_trials(const firn_refinement *job, int half, int geometry, estimate *e)
+{
+    const firn_particles *particles = job->data.particles;
+    const firn_accuracy_sample *sample = &job->accuracy_samples[half];
+    int chief = job->balance.hands[firn_refinement_worker(job)].chief;
+    for (int c = 0; c < job->model->shape.class_count; c++) {
+        if (!is_estimated(&job->model->halves[half].classes[c]))
+            continue;
+        for (int i = chief; i < sample->count; i += job->balance.chief_count) {
+            int64_t id = sample->ids[i];
+            double *errors = e->errors + ((int64_t)c * sample->count + i) * KIND_COUNT;
+            if (particles->geometry_of_optics[particles->optics_group[id]] != geometry)
+                continue;
+            double pixel =
+                firn_particle_geometry(particles, id)->pixel_angstrom / job->data.pixel_angstrom;
+            for (int kind = 0; kind < KIND_COUNT; kind++)
+                e->trials[e->trial_count++] = (trial){.id = id,
+                                                      .class_index = c,
+                                                      .kind = kind,
+                                                      .above = e->ladders[kind].top,
+                                                      .next = 1,
+                                                      .result = errors + kind,
+                                                      .unit = kind == SHIFT ? pixel : 1};
+        }
+    }
+}
+
+static firn_status find_errors(const firn_refinement *job, firn_iteration *step, int half,
+                               estimate *e, firn_error *err)
+{
+    e->error_count =
+        (int64_t)job->model->shape.class_count * job->accuracy_samples[half].count * KIND_COUNT;
+    FIRN_TRY(FIRN_ALLOCATE(e->errors, e->error_count, err));
+    if (!job->device || job->balance.hands[firn_refinement_worker(job)].chief < 0)
+        return FIRN_OK;
+    FIRN_TRY(FIRN_ALLOCATE(e->trials, e->error_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(e->separations, e->error_count, err));
+    for (int geometry = 0; geometry < step->plane_count; geometry++) {
+        list_trials(job, half, geometry, e);
+        if (e->trial_count == 0)
+            continue;
+        firn_imaging imaging = firn_iteration_imaging(job, step, half, geometry);
+        imaging.reference_has_ctf = false;
+        FIRN_TRY(run_trials(job, &imaging, e, err));
+    }
+    return FIRN_OK;
+}
+
+static void record_means(const double *errors, int count, int half, firn_model *model)
+{
+    double best_deg = FIRN_UNMEASURED, best_angstrom = FIRN_UNMEASURED;
+    for (int c = 0; c < model->shape.class_count; c++) {
+        firn_class_model *class = &model->halves[half].classes[c];
+        double sums[KIND_COUNT] = {0};
+        for (int i = 0; i < count * KIND_COUNT; i++)
+            sums[i % KIND_COUNT] += *errors++;
+        class->summary.accuracy_deg = class->summary.accuracy_angstrom = FIRN_UNMEASURED;
+        if (is_estimated(class)) {
+            class->summary.accuracy_deg = sums[ANGLE] / count;
+            class->summary.accuracy_angstrom = sums[SHIFT] / count * model->shape.pixel_angstrom;
+        }
+        best_deg = fmin(best_deg, class->summary.accuracy_deg);
+        best_angstrom = fmin(best_angstrom, class->summary.accuracy_angstrom);
+    }
+    if (half == 0) {
+        model->schedule.accuracy_deg = best_deg;
+        model->schedule.accuracy_angstrom = best_angstrom;
+    }
+}
+
+firn_status firn_accuracy_estimate(firn_refinement *job, firn_iteration *step, int half,
+                                   firn_error *err)
+{
+    estimate e = {.ladders = {ladder_of(ANGLE), ladder_of(SHIFT)}};
+    firn_status status = find_errors(job, step, half, &e, err);
+    status = firn_refinement_agree(job, FIRN_COST_ACCURACY, "estimating accuracies", status, err);
+    if (status == FIRN_OK) {
+        job->team->sum(job->team, e.errors, (size_t)e.error_count);
+        record_means(e.errors, job->accuracy_samples[half].count, half, job->model);
+    }
+    free(e.errors);
+    free(e.trials);
+    free(e.probes);
+    free(e.separations);
+    return status;
+}

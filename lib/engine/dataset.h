@@ -1,0 +1,52 @@
+/* The particles of a refinement with their images and optics, checked for what the loop needs. */
+#ifndef FIRN_ENGINE_DATASET_H
+#define FIRN_ENGINE_DATASET_H
+
+#include "io/images.h"
+#include "job/settings/settings.h"
+#include "methods/helix/segments.h"
+
+enum { FIRN_SMALLEST_BOX = 8 };
+
+typedef struct {
+    firn_particles *particles;
+    firn_images *images;
+    firn_optics_tables *optics_tables; /* [optics group] */
+    firn_optics_tables *retired_tables;
+    int retired_count;
+    firn_ctf_mode ctf_mode;
+    bool premultiplied; /* some images are */
+    int box_px;         /* these two are the model's too */
+    double pixel_angstrom;
+    int largest_shell_count;   /* of any image, or of the model */
+    firn_filaments *filaments; /* NULL without --helix */
+
+    /* Those of rlnReconstructImageName; NULL without the column, and outside auto-refinement. */
+    firn_images *reconstruct_images;
+    firn_particles reconstruct_view;
+} firn_dataset;
+
+/* Gives the same set on every rank, with halves where they are asked for. The rank that `reports`
+ * writes the list of skipped images. *data starts as {0}, and is closed also after a failure. */
+FIRN_NODISCARD firn_status firn_dataset_open(const firn_settings *settings, bool reports,
+                                             firn_dataset *data, firn_error *err);
+
+void firn_dataset_close(firn_dataset *data);
+
+/* Makes the optics tables anew, after the groups have changed. A device knows tables by their
+ * address, so the old ones are kept until the end, and no new one can take their place. */
+FIRN_NODISCARD firn_status firn_dataset_renew_optics(firn_dataset *data, firn_error *err);
+
+/* For a backend, as long as *data stays in place. A particle's image has the particle's id, and
+ * the one to reconstruct from, if there is one, that id plus the number of particles. */
+firn_image_source firn_dataset_source(firn_dataset *data);
+int64_t firn_dataset_image_count(const firn_dataset *data);
+
+/* The model's shell at the resolution of an image's shell; -1 beyond the model's last. */
+int firn_dataset_model_shell(const firn_dataset *data, const firn_geometry *geometry, int shell);
+
+/* For a failure to read images: if it is about one bad image, makes the message list them all. */
+FIRN_NODISCARD firn_status firn_dataset_explain(const firn_dataset *data, firn_status status,
+                                                firn_error *err);
+
+#endif

@@ -1,0 +1,153 @@
+#include "engine/model.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+#define COPY_ITEMS(to, from, count) memcpy(to, from, (size_t)(count) * sizeof *(to))
+
+static firn_status allocate_half(const firn_model_shape *shape, firn_half_model *half,
+                                 firn_error *err)
+{
+    int shells = shape->shell_count;
+    FIRN_TRY(FIRN_ALLOCATE(half->classes, shape->class_count, err));
+    for (int c = 0; c < shape->class_count; c++) {
+        firn_class_model *class = &half->classes[c];
+        FIRN_TRY(FIRN_ALLOCATE(class->ssnr, FIRN_CLASS_SPECTRUM_COUNT * shells, err));
+        class->fsc = class->ssnr + shells;
+        class->completeness = class->fsc + shells;
+        class->sigma2 = class->completeness + shells;
+        class->tau2 = class->sigma2 + shells;
+    }
+    FIRN_TRY(FIRN_ALLOCATE(half->noise, (int64_t)shape->optics_group_count * shells, err));
+    FIRN_TRY(FIRN_ALLOCATE(half->group_scale, shape->scale_group_count, err));
+    return FIRN_ALLOCATE(half->group_particle_count, shape->scale_group_count, err);
+}
+
+static firn_status allocate_arrays(firn_model *model, firn_error *err)
+{
+    for (int h = 0; h < model->shape.half_count; h++)
+        FIRN_TRY(allocate_half(&model->shape, &model->halves[h], err));
+    FIRN_TRY(FIRN_ALLOCATE(model->assignments, model->shape.particle_count, err));
+    if (model->shape.helical)
+        FIRN_TRY(FIRN_ALLOCATE(model->segments, model->shape.particle_count, err));
+    return FIRN_ALLOCATE(model->half_of, model->shape.particle_count, err);
+}
+
+firn_status firn_model_create(const firn_model_shape *shape, firn_model **out, firn_error *err)
+{
+    firn_model *model = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(model, 1, err));
+    model->shape = *shape;
+    firn_status status = allocate_arrays(model, err);
+    if (status == FIRN_OK)
+        *out = model;
+    else
+        firn_model_free(model);
+    return status;
+}
+
+void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model *from,
+                           firn_class_model *to)
+{
+    to->map = from->map;
+    to->unmasked = from->unmasked;
+    to->summary = from->summary;
+    COPY_ITEMS(to->ssnr, from->ssnr, FIRN_CLASS_SPECTRUM_COUNT * shape->shell_count);
+}
+
+static void copy_half(const firn_model *model, const firn_half_model *from, firn_half_model *to)
+{
+    const firn_model_shape *shape = &model->shape;
+    for (int c = 0; c < shape->class_count; c++)
+        firn_model_copy_class(shape, &from->classes[c], &to->classes[c]);
+    if (model->direction_count > 0)
+        COPY_ITEMS(to->direction_weight, from->direction_weight,
+                   (int64_t)shape->class_count * model->direction_count);
+    COPY_ITEMS(to->noise, from->noise, (int64_t)shape->optics_group_count * shape->shell_count);
+    COPY_ITEMS(to->group_scale, from->group_scale, shape->scale_group_count);
+    COPY_ITEMS(to->group_particle_count, from->group_particle_count, shape->scale_group_count);
+    to->norm_average = from->norm_average;
+    to->sigma_offset_angstrom = from->sigma_offset_angstrom;
+    to->log_likelihood = from->log_likelihood;
+    to->average_pmax = from->average_pmax;
+}
+
+static firn_status list_directions(firn_model *model, const int32_t *pixels, int32_t count,
+                                   firn_error *err)
+{
+    model->direction_count = 0;
+    if (count == 0)
+        return FIRN_OK;
+    FIRN_TRY(FIRN_RESIZE(model->direction_pixel, count, err));
+    for (int h = 0; h < model->shape.half_count; h++)
+        FIRN_TRY(FIRN_RESIZE(model->halves[h].direction_weight,
+                             (int64_t)model->shape.class_count * count, err));
+    COPY_ITEMS(model->direction_pixel, pixels, count);
+    model->direction_count = count;
+    return FIRN_OK;
+}
+
+firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_error *err)
+{
+    firn_model *copy = NULL;
+    *out = NULL;
+    FIRN_TRY(firn_model_create(&model->shape, &copy, err));
+    firn_status status = list_directions(copy, model->direction_pixel, model->direction_count, err);
+    if (status != FIRN_OK) {
+        firn_model_free(copy);
+        return status;
+    }
+    copy->seed = model->seed;
+    copy->sampling = model->sampling;
+    copy->schedule = model->schedule;
+    copy->moments = model->moments;
+    for (int h = 0; h < model->shape.half_count; h++) {
+        copy_half(model, &model->halves[h], &copy->halves[h]);
+        copy->unfiltered_maps[h] = model->unfiltered_maps[h];
+    }
+    COPY_ITEMS(copy->assignments, model->assignments, model->shape.particle_count);
+    COPY_ITEMS(copy->half_of, model->half_of, model->shape.particle_count);
+    if (model->shape.helical)
+        COPY_ITEMS(copy->segments, model->segments, model->shape.particle_count);
+    *out = copy;
+    return FIRN_OK;
+}
+
+firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels, int32_t count,
+                                      firn_error *err)
+{
+    FIRN_TRY(list_directions(model, pixels, count, err));
+    int64_t pair_count = (int64_t)model->shape.class_count * count;
+    for (int h = 0; h < model->shape.half_count; h++)
+        for (int64_t i = 0; i < pair_count; i++)
+            model->halves[h].direction_weight[i] = 1.0 / (double)pair_count;
+    return FIRN_OK;
+}
+
+void firn_model_free(firn_model *model)
+{
+    if (!model)
+        return;
+    for (int h = 0; h < model->shape.half_count; h++) {
+        firn_half_model *half = &model->halves[h];
+        for (int c = 0; half->classes && c < model->shape.class_count; c++)
+            free(half->classes[c].ssnr);
+        free(half->classes);
+        free(half->direction_weight);
+        free(half->noise);
+        free(half->group_scale);
+        free(half->group_particle_count);
+    }
+    free(model->direction_pixel);
+    free(model->assignments);
+    free(model->half_of);
+    free(model->segments);
+    free(model);
+}
+
+double firn_model_resolution_angstrom(const firn_model *model, int shell)
+{
+    return shell > 0 ? model->shape.box_px * model->shape.pixel_angstrom / shell : FIRN_UNMEASURED;
+}

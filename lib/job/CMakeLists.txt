@@ -1,0 +1,1 @@
+firn_library(job USES firn_methods firn_report)

@@ -1,0 +1,37 @@
+/* The starting references and the masks, checked and on the model's grid. */
+#ifndef FIRN_JOB_INPUT_MAPS_H
+#define FIRN_JOB_INPUT_MAPS_H
+
+#include "job/settings/settings.h"
+#include "parallel/team.h"
+#include "volume/map_file.h"
+
+typedef struct {
+    int class_count;
+    int reference_count; /* class_count, or 1 where the classes are to be split from one map */
+    bool from_one_map;   /* they are; this outlasts a checkpoint from before the split */
+    bool planar;         /* references and masks are images */
+    float **references;  /* zeros where the job makes up its own */
+    float *solvent_mask; /* NULL for the sphere */
+    bool mask_adjusted;  /* it was resampled or clipped */
+    float *second_mask, *lowpass_mask; /* NULL for none */
+} firn_input_maps;
+
+/* *maps starts as {0}, and is released also after a failure. */
+FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
+                                                firn_input_maps *maps, firn_error *err);
+
+/* Collective, but a failure is the rank's own. Gives followers the leader's counts, and room for
+ * its maps. */
+FIRN_NODISCARD firn_status firn_input_maps_match_leader(firn_team *team, int box_px,
+                                                        firn_input_maps *maps, firn_error *err);
+
+/* Collective, once all ranks have room. Gives followers the leader's masks. */
+void firn_input_maps_share_masks(firn_team *team, int box_px, firn_input_maps *maps);
+
+/* Frees the references' values, and keeps the counts and the masks. */
+void firn_input_maps_drop_references(firn_input_maps *maps);
+
+void firn_input_maps_release(firn_input_maps *maps);
+
+#endif

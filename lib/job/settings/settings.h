@@ -1,0 +1,201 @@
+/* What the user asked of a refinement: RELION's command line, parsed and cross-checked.
+ *
+ * Settings are fixed after parsing, but for random_seed and processes_on_host. Strings
+ * point into argv or at constants. A length or a resolution that was not given is 0, and a file
+ * that was not given is NULL. Each field names its flag; docs/options.md describes them. */
+#ifndef FIRN_JOB_SETTINGS_SETTINGS_H
+#define FIRN_JOB_SETTINGS_SETTINGS_H
+
+#include "base/error.h"
+#include "base/options.h"
+#include "io/particles.h"
+#include "methods/helix/helix.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct firn_checkpoint;
+
+/* What the new line of a continued job changes in the checkpoint's model. */
+typedef struct {
+    bool steps;        /* of angles or offsets */
+    bool sigmas;       /* of the angular priors */
+    bool local_order;  /* --auto_local_healpix_order */
+    bool sigma_offset; /* --offset */
+} firn_renewal;
+
+/* Gradient optimisation. A size, a step or a scheme that was not given is 0, and then depends on
+ * the kind of job. */
+typedef struct {
+    bool enabled;                      /* --grad */
+    int write_interval;                /* --grad_write_iter */
+    double first_share, last_share;    /* --grad_ini_frac, --grad_fin_frac */
+    int first_batch, last_batch;       /* --grad_ini_subset, --grad_fin_subset */
+    double step;                       /* --grad_stepsize */
+    double step_factor, fudge_divisor; /* --grad_stepsize_scheme, --tau2_fudge_scheme */
+    double memory;                     /* --mu */
+    int closing_iterations;            /* --grad_em_iters */
+    double inactivity_threshold;       /* --class_inactivity_threshold */
+} firn_gradient_options;
+
+typedef struct {
+    /* Input, model and masks. */
+    const char *particles_path;        /* --i */
+    const char *output_root;           /* --o */
+    const char *reference_path;        /* --ref: a map or images, or a STAR file of either */
+    bool from_scratch;                 /* the job began without --ref */
+    bool denovo;                       /* --denovo_3dref */
+    bool no_blobs;                     /* --no_init_blobs */
+    double reference_pixel_angstrom;   /* --ref_angpix; 0 to use the header's */
+    bool trust_reference_size;         /* --trust_ref_size */
+    int class_count;                   /* --K; a STAR file of references overrides it */
+    int iteration_count;               /* --iter; unused by auto-refinement */
+    double tau2_fudge;                 /* --tau2_fudge */
+    double initial_lowpass_angstrom;   /* --ini_high */
+    bool first_iteration_cc;           /* --firstiter_cc */
+    bool always_cc;                    /* --always_cc */
+    const char *symmetry;              /* --sym, as typed; known to name a point group */
+    double particle_diameter_angstrom; /* --particle_diameter; 0 for (box - edge) * pixel */
+    int mask_edge_px;                  /* --maskedge, with its default filled in */
+    bool zero_mask;                    /* --zero_mask */
+    bool flatten_solvent;              /* --flatten_solvent */
+    const char *solvent_mask_path;     /* --solvent_mask */
+    const char *solvent_mask2_path;    /* --solvent_mask2 */
+    const char *lowpass_mask_path;     /* --lowpass_mask; comes with the next */
+    double lowpass_angstrom;           /* --lowpass */
+    bool center_classes;               /* --center_classes */
+    bool iterative_gridding;           /* --dont_skip_gridding */
+    int padding;                       /* --pad: 1, 2 or 3 */
+    int noise_particle_count;          /* --nr_parts_sigma2noise, for each optics group */
+    /* --random_seed. Parsing leaves -1 for "from the clock", and the program replaces that with
+     * one value for all ranks, so the loop always sees 0 to INT_MAX. 0 also stops shuffling. */
+    int random_seed;
+
+    /* Continuing. The other fields then hold the checkpoint's options, overridden by the new ones,
+     * particles_path names its _data.star, and reference_path is NULL. */
+    const char *continue_path; /* --continue, or the optimiser file that --resume found */
+    bool resume;               /* --resume */
+    bool force_converge;       /* --force_converge */
+    bool join_halves;          /* --join_random_halves */
+    const struct firn_checkpoint *checkpoint; /* NULL for a job that starts afresh */
+    firn_renewal renewed;
+
+    /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
+    firn_particles_options particles;
+    bool skip_bad_images; /* --skip_bad_images: list them in ROOT_skipped.star and go on */
+
+    /* Corrections. */
+    bool ctf;                       /* --ctf; the next four are false without it */
+    bool ctf_intact_first_peak;     /* --ctf_intact_first_peak */
+    bool ctf_phase_flipped;         /* --ctf_phase_flipped */
+    bool only_flip_phases;          /* --only_flip_phases */
+    bool ctf_uncorrected_reference; /* --ctf_uncorrected_ref */
+    bool correct_norm;              /* --norm, and not --no_norm */
+    bool correct_scale;             /* --scale, and not --no_scale */
+    bool dont_check_norm;           /* --dont_check_norm */
+
+    /* Search. Steps are those before oversampling. */
+    int healpix_order;             /* --healpix_order */
+    double psi_step_deg;           /* --psi_step; 0 for its default */
+    double offset_range_px;        /* --offset_range; may be 0 */
+    double offset_step_px;         /* --offset_step */
+    int oversampling;              /* --oversampling: 0, 1 or 2; 0 with skip_rotate */
+    double adaptive_fraction;      /* --adaptive_fraction */
+    int max_significant;           /* --maxsig; 0 for its default */
+    double perturbation;           /* --perturb; 0 with skip_rotate */
+    bool local_search;             /* some sigma below is positive */
+    double sigma_rot_deg;          /* --sigma_rot or --sigma_ang; 0 leaves the angle free */
+    double sigma_tilt_deg;         /* --sigma_tilt or --sigma_ang */
+    double sigma_psi_deg;          /* --sigma_psi or --sigma_ang */
+    bool bimodal_psi;              /* --bimodal_psi */
+    int relax_order;               /* --relax_sym Cn: n, or 0; implies local_search */
+    bool skip_align;               /* --skip_align */
+    bool skip_rotate;              /* --skip_rotate or --skip_align */
+    bool skip_maximize;            /* --skip_maximize */
+    bool allow_coarser_sampling;   /* --allow_coarser_sampling; never with automatic sampling */
+    bool fast_subsets;             /* --fast_subsets */
+    double tilt_limit_deg;         /* --limit_tilt; off unless its magnitude is below 90 */
+    double sigma_offset_angstrom;  /* --offset */
+    double highres_limit_angstrom; /* --strict_highres_exp */
+    double lowres_limit_angstrom;  /* --strict_lowres_exp */
+    int coarse_size_px;            /* --coarse_size: even; 0 for no cap */
+    int size_increment;            /* --incr_size, in shells */
+    bool fix_sigma_noise;          /* --fix_sigma_noise */
+    bool fix_sigma_offset;         /* --fix_sigma_offset */
+
+    /* Auto-refinement. The first comes only with the second. */
+    bool auto_refine;             /* --auto_refine */
+    bool split_halves;            /* --split_random_halves */
+    double join_halves_angstrom;  /* --low_resol_join_halves */
+    int auto_local_healpix_order; /* --auto_local_healpix_order */
+    bool auto_ignore_angles;      /* --auto_ignore_angles */
+    bool auto_resolution_angles;  /* --auto_resol_angles */
+    int auto_iteration_limit;     /* --auto_iter_max */
+    bool auto_sampling;           /* --auto_sampling; never with --auto_refine */
+    bool solvent_correct_fsc;     /* with halves and a solvent mask, or implied by auto_mask */
+    bool nonuniform, auto_mask;   /* --nonuniform, --auto_mask */
+
+    firn_gradient_options gradient;
+
+    bool refine_ctf;            /* --refine_ctf; only with --auto_refine and --ctf */
+    double refine_ctf_angstrom; /* --refine_ctf_at */
+
+    /* As firn_helix_in_effect gives them, and unused without --helix. They depend on the box, so
+     * they are checked when the job starts. */
+    firn_helix_options helix;
+
+    /* Resources. None of these changes a result. */
+    int thread_count;            /* --j */
+    int pool_size;               /* --pool; only written to the optimiser file */
+    const char *gpu;             /* --gpu: NULL for the CPU, "" for automatic placement */
+    size_t spare_gpu_bytes;      /* --free_gpu_memory */
+    size_t max_gpu_bytes;        /* --max_gpu_memory, for one device; 0 for whatever is free */
+    int64_t max_memory_bytes;    /* --max_memory: this process's image cache; -1 for the default */
+    int processes_on_host;       /* workers of this job on this host; 1 until the program sets it */
+    bool preread_images;         /* --preread_images: the image cache has no bound */
+    const char *scratch_folder;  /* --scratch_dir; empty is like none */
+    double keep_free_scratch_gb; /* --keep_free_scratch */
+    bool reuse_scratch, keep_scratch; /* --reuse_scratch, --keep_scratch */
+    bool dry_run;                     /* --dry_run */
+    double flush_interval_s;          /* --flush_interval */
+    double rank_timeout_s;            /* --rank_timeout; the team finds it before the parser runs */
+    int verbosity;                    /* --verb */
+    const char *pipeline_control;     /* --pipeline_control */
+
+    /* The command line, with the program's name first. */
+    int argument_count;
+    char *const *arguments;
+    /* For settings_stored.h: the options as typed, and with those of a checkpoint. */
+    const char *typed[FIRN_MAX_OPTIONS], *in_force[FIRN_MAX_OPTIONS];
+} firn_settings;
+
+/* Borrows argv for as long as the settings live. Opens no file, and gives the same answer on every
+ * rank. Notes on repeated and ignored flags go to the log. If help or the version was asked for,
+ * prints it under the program's name and sets *answered; the settings are then not for use. With
+ * --continue they are complete only after firn_settings_continue. */
+FIRN_NODISCARD firn_status firn_settings_parse(const char *program, int argc, char *const *argv,
+                                               firn_settings *settings, bool *answered,
+                                               firn_error *err);
+
+/* An option's text, typed or from a checkpoint; NULL if it has its default. */
+const char *firn_settings_in_force(const firn_settings *settings, const char *name);
+
+/* For a job whose references have turned out to be images, or maps: refuses the flags that do not
+ * go with that, and notes those that have no effect. */
+FIRN_NODISCARD firn_status firn_settings_check_dimensions(const firn_settings *settings,
+                                                          bool planar, firn_error *err);
+
+/* An auto-refinement may converge before this one. */
+static inline int firn_settings_last_iteration(const firn_settings *settings)
+{
+    return settings->auto_refine ? settings->auto_iteration_limit : settings->iteration_count;
+}
+
+/* Files are written after every so many iterations, at least. */
+static inline int firn_settings_write_interval(const firn_settings *settings)
+{
+    return settings->gradient.enabled ? settings->gradient.write_interval : 1;
+}
+
+#endif

@@ -1,0 +1,1 @@
+firn_library(methods USES firn_engine)

@@ -1,0 +1,254 @@
+#include "methods/ctf/study.h"
+
+#include <omp.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "methods/ctf/observer.h"
+#include "volume/mask.h"
+
+enum { SAMPLE_SIZE = 1000, LEAST_SAMPLE_OF_GROUP = 40 };
+
+/* A worker reads about so many pixels between two reports of progress. */
+#define ROUND_PIXELS 2e8
+
+/* ---- Lists of particles ---- */
+
+static void release_runs(firn_runs *runs)
+{
+    free(runs->start);
+    free(runs->ids);
+}
+
+/* Run r gets the particles with run_of[id] == r, in the given order, or else in that of ids. */
+static firn_status sort_into_runs(const int32_t *run_of, const int64_t *order, int64_t id_count,
+                                  int64_t run_count, firn_runs *runs, firn_error *err)
+{
+    runs->count = run_count;
+    FIRN_TRY(FIRN_ALLOCATE(runs->start, run_count + 2, err));
+    FIRN_TRY(FIRN_ALLOCATE(runs->ids, id_count, err));
+    for (int64_t id = 0; id < id_count; id++)
+        runs->start[run_of[id] + 2]++;
+    for (int64_t run = 0; run < run_count; run++)
+        runs->start[run + 2] += runs->start[run + 1];
+    for (int64_t i = 0; i < id_count; i++) {
+        int64_t id = order ? order[i] : i;
+        runs->ids[runs->start[run_of[id] + 1]++] = id;
+    }
+    return FIRN_OK;
+}
+
+/* Ids are sorted by micrograph. Without names, each particle stands alone. */
+static int32_t number_micrographs(const firn_particles *particles, const firn_runs *groups,
+                                  int32_t *micrograph_of)
+{
+    const char *const *names = firn_table_texts(particles->table, "rlnMicrographName");
+    int32_t count = 0;
+    for (int64_t g = 0; g < groups->count; g++) {
+        for (int64_t i = groups->start[g]; i < groups->start[g + 1]; i++) {
+            count += i == groups->start[g] || !names ||
+                     strcmp(names[groups->ids[i]], names[groups->ids[i - 1]]) != 0;
+            micrograph_of[groups->ids[i]] = count - 1;
+        }
+    }
+    return count;
+}
+
+static firn_status list_micrographs(firn_study *study, firn_error *err)
+{
+    const firn_particles *particles = study->input->particles;
+    int32_t *micrograph_of = NULL;
+    firn_runs groups = {0};
+    FIRN_TRY(FIRN_ALLOCATE(micrograph_of, particles->count, err));
+    firn_status status = sort_into_runs(particles->optics_group, NULL, particles->count,
+                                        particles->optics_count, &groups, err);
+    if (status == FIRN_OK)
+        status = sort_into_runs(micrograph_of, particles->file_order, particles->count,
+                                number_micrographs(particles, &groups, micrograph_of),
+                                &study->micrographs, err);
+    release_runs(&groups);
+    free(micrograph_of);
+    return status;
+}
+
+/* The golden ratio spreads the sample evenly, and falls in with no period of the rows. */
+static firn_status choose_sample(firn_study *study, firn_error *err)
+{
+    const firn_runs *groups = &study->groups;
+    firn_runs *sample = &study->sample;
+    int64_t all = study->input->particles->count;
+    sample->count = 1;
+    FIRN_TRY(FIRN_ALLOCATE(sample->start, 2, err));
+    FIRN_TRY(FIRN_ALLOCATE(sample->ids, all, err));
+    for (int64_t g = 0; g < groups->count; g++) {
+        int64_t size = firn_run_size(groups, g);
+        for (int64_t i = 0; i < size; i++)
+            if (fmod((double)i * 0.6180339887498949, 1) <
+                fmax(SAMPLE_SIZE / (double)all, LEAST_SAMPLE_OF_GROUP / (double)size))
+                sample->ids[sample->start[1]++] = groups->ids[groups->start[g] + i];
+    }
+    return FIRN_OK;
+}
+
+/* ---- Opening ---- */
+
+static firn_status transform_maps(firn_study *study, firn_error *err)
+{
+    const firn_ctf_input *input = study->input;
+    int64_t voxels = (int64_t)input->box_px * input->box_px * input->box_px;
+    float *masked = NULL;
+    firn_status status = input->mask ? FIRN_ALLOCATE(masked, voxels, err) : FIRN_OK;
+    for (int h = 0; h < 2 && status == FIRN_OK; h++) {
+        if (masked)
+            firn_mask_multiply(input->mask, voxels, input->half_maps[h], masked);
+        status = firn_projector_create(masked ? masked : input->half_maps[h], study->shape,
+                                       &study->projectors[h], err);
+        if (status == FIRN_OK)
+            status = input->check_stop(err);
+    }
+    free(masked);
+    return status;
+}
+
+static firn_status create_observers(firn_study *study, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(study->observers, study->thread_count, err));
+    for (int t = 0; t < study->thread_count; t++)
+        FIRN_TRY(firn_observer_create(study, &study->observers[t], err));
+    return FIRN_OK;
+}
+
+static firn_status allocate_calibration(firn_study *study, firn_error *err)
+{
+    firn_calibration *calibration = &study->calibration;
+    int64_t shells = study->shell_count;
+    FIRN_TRY(FIRN_ALLOCATE(calibration->gain, shells * (3 + study->groups.count), err));
+    calibration->own_gain = calibration->gain + shells;
+    calibration->echo = calibration->own_gain + shells;
+    calibration->noise_weight = calibration->echo + shells;
+    return FIRN_OK;
+}
+
+void firn_study_read_values(firn_study *study)
+{
+    const firn_ctf_input *input = study->input;
+    firn_ctf_values_read(input->particles, study->values);
+    for (int64_t id = 0; input->defocus_change_angstrom && id < input->particles->count; id++)
+        study->values[id].of[FIRN_CTF_CHANGE] = input->defocus_change_angstrom[id];
+}
+
+firn_status firn_study_open(const firn_ctf_request *request, const firn_ctf_input *input,
+                            firn_study *study, firn_error *err)
+{
+    const firn_particles *particles = input->particles;
+    int last = input->box_px / 2;
+    while (last > 0 && !(input->fsc[last] >= FIRN_CTF_LEAST_FSC))
+        last--;
+    int radius = last + 2 < input->box_px / 2 ? last + 2 : input->box_px / 2;
+    *study =
+        (firn_study){.request = request,
+                     .input = input,
+                     .shape = {input->box_px, input->pixel_angstrom, input->padding, 2 * radius},
+                     .shell_count = last + 1,
+                     .thread_count = omp_get_max_threads()};
+    FIRN_TRY(FIRN_ALLOCATE(study->values, particles->count, err));
+    firn_study_read_values(study);
+    FIRN_TRY(sort_into_runs(particles->optics_group, particles->file_order, particles->count,
+                            particles->optics_count, &study->groups, err));
+    FIRN_TRY(list_micrographs(study, err));
+    FIRN_TRY(choose_sample(study, err));
+    FIRN_TRY(allocate_calibration(study, err));
+    FIRN_TRY(create_observers(study, err));
+    return input->team->rank >= input->first_worker ? transform_maps(study, err) : FIRN_OK;
+}
+
+void firn_study_close(firn_study *study)
+{
+    for (int t = 0; study->observers && t < study->thread_count; t++)
+        firn_observer_free(study->observers[t]);
+    free((void *)study->observers);
+    free(study->calibration.gain);
+    release_runs(&study->sample);
+    release_runs(&study->micrographs);
+    release_runs(&study->groups);
+    free(study->values);
+    for (int h = 0; h < 2; h++)
+        firn_projector_free(study->projectors[h]);
+    *study = (firn_study){0};
+}
+
+bool firn_study_uses(const firn_study *study, const firn_ctf_band *band, int shell)
+{
+    if (shell < 1 || shell >= study->shell_count || study->input->fsc[shell] < FIRN_CTF_LEAST_FSC)
+        return false;
+    double angstrom = study->shape.box_px * study->shape.pixel_angstrom / shell;
+    const double *gap = band->gap_angstrom;
+    bool in_gap = gap[0] > 0 && gap[1] > 0 && (angstrom - gap[0]) * (angstrom - gap[1]) <= 0;
+    return angstrom <= band->lowest_angstrom && !in_gap;
+}
+
+/* ---- Passes ---- */
+
+static firn_status visit_items(firn_study *study, const firn_pass *pass, int64_t first, int64_t end,
+                               firn_error *err)
+{
+    _Atomic int64_t next = first;
+    firn_status status = FIRN_OK;
+#pragma omp parallel num_threads(study->thread_count)
+    {
+        int thread = omp_get_thread_num();
+        firn_status own = FIRN_OK;
+        firn_error own_err;
+        for (int64_t item = next++; item < end && own == FIRN_OK; item = next++)
+            own = pass->visit(pass->context, study->observers[thread], thread, item, &own_err);
+        if (own != FIRN_OK) {
+            atomic_store(&next, end);
+#pragma omp critical(firn_ctf_failure)
+            {
+                status = own;
+                *err = own_err;
+            }
+        }
+    }
+    return status;
+}
+
+firn_status firn_study_run(firn_study *study, const firn_pass *pass, firn_error *err)
+{
+    enum { LEAST_ITEMS_OF_THREAD = 4 };
+    firn_team *team = study->input->team;
+    int worker = team->rank - study->input->first_worker;
+    int workers = team->size - study->input->first_worker;
+    double threads = worker >= 0 ? study->thread_count : 0;
+    team->sum(team, &threads, 1);
+    double pixels = (double)pass->particle_count * study->shape.box_px * study->shape.box_px;
+    int64_t rounds = 1 + (int64_t)fmin(pixels / threads / ROUND_PIXELS,
+                                       (double)pass->item_count / threads / LEAST_ITEMS_OF_THREAD);
+
+    for (int t = 0; t < study->thread_count; t++)
+        firn_observer_forget(study->observers[t]);
+    for (int64_t turn = 0; turn < rounds; turn++) {
+        int64_t part = worker * rounds + turn, parts = workers * rounds;
+        firn_status status = worker < 0 ? FIRN_OK
+                                        : visit_items(study, pass, pass->item_count * part / parts,
+                                                      pass->item_count * (part + 1) / parts, err);
+        if (status == FIRN_OK)
+            status = study->input->check_stop(err);
+        FIRN_TRY(firn_ctf_agree(team, status, err));
+        firn_progress_add(pass->progress, pass->particle_count * (turn + 1) / rounds -
+                                              pass->particle_count * turn / rounds);
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_study_run_sample(firn_study *study, firn_pass pass, firn_error *err)
+{
+    firn_progress progress;
+    pass.item_count = pass.particle_count = firn_run_size(&study->sample, 0);
+    pass.progress = &progress;
+    firn_progress_start(&progress, "Measuring signal and noise", pass.particle_count);
+    firn_status status = firn_study_run(study, &pass, err);
+    firn_progress_finish(&progress);
+    return status;
+}

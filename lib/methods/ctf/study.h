@@ -1,0 +1,115 @@
+/* Private to lib/methods/ctf: what the fits share, and their passes over the particles.
+ *
+ * A particle's centred transform X is gain C Y plus noise, where Y is the slice of a half map. A
+ * cost is a negative log-likelihood, and a gain in cost is a fall of it. */
+#ifndef FIRN_METHODS_CTF_STUDY_H
+#define FIRN_METHODS_CTF_STUDY_H
+
+#include "base/progress.h"
+#include "methods/ctf/fit.h"
+#include "methods/ctf/values.h"
+
+typedef struct firn_observer firn_observer;
+
+/* Particles in runs, each in the order of the files. */
+typedef struct {
+    int64_t count;
+    int64_t *start; /* [count + 1], in ids */
+    int64_t *ids;
+} firn_runs;
+
+/* By the maps' shell. All are 0 where the FSC is too low. */
+typedef struct {
+    double *gain;     /* of the other half's slice, or of the own one less its echo */
+    double *own_gain; /* that which gives the own half's slice the signal of the image */
+    /* The own half holds the particle's noise, which adds echo C to Re(X conj Y). */
+    double *echo;
+    double *noise_weight; /* [optics group][shell]: 1 / sigma^2 */
+} firn_calibration;
+
+typedef struct {
+    const firn_ctf_request *request;
+    const firn_ctf_input *input;
+    firn_padded_shape shape;
+    int shell_count;               /* that the fits may use */
+    firn_projector *projectors[2]; /* only on workers */
+
+    firn_ctf_values *values; /* [particle] */
+    firn_runs groups;        /* one for each optics group */
+    firn_runs micrographs;   /* the particles that share a micrograph and an optics group */
+    firn_runs sample;        /* one run of about a thousand, with some of each group */
+    firn_calibration calibration;
+
+    int thread_count;
+    firn_observer **observers; /* [thread] */
+} firn_study;
+
+/* *study starts as {0}, and is closed also after a failure. */
+FIRN_NODISCARD firn_status firn_study_open(const firn_ctf_request *request,
+                                           const firn_ctf_input *input, firn_study *study,
+                                           firn_error *err);
+
+void firn_study_close(firn_study *study);
+
+/* Takes the particles' values from the input, as opening does. */
+void firn_study_read_values(firn_study *study);
+
+static inline int64_t firn_run_size(const firn_runs *runs, int64_t run)
+{
+    return runs->start[run + 1] - runs->start[run];
+}
+
+/* Collective. Inline, so that static analysis sees that a rank's own failure stands. */
+FIRN_NODISCARD static inline firn_status firn_ctf_agree(firn_team *team, firn_status status,
+                                                        firn_error *err)
+{
+    firn_status agreed = team->agree(team, "refining the CTFs", status, err);
+    return agreed != FIRN_OK ? agreed : status;
+}
+
+/* Some items of work, each for one thread of one worker. */
+typedef struct {
+    int64_t item_count, particle_count;
+    firn_status (*visit)(void *context, firn_observer *observer, int thread, int64_t item,
+                         firn_error *err);
+    void *context;
+    firn_progress *progress; /* counts particles */
+} firn_pass;
+
+/* Collective. The optics groups may have changed since the last pass. */
+FIRN_NODISCARD firn_status firn_study_run(firn_study *study, const firn_pass *pass,
+                                          firn_error *err);
+
+/* Collective. A pass over the ids of the sample, whose items are their places in it. */
+FIRN_NODISCARD firn_status firn_study_run_sample(firn_study *study, firn_pass pass,
+                                                 firn_error *err);
+
+/* Whether a shell is in a band, and has a high enough FSC. */
+bool firn_study_uses(const firn_study *study, const firn_ctf_band *band, int shell);
+
+/* ---- The steps of a fit. All are collective. ---- */
+
+/* Measures study->calibration on the sample. The echo belongs to the study's own values, and stays
+ * as it is if others are given. */
+FIRN_NODISCARD firn_status firn_study_calibrate(firn_study *study, const firn_ctf_values *values,
+                                                firn_error *err);
+
+/* Aberrations and magnification. */
+FIRN_NODISCARD firn_status firn_study_fit_groups(firn_study *study, firn_error *err);
+
+/* The values of particles and micrographs. */
+FIRN_NODISCARD firn_status firn_study_fit_micrographs(firn_study *study, firn_error *err);
+
+static inline bool firn_ctf_fits_groups(const firn_ctf_request *request)
+{
+    return request->odd.wanted || request->even.wanted || request->magnification.wanted;
+}
+
+static inline bool firn_ctf_fits_phases(const firn_ctf_defocus_request *request)
+{
+    return request->phase_shift != FIRN_CTF_FIXED || request->defocus != FIRN_CTF_FIXED ||
+           request->astigmatism != FIRN_CTF_FIXED ||
+           request->spherical_aberration != FIRN_CTF_FIXED;
+}
+
+#endif

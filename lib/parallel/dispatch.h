@@ -1,0 +1,48 @@
+/* Handing out the batches of one expectation step, and gathering their assignments.
+ *
+ * A worker asks for batches run by run, and then leaves. Each request carries the assignments of
+ * the worker's previous batch to the leader, which also shows the progress. A leader with followers
+ * serves them until all have left; one that is alone takes from the roster itself. The leader
+ * times every batch, and sizes the next by the workers' speeds. Resting workers take no part. */
+#ifndef FIRN_PARALLEL_DISPATCH_H
+#define FIRN_PARALLEL_DISPATCH_H
+
+#include "parallel/load_balance.h"
+#include "parallel/particle_queue.h"
+#include "parallel/team.h"
+
+typedef struct firn_dispatch firn_dispatch;
+
+/* Valid until the next call on the dispatch. */
+typedef struct {
+    firn_id_list batch; /* empty once the run is exhausted or the job is stopping */
+    firn_id_list upcoming;
+} firn_portion;
+
+/* Borrows team, crew, roster and the model's assignments. batch_size is that of the rank's device;
+ * a leader with followers gives at least the largest of theirs. The caller owns *out, NULL on
+ * failure. */
+FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, const firn_load_balance *balance,
+                                                firn_particle_queue *queue, firn_model *model,
+                                                int batch_size, firn_dispatch **out,
+                                                firn_error *err);
+
+void firn_dispatch_free(firn_dispatch *dispatch); /* accepts NULL */
+
+/* On every rank, before the calls below, once the leader has reset its roster. */
+void firn_dispatch_begin(firn_dispatch *dispatch);
+
+/* For workers. The assignments of the previous batch must be in the model by now. */
+firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run);
+
+/* For workers, once a step, also after a failure. The others then get no more batches. */
+void firn_dispatch_leave(firn_dispatch *dispatch, bool failed);
+
+/* For a leader with followers. FIRN_ABORTED if it was asked to stop meanwhile. */
+FIRN_NODISCARD firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err);
+
+/* For a leader with followers, after serving: fills in what each worker did, and gives the seconds
+ * that the step took. */
+double firn_dispatch_report(const firn_dispatch *dispatch, firn_worker_report *reports);
+
+#endif

@@ -1,0 +1,100 @@
+#include "parallel/hosts.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int firn_hosts_count(const firn_team *team)
+{
+    int count = 0;
+    for (int rank = 0; rank < team->size; rank++)
+        count += team->host[rank] == rank;
+    return count;
+}
+
+int firn_hosts_workers_here(const firn_team *team)
+{
+    int count = 0;
+    for (int rank = firn_team_first_worker(team); rank < team->size; rank++)
+        count += firn_hosts_is_here(team, rank);
+    return count;
+}
+
+/* A sum with zeros from all other ranks, in words that a double holds exactly. */
+void firn_hosts_gather(firn_team *team, void *all, size_t entry_bytes)
+{
+    enum { WORD = 6, PIECE_WORDS = 4096 };
+    unsigned char *bytes = all;
+    size_t total = (size_t)team->size * entry_bytes, own = (size_t)team->rank * entry_bytes;
+    memset(bytes, 0, own);
+    memset(bytes + own + entry_bytes, 0, total - own - entry_bytes);
+    for (size_t first = 0; first < total; first += (size_t)WORD * PIECE_WORDS) {
+        size_t length = total - first;
+        length = length < (size_t)WORD * PIECE_WORDS ? length : (size_t)WORD * PIECE_WORDS;
+        double words[PIECE_WORDS] = {0};
+        for (size_t i = 0; i < length; i++)
+            words[i / WORD] += (double)((uint64_t)bytes[first + i] << (8 * (i % WORD)));
+        team->sum(team, words, (length + WORD - 1) / WORD);
+        for (size_t i = 0; i < length; i++)
+            bytes[first + i] = (unsigned char)((uint64_t)words[i / WORD] >> (8 * (i % WORD)));
+    }
+}
+
+firn_shared firn_hosts_share(firn_team *team, size_t bytes)
+{
+    bytes = bytes > 0 ? bytes : 1;
+    char *memory = firn_hosts_count(team) < team->size ? team->share(team, bytes) : NULL;
+    if (memory)
+        (void)madvise(memory, bytes, MADV_HUGEPAGE); /* small pages serve too */
+    return (firn_shared){memory, memory ? bytes : 0};
+}
+
+void firn_shared_release(firn_shared *shared)
+{
+    if (shared->memory)
+        munmap(shared->memory, shared->bytes);
+    *shared = (firn_shared){0};
+}
+
+/* The root stands for its host, at place 0, and the lowest rank for each of the others. */
+static int rank_at_place(const firn_team *team, int root, int place)
+{
+    for (int rank = 0; place > 0; rank++)
+        if (team->host[rank] == rank && rank != team->host[root] && --place == 0)
+            return rank;
+    return root;
+}
+
+/* Down a binomial tree of hosts. */
+void firn_hosts_publish(firn_team *team, int root, void *shared, size_t bytes)
+{
+    int host_count = firn_hosts_count(team);
+    for (int served = 1; served < host_count; served *= 2) {
+        for (int place = 0; place < served && place + served < host_count; place++) {
+            int from = rank_at_place(team, root, place);
+            int to = rank_at_place(team, root, place + served);
+            if (team->rank == from)
+                team->send(team, to, shared, bytes);
+            else if (team->rank == to)
+                team->receive(team, from, shared, bytes);
+        }
+    }
+    double arrived = 1;
+    team->sum(team, &arrived, 1);
+}
+
+void firn_barrier_wait(firn_barrier *barrier, int count)
+{
+    unsigned round = atomic_load(&barrier->round);
+    if (atomic_fetch_add(&barrier->arrived, 1) + 1 == (unsigned)count) {
+        atomic_store(&barrier->arrived, 0);
+        atomic_fetch_add(&barrier->round, 1);
+        syscall(SYS_futex, &barrier->round, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    }
+    while (atomic_load(&barrier->round) == round)
+        syscall(SYS_futex, &barrier->round, FUTEX_WAIT, round, NULL, NULL, 0);
+}

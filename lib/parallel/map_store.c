@@ -1,0 +1,116 @@
+#include "parallel/map_store.h"
+
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "parallel/hosts.h"
+
+enum { PAGE_BYTES = 1 << 16, HUGE_PAGE_BYTES = 2 << 20 };
+
+typedef struct {
+    float *values;
+    bool from_device, pinned;
+} stored_map;
+
+struct firn_map_store {
+    firn_device *device;
+    size_t map_bytes;
+    int bank_count, slot_count;
+    stored_map *maps; /* [bank][slot] */
+    float *zeros;
+    firn_shared shared;
+};
+
+static size_t whole_pages(size_t bytes)
+{
+    size_t page = bytes < HUGE_PAGE_BYTES ? PAGE_BYTES : HUGE_PAGE_BYTES;
+    return (bytes + page - 1) / page * page;
+}
+
+firn_status firn_map_store_create(firn_team *team, firn_device *device, int64_t voxels,
+                                  int bank_count, int slot_count, firn_map_store **out,
+                                  firn_error *err)
+{
+    size_t map_bytes = (size_t)voxels * sizeof(float);
+    firn_shared shared =
+        firn_hosts_share(team, (size_t)bank_count * slot_count * whole_pages(map_bytes));
+    firn_map_store *store = NULL;
+    *out = NULL;
+    if (FIRN_ALLOCATE(store, 1, err) != FIRN_OK) {
+        firn_shared_release(&shared);
+        return FIRN_NO_MEMORY;
+    }
+    *store = (firn_map_store){device, map_bytes, bank_count, slot_count, NULL, NULL, shared};
+    firn_status status = FIRN_ALLOCATE(store->maps, (int64_t)bank_count * slot_count, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(store->zeros, voxels, err);
+    if (status == FIRN_OK)
+        *out = store;
+    else
+        firn_map_store_free(store);
+    return status;
+}
+
+void firn_map_store_free(firn_map_store *store)
+{
+    if (!store)
+        return;
+    for (int i = 0; store->maps && i < store->bank_count * store->slot_count; i++) {
+        if (store->maps[i].from_device)
+            store->device->backend->host_release(store->device, store->maps[i].values);
+        else if (store->maps[i].pinned)
+            store->device->backend->host_unpin(store->device, store->maps[i].values);
+        else if (!store->shared.memory)
+            free(store->maps[i].values);
+    }
+    firn_shared_release(&store->shared);
+    free(store->maps);
+    free(store->zeros);
+    free(store);
+}
+
+/* Huge pages, where the system grants them, spare most of the page faults of the first use. */
+static float *allocate_plain(size_t bytes)
+{
+    if (bytes < HUGE_PAGE_BYTES)
+        return malloc(bytes);
+    float *memory = aligned_alloc(HUGE_PAGE_BYTES, whole_pages(bytes));
+    if (memory)
+        (void)madvise(memory, whole_pages(bytes), MADV_HUGEPAGE);
+    return memory;
+}
+
+firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float **map,
+                               firn_error *err)
+{
+    stored_map *stored = &store->maps[bank * store->slot_count + slot];
+    if (!stored->values && store->shared.memory) {
+        firn_device *device = store->device;
+        size_t bytes = whole_pages(store->map_bytes);
+        stored->values = (float *)(store->shared.memory + (size_t)(stored - store->maps) * bytes);
+        stored->pinned = device && device->backend->host_pin &&
+                         device->backend->host_pin(device, stored->values, bytes);
+    }
+    if (!stored->values && store->device) {
+        stored->values = store->device->backend->host_allocate(store->device, store->map_bytes);
+        stored->from_device = stored->values != NULL;
+    }
+    if (!stored->values)
+        stored->values = allocate_plain(store->map_bytes);
+    *map = stored->values;
+    if (!*map)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a map of %s",
+                         firn_describe_bytes((double)store->map_bytes).text);
+    return FIRN_OK;
+}
+
+bool firn_map_store_shares(const firn_map_store *store, const float *map)
+{
+    return store && (uintptr_t)map - (uintptr_t)store->shared.memory < store->shared.bytes;
+}
+
+const float *firn_map_store_zeros(const firn_map_store *store)
+{
+    return store->zeros;
+}

@@ -1,0 +1,32 @@
+/* The host memory that reconstructions go to.
+ *
+ * There are banks with a map for each slot, so that an iteration can fill one while the writer
+ * still reads another. A map is allocated at its first use and kept to the end. The ranks of a
+ * host share one set of maps if they can, so only the rank that makes a map may write to it. */
+#ifndef FIRN_PARALLEL_MAP_STORE_H
+#define FIRN_PARALLEL_MAP_STORE_H
+
+#include "backend/backend.h"
+#include "parallel/team.h"
+
+typedef struct firn_map_store firn_map_store;
+
+/* Collective, but each rank has its own status. device may be NULL, and otherwise outlives the
+ * store. The caller owns *out. */
+FIRN_NODISCARD firn_status firn_map_store_create(firn_team *team, firn_device *device,
+                                                 int64_t voxels, int bank_count, int slot_count,
+                                                 firn_map_store **out, firn_error *err);
+
+void firn_map_store_free(firn_map_store *store); /* accepts NULL */
+
+/* A new map's content is unspecified. */
+FIRN_NODISCARD firn_status firn_map_store_get(firn_map_store *store, int bank, int slot,
+                                              float **map, firn_error *err);
+
+/* Whether the other ranks of this host see this map. Accepts a store that is NULL. */
+bool firn_map_store_shares(const firn_map_store *store, const float *map);
+
+/* A map of zeros, which takes no memory as long as nobody writes to it. */
+const float *firn_map_store_zeros(const firn_map_store *store);
+
+#endif

@@ -1,0 +1,1 @@
+firn_library(ctf_refine USES firn_job)

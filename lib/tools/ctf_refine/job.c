@@ -1,0 +1,137 @@
+#include "tools/ctf_refine/job.h"
+
+#include <omp.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/pipeline.h"
+#include "engine/dataset.h"
+#include "parallel/hosts.h"
+#include "tools/ctf_refine/plots.h"
+
+typedef struct {
+    char *root, *star_path, *plots_path;
+    firn_dataset data;
+    firn_postprocessed maps;
+    firn_ctf_pose *poses;
+    double *defocus_change_angstrom;
+} holdings;
+
+static firn_status name_outputs(const firn_ctf_refine_job *job, holdings *held, firn_error *err)
+{
+    const char *folder = job->output_folder, *slash = firn_ends_with(folder, "/") ? "" : "/";
+    FIRN_TRY(firn_format(&held->root, err, "%s%sparticles_ctf_refine", folder, slash));
+    FIRN_TRY(firn_format(&held->star_path, err, "%s.star", held->root));
+    FIRN_TRY(firn_format(&held->plots_path, err, "%s%slogfile.pdf", folder, slash));
+    if (firn_file_is_same(held->star_path, job->particles_path) ||
+        firn_file_is_same(held->star_path, job->maps.star_path))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--o %s would overwrite the input '%s'; choose another folder", folder,
+                         held->star_path);
+    return FIRN_OK;
+}
+
+static bool needs_micrographs(const firn_ctf_request *request)
+{
+    const firn_ctf_scope scopes[] = {
+        request->defocus.phase_shift, request->defocus.defocus, request->defocus.astigmatism,
+        request->defocus.spherical_aberration, request->envelope.scope};
+    for (size_t i = 0; i < sizeof scopes / sizeof *scopes; i++)
+        if (scopes[i] == FIRN_CTF_BY_MICROGRAPH)
+            return true;
+    return false;
+}
+
+static firn_status check_columns(const firn_ctf_request *request, firn_particles *particles,
+                                 firn_error *err)
+{
+    static const char *const needed[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi",
+                                         "rlnRandomSubset"};
+    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
+        if (!firn_table_has(particles->table, needed[i]))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s' has no %s; give the _data.star file of an auto-refinement",
+                             particles->path, needed[i]);
+    if (particles->half[0] == 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' line %lld: rlnRandomSubset is 0; give the _data.star file of an "
+                         "auto-refinement",
+                         particles->path, (long long)particles->line[0]);
+    if (needs_micrographs(request) && !firn_table_has(particles->table, "rlnMicrographName"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has no rlnMicrographName, so nothing can be fitted by micrograph; "
+                         "add the column, or fit by particle, as with --fit_mode fpfff",
+                         particles->path);
+    return firn_particles_split_halves(particles, 0, err);
+}
+
+static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *team,
+                               holdings *held, firn_error *err)
+{
+    firn_settings settings = {.particles_path = job->particles_path,
+                              .output_root = held->root,
+                              .particles = job->particles,
+                              .skip_bad_images = job->skip_bad_images,
+                              .thread_count = omp_get_max_threads(),
+                              .max_memory_bytes = -1};
+    for (int rank = 0; rank < team->size; rank++)
+        settings.processes_on_host += firn_hosts_is_here(team, rank);
+    FIRN_TRY(firn_postprocessed_read(&job->maps, &held->maps, err));
+    FIRN_TRY(firn_dataset_open(&settings, firn_team_leads(team), &held->data, err));
+    firn_particles *p = held->data.particles;
+    FIRN_TRY(firn_ctf_check_particles(p, err));
+    FIRN_TRY(check_columns(&job->request, p, err));
+    FIRN_TRY(FIRN_ALLOCATE(held->poses, p->count, err));
+    for (int64_t id = 0; id < p->count; id++)
+        held->poses[id] = (firn_ctf_pose){{p->rot_deg[id], p->tilt_deg[id], p->psi_deg[id]},
+                                          p->origin_x_angstrom[id],
+                                          p->origin_y_angstrom[id]};
+    return FIRN_ALLOCATE(held->defocus_change_angstrom, p->count, err);
+}
+
+/* Collective. */
+static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings *held,
+                       firn_error *err)
+{
+    firn_status status = name_outputs(job, held, err);
+    if (status == FIRN_OK && firn_team_leads(team))
+        status = firn_folder_prepare_for(held->root, err);
+    FIRN_TRY(team->agree(team, "opening the output", status, err));
+    FIRN_TRY(team->agree(team, "reading the input", read_inputs(job, team, held, err), err));
+
+    const firn_postprocessed *maps = &held->maps;
+    firn_ctf_input input = {.particles = held->data.particles,
+                            .images = held->data.images,
+                            .poses = held->poses,
+                            .defocus_change_angstrom = held->defocus_change_angstrom,
+                            .half_maps = {maps->halves[0].values, maps->halves[1].values},
+                            .mask = maps->mask,
+                            .box_px = maps->halves[0].nx,
+                            .padding = job->padding,
+                            .pixel_angstrom = maps->pixel_angstrom,
+                            .fsc = maps->fsc,
+                            .team = team,
+                            .check_stop = firn_pipeline_check_stop};
+    status = firn_ctf_fit(&job->request, &input, err);
+    if (!firn_team_leads(team))
+        return status;
+    FIRN_TRY(firn_dataset_explain(&held->data, status, err));
+    FIRN_TRY(firn_star_write(input.particles->document, held->star_path, err));
+    FIRN_TRY(firn_ctf_write_plots(&job->request, &input, held->plots_path, err));
+    firn_log_line(" Wrote %s and %s", held->star_path, held->plots_path);
+    return FIRN_OK;
+}
+
+firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team, firn_error *err)
+{
+    holdings held = {0};
+    firn_status status = run(job, team, &held, err);
+    free(held.defocus_change_angstrom);
+    free(held.poses);
+    firn_postprocessed_release(&held.maps);
+    firn_dataset_close(&held.data);
+    free(held.plots_path);
+    free(held.star_path);
+    free(held.root);
+    return status;
+}

@@ -1,0 +1,12 @@
+/* The plots of a CTF refinement. */
+#ifndef FIRN_TOOLS_CTF_REFINE_PLOTS_H
+#define FIRN_TOOLS_CTF_REFINE_PLOTS_H
+
+#include "methods/ctf/fit.h"
+
+/* A PDF of the FSC and of what was fitted. The input must have its defocus_change_angstrom. */
+FIRN_NODISCARD firn_status firn_ctf_write_plots(const firn_ctf_request *request,
+                                                const firn_ctf_input *input, const char *path,
+                                                firn_error *err);
+
+#endif

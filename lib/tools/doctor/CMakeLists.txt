@@ -1,0 +1,1 @@
+firn_library(doctor USES firn_parallel)

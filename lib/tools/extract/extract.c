@@ -1,0 +1,196 @@
+#include "tools/extract/extract.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <omp.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/offenders.h"
+#include "base/pipeline.h"
+#include "base/progress.h"
+#include "io/host_memory.h"
+#include "parallel/hosts.h"
+#include "tools/extract/cutter.h"
+#include "tools/extract/join.h"
+
+/* What the ranks add up. The particles of each micrograph follow. */
+enum { PARTICLES, FINISHED, AT_EDGE, BESIDE_STAR, FLAT, TALLY_COUNT };
+
+typedef struct {
+    firn_team *team;
+    firn_picks picks;
+    firn_plan *plans; /* of this rank's micrographs: rank, rank + size, ... */
+    int plan_count;
+    double *tallies;
+} extraction;
+
+static firn_status make_plans(extraction *job, firn_error *err)
+{
+    const firn_micrographs *micrographs = &job->picks.micrographs;
+    int rank = job->team->rank, size = job->team->size;
+    FIRN_TRY(FIRN_ALLOCATE(job->tallies, TALLY_COUNT + micrographs->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(job->plans, micrographs->count / size + 1, err));
+    firn_offenders offenders = {0};
+    firn_progress progress;
+    firn_progress_start(&progress, "Checking", micrographs->count);
+    for (int m = rank; m < micrographs->count; m += size) {
+        FIRN_TRY(firn_pipeline_check_stop(err));
+        firn_plan *plan = &job->plans[job->plan_count++];
+        if (firn_plan_make(&job->picks, m, plan, err) != FIRN_OK)
+            firn_offenders_add(&offenders, "line %" PRId64 ": %s",
+                               firn_table_line(micrographs->table, m), err->message);
+        job->tallies[TALLY_COUNT + m] = (double)plan->particle_count;
+        job->tallies[PARTICLES] += (double)plan->particle_count;
+        job->tallies[FINISHED] += plan->is_finished;
+        job->tallies[AT_EDGE] += (double)plan->edge_count;
+        job->tallies[BESIDE_STAR] += plan->beside_star;
+        firn_progress_set(&progress, m + 1);
+    }
+    firn_progress_finish(&progress);
+    return firn_offenders_report(&offenders, err, "micrographs of '%s' cannot be extracted",
+                                 micrographs->path);
+}
+
+static firn_status prepare(const firn_extract_settings *settings, extraction *job, firn_error *err)
+{
+    const char *const outputs[] = {settings->star_path, settings->pick_list_path};
+    for (int i = 0; i < 2 && firn_team_leads(job->team); i++) {
+        if (!outputs[i])
+            continue;
+        FIRN_TRY(firn_plan_check_output(settings, outputs[i], err));
+        FIRN_TRY(firn_folder_prepare_for(outputs[i], err));
+    }
+    FIRN_TRY(firn_picks_open(settings, &job->picks, err));
+    return make_plans(job, err);
+}
+
+static firn_status announce(const extraction *job, firn_error *err)
+{
+    const double *tallies = job->tallies;
+    if (tallies[BESIDE_STAR] > 0)
+        firn_log_note("%.0f micrographs were found from the folder of '%s'", tallies[BESIDE_STAR],
+                      job->picks.micrographs.path);
+    if (tallies[AT_EDGE] > 0)
+        firn_log_note("%.0f segments are left out, because their boxes cross a micrograph's edge",
+                      tallies[AT_EDGE]);
+    if (tallies[PARTICLES] == 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "there is no particle to extract from the %d micrographs of '%s'; check "
+                         "the picks, and any threshold on them",
+                         job->picks.micrographs.count, job->picks.micrographs.path);
+    if (tallies[FINISHED] > 0)
+        firn_log_note("%.0f micrographs were extracted before", tallies[FINISHED]);
+    firn_log_line(" Extracting particles from %.0f micrographs",
+                  job->picks.micrographs.count - tallies[FINISHED]);
+    return FIRN_OK;
+}
+
+static bool has_work(const firn_plan *plan)
+{
+    return plan->particle_count > 0 && !plan->is_finished;
+}
+
+/* Each thread holds a micrograph, and for a while its packed form. They get half of the memory. */
+static int affordable_threads(const extraction *job)
+{
+    int64_t largest = 1, count = 0, ranks_here = 0;
+    for (const firn_plan *plan = job->plans; plan < job->plans + job->plan_count; plan++) {
+        int64_t pixels = (int64_t)plan->layout.nx * plan->layout.ny;
+        largest = pixels > largest ? pixels : largest;
+        count += has_work(plan);
+    }
+    for (int rank = 0; rank < job->team->size; rank++)
+        ranks_here += firn_hosts_is_here(job->team, rank);
+    double room = (double)firn_host_memory_bytes() / 2 / (double)ranks_here;
+    double fitting = room / (2.0 * sizeof(float) * (double)largest);
+    return (int)fmax(1, fmin(fmin(fitting, (double)count), omp_get_max_threads()));
+}
+
+/* What the threads share. */
+typedef struct {
+    atomic_int next;
+    atomic_bool failed;
+    firn_progress progress;
+} queue;
+
+static firn_status cut_share(const extraction *job, queue *work, firn_cutter *cutter,
+                             firn_error *err)
+{
+    FIRN_TRY(firn_cutter_start(&job->picks, cutter, err));
+    for (int i; !work->failed && (i = work->next++) < job->plan_count;) {
+        if (has_work(&job->plans[i]))
+            FIRN_TRY(firn_cutter_run(cutter, &job->plans[i], err));
+        firn_progress_add(&work->progress, 1);
+    }
+    return FIRN_OK;
+}
+
+static firn_status cut_all(extraction *job, firn_error *err)
+{
+    queue work = {0};
+    firn_status outcome = FIRN_OK;
+    int64_t flat_count = 0;
+    firn_progress_start(&work.progress, "Extraction", job->plan_count);
+#pragma omp parallel num_threads(affordable_threads(job)) reduction(+ : flat_count)
+    {
+        omp_set_num_threads(1);
+        firn_cutter cutter;
+        firn_error own;
+        firn_status status = cut_share(job, &work, &cutter, &own);
+        if (status != FIRN_OK && !atomic_exchange(&work.failed, true)) {
+            outcome = status;
+            *err = own;
+        }
+        flat_count += cutter.finisher.flat_count;
+        firn_cutter_release(&cutter);
+    }
+    firn_progress_finish(&work.progress);
+    job->tallies[FLAT] = (double)flat_count;
+    return outcome;
+}
+
+static firn_status conclude(const extraction *job, firn_error *err)
+{
+    const firn_extract_settings *settings = job->picks.settings;
+    int64_t total = (int64_t)job->tallies[PARTICLES];
+    firn_finisher_warn_of_flat((int64_t)job->tallies[FLAT]);
+    FIRN_TRY(firn_extract_join(&job->picks, job->tallies + TALLY_COUNT, err));
+    const double *pixel = firn_table_reals(job->picks.optics, "rlnImagePixelSize");
+    for (int g = 0; g < firn_table_row_count(job->picks.optics); g++)
+        firn_log_line(" Optics group %d: box %d, %g A a pixel", g + 1,
+                      firn_finished_box(&settings->finish, settings->box_px), pixel[g]);
+    firn_log_line(" Extracted %" PRId64 " particles%s%s", total,
+                  settings->star_path ? ", listed in " : "",
+                  settings->star_path ? settings->star_path : "");
+    return FIRN_OK;
+}
+
+static firn_status run(const firn_extract_settings *settings, extraction *job, firn_error *err)
+{
+    firn_team *team = job->team;
+    team->enter(team, "checking the micrographs");
+    FIRN_TRY(team->agree(team, "checking the micrographs", prepare(settings, job, err), err));
+    assert(job->tallies); /* the ranks agree on success only if each has succeeded */
+    team->sum(team, job->tallies, TALLY_COUNT + (size_t)job->picks.micrographs.count);
+    FIRN_TRY(announce(job, err));
+
+    team->enter(team, "extracting");
+    FIRN_TRY(team->agree(team, "extracting", cut_all(job, err), err));
+    team->sum(team, &job->tallies[FLAT], 1);
+    for (; job->plan_count > 0; job->plan_count--)
+        firn_plan_release(&job->plans[job->plan_count - 1]);
+    return firn_team_leads(team) ? conclude(job, err) : FIRN_OK;
+}
+
+firn_status firn_extract(const firn_extract_settings *settings, firn_team *team, firn_error *err)
+{
+    extraction job = {.team = team};
+    firn_status status = run(settings, &job, err);
+    for (int i = 0; i < job.plan_count; i++)
+        firn_plan_release(&job.plans[i]);
+    free(job.plans);
+    free(job.tallies);
+    firn_picks_release(&job.picks);
+    return status;
+}

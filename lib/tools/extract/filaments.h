@@ -1,0 +1,37 @@
+/* Private to lib/extract: helical segments from what a file of picks holds. */
+#ifndef FIRN_TOOLS_EXTRACT_FILAMENTS_H
+#define FIRN_TOOLS_EXTRACT_FILAMENTS_H
+
+#include "star/table.h"
+#include "tools/extract/settings.h"
+
+enum { FIRN_PICK_FIELDS = 5 };
+
+typedef enum { FIRN_PICKS_STAR, FIRN_PICKS_EMAN, FIRN_PICKS_XIMDISP } firn_pick_format;
+
+/* A line of numbers, or the coordinates of a STAR file's row. */
+typedef struct {
+    double fields[FIRN_PICK_FIELDS];
+    int field_count;
+    int64_t line;
+    int heading_count;       /* of lines that start a filament, above this one */
+    double filament_psi_deg; /* from the ends that the latest of them gives, in EMAN's format */
+} firn_pick_line;
+
+/* A table with the helical columns. For tubes, the lines are the two ends of each, or in Ximdisp's
+ * format the corners of a box around it. The caller frees *out, also after a failure. */
+FIRN_NODISCARD firn_status firn_filaments_make(const firn_pick_line *lines, int64_t line_count,
+                                               firn_pick_format format,
+                                               const firn_filament_settings *helix,
+                                               double pixel_angstrom, firn_table **out,
+                                               firn_error *err);
+
+/* Checks the columns of a STAR file of segments, and sets the flip ratio. */
+FIRN_NODISCARD firn_status firn_filaments_complete(const firn_filament_settings *helix,
+                                                   double pixel_angstrom, firn_table *table,
+                                                   firn_error *err);
+
+/* The psi prior of a filament that runs by (dx, dy). */
+double firn_filament_psi_deg(double dx, double dy);
+
+#endif

@@ -1,0 +1,333 @@
+#include "tools/extract/picks.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/offenders.h"
+#include "geometry/rotation.h"
+#include "io/stack.h"
+#include "tools/extract/coordinates.h"
+#include "tools/images/names.h"
+
+static const char *const coordinate_labels[2] = {"rlnCoordinateX", "rlnCoordinateY"};
+static const char *const origin_labels[2] = {"rlnOriginXAngst", "rlnOriginYAngst"};
+
+static firn_status find_by_suffix(firn_picks *picks, firn_error *err)
+{
+    const char *folder = picks->settings->coordinate_folder;
+    const char *suffix = picks->settings->coordinate_suffix;
+    bool beside = !folder || strcmp(folder, "ASINPUT") == 0;
+    int missing = 0;
+    for (int m = 0; m < picks->micrographs.count; m++) {
+        const char *name = firn_micrograph_name(&picks->micrographs, m);
+        char **path = &picks->paths[m];
+        FIRN_TRY(beside ? firn_format(path, err, "%.*s%s", (int)firn_length_without_extension(name),
+                                      name, suffix)
+                        : firn_format(path, err, "%s%s%s%s", folder,
+                                      firn_ends_with(folder, "/") ? "" : "/",
+                                      firn_key_set_text(&picks->micrographs.stems, m), suffix));
+        if (firn_file_exists(*path))
+            continue;
+        if (missing++ == 0)
+            firn_error_set(err, "'%s'", *path);
+        free(*path);
+        *path = NULL;
+    }
+    if (missing == picks->micrographs.count) {
+        firn_error_context(err, "no micrograph has a file of picks; correct --coord_dir and "
+                                "--coord_suffix. The first would be");
+        return FIRN_BAD_INPUT;
+    }
+    if (missing > 0)
+        firn_log_warning("%d of %d micrographs have no file of picks; the first would be %s",
+                         missing, picks->micrographs.count, err->message);
+    return FIRN_OK;
+}
+
+static firn_status find_in_list(firn_picks *picks, const firn_table *list, firn_error *err)
+{
+    const char *list_path = picks->settings->coordinate_list;
+    const char *const *names = list ? firn_table_texts(list, "rlnMicrographName") : NULL;
+    if (!names)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' needs the columns rlnMicrographName and rlnMicrographCoordinates",
+                         list_path);
+    const char *const *files = firn_table_texts(list, "rlnMicrographCoordinates");
+    firn_offenders offenders = {0};
+    int found = 0, moved = 0;
+    for (int64_t row = 0; row < firn_table_row_count(list); row++) {
+        int m = 0;
+        bool beside_star = false;
+        FIRN_TRY(firn_micrographs_find(&picks->micrographs, names[row], &m, err));
+        if (m < 0)
+            continue;
+        if (picks->paths[m])
+            firn_offenders_add(&offenders, "line %" PRId64 ": '%s' is listed twice",
+                               firn_table_line(list, row), names[row]);
+        else if (firn_locate_file(files[row], list_path, &picks->paths[m], &beside_star, err))
+            firn_offenders_add(&offenders, "line %" PRId64 ": %s", firn_table_line(list, row),
+                               err->message);
+        found++;
+        moved += beside_star;
+    }
+    FIRN_TRY(firn_offenders_report(&offenders, err, "'%s' must be corrected", list_path));
+    if (moved > 0)
+        firn_log_note("%d files of picks were found from the folder of '%s'", moved, list_path);
+    if (found < picks->micrographs.count)
+        firn_log_note("'%s' has no picks for %d of the %d micrographs", list_path,
+                      picks->micrographs.count - found, picks->micrographs.count);
+    if (found < firn_table_row_count(list))
+        firn_log_note("%" PRId64 " micrographs of '%s' are left out, because '%s' lacks them",
+                      firn_table_row_count(list) - found, list_path, picks->micrographs.path);
+    return FIRN_OK;
+}
+
+static firn_status find_files(firn_picks *picks, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(picks->paths, picks->micrographs.count, err));
+    if (picks->settings->coordinate_suffix)
+        return find_by_suffix(picks, err);
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_read(picks->settings->coordinate_list, &star, err));
+    firn_status status =
+        find_in_list(picks, firn_block_with_label(star, "rlnMicrographCoordinates"), err);
+    firn_star_free(star);
+    return status;
+}
+
+/* A counting sort, which keeps the order of each micrograph's rows. */
+static firn_status sort_rows(firn_picks *picks, firn_error *err)
+{
+    const char *const *names = firn_table_texts(picks->particles->table, "rlnMicrographName");
+    int count = picks->micrographs.count, m = 0;
+    FIRN_TRY(FIRN_ALLOCATE(picks->starts, count + 2, err));
+    FIRN_TRY(FIRN_ALLOCATE(picks->rows, picks->particles->count, err));
+    for (int pass = 0; pass < 2; pass++) {
+        for (int64_t row = 0; row < picks->particles->count; row++) {
+            if (row == 0 || names[row] != names[row - 1])
+                FIRN_TRY(firn_micrographs_find(&picks->micrographs, names[row], &m, err));
+            if (m >= 0 && pass == 0)
+                picks->starts[m + 2]++;
+            else if (m >= 0)
+                picks->rows[picks->starts[m + 1]++] = row;
+        }
+        for (int i = 1; pass == 0 && i < count + 2; i++)
+            picks->starts[i] += picks->starts[i - 1];
+    }
+    int64_t lost = picks->particles->count - picks->starts[count];
+    if (lost > 0)
+        firn_log_warning("%" PRId64 " of %" PRId64 " particles are left out, because '%s' lacks "
+                         "their micrographs",
+                         lost, picks->particles->count, picks->micrographs.path);
+    return FIRN_OK;
+}
+
+static firn_status check_recentring(const firn_picks *picks, firn_error *err)
+{
+    const firn_extract_settings *settings = picks->settings;
+    const firn_particles *particles = picks->particles;
+    const double *centre = settings->centre_px;
+    if (!settings->recentre || (centre[0] == 0 && centre[1] == 0 && centre[2] == 0))
+        return FIRN_OK;
+    if (!firn_table_has(particles->table, "rlnAngleRot") ||
+        !firn_table_has(particles->table, "rlnAngleTilt"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' lacks rlnAngleRot or rlnAngleTilt, which recentring on a point needs",
+            particles->path);
+    for (int g = 1; g < particles->optics_count && settings->reference_pixel_angstrom <= 0; g++)
+        if (fabs(particles->optics[g].geometry.pixel_angstrom -
+                 particles->optics[0].geometry.pixel_angstrom) > 1e-4)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "the optics groups of '%s' differ in pixel size, so --recenter_x, _y "
+                             "and _z need --ref_angpix",
+                             particles->path);
+    return FIRN_OK;
+}
+
+static firn_status load_particles(firn_picks *picks, firn_error *err)
+{
+    const char *path = picks->settings->particles_path;
+    FIRN_TRY(firn_particles_load(path, &(firn_particles_options){0}, &picks->particles, err));
+    const char *const needed[] = {"rlnMicrographName", coordinate_labels[0], coordinate_labels[1]};
+    for (size_t c = 0; c < sizeof needed / sizeof *needed; c++)
+        if (!firn_table_has(picks->particles->table, needed[c]))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s' lacks the column %s, so its particles cannot be found again",
+                             path, needed[c]);
+    FIRN_TRY(check_recentring(picks, err));
+    return sort_rows(picks, err);
+}
+
+/* The pixel size of the micrographs of each optics group of the old particles; 0 if it has none. */
+static firn_status match_groups(const firn_picks *picks, double *pixel_angstrom, firn_error *err)
+{
+    for (int m = 0; m < picks->micrographs.count; m++) {
+        double pixel = firn_micrograph_pixel_angstrom(&picks->micrographs, m);
+        for (int64_t i = picks->starts[m]; i < picks->starts[m + 1]; i++) {
+            int g = picks->particles->optics_group[picks->rows[i]];
+            if (pixel_angstrom[g] != 0 && fabs(pixel_angstrom[g] - pixel) > 1e-6)
+                return firn_fail(err, FIRN_BAD_INPUT,
+                                 "optics group %d of '%s' has micrographs of %g and of %g A a "
+                                 "pixel; split the group",
+                                 g + 1, picks->particles->path, pixel_angstrom[g], pixel);
+            pixel_angstrom[g] = pixel;
+        }
+    }
+    return FIRN_OK;
+}
+
+static void describe_images(const firn_extract_settings *settings, const double *pixel_angstrom,
+                            firn_table *optics)
+{
+    bool marked = settings->premultiply || firn_table_has(optics, "rlnCtfDataAreCtfPremultiplied");
+    for (int64_t g = 0; g < firn_table_row_count(optics); g++) {
+        int box = firn_finished_box(&settings->finish, settings->box_px);
+        if (pixel_angstrom[g] > 0)
+            firn_table_set_real(
+                optics, "rlnImagePixelSize", g,
+                firn_finished_pixel(&settings->finish, settings->box_px, pixel_angstrom[g]));
+        firn_table_set_integer(optics, "rlnImageSize", g, box);
+        firn_table_set_integer(optics, "rlnImageDimensionality", g, 2);
+        if (marked)
+            firn_table_set_integer(optics, "rlnCtfDataAreCtfPremultiplied", g,
+                                   settings->premultiply);
+    }
+    firn_table_remove(optics, "rlnCtfDataAreCtfCorrected");
+    firn_table_remove(optics, "rlnMicrographPixelSize");
+}
+
+static firn_status make_optics(firn_picks *picks, firn_error *err)
+{
+    const firn_table *old = picks->keeps_optics
+                                ? firn_star_find(picks->particles->document, "optics")
+                                : picks->micrographs.optics;
+    FIRN_TRY(firn_table_copy(old, &picks->optics, err));
+    double *matched = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(matched, firn_table_row_count(old), err));
+    firn_status status = picks->keeps_optics ? match_groups(picks, matched, err) : FIRN_OK;
+    describe_images(picks->settings,
+                    picks->keeps_optics ? matched : firn_table_reals(old, "rlnMicrographPixelSize"),
+                    picks->optics);
+    free(matched);
+    return status == FIRN_OK ? firn_table_check(picks->optics, err) : status;
+}
+
+firn_status firn_picks_open(const firn_extract_settings *settings, firn_picks *picks,
+                            firn_error *err)
+{
+    *picks = (firn_picks){.settings = settings,
+                          .keeps_optics = settings->particles_path && !settings->micrograph_ctfs};
+    FIRN_TRY(firn_micrographs_read(settings->micrographs_path, &picks->micrographs, err));
+    FIRN_TRY(settings->particles_path ? load_particles(picks, err) : find_files(picks, err));
+    return make_optics(picks, err);
+}
+
+void firn_picks_release(firn_picks *picks)
+{
+    for (int m = 0; picks->paths && m < picks->micrographs.count; m++)
+        free(picks->paths[m]);
+    free(picks->paths);
+    free(picks->rows);
+    free(picks->starts);
+    firn_particles_free(picks->particles);
+    firn_table_free(picks->optics);
+    firn_micrographs_release(&picks->micrographs);
+    *picks = (firn_picks){0};
+}
+
+/* Whole pixels go into the coordinate, and the rest stays in the origin. */
+static void recentre(const firn_picks *picks, int64_t id, double pixel_angstrom, int64_t row,
+                     firn_table *table)
+{
+    const firn_particles *old = picks->particles;
+    const double *centre = picks->settings->centre_px;
+    double scale = picks->settings->reference_pixel_angstrom;
+    if (scale <= 0)
+        scale = firn_particle_geometry(old, id)->pixel_angstrom;
+    firn_matrix a =
+        firn_euler_to_matrix((firn_euler){old->rot_deg[id], old->tilt_deg[id], old->psi_deg[id]});
+    firn_vector seen = firn_matrix_apply(&a, (firn_vector){centre[0], centre[1], centre[2]});
+    const double offset_px[2] = {(old->origin_x_angstrom[id] - scale * seen.x) / pixel_angstrom,
+                                 (old->origin_y_angstrom[id] - scale * seen.y) / pixel_angstrom};
+    for (int axis = 0; axis < 2; axis++) {
+        double whole = round(offset_px[axis]);
+        firn_table_set_real(table, coordinate_labels[axis], row,
+                            firn_table_reals(old->table, coordinate_labels[axis])[id] - whole);
+        firn_table_set_real(table, origin_labels[axis], row,
+                            pixel_angstrom * (offset_px[axis] - whole));
+    }
+}
+
+static firn_status take_old_rows(const firn_picks *picks, int m, firn_table **out, firn_error *err)
+{
+    const int64_t *rows = picks->rows + picks->starts[m];
+    int64_t count = picks->starts[m + 1] - picks->starts[m];
+    double pixel_angstrom = firn_micrograph_pixel_angstrom(&picks->micrographs, m);
+    FIRN_TRY(firn_table_copy(picks->particles->table, out, err));
+    FIRN_TRY(firn_table_select_rows(*out, rows, count, err));
+    for (int64_t row = 0; row < count; row++) {
+        if (picks->settings->recentre)
+            recentre(picks, rows[row], pixel_angstrom, row, *out);
+        for (int axis = 0; axis < 2 && picks->settings->reset_offsets; axis++)
+            firn_table_set_real(*out, origin_labels[axis], row, 0);
+    }
+    return firn_table_check(*out, err);
+}
+
+static firn_status list_wanted(const firn_extract_settings *settings, const firn_table *table,
+                               int64_t *rows, int64_t *count, firn_error *err)
+{
+    for (int64_t row = 0; row < firn_table_row_count(table); row++) {
+        double merit = INFINITY;
+        int64_t type = settings->selection_type;
+        if (settings->least_merit != FIRN_ANY_MERIT)
+            FIRN_TRY(firn_table_get_real(table, "rlnAutopickFigureOfMerit", row, &merit, err));
+        if (settings->selection_type > 0)
+            FIRN_TRY(firn_table_get_integer(table, "rlnParticleSelectionType", row, &type, err));
+        if (merit > settings->least_merit && type == settings->selection_type)
+            rows[(*count)++] = row;
+    }
+    return FIRN_OK;
+}
+
+static firn_status keep_wanted(const firn_extract_settings *settings, firn_table *table,
+                               firn_error *err)
+{
+    int64_t *rows = NULL, count = 0;
+    FIRN_TRY(FIRN_ALLOCATE(rows, firn_table_row_count(table), err));
+    firn_status status = list_wanted(settings, table, rows, &count, err);
+    if (status == FIRN_OK)
+        status = firn_table_select_rows(table, rows, count, err);
+    free(rows);
+    return status;
+}
+
+firn_status firn_picks_of(const firn_picks *picks, int micrograph, firn_table **out,
+                          firn_error *err)
+{
+    const firn_extract_settings *settings = picks->settings;
+    const char *path = picks->particles ? picks->particles->path : picks->paths[micrograph];
+    *out = NULL;
+    if (!path)
+        return FIRN_OK;
+    FIRN_TRY(picks->particles
+                 ? take_old_rows(picks, micrograph, out, err)
+                 : firn_coordinates_read(
+                       path, &settings->helix,
+                       firn_micrograph_pixel_angstrom(&picks->micrographs, micrograph), out, err));
+    firn_status status = keep_wanted(settings, *out, err);
+    if (status != FIRN_OK) {
+        firn_error_context(err, "choosing among the picks of '%s'", path);
+        return status;
+    }
+    for (int axis = 0; axis < 2; axis++) {
+        double *values = NULL;
+        FIRN_TRY(firn_table_edit_reals(*out, coordinate_labels[axis], &values, err));
+        for (int64_t row = 0; row < firn_table_row_count(*out); row++)
+            values[row] += settings->bias_px[axis];
+    }
+    return firn_table_rename(*out, "images", err);
+}

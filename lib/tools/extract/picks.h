@@ -1,0 +1,34 @@
+/* Where the particles of each micrograph come from: a file of picks, or the rows of an earlier
+ * particle file. Every rank holds the same. */
+#ifndef FIRN_TOOLS_EXTRACT_PICKS_H
+#define FIRN_TOOLS_EXTRACT_PICKS_H
+
+#include "io/particles.h"
+#include "tools/extract/micrographs.h"
+#include "tools/extract/settings.h"
+
+typedef struct {
+    const firn_extract_settings *settings;
+    firn_micrographs micrographs;
+    firn_table *optics; /* of the new particles */
+    bool keeps_optics;  /* its groups are those of the old particles, not of the micrographs */
+
+    char **paths; /* of each micrograph's picks; NULL where there is no file */
+
+    /* For a re-extraction. Micrograph m has the rows rows[starts[m]] to rows[starts[m + 1] - 1]. */
+    firn_particles *particles;
+    int64_t *rows, *starts;
+} firn_picks;
+
+/* Borrows the settings. The caller releases *picks, also after a failure. */
+FIRN_NODISCARD firn_status firn_picks_open(const firn_extract_settings *settings, firn_picks *picks,
+                                           firn_error *err);
+
+void firn_picks_release(firn_picks *picks); /* accepts {0} */
+
+/* A micrograph's particles, with their final coordinates, or NULL if it has no file of picks. The
+ * caller frees *out, also after a failure. */
+FIRN_NODISCARD firn_status firn_picks_of(const firn_picks *picks, int micrograph, firn_table **out,
+                                         firn_error *err);
+
+#endif

@@ -1,0 +1,1 @@
+firn_library(images USES firn_volume)

@@ -1,0 +1,102 @@
+#include "tools/images/frame.h"
+
+#include <string.h>
+
+void firn_frame_window(const float *values, firn_extent from, firn_extent to, float fill,
+                       float *out)
+{
+    int offset = from.nx / 2 - to.nx / 2, first = offset < 0 ? -offset : 0;
+    size_t shared = (size_t)(from.nx < to.nx ? from.nx : to.nx);
+    for (int z = 0; z < to.nz; z++) {
+        for (int y = 0; y < to.ny; y++, out += to.nx) {
+            int old_y = y - to.ny / 2 + from.ny / 2, old_z = z - to.nz / 2 + from.nz / 2;
+            bool inside = old_y >= 0 && old_y < from.ny && old_z >= 0 && old_z < from.nz;
+            if (!inside || to.nx > from.nx)
+                for (int x = 0; x < to.nx; x++)
+                    out[x] = fill;
+            if (inside)
+                memcpy(out + first,
+                       values + ((size_t)old_z * from.ny + old_y) * from.nx + first + offset,
+                       shared * sizeof *out);
+        }
+    }
+}
+
+/* The values as [outer][length][inner], where length runs along the axis. */
+typedef struct {
+    size_t outer, inner;
+    int length;
+} axis_view;
+
+static axis_view view_along(firn_extent extent, int axis)
+{
+    size_t nx = (size_t)extent.nx, ny = (size_t)extent.ny, nz = (size_t)extent.nz;
+    return axis == 0   ? (axis_view){ny * nz, 1, extent.nx}
+           : axis == 1 ? (axis_view){nz, nx, extent.ny}
+                       : (axis_view){1, nx * ny, extent.nz};
+}
+
+void firn_frame_mirror(const float *values, firn_extent extent, int axis, int pivot, float *out)
+{
+    axis_view view = view_along(extent, axis);
+    for (size_t outer = 0; outer < view.outer; outer++, values += view.length * view.inner) {
+        for (int i = 0; i < view.length; i++, out += view.inner) {
+            size_t source = pivot - i < view.length ? (size_t)(pivot - i) : 0;
+            if (axis == 0)
+                *out = values[source];
+            else
+                memcpy(out, values + source * view.inner, view.inner * sizeof *out);
+        }
+    }
+}
+
+void firn_frame_transpose(const float *values, int box_px, bool other_diagonal, float *out)
+{
+    enum { BAND = 16 }; /* rows at a time, so that whole cache lines are read */
+    size_t box = (size_t)box_px, last = box * box - 1;
+    for (size_t first = 0; first < box; first += BAND)
+        for (size_t x = 0; x < box; x++)
+            for (size_t y = first; y < first + BAND && y < box; y++)
+                out[y * box + x] = values[other_diagonal ? last - (x * box + y) : x * box + y];
+}
+
+void firn_frame_shift(const float *values, firn_extent extent, int axis, double shift_px,
+                      float *out)
+{
+    axis_view view = view_along(extent, axis);
+    double offset = fmin(fmax(-shift_px, -view.length), view.length);
+    int whole = (int)floor(offset);
+    float fraction = (float)(offset - whole);
+    int span = fraction > 0, first = whole < 0 ? -whole : 0;
+    int end = whole + span > 0 ? view.length - whole - span : view.length;
+    size_t line = (size_t)view.length * view.inner, step = (size_t)span * view.inner;
+    memset(out, 0, view.outer * line * sizeof *out);
+    for (size_t outer = 0; outer < view.outer && first < end; outer++) {
+        const float *low = values + outer * line + (size_t)(first + whole) * view.inner;
+        float *to = out + outer * line + (size_t)first * view.inner;
+        for (size_t i = 0; i < (size_t)(end - first) * view.inner; i++)
+            to[i] = low[i] + fraction * (low[i + step] - low[i]);
+    }
+}
+
+firn_vector firn_frame_centre_of_mass(const float *values, firn_extent extent)
+{
+    const int centre[3] = {extent.nx / 2, extent.ny / 2, extent.nz / 2};
+    firn_vector moment = {0};
+    double total = 0;
+    for (int z = 0; z < extent.nz; z++) {
+        for (int y = 0; y < extent.ny; y++, values += extent.nx) {
+            double mass = 0, along = 0;
+#pragma omp simd reduction(+ : mass, along)
+            for (int x = 0; x < extent.nx; x++) {
+                double positive = values[x] > 0 ? values[x] : 0;
+                mass += positive;
+                along += positive * (x - centre[0]);
+            }
+            total += mass;
+            moment = (firn_vector){moment.x + along, moment.y + mass * (y - centre[1]),
+                                   moment.z + mass * (z - centre[2])};
+        }
+    }
+    return total > 0 ? (firn_vector){moment.x / total, moment.y / total, moment.z / total} : moment;
+}

@@ -1,0 +1,1 @@
+firn_library(postprocess USES firn_job)

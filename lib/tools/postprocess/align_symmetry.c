@@ -1,0 +1,213 @@
+#include "tools/postprocess/align_symmetry.h"
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/pipeline.h"
+#include "base/progress.h"
+#include "io/host_memory.h"
+#include "star/star.h"
+#include "tools/postprocess/axes.h"
+#include "tools/postprocess/files.h"
+#include "volume/resample.h"
+#include "volume/rotate.h"
+
+#define POOR_CORRELATION 0.5
+
+enum { SMALLEST_BOX = 8 };
+
+typedef struct {
+    const firn_align_settings *settings;
+    firn_symmetry *group;
+    firn_star *model;
+    const char *map_path;
+    firn_mrc map;
+    float *small, *aligned;
+    firn_matrix *turns;
+} job;
+
+static firn_status read_map(job *j, const char *path, firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    j->map_path = path;
+    firn_mrc_free(&j->map);
+    FIRN_TRY(firn_mrc_read_map(path, false, &j->map, err));
+    FIRN_TRY(firn_host_memory_check_maps("turning the map", 2, j->map.nx, err));
+    return firn_choose_pixel_size(path, &j->map, s->pixel_angstrom,
+                                  s->finest_angstrom > 0 ? "--maxres" : NULL,
+                                  &j->map.pixel_angstrom, err);
+}
+
+/* The centre comes back in the map's own pixels. */
+static firn_status find_axes(job *j, firn_axes *axes, firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    firn_map_grid full = {j->map.nx, j->map.pixel_angstrom}, working = full;
+    double side_angstrom = full.box_px * full.pixel_angstrom;
+    if (full.box_px < SMALLEST_BOX)
+        return firn_fail(err, FIRN_BAD_INPUT, "box %d is too small", full.box_px);
+    free(j->small);
+    j->small = NULL;
+    if (s->working_box_px < full.box_px) {
+        working = (firn_map_grid){s->working_box_px, side_angstrom / s->working_box_px};
+        FIRN_TRY(firn_map_resample(j->map.values, full, working, &j->small, err));
+    }
+    firn_axes_search search = {
+        .group = j->group,
+        .least_trial_count = s->trial_count,
+        .first_step_deg = s->first_step_deg,
+        .finest_shell = s->finest_angstrom > 0 ? side_angstrom / s->finest_angstrom : INFINITY,
+        .only_about_z = s->only_about_z,
+        .keeps_centre = s->keeps_centre};
+    FIRN_TRY(
+        firn_axes_find(j->small ? j->small : j->map.values, working.box_px, &search, axes, err));
+    double scale = (double)full.box_px / working.box_px;
+    firn_vector c = axes->centre_px;
+    axes->centre_px = (firn_vector){scale * c.x, scale * c.y, scale * c.z};
+    return FIRN_OK;
+}
+
+static firn_status read_and_search(job *j, const char *path, firn_axes *axes, firn_error *err)
+{
+    FIRN_TRY(read_map(j, path, err));
+    firn_status status = j->group->order > 1 ? find_axes(j, axes, err) : FIRN_OK;
+    if (status == FIRN_BAD_INPUT)
+        firn_error_context(err, "'%s'", path);
+    return status;
+}
+
+/* Larger is better. An emptied class has no map to search, and no resolution. */
+static firn_status judge_class(job *j, const firn_table *classes, int64_t k, double *merit,
+                               firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    FIRN_TRY(firn_table_get_real(classes, "rlnClassDistribution", k, merit, err));
+    if (*merit <= 0) {
+        *merit = -INFINITY;
+    } else if (s->selects_finest_class) {
+        FIRN_TRY(firn_table_get_real(classes, "rlnEstimatedResolution", k, merit, err));
+        *merit = -*merit;
+    } else if (!s->selects_largest_class && j->group->order > 1) {
+        const char *path = NULL;
+        firn_axes axes = {0};
+        FIRN_TRY(firn_table_get_text(classes, "rlnReferenceImage", k, &path, err));
+        FIRN_TRY(read_and_search(j, path, &axes, err));
+        firn_log_line(" %s: correlation %.3f with its copies", path, axes.correlation);
+        *merit = axes.correlation;
+    }
+    return FIRN_OK;
+}
+
+static firn_status choose_class(job *j, const char **path, firn_error *err)
+{
+    firn_table *classes = NULL;
+    FIRN_TRY(firn_star_require(j->model, "model_classes", &classes, err));
+    int count = (int)firn_table_row_count(classes), chosen = 0;
+    if (count == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "data_model_classes has no rows");
+    FIRN_TRY(firn_table_get_text(classes, "rlnReferenceImage", 0, path, err));
+    const char *const *paths = firn_table_texts(classes, "rlnReferenceImage");
+    FIRN_TRY(firn_output_prepare(j->settings->output_path, paths, count, err));
+    double best = -INFINITY;
+    for (int k = 0; count > 1 && k < count; k++) {
+        double merit = 0;
+        FIRN_TRY(judge_class(j, classes, k, &merit, err));
+        if (merit > best) {
+            best = merit;
+            chosen = k;
+        }
+    }
+    *path = paths[chosen];
+    firn_log_line(" Taking class %d of %d: %s", chosen + 1, count, *path);
+    return FIRN_OK;
+}
+
+static firn_status choose_map(job *j, const char **path, firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    *path = s->input_path;
+    if (s->selects_largest_class && s->selects_finest_class)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "give only one of --select_largest_class and --select_highest_resol");
+    FIRN_TRY(firn_output_prepare(s->output_path, path, 1, err));
+    if (!firn_ends_with(*path, ".star") && !firn_ends_with(*path, ".star.gz"))
+        return FIRN_OK;
+    FIRN_TRY(firn_star_read(*path, &j->model, err));
+    firn_status status = choose_class(j, path, err);
+    if (status == FIRN_BAD_INPUT)
+        firn_error_context(err, "'%s'", s->input_path);
+    return status;
+}
+
+static void describe(const job *j, const firn_axes *axes)
+{
+    firn_matrix orientation = firn_matrix_transpose(&axes->turn);
+    firn_euler angles = firn_matrix_to_euler(&orientation);
+    firn_log_line(" Centre: x = %.2f, y = %.2f, z = %.2f pixels from that of the box",
+                  axes->centre_px.x, axes->centre_px.y, axes->centre_px.z);
+    firn_log_line(" Rotation: rot = %.2f, tilt = %.2f, psi = %.2f degrees", angles.rot_deg,
+                  angles.tilt_deg, angles.psi_deg);
+    firn_log_line(" Correlation with the copies under %s: %.3f", j->group->name, axes->correlation);
+    if (axes->correlation < POOR_CORRELATION)
+        firn_log_warning("'%s' shows little %s symmetry: its correlation with its copies is %.2f",
+                         j->map_path, j->group->name, axes->correlation);
+}
+
+/* Each copy is interpolated once, straight from the input. */
+static firn_status turn_map(job *j, const firn_axes *axes, firn_error *err)
+{
+    enum { BATCH = 16 };
+    int box = j->map.nx, count = j->settings->symmetrises ? j->group->order : 1;
+    FIRN_TRY(FIRN_ALLOCATE(j->turns, count, err));
+    FIRN_TRY(FIRN_ALLOCATE(j->aligned, firn_cube(box), err));
+    for (int g = 0; g < count; g++)
+        j->turns[g] = firn_matrix_product(&axes->turn, &j->group->operators[g]);
+    firn_progress progress;
+    firn_progress_start(&progress, "Turning the map", box);
+    for (int first = 0; first < box; first += BATCH) {
+        int end = box - first < BATCH ? box : first + BATCH;
+#pragma omp parallel for schedule(dynamic)
+        for (int section = first; section < end; section++)
+            firn_map_symmetrise_section(j->map.values, box, j->turns, count, axes->centre_px,
+                                        section, j->aligned);
+        firn_progress_set(&progress, end);
+        FIRN_TRY(firn_pipeline_check_stop(err));
+    }
+    firn_progress_finish(&progress);
+    return FIRN_OK;
+}
+
+static firn_status run(job *j, firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    firn_status status = firn_symmetry_create(s->symmetry, &j->group, err);
+    if (status != FIRN_OK) {
+        firn_error_context(err, "--sym");
+        return status;
+    }
+    const char *path = NULL;
+    firn_axes axes = {0};
+    FIRN_TRY(choose_map(j, &path, err));
+    FIRN_TRY(read_and_search(j, path, &axes, err));
+    if (j->group->order > 1) {
+        describe(j, &axes);
+        FIRN_TRY(turn_map(j, &axes, err));
+    }
+    FIRN_TRY(firn_pipeline_check_stop(err));
+    FIRN_TRY(firn_mrc_write_map(s->output_path, j->aligned ? j->aligned : j->map.values, j->map.nx,
+                                j->map.pixel_angstrom, err));
+    firn_log_line(" Wrote %s", s->output_path);
+    return FIRN_OK;
+}
+
+firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error *err)
+{
+    job j = {.settings = settings};
+    firn_status status = run(&j, err);
+    firn_symmetry_free(j.group);
+    firn_star_free(j.model);
+    firn_mrc_free(&j.map);
+    free(j.small);
+    free(j.aligned);
+    free(j.turns);
+    return status;
+}

@@ -1,0 +1,22 @@
+/* What firn_align_symmetry does, from its files to the aligned map's. */
+#ifndef FIRN_TOOLS_POSTPROCESS_ALIGN_SYMMETRY_H
+#define FIRN_TOOLS_POSTPROCESS_ALIGN_SYMMETRY_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Sizes in angstrom that are not positive count as not given. */
+typedef struct {
+    const char *input_path; /* a map, or a model file */
+    const char *output_path, *symmetry;
+    bool selects_largest_class, selects_finest_class; /* otherwise the most symmetric one */
+    bool symmetrises, only_about_z, keeps_centre;
+    double pixel_angstrom, finest_angstrom, first_step_deg;
+    int working_box_px, trial_count;
+} firn_align_settings;
+
+FIRN_NODISCARD firn_status firn_align_symmetry(const firn_align_settings *settings,
+                                               firn_error *err);
+
+#endif

@@ -1,0 +1,220 @@
+#include "tools/postprocess/job.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/pipeline.h"
+#include "io/host_memory.h"
+#include "job/input_maps.h"
+#include "tools/postprocess/mtf.h"
+#include "volume/mask_file.h"
+
+enum { SMALLEST_BOX = 4 };
+
+#define LARGEST_GAIN 1e25f
+
+enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8 };
+
+static const struct {
+    const char *name; /* follows the root, or its folder if that is said */
+    int needs;
+    bool in_folder;
+} outputs[FIRN_POST_OUTPUT_COUNT] = {
+    [FIRN_POST_MAP] = {".mrc", GLOBAL, false},
+    [FIRN_POST_MASKED_MAP] = {"_masked.mrc", GLOBAL | MASKED, false},
+    [FIRN_POST_HALF1] = {"_half1.mrc", GLOBAL | HALVES, false},
+    [FIRN_POST_HALF2] = {"_half2.mrc", GLOBAL | HALVES, false},
+    [FIRN_POST_MASKED_HALF1] = {"_half1_masked.mrc", GLOBAL | HALVES | MASKED, false},
+    [FIRN_POST_MASKED_HALF2] = {"_half2_masked.mrc", GLOBAL | HALVES | MASKED, false},
+    [FIRN_POST_STAR] = {".star", GLOBAL, false},
+    [FIRN_POST_FSC_XML] = {"_fsc.xml", GLOBAL, false},
+    [FIRN_POST_FSC_TEXT] = {"_fsc.dat", GLOBAL, false},
+    [FIRN_POST_FSC_PLOT] = {"_fsc.eps", GLOBAL, false},
+    [FIRN_POST_GUINIER_PLOT] = {"_guinier.eps", GLOBAL, false},
+    [FIRN_POST_LOGFILE] = {"logfile.pdf", GLOBAL, true},
+    [FIRN_POST_LOCAL_RESOLUTION] = {"_locres.mrc", LOCAL, false},
+    [FIRN_POST_LOCAL_MAP] = {"_locres_filtered.mrc", LOCAL, false},
+    [FIRN_POST_LOCAL_CURVES] = {"_locres_fscs.star", LOCAL, false},
+    [FIRN_POST_HISTOGRAM_PLOT] = {"_histogram.eps", LOCAL | MASKED, false},
+    [FIRN_POST_HISTOGRAM_PDF] = {"histogram.pdf", LOCAL | MASKED, true},
+};
+
+/* Exchanges half1 and half2 in the file's own name; false if that has neither. */
+static bool exchange_halves(char *path)
+{
+    bool found = false;
+    for (char *word = path + firn_path_folder_length(path); (word = strstr(word, "half")); word++) {
+        if (word[4] == '1' || word[4] == '2') {
+            word[4] = word[4] == '1' ? '2' : '1';
+            found = true;
+        }
+    }
+    return found;
+}
+
+firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
+{
+    const firn_postprocess_settings *s = job->settings;
+    const char *first = s->half_paths[0], *second = s->half_paths[1], *root = s->output_root;
+    FIRN_TRY(firn_format(&job->half_paths[0], err, "%s", first));
+    FIRN_TRY(firn_format(&job->half_paths[1], err, "%s", second ? second : first));
+    if (!second && !exchange_halves(job->half_paths[1]))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "the name of '%s' holds neither half1 nor half2; give the other half map "
+                         "with --i2",
+                         first);
+    int has = (s->local.enabled ? LOCAL : GLOBAL) | (s->mask_path ? MASKED : 0) |
+              (s->writes_halves ? HALVES : 0);
+    for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++) {
+        size_t length = outputs[i].in_folder ? firn_path_folder_length(root) : strlen(root);
+        if ((outputs[i].needs & ~has) == 0)
+            FIRN_TRY(
+                firn_format(&job->paths[i], err, "%.*s%s", (int)length, root, outputs[i].name));
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_post_check_outputs(const firn_post_job *job, firn_error *err)
+{
+    const char *const inputs[] = {job->half_paths[0], job->half_paths[1], job->settings->mask_path,
+                                  job->settings->mtf_path};
+    for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++)
+        if (job->paths[i])
+            FIRN_TRY(firn_output_prepare(job->paths[i], inputs, 4, err));
+    return FIRN_OK;
+}
+
+/* Leaves their values to the job. */
+static firn_status read_halves(firn_post_job *job, firn_mrc maps[2], firn_error *err)
+{
+    char *const *paths = job->half_paths;
+    for (int h = 0; h < 2; h++) {
+        FIRN_TRY(firn_mrc_read_map(paths[h], false, &maps[h], err));
+        job->halves[h] = maps[h].values;
+        FIRN_TRY(firn_host_memory_check_maps("holding two half maps and their transforms", 4,
+                                             maps[h].nx, err));
+    }
+    bool pixels_differ =
+        job->settings->pixel_angstrom <= 0 &&
+        fabs(maps[0].pixel_angstrom - maps[1].pixel_angstrom) > FIRN_PIXEL_TOLERANCE_ANGSTROM;
+    if (maps[0].nx != maps[1].nx || pixels_differ)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "the half maps differ: '%s' has box %d at %g A a pixel, and '%s' has box "
+                         "%d at %g A",
+                         paths[0], maps[0].nx, maps[0].pixel_angstrom, paths[1], maps[1].nx,
+                         maps[1].pixel_angstrom);
+    if (maps[0].nx < SMALLEST_BOX)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has box %d, which is too small", paths[0],
+                         maps[0].nx);
+    if (memcmp(maps[0].values, maps[1].values, (size_t)firn_cube(maps[0].nx) * sizeof(float)) == 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' and '%s' hold the same map; give the two unfiltered half maps of a "
+                         "refinement",
+                         paths[0], paths[1]);
+    return FIRN_OK;
+}
+
+firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
+{
+    const firn_postprocess_settings *s = job->settings;
+    firn_mrc maps[2];
+    FIRN_TRY(read_halves(job, maps, err));
+    job->grid.box_px = maps[0].nx;
+    FIRN_TRY(firn_choose_pixel_size(job->half_paths[0], &maps[0], s->pixel_angstrom,
+                                    "post-processing", &job->grid.pixel_angstrom, err));
+    double pixel = job->grid.pixel_angstrom;
+    firn_log_line(" Half maps: %s and %s, box %d at %g A a pixel", job->half_paths[0],
+                  job->half_paths[1], job->grid.box_px, pixel);
+    if (wants_mask && s->mask_path)
+        FIRN_TRY(firn_mask_read(
+            s->mask_path,
+            (firn_mask_target){.grid = job->grid, .alias_pixel_angstrom = maps[0].pixel_angstrom},
+            &job->mask, NULL, err));
+    FIRN_TRY(firn_filter_start(job->grid.box_px, 3, &job->filter, err));
+    if (!s->mtf_path)
+        return FIRN_OK;
+    if (s->mtf_pixel_angstrom <= 0)
+        firn_log_note("without --mtf_angpix, the detector's pixel size is taken to be the map's");
+    double binning = s->mtf_pixel_angstrom > 0 ? pixel / s->mtf_pixel_angstrom : 1;
+    return firn_mtf_divide(s->mtf_path, binning, &job->filter, err);
+}
+
+firn_status firn_post_end_stage(firn_post_job *job, const char *name, firn_error *err)
+{
+    job->stages[job->stage_count++] = (firn_stage_time){name, firn_clock_lap(&job->stage_start_s)};
+    return firn_pipeline_check_stop(err);
+}
+
+firn_status firn_post_random_shell(const firn_post_job *job, const char *option, double angstrom,
+                                   int *shell, firn_error *err)
+{
+    double side = job->grid.box_px * job->grid.pixel_angstrom;
+    if (angstrom > side)
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s %g is more than the box, which spans %g A",
+                         option, angstrom, side);
+    *shell = (int)fmin(side / angstrom, job->grid.box_px);
+    return FIRN_OK;
+}
+
+firn_status firn_post_check_filter(const firn_post_job *job, double b_angstrom2, firn_error *err)
+{
+    for (int squared = 0; squared < job->filter.count; squared++)
+        if (!(job->filter.gains[squared] < LARGEST_GAIN))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "a B-factor of %g A^2 makes the map overflow at %.2f A; give an "
+                             "--adhoc_bfac nearer to zero",
+                             b_angstrom2, firn_shell_angstrom(job->grid, sqrt(squared)));
+    return FIRN_OK;
+}
+
+firn_status firn_post_mean(const firn_post_job *job, float **mean, firn_error *err)
+{
+    int64_t count = firn_cube(job->grid.box_px);
+    FIRN_TRY(FIRN_ALLOCATE(*mean, count, err));
+    float *values = *mean;
+#pragma omp parallel for simd
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (job->halves[0][i] + job->halves[1][i]) / 2;
+    return FIRN_OK;
+}
+
+firn_status firn_post_write_map(const firn_post_job *job, firn_post_output output,
+                                const float *values, firn_error *err)
+{
+    FIRN_TRY(firn_mrc_write_map(job->paths[output], values, job->grid.box_px,
+                                job->grid.pixel_angstrom, err));
+    firn_log_line(" Wrote %s", job->paths[output]);
+    return FIRN_OK;
+}
+
+firn_status firn_post_start_star(const firn_post_job *job, firn_star **out, firn_error *err)
+{
+    FIRN_TRY(firn_star_create(out, err));
+    firn_text command = {0};
+    for (int i = 1; i < job->settings->argument_count; i++) {
+        firn_text_append(&command, " ", i > 1);
+        firn_text_append_shell_word(&command, job->settings->arguments[i]);
+    }
+    firn_star_add_comment(*out, "firn_postprocess; version %s\n%s", FIRN_VERSION,
+                          firn_text_string(&command));
+    firn_status status = firn_text_check(&command, err);
+    firn_text_free(&command);
+    return status;
+}
+
+void firn_post_release(firn_post_job *job)
+{
+    for (int h = 0; h < 2; h++) {
+        free(job->half_paths[h]);
+        free(job->halves[h]);
+    }
+    for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++)
+        free(job->paths[i]);
+    free(job->mask);
+    free(job->map);
+    free(job->local_resolution);
+    firn_filter_release(&job->filter);
+    firn_pool_release(&job->pool);
+    firn_star_free(job->star);
+}

@@ -1,0 +1,1 @@
+firn_library(reconstruct USES firn_job)

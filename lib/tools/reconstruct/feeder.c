@@ -1,0 +1,109 @@
+#include "tools/reconstruct/feeder.h"
+
+#include "base/alloc.h"
+#include "base/pipeline.h"
+#include "base/progress.h"
+
+/* Ranks hear of each other's failures after this many particles each. */
+enum { ROUND_PARTICLES = 2048 };
+
+typedef struct {
+    int64_t rank, id;
+    int32_t kind;
+} entry;
+
+static int compare_entries(const void *left, const void *right)
+{
+    const entry *a = left, *b = right;
+    if (a->kind != b->kind)
+        return a->kind > b->kind ? 1 : -1;
+    if (a->rank != b->rank)
+        return a->rank > b->rank ? 1 : -1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+firn_status firn_queue_make(const firn_particles *particles, firn_queue_order order,
+                            firn_queue *queue, firn_error *err)
+{
+    entry *entries = NULL;
+    queue->count = particles->count;
+    FIRN_TRY(FIRN_ALLOCATE(queue->ids, queue->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(queue->kinds, queue->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(entries, queue->count, err));
+    for (int64_t i = 0; i < queue->count; i++) {
+        int64_t id = particles->file_order[i];
+        int32_t group = particles->optics_group[id];
+        entries[i] = order == FIRN_BY_LINE ? (entry){particles->line[id], id, 0}
+                     : order == FIRN_BY_GEOMETRY
+                         ? (entry){i, id, particles->geometry_of_optics[group]}
+                         : (entry){i, id, group};
+    }
+    qsort(entries, (size_t)queue->count, sizeof *entries, compare_entries);
+    for (int64_t i = 0; i < queue->count; i++) {
+        queue->ids[i] = entries[i].id;
+        queue->kinds[i] = entries[i].kind;
+    }
+    free(entries);
+    return FIRN_OK;
+}
+
+void firn_queue_release(firn_queue *queue)
+{
+    free(queue->ids);
+    free(queue->kinds);
+    *queue = (firn_queue){0};
+}
+
+int64_t firn_queue_start(const firn_queue *queue, int rank, int rank_count)
+{
+    return (queue->count * rank + rank_count - 1) / rank_count;
+}
+
+static firn_status feed_run(const firn_queue *queue, int64_t first, int64_t end,
+                            firn_feeder *feeder, firn_progress *progress, firn_error *err)
+{
+    while (first < end) {
+        int count = 1;
+        while (first + count < end && count < feeder->batch_size &&
+               queue->kinds[first + count] == queue->kinds[first])
+            count++;
+        FIRN_TRY(firn_pipeline_check_stop(err));
+        FIRN_TRY(feeder->add(feeder, queue->ids + first, count, err));
+        firn_progress_add(progress, count);
+        first += count;
+    }
+    return FIRN_OK;
+}
+
+static void list_unusable(firn_images *images, firn_error *err)
+{
+    int64_t count = 0;
+    firn_error report, unreadable;
+    if (firn_images_find_unusable(images, NULL, &count, &report, &unreadable) == FIRN_OK &&
+        count > 0)
+        *err = report;
+}
+
+firn_status firn_feed_queue(const firn_views *views, const firn_queue *queue, const char *label,
+                            firn_team *team, firn_feeder *feeder, firn_error *err)
+{
+    int64_t first = firn_queue_start(queue, team->rank, team->size);
+    int64_t end = firn_queue_start(queue, team->rank + 1, team->size);
+    int64_t longest = firn_queue_start(queue, 1, team->size);
+    int64_t round = team->size > 1 ? ROUND_PARTICLES : longest;
+    firn_progress progress;
+    firn_progress_start(&progress, label, end - first);
+    firn_status status = FIRN_OK;
+    for (int64_t done = 0; done < longest && status == FIRN_OK; done += round) {
+        int64_t from = first + done;
+        status =
+            feed_run(queue, from, from + round < end ? from + round : end, feeder, &progress, err);
+        if (status == FIRN_OK && done + round >= longest && feeder->finish)
+            status = feeder->finish(feeder, err);
+        status = team->agree(team, label, status, err);
+    }
+    firn_progress_finish(&progress);
+    if (status == FIRN_BAD_INPUT && views->images && firn_team_leads(team))
+        list_unusable(views->images, err);
+    return status;
+}

@@ -1,0 +1,247 @@
+#include "tools/reconstruct/subtract.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "tools/reconstruct/stack_feeder.h"
+#include "tools/reconstruct/subtract_model.h"
+#include "volume/mask_file.h"
+
+typedef struct {
+    const firn_subtract_options *options;
+    firn_team *team;
+    firn_subtract_model model;
+    firn_views views;
+    float *mask;
+    bool centres;
+    firn_vector centre_angstrom;
+    char *table_path, *skipped_path;
+    char **stack_paths; /* this rank's, by optics group */
+    firn_queue queue;
+    firn_feeder *feeder;
+} job;
+
+/* ---- Images ---- */
+
+typedef struct {
+    int x_px, y_px;                /* the image moves by this */
+    double x_angstrom, y_angstrom; /* the origin that remains */
+} recentring;
+
+static recentring recentre(const job *j, int64_t id)
+{
+    const firn_particles *particles = j->views.particles;
+    recentring r = {0, 0, particles->origin_x_angstrom[id], particles->origin_y_angstrom[id]};
+    if (!j->centres)
+        return r;
+    double pixel_angstrom = firn_particle_geometry(particles, id)->pixel_angstrom;
+    firn_matrix orientation = firn_view_orientation(&j->views, id);
+    firn_vector seen = firn_matrix_apply(&orientation, j->centre_angstrom);
+    r.x_px = (int)round((r.x_angstrom - seen.x) / pixel_angstrom);
+    r.y_px = (int)round((r.y_angstrom - seen.y) / pixel_angstrom);
+    r.x_angstrom -= seen.x + r.x_px * pixel_angstrom;
+    r.y_angstrom -= seen.y + r.y_px * pixel_angstrom;
+    return r;
+}
+
+static int wrapped(int index, int box)
+{
+    return (index % box + box) % box;
+}
+
+static firn_status render(void *context, int64_t id, firn_bench *bench, float *image,
+                          firn_error *err)
+{
+    const job *j = context;
+    const firn_particles *particles = j->views.particles;
+    const firn_optics_group *optics = &particles->optics[particles->optics_group[id]];
+    int box = optics->geometry.box_px, side = j->options->box_px > 0 ? j->options->box_px : box;
+    firn_prediction how = {
+        .scale = j->model.scale[id], .squared_ctf = optics->premultiplied, .aberrated = true};
+    FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
+    firn_bench_predict(bench, j->model.projectors[j->model.slot[id]], id, how);
+    firn_bench_compare(bench, box);
+
+    recentring r = recentre(j, id);
+    float intensity = j->model.intensity[id];
+    int margin = box / 2 - side / 2, first = wrapped(margin - r.x_px, box);
+    int before_edge = box - first < side ? box - first : side;
+    for (int y = 0; y < side; y++, image += side) {
+        int row = wrapped(y + margin - r.y_px, box) * box;
+        const float *seen = bench->image + row, *predicted = bench->other_image + row;
+        for (int x = 0; x < before_edge; x++)
+            image[x] = intensity * seen[first + x] - predicted[first + x];
+        for (int x = before_edge; x < side; x++)
+            image[x] = intensity * seen[first + x - box] - predicted[first + x - box];
+    }
+    return FIRN_OK;
+}
+
+/* ---- Input ---- */
+
+static firn_vector centre_of_mass_px(const float *mask, int box)
+{
+    firn_vector moment = {0, 0, 0};
+    double total = 0;
+    for (int line = 0; line < box * box; line++) {
+        int y = line % box, z = line / box;
+        double sum = 0;
+        for (int x = 0; x < box; x++) {
+            sum += mask[(int64_t)line * box + x];
+            moment.x += (double)mask[(int64_t)line * box + x] * x;
+        }
+        moment.y += sum * y;
+        moment.z += sum * z;
+        total += sum;
+    }
+    int centre = box / 2;
+    return (firn_vector){moment.x / total - centre, moment.y / total - centre,
+                         moment.z / total - centre};
+}
+
+static firn_status read_mask(job *j, firn_error *err)
+{
+    const firn_subtract_options *options = j->options;
+    firn_map_grid grid = {j->model.shape.box_px, j->model.shape.pixel_angstrom};
+    FIRN_TRY(
+        firn_mask_read(options->mask_path, (firn_mask_target){.grid = grid}, &j->mask, NULL, err));
+    j->centres = options->centre_on_mask || options->centre_on_point;
+    if (!j->centres)
+        return FIRN_OK;
+    firn_vector c =
+        options->centre_on_mask ? centre_of_mass_px(j->mask, grid.box_px) : options->point_px;
+    firn_log_line(" The particles are centred on the point (%g, %g, %g), in pixels of the map", c.x,
+                  c.y, c.z);
+    j->centre_angstrom = (firn_vector){c.x * grid.pixel_angstrom, c.y * grid.pixel_angstrom,
+                                       c.z * grid.pixel_angstrom};
+    return FIRN_OK;
+}
+
+static firn_status name_stack(const job *j, int rank, int group, char **path, firn_error *err)
+{
+    if (j->team->size == 1)
+        return firn_format(path, err, "%sParticles/subtracted_opticsgroup%d.mrcs",
+                           j->options->folder, group + 1);
+    return firn_format(path, err, "%sParticles/subtracted_rank%d_opticsgroup%d.mrcs",
+                       j->options->folder, rank + 1, group + 1);
+}
+
+static firn_status name_outputs(job *j, firn_error *err)
+{
+    const firn_particles *particles = j->views.particles;
+    const char *const inputs[] = {j->options->mask_path, j->options->optimiser_path};
+    const char *folder = j->options->folder;
+    FIRN_TRY(firn_format(&j->table_path, err, "%sparticles_subtracted.star", folder));
+    FIRN_TRY(firn_views_guard(&j->views, j->table_path, inputs, 2, err));
+    if (j->options->skip_bad_images)
+        FIRN_TRY(firn_format(&j->skipped_path, err, "%sparticles_skipped.star", folder));
+    FIRN_TRY(FIRN_ALLOCATE(j->stack_paths, particles->optics_count, err));
+    for (int g = 0; g < particles->optics_count; g++) {
+        int box = particles->optics[g].geometry.box_px;
+        if (particles->optics_sizes[g] > 0 && j->options->box_px > box)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "--new_box %d is larger than the box of optics group %d in '%s', %d",
+                             j->options->box_px, g + 1, particles->path, box);
+        FIRN_TRY(name_stack(j, j->team->rank, g, &j->stack_paths[g], err));
+        FIRN_TRY(firn_views_guard(&j->views, j->stack_paths[g], inputs, 2, err));
+    }
+    return firn_folder_prepare_for(j->stack_paths[0], err);
+}
+
+static firn_status start(job *j, firn_error *err)
+{
+    const firn_subtract_options *options = j->options;
+    const firn_team *team = j->team;
+    firn_views *views = &j->views;
+    const char *path = options->particles_path;
+    FIRN_TRY(firn_subtract_model_open(options->optimiser_path, !path && firn_team_leads(team),
+                                      &j->model, err));
+    firn_particles_options wanted = {.need_ctf = j->model.ctf_mode.enabled};
+    FIRN_TRY(firn_particles_load(path ? path : j->model.checkpoint->data_path, &wanted,
+                                 &views->particles, err));
+    FIRN_TRY(firn_views_check_angles(views, err));
+    FIRN_TRY(read_mask(j, err));
+    FIRN_TRY(name_outputs(j, err));
+    FIRN_TRY(firn_views_open_images(views, j->skipped_path, firn_team_leads(team), err));
+    FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class, err));
+    firn_padded_shape whole = j->model.shape; /* the maps alone set the limit of the slices */
+    whole.size = whole.box_px / 2 * 2;
+    FIRN_TRY(firn_views_aim(views, whole, j->model.ctf_mode, err));
+    FIRN_TRY(firn_queue_make(views->particles, FIRN_BY_OPTICS_GROUP, &j->queue, err));
+    int64_t first = firn_queue_start(&j->queue, team->rank, team->size);
+    int64_t end = firn_queue_start(&j->queue, team->rank + 1, team->size);
+    FIRN_TRY(
+        firn_subtract_model_project(&j->model, j->mask, j->queue.ids + first, end - first, err));
+    firn_stack_plan plan = {.views = views,
+                            .paths = j->stack_paths,
+                            .table_path = j->table_path,
+                            .box_px = options->box_px,
+                            .float16 = options->float16,
+                            .context = j,
+                            .render = render};
+    return firn_stack_feeder_open(&plan, &j->feeder, err);
+}
+
+/* ---- The table, on the leader ---- */
+
+static firn_status name_images(const job *j, int rank, firn_table *table, firn_error *err)
+{
+    const firn_queue *queue = &j->queue;
+    int64_t end = firn_queue_start(queue, rank + 1, j->team->size);
+    firn_status status = FIRN_OK;
+    for (int64_t i = firn_queue_start(queue, rank, j->team->size); i < end && status == FIRN_OK;) {
+        char *path = NULL;
+        FIRN_TRY(name_stack(j, rank, queue->kinds[i], &path, err));
+        for (int64_t first = i;
+             i < end && queue->kinds[i] == queue->kinds[first] && status == FIRN_OK; i++)
+            status = firn_name_image(table, queue->ids[i], i - first, path, err);
+        free(path);
+    }
+    return status;
+}
+
+static firn_status write_table(const job *j, firn_error *err)
+{
+    const firn_particles *particles = j->views.particles;
+    firn_table *table = particles->table, *optics = firn_star_find(particles->document, "optics");
+    const char *const *names = firn_table_texts(table, "rlnImageName");
+    for (int64_t id = 0; id < particles->count; id++) {
+        firn_table_set_text(table, "rlnImageOriginalName", id, names[id]);
+        if (j->centres) {
+            recentring r = recentre(j, id);
+            firn_table_set_real(table, "rlnOriginXAngst", id, r.x_angstrom);
+            firn_table_set_real(table, "rlnOriginYAngst", id, r.y_angstrom);
+        }
+    }
+    for (int rank = 0; rank < j->team->size; rank++)
+        FIRN_TRY(name_images(j, rank, table, err));
+    for (int g = 0; j->options->box_px > 0 && g < particles->optics_count; g++)
+        firn_table_set_integer(optics, "rlnImageSize", g, j->options->box_px);
+    FIRN_TRY(firn_star_write(particles->document, j->table_path, err));
+    firn_log_line(" Wrote %" PRId64 " subtracted particles to '%s'", particles->count,
+                  j->table_path);
+    return FIRN_OK;
+}
+
+firn_status firn_subtract(const firn_subtract_options *options, firn_team *team, firn_error *err)
+{
+    job j = {.options = options, .team = team};
+    firn_status status = team->agree(team, "reading the input", start(&j, err), err);
+    if (status == FIRN_OK)
+        status = firn_feed_queue(&j.views, &j.queue, "Subtracting", team, j.feeder, err);
+    if (status == FIRN_OK && firn_team_leads(team))
+        status = write_table(&j, err);
+    if (j.feeder)
+        j.feeder->free(j.feeder);
+    for (int g = 0; j.stack_paths && g < j.views.particles->optics_count; g++)
+        free(j.stack_paths[g]);
+    free((void *)j.stack_paths);
+    free(j.table_path);
+    free(j.skipped_path);
+    free(j.mask);
+    firn_queue_release(&j.queue);
+    firn_views_close(&j.views);
+    firn_subtract_model_release(&j.model);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* Signal subtraction (Bai et al. 2015, eLife 4, e11182). docs/reconstruction.md describes it. */
+#ifndef FIRN_TOOLS_RECONSTRUCT_SUBTRACT_H
+#define FIRN_TOOLS_RECONSTRUCT_SUBTRACT_H
+
+#include "geometry/rotation.h"
+#include "parallel/team.h"
+
+typedef struct {
+    const char *optimiser_path, *mask_path;
+    const char *particles_path; /* NULL for the optimiser's own */
+    const char *folder;         /* with its last slash */
+    bool ignore_class, float16, skip_bad_images;
+    bool centre_on_mask, centre_on_point;
+    firn_vector point_px; /* from the centre of the maps */
+    int box_px;           /* of the new images, if positive */
+} firn_subtract_options;
+
+/* Collective. Every rank writes stacks of its share of the particles, and the leader the table. */
+FIRN_NODISCARD firn_status firn_subtract(const firn_subtract_options *options, firn_team *team,
+                                         firn_error *err);
+
+/* Writes original.star in the folder: the particles with their present and their original images
+ * exchanged. */
+FIRN_NODISCARD firn_status firn_subtract_revert(const char *particles_path, const char *folder,
+                                                firn_error *err);
+
+#endif

@@ -1,0 +1,1 @@
+firn_library(simulate USES firn_methods)

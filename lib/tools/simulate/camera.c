@@ -1,0 +1,209 @@
+#include "tools/simulate/camera.h"
+
+#include <fftw3.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/random.h"
+
+/* Ice doubles the power at low resolution; the excess falls off with this B-factor. */
+#define ICE_BFACTOR_ANGSTROM2 400
+
+struct firn_camera {
+    const firn_simulation *simulation;
+    const firn_belt *belt;
+    int box_px, width;
+    float *noise_levels; /* standard deviation of each part of each coefficient */
+    fftwf_plan plan, belt_plan;
+};
+
+/* Whether a column holds both members of its Friedel pairs. */
+static bool is_own_mate(int x, int box_px)
+{
+    return x == 0 || 2 * x == box_px;
+}
+
+static void set_noise_levels(firn_camera *camera)
+{
+    int box = camera->box_px;
+    double side = box * camera->simulation->pixel_angstrom, total = 0;
+    bool ice = camera->simulation->noise == FIRN_NOISE_ICE;
+    for (int i = 0; i < box * camera->width; i++) {
+        int kx = i % camera->width, ky = firn_frequency(i / camera->width, box);
+        double s2 = (kx * kx + ky * ky) / (side * side);
+        camera->noise_levels[i] = (float)(ice ? 1 + exp(-ICE_BFACTOR_ANGSTROM2 * s2 / 4) : 1);
+        total += camera->noise_levels[i] * (is_own_mate(kx, box) ? 1.0 : 2.0);
+    }
+    for (int i = 0; i < box * camera->width; i++)
+        camera->noise_levels[i] = (float)sqrt(camera->noise_levels[i] / total / 2);
+}
+
+firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
+                                      firn_error *err)
+{
+    /* A transform, a row for the phases of a shift, a row of a slice, and the belt's transform. */
+    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(2 * camera->box_px + 2) * camera->width, err);
+}
+
+static firn_status set_up(firn_camera *camera, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(camera->noise_levels, camera->box_px * camera->width, err));
+    set_noise_levels(camera);
+    firn_complex *work = NULL;
+    FIRN_TRY(firn_camera_allocate_work(camera, &work, err));
+    camera->plan = fftwf_plan_dft_c2r_2d(camera->box_px, camera->box_px, (fftwf_complex *)work,
+                                         (float *)work, FFTW_ESTIMATE);
+    camera->belt_plan =
+        fftwf_plan_dft_r2c_2d(camera->box_px, camera->box_px, (float *)work, (fftwf_complex *)work,
+                              FFTW_ESTIMATE | FFTW_UNALIGNED);
+    free(work);
+    return camera->plan && camera->belt_plan
+               ? FIRN_OK
+               : firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan the images' transform");
+}
+
+firn_status firn_camera_create(const firn_simulation *simulation, const firn_belt *belt,
+                               firn_camera **out, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
+    **out =
+        (firn_camera){simulation, belt, simulation->box_px, .width = simulation->box_px / 2 + 1};
+    firn_status status = set_up(*out, err);
+    if (status != FIRN_OK) {
+        firn_camera_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void firn_camera_free(firn_camera *camera)
+{
+    if (!camera)
+        return;
+    if (camera->plan)
+        fftwf_destroy_plan(camera->plan);
+    if (camera->belt_plan)
+        fftwf_destroy_plan(camera->belt_plan);
+    free(camera->noise_levels);
+    free(camera);
+}
+
+static void draw_noise(const firn_camera *camera, int64_t id, firn_complex *plane)
+{
+    int box = camera->box_px, width = camera->width;
+    firn_draw_key key = {(uint32_t)camera->simulation->seed, FIRN_DRAW_SIMULATED_NOISE, 0, id};
+    for (int i = 0; i < box * width; i++) {
+        firn_complex pair = firn_random_normal_pair(key, (uint32_t)i);
+        plane[i] =
+            (firn_complex){camera->noise_levels[i] * pair.re, camera->noise_levels[i] * pair.im};
+    }
+    for (int x = 0; x < width; x++) {
+        for (int y = 0; is_own_mate(x, box) && y < width; y++) {
+            firn_complex own = plane[y * width + x];
+            plane[(box - y) % box * width + x] = is_own_mate(y, box)
+                                                     ? (firn_complex){(float)M_SQRT2 * own.re, 0}
+                                                     : (firn_complex){own.re, -own.im};
+        }
+    }
+}
+
+static firn_complex phasor(double angle_rad)
+{
+    return (firn_complex){(float)cos(angle_rad), (float)sin(angle_rad)};
+}
+
+static firn_complex product(firn_complex a, firn_complex b)
+{
+    return (firn_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+/* The phase for each unit of k that puts the particle at minus its origin from pixel box / 2. */
+static double shift_rate(const firn_camera *camera, double origin_angstrom)
+{
+    int centre = camera->box_px / 2;
+    return 2 * FIRN_PI * (origin_angstrom / camera->simulation->pixel_angstrom - centre) /
+           camera->box_px;
+}
+
+/* Where a row of the image's transform lies in the map's. */
+static firn_line line_of_row(const firn_matrix *a, const firn_geometry *geometry, int ky)
+{
+    const double(*m)[2] = geometry->magnification;
+    firn_line line;
+    for (int i = 0; i < 3; i++) {
+        line.step[i] = (float)(a->m[0][i] * m[0][0] + a->m[1][i] * m[1][0]);
+        line.start[i] = (float)(ky * (a->m[0][i] * m[0][1] + a->m[1][i] * m[1][1]));
+    }
+    return line;
+}
+
+static void transform_belt(const firn_camera *camera, int64_t id, const firn_matrix *a,
+                           const firn_geometry *geometry, firn_complex *plane)
+{
+    const double(*m)[2] = geometry->magnification;
+    firn_matrix view = {0};
+    for (int i = 0; i < 6; i++)
+        view.m[i / 3][i % 3] = m[0][i / 3] * a->m[0][i % 3] + m[1][i / 3] * a->m[1][i % 3];
+    memset(plane, 0, (size_t)camera->box_px * (size_t)camera->width * sizeof *plane);
+    firn_belt_project(camera->belt, id, &view, 2 * camera->width, (float *)plane);
+    fftwf_execute_dft_r2c(camera->belt_plan, (float *)plane, (fftwf_complex *)plane);
+}
+
+static void add_view(const firn_camera *camera, int64_t id, const firn_truth *truth,
+                     const firn_spectrum *spectrum, float gain, firn_complex *plane)
+{
+    const firn_simulation *simulation = camera->simulation;
+    int box = camera->box_px, width = camera->width;
+    firn_optics_group optics = firn_truth_optics(simulation, truth->optics_group);
+    firn_ctf ctf = firn_ctf_make(&optics, &truth->defocus);
+    firn_ctf_mode mode = {.enabled = !simulation->no_ctf};
+    firn_matrix a = firn_euler_to_matrix(truth->angles);
+    double(*magnification)[2] = optics.geometry.magnification;
+    double per_side = 1 / (box * simulation->pixel_angstrom), radius = (box - 1) / 2.0;
+
+    firn_complex *column_phases = plane + box * width, *slice = column_phases + width;
+    firn_complex *belt = slice + width;
+    if (camera->belt)
+        transform_belt(camera, id, &a, &optics.geometry, belt);
+    for (int x = 0; x < width; x++)
+        column_phases[x] = phasor(x * shift_rate(camera, truth->origin_x_angstrom));
+    for (int y = 0; y < box; y++) {
+        int ky = firn_frequency(y, box);
+        firn_complex row_phase = phasor(ky * shift_rate(camera, truth->origin_y_angstrom));
+        int count = abs(ky) > radius ? 0 : 1 + (int)sqrt(radius * radius - ky * ky);
+        firn_spectrum_sample(spectrum, line_of_row(&a, &optics.geometry, ky), count, slice);
+        for (int kx = 0; kx < count; kx++) {
+            double sx = per_side * (magnification[0][0] * kx + magnification[0][1] * ky);
+            double sy = per_side * (magnification[1][0] * kx + magnification[1][1] * ky);
+            if (camera->belt) {
+                float form = (float)firn_belt_form_factor(sx * sx + sy * sy);
+                slice[kx].re += form * belt[y * width + kx].re;
+                slice[kx].im += form * belt[y * width + kx].im;
+            }
+            firn_complex value = product(slice[kx], product(row_phase, column_phases[kx]));
+            if (simulation->beam_tilt_mrad > 0 || optics.odd.count > 0)
+                value = product(value, phasor(firn_odd_phase_rad(&optics, sx, sy)));
+            float even = optics.even.count > 0 ? (float)firn_even_phase_rad(&optics, sx, sy) : 0;
+            float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, even);
+            plane[y * width + kx].re += factor * value.re;
+            plane[y * width + kx].im += factor * value.im;
+        }
+    }
+}
+
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectrum *spectrum,
+                        float gain, bool with_noise, firn_complex *work, float *image)
+{
+    size_t box = (size_t)camera->box_px, width = (size_t)camera->width;
+    if (with_noise)
+        draw_noise(camera, id, work);
+    else
+        memset(work, 0, box * width * sizeof *work);
+    if (spectrum) {
+        firn_truth truth = firn_truth_draw(camera->simulation, id);
+        add_view(camera, id, &truth, spectrum, gain / (float)(box * box), work);
+    }
+    fftwf_execute_dft_c2r(camera->plan, (fftwf_complex *)work, (float *)work);
+    for (size_t y = 0; y < box; y++)
+        memcpy(image + y * box, work + y * width, box * sizeof *image);
+}

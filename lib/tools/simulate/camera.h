@@ -1,0 +1,29 @@
+/* Makes the image of a simulated particle: slice, belt, CTF, aberrations, shift and noise. */
+#ifndef FIRN_TOOLS_SIMULATE_CAMERA_H
+#define FIRN_TOOLS_SIMULATE_CAMERA_H
+
+#include "tools/simulate/belt.h"
+#include "tools/simulate/spectrum.h"
+#include "tools/simulate/truth.h"
+
+/* Immutable, so threads may share it. */
+typedef struct firn_camera firn_camera;
+
+/* Borrows a settled simulation and a belt, which may be NULL. Uses FFTW's planner. *out is NULL on
+ * failure. */
+FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation,
+                                              const firn_belt *belt, firn_camera **out,
+                                              firn_error *err);
+
+void firn_camera_free(firn_camera *camera); /* accepts NULL */
+
+/* One thread's work space for the calls below, which it releases with free(). */
+FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
+                                                     firn_error *err);
+
+/* Fills image with gain times the view of a padded spectrum, unless that is NULL, and adds the
+ * particle's noise if it is wanted. The noise has an expected variance of 1. */
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectrum *spectrum,
+                        float gain, bool with_noise, firn_complex *work, float *image);
+
+#endif

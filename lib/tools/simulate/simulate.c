@@ -1,0 +1,372 @@
+#include "tools/simulate/simulate.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <omp.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/pipeline.h"
+#include "base/progress.h"
+#include "io/host_memory.h"
+#include "io/mrc.h"
+#include "io/pixels.h"
+#include "tools/simulate/micrographs.h"
+#include "tools/simulate/specimen.h"
+
+enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
+
+/* The share of the machine's memory that the threads' stacks may take together. */
+#define STACK_MEMORY_SHARE 0.25
+
+typedef struct {
+    firn_simulation settings; /* settled: no size or count is left open */
+    firn_specimen specimen;
+    firn_spectrum spectra[FIRN_MOST_SIMULATED_CLASSES];
+    firn_belt *belt;
+    firn_camera *camera;
+    float gain; /* from the specimen's grey scale to the images' */
+} simulator;
+
+typedef struct {
+    char text[PATH_MAX];
+} output_path;
+
+FIRN_PRINTF(2, 3) static output_path path_of(const firn_simulation *settings, const char *name, ...)
+{
+    output_path path;
+    int length = snprintf(path.text, sizeof path.text, "%s/", settings->folder);
+    va_list arguments;
+    va_start(arguments, name);
+    (void)vsnprintf(path.text + length, sizeof path.text - (size_t)length, name, arguments);
+    va_end(arguments);
+    return path;
+}
+
+/* Files that only some simulations have. */
+static const char *const optional_names[] = {"core_mask.mrc", "micrographs_ctf.star",
+                                             "coordinates.star"};
+
+static firn_status check_absent(const firn_simulation *settings, const char *name, firn_error *err)
+{
+    if (firn_file_exists(path_of(settings, "%s", name).text))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' exists and is not from a simulation; give another --o",
+                         path_of(settings, "%s", name).text);
+    return FIRN_OK;
+}
+
+/* truth.star is written first, and so marks a folder whose files may be replaced. */
+static firn_status check_folder(const firn_simulation *settings, firn_error *err)
+{
+    static const char *const names[] = {"particles.star", "reference.mrc", "truth_1.mrc",
+                                        FIRN_SIMULATED_STACKS};
+    if (firn_file_exists(path_of(settings, "truth.star").text))
+        return FIRN_OK;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        FIRN_TRY(check_absent(settings, names[i], err));
+    for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
+        FIRN_TRY(check_absent(settings, optional_names[i], err));
+    return settings->micrographs ? check_absent(settings, FIRN_SIMULATED_MICROGRAPHS, err)
+                                 : FIRN_OK;
+}
+
+static firn_status check_settings(const firn_simulation *settings, firn_error *err)
+{
+    if (!settings->folder || strlen(settings->folder) + LONGEST_NAME >= PATH_MAX)
+        return firn_fail(err, FIRN_BAD_INPUT, "--o must name a folder, in under %d characters",
+                         PATH_MAX - LONGEST_NAME);
+    if (settings->lowest_defocus_angstrom > settings->highest_defocus_angstrom)
+        return firn_fail(err, FIRN_BAD_INPUT, "--defocus_min %g is above --defocus_max %g",
+                         settings->lowest_defocus_angstrom, settings->highest_defocus_angstrom);
+    if (settings->optics_count > settings->particle_count)
+        return firn_fail(err, FIRN_BAD_INPUT, "--optics_groups %d is above --particles %" PRId64,
+                         settings->optics_count, settings->particle_count);
+    if (settings->twist_deg != 0 && settings->rise_angstrom == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "--helical_twist %g needs a --helical_rise",
+                         settings->twist_deg);
+    if (settings->rise_angstrom > 0 && (settings->micrographs || settings->belt_angstrom > 0))
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --helical_rise",
+                         settings->micrographs ? "micrographs" : "belt");
+    if (settings->no_ctf &&
+        (settings->defocus_error_angstrom > 0 || settings->fourth_order_rad > 0))
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --no_ctf",
+                         settings->fourth_order_rad > 0 ? "fourth_order" : "defocus_error");
+    return check_folder(settings, err);
+}
+
+static firn_status settle(firn_simulation *settings, const firn_specimen *specimen, firn_error *err)
+{
+    settings->box_px = specimen->box_px;
+    settings->pixel_angstrom = specimen->pixel_angstrom;
+    settings->class_count = specimen->class_count;
+    if (settings->reference_lowpass_angstrom == 0)
+        settings->reference_lowpass_angstrom = REFERENCE_LOWPASS_PX * settings->pixel_angstrom;
+    /* Every optics group gets a micrograph. */
+    if (settings->per_micrograph > settings->particle_count / settings->optics_count)
+        settings->per_micrograph = (int)(settings->particle_count / settings->optics_count);
+    if (5 * settings->shift_px > settings->box_px)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--shift %g is above a fifth of the box of %d pixels; lower it",
+                         settings->shift_px, settings->box_px);
+    if (settings->micrographs && firn_truth_micrograph_px(settings) > FIRN_LARGEST_BOX)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--micrographs would be %d pixels wide, and the limit is %d; lower "
+                         "--per_micrograph",
+                         firn_truth_micrograph_px(settings), FIRN_LARGEST_BOX);
+    return FIRN_OK;
+}
+
+/* Always from the same views, so that a larger set starts with the images of a smaller one. */
+static firn_status calibrate(simulator *run, firn_error *err)
+{
+    size_t pixels = (size_t)run->settings.box_px * (size_t)run->settings.box_px;
+    double variances[CALIBRATION_VIEWS] = {0}, variance = 0;
+    atomic_bool short_of_memory = false;
+#pragma omp parallel
+    {
+        firn_error ignored;
+        firn_complex *work = NULL;
+        float *image = NULL;
+        if (firn_camera_allocate_work(run->camera, &work, &ignored) != FIRN_OK ||
+            FIRN_ALLOCATE(image, (int64_t)pixels, &ignored) != FIRN_OK)
+            short_of_memory = true;
+#pragma omp for
+        for (int view = 0; view < CALIBRATION_VIEWS; view++) {
+            if (!image)
+                continue;
+            int64_t id = (int64_t)view * run->settings.per_micrograph; /* each its own defocus */
+            firn_camera_expose(run->camera, id, &run->spectra[0], 1, false, work, image);
+            variances[view] = pow(firn_pixels_measure(image, NULL, pixels).deviation, 2);
+        }
+        free(work);
+        free(image);
+    }
+    if (short_of_memory)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the threads' images; lower --j");
+    for (int view = 0; view < CALIBRATION_VIEWS; view++)
+        variance += variances[view] / CALIBRATION_VIEWS;
+    run->gain = (float)sqrt(run->settings.snr / variance);
+    if (!isfinite(run->gain) || run->gain == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "the specimen gives images without usable contrast");
+    return FIRN_OK;
+}
+
+static firn_status prepare(simulator *run, firn_error *err)
+{
+    firn_specimen *specimen = &run->specimen;
+    FIRN_TRY(firn_specimen_create(&run->settings, specimen, err));
+    FIRN_TRY(settle(&run->settings, specimen, err));
+    for (int k = 0; k < specimen->class_count; k++)
+        FIRN_TRY(firn_spectrum_create(specimen->maps[k], specimen->box_px, specimen->padding,
+                                      &run->spectra[k], err));
+    if (run->settings.belt_angstrom > 0)
+        FIRN_TRY(firn_belt_create(&run->settings, specimen, &run->belt, err));
+    FIRN_TRY(firn_camera_create(&run->settings, run->belt, &run->camera, err));
+    return calibrate(run, err);
+}
+
+static firn_status remove_file(const char *path, firn_error *err)
+{
+    if (unlink(path) != 0 && errno != ENOENT)
+        return firn_fail(err, FIRN_IO_ERROR, "cannot remove '%s': %s", path, strerror(errno));
+    return FIRN_OK;
+}
+
+static bool is_written_map(const firn_simulation *settings, const char *path)
+{
+    bool written = firn_file_is_same(path, path_of(settings, "reference.mrc").text) ||
+                   firn_file_is_same(path, path_of(settings, "core_mask.mrc").text);
+    for (int k = 1; k <= FIRN_MOST_SIMULATED_CLASSES; k++)
+        written |= firn_file_is_same(path, path_of(settings, "truth_%d.mrc", k).text);
+    return written;
+}
+
+static firn_status spare_inputs(const firn_simulation *settings, firn_error *err)
+{
+    for (const char *rest = settings->map_paths; rest && *rest;) {
+        char path[PATH_MAX];
+        size_t length = strcspn(rest, ",");
+        snprintf(path, sizeof path, "%.*s", (int)length, rest);
+        if (is_written_map(settings, path))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "--o %s would replace the input '%s'; choose another folder",
+                             settings->folder, path);
+        rest += length + (rest[length] == ',');
+    }
+    return FIRN_OK;
+}
+
+/* An old particles.star must not outlast its stacks, nor an old class pass for a new one. */
+static firn_status claim_folder(const firn_simulation *settings, firn_error *err)
+{
+    FIRN_TRY(firn_folder_create(settings->folder, err));
+    if (firn_file_exists(path_of(settings, "truth.star").text)) {
+        FIRN_TRY(remove_file(path_of(settings, "particles.star").text, err));
+        for (int k = settings->class_count; k < FIRN_MOST_SIMULATED_CLASSES; k++)
+            FIRN_TRY(remove_file(path_of(settings, "truth_%d.mrc", k + 1).text, err));
+        for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
+            FIRN_TRY(remove_file(path_of(settings, "%s", optional_names[i]).text, err));
+    }
+    FIRN_TRY(firn_truth_write(settings, true, path_of(settings, "truth.star").text, err));
+    if (settings->micrographs)
+        FIRN_TRY(firn_folder_create(path_of(settings, FIRN_SIMULATED_MICROGRAPHS).text, err));
+    return firn_folder_create(path_of(settings, FIRN_SIMULATED_STACKS).text, err);
+}
+
+static firn_status write_core_mask(const simulator *run, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    float *mask = NULL;
+    firn_status status = firn_belt_mask_core(run->belt, &mask, err);
+    if (status == FIRN_OK)
+        status = firn_mrc_write_map(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
+                                    settings->pixel_angstrom, err);
+    free(mask);
+    return status;
+}
+
+static firn_status write_maps(simulator *run, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    firn_specimen *specimen = &run->specimen;
+    for (int k = 0; k < specimen->class_count; k++) {
+        for (int64_t i = 0; i < firn_specimen_voxels(specimen); i++)
+            specimen->maps[k][i] *= run->gain;
+        FIRN_TRY(firn_mrc_write_map(path_of(settings, "truth_%d.mrc", k + 1).text,
+                                    specimen->maps[k], settings->box_px, settings->pixel_angstrom,
+                                    err));
+        if (run->belt) /* for the reference only */
+            firn_belt_add_mean(run->belt, run->gain, specimen->maps[k]);
+    }
+    if (run->belt)
+        FIRN_TRY(write_core_mask(run, err));
+    float *reference = NULL;
+    firn_status status = firn_specimen_blur(specimen, specimen->class_count,
+                                            settings->reference_lowpass_angstrom, &reference, err);
+    if (status == FIRN_OK)
+        status = firn_mrc_write_map(path_of(settings, "reference.mrc").text, reference,
+                                    settings->box_px, settings->pixel_angstrom, err);
+    free(reference);
+    return status;
+}
+
+static firn_status write_micrograph(const simulator *run, int64_t micrograph, const float *images,
+                                    int count, firn_complex *work, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    firn_simulated_name name = firn_truth_micrograph_name(settings, micrograph, ".mrc");
+    int64_t side = firn_truth_micrograph_px(settings);
+    float *values = NULL;
+    FIRN_TRY(
+        FIRN_ALLOCATE(values, side * side + (int64_t)settings->box_px * settings->box_px, err));
+    firn_micrograph_compose(settings, run->camera, micrograph, images, count, work,
+                            values + side * side, values);
+    firn_status status = firn_mrc_write_stack(path_of(settings, "%s", name.text).text, values,
+                                              (int)side, 1, settings->pixel_angstrom, err);
+    free(values);
+    FIRN_TRY(status);
+    name = firn_truth_micrograph_name(settings, micrograph, FIRN_SIMULATED_PICKS);
+    return firn_micrograph_write_picks(settings, micrograph, count,
+                                       path_of(settings, "%s", name.text).text, err);
+}
+
+static firn_status write_stack(const simulator *run, int64_t micrograph, firn_complex *work,
+                               float *images, firn_progress *progress, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    int64_t first = micrograph * settings->per_micrograph, count = 0;
+    for (; count < settings->per_micrograph && first + count < settings->particle_count; count++) {
+        FIRN_TRY(firn_pipeline_check_stop(err));
+        int number = firn_truth_draw(settings, first + count).class_number;
+        firn_camera_expose(run->camera, first + count, number ? &run->spectra[number - 1] : NULL,
+                           run->gain, settings->noise != FIRN_NOISE_NONE, work,
+                           images + count * settings->box_px * settings->box_px);
+        firn_progress_add(progress, 1);
+    }
+    if (settings->micrographs)
+        FIRN_TRY(write_micrograph(run, micrograph, images, (int)count, work, err));
+    return firn_mrc_write_stack(path_of(settings, FIRN_SIMULATED_STACK, micrograph).text, images,
+                                settings->box_px, (int)count, settings->pixel_angstrom, err);
+}
+
+static int count_threads(int64_t stack_count, int64_t stack_pixels)
+{
+    double stack_bytes = (double)stack_pixels * sizeof(float);
+    double fitting = STACK_MEMORY_SHARE * (double)firn_host_memory_bytes() / stack_bytes;
+    return (int)fmin(fmin(omp_get_max_threads(), (double)stack_count), fmax(1, fitting));
+}
+
+/* Each thread makes and writes whole stacks, so that waiting for the disk overlaps with work. */
+static firn_status write_stacks(const simulator *run, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    int64_t stack_count = firn_truth_micrograph_count(settings);
+    int64_t pixels = (int64_t)settings->per_micrograph * settings->box_px * settings->box_px;
+
+    _Atomic firn_status outcome = FIRN_OK;
+    _Atomic int64_t next = 0;
+    firn_progress progress;
+    firn_progress_start(&progress, "Simulating images", settings->particle_count);
+#pragma omp parallel num_threads(count_threads(stack_count, pixels))
+    {
+        firn_error own;
+        firn_complex *work = NULL;
+        float *images = NULL;
+        firn_status status = firn_camera_allocate_work(run->camera, &work, &own), none = FIRN_OK;
+        if (status == FIRN_OK)
+            status = FIRN_ALLOCATE(images, pixels, &own);
+        for (int64_t m; status == FIRN_OK && outcome == FIRN_OK && (m = next++) < stack_count;)
+            status = write_stack(run, m, work, images, &progress, &own);
+        if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
+            *err = own;
+        free(work);
+        free(images);
+    }
+    firn_progress_finish(&progress);
+    return outcome;
+}
+
+static firn_status simulate(simulator *run, firn_error *err)
+{
+    const firn_simulation *settings = &run->settings;
+    FIRN_TRY(spare_inputs(settings, err));
+    FIRN_TRY(check_settings(settings, err));
+    FIRN_TRY(prepare(run, err));
+    FIRN_TRY(claim_folder(settings, err));
+    FIRN_TRY(write_maps(run, err));
+    FIRN_TRY(write_stacks(run, err));
+    if (settings->micrographs) {
+        FIRN_TRY(firn_micrographs_write_pick_list(settings,
+                                                  path_of(settings, "coordinates.star").text, err));
+        FIRN_TRY(firn_micrographs_write_list(settings,
+                                             path_of(settings, "micrographs_ctf.star").text, err));
+    }
+    FIRN_TRY(firn_truth_write(settings, false, path_of(settings, "particles.star").text, err));
+    firn_log_line(" Wrote %" PRId64 " particles of %d class%s, box %d at %g A a pixel, to '%s'",
+                  settings->particle_count, settings->class_count,
+                  settings->class_count == 1 ? "" : "es", settings->box_px,
+                  settings->pixel_angstrom, path_of(settings, "particles.star").text);
+    return FIRN_OK;
+}
+
+firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
+{
+    int callers_threads = omp_get_max_threads();
+    if (simulation->thread_count > 0)
+        omp_set_num_threads(simulation->thread_count);
+    simulator run = {.settings = *simulation};
+    firn_status status = simulate(&run, err);
+    firn_camera_free(run.camera);
+    firn_belt_free(run.belt);
+    for (int k = 0; k < run.specimen.class_count; k++)
+        firn_spectrum_free(&run.spectra[k]);
+    firn_specimen_free(&run.specimen);
+    omp_set_num_threads(callers_threads);
+    return status;
+}

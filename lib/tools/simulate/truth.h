@@ -1,0 +1,60 @@
+/* What is true of each simulated particle, drawn from the seed, and the STAR files that say so. */
+#ifndef FIRN_TOOLS_SIMULATE_TRUTH_H
+#define FIRN_TOOLS_SIMULATE_TRUTH_H
+
+#include <inttypes.h>
+
+#include "base/random.h"
+#include "geometry/rotation.h"
+#include "optics/optics.h"
+#include "star/star.h"
+#include "tools/simulate/simulate.h"
+
+/* A stack's path from the simulation's folder, by its micrograph. */
+#define FIRN_SIMULATED_STACKS "Particles"
+#define FIRN_SIMULATED_STACK FIRN_SIMULATED_STACKS "/mic%04" PRId64 ".mrcs"
+#define FIRN_SIMULATED_MICROGRAPHS "Movies"
+#define FIRN_SIMULATED_PICKS "_pick.star" /* replaces a micrograph's extension */
+
+typedef enum { FIRN_OF_PARTICLE, FIRN_OF_MICROGRAPH, FIRN_OF_FILAMENT, FIRN_OF_BELT } firn_owner;
+
+firn_draw_key firn_truth_key(const firn_simulation *simulation, firn_owner owner, int64_t item);
+
+typedef struct {
+    int64_t micrograph;
+    int optics_group; /* from 0 */
+    firn_defocus defocus, listed_defocus;
+    int x_px, y_px; /* the centre of its box in a micrograph, if those are written */
+    firn_euler angles;
+    double origin_x_angstrom, origin_y_angstrom;
+    int class_number; /* from 1; 0 for an empty image */
+    int tube_id;      /* this and the rest are for helical segments */
+    double track_angstrom, psi_prior_deg;
+} firn_truth;
+
+typedef struct {
+    char text[64];
+} firn_simulated_name;
+
+/* These need a simulation whose box, pixel size and class count are settled. The first five are
+ * pure functions. */
+firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group);
+firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id);
+int64_t firn_truth_micrograph_count(const firn_simulation *simulation);
+int firn_truth_micrograph_px(const firn_simulation *simulation); /* they are square */
+firn_simulated_name firn_truth_micrograph_name(const firn_simulation *simulation,
+                                               int64_t micrograph, const char *ending);
+
+/* Adds the optics table, without the columns that describe images. */
+firn_table *firn_truth_add_microscopes(const firn_simulation *simulation, bool with_aberrations,
+                                       firn_star *star);
+
+/* Sets a row's micrograph, optics group and defocus: the true one if `complete` is set. */
+void firn_truth_set_micrograph(const firn_simulation *simulation, const firn_truth *truth,
+                               bool complete, int64_t row, firn_table *table);
+
+/* Without `complete`, only what a user would know: no poses and no classes. */
+FIRN_NODISCARD firn_status firn_truth_write(const firn_simulation *simulation, bool complete,
+                                            const char *path, firn_error *err);
+
+#endif

@@ -1,0 +1,1 @@
+firn_library(tables USES firn_report)

@@ -1,0 +1,276 @@
+#include "tools/tables/combine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/offenders.h"
+#include "io/particles.h"
+#include "tools/tables/columns.h"
+
+#define NAME "rlnOpticsGroupName"
+#define NUMBER "rlnOpticsGroup"
+
+static firn_status convert_layout(firn_sheet *sheet, firn_error *err)
+{
+    if (!firn_table_has(sheet->table, "rlnImageName"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has no optics table, but other files have; add one, or join only "
+                         "the rows with --ignore_optics",
+                         sheet->path);
+    const firn_particles_options options = {.pixel_angstrom = sheet->pixel_angstrom};
+    firn_particles *particles = NULL;
+    firn_star *old = sheet->document;
+    sheet->document = NULL;
+    FIRN_TRY(firn_particles_adopt(old, sheet->path, &options, &particles, err));
+    firn_status status = firn_star_copy(particles->document, &sheet->document, err);
+    firn_particles_free(particles);
+    FIRN_TRY(status);
+    sheet->table = firn_star_find(sheet->document, "particles");
+    sheet->optics = firn_star_find(sheet->document, "optics");
+    return FIRN_OK;
+}
+
+/* What the absence of a column means, or NULL if it means that the value is unknown. */
+static const char *neutral_value(const char *label)
+{
+    static const char *const values[][2] = {
+        {"rlnBeamTiltX", "0"},
+        {"rlnBeamTiltY", "0"},
+        {"rlnOddZernike", "[0,0,0,0,0,0]"},
+        {"rlnEvenZernike", "[0,0,0,0,0,0,0,0,0]"},
+        {"rlnMagMat00", "1"},
+        {"rlnMagMat01", "0"},
+        {"rlnMagMat10", "0"},
+        {"rlnMagMat11", "1"},
+        {"rlnCtfDataAreCtfPremultiplied", "0"},
+        {"rlnCtfDataAreCtfCorrected", "0"},
+        {"rlnCtfDataArePhaseFlipped", "0"},
+        {"rlnPhaseShift", "0"},
+        {"rlnCtfBfactor", "0"},
+        {"rlnCtfScalefactor", "1"},
+    };
+    for (size_t i = 0; i < sizeof values / sizeof *values; i++)
+        if (strcasecmp(label, values[i][0]) == 0)
+            return values[i][1];
+    return NULL;
+}
+
+/* Gives a column to all of the views, or takes it from all. */
+static firn_status settle_column(firn_sheet *views, int count, const char *label, firn_error *err)
+{
+    const char *value = neutral_value(label), *lacking = NULL;
+    for (int i = 0; i < count; i++) {
+        if (firn_table_has(views[i].table, label))
+            continue;
+        if (value)
+            FIRN_TRY(firn_column_fill(&views[i], label, value, err));
+        else
+            lacking = views[i].path;
+    }
+    if (lacking)
+        firn_log_warning("the column %s is dropped, because '%s' lacks it", label, lacking);
+    for (int i = 0; lacking && i < count; i++)
+        firn_table_remove(views[i].table, label);
+    return FIRN_OK;
+}
+
+/* Appends the tables, or the optics tables, to the first. */
+static firn_status join_tables(firn_sheet *sheets, int count, bool optics, firn_error *err)
+{
+    firn_sheet *views = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(views, count, err));
+    firn_key_set labels = {0};
+    firn_status status = FIRN_OK;
+    for (int i = 0; i < count; i++) {
+        firn_table *table = optics ? sheets[i].optics : sheets[i].table;
+        views[i] = (firn_sheet){.path = sheets[i].path, .table = table};
+        for (int c = 0, number = 0; c < firn_table_column_count(table) && status == FIRN_OK; c++) {
+            const char *label = firn_table_label(table, c);
+            status = firn_key_set_add(&labels, label, strlen(label), &number, err);
+        }
+    }
+    for (int32_t c = 0; c < labels.count && status == FIRN_OK; c++)
+        status = settle_column(views, count, firn_key_set_text(&labels, c), err);
+    for (int i = 1; i < count && status == FIRN_OK; i++)
+        status = firn_table_append_rows(views[0].table, views[i].table, err);
+    firn_key_set_free(&labels);
+    free(views);
+    return status;
+}
+
+/* ---- Optics groups ---- */
+
+/* Numbers a sheet's groups from first + 1, and names those that have no name. */
+static firn_status offset_groups(firn_sheet *sheet, int64_t first, firn_error *err)
+{
+    int64_t *places = NULL, *numbers = NULL;
+    firn_status status = firn_sheet_optics_rows(sheet, &places, err);
+    if (status == FIRN_OK)
+        status = firn_table_edit_integers(sheet->table, NUMBER, &numbers, err);
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++)
+        numbers[row] = first + places[row] + 1;
+    free(places);
+    FIRN_TRY(status);
+    bool named = firn_table_has(sheet->optics, NAME);
+    for (int64_t g = 0; g < firn_table_row_count(sheet->optics); g++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "opticsGroup%" PRId64, g + 1);
+        if (!named)
+            firn_table_set_text(sheet->optics, NAME, g, name);
+        firn_table_set_integer(sheet->optics, NUMBER, g, 0); /* so that equal groups are equal */
+    }
+    return firn_table_check(sheet->optics, err);
+}
+
+/* Numbers count as far as RELION writes them. */
+static void describe_row(const firn_table *table, int64_t row, firn_text *text)
+{
+    text->length = 0;
+    for (int c = 0; c < firn_table_column_count(table); c++) {
+        const char *label = firn_table_label(table, c);
+        if (firn_table_type(table, c) == FIRN_STAR_TEXT)
+            firn_text_printf(text, "%s\n", firn_table_texts(table, label)[row]);
+        else if (firn_table_type(table, c) == FIRN_STAR_REAL)
+            firn_text_printf(text, "%.6f\n", firn_table_reals(table, label)[row] + 0.0);
+        else
+            firn_text_printf(text, "%" PRId64 "\n", firn_table_integers(table, label)[row]);
+    }
+}
+
+/* Keeps the first of equal groups, and gives each former row its place among those kept. */
+static firn_status merge_groups(firn_table *optics, int32_t *places, int64_t *kept, firn_error *err)
+{
+    firn_key_set distinct = {0};
+    firn_text text = {0};
+    firn_status status = FIRN_OK;
+    for (int64_t g = 0; g < firn_table_row_count(optics) && status == FIRN_OK; g++) {
+        int32_t known = distinct.count;
+        describe_row(optics, g, &text);
+        status = firn_text_check(&text, err);
+        if (status == FIRN_OK)
+            status = firn_key_set_add(&distinct, text.bytes, text.length, &places[g], err);
+        if (distinct.count > known)
+            kept[known] = g;
+    }
+    if (status == FIRN_OK && distinct.count < firn_table_row_count(optics))
+        firn_log_note("optics groups that agree in name and values are joined; to keep data sets "
+                      "apart, give their groups other names first");
+    if (status == FIRN_OK)
+        status = firn_table_select_rows(optics, kept, distinct.count, err);
+    firn_key_set_free(&distinct);
+    firn_text_free(&text);
+    return status;
+}
+
+static firn_status name_groups(firn_table *optics, firn_error *err)
+{
+    firn_key_set taken = {0};
+    firn_text name = {0};
+    firn_status status = FIRN_OK;
+    for (int32_t g = 0; g < firn_table_row_count(optics) && status == FIRN_OK; g++) {
+        const char *given = firn_table_texts(optics, NAME)[g];
+        name.length = 0;
+        firn_text_printf(&name, "%s", given);
+        for (int32_t place = 0; (status = firn_text_check(&name, err)) == FIRN_OK;) {
+            status = firn_key_set_add(&taken, name.bytes, name.length, &place, err);
+            if (status != FIRN_OK || place == g)
+                break;
+            firn_text_printf(&name, "_%d", g + 1);
+        }
+        if (status == FIRN_OK && strcmp(name.bytes, given) != 0) {
+            firn_log_warning("optics groups named %s differ in their values; group %d becomes %s",
+                             given, g + 1, name.bytes);
+            firn_table_set_text(optics, NAME, g, name.bytes);
+        }
+        firn_table_set_integer(optics, NUMBER, g, g + 1);
+    }
+    firn_key_set_free(&taken);
+    firn_text_free(&name);
+    return status == FIRN_OK ? firn_table_check(optics, err) : status;
+}
+
+static firn_status settle_groups(firn_sheet *sheet, firn_error *err)
+{
+    int32_t *places = NULL;
+    int64_t *kept = NULL, *numbers = NULL, count = firn_table_row_count(sheet->optics);
+    firn_status status = FIRN_ALLOCATE(places, count, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(kept, count, err);
+    if (status == FIRN_OK)
+        status = merge_groups(sheet->optics, places, kept, err);
+    if (status == FIRN_OK)
+        status = firn_table_edit_integers(sheet->table, NUMBER, &numbers, err);
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++)
+        numbers[row] = places[numbers[row] - 1] + 1;
+    free(places);
+    free(kept);
+    return status == FIRN_OK ? name_groups(sheet->optics, err) : status;
+}
+
+/* Moves the sheets that have rows to the front, and counts them. */
+static int gather_full_sheets(firn_sheet *sheets, int count)
+{
+    int full_count = 0;
+    for (int i = 0; i < count; i++) {
+        firn_sheet sheet = sheets[i];
+        if (firn_table_row_count(sheet.table) == 0) {
+            firn_log_note("'%s' has no rows", sheet.path);
+            continue;
+        }
+        sheets[i] = sheets[full_count];
+        sheets[full_count++] = sheet;
+    }
+    return full_count;
+}
+
+firn_status firn_sheets_combine(firn_sheet *sheets, int count, firn_error *err)
+{
+    count = gather_full_sheets(sheets, count);
+    bool has_optics = false;
+    for (int i = 0; i < count; i++)
+        has_optics = has_optics || sheets[i].optics;
+    int64_t group_count = 0;
+    for (int i = 0; has_optics && i < count; i++) {
+        if (!sheets[i].optics)
+            FIRN_TRY(convert_layout(&sheets[i], err));
+        if (firn_table_has(sheets[i].table, "rlnImageName") !=
+            firn_table_has(sheets[0].table, "rlnImageName"))
+            return firn_fail(err, FIRN_BAD_INPUT, "only one of '%s' and '%s' holds particles",
+                             sheets[0].path, sheets[i].path);
+        FIRN_TRY(offset_groups(&sheets[i], group_count, err));
+        group_count += firn_table_row_count(sheets[i].optics);
+    }
+    FIRN_TRY(join_tables(sheets, count, false, err));
+    if (count > 0 && firn_table_column_count(sheets[0].table) == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' and the other files have no column in common",
+                         sheets[0].path);
+    if (!has_optics)
+        return FIRN_OK;
+    FIRN_TRY(join_tables(sheets, count, true, err));
+    return settle_groups(&sheets[0], err);
+}
+
+firn_status firn_sheet_warn_of_repeats(const firn_sheet *sheet, const char *label, firn_error *err)
+{
+    firn_key_set texts = {0};
+    int32_t *numbers = NULL, seen = 0;
+    firn_offenders repeats = {0};
+    firn_status status = firn_sheet_classify(sheet, label, &texts, &numbers, err);
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++) {
+        if (numbers[row] == seen)
+            seen++;
+        else
+            firn_offenders_add(&repeats, "%s", firn_key_set_text(&texts, numbers[row]));
+    }
+    firn_error report;
+    if (firn_offenders_report(&repeats, &report,
+                              "rows repeat the %s of another; all are kept:", label))
+        firn_log_warning("%s", report.message);
+    firn_key_set_free(&texts);
+    free(numbers);
+    return status;
+}

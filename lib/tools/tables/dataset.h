@@ -1,0 +1,39 @@
+/* Private to lib/tables: a cryoSPARC file and its passthrough files as one table. The rows are
+ * those of the first file. A field comes from the first file that has it, matched by uid. */
+#ifndef FIRN_TOOLS_TABLES_DATASET_H
+#define FIRN_TOOLS_TABLES_DATASET_H
+
+#include "base/text.h"
+#include "tools/tables/npy.h"
+
+typedef struct {
+    firn_npy npy;
+    int64_t *records; /* for each row; NULL in the first file */
+} firn_cs_file;
+
+typedef struct {
+    int64_t row_count;
+    int file_count;
+    firn_cs_file *files;
+} firn_cs_dataset;
+
+/* Borrows the paths. Release *dataset after a failure too. Here and below, errors name the file. */
+FIRN_NODISCARD firn_status firn_cs_open(const char *const *paths, int path_count,
+                                        firn_cs_dataset *dataset, firn_error *err);
+
+void firn_cs_release(firn_cs_dataset *dataset);
+
+bool firn_cs_has(const firn_cs_dataset *dataset, const char *name);
+
+/* Fills values with one item of a field, for each row. They are finite, and within 1e15 of zero. */
+FIRN_NODISCARD firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name,
+                                           int item, double *values, firn_error *err);
+
+/* Whether a field is there, and any of its items differs from a value in any row. */
+bool firn_cs_differs(const firn_cs_dataset *dataset, const char *name, double value);
+
+/* Appends a file's name, without the ">" that an export puts before it. */
+FIRN_NODISCARD firn_status firn_cs_append_path(const firn_cs_dataset *dataset, const char *name,
+                                               int64_t row, firn_text *text, firn_error *err);
+
+#endif

@@ -1,0 +1,190 @@
+#include "tools/tables/sheet.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/number.h"
+#include "base/offenders.h"
+#include "base/pipeline.h"
+#include "io/particles.h"
+#include "tools/tables/cryosparc.h"
+#include "tools/tables/npy.h"
+
+static firn_status read_document(const char *path, const firn_sheet_options *options,
+                                 firn_star **out, firn_error *err)
+{
+    if (options->passthrough_count == 0 && !firn_npy_is_file(path))
+        return firn_star_read(path, out, err);
+    const char **paths = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(paths, options->passthrough_count + 1, err));
+    paths[0] = path;
+    for (int i = 0; i < options->passthrough_count; i++)
+        paths[i + 1] = options->passthrough_paths[i];
+    firn_status status = firn_cryosparc_read(paths, options->passthrough_count + 1, out, err);
+    free((void *)paths);
+    return status;
+}
+
+static firn_table *usual_table(const firn_star *document)
+{
+    firn_table *table = NULL;
+    static const char *const names[] = {"particles", "micrographs", "movies"};
+    for (size_t i = 0; i < sizeof names / sizeof *names && !table; i++)
+        table = firn_star_find(document, names[i]);
+    for (int b = 0; b < firn_star_block_count(document) && !table; b++) {
+        firn_table *block = firn_star_block(document, b);
+        if (firn_table_is_loop(block) && strcasecmp(firn_table_name(block), "optics") != 0)
+            table = block;
+    }
+    return table ? table : firn_star_block(document, 0);
+}
+
+static firn_status drop_other_blocks(firn_sheet *sheet, firn_error *err)
+{
+    firn_star *alone = NULL;
+    FIRN_TRY(firn_star_create(&alone, err));
+    if (firn_star_block_count(sheet->document) > 1)
+        firn_log_note("only block data_%s of '%s' is kept, as --ignore_optics asks",
+                      firn_table_name(sheet->table), sheet->path);
+    sheet->table = firn_star_add_copy(alone, sheet->table);
+    firn_star_free(sheet->document);
+    sheet->document = alone;
+    return firn_star_check(alone, err);
+}
+
+firn_status firn_sheet_open(const char *path, const firn_sheet_options *options, firn_sheet *sheet,
+                            firn_error *err)
+{
+    *sheet = (firn_sheet){.path = path, .pixel_angstrom = options->pixel_angstrom};
+    FIRN_TRY(firn_pipeline_check_stop(err));
+    FIRN_TRY(read_document(path, options, &sheet->document, err));
+    sheet->table = options->table_name ? firn_star_find(sheet->document, options->table_name)
+                                       : usual_table(sheet->document);
+    if (!sheet->table)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no block data_%s", path,
+                         options->table_name);
+    if (options->table_alone)
+        FIRN_TRY(drop_other_blocks(sheet, err));
+    firn_table *optics = firn_star_find(sheet->document, "optics");
+    sheet->optics = optics == sheet->table ? NULL : optics;
+    return FIRN_OK;
+}
+
+void firn_sheet_close(firn_sheet *sheet)
+{
+    firn_star_free(sheet->document);
+    *sheet = (firn_sheet){0};
+}
+
+firn_status firn_sheet_require(const firn_sheet *sheet, const char *label, firn_error *err)
+{
+    if (firn_table_has(sheet->table, label))
+        return FIRN_OK;
+    firn_text labels = {0};
+    for (int i = 0; i < firn_table_column_count(sheet->table); i++)
+        firn_text_printf(&labels, " %s", firn_table_label(sheet->table, i));
+    firn_error_set(err, "'%s': block data_%s lacks the column %s; it has%.4000s", sheet->path,
+                   firn_table_name(sheet->table), label,
+                   labels.length ? firn_text_string(&labels) : " none");
+    firn_text_free(&labels);
+    return FIRN_BAD_INPUT;
+}
+
+firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, double **values,
+                               firn_error *err)
+{
+    const firn_table *table = sheet->table;
+    FIRN_TRY(firn_sheet_require(sheet, label, err));
+    int64_t count = firn_table_row_count(table);
+    FIRN_TRY(FIRN_ALLOCATE(*values, count, err));
+    firn_star_type type = firn_table_type(table, firn_table_find(table, label));
+    const double *reals = type == FIRN_STAR_REAL ? firn_table_reals(table, label) : NULL;
+    const int64_t *integers = type == FIRN_STAR_INTEGER ? firn_table_integers(table, label) : NULL;
+    const char *const *texts = type == FIRN_STAR_TEXT ? firn_table_texts(table, label) : NULL;
+    firn_offenders offenders = {0};
+    for (int64_t row = 0; row < count; row++) {
+        if (reals)
+            (*values)[row] = reals[row];
+        else if (integers)
+            (*values)[row] = (double)integers[row];
+        else if (texts && !firn_parse_real(texts[row], strlen(texts[row]), &(*values)[row]))
+            firn_offenders_add(&offenders, "line %" PRId64 ": '%s'", firn_table_line(table, row),
+                               texts[row]);
+    }
+    return firn_offenders_report(&offenders, err, "'%s': %s must hold numbers for this",
+                                 sheet->path, label);
+}
+
+firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows, firn_error *err)
+{
+    firn_status status = firn_find_optics_rows(sheet->table, sheet->optics, rows, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "'%s'", sheet->path);
+    return status;
+}
+
+/* Gives each row the size in row rows[row] of a table, or in its own. False if it has none. */
+static bool find_pixels(const firn_table *table, const int64_t *rows, int64_t count,
+                        double *pixel_angstrom)
+{
+    const double *given = firn_table_reals(table, "rlnImagePixelSize");
+    const double *detector_um = firn_table_reals(table, "rlnDetectorPixelSize");
+    const double *magnification = firn_table_reals(table, "rlnMagnification");
+    if (!given && !(detector_um && magnification))
+        return false;
+    for (int64_t row = 0; row < count; row++) {
+        int64_t at = rows ? rows[row] : row;
+        pixel_angstrom[row] = given ? given[at] : 1e4 * detector_um[at] / magnification[at];
+    }
+    return true;
+}
+
+firn_status firn_sheet_pixels(const firn_sheet *sheet, double **pixel_angstrom, firn_error *err)
+{
+    int64_t count = firn_table_row_count(sheet->table), *rows = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(*pixel_angstrom, count, err));
+    firn_status status = sheet->optics ? firn_sheet_optics_rows(sheet, &rows, err) : FIRN_OK;
+    bool found = status == FIRN_OK && find_pixels(sheet->optics ? sheet->optics : sheet->table,
+                                                  rows, count, *pixel_angstrom);
+    free(rows);
+    FIRN_TRY(status);
+    if (!found && sheet->pixel_angstrom <= 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no rlnImagePixelSize; give --angpix",
+                         sheet->path);
+    for (int64_t row = 0; row < count; row++) {
+        double *size = &(*pixel_angstrom)[row];
+        if (!found || (sheet->pixel_angstrom > 0 && !sheet->optics))
+            *size = sheet->pixel_angstrom;
+        if (!(*size > 0 && isfinite(*size)))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s', line %" PRId64 ": the pixel size is %g; correct it",
+                             sheet->path, firn_table_line(sheet->table, row), *size);
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_sheet_texts(const firn_sheet *sheet, const char *label, const char *const **texts,
+                             firn_error *err)
+{
+    FIRN_TRY(firn_sheet_require(sheet, label, err));
+    if (firn_table_type(sheet->table, firn_table_find(sheet->table, label)) != FIRN_STAR_TEXT)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s': %s holds numbers, but this needs text",
+                         sheet->path, label);
+    *texts = firn_table_texts(sheet->table, label);
+    return FIRN_OK;
+}
+
+firn_status firn_sheet_classify(const firn_sheet *sheet, const char *label, firn_key_set *known,
+                                int32_t **numbers, firn_error *err)
+{
+    const char *const *texts = NULL;
+    FIRN_TRY(firn_sheet_texts(sheet, label, &texts, err));
+    FIRN_TRY(FIRN_ALLOCATE(*numbers, firn_table_row_count(sheet->table), err));
+    for (int64_t row = 0; row < firn_table_row_count(sheet->table); row++)
+        FIRN_TRY(firn_key_set_add(known, texts[row], strlen(texts[row]), &(*numbers)[row], err));
+    return FIRN_OK;
+}

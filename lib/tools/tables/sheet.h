@@ -1,0 +1,60 @@
+/* A STAR or cryoSPARC file that is open for editing, and the table in it that is to be edited.
+ *
+ * Unlike a particle set, a sheet keeps the file's layout and the order of its rows, and needs no
+ * column until an operation does. Every error names the file. */
+#ifndef FIRN_TOOLS_TABLES_SHEET_H
+#define FIRN_TOOLS_TABLES_SHEET_H
+
+#include "io/key_set.h"
+#include "star/star.h"
+
+typedef struct {
+    const char *table_name; /* NULL for the particles, micrographs or movies, else the first loop */
+    bool table_alone;       /* the other blocks are dropped */
+    double pixel_angstrom;  /* counts if positive, unless an optics table has the size */
+    const char *const *passthrough_paths;
+    int passthrough_count;
+} firn_sheet_options;
+
+typedef struct {
+    const char *path;
+    firn_star *document;
+    firn_table *table;
+    firn_table *optics; /* NULL without one, and if it is the table */
+    double pixel_angstrom;
+} firn_sheet;
+
+/* Borrows path. Close the sheet after a failure too. */
+FIRN_NODISCARD firn_status firn_sheet_open(const char *path, const firn_sheet_options *options,
+                                           firn_sheet *sheet, firn_error *err);
+
+void firn_sheet_close(firn_sheet *sheet); /* accepts {0} */
+
+/* An error that lists the table's columns, unless the label is one of them. */
+FIRN_NODISCARD firn_status firn_sheet_require(const firn_sheet *sheet, const char *label,
+                                              firn_error *err);
+
+/* A column of text, valid until it is changed. */
+FIRN_NODISCARD firn_status firn_sheet_texts(const firn_sheet *sheet, const char *label,
+                                            const char *const **texts, firn_error *err);
+
+/* ---- A value for each row, in an array that the caller frees, after a failure too ---- */
+
+/* A column of any type. Text must spell finite numbers. */
+FIRN_NODISCARD firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label,
+                                              double **values, firn_error *err);
+
+/* The row of the optics table. */
+FIRN_NODISCARD firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows,
+                                                  firn_error *err);
+
+/* The pixel size of the images, from wherever the file's layout has it. */
+FIRN_NODISCARD firn_status firn_sheet_pixels(const firn_sheet *sheet, double **pixel_angstrom,
+                                             firn_error *err);
+
+/* The number of its text in a set, to which new texts are added. */
+FIRN_NODISCARD firn_status firn_sheet_classify(const firn_sheet *sheet, const char *label,
+                                               firn_key_set *known, int32_t **numbers,
+                                               firn_error *err);
+
+#endif

@@ -1,0 +1,34 @@
+/* Fourier shell correlation of two maps.
+ *
+ * A curve has box / 2 + 1 shells. It is 1 in shell 0, and 0 beyond last_shell and where a map has
+ * no power. The work grows with last_shell. The results do not depend on the number of threads. */
+#ifndef FIRN_VOLUME_CORRELATION_H
+#define FIRN_VOLUME_CORRELATION_H
+
+#include "backend/backend.h"
+
+/* Plans, and work space of up to four maps that is worth keeping from one call to the next. */
+typedef struct firn_correlator firn_correlator;
+
+/* Uses FFTW's planner, and fixes the number of threads at that of the caller's OpenMP. The caller
+ * owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_correlator_create(int box_px, firn_correlator **out,
+                                                  firn_error *err);
+
+void firn_correlator_free(firn_correlator *correlator); /* accepts NULL */
+
+/* Both maps are first multiplied by mask, unless that is NULL. */
+FIRN_NODISCARD firn_status firn_correlate_maps(firn_correlator *correlator,
+                                               const float *const maps[2], const float *mask,
+                                               int last_shell, double *fsc, firn_error *err);
+
+/* The masked FSC, less the correlation that the mask itself makes (Chen et al. 2013,
+ * Ultramicroscopy 135, 24). Phases are randomised from the first shell whose unmasked FSC is below
+ * 0.8, and the correction starts two shells later. Without such a shell the result is the unmasked
+ * FSC. The draws are those of the key with items 0 and 1. The device, which may be NULL, does the
+ * work if it can. */
+FIRN_NODISCARD firn_status firn_correlate_solvent_corrected(
+    firn_correlator *correlator, firn_device *device, const float *const maps[2], const float *mask,
+    int last_shell, firn_draw_key key, double *fsc, firn_error *err);
+
+#endif

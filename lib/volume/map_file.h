@@ -1,0 +1,34 @@
+/* Reading a user's map, or with `planar` one square image, and bringing it to a job's grid. */
+#ifndef FIRN_VOLUME_MAP_FILE_H
+#define FIRN_VOLUME_MAP_FILE_H
+
+#include "io/mrc.h"
+#include "volume/resample.h"
+
+/* Pixel sizes that differ by no more count as the same. */
+#define FIRN_PIXEL_TOLERANCE_ANGSTROM 1e-3
+
+static inline int64_t firn_map_value_count(int box_px, bool planar)
+{
+    return (int64_t)box_px * box_px * (planar ? 1 : box_px);
+}
+
+static inline bool firn_map_grids_equal(firn_map_grid a, firn_map_grid b)
+{
+    return a.box_px == b.box_px && a.pixel_angstrom == b.pixel_angstrom;
+}
+
+/* As firn_mrc_read_map. */
+FIRN_NODISCARD firn_status firn_map_file_read(const char *path, bool planar, bool allow_zero,
+                                              firn_mrc *out, firn_error *err);
+
+/* The file's grid. A pixel size that is missing, which draws a warning, or as good as the wanted
+ * one becomes that one. */
+firn_map_grid firn_map_file_grid(const char *path, const firn_mrc *mrc, firn_map_grid wanted);
+
+/* Resamples, and replaces *map. Fails if nothing is left within the new box. */
+FIRN_NODISCARD firn_status firn_map_file_move(const char *path, firn_map_grid from,
+                                              firn_map_grid to, bool planar, float **map,
+                                              firn_error *err);
+
+#endif

@@ -1,0 +1,68 @@
+#include "volume/mask.h"
+
+#include "base/math.h"
+
+/* Fewer values are not worth waking threads for. */
+enum { THREADED_COUNT = 1 << 18 };
+
+firn_value_range firn_mask_clip(float *mask, int64_t count)
+{
+    float lowest = INFINITY, highest = -INFINITY;
+#pragma omp parallel for simd reduction(min : lowest) reduction(max : highest)
+    for (int64_t i = 0; i < count; i++) {
+        float value = mask[i];
+        lowest = value < lowest ? value : lowest;
+        highest = value > highest ? value : highest;
+        mask[i] = value < 0 ? 0 : value > 1 ? 1 : value;
+    }
+    return (firn_value_range){lowest, highest};
+}
+
+/* The region's share of a voxel is offset + sign * mask. */
+static void flatten_region(const float *mask, float offset, float sign, int64_t count,
+                           float *values)
+{
+    /* Summed in fixed parts, so that the number of threads changes nothing. */
+    enum { PARTS = 64 };
+    double sums[PARTS], areas[PARTS];
+#pragma omp parallel for if (count >= THREADED_COUNT)
+    for (int part = 0; part < PARTS; part++) {
+        double sum = 0, area = 0;
+        int64_t end = count * (part + 1) / PARTS;
+#pragma omp simd reduction(+ : sum, area)
+        for (int64_t i = count * part / PARTS; i < end; i++) {
+            float share = offset + sign * mask[i];
+            sum += share * values[i];
+            area += share;
+        }
+        sums[part] = sum;
+        areas[part] = area;
+    }
+    for (int part = 1; part < PARTS; part++) {
+        sums[0] += sums[part];
+        areas[0] += areas[part];
+    }
+    float mean = areas[0] > 0 ? (float)(sums[0] / areas[0]) : 0;
+#pragma omp parallel for simd if (parallel : count >= THREADED_COUNT)
+    for (int64_t i = 0; i < count; i++) {
+        float share = offset + sign * mask[i];
+        values[i] = (1 - share) * values[i] + share * mean;
+    }
+}
+
+void firn_mask_flatten_outside(const float *mask, int64_t count, float *values)
+{
+    flatten_region(mask, 1, -1, count, values);
+}
+
+void firn_mask_flatten_inside(const float *mask, int64_t count, float *values)
+{
+    flatten_region(mask, 0, 1, count, values);
+}
+
+void firn_mask_multiply(const float *mask, int64_t count, const float *values, float *product)
+{
+#pragma omp parallel for simd if (parallel : count >= THREADED_COUNT)
+    for (int64_t i = 0; i < count; i++)
+        product[i] = mask[i] * values[i];
+}

@@ -1,0 +1,23 @@
+/* Masks in real space, on the host. */
+#ifndef FIRN_VOLUME_MASK_H
+#define FIRN_VOLUME_MASK_H
+
+#include <stdint.h>
+
+typedef struct {
+    float lowest, highest;
+} firn_value_range;
+
+/* Clips the values to 0..1, and returns the range that they had. */
+firn_value_range firn_mask_clip(float *mask, int64_t count);
+
+/* Blends what the mask leaves out into its own weighted mean. */
+void firn_mask_flatten_outside(const float *mask, int64_t count, float *values);
+
+/* The same for what the mask covers. */
+void firn_mask_flatten_inside(const float *mask, int64_t count, float *values);
+
+/* product may be the same memory as values. */
+void firn_mask_multiply(const float *mask, int64_t count, const float *values, float *product);
+
+#endif
