@@ -1,4 +1,4 @@
-/* The filter of backend/bands.h. */
+/* The filter of volume/bands.h. */
 #include "gpu/maps.cuh"
 
 namespace firn

@@ -1,4 +1,4 @@
-/* The iterative density compensation of backend/volume_math.h. */
+/* The iterative density compensation of volume/volume_math.h. */
 #include "gpu/maps.cuh"
 
 namespace firn

@@ -1,4 +1,4 @@
-/* The masks and the correlation of backend/masking.h. */
+/* The masks and the correlation of volume/masking.h. */
 #include "gpu/maps.cuh"
 
 namespace firn

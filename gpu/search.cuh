@@ -7,8 +7,8 @@
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
-#include "backend/image_math.h"
 #include "gpu/volume.cuh"
+#include "volume/image_math.h"
 
 namespace firn
 {

@@ -1,4 +1,4 @@
-/* Reading, spreading into and summing over the padded grid of backend/volume_math.h. */
+/* Reading, spreading into and summing over the padded grid of volume/volume_math.h. */
 #ifndef FIRN_GPU_VOLUME_CUH
 #define FIRN_GPU_VOLUME_CUH
 

@@ -1,1 +1,1 @@
-firn_library(backend USES firn_base)
+firn_library(backend USES firn_volume)

@@ -7,22 +7,15 @@
 #ifndef FIRN_BACKEND_BACKEND_H
 #define FIRN_BACKEND_BACKEND_H
 
-#include "backend/bands.h"
-#include "backend/masking.h"
 #include "backend/search.h"
-#include "backend/volume_math.h"
+#include "io/image_source.h"
+#include "volume/bands.h"
+#include "volume/masking.h"
+#include "volume/volume_math.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* Where raw images come from. */
-typedef struct {
-    void *context;
-    /* Fills image with box^2 floats, checked to be usable. Any thread may call it. `kept` says that
-     * the device holds on to this image, so that the source need not. */
-    firn_status (*read)(void *context, int64_t id, bool kept, float *image, firn_error *err);
-} firn_image_source;
 
 /* The job, as far as a device needs to know it to divide its memory. */
 typedef struct {
@@ -36,30 +29,6 @@ typedef struct {
     bool planar;
     bool sums_only; /* no reference will be set, so a device need not count on room for any */
 } firn_job_shape;
-
-/* A turn about the origin, and a shift along z. */
-typedef struct {
-    firn_matrix turn;
-    double shift_z_px;
-} firn_screw;
-
-/* Frequencies that a reference loses for a search. */
-typedef struct {
-    int zero_radius;         /* voxels with r <= this are zeroed; -1 for none */
-    const float *axial_gain; /* multiplies by |z|, 0 to reach; NULL for none */
-} firn_reference_filter;
-
-/* What is done to a map in real and Fourier space, in this order. */
-typedef struct {
-    /* If positive, the transform is multiplied by firn_soft_step(|q|, lowpass_shell - 1, 2). */
-    double lowpass_shell;
-    /* If flatten is set, the map is multiplied by mask or, where that is NULL, by
-     * firn_soft_step(r, radius_px, edge_px). A mask keeps its address and content for the life of
-     * the device. */
-    bool flatten;
-    const float *mask;
-    float radius_px, edge_px;
-} firn_map_filter;
 
 /* Work done since the last call of take_work, for the log. */
 typedef enum {

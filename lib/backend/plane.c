@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/image_math.h"
+#include "volume/image_math.h"
 
 enum { COARSE_BAND, ALIGNMENT_BAND, PREDICTED_BAND, RIM_BAND, ARRAY_COUNT = 11 };
 

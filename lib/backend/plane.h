@@ -10,17 +10,11 @@
 
 #include "base/error.h"
 #include "base/math.h"
+#include "optics/image_geometry.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* What optics groups must have in common to share slices. */
-typedef struct {
-    int box_px;
-    double pixel_angstrom;
-    double magnification[2][2]; /* multiplies the frequency as a column vector */
-} firn_geometry;
 
 /* Even sizes on the model's grid, coarse <= alignment <= current <= box. */
 typedef struct {

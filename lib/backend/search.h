@@ -7,10 +7,10 @@
 #ifndef FIRN_BACKEND_SEARCH_H
 #define FIRN_BACKEND_SEARCH_H
 
-#include "backend/image_math.h"
 #include "backend/plane.h"
 #include "geometry/orientation_math.h"
 #include "optics/ctf_math.h"
+#include "volume/image_math.h"
 
 /* An optics group. Tables of pixels are indexed by firn_plane.source, and stay at one address with
  * one content for the life of a device, which may keep copies. */

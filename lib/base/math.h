@@ -41,4 +41,10 @@ FIRN_MATH int firn_frequency(int index, int length)
     return index <= length / 2 ? index : index - length;
 }
 
+/* round(|k|). No integer point is near a tie, so single precision decides it. */
+FIRN_MATH int firn_shell(int squared_radius)
+{
+    return (int)(sqrtf((float)squared_radius) + 0.5f);
+}
+
 #endif

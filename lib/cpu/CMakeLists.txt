@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-firn_library(cpu SOURCES ${sources} USES firn_backend firn_base firn_io PkgConfig::FFTW)
+firn_library(cpu SOURCES ${sources} USES firn_backend)
 
 # firn_kernel_set(NAME LANES [FLAGS...]) compiles the kernels for one instruction set.
 function(firn_kernel_set name lanes)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backend/image_math.h"
+#include "volume/image_math.h"
 
 static int64_t block_floats(const firn_coarse *coarse)
 {

@@ -1,9 +1,9 @@
 #include "cpu/probe.h"
 
-#include "backend/image_math.h"
 #include "cpu/axes.h"
 #include "cpu/lattice.h"
 #include "cpu/prepare.h"
+#include "volume/image_math.h"
 
 /* Probes that one thread takes together; neighbours often start from the same prediction. */
 enum { NEIGHBOURS = 4 };

@@ -5,7 +5,7 @@
 #ifndef FIRN_CPU_SCENE_H
 #define FIRN_CPU_SCENE_H
 
-#include "cpu/buffer.h"
+#include "base/buffer.h"
 #include "cpu/kernels.h"
 #include "cpu/volumes.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backend/image_math.h"
+#include "volume/image_math.h"
 
 /* The 2^23 depths below twice FIRN_DEPTH_OF_BEST are resolved by bins of these sizes. */
 static const int bin_shifts[] = {15, 7, 0};

@@ -1,8 +1,8 @@
 /* Sums by shell, and the spectra of back-projected sums. */
 #include <string.h>
 
-#include "backend/image_math.h"
 #include "cpu/volume_state.h"
+#include "volume/image_math.h"
 
 firn_status firn_volumes_sum_rows(firn_volumes *volumes, int squared_radius, int term_count,
                                   firn_row_terms *add_row, const void *context,

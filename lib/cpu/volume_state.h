@@ -2,8 +2,8 @@
 #ifndef FIRN_CPU_VOLUME_STATE_H
 #define FIRN_CPU_VOLUME_STATE_H
 
-#include "cpu/volume_transform.h"
 #include "cpu/volumes.h"
+#include "fourier/ball.h"
 
 /* A firn_sum as a vector: re, im, weight, unused. */
 typedef float firn_voxel __attribute__((vector_size(16), may_alias));

@@ -1,1 +1,1 @@
-firn_library(engine USES firn_job firn_parallel firn_volume)
+firn_library(engine USES firn_cpu firn_job firn_parallel firn_volume)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backend/solvent.h"
 #include "engine/schedule.h"
 #include "engine/spectra.h"
 #include "methods/helix/method.h"
@@ -9,7 +10,6 @@
 #include "methods/regularisers/regularise.h"
 #include "volume/centre.h"
 #include "volume/mask.h"
-#include "volume/solvent.h"
 
 /* The class's sum of Gamma under iterative gridding, otherwise 0. */
 static double gridding_weight(const firn_refinement *job, const firn_iteration *step, int half,

@@ -1,9 +1,9 @@
 #include "engine/schedule.h"
 
-#include "backend/volume_math.h"
 #include "base/random.h"
 #include "geometry/grid.h"
 #include "methods/gradient/schedule.h"
+#include "volume/volume_math.h"
 
 static const firn_changes unmeasured_changes = {FIRN_UNMEASURED, FIRN_UNMEASURED, FIRN_UNMEASURED};
 

@@ -1,7 +1,7 @@
 #include "engine/statistics.h"
 
-#include "backend/image_math.h"
 #include "base/alloc.h"
+#include "volume/image_math.h"
 
 enum { TOTALS_LENGTH = sizeof(firn_totals) / sizeof(double) };
 

@@ -2,8 +2,8 @@
 #ifndef FIRN_IO_IMAGES_H
 #define FIRN_IO_IMAGES_H
 
-#include "backend/backend.h"
 #include "io/image_scratch.h"
+#include "io/image_source.h"
 #include "io/particles.h"
 
 typedef struct firn_images firn_images;

@@ -2,12 +2,12 @@
 
 #include <omp.h>
 
-#include "backend/image_math.h"
 #include "base/alloc.h"
 #include "engine/schedule.h"
 #include "methods/class2d/average.h"
 #include "methods/gradient/blobs.h"
 #include "methods/helix/method.h"
+#include "volume/image_math.h"
 #include "volume/mask.h"
 
 typedef struct {

@@ -4,8 +4,9 @@
 #ifndef FIRN_OPTICS_OPTICS_H
 #define FIRN_OPTICS_OPTICS_H
 
-#include "backend/plane.h"
+#include "base/error.h"
 #include "optics/ctf_math.h"
+#include "optics/image_geometry.h"
 
 enum { FIRN_ZERNIKE_CAPACITY = 64 };
 

@@ -1,1 +1,1 @@
-firn_library(volume USES firn_backend firn_cpu firn_geometry firn_io PkgConfig::FFTW)
+firn_library(volume USES firn_fourier firn_geometry firn_io)

@@ -1,12 +1,12 @@
 /* Fourier coefficients and sums that the host holds.
  *
- * Those of a map lie as on a device (backend/volume_math.h). Those of an image are the section
+ * Those of a map lie as on a device (volume/volume_math.h). Those of an image are the section
  * z = 0 of a planar grid alone. In this library, work on a map takes the caller's OpenMP threads,
  * and work on an image one thread, so that callers can take several images at once. */
 #ifndef FIRN_VOLUME_COEFFICIENTS_H
 #define FIRN_VOLUME_COEFFICIENTS_H
 
-#include "backend/volume_math.h"
+#include "volume/volume_math.h"
 
 static inline int firn_host_depth(firn_volume_grid grid)
 {

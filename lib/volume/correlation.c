@@ -3,11 +3,11 @@
 #include <omp.h>
 #include <string.h>
 
-#include "backend/image_math.h"
-#include "backend/volume_math.h"
-#include "cpu/volume_transform.h"
+#include "fourier/ball.h"
+#include "volume/image_math.h"
 #include "volume/mask.h"
 #include "volume/phases.h"
+#include "volume/volume_math.h"
 
 #define RANDOMISE_BELOW 0.8
 
@@ -25,8 +25,7 @@ struct firn_correlator {
     firn_volume_transform *transform;
     firn_buffer work, map;
     ball balls[2];
-    double *sums;  /* [section][shell][cross, first power, second power] */
-    double *curve; /* a spare one */
+    double *sums; /* [section][shell][cross, first power, second power] */
 };
 
 firn_status firn_correlator_create(int box_px, firn_correlator **out, firn_error *err)
@@ -37,8 +36,6 @@ firn_status firn_correlator_create(int box_px, firn_correlator **out, firn_error
     c->box_px = box_px;
     int64_t shell_count = box_px / 2 + 1;
     firn_status status = FIRN_ALLOCATE(c->sums, 3 * shell_count * box_px, err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(c->curve, shell_count, err);
     if (status == FIRN_OK)
         status =
             firn_volume_transform_create(box_px, box_px, omp_get_max_threads(), &c->transform, err);
@@ -59,8 +56,12 @@ void firn_correlator_free(firn_correlator *correlator)
     firn_buffer_release(&correlator->balls[0].voxels);
     firn_buffer_release(&correlator->balls[1].voxels);
     free(correlator->sums);
-    free(correlator->curve);
     free(correlator);
+}
+
+int firn_correlator_box(const firn_correlator *correlator)
+{
+    return correlator->box_px;
 }
 
 static int smaller(int a, int b)
@@ -191,56 +192,47 @@ static int first_noisy_shell(const double *fsc, int last_shell)
     return shell;
 }
 
-/* On the host, a comparison with random phases follows the unmasked one of the same maps. */
-static firn_status compare(firn_correlator *c, firn_device *device, firn_fsc_task task, double *fsc,
-                           firn_error *err)
+firn_status firn_correlator_run(void *correlator, const firn_fsc_task *task, double *fsc,
+                                firn_error *err)
 {
-    if (device)
-        return device->backend->correlate_maps(device, &task, fsc, err);
-    if (task.first_random_shell > 0)
-        return correlate_scrambled(c, task.mask, task.first_random_shell, task.last_shell, task.key,
-                                   fsc, err);
-    return firn_correlate_maps(c, task.maps, task.mask, task.last_shell, fsc, err);
+    if (task->first_random_shell > 0)
+        return correlate_scrambled(correlator, task->mask, task->first_random_shell,
+                                   task->last_shell, task->key, fsc, err);
+    return firn_correlate_maps(correlator, task->maps, task->mask, task->last_shell, fsc, err);
 }
 
-static firn_status correct(firn_correlator *c, firn_device *device, firn_fsc_task masked,
-                           double *fsc, firn_error *err)
+static firn_status correct(firn_fsc_function *correlate, void *context, int nyquist,
+                           firn_fsc_task masked, double *spare, double *fsc, firn_error *err)
 {
-    int nyquist = c->box_px / 2, last_shell = masked.last_shell;
-    double *noise = c->curve, *whole = c->curve;
+    int last_shell = masked.last_shell;
+    double *noise = spare, *whole = spare;
     firn_fsc_task plain = masked, scrambled = masked;
     plain.mask = NULL;
-    FIRN_TRY(compare(c, device, plain, fsc, err));
+    FIRN_TRY(correlate(context, &plain, fsc, err));
     int first_shell = first_noisy_shell(fsc, last_shell);
     if (first_shell > last_shell && last_shell < nyquist) {
         plain.last_shell = nyquist;
-        FIRN_TRY(compare(c, device, plain, whole, err));
+        FIRN_TRY(correlate(context, &plain, whole, err));
         first_shell = first_noisy_shell(whole, nyquist);
     }
     if (first_shell > nyquist)
         return FIRN_OK;
     scrambled.first_random_shell = first_shell;
     if (first_shell + UNCORRECTED_SHELLS <= last_shell)
-        FIRN_TRY(compare(c, device, scrambled, noise, err));
-    FIRN_TRY(compare(c, device, masked, fsc, err));
+        FIRN_TRY(correlate(context, &scrambled, noise, err));
+    FIRN_TRY(correlate(context, &masked, fsc, err));
     for (int j = first_shell + UNCORRECTED_SHELLS; j <= last_shell; j++)
         fsc[j] = fsc[j] > noise[j] && noise[j] < 1 ? (fsc[j] - noise[j]) / (1 - noise[j]) : 0;
     return FIRN_OK;
 }
 
-firn_status firn_correlate_solvent_corrected(firn_correlator *correlator, firn_device *device,
-                                             const float *const maps[2], const float *mask,
-                                             int last_shell, firn_draw_key key, double *fsc,
-                                             firn_error *err)
+firn_status firn_fsc_correct_for_mask(firn_fsc_function *correlate, void *context, int box_px,
+                                      firn_fsc_task masked, double *fsc, firn_error *err)
 {
-    firn_fsc_task masked = {.maps = {maps[0], maps[1]},
-                            .mask = mask,
-                            .last_shell = smaller(last_shell, correlator->box_px / 2),
-                            .key = key};
-    if (device && device->backend->correlate_maps) {
-        firn_status status = correct(correlator, device, masked, fsc, err);
-        if (status != FIRN_NO_MEMORY)
-            return status;
-    }
-    return correct(correlator, NULL, masked, fsc, err);
+    double *spare = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(spare, box_px / 2 + 1, err));
+    masked.last_shell = smaller(masked.last_shell, box_px / 2);
+    firn_status status = correct(correlate, context, box_px / 2, masked, spare, fsc, err);
+    free(spare);
+    return status;
 }

@@ -5,7 +5,8 @@
 #ifndef FIRN_VOLUME_CORRELATION_H
 #define FIRN_VOLUME_CORRELATION_H
 
-#include "backend/backend.h"
+#include "base/error.h"
+#include "volume/masking.h"
 
 /* Plans, and work space of up to four maps that is worth keeping from one call to the next. */
 typedef struct firn_correlator firn_correlator;
@@ -17,18 +18,26 @@ FIRN_NODISCARD firn_status firn_correlator_create(int box_px, firn_correlator **
 
 void firn_correlator_free(firn_correlator *correlator); /* accepts NULL */
 
+int firn_correlator_box(const firn_correlator *correlator);
+
 /* Both maps are first multiplied by mask, unless that is NULL. */
 FIRN_NODISCARD firn_status firn_correlate_maps(firn_correlator *correlator,
                                                const float *const maps[2], const float *mask,
                                                int last_shell, double *fsc, firn_error *err);
 
+/* Does one firn_fsc_task. One with random phases always follows the unmasked one of its maps. */
+typedef firn_status firn_fsc_function(void *context, const firn_fsc_task *task, double *fsc,
+                                      firn_error *err);
+
+/* The host's; its context is a firn_correlator. */
+firn_fsc_function firn_correlator_run;
+
 /* The masked FSC, less the correlation that the mask itself makes (Chen et al. 2013,
  * Ultramicroscopy 135, 24). Phases are randomised from the first shell whose unmasked FSC is below
  * 0.8, and the correction starts two shells later. Without such a shell the result is the unmasked
- * FSC. The draws are those of the key with items 0 and 1. The device, which may be NULL, does the
- * work if it can. */
-FIRN_NODISCARD firn_status firn_correlate_solvent_corrected(
-    firn_correlator *correlator, firn_device *device, const float *const maps[2], const float *mask,
-    int last_shell, firn_draw_key key, double *fsc, firn_error *err);
+ * FSC. `masked` has no random phases, but has their key. */
+FIRN_NODISCARD firn_status firn_fsc_correct_for_mask(firn_fsc_function *correlate, void *context,
+                                                     int box_px, firn_fsc_task masked, double *fsc,
+                                                     firn_error *err);
 
 #endif

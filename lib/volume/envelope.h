@@ -5,9 +5,9 @@
 
 #include <stdint.h>
 
-#include "backend/masking.h"
 #include "base/error.h"
 #include "geometry/rotation.h"
+#include "volume/masking.h"
 
 /* 1 where the value is at least the threshold, and 0 elsewhere. Gives the number of ones. */
 int64_t firn_mask_threshold(double threshold, int64_t count, float *values);

@@ -3,8 +3,8 @@
 #include <fftw3.h>
 #include <string.h>
 
-#include "backend/image_math.h"
 #include "base/alloc.h"
+#include "volume/image_math.h"
 
 /* A map is transformed section by section and then along z, so that plain plans serve any number
  * of threads. Rows are padded to whole cache lines, which gives every piece the plans' alignment,

@@ -1,9 +1,9 @@
-/* The filter of backend/bands.h, on the host. */
+/* The filter of volume/bands.h, on the host. */
 #ifndef FIRN_VOLUME_LOCAL_FILTER_H
 #define FIRN_VOLUME_LOCAL_FILTER_H
 
-#include "backend/bands.h"
 #include "base/error.h"
+#include "volume/bands.h"
 
 /* Filters the map in place, on the caller's OpenMP threads, whose number does not change the
  * result. Uses FFTW's planner. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cpu/volume_transform.h"
+#include "fourier/ball.h"
 
 /* An image goes row by row, and then along only those columns that reach into the radius. */
 struct firn_padded {

@@ -1,6 +1,6 @@
 #include "volume/phases.h"
 
-#include "cpu/volume_transform.h"
+#include "fourier/ball.h"
 
 void firn_scrambler_start(int box_px, int first_shell, firn_draw_key key, firn_scrambler *out)
 {

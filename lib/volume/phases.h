@@ -3,7 +3,7 @@
 #ifndef FIRN_VOLUME_PHASES_H
 #define FIRN_VOLUME_PHASES_H
 
-#include "backend/masking.h"
+#include "volume/masking.h"
 
 /* Needs no release. Threads may share it. */
 typedef struct {

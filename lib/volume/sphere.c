@@ -2,7 +2,7 @@
 
 #include <omp.h>
 
-#include "backend/image_math.h"
+#include "volume/image_math.h"
 #include "volume/sphere_state.h"
 
 static firn_status make_tables(firn_sphere *s, int radius_px, int edge_px, firn_error *err)

@@ -7,7 +7,7 @@
 
 #include <fftw3.h>
 
-#include "cpu/volume_transform.h"
+#include "fourier/ball.h"
 #include "volume/sphere.h"
 
 /* The sums of a shell are cross, first power and second power, for each pair of maps. */

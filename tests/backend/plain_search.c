@@ -1,6 +1,6 @@
 #include "tests/backend/plain_search.h"
 
-#include "backend/image_math.h"
+#include "volume/image_math.h"
 
 typedef struct {
     pose pose;    /* in pass 1 the child is FIRN_PARENT, and fine_shift holds the coarse shift */

@@ -1,7 +1,7 @@
 /* The entries that a GPU has for --nonuniform and masks, against the host's way of doing the same.
  */
+#include "backend/solvent.h"
 #include "tests/backend/plain_volumes.h"
-#include "volume/correlation.h"
 #include "volume/envelope.h"
 #include "volume/local_filter.h"
 

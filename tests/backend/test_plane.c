@@ -1,7 +1,7 @@
 /* The packed list of Fourier pixels, against the definitions of its bands. */
-#include "backend/image_math.h"
 #include "backend/plane.h"
 #include "tests/support/support.h"
+#include "volume/image_math.h"
 
 typedef struct {
     firn_geometry geometry;

@@ -1,8 +1,8 @@
 /* The histograms of the significance rule, against sorting. */
-#include "backend/image_math.h"
 #include "cpu/significance.h"
 #include "tests/support/draws.h"
 #include "tests/support/support.h"
+#include "volume/image_math.h"
 
 enum { MOST_SCORES = 3000 };
 

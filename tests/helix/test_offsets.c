@@ -1,6 +1,6 @@
-#include "backend/image_math.h"
 #include "methods/helix/offsets.h"
 #include "tests/support/support.h"
+#include "volume/image_math.h"
 
 static firn_error err;
 

@@ -1,8 +1,8 @@
 #include <complex.h>
 #include <omp.h>
 
+#include "backend/solvent.h"
 #include "tests/volume/blob.h"
-#include "volume/correlation.h"
 #include "volume/fourier.h"
 
 enum { BOX = 40, VOXELS = BOX * BOX * BOX, SHELLS = BOX / 2 + 1 };

@@ -1,5 +1,5 @@
-#include "backend/image_math.h"
 #include "tests/support/support.h"
+#include "volume/image_math.h"
 #include "volume/mask.h"
 
 static void clipping_reports_the_old_range(void **state)

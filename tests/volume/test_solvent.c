@@ -1,6 +1,6 @@
+#include "backend/solvent.h"
 #include "cpu/cpu.h"
 #include "tests/volume/blob.h"
-#include "volume/solvent.h"
 
 enum { BOX = 12, VOXELS = BOX * BOX * BOX };
 

@@ -1,6 +1,6 @@
 #include "tools/postprocess/curves.h"
 
-#include "backend/image_math.h"
+#include "volume/image_math.h"
 
 /* The mask spreads the step to random phases over about this many shells. */
 enum { MARGIN_SHELLS = 2 };

@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_POSTPROCESS_JOB_H
 #define FIRN_TOOLS_POSTPROCESS_JOB_H
 
-#include "cpu/buffer.h"
+#include "base/buffer.h"
 #include "report/postprocess.h"
 #include "tools/postprocess/curves.h"
 #include "tools/postprocess/files.h"

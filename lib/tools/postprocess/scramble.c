@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cpu/volume_transform.h"
+#include "fourier/ball.h"
 
 /* The size of rand()'s own state, which makes random_r give the same sequence. */
 enum { STATE_WORDS = 32 };

@@ -1,7 +1,7 @@
 #include "tools/postprocess/sharpen.h"
 
-#include "backend/image_math.h"
 #include "base/log.h"
+#include "volume/image_math.h"
 
 /* RELION's logarithm of an amplitude of zero. */
 #define NO_AMPLITUDE (-99.0)

@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/log.h"
-#include "cpu/buffer.h"
 #include "cpu/prepare.h"
 
 struct firn_benches {

@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_RECONSTRUCT_PROJECT_NOISE_H
 #define FIRN_TOOLS_RECONSTRUCT_PROJECT_NOISE_H
 
-#include "cpu/buffer.h"
+#include "base/buffer.h"
 #include "tools/reconstruct/bench.h"
 
 /* The result, [particle], points to 1 / sigma^2 for each shell of its images. It lies in the pool.

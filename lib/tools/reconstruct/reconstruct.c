@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pipeline.h"
-#include "cpu/buffer.h"
 #include "cpu/cpu.h"
 #include "engine/spectra.h"
 #include "io/mrc.h"

@@ -1,7 +1,7 @@
 /* A search with one orientation and one shift gives that pose all the weight, whatever the
  * reference is. With a noise variance of 1 the sums are then those of a plain reconstruction. */
 #include "base/alloc.h"
-#include "cpu/buffer.h"
+#include "base/buffer.h"
 #include "geometry/grid.h"
 #include "tools/reconstruct/insertion.h"
 

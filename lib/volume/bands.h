@@ -2,8 +2,8 @@
  * Nature Methods 17, 1214). docs/regularisation.md has the method. This is what the host's and the
  * GPU's versions share: the overlapping bands of frequency, each on the coarsest grid that holds
  * it, and their gains. Valid as both C and CUDA. */
-#ifndef FIRN_BACKEND_BANDS_H
-#define FIRN_BACKEND_BANDS_H
+#ifndef FIRN_VOLUME_BANDS_H
+#define FIRN_VOLUME_BANDS_H
 
 #include <stdbool.h>
 

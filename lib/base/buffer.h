@@ -1,7 +1,7 @@
 /* The memory of a search: large work arrays that outlive it, so that their pages are faulted in
  * only once, and small tables that end with it. */
-#ifndef FIRN_CPU_BUFFER_H
-#define FIRN_CPU_BUFFER_H
+#ifndef FIRN_BASE_BUFFER_H
+#define FIRN_BASE_BUFFER_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
-#include "backend/bands.h"
+#include "volume/bands.h"
 
-#include "backend/image_math.h"
-#include "backend/volume_math.h"
+#include "volume/image_math.h"
+#include "volume/volume_math.h"
 
 /* The middles of successive bands differ by this ratio, and by at least this many shells. */
 #define BAND_RATIO 1.2

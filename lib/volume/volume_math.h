@@ -1,6 +1,6 @@
 /* The padded Fourier grid that references and sums live on. Valid as both C and CUDA. */
-#ifndef FIRN_BACKEND_VOLUME_MATH_H
-#define FIRN_BACKEND_VOLUME_MATH_H
+#ifndef FIRN_VOLUME_VOLUME_MATH_H
+#define FIRN_VOLUME_VOLUME_MATH_H
 
 #include <stddef.h>
 
@@ -19,6 +19,18 @@ typedef struct {
 typedef struct {
     float re, im, weight, unused;
 } firn_sum;
+
+/* A turn about the origin, and a shift along z. */
+typedef struct {
+    firn_matrix turn;
+    double shift_z_px;
+} firn_screw;
+
+/* Frequencies that a reference loses for a search. */
+typedef struct {
+    int zero_radius;         /* voxels with r <= this are zeroed; -1 for none */
+    const float *axial_gain; /* multiplies by |z|, 0 to reach; NULL for none */
+} firn_reference_filter;
 
 /* Shells below this are never regularised. */
 enum { FIRN_FIRST_REGULARISED_SHELL = 5 };

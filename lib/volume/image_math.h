@@ -1,6 +1,6 @@
 /* What happens to one Fourier pixel of a particle. Valid as both C and CUDA. */
-#ifndef FIRN_BACKEND_IMAGE_MATH_H
-#define FIRN_BACKEND_IMAGE_MATH_H
+#ifndef FIRN_VOLUME_IMAGE_MATH_H
+#define FIRN_VOLUME_IMAGE_MATH_H
 
 #include "base/random.h"
 
@@ -60,12 +60,6 @@ FIRN_MATH firn_transfer firn_pixel_transfer(float ctf, float scale, bool premult
     if (reference_has_ctf)
         transfer.predict = 1;
     return transfer;
-}
-
-/* round(|k|). No integer point is near a tie, so single precision decides it. */
-FIRN_MATH int firn_shell(int squared_radius)
-{
-    return (int)(sqrtf((float)squared_radius) + 0.5f);
 }
 
 /* The shell of a pixel of the half transform if it belongs to S(box), otherwise -1. */

@@ -3,11 +3,11 @@
  * The padded volume never exists: each axis transforms only the lines that hold data and are
  * wanted. Sums are plain, with the phase origin at voxel box / 2. Coefficients travel in rows of
  * x = 0 ... count - 1, through functions that several threads call at once. */
-#ifndef FIRN_CPU_VOLUME_TRANSFORM_H
-#define FIRN_CPU_VOLUME_TRANSFORM_H
+#ifndef FIRN_FOURIER_BALL_H
+#define FIRN_FOURIER_BALL_H
 
+#include "base/buffer.h"
 #include "base/math.h"
-#include "cpu/buffer.h"
 
 typedef struct firn_volume_transform firn_volume_transform;
 

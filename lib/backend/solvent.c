@@ -1,4 +1,4 @@
-#include "volume/solvent.h"
+#include "backend/solvent.h"
 
 #include "base/alloc.h"
 #include "volume/mask.h"
@@ -34,4 +34,27 @@ firn_status firn_solvent_flatten(firn_device *device, int box_px, const firn_map
     if (regions->second_mask)
         firn_mask_flatten_inside(regions->second_mask, voxels, map);
     return FIRN_OK;
+}
+
+static firn_status correlate_on_device(void *context, const firn_fsc_task *task, double *fsc,
+                                       firn_error *err)
+{
+    firn_device *device = context;
+    return device->backend->correlate_maps(device, task, fsc, err);
+}
+
+firn_status firn_correlate_solvent_corrected(firn_correlator *correlator, firn_device *device,
+                                             const float *const maps[2], const float *mask,
+                                             int last_shell, firn_draw_key key, double *fsc,
+                                             firn_error *err)
+{
+    firn_fsc_task masked = {{maps[0], maps[1]}, mask, last_shell, .key = key};
+    int box = firn_correlator_box(correlator);
+    if (device && device->backend->correlate_maps) {
+        firn_status status =
+            firn_fsc_correct_for_mask(correlate_on_device, device, box, masked, fsc, err);
+        if (status != FIRN_NO_MEMORY)
+            return status;
+    }
+    return firn_fsc_correct_for_mask(firn_correlator_run, correlator, box, masked, fsc, err);
 }

@@ -1,8 +1,9 @@
 /* Solvent flattening with RELION's two further masks. */
-#ifndef FIRN_VOLUME_SOLVENT_H
-#define FIRN_VOLUME_SOLVENT_H
+#ifndef FIRN_BACKEND_SOLVENT_H
+#define FIRN_BACKEND_SOLVENT_H
 
 #include "backend/backend.h"
+#include "volume/correlation.h"
 
 /* Either mask may be NULL. */
 typedef struct {
@@ -18,5 +19,11 @@ FIRN_NODISCARD firn_status firn_solvent_flatten(firn_device *device, int box_px,
                                                 const firn_map_filter *filter,
                                                 const firn_solvent_regions *regions, float *map,
                                                 firn_error *err);
+
+/* firn_fsc_correct_for_mask on the device, which may be NULL, if it can, and otherwise with the
+ * correlator. */
+FIRN_NODISCARD firn_status firn_correlate_solvent_corrected(
+    firn_correlator *correlator, firn_device *device, const float *const maps[2], const float *mask,
+    int last_shell, firn_draw_key key, double *fsc, firn_error *err);
 
 #endif

@@ -1,11 +1,23 @@
 /* Masks made from maps, and the Fourier shell correlation within a mask. This is what the host's
  * and the GPU's versions share. Valid as both C and CUDA. */
-#ifndef FIRN_BACKEND_MASKING_H
-#define FIRN_BACKEND_MASKING_H
+#ifndef FIRN_VOLUME_MASKING_H
+#define FIRN_VOLUME_MASKING_H
 
 #include <stdbool.h>
 
 #include "base/random.h"
+
+/* What is done to a map in real and Fourier space, in this order. */
+typedef struct {
+    /* If positive, the transform is multiplied by firn_soft_step(|q|, lowpass_shell - 1, 2). */
+    double lowpass_shell;
+    /* If flatten is set, the map is multiplied by mask or, where that is NULL, by
+     * firn_soft_step(r, radius_px, edge_px). A mask keeps its address and content for the life of
+     * the device. */
+    bool flatten;
+    const float *mask;
+    float radius_px, edge_px;
+} firn_map_filter;
 
 /* A soft mask about a map's density. The map is low-passed as by a firn_map_filter, cleared outside
  * a sphere and cut at a share of its maximum. Every voxel closer than the extension to that body

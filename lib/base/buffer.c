@@ -1,4 +1,4 @@
-#include "cpu/buffer.h"
+#include "base/buffer.h"
 
 #include <stdbool.h>
 #include <sys/mman.h>

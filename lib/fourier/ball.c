@@ -1,6 +1,6 @@
 /* Two sweeps. One takes each section z of the map to (kx, ky), the other each sheet ky from
  * (kx, z) to (kx, kz). Between them lies the work array [ky][z][kx]. */
-#include "cpu/volume_transform.h"
+#include "fourier/ball.h"
 
 #include <fftw3.h>
 #include <omp.h>

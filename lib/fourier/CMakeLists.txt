@@ -1,0 +1,1 @@
+firn_library(fourier USES firn_base PkgConfig::FFTW)
