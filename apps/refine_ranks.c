@@ -25,11 +25,11 @@ struct firn_ranks {
     firn_ranks_request request;
     firn_team *team;
     firn_usable_gpus gpus;
-    firn_view *views; /* [rank] */
-    row *rows;        /* [rank] */
-    double *peaks;    /* [rank] */
-    firn_seat *seats; /* [worker] */
-    firn_post *posts; /* [worker] */
+    firn_visible_gpus *views;          /* [rank] */
+    row *rows;                         /* [rank] */
+    double *peaks;                     /* [rank] */
+    firn_gpu_choice *choices;          /* [worker] */
+    firn_worker_placement *placements; /* [worker] */
 };
 
 static int first_worker(const firn_ranks *ranks)
@@ -57,8 +57,8 @@ static firn_status look_around(firn_ranks *ranks, firn_error *err)
     FIRN_TRY(FIRN_ALLOCATE(ranks->views, team->size, err));
     FIRN_TRY(FIRN_ALLOCATE(ranks->rows, team->size, err));
     FIRN_TRY(FIRN_ALLOCATE(ranks->peaks, team->size, err));
-    FIRN_TRY(FIRN_ALLOCATE(ranks->seats, worker_count(ranks), err));
-    FIRN_TRY(FIRN_ALLOCATE(ranks->posts, worker_count(ranks), err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->choices, worker_count(ranks), err));
+    FIRN_TRY(FIRN_ALLOCATE(ranks->placements, worker_count(ranks), err));
     char *host_name = ranks->rows[team->rank].host_name;
     gethostname(host_name, sizeof ranks->rows->host_name - 1);
     if (value && worker_index(ranks) >= 0 && firn_placement_wants_gpu(value, worker_index(ranks)))
@@ -74,8 +74,8 @@ static firn_status place_on_gpus(firn_ranks *ranks, firn_error *err)
     const char *value = ranks->request.gpu;
     int count = worker_count(ranks), unseen_id = 0;
     firn_hosts_gather(team, ranks->views, sizeof *ranks->views);
-    int refused = firn_placement_seat(value, ranks->views + first_worker(ranks), count,
-                                      ranks->request.thread_count, ranks->seats, &unseen_id);
+    int refused = firn_placement_choose(value, ranks->views + first_worker(ranks), count,
+                                        ranks->request.thread_count, ranks->choices, &unseen_id);
     if (refused >= 0) {
         firn_status own = refused == worker_index(ranks)
                               ? firn_usable_gpus_refuse(&ranks->gpus, value, unseen_id, err)
@@ -83,11 +83,11 @@ static firn_status place_on_gpus(firn_ranks *ranks, firn_error *err)
         return team->agree(team, "choosing the GPUs", own, err);
     }
     for (int w = 0; w < count; w++) {
-        const firn_seat *seat = &ranks->seats[w];
-        ranks->posts[w] =
-            (firn_post){.gpu_count = seat->device_count,
-                        .first_sharer = seat->first_sharer,
-                        .sole_user = seat->device_count == 1 && seat->sharing_count[0] == 1};
+        const firn_gpu_choice *choice = &ranks->choices[w];
+        ranks->placements[w] = (firn_worker_placement){.gpu_count = choice->device_count,
+                                                       .first_sharer = choice->first_sharer,
+                                                       .sole_user = choice->device_count == 1 &&
+                                                                    choice->sharing_count[0] == 1};
     }
     if (firn_placement_is_automatic(value) && value[0] != '\0')
         firn_log_note("--gpu %s does not end in a device number, so devices are chosen "
@@ -117,18 +117,18 @@ static int cramped_cores(const firn_ranks *ranks)
 
 static void fill_row(const firn_ranks *ranks, row *own)
 {
-    const firn_seat *seat = &ranks->seats[worker_index(ranks)];
+    const firn_gpu_choice *choice = &ranks->choices[worker_index(ranks)];
     firn_text text = {0};
-    for (int i = 0; i < seat->device_count; i++) {
-        const firn_gpu_facts *facts = &ranks->gpus.facts[seat->id[i]];
-        firn_text_printf(&text, "%sGPU %d (%s, %.12s", i > 0 ? ", " : "", seat->id[i], facts->name,
-                         facts->uuid);
-        if (seat->sharing_count[i] > 1)
-            firn_text_printf(&text, ", shared by %d", seat->sharing_count[i]);
+    for (int i = 0; i < choice->device_count; i++) {
+        const firn_gpu_facts *facts = &ranks->gpus.facts[choice->id[i]];
+        firn_text_printf(&text, "%sGPU %d (%s, %.12s", i > 0 ? ", " : "", choice->id[i],
+                         facts->name, facts->uuid);
+        if (choice->sharing_count[i] > 1)
+            firn_text_printf(&text, ", shared by %d", choice->sharing_count[i]);
         firn_text_printf(&text, ")");
     }
     snprintf(own->devices, sizeof own->devices, "%s",
-             seat->device_count > 0 ? firn_text_string(&text) : "CPU");
+             choice->device_count > 0 ? firn_text_string(&text) : "CPU");
     firn_text_free(&text);
     own->cramped_cores = cramped_cores(ranks);
 }
@@ -197,8 +197,8 @@ void firn_ranks_free(firn_ranks *ranks)
     free(ranks->views);
     free(ranks->rows);
     free(ranks->peaks);
-    free(ranks->seats);
-    free(ranks->posts);
+    free(ranks->choices);
+    free(ranks->placements);
     free(ranks);
 }
 
@@ -210,16 +210,16 @@ int firn_ranks_workers_on_host(const firn_ranks *ranks)
 
 /* ---- Devices ---- */
 
-static firn_status open_gpus(const firn_ranks *ranks, const firn_seat *seat, firn_device **out,
-                             firn_error *err)
+static firn_status open_gpus(const firn_ranks *ranks, const firn_gpu_choice *choice,
+                             firn_device **out, firn_error *err)
 {
     const firn_ranks_request *request = &ranks->request;
     firn_device *devices[FIRN_MOST_DEVICES] = {0};
-    for (int i = 0; i < seat->device_count; i++) {
-        firn_gpu_options options = {.ordinal = ranks->gpus.ordinal[seat->id[i]],
+    for (int i = 0; i < choice->device_count; i++) {
+        firn_gpu_options options = {.ordinal = ranks->gpus.ordinal[choice->id[i]],
                                     .thread_count =
-                                        (request->thread_count + i) / seat->device_count,
-                                    .sharing_count = seat->sharing_count[i],
+                                        (request->thread_count + i) / choice->device_count,
+                                    .sharing_count = choice->sharing_count[i],
                                     .max_bytes = request->max_gpu_bytes,
                                     .spare_bytes = request->spare_gpu_bytes};
         firn_status status = firn_gpu_open(&options, &devices[i], err);
@@ -230,22 +230,22 @@ static firn_status open_gpus(const firn_ranks *ranks, const firn_seat *seat, fir
         return status;
     }
     *out = devices[0];
-    return seat->device_count > 1 ? firn_several_open(devices, seat->device_count, out, err)
-                                  : FIRN_OK;
+    return choice->device_count > 1 ? firn_several_open(devices, choice->device_count, out, err)
+                                    : FIRN_OK;
 }
 
 static firn_status open_device(void *context, firn_device **out, firn_error *err)
 {
     const firn_ranks *ranks = context;
-    const firn_seat *seat = &ranks->seats[worker_index(ranks)];
+    const firn_gpu_choice *choice = &ranks->choices[worker_index(ranks)];
     *out = NULL;
-    return seat->device_count > 0 ? open_gpus(ranks, seat, out, err)
-                                  : firn_cpu_open(ranks->request.thread_count, out, err);
+    return choice->device_count > 0 ? open_gpus(ranks, choice, out, err)
+                                    : firn_cpu_open(ranks->request.thread_count, out, err);
 }
 
 firn_device_opener firn_ranks_device_opener(firn_ranks *ranks)
 {
-    return (firn_device_opener){ranks, open_device, ranks->request.gpu ? ranks->posts : NULL};
+    return (firn_device_opener){ranks, open_device, ranks->request.gpu ? ranks->placements : NULL};
 }
 
 void firn_ranks_log_memory(firn_ranks *ranks)

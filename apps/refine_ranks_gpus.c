@@ -67,9 +67,9 @@ static uint64_t hash_text(const char *text)
     return hash;
 }
 
-firn_view firn_usable_gpus_view(const firn_usable_gpus *gpus, int host)
+firn_visible_gpus firn_usable_gpus_view(const firn_usable_gpus *gpus, int host)
 {
-    firn_view view = {.host = host, .device_count = gpus->count};
+    firn_visible_gpus view = {.host = host, .device_count = gpus->count};
     for (int i = 0; i < gpus->count; i++)
         view.identity[i] = hash_text(gpus->facts[i].uuid);
     return view;

@@ -19,7 +19,7 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_usable_gpus_find(const char *host_name, firn_usable_gpus *gpus,
                                                  firn_error *err);
 
-firn_view firn_usable_gpus_view(const firn_usable_gpus *gpus, int host);
+firn_visible_gpus firn_usable_gpus_view(const firn_usable_gpus *gpus, int host);
 
 /* Fails with a message that lists them. */
 FIRN_NODISCARD firn_status firn_usable_gpus_refuse(const firn_usable_gpus *gpus, const char *value,

@@ -139,16 +139,16 @@ static firn_status run_trials(const firn_refinement *job, const firn_imaging *im
     return FIRN_OK;
 }
 
-/* This chief's share of the sample, as far as it has this geometry. */
+/* This owner's share of the sample, as far as it has this geometry. */
 static void list_trials(const firn_refinement *job, int half, int geometry, estimate *e)
 {
     const firn_particles *particles = job->data.particles;
     const firn_accuracy_sample *sample = &job->accuracy_samples[half];
-    int chief = job->balance.hands[firn_refinement_worker(job)].chief;
+    int first = job->balance.workers[firn_refinement_worker(job)].owner_index;
     for (int c = 0; c < job->model->shape.class_count; c++) {
         if (!is_estimated(&job->model->halves[half].classes[c]))
             continue;
-        for (int i = chief; i < sample->count; i += job->balance.chief_count) {
+        for (int i = first; i < sample->count; i += job->balance.owner_count) {
             int64_t id = sample->ids[i];
             double *errors = e->errors + ((int64_t)c * sample->count + i) * KIND_COUNT;
             if (particles->geometry_of_optics[particles->optics_group[id]] != geometry)
@@ -173,7 +173,7 @@ static firn_status find_errors(const firn_refinement *job, firn_iteration *step,
     e->error_count =
         (int64_t)job->model->shape.class_count * job->accuracy_samples[half].count * KIND_COUNT;
     FIRN_TRY(FIRN_ALLOCATE(e->errors, e->error_count, err));
-    if (!job->device || job->balance.hands[firn_refinement_worker(job)].chief < 0)
+    if (!job->device || job->balance.workers[firn_refinement_worker(job)].owner_index < 0)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(e->trials, e->error_count, err));
     FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count, err));

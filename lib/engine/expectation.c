@@ -70,12 +70,20 @@ static firn_status list_offsets(const firn_settings *settings, const firn_sampli
                                err);
 }
 
+static firn_vector direction_of(const void *model, int64_t id)
+{
+    const firn_assignment *pose = &((const firn_model *)model)->assignments[id];
+    return firn_viewing_direction(pose->rot_deg, pose->tilt_deg);
+}
+
 /* On the leader. */
 static firn_status list_particles(const firn_refinement *job, firn_error *err)
 {
     const firn_model *model = job->model;
     bool by_direction = model->sampling.local || job->settings->skip_rotate, *chosen = NULL;
-    firn_particle_queue_reset(job->queue, by_direction ? model->assignments : NULL);
+    firn_particle_queue_reset(job->queue);
+    if (by_direction)
+        firn_particle_queue_sort(job->queue, direction_of, model);
     if (model->schedule.subset_size == 0)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(chosen, model->shape.particle_count, err));
@@ -159,7 +167,9 @@ static firn_status search_listed(firn_refinement *job, firn_iteration *step,
                                  const firn_offsets *offsets, firn_error *err)
 {
     firn_status status = FIRN_OK;
-    firn_dispatch_begin(job->dispatch);
+    int64_t subset_size = job->model->schedule.subset_size;
+    firn_dispatch_begin(job->dispatch,
+                        subset_size > 0 ? subset_size : job->model->shape.particle_count);
     if (job->device)
         status = search_runs(job, step, offsets, err);
     else if (firn_team_leads(job->team))

@@ -127,7 +127,7 @@ static firn_status set_maps(const firn_refinement *job, firn_iteration *step, in
     const firn_backend *backend = job->device->backend;
     for (int c = 0; c < shape->class_count; c++) {
         int slot = side * shape->class_count + c, source = half * shape->class_count + c;
-        if (!step->searched[source] || !firn_exchange_place_reference(job, slot, source))
+        if (!step->searched[source] || !firn_exchange_place_reference(job->exchange, slot, source))
             continue;
         FIRN_TRY(backend->set_reference(
             job->device, slot, job->model->halves[half].classes[c].map,
@@ -142,7 +142,7 @@ firn_status firn_iteration_set_references(const firn_refinement *job, firn_itera
                                           int half, firn_error *err)
 {
     firn_reference_filter filter = reference_filter(job, step);
-    FIRN_TRY(firn_exchange_begin_references(job, err));
+    FIRN_TRY(firn_exchange_begin_references(job->exchange, err));
     if (job->model->shape.planar) {
         FIRN_TRY(firn_planar_set_references(job, step, filter.zero_radius, err));
     } else {
@@ -150,7 +150,7 @@ firn_status firn_iteration_set_references(const firn_refinement *job, firn_itera
             FIRN_TRY(set_maps(job, step, 1, half, &filter, err));
         FIRN_TRY(set_maps(job, step, half, half, &filter, err));
     }
-    return firn_exchange_end_references(job, err);
+    return firn_exchange_end_references(job->exchange, err);
 }
 
 firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *step, int half,

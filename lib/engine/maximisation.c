@@ -131,7 +131,7 @@ static firn_status reconstruct_own_classes(firn_refinement *job, const firn_iter
     if (job->model->shape.planar || job->model->schedule.descends)
         return firn_host_classes_make(job, step, to, err);
     for (int c = 0; c < job->model->shape.class_count; c++)
-        if (to->maps[c] && firn_class_owner(job, c) == job->team->rank)
+        if (to->maps[c] && firn_exchange_owner(job->exchange, c) == job->team->rank)
             FIRN_TRY(firn_reconstruct_class(job, step, to, c, err));
     return FIRN_OK;
 }
@@ -154,13 +154,13 @@ static void publish_classes(const firn_refinement *job, const firn_iteration *st
     int class_count = model->shape.class_count;
     for (int slot = 0; slot < to->model_count * class_count; slot++) {
         firn_class_model *class = &model->halves[slot / class_count].classes[slot % class_count];
-        int owner = firn_class_owner(job, slot % class_count);
+        int owner = firn_exchange_owner(job->exchange, slot % class_count);
         if (to->maps[slot]) {
-            firn_exchange_spectra(job, owner, class);
-            firn_exchange_map(job, owner, to->maps[slot]);
+            firn_refinement_share_spectra(job, owner, class);
+            firn_map_store_publish(job->maps, owner, to->maps[slot]);
             class->map = to->maps[slot];
             if (step->unmasked) {
-                firn_exchange_map(job, owner, step->unmasked[slot]);
+                firn_map_store_publish(job->maps, owner, step->unmasked[slot]);
                 class->unmasked = step->unmasked[slot];
             }
         } else {
@@ -169,7 +169,7 @@ static void publish_classes(const firn_refinement *job, const firn_iteration *st
         firn_spectra_summarise(model, class);
     }
     for (int h = 0; h < 2 && to->unfiltered[h]; h++) {
-        firn_exchange_map(job, firn_class_owner(job, 0), to->unfiltered[h]);
+        firn_map_store_publish(job->maps, firn_exchange_owner(job->exchange, 0), to->unfiltered[h]);
         model->unfiltered_maps[h] = to->unfiltered[h];
     }
 }
@@ -183,7 +183,7 @@ static void publish_helices(const firn_refinement *job, const firn_targets *to)
         firn_helix_fit *fits = to->fits + (int64_t)c * to->model_count;
         if (!to->maps[c])
             continue;
-        job->team->broadcast(job->team, firn_class_owner(job, c), fits,
+        job->team->broadcast(job->team, firn_exchange_owner(job->exchange, c), fits,
                              (size_t)to->model_count * sizeof *fits);
         firn_helix_job_adopt(job, c, fits, to->model_count);
     }
@@ -220,7 +220,7 @@ static firn_status maximise(firn_refinement *job, firn_iteration *step, firn_tar
 {
     firn_status status = prepare(job, step, to, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "updating parameters", status, err));
-    FIRN_TRY(firn_exchange_sums(job, err));
+    FIRN_TRY(firn_refinement_add_sums(job, err));
     firn_gradient_job_gather(job, step);
     status = reconstruct_own_classes(job, step, to, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_MAXIMISE, "reconstruction", status, err));

@@ -15,8 +15,10 @@
 #include "methods/gradient/moment_store.h"
 #include "methods/gradient/workshop.h"
 #include "parallel/dispatch.h"
+#include "parallel/exchange.h"
 #include "parallel/hosts.h"
 #include "parallel/map_store.h"
+#include "parallel/reduction.h"
 #include "volume/correlation.h"
 
 enum { FIRN_ACCURACY_PARTICLE_COUNT = 100 };
@@ -29,8 +31,6 @@ typedef struct {
 
 /* --nonuniform's map of a part, and the masks of --auto_mask: each half's, and their mean. */
 enum { FIRN_WORK_PART, FIRN_WORK_MASKS, FIRN_WORK_MAP_COUNT = FIRN_WORK_MASKS + 3 };
-
-typedef struct firn_exchange firn_exchange;
 
 typedef struct {
     const firn_settings *settings;
@@ -57,6 +57,7 @@ typedef struct {
 
     firn_load_balance balance;
     firn_exchange *exchange;
+    firn_reduction *reduction;
     firn_particle_queue *queue;
     firn_dispatch *dispatch;
 
@@ -107,8 +108,14 @@ FIRN_NODISCARD firn_status firn_refinement_update_directions(firn_refinement *jo
 /* Counts from 0 among the workers; negative on a leader that has followers. */
 static inline int firn_refinement_worker(const firn_refinement *job)
 {
-    return job->team->rank - firn_team_first_worker(job->team);
+    return firn_team_worker(job->team);
 }
+
+/* Collective. Adds the workers' sums of each class that has weight on its owner's device. */
+FIRN_NODISCARD firn_status firn_refinement_add_sums(firn_refinement *job, firn_error *err);
+
+/* Collective. Gives every rank the root's spectra of a class. */
+void firn_refinement_share_spectra(const firn_refinement *job, int root, firn_class_model *class);
 
 /* Finishes the files that are queued, and closes the device. Accepts a job in any state. */
 void firn_refinement_release(firn_refinement *job);

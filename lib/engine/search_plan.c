@@ -100,7 +100,7 @@ static int64_t worker_share(const firn_refinement *job, int run)
     double count = (double)firn_particle_queue_run_size(job->queue, run);
     if (model->schedule.subset_size > 0)
         count *= (double)model->schedule.subset_size / (double)model->shape.particle_count;
-    return (int64_t)ceil(count * job->balance.hands[firn_refinement_worker(job)].share);
+    return (int64_t)ceil(count * job->balance.workers[firn_refinement_worker(job)].share);
 }
 
 firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *step,

@@ -206,13 +206,14 @@ static void share_model(firn_refinement *job)
     firn_model *model = job->model;
     const firn_model_shape *shape = &model->shape;
     for (int i = 0; i < job->inputs.reference_count; i++)
-        firn_exchange_map(job, FIRN_LEADER, job->inputs.references[i]);
+        job->team->broadcast(job->team, FIRN_LEADER, job->inputs.references[i],
+                             (size_t)firn_shape_voxels(shape) * sizeof(float));
     firn_input_maps_share_masks(job->team, shape->box_px, &job->inputs);
     for (int h = 0; h < shape->half_count; h++) {
         job->team->broadcast(job->team, FIRN_LEADER, model->halves[h].noise,
                              sizeof(double) * shape->optics_group_count * shape->shell_count);
         for (int c = 0; c < shape->class_count; c++)
-            firn_exchange_spectra(job, FIRN_LEADER, &model->halves[h].classes[c]);
+            firn_refinement_share_spectra(job, FIRN_LEADER, &model->halves[h].classes[c]);
     }
 }
 

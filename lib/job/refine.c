@@ -63,7 +63,8 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
     firn_iteration step = {0};
     FIRN_TRY(firn_ctf_job_refine(job, err));
     firn_schedule_begin_iteration(job->settings, job->model);
-    firn_exchange_begin_iteration(job);
+    job->device = firn_exchange_begin_iteration(
+        job->exchange, firn_model_grid(job->model, job->settings->padding));
     enter(job, "preparing the references");
     firn_status status = study_references(job, &step, err);
     if (status == FIRN_OK) {
@@ -77,7 +78,7 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
     if (status == FIRN_OK && !job->settings->skip_maximize)
         status = firn_maximise(job, &step, err);
     firn_iteration_release(&step);
-    firn_exchange_end_iteration(job, status == FIRN_OK);
+    job->device = firn_exchange_end_iteration(job->exchange, job->dispatch, status == FIRN_OK);
 
     if (status != FIRN_OK)
         firn_error_context(err, "iteration %d", job->model->schedule.iteration);

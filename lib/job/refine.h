@@ -12,7 +12,7 @@
 typedef struct {
     void *context;
     firn_status (*open)(void *context, firn_device **out, firn_error *err);
-    const firn_post *posts; /* [worker]; NULL if all are on the CPU */
+    const firn_worker_placement *placements; /* [worker]; NULL if all are on the CPU */
 } firn_device_opener;
 
 /* Collective. Every rank returns the same status and message; FIRN_OK means that all outputs are

@@ -114,14 +114,14 @@ firn_status firn_resources_log_use(const firn_refinement *job, firn_error *err)
     firn_status status = gather_accounts(job, &accounts, err);
     double total = 0;
     for (int w = 0; w < job->balance.count; w++)
-        total += (double)job->balance.hands[w].particle_total;
+        total += (double)job->balance.workers[w].particle_total;
     for (int w = 0; status == FIRN_OK && w < job->balance.count; w++) {
         int rank = firn_team_first_worker(job->team) + w;
         firn_text line = {0};
         firn_text_printf(&line, " Rank %d: device= %s", rank, accounts[rank].description);
         if (total > 0)
             firn_text_printf(&line, "; particles= %.1f%%",
-                             100 * (double)job->balance.hands[w].particle_total / total);
+                             100 * (double)job->balance.workers[w].particle_total / total);
         if (accounts[rank].memory.peak > 0)
             firn_text_printf(&line, "; peak device memory= %s", BYTES(accounts[rank].memory.peak));
         firn_log_line("%s", firn_text_string(&line));

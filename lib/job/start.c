@@ -63,6 +63,27 @@ static firn_status configure_device(firn_refinement *job, firn_error *err)
     return job->device->backend->configure(job->device, &request, err);
 }
 
+/* Collective. */
+static firn_status connect_workers(firn_refinement *job, firn_error *err)
+{
+    const char *stage = "connecting the workers";
+    const firn_model_shape *shape = &job->model->shape;
+    firn_exchange_setup setup = {
+        .team = job->team,
+        .device = job->device,
+        .balance = &job->balance,
+        .thread_count = job->settings->thread_count,
+        .class_count = shape->class_count,
+        .reference_count = shape->half_count * shape->class_count,
+        .largest_grid = firn_volume_grid_for(shape->box_px, job->settings->padding, shape->box_px)};
+    setup.largest_grid.planar = shape->planar;
+    firn_status status =
+        firn_reduction_open(job->team, job->device, &job->balance, &job->reduction, err);
+    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, stage, status, err));
+    status = firn_exchange_open(&setup, &job->exchange, err);
+    return firn_refinement_agree(job, FIRN_COST_START, stage, status, err);
+}
+
 /* ---- Inputs ---- */
 
 static firn_status read_inputs(firn_refinement *job, firn_error *err)
@@ -81,10 +102,10 @@ static firn_status plan_work(firn_refinement *job, firn_error *err)
     for (int h = 0; h < shape->half_count; h++)
         job->accuracy_samples[h] = firn_accuracy_choose_sample(job->model, h);
     const int64_t *file_order = firn_images_file_order(job->data.images);
-    if (job->settings->gradient.enabled)
-        return firn_particle_queue_create_by_parity(job->data.particles, file_order,
-                                                    job->balance.part_count, &job->queue, err);
-    return firn_particle_queue_create(job->data.particles, file_order, shape->half_count,
+    firn_split split = job->settings->gradient.enabled ? FIRN_SPLIT_BY_PARITY
+                       : shape->half_count == 2        ? FIRN_SPLIT_BY_HALF_SET
+                                                       : FIRN_UNSPLIT;
+    return firn_particle_queue_create(job->data.particles, file_order, split,
                                       job->balance.part_count, &job->queue, err);
 }
 
@@ -156,7 +177,7 @@ static firn_status load_images(firn_refinement *job, firn_error *err)
 {
     int64_t *ids = NULL, count = 0;
     firn_status status = FIRN_OK;
-    int part = job->device ? job->balance.hands[firn_refinement_worker(job)].part : -1;
+    int part = job->device ? job->balance.workers[firn_refinement_worker(job)].part : -1;
     if (part >= 0)
         status = firn_particle_queue_share(job->queue, part, &ids, &count, err);
     status = firn_refinement_agree(job, FIRN_COST_READ, "listing the images", status, err);
@@ -184,12 +205,11 @@ static firn_status create_tools(firn_refinement *job, int batch_size, firn_error
     FIRN_TRY(firn_map_store_create(job->team, job->device, firn_shape_voxels(shape),
                                    firn_refinement_bank_count(job), firn_refinement_map_count(job),
                                    &job->maps, err));
-    firn_team alone = firn_team_of_one();
     if (job->settings->nonuniform || job->settings->auto_mask)
-        FIRN_TRY(firn_map_store_create(&alone, job->device, firn_shape_voxels(shape), 1,
+        FIRN_TRY(firn_map_store_create(NULL, job->device, firn_shape_voxels(shape), 1,
                                        FIRN_WORK_MAP_COUNT, &job->work_maps, err));
-    FIRN_TRY(firn_dispatch_create(job->team, &job->balance, job->queue, job->model, batch_size,
-                                  &job->dispatch, err));
+    FIRN_TRY(firn_dispatch_create(job->team, &job->balance, job->queue, job->model->assignments,
+                                  sizeof(firn_assignment), batch_size, &job->dispatch, err));
     if (!firn_team_leads(job->team))
         return FIRN_OK;
     FIRN_TRY(firn_output_open(job->settings, job->data.particles, &job->output, err));
@@ -200,8 +220,9 @@ static firn_status create_tools(firn_refinement *job, int batch_size, firn_error
 
 firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opener, firn_error *err)
 {
-    firn_status status = firn_load_balance_form(opener.posts, firn_team_worker_count(job->team),
-                                                job->settings->thread_count, &job->balance, err);
+    firn_status status =
+        firn_load_balance_form(opener.placements, firn_team_worker_count(job->team),
+                               job->settings->thread_count, &job->balance, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "starting", status, err));
     opening device = {.opener = opener};
     if (firn_team_works(job->team))
@@ -216,7 +237,7 @@ firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opene
     else if (job->device)
         status = configure_device(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "opening the devices", status, err));
-    FIRN_TRY(firn_exchange_open(job, err));
+    FIRN_TRY(connect_workers(job, err));
     FIRN_TRY(load_images(job, err));
     if (job->settings->dry_run)
         return FIRN_OK;
@@ -232,7 +253,7 @@ firn_status firn_refinement_share_again(firn_refinement *job, firn_error *err)
     job->dispatch = NULL;
     firn_status status = plan_work(job, err);
     if (status == FIRN_OK)
-        status = firn_dispatch_create(job->team, &job->balance, job->queue, job->model, batch_size,
-                                      &job->dispatch, err);
+        status = firn_dispatch_create(job->team, &job->balance, job->queue, job->model->assignments,
+                                      sizeof(firn_assignment), batch_size, &job->dispatch, err);
     return firn_refinement_agree(job, FIRN_COST_MAXIMISE, "sharing out the particles", status, err);
 }

@@ -1,1 +1,1 @@
-firn_library(parallel USES firn_backend firn_engine firn_geometry firn_io)
+firn_library(parallel USES firn_backend firn_geometry firn_io)

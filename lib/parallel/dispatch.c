@@ -1,5 +1,6 @@
 #include "parallel/dispatch.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -9,7 +10,7 @@
 
 enum { LEAVING = -1, FAILED = -2 };
 
-/* The assignments of the worker's previous batch follow, unless it has failed. */
+/* The records of the worker's previous batch follow, unless it has failed. */
 typedef struct {
     int32_t run; /* or LEAVING or FAILED */
     int32_t wanted;
@@ -24,28 +25,29 @@ typedef struct {
 typedef struct {
     bool at_work;
     int run;        /* the first that it may still ask for */
-    double since_s; /* it has had its batch */
+    double since_s; /* when it got its batch */
     double done, busy_s;
-} timesheet;
+} worker_timing;
 
 struct firn_dispatch {
     firn_team *team;
     const firn_load_balance *balance;
     firn_particle_queue *queue;
-    firn_model *model;
+    char *records; /* [particle] */
+    size_t record_bytes;
     int batch_size;
-    firn_id_list *in_hand;    /* [rank]: the batch that it is working on */
-    int64_t *ids;             /* a reply's two lists */
-    firn_assignment *results; /* a request's assignments */
+    firn_id_list *current; /* [rank]: the batch that it is working on */
+    int64_t *ids;          /* a reply's two lists */
+    char *results;         /* a request's records */
     firn_progress progress;
-    timesheet *sheets; /* [worker] */
-    int64_t left;      /* particles not yet handed out */
+    worker_timing *timings; /* [worker] */
+    int64_t left;           /* particles not yet handed out */
     double seconds;
 };
 
 firn_status firn_dispatch_create(firn_team *team, const firn_load_balance *balance,
-                                 firn_particle_queue *queue, firn_model *model, int batch_size,
-                                 firn_dispatch **out, firn_error *err)
+                                 firn_particle_queue *queue, void *records, size_t record_bytes,
+                                 int batch_size, firn_dispatch **out, firn_error *err)
 {
     firn_dispatch *dispatch = NULL;
     *out = NULL;
@@ -53,12 +55,13 @@ firn_status firn_dispatch_create(firn_team *team, const firn_load_balance *balan
     dispatch->team = team;
     dispatch->balance = balance;
     dispatch->queue = queue;
-    dispatch->model = model;
+    dispatch->records = records;
+    dispatch->record_bytes = record_bytes;
     dispatch->batch_size = batch_size;
-    if (FIRN_ALLOCATE(dispatch->in_hand, team->size, err) != FIRN_OK ||
-        FIRN_ALLOCATE(dispatch->sheets, balance->count, err) != FIRN_OK ||
+    if (FIRN_ALLOCATE(dispatch->current, team->size, err) != FIRN_OK ||
+        FIRN_ALLOCATE(dispatch->timings, balance->count, err) != FIRN_OK ||
         FIRN_ALLOCATE(dispatch->ids, 2 * (int64_t)batch_size, err) != FIRN_OK ||
-        FIRN_ALLOCATE(dispatch->results, batch_size, err) != FIRN_OK) {
+        FIRN_ALLOCATE(dispatch->results, batch_size * (int64_t)record_bytes, err) != FIRN_OK) {
         firn_dispatch_free(dispatch);
         return FIRN_NO_MEMORY;
     }
@@ -70,115 +73,117 @@ void firn_dispatch_free(firn_dispatch *dispatch)
 {
     if (!dispatch)
         return;
-    free(dispatch->in_hand);
-    free(dispatch->sheets);
+    free(dispatch->current);
+    free(dispatch->timings);
     free(dispatch->ids);
     free(dispatch->results);
     free(dispatch);
 }
 
-void firn_dispatch_begin(firn_dispatch *dispatch)
+void firn_dispatch_begin(firn_dispatch *dispatch, int64_t particle_count)
 {
-    const firn_model *model = dispatch->model;
-    memset(dispatch->in_hand, 0, (size_t)dispatch->team->size * sizeof *dispatch->in_hand);
+    memset(dispatch->current, 0, (size_t)dispatch->team->size * sizeof *dispatch->current);
     if (!firn_team_leads(dispatch->team))
         return;
-    int64_t subset_size = model->schedule.subset_size;
-    dispatch->left = subset_size > 0 ? subset_size : model->shape.particle_count;
+    dispatch->left = particle_count;
     firn_progress_start(&dispatch->progress, "Expectation", dispatch->left);
     for (int w = 0; w < dispatch->balance->count; w++)
-        dispatch->sheets[w] = (timesheet){.at_work = !dispatch->balance->hands[w].resting};
+        dispatch->timings[w] = (worker_timing){.at_work = !dispatch->balance->workers[w].resting};
 }
 
-static double rate_of(const timesheet *sheet)
+static double rate_of(const worker_timing *timing)
 {
-    return sheet->done / fmax(sheet->busy_s, 1e-9);
+    return timing->done / fmax(timing->busy_s, 1e-9);
 }
 
 /* This step's own timings count as soon as there is one for every worker. */
 static double speed_of(const firn_dispatch *dispatch, int worker, bool all_timed)
 {
-    return all_timed ? rate_of(&dispatch->sheets[worker]) : dispatch->balance->hands[worker].speed;
+    return all_timed ? rate_of(&dispatch->timings[worker])
+                     : dispatch->balance->workers[worker].speed;
 }
 
 /* The others are taken to be halfway through their batches. */
-static firn_claim claim_of(const firn_dispatch *dispatch, int worker, request asked)
+static firn_batch_request size_request(const firn_dispatch *dispatch, int worker, request asked)
 {
     const firn_load_balance *balance = dispatch->balance;
-    const timesheet *sheets = dispatch->sheets;
-    const firn_id_list *in_hand = dispatch->in_hand + firn_team_first_worker(dispatch->team);
+    const worker_timing *timings = dispatch->timings;
+    const firn_id_list *current = dispatch->current + firn_team_first_worker(dispatch->team);
     bool all_timed = true;
     for (int w = 0; w < balance->count; w++)
-        all_timed = all_timed && (!sheets[w].at_work || sheets[w].done > 0);
+        all_timed = all_timed && (!timings[w].at_work || timings[w].done > 0);
 
-    firn_claim claim = {.wanted = asked.wanted,
-                        .untried = !balance->hands[worker].measured && sheets[worker].done == 0};
+    firn_batch_request sizing = {.wanted = asked.wanted,
+                                 .untried = !balance->workers[worker].measured &&
+                                            timings[worker].done == 0};
     double own = speed_of(dispatch, worker, all_timed), total = own, left = (double)dispatch->left;
     for (int w = 0; w < balance->count; w++) {
-        if (w == worker || !sheets[w].at_work)
+        if (w == worker || !timings[w].at_work)
             continue;
         double speed = speed_of(dispatch, w, all_timed);
         total += speed;
-        left += (double)in_hand[w].count / 2;
-        claim.dispensable |= speed > 2 * own && sheets[w].run <= asked.run;
+        left += (double)current[w].count / 2;
+        sizing.dispensable |= speed > 2 * own && timings[w].run <= asked.run;
     }
-    if (claim.untried && balance->nobody_rests)
-        claim.dispensable = false; /* or it would never be timed */
-    claim.fair = left * own / total;
-    claim.particles_per_s =
-        sheets[worker].done > 0 ? rate_of(&sheets[worker]) : balance->hands[worker].particles_per_s;
-    return claim;
+    if (sizing.untried && balance->nobody_rests)
+        sizing.dispensable = false; /* or it would never be timed */
+    sizing.fair = left * own / total;
+    sizing.particles_per_s = timings[worker].done > 0 ? rate_of(&timings[worker])
+                                                      : balance->workers[worker].particles_per_s;
+    return sizing;
 }
 
 /* On the leader: counts the rank's batch as done and, for a run, gives it another. */
-static firn_portion hand_out(firn_dispatch *dispatch, int rank, request asked)
+static firn_portion assign_batch(firn_dispatch *dispatch, int rank, request asked)
 {
     int worker = rank - firn_team_first_worker(dispatch->team);
-    int part = dispatch->balance->hands[worker].part;
-    timesheet *sheet = &dispatch->sheets[worker];
-    int64_t done = dispatch->in_hand[rank].count;
-    double lap_s = firn_clock_lap(&sheet->since_s);
+    int part = dispatch->balance->workers[worker].part;
+    worker_timing *timing = &dispatch->timings[worker];
+    int64_t done = dispatch->current[rank].count;
+    double lap_s = firn_clock_lap(&timing->since_s);
     firn_progress_add(&dispatch->progress, done);
-    sheet->done += (double)done;
-    sheet->busy_s += done > 0 ? lap_s : 0;
+    timing->done += (double)done;
+    timing->busy_s += done > 0 ? lap_s : 0;
 
     firn_portion portion = {{NULL, 0}, {NULL, 0}};
     if (asked.run >= 0) {
         int count = dispatch->balance->count == 1
                         ? asked.wanted
-                        : firn_load_balance_batch(claim_of(dispatch, worker, asked));
+                        : firn_load_balance_batch(size_request(dispatch, worker, asked));
         portion.batch = firn_particle_queue_take(dispatch->queue, asked.run, part, count);
         portion.upcoming = firn_particle_queue_peek(dispatch->queue, asked.run, part, count);
         dispatch->left -= portion.batch.count;
-        sheet->run = asked.run + (portion.batch.count == 0);
+        timing->run = asked.run + (portion.batch.count == 0);
     }
-    sheet->at_work = asked.run >= 0;
-    dispatch->in_hand[rank] = portion.batch;
+    timing->at_work = asked.run >= 0;
+    dispatch->current[rank] = portion.batch;
     return portion;
 }
 
 static void send_request(firn_dispatch *dispatch, request asked)
 {
     firn_team *team = dispatch->team;
-    firn_id_list done = dispatch->in_hand[team->rank];
+    firn_id_list done = dispatch->current[team->rank];
     team->send(team, FIRN_LEADER, &asked, sizeof asked);
     if (asked.run == FAILED || done.count == 0)
         return;
+    size_t bytes = dispatch->record_bytes;
     for (int64_t i = 0; i < done.count; i++)
-        dispatch->results[i] = dispatch->model->assignments[done.ids[i]];
-    team->send(team, FIRN_LEADER, dispatch->results, (size_t)done.count * sizeof(firn_assignment));
+        memcpy(dispatch->results + i * bytes, dispatch->records + done.ids[i] * bytes, bytes);
+    team->send(team, FIRN_LEADER, dispatch->results, (size_t)done.count * bytes);
 }
 
 static int receive_request(firn_dispatch *dispatch, request *asked)
 {
     firn_team *team = dispatch->team;
     int rank = team->receive(team, FIRN_ANY_RANK, asked, sizeof *asked);
-    firn_id_list done = dispatch->in_hand[rank];
+    firn_id_list done = dispatch->current[rank];
     if (asked->run == FAILED || done.count == 0)
         return rank;
-    team->receive(team, rank, dispatch->results, (size_t)done.count * sizeof(firn_assignment));
+    size_t bytes = dispatch->record_bytes;
+    team->receive(team, rank, dispatch->results, (size_t)done.count * bytes);
     for (int64_t i = 0; i < done.count; i++)
-        dispatch->model->assignments[done.ids[i]] = dispatch->results[i];
+        memcpy(dispatch->records + done.ids[i] * bytes, dispatch->results + i * bytes, bytes);
     return rank;
 }
 
@@ -206,7 +211,7 @@ static firn_portion receive_portion(firn_dispatch *dispatch)
                       (size_t)(counts.batch_count + counts.upcoming_count) * sizeof(int64_t));
     firn_portion portion = {{dispatch->ids, counts.batch_count},
                             {dispatch->ids + counts.batch_count, counts.upcoming_count}};
-    dispatch->in_hand[team->rank] = portion.batch;
+    dispatch->current[team->rank] = portion.batch;
     return portion;
 }
 
@@ -214,7 +219,7 @@ firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run)
 {
     request asked = {run, dispatch->batch_size};
     if (firn_team_leads(dispatch->team))
-        return hand_out(dispatch, FIRN_LEADER, asked);
+        return assign_batch(dispatch, FIRN_LEADER, asked);
     send_request(dispatch, asked);
     return receive_portion(dispatch);
 }
@@ -238,7 +243,8 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);
         stopping = stopping || status != FIRN_OK || asked.run == FAILED;
-        firn_portion portion = hand_out(dispatch, rank, stopping ? (request){LEAVING, 0} : asked);
+        firn_portion portion =
+            assign_batch(dispatch, rank, stopping ? (request){LEAVING, 0} : asked);
         if (asked.run >= 0)
             send_portion(dispatch, rank, portion);
         else
@@ -252,8 +258,8 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
 double firn_dispatch_report(const firn_dispatch *dispatch, firn_worker_report *reports)
 {
     for (int w = 0; w < dispatch->balance->count; w++) {
-        reports[w].particle_count = dispatch->sheets[w].done;
-        reports[w].busy_s = dispatch->sheets[w].busy_s;
+        reports[w].particle_count = dispatch->timings[w].done;
+        reports[w].busy_s = dispatch->timings[w].busy_s;
     }
     return dispatch->seconds;
 }

@@ -1,8 +1,8 @@
-/* Handing out the batches of one expectation step, and gathering their assignments.
+/* Handing out the batches of one expectation step, and gathering their results.
  *
- * A worker asks for batches run by run, and then leaves. Each request carries the assignments of
+ * A worker asks for batches run by run, and then leaves. Each request carries the results of
  * the worker's previous batch to the leader, which also shows the progress. A leader with followers
- * serves them until all have left; one that is alone takes from the roster itself. The leader
+ * serves them until all have left; one that is alone takes from the queue itself. The leader
  * times every batch, and sizes the next by the workers' speeds. Resting workers take no part. */
 #ifndef FIRN_PARALLEL_DISPATCH_H
 #define FIRN_PARALLEL_DISPATCH_H
@@ -19,20 +19,20 @@ typedef struct {
     firn_id_list upcoming;
 } firn_portion;
 
-/* Borrows team, crew, roster and the model's assignments. batch_size is that of the rank's device;
- * a leader with followers gives at least the largest of theirs. The caller owns *out, NULL on
- * failure. */
+/* Borrows team, balance, queue and records, which holds a result of record_bytes for each particle.
+ * batch_size is that of the rank's device; a leader with followers gives at least the largest of
+ * theirs. The caller owns *out, NULL on failure. */
 FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, const firn_load_balance *balance,
-                                                firn_particle_queue *queue, firn_model *model,
-                                                int batch_size, firn_dispatch **out,
-                                                firn_error *err);
+                                                firn_particle_queue *queue, void *records,
+                                                size_t record_bytes, int batch_size,
+                                                firn_dispatch **out, firn_error *err);
 
 void firn_dispatch_free(firn_dispatch *dispatch); /* accepts NULL */
 
-/* On every rank, before the calls below, once the leader has reset its roster. */
-void firn_dispatch_begin(firn_dispatch *dispatch);
+/* On every rank, before the calls below, once the leader has queued so many particles. */
+void firn_dispatch_begin(firn_dispatch *dispatch, int64_t particle_count);
 
-/* For workers. The assignments of the previous batch must be in the model by now. */
+/* For workers. The results of the previous batch must be in the records by now. */
 firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run);
 
 /* For workers, once a step, also after a failure. The others then get no more batches. */

@@ -6,6 +6,9 @@
 
 #include "parallel/team.h"
 
+/* A multiple of the page size of every system. */
+enum { FIRN_PAGE_BYTES = 1 << 16 };
+
 static inline bool firn_hosts_is_here(const firn_team *team, int rank)
 {
     return team->host[rank] == team->host[team->rank];
@@ -31,7 +34,7 @@ void firn_shared_release(firn_shared *shared); /* by each rank, when it likes; a
  * rank can read it. */
 void firn_hosts_publish(firn_team *team, int root, void *shared, size_t bytes);
 
-/* A meeting place in shared memory; starts as zeros. */
+/* Lies in shared memory, and starts as zeros. */
 typedef struct {
     atomic_uint arrived, round;
 } firn_barrier;

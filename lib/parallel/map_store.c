@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "parallel/hosts.h"
 
-enum { PAGE_BYTES = 1 << 16, HUGE_PAGE_BYTES = 2 << 20 };
+enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct {
     float *values;
@@ -14,6 +14,7 @@ typedef struct {
 } stored_map;
 
 struct firn_map_store {
+    firn_team *team;
     firn_device *device;
     size_t map_bytes;
     int bank_count, slot_count;
@@ -24,7 +25,7 @@ struct firn_map_store {
 
 static size_t whole_pages(size_t bytes)
 {
-    size_t page = bytes < HUGE_PAGE_BYTES ? PAGE_BYTES : HUGE_PAGE_BYTES;
+    size_t page = bytes < HUGE_PAGE_BYTES ? FIRN_PAGE_BYTES : HUGE_PAGE_BYTES;
     return (bytes + page - 1) / page * page;
 }
 
@@ -33,15 +34,15 @@ firn_status firn_map_store_create(firn_team *team, firn_device *device, int64_t 
                                   firn_error *err)
 {
     size_t map_bytes = (size_t)voxels * sizeof(float);
-    firn_shared shared =
-        firn_hosts_share(team, (size_t)bank_count * slot_count * whole_pages(map_bytes));
+    size_t all_bytes = (size_t)bank_count * slot_count * whole_pages(map_bytes);
+    firn_shared shared = team ? firn_hosts_share(team, all_bytes) : (firn_shared){0};
     firn_map_store *store = NULL;
     *out = NULL;
     if (FIRN_ALLOCATE(store, 1, err) != FIRN_OK) {
         firn_shared_release(&shared);
         return FIRN_NO_MEMORY;
     }
-    *store = (firn_map_store){device, map_bytes, bank_count, slot_count, NULL, NULL, shared};
+    *store = (firn_map_store){team, device, map_bytes, bank_count, slot_count, NULL, NULL, shared};
     firn_status status = FIRN_ALLOCATE(store->maps, (int64_t)bank_count * slot_count, err);
     if (status == FIRN_OK)
         status = FIRN_ALLOCATE(store->zeros, voxels, err);
@@ -105,9 +106,12 @@ firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float 
     return FIRN_OK;
 }
 
-bool firn_map_store_shares(const firn_map_store *store, const float *map)
+void firn_map_store_publish(const firn_map_store *store, int root, float *map)
 {
-    return store && (uintptr_t)map - (uintptr_t)store->shared.memory < store->shared.bytes;
+    if (store->shared.memory)
+        firn_hosts_publish(store->team, root, map, store->map_bytes);
+    else
+        store->team->broadcast(store->team, root, map, store->map_bytes);
 }
 
 const float *firn_map_store_zeros(const firn_map_store *store)

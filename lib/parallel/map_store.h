@@ -11,8 +11,8 @@
 
 typedef struct firn_map_store firn_map_store;
 
-/* Collective, but each rank has its own status. device may be NULL, and otherwise outlives the
- * store. The caller owns *out. */
+/* Collective, but each rank has its own status. team is NULL for a store of this rank alone.
+ * The team and the device, which may be NULL too, outlive the store. The caller owns *out. */
 FIRN_NODISCARD firn_status firn_map_store_create(firn_team *team, firn_device *device,
                                                  int64_t voxels, int bank_count, int slot_count,
                                                  firn_map_store **out, firn_error *err);
@@ -23,8 +23,8 @@ void firn_map_store_free(firn_map_store *store); /* accepts NULL */
 FIRN_NODISCARD firn_status firn_map_store_get(firn_map_store *store, int bank, int slot,
                                               float **map, firn_error *err);
 
-/* Whether the other ranks of this host see this map. Accepts a store that is NULL. */
-bool firn_map_store_shares(const firn_map_store *store, const float *map);
+/* Collective. Gives every rank the root's content of one of the store's maps. */
+void firn_map_store_publish(const firn_map_store *store, int root, float *map);
 
 /* A map of zeros, which takes no memory as long as nobody writes to it. */
 const float *firn_map_store_zeros(const firn_map_store *store);

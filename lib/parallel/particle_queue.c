@@ -1,7 +1,6 @@
 #include "parallel/particle_queue.h"
 
 #include "base/alloc.h"
-#include "geometry/rotation.h"
 
 enum { WINDOW = 8192, DIRECTION_BITS = 7 };
 
@@ -11,22 +10,22 @@ typedef struct {
 
 struct firn_particle_queue {
     const firn_particles *particles;
-    int half_count, run_count, worker_count;
+    firn_split split;
+    int run_count, worker_count;
     const int64_t *file_order; /* all particles */
     int64_t *order;            /* run after run, and within a run part after part */
     int64_t *run_start;        /* [run_count + 1], in order */
     span *left;                /* [run][worker]: what has not been handed out */
     bool in_file_order;
-    bool by_parity;
     int64_t *place, *id_at; /* by parity: an id's index in the whole order, and the reverse */
 };
 
 static int run_of(const firn_particle_queue *queue, int64_t id)
 {
     const firn_particles *particles = queue->particles;
-    int half = queue->by_parity         ? (int)(id % 2)
-               : queue->half_count == 2 ? particles->half[id] - 1
-                                        : 0;
+    int half = queue->split == FIRN_SPLIT_BY_PARITY     ? (int)(id % 2)
+               : queue->split == FIRN_SPLIT_BY_HALF_SET ? particles->half[id] - 1
+                                                        : 0;
     return half * particles->geometry_count +
            particles->geometry_of_optics[particles->optics_group[id]];
 }
@@ -65,8 +64,8 @@ static firn_status set_up(firn_particle_queue *queue, firn_error *err)
         queue->run_start[run_of(queue, id) + 1]++;
     for (int run = 0; run < queue->run_count; run++)
         queue->run_start[run + 1] += queue->run_start[run];
-    firn_particle_queue_reset(queue, NULL);
-    if (!queue->by_parity)
+    firn_particle_queue_reset(queue);
+    if (queue->split != FIRN_SPLIT_BY_PARITY)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(queue->place, count, err));
     FIRN_TRY(FIRN_ALLOCATE(queue->id_at, count, err));
@@ -77,18 +76,17 @@ static firn_status set_up(firn_particle_queue *queue, firn_error *err)
     return FIRN_OK;
 }
 
-static firn_status create(const firn_particles *particles, const int64_t *file_order,
-                          int half_count, bool by_parity, int worker_count,
-                          firn_particle_queue **out, firn_error *err)
+firn_status firn_particle_queue_create(const firn_particles *particles, const int64_t *file_order,
+                                       firn_split split, int worker_count,
+                                       firn_particle_queue **out, firn_error *err)
 {
     firn_particle_queue *queue = NULL;
     *out = NULL;
     FIRN_TRY(FIRN_ALLOCATE(queue, 1, err));
     queue->particles = particles;
     queue->file_order = file_order;
-    queue->half_count = half_count;
-    queue->by_parity = by_parity;
-    queue->run_count = half_count * particles->geometry_count;
+    queue->split = split;
+    queue->run_count = (split == FIRN_UNSPLIT ? 1 : 2) * particles->geometry_count;
     queue->worker_count = worker_count;
     firn_status status = set_up(queue, err);
     if (status == FIRN_OK)
@@ -96,20 +94,6 @@ static firn_status create(const firn_particles *particles, const int64_t *file_o
     else
         firn_particle_queue_free(queue);
     return status;
-}
-
-firn_status firn_particle_queue_create(const firn_particles *particles, const int64_t *file_order,
-                                       int half_count, int worker_count, firn_particle_queue **out,
-                                       firn_error *err)
-{
-    return create(particles, file_order, half_count, false, worker_count, out, err);
-}
-
-firn_status firn_particle_queue_create_by_parity(const firn_particles *particles,
-                                                 const int64_t *file_order, int worker_count,
-                                                 firn_particle_queue **out, firn_error *err)
-{
-    return create(particles, file_order, 2, true, worker_count, out, err);
 }
 
 void firn_particle_queue_free(firn_particle_queue *queue)
@@ -155,9 +139,8 @@ firn_status firn_particle_queue_share(const firn_particle_queue *queue, int work
 }
 
 /* A position on a Z curve over the upper hemisphere; opposite directions have the same slice. */
-static int64_t direction_key(const firn_assignment *pose)
+static int64_t direction_key(firn_vector d)
 {
-    firn_vector d = firn_viewing_direction(pose->rot_deg, pose->tilt_deg);
     double reach = copysign(0.499, d.z) / sqrt(1 + fabs(d.z)); /* keeps areas equal */
     int x = (int)((0.5 + reach * d.x) * (1 << DIRECTION_BITS));
     int y = (int)((0.5 + reach * d.y) * (1 << DIRECTION_BITS));
@@ -173,14 +156,15 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void sort_by_direction(int64_t *ids, span part, const firn_assignment *poses)
+static void sort_by_direction(int64_t *ids, span part, firn_direction_of *direction_of,
+                              const void *context)
 {
     enum { ID_BITS = 62 - 2 * DIRECTION_BITS };
 #pragma omp parallel
     {
 #pragma omp for
         for (int64_t i = part.first; i < part.end; i++)
-            ids[i] |= direction_key(&poses[ids[i]]) << ID_BITS;
+            ids[i] |= direction_key(direction_of(context, ids[i])) << ID_BITS;
 #pragma omp for
         for (int64_t first = part.first; first < part.end; first += WINDOW) {
             int64_t count = part.end - first < WINDOW ? part.end - first : WINDOW;
@@ -191,18 +175,21 @@ static void sort_by_direction(int64_t *ids, span part, const firn_assignment *po
     }
 }
 
-void firn_particle_queue_reset(firn_particle_queue *queue, const firn_assignment *poses)
+void firn_particle_queue_reset(firn_particle_queue *queue)
 {
     if (!queue->in_file_order)
         list_in_file_order(queue);
-    for (int run = 0; run < queue->run_count; run++) {
-        for (int worker = 0; worker < queue->worker_count; worker++) {
+    for (int run = 0; run < queue->run_count; run++)
+        for (int worker = 0; worker < queue->worker_count; worker++)
             *left_of(queue, run, worker) = part_of(queue, run, worker);
-            if (poses)
-                sort_by_direction(queue->order, part_of(queue, run, worker), poses);
-        }
-    }
-    queue->in_file_order = !poses;
+}
+
+void firn_particle_queue_sort(firn_particle_queue *queue, firn_direction_of *direction_of,
+                              const void *context)
+{
+    for (int64_t part = 0; part < (int64_t)queue->run_count * queue->worker_count; part++)
+        sort_by_direction(queue->order, queue->left[part], direction_of, context);
+    queue->in_file_order = false;
 }
 
 void firn_particle_queue_restrict(firn_particle_queue *queue, const bool *chosen)

@@ -8,7 +8,7 @@
 #ifndef FIRN_PARALLEL_PARTICLE_QUEUE_H
 #define FIRN_PARALLEL_PARTICLE_QUEUE_H
 
-#include "engine/model.h"
+#include "geometry/rotation.h"
 #include "io/particles.h"
 
 typedef struct firn_particle_queue firn_particle_queue;
@@ -18,19 +18,18 @@ typedef struct {
     int64_t count;
 } firn_id_list;
 
+typedef enum {
+    FIRN_UNSPLIT,
+    FIRN_SPLIT_BY_HALF_SET, /* by particles->half */
+    FIRN_SPLIT_BY_PARITY,   /* the particles of even and of odd id are the two halves */
+} firn_split;
+
 /* Run half * geometry_count + geometry holds those particles. Borrows particles and file_order,
  * which lists all ids. The caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_particle_queue_create(const firn_particles *particles,
-                                                      const int64_t *file_order, int half_count,
+                                                      const int64_t *file_order, firn_split split,
                                                       int worker_count, firn_particle_queue **out,
                                                       firn_error *err);
-
-/* The same with the particles of even and of odd id as the two halves. */
-FIRN_NODISCARD firn_status firn_particle_queue_create_by_parity(const firn_particles *particles,
-                                                                const int64_t *file_order,
-                                                                int worker_count,
-                                                                firn_particle_queue **out,
-                                                                firn_error *err);
 
 void firn_particle_queue_free(firn_particle_queue *queue); /* accepts NULL */
 
@@ -43,16 +42,23 @@ FIRN_NODISCARD firn_status firn_particle_queue_share(const firn_particle_queue *
                                                      int64_t **ids, int64_t *count,
                                                      firn_error *err);
 
-/* Makes every particle available again, in file order. Given their poses, for a local search, it
- * brings particles of like direction together, so that they find the reference in the cache. It
- * does so only within windows of some thousand images, which keeps streaming from disk local. */
-void firn_particle_queue_reset(firn_particle_queue *queue, const firn_assignment *poses);
+/* Makes every particle available again, in file order. */
+void firn_particle_queue_reset(firn_particle_queue *queue);
+
+/* A particle's viewing direction, as a unit vector. Several threads call it at once. */
+typedef firn_vector firn_direction_of(const void *context, int64_t id);
+
+/* After a reset, for a local search: brings particles of like direction together, so that they find
+ * the reference in the cache. It does so only within windows of some thousand images, which keeps
+ * streaming from disk local. */
+void firn_particle_queue_sort(firn_particle_queue *queue, firn_direction_of *direction_of,
+                              const void *context);
 
 /* After a reset: withdraws the particles that are not chosen[id]. The rest keep their worker. */
 void firn_particle_queue_restrict(firn_particle_queue *queue, const bool *chosen);
 
-/* For a roster by parity: a reset and a restriction to these particles, in a time that does not
- * depend on the others. Sorts the list into the roster's order. */
+/* For a queue split by parity: a reset and a restriction to these particles, in a time that does
+ * not depend on the others. Sorts the list into the queue's order. */
 void firn_particle_queue_select(firn_particle_queue *queue, int64_t *ids, int64_t count);
 
 /* Hands out at most `wanted` particles of a run; none once the run is exhausted. The list is valid

@@ -80,39 +80,40 @@ bool firn_placement_wants_gpu(const char *value, int worker)
 typedef struct {
     int count;
     int id[FIRN_MOST_DEVICES];
-} choices;
+} id_list;
 
-static choices read_entry(const char *entry)
+static id_list read_entry(const char *entry)
 {
-    choices list = {0};
+    id_list list = {0};
     for (char *end = NULL; isdigit((unsigned char)*entry); entry = end + (*end == ','))
         list.id[list.count++] = (int)strtol(entry, &end, 10);
     return list;
 }
 
-/* ---- Seating ---- */
+/* ---- Choosing ---- */
 
 typedef struct {
     const char *value;
     bool automatic;
-    const firn_view *views;
+    const firn_visible_gpus *views;
     int worker_count, thread_count;
-    firn_seat *seats;
+    firn_gpu_choice *choices;
 } layout;
 
 static int load_of(const layout *l, int worker, int id)
 {
-    const firn_view *view = &l->views[worker];
+    const firn_visible_gpus *view = &l->views[worker];
     int load = 0;
     for (int other = 0; other < l->worker_count; other++)
-        for (int i = 0; l->views[other].host == view->host && i < l->seats[other].device_count; i++)
-            load += l->views[other].identity[l->seats[other].id[i]] == view->identity[id];
+        for (int i = 0; l->views[other].host == view->host && i < l->choices[other].device_count;
+             i++)
+            load += l->views[other].identity[l->choices[other].id[i]] == view->identity[id];
     return load;
 }
 
 static bool is_confined(const layout *l, int worker)
 {
-    const firn_view *view = &l->views[worker];
+    const firn_visible_gpus *view = &l->views[worker];
     for (int other = 0; view->device_count == 1 && other < l->worker_count; other++)
         if (l->views[other].host == view->host && l->views[other].device_count == 1 &&
             l->views[other].identity[0] != view->identity[0])
@@ -121,7 +122,7 @@ static bool is_confined(const layout *l, int worker)
 }
 
 /* Starts at the worker's own stretch of the host's devices, which keeps neighbours together. */
-static choices all_visible(const layout *l, int worker)
+static id_list all_visible(const layout *l, int worker)
 {
     int place = 0, count = 1;
     for (int other = 0; other < l->worker_count; other++) {
@@ -129,18 +130,18 @@ static choices all_visible(const layout *l, int worker)
         place += neighbour && other < worker;
         count += neighbour;
     }
-    choices list = {.count = l->views[worker].device_count};
+    id_list list = {.count = l->views[worker].device_count};
     for (int i = 0; i < list.count; i++)
         list.id[i] = (list.count * place / count + i) % list.count;
     return list;
 }
 
 /* Entries beyond the workers' own are dealt out in turn. */
-static choices choices_of(const layout *l, int entry)
+static id_list choices_of(const layout *l, int entry)
 {
     int worker = entry % l->worker_count;
     if (!firn_placement_wants_gpu(l->value, worker))
-        return (choices){0};
+        return (id_list){0};
     if (l->automatic || is_confined(l, worker))
         return all_visible(l, worker);
     return read_entry(entry_at(l->value, entry));
@@ -151,7 +152,7 @@ static void take_first_devices(const layout *l)
     for (int fewest = 1, next = INT_MAX; fewest <= FIRN_MOST_DEVICES;
          fewest = next, next = INT_MAX) {
         for (int worker = 0; worker < l->worker_count; worker++) {
-            choices list = choices_of(l, worker);
+            id_list list = choices_of(l, worker);
             if (list.count > fewest && list.count < next)
                 next = list.count;
             if (list.count != fewest)
@@ -160,7 +161,7 @@ static void take_first_devices(const layout *l)
             for (int i = 1; i < list.count; i++)
                 if (load_of(l, worker, list.id[i]) < load_of(l, worker, best))
                     best = list.id[i];
-            l->seats[worker].id[l->seats[worker].device_count++] = best;
+            l->choices[worker].id[l->choices[worker].device_count++] = best;
         }
     }
 }
@@ -169,7 +170,7 @@ static void take_first_devices(const layout *l)
 static int find_idle(const layout *l, int entry)
 {
     int worker = entry % l->worker_count;
-    choices list = choices_of(l, entry);
+    id_list list = choices_of(l, entry);
     for (int i = 0; i < list.count; i++) {
         int mentions = 0;
         for (int j = 0; j <= i; j++)
@@ -187,33 +188,33 @@ static void take_idle_devices(const layout *l)
         l->automatic && l->thread_count < FIRN_MOST_DEVICES ? l->thread_count : FIRN_MOST_DEVICES;
     for (int held = 1; held < most; held++) {
         for (int entry = 0; entry < l->worker_count || entry < entry_count; entry++) {
-            firn_seat *seat = &l->seats[entry % l->worker_count];
-            int id = seat->device_count == held ? find_idle(l, entry) : -1;
+            firn_gpu_choice *choice = &l->choices[entry % l->worker_count];
+            int id = choice->device_count == held ? find_idle(l, entry) : -1;
             if (id >= 0)
-                seat->id[seat->device_count++] = id;
+                choice->id[choice->device_count++] = id;
         }
     }
 }
 
 static int first_sharer(const layout *l, int worker)
 {
-    const firn_view *view = &l->views[worker];
-    for (int other = 0; l->seats[worker].device_count > 0 && other < worker; other++)
-        if (l->views[other].host == view->host && l->seats[other].device_count > 0 &&
-            l->views[other].identity[l->seats[other].id[0]] ==
-                view->identity[l->seats[worker].id[0]])
+    const firn_visible_gpus *view = &l->views[worker];
+    for (int other = 0; l->choices[worker].device_count > 0 && other < worker; other++)
+        if (l->views[other].host == view->host && l->choices[other].device_count > 0 &&
+            l->views[other].identity[l->choices[other].id[0]] ==
+                view->identity[l->choices[worker].id[0]])
             return other;
     return worker;
 }
 
-int firn_placement_seat(const char *value, const firn_view *views, int worker_count,
-                        int thread_count, firn_seat *seats, int *unseen_id)
+int firn_placement_choose(const char *value, const firn_visible_gpus *views, int worker_count,
+                          int thread_count, firn_gpu_choice *choices, int *unseen_id)
 {
-    layout l = {value, firn_placement_is_automatic(value), views, worker_count, thread_count,
-                seats};
-    memset(seats, 0, (size_t)worker_count * sizeof *seats);
+    layout l = {value,  firn_placement_is_automatic(value), views, worker_count, thread_count,
+                choices};
+    memset(choices, 0, (size_t)worker_count * sizeof *choices);
     for (int worker = 0; worker < worker_count; worker++) {
-        choices list = choices_of(&l, worker);
+        id_list list = choices_of(&l, worker);
         for (int i = 0; i < list.count; i++) {
             *unseen_id = list.id[i];
             if (list.id[i] >= views[worker].device_count)
@@ -223,9 +224,9 @@ int firn_placement_seat(const char *value, const firn_view *views, int worker_co
     take_first_devices(&l);
     take_idle_devices(&l);
     for (int worker = 0; worker < worker_count; worker++) {
-        seats[worker].first_sharer = first_sharer(&l, worker);
-        for (int i = 0; i < seats[worker].device_count; i++)
-            seats[worker].sharing_count[i] = load_of(&l, worker, seats[worker].id[i]);
+        choices[worker].first_sharer = first_sharer(&l, worker);
+        for (int i = 0; i < choices[worker].device_count; i++)
+            choices[worker].sharing_count[i] = load_of(&l, worker, choices[worker].id[i]);
     }
     return -1;
 }

@@ -24,7 +24,7 @@ typedef struct {
     int host;
     int device_count;
     uint64_t identity[FIRN_MOST_DEVICES]; /* by id */
-} firn_view;
+} firn_visible_gpus;
 
 /* A worker without devices runs on the CPU. */
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
     int id[FIRN_MOST_DEVICES];
     int sharing_count[FIRN_MOST_DEVICES]; /* times that the job opens that device */
     int first_sharer;                     /* the lowest worker whose first device is this one's */
-} firn_seat;
+} firn_gpu_choice;
 
 bool firn_placement_is_automatic(const char *value);
 
@@ -42,13 +42,13 @@ FIRN_NODISCARD firn_status firn_placement_check(const char *value, firn_error *e
 /* A worker that does not needs no view, and so need not touch the driver. */
 bool firn_placement_wants_gpu(const char *value, int worker);
 
-/* Fills a seat for each view. A worker that wants a GPU sees at least one. Gives -1, or the first
+/* Fills a choice for each view. A worker that wants a GPU sees at least one. Gives -1, or the first
  * worker whose own entry has an id that it does not see, and then that id in *unseen_id.
  *
  * Where a scheduler shows each of a host's workers a single device, and not all the same one, ids
  * count the host's devices, and each worker takes the one that it sees. */
-int firn_placement_seat(const char *value, const firn_view *views, int worker_count,
-                        int thread_count, firn_seat *seats, int *unseen_id);
+int firn_placement_choose(const char *value, const firn_visible_gpus *views, int worker_count,
+                          int thread_count, firn_gpu_choice *choices, int *unseen_id);
 
 /* Which of a host's devices, counted in bus order, a scheduler has granted: bit i for device i, and
  * 0 if the text names none. Slurm's text is "0,2-3", and that of PBS has lines "host-gpu2", of

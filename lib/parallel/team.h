@@ -79,6 +79,12 @@ static inline int firn_team_worker_count(const firn_team *team)
     return team->size - firn_team_first_worker(team);
 }
 
+/* This rank's number among the workers, from 0; negative on a leader that has followers. */
+static inline int firn_team_worker(const firn_team *team)
+{
+    return team->rank - firn_team_first_worker(team);
+}
+
 static inline bool firn_team_works(const firn_team *team)
 {
     return team->rank >= firn_team_first_worker(team);

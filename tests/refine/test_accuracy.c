@@ -48,7 +48,7 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
         .settings = m.settings,
         .team = &team,
         .device = &device,
-        .balance = {.count = 1, .chief_count = 1, .hands = &(firn_hand){.chief = 0}},
+        .balance = {.count = 1, .owner_count = 1, .workers = &(firn_worker_load){.owner_index = 0}},
         .data = {.particles = &particles, .pixel_angstrom = optics.geometry.pixel_angstrom},
         .model = m.model,
         .accuracy_samples = {firn_accuracy_choose_sample(m.model, 0)}};

@@ -90,17 +90,17 @@ static void close_link(firn_device *device)
 static firn_status open_device(void *context, firn_device **out, firn_error *err)
 {
     static const firn_link link = {name_link, open_link, sum_values, sum_slot, close_link};
-    const firn_post *post = context;
+    const firn_worker_placement *placement = context;
     firn_device *devices[MOST_WORKERS] = {0};
-    for (int i = 0; i == 0 || i < post->gpu_count; i++) {
+    for (int i = 0; i == 0 || i < placement->gpu_count; i++) {
         FIRN_TRY(firn_cpu_open(1, &devices[i], err));
         cpu = devices[i]->backend;
     }
-    if (post->gpu_count > 1)
-        return firn_several_open(devices, post->gpu_count, out, err);
+    if (placement->gpu_count > 1)
+        return firn_several_open(devices, placement->gpu_count, out, err);
     stand_in = *cpu;
     stand_in.begin_iteration = begin_iteration;
-    if (post->gpu_count == 1) {
+    if (placement->gpu_count == 1) {
         stand_in.add_to_sums = add_to_sums;
         stand_in.link = &link;
         stand_in.place_reference = NULL;
@@ -112,7 +112,7 @@ static firn_status open_device(void *context, firn_device **out, firn_error *err
 
 /* ---- Jobs ---- */
 
-static void run(firn_team *ranks, firn_post *posts, const char *name)
+static void run(firn_team *ranks, firn_worker_placement *placements, const char *name)
 {
     char text[512];
     command_line line;
@@ -124,7 +124,7 @@ static void run(firn_team *ranks, firn_post *posts, const char *name)
     assert_ok(parse_line(&line, text), &line.err);
     int worker = firn_team_works(ranks) ? ranks->rank - firn_team_first_worker(ranks) : 0;
     calls.added = calls.linked = calls.begun = 0;
-    firn_device_opener opener = {&posts[worker], open_device, posts};
+    firn_device_opener opener = {&placements[worker], open_device, placements};
     assert_ok(firn_refine(&line.settings, ranks, opener, &line.err), &line.err);
     ranks->sum(ranks, (double *)&calls, 3);
 }
@@ -143,12 +143,13 @@ static void read_map(const char *name, int class_number, float *map)
 /* The first worker has `first` GPUs and the others `rest`. Only the order of additions differs. */
 static void expect_same_maps(int first, int rest, bool on_one_card)
 {
-    firn_post posts[MOST_WORKERS];
+    firn_worker_placement placements[MOST_WORKERS];
     for (int w = 0; w < MOST_WORKERS; w++) {
         int count = w == 0 ? first : rest;
-        posts[w] = (firn_post){count, on_one_card ? 0 : w, count == 1 && !on_one_card};
+        placements[w] =
+            (firn_worker_placement){count, on_one_card ? 0 : w, count == 1 && !on_one_card};
     }
-    run(team, posts, "team");
+    run(team, placements, "team");
     for (int c = 1; firn_team_leads(team) && c <= 2; c++) {
         static float expected[VOXELS], found[VOXELS];
         float largest = 0, error = 0;
@@ -215,7 +216,7 @@ static int prepare(void **state)
     assert_ok(firn_simulate(&simulation, &err), &err);
     firn_team alone = firn_team_of_one();
     if (firn_team_leads(team))
-        run(&alone, &(firn_post){0}, "alone");
+        run(&alone, &(firn_worker_placement){0}, "alone");
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* NCCL on a communicator of one. Skips without a GPU or without the library. */
 #include "gpu/gpu.h"
-#include "parallel/exchange.h"
+#include "parallel/link.h"
 #include "tests/support/support.h"
 
 enum { SKIPPED = 77, BOX = 16 };
@@ -13,7 +13,7 @@ static void the_link_passes_its_check_and_sums_a_slot(void **state)
     (void)state;
     const firn_backend *backend = device->backend;
     firn_team team = firn_team_of_one();
-    assert_ok(firn_exchange_open_link(&team, device, &err), &err);
+    assert_ok(firn_link_open(&team, device, &err), &err);
 
     size_t last = firn_volume_voxels(firn_volume_grid_for(BOX, 2, BOX)) - 1;
     firn_sum given = {1, 2, 3, 0}, found = {0};

@@ -3,21 +3,22 @@
 
 enum { THREADS = 8 };
 
-static firn_load_balance form(const firn_post *posts, int count)
+static firn_load_balance form(const firn_worker_placement *placements, int count)
 {
     firn_load_balance balance;
     firn_error err;
-    assert_ok(firn_load_balance_form(posts, count, THREADS, &balance, &err), &err);
+    assert_ok(firn_load_balance_form(placements, count, THREADS, &balance, &err), &err);
     return balance;
 }
 
 static void one_worker_of_each_gpu_reconstructs(void **state)
 {
     (void)state;
-    const firn_post posts[] = {{0, 0, false}, {1, 1, false}, {1, 1, false}, {1, 3, true}};
-    firn_load_balance balance = form(posts, 4);
+    const firn_worker_placement placements[] = {
+        {0, 0, false}, {1, 1, false}, {1, 1, false}, {1, 3, true}};
+    firn_load_balance balance = form(placements, 4);
     assert_int_equal(balance.part_count, 3);
-    assert_int_equal(balance.hands[0].part, -1);
+    assert_int_equal(balance.workers[0].part, -1);
     for (int c = 0; c < 4; c++)
         assert_int_equal(firn_load_balance_owner(&balance, c), c % 2 == 0 ? 1 : 3);
     firn_load_balance_release(&balance);
@@ -32,36 +33,36 @@ static void a_worker_that_proves_slow_loses_its_classes(void **state)
                              1);
     firn_load_balance_plan(&balance, 1e6);
     assert_int_equal(balance.working_count, 3);
-    assert_int_equal(balance.chief_count, 2);
+    assert_int_equal(balance.owner_count, 2);
     assert_int_equal(firn_load_balance_owner(&balance, 0), 1);
-    assert_close(balance.hands[0].share, 40.0 / 230, 1e-12);
+    assert_close(balance.workers[0].share, 40.0 / 230, 1e-12);
     firn_load_balance_release(&balance);
 }
 
 static void a_cpu_beside_a_gpu_works_only_where_it_pays(void **state)
 {
     (void)state;
-    const firn_post posts[] = {{1, 0, true}, {0, 1, false}};
+    const firn_worker_placement placements[] = {{1, 0, true}, {0, 1, false}};
     const firn_worker_report alone[] = {{1000, 1, 0.01}, {0, 0, 0}};
-    firn_load_balance balance = form(posts, 2);
+    firn_load_balance balance = form(placements, 2);
     firn_load_balance_plan(&balance, 1e8);
-    assert_true(balance.hands[1].resting && !balance.hands[0].resting);
+    assert_true(balance.workers[1].resting && !balance.workers[0].resting);
     firn_load_balance_review(&balance, alone, 1);
     firn_load_balance_plan(&balance, 1e8);
-    assert_true(balance.hands[1].resting);
+    assert_true(balance.workers[1].resting);
     firn_load_balance_review(&balance, alone, 100);
     firn_load_balance_plan(&balance, 1e8);
-    assert_false(balance.hands[1].resting);
+    assert_false(balance.workers[1].resting);
 
     /* It does 1% of the work, and its references take 2 s. */
     const firn_worker_report both[] = {{9900, 100, 0}, {100, 100, 2}};
     firn_load_balance_review(&balance, both, 1000);
     firn_load_balance_plan(&balance, 1e8);
-    assert_false(balance.hands[1].resting);
+    assert_false(balance.workers[1].resting);
     firn_load_balance_review(&balance, both, 100);
     firn_load_balance_plan(&balance, 1e8);
-    assert_true(balance.hands[1].resting);
-    assert_int_equal(balance.chief_count, 1);
+    assert_true(balance.workers[1].resting);
+    assert_int_equal(balance.owner_count, 1);
     firn_load_balance_release(&balance);
 }
 
@@ -74,11 +75,11 @@ static double finishing_time(double count, double fast_rate, double slow_rate)
     while (count > 0) {
         int w = gone[1] || free_s[0] < free_s[1] ? 0 : 1;
         double share = gone[1] ? 1 : rates[w] / (fast_rate + slow_rate);
-        firn_claim claim = {.wanted = w == 0 ? 2560 : 512,
-                            .fair = share * (count + in_hand[1 - w] / 2),
-                            .particles_per_s = rates[w],
-                            .dispensable = rates[1 - w] > 2 * rates[w]};
-        in_hand[w] = fmin(firn_load_balance_batch(claim), count);
+        firn_batch_request request = {.wanted = w == 0 ? 2560 : 512,
+                                      .fair = share * (count + in_hand[1 - w] / 2),
+                                      .particles_per_s = rates[w],
+                                      .dispensable = rates[1 - w] > 2 * rates[w]};
+        in_hand[w] = fmin(firn_load_balance_batch(request), count);
         gone[w] = in_hand[w] == 0;
         assert_false(gone[0]);
         count -= in_hand[w];

@@ -9,7 +9,7 @@ typedef struct {
     firn_particles particles;
     int32_t half[MOST], optics_group[MOST], geometry_of_optics[2];
     int64_t file_order[MOST];
-    firn_assignment poses[MOST];
+    firn_vector directions[MOST];
     firn_particle_queue *queue;
     uint32_t draws;
 } fixture;
@@ -19,7 +19,7 @@ static int draw(fixture *f, int count)
     return (int)(count * firn_random_uniform((firn_draw_key){1, FIRN_DRAW_TEST, 0, 0}, f->draws++));
 }
 
-static void open_roster(fixture *f, int count, int worker_count)
+static void open_queue(fixture *f, int count, int worker_count)
 {
     firn_error err;
     *f = (fixture){.geometry_of_optics = {0, 1}};
@@ -32,11 +32,16 @@ static void open_roster(fixture *f, int count, int worker_count)
         f->half[id] = 1 + draw(f, 2);
         f->optics_group[id] = draw(f, 2);
         f->file_order[id] = count - 1 - id;
-        f->poses[id] = (firn_assignment){.rot_deg = 45 + 90 * draw(f, 2), .tilt_deg = 60};
+        f->directions[id] = firn_viewing_direction(45 + 90 * draw(f, 2), 60);
     }
-    assert_ok(
-        firn_particle_queue_create(&f->particles, f->file_order, 2, worker_count, &f->queue, &err),
-        &err);
+    assert_ok(firn_particle_queue_create(&f->particles, f->file_order, FIRN_SPLIT_BY_HALF_SET,
+                                         worker_count, &f->queue, &err),
+              &err);
+}
+
+static firn_vector direction_of(const void *f, int64_t id)
+{
+    return ((const fixture *)f)->directions[id];
 }
 
 static int run_of(const fixture *f, int64_t id)
@@ -71,9 +76,11 @@ static void every_particle_is_handed_out_once_whoever_asks(void **state)
     static fixture f;
     const int cases[][2] = {{MOST, 1}, {MOST, 3}, {MOST, 7}, {3, 8}};
     for (int i = 0; i < 4; i++) {
-        open_roster(&f, cases[i][0], cases[i][1]);
+        open_queue(&f, cases[i][0], cases[i][1]);
         for (int iteration = 0; iteration < 3; iteration++) {
-            firn_particle_queue_reset(f.queue, iteration == 1 ? f.poses : NULL);
+            firn_particle_queue_reset(f.queue);
+            if (iteration == 1)
+                firn_particle_queue_sort(f.queue, direction_of, &f);
             take_all_at_random(&f, cases[i][1]);
         }
         firn_particle_queue_free(f.queue);
@@ -87,7 +94,7 @@ static void workers_first_get_the_images_that_they_have_loaded(void **state)
     firn_error err;
     int holder[MOST];
     int64_t total = 0;
-    open_roster(&f, MOST, 3);
+    open_queue(&f, MOST, 3);
     for (int worker = 0; worker < 3; worker++) {
         int64_t *ids = NULL, count = 0;
         assert_ok(firn_particle_queue_share(f.queue, worker, &ids, &count, &err), &err);
@@ -100,7 +107,7 @@ static void workers_first_get_the_images_that_they_have_loaded(void **state)
     }
     assert_int_equal(total, MOST);
 
-    firn_particle_queue_reset(f.queue, f.poses);
+    firn_particle_queue_sort(f.queue, direction_of, &f);
     for (int i = 0; i < 3 * RUNS; i++) {
         firn_id_list upcoming = firn_particle_queue_peek(f.queue, 0, i % 3, MOST);
         firn_id_list batch = firn_particle_queue_take(f.queue, i / 3, i % 3, MOST);
@@ -115,12 +122,12 @@ static void a_local_search_takes_like_directions_together(void **state)
 {
     (void)state;
     static fixture f;
-    open_roster(&f, MOST, 1);
-    firn_particle_queue_reset(f.queue, f.poses);
+    open_queue(&f, MOST, 1);
+    firn_particle_queue_sort(f.queue, direction_of, &f);
     firn_id_list all = firn_particle_queue_take(f.queue, 0, 0, MOST);
     int turns = 0;
     for (int i = 1; i < all.count; i++)
-        turns += f.poses[all.ids[i]].rot_deg != f.poses[all.ids[i - 1]].rot_deg;
+        turns += f.directions[all.ids[i]].x != f.directions[all.ids[i - 1]].x;
     assert_int_equal(turns, 1);
     firn_particle_queue_free(f.queue);
 }
@@ -131,7 +138,7 @@ static void a_subset_is_handed_out_alone_until_the_next_reset(void **state)
     static fixture f;
     bool chosen[MOST];
     int taken[MOST] = {0};
-    open_roster(&f, MOST, 3);
+    open_queue(&f, MOST, 3);
     for (int id = 0; id < MOST; id++)
         chosen[id] = draw(&f, 3) == 0;
     firn_particle_queue_restrict(f.queue, chosen);
@@ -141,7 +148,7 @@ static void a_subset_is_handed_out_alone_until_the_next_reset(void **state)
                 taken[batch.ids[i]]++;
     for (int id = 0; id < MOST; id++)
         assert_int_equal(taken[id], chosen[id]);
-    firn_particle_queue_reset(f.queue, NULL);
+    firn_particle_queue_reset(f.queue);
     take_all_at_random(&f, 3);
     firn_particle_queue_free(f.queue);
 }

@@ -186,7 +186,7 @@ static int list_own_classes(const task *t, int *classes)
 {
     int count = 0;
     for (int c = 0; c < t->job->model->shape.class_count; c++)
-        if (t->to->maps[c] && firn_class_owner(t->job, c) == t->job->team->rank)
+        if (t->to->maps[c] && firn_exchange_owner(t->job->exchange, c) == t->job->team->rank)
             classes[count++] = c;
     return count;
 }

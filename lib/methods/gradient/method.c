@@ -30,7 +30,7 @@ firn_status firn_gradient_job_prepare(firn_refinement *job, firn_iteration *step
     FIRN_TRY(FIRN_ALLOCATE(owners, class_count, err));
     for (int c = 0; c < class_count; c++) {
         step->earlier_weights[c] = model->halves[0].classes[c].summary.weight;
-        owners[c] = firn_class_owner(job, c);
+        owners[c] = firn_exchange_owner(job->exchange, c);
     }
     firn_status status =
         firn_moment_store_reserve(&job->moments, job->team->rank, owners,
@@ -89,7 +89,7 @@ static void replace_class(firn_refinement *job, firn_iteration *step, int dwindl
                   busiest + 1);
     copy_class(model, busiest, dwindled);
     firn_moment_store_pass(&job->moments, job->team, busiest, dwindled,
-                           firn_class_owner(job, dwindled));
+                           firn_exchange_owner(job->exchange, dwindled));
     step->replaced_class = dwindled;
 }
 
@@ -101,7 +101,8 @@ void firn_gradient_job_gather(firn_refinement *job, firn_iteration *step)
     if (dwindled >= 0)
         replace_class(job, step, dwindled);
     for (int c = 0; c < job->model->shape.class_count; c++)
-        firn_moment_store_pass(&job->moments, job->team, c, c, firn_class_owner(job, c));
+        firn_moment_store_pass(&job->moments, job->team, c, c,
+                               firn_exchange_owner(job->exchange, c));
 }
 
 firn_status firn_gradient_job_save(firn_refinement *job, firn_error *err)

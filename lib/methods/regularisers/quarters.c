@@ -84,7 +84,7 @@ static firn_status keep_sums(const firn_refinement *job, firn_iteration *step, i
 static firn_status empty_device(const firn_refinement *job, firn_iteration *step, firn_error *err)
 {
     firn_device *device = job->device;
-    for (int h = 0; h < 2 && firn_class_owner(job, 0) == job->team->rank; h++)
+    for (int h = 0; h < 2 && firn_exchange_owner(job->exchange, 0) == job->team->rank; h++)
         FIRN_TRY(keep_sums(job, step, h, err));
     return device->backend->begin_iteration(device, job->model->schedule.current_size, err);
 }
@@ -93,7 +93,7 @@ static firn_status empty_device(const firn_refinement *job, firn_iteration *step
  * references. */
 firn_status firn_quarters_set_aside(firn_refinement *job, firn_iteration *step, firn_error *err)
 {
-    FIRN_TRY(firn_exchange_sums(job, err));
+    FIRN_TRY(firn_refinement_add_sums(job, err));
     firn_status status = job->device ? empty_device(job, step, err) : FIRN_OK;
     for (int half = 1; half >= 0 && status == FIRN_OK && job->device; half--)
         status = firn_iteration_set_references(job, step, half, err);

@@ -1,6 +1,6 @@
-/* Opening a link between devices, and checking it before any result depends on it. */
+#include "parallel/link.h"
+
 #include "base/alloc.h"
-#include "parallel/exchange.h"
 
 enum { LONGEST_PIECE = 1000003 };
 
@@ -10,7 +10,7 @@ static firn_status check_piece(firn_team *team, firn_device *device, int root, s
 {
     if (!device)
         return team->agree(team, "checking NCCL", FIRN_OK, err);
-    int worker = team->rank - firn_team_first_worker(team);
+    int worker = firn_team_worker(team);
     float *expected = values + LONGEST_PIECE;
     for (size_t i = 0; i < count; i++)
         values[i] = expected[i] = (float)((i * (2 * worker + 7) + worker) % 1021) - 510;
@@ -46,7 +46,7 @@ static firn_status open_and_check(firn_team *team, firn_device *device, float **
     return FIRN_OK;
 }
 
-firn_status firn_exchange_open_link(firn_team *team, firn_device *device, firn_error *err)
+firn_status firn_link_open(firn_team *team, firn_device *device, firn_error *err)
 {
     float *values = NULL;
     firn_status status = open_and_check(team, device, &values, err);
