@@ -51,7 +51,7 @@ static firn_status start_or_continue(const char *program, firn_settings *setting
                                      firn_error *err)
 {
     firn_log_line(" %s %s: ranks= %d threads each= %d", program, FIRN_VERSION, team->size,
-                  settings->thread_count);
+                  settings->engine.thread_count);
     FIRN_TRY(firn_doctor_check_quickly(team, err));
     firn_checkpoint *checkpoint = NULL;
     bool finished = false;

@@ -160,7 +160,7 @@ firn_status firn_ranks_survey(const firn_settings *settings, firn_team *team, fi
                               firn_error *err)
 {
     firn_ranks_request request = {.gpu = settings->gpu,
-                                  .thread_count = settings->thread_count,
+                                  .thread_count = settings->engine.thread_count,
                                   .max_gpu_bytes = settings->max_gpu_bytes,
                                   .spare_gpu_bytes = settings->spare_gpu_bytes};
     return firn_ranks_place(&request, team, out, err);

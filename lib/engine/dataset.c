@@ -9,7 +9,7 @@
 
 static firn_status open_images(const firn_settings *settings, firn_dataset *data, firn_error *err)
 {
-    firn_images_options options = {.thread_count = settings->thread_count,
+    firn_images_options options = {.thread_count = settings->engine.thread_count,
                                    .max_memory_bytes = settings->max_memory_bytes,
                                    .processes_on_host = settings->processes_on_host,
                                    .preread = settings->preread_images,
@@ -17,7 +17,7 @@ static firn_status open_images(const firn_settings *settings, firn_dataset *data
     FIRN_TRY(firn_images_open(data->particles, &options, &data->images, err));
     if (!settings->auto_refine || !data->particles->has_reconstruct_images)
         return FIRN_OK;
-    firn_images_options uncached = {.thread_count = settings->thread_count};
+    firn_images_options uncached = {.thread_count = settings->engine.thread_count};
     FIRN_TRY(firn_particles_view_reconstruct_images(data->particles, &data->reconstruct_view, err));
     firn_status status =
         firn_images_open(&data->reconstruct_view, &uncached, &data->reconstruct_images, err);

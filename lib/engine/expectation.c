@@ -25,7 +25,7 @@ static firn_status search_run(firn_refinement *job, firn_iteration *step,
     if (status == FIRN_OK)
         status = backend->begin_search(job->device, &plan.search, err);
     while (status == FIRN_OK && portion.batch.count > 0) {
-        int spare_threads = job->settings->thread_count - job->device->busy_threads;
+        int spare_threads = job->settings->engine.thread_count - job->device->busy_threads;
         omp_set_num_threads(spare_threads > 1 ? spare_threads : 1);
         status = firn_batch_expect(work, &plan, portion, sums, err);
         if (status == FIRN_OK)
@@ -50,7 +50,7 @@ static firn_status search_runs(firn_refinement *job, firn_iteration *step,
     for (int run = 0; status == FIRN_OK && run < firn_particle_queue_run_count(job->queue); run++)
         if (firn_particle_queue_run_size(job->queue, run) > 0)
             status = search_run(job, step, offsets, work, run, err);
-    omp_set_num_threads(job->settings->thread_count);
+    omp_set_num_threads(job->settings->engine.thread_count);
     firn_dispatch_leave(job->dispatch, status != FIRN_OK);
     firn_batch_work_free(work);
     return status;
@@ -61,13 +61,14 @@ static firn_status list_offsets(const firn_settings *settings, const firn_sampli
 {
     double range = sampling->steps.offset_range_angstrom,
            step = sampling->steps.offset_step_angstrom;
-    if (settings->skip_align)
+    if (settings->engine.skip_align)
         return firn_offsets_create(0, 1, 0, 0, offsets, err);
     if (firn_helix_has_symmetry(&settings->helix))
-        return firn_helix_offsets_create(sampling->axial, range, step, settings->oversampling,
-                                         sampling->perturbation, offsets, err);
-    return firn_offsets_create(range, step, settings->oversampling, sampling->perturbation, offsets,
-                               err);
+        return firn_helix_offsets_create(sampling->axial, range, step,
+                                         settings->engine.oversampling, sampling->perturbation,
+                                         offsets, err);
+    return firn_offsets_create(range, step, settings->engine.oversampling, sampling->perturbation,
+                               offsets, err);
 }
 
 static firn_vector direction_of(const void *model, int64_t id)
@@ -80,7 +81,7 @@ static firn_vector direction_of(const void *model, int64_t id)
 static firn_status list_particles(const firn_refinement *job, firn_error *err)
 {
     const firn_model *model = job->model;
-    bool by_direction = model->sampling.local || job->settings->skip_rotate, *chosen = NULL;
+    bool by_direction = model->sampling.local || job->settings->engine.skip_rotate, *chosen = NULL;
     firn_particle_queue_reset(job->queue);
     if (by_direction)
         firn_particle_queue_sort(job->queue, direction_of, model);

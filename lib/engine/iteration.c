@@ -10,7 +10,7 @@ static firn_status choose_classes(const firn_refinement *job, firn_iteration *st
 {
     const firn_model *model = job->model;
     int class_count = model->shape.class_count, slot_count = model->shape.half_count * class_count;
-    int splitting_iteration = job->settings->first_iteration_cc ? 2 : 1;
+    int splitting_iteration = job->settings->engine.first_iteration_cc ? 2 : 1;
     bool from_one_map = job->inputs.from_one_map;
     step->single_class = from_one_map && model->schedule.iteration < splitting_iteration;
     step->splits_classes = from_one_map && model->schedule.iteration == splitting_iteration;
@@ -30,7 +30,7 @@ static firn_status make_planes(const firn_refinement *job, firn_iteration *step,
     const firn_model *model = job->model;
     firn_plane_sizes sizes = {.box_px = model->shape.box_px,
                               .pixel_angstrom = model->shape.pixel_angstrom,
-                              .padding = job->settings->padding,
+                              .padding = job->settings->engine.padding,
                               .coarse_size = model->schedule.coarse_size,
                               .alignment_size = model->schedule.alignment_size,
                               .current_size = model->schedule.current_size,
@@ -79,7 +79,7 @@ static firn_status exclude_resolutions(const firn_refinement *job, firn_iteratio
     const char *excluded = job->settings->helix.excluded_angstrom;
     if (!excluded || !*excluded || model->shape.planar)
         return FIRN_OK;
-    firn_volume_grid grid = firn_model_grid(model, job->settings->padding);
+    firn_volume_grid grid = firn_model_grid(model, job->settings->engine.padding);
     FIRN_TRY(FIRN_ALLOCATE(step->axial_gain, grid.reach + 1, err));
     return firn_helix_axial_gains(excluded, grid, model->shape.pixel_angstrom, step->axial_gain,
                                   err);
@@ -111,10 +111,10 @@ static firn_reference_filter reference_filter(const firn_refinement *job,
                                               const firn_iteration *step)
 {
     const firn_model_shape *shape = &job->model->shape;
-    double limit_angstrom = job->settings->lowres_limit_angstrom;
+    double limit_angstrom = job->settings->engine.lowres_limit_angstrom;
     firn_reference_filter filter = {.zero_radius = -1, .axial_gain = step->axial_gain};
     if (limit_angstrom > 0)
-        filter.zero_radius = job->settings->padding *
+        filter.zero_radius = job->settings->engine.padding *
                              (int)fmin(round(firn_shell_at(shape, limit_angstrom)), shape->box_px);
     return filter;
 }
@@ -173,7 +173,7 @@ firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *
                           .group_count = particles->optics_count,
                           .groups = step->groups,
                           .ctf_mode = job->data.ctf_mode,
-                          .reference_has_ctf = job->settings->ctf_uncorrected_reference &&
+                          .reference_has_ctf = job->settings->engine.ctf_uncorrected_reference &&
                                                job->model->schedule.iteration == 1};
 }
 

@@ -36,13 +36,13 @@ static firn_status update_parameters(const firn_refinement *job, firn_iteration 
 {
     const firn_settings *settings = job->settings;
     firn_model *model = job->model;
-    bool finds_grey_scale = settings->first_iteration_cc && model->schedule.iteration == 1;
-    firn_updates updates = {.noise = !settings->fix_sigma_noise && !step->correlation,
-                            .norm = settings->correct_norm,
-                            .scale = settings->correct_scale &&
+    bool finds_grey_scale = settings->engine.first_iteration_cc && model->schedule.iteration == 1;
+    firn_updates updates = {.noise = !settings->engine.fix_sigma_noise && !step->correlation,
+                            .norm = settings->engine.correct_norm,
+                            .scale = settings->engine.correct_scale &&
                                      model->shape.scale_group_count > 1 && !finds_grey_scale,
-                            .offset = !settings->fix_sigma_offset,
-                            .keep_directions = settings->skip_rotate,
+                            .offset = !settings->engine.fix_sigma_offset,
+                            .keep_directions = settings->engine.skip_rotate,
                             .premultiplied = job->data.premultiplied,
                             .correlation = step->correlation,
                             .class_offsets = firn_has_class_offsets(job),

@@ -47,7 +47,7 @@ static void describe_origin(const firn_search_plan *plan, const firn_assignment 
     double x_px = origin.x_angstrom / pixel_angstrom, y_px = origin.y_angstrom / pixel_angstrom;
     particle->shift_x = whole_pixels(x_px, box_px);
     particle->shift_y = whole_pixels(y_px, box_px);
-    if (settings->skip_align)
+    if (settings->engine.skip_align)
         particle->fraction = (firn_shift){(float)(x_px - round(x_px)), (float)(y_px - round(y_px))};
 }
 
@@ -102,7 +102,7 @@ firn_status firn_particle_describe(const firn_search_plan *plan, int64_t id,
     const firn_model *model = plan->job->model;
     const firn_half_model *half = &model->halves[plan->half];
     const firn_assignment *previous = &model->assignments[id];
-    bool normalises = plan->job->settings->correct_norm;
+    bool normalises = plan->job->settings->engine.correct_norm;
     *particle = (firn_batch_particle){
         .id = id,
         .group = particles->optics_group[id],
@@ -172,7 +172,7 @@ static void set_scores(const firn_search_plan *plan, const firn_batch_particle *
     best->significant_count = posterior->significant_count;
     if (!plan->step->correlation)
         best->log_likelihood -= outer / 2 + plan->log_normaliser[particle->group];
-    if (job->settings->correct_norm && inner + outer > 0)
+    if (job->settings->engine.correct_norm && inner + outer > 0)
         best->norm_correction *=
             sqrt(2 * (inner + outer)) / job->model->halves[plan->half].norm_average;
 }
@@ -195,7 +195,7 @@ firn_totals firn_particle_assign(const firn_search_plan *plan, const firn_batch_
                                  const firn_posterior *posterior, const float *residual)
 {
     firn_assignment *best = &plan->job->model->assignments[particle->id], old = *best;
-    if (!plan->job->settings->skip_align)
+    if (!plan->job->settings->engine.skip_align)
         set_origin(plan, particle, posterior, best); /* at the previous psi */
     double turn_deg = plan->search.own_orientations ? 0 : set_angles(plan, posterior, best);
     set_scores(plan, particle, posterior, residual, best);

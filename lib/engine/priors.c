@@ -39,9 +39,9 @@ static firn_status end_directions(const firn_settings *settings, const firn_dire
                                   firn_candidate_list *list, firn_batch_particle *particle,
                                   firn_error *err)
 {
-    if (settings->relax_order > 1)
-        FIRN_TRY(firn_relax_directions(directions, settings->relax_order, particle->first_direction,
-                                       list, err));
+    if (settings->engine.relax_order > 1)
+        FIRN_TRY(firn_relax_directions(directions, settings->engine.relax_order,
+                                       particle->first_direction, list, err));
     particle->direction_count = scale_to_unit_mean(list, particle->first_direction);
     particle->first_psi = list->count;
     return FIRN_OK;
@@ -51,7 +51,7 @@ static firn_status add_psis(const firn_settings *settings, const firn_sampling *
                             int psi_count, double centre_psi_deg, firn_candidate_list *list,
                             firn_batch_particle *particle, firn_error *err)
 {
-    FIRN_TRY((settings->bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
+    FIRN_TRY((settings->engine.bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
         psi_count, centre_psi_deg, sampling->sigma_psi_deg, list, err));
     particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
     return FIRN_OK;

@@ -15,7 +15,7 @@
 static double gridding_weight(const firn_refinement *job, const firn_iteration *step, int half,
                               int c)
 {
-    if (!job->settings->iterative_gridding)
+    if (!job->settings->engine.iterative_gridding)
         return 0;
     return job->model->halves[half].classes[c].summary.weight * step->sums[half].totals->weight;
 }
@@ -85,10 +85,10 @@ static firn_status estimate_spectra(const firn_refinement *job, const firn_itera
     const firn_model *model = job->model;
     firn_class_model *class = &model->halves[half].classes[c];
     int shells = model->shape.shell_count, slot = half * model->shape.class_count + c;
-    double fudge = job->settings->tau2_fudge;
+    double fudge = job->settings->engine.tau2_fudge;
 
     FIRN_TRY(job->device->backend->mean_weights(job->device, slot, class->sigma2, err));
-    firn_spectra_invert_weights(shells, job->settings->padding, class);
+    firn_spectra_invert_weights(shells, job->settings->engine.padding, class);
     if (model->shape.half_count == 2)
         firn_spectra_from_fsc(shells, fudge, model->schedule.converged, class);
     else
@@ -106,14 +106,14 @@ static firn_status estimate_spectra(const firn_refinement *job, const firn_itera
 
 static bool flattens(const firn_refinement *job)
 {
-    return job->settings->flatten_solvent && !job->model->schedule.converged;
+    return job->settings->engine.flatten_solvent && !job->model->schedule.converged;
 }
 
 /* As in RELION, the last maps stay where the particles' origins put them. */
 static bool centres(const firn_refinement *job)
 {
     const firn_schedule *schedule = &job->model->schedule;
-    return job->settings->center_classes && !schedule->converged &&
+    return job->settings->engine.center_classes && !schedule->converged &&
            schedule->iteration < firn_settings_last_iteration(job->settings);
 }
 
@@ -129,7 +129,7 @@ static firn_status find_flattening(firn_refinement *job, firn_map_filter *filter
                                 .mask = job->inputs.solvent_mask,
                                 .radius_px =
                                     (float)(shape->diameter_angstrom / (2 * shape->pixel_angstrom)),
-                                .edge_px = (float)job->settings->mask_edge_px};
+                                .edge_px = (float)job->settings->engine.mask_edge_px};
     return firn_helix_job_flattening(job, filter, err);
 }
 
@@ -150,8 +150,9 @@ static firn_status finish_on_host(const firn_refinement *job, const firn_map_fil
     firn_solvent_regions regions = {.lowpass_mask = job->inputs.lowpass_mask,
                                     .second_mask = job->inputs.second_mask};
     if (regions.lowpass_mask)
-        regions.lowpass_shell = (int)fmin(
-            fmax(1, round(firn_shell_at(shape, job->settings->lowpass_angstrom))), shape->box_px);
+        regions.lowpass_shell =
+            (int)fmin(fmax(1, round(firn_shell_at(shape, job->settings->engine.lowpass_angstrom))),
+                      shape->box_px);
     return firn_solvent_flatten(job->device, shape->box_px, flattening, &regions, map, err);
 }
 
@@ -171,7 +172,7 @@ static firn_status make_map(firn_refinement *job, const firn_iteration *step,
     if (!on_host)
         filter = flattening;
     if (firn_schedule_filters(settings, job->model->schedule.iteration)) {
-        filter.lowpass_shell = firn_shell_at(shape, settings->initial_lowpass_angstrom);
+        filter.lowpass_shell = firn_shell_at(shape, settings->engine.initial_lowpass_angstrom);
         firn_spectra_lowpass(shape->shell_count, filter.lowpass_shell, class);
     }
     FIRN_TRY(job->device->backend->reconstruct(job->device, slot, to->prior,

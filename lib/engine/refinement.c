@@ -17,7 +17,7 @@ firn_status firn_refinement_update_directions(firn_refinement *job, firn_error *
     if (job->directions && job->directions->healpix_order == order)
         return FIRN_OK;
     firn_directions_free(job->directions);
-    FIRN_TRY(firn_directions_create(job->symmetry, order, job->settings->tilt_limit_deg,
+    FIRN_TRY(firn_directions_create(job->symmetry, order, job->settings->engine.tilt_limit_deg,
                                     &job->directions, err));
     return firn_model_set_directions(job->model, job->directions->pixels, job->directions->count,
                                      err);
@@ -27,7 +27,7 @@ firn_status firn_refinement_add_sums(firn_refinement *job, firn_error *err)
 {
     const firn_model *model = job->model;
     int class_count = model->shape.class_count;
-    firn_volume_grid grid = firn_model_grid(model, job->settings->padding);
+    firn_volume_grid grid = firn_model_grid(model, job->settings->engine.padding);
     if (job->balance.count == 1)
         return FIRN_OK;
     firn_status status = firn_exchange_borrow_threads(job->exchange, true, err);

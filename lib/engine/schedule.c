@@ -19,18 +19,18 @@ static int greatest(int a, int b)
 
 static double fine_step_deg(const firn_settings *settings, const firn_sampling *sampling)
 {
-    return firn_angular_step_deg(&sampling->steps) / (1 << settings->oversampling);
+    return firn_angular_step_deg(&sampling->steps) / (1 << settings->engine.oversampling);
 }
 
 static bool samples_automatically(const firn_settings *settings)
 {
-    return settings->auto_refine || settings->auto_sampling;
+    return settings->auto_refine || settings->engine.auto_sampling;
 }
 
 static bool in_local_phase(const firn_settings *settings, const firn_sampling *sampling)
 {
     return samples_automatically(settings) &&
-           sampling->steps.healpix_order >= settings->auto_local_healpix_order;
+           sampling->steps.healpix_order >= settings->engine.auto_local_healpix_order;
 }
 
 bool firn_schedule_helix_is_local(const firn_settings *settings, const firn_sampling *sampling)
@@ -49,8 +49,8 @@ static void turn_local_if_due(const firn_settings *settings, firn_sampling *samp
     sampling->local = true;
     sampling->sigma_rot_deg = sampling->sigma_psi_deg = 2 * step_deg;
     /* As in RELION, a run that starts in the local phase does not keep its own width. */
-    bool at_start = sampling->original.healpix_order >= settings->auto_local_healpix_order;
-    if (!settings->helix.keep_tilt_prior || settings->sigma_tilt_deg == 0 || at_start)
+    bool at_start = sampling->original.healpix_order >= settings->engine.auto_local_healpix_order;
+    if (!settings->helix.keep_tilt_prior || settings->engine.sigma_tilt_deg == 0 || at_start)
         sampling->sigma_tilt_deg = 2 * step_deg;
     if (firn_helix_has_symmetry(&settings->helix))
         sampling->sigma_rot_deg *=
@@ -70,23 +70,23 @@ void firn_schedule_start(const firn_settings *settings, firn_model *model)
 {
     const double planar_step_deg = 10;
     bool planar = model->shape.planar;
-    double psi_step_deg = settings->psi_step_deg > 0 ? settings->psi_step_deg
-                          : planar                   ? planar_step_deg
-                                   : firn_healpix_step_deg(settings->healpix_order);
+    double psi_step_deg = settings->engine.psi_step_deg > 0 ? settings->engine.psi_step_deg
+                          : planar                          ? planar_step_deg
+                                   : firn_healpix_step_deg(settings->engine.healpix_order);
     firn_sampling_steps steps = {
-        .healpix_order = planar ? FIRN_IN_PLANE : settings->healpix_order,
+        .healpix_order = planar ? FIRN_IN_PLANE : settings->engine.healpix_order,
         .psi_step_deg = 360.0 / firn_psi_count(psi_step_deg),
-        .offset_range_angstrom = settings->offset_range_px * model->shape.pixel_angstrom,
-        .offset_step_angstrom = settings->offset_step_px * model->shape.pixel_angstrom};
+        .offset_range_angstrom = settings->engine.offset_range_px * model->shape.pixel_angstrom,
+        .offset_step_angstrom = settings->engine.offset_step_px * model->shape.pixel_angstrom};
     model->sampling = (firn_sampling){.steps = steps,
                                       .original = steps,
-                                      .local = settings->local_search,
-                                      .sigma_rot_deg = settings->sigma_rot_deg,
-                                      .sigma_tilt_deg = settings->sigma_tilt_deg,
-                                      .sigma_psi_deg = settings->sigma_psi_deg};
+                                      .local = settings->engine.local_search,
+                                      .sigma_rot_deg = settings->engine.sigma_rot_deg,
+                                      .sigma_tilt_deg = settings->engine.sigma_tilt_deg,
+                                      .sigma_psi_deg = settings->engine.sigma_psi_deg};
     start_axial_grid(settings, &model->sampling);
     turn_local_if_due(settings, &model->sampling);
-    model->schedule = (firn_schedule){.size_increment = settings->size_increment,
+    model->schedule = (firn_schedule){.size_increment = settings->engine.size_increment,
                                       .accuracy_deg = FIRN_UNMEASURED,
                                       .accuracy_angstrom = FIRN_UNMEASURED,
                                       .changes = unmeasured_changes,
@@ -115,19 +115,19 @@ int firn_last_resolved_shell(const double *ssnr, int shell_count)
 
 bool firn_schedule_correlates(const firn_settings *settings, int iteration)
 {
-    return settings->always_cc || (settings->first_iteration_cc && iteration == 1);
+    return settings->engine.always_cc || (settings->engine.first_iteration_cc && iteration == 1);
 }
 
 bool firn_schedule_filters(const firn_settings *settings, int iteration)
 {
-    return settings->initial_lowpass_angstrom > 0 &&
-           (iteration == 0 || (settings->first_iteration_cc && iteration == 1));
+    return settings->engine.initial_lowpass_angstrom > 0 &&
+           (iteration == 0 || (settings->engine.first_iteration_cc && iteration == 1));
 }
 
 double firn_schedule_first_shell(const firn_settings *settings, const firn_model_shape *shape)
 {
-    if (settings->initial_lowpass_angstrom > 0)
-        return firn_shell_at(shape, settings->initial_lowpass_angstrom);
+    if (settings->engine.initial_lowpass_angstrom > 0)
+        return firn_shell_at(shape, settings->engine.initial_lowpass_angstrom);
     return round(0.07 * shape->box_px);
 }
 
@@ -148,8 +148,8 @@ static int coarse_size(const firn_settings *settings, const firn_model *model)
     double margin = model->shape.planar ? 1.5 : 1.2;
     double rim_step_angstrom = FIRN_PI * model->shape.diameter_angstrom * step_deg / 360;
     double size = 2 * ceil(margin * firn_shell_at(&model->shape, rim_step_angstrom));
-    if (settings->coarse_size_px > 0)
-        size = fmin(size, settings->coarse_size_px);
+    if (settings->engine.coarse_size_px > 0)
+        size = fmin(size, settings->engine.coarse_size_px);
     return (int)fmin(size, model->schedule.current_size);
 }
 
@@ -159,17 +159,17 @@ static void set_sizes(const firn_settings *settings, firn_model *model)
     schedule->current_size =
         schedule->converged ? model->shape.box_px / 2 * 2 : firn_schedule_next_size(model);
     schedule->alignment_size = schedule->coarse_size = schedule->current_size;
-    if (settings->highres_limit_angstrom > 0)
+    if (settings->engine.highres_limit_angstrom > 0)
         schedule->alignment_size = schedule->coarse_size =
             least(schedule->current_size,
-                  2 * nearest_shell(&model->shape, settings->highres_limit_angstrom));
-    else if (settings->oversampling > 0)
+                  2 * nearest_shell(&model->shape, settings->engine.highres_limit_angstrom));
+    else if (settings->engine.oversampling > 0)
         schedule->coarse_size = coarse_size(settings, model);
 }
 
 static bool poses_have_settled(const firn_settings *settings, const firn_schedule *schedule)
 {
-    return settings->auto_ignore_angles || schedule->iterations_without_change >= 1;
+    return settings->engine.auto_ignore_angles || schedule->iterations_without_change >= 1;
 }
 
 /* 0 for all particles. */
@@ -182,7 +182,7 @@ static int64_t subset_size(const firn_settings *settings, const firn_model *mode
     double first = (model->shape.planar ? 100.0 : 1500.0) * model->shape.class_count;
     double sizes[] = {first, 3 * first, fmax(3 * first, floor(0.3 * all)), all};
     double size = sizes[least((model->schedule.iteration - 1) / ITERATIONS_PER_PHASE, 3)];
-    return settings->fast_subsets && size < all ? (int64_t)size : 0;
+    return settings->engine.fast_subsets && size < all ? (int64_t)size : 0;
 }
 
 /* Selection sampling (Knuth, The Art of Computer Programming 2, 3.4.2). */
@@ -211,7 +211,7 @@ void firn_schedule_begin_iteration(const firn_settings *settings, firn_model *mo
     set_sizes(settings, model);
     firn_draw_key key = {model->seed, FIRN_DRAW_PERTURBATION, (uint32_t)schedule->iteration, 0};
     model->sampling.perturbation = firn_perturbation_next(
-        model->sampling.perturbation, settings->perturbation, firn_random_uniform(key, 0));
+        model->sampling.perturbation, settings->engine.perturbation, firn_random_uniform(key, 0));
 }
 
 /* --auto_resol_angles never hastens the step to local searches. */
@@ -220,15 +220,16 @@ static bool resolution_needs_finer_angles(const firn_settings *settings, const f
     double resolution_angstrom =
         firn_model_resolution_angstrom(model, model->schedule.resolution_shell);
     double step_deg = 360 / ceil(FIRN_PI * model->shape.diameter_angstrom / resolution_angstrom);
-    return settings->auto_resolution_angles &&
+    return settings->engine.auto_resolution_angles &&
            step_deg < fine_step_deg(settings, &model->sampling) &&
-           model->sampling.steps.healpix_order + 1 != settings->auto_local_healpix_order;
+           model->sampling.steps.healpix_order + 1 != settings->engine.auto_local_healpix_order;
 }
 
 static void refine_offsets(const firn_settings *settings, const firn_schedule *schedule,
                            firn_sampling_steps *steps)
 {
-    double step = (1 << settings->oversampling) * fmin(1.5, 0.75 * schedule->accuracy_angstrom);
+    double step =
+        (1 << settings->engine.oversampling) * fmin(1.5, 0.75 * schedule->accuracy_angstrom);
     double range = fmax(1.5 * step, fmin(1.3 * steps->offset_range_angstrom,
                                          5 * schedule->changes.offset_angstrom));
     if (range > 4 * step)
@@ -248,7 +249,7 @@ static void coarsen_sampling(const firn_settings *settings, firn_model *model)
     firn_sampling *sampling = &model->sampling;
     firn_sampling_steps steps = sampling->original;
     for (int order = 0; order < steps.healpix_order; order++) {
-        if (firn_healpix_step_deg(order + settings->oversampling) <
+        if (firn_healpix_step_deg(order + settings->engine.oversampling) <
             accuracy_share * model->schedule.accuracy_deg) {
             steps.healpix_order = order;
             steps.psi_step_deg = firn_healpix_step_deg(order);
@@ -258,8 +259,9 @@ static void coarsen_sampling(const firn_settings *settings, firn_model *model)
         steps.psi_step_deg =
             360.0 / firn_psi_count(fmax(steps.psi_step_deg,
                                         ldexp(accuracy_share * model->schedule.accuracy_deg,
-                                              settings->oversampling)));
-    double step = ldexp(accuracy_share * model->schedule.accuracy_angstrom, settings->oversampling);
+                                              settings->engine.oversampling)));
+    double step =
+        ldexp(accuracy_share * model->schedule.accuracy_angstrom, settings->engine.oversampling);
     steps.offset_step_angstrom =
         fmax(steps.offset_step_angstrom, fmin(step, 0.95 * steps.offset_range_angstrom));
     sampling->steps = steps;
@@ -280,7 +282,7 @@ static void refine_sampling(const firn_settings *settings, firn_model *model)
 
     /* Most particles of a gradient optimisation have no recent pose to search around. */
     bool held_back = settings->gradient.enabled &&
-                     sampling->steps.healpix_order + 1 >= settings->auto_local_healpix_order;
+                     sampling->steps.healpix_order + 1 >= settings->engine.auto_local_healpix_order;
     if (model->shape.planar)
         sampling->steps.psi_step_deg /= 2;
     else if (!held_back)
@@ -301,8 +303,8 @@ void firn_schedule_update_sampling(const firn_settings *settings, firn_model *mo
         return;
     if (samples_automatically(settings))
         refine_sampling(settings, model);
-    else if (settings->allow_coarser_sampling && model->shape.class_count > 1 &&
-             !settings->skip_rotate)
+    else if (settings->engine.allow_coarser_sampling && model->shape.class_count > 1 &&
+             !settings->engine.skip_rotate)
         coarsen_sampling(settings, model);
 }
 
@@ -329,8 +331,8 @@ static int class_resolution_shell(const firn_settings *settings, const double *s
 static int resolution_shell(const firn_settings *settings, const firn_model *model)
 {
     if (firn_schedule_filters(settings, model->schedule.iteration))
-        return nearest_shell(&model->shape, settings->initial_lowpass_angstrom);
-    if (settings->from_scratch && model->schedule.iteration == 0)
+        return nearest_shell(&model->shape, settings->engine.initial_lowpass_angstrom);
+    if (settings->engine.from_scratch && model->schedule.iteration == 0)
         return (int)firn_schedule_first_shell(settings, &model->shape);
     int largest = model->shape.box_px / 2, shell = least(FIRN_FIRST_REGULARISED_SHELL, largest);
     for (int c = 0; c < model->shape.class_count; c++)
@@ -385,8 +387,8 @@ void firn_schedule_record_changes(const firn_settings *settings, firn_changes ch
     /* As in RELION, the yardstick is the sampling that the run began with, and the first iteration
      * at a sampling never counts. */
     const firn_sampling_steps *first = &model->sampling.original;
-    double angle_step = firn_angular_step_deg(first) / (1 << settings->oversampling);
-    double offset_step = first->offset_step_angstrom / (1 << settings->oversampling);
+    double angle_step = firn_angular_step_deg(first) / (1 << settings->engine.oversampling);
+    double offset_step = first->offset_step_angstrom / (1 << settings->engine.oversampling);
     bool settled = smallest->orientation_deg < FIRN_UNMEASURED &&
                    has_settled(changes.orientation_deg, angle_step, smallest->orientation_deg) &&
                    has_settled(changes.offset_angstrom, offset_step, smallest->offset_angstrom);

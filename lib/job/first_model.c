@@ -34,8 +34,8 @@ static firn_model_shape shape_of(const firn_refinement *job)
     bool helical = settings->helix.enabled && !job->inputs.planar;
     double default_diameter =
         helical ? firn_helix_default_diameter_angstrom(data->box_px, data->pixel_angstrom,
-                                                       settings->mask_edge_px)
-                : (data->box_px - settings->mask_edge_px) * data->pixel_angstrom;
+                                                       settings->engine.mask_edge_px)
+                : (data->box_px - settings->engine.mask_edge_px) * data->pixel_angstrom;
     return (firn_model_shape){.box_px = data->box_px,
                               .shell_count = data->box_px / 2 + 1,
                               .pixel_angstrom = data->pixel_angstrom,
@@ -88,7 +88,7 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--maskedge %d leaves nothing of a box of %d pixels; lower it, or give "
                          "--particle_diameter",
-                         job->settings->mask_edge_px, shape.box_px);
+                         job->settings->engine.mask_edge_px, shape.box_px);
     FIRN_TRY(firn_settings_check_dimensions(job->settings, shape.planar, err));
     FIRN_TRY(firn_model_create(&shape, &job->model, err));
     firn_model *model = job->model;
@@ -99,7 +99,7 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
     start_particles(job->data.particles, model);
     FIRN_TRY(firn_helix_job_start(job, err));
     FIRN_TRY(firn_gradient_job_start(job, err));
-    if (job->settings->skip_rotate && !shape.helical && !shape.planar &&
+    if (job->settings->engine.skip_rotate && !shape.helical && !shape.planar &&
         !job->data.particles->has_angles)
         firn_log_warning("'%s' has no angles, and none are searched: all particles are taken for "
                          "the view along z",
@@ -115,14 +115,15 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
 {
     const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->model->shape;
-    bool filters = firn_schedule_filters(settings, 0) && !settings->from_scratch;
+    bool filters = firn_schedule_filters(settings, 0) && !settings->engine.from_scratch;
     firn_fourier *fourier = NULL;
     FIRN_TRY(firn_fourier_create(shape->box_px, firn_shape_dimensions(shape), &fourier, err));
     for (int c = 0; c < job->inputs.reference_count; c++) {
         double *tau2 = job->model->halves[0].classes[c].tau2;
         if (filters)
-            firn_fourier_forward_lowpass(fourier, job->inputs.references[c],
-                                         firn_shell_at(shape, settings->initial_lowpass_angstrom));
+            firn_fourier_forward_lowpass(
+                fourier, job->inputs.references[c],
+                firn_shell_at(shape, settings->engine.initial_lowpass_angstrom));
         else
             firn_fourier_forward(fourier, job->inputs.references[c]);
         firn_fourier_power(fourier, tau2);
@@ -195,7 +196,7 @@ static firn_status finish_on_leader(firn_refinement *job, const firn_noise_sums 
                                      &contrast->image_count, err));
     for (int h = 0; h < job->model->shape.half_count; h++)
         FIRN_TRY(start_spectra(job, h, err));
-    if (!job->settings->from_scratch)
+    if (!job->settings->engine.from_scratch)
         warn_of_opposite_contrast(job, contrast);
     return FIRN_OK;
 }
@@ -227,7 +228,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "making the model", status, err));
 
     profiles contrast = {.length = profile_length(&job->model->shape)};
-    if (job->settings->from_scratch)
+    if (job->settings->engine.from_scratch)
         status = firn_first_averages_create(job, averages, err);
     if (status == FIRN_OK)
         status = firn_first_noise_sum(job, *averages, sums, err);

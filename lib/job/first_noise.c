@@ -118,8 +118,8 @@ static void make_mask(const firn_refinement *job, int64_t id, firn_mask_value *m
     firn_shift axis = firn_filament_axis(firn_filament_psi_deg(job, id));
     for (int y = 0; y < box; y++)
         for (int x = 0; x < box; x++)
-            *mask++ = firn_image_mask(radius_px, tube_px, (float)job->settings->mask_edge_px, axis,
-                                      x - box / 2, y - box / 2);
+            *mask++ = firn_image_mask(radius_px, tube_px, (float)job->settings->engine.mask_edge_px,
+                                      axis, x - box / 2, y - box / 2);
 }
 
 static void mask_image(const firn_refinement *job, int64_t id, reader *one)
@@ -165,7 +165,7 @@ static firn_status add_image(const firn_refinement *job, int64_t id, reader *one
     int64_t spectrum = spectrum_of(job, id), pixels = pixel_count(shape);
     FIRN_TRY(firn_pipeline_check_stop(&one->err));
     FIRN_TRY(firn_images_read(job->data.images, id, true, one->image, &one->err));
-    if (job->settings->zero_mask)
+    if (job->settings->engine.zero_mask)
         mask_image(job, id, one);
     FIRN_TRY(move_to_model_grid(job, id, one));
     for (int64_t i = 0; i < pixels; i++)

@@ -40,7 +40,7 @@ firn_status firn_first_averages_create(const firn_refinement *job, firn_first_av
     int size = 2 * (int)fmin(ceil(a->lowpass_shell + 1), shape->box_px / 2);
     a->image_grid = firn_volume_grid_for(shape->box_px, 1, size);
     a->image_grid.planar = true;
-    a->grid = firn_volume_grid_for(shape->box_px, job->settings->padding, size);
+    a->grid = firn_volume_grid_for(shape->box_px, job->settings->engine.padding, size);
     a->grid.planar = shape->planar;
     FIRN_TRY(FIRN_ALLOCATE(a->sums, shape->class_count * firn_host_voxels(a->grid), err));
     FIRN_TRY(FIRN_ALLOCATE(a->tools, omp_get_max_threads(), err));
@@ -155,7 +155,7 @@ static firn_status open_tools(const firn_first_averages *a, map_tools *tools, fi
     FIRN_TRY(FIRN_ALLOCATE(tools->sums, firn_host_voxels(a->grid), err));
     FIRN_TRY(FIRN_ALLOCATE(tools->coefficients, firn_host_voxels(a->grid), err));
     FIRN_TRY(FIRN_ALLOCATE(tools->sphere, firn_shape_voxels(shape), err));
-    firn_sphere_mask(shape, a->job->settings->mask_edge_px, tools->sphere);
+    firn_sphere_mask(shape, a->job->settings->engine.mask_edge_px, tools->sphere);
     return FIRN_OK;
 }
 

@@ -183,7 +183,7 @@ firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid gr
         maps->planar = settings->checkpoint->planar;
         return read_masks(settings, grid, maps, err);
     }
-    if (settings->from_scratch) {
+    if (settings->engine.from_scratch) {
         maps->planar = !settings->denovo;
         maps->class_count = maps->reference_count = settings->class_count;
         FIRN_TRY(allocate_references(grid.box_px, maps, err));

@@ -13,7 +13,7 @@ static double resolution_angstrom(const firn_model *model)
 
 static double fine_step_deg(const firn_settings *settings, const firn_model *model)
 {
-    return ldexp(firn_angular_step_deg(&model->sampling.steps), -settings->oversampling);
+    return ldexp(firn_angular_step_deg(&model->sampling.steps), -settings->engine.oversampling);
 }
 
 static void warn_of_diameter(const firn_model_shape *shape)
@@ -51,14 +51,14 @@ void firn_refine_log_start(const firn_settings *settings, const firn_model *mode
         firn_log_line(" 3D auto-refinement: symmetry= %s", settings->symmetry);
     else if (shape->planar)
         firn_log_line(" 2D classification: classes= %d iterations= %d", shape->class_count,
-                      settings->iteration_count);
+                      settings->engine.iteration_count);
     else
         firn_log_line(" %s: classes= %d iterations= %d symmetry= %s",
                       settings->denovo ? "Initial model" : "3D classification", shape->class_count,
-                      settings->iteration_count, settings->symmetry);
+                      settings->engine.iteration_count, settings->symmetry);
     firn_log_line(" Particles= %" PRId64 " optics groups= %d scale groups= %d",
                   shape->particle_count, shape->optics_group_count, shape->scale_group_count);
-    if (settings->correct_scale)
+    if (settings->engine.correct_scale)
         note_tiny_groups(model);
     if (shape->half_count == 2) {
         int64_t second = 0;
@@ -82,7 +82,7 @@ static void log_sampling(const firn_settings *settings, const firn_model *model,
                   fine_step_deg(settings, model), sampling->local ? "true" : "false");
     firn_log_line(" %sOffset search range= %g Angstroms; offset step= %g Angstroms", prefix,
                   sampling->steps.offset_range_angstrom,
-                  ldexp(sampling->steps.offset_step_angstrom, -settings->oversampling));
+                  ldexp(sampling->steps.offset_step_angstrom, -settings->engine.oversampling));
     firn_log_line(" Coarse grid: directions= %" PRId32 " psi= %.0f shifts= %d; image sizes: "
                   "coarse= %d fine= %d current= %d",
                   model->direction_count, 360 / sampling->steps.psi_step_deg, shift_count,
@@ -107,7 +107,7 @@ void firn_refine_log_expectation(const firn_settings *settings, const firn_model
     if (schedule->descends) {
         firn_log_line(
             " Gradient optimisation iteration %d of %d with %" PRId64 " particles (Step size %.2g)",
-            schedule->iteration, settings->iteration_count,
+            schedule->iteration, settings->engine.iteration_count,
             schedule->subset_size > 0 ? schedule->subset_size : model->shape.particle_count,
             firn_gradient_step(settings, model));
         return;
@@ -118,7 +118,7 @@ void firn_refine_log_expectation(const firn_settings *settings, const firn_model
         firn_log_line(" Expectation iteration %d", schedule->iteration);
     else
         firn_log_line(" Expectation iteration %d of %d", schedule->iteration,
-                      settings->iteration_count);
+                      settings->engine.iteration_count);
 }
 
 static void log_classes(const firn_model *model)
@@ -171,7 +171,7 @@ static void warn_unconverged(const firn_settings *settings, const firn_model *mo
                          fine_step_deg(settings, model));
     if (schedule->iterations_without_gain < 1)
         firn_text_printf(&reasons, "; the resolution is still improving");
-    if (schedule->iterations_without_change < 1 && !settings->auto_ignore_angles)
+    if (schedule->iterations_without_change < 1 && !settings->engine.auto_ignore_angles)
         firn_text_printf(&reasons, "; the poses are still changing");
     if (reasons.length == 0)
         firn_text_printf(&reasons, "; the next iteration would have been the last");

@@ -52,7 +52,7 @@ static firn_status check_sampling(const firn_refinement *job, firn_error *err)
              "perturbation %g, sizes %d and %d",
              sampling->steps.healpix_order, sampling->steps.psi_step_deg,
              sampling->steps.offset_range_angstrom, sampling->steps.offset_step_angstrom,
-             job->settings->oversampling, sampling->local ? "local" : "global",
+             job->settings->engine.oversampling, sampling->local ? "local" : "global",
              sampling->perturbation, schedule->alignment_size, schedule->current_size);
     return firn_team_check_same(job->team, "the sampling", text, err);
 }
@@ -64,7 +64,7 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
     FIRN_TRY(firn_ctf_job_refine(job, err));
     firn_schedule_begin_iteration(job->settings, job->model);
     job->device = firn_exchange_begin_iteration(
-        job->exchange, firn_model_grid(job->model, job->settings->padding));
+        job->exchange, firn_model_grid(job->model, job->settings->engine.padding));
     enter(job, "preparing the references");
     firn_status status = study_references(job, &step, err);
     if (status == FIRN_OK) {
@@ -75,14 +75,14 @@ static firn_status iterate(firn_refinement *job, firn_error *err)
     if (status == FIRN_OK)
         status = firn_expect(job, &step, err);
     enter(job, "maximisation");
-    if (status == FIRN_OK && !job->settings->skip_maximize)
+    if (status == FIRN_OK && !job->settings->engine.skip_maximize)
         status = firn_maximise(job, &step, err);
     firn_iteration_release(&step);
     job->device = firn_exchange_end_iteration(job->exchange, job->dispatch, status == FIRN_OK);
 
     if (status != FIRN_OK)
         firn_error_context(err, "iteration %d", job->model->schedule.iteration);
-    else if (job->output && !job->settings->skip_maximize)
+    else if (job->output && !job->settings->engine.skip_maximize)
         firn_refine_log_maximisation(job->settings, job->model);
     return status;
 }
@@ -139,7 +139,7 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
     if (job->output)
         firn_output_attach_page(job->output, job->page);
     FIRN_TRY(save(job, err));
-    if (job->settings->skip_maximize)
+    if (job->settings->engine.skip_maximize)
         return align_once(job, err);
     for (int saved = 1; !has_ended(job->settings, &job->model->schedule);) {
         FIRN_TRY(iterate(job, err));
@@ -162,7 +162,7 @@ firn_status firn_refine(const firn_settings *settings, firn_team *team, firn_dev
                         firn_error *err)
 {
     firn_refinement job = {.settings = settings, .team = team, .clock_s = firn_clock_seconds()};
-    omp_set_num_threads(settings->thread_count);
+    omp_set_num_threads(settings->engine.thread_count);
     job.page = firn_team_leads(team) ? firn_live_page_open(settings) : NULL;
     firn_status status = run(&job, opener, err);
     if (status != FIRN_OK) {

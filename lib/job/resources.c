@@ -142,7 +142,7 @@ static double map_bytes(const firn_refinement *job)
 static double moment_bytes(const firn_refinement *job)
 {
     firn_volume_grid grid =
-        firn_volume_grid_for(job->data.box_px, job->settings->padding, job->data.box_px);
+        firn_volume_grid_for(job->data.box_px, job->settings->engine.padding, job->data.box_px);
     grid.planar = job->model->shape.planar;
     return (double)firn_host_voxels(grid) * sizeof(firn_moment) * job->moments.class_count;
 }

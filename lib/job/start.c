@@ -51,7 +51,7 @@ static firn_status configure_device(firn_refinement *job, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
     firn_job_shape request = {.box_px = shape->box_px,
-                              .padding = job->settings->padding,
+                              .padding = job->settings->engine.padding,
                               .class_count = shape->class_count,
                               .half_count = job->settings->gradient.enabled ? 2 : shape->half_count,
                               .largest_size = job->settings->auto_refine
@@ -68,14 +68,14 @@ static firn_status connect_workers(firn_refinement *job, firn_error *err)
 {
     const char *stage = "connecting the workers";
     const firn_model_shape *shape = &job->model->shape;
-    firn_exchange_setup setup = {
-        .team = job->team,
-        .device = job->device,
-        .balance = &job->balance,
-        .thread_count = job->settings->thread_count,
-        .class_count = shape->class_count,
-        .reference_count = shape->half_count * shape->class_count,
-        .largest_grid = firn_volume_grid_for(shape->box_px, job->settings->padding, shape->box_px)};
+    firn_exchange_setup setup = {.team = job->team,
+                                 .device = job->device,
+                                 .balance = &job->balance,
+                                 .thread_count = job->settings->engine.thread_count,
+                                 .class_count = shape->class_count,
+                                 .reference_count = shape->half_count * shape->class_count,
+                                 .largest_grid = firn_volume_grid_for(
+                                     shape->box_px, job->settings->engine.padding, shape->box_px)};
     setup.largest_grid.planar = shape->planar;
     firn_status status =
         firn_reduction_open(job->team, job->device, &job->balance, &job->reduction, err);
@@ -222,7 +222,7 @@ firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opene
 {
     firn_status status =
         firn_load_balance_form(opener.placements, firn_team_worker_count(job->team),
-                               job->settings->thread_count, &job->balance, err);
+                               job->settings->engine.thread_count, &job->balance, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "starting", status, err));
     opening device = {.opener = opener};
     if (firn_team_works(job->team))

@@ -29,10 +29,10 @@ static void assert_options(const firn_checkpoint *checkpoint)
     assert_string_equal(s->symmetry, "D2");
     assert_string_equal(s->solvent_mask_path, "MaskCreate/job020/mask.mrc");
     assert_int_equal(s->random_seed, 1622621066);
-    assert_int_equal(s->healpix_order, 2);
-    assert_true(s->offset_range_px == 5 && s->offset_step_px == 2);
-    assert_int_equal(s->padding, 1);
-    assert_int_equal(s->thread_count, 6);
+    assert_int_equal(s->engine.healpix_order, 2);
+    assert_true(s->engine.offset_range_px == 5 && s->engine.offset_step_px == 2);
+    assert_int_equal(s->engine.padding, 1);
+    assert_int_equal(s->engine.thread_count, 6);
     assert_false(s->renewed.steps || s->renewed.sigmas);
 }
 

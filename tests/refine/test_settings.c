@@ -17,25 +17,26 @@ static void defaults_are_those_of_relion_5(void **state)
     (void)state;
     const firn_settings *s = accepted(BASIC);
     assert_int_equal(1, s->class_count);
-    assert_int_equal(50, s->iteration_count);
-    assert_int_equal(2, s->padding);
-    assert_int_equal(5, s->mask_edge_px);
-    assert_int_equal(2, s->healpix_order);
-    assert_int_equal(1, s->oversampling);
-    assert_int_equal(10, s->size_increment);
-    assert_int_equal(4, s->auto_local_healpix_order);
+    assert_int_equal(50, s->engine.iteration_count);
+    assert_int_equal(2, s->engine.padding);
+    assert_int_equal(5, s->engine.mask_edge_px);
+    assert_int_equal(2, s->engine.healpix_order);
+    assert_int_equal(1, s->engine.oversampling);
+    assert_int_equal(10, s->engine.size_increment);
+    assert_int_equal(4, s->engine.auto_local_healpix_order);
     assert_int_equal(999, s->auto_iteration_limit);
     assert_int_equal(1000, s->noise_particle_count);
     assert_int_equal(-1, s->random_seed);
     assert_int_equal(-1, s->max_memory_bytes);
-    assert_close(s->tau2_fudge, 1, 0);
-    assert_close(s->offset_range_px, 6, 0);
-    assert_close(s->offset_step_px, 2, 0);
-    assert_close(s->adaptive_fraction, 0.999, 0);
-    assert_close(s->perturbation, 0.5, 0);
+    assert_close(s->engine.tau2_fudge, 1, 0);
+    assert_close(s->engine.offset_range_px, 6, 0);
+    assert_close(s->engine.offset_step_px, 2, 0);
+    assert_close(s->engine.adaptive_fraction, 0.999, 0);
+    assert_close(s->engine.perturbation, 0.5, 0);
     assert_close(s->sigma_offset_angstrom, 10, 0);
-    assert_close(s->tilt_limit_deg, -91, 0);
-    assert_false(s->ctf || s->local_search || s->correct_norm || s->ctf_uncorrected_reference);
+    assert_close(s->engine.tilt_limit_deg, -91, 0);
+    assert_false(s->ctf || s->engine.local_search || s->engine.correct_norm ||
+                 s->engine.ctf_uncorrected_reference);
     assert_null(s->gpu);
     assert_null(s->solvent_mask_path);
 }
@@ -54,20 +55,21 @@ static void the_guis_class3d_line_works(void **state)
     assert_string_equal("initial_model.mrc", s->reference_path);
     assert_string_equal("Class3D/job011/", s->pipeline_control);
     assert_string_equal("", s->gpu);
-    assert_true(s->first_iteration_cc && s->trust_reference_size && s->ctf &&
+    assert_true(s->engine.first_iteration_cc && s->trust_reference_size && s->ctf &&
                 s->particles.need_ctf);
-    assert_true(s->flatten_solvent && s->zero_mask && s->correct_norm && s->correct_scale);
+    assert_true(s->engine.flatten_solvent && s->engine.zero_mask && s->engine.correct_norm &&
+                s->engine.correct_scale);
     assert_false(s->auto_refine || s->split_halves);
     assert_int_equal(4, s->class_count);
-    assert_int_equal(25, s->iteration_count);
-    assert_int_equal(1, s->padding);
-    assert_int_equal(3, s->healpix_order);
-    assert_int_equal(6, s->thread_count);
-    assert_close(s->initial_lowpass_angstrom, 60, 0);
-    assert_close(s->tau2_fudge, 4, 0);
+    assert_int_equal(25, s->engine.iteration_count);
+    assert_int_equal(1, s->engine.padding);
+    assert_int_equal(3, s->engine.healpix_order);
+    assert_int_equal(6, s->engine.thread_count);
+    assert_close(s->engine.initial_lowpass_angstrom, 60, 0);
+    assert_close(s->engine.tau2_fudge, 4, 0);
     assert_close(s->particle_diameter_angstrom, 200, 0);
-    assert_close(s->offset_range_px, 5, 0);
-    assert_close(s->offset_step_px, 1, 0);
+    assert_close(s->engine.offset_range_px, 5, 0);
+    assert_close(s->engine.offset_step_px, 1, 0);
 }
 
 static void the_guis_refine3d_line_works(void **state)
@@ -82,12 +84,12 @@ static void the_guis_refine3d_line_works(void **state)
         "--offset_step 2 --sym D2 --low_resol_join_halves 40 --norm --scale --j 6 --gpu "
         "--pipeline_control Refine3D/job013/");
     assert_true(s->auto_refine && s->split_halves);
-    assert_false(s->ctf_uncorrected_reference);
+    assert_false(s->engine.ctf_uncorrected_reference);
     assert_string_equal("D2", s->symmetry);
     assert_string_equal("mask.mrc", s->solvent_mask_path);
     assert_string_equal("", s->gpu);
     assert_string_equal("Refine3D/job013/", s->pipeline_control);
-    assert_int_equal(5, s->auto_local_healpix_order);
+    assert_int_equal(5, s->engine.auto_local_healpix_order);
     assert_close(s->join_halves_angstrom, 40, 0);
 }
 
@@ -95,8 +97,8 @@ static void flags_combine_as_in_relion(void **state)
 {
     (void)state;
     assert_int_equal(3, accepted(BASIC "--K 2 --K 3")->class_count);
-    assert_false(accepted(BASIC "--no_norm --norm")->correct_norm);
-    assert_false(accepted(BASIC "--no_scale --scale")->correct_scale);
+    assert_false(accepted(BASIC "--no_norm --norm")->engine.correct_norm);
+    assert_false(accepted(BASIC "--no_scale --scale")->engine.correct_scale);
     assert_false(accepted(BASIC "--only_flip_phases")->only_flip_phases);
     assert_true(accepted(BASIC "--ctf --only_flip_phases")->only_flip_phases);
     assert_true(accepted(BASIC "--preread_images")->preread_images);
@@ -104,16 +106,18 @@ static void flags_combine_as_in_relion(void **state)
     assert_null(accepted(BASIC "--solvent_mask None")->solvent_mask_path);
 
     const firn_settings *s = accepted(BASIC "--ini_high -1 --maxsig -1 --sigma_ang -1");
-    assert_close(s->initial_lowpass_angstrom, 0, 0);
-    assert_int_equal(0, s->max_significant);
-    assert_false(s->local_search);
+    assert_close(s->engine.initial_lowpass_angstrom, 0, 0);
+    assert_int_equal(0, s->engine.max_significant);
+    assert_false(s->engine.local_search);
 
     s = accepted(BASIC "--sigma_ang 2 --healpix_order 9");
-    assert_true(s->local_search);
-    assert_true(s->sigma_rot_deg == 2 && s->sigma_tilt_deg == 2 && s->sigma_psi_deg == 2);
+    assert_true(s->engine.local_search);
+    assert_true(s->engine.sigma_rot_deg == 2 && s->engine.sigma_tilt_deg == 2 &&
+                s->engine.sigma_psi_deg == 2);
     s = accepted(BASIC "--sigma_rot 0 --sigma_tilt 5");
-    assert_true(s->local_search);
-    assert_true(s->sigma_rot_deg == 0 && s->sigma_tilt_deg == 5 && s->sigma_psi_deg == 0);
+    assert_true(s->engine.local_search);
+    assert_true(s->engine.sigma_rot_deg == 0 && s->engine.sigma_tilt_deg == 5 &&
+                s->engine.sigma_psi_deg == 0);
 
     s = accepted(BASIC "--cs 0");
     assert_true(s->particles.has_spherical_aberration && !s->particles.has_amplitude_contrast);

@@ -186,7 +186,7 @@ static firn_status complete_settings(const firn_checkpoint *checkpoint, bool sam
 
     int last = firn_settings_last_iteration(settings);
     const char *flag = settings->auto_refine ? "auto_iter_max" : "iter";
-    bool goes_on = checkpoint->iteration < last || settings->skip_maximize ||
+    bool goes_on = checkpoint->iteration < last || settings->engine.skip_maximize ||
                    settings->force_converge || settings->join_halves;
     *finished = !goes_on && same_line;
     if (goes_on || same_line)

@@ -123,7 +123,8 @@ static firn_status read_sampling(const firn_settings *settings, firn_sampling *s
         sampling->axial = firn_axial_grid_for(
             settings->helix.initial.rise_angstrom, steps.offset_step_angstrom,
             firn_checkpoint_number(file, "rlnHelicalOffsetStep", 0),
-            settings->auto_refine && steps.healpix_order >= settings->auto_local_healpix_order);
+            settings->auto_refine &&
+                steps.healpix_order >= settings->engine.auto_local_healpix_order);
     return FIRN_OK;
 }
 
@@ -136,14 +137,15 @@ static void renew_sampling(const firn_settings *settings, const firn_sampling *a
         sampling->steps = sampling->original = asked->steps;
         sampling->axial = asked->axial;
     }
-    if (settings->perturbation == 0)
+    if (settings->engine.perturbation == 0)
         sampling->perturbation = 0;
     if (!settings->renewed.sigmas && !settings->renewed.local_order)
         return;
     firn_settings from_here = *settings;
-    from_here.healpix_order = sampling->steps.healpix_order;
-    if (settings->renewed.sigmas && settings->local_search)
-        from_here.auto_local_healpix_order = INT_MAX; /* new sigmas hold until the next order */
+    from_here.engine.healpix_order = sampling->steps.healpix_order;
+    if (settings->renewed.sigmas && settings->engine.local_search)
+        from_here.engine.auto_local_healpix_order =
+            INT_MAX; /* new sigmas hold until the next order */
     firn_model fresh = {.shape = model->shape};
     firn_schedule_start(&from_here, &fresh);
     sampling->local = fresh.sampling.local;
@@ -182,7 +184,7 @@ static firn_status read_directions(firn_refinement *job, firn_error *err)
         if (weights)
             memcpy(model->halves[half].direction_weight + c * count, weights,
                    count * sizeof *weights);
-        else if (slot == 0 && !job->settings->skip_rotate)
+        else if (slot == 0 && !job->settings->engine.skip_rotate)
             firn_log_note("the checkpoint has other directions, so all start with equal weights");
     }
     return FIRN_OK;

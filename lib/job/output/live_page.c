@@ -128,7 +128,7 @@ static void describe_run(const firn_settings *settings, firn_job *job)
     firn_job_add_command(job, settings->argument_count, settings->arguments);
     if (settings->auto_refine)
         job->kind = FIRN_JOB_REFINEMENT;
-    job->last_iteration = settings->auto_refine ? 0 : settings->iteration_count;
+    job->last_iteration = settings->auto_refine ? 0 : settings->engine.iteration_count;
 }
 
 static void *write_first_page(void *context)

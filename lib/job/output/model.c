@@ -64,7 +64,7 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     firn_table_put_real(table, "rlnCurrentResolution",
                         firn_model_resolution_angstrom(model, model->schedule.resolution_shell));
     firn_table_put_integer(table, "rlnCurrentImageSize", model->schedule.current_size);
-    firn_table_put_real(table, "rlnPaddingFactor", set->settings->padding);
+    firn_table_put_real(table, "rlnPaddingFactor", set->settings->engine.padding);
     firn_table_put_integer(table, "rlnIsHelix", set->settings->helix.enabled);
     if (set->settings->helix.enabled)
         put_helix(&set->settings->helix, table);

@@ -35,44 +35,45 @@ static void put_job(const firn_settings *settings, const firn_model *model, firn
     firn_table_put_integer(table, "rlnDoSplitRandomHalves", settings->split_halves && !final);
     firn_table_put_real(table, "rlnJoinHalvesUntilThisResolution",
                         or_unset(settings->join_halves_angstrom));
-    firn_table_put_integer(table, "rlnAdaptiveOversampleOrder", settings->oversampling);
-    firn_table_put_real(table, "rlnAdaptiveOversampleFraction", settings->adaptive_fraction);
+    firn_table_put_integer(table, "rlnAdaptiveOversampleOrder", settings->engine.oversampling);
+    firn_table_put_real(table, "rlnAdaptiveOversampleFraction", settings->engine.adaptive_fraction);
     firn_table_put_integer(table, "rlnRandomSeed", model->seed);
     firn_table_put_real(table, "rlnParticleDiameter", model->shape.diameter_angstrom);
-    firn_table_put_integer(table, "rlnWidthMaskEdge", settings->mask_edge_px);
-    firn_table_put_integer(table, "rlnDoZeroMask", settings->zero_mask);
-    firn_table_put_integer(table, "rlnDoSolventFlattening", settings->flatten_solvent);
+    firn_table_put_integer(table, "rlnWidthMaskEdge", settings->engine.mask_edge_px);
+    firn_table_put_integer(table, "rlnDoZeroMask", settings->engine.zero_mask);
+    firn_table_put_integer(table, "rlnDoSolventFlattening", settings->engine.flatten_solvent);
     firn_table_put_text(table, "rlnSolventMaskName", settings->solvent_mask_path);
     firn_table_put_integer(table, "rlnMaximumCoarseImageSize",
-                           (int64_t)or_unset(settings->coarse_size_px));
+                           (int64_t)or_unset(settings->engine.coarse_size_px));
     firn_table_put_real(table, "rlnHighresLimitExpectation",
-                        or_unset(settings->highres_limit_angstrom));
+                        or_unset(settings->engine.highres_limit_angstrom));
     firn_table_put_integer(table, "rlnDoMapEstimation", 1);
-    firn_table_put_real(table, "rlnTau2FudgeArg", settings->tau2_fudge);
+    firn_table_put_real(table, "rlnTau2FudgeArg", settings->engine.tau2_fudge);
     firn_table_put_integer(table, "rlnMaximumSignificantPoses",
-                           (int64_t)or_unset(settings->max_significant));
+                           (int64_t)or_unset(settings->engine.max_significant));
     firn_table_put_integer(table, "rlnDoAutoRefine", settings->auto_refine);
     firn_table_put_integer(table, "rlnAutoLocalSearchesHealpixOrder",
-                           settings->auto_local_healpix_order);
+                           settings->engine.auto_local_healpix_order);
     firn_table_put_integer(table, "rlnMaxNumberOfPooledParticles",
-                           (int64_t)settings->pool_size * settings->thread_count);
+                           (int64_t)settings->pool_size * settings->engine.thread_count);
 }
 
 static void put_corrections(const firn_output_set *set, firn_table *table)
 {
     const firn_settings *settings = set->settings;
-    firn_table_put_integer(table, "rlnDoCorrectNorm", settings->correct_norm);
+    firn_table_put_integer(table, "rlnDoCorrectNorm", settings->engine.correct_norm);
     firn_table_put_integer(table, "rlnDoCorrectScale",
-                           settings->correct_scale && set->model->shape.scale_group_count > 1);
+                           settings->engine.correct_scale &&
+                               set->model->shape.scale_group_count > 1);
     firn_table_put_integer(table, "rlnDoCorrectCtf", set->particles->has_ctf);
     firn_table_put_integer(table, "rlnDoIgnoreCtfUntilFirstPeak", settings->ctf_intact_first_peak);
     firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped", settings->ctf_phase_flipped);
     firn_table_put_integer(table, "rlnDoOnlyFlipCtfPhases", settings->only_flip_phases);
     firn_table_put_integer(table, "rlnRefsAreCtfCorrected",
-                           !settings->ctf_uncorrected_reference ||
+                           !settings->engine.ctf_uncorrected_reference ||
                                set->model->schedule.iteration > 0);
-    firn_table_put_integer(table, "rlnFixSigmaNoiseEstimates", settings->fix_sigma_noise);
-    firn_table_put_integer(table, "rlnFixSigmaOffsetEstimates", settings->fix_sigma_offset);
+    firn_table_put_integer(table, "rlnFixSigmaNoiseEstimates", settings->engine.fix_sigma_noise);
+    firn_table_put_integer(table, "rlnFixSigmaOffsetEstimates", settings->engine.fix_sigma_offset);
 }
 
 static void put_schedule(const firn_model *model, firn_table *table)
@@ -108,16 +109,16 @@ static void put_modes(const firn_output_set *set, firn_table *table)
                            settings->solvent_correct_fsc && !settings->auto_mask);
     firn_table_put_text(table, "rlnSolventMask2Name", settings->solvent_mask2_path);
     firn_table_put_real(table, "rlnLowresLimitExpectation",
-                        or_unset(settings->lowres_limit_angstrom));
-    firn_table_put_integer(table, "rlnDoFastSubsetOptimisation", settings->fast_subsets);
+                        or_unset(settings->engine.lowres_limit_angstrom));
+    firn_table_put_integer(table, "rlnDoFastSubsetOptimisation", settings->engine.fast_subsets);
     firn_table_put_integer(table, "rlnSgdSubsetSize",
                            (int64_t)or_unset((double)set->model->schedule.subset_size));
-    firn_table_put_integer(table, "rlnDoSkipAlign", settings->skip_align);
-    firn_table_put_integer(table, "rlnDoSkipRotate", settings->skip_rotate);
+    firn_table_put_integer(table, "rlnDoSkipAlign", settings->engine.skip_align);
+    firn_table_put_integer(table, "rlnDoSkipRotate", settings->engine.skip_rotate);
     /* RELION 3.1 warns of labels that it does not know. */
-    if (settings->center_classes)
+    if (settings->engine.center_classes)
         firn_table_put_integer(table, "rlnDoCenterClasses", 1);
-    if (settings->auto_sampling)
+    if (settings->engine.auto_sampling)
         firn_table_put_integer(table, "rlnDoAutoSampling", 1);
 
     firn_table_put_integer(table, "rlnDoExternalReconstruct", 0);

@@ -16,7 +16,7 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
     if (!planar) {
         firn_table_put_integer(table, "rlnHealpixOrder", steps->healpix_order);
         firn_table_put_text(table, "rlnSymmetryGroup", set->settings->symmetry);
-        firn_table_put_real(table, "rlnTiltAngleLimit", set->settings->tilt_limit_deg);
+        firn_table_put_real(table, "rlnTiltAngleLimit", set->settings->engine.tilt_limit_deg);
     }
     firn_table_put_real(table, "rlnPsiStep", steps->psi_step_deg);
     firn_table_put_real(table, "rlnOffsetRange", steps->offset_range_angstrom);
@@ -24,9 +24,9 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
     firn_table_put_real(table, "rlnHelicalOffsetStep",
                         sampling->axial.step_angstrom > 0 ? sampling->axial.step_angstrom : -1);
     firn_table_put_real(table, "rlnSamplingPerturbInstance", sampling->perturbation);
-    firn_table_put_real(table, "rlnSamplingPerturbFactor", set->settings->perturbation);
+    firn_table_put_real(table, "rlnSamplingPerturbFactor", set->settings->engine.perturbation);
     firn_table_put_integer(table, "rlnHealpixOrderOriginal",
-                           planar ? set->settings->healpix_order : original->healpix_order);
+                           planar ? set->settings->engine.healpix_order : original->healpix_order);
     firn_table_put_real(table, "rlnPsiStepOriginal", original->psi_step_deg);
     firn_table_put_real(table, "rlnOffsetRangeOriginal", original->offset_range_angstrom);
     firn_table_put_real(table, "rlnOffsetStepOriginal", original->offset_step_angstrom);

@@ -79,7 +79,7 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
         {FIRN_FILE_UNFILTERED_MAP, set->model->unfiltered_maps[0] ? 2 : 0, 1},
         {FIRN_FILE_MODEL, half_count, 1},
         {FIRN_FILE_SAMPLING, 1, 1},
-        {FIRN_FILE_ANGLES, set->settings->skip_rotate || planar || gradient ? 0 : half_count,
+        {FIRN_FILE_ANGLES, set->settings->engine.skip_rotate || planar || gradient ? 0 : half_count,
          class_count},
     };
     int count = 0;
@@ -170,7 +170,8 @@ static void *write_listed_files(void *context)
     for (int i = list->next++; i < list->count && list->status == FIRN_OK; i = list->next++) {
         /* Only a long particle table is worth more threads than its writer. */
         firn_set_file file = list->files[i].file;
-        omp_set_num_threads(file.kind == FIRN_FILE_DATA ? list->set->settings->thread_count : 1);
+        omp_set_num_threads(file.kind == FIRN_FILE_DATA ? list->set->settings->engine.thread_count
+                                                        : 1);
 
         firn_set_path path = firn_set_file_path(list->set, file);
         firn_writer_set_digest(&list->files[i].digest);

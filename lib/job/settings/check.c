@@ -11,7 +11,7 @@
 
 static firn_status check_job_kind(const firn_settings *settings, firn_error *err)
 {
-    if (settings->split_halves && settings->from_scratch && !settings->continue_path)
+    if (settings->split_halves && settings->engine.from_scratch && !settings->continue_path)
         return firn_fail(
             err, FIRN_BAD_INPUT,
             "--ref is missing: half sets need a 3D map to start from, which a job with "
@@ -37,22 +37,22 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
         bool wrong;
         const char *message;
     } cases[] = {
-        {flags->ctf_corrected_reference && typed->ctf_uncorrected_reference,
+        {flags->ctf_corrected_reference && typed->engine.ctf_uncorrected_reference,
          "--ctf_corrected_ref and --ctf_uncorrected_ref contradict each other: give only one"},
-        {flags->skip_gridding && typed->iterative_gridding,
+        {flags->skip_gridding && typed->engine.iterative_gridding,
          "--skip_gridding and --dont_skip_gridding contradict each other: give only one"},
-        {settings->denovo && !settings->from_scratch,
+        {settings->denovo && !settings->engine.from_scratch,
          "--denovo_3dref starts without a reference: leave out either it or --ref"},
         {settings->gradient.enabled && (settings->split_halves || settings->auto_refine),
          "--grad is for classification and initial models: leave it out with --auto_refine or half "
          "sets"},
-        {settings->gradient.enabled && settings->fast_subsets,
+        {settings->gradient.enabled && settings->engine.fast_subsets,
          "--grad draws its own batches: leave out --fast_subsets"},
-        {settings->fast_subsets && settings->split_halves,
+        {settings->engine.fast_subsets && settings->split_halves,
          "--fast_subsets is for classification: leave it out with --auto_refine or half sets"},
-        {settings->fast_subsets && settings->iteration_count < SUBSET_ITERATIONS,
+        {settings->engine.fast_subsets && settings->engine.iteration_count < SUBSET_ITERATIONS,
          "--fast_subsets sees all particles only from iteration 16: give --iter 20 or more"},
-        {settings->skip_rotate && (settings->auto_refine || settings->auto_sampling),
+        {settings->engine.skip_rotate && (settings->auto_refine || settings->engine.auto_sampling),
          "--skip_align and --skip_rotate leave no sampling to refine: they do not go with "
          "--auto_refine or --auto_sampling"},
         {settings->refine_ctf && !(settings->auto_refine && settings->ctf),
@@ -66,10 +66,11 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
          "--auto_mask masks half maps: add --split_random_halves"},
         {settings->auto_mask && settings->solvent_mask_path,
          "--auto_mask takes the place of --solvent_mask: give only one"},
-        {settings->lowpass_mask_path && settings->lowpass_angstrom == 0,
+        {settings->lowpass_mask_path && settings->engine.lowpass_angstrom == 0,
          "--lowpass_mask needs a resolution: add --lowpass"},
-        {settings->highres_limit_angstrom > 0 && settings->lowres_limit_angstrom > 0 &&
-             settings->lowres_limit_angstrom <= settings->highres_limit_angstrom,
+        {settings->engine.highres_limit_angstrom > 0 &&
+             settings->engine.lowres_limit_angstrom > 0 &&
+             settings->engine.lowres_limit_angstrom <= settings->engine.highres_limit_angstrom,
          "--strict_lowres_exp must be above --strict_highres_exp, or nothing is left to align"},
         {settings->force_converge && !(settings->continue_path && settings->auto_refine),
          "--force_converge needs --continue and the checkpoint of an auto-refinement"},
@@ -87,15 +88,15 @@ static firn_status check_grid(const firn_settings *settings, int symmetry_order,
 {
     const double most_orientations = 1e9;
     const double finest_step_deg = 0.01;
-    if (settings->psi_step_deg > 0 && settings->psi_step_deg < finest_step_deg)
+    if (settings->engine.psi_step_deg > 0 && settings->engine.psi_step_deg < finest_step_deg)
         return firn_fail(err, FIRN_BAD_INPUT, "--psi_step %g: must be at least %g degrees",
-                         settings->psi_step_deg, finest_step_deg);
+                         settings->engine.psi_step_deg, finest_step_deg);
 
-    int order = settings->healpix_order;
-    bool local = settings->local_search ||
-                 (settings->auto_refine && order >= settings->auto_local_healpix_order);
-    double psi_step_deg =
-        settings->psi_step_deg > 0 ? settings->psi_step_deg : firn_healpix_step_deg(order);
+    int order = settings->engine.healpix_order;
+    bool local = settings->engine.local_search ||
+                 (settings->auto_refine && order >= settings->engine.auto_local_healpix_order);
+    double psi_step_deg = settings->engine.psi_step_deg > 0 ? settings->engine.psi_step_deg
+                                                            : firn_healpix_step_deg(order);
     double count = ldexp(12, 2 * order) / symmetry_order * firn_psi_count(psi_step_deg);
     if (!local && count > most_orientations)
         return firn_fail(err, FIRN_BAD_INPUT,
@@ -108,19 +109,20 @@ static firn_status check_grid(const firn_settings *settings, int symmetry_order,
 static firn_status check_search(const firn_settings *settings, firn_error *err)
 {
     enum { LARGEST_OFFSET_STEPS = 100 };
-    if (settings->healpix_order + settings->oversampling > FIRN_LARGEST_HEALPIX_ORDER)
+    if (settings->engine.healpix_order + settings->engine.oversampling > FIRN_LARGEST_HEALPIX_ORDER)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--healpix_order %d with --oversampling %d: their sum may be at most %d",
-                         settings->healpix_order, settings->oversampling,
+                         settings->engine.healpix_order, settings->engine.oversampling,
                          FIRN_LARGEST_HEALPIX_ORDER);
-    if (settings->offset_range_px > LARGEST_OFFSET_STEPS * settings->offset_step_px)
+    if (settings->engine.offset_range_px > LARGEST_OFFSET_STEPS * settings->engine.offset_step_px)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--offset_range %g with --offset_step %g: the range may be at most %d "
                          "steps; both are in pixels",
-                         settings->offset_range_px, settings->offset_step_px, LARGEST_OFFSET_STEPS);
-    if (settings->coarse_size_px % 2 != 0)
+                         settings->engine.offset_range_px, settings->engine.offset_step_px,
+                         LARGEST_OFFSET_STEPS);
+    if (settings->engine.coarse_size_px % 2 != 0)
         return firn_fail(err, FIRN_BAD_INPUT, "--coarse_size %d: must be even",
-                         settings->coarse_size_px);
+                         settings->engine.coarse_size_px);
 
     firn_symmetry *symmetry = NULL;
     firn_status status = firn_symmetry_create(settings->symmetry, &symmetry, err);
@@ -151,7 +153,7 @@ static firn_status check_file_names(const firn_settings *settings, firn_error *e
 static void note_idle_flags(const firn_settings *settings, const firn_parsed *parsed,
                             bool one_sigma)
 {
-    bool automatic = settings->auto_refine || settings->auto_sampling;
+    bool automatic = settings->auto_refine || settings->engine.auto_sampling;
     const struct {
         const char *flag;
         bool idle;
@@ -159,7 +161,7 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
     } cases[] = {
         {"iter", settings->auto_refine, "with --auto_refine; see --auto_iter_max"},
         {"solvent_mask",
-         settings->solvent_mask_path && !settings->flatten_solvent &&
+         settings->solvent_mask_path && !settings->engine.flatten_solvent &&
              !settings->solvent_correct_fsc,
          "without --flatten_solvent"},
         {"ctf_intact_first_peak", !settings->ctf, "without --ctf"},
@@ -176,15 +178,15 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"allow_coarser_sampling", automatic, "with --auto_refine or --auto_sampling"},
         {"solvent_correct_fsc", !settings->solvent_correct_fsc,
          "without --split_random_halves and --solvent_mask"},
-        {"lowpass", settings->lowpass_angstrom > 0 && !settings->lowpass_mask_path,
+        {"lowpass", settings->engine.lowpass_angstrom > 0 && !settings->lowpass_mask_path,
          "without --lowpass_mask"},
-        {"bimodal_psi", settings->sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
+        {"bimodal_psi", settings->engine.sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
         {"refine_ctf_at", !settings->refine_ctf, "without --refine_ctf"},
         {"dont_skip_gridding",
          settings->gradient.enabled && settings->gradient.closing_iterations == 0 &&
-             !settings->first_iteration_cc,
+             !settings->engine.first_iteration_cc,
          "on gradient steps"},
-        {"no_init_blobs", !settings->from_scratch, "with --ref"},
+        {"no_init_blobs", !settings->engine.from_scratch, "with --ref"},
         {"auto_iter_max", !settings->auto_refine, "without --auto_refine"},
         {"preread_images", !settings->preread_images, "with --max_memory"},
         {"keep_scratch", !settings->scratch_folder, "without --scratch_dir"},
@@ -244,7 +246,7 @@ firn_status firn_settings_check_dimensions(const firn_settings *settings, bool p
             firn_log_note("--helical_outer_diameter has no effect without --helix");
         return FIRN_OK;
     }
-    if (settings->split_halves || settings->relax_order > 0)
+    if (settings->split_halves || settings->engine.relax_order > 0)
         return firn_fail(err, FIRN_BAD_INPUT, "--%s needs a 3D map as --ref",
                          settings->split_halves ? "split_random_halves" : "relax_sym");
     if (strcasecmp(settings->symmetry, "C1") != 0)

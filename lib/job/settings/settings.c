@@ -81,26 +81,26 @@ static firn_status resolve_memory(const firn_refine_flags *flags, firn_settings 
 static void clear_unset_values(firn_settings *settings)
 {
     double *const lengths[] = {
-        &settings->reference_pixel_angstrom,   &settings->initial_lowpass_angstrom,
-        &settings->particle_diameter_angstrom, &settings->psi_step_deg,
-        &settings->highres_limit_angstrom,     &settings->join_halves_angstrom,
-        &settings->lowres_limit_angstrom,      &settings->lowpass_angstrom,
+        &settings->reference_pixel_angstrom,      &settings->engine.initial_lowpass_angstrom,
+        &settings->particle_diameter_angstrom,    &settings->engine.psi_step_deg,
+        &settings->engine.highres_limit_angstrom, &settings->join_halves_angstrom,
+        &settings->engine.lowres_limit_angstrom,  &settings->engine.lowpass_angstrom,
     };
     for (size_t i = 0; i < sizeof lengths / sizeof lengths[0]; i++)
         *lengths[i] = fmax(*lengths[i], 0);
-    if (settings->max_significant < 0)
-        settings->max_significant = 0;
-    if (settings->coarse_size_px < 0)
-        settings->coarse_size_px = 0;
+    if (settings->engine.max_significant < 0)
+        settings->engine.max_significant = 0;
+    if (settings->engine.coarse_size_px < 0)
+        settings->engine.coarse_size_px = 0;
 }
 
 static void resolve_angular_priors(const firn_refine_flags *flags, firn_settings *settings)
 {
-    double *const sigmas[] = {&settings->sigma_rot_deg, &settings->sigma_tilt_deg,
-                              &settings->sigma_psi_deg};
+    double *const sigmas[] = {&settings->engine.sigma_rot_deg, &settings->engine.sigma_tilt_deg,
+                              &settings->engine.sigma_psi_deg};
     for (size_t i = 0; i < sizeof sigmas / sizeof sigmas[0]; i++) {
         *sigmas[i] = flags->sigma_angles_deg > 0 ? flags->sigma_angles_deg : fmax(*sigmas[i], 0);
-        settings->local_search |= *sigmas[i] > 0;
+        settings->engine.local_search |= *sigmas[i] > 0;
     }
 }
 
@@ -119,21 +119,21 @@ static firn_status resolve_relaxation(const char *group, firn_settings *settings
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--relax_sym %s searches all directions: leave out --sym %s", group,
                          settings->symmetry);
-    settings->relax_order = (int)order;
-    if (!settings->local_search)
-        settings->sigma_rot_deg = settings->sigma_tilt_deg = settings->sigma_psi_deg =
-            narrowest_sigma_deg;
-    settings->local_search = true;
+    settings->engine.relax_order = (int)order;
+    if (!settings->engine.local_search)
+        settings->engine.sigma_rot_deg = settings->engine.sigma_tilt_deg =
+            settings->engine.sigma_psi_deg = narrowest_sigma_deg;
+    settings->engine.local_search = true;
     return FIRN_OK;
 }
 
 static void resolve_helix(const firn_parsed *parsed, firn_settings *settings)
 {
     enum { TUBE_MASK_EDGE_PX = 10 };
-    bool planar_tubes =
-        settings->from_scratch && !settings->denovo && settings->helix.outer_diameter_angstrom > 0;
+    bool planar_tubes = settings->engine.from_scratch && !settings->denovo &&
+                        settings->helix.outer_diameter_angstrom > 0;
     if ((settings->helix.enabled || planar_tubes) && !firn_option_given(parsed, "maskedge"))
-        settings->mask_edge_px = TUBE_MASK_EDGE_PX;
+        settings->engine.mask_edge_px = TUBE_MASK_EDGE_PX;
     settings->helix = firn_helix_in_effect(&settings->helix);
 }
 
@@ -158,22 +158,23 @@ static firn_status resolve_gradient(const firn_refine_flags *flags, const firn_p
     enum { ITERATIONS = 200, FUDGE = 4 };
     firn_gradient_options *gradient = &settings->gradient;
     if (gradient->enabled && !firn_option_given(parsed, "iter"))
-        settings->iteration_count = ITERATIONS;
+        settings->engine.iteration_count = ITERATIONS;
     if (gradient->enabled && !firn_option_given(parsed, "tau2_fudge"))
-        settings->tau2_fudge = FUDGE;
+        settings->engine.tau2_fudge = FUDGE;
     FIRN_TRY(parse_scheme("grad_stepsize_scheme", flags->step_scheme, &gradient->step_factor, err));
     return parse_scheme("tau2_fudge_scheme", flags->fudge_scheme, &gradient->fudge_divisor, err);
 }
 
 static void resolve_modes(firn_settings *settings)
 {
-    settings->skip_rotate |= settings->skip_align;
-    if (settings->skip_rotate) {
-        settings->oversampling = 0;
-        settings->perturbation = 0;
+    settings->engine.skip_rotate |= settings->engine.skip_align;
+    if (settings->engine.skip_rotate) {
+        settings->engine.oversampling = 0;
+        settings->engine.perturbation = 0;
     }
-    settings->auto_sampling &= !settings->auto_refine;
-    settings->allow_coarser_sampling &= !settings->auto_refine && !settings->auto_sampling;
+    settings->engine.auto_sampling &= !settings->auto_refine;
+    settings->engine.allow_coarser_sampling &=
+        !settings->auto_refine && !settings->engine.auto_sampling;
     settings->solvent_correct_fsc &= settings->split_halves && settings->solvent_mask_path;
     settings->solvent_correct_fsc |= settings->auto_mask;
 }
@@ -181,12 +182,12 @@ static void resolve_modes(firn_settings *settings)
 static void resolve_corrections(const firn_refine_flags *flags, const firn_parsed *parsed,
                                 firn_settings *settings)
 {
-    settings->correct_norm &= !flags->no_norm;
-    settings->correct_scale &= !flags->no_scale;
+    settings->engine.correct_norm &= !flags->no_norm;
+    settings->engine.correct_scale &= !flags->no_scale;
     settings->ctf_intact_first_peak &= settings->ctf;
     settings->ctf_phase_flipped &= settings->ctf;
     settings->only_flip_phases &= settings->ctf;
-    settings->ctf_uncorrected_reference &= settings->ctf;
+    settings->engine.ctf_uncorrected_reference &= settings->ctf;
     settings->particles.need_ctf = settings->ctf;
     settings->particles.has_spherical_aberration = firn_option_given(parsed, "cs");
     settings->particles.has_amplitude_contrast = firn_option_given(parsed, "amplitude_contrast");
@@ -203,7 +204,7 @@ firn_status firn_settings_resolve(const firn_refine_flags *flags, const firn_par
 {
     memcpy((void *)settings->in_force, (const void *)in_force->given, sizeof settings->in_force);
     settings->processes_on_host = 1;
-    settings->from_scratch = !flags->settings.reference_path;
+    settings->engine.from_scratch = !flags->settings.reference_path;
     clear_unset_values(settings);
     resolve_angular_priors(flags, settings);
     resolve_corrections(flags, in_force, settings);

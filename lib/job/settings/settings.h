@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "engine/options.h"
 #include "io/particles.h"
 #include "methods/helix/helix.h"
 
@@ -40,33 +41,23 @@ typedef struct {
 } firn_gradient_options;
 
 typedef struct {
+    firn_engine_options engine;
+
     /* Input, model and masks. */
     const char *particles_path;        /* --i */
     const char *output_root;           /* --o */
     const char *reference_path;        /* --ref: a map or images, or a STAR file of either */
-    bool from_scratch;                 /* the job began without --ref */
     bool denovo;                       /* --denovo_3dref */
     bool no_blobs;                     /* --no_init_blobs */
     double reference_pixel_angstrom;   /* --ref_angpix; 0 to use the header's */
     bool trust_reference_size;         /* --trust_ref_size */
     int class_count;                   /* --K; a STAR file of references overrides it */
-    int iteration_count;               /* --iter; unused by auto-refinement */
-    double tau2_fudge;                 /* --tau2_fudge */
-    double initial_lowpass_angstrom;   /* --ini_high */
-    bool first_iteration_cc;           /* --firstiter_cc */
-    bool always_cc;                    /* --always_cc */
     const char *symmetry;              /* --sym, as typed; known to name a point group */
     double particle_diameter_angstrom; /* --particle_diameter; 0 for (box - edge) * pixel */
-    int mask_edge_px;                  /* --maskedge, with its default filled in */
-    bool zero_mask;                    /* --zero_mask */
-    bool flatten_solvent;              /* --flatten_solvent */
     const char *solvent_mask_path;     /* --solvent_mask */
     const char *solvent_mask2_path;    /* --solvent_mask2 */
-    const char *lowpass_mask_path;     /* --lowpass_mask; comes with the next */
-    double lowpass_angstrom;           /* --lowpass */
-    bool center_classes;               /* --center_classes */
-    bool iterative_gridding;           /* --dont_skip_gridding */
-    int padding;                       /* --pad: 1, 2 or 3 */
+    const char *lowpass_mask_path;     /* --lowpass_mask; comes with --lowpass */
+    double sigma_offset_angstrom;      /* --offset */
     int noise_particle_count;          /* --nr_parts_sigma2noise, for each optics group */
     /* --random_seed. Parsing leaves -1 for "from the clock", and the program replaces that with
      * one value for all ranks, so the loop always sees 0 to INT_MAX. 0 also stops shuffling. */
@@ -86,55 +77,19 @@ typedef struct {
     bool skip_bad_images; /* --skip_bad_images: list them in ROOT_skipped.star and go on */
 
     /* Corrections. */
-    bool ctf;                       /* --ctf; the next four are false without it */
-    bool ctf_intact_first_peak;     /* --ctf_intact_first_peak */
-    bool ctf_phase_flipped;         /* --ctf_phase_flipped */
-    bool only_flip_phases;          /* --only_flip_phases */
-    bool ctf_uncorrected_reference; /* --ctf_uncorrected_ref */
-    bool correct_norm;              /* --norm, and not --no_norm */
-    bool correct_scale;             /* --scale, and not --no_scale */
-    bool dont_check_norm;           /* --dont_check_norm */
-
-    /* Search. Steps are those before oversampling. */
-    int healpix_order;             /* --healpix_order */
-    double psi_step_deg;           /* --psi_step; 0 for its default */
-    double offset_range_px;        /* --offset_range; may be 0 */
-    double offset_step_px;         /* --offset_step */
-    int oversampling;              /* --oversampling: 0, 1 or 2; 0 with skip_rotate */
-    double adaptive_fraction;      /* --adaptive_fraction */
-    int max_significant;           /* --maxsig; 0 for its default */
-    double perturbation;           /* --perturb; 0 with skip_rotate */
-    bool local_search;             /* some sigma below is positive */
-    double sigma_rot_deg;          /* --sigma_rot or --sigma_ang; 0 leaves the angle free */
-    double sigma_tilt_deg;         /* --sigma_tilt or --sigma_ang */
-    double sigma_psi_deg;          /* --sigma_psi or --sigma_ang */
-    bool bimodal_psi;              /* --bimodal_psi */
-    int relax_order;               /* --relax_sym Cn: n, or 0; implies local_search */
-    bool skip_align;               /* --skip_align */
-    bool skip_rotate;              /* --skip_rotate or --skip_align */
-    bool skip_maximize;            /* --skip_maximize */
-    bool allow_coarser_sampling;   /* --allow_coarser_sampling; never with automatic sampling */
-    bool fast_subsets;             /* --fast_subsets */
-    double tilt_limit_deg;         /* --limit_tilt; off unless its magnitude is below 90 */
-    double sigma_offset_angstrom;  /* --offset */
-    double highres_limit_angstrom; /* --strict_highres_exp */
-    double lowres_limit_angstrom;  /* --strict_lowres_exp */
-    int coarse_size_px;            /* --coarse_size: even; 0 for no cap */
-    int size_increment;            /* --incr_size, in shells */
-    bool fix_sigma_noise;          /* --fix_sigma_noise */
-    bool fix_sigma_offset;         /* --fix_sigma_offset */
+    bool ctf;                   /* --ctf; the next three are false without it */
+    bool ctf_intact_first_peak; /* --ctf_intact_first_peak */
+    bool ctf_phase_flipped;     /* --ctf_phase_flipped */
+    bool only_flip_phases;      /* --only_flip_phases */
+    bool dont_check_norm;       /* --dont_check_norm */
 
     /* Auto-refinement. The first comes only with the second. */
-    bool auto_refine;             /* --auto_refine */
-    bool split_halves;            /* --split_random_halves */
-    double join_halves_angstrom;  /* --low_resol_join_halves */
-    int auto_local_healpix_order; /* --auto_local_healpix_order */
-    bool auto_ignore_angles;      /* --auto_ignore_angles */
-    bool auto_resolution_angles;  /* --auto_resol_angles */
-    int auto_iteration_limit;     /* --auto_iter_max */
-    bool auto_sampling;           /* --auto_sampling; never with --auto_refine */
-    bool solvent_correct_fsc;     /* with halves and a solvent mask, or implied by auto_mask */
-    bool nonuniform, auto_mask;   /* --nonuniform, --auto_mask */
+    bool auto_refine;            /* --auto_refine */
+    bool split_halves;           /* --split_random_halves */
+    double join_halves_angstrom; /* --low_resol_join_halves */
+    int auto_iteration_limit;    /* --auto_iter_max */
+    bool solvent_correct_fsc;    /* with halves and a solvent mask, or implied by auto_mask */
+    bool nonuniform, auto_mask;  /* --nonuniform, --auto_mask */
 
     firn_gradient_options gradient;
 
@@ -146,7 +101,6 @@ typedef struct {
     firn_helix_options helix;
 
     /* Resources. None of these changes a result. */
-    int thread_count;            /* --j */
     int pool_size;               /* --pool; only written to the optimiser file */
     const char *gpu;             /* --gpu: NULL for the CPU, "" for automatic placement */
     size_t spare_gpu_bytes;      /* --free_gpu_memory */
@@ -189,7 +143,8 @@ FIRN_NODISCARD firn_status firn_settings_check_dimensions(const firn_settings *s
 /* An auto-refinement may converge before this one. */
 static inline int firn_settings_last_iteration(const firn_settings *settings)
 {
-    return settings->auto_refine ? settings->auto_iteration_limit : settings->iteration_count;
+    return settings->auto_refine ? settings->auto_iteration_limit
+                                 : settings->engine.iteration_count;
 }
 
 /* Files are written after every so many iterations, at least. */

@@ -94,11 +94,11 @@ void firn_settings_store(const firn_settings *settings, firn_stored_options *sto
         if (strcmp(option->name, "random_seed") == 0)
             firn_stored_add_number(stored, option->name, settings->random_seed);
         else if (strcmp(option->name, "maskedge") == 0)
-            firn_stored_add_number(stored, option->name, settings->mask_edge_px);
+            firn_stored_add_number(stored, option->name, settings->engine.mask_edge_px);
         else if (!given && strcmp(option->name, "iter") == 0)
-            firn_stored_add_number(stored, option->name, settings->iteration_count);
+            firn_stored_add_number(stored, option->name, settings->engine.iteration_count);
         else if (!given && strcmp(option->name, "tau2_fudge") == 0)
-            firn_stored_add_number(stored, option->name, settings->tau2_fudge);
+            firn_stored_add_number(stored, option->name, settings->engine.tau2_fudge);
         else if (given || option->default_text)
             firn_stored_add(stored, option->name, given ? given : option->default_text);
     }

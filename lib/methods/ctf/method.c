@@ -47,15 +47,15 @@ static bool resolution_allows(const firn_settings *settings, const firn_model *m
 {
     int shell = model->schedule.resolution_shell;
     return model->halves[0].classes[0].fsc[shell] >= FIRN_CTF_LEAST_FSC &&
-           fmax(firn_model_resolution_angstrom(model, shell), settings->highres_limit_angstrom) <=
-               first_resolution_angstrom(settings);
+           fmax(firn_model_resolution_angstrom(model, shell),
+                settings->engine.highres_limit_angstrom) <= first_resolution_angstrom(settings);
 }
 
 static bool is_due(const firn_settings *settings, const firn_model *model)
 {
     const firn_schedule *schedule = &model->schedule;
     return settings->refine_ctf && !settings->force_converge && !settings->join_halves &&
-           !settings->skip_maximize && schedule->iteration >= 2 &&
+           !settings->engine.skip_maximize && schedule->iteration >= 2 &&
            schedule->iterations_without_gain >= 1 && resolution_allows(settings, model) &&
            (schedule->resolution_shell > schedule->ctf_fit_shell ||
             model->sampling.steps.healpix_order > schedule->ctf_fit_order);
@@ -85,7 +85,7 @@ static void copy_fsc(const firn_refinement *job, double *trusted)
     const double *fsc = model->halves[0].classes[0].fsc;
     for (int j = 0; j < model->shape.shell_count; j++) {
         if ((j > model->schedule.resolution_shell && fsc[j] < FIRN_CTF_LEAST_FSC) ||
-            firn_model_resolution_angstrom(model, j) < job->settings->highres_limit_angstrom)
+            firn_model_resolution_angstrom(model, j) < job->settings->engine.highres_limit_angstrom)
             return;
         trusted[j] = fsc[j];
     }
@@ -128,7 +128,7 @@ static firn_status fit(firn_refinement *job, const fit_arrays *arrays, firn_erro
         .defocus_change_angstrom = arrays->defocus_change_angstrom,
         .half_maps = {model->halves[0].classes[0].map, model->halves[1].classes[0].map},
         .box_px = model->shape.box_px,
-        .padding = job->settings->padding,
+        .padding = job->settings->engine.padding,
         .pixel_angstrom = model->shape.pixel_angstrom,
         .fsc = arrays->fsc,
         .team = job->team,

@@ -78,8 +78,9 @@ static firn_status centre(const task *t, int c, float *map, firn_error *err)
     const firn_model *model = t->job->model;
     const firn_model_shape *shape = &model->shape;
     bool gradient = settings->gradient.enabled;
-    int end = gradient ? firn_gradient_phases_of(settings).middle_end : settings->iteration_count;
-    if (!settings->center_classes || model->schedule.iteration >= end)
+    int end =
+        gradient ? firn_gradient_phases_of(settings).middle_end : settings->engine.iteration_count;
+    if (!settings->engine.center_classes || model->schedule.iteration >= end)
         return FIRN_OK;
     double limit_px = model->sampling.steps.offset_range_angstrom / shape->pixel_angstrom;
     double least_px =
@@ -106,7 +107,7 @@ static void flatten(const task *t, firn_bench *bench, float *map)
     int64_t voxels = firn_shape_voxels(shape);
     if (inputs->lowpass_mask) {
         firn_mask_multiply(inputs->lowpass_mask, voxels, map, bench->spare);
-        double shell = round(firn_shell_at(shape, t->job->settings->lowpass_angstrom));
+        double shell = round(firn_shell_at(shape, t->job->settings->engine.lowpass_angstrom));
         firn_host_lowpass(bench->plain, fmin(fmax(1, shell), shape->box_px), bench->spare);
     }
     if (t->solvent_mask)
@@ -125,7 +126,7 @@ static firn_status finish(const task *t, int c, firn_bench *bench)
     FIRN_TRY(centre(t, c, map, &bench->err));
     if (t->step->unmasked)
         memcpy(t->step->unmasked[c], map, map_bytes(t));
-    if (t->job->settings->flatten_solvent)
+    if (t->job->settings->engine.flatten_solvent)
         flatten(t, bench, map);
     return FIRN_OK;
 }
@@ -150,7 +151,7 @@ static firn_status average_class(void *context, int c, firn_bench *bench)
     FIRN_TRY(firn_padded_synthesise(bench->padded, grid, bench->coefficients, map, &bench->err));
     firn_padded_correct(bench->padded, true, map);
     if (firn_schedule_filters(settings, model->schedule.iteration)) {
-        double shell = firn_shell_at(&model->shape, settings->initial_lowpass_angstrom);
+        double shell = firn_shell_at(&model->shape, settings->engine.initial_lowpass_angstrom);
         firn_host_lowpass(bench->plain, shell, map);
         firn_spectra_lowpass(model->shape.shell_count, shell, class);
     }
@@ -197,7 +198,7 @@ firn_status firn_host_classes_make(firn_refinement *job, const firn_iteration *s
     if (!job->device)
         return FIRN_OK;
     task t = {job, step, to, firn_gradient_fudge(job->settings, job->model), NULL};
-    firn_map_filter filter = {.flatten = job->settings->flatten_solvent,
+    firn_map_filter filter = {.flatten = job->settings->engine.flatten_solvent,
                               .mask = job->inputs.solvent_mask};
     FIRN_TRY(firn_helix_job_flattening(job, &filter, err));
     if (filter.flatten)

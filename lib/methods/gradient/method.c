@@ -14,7 +14,7 @@ firn_status firn_gradient_job_start(firn_refinement *job, firn_error *err)
     if (!job->settings->gradient.enabled)
         return FIRN_OK;
     firn_volume_grid grid =
-        firn_volume_grid_for(shape->box_px, job->settings->padding, SMALLEST_SIZE);
+        firn_volume_grid_for(shape->box_px, job->settings->engine.padding, SMALLEST_SIZE);
     grid.planar = shape->planar;
     return firn_moment_store_open(shape->class_count, grid, &job->moments, err);
 }
@@ -34,7 +34,7 @@ firn_status firn_gradient_job_prepare(firn_refinement *job, firn_iteration *step
     }
     firn_status status =
         firn_moment_store_reserve(&job->moments, job->team->rank, owners,
-                                  firn_model_grid(model, job->settings->padding), err);
+                                  firn_model_grid(model, job->settings->engine.padding), err);
     free(owners);
     return status;
 }
@@ -77,7 +77,8 @@ static void replace_class(firn_refinement *job, firn_iteration *step, int dwindl
 {
     firn_model *model = job->model;
     firn_moment_store_activities(&job->moments, job->team,
-                                 firn_model_grid(model, job->settings->padding), step->activities);
+                                 firn_model_grid(model, job->settings->engine.padding),
+                                 step->activities);
     int busiest = 0;
     for (int c = 0; c < model->shape.class_count; c++) {
         step->activities[c] *= model->halves[0].classes[c].summary.weight;

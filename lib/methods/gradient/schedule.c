@@ -24,9 +24,10 @@ firn_gradient_phases firn_gradient_phases_of(const firn_settings *settings)
 {
     const firn_gradient_options *options = &settings->gradient;
     double both = options->first_share + options->last_share;
-    double count = settings->iteration_count / (both > 0.9 ? both + 0.1 : 1);
+    double count = settings->engine.iteration_count / (both > 0.9 ? both + 0.1 : 1);
     return (firn_gradient_phases){(int)(count * options->first_share),
-                                  settings->iteration_count - (int)(count * options->last_share)};
+                                  settings->engine.iteration_count -
+                                      (int)(count * options->last_share)};
 }
 
 static int batch_by_rule(batch_rule rule, const firn_model_shape *shape)
@@ -50,26 +51,26 @@ firn_gradient_options firn_gradient_in_effect(const firn_settings *settings,
     if (used.step_factor <= 0)
         used.step_factor = kind->stepped ? FIRST_STEP / used.step : 1;
     if (used.fudge_divisor <= 0)
-        used.fudge_divisor = kind->stepped ? settings->tau2_fudge : 1;
+        used.fudge_divisor = kind->stepped ? settings->engine.tau2_fudge : 1;
     return used;
 }
 
 static bool is_closing(const firn_settings *settings, int iteration)
 {
-    return iteration > settings->iteration_count - settings->gradient.closing_iterations;
+    return iteration > settings->engine.iteration_count - settings->gradient.closing_iterations;
 }
 
 bool firn_gradient_descends(const firn_settings *settings, int iteration)
 {
     return settings->gradient.enabled && !is_closing(settings, iteration) &&
-           !(settings->first_iteration_cc && iteration == 1);
+           !(settings->engine.first_iteration_cc && iteration == 1);
 }
 
 int64_t firn_gradient_batch_size(const firn_settings *settings, const firn_model *model)
 {
     int iteration = model->schedule.iteration;
-    if (is_closing(settings, iteration) || settings->skip_maximize ||
-        (iteration == settings->iteration_count && model->shape.class_count > 1))
+    if (is_closing(settings, iteration) || settings->engine.skip_maximize ||
+        (iteration == settings->engine.iteration_count && model->shape.class_count > 1))
         return 0;
     firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);
     firn_gradient_phases phases = firn_gradient_phases_of(settings);
@@ -117,16 +118,16 @@ double firn_gradient_step(const firn_settings *settings, const firn_model *model
 double firn_gradient_fudge(const firn_settings *settings, const firn_model *model)
 {
     if (!settings->gradient.enabled)
-        return settings->tau2_fudge;
+        return settings->engine.tau2_fudge;
     double divisor = firn_gradient_in_effect(settings, &model->shape).fudge_divisor;
-    return settings->tau2_fudge *
+    return settings->engine.tau2_fudge *
            (1 + (1 / divisor - 1) * ramp(settings, model->schedule.iteration, 4));
 }
 
 int firn_gradient_max_significant(const firn_settings *settings, const firn_model_shape *shape)
 {
-    if (!settings->gradient.enabled || settings->max_significant > 0)
-        return settings->max_significant;
+    if (!settings->gradient.enabled || settings->engine.max_significant > 0)
+        return settings->engine.max_significant;
     return (shape->planar ? 5 : 100) * shape->class_count;
 }
 
@@ -138,5 +139,5 @@ bool firn_gradient_reviews(const firn_settings *settings, int iteration)
 bool firn_gradient_writes(const firn_settings *settings, const firn_schedule *schedule)
 {
     return schedule->iteration % firn_settings_write_interval(settings) == 0 ||
-           schedule->subset_size == 0 || schedule->iteration == settings->iteration_count;
+           schedule->subset_size == 0 || schedule->iteration == settings->engine.iteration_count;
 }

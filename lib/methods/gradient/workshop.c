@@ -28,7 +28,7 @@ static firn_status open_bench(const firn_settings *settings, const firn_model_sh
                               firn_volume_grid grid, firn_bench *bench, firn_error *err)
 {
     FIRN_TRY(firn_padded_create(grid, &bench->padded, err));
-    if (settings->lowpass_mask_path || (shape->planar && settings->first_iteration_cc))
+    if (settings->lowpass_mask_path || (shape->planar && settings->engine.first_iteration_cc))
         FIRN_TRY(
             firn_fourier_create(shape->box_px, firn_shape_dimensions(shape), &bench->plain, err));
     if (settings->lowpass_mask_path)
@@ -39,13 +39,13 @@ static firn_status open_bench(const firn_settings *settings, const firn_model_sh
 static firn_status open_workshop(const firn_settings *settings, const firn_model_shape *shape,
                                  firn_volume_grid grid, firn_workshop *workshop, firn_error *err)
 {
-    int count = shape->planar ? (int)fmin(settings->thread_count, shape->class_count) : 1;
+    int count = shape->planar ? (int)fmin(settings->engine.thread_count, shape->class_count) : 1;
     FIRN_TRY(FIRN_ALLOCATE(workshop->benches, count, err));
     workshop->bench_count = count;
     for (int i = 0; i < count; i++)
         FIRN_TRY(open_bench(settings, shape, grid, &workshop->benches[i], err));
     FIRN_TRY(FIRN_ALLOCATE(workshop->sphere, firn_shape_voxels(shape), err));
-    firn_sphere_mask(shape, settings->mask_edge_px, workshop->sphere);
+    firn_sphere_mask(shape, settings->engine.mask_edge_px, workshop->sphere);
     return FIRN_OK;
 }
 
@@ -55,7 +55,7 @@ static firn_status fit_bench(const firn_settings *settings, firn_volume_grid gri
     FIRN_TRY(FIRN_RESIZE(bench->coefficients, firn_host_voxels(grid), err));
     for (int h = 0; h < (settings->gradient.enabled ? 2 : 1); h++)
         FIRN_TRY(FIRN_RESIZE(bench->sums[h], firn_host_voxels(grid), err));
-    if (!settings->iterative_gridding || !grid.planar)
+    if (!settings->engine.iterative_gridding || !grid.planar)
         return FIRN_OK;
     firn_padded_free(bench->convolver);
     return firn_padded_create(firn_gridding_grid(grid), &bench->convolver, err);
@@ -64,7 +64,7 @@ static firn_status fit_bench(const firn_settings *settings, firn_volume_grid gri
 firn_status firn_workshop_prepare(const firn_settings *settings, const firn_model *model,
                                   firn_workshop *workshop, firn_error *err)
 {
-    firn_volume_grid grid = firn_model_grid(model, settings->padding);
+    firn_volume_grid grid = firn_model_grid(model, settings->engine.padding);
     if (!workshop->benches)
         FIRN_TRY(open_workshop(settings, &model->shape, grid, workshop, err));
     for (int i = 0; grid.reach != workshop->grid.reach && i < workshop->bench_count; i++)

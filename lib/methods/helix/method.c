@@ -8,7 +8,7 @@ static firn_helix_box box_of(const firn_refinement *job)
 {
     const firn_model_shape *shape = &job->model->shape;
     return (firn_helix_box){shape->box_px, shape->pixel_angstrom, shape->diameter_angstrom,
-                            job->settings->mask_edge_px};
+                            job->settings->engine.mask_edge_px};
 }
 
 static firn_segment_pose pose_of(const firn_assignment *a)
@@ -41,7 +41,7 @@ static firn_status start_planar(const firn_refinement *job, firn_error *err)
                          particles->path);
     for (int c = 0; c < job->model->shape.class_count; c++)
         set_helix(job->model, c, helix->initial);
-    if (job->settings->checkpoint || job->settings->skip_rotate)
+    if (job->settings->checkpoint || job->settings->engine.skip_rotate)
         return FIRN_OK;
     for (int64_t id = 0; id < particles->count; id++) {
         firn_assignment *pose = &job->model->assignments[id];
@@ -63,8 +63,8 @@ firn_status firn_helix_job_start(const firn_refinement *job, firn_error *err)
         return start_planar(job, err);
     if (!settings->helix.enabled)
         return FIRN_OK;
-    FIRN_TRY(firn_helix_check(&settings->helix, &box, job->symmetry, settings->sigma_rot_deg,
-                              settings->sigma_tilt_deg, err));
+    FIRN_TRY(firn_helix_check(&settings->helix, &box, job->symmetry, settings->engine.sigma_rot_deg,
+                              settings->engine.sigma_tilt_deg, err));
     FIRN_TRY(firn_segments_read(job->data.particles, &settings->helix, model->segments, err));
     for (int64_t id = 0; id < model->shape.particle_count; id++) {
         firn_assignment *pose = &model->assignments[id];
@@ -200,7 +200,7 @@ firn_status firn_helix_job_refresh(const firn_refinement *job, firn_error *err)
     const firn_model_shape *shape = &job->model->shape;
     firn_helix *helices = NULL;
     firn_segment_pose *poses = NULL;
-    if (!shape->helical || job->settings->skip_rotate)
+    if (!shape->helical || job->settings->engine.skip_rotate)
         return FIRN_OK;
     firn_status status = FIRN_ALLOCATE(helices, shape->class_count, err);
     if (status == FIRN_OK)

@@ -10,7 +10,7 @@ enum { PIECE_VOXELS = 1 << 18 };
 bool firn_filters_locally(const firn_refinement *job)
 {
     const firn_settings *settings = job->settings;
-    return settings->nonuniform && !settings->skip_maximize &&
+    return settings->nonuniform && !settings->engine.skip_maximize &&
            !firn_schedule_filters(settings, job->model->schedule.iteration);
 }
 
@@ -66,8 +66,8 @@ firn_status firn_quarters_choose(const firn_dataset *data, int quarter, bool *ch
 static size_t voxel_count(const firn_refinement *job)
 {
     const firn_model *model = job->model;
-    return firn_volume_voxels(firn_volume_grid_for(model->shape.box_px, job->settings->padding,
-                                                   model->schedule.current_size));
+    return firn_volume_voxels(firn_volume_grid_for(
+        model->shape.box_px, job->settings->engine.padding, model->schedule.current_size));
 }
 
 static firn_status keep_sums(const firn_refinement *job, firn_iteration *step, int half,

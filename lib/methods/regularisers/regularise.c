@@ -25,7 +25,7 @@ static firn_status reconstruct_weakly(const firn_refinement *job, int slot, cons
 {
     for (int j = 0; j < job->model->shape.shell_count; j++)
         c->prior[j] =
-            weights[j] > 0 ? c->ssnr[j] / (pow(job->settings->padding, 3) * weights[j]) : 0;
+            weights[j] > 0 ? c->ssnr[j] / (pow(job->settings->engine.padding, 3) * weights[j]) : 0;
     return job->device->backend->reconstruct(job->device, slot, c->prior, gridding_weight, NULL,
                                              map, NULL, err);
 }
@@ -40,8 +40,8 @@ static firn_status reconstruct_whole_and_part(const firn_refinement *job,
     const double *power = step->reference_power + (int64_t)half * shells;
     FIRN_TRY(backend->mean_weights(job->device, half, c->weights, err));
     for (int j = 0; j < shells; j++)
-        c->ssnr[j] =
-            fmax(1, PRIOR_FACTOR * power[j] * pow(job->settings->padding, 3) * c->weights[j]);
+        c->ssnr[j] = fmax(1, PRIOR_FACTOR * power[j] * pow(job->settings->engine.padding, 3) *
+                                 c->weights[j]);
     FIRN_TRY(reconstruct_weakly(job, half, c->weights, gridding_weight, c, map, err));
     if (firn_needs_quarters(job)) {
         part_slot = half;
@@ -79,7 +79,7 @@ static firn_status filter_by_comparison(const firn_refinement *job, const compar
     }
     firn_band_task task = {.box_px = model->shape.box_px,
                            .last_shell = model->schedule.current_size / 2,
-                           .fudge = job->settings->tau2_fudge,
+                           .fudge = job->settings->engine.tau2_fudge,
                            .map_gains = c->map_gains,
                            .noise_gains = c->noise_gains,
                            .part = c->part,
@@ -154,7 +154,7 @@ double firn_regularise_bytes(const firn_refinement *job)
     int box = job->data.box_px;
     double map_bytes = pow(box, 3) * sizeof(float);
     double sums_bytes =
-        (double)firn_volume_voxels(firn_volume_grid_for(box, settings->padding, box)) *
+        (double)firn_volume_voxels(firn_volume_grid_for(box, settings->engine.padding, box)) *
         sizeof(firn_sum);
     return (settings->nonuniform ? 2 * sums_bytes + MAPS_OF_FILTER * map_bytes : 0) +
            (settings->auto_mask ? MAPS_OF_MASKS * map_bytes : 0);

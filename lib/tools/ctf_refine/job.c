@@ -72,7 +72,7 @@ static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *
                               .output_root = held->root,
                               .particles = job->particles,
                               .skip_bad_images = job->skip_bad_images,
-                              .thread_count = omp_get_max_threads(),
+                              .engine.thread_count = omp_get_max_threads(),
                               .max_memory_bytes = -1};
     for (int rank = 0; rank < team->size; rank++)
         settings.processes_on_host += firn_hosts_is_here(team, rank);
