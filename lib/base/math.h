@@ -20,6 +20,25 @@ typedef struct {
     float re, im;
 } firn_complex;
 
+FIRN_MATH firn_complex firn_complex_scaled(firn_complex value, float factor)
+{
+    firn_complex scaled = {value.re * factor, value.im * factor};
+    return scaled;
+}
+
+FIRN_MATH firn_complex firn_complex_product(firn_complex a, firn_complex b)
+{
+    firn_complex product = {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    return product;
+}
+
+/* exp(i angle). */
+FIRN_MATH firn_complex firn_phasor(double angle_rad)
+{
+    firn_complex phasor = {(float)cos(angle_rad), (float)sin(angle_rad)};
+    return phasor;
+}
+
 /* A 3 x 3 matrix, m[row][column]. As an orientation it takes map to image coordinates. */
 typedef struct {
     double m[3][3];

@@ -14,7 +14,7 @@ struct firn_expectation {
     firn_plan plan;
     bool searching;
     firn_pool pool;
-    firn_image_plans image_plans;
+    firn_fft image_plans;
     firn_buffer coarse_cache, fine_cache, order;
     firn_buffer *copies;  /* [thread] */
     firn_worker *workers; /* [thread] */
@@ -59,7 +59,7 @@ void firn_expectation_free(firn_expectation *expectation)
     for (int i = 0; i < expectation->plan.scene.thread_count && expectation->workers; i++)
         firn_worker_release(&expectation->workers[i]);
     firn_pool_release(&expectation->pool);
-    firn_image_plans_release(&expectation->image_plans);
+    firn_fft_release(&expectation->image_plans);
     firn_buffer_release(&expectation->coarse_cache);
     firn_buffer_release(&expectation->fine_cache);
     firn_buffer_release(&expectation->order);

@@ -141,9 +141,9 @@ static const firn_stroke *paint_slice(const firn_inserter *inserter, int tile,
     return stroke;
 }
 
-static firn_ball ball_of(const firn_tile_bounds *bounds, const firn_axes *axes)
+static firn_claimed_ball ball_of(const firn_tile_bounds *bounds, const firn_axes *axes)
 {
-    firn_ball ball = {.radius = bounds->radius};
+    firn_claimed_ball ball = {.radius = bounds->radius};
     for (int i = 0; i < 3; i++)
         ball.centre[i] = bounds->x * axes->x[i] + bounds->y * axes->y[i];
     return ball;
@@ -151,12 +151,12 @@ static firn_ball ball_of(const firn_tile_bounds *bounds, const firn_axes *axes)
 
 /* How many slices from the first on share one claim, and the ball that holds their tiles. */
 static int gather_claim(const firn_slice_strokes *slices, int most, const firn_tile_bounds *bounds,
-                        firn_ball *ball)
+                        firn_claimed_ball *ball)
 {
     *ball = ball_of(bounds, &slices->axes);
     int count = 1;
     for (; count < most && slices[count].class_index == slices->class_index; count++) {
-        firn_ball next = ball_of(bounds, &slices[count].axes);
+        firn_claimed_ball next = ball_of(bounds, &slices[count].axes);
         float squared = 0;
         for (int i = 0; i < 3; i++)
             squared += (next.centre[i] - ball->centre[i]) * (next.centre[i] - ball->centre[i]);
@@ -180,7 +180,7 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
         firn_tile_place place = place_of(insertion, tile, target.grid);
         int most =
             target.shared ? (int)firn_least(SLICES_PER_CLAIM, inserter->slice_count - first) : 1;
-        firn_ball ball;
+        firn_claimed_ball ball;
         count = gather_claim(slices, most, bounds, &ball);
         for (int i = 0; i < count; i++)
             stroke = paint_slice(inserter, tile, &slices[i], stroke, &sums[i]);

@@ -4,34 +4,6 @@
 
 #include "cpu/lattice.h"
 
-void firn_image_plans_release(firn_image_plans *plans)
-{
-    if (plans->forward)
-        fftwf_destroy_plan(plans->forward);
-    if (plans->inverse)
-        fftwf_destroy_plan(plans->inverse);
-    *plans = (firn_image_plans){0};
-}
-
-/* Estimated plans are the same in every run, and so is their rounding. */
-firn_status firn_image_plans_make(int box, firn_pool *pool, firn_image_plans *plans,
-                                  firn_error *err)
-{
-    if (plans->box_px == box)
-        return FIRN_OK;
-    firn_image_plans_release(plans);
-    float *image;
-    fftwf_complex *spectrum;
-    FIRN_TRY(FIRN_TAKE(pool, image, box * box, err));
-    FIRN_TRY(FIRN_TAKE(pool, spectrum, box * (box / 2 + 1), err));
-    plans->forward = fftwf_plan_dft_r2c_2d(box, box, image, spectrum, FFTW_ESTIMATE);
-    plans->inverse = fftwf_plan_dft_c2r_2d(box, box, spectrum, image, FFTW_ESTIMATE);
-    if (!plans->forward || !plans->inverse)
-        return firn_fail(err, FIRN_DEVICE_ERROR, "FFTW cannot transform images of %d pixels", box);
-    plans->box_px = box;
-    return FIRN_OK;
-}
-
 static int centred(int index, int box)
 {
     return index < box - box / 2 ? index : index - box;
@@ -60,12 +32,12 @@ static void make_mask(const firn_scene *scene, float tube_radius_px, firn_shift 
     mask->background_area = area;
 }
 
-firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *plans,
+firn_status firn_preparation_plan(const firn_scene *scene, firn_fft *plans,
                                   firn_preparation *preparation, firn_error *err)
 {
     int box = scene->plane->box_px, width = box / 2 + 1;
     *preparation = (firn_preparation){.scene = scene, .plans = plans};
-    FIRN_TRY(firn_image_plans_make(box, scene->pool, plans, err));
+    FIRN_TRY(firn_fft_plan_real(box, 2, plans, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.inside, box * box, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.background, box * box, err));
     FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_source, box * width, err));
@@ -137,8 +109,7 @@ static void fill_with_noise(const firn_preparer *preparer, const firn_batch_part
             *value++ = (firn_complex){factor * noise.re, factor * noise.im};
         }
     }
-    fftwf_execute_dft_c2r(preparer->preparation->plans->inverse,
-                          (fftwf_complex *)preparer->masked_spectrum, preparer->masked);
+    firn_fft_inverse(preparer->preparation->plans, preparer->masked_spectrum, preparer->masked);
 }
 
 static void fill_with_mean(const firn_preparer *preparer, const firn_mask *mask, int box)
@@ -159,12 +130,10 @@ static void fill_with_mean(const firn_preparer *preparer, const firn_mask *mask,
 static void transform(const firn_preparation *preparation, float *image,
                       const firn_complex *correction, firn_complex *spectrum)
 {
-    int box = preparation->plans->box_px;
-    fftwf_execute_dft_r2c(preparation->plans->forward, image, (fftwf_complex *)spectrum);
-    for (int i = 0; correction && i < box * (box / 2 + 1); i++) {
-        firn_complex a = spectrum[i], b = correction[i];
-        spectrum[i] = (firn_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-    }
+    int box = preparation->plans->length;
+    firn_fft_forward(preparation->plans, image, spectrum);
+    for (int i = 0; correction && i < box * (box / 2 + 1); i++)
+        spectrum[i] = firn_complex_product(spectrum[i], correction[i]);
 }
 
 static float power_of(firn_complex value)
@@ -264,7 +233,7 @@ void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member)
     const firn_search *search = preparation->scene->search;
     const firn_batch_particle *particle = member->particle;
     const firn_group_optics *optics = &search->imaging.groups[particle->group];
-    int box = preparation->plans->box_px;
+    int box = preparation->plans->length;
 
     const firn_mask *mask = &preparation->mask;
     if (search->tube_radius_px > 0) {

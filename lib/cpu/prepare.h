@@ -2,21 +2,8 @@
 #ifndef FIRN_CPU_PREPARE_H
 #define FIRN_CPU_PREPARE_H
 
-#include <fftw3.h>
-
 #include "cpu/scene.h"
-
-/* The transforms of one box size. Start from {0}. */
-typedef struct {
-    int box_px;
-    fftwf_plan forward, inverse;
-} firn_image_plans;
-
-/* Keeps plans that have this box already. Takes arrays from the pool to plan with. */
-FIRN_NODISCARD firn_status firn_image_plans_make(int box, firn_pool *pool, firn_image_plans *plans,
-                                                 firn_error *err);
-
-void firn_image_plans_release(firn_image_plans *plans); /* leaves them empty and usable */
+#include "fourier/fft.h"
 
 typedef struct {
     float *inside, *background; /* as in firn_mask_value */
@@ -26,7 +13,7 @@ typedef struct {
 /* Real images are stored with their centre at index 0, which puts the phase origin there. */
 typedef struct {
     const firn_scene *scene;
-    const firn_image_plans *plans;
+    const firn_fft *plans;
     firn_mask mask;  /* without a tube */
     int outer_count; /* the pixels of S(box) beyond the plane */
     int32_t *outer_source, *outer_shell;
@@ -42,7 +29,7 @@ typedef struct {
 } firn_preparer;
 
 /* Makes the plans again if the box has changed. */
-FIRN_NODISCARD firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *plans,
+FIRN_NODISCARD firn_status firn_preparation_plan(const firn_scene *scene, firn_fft *plans,
                                                  firn_preparation *preparation, firn_error *err);
 
 void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carver,

@@ -1,53 +1,46 @@
 #include "cpu/projector.h"
 
-#include <omp.h>
 #include <string.h>
 
 #include "cpu/axes.h"
-#include "cpu/volume_state.h"
 #include "io/host_memory.h"
+#include "volume/reconstruction/storage.h"
 
 struct firn_projector {
     const firn_kernels *kernels;
-    firn_volumes *volumes;
+    firn_host_reference reference;
 };
 
 firn_status firn_projector_create(const float *map, firn_padded_shape shape, firn_projector **out,
                                   firn_error *err)
 {
-    firn_job_shape job = {.box_px = shape.box_px,
-                          .padding = shape.padding,
-                          .class_count = 1,
-                          .half_count = 1,
-                          .largest_size = shape.size};
-    firn_projector *projector = NULL;
+    firn_volume_grid grid = firn_volume_grid_for(shape.box_px, shape.padding, shape.size);
     *out = NULL;
-    size_t voxels =
-        firn_volume_voxels(firn_volume_grid_for(shape.box_px, shape.padding, shape.size));
-    FIRN_TRY(firn_host_memory_check("projecting the map", (double)voxels * sizeof(firn_complex),
+    FIRN_TRY(firn_host_memory_check("projecting the map",
+                                    (double)firn_volume_voxels(grid) * sizeof(firn_complex),
                                     "use a smaller box or less padding", err));
+    firn_projector *projector = NULL;
     FIRN_TRY(FIRN_ALLOCATE(projector, 1, err));
+    firn_padded *padded = NULL;
     firn_status status = firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &projector->kernels, err);
     if (status == FIRN_OK)
-        status = firn_volumes_create(&job, omp_get_max_threads(), &projector->volumes, err);
+        status = firn_padded_create(grid, &padded, err);
     if (status == FIRN_OK)
-        status = firn_volumes_begin_iteration(projector->volumes, shape.size, err);
+        status = firn_host_reference_reserve(&projector->reference, grid, 0, err);
     if (status == FIRN_OK)
-        status = firn_volumes_set_reference(projector->volumes, 0, map, NULL, err);
-    if (status != FIRN_OK) {
+        status = firn_host_reference_make(&projector->reference, padded, map, NULL, err);
+    firn_padded_free(padded);
+    if (status == FIRN_OK)
+        *out = projector;
+    else
         firn_projector_free(projector);
-        return status;
-    }
-    firn_buffer_release(&projector->volumes->work);
-    firn_buffer_release(&projector->volumes->slots[0].sums);
-    *out = projector;
-    return FIRN_OK;
+    return status;
 }
 
 void firn_projector_free(firn_projector *projector)
 {
     if (projector)
-        firn_volumes_free(projector->volumes);
+        firn_host_reference_release(&projector->reference);
     free(projector);
 }
 
@@ -66,7 +59,7 @@ firn_status firn_padded_plane(firn_padded_shape shape, const firn_geometry *geom
 static void sample_tile(const firn_projector *projector, const firn_axes *axes, const float *qx,
                         const float *qy, int count, firn_complex *values)
 {
-    firn_volume_grid grid = firn_volumes_grid(projector->volumes);
+    firn_volume_grid grid = projector->reference.grid;
     /* Rounding must not push a pixel of the rim outside. */
     float limit = (float)grid.radius * (float)grid.radius * (1 + 1e-6f);
     _Alignas(64) float x[FIRN_TILE] = {0}, y[FIRN_TILE] = {0}, gain[FIRN_TILE];
@@ -78,7 +71,7 @@ static void sample_tile(const firn_projector *projector, const firn_axes *axes, 
     }
     firn_complex_tile slice;
     firn_tile_place place = {grid, x, y, firn_tile_length(count, 0)};
-    projector->kernels->fetch(firn_volumes_reference(projector->volumes, 0), &place, axes, &slice);
+    projector->kernels->fetch(projector->reference.voxels, &place, axes, &slice);
     for (int i = 0; i < count; i++)
         values[i] = (firn_complex){gain[i] * slice.re[i], gain[i] * slice.im[i]};
 }

@@ -17,7 +17,7 @@ typedef struct {
     int size; /* even, at most box_px: frequencies beyond size / 2 are zero */
 } firn_padded_shape;
 
-/* Borrows map for this call only, which uses the caller's OpenMP threads and FFTW's planner. The
+/* Borrows map for this call only, which uses the caller's OpenMP threads. The
  * caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_projector_create(const float *map, firn_padded_shape shape,
                                                  firn_projector **out, firn_error *err);

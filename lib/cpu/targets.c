@@ -73,7 +73,7 @@ firn_target firn_targets_find(const firn_targets *targets, int thread, int class
 }
 
 /* Classes beyond the bits that are left share their claims, which is safe. */
-static uint64_t pack_claim(int class_index, firn_ball ball)
+static uint64_t pack_claim(int class_index, firn_claimed_ball ball)
 {
     uint64_t word = (uint64_t)class_index;
     for (int axis = 0; axis < 3; axis++)
@@ -105,7 +105,8 @@ static void wait_for(const firn_claim *other, uint64_t word)
 
 /* Burns's mutual exclusion (1980): a thread announces its claim, steps back for a lower thread
  * whose claim touches it, and outwaits a higher one. */
-void firn_targets_claim(const firn_targets *targets, int thread, int class_index, firn_ball ball)
+void firn_targets_claim(const firn_targets *targets, int thread, int class_index,
+                        firn_claimed_ball ball)
 {
     firn_claim *claims = targets->claims;
     uint64_t word = pack_claim(class_index, ball);

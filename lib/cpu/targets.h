@@ -13,7 +13,7 @@
 /* In padded voxels. It stands for its Friedel mate too. */
 typedef struct {
     float centre[3], radius;
-} firn_ball;
+} firn_claimed_ball;
 
 typedef struct {
     _Alignas(64) _Atomic uint64_t word; /* a packed class and ball, or 0 */
@@ -43,7 +43,8 @@ firn_target firn_targets_find(const firn_targets *targets, int thread, int class
                               float reach);
 
 /* Returns once no other thread can write a voxel that a pixel inside the ball is spread to. */
-void firn_targets_claim(const firn_targets *targets, int thread, int class_index, firn_ball ball);
+void firn_targets_claim(const firn_targets *targets, int thread, int class_index,
+                        firn_claimed_ball ball);
 
 void firn_targets_release(const firn_targets *targets, int thread);
 

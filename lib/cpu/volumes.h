@@ -1,20 +1,14 @@
 /* The references and sums of the CPU backend's slots, and everything that is done to a whole one.
  *
  * Functions named after an entry of firn_backend do what backend/backend.h says of that entry.
- * Calls come from one thread, and each uses up to thread_count OpenMP threads. The results do not
- * depend on that number. FFTW plans are made on the calling thread. */
+ * Calls come from one thread, and use its OpenMP threads. */
 #ifndef FIRN_CPU_VOLUMES_H
 #define FIRN_CPU_VOLUMES_H
 
 #include "backend/backend.h"
+#include "volume/reconstruction/storage.h"
 
 typedef struct firn_volumes firn_volumes;
-
-/* References and sums are 64-byte aligned, and this many bytes after the last voxel may be read. */
-enum { FIRN_VOLUME_SLACK_BYTES = 256 };
-
-/* A slot's sums should be flushed after about this many particles. */
-enum { FIRN_PARTICLES_PER_FLUSH = 1 << 15 };
 
 /* The memory that the volumes of a job, work space included, take at a current size. */
 size_t firn_volumes_bytes(const firn_job_shape *job, int current_size);

@@ -1,5 +1,7 @@
 #include "engine/spectra.h"
 
+#include "volume/masking.h"
+
 #include "engine/schedule.h"
 
 #define LOWEST_FSC 0.001
@@ -47,7 +49,7 @@ void firn_spectra_from_fsc(int shell_count, double fudge, bool joined, firn_clas
 void firn_spectra_lowpass(int shell_count, double lowpass_shell, firn_class_model *class)
 {
     for (int j = 0; j < shell_count; j++) {
-        double gain = firn_soft_step((float)j, (float)lowpass_shell - 1, 2);
+        double gain = firn_lowpass_at((float)j, (float)lowpass_shell);
         class->tau2[j] *= gain * gain;
         class->ssnr[j] *= gain * gain;
     }

@@ -11,7 +11,8 @@
 #include "methods/gradient/schedule.h"
 #include "methods/helix/method.h"
 #include "parallel/exchange.h"
-#include "volume/fourier.h"
+#include "volume/filter.h"
+#include "volume/shells.h"
 
 /* Contrast is judged below this resolution, where no usual CTF has changed its sign. */
 #define CONTRAST_LIMIT_ANGSTROM 40.0

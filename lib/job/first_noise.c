@@ -6,7 +6,7 @@
 #include "base/pipeline.h"
 #include "engine/statistics.h"
 #include "methods/helix/method.h"
-#include "volume/fourier.h"
+#include "volume/shells.h"
 
 /* What one thread works with. */
 typedef struct {

@@ -4,11 +4,12 @@
 
 #include "base/alloc.h"
 #include "engine/schedule.h"
-#include "methods/class2d/average.h"
 #include "methods/gradient/blobs.h"
 #include "methods/helix/method.h"
+#include "volume/filter.h"
 #include "volume/image_math.h"
 #include "volume/mask.h"
+#include "volume/reconstruction/sums.h"
 
 typedef struct {
     double re, im, weight;
@@ -141,23 +142,8 @@ firn_status firn_first_averages_add(firn_first_averages *averages, int thread, i
 
 typedef struct {
     firn_padded *padded;
-    firn_fourier *plain;
     firn_sum *sums;
-    firn_complex *coefficients;
-    float *sphere;
 } map_tools;
-
-static firn_status open_tools(const firn_first_averages *a, map_tools *tools, firn_error *err)
-{
-    const firn_model_shape *shape = &a->job->model->shape;
-    FIRN_TRY(firn_padded_create(a->grid, &tools->padded, err));
-    FIRN_TRY(firn_fourier_create(shape->box_px, firn_shape_dimensions(shape), &tools->plain, err));
-    FIRN_TRY(FIRN_ALLOCATE(tools->sums, firn_host_voxels(a->grid), err));
-    FIRN_TRY(FIRN_ALLOCATE(tools->coefficients, firn_host_voxels(a->grid), err));
-    FIRN_TRY(FIRN_ALLOCATE(tools->sphere, firn_shape_voxels(shape), err));
-    firn_sphere_mask(shape, a->job->settings->engine.mask_edge_px, tools->sphere);
-    return FIRN_OK;
-}
 
 static firn_status make_reference(const firn_first_averages *a, const map_tools *tools, int c,
                                   firn_error *err)
@@ -169,10 +155,9 @@ static firn_status make_reference(const firn_first_averages *a, const map_tools 
     for (int64_t i = 0; i < firn_host_voxels(a->grid); i++)
         tools->sums[i] = (firn_sum){(float)wide[i].re, (float)wide[i].im, (float)wide[i].weight, 0};
     firn_sums_add_mates(a->grid, tools->sums);
-    FIRN_TRY(firn_sums_divide(a->grid, tools->sums, tools->coefficients, err));
-    FIRN_TRY(firn_padded_synthesise(tools->padded, a->grid, tools->coefficients, map, err));
-    firn_padded_correct(tools->padded, true, map);
-    firn_host_lowpass(tools->plain, a->lowpass_shell, map);
+    FIRN_TRY(firn_sums_reconstruct(tools->padded, a->grid, tools->sums, NULL, 0, map, NULL, err));
+    FIRN_TRY(
+        firn_map_lowpass(shape->box_px, firn_shape_dimensions(shape), a->lowpass_shell, map, err));
     if (a->job->settings->no_blobs)
         return FIRN_OK;
 
@@ -181,9 +166,11 @@ static firn_status make_reference(const firn_first_averages *a, const map_tools 
                              firn_tube_radius_angstrom(a->job) > 0};
     FIRN_TRY(firn_blobs_substitute(&field, (firn_draw_key){model->seed, FIRN_DRAW_BLOBS, 0, c}, map,
                                    err));
-    firn_host_lowpass(tools->plain, a->lowpass_shell, map);
-    firn_mask_multiply(tools->sphere, firn_shape_voxels(shape), map, map);
-    return FIRN_OK;
+    firn_map_filter filter = {.lowpass_shell = a->lowpass_shell,
+                              .flatten = true,
+                              .radius_px = (float)(field.diameter_px / 2),
+                              .edge_px = (float)a->job->settings->engine.mask_edge_px};
+    return firn_map_filter_apply(shape->box_px, field.dimensions, &filter, map, err);
 }
 
 firn_status firn_first_references_make(firn_first_averages *averages, firn_error *err)
@@ -195,13 +182,12 @@ firn_status firn_first_references_make(firn_first_averages *averages, firn_error
     if (!firn_team_leads(team))
         return FIRN_OK;
     map_tools tools = {0};
-    firn_status status = open_tools(averages, &tools, err);
+    firn_status status = firn_padded_create(averages->grid, &tools.padded, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(tools.sums, firn_host_voxels(averages->grid), err);
     for (int c = 0; status == FIRN_OK && c < class_count; c++)
         status = make_reference(averages, &tools, c, err);
     firn_padded_free(tools.padded);
-    firn_fourier_free(tools.plain);
     free(tools.sums);
-    free(tools.coefficients);
-    free(tools.sphere);
     return status;
 }

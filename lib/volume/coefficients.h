@@ -6,7 +6,33 @@
 #ifndef FIRN_VOLUME_COEFFICIENTS_H
 #define FIRN_VOLUME_COEFFICIENTS_H
 
+#include "fourier/ball.h"
 #include "volume/volume_math.h"
+
+static inline int firn_grid_dimensions(firn_volume_grid grid)
+{
+    return grid.planar ? 2 : 3;
+}
+
+/* Padded voxels to one of the unpadded transform. */
+static inline int firn_grid_oversampling(firn_volume_grid grid)
+{
+    return grid.padding * grid.padding * (grid.planar ? 1 : grid.padding);
+}
+
+/* The voxels with r <= radius. */
+static inline firn_ball firn_grid_ball(firn_volume_grid grid)
+{
+    return firn_ball_within(grid.radius * grid.radius, grid.padding * grid.box_px,
+                            firn_grid_dimensions(grid));
+}
+
+/* The voxels with r < radius. */
+static inline firn_ball firn_grid_inner_ball(firn_volume_grid grid)
+{
+    return firn_ball_within(grid.radius * grid.radius - 1, grid.padding * grid.box_px,
+                            firn_grid_dimensions(grid));
+}
 
 static inline int firn_host_depth(firn_volume_grid grid)
 {
@@ -41,23 +67,17 @@ static inline firn_host_row firn_host_row_at(firn_volume_grid grid, int number)
 {
     int side = 2 * grid.reach + 1;
     int y = number % side - grid.reach, z = number / side - firn_host_depth(grid);
-    int room = grid.radius * grid.radius - y * y - z * z;
     firn_host_row row = {y, z, 0, 0, (int64_t)number * (grid.reach + 1)};
-    if (room >= 0 && -2 * (y < z ? y : z) < grid.padding * grid.box_px) {
-        row.length = (int)sqrt(room) + 1;
-        row.inner = room > 0 ? (int)sqrt(room - 1) + 1 : 0;
+    if (-2 * (y < z ? y : z) < grid.padding * grid.box_px) {
+        row.length = firn_row_length(grid.radius * grid.radius, y, z);
+        row.inner = firn_row_length(grid.radius * grid.radius - 1, y, z);
     }
     return row;
 }
 
-static inline int firn_host_squared_radius(firn_host_row row, int x)
-{
-    return x * x + row.y * row.y + row.z * row.z;
-}
-
 static inline int firn_host_shell(firn_volume_grid grid, firn_host_row row, int x)
 {
-    return firn_padded_shell(firn_host_squared_radius(row, x), grid.padding);
+    return firn_padded_shell(x * x + row.y * row.y + row.z * row.z, grid.padding);
 }
 
 #endif

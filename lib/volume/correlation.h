@@ -8,11 +8,10 @@
 #include "base/error.h"
 #include "volume/masking.h"
 
-/* Plans, and work space of up to four maps that is worth keeping from one call to the next. */
+/* Plans, and work space of up to three maps that is worth keeping from one call to the next. */
 typedef struct firn_correlator firn_correlator;
 
-/* Uses FFTW's planner, and fixes the number of threads at that of the caller's OpenMP. The caller
- * owns *out, which is NULL on failure. */
+/* The caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_correlator_create(int box_px, firn_correlator **out,
                                                   firn_error *err);
 

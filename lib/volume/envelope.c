@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/math.h"
 #include "volume/distance.h"
-#include "volume/fourier.h"
+#include "volume/filter.h"
 
 int64_t firn_mask_threshold(double threshold, int64_t count, float *values)
 {

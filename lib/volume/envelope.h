@@ -17,7 +17,6 @@ int64_t firn_mask_threshold(double threshold, int64_t count, float *values);
 FIRN_NODISCARD firn_status firn_mask_grow(int box_px, double extension_px, double edge_px,
                                           float *mask, firn_error *err);
 
-/* Uses FFTW's planner. */
 FIRN_NODISCARD firn_status firn_mask_outline(const firn_outline *outline, const float *map,
                                              float *mask, firn_error *err);
 

@@ -5,7 +5,8 @@
 #ifndef FIRN_VOLUME_FILTER_H
 #define FIRN_VOLUME_FILTER_H
 
-#include "volume/fourier.h"
+#include "fourier/fourier.h"
+#include "volume/masking.h"
 
 typedef struct {
     int box_px;
@@ -32,8 +33,25 @@ float firn_lowpass_gain(double radius, int shell, int edge_shells);
 /* exp(-B s^2 / 4) up to Nyquist, and zero beyond; a negative B sharpens. */
 void firn_filter_bfactor(firn_filter *filter, double b_angstrom2, double pixel_angstrom);
 
-/* Filters a map in place, with a transform of its own. For many images, keep a firn_fourier and
- * call firn_fourier_multiply with the gains. */
+/* The last squared radius whose gain is not zero, or 0. */
+int firn_filter_end(const firn_filter *filter);
+
+/* Multiplies each coefficient by gains[squared radius]. */
+void firn_fourier_multiply(firn_fourier *fourier, const float *gains);
+
+/* Transforms values, times firn_lowpass_at. Only the shells that this passes are held. */
+void firn_fourier_forward_lowpass(firn_fourier *fourier, const float *values, double shell);
+
+/* The next three work in place, with a transform of their own. For many images, keep a firn_fourier
+ * and use the two above. */
+
 FIRN_NODISCARD firn_status firn_filter_map(const firn_filter *filter, float *map, firn_error *err);
+
+FIRN_NODISCARD firn_status firn_map_lowpass(int box_px, int dimensions, double shell, float *values,
+                                            firn_error *err);
+
+FIRN_NODISCARD firn_status firn_map_filter_apply(int box_px, int dimensions,
+                                                 const firn_map_filter *filter, float *values,
+                                                 firn_error *err);
 
 #endif

@@ -6,7 +6,7 @@
 #include "volume/bands.h"
 
 /* Filters the map in place, on the caller's OpenMP threads, whose number does not change the
- * result. Uses FFTW's planner. */
+ * result. */
 FIRN_NODISCARD firn_status firn_map_filter_locally(const firn_band_task *task, firn_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "volume/mask.h"
 
-#include "base/math.h"
+#include "base/alloc.h"
+#include "fourier/ball.h"
 
 /* Fewer values are not worth waking threads for. */
 enum { THREADED_COUNT = 1 << 18 };
@@ -65,4 +66,24 @@ void firn_mask_multiply(const float *mask, int64_t count, const float *values, f
 #pragma omp parallel for simd if (parallel : count >= THREADED_COUNT)
     for (int64_t i = 0; i < count; i++)
         product[i] = mask[i] * values[i];
+}
+
+firn_status firn_mask_keep_sphere(int box_px, int dimensions, float radius_px, float edge_px,
+                                  float *values, firn_error *err)
+{
+    int count = firn_squared_radius_count(box_px, dimensions);
+    int centre = box_px / 2, depth = dimensions == 3 ? box_px : 1;
+    float *gains = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(gains, count, err));
+    for (int i = 0; i < count; i++)
+        gains[i] = firn_soft_step(sqrtf((float)i), radius_px, edge_px);
+#pragma omp parallel for schedule(static) if (depth > 1)
+    for (int line = 0; line < box_px * depth; line++) {
+        int y = line % box_px - centre, z = line / box_px - depth / 2;
+        float *row = values + (size_t)line * box_px + centre;
+        for (int x = -centre; x < box_px - centre; x++)
+            row[x] *= gains[x * x + y * y + z * z];
+    }
+    free(gains);
+    return FIRN_OK;
 }

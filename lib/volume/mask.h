@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "base/error.h"
+
 typedef struct {
     float lowest, highest;
 } firn_value_range;
@@ -19,5 +21,9 @@ void firn_mask_flatten_inside(const float *mask, int64_t count, float *values);
 
 /* product may be the same memory as values. */
 void firn_mask_multiply(const float *mask, int64_t count, const float *values, float *product);
+
+/* Multiplies an image or a map by firn_soft_step(r, radius_px, edge_px) about voxel box / 2. */
+FIRN_NODISCARD firn_status firn_mask_keep_sphere(int box_px, int dimensions, float radius_px,
+                                                 float edge_px, float *values, firn_error *err);
 
 #endif

@@ -7,9 +7,15 @@
 
 #include "base/random.h"
 
+/* The low-pass filter of a refinement, which is at half height at a shell. */
+FIRN_MATH float firn_lowpass_at(float radius, float shell)
+{
+    return firn_soft_step(radius, shell - 1, 2);
+}
+
 /* What is done to a map in real and Fourier space, in this order. */
 typedef struct {
-    /* If positive, the transform is multiplied by firn_soft_step(|q|, lowpass_shell - 1, 2). */
+    /* If positive, the transform is multiplied by firn_lowpass_at(|q|, lowpass_shell). */
     double lowpass_shell;
     /* If flatten is set, the map is multiplied by mask or, where that is NULL, by
      * firn_soft_step(r, radius_px, edge_px). A mask keeps its address and content for the life of

@@ -1,73 +1,33 @@
 #include "volume/padded.h"
 
-#include <fftw3.h>
-#include <omp.h>
 #include <string.h>
 
-#include "base/alloc.h"
-#include "fourier/ball.h"
-
-/* An image goes row by row, and then along only those columns that reach into the radius. */
-struct firn_padded {
-    int box, length, depth;
-    float *inverse_taper, *corner_gain; /* by r^2 */
-
-    int pitch; /* of the columns, which keeps each aligned and in its own sets of the cache */
-    float *real_row;
-    firn_complex *row, *columns, *column;
-    fftwf_plan row_forward, row_inverse, column_forward, column_inverse;
-
-    firn_volume_transform *volume;
-    firn_buffer work;
-};
-
-static firn_status plan_image(firn_padded *p, firn_error *err)
-{
-    int length = p->length;
-    p->pitch = (length / 8 + 1 + length / 8 % 2) * 8;
-    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(p->real_row, length, err));
-    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(p->row, length / 2 + 1, err));
-    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(p->column, length, err));
-    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(p->columns, (int64_t)(length / 2 + 1) * p->pitch, err));
-    fftwf_complex *row = (fftwf_complex *)p->row, *column = (fftwf_complex *)p->column;
-    fftwf_complex *columns = (fftwf_complex *)p->columns;
-    p->row_forward = fftwf_plan_dft_r2c_1d(length, p->real_row, row, FFTW_ESTIMATE);
-    p->row_inverse = fftwf_plan_dft_c2r_1d(length, row, p->real_row, FFTW_ESTIMATE);
-    p->column_forward = fftwf_plan_dft_1d(length, columns, column, FFTW_FORWARD, FFTW_ESTIMATE);
-    p->column_inverse = fftwf_plan_dft_1d(length, column, columns, FFTW_BACKWARD, FFTW_ESTIMATE);
-    if (!p->row_forward || !p->row_inverse || !p->column_forward || !p->column_inverse)
-        return firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan a transform of length %d", length);
-    return FIRN_OK;
-}
+#include "volume/shells.h"
 
 static firn_status set_up(firn_volume_grid grid, firn_padded *p, firn_error *err)
 {
-    int count = (grid.planar ? 2 : 3) * (p->box / 2) * (p->box / 2) + 1;
+    int box = grid.box_px, dimensions = firn_grid_dimensions(grid);
+    int radius = grid.padding * (box / 2), count = firn_squared_radius_count(box, dimensions);
+    FIRN_TRY(FIRN_ALLOCATE(p->half_shell, radius * radius + 1, err));
+    for (int i = 0; i <= radius * radius; i++)
+        p->half_shell[i] = (uint16_t)(2 * sqrt(i) / grid.padding);
     FIRN_TRY(FIRN_ALLOCATE(p->inverse_taper, count, err));
     FIRN_TRY(FIRN_ALLOCATE(p->corner_gain, count, err));
     for (int i = 0; i < count; i++) {
-        float radius_px = sqrtf((float)i);
-        p->inverse_taper[i] = 1 / firn_interpolation_taper(radius_px, grid);
-        p->corner_gain[i] = firn_soft_step(radius_px, (float)p->box / 2, FIRN_CORNER_EDGE_PX);
+        p->inverse_taper[i] = 1 / firn_interpolation_taper(sqrtf((float)i), grid);
+        p->corner_gain[i] = firn_soft_step(sqrtf((float)i), (float)box / 2, FIRN_CORNER_EDGE_PX);
     }
-    if (grid.planar)
-        return plan_image(p, err);
-    return firn_volume_transform_create(p->box, p->length, omp_get_max_threads(), &p->volume, err);
+    return firn_fourier_create_padded(box, grid.padding * box, dimensions, &p->fourier, err);
 }
 
 firn_status firn_padded_create(firn_volume_grid grid, firn_padded **out, firn_error *err)
 {
-    firn_padded *p = NULL;
-    *out = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(p, 1, err));
-    p->box = grid.box_px;
-    p->length = grid.padding * grid.box_px;
-    p->depth = grid.planar ? 1 : grid.box_px;
-    firn_status status = set_up(grid, p, err);
-    if (status == FIRN_OK)
-        *out = p;
-    else
-        firn_padded_free(p);
+    FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
+    firn_status status = set_up(grid, *out, err);
+    if (status != FIRN_OK) {
+        firn_padded_free(*out);
+        *out = NULL;
+    }
     return status;
 }
 
@@ -75,195 +35,157 @@ void firn_padded_free(firn_padded *padded)
 {
     if (!padded)
         return;
-    fftwf_plan plans[] = {padded->row_forward, padded->row_inverse, padded->column_forward,
-                          padded->column_inverse};
-    for (int i = 0; i < 4; i++)
-        if (plans[i])
-            fftwf_destroy_plan(plans[i]);
-    firn_volume_transform_free(padded->volume);
-    firn_buffer_release(&padded->work);
+    firn_fourier_free(padded->fourier);
+    free(padded->half_shell);
     free(padded->inverse_taper);
     free(padded->corner_gain);
-    free(padded->real_row);
-    free(padded->row);
-    free(padded->column);
-    free(padded->columns);
     free(padded);
 }
 
-/* ---- Images ---- */
-
-static int wrapped(const firn_padded *p, int position)
+size_t firn_padded_work_bytes(firn_volume_grid grid)
 {
-    return position < 0 ? position + p->length : position;
+    size_t transform = firn_fourier_work_bytes(grid.box_px, firn_grid_ball(grid));
+    size_t copy_of_sums = firn_volume_voxels(grid) * sizeof(firn_sum);
+    return transform > copy_of_sums ? transform : copy_of_sums;
 }
-
-/* The column x holds the frequencies from -lowest to highest. */
-static void column_span(const firn_padded *p, int radius, int x, int *lowest, int *highest)
-{
-    *highest = firn_row_length(radius * radius, x, 0) - 1;
-    *lowest = 2 * *highest == p->length ? *highest - 1 : *highest;
-}
-
-static void analyse_image(firn_padded *p, const float *image, const float *gain,
-                          firn_volume_grid grid, firn_complex *coefficients)
-{
-    int box = p->box, centre = box / 2, width = grid.radius + 1, lowest, highest;
-    float scale = 1 / (float)(box * box);
-    memset(p->real_row, 0, (size_t)p->length * sizeof *p->real_row);
-    memset(p->columns, 0, (size_t)width * p->pitch * sizeof *p->columns);
-    for (int y = -centre; y < box - centre; y++) {
-        const float *row = image + (int64_t)(y + centre) * box + centre;
-        for (int x = -centre; x < box - centre; x++)
-            p->real_row[wrapped(p, x)] = gain ? row[x] * gain[x * x + y * y] : row[x];
-        fftwf_execute(p->row_forward);
-        for (int64_t x = 0; x < width; x++)
-            p->columns[x * p->pitch + wrapped(p, y)] = p->row[x];
-    }
-    for (int x = 0; x < width; x++) {
-        fftwf_execute_dft(p->column_forward, (fftwf_complex *)p->columns + (int64_t)x * p->pitch,
-                          (fftwf_complex *)p->column);
-        column_span(p, grid.radius, x, &lowest, &highest);
-        for (int y = -lowest; y <= highest; y++) {
-            firn_complex value = p->column[wrapped(p, y)];
-            coefficients[firn_host_index(grid, x, y, 0)] =
-                (firn_complex){scale * value.re, scale * value.im};
-        }
-    }
-}
-
-static void synthesise_image(firn_padded *p, firn_volume_grid grid,
-                             const firn_complex *coefficients, float *image)
-{
-    int box = p->box, centre = box / 2, width = grid.radius + 1, lowest, highest;
-    float scale = 1 / (float)(grid.padding * grid.padding);
-    for (int x = 0; x < width; x++) {
-        memset(p->column, 0, (size_t)p->length * sizeof *p->column);
-        column_span(p, grid.radius, x, &lowest, &highest);
-        for (int y = -lowest; y <= highest; y++) {
-            firn_complex value = coefficients[firn_host_index(grid, x, y, 0)];
-            p->column[wrapped(p, y)] = (firn_complex){scale * value.re, scale * value.im};
-        }
-        fftwf_execute_dft(p->column_inverse, (fftwf_complex *)p->column,
-                          (fftwf_complex *)p->columns + (int64_t)x * p->pitch);
-    }
-    for (int y = 0; y < box; y++) {
-        for (int64_t x = 0; x < width; x++)
-            p->row[x] = p->columns[x * p->pitch + wrapped(p, y - centre)];
-        memset(p->row + width, 0, (size_t)(p->length / 2 + 1 - width) * sizeof *p->row);
-        fftwf_execute(p->row_inverse);
-        float *row = image + (int64_t)y * box;
-        memcpy(row, p->real_row + p->length - centre, (size_t)centre * sizeof *row);
-        memcpy(row + centre, p->real_row, (size_t)(box - centre) * sizeof *row);
-    }
-}
-
-/* ---- Maps ---- */
 
 typedef struct {
+    const firn_padded *padded;
     firn_volume_grid grid;
-    const firn_complex *from;
-    firn_complex *to;
-    float scale;
-} passage;
+    const firn_complex *source;
+    firn_complex *target;
+} grid_rows;
 
-static void scale_row(const firn_complex *from, int count, float scale, firn_complex *to)
+static void store_row(const void *context, int y, int z, int count, firn_complex *row)
 {
+    const grid_rows *g = context;
+    firn_complex *to = g->target + firn_host_index(g->grid, 0, y, z);
+    float scale = 1 / (float)(g->grid.box_px * g->grid.box_px);
     for (int x = 0; x < count; x++)
-        to[x] = (firn_complex){scale * from[x].re, scale * from[x].im};
+        to[x] = firn_complex_scaled(row[x], scale);
+    memset(to + count, 0, (size_t)(g->grid.reach + 1 - count) * sizeof *to);
 }
-
-static void store_row(void *context, int y, int z, int count, const firn_complex *row)
-{
-    const passage *p = context;
-    scale_row(row, count, p->scale, p->to + firn_host_index(p->grid, 0, y, z));
-}
-
-static void load_row(void *context, int y, int z, int count, firn_complex *row)
-{
-    const passage *p = context;
-    scale_row(p->from + firn_host_index(p->grid, 0, y, z), count, p->scale, row);
-}
-
-/* ---- Either ---- */
 
 firn_status firn_padded_analyse(firn_padded *padded, const float *map, bool for_slices,
                                 firn_volume_grid grid, firn_complex *coefficients, firn_error *err)
 {
-    const float *gain = for_slices ? padded->inverse_taper : NULL;
-    memset(coefficients, 0, (size_t)firn_host_voxels(grid) * sizeof *coefficients);
-    if (grid.planar) {
-        analyse_image(padded, map, gain, grid, coefficients);
-        return FIRN_OK;
+#pragma omp parallel for schedule(static) if (!grid.planar)
+    for (int number = 0; number < firn_host_row_count(grid); number++) {
+        firn_host_row row = firn_host_row_at(grid, number);
+        if (row.length == 0)
+            memset(coefficients + row.first, 0, (size_t)(grid.reach + 1) * sizeof *coefficients);
     }
-    passage p = {grid, .to = coefficients, .scale = 1 / (float)(padded->box * padded->box)};
-    FIRN_TRY(firn_volume_transform_set_threads(padded->volume, omp_get_max_threads(), err));
-    return firn_volume_forward(padded->volume, map, gain, grid.radius, store_row, &p, &padded->work,
-                               err);
+    return firn_fourier_forward_to(padded->fourier, map, for_slices ? padded->inverse_taper : NULL,
+                                   firn_grid_ball(grid), store_row,
+                                   &(grid_rows){.grid = grid, .target = coefficients}, err);
+}
+
+/* The mean of the map, weighted by 1 - corner_gain. */
+static float corner_mean(const firn_padded *padded, int box, int depth, const float *map)
+{
+    int centre = box / 2;
+    double sum = 0, weight = 0;
+#pragma omp parallel for ordered schedule(static, 1) if (depth > 1)
+    for (int section = 0; section < depth; section++) {
+        double own_sum = 0, own_weight = 0;
+        for (int y = -centre, z = section - depth / 2; y < box - centre; y++) {
+            const float *gain = padded->corner_gain + y * y + z * z;
+            const float *row = map + ((size_t)section * box + (size_t)(y + centre)) * box;
+            for (int x = firn_row_length(centre * centre - 1, y, z); x <= centre; x++) {
+                double share = 1 - gain[x * x];
+                bool mirrored = x > 0 && centre + x < box;
+                own_sum += share * (row[centre - x] + (mirrored ? row[centre + x] : 0));
+                own_weight += mirrored ? 2 * share : share;
+            }
+        }
+#pragma omp ordered
+        {
+            sum += own_sum;
+            weight += own_weight;
+        }
+    }
+    return weight > 0 ? (float)(sum / weight) : 0;
+}
+
+/* The voxel at r from the centre becomes gain times its value plus offset, both indexed by r^2. */
+typedef struct {
+    float gain, offset;
+} radial_step;
+
+firn_status firn_padded_synthesise_from(firn_padded *padded, firn_volume_grid grid,
+                                        firn_row_visitor *fill, const void *context, bool tapered,
+                                        float *map, firn_error *err)
+{
+    FIRN_TRY(
+        firn_fourier_inverse_from(padded->fourier, firn_grid_ball(grid), fill, context, map, err));
+    int box = grid.box_px, centre = box / 2, depth = grid.planar ? 1 : box;
+    int count = firn_squared_radius_count(box, firn_grid_dimensions(grid));
+    float mean = corner_mean(padded, box, depth, map);
+    radial_step *steps = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(steps, count, err));
+    for (int i = 0; i < count; i++) {
+        float kept = padded->corner_gain[i];
+        float scale = (float)(box * box) * (tapered ? padded->inverse_taper[i] : 1);
+        steps[i] = (radial_step){kept * scale, (1 - kept) * mean * scale};
+    }
+#pragma omp parallel for schedule(static) if (depth > 1)
+    for (int line = 0; line < box * depth; line++) {
+        int y = line % box - centre, z = line / box - depth / 2;
+        const radial_step *row_steps = steps + y * y + z * z;
+        float *row = map + (size_t)line * box + centre;
+        for (int x = -centre; x < box - centre; x++)
+            row[x] = row[x] * row_steps[x * x].gain + row_steps[x * x].offset;
+    }
+    free(steps);
+    return FIRN_OK;
+}
+
+static void load_row(const void *context, int y, int z, int count, firn_complex *row)
+{
+    const grid_rows *g = context;
+    memcpy(row, g->source + firn_host_index(g->grid, 0, y, z), (size_t)count * sizeof *row);
 }
 
 firn_status firn_padded_synthesise(firn_padded *padded, firn_volume_grid grid,
                                    const firn_complex *coefficients, float *map, firn_error *err)
 {
-    if (grid.planar) {
-        synthesise_image(padded, grid, coefficients, map);
-        return FIRN_OK;
-    }
-    passage p = {grid, .from = coefficients,
-                 .scale = 1 / (float)(grid.padding * grid.padding * padded->length)};
-    FIRN_TRY(firn_volume_transform_set_threads(padded->volume, omp_get_max_threads(), err));
-    return firn_volume_inverse(padded->volume, grid.radius, load_row, &p, map, &padded->work, err);
+    return firn_padded_synthesise_from(padded, grid, load_row,
+                                       &(grid_rows){.grid = grid, .source = coefficients}, false,
+                                       map, err);
 }
 
-/* y^2 + z^2 of a line of the map. */
-static int squared_offset(const firn_padded *p, int line)
+static void add_power(const void *context, int y, int z, int count, double *bins)
 {
-    int y = line % p->box - p->box / 2, z = line / p->box - p->depth / 2;
-    return y * y + z * z;
-}
-
-void firn_padded_correct(const firn_padded *padded, bool tapered, float *map)
-{
-    int box = padded->box, centre = box / 2, line_count = box * padded->depth;
-    double sum = 0, weight = 0;
-#pragma omp parallel for reduction(+ : sum, weight) if (padded->depth > 1)
-    for (int line = 0; line < line_count; line++) {
-        const float *gain = padded->corner_gain + squared_offset(padded, line);
-        const float *row = map + (int64_t)line * box + centre;
-        for (int64_t x = -centre; x < box - centre; x++) {
-            sum += (1 - gain[x * x]) * row[x];
-            weight += 1 - gain[x * x];
-        }
-    }
-    float mean = weight > 0 ? (float)(sum / weight) : 0;
-#pragma omp parallel for if (padded->depth > 1)
-    for (int line = 0; line < line_count; line++) {
-        const float *gain = padded->corner_gain + squared_offset(padded, line);
-        const float *inverse_taper = padded->inverse_taper + squared_offset(padded, line);
-        float *row = map + (int64_t)line * box + centre;
-        for (int64_t x = -centre; x < box - centre; x++)
-            row[x] = (mean + gain[x * x] * (row[x] - mean)) * (tapered ? inverse_taper[x * x] : 1);
+    const grid_rows *g = context;
+    const firn_complex *row = g->source + firn_host_index(g->grid, 0, y, z);
+    const uint16_t *half_shell = g->padded->half_shell + y * y + z * z;
+    for (int x = 0; x < count; x++) {
+        double *bin = bins + 2 * firn_shell_of(half_shell[x * x]);
+        bin[0] += firn_power_of(row[x]);
+        bin[1] += 2; /* real components */
     }
 }
 
-firn_status firn_padded_power(firn_volume_grid grid, const firn_complex *coefficients,
-                              double *power, firn_error *err)
+void firn_padded_power(const firn_padded *padded, firn_volume_grid grid,
+                       const firn_complex *coefficients, double *power)
 {
-    int shell_count = grid.box_px / 2 + 1;
-    double *counts = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(counts, shell_count, err));
-    memset(power, 0, (size_t)shell_count * sizeof *power);
+    firn_average_rows(firn_grid_ball(grid), add_power,
+                      &(grid_rows){padded, grid, .source = coefficients}, grid.box_px / 2 + 1,
+                      power);
+}
+
+void firn_padded_filter(firn_volume_grid grid, const firn_reference_filter *filter,
+                        firn_complex *coefficients)
+{
+    int hole = filter->zero_radius < grid.radius ? filter->zero_radius : grid.radius;
+#pragma omp parallel for schedule(static, 16) if (!grid.planar)
     for (int number = 0; number < firn_host_row_count(grid); number++) {
         firn_host_row row = firn_host_row_at(grid, number);
-        for (int x = 0; x < row.length; x++) {
-            firn_complex value = coefficients[row.first + x];
-            int shell = firn_host_shell(grid, row, x);
-            power[shell] += (double)value.re * value.re + (double)value.im * value.im;
-            counts[shell] += 2;
-        }
+        firn_complex *values = coefficients + row.first;
+        float gain = filter->axial_gain ? filter->axial_gain[abs(row.z)] : 1;
+        int first = hole < 0 ? 0 : firn_row_length(hole * hole, row.y, row.z);
+        memset(values, 0, (size_t)first * sizeof *values);
+        for (int x = first; gain != 1 && x < row.length; x++)
+            values[x] = firn_complex_scaled(values[x], gain);
     }
-    for (int j = 0; j < shell_count; j++)
-        power[j] = counts[j] > 0 ? power[j] / counts[j] : 0;
-    free(counts);
-    return FIRN_OK;
 }

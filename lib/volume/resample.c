@@ -119,3 +119,50 @@ void firn_image_resampler_apply(firn_image_resampler *resampler, const float *im
     resample_and_turn(image, resampler->weights, old, new, old, resampler->turned);
     resample_and_turn(resampler->turned, resampler->weights, old, new, new, out);
 }
+
+typedef struct {
+    const firn_fourier *from;
+    const float *gains;
+    int squared_radius;
+    float scale;
+    double rad_per_step; /* the centre of an odd box is not the middle of the field */
+} added_field;
+
+static void add_row(const void *context, int y, int z, int count, firn_complex *row)
+{
+    const added_field *a = context;
+    const firn_ball *ball = &a->from->ball;
+    if (y < ball->lowest || y > ball->highest || z < ball->lowest || z > ball->highest)
+        return;
+    int held = firn_ball_row_length(ball, y, z), wanted = firn_row_length(a->squared_radius, y, z);
+    count = count < held ? count : held;
+    count = count < wanted ? count : wanted;
+    const firn_complex *terms = firn_fourier_at(a->from, y, z);
+    for (int x = 0; x < count; x++) {
+        firn_complex term = firn_complex_scaled(
+            terms[x], a->gains ? a->scale * a->gains[x * x + y * y + z * z] : a->scale);
+        if (a->rad_per_step != 0)
+            term = firn_complex_product(term, firn_phasor(a->rad_per_step * (x + y + z)));
+        row[x] = (firn_complex){row[x].re + term.re, row[x].im + term.im};
+    }
+}
+
+void firn_fourier_add(const firn_fourier *from, const float *gains, int squared_radius,
+                      firn_fourier *to)
+{
+    double old = from->box_px, new = to->box_px;
+    added_field field = {from, gains, squared_radius, (float)pow(new / old, to->dimensions),
+                         FIRN_PI * (from->box_px % 2 / old - to->box_px % 2 / new)};
+    firn_fourier_visit(to, add_row, &field);
+}
+
+void firn_fourier_rescale(firn_fourier *from, firn_fourier *to, const float *values, float *out)
+{
+    int nyquist = from->box_px / 2;
+    firn_ball shared = to->box_px <= from->box_px ? firn_ball_whole(to->box_px, to->dimensions)
+                                                  : firn_fourier_ball(from, nyquist * nyquist);
+    firn_fourier_forward_within(from, values, shared);
+    firn_fourier_clear(to, shared);
+    firn_fourier_add(from, NULL, shared.squared_radius, to);
+    firn_fourier_inverse(to, out);
+}

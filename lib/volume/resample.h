@@ -2,7 +2,7 @@
 #ifndef FIRN_VOLUME_RESAMPLE_H
 #define FIRN_VOLUME_RESAMPLE_H
 
-#include "base/error.h"
+#include "fourier/fourier.h"
 
 /* box^3 voxels, or box^2 pixels, centred on voxel box / 2. */
 typedef struct {
@@ -27,5 +27,15 @@ void firn_image_resampler_free(firn_image_resampler *resampler); /* accepts NULL
 
 /* out may be the same memory as image, if that has room. */
 void firn_image_resampler_apply(firn_image_resampler *resampler, const float *image, float *out);
+
+/* Adds the coefficients that both transforms hold within a squared radius, times
+ * gains[squared radius] unless that is NULL. They are those of the same field, sampled on two grids
+ * whose first voxels coincide. */
+void firn_fourier_add(const firn_fourier *from, const float *gains, int squared_radius,
+                      firn_fourier *to);
+
+/* Takes values from one box to another of the same extent, by cropping or padding the transform.
+ * Padding first drops the corners, beyond Nyquist. The mean is kept. out may be `values`. */
+void firn_fourier_rescale(firn_fourier *from, firn_fourier *to, const float *values, float *out);
 
 #endif

@@ -17,7 +17,7 @@ if(TARGET firn_mpi)
 endif()
 
 firn_test(exchange SOURCES test_exchange.c
-    USES firn_job firn_cpu firn_simulate fftw3f_threads PkgConfig::FFTW)
+    USES firn_job firn_cpu firn_simulate)
 if(TARGET firn_mpi)
     target_compile_definitions(test_refine_exchange PRIVATE FIRN_TEST_MPI)
     target_link_libraries(test_refine_exchange PRIVATE firn_mpi)

@@ -1,6 +1,5 @@
 /* Every layout of devices and every route of the sums gives the maps of one device alone. CPU
  * devices stand in for GPUs, and the team for their link. Runs on any number of ranks. */
-#include <fftw3.h>
 
 #include "backend/several.h"
 #include "base/file.h"
@@ -229,7 +228,6 @@ int main(void)
         cmocka_unit_test(a_link_is_used_only_by_sole_users_and_after_its_check),
     };
     firn_log_set_level(FIRN_LOG_NOTHING);
-    fftwf_make_planner_thread_safe(); /* several CPU devices plan at once */
     team = firn_test_open_team();
     int failures = cmocka_run_group_tests(tests, prepare, firn_test_leave_folder);
     firn_test_close_team(team);

@@ -3,7 +3,7 @@
 
 #include "backend/solvent.h"
 #include "tests/volume/blob.h"
-#include "volume/fourier.h"
+#include "volume/filter.h"
 
 enum { BOX = 40, VOXELS = BOX * BOX * BOX, SHELLS = BOX / 2 + 1 };
 

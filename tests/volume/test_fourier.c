@@ -1,6 +1,7 @@
 #include "base/random.h"
 #include "tests/volume/blob.h"
-#include "volume/fourier.h"
+#include "volume/filter.h"
+#include "volume/shells.h"
 
 static firn_fourier *create(int box, int dimensions)
 {

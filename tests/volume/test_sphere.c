@@ -2,7 +2,7 @@
 #include "tests/volume/blob.h"
 #include "volume/correlation.h"
 #include "volume/envelope.h"
-#include "volume/sphere.h"
+#include "volume/sphere/sphere.h"
 
 enum { LARGEST = 21, ROOM = LARGEST * LARGEST * LARGEST };
 
@@ -71,7 +71,7 @@ static void the_filtered_map_equals_that_of_the_whole_box(void **state)
         firn_filter_lowpass(&second, p->radius * 4, 2);
         assert_ok(firn_sphere_set_source(sphere, maps[0], &first, &err), &err);
         memset(maps[1], 0, sizeof maps[1]);
-        firn_sphere_add_filtered(sphere, p->centre, &second, maps[1]);
+        assert_ok(firn_sphere_add_filtered(sphere, p->centre, &second, maps[1], &err), &err);
         firn_sphere_add(sphere, p->centre, 2, maps[1]);
 
         assert_ok(firn_filter_map(&first, maps[0], &err), &err);

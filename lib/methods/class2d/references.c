@@ -22,13 +22,8 @@ static firn_status transform_class(void *context, int c, firn_bench *bench)
     double *power = r->step->reference_power + (int64_t)c * model->shape.shell_count;
     FIRN_TRY(firn_padded_analyse(bench->padded, model->halves[0].classes[c].map, true, grid,
                                  section, &bench->err));
-    FIRN_TRY(firn_padded_power(grid, section, power, &bench->err));
-    for (int number = 0; r->zero_radius >= 0 && number < firn_host_row_count(grid); number++) {
-        firn_host_row row = firn_host_row_at(grid, number);
-        for (int x = 0; x < row.length; x++)
-            if (firn_host_squared_radius(row, x) <= r->zero_radius * r->zero_radius)
-                section[row.first + x] = (firn_complex){0, 0};
-    }
+    firn_padded_power(bench->padded, grid, section, power);
+    firn_padded_filter(grid, &(firn_reference_filter){.zero_radius = r->zero_radius}, section);
     return FIRN_OK;
 }
 

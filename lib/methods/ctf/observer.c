@@ -59,31 +59,13 @@ void firn_observer_free(firn_observer *observer)
 {
     if (!observer)
         return;
-    if (observer->plan)
-        fftwf_destroy_plan(observer->plan);
+    firn_fft_release(&observer->fft);
     free(observer->ring_phase_rad);
     free(observer->memory);
     free(observer);
 }
 
 /* ---- Focusing ---- */
-
-static firn_status plan_transform(firn_observer *o, int box_px, firn_error *err)
-{
-    if (o->plan && o->planned_box_px == box_px)
-        return FIRN_OK;
-#pragma omp critical(firn_ctf_planner)
-    {
-        if (o->plan)
-            fftwf_destroy_plan(o->plan);
-        o->plan = fftwf_plan_dft_r2c_2d(box_px, box_px, o->pixels, (fftwf_complex *)o->spectrum,
-                                        FFTW_ESTIMATE);
-    }
-    o->planned_box_px = box_px;
-    if (!o->plan)
-        return firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan a transform of size %d", box_px);
-    return FIRN_OK;
-}
 
 /* Leaves out the pixels whose slopes would reach beyond the map's transform. */
 static void list_pixels(firn_observer *o, const firn_plane *plane, const firn_optics_tables *tables)
@@ -157,7 +139,7 @@ firn_status firn_observer_focus(firn_observer *observer, int group, firn_error *
         return FIRN_OK;
     const firn_particles *particles = observer->study->input->particles;
     observer->optics = &particles->optics[group];
-    FIRN_TRY(plan_transform(observer, observer->optics->geometry.box_px, err));
+    FIRN_TRY(firn_fft_plan_real(observer->optics->geometry.box_px, 2, &observer->fft, err));
     firn_plane *plane = NULL;
     firn_optics_tables tables;
     FIRN_TRY(
@@ -177,18 +159,13 @@ firn_status firn_observer_focus(firn_observer *observer, int group, firn_error *
 
 /* ---- One particle ---- */
 
-static firn_complex product(firn_complex a, firn_complex b)
-{
-    return (firn_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
 firn_status firn_observer_read(firn_observer *observer, int64_t id, firn_error *err)
 {
     const firn_ctf_input *input = observer->study->input;
     FIRN_TRY(input->check_stop(err));
     FIRN_TRY(firn_observer_focus(observer, input->particles->optics_group[id], err));
     FIRN_TRY(firn_images_read(input->images, id, false, observer->pixels, err));
-    fftwf_execute(observer->plan);
+    firn_fft_forward(&observer->fft, observer->pixels, observer->spectrum);
 
     const firn_geometry *geometry = &observer->optics->geometry;
     const firn_ctf_pose *pose = &input->poses[id];
@@ -202,8 +179,9 @@ firn_status firn_observer_read(firn_observer *observer, int64_t id, firn_error *
                                   geometry->box_px, firn_tile_length(observer->count, tile), &ramp);
         for (int i = first; i < observer->count && i < first + FIRN_TILE; i++)
             observer->image[i] =
-                product(product(observer->spectrum[observer->source[i]], observer->correction[i]),
-                        (firn_complex){ramp.re[i - first], ramp.im[i - first]});
+                firn_complex_product(firn_complex_product(observer->spectrum[observer->source[i]],
+                                                          observer->correction[i]),
+                                     (firn_complex){ramp.re[i - first], ramp.im[i - first]});
     }
     return FIRN_OK;
 }

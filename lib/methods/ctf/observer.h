@@ -5,9 +5,8 @@
 #ifndef FIRN_METHODS_CTF_OBSERVER_H
 #define FIRN_METHODS_CTF_OBSERVER_H
 
-#include <fftw3.h>
-
 #include "cpu/kernels.h"
+#include "fourier/fft.h"
 #include "methods/ctf/study.h"
 
 struct firn_observer {
@@ -37,8 +36,7 @@ struct firn_observer {
     void *memory;
     float *pixels;
     firn_complex *spectrum;
-    fftwf_plan plan;
-    int planned_box_px;
+    firn_fft fft;
 };
 
 enum { FIRN_MOST_RINGS = 512 };

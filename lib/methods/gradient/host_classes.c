@@ -5,12 +5,12 @@
 #include "base/alloc.h"
 #include "engine/schedule.h"
 #include "engine/spectra.h"
-#include "methods/class2d/average.h"
 #include "methods/gradient/schedule.h"
 #include "methods/helix/method.h"
 #include "parallel/exchange.h"
 #include "volume/centre.h"
 #include "volume/mask.h"
+#include "volume/reconstruction/sums.h"
 
 typedef struct {
     const firn_refinement *job;
@@ -55,7 +55,7 @@ static firn_status estimate_spectra(const task *t, int c, firn_bench *bench)
     firn_volume_grid grid = t->job->workshop.grid;
     firn_class_model *class = class_of(t, c);
     int shells = t->job->model->shape.shell_count;
-    FIRN_TRY(firn_sums_variance(grid, bench->sums[0], class->sigma2, &bench->err));
+    firn_sums_variance(bench->padded, grid, bench->sums[0], class->sigma2);
     firn_spectra_from_power(shells, t->step->reference_power + (int64_t)c * shells,
                             t->to->ssnr_gain, t->fudge, class);
     if (!firn_spectra_are_finite(shells, class))
@@ -64,8 +64,7 @@ static firn_status estimate_spectra(const task *t, int c, firn_bench *bench)
                          t->job->settings->gradient.enabled ? ", or lower --grad_stepsize" : "");
     for (int j = 0; j < shells; j++)
         bench->spectrum[j] = t->fudge * class->tau2[j];
-    return firn_sums_completeness(grid, bench->sums[0], bench->spectrum, class->completeness,
-                                  &bench->err);
+    return FIRN_OK;
 }
 
 /* ---- What follows either kind of update ---- */
@@ -100,7 +99,7 @@ static firn_status centre(const task *t, int c, float *map, firn_error *err)
 }
 
 /* As firn_solvent_flatten does on a device. */
-static void flatten(const task *t, firn_bench *bench, float *map)
+static firn_status flatten(const task *t, firn_bench *bench, float *map)
 {
     const firn_model_shape *shape = &t->job->model->shape;
     const firn_input_maps *inputs = &t->job->inputs;
@@ -108,7 +107,8 @@ static void flatten(const task *t, firn_bench *bench, float *map)
     if (inputs->lowpass_mask) {
         firn_mask_multiply(inputs->lowpass_mask, voxels, map, bench->spare);
         double shell = round(firn_shell_at(shape, t->job->settings->engine.lowpass_angstrom));
-        firn_host_lowpass(bench->plain, fmin(fmax(1, shell), shape->box_px), bench->spare);
+        FIRN_TRY(firn_map_lowpass(shape->box_px, firn_shape_dimensions(shape), fmax(1, shell),
+                                  bench->spare, &bench->err));
     }
     if (t->solvent_mask)
         firn_mask_multiply(t->solvent_mask, voxels, map, map);
@@ -116,6 +116,7 @@ static void flatten(const task *t, firn_bench *bench, float *map)
         map[i] += bench->spare[i];
     if (inputs->second_mask)
         firn_mask_flatten_inside(inputs->second_mask, voxels, map);
+    return FIRN_OK;
 }
 
 static firn_status finish(const task *t, int c, firn_bench *bench)
@@ -126,9 +127,7 @@ static firn_status finish(const task *t, int c, firn_bench *bench)
     FIRN_TRY(centre(t, c, map, &bench->err));
     if (t->step->unmasked)
         memcpy(t->step->unmasked[c], map, map_bytes(t));
-    if (t->job->settings->engine.flatten_solvent)
-        flatten(t, bench, map);
-    return FIRN_OK;
+    return t->job->settings->engine.flatten_solvent ? flatten(t, bench, map) : FIRN_OK;
 }
 
 /* ---- The updates ---- */
@@ -142,17 +141,14 @@ static firn_status average_class(void *context, int c, firn_bench *bench)
     firn_class_model *class = class_of(t, c);
     float *map = t->to->maps[c];
     FIRN_TRY(estimate_spectra(t, c, bench));
-    firn_sums_regularise(grid, bench->spectrum, bench->sums[0]);
     double weight = class->summary.weight * t->step->sums[0].totals->weight;
-    FIRN_TRY(bench->convolver
-                 ? firn_sums_compensate(grid, bench->sums[0], weight, bench->convolver,
-                                        bench->coefficients, &bench->err)
-                 : firn_sums_divide(grid, bench->sums[0], bench->coefficients, &bench->err));
-    FIRN_TRY(firn_padded_synthesise(bench->padded, grid, bench->coefficients, map, &bench->err));
-    firn_padded_correct(bench->padded, true, map);
+    FIRN_TRY(firn_sums_reconstruct(bench->padded, grid, bench->sums[0], bench->spectrum,
+                                   settings->engine.iterative_gridding ? weight : 0, map,
+                                   class->completeness, &bench->err));
     if (firn_schedule_filters(settings, model->schedule.iteration)) {
         double shell = firn_shell_at(&model->shape, settings->engine.initial_lowpass_angstrom);
-        firn_host_lowpass(bench->plain, shell, map);
+        FIRN_TRY(
+            firn_map_lowpass(grid.box_px, firn_grid_dimensions(grid), shell, map, &bench->err));
         firn_spectra_lowpass(model->shape.shell_count, shell, class);
     }
     return finish(t, c, bench);
@@ -173,13 +169,14 @@ static firn_status move_class(void *context, int c, firn_bench *bench)
     double step = firn_gradient_step(t->job->settings, model) *
                   (1 - exp(-(3 * model->shape.class_count + 10) * t->step->earlier_weights[c]));
     FIRN_TRY(estimate_spectra(t, c, bench));
+    firn_sums_completeness(bench->padded, grid, bench->sums[0], bench->spectrum,
+                           class_of(t, c)->completeness);
     FIRN_TRY(firn_padded_analyse(bench->padded, class_of(t, c)->map, false, grid,
                                  bench->coefficients, &bench->err));
     FIRN_TRY(firn_descend(grid, bench->sums, step, t->fudge, &t->job->moments.own[c],
                           bench->coefficients, &bench->err));
     FIRN_TRY(firn_padded_synthesise(bench->padded, grid, bench->coefficients, t->to->maps[c],
                                     &bench->err));
-    firn_padded_correct(bench->padded, false, t->to->maps[c]);
     return finish(t, c, bench);
 }
 

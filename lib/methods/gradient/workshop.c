@@ -3,7 +3,6 @@
 #include <omp.h>
 
 #include "base/alloc.h"
-#include "methods/class2d/average.h"
 
 void firn_sphere_mask(const firn_model_shape *shape, int edge_px, float *mask)
 {
@@ -18,19 +17,10 @@ void firn_sphere_mask(const firn_model_shape *shape, int edge_px, float *mask)
     }
 }
 
-void firn_host_lowpass(firn_fourier *plain, double shell, float *map)
-{
-    firn_fourier_forward_lowpass(plain, map, shell);
-    firn_fourier_inverse(plain, map);
-}
-
 static firn_status open_bench(const firn_settings *settings, const firn_model_shape *shape,
                               firn_volume_grid grid, firn_bench *bench, firn_error *err)
 {
     FIRN_TRY(firn_padded_create(grid, &bench->padded, err));
-    if (settings->lowpass_mask_path || (shape->planar && settings->engine.first_iteration_cc))
-        FIRN_TRY(
-            firn_fourier_create(shape->box_px, firn_shape_dimensions(shape), &bench->plain, err));
     if (settings->lowpass_mask_path)
         FIRN_TRY(FIRN_ALLOCATE(bench->spare, firn_shape_voxels(shape), err));
     return FIRN_ALLOCATE(bench->spectrum, shape->shell_count, err);
@@ -55,10 +45,7 @@ static firn_status fit_bench(const firn_settings *settings, firn_volume_grid gri
     FIRN_TRY(FIRN_RESIZE(bench->coefficients, firn_host_voxels(grid), err));
     for (int h = 0; h < (settings->gradient.enabled ? 2 : 1); h++)
         FIRN_TRY(FIRN_RESIZE(bench->sums[h], firn_host_voxels(grid), err));
-    if (!settings->engine.iterative_gridding || !grid.planar)
-        return FIRN_OK;
-    firn_padded_free(bench->convolver);
-    return firn_padded_create(firn_gridding_grid(grid), &bench->convolver, err);
+    return FIRN_OK;
 }
 
 firn_status firn_workshop_prepare(const firn_settings *settings, const firn_model *model,
@@ -78,8 +65,6 @@ void firn_workshop_release(firn_workshop *workshop)
     for (int i = 0; i < workshop->bench_count; i++) {
         firn_bench *bench = &workshop->benches[i];
         firn_padded_free(bench->padded);
-        firn_padded_free(bench->convolver);
-        firn_fourier_free(bench->plain);
         free(bench->coefficients);
         free(bench->sums[0]);
         free(bench->sums[1]);

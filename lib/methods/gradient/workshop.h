@@ -8,14 +8,12 @@
 
 #include "engine/model.h"
 #include "job/settings/settings.h"
-#include "volume/fourier.h"
+#include "volume/filter.h"
 #include "volume/padded.h"
 
 /* The arrays fit the workshop's grid. */
 typedef struct {
     firn_padded *padded;
-    firn_padded *convolver; /* for the iterative gridding of images, otherwise NULL */
-    firn_fourier *plain;    /* NULL where no low-pass can be needed */
     firn_complex *coefficients;
     firn_sum *sums[2];
     double *spectrum;
@@ -49,8 +47,5 @@ FIRN_NODISCARD firn_status firn_workshop_run(const firn_workshop *workshop, cons
 
 /* Overwrites mask with the soft disc or sphere of the particles' diameter. */
 void firn_sphere_mask(const firn_model_shape *shape, int edge_px, float *mask);
-
-/* The filter of firn_map_filter. */
-void firn_host_lowpass(firn_fourier *plain, double shell, float *map);
 
 #endif

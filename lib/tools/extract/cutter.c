@@ -92,13 +92,13 @@ firn_status firn_cutter_start(const firn_picks *picks, firn_cutter *cutter, firn
     FIRN_TRY(FIRN_ALLOCATE(cutter->wide_box, (int64_t)wide * wide, err));
     FIRN_TRY(FIRN_ALLOCATE(cutter->ctf, (int64_t)wide * (wide / 2 + 1), err));
     FIRN_TRY(FIRN_ALLOCATE(cutter->even_rad, (int64_t)wide * (wide / 2 + 1), err));
-    return firn_transform_start(wide, 1, &cutter->transform, err);
+    return firn_fourier_create(wide, 2, &cutter->transform, err);
 }
 
 void firn_cutter_release(firn_cutter *cutter)
 {
     firn_finisher_release(&cutter->finisher);
-    firn_transform_release(&cutter->transform);
+    firn_fourier_free(cutter->transform);
     free(cutter->micrograph);
     free(cutter->box);
     free(cutter->wide_box);
@@ -180,7 +180,7 @@ static void tabulate_ctf(firn_cutter *cutter, double pixel_angstrom, bool is_new
                           .only_flip_phases = settings->phase_flip};
     if (settings->phase_flip)
         ctf.scale = 1;
-    int box = cutter->transform.box;
+    int box = cutter->transform->box_px;
     double step = 1 / (box * pixel_angstrom);
     for (int y = 0, i = 0; y < box; y++) {
         for (int x = 0; x <= box / 2; x++, i++) {
@@ -215,17 +215,21 @@ static void update_ctf(firn_cutter *cutter, const firn_plan *plan, int64_t row)
                  is_new_group);
 }
 
+static void multiply_by_ctf(const void *context, int y, int z, int count, firn_complex *row)
+{
+    (void)z;
+    const firn_cutter *cutter = context;
+    const float *ctf = cutter->ctf + (y < 0 ? y + cutter->transform->box_px : y) * count;
+    for (int x = 0; x < count; x++)
+        row[x] = firn_complex_scaled(row[x], ctf[x]);
+}
+
 static void apply_ctf(firn_cutter *cutter)
 {
-    int wide = cutter->transform.box, box = cutter->picks->settings->box_px;
-    firn_transform_forward(&cutter->transform, cutter->wide_box);
-    const float *ctf = cutter->ctf;
-    for (int y = 0; y < wide; y++, ctf += wide / 2 + 1) {
-        firn_complex *row = firn_transform_row(&cutter->transform, y, 0);
-        for (int x = 0; x <= wide / 2; x++)
-            row[x] = (firn_complex){row[x].re * ctf[x], row[x].im * ctf[x]};
-    }
-    firn_transform_inverse(&cutter->transform, cutter->wide_box);
+    int wide = cutter->transform->box_px, box = cutter->picks->settings->box_px;
+    firn_fourier_forward(cutter->transform, cutter->wide_box);
+    firn_fourier_visit(cutter->transform, multiply_by_ctf, cutter);
+    firn_fourier_inverse(cutter->transform, cutter->wide_box);
     firn_frame_window(cutter->wide_box, (firn_extent){wide, wide, 1}, (firn_extent){box, box, 1}, 0,
                       cutter->box);
 }
@@ -238,7 +242,7 @@ static firn_status cut_particle(firn_cutter *cutter, const firn_plan *plan, int6
     double y = real_or(plan->table, "rlnCoordinateY", row, 0);
     overlap part = find_overlap(&plan->layout, (int)x, (int)y, cutter->picks->settings->box_px);
     if (cutter->wide_box) {
-        overlap wide = find_overlap(&plan->layout, (int)x, (int)y, cutter->transform.box);
+        overlap wide = find_overlap(&plan->layout, (int)x, (int)y, cutter->transform->box_px);
         for (int i = 0; crosses_edge(wide) && i < wide.box * wide.box; i++)
             cutter->wide_box[i] = cutter->micrograph_mean;
         copy_overlap(cutter->micrograph, plan->layout.nx, wide, cutter->wide_box);

@@ -13,7 +13,7 @@ typedef struct {
     float *box;
 
     /* For --premultiply_ctf and --phase_flip. The tables are kept while they stay the same. */
-    firn_transform transform;
+    firn_fourier *transform;
     float micrograph_mean;
     float *wide_box, *ctf, *even_rad;
     int64_t ctf_group; /* from 1; 0 at first */

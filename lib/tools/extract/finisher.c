@@ -40,8 +40,8 @@ firn_status firn_finisher_start(const firn_finish_settings *settings, int box_px
     int scaled = firn_scaled_box(settings, box_px), final = firn_finished_box(settings, box_px);
     *finisher = (firn_finisher){.settings = settings, .box_px = box_px, .final_px = final};
     if (scaled != box_px) {
-        FIRN_TRY(firn_transform_start(box_px, 1, &finisher->from, err));
-        FIRN_TRY(firn_transform_start(scaled, 1, &finisher->to, err));
+        FIRN_TRY(firn_fourier_create(box_px, 2, &finisher->from, err));
+        FIRN_TRY(firn_fourier_create(scaled, 2, &finisher->to, err));
         FIRN_TRY(FIRN_ALLOCATE(finisher->scaled, (int64_t)scaled * scaled, err));
     }
     if (final != scaled)
@@ -52,8 +52,8 @@ firn_status firn_finisher_start(const firn_finish_settings *settings, int box_px
 
 void firn_finisher_release(firn_finisher *finisher)
 {
-    firn_transform_release(&finisher->from);
-    firn_transform_release(&finisher->to);
+    firn_fourier_free(finisher->from);
+    firn_fourier_free(finisher->to);
     free(finisher->scaled);
     free(finisher->windowed);
     free(finisher->background);
@@ -128,7 +128,7 @@ const float *firn_finisher_apply(firn_finisher *finisher, float *image, firn_dra
     const firn_finish_settings *settings = finisher->settings;
     int scaled = firn_scaled_box(settings, finisher->box_px), final = finisher->final_px;
     if (finisher->scaled) {
-        firn_transform_rescale(&finisher->from, &finisher->to, image, finisher->scaled);
+        firn_fourier_rescale(finisher->from, finisher->to, image, finisher->scaled);
         image = finisher->scaled;
     }
     if (finisher->windowed) {

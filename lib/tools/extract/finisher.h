@@ -5,12 +5,12 @@
 
 #include "base/random.h"
 #include "tools/extract/settings.h"
-#include "tools/images/transform.h"
+#include "volume/resample.h"
 
 typedef struct {
     const firn_finish_settings *settings;
     int box_px, final_px;
-    firn_transform from, to;
+    firn_fourier *from, *to;
     float *scaled, *windowed;
     uint8_t *background; /* 0 or 1 for each pixel of the final box */
     int64_t flat_count;  /* images whose background was constant, and which were left unscaled */

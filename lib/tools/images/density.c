@@ -61,19 +61,8 @@ firn_status firn_density_need_pixel(const firn_density *density, const char *pur
                      "%s needs the pixel size, which the header lacks; give --angpix", purpose);
 }
 
-firn_status firn_transform_fit(firn_transform *transform, int box_px, int depth, firn_error *err)
-{
-    if (transform->box == box_px && transform->depth == depth)
-        return FIRN_OK;
-    firn_transform_release(transform);
-    firn_status status = firn_transform_start(box_px, depth, transform, err);
-    if (status != FIRN_OK)
-        firn_transform_release(transform);
-    return status;
-}
-
 firn_status firn_density_square(firn_density *density, bool even, firn_density *spare,
-                                firn_transform *transform, firn_error *err)
+                                firn_fourier **transform, firn_error *err)
 {
     firn_extent old = density->extent;
     if (old.nz > 1 && (old.nx != old.ny || old.nx != old.nz))
@@ -88,5 +77,5 @@ firn_status firn_density_square(firn_density *density, bool even, firn_density *
         double mean = firn_pixels_measure(density->values, NULL, firn_extent_count(old)).mean;
         FIRN_TRY(firn_density_window(density, square, (float)mean, spare, err));
     }
-    return firn_transform_fit(transform, box, square.nz, err);
+    return firn_fourier_fit(box, old.nz > 1 ? 3 : 2, transform, err);
 }

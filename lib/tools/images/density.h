@@ -3,7 +3,7 @@
 #define FIRN_TOOLS_IMAGES_DENSITY_H
 
 #include "tools/images/frame.h"
-#include "tools/images/transform.h"
+#include "volume/resample.h"
 
 typedef struct {
     firn_extent extent;
@@ -35,11 +35,7 @@ FIRN_NODISCARD firn_status firn_density_need_pixel(const firn_density *density, 
 /* Pads an image with its mean until it is square, and if `even` is set pads a map too until the box
  * is even. A map that is not a cube is an error. Then makes the transform fit, if it does not. */
 FIRN_NODISCARD firn_status firn_density_square(firn_density *density, bool even,
-                                               firn_density *spare, firn_transform *transform,
+                                               firn_density *spare, firn_fourier **transform,
                                                firn_error *err);
-
-/* Starts a transform anew, unless it has this shape. It is {0} at first. */
-FIRN_NODISCARD firn_status firn_transform_fit(firn_transform *transform, int box_px, int depth,
-                                              firn_error *err);
 
 #endif

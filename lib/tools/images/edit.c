@@ -11,8 +11,8 @@
 void firn_editor_release(firn_editor *editor)
 {
     firn_density_release(&editor->spare);
-    firn_transform_release(&editor->from);
-    firn_transform_release(&editor->to);
+    firn_fourier_free(editor->from);
+    firn_fourier_free(editor->to);
     firn_filter_release(&editor->filter);
     free(editor->wanted_amplitudes);
     *editor = (firn_editor){0};

@@ -41,9 +41,9 @@ typedef struct {
 /* What one thread keeps from image to image. Start from {0}. */
 typedef struct {
     firn_density spare;
-    firn_transform from, to;
+    firn_fourier *from, *to;
     firn_filter filter;
-    int filter_depth;
+    int filter_dimensions;
     double filter_pixel_angstrom;
     double *wanted_amplitudes;
 } firn_editor;

@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "io/mrc.h"
-#include "tools/images/measure.h"
 #include "volume/phases.h"
+#include "volume/shells.h"
 
 static bool needs_pixel(const firn_edits *edits)
 {
@@ -29,13 +29,14 @@ static firn_status fit_filter(const firn_edits *edits, firn_editor *editor, doub
                               firn_error *err)
 {
     firn_filter *filter = &editor->filter;
-    int box = editor->from.box, depth = editor->from.depth, edge = edits->edge_shells;
-    if (filter->gains && filter->box_px == box && editor->filter_depth == depth &&
+    int box = editor->from->box_px, dimensions = editor->from->dimensions,
+        edge = edits->edge_shells;
+    if (filter->gains && filter->box_px == box && editor->filter_dimensions == dimensions &&
         editor->filter_pixel_angstrom == pixel_angstrom)
         return FIRN_OK;
     firn_filter_release(filter);
-    FIRN_TRY(firn_filter_start(box, depth > 1 ? 3 : 2, filter, err));
-    editor->filter_depth = depth;
+    FIRN_TRY(firn_filter_start(box, dimensions, filter, err));
+    editor->filter_dimensions = dimensions;
     editor->filter_pixel_angstrom = pixel_angstrom;
     if (edits->bfactor_angstrom2 != 0)
         firn_filter_bfactor(filter, edits->bfactor_angstrom2, pixel_angstrom);
@@ -50,47 +51,42 @@ static firn_status fit_filter(const firn_edits *edits, firn_editor *editor, doub
     return FIRN_OK;
 }
 
-static void scale_coefficient(firn_complex *value, float gain)
-{
-    *value = (firn_complex){value->re * gain, value->im * gain};
-}
+typedef struct {
+    int axis, shell, edge_shells;
+} axial_lowpass;
 
-static void filter_row(const firn_edits *edits, const firn_editor *editor, int ky, int kz,
-                       firn_complex *row)
+static void lowpass_along_axis(const void *context, int y, int z, int count, firn_complex *row)
 {
-    int box = editor->from.box;
-    const float *gains = editor->filter.gains + (ky * ky + kz * kz);
-    for (int x = 0; x <= box / 2; x++)
-        scale_coefficient(&row[x], gains[(ptrdiff_t)x * x]);
-    if (!edits->filter_axis || edits->lowpass_angstrom <= 0)
-        return;
-    int shell = firn_nearest_shell(box, editor->filter_pixel_angstrom, edits->lowpass_angstrom);
-    for (int x = 0; x <= box / 2; x++) {
-        const int k[3] = {x, ky, kz};
-        scale_coefficient(
-            &row[x], firn_lowpass_gain(abs(k[edits->filter_axis - 1]), shell, edits->edge_shells));
+    const axial_lowpass *f = context;
+    for (int x = 0; x < count; x++) {
+        const int k[3] = {x, y, z};
+        row[x] = firn_complex_scaled(row[x],
+                                     firn_lowpass_gain(abs(k[f->axis]), f->shell, f->edge_shells));
     }
 }
 
 static void apply_filter(const firn_edits *edits, const firn_editor *editor, int64_t number)
 {
-    const firn_transform *t = &editor->from;
-    bool randomise = edits->randomise_angstrom > 0;
-    firn_scrambler scrambler;
-    if (randomise)
-        firn_scrambler_start(
-            t->box,
-            firn_nearest_shell(t->box, editor->filter_pixel_angstrom, edits->randomise_angstrom),
-            (firn_draw_key){.purpose = FIRN_DRAW_PHASES, .item = number}, &scrambler);
-#pragma omp parallel for collapse(2)
-    for (int z = 0; z < t->depth; z++) {
-        for (int y = 0; y < t->box; y++) {
-            int ky = firn_frequency(y, t->box), kz = firn_frequency(z, t->depth);
-            if (randomise)
-                firn_scramble_row(&scrambler, ky, kz, t->box / 2 + 1, firn_transform_row(t, y, z));
-            filter_row(edits, editor, ky, kz, firn_transform_row(t, y, z));
-        }
+    int box = editor->from->box_px;
+    double pixel = editor->filter_pixel_angstrom;
+    if (edits->randomise_angstrom > 0)
+        firn_fourier_randomise_phases(editor->from,
+                                      firn_nearest_shell(box, pixel, edits->randomise_angstrom),
+                                      (firn_draw_key){.purpose = FIRN_DRAW_PHASES, .item = number});
+    firn_fourier_multiply(editor->from, editor->filter.gains);
+    if (edits->filter_axis && edits->lowpass_angstrom > 0) {
+        int shell = firn_nearest_shell(box, pixel, edits->lowpass_angstrom);
+        firn_fourier_visit(editor->from, lowpass_along_axis,
+                           &(axial_lowpass){edits->filter_axis - 1, shell, edits->edge_shells});
     }
+}
+
+/* In box + 1 shells, which reach the corners. */
+static firn_status mean_amplitudes(const firn_fourier *transform, double **means, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(*means, transform->box_px + 1, err));
+    firn_fourier_shell_means(transform, FIRN_MEAN_AMPLITUDE, transform->box_px + 1, *means);
+    return FIRN_OK;
 }
 
 /* Uses the editor's transform. */
@@ -102,30 +98,29 @@ static firn_status measure_wanted_amplitudes(const firn_density *operand, firn_e
     if (status == FIRN_OK)
         status = firn_density_square(&copy, false, &editor->spare, &editor->from, err);
     if (status == FIRN_OK) {
-        firn_transform_forward(&editor->from, copy.values);
-        status = firn_shell_means(&editor->from, NULL, &editor->wanted_amplitudes, err);
+        firn_fourier_forward(editor->from, copy.values);
+        status = mean_amplitudes(editor->from, &editor->wanted_amplitudes, err);
     }
     firn_density_release(&copy);
     return status;
 }
 
+static void multiply_by_shell(const void *context, int y, int z, int count, firn_complex *row)
+{
+    const double *gains = context;
+    for (int x = 0; x < count; x++)
+        row[x] =
+            firn_complex_scaled(row[x], (float)gains[(int)(sqrt(x * x + y * y + z * z) + 0.5)]);
+}
+
 static firn_status match_amplitudes(firn_editor *editor, firn_error *err)
 {
-    const firn_transform *t = &editor->from;
-    double *own = NULL;
-    FIRN_TRY(firn_shell_means(t, NULL, &own, err));
-    for (int z = 0; z < t->depth; z++) {
-        for (int y = 0; y < t->box; y++) {
-            firn_complex *row = firn_transform_row(t, y, z);
-            for (int x = 0; x <= t->box / 2; x++) {
-                int shell = firn_transform_shell(t, x, y, z);
-                if (own[shell] > 0)
-                    scale_coefficient(&row[x],
-                                      (float)(editor->wanted_amplitudes[shell] / own[shell]));
-            }
-        }
-    }
-    free(own);
+    double *gains = NULL;
+    FIRN_TRY(mean_amplitudes(editor->from, &gains, err));
+    for (int j = 0; j <= editor->from->box_px; j++)
+        gains[j] = gains[j] > 0 ? editor->wanted_amplitudes[j] / gains[j] : 1;
+    firn_fourier_visit(editor->from, multiply_by_shell, gains);
+    free(gains);
     return FIRN_OK;
 }
 
@@ -139,12 +134,12 @@ firn_status firn_edit_filter(const firn_edits *edits, firn_editor *editor, int64
     if (model->values && !editor->wanted_amplitudes)
         FIRN_TRY(measure_wanted_amplitudes(model, editor, err));
     FIRN_TRY(firn_density_square(density, false, &editor->spare, &editor->from, err));
-    firn_transform_forward(&editor->from, density->values);
+    firn_fourier_forward(editor->from, density->values);
     if (model->values)
         FIRN_TRY(match_amplitudes(editor, err));
     FIRN_TRY(fit_filter(edits, editor, density->pixel_angstrom, err));
     apply_filter(edits, editor, number);
-    firn_transform_inverse(&editor->from, density->values);
+    firn_fourier_inverse(editor->from, density->values);
     return firn_density_window(density, extent, 0, &editor->spare, err);
 }
 
@@ -162,7 +157,8 @@ firn_status firn_edit_rescale(double pixel_angstrom, firn_editor *editor, firn_d
     FIRN_TRY(firn_density_need_pixel(density, "--rescale_angpix", err));
     /* With two even boxes, the centre stays the centre. */
     FIRN_TRY(firn_density_square(density, true, &editor->spare, &editor->from, err));
-    int old_box = editor->from.box, largest = is_map ? FIRN_LARGEST_BOX : FIRN_LARGEST_MICROGRAPH;
+    int old_box = editor->from->box_px,
+        largest = is_map ? FIRN_LARGEST_BOX : FIRN_LARGEST_MICROGRAPH;
     double length = even_length(old_box * density->pixel_angstrom / pixel_angstrom);
     if (length < 2 || length > largest)
         return firn_fail(
@@ -170,9 +166,9 @@ firn_status firn_edit_rescale(double pixel_angstrom, firn_editor *editor, firn_d
             "--rescale_angpix %g gives a box of %g pixels, which is not within 2 to %d",
             pixel_angstrom, length, largest);
     int box = (int)length, depth = is_map ? box : 1;
-    FIRN_TRY(firn_transform_fit(&editor->to, box, depth, err));
+    FIRN_TRY(firn_fourier_fit(box, is_map ? 3 : 2, &editor->to, err));
     FIRN_TRY(firn_density_shape(&editor->spare, (firn_extent){box, box, depth}, err));
-    firn_transform_rescale(&editor->from, &editor->to, density->values, editor->spare.values);
+    firn_fourier_rescale(editor->from, editor->to, density->values, editor->spare.values);
     firn_density_swap(density, &editor->spare);
     density->pixel_angstrom *= (double)old_box / box;
 

@@ -9,7 +9,7 @@
 #include "tools/postprocess/plots.h"
 #include "tools/postprocess/scramble.h"
 #include "volume/correlation.h"
-#include "volume/sphere.h"
+#include "volume/sphere/sphere.h"
 
 /* A sphere's masked, randomised and corrected FSC. */
 enum { CURVES_PER_SPHERE = 3 };
@@ -135,8 +135,10 @@ static firn_status visit(survey *s, int64_t sphere, firn_error *err)
     firn_curve_weigh(curves.corrected, &weights);
     int shell = firn_nearest_shell(s->box, job->grid.pixel_angstrom, resolution_of(s, sphere));
     firn_filter_lowpass(&weights, shell, job->settings->edge_shells);
-    firn_sphere_add_filtered(s->sphere, s->centres[sphere], &weights, s->sum);
+    firn_status status =
+        firn_sphere_add_filtered(s->sphere, s->centres[sphere], &weights, s->sum, err);
     firn_filter_release(&weights);
+    FIRN_TRY(status);
     return firn_pipeline_check_stop(err);
 }
 

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "fourier/ball.h"
-
 /* The size of rand()'s own state, which makes random_r give the same sequence. */
 enum { STATE_WORDS = 32 };
 
@@ -21,6 +19,27 @@ static void draw_phases(struct random_data *generator, int box, int first_shell,
     }
 }
 
+typedef struct {
+    int box, first_shell;
+    const float *phases_rad;
+} drawn_phases;
+
+/* The draws are phases about the corner of the box. Friedel mates that then disagree count as their
+ * mean. */
+static void set_phases(const void *context, int y, int z, int count, firn_complex *row)
+{
+    const drawn_phases *d = context;
+    int box = d->box, kept = firn_row_length(d->first_shell * d->first_shell - 1, y, z);
+    const float *phases = d->phases_rad + (size_t)firn_phase_row(box, y, z) * (box / 2 + 1);
+    for (int x = kept; x < count; x++) {
+        int steps = x + y + z;
+        float amplitude = sqrtf(row[x].re * row[x].re + row[x].im * row[x].im);
+        float phase = box % 2 ? phases[x] - (float)FIRN_PI * (float)steps / (float)box : phases[x];
+        row[x] = firn_complex_scaled((firn_complex){cosf(phase), sinf(phase)},
+                                     steps % 2 ? -amplitude : amplitude);
+    }
+}
+
 firn_status firn_post_scramble(const firn_post_job *job, int first_shell, float *scrambled[2],
                                firn_error *err)
 {
@@ -35,7 +54,7 @@ firn_status firn_post_scramble(const firn_post_job *job, int first_shell, float 
     for (int h = 0; h < 2; h++) {
         draw_phases(&generator, box, first_shell, scrambled[h]);
         firn_fourier_forward(fourier, job->halves[h]);
-        firn_fourier_set_phases(fourier, first_shell, scrambled[h]);
+        firn_fourier_visit(fourier, set_phases, &(drawn_phases){box, first_shell, scrambled[h]});
         firn_fourier_inverse(fourier, scrambled[h]);
     }
     firn_fourier_free(fourier);

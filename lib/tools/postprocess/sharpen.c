@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "volume/image_math.h"
+#include "volume/shells.h"
 
 /* RELION's logarithm of an amplitude of zero. */
 #define NO_AMPLITUDE (-99.0)
@@ -16,6 +17,21 @@ typedef struct {
 static double squared_frequency(firn_map_grid grid, int shell)
 {
     return pow(shell / (grid.box_px * grid.pixel_angstrom), 2);
+}
+
+/* By squared radius below a limit, on the scale 1 / box^2. */
+static void sum_amplitudes(const firn_fourier *fourier, int limit, const guinier *g)
+{
+    double scale = pow(fourier->box_px, -2);
+    for (int y = fourier->ball.lowest; y <= fourier->ball.highest; y++) {
+        for (int z = fourier->ball.lowest; z <= fourier->ball.highest; z++) {
+            const firn_complex *row = firn_fourier_at(fourier, y, z);
+            for (int x = 0, across = y * y + z * z; x * x + across < limit; x++) {
+                g->sums[x * x + across] += scale * sqrt(firn_power_of(row[x]));
+                g->counts[x * x + across]++;
+            }
+        }
+    }
 }
 
 /* gains may be NULL. */
@@ -116,7 +132,7 @@ firn_status firn_sharpen(firn_post_job *job, const double *fsc, firn_sharpening 
     firn_fourier *fourier = NULL;
     FIRN_TRY(firn_fourier_create(box, 3, &fourier, err));
     firn_fourier_forward(fourier, job->map);
-    firn_fourier_add_amplitudes(fourier, limit, g.sums, g.counts);
+    sum_amplitudes(fourier, limit, &g);
     design_filter(job, &g, fsc, out);
     firn_fourier_multiply(fourier, job->filter.gains);
     firn_fourier_inverse(fourier, job->map);

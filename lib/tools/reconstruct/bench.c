@@ -1,7 +1,6 @@
 #include "tools/reconstruct/bench.h"
 
 #include <assert.h>
-#include <fftw3.h>
 #include <omp.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -14,14 +13,14 @@ struct firn_benches {
     const firn_views *views;
     int count, plan_count;
     firn_bench *benches;
-    firn_image_plans *plans;
+    firn_fft *plans;
     firn_pool pool;
 };
 
-static const firn_image_plans *plans_for(const firn_benches *all, int box_px)
+static const firn_fft *plans_for(const firn_benches *all, int box_px)
 {
     for (int i = 0; i < all->plan_count; i++)
-        if (all->plans[i].box_px == box_px)
+        if (all->plans[i].length == box_px)
             return &all->plans[i];
     return NULL;
 }
@@ -30,7 +29,7 @@ static firn_status need_plans(firn_benches *all, int box_px, firn_error *err)
 {
     if (plans_for(all, box_px))
         return FIRN_OK;
-    return firn_image_plans_make(box_px, &all->pool, &all->plans[all->plan_count++], err);
+    return firn_fft_plan_real(box_px, 2, &all->plans[all->plan_count++], err);
 }
 
 static firn_status furnish(firn_benches *all, firn_error *err)
@@ -72,7 +71,7 @@ void firn_benches_free(firn_benches *benches)
     if (!benches)
         return;
     for (int i = 0; i < benches->plan_count; i++)
-        firn_image_plans_release(&benches->plans[i]);
+        firn_fft_release(&benches->plans[i]);
     firn_pool_release(&benches->pool);
     free(benches);
 }
@@ -102,16 +101,16 @@ firn_status firn_benches_run(firn_benches *benches, int count, firn_bench_task *
 
 void firn_bench_forward(const firn_bench *bench, int box_px, float *image, firn_complex *spectrum)
 {
-    const firn_image_plans *plans = plans_for(bench->all, box_px);
+    const firn_fft *plans = plans_for(bench->all, box_px);
     assert(plans);
-    fftwf_execute_dft_r2c(plans->forward, image, (fftwf_complex *)spectrum);
+    firn_fft_forward(plans, image, spectrum);
 }
 
 void firn_bench_inverse(const firn_bench *bench, int box_px, firn_complex *spectrum, float *image)
 {
-    const firn_image_plans *plans = plans_for(bench->all, box_px);
+    const firn_fft *plans = plans_for(bench->all, box_px);
     assert(plans);
-    fftwf_execute_dft_c2r(plans->inverse, (fftwf_complex *)spectrum, image);
+    firn_fft_inverse(plans, spectrum, image);
 }
 
 static void predict_tile(const firn_views *views, int64_t id, firn_prediction how, int tile,

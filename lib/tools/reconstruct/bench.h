@@ -39,11 +39,6 @@ static inline firn_shift firn_centring_shift(firn_shift shift, int box_px)
     return (firn_shift){shift.x - (float)centre, shift.y - (float)centre};
 }
 
-static inline firn_complex firn_complex_product(firn_complex a, firn_complex b)
-{
-    return (firn_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
 /* How the microscope turns a slice into an image. */
 typedef struct {
     float scale;

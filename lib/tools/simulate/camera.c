@@ -1,10 +1,10 @@
 #include "tools/simulate/camera.h"
 
-#include <fftw3.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/random.h"
+#include "fourier/fft.h"
 
 /* Ice doubles the power at low resolution; the excess falls off with this B-factor. */
 #define ICE_BFACTOR_ANGSTROM2 400
@@ -14,7 +14,8 @@ struct firn_camera {
     const firn_belt *belt;
     int box_px, width;
     float *noise_levels; /* standard deviation of each part of each coefficient */
-    fftwf_plan plan, belt_plan;
+    size_t plane_size;   /* of a transform, in whole cache lines */
+    firn_fft fft;
 };
 
 /* Whether a column holds both members of its Friedel pairs. */
@@ -41,25 +42,17 @@ static void set_noise_levels(firn_camera *camera)
 firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
                                       firn_error *err)
 {
-    /* A transform, a row for the phases of a shift, a row of a slice, and the belt's transform. */
-    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(2 * camera->box_px + 2) * camera->width, err);
+    /* The image's transform, the belt's, pixels, and a row each for a shift's phases and a slice.
+     */
+    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(3 * camera->plane_size) + 2 * camera->width, err);
 }
 
 static firn_status set_up(firn_camera *camera, firn_error *err)
 {
     FIRN_TRY(FIRN_ALLOCATE(camera->noise_levels, camera->box_px * camera->width, err));
     set_noise_levels(camera);
-    firn_complex *work = NULL;
-    FIRN_TRY(firn_camera_allocate_work(camera, &work, err));
-    camera->plan = fftwf_plan_dft_c2r_2d(camera->box_px, camera->box_px, (fftwf_complex *)work,
-                                         (float *)work, FFTW_ESTIMATE);
-    camera->belt_plan =
-        fftwf_plan_dft_r2c_2d(camera->box_px, camera->box_px, (float *)work, (fftwf_complex *)work,
-                              FFTW_ESTIMATE | FFTW_UNALIGNED);
-    free(work);
-    return camera->plan && camera->belt_plan
-               ? FIRN_OK
-               : firn_fail(err, FIRN_NO_MEMORY, "FFTW cannot plan the images' transform");
+    camera->plane_size = ((size_t)camera->box_px * camera->width + 7) / 8 * 8;
+    return firn_fft_plan_real(camera->box_px, 2, &camera->fft, err);
 }
 
 firn_status firn_camera_create(const firn_simulation *simulation, const firn_belt *belt,
@@ -80,10 +73,7 @@ void firn_camera_free(firn_camera *camera)
 {
     if (!camera)
         return;
-    if (camera->plan)
-        fftwf_destroy_plan(camera->plan);
-    if (camera->belt_plan)
-        fftwf_destroy_plan(camera->belt_plan);
+    firn_fft_release(&camera->fft);
     free(camera->noise_levels);
     free(camera);
 }
@@ -105,16 +95,6 @@ static void draw_noise(const firn_camera *camera, int64_t id, firn_complex *plan
                                                      : (firn_complex){own.re, -own.im};
         }
     }
-}
-
-static firn_complex phasor(double angle_rad)
-{
-    return (firn_complex){(float)cos(angle_rad), (float)sin(angle_rad)};
-}
-
-static firn_complex product(firn_complex a, firn_complex b)
-{
-    return (firn_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
 /* The phase for each unit of k that puts the particle at minus its origin from pixel box / 2. */
@@ -144,13 +124,14 @@ static void transform_belt(const firn_camera *camera, int64_t id, const firn_mat
     firn_matrix view = {0};
     for (int i = 0; i < 6; i++)
         view.m[i / 3][i % 3] = m[0][i / 3] * a->m[0][i % 3] + m[1][i / 3] * a->m[1][i % 3];
-    memset(plane, 0, (size_t)camera->box_px * (size_t)camera->width * sizeof *plane);
-    firn_belt_project(camera->belt, id, &view, 2 * camera->width, (float *)plane);
-    fftwf_execute_dft_r2c(camera->belt_plan, (float *)plane, (fftwf_complex *)plane);
+    float *pixels = (float *)(plane + camera->plane_size);
+    memset(pixels, 0, camera->plane_size * sizeof *plane);
+    firn_belt_project(camera->belt, id, &view, camera->box_px, pixels);
+    firn_fft_forward(&camera->fft, pixels, plane);
 }
 
 static void add_view(const firn_camera *camera, int64_t id, const firn_truth *truth,
-                     const firn_spectrum *spectrum, float gain, firn_complex *plane)
+                     const firn_fourier *spectrum, float gain, firn_complex *plane)
 {
     const firn_simulation *simulation = camera->simulation;
     int box = camera->box_px, width = camera->width;
@@ -161,15 +142,15 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
     double(*magnification)[2] = optics.geometry.magnification;
     double per_side = 1 / (box * simulation->pixel_angstrom), radius = (box - 1) / 2.0;
 
-    firn_complex *column_phases = plane + box * width, *slice = column_phases + width;
-    firn_complex *belt = slice + width;
+    firn_complex *column_phases = plane + 3 * camera->plane_size, *slice = column_phases + width;
+    firn_complex *belt = plane + camera->plane_size;
     if (camera->belt)
         transform_belt(camera, id, &a, &optics.geometry, belt);
     for (int x = 0; x < width; x++)
-        column_phases[x] = phasor(x * shift_rate(camera, truth->origin_x_angstrom));
+        column_phases[x] = firn_phasor(x * shift_rate(camera, truth->origin_x_angstrom));
     for (int y = 0; y < box; y++) {
         int ky = firn_frequency(y, box);
-        firn_complex row_phase = phasor(ky * shift_rate(camera, truth->origin_y_angstrom));
+        firn_complex row_phase = firn_phasor(ky * shift_rate(camera, truth->origin_y_angstrom));
         int count = abs(ky) > radius ? 0 : 1 + (int)sqrt(radius * radius - ky * ky);
         firn_spectrum_sample(spectrum, line_of_row(&a, &optics.geometry, ky), count, slice);
         for (int kx = 0; kx < count; kx++) {
@@ -180,9 +161,11 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
                 slice[kx].re += form * belt[y * width + kx].re;
                 slice[kx].im += form * belt[y * width + kx].im;
             }
-            firn_complex value = product(slice[kx], product(row_phase, column_phases[kx]));
+            firn_complex value =
+                firn_complex_product(slice[kx], firn_complex_product(row_phase, column_phases[kx]));
             if (simulation->beam_tilt_mrad > 0 || optics.odd.count > 0)
-                value = product(value, phasor(firn_odd_phase_rad(&optics, sx, sy)));
+                value =
+                    firn_complex_product(value, firn_phasor(firn_odd_phase_rad(&optics, sx, sy)));
             float even = optics.even.count > 0 ? (float)firn_even_phase_rad(&optics, sx, sy) : 0;
             float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, even);
             plane[y * width + kx].re += factor * value.re;
@@ -191,7 +174,7 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
     }
 }
 
-void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectrum *spectrum,
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourier *spectrum,
                         float gain, bool with_noise, firn_complex *work, float *image)
 {
     size_t box = (size_t)camera->box_px, width = (size_t)camera->width;
@@ -203,7 +186,7 @@ void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectr
         firn_truth truth = firn_truth_draw(camera->simulation, id);
         add_view(camera, id, &truth, spectrum, gain / (float)(box * box), work);
     }
-    fftwf_execute_dft_c2r(camera->plan, (fftwf_complex *)work, (float *)work);
-    for (size_t y = 0; y < box; y++)
-        memcpy(image + y * box, work + y * width, box * sizeof *image);
+    float *pixels = (float *)(work + 2 * camera->plane_size);
+    firn_fft_inverse(&camera->fft, work, pixels);
+    memcpy(image, pixels, box * box * sizeof *image);
 }

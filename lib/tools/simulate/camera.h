@@ -23,7 +23,7 @@ FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, 
 
 /* Fills image with gain times the view of a padded spectrum, unless that is NULL, and adds the
  * particle's noise if it is wanted. The noise has an expected variance of 1. */
-void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectrum *spectrum,
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourier *spectrum,
                         float gain, bool with_noise, firn_complex *work, float *image);
 
 #endif

@@ -27,7 +27,7 @@ enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
 typedef struct {
     firn_simulation settings; /* settled: no size or count is left open */
     firn_specimen specimen;
-    firn_spectrum spectra[FIRN_MOST_SIMULATED_CLASSES];
+    firn_fourier *spectra[FIRN_MOST_SIMULATED_CLASSES];
     firn_belt *belt;
     firn_camera *camera;
     float gain; /* from the specimen's grey scale to the images' */
@@ -141,7 +141,7 @@ static firn_status calibrate(simulator *run, firn_error *err)
             if (!image)
                 continue;
             int64_t id = (int64_t)view * run->settings.per_micrograph; /* each its own defocus */
-            firn_camera_expose(run->camera, id, &run->spectra[0], 1, false, work, image);
+            firn_camera_expose(run->camera, id, run->spectra[0], 1, false, work, image);
             variances[view] = pow(firn_pixels_measure(image, NULL, pixels).deviation, 2);
         }
         free(work);
@@ -284,7 +284,7 @@ static firn_status write_stack(const simulator *run, int64_t micrograph, firn_co
     for (; count < settings->per_micrograph && first + count < settings->particle_count; count++) {
         FIRN_TRY(firn_pipeline_check_stop(err));
         int number = firn_truth_draw(settings, first + count).class_number;
-        firn_camera_expose(run->camera, first + count, number ? &run->spectra[number - 1] : NULL,
+        firn_camera_expose(run->camera, first + count, number ? run->spectra[number - 1] : NULL,
                            run->gain, settings->noise != FIRN_NOISE_NONE, work,
                            images + count * settings->box_px * settings->box_px);
         firn_progress_add(progress, 1);
@@ -365,7 +365,7 @@ firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
     firn_camera_free(run.camera);
     firn_belt_free(run.belt);
     for (int k = 0; k < run.specimen.class_count; k++)
-        firn_spectrum_free(&run.spectra[k]);
+        firn_fourier_free(run.spectra[k]);
     firn_specimen_free(&run.specimen);
     omp_set_num_threads(callers_threads);
     return status;

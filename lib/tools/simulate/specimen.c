@@ -10,6 +10,7 @@
 #include "io/mrc.h"
 #include "tools/simulate/atoms.h"
 #include "tools/simulate/spectrum.h"
+#include "volume/filter.h"
 #include "volume/resample.h"
 
 enum { PHANTOM_BOX = 64, SMALLEST_BOX = 8 };
@@ -275,11 +276,6 @@ void firn_specimen_free(firn_specimen *specimen)
     *specimen = (firn_specimen){0};
 }
 
-static double lowpass(double radius, double shell)
-{
-    return firn_soft_step((float)radius, (float)shell - 1, 2);
-}
-
 firn_status firn_specimen_blur(const firn_specimen *specimen, int class_count,
                                double resolution_angstrom, float **out, firn_error *err)
 {
@@ -289,6 +285,5 @@ firn_status firn_specimen_blur(const firn_specimen *specimen, int class_count,
         for (int64_t i = 0; i < voxels; i++)
             (*out)[i] += specimen->maps[k][i] / (float)class_count;
     double side_angstrom = specimen->box_px * specimen->pixel_angstrom;
-    return firn_map_filter_radially(*out, specimen->box_px, lowpass,
-                                    side_angstrom / resolution_angstrom, err);
+    return firn_map_lowpass(specimen->box_px, 3, side_angstrom / resolution_angstrom, *out, err);
 }

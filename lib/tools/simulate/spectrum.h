@@ -1,36 +1,26 @@
 /* The Fourier transform of a cubic map, for filtering and for central slices.
  *
- * This shares nothing with the backends' projectors on purpose: data that are made with it can
- * show their mistakes. Coefficients are plain sums, with the phase origin at voxel box / 2. The
- * calls use the caller's OpenMP threads, and FFTW's planner. */
+ * Its interpolation shares nothing with the backends' on purpose: data that are made with it can
+ * show their mistakes. The calls use the caller's OpenMP threads. */
 #ifndef FIRN_TOOLS_SIMULATE_SPECTRUM_H
 #define FIRN_TOOLS_SIMULATE_SPECTRUM_H
 
-#include "base/error.h"
-#include "base/math.h"
-
-typedef struct {
-    int box_px, padding;
-    int size, width; /* size^2 rows of width = size / 2 + 1 coefficients, size = padding * box */
-    firn_complex *values;
-} firn_spectrum;
+#include "fourier/fourier.h"
 
 double firn_spectrum_bytes(int box_px, int padding);
 
-/* With a padding above 1 the spectrum is for sampling: the map is first divided by the taper that
- * trilinear interpolation causes. A NULL map gives zeros. *out is empty on failure. */
+/* The padded transform of a map that is first divided by the taper of trilinear interpolation. The
+ * caller owns *out, also after a failure. */
 FIRN_NODISCARD firn_status firn_spectrum_create(const float *map, int box_px, int padding,
-                                                firn_spectrum *out, firn_error *err);
-
-void firn_spectrum_free(firn_spectrum *spectrum); /* accepts an empty one */
+                                                firn_fourier **out, firn_error *err);
 
 /* The frequencies start + i step, in cycles a box. */
 typedef struct {
     float start[3], step[3];
 } firn_line;
 
-/* Interpolates at count points of a line; zero beyond the radius (box - 1) / 2. Needs padding. */
-void firn_spectrum_sample(const firn_spectrum *spectrum, firn_line line, int count,
+/* Interpolates at count points of a line; zero beyond the radius (box - 1) / 2. */
+void firn_spectrum_sample(const firn_fourier *spectrum, firn_line line, int count,
                           firn_complex *values);
 
 /* Multiplies the transform of a map, in place, by a function of the radius in cycles a box. */

@@ -1,4 +1,4 @@
-/* Friedel mates, point-group symmetry and helical symmetry of the sums.
+/* Point-group symmetry and helical symmetry of the sums.
  *
  * The operators that take rows of voxels to rows form a subgroup H, and trilinear interpolation
  * commutes with them. So the sum over H is taken first, without interpolation; then one operator of
@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "cpu/volume_state.h"
+#include "volume/reconstruction/sums.h"
 
 /* The largest H is the group 422 about x. */
 enum { MAX_ROW_MAPS = 8 };
@@ -49,20 +49,6 @@ typedef struct {
 
 static const firn_voxel SAME = {1, 1, 1, 1}, CONJUGATE = {1, -1, 1, 1};
 static const firn_matrix IDENTITY = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-
-static void add_friedel_mates(const firn_volumes *volumes, firn_voxel *sums)
-{
-    firn_volume_grid grid = volumes->grid;
-#pragma omp parallel for schedule(static) num_threads(volumes->thread_count)
-    for (int z = 0; z <= grid.reach; z++) {
-        for (int y = z > 0 ? -grid.reach : 1; y <= grid.reach; y++) {
-            firn_voxel *here = sums + firn_volume_index(grid, 0, y, z);
-            firn_voxel *mate = sums + firn_volume_index(grid, 0, -y, -z);
-            *here += *mate * CONJUGATE;
-            *mate = *here * CONJUGATE;
-        }
-    }
-}
 
 static bool is_whole(double element)
 {
@@ -156,11 +142,10 @@ static void fold_rows(const factored_group *group, const size_t *rows, int count
     }
 }
 
-static void fold(const firn_volumes *volumes, const factored_group *group, int radius,
+static void fold(firn_volume_grid grid, const factored_group *group, int radius,
                  const firn_voxel *from, firn_voxel *to)
 {
-    firn_volume_grid grid = volumes->grid;
-#pragma omp parallel for schedule(dynamic) num_threads(volumes->thread_count)
+#pragma omp parallel for schedule(dynamic)
     for (int z = -grid.reach; z <= grid.reach; z++) {
         for (int y = -grid.reach; y <= grid.reach; y++) {
             size_t rows[MAX_ROW_MAPS];
@@ -240,8 +225,7 @@ static void symmetrise_patch(const factored_group *group, firn_volume_grid grid,
         end++;
     }
     for (int g = 0; g < group->turn_count && patch < end; g++) {
-        double angle = group->turns[g].rad_per_z * z;
-        firn_complex phase = {(float)cos(angle), (float)sin(angle)};
+        firn_complex phase = firn_phasor(group->turns[g].rad_per_z * z);
         for (patch_row *row = patch; row < end; row++)
             add_turned(&group->turns[g], grid, folded, x, row->count, row->y, z, phase, row->sums);
     }
@@ -253,19 +237,18 @@ static void symmetrise_patch(const factored_group *group, firn_volume_grid grid,
     }
 }
 
-static firn_status symmetrise(firn_volumes *volumes, const factored_group *group, firn_voxel *sums,
-                              firn_error *err)
+static firn_status symmetrise(firn_padded *padded, firn_volume_grid grid,
+                              const factored_group *group, firn_voxel *sums, firn_error *err)
 {
-    firn_volume_grid grid = volumes->grid;
     if (group->turn_count == 0) {
-        fold(volumes, group, grid.radius, sums, sums);
+        fold(grid, group, grid.radius, sums, sums);
         return FIRN_OK;
     }
-    FIRN_TRY(
-        firn_buffer_reserve(&volumes->work, (int64_t)firn_volume_voxels(grid), sizeof *sums, err));
-    firn_voxel *folded = volumes->work.memory;
-    fold(volumes, group, grid.radius + 2, sums, folded); /* corners lie up to sqrt(3) further out */
-#pragma omp parallel for schedule(dynamic) num_threads(volumes->thread_count)
+    firn_buffer *work = &padded->fourier->work;
+    FIRN_TRY(firn_buffer_reserve(work, (int64_t)firn_volume_voxels(grid), sizeof *sums, err));
+    firn_voxel *folded = work->memory;
+    fold(grid, group, grid.radius + 2, sums, folded); /* corners lie up to sqrt(3) further out */
+#pragma omp parallel for schedule(dynamic)
     for (int z = -grid.radius; z <= grid.radius; z++) {
         for (int x = 0; x <= grid.radius; x += RUN) {
             for (int y = -grid.radius; y <= grid.radius; y += PATCH_ROWS)
@@ -275,24 +258,23 @@ static firn_status symmetrise(firn_volumes *volumes, const factored_group *group
     return FIRN_OK;
 }
 
-firn_status firn_volumes_complete_sums(firn_volumes *volumes, int slot,
-                                       const firn_matrix *operators, int operator_count,
-                                       firn_error *err)
+firn_status firn_sums_symmetrise(firn_padded *padded, firn_volume_grid grid,
+                                 const firn_matrix *operators, int operator_count, firn_sum *sums,
+                                 firn_error *err)
 {
-    firn_voxel *sums = firn_volumes_gather_sums(volumes, slot);
-    add_friedel_mates(volumes, sums);
     if (operator_count == 0)
         return FIRN_OK;
     factored_group group;
     firn_status status = factor_group(operators, operator_count, &group, err);
     if (status == FIRN_OK)
-        status = symmetrise(volumes, &group, sums, err);
+        status = symmetrise(padded, grid, &group, (firn_voxel *)sums, err);
     free(group.turns);
     return status;
 }
 
-firn_status firn_volumes_add_copies(firn_volumes *volumes, int slot, const firn_screw *screws,
-                                    int screw_count, firn_error *err)
+firn_status firn_sums_add_copies(firn_padded *padded, firn_volume_grid grid,
+                                 const firn_screw *screws, int screw_count, firn_sum *sums,
+                                 firn_error *err)
 {
     if (screw_count == 0)
         return FIRN_OK;
@@ -302,9 +284,9 @@ firn_status firn_volumes_add_copies(firn_volumes *volumes, int slot, const firn_
         const firn_screw *screw = &screws[group.turn_count];
         turn *t = &group.turns[group.turn_count];
         *t = turn_of(&screw->turn);
-        t->rad_per_z = 2 * FIRN_PI * screw->shift_z_px / (volumes->padding * volumes->box_px);
+        t->rad_per_z = 2 * FIRN_PI * screw->shift_z_px / (grid.padding * grid.box_px);
     }
-    firn_status status = symmetrise(volumes, &group, firn_volumes_gather_sums(volumes, slot), err);
+    firn_status status = symmetrise(padded, grid, &group, (firn_voxel *)sums, err);
     free(group.turns);
     return status;
 }

@@ -1,42 +1,42 @@
 /* What the files of sphere.h share.
  *
- * Both directions make two sweeps: one between the sphere's rows and frequencies kx, and one for
- * each kx between (y, z) and (ky, kz), which stays in the cache. */
+ * Correlating makes two sweeps: one from the sphere's rows to frequencies kx, and one for each kx
+ * from (y, z) to (ky, kz), which stays in the cache. No transform is ever stored whole. */
 #ifndef FIRN_VOLUME_SPHERE_STATE_H
 #define FIRN_VOLUME_SPHERE_STATE_H
 
-#include <fftw3.h>
-
-#include "fourier/ball.h"
-#include "volume/sphere.h"
+#include "volume/shells.h"
+#include "volume/sphere/sphere.h"
 
 /* The sums of a shell are cross, first power and second power, for each pair of maps. */
-enum { FIRN_SPHERE_MAPS = 4, FIRN_SPHERE_SUMS = 6 };
+enum { FIRN_SPHERE_MAPS = 4, FIRN_SPHERE_SUMS = 2 * FIRN_FSC_BINS };
 
 /* One thread's memory. */
 typedef struct {
     float *row;
-    firn_complex *input;      /* a line, or [position][map] */
+    firn_complex *input;      /* [position][map] */
     firn_complex *outputs[2]; /* [map][frequency], for ky and -ky */
-    firn_complex *plane;      /* [ky][z][map], or [z][ky] */
+    firn_complex *plane;      /* [ky][z][map] */
     float *products;          /* [sum][kz][real, imaginary] */
-} firn_sphere_bench;
+} firn_sphere_scratch;
 
 struct firn_sphere {
     int box, thread_count;
-    int side;           /* of the largest window */
-    int line_size;      /* a little more than box, so that lines fall into different cache sets */
-    int squared_reach;  /* the mask is zero further out */
-    int squared_limit;  /* the last squared radius of shell box / 2 */
-    float *mask;        /* by squared radius */
-    int16_t *shells;    /* the same */
-    size_t sheet_size;  /* of one kx in sheets */
-    firn_buffer sheets; /* [kx][z][y][map], or [kx][z][y] */
-    firn_buffer source; /* [kx][ky][kz] */
-    double *sums;       /* [kx][shell][sum] */
-    firn_sphere_bench *benches;
+    int side;          /* of the largest window */
+    int line_size;     /* a little more than box, so that lines fall into different cache sets */
+    int squared_reach; /* the mask is zero further out */
+    int squared_limit; /* the last squared radius of shell box / 2 */
+    float *mask;       /* by squared radius */
+    int16_t *shells;   /* the same */
+    size_t slab_size;  /* of one kx in slabs */
+    firn_buffer slabs; /* [kx][z][y][map] */
+    double *sums;      /* [kx][shell][sum] */
+    firn_sphere_scratch *scratch;
     firn_pool pool;
-    fftwf_plan row_forward, row_inverse, lines_forward, line_inverse;
+    firn_fft row_fft, lines_fft;
+
+    firn_fourier *source; /* for filtering */
+    firn_fourier *window; /* gives the filtered source in one window, into the slabs' memory */
 };
 
 /* The part of the box around a sphere, along x, y and z. Voxels count from the first of the box. */

@@ -3,11 +3,11 @@
 #include <omp.h>
 #include <string.h>
 
-#include "volume/sphere_state.h"
+#include "volume/sphere/state.h"
 
 enum { MAPS = FIRN_SPHERE_MAPS, SUMS = FIRN_SPHERE_SUMS };
 
-static void transform_section(const firn_sphere *s, const firn_sphere_bench *b,
+static void transform_section(const firn_sphere *s, const firn_sphere_scratch *b,
                               const firn_sphere_window *w, const float *const maps[MAPS], int z)
 {
     firn_complex *out = b->outputs[0];
@@ -19,31 +19,25 @@ static void transform_section(const firn_sphere *s, const firn_sphere_bench *b,
         for (int m = 0; m < MAPS; m++) {
             for (int x = row.first; x < row.end; x++)
                 b->row[x] = maps[m][row.start + x] * row.mask[(x - row.centre) * (x - row.centre)];
-            fftwf_execute_dft_r2c(s->row_forward, b->row,
-                                  (fftwf_complex *)(out + m * s->line_size));
+            firn_fft_forward(&s->row_fft, b->row, out + m * s->line_size);
         }
-        firn_complex *to = (firn_complex *)s->sheets.memory + ((size_t)z * w->size[1] + y) * MAPS;
-        for (int kx = 0; kx <= s->box / 2; kx++, to += s->sheet_size)
+        firn_complex *to = (firn_complex *)s->slabs.memory + ((size_t)z * w->size[1] + y) * MAPS;
+        for (int kx = 0; kx <= s->box / 2; kx++, to += s->slab_size)
             for (int m = 0; m < MAPS; m++)
                 to[m] = out[m * s->line_size + kx];
     }
 }
 
-static void transform_lines(const firn_sphere *s, const firn_sphere_bench *b, firn_complex *out)
-{
-    fftwf_execute_dft(s->lines_forward, (fftwf_complex *)b->input, (fftwf_complex *)out);
-}
-
-static firn_complex *column_at(const firn_sphere *s, const firn_sphere_bench *b, int ky)
+static firn_complex *column_at(const firn_sphere *s, const firn_sphere_scratch *b, int ky)
 {
     return b->plane + (size_t)(ky < 0 ? ky + s->box : ky) * (s->side | 1) * MAPS;
 }
 
-/* From a sheet to the bench's plane. Rows that miss the sphere were never written. */
-static void transform_along_y(const firn_sphere *s, const firn_sphere_bench *b,
+/* From a slab to the scratch's plane. Rows that miss the sphere were never written. */
+static void transform_along_y(const firn_sphere *s, const firn_sphere_scratch *b,
                               const firn_sphere_window *w, int kx, int highest)
 {
-    const firn_complex *sheet = (firn_complex *)s->sheets.memory + kx * s->sheet_size;
+    const firn_complex *slab = (firn_complex *)s->slabs.memory + kx * s->slab_size;
     const firn_complex *out = b->outputs[0];
     size_t stride = (size_t)s->line_size;
     int middle = w->centre[1] - w->first[1];
@@ -51,10 +45,10 @@ static void transform_along_y(const firn_sphere *s, const firn_sphere_bench *b,
         int reach = firn_row_length(s->squared_reach, 0, z + w->first[2] - w->centre[2]) - 1;
         int first = middle > reach ? middle - reach : 0;
         int end = middle + reach < w->size[1] ? middle + reach + 1 : w->size[1];
-        memset(b->input, 0, (size_t)w->size[1] * MAPS * sizeof *sheet);
-        memcpy(b->input + first * MAPS, sheet + ((size_t)z * w->size[1] + first) * MAPS,
-               (size_t)(end - first) * MAPS * sizeof *sheet);
-        transform_lines(s, b, b->outputs[0]);
+        memset(b->input, 0, (size_t)w->size[1] * MAPS * sizeof *slab);
+        memcpy(b->input + first * MAPS, slab + ((size_t)z * w->size[1] + first) * MAPS,
+               (size_t)(end - first) * MAPS * sizeof *slab);
+        firn_fft_lines(&s->lines_fft, false, b->input, b->outputs[0]);
         for (int ky = -highest; ky <= highest; ky++) {
             firn_complex *to = column_at(s, b, ky) + z * MAPS;
             const firn_complex *from = out + (ky < 0 ? ky + s->box : ky);
@@ -78,7 +72,8 @@ static void multiply_pair(const float *restrict plus, const float *restrict minu
 }
 
 /* The four coefficients (kx, +-ky, +-kz) share a shell, and are added up before they enter it. */
-static void sum_columns(const firn_sphere *s, const firn_sphere_bench *b, int across, double *sums)
+static void sum_columns(const firn_sphere *s, const firn_sphere_scratch *b, int across,
+                        double *sums)
 {
     int box = s->box, stride = 2 * s->line_size;
     int highest = firn_sphere_highest(s, s->squared_limit - across);
@@ -100,8 +95,8 @@ static void sum_columns(const firn_sphere *s, const firn_sphere_bench *b, int ac
     }
 }
 
-static void sum_sheet(const firn_sphere *s, const firn_sphere_bench *b, const firn_sphere_window *w,
-                      int kx, double *sums)
+static void sum_slab(const firn_sphere *s, const firn_sphere_scratch *b,
+                     const firn_sphere_window *w, int kx, double *sums)
 {
     int highest = firn_sphere_highest(s, s->squared_limit - kx * kx);
     size_t line_bytes = (size_t)s->line_size * MAPS * sizeof *b->input;
@@ -117,7 +112,7 @@ static void sum_sheet(const firn_sphere *s, const firn_sphere_bench *b, const fi
             }
             memcpy(b->input, column_at(s, b, side ? -ky : ky),
                    (size_t)w->size[2] * MAPS * sizeof *b->input);
-            transform_lines(s, b, b->outputs[side]);
+            firn_fft_lines(&s->lines_fft, false, b->input, b->outputs[side]);
         }
         sum_columns(s, b, kx * kx + ky * ky, sums);
     }
@@ -132,23 +127,17 @@ void firn_sphere_correlate(firn_sphere *sphere, firn_sphere_centre centre,
     double *sums = sphere->sums;
 #pragma omp parallel num_threads(sphere->thread_count)
     {
-        const firn_sphere_bench *bench = &sphere->benches[omp_get_thread_num()];
+        const firn_sphere_scratch *scratch = &sphere->scratch[omp_get_thread_num()];
 #pragma omp for schedule(dynamic)
         for (int z = 0; z < w.size[2]; z++)
-            transform_section(sphere, bench, &w, maps, z);
+            transform_section(sphere, scratch, &w, maps, z);
 #pragma omp for schedule(dynamic)
         for (int kx = 0; kx < shell_count; kx++)
-            sum_sheet(sphere, bench, &w, kx, sums + kx * size);
+            sum_slab(sphere, scratch, &w, kx, sums + kx * size);
     }
     for (int kx = 1; kx < shell_count; kx++)
         for (size_t i = 0; i < size; i++)
             sums[i] += sums[kx * size + i];
-    for (int pair = 0; pair < 2; pair++) {
-        fsc[pair][0] = 1;
-        for (int j = 1; j < shell_count; j++) {
-            const double *bin = sums + j * SUMS + 3 * pair;
-            double norm = sqrt(bin[1] * bin[2]);
-            fsc[pair][j] = norm > 0 ? bin[0] / norm : 0;
-        }
-    }
+    for (int pair = 0; pair < 2; pair++)
+        firn_fsc_from_bins(sums + FIRN_FSC_BINS * pair, SUMS, shell_count, fsc[pair]);
 }

@@ -3,8 +3,8 @@
  * The results are those of transforms of the whole box, on its own shells. They cost far less: each
  * axis transforms only the lines that cross the sphere and lead to a shell. Calls use the caller's
  * OpenMP threads, whose number does not change the results. */
-#ifndef FIRN_VOLUME_SPHERE_H
-#define FIRN_VOLUME_SPHERE_H
+#ifndef FIRN_VOLUME_SPHERE_SPHERE_H
+#define FIRN_VOLUME_SPHERE_SPHERE_H
 
 #include "volume/filter.h"
 
@@ -16,8 +16,8 @@ typedef struct {
     int x, y, z;
 } firn_sphere_centre;
 
-/* The mask is 1 up to radius_px and then falls as a raised cosine of edge_px. Uses FFTW's planner,
- * and fixes the number of threads. The caller owns *out, which is NULL on failure. */
+/* The mask is 1 up to radius_px and then falls as a raised cosine of edge_px. Fixes the number of
+ * threads. The caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_sphere_create(int box_px, int radius_px, int edge_px,
                                               firn_sphere **out, firn_error *err);
 
@@ -36,7 +36,8 @@ FIRN_NODISCARD firn_status firn_sphere_set_source(firn_sphere *sphere, const flo
                                                   const firn_filter *filter, firn_error *err);
 
 /* Filters the source once more, and adds it to a map, times the mask. */
-void firn_sphere_add_filtered(firn_sphere *sphere, firn_sphere_centre centre,
-                              const firn_filter *filter, float *map);
+FIRN_NODISCARD firn_status firn_sphere_add_filtered(firn_sphere *sphere, firn_sphere_centre centre,
+                                                    const firn_filter *filter, float *map,
+                                                    firn_error *err);
 
 #endif
