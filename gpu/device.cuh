@@ -9,9 +9,11 @@
 
 #include <cufft.h>
 #include <deque>
+#include <list>
 #include <map>
 #include <vector>
 
+#include "backend/maps.h"
 #include "gpu/gpu.h"
 #include "gpu/launch.cuh"
 
@@ -39,18 +41,32 @@ struct ReferenceSource {
     }
 };
 
-struct Slot {
+/* What a firn_reference points to. */
+struct Reference {
     ReferenceSource source;
-    std::vector<double> amplitude; /* of the reference, root mean square by shell */
-    Buffer reference;
-    bool reference_ready = false;
-
-    /* The sums are the device's part, if it is ready, plus the parked part, if there is one. */
-    Buffer sums;
-    bool sums_ready = false;
-    std::vector<firn_sum> parked;
-    int64_t inserted = 0; /* particles in the device's part */
+    std::vector<double> amplitude; /* root mean square by shell */
+    Buffer buffer;
+    bool ready = false; /* the buffer holds the source's transform */
 };
+
+/* What a firn_sums points to: the buffer's content, if it is ready, plus the part that is parked on
+ * the host, if there is one. */
+struct Sums {
+    Buffer buffer;
+    bool ready = false;
+    std::vector<firn_sum> parked;
+    int64_t inserted = 0; /* particles in the buffer */
+};
+
+inline Reference &unwrap(firn_reference *handle)
+{
+    return *reinterpret_cast<Reference *>(handle);
+}
+
+inline Sums &unwrap(firn_sums *handle)
+{
+    return *reinterpret_cast<Sums *>(handle);
+}
 
 /* The words of FIRN_GPU_PATHS, with which tests reach the paths meant for large jobs. */
 struct Paths {
@@ -66,7 +82,8 @@ struct Gpu : firn_device {
     Paths paths;
     firn_job_shape job;
     firn_volume_grid grid;
-    std::vector<Slot> slots; /* the job's, and then one for the kept sums of each */
+    std::list<Reference> references;
+    std::list<Sums> sums;
 
     size_t budget, used, peak_used;
     size_t work_limit; /* for each of work and fine */

@@ -1,8 +1,8 @@
 /* Takes a batch through the steps of search.cuh, in pieces that fit the buffers. */
 #include "base/clock.h"
+#include "gpu/handles.cuh"
 #include "gpu/images.cuh"
 #include "gpu/search.cuh"
-#include "gpu/slots.cuh"
 
 namespace firn
 {
@@ -227,15 +227,15 @@ static firn_status keep_sums_precise(Gpu &gpu, int particle_count, firn_error *e
 {
     const firn_search &search = *gpu.search->request;
     for (int c = 0; c < search.imaging.class_count; c++) {
-        Slot &slot = gpu.slots[search.imaging.first_slot + c];
         if (!search.class_active[c])
             continue;
-        slot.inserted += particle_count;
-        if (slot.inserted < PARTICLES_PER_SUM && !gpu.paths.small)
+        Sums &sums = unwrap(search.sums[c]);
+        sums.inserted += particle_count;
+        if (sums.inserted < PARTICLES_PER_SUM && !gpu.paths.small)
             continue;
         FIRN_TRY(spread_slice_sums(gpu, err));
-        FIRN_TRY(park_sums(gpu, slot, err));
-        FIRN_TRY(need_sums(gpu, slot, err));
+        FIRN_TRY(park_sums(gpu, sums, err));
+        FIRN_TRY(need_sums(gpu, sums, err));
     }
     return FIRN_OK;
 }

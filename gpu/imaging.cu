@@ -1,6 +1,6 @@
 /* Puts a firn_imaging on the device, and compares predictions for the accuracy estimate. */
+#include "gpu/handles.cuh"
 #include "gpu/search.cuh"
-#include "gpu/slots.cuh"
 
 namespace firn
 {
@@ -73,13 +73,15 @@ firn_status upload_imaging(Gpu &gpu, const firn_imaging &imaging, const bool *cl
     std::vector<const float2 *> references(imaging.class_count);
     std::vector<double> amplitude(gpu.job.box_px / 2 + 1);
     for (int c = 0; c < imaging.class_count; c++) {
-        Slot &slot = gpu.slots[imaging.first_slot + c];
-        if (slot.source.empty() || (class_active && !class_active[c]))
+        if ((class_active && !class_active[c]) || !imaging.references[c])
             continue;
-        FIRN_TRY(need_reference(gpu, slot, err));
-        references[c] = origin_of<float2>(slot.reference.data, gpu.grid);
+        Reference &reference = unwrap(imaging.references[c]);
+        if (reference.source.empty())
+            continue;
+        FIRN_TRY(need_reference(gpu, reference, err));
+        references[c] = origin_of<float2>(reference.buffer.data, gpu.grid);
         for (size_t j = 0; j < amplitude.size(); j++)
-            amplitude[j] = std::max(amplitude[j], slot.amplitude[j]);
+            amplitude[j] = std::max(amplitude[j], reference.amplitude[j]);
     }
     const firn_plane &plane = *imaging.plane;
     int pitch = round_up(plane.count, FIRN_PLANE_BLOCK);

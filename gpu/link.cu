@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/clock.h"
-#include "gpu/slots.cuh"
+#include "gpu/handles.cuh"
 
 namespace firn
 {
@@ -160,11 +160,11 @@ firn_status sum_values(Gpu &gpu, int root, float *values, size_t count, firn_err
     return FIRN_OK;
 }
 
-firn_status sum_slot(Gpu &gpu, int root, int slot, firn_error *err)
+firn_status reduce_sums(Gpu &gpu, int root, Sums &sums, firn_error *err)
 {
-    float4 *sums;
-    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
-    return reduce(gpu, root, (float *)sums, 4 * firn_volume_voxels(gpu.grid), INFINITY, err);
+    float4 *voxels;
+    FIRN_TRY(gather_sums(gpu, sums, &voxels, err));
+    return reduce(gpu, root, (float *)voxels, 4 * firn_volume_voxels(gpu.grid), INFINITY, err);
 }
 
 } // namespace firn

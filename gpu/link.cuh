@@ -11,7 +11,7 @@ namespace firn
 firn_status name_link(Gpu &gpu, firn_link_name *name, firn_error *err);
 firn_status open_link(Gpu &gpu, const firn_link_name *name, int index, int count, firn_error *err);
 firn_status sum_values(Gpu &gpu, int root, float *values, size_t count, firn_error *err);
-firn_status sum_slot(Gpu &gpu, int root, int slot, firn_error *err);
+firn_status reduce_sums(Gpu &gpu, int root, Sums &sums, firn_error *err);
 void close_link(Gpu &gpu);
 
 } // namespace firn

@@ -159,16 +159,16 @@ static firn_status correct_map(firn_volume_grid grid, float *map, double *totals
     return FIRN_OK;
 }
 
-firn_status reconstruct(Gpu &gpu, int slot, const double *tau2, double gridding_weight,
+firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double gridding_weight,
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err)
 {
     firn_volume_grid grid = gpu.grid;
     int shell_count = grid.box_px / 2 + 1;
-    float4 *sums;
-    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    float4 *voxels;
+    FIRN_TRY(gather_sums(gpu, sums, &voxels, err));
     Tables tables(gpu, gpu.batch_tables, err);
-    Posterior p = {grid, sums, tau2 ? tables.upload(tau2, shell_count) : nullptr};
+    Posterior p = {grid, voxels, tau2 ? tables.upload(tau2, shell_count) : nullptr};
     FIRN_TRY(tables.status);
     if (completeness)
         FIRN_TRY(measure_completeness(gpu, p, completeness, err));

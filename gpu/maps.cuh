@@ -2,7 +2,7 @@
 #ifndef FIRN_GPU_MAPS_CUH
 #define FIRN_GPU_MAPS_CUH
 
-#include "gpu/slots.cuh"
+#include "gpu/handles.cuh"
 #include "gpu/transform.cuh"
 #include "gpu/volume.cuh"
 
@@ -68,7 +68,7 @@ __device__ inline float radius_at(size_t index, int box)
                      row / box - box / 2);
 }
 
-/* The sums of one slot with their prior. */
+/* Sums with their prior. */
 struct Posterior {
     firn_volume_grid grid;
     const float4 *sums;

@@ -1,7 +1,7 @@
 /* The memory budget of device.cuh. */
 #include "gpu/device.cuh"
+#include "gpu/handles.cuh"
 #include "gpu/images.cuh"
-#include "gpu/slots.cuh"
 
 namespace firn
 {
@@ -24,14 +24,14 @@ static bool release_idle(Gpu &gpu, Buffer &buffer)
 
 static bool release_something_cheap(Gpu &gpu)
 {
-    for (Slot &slot : gpu.slots)
-        if (!slot.sums_ready && release_idle(gpu, slot.sums))
+    for (Sums &sums : gpu.sums)
+        if (!sums.ready && release_idle(gpu, sums.buffer))
             return true;
     if (release_idle(gpu, gpu.cache) || release_idle(gpu, gpu.fine) || release_idle(gpu, gpu.work))
         return true;
-    for (Slot &slot : gpu.slots) {
-        if (release_idle(gpu, slot.reference)) {
-            slot.reference_ready = false;
+    for (Reference &reference : gpu.references) {
+        if (release_idle(gpu, reference.buffer)) {
+            reference.ready = false;
             return true;
         }
     }
@@ -42,10 +42,10 @@ static firn_status make_room(Gpu &gpu, size_t bytes, firn_error *err)
 {
     if (release_something_cheap(gpu) || drop_cached_images(gpu))
         return FIRN_OK;
-    for (Slot &slot : gpu.slots) {
-        if (slot.sums.data && !slot.sums.held) {
-            FIRN_TRY(park_sums(gpu, slot, err));
-            release(gpu, slot.sums);
+    for (Sums &sums : gpu.sums) {
+        if (sums.buffer.data && !sums.buffer.held) {
+            FIRN_TRY(park_sums(gpu, sums, err));
+            release(gpu, sums.buffer);
             return FIRN_OK;
         }
     }
@@ -78,18 +78,20 @@ firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err)
 void end_holds(Gpu &gpu)
 {
     gpu.work.held = gpu.fine.held = gpu.cache.held = false;
-    for (Slot &slot : gpu.slots)
-        slot.reference.held = slot.sums.held = false;
+    for (Reference &reference : gpu.references)
+        reference.buffer.held = false;
+    for (Sums &sums : gpu.sums)
+        sums.buffer.held = false;
 }
 
 void release_all(Gpu &gpu)
 {
     for (Buffer *buffer : {&gpu.work, &gpu.fine, &gpu.cache, &gpu.bounce})
         release(gpu, *buffer);
-    for (Slot &slot : gpu.slots) {
-        release(gpu, slot.reference);
-        release(gpu, slot.sums);
-    }
+    for (Reference &reference : gpu.references)
+        release(gpu, reference.buffer);
+    for (Sums &sums : gpu.sums)
+        release(gpu, sums.buffer);
     for (std::deque<Buffer> *chain : {&gpu.search_tables, &gpu.batch_tables})
         for (Buffer &block : *chain)
             release(gpu, block);

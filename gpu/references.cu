@@ -10,112 +10,111 @@ __device__ static bool distinct(firn_volume_grid grid, int y, int z)
     return -2 * min(y, z) < grid.padding * grid.box_px;
 }
 
-static firn_status apply_filter(Gpu &gpu, const Slot &slot, firn_error *err)
+static firn_status apply_filter(Gpu &gpu, const Reference &reference, firn_error *err)
 {
     firn_volume_grid grid = gpu.grid;
-    int radius = slot.source.filter.zero_radius;
-    const float *host_gain = slot.source.filter.axial_gain;
+    int radius = reference.source.filter.zero_radius;
+    const float *host_gain = reference.source.filter.axial_gain;
     if (radius < 0 && !host_gain)
         return FIRN_OK;
     float *gain = host_gain ? (float *)gpu.bounce.data : nullptr;
     if (gain)
         CUDA_TRY(to_device(gain, host_gain, grid.reach + 1));
-    float2 *reference = (float2 *)slot.reference.data;
+    float2 *voxels = (float2 *)reference.buffer.data;
     for_each_voxel(grid.reach, [=] __device__(int x, int y, int z) {
         bool zeroed = radius >= 0 && x * x + y * y + z * z <= radius * radius;
-        float2 &voxel = reference[firn_volume_index(grid, x, y, z)];
+        float2 &voxel = voxels[firn_volume_index(grid, x, y, z)];
         voxel = scaled(voxel, zeroed ? 0 : gain ? gain[abs(z)] : 1);
     });
     return FIRN_OK;
 }
 
-static firn_status upload_section(firn_volume_grid grid, const Slot &slot, firn_error *err)
+static firn_status upload_section(firn_volume_grid grid, const Reference &reference,
+                                  firn_error *err)
 {
     size_t pixels = strides_of(grid).section;
-    firn_complex *reference = (firn_complex *)slot.reference.data;
-    CUDA_TRY(clear(reference, firn_volume_voxels(grid)));
-    CUDA_TRY(to_device(reference + pixels, slot.source.section, pixels));
+    firn_complex *voxels = (firn_complex *)reference.buffer.data;
+    CUDA_TRY(clear(voxels, firn_volume_voxels(grid)));
+    CUDA_TRY(to_device(voxels + pixels, reference.source.section, pixels));
     return FIRN_OK;
 }
 
-static firn_status transform_map(Gpu &gpu, const Slot &slot, firn_error *err)
+static firn_status transform_map(Gpu &gpu, const Reference &reference, firn_error *err)
 {
     firn_volume_grid grid = gpu.grid;
 
     MapWork work;
     FIRN_TRY(reserve_work(gpu, grid, nullptr, &work, err));
     int box = grid.box_px;
-    CUDA_TRY(to_device(work.map, slot.source.map, map_voxels(box)));
+    CUDA_TRY(to_device(work.map, reference.source.map, map_voxels(box)));
     const float *map = work.map;
-    float2 *reference = (float2 *)slot.reference.data;
+    float2 *voxels = (float2 *)reference.buffer.data;
     auto corrected = [=] __device__(int x, int y, int z) {
         return map[map_index(x, y, z, box)] / firn_interpolation_taper(length_of(x, y, z), grid);
     };
     auto put = [=] __device__(int x, int y, int z, float2 value) {
         bool inside = x * x + y * y + z * z <= grid.radius * grid.radius && distinct(grid, y, z);
-        reference[firn_volume_index(grid, x, y, z)] =
-            scaled(value, inside ? 1.0f / (box * box) : 0);
+        voxels[firn_volume_index(grid, x, y, z)] = scaled(value, inside ? 1.0f / (box * box) : 0);
     };
     FIRN_TRY(forward_transform(gpu, work.padded, corrected, put, err));
     gpu.work.held = false;
-    return apply_filter(gpu, slot, err);
+    return apply_filter(gpu, reference, err);
 }
 
-firn_status need_reference(Gpu &gpu, Slot &slot, firn_error *err)
+firn_status need_reference(Gpu &gpu, Reference &reference, firn_error *err)
 {
-    FIRN_TRY(reserve(gpu, slot.reference, firn_volume_voxels(gpu.grid) * sizeof(float2), err));
-    if (!slot.reference_ready)
-        FIRN_TRY(slot.source.map ? transform_map(gpu, slot, err)
-                                 : upload_section(gpu.grid, slot, err));
-    slot.reference_ready = true;
+    FIRN_TRY(reserve(gpu, reference.buffer, firn_volume_voxels(gpu.grid) * sizeof(float2), err));
+    if (!reference.ready)
+        FIRN_TRY(reference.source.map ? transform_map(gpu, reference, err)
+                                      : upload_section(gpu.grid, reference, err));
+    reference.ready = true;
     return FIRN_OK;
 }
 
 /* sums holds half the power and the number of voxels, by shell. */
-static void keep_amplitudes(Slot &slot, const std::vector<double> &sums, double *power)
+static void keep_amplitudes(Reference &reference, const std::vector<double> &sums, double *power)
 {
     shell_means(sums, power);
-    slot.amplitude.resize(sums.size() / 2);
-    for (size_t j = 0; j < slot.amplitude.size(); j++)
-        slot.amplitude[j] = sqrt(2 * power[j]);
+    reference.amplitude.resize(sums.size() / 2);
+    for (size_t j = 0; j < reference.amplitude.size(); j++)
+        reference.amplitude[j] = sqrt(2 * power[j]);
 }
 
-firn_status set_reference(Gpu &gpu, int slot, const float *map, double *power, firn_error *err)
+firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, double *power,
+                          firn_error *err)
 {
-    Slot &state = gpu.slots[slot];
-    state.source = {};
-    state.source.map = map;
-    state.reference_ready = false;
-    FIRN_TRY(need_reference(gpu, state, err));
+    reference.source = {};
+    reference.source.map = map;
+    reference.ready = false;
+    FIRN_TRY(need_reference(gpu, reference, err));
 
     firn_volume_grid grid = gpu.grid;
-    const float2 *reference = (const float2 *)state.reference.data;
+    const float2 *voxels = (const float2 *)reference.buffer.data;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
-        terms[0] = squared_modulus(reference[firn_volume_index(grid, x, y, z)]) / 2;
+        terms[0] = squared_modulus(voxels[firn_volume_index(grid, x, y, z)]) / 2;
         terms[1] = distinct(grid, y, z);
         return firn_padded_shell(x * x + y * y + z * z, grid.padding);
     };
     std::vector<double> sums;
     FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, sums, err));
-    keep_amplitudes(state, sums, power);
+    keep_amplitudes(reference, sums, power);
     return FIRN_OK;
 }
 
-firn_status filter_reference(Gpu &gpu, int slot, const firn_reference_filter *filter,
+firn_status filter_reference(Gpu &gpu, Reference &reference, const firn_reference_filter *filter,
                              firn_error *err)
 {
-    Slot &state = gpu.slots[slot];
-    FIRN_TRY(need_reference(gpu, state, err));
-    state.source.filter = *filter;
-    return apply_filter(gpu, state, err);
+    FIRN_TRY(need_reference(gpu, reference, err));
+    reference.source.filter = *filter;
+    return apply_filter(gpu, reference, err);
 }
 
-firn_status set_planar_reference(Gpu &gpu, int slot, const firn_complex *section, firn_error *)
+firn_status set_planar_reference(Gpu &gpu, Reference &reference, const firn_complex *section,
+                                 firn_error *)
 {
-    Slot &state = gpu.slots[slot];
-    state.source = {};
-    state.source.section = section;
-    state.reference_ready = false;
+    reference.source = {};
+    reference.source.section = section;
+    reference.ready = false;
 
     firn_volume_grid grid = gpu.grid;
     int shell_count = grid.box_px / 2 + 1;
@@ -129,7 +128,7 @@ firn_status set_planar_reference(Gpu &gpu, int slot, const firn_complex *section
             sums[shell_count + shell]++;
         }
     }
-    keep_amplitudes(state, sums, power.data());
+    keep_amplitudes(reference, sums, power.data());
     return FIRN_OK;
 }
 

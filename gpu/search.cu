@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "base/clock.h"
+#include "gpu/handles.cuh"
 #include "gpu/images.cuh"
-#include "gpu/slots.cuh"
 
 namespace firn
 {
@@ -69,9 +69,9 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
     for (int c = 0; c < plan.class_count; c++) {
         if (!search.class_active[c])
             continue;
-        Slot &slot = gpu.slots[search.imaging.first_slot + c];
-        FIRN_TRY(need_sums(gpu, slot, err));
-        sums[c] = origin_of<float4>(slot.sums.data, gpu.grid);
+        Sums &target = unwrap(search.sums[c]);
+        FIRN_TRY(need_sums(gpu, target, err));
+        sums[c] = origin_of<float4>(target.buffer.data, gpu.grid);
         active.push_back(c);
     }
     size_t pair_count = (size_t)plan.class_count * plan.direction_count;
@@ -127,17 +127,19 @@ static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
     return FIRN_OK;
 }
 
-/* Sends away every slot but the search's own, as a full device would. */
+/* Sends away all references and sums but the search's own, as a full device would. */
 static firn_status page_out_others(Gpu &gpu, firn_error *err)
 {
-    for (Slot &slot : gpu.slots) {
-        if (!slot.reference.held) {
-            release(gpu, slot.reference);
-            slot.reference_ready = false;
+    for (Reference &reference : gpu.references) {
+        if (!reference.buffer.held) {
+            release(gpu, reference.buffer);
+            reference.ready = false;
         }
-        if (!slot.sums.held) {
-            FIRN_TRY(park_sums(gpu, slot, err));
-            release(gpu, slot.sums);
+    }
+    for (Sums &sums : gpu.sums) {
+        if (!sums.buffer.held) {
+            FIRN_TRY(park_sums(gpu, sums, err));
+            release(gpu, sums.buffer);
         }
     }
     return FIRN_OK;

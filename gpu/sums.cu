@@ -1,5 +1,5 @@
 /* Symmetry, the join of half sets, and the spectra of sums. */
-#include "gpu/slots.cuh"
+#include "gpu/handles.cuh"
 #include "gpu/volume.cuh"
 
 namespace firn
@@ -52,7 +52,7 @@ static void add_turned_copies(firn_volume_grid grid, const float4 *origin, const
     });
 }
 
-firn_status add_copies(Gpu &gpu, int slot, const firn_screw *screws, int screw_count,
+firn_status add_copies(Gpu &gpu, Sums &sums, const firn_screw *screws, int screw_count,
                        firn_error *err)
 {
     if (screw_count == 0)
@@ -64,36 +64,36 @@ firn_status add_copies(Gpu &gpu, int slot, const firn_screw *screws, int screw_c
             narrowed[i].m[element] = (float)screws[i].turn.m[element / 3][element % 3];
         narrowed[i].turns_per_z = (float)(screws[i].shift_z_px / (grid.padding * grid.box_px));
     }
-    float4 *sums;
-    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
+    float4 *voxels;
+    FIRN_TRY(gather_sums(gpu, sums, &voxels, err));
     Tables tables(gpu, gpu.batch_tables, err);
     const Screw *on_device = tables.upload(narrowed);
     FIRN_TRY(tables.status);
     size_t bytes = firn_volume_voxels(grid) * sizeof(float4);
     FIRN_TRY(reserve(gpu, gpu.cache, bytes, err));
-    add_turned_copies(grid, origin_of<float4>(sums, grid), on_device, screw_count,
+    add_turned_copies(grid, origin_of<float4>(voxels, grid), on_device, screw_count,
                       (float4 *)gpu.cache.data);
-    CUDA_TRY(cudaMemcpy(sums, gpu.cache.data, bytes, cudaMemcpyDeviceToDevice));
+    CUDA_TRY(cudaMemcpy(voxels, gpu.cache.data, bytes, cudaMemcpyDeviceToDevice));
     return FIRN_OK;
 }
 
-firn_status complete_sums(Gpu &gpu, int slot, const firn_matrix *operators, int operator_count,
+firn_status complete_sums(Gpu &gpu, Sums &sums, const firn_matrix *operators, int operator_count,
                           firn_error *err)
 {
-    float4 *sums;
-    FIRN_TRY(gather_sums(gpu, slot, &sums, err));
-    add_friedel_mates(gpu.grid, sums);
+    float4 *voxels;
+    FIRN_TRY(gather_sums(gpu, sums, &voxels, err));
+    add_friedel_mates(gpu.grid, voxels);
     std::vector<firn_screw> screws;
     for (int i = 0; i < operator_count; i++)
         screws.push_back({operators[i], 0});
-    return add_copies(gpu, slot, screws.data(), operator_count, err);
+    return add_copies(gpu, sums, screws.data(), operator_count, err);
 }
 
-firn_status join_sums(Gpu &gpu, int slot, int other_slot, int shell, firn_error *err)
+firn_status join_sums(Gpu &gpu, Sums &sums, Sums &other, int shell, firn_error *err)
 {
     float4 *first, *second;
-    FIRN_TRY(gather_sums(gpu, slot, &first, err));
-    FIRN_TRY(gather_sums(gpu, other_slot, &second, err));
+    FIRN_TRY(gather_sums(gpu, sums, &first, err));
+    FIRN_TRY(gather_sums(gpu, other, &second, err));
     firn_volume_grid grid = gpu.grid;
     int radius = grid.padding * shell;
     for_each_voxel(std::min(radius, grid.reach), [=] __device__(int x, int y, int z) {
@@ -134,27 +134,27 @@ __device__ static float2 unpadded_mean(const float4 *sums, firn_volume_grid grid
     return weight > 0 ? make_float2(re / weight, im / weight) : make_float2(0, 0);
 }
 
-firn_status correlate_sums(Gpu &gpu, int slot, int other_slot, double *fsc, firn_error *err)
+firn_status correlate_sums(Gpu &gpu, Sums &sums, Sums &other, double *fsc, firn_error *err)
 {
     float4 *first, *second;
-    FIRN_TRY(gather_sums(gpu, slot, &first, err));
-    FIRN_TRY(gather_sums(gpu, other_slot, &second, err));
+    FIRN_TRY(gather_sums(gpu, sums, &first, err));
+    FIRN_TRY(gather_sums(gpu, other, &second, err));
     firn_volume_grid grid = gpu.grid;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
         float2 a = unpadded_mean(first, grid, x, y, z), b = unpadded_mean(second, grid, x, y, z);
         correlation_terms(a, b, terms);
         return firn_padded_shell(x * x + y * y + z * z, 1);
     };
-    std::vector<double> sums;
-    FIRN_TRY(sum_by_shell<3>(gpu, grid.radius / grid.padding, terms_at, sums, err));
-    shell_correlations(sums, fsc);
+    std::vector<double> totals;
+    FIRN_TRY(sum_by_shell<3>(gpu, grid.radius / grid.padding, terms_at, totals, err));
+    shell_correlations(totals, fsc);
     return FIRN_OK;
 }
 
-firn_status mean_weights(Gpu &gpu, int slot, double *weights, firn_error *err)
+firn_status mean_weights(Gpu &gpu, Sums &sums, double *weights, firn_error *err)
 {
     float4 *voxels;
-    FIRN_TRY(gather_sums(gpu, slot, &voxels, err));
+    FIRN_TRY(gather_sums(gpu, sums, &voxels, err));
     firn_volume_grid grid = gpu.grid;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
         int squared_radius = x * x + y * y + z * z;
@@ -164,9 +164,9 @@ firn_status mean_weights(Gpu &gpu, int slot, double *weights, firn_error *err)
         }
         return firn_padded_shell(squared_radius, grid.padding);
     };
-    std::vector<double> sums;
-    FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, sums, err));
-    shell_means(sums, weights);
+    std::vector<double> totals;
+    FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, totals, err));
+    shell_means(totals, weights);
     return FIRN_OK;
 }
 

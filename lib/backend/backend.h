@@ -1,7 +1,10 @@
 /* The batch operations that a CPU or a GPU offers to the refinement loop.
  *
- * A device holds numbered slots, each a padded reference and a volume of sums; one class of one
- * half set has one slot. Calls on a device come from one thread, run in order, and are complete
+ * A device holds padded references and volumes of sums, which the caller names by handles and may
+ * make and free at any time outside a search. All lie on the grid of the current iteration. A GPU
+ * that is short of memory moves sums to the host, and makes references again from their maps.
+ *
+ * Calls on a device come from one thread, run in order, and are complete
  * when they return. Every pointer is a host pointer. Maps are box^3 floats, x fastest, centred on
  * voxel box / 2. Spectra have box / 2 + 1 shells. docs/architecture.md has the model. */
 #ifndef FIRN_BACKEND_BACKEND_H
@@ -9,7 +12,6 @@
 
 #include "backend/search.h"
 #include "io/image_source.h"
-#include "volume/bands.h"
 #include "volume/masking.h"
 #include "volume/volume_math.h"
 
@@ -20,15 +22,23 @@ extern "C" {
 /* The job, as far as a device needs to know it to divide its memory. */
 typedef struct {
     int box_px, padding;
-    int class_count, half_count; /* slot = half * class_count + class */
-    int largest_size;            /* the largest current size that the job is sure to reach */
-    int64_t particle_count;      /* ids run from 0 to this, exclusive */
+    int class_count;                 /* the most that one search has */
+    int reference_count, sums_count; /* that an iteration is sure to use; no limit on handles */
+    int largest_size;                /* the largest current size that the job is sure to reach */
+    int64_t particle_count;          /* ids run from 0 to this, exclusive */
     firn_image_source images;
     /* References are images, on planar grids. The caller then transforms and reconstructs them, and
      * of the operations on volumes uses only set_planar_reference, read_sums and write_sums. */
     bool planar;
-    bool sums_only; /* no reference will be set, so a device need not count on room for any */
 } firn_job_shape;
+
+/* The grid of references and sums at a current size. */
+static inline firn_volume_grid firn_job_grid(const firn_job_shape *job, int current_size)
+{
+    firn_volume_grid grid = firn_volume_grid_for(job->box_px, job->padding, current_size);
+    grid.planar = job->planar;
+    return grid;
+}
 
 /* Work done since the last call of take_work, for the log. */
 typedef enum {
@@ -71,16 +81,20 @@ typedef struct {
     /* For checking the link with up to 2^20 values. Gives up if the others do not answer. */
     firn_status (*sum_values)(firn_device *device, int root, float *values, size_t count,
                               firn_error *err);
-    /* Follows a read_sums of that slot, which may be empty and does all that can run short. */
-    firn_status (*sum_slot)(firn_device *device, int root, int slot, firn_error *err);
+    /* Follows a read_sums of these sums, which may be empty and does all that can run short. */
+    firn_status (*reduce)(firn_device *device, int root, firn_sums *sums, firn_error *err);
     void (*close)(firn_device *device); /* also if it is not open; closing the device does it too */
 } firn_link;
 
 typedef struct firn_backend firn_backend;
+typedef struct firn_map_operations firn_map_operations; /* see backend/maps.h */
 
 /* Each backend's state starts with this. */
 struct firn_device {
     const firn_backend *backend;
+    /* What it does faster than the host, and the device that does it: itself, or one of its own. */
+    const firn_map_operations *map_operations; /* may be NULL */
+    firn_device *map_device;
     char description[160]; /* for the log */
     int batch_size;        /* particles a call at which it runs well; set by configure */
     int busy_threads;      /* of the host, that it keeps reading images between a search's calls */
@@ -101,26 +115,32 @@ struct firn_backend {
     firn_status (*load_images)(firn_device *device, const int64_t *ids, int count, int box_px,
                                firn_error *err);
 
-    firn_status (*filter_map)(firn_device *device, const firn_map_filter *filter, float *map,
-                              firn_error *err);
+    /* A new reference is unset, and new sums are zero. Neither takes the memory of a volume before
+     * its first use. Freeing accepts NULL, and closing the device frees the handles that are left.
+     */
+    firn_status (*create_reference)(firn_device *device, firn_reference **out, firn_error *err);
+    firn_status (*create_sums)(firn_device *device, firn_sums **out, firn_error *err);
+    void (*free_reference)(firn_device *device, firn_reference *reference);
+    void (*free_sums)(firn_device *device, firn_sums *sums);
 
-    /* Starts an iteration at a current size: drops all references and zeroes all sums. */
+    /* Starts an iteration at a current size: unsets all references and zeroes all sums. Handles
+     * keep their memory, so it pays to keep them from one iteration to the next. */
     firn_status (*begin_iteration)(firn_device *device, int current_size, firn_error *err);
 
-    /* Makes the slot's padded transform, and gives half its mean power by shell, zero beyond the
+    /* Makes the map's padded transform, and gives half its mean power by shell, zero beyond the
      * current size. The map stays valid and unchanged until the iteration's last search has
      * ended, so that a device short of memory can make the transform again. */
-    firn_status (*set_reference)(firn_device *device, int slot, const float *map, double *power,
-                                 firn_error *err);
+    firn_status (*set_reference)(firn_device *device, firn_reference *reference, const float *map,
+                                 double *power, firn_error *err);
 
-    /* Filters the slot's padded transform. The gains stay valid for as long as the map. */
-    firn_status (*filter_reference)(firn_device *device, int slot,
+    /* Filters a reference that is set. The gains stay valid for as long as the map. */
+    firn_status (*filter_reference)(firn_device *device, firn_reference *reference,
                                     const firn_reference_filter *filter, firn_error *err);
 
-    /* Takes the section z = 0 of the slot's padded transform, zero beyond the radius. It stays
+    /* Takes the section z = 0 of a padded transform, zero beyond the radius. It stays
      * valid like the map of set_reference. */
-    firn_status (*set_planar_reference)(firn_device *device, int slot, const firn_complex *section,
-                                        firn_error *err);
+    firn_status (*set_planar_reference)(firn_device *device, firn_reference *reference,
+                                        const firn_complex *section, firn_error *err);
 
     /* For each probe, the sum of match |P0 - P0'|^2 / (2 sigma^2) over the alignment pixels.
      * Outside a search only. */
@@ -141,43 +161,49 @@ struct firn_backend {
      * [class][direction]. */
     firn_status (*end_search)(firn_device *device, double *direction_weights, firn_error *err);
 
-    /* Moves a run of a slot's voxels between ranks, before complete_sums. Every backend uses the
-     * layout of firn_volume_index. write_sums overwrites. */
-    firn_status (*read_sums)(firn_device *device, int slot, size_t first, size_t count,
+    void (*clear_sums)(firn_device *device, firn_sums *sums);
+
+    /* Move a run of voxels between the device and the host. Every backend uses the layout of
+     * firn_volume_index. write_sums overwrites. */
+    firn_status (*read_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                              firn_sum *voxels, firn_error *err);
-    firn_status (*write_sums)(firn_device *device, int slot, size_t first, size_t count,
+    firn_status (*write_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                               const firn_sum *voxels, firn_error *err);
+    firn_status (*add_to_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
+                               const firn_sum *voxels, firn_error *err);
+
+    /* Adds other to sums. */
+    firn_status (*add_sums)(firn_device *device, firn_sums *sums, firn_sums *other,
+                            firn_error *err);
 
     /* Adds the Friedel mates on the plane x = 0, but for the origin. Then, for r <= radius, adds
-     * the copies turned by each operator; the identity is not among the operators. The references
-     * may be dropped from here on. The calls below need completed sums. */
-    firn_status (*complete_sums)(firn_device *device, int slot, const firn_matrix *operators,
+     * the copies turned by each operator; the identity is not among the operators. The calls below
+     * need completed sums. */
+    firn_status (*complete_sums)(firn_device *device, firn_sums *sums, const firn_matrix *operators,
                                  int operator_count, firn_error *err);
 
     /* For r <= radius, adds for each screw the sums at turn (x, y, z), B multiplied by
      * exp(2 pi i z shift_z_px / (padding box)). The identity is not among the screws. */
-    firn_status (*add_copies)(firn_device *device, int slot, const firn_screw *screws,
+    firn_status (*add_copies)(firn_device *device, firn_sums *sums, const firn_screw *screws,
                               int screw_count, firn_error *err);
 
-    /* Replaces both slots by their mean where r <= padding * shell. */
-    firn_status (*join_sums)(firn_device *device, int slot, int other_slot, int shell,
+    /* Replaces both sums by their mean where r <= padding * shell. */
+    firn_status (*join_sums)(firn_device *device, firn_sums *sums, firn_sums *other, int shell,
                              firn_error *err);
 
-    /* Adds other_slot to slot. */
-    firn_status (*add_sums)(firn_device *device, int slot, int other_slot, firn_error *err);
-
-    /* The FSC of the two slots' B / W on the unpadded grid: 1 in shell 0, 0 beyond the radius. */
-    firn_status (*correlate_sums)(firn_device *device, int slot, int other_slot, double *fsc,
-                                  firn_error *err);
+    /* The FSC of the two sums' B / W on the unpadded grid: 1 in shell 0, 0 beyond the radius. */
+    firn_status (*correlate_sums)(firn_device *device, firn_sums *sums, firn_sums *other,
+                                  double *fsc, firn_error *err);
 
     /* The mean of W by shell over r < radius; 0 for a shell without such voxels. */
-    firn_status (*mean_weights)(firn_device *device, int slot, double *weights, firn_error *err);
+    firn_status (*mean_weights)(firn_device *device, firn_sums *sums, double *weights,
+                                firn_error *err);
 
     /* Makes a map and leaves the sums as they are. tau2 is the prior variance by shell, times T,
      * or NULL for an unregularised map. completeness, if not NULL, gets each shell's share of
      * voxels with padding^3 tau2 W >= 1. filter may be NULL. B is divided by W or, if
      * gridding_weight is positive, compensated iteratively with that as Omega. */
-    firn_status (*reconstruct)(firn_device *device, int slot, const double *tau2,
+    firn_status (*reconstruct)(firn_device *device, firn_sums *sums, const double *tau2,
                                double gridding_weight, const firn_map_filter *filter, float *map,
                                double *completeness, firn_error *err);
 
@@ -193,34 +219,12 @@ struct firn_backend {
     bool (*host_pin)(firn_device *device, void *memory, size_t bytes);
     void (*host_unpin)(firn_device *device, void *memory);
 
-    /* Like write_sums, but adds. */
-    firn_status (*add_to_sums)(firn_device *device, int slot, size_t first, size_t count,
-                               const firn_sum *voxels, firn_error *err);
-
-    /* Moves a slot's sums to a place of their own, which begin_iteration leaves alone. Call that
-     * before using the slot again. A backend has all three of these entries, or none. */
-    firn_status (*keep_sums)(firn_device *device, int slot, firn_error *err);
-    firn_status (*add_kept_sums)(firn_device *device, int slot, firn_error *err);
-    /* Puts the kept sums in place of the slot's, and so uses them up. */
-    firn_status (*restore_kept_sums)(firn_device *device, int slot, firn_error *err);
-
-    /* Work on whole maps that lib/volume otherwise does on the host. After FIRN_NO_MEMORY the
-     * arguments are unchanged, and the device is usable. A backend has all three, or none. */
-    firn_status (*filter_locally)(firn_device *device, const firn_band_task *task, firn_error *err);
-    firn_status (*outline_map)(firn_device *device, const firn_outline *outline, const float *map,
-                               float *mask, firn_error *err);
-    firn_status (*correlate_maps)(firn_device *device, const firn_fsc_task *task, double *fsc,
-                                  firn_error *err);
-
     const firn_link *link;
 
-    /* For devices that work in host memory, after begin_iteration. The slot's padded transform lies
+    /* For devices that work in host memory, after begin_iteration. The reference lies
      * in the caller's memory for this iteration, where set_reference, here or in another process,
      * makes it. The memory is page-aligned, and a page longer than the voxels. */
-    void (*place_reference)(firn_device *device, int slot, firn_complex *memory);
-
-    /* The threads for operations on whole volumes from now on. */
-    firn_status (*set_volume_threads)(firn_device *device, int count, firn_error *err);
+    void (*place_reference)(firn_device *device, firn_reference *reference, firn_complex *memory);
 };
 
 #ifdef __cplusplus

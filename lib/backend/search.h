@@ -12,6 +12,11 @@
 #include "optics/ctf_math.h"
 #include "volume/image_math.h"
 
+/* Handles of one device: a map's padded transform, and a volume of firn_sum. Each backend casts
+ * them to its own types. */
+typedef struct firn_reference firn_reference;
+typedef struct firn_sums firn_sums;
+
 /* An optics group. Tables of pixels are indexed by firn_plane.source, and stay at one address with
  * one content for the life of a device, which may keep copies. */
 typedef struct {
@@ -24,7 +29,8 @@ typedef struct {
 /* How images are compared with references. */
 typedef struct {
     const firn_plane *plane;
-    int first_slot, class_count; /* class c has the reference and the sums of first_slot + c */
+    int class_count;
+    firn_reference *const *references; /* [class]; classes may share one */
     int group_count;
     const firn_group_optics *groups; /* noise_weight is NULL for groups of other geometries */
     firn_ctf_mode ctf_mode;
@@ -33,6 +39,7 @@ typedef struct {
 
 typedef struct {
     firn_imaging imaging;
+    firn_sums *const *sums; /* [class], all different: where particles are added */
     int64_t particle_count; /* about how many this device will get; guides what is worth caching */
 
     float mask_radius_px, mask_edge_px;
@@ -50,7 +57,7 @@ typedef struct {
     /* A global search has [class][direction] here. A local one has NULL, and candidates in each
      * batch. Under correlation, only whether a prior is finite matters. */
     const float *direction_prior;
-    const bool *class_active; /* an inactive class is not searched and needs no reference */
+    const bool *class_active; /* an inactive class is not searched, and needs no handles */
     const float *class_prior; /* by class, added in a local search; NULL for none */
     /* In a local search without oversampling: each particle has one candidate of each kind, and its
      * own orientation stands in for theirs. */

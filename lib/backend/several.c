@@ -1,7 +1,10 @@
+#include "backend/several.h"
+
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/several_state.h"
+#include "backend/several_batch.h"
 #include "base/alloc.h"
 
 enum { PIECE_VOXELS = 1 << 20 };
@@ -9,42 +12,87 @@ enum { PIECE_VOXELS = 1 << 20 };
 /* Calls an entry of a device. */
 #define CALL(device, entry, ...) (device)->backend->entry(device, __VA_ARGS__)
 
-static void *run_task(void *argument)
-{
-    firn_member *member = argument;
-    member->status = member->task(member, member->context);
-    return NULL;
-}
-
-firn_status firn_several_run(firn_several *self, firn_member_task *task, const void *context,
-                             firn_error *err)
-{
-    for (int m = self->count - 1; m >= 0; m--) {
-        firn_member *member = &self->members[m];
-        member->task = task;
-        member->context = context;
-        member->on_thread = m > 0 && pthread_create(&member->thread, NULL, run_task, member) == 0;
-        if (!member->on_thread)
-            run_task(member);
-    }
-    firn_status status = FIRN_OK;
-    self->device.busy_threads = 0;
-    for (int m = 0; m < self->count; m++) {
-        firn_member *member = &self->members[m];
-        if (member->on_thread)
-            pthread_join(member->thread, NULL);
-        self->device.busy_threads += member->device->busy_threads;
-        if (status == FIRN_OK && member->status != FIRN_OK) {
-            status = member->status;
-            *err = member->err;
-        }
-    }
-    return status;
-}
-
 static firn_device *first_of(firn_device *device)
 {
     return ((firn_several *)device)->members[0].device;
+}
+
+/* ---- Handles ---- */
+
+/* A reference, or sums. */
+typedef struct firn_several_handle {
+    struct firn_several_handle *next;
+    bool scattered; /* devices other than the first hold some of the sums */
+    void *parts[];  /* [member]: each device's own handle */
+} handle;
+
+static void *part_of(const void *whole, int member)
+{
+    return whole ? ((const handle *)whole)->parts[member] : NULL;
+}
+
+static void free_handle(firn_several *self, handle *h, bool is_reference)
+{
+    if (!h)
+        return;
+    for (int m = 0; m < self->count; m++) {
+        if (is_reference)
+            CALL(self->members[m].device, free_reference, h->parts[m]);
+        else
+            CALL(self->members[m].device, free_sums, h->parts[m]);
+    }
+    handle **place = &self->handles;
+    while (*place != h)
+        place = &(*place)->next;
+    *place = h->next;
+    free(h);
+}
+
+/* Gives NULL on failure. */
+static void *create_handle(firn_several *self, bool is_reference, firn_status *status,
+                           firn_error *err)
+{
+    handle *h = calloc(1, sizeof *h + (size_t)self->count * sizeof *h->parts);
+    *status = h ? FIRN_OK : firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a handle");
+    if (!h)
+        return NULL;
+    h->next = self->handles;
+    self->handles = h;
+    for (int m = 0; m < self->count && *status == FIRN_OK; m++) {
+        firn_reference *reference = NULL;
+        firn_sums *sums = NULL;
+        *status = is_reference ? CALL(self->members[m].device, create_reference, &reference, err)
+                               : CALL(self->members[m].device, create_sums, &sums, err);
+        h->parts[m] = is_reference ? (void *)reference : sums;
+    }
+    if (*status == FIRN_OK)
+        return h;
+    free_handle(self, h, is_reference);
+    return NULL;
+}
+
+static firn_status create_reference(firn_device *device, firn_reference **out, firn_error *err)
+{
+    firn_status status;
+    *out = create_handle((firn_several *)device, true, &status, err);
+    return status;
+}
+
+static firn_status create_sums(firn_device *device, firn_sums **out, firn_error *err)
+{
+    firn_status status;
+    *out = create_handle((firn_several *)device, false, &status, err);
+    return status;
+}
+
+static void free_reference(firn_device *device, firn_reference *reference)
+{
+    free_handle((firn_several *)device, (handle *)reference, true);
+}
+
+static void free_sums(firn_device *device, firn_sums *sums)
+{
+    free_handle((firn_several *)device, (handle *)sums, false);
 }
 
 /* ---- On all devices ---- */
@@ -53,14 +101,19 @@ static void close_all(firn_device *device)
 {
     firn_several *self = (firn_several *)device;
     for (int m = 0; m < self->count; m++) {
-        firn_member *member = &self->members[m];
+        firn_subdevice *member = &self->members[m];
         if (member->piece)
             CALL(member->device, host_release, member->piece);
         member->device->backend->close(member->device);
         free(member->power);
+        free((void *)member->references);
+        free((void *)member->sums);
+    }
+    for (handle *h = self->handles, *next; h; h = next) {
+        next = h->next;
+        free(h);
     }
     free(self->members);
-    free(self->scattered);
     free(self);
 }
 
@@ -69,10 +122,11 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
 {
     firn_several *self = (firn_several *)device;
     self->job = *job;
-    FIRN_TRY(FIRN_ALLOCATE(self->scattered, (int64_t)job->class_count * job->half_count, err));
     for (int m = 0; m < self->count; m++) {
-        firn_member *member = &self->members[m];
+        firn_subdevice *member = &self->members[m];
         FIRN_TRY(FIRN_ALLOCATE(member->power, job->box_px / 2 + 1, err));
+        FIRN_TRY(FIRN_ALLOCATE(member->references, job->class_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(member->sums, job->class_count, err));
         FIRN_TRY(CALL(member->device, configure, job, err));
         device->batch_size += member->device->batch_size - member->device->batch_size / 8;
     }
@@ -83,7 +137,8 @@ static firn_status begin_iteration(firn_device *device, int current_size, firn_e
 {
     firn_several *self = (firn_several *)device;
     self->current_size = current_size;
-    memset(self->scattered, 0, (size_t)self->job.class_count * self->job.half_count);
+    for (handle *h = self->handles; h; h = h->next)
+        h->scattered = false;
     for (int m = 0; m < self->count; m++) {
         self->members[m].done /= 2;
         self->members[m].busy_s /= 2;
@@ -93,46 +148,65 @@ static firn_status begin_iteration(firn_device *device, int current_size, firn_e
 }
 
 typedef struct {
-    int slot;
+    firn_reference *reference;
     const float *map;
-} reference;
+} reference_source;
 
-static firn_status set_one_reference(firn_member *member, const void *context)
+static firn_status set_one_reference(firn_subdevice *member, const void *context)
 {
-    const reference *r = context;
-    return CALL(member->device, set_reference, r->slot, r->map, member->power, &member->err);
+    const reference_source *r = context;
+    return CALL(member->device, set_reference, part_of(r->reference, member->index), r->map,
+                member->power, &member->err);
 }
 
-static firn_status set_reference(firn_device *device, int slot, const float *map, double *power,
-                                 firn_error *err)
+static firn_status set_reference(firn_device *device, firn_reference *reference, const float *map,
+                                 double *power, firn_error *err)
 {
     firn_several *self = (firn_several *)device;
-    FIRN_TRY(firn_several_run(self, set_one_reference, &(reference){slot, map}, err));
+    FIRN_TRY(firn_several_run(self, set_one_reference, &(reference_source){reference, map}, err));
     memcpy(power, self->members[0].power, (size_t)(self->job.box_px / 2 + 1) * sizeof *power);
     return FIRN_OK;
 }
 
-static firn_status filter_reference(firn_device *device, int slot,
+static firn_status filter_reference(firn_device *device, firn_reference *reference,
                                     const firn_reference_filter *filter, firn_error *err)
 {
     firn_several *self = (firn_several *)device;
     for (int m = 0; m < self->count; m++)
-        FIRN_TRY(CALL(self->members[m].device, filter_reference, slot, filter, err));
+        FIRN_TRY(
+            CALL(self->members[m].device, filter_reference, part_of(reference, m), filter, err));
     return FIRN_OK;
 }
 
-static firn_status set_planar_reference(firn_device *device, int slot, const firn_complex *section,
-                                        firn_error *err)
+static firn_status set_planar_reference(firn_device *device, firn_reference *reference,
+                                        const firn_complex *section, firn_error *err)
 {
     firn_several *self = (firn_several *)device;
     for (int m = 0; m < self->count; m++)
-        FIRN_TRY(CALL(self->members[m].device, set_planar_reference, slot, section, err));
+        FIRN_TRY(CALL(self->members[m].device, set_planar_reference, part_of(reference, m), section,
+                      err));
     return FIRN_OK;
 }
 
-static firn_status begin_one_search(firn_member *member, const void *search)
+static firn_imaging imaging_for(firn_subdevice *member, const firn_imaging *imaging)
 {
-    return CALL(member->device, begin_search, search, &member->err);
+    assert(imaging->class_count <= member->all->job.class_count);
+    for (int c = 0; c < imaging->class_count; c++)
+        member->references[c] = part_of(imaging->references[c], member->index);
+    firn_imaging own = *imaging;
+    own.references = member->references;
+    return own;
+}
+
+static firn_status begin_one_search(firn_subdevice *member, const void *context)
+{
+    const firn_search *search = context;
+    member->search = *search;
+    member->search.imaging = imaging_for(member, &search->imaging);
+    member->search.sums = member->sums;
+    for (int c = 0; c < search->imaging.class_count; c++)
+        member->sums[c] = part_of(search->sums[c], member->index);
+    return CALL(member->device, begin_search, &member->search, &member->err);
 }
 
 static firn_status begin_search(firn_device *device, const firn_search *search, firn_error *err)
@@ -143,7 +217,8 @@ static firn_status begin_search(firn_device *device, const firn_search *search, 
         search->shift_count * (search->shift_prior_by_class ? imaging->class_count : 1);
     self->residual_length = imaging->plane->box_px / 2 + 1;
     for (int c = 0; c < imaging->class_count; c++)
-        self->scattered[imaging->first_slot + c] |= search->class_active[c];
+        if (search->class_active[c])
+            ((handle *)search->sums[c])->scattered = true;
     return firn_several_run(self, begin_one_search, search, err);
 }
 
@@ -154,6 +229,14 @@ static firn_status end_search(firn_device *device, double *direction_weights, fi
     for (int m = 0; m < self->count; m++)
         FIRN_TRY(CALL(self->members[m].device, end_search, direction_weights, err));
     return FIRN_OK;
+}
+
+static void clear_sums(firn_device *device, firn_sums *sums)
+{
+    firn_several *self = (firn_several *)device;
+    for (int m = 0; m < self->count; m++)
+        CALL(self->members[m].device, clear_sums, part_of(sums, m));
+    ((handle *)sums)->scattered = false;
 }
 
 static void take_work(firn_device *device, firn_work *work)
@@ -188,57 +271,46 @@ static firn_memory measure_memory(firn_device *device, int current_size)
 
 /* ---- Bringing sums together ---- */
 
-/* `piece` is followed by room for as many voxels again. */
-static firn_status add_piece(firn_device *device, int slot, size_t first, size_t count,
-                             firn_sum *piece, firn_error *err)
-{
-    if (device->backend->add_to_sums)
-        return CALL(device, add_to_sums, slot, first, count, piece, err);
-    firn_sum *own = piece + count;
-    FIRN_TRY(CALL(device, read_sums, slot, first, count, own, err));
-    for (size_t i = 0; i < count; i++)
-        own[i] = (firn_sum){own[i].re + piece[i].re, own[i].im + piece[i].im,
-                            own[i].weight + piece[i].weight, 0};
-    return CALL(device, write_sums, slot, first, count, own, err);
-}
-
 /* One level of a binary tree. */
 typedef struct {
-    int slot, distance;
+    firn_sums *sums;
+    int distance;
 } level;
 
-static firn_status fetch_sums(firn_member *member, const void *context)
+static firn_status fetch_sums(firn_subdevice *member, const void *context)
 {
     const level *l = context;
     const firn_several *self = member->all;
-    int index = (int)(member - self->members);
+    int index = member->index;
     if (index % (2 * l->distance) != 0 || index + l->distance >= self->count)
         return FIRN_OK;
     if (!member->piece)
-        member->piece = CALL(member->device, host_allocate, sizeof(firn_sum) * 2 * PIECE_VOXELS);
+        member->piece = CALL(member->device, host_allocate, sizeof(firn_sum) * PIECE_VOXELS);
     if (!member->piece)
         return firn_fail(&member->err, FIRN_NO_MEMORY,
                          "out of host memory for adding devices' sums");
 
-    firn_volume_grid grid =
-        firn_volume_grid_for(self->job.box_px, self->job.padding, self->current_size);
-    grid.planar = self->job.planar;
-    size_t voxels = firn_volume_voxels(grid);
+    size_t voxels = firn_volume_voxels(firn_job_grid(&self->job, self->current_size));
+    firn_device *sender = member[l->distance].device;
+    firn_sums *from = part_of(l->sums, index + l->distance), *to = part_of(l->sums, index);
     for (size_t first = 0; first < voxels; first += PIECE_VOXELS) {
         size_t count = voxels - first < PIECE_VOXELS ? voxels - first : PIECE_VOXELS;
-        FIRN_TRY(CALL(member[l->distance].device, read_sums, l->slot, first, count, member->piece,
-                      &member->err));
-        FIRN_TRY(add_piece(member->device, l->slot, first, count, member->piece, &member->err));
+        FIRN_TRY(CALL(sender, read_sums, from, first, count, member->piece, &member->err));
+        FIRN_TRY(CALL(member->device, add_to_sums, to, first, count, member->piece, &member->err));
     }
+    CALL(sender, clear_sums, from);
     return FIRN_OK;
 }
 
-static firn_status gather(firn_device *device, int slot, firn_error *err)
+/* Brings the sums together on the first device, and replaces *sums by that device's handle. */
+static firn_status gather(firn_device *device, firn_sums **sums, firn_error *err)
 {
     firn_several *self = (firn_several *)device;
-    for (int distance = 1; self->scattered[slot] && distance < self->count; distance *= 2)
-        FIRN_TRY(firn_several_run(self, fetch_sums, &(level){slot, distance}, err));
-    self->scattered[slot] = false;
+    handle *h = (handle *)*sums;
+    for (int distance = 1; h->scattered && distance < self->count; distance *= 2)
+        FIRN_TRY(firn_several_run(self, fetch_sums, &(level){*sums, distance}, err));
+    h->scattered = false;
+    *sums = h->parts[0];
     return FIRN_OK;
 }
 
@@ -264,117 +336,97 @@ static void host_unpin(firn_device *device, void *memory)
     CALL(first_of(device), host_unpin, memory);
 }
 
-static firn_status filter_map(firn_device *device, const firn_map_filter *filter, float *map,
-                              firn_error *err)
-{
-    return CALL(first_of(device), filter_map, filter, map, err);
-}
-
 static firn_status probe(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
                          int count, double *separations, firn_error *err)
 {
-    return CALL(first_of(device), probe, imaging, probes, count, separations, err);
+    firn_imaging own = imaging_for(((firn_several *)device)->members, imaging);
+    return CALL(first_of(device), probe, &own, probes, count, separations, err);
 }
 
-static firn_status read_sums(firn_device *device, int slot, size_t first, size_t count,
+static firn_status read_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
                              firn_sum *voxels, firn_error *err)
 {
-    FIRN_TRY(gather(device, slot, err));
-    return CALL(first_of(device), read_sums, slot, first, count, voxels, err);
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), read_sums, sums, first, count, voxels, err);
 }
 
-static firn_status write_sums(firn_device *device, int slot, size_t first, size_t count,
+static firn_status write_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
                               const firn_sum *voxels, firn_error *err)
 {
-    FIRN_TRY(gather(device, slot, err));
-    return CALL(first_of(device), write_sums, slot, first, count, voxels, err);
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), write_sums, sums, first, count, voxels, err);
 }
 
-/* The operations after this one need completed sums, which are therefore together. */
-static firn_status complete_sums(firn_device *device, int slot, const firn_matrix *operators,
+static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
+                               const firn_sum *voxels, firn_error *err)
+{
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), add_to_sums, sums, first, count, voxels, err);
+}
+
+static firn_status complete_sums(firn_device *device, firn_sums *sums, const firn_matrix *operators,
                                  int operator_count, firn_error *err)
 {
-    FIRN_TRY(gather(device, slot, err));
-    return CALL(first_of(device), complete_sums, slot, operators, operator_count, err);
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), complete_sums, sums, operators, operator_count, err);
 }
 
-static firn_status add_copies(firn_device *device, int slot, const firn_screw *screws,
+static firn_status add_copies(firn_device *device, firn_sums *sums, const firn_screw *screws,
                               int screw_count, firn_error *err)
 {
-    return CALL(first_of(device), add_copies, slot, screws, screw_count, err);
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), add_copies, sums, screws, screw_count, err);
 }
 
-static firn_status join_sums(firn_device *device, int slot, int other_slot, int shell,
+static firn_status join_sums(firn_device *device, firn_sums *sums, firn_sums *other, int shell,
                              firn_error *err)
 {
-    return CALL(first_of(device), join_sums, slot, other_slot, shell, err);
+    FIRN_TRY(gather(device, &sums, err));
+    FIRN_TRY(gather(device, &other, err));
+    return CALL(first_of(device), join_sums, sums, other, shell, err);
 }
 
-static firn_status add_sums(firn_device *device, int slot, int other_slot, firn_error *err)
+static firn_status add_sums(firn_device *device, firn_sums *sums, firn_sums *other, firn_error *err)
 {
-    return CALL(first_of(device), add_sums, slot, other_slot, err);
+    FIRN_TRY(gather(device, &sums, err));
+    FIRN_TRY(gather(device, &other, err));
+    return CALL(first_of(device), add_sums, sums, other, err);
 }
 
-static firn_status correlate_sums(firn_device *device, int slot, int other_slot, double *fsc,
-                                  firn_error *err)
+static firn_status correlate_sums(firn_device *device, firn_sums *sums, firn_sums *other,
+                                  double *fsc, firn_error *err)
 {
-    return CALL(first_of(device), correlate_sums, slot, other_slot, fsc, err);
+    FIRN_TRY(gather(device, &sums, err));
+    FIRN_TRY(gather(device, &other, err));
+    return CALL(first_of(device), correlate_sums, sums, other, fsc, err);
 }
 
-static firn_status mean_weights(firn_device *device, int slot, double *weights, firn_error *err)
+static firn_status mean_weights(firn_device *device, firn_sums *sums, double *weights,
+                                firn_error *err)
 {
-    return CALL(first_of(device), mean_weights, slot, weights, err);
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), mean_weights, sums, weights, err);
 }
 
-static firn_status reconstruct(firn_device *device, int slot, const double *tau2,
+static firn_status reconstruct(firn_device *device, firn_sums *sums, const double *tau2,
                                double gridding_weight, const firn_map_filter *filter, float *map,
                                double *completeness, firn_error *err)
 {
-    return CALL(first_of(device), reconstruct, slot, tau2, gridding_weight, filter, map,
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), reconstruct, sums, tau2, gridding_weight, filter, map,
                 completeness, err);
 }
 
-static firn_status keep_sums(firn_device *device, int slot, firn_error *err)
-{
-    FIRN_TRY(gather(device, slot, err));
-    return CALL(first_of(device), keep_sums, slot, err);
-}
-
-static firn_status add_kept_sums(firn_device *device, int slot, firn_error *err)
-{
-    return CALL(first_of(device), add_kept_sums, slot, err);
-}
-
-static firn_status restore_kept_sums(firn_device *device, int slot, firn_error *err)
-{
-    FIRN_TRY(gather(device, slot, err));
-    return CALL(first_of(device), restore_kept_sums, slot, err);
-}
-
-static firn_status filter_locally(firn_device *device, const firn_band_task *task, firn_error *err)
-{
-    return CALL(first_of(device), filter_locally, task, err);
-}
-
-static firn_status outline_map(firn_device *device, const firn_outline *outline, const float *map,
-                               float *mask, firn_error *err)
-{
-    return CALL(first_of(device), outline_map, outline, map, mask, err);
-}
-
-static firn_status correlate_maps(firn_device *device, const firn_fsc_task *task, double *fsc,
-                                  firn_error *err)
-{
-    return CALL(first_of(device), correlate_maps, task, fsc, err);
-}
-
-static const firn_backend common_entries = {
+static const firn_backend backend = {
     .close = close_all,
     .configure = configure,
     .host_allocate = host_allocate,
     .host_release = host_release,
     .load_images = firn_several_load_images,
-    .filter_map = filter_map,
+    .create_reference = create_reference,
+    .create_sums = create_sums,
+    .free_reference = free_reference,
+    .free_sums = free_sums,
     .begin_iteration = begin_iteration,
     .set_reference = set_reference,
     .filter_reference = filter_reference,
@@ -383,8 +435,10 @@ static const firn_backend common_entries = {
     .begin_search = begin_search,
     .expect = firn_several_expect,
     .end_search = end_search,
+    .clear_sums = clear_sums,
     .read_sums = read_sums,
     .write_sums = write_sums,
+    .add_to_sums = add_to_sums,
     .complete_sums = complete_sums,
     .add_copies = add_copies,
     .join_sums = join_sums,
@@ -398,22 +452,6 @@ static const firn_backend common_entries = {
     .host_unpin = host_unpin,
 };
 
-static firn_backend backend_like(const firn_backend *first)
-{
-    firn_backend backend = common_entries;
-    if (first->keep_sums) {
-        backend.keep_sums = keep_sums;
-        backend.add_kept_sums = add_kept_sums;
-        backend.restore_kept_sums = restore_kept_sums;
-    }
-    if (first->filter_locally) {
-        backend.filter_locally = filter_locally;
-        backend.outline_map = outline_map;
-        backend.correlate_maps = correlate_maps;
-    }
-    return backend;
-}
-
 firn_status firn_several_open(firn_device *const *devices, int count, firn_device **out,
                               firn_error *err)
 {
@@ -426,13 +464,12 @@ firn_status firn_several_open(firn_device *const *devices, int count, firn_devic
         free(self);
         return FIRN_NO_MEMORY;
     }
-    self->backend = backend_like(devices[0]->backend);
-    self->device.backend = &self->backend;
+    self->device = (firn_device){.backend = &backend,
+                                 .map_operations = devices[0]->map_operations,
+                                 .map_device = devices[0]->map_device};
     self->count = count;
-    for (int m = 0; m < count; m++) {
-        self->members[m].all = self;
-        self->members[m].device = devices[m];
-    }
+    for (int m = 0; m < count; m++)
+        self->members[m] = (firn_subdevice){.all = self, .index = m, .device = devices[m]};
     snprintf(self->device.description, sizeof self->device.description, "%.120s, and %d more",
              devices[0]->description, count - 1);
     *out = &self->device;

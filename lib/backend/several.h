@@ -1,9 +1,8 @@
 /* Several devices of one process, acting as one.
  *
  * Every device holds all references and takes a part of each batch, on a thread of its own. An
- * image keeps going to the same device unless the devices' measured speeds differ. A slot's sums
- * are brought together on the first device when they are first needed, and all else runs there; an
- * iteration's searches must have ended by then. */
+ * image keeps going to the same device unless the devices' measured speeds differ. Sums are
+ * brought together on the first device when they are needed, and all else runs there. */
 #ifndef FIRN_BACKEND_SEVERAL_H
 #define FIRN_BACKEND_SEVERAL_H
 

@@ -1,12 +1,45 @@
-/* Dividing particles among several devices. */
+#include "backend/several_batch.h"
+
 #include <string.h>
 
-#include "backend/several_state.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 
 /* A device takes this much more than its share before images are moved to another. */
 #define TOLERANCE 1.1
+
+static void *run_task(void *argument)
+{
+    firn_subdevice *member = argument;
+    member->status = member->task(member, member->context);
+    return NULL;
+}
+
+firn_status firn_several_run(firn_several *self, firn_subdevice_task *task, const void *context,
+                             firn_error *err)
+{
+    for (int m = self->count - 1; m >= 0; m--) {
+        firn_subdevice *member = &self->members[m];
+        member->task = task;
+        member->context = context;
+        member->on_thread = m > 0 && pthread_create(&member->thread, NULL, run_task, member) == 0;
+        if (!member->on_thread)
+            run_task(member);
+    }
+    firn_status status = FIRN_OK;
+    self->device.busy_threads = 0;
+    for (int m = 0; m < self->count; m++) {
+        firn_subdevice *member = &self->members[m];
+        if (member->on_thread)
+            pthread_join(member->thread, NULL);
+        self->device.busy_threads += member->device->busy_threads;
+        if (status == FIRN_OK && member->status != FIRN_OK) {
+            status = member->status;
+            *err = member->err;
+        }
+    }
+    return status;
+}
 
 /* Short runs of ids stay together, for the reader, and any large batch is divided evenly. */
 static int home_of(const firn_several *self, int64_t id)
@@ -15,19 +48,14 @@ static int home_of(const firn_several *self, int64_t id)
     return (int)((turn >> 32) * (uint64_t)self->count >> 32);
 }
 
-static int index_of(const firn_member *member)
-{
-    return (int)(member - member->all->members);
-}
-
 /* The caller frees *own. */
-static firn_status list_own(firn_member *member, const int64_t *ids, int count, int64_t **own,
+static firn_status list_own(firn_subdevice *member, const int64_t *ids, int count, int64_t **own,
                             int *own_count)
 {
     *own_count = 0;
     FIRN_TRY(FIRN_ALLOCATE(*own, count, &member->err));
     for (int i = 0; i < count; i++)
-        if (home_of(member->all, ids[i]) == index_of(member))
+        if (home_of(member->all, ids[i]) == member->index)
             (*own)[(*own_count)++] = ids[i];
     return FIRN_OK;
 }
@@ -37,7 +65,7 @@ typedef struct {
     int count, box_px;
 } loading;
 
-static firn_status load_own(firn_member *member, const void *context)
+static firn_status load_own(firn_subdevice *member, const void *context)
 {
     const loading *l = context;
     int64_t *ids = NULL;
@@ -109,14 +137,14 @@ typedef struct {
     int upcoming_count;
 } portion;
 
-static firn_status take_portion(firn_member *member, const division *d, portion *p)
+static firn_status take_portion(firn_subdevice *member, const division *d, portion *p)
 {
     const firn_batch *batch = d->batch;
     int64_t length = member->all->prior_length;
     firn_error *err = &member->err;
     FIRN_TRY(FIRN_ALLOCATE(p->places, batch->count, err));
     for (int i = 0; i < batch->count; i++)
-        if (d->taker[i] == index_of(member))
+        if (d->taker[i] == member->index)
             p->places[p->count++] = i;
     FIRN_TRY(FIRN_ALLOCATE(p->particles, p->count, err));
     FIRN_TRY(FIRN_ALLOCATE(p->shift_prior, p->count * length, err));
@@ -131,7 +159,7 @@ static firn_status take_portion(firn_member *member, const division *d, portion 
                     &p->upcoming_count);
 }
 
-static firn_status run_portion(firn_member *member, const division *d, const portion *p)
+static firn_status run_portion(firn_subdevice *member, const division *d, const portion *p)
 {
     firn_batch batch = *d->batch;
     batch.count = p->count;
@@ -154,7 +182,7 @@ static firn_status run_portion(firn_member *member, const division *d, const por
     return FIRN_OK;
 }
 
-static firn_status expect_own(firn_member *member, const void *context)
+static firn_status expect_own(firn_subdevice *member, const void *context)
 {
     portion p = {0};
     firn_status status = take_portion(member, context, &p);

@@ -1,11 +1,14 @@
 #include "cpu/cpu.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cpu/expectation.h"
 #include "cpu/probe.h"
 #include "io/host_memory.h"
+#include "volume/filter.h"
+#include "volume/reconstruction/sums.h"
 
 enum { MEGA = 1 << 20 };
 
@@ -34,31 +37,90 @@ typedef struct {
     firn_scene scene; /* the parts that no search changes */
     firn_expectation *expectation;
     firn_job_shape job;
+    firn_volume_grid grid;
+    firn_padded *padded;
+    firn_cpu_handle *handles; /* a list */
 } cpu;
-
-static firn_volumes *volumes_of(firn_device *device)
-{
-    return ((cpu *)device)->scene.volumes;
-}
 
 static firn_expectation *expectation_of(firn_device *device)
 {
     return ((cpu *)device)->expectation;
 }
 
+/* ---- Handles ---- */
+
+static void *create_handle(firn_device *device, firn_error *err)
+{
+    cpu *self = (cpu *)device;
+    firn_cpu_handle *handle = NULL;
+    if (FIRN_ALLOCATE(handle, 1, err) != FIRN_OK)
+        return NULL;
+    handle->next = self->handles;
+    return self->handles = handle;
+}
+
+static void free_handle(firn_device *device, firn_cpu_handle *handle)
+{
+    if (!handle)
+        return;
+    firn_cpu_handle **place = &((cpu *)device)->handles;
+    while (*place != handle)
+        place = &(*place)->next;
+    *place = handle->next;
+    firn_host_reference_release(&handle->reference);
+    firn_host_sums_release(&handle->sums);
+    free(handle);
+}
+
+static firn_status create_reference(firn_device *device, firn_reference **out, firn_error *err)
+{
+    *out = create_handle(device, err);
+    return *out ? FIRN_OK : FIRN_NO_MEMORY;
+}
+
+static firn_status create_sums(firn_device *device, firn_sums **out, firn_error *err)
+{
+    *out = create_handle(device, err);
+    return *out ? FIRN_OK : FIRN_NO_MEMORY;
+}
+
+static void free_reference(firn_device *device, firn_reference *reference)
+{
+    free_handle(device, (firn_cpu_handle *)reference);
+}
+
+static void free_sums(firn_device *device, firn_sums *sums)
+{
+    free_handle(device, firn_cpu_sums(sums));
+}
+
+/* ---- The device ---- */
+
 static void close_device(firn_device *device)
 {
-    if (!device)
+    cpu *self = (cpu *)device;
+    if (!self)
         return;
-    firn_expectation_free(expectation_of(device));
-    firn_volumes_free(volumes_of(device));
-    free(device);
+    firn_expectation_free(self->expectation);
+    while (self->handles)
+        free_handle(device, self->handles);
+    firn_padded_free(self->padded);
+    free(self);
+}
+
+/* Work space included. */
+static double volume_bytes(const firn_job_shape *job, int current_size)
+{
+    firn_volume_grid grid = firn_job_grid(job, current_size);
+    size_t levels = job->particle_count > FIRN_PARTICLES_PER_FLUSH ? 2 : 1;
+    size_t voxel_bytes =
+        job->reference_count * sizeof(firn_complex) + job->sums_count * levels * sizeof(firn_sum);
+    return (double)(firn_volume_voxels(grid) * voxel_bytes + firn_padded_work_bytes(grid));
 }
 
 static firn_status check_memory(const firn_job_shape *job, int size, firn_error *err)
 {
-    return firn_host_memory_check("holding the references and sums",
-                                  (double)firn_volumes_bytes(job, size),
+    return firn_host_memory_check("holding the references and sums", volume_bytes(job, size),
                                   "use fewer classes, a smaller box or --pad 1", err);
 }
 
@@ -69,8 +131,9 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
     /* Threads idle at the end of a batch, but a request to stop waits for that end. */
     device->batch_size = (job->box_px > 128 ? 64 : 256) * self->scene.thread_count;
     self->job = *job;
-    FIRN_TRY(firn_volumes_create(job, self->scene.thread_count, &self->scene.volumes, err));
-    return firn_expectation_create(&self->scene, job, &self->expectation, err);
+    self->grid = firn_job_grid(job, 0);
+    FIRN_TRY(firn_padded_create(self->grid, &self->padded, err));
+    return firn_expectation_create(&self->scene, job->images, &self->expectation, err);
 }
 
 static void *host_allocate(firn_device *device, size_t bytes)
@@ -91,37 +154,71 @@ static firn_status load_images(firn_device *device, const int64_t *ids, int coun
     return firn_expectation_load_images(expectation_of(device), ids, count, box_px, err);
 }
 
-static firn_status filter_map(firn_device *device, const firn_map_filter *filter, float *map,
-                              firn_error *err)
-{
-    return firn_volumes_filter_map(volumes_of(device), filter, map, err);
-}
-
 static firn_status begin_iteration(firn_device *device, int current_size, firn_error *err)
 {
-    FIRN_TRY(check_memory(&((cpu *)device)->job, current_size, err));
-    firn_expectation_begin_iteration(expectation_of(device));
-    return firn_volumes_begin_iteration(volumes_of(device), current_size, err);
-}
-
-static firn_status set_reference(firn_device *device, int slot, const float *map, double *power,
-                                 firn_error *err)
-{
-    return firn_volumes_set_reference(volumes_of(device), slot, map, power, err);
-}
-
-static firn_status filter_reference(firn_device *device, int slot,
-                                    const firn_reference_filter *filter, firn_error *err)
-{
-    (void)err;
-    firn_volumes_filter_reference(volumes_of(device), slot, filter);
+    cpu *self = (cpu *)device;
+    assert(current_size <= self->job.box_px);
+    FIRN_TRY(check_memory(&self->job, current_size, err));
+    self->grid = firn_job_grid(&self->job, current_size);
+    for (firn_cpu_handle *handle = self->handles; handle; handle = handle->next) {
+        handle->reference.voxels = NULL;
+        handle->sums.voxels = NULL;
+    }
     return FIRN_OK;
 }
 
-static firn_status set_planar_reference(firn_device *device, int slot, const firn_complex *section,
-                                        firn_error *err)
+/* ---- References ---- */
+
+static firn_status need_reference(firn_device *device, firn_reference *reference, firn_error *err)
 {
-    return firn_volumes_set_planar_reference(volumes_of(device), slot, section, err);
+    const cpu *self = (cpu *)device;
+    firn_host_reference *own = firn_cpu_reference(reference);
+    return own->voxels ? FIRN_OK
+                       : firn_host_reference_reserve(own, self->grid, self->job.largest_size, err);
+}
+
+static firn_status set_reference(firn_device *device, firn_reference *reference, const float *map,
+                                 double *power, firn_error *err)
+{
+    FIRN_TRY(need_reference(device, reference, err));
+    return firn_host_reference_make(firn_cpu_reference(reference), ((cpu *)device)->padded, map,
+                                    power, err);
+}
+
+static firn_status filter_reference(firn_device *device, firn_reference *reference,
+                                    const firn_reference_filter *filter, firn_error *err)
+{
+    (void)device, (void)err;
+    firn_host_reference *own = firn_cpu_reference(reference);
+    assert(own->voxels && !own->grid.planar);
+    firn_padded_filter(own->grid, filter, own->voxels);
+    return FIRN_OK;
+}
+
+static firn_status set_planar_reference(firn_device *device, firn_reference *reference,
+                                        const firn_complex *section, firn_error *err)
+{
+    FIRN_TRY(need_reference(device, reference, err));
+    firn_host_reference_set_section(firn_cpu_reference(reference), section);
+    return FIRN_OK;
+}
+
+static void place_reference(firn_device *device, firn_reference *reference, firn_complex *memory)
+{
+    firn_cpu_reference(reference)->grid = ((cpu *)device)->grid;
+    firn_cpu_reference(reference)->voxels = memory;
+}
+
+/* ---- Searches ---- */
+
+firn_status firn_cpu_need_sums(firn_device *device, firn_sums *sums, firn_error *err)
+{
+    const cpu *self = (cpu *)device;
+    firn_cpu_handle *own = firn_cpu_sums(sums);
+    if (own->sums.voxels)
+        return FIRN_OK;
+    own->unflushed = 0;
+    return firn_host_sums_reset(&own->sums, self->grid, self->job.largest_size, err);
 }
 
 static firn_status probe(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
@@ -129,14 +226,17 @@ static firn_status probe(firn_device *device, const firn_imaging *imaging, const
 {
     const firn_scene *scene = &((cpu *)device)->scene;
     (void)err;
-    firn_cpu_probe(scene->kernels, scene->volumes, scene->thread_count, imaging, probes, count,
-                   separations);
+    firn_cpu_probe(scene->kernels, scene->thread_count, imaging, probes, count, separations);
     return FIRN_OK;
 }
 
 static firn_status begin_search(firn_device *device, const firn_search *search, firn_error *err)
 {
-    return firn_expectation_begin_search(expectation_of(device), search, err);
+    for (int c = 0; c < search->imaging.class_count; c++)
+        if (search->class_active[c])
+            FIRN_TRY(firn_cpu_need_sums(device, search->sums[c], err));
+    return firn_expectation_begin_search(expectation_of(device), search, ((cpu *)device)->grid,
+                                         err);
 }
 
 static firn_status expect(firn_device *device, const firn_batch *batch, firn_posterior *posteriors,
@@ -152,67 +252,121 @@ static firn_status end_search(firn_device *device, double *direction_weights, fi
     return FIRN_OK;
 }
 
-static firn_status read_sums(firn_device *device, int slot, size_t first, size_t count,
+/* ---- Sums ---- */
+
+static void clear_sums(firn_device *device, firn_sums *sums)
+{
+    (void)device;
+    firn_cpu_sums(sums)->sums.voxels = NULL;
+}
+
+static firn_status gather(firn_device *device, firn_sums *sums, firn_sum **voxels, firn_error *err)
+{
+    FIRN_TRY(firn_cpu_need_sums(device, sums, err));
+    *voxels = firn_host_sums_gather(&firn_cpu_sums(sums)->sums);
+    return FIRN_OK;
+}
+
+static firn_status read_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
                              firn_sum *voxels, firn_error *err)
 {
-    (void)err;
-    firn_volumes_read_sums(volumes_of(device), slot, first, count, voxels);
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    memcpy(voxels, own + first, count * sizeof *voxels);
     return FIRN_OK;
 }
 
-static firn_status write_sums(firn_device *device, int slot, size_t first, size_t count,
+static firn_status write_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
                               const firn_sum *voxels, firn_error *err)
 {
-    (void)err;
-    firn_volumes_write_sums(volumes_of(device), slot, first, count, voxels);
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    memcpy(own + first, voxels, count * sizeof *voxels);
     return FIRN_OK;
 }
 
-static firn_status complete_sums(firn_device *device, int slot, const firn_matrix *operators,
+static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
+                               const firn_sum *voxels, firn_error *err)
+{
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    own += first;
+    for (size_t i = 0; i < count; i++)
+        own[i] = (firn_sum){own[i].re + voxels[i].re, own[i].im + voxels[i].im,
+                            own[i].weight + voxels[i].weight, 0};
+    return FIRN_OK;
+}
+
+static firn_status add_sums(firn_device *device, firn_sums *sums, firn_sums *other, firn_error *err)
+{
+    FIRN_TRY(firn_cpu_need_sums(device, sums, err));
+    FIRN_TRY(firn_cpu_need_sums(device, other, err));
+    firn_host_sums_add(&firn_cpu_sums(sums)->sums, &firn_cpu_sums(other)->sums);
+    return FIRN_OK;
+}
+
+static firn_status complete_sums(firn_device *device, firn_sums *sums, const firn_matrix *operators,
                                  int operator_count, firn_error *err)
 {
-    return firn_volumes_complete_sums(volumes_of(device), slot, operators, operator_count, err);
+    const cpu *self = (cpu *)device;
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    firn_sums_add_mates(self->grid, own);
+    return firn_sums_symmetrise(self->padded, self->grid, operators, operator_count, own, err);
 }
 
-static firn_status add_copies(firn_device *device, int slot, const firn_screw *screws,
+static firn_status add_copies(firn_device *device, firn_sums *sums, const firn_screw *screws,
                               int screw_count, firn_error *err)
 {
-    return firn_volumes_add_copies(volumes_of(device), slot, screws, screw_count, err);
+    const cpu *self = (cpu *)device;
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    return firn_sums_add_copies(self->padded, self->grid, screws, screw_count, own, err);
 }
 
-static firn_status join_sums(firn_device *device, int slot, int other_slot, int shell,
+static firn_status join_sums(firn_device *device, firn_sums *sums, firn_sums *other, int shell,
                              firn_error *err)
 {
-    (void)err;
-    firn_volumes_join_sums(volumes_of(device), slot, other_slot, shell);
+    firn_sum *own = NULL, *others = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    FIRN_TRY(gather(device, other, &others, err));
+    firn_sums_join(((cpu *)device)->grid, shell, own, others);
     return FIRN_OK;
 }
 
-static firn_status add_sums(firn_device *device, int slot, int other_slot, firn_error *err)
+static firn_status correlate_sums(firn_device *device, firn_sums *sums, firn_sums *other,
+                                  double *fsc, firn_error *err)
 {
-    (void)err;
-    firn_volumes_add_sums(volumes_of(device), slot, other_slot);
+    firn_sum *own = NULL, *others = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    FIRN_TRY(gather(device, other, &others, err));
+    firn_sums_correlate(((cpu *)device)->grid, own, others, fsc);
     return FIRN_OK;
 }
 
-static firn_status correlate_sums(firn_device *device, int slot, int other_slot, double *fsc,
-                                  firn_error *err)
+static firn_status mean_weights(firn_device *device, firn_sums *sums, double *weights,
+                                firn_error *err)
 {
-    return firn_volumes_correlate_sums(volumes_of(device), slot, other_slot, fsc, err);
+    const cpu *self = (cpu *)device;
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    firn_sums_mean_weights(self->padded, self->grid, own, weights);
+    return FIRN_OK;
 }
 
-static firn_status mean_weights(firn_device *device, int slot, double *weights, firn_error *err)
-{
-    return firn_volumes_mean_weights(volumes_of(device), slot, weights, err);
-}
-
-static firn_status reconstruct(firn_device *device, int slot, const double *tau2,
+static firn_status reconstruct(firn_device *device, firn_sums *sums, const double *tau2,
                                double gridding_weight, const firn_map_filter *filter, float *map,
                                double *completeness, firn_error *err)
 {
-    return firn_volumes_reconstruct(volumes_of(device), slot, tau2, gridding_weight, filter, map,
-                                    completeness, err);
+    const cpu *self = (cpu *)device;
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    FIRN_TRY(firn_sums_reconstruct(self->padded, self->grid, own, tau2, gridding_weight, map,
+                                   completeness, err));
+    return filter ? firn_map_filter_apply(self->job.box_px, 3, filter, map, err) : FIRN_OK;
 }
+
+/* ---- Accounts ---- */
 
 static void take_work(firn_device *device, firn_work *work)
 {
@@ -226,18 +380,8 @@ static firn_memory measure_memory(firn_device *device, int current_size)
     const firn_limits *limits = &self->scene.limits;
     double each = (double)limits->group_bytes + (double)limits->private_bytes +
                   sizeof(float) * ((double)limits->coarse_scores + (double)limits->fine_scores);
-    return (firn_memory){.host = (double)firn_volumes_bytes(&self->job, current_size) +
+    return (firn_memory){.host = volume_bytes(&self->job, current_size) +
                                  (double)limits->panel_bytes + each * self->scene.thread_count};
-}
-
-static void place_reference(firn_device *device, int slot, firn_complex *memory)
-{
-    firn_volumes_place_reference(volumes_of(device), slot, memory);
-}
-
-static firn_status set_volume_threads(firn_device *device, int count, firn_error *err)
-{
-    return firn_volumes_set_threads(volumes_of(device), count, err);
 }
 
 static const firn_backend backend = {
@@ -246,7 +390,10 @@ static const firn_backend backend = {
     .host_allocate = host_allocate,
     .host_release = host_release,
     .load_images = load_images,
-    .filter_map = filter_map,
+    .create_reference = create_reference,
+    .create_sums = create_sums,
+    .free_reference = free_reference,
+    .free_sums = free_sums,
     .begin_iteration = begin_iteration,
     .set_reference = set_reference,
     .filter_reference = filter_reference,
@@ -255,8 +402,10 @@ static const firn_backend backend = {
     .begin_search = begin_search,
     .expect = expect,
     .end_search = end_search,
+    .clear_sums = clear_sums,
     .read_sums = read_sums,
     .write_sums = write_sums,
+    .add_to_sums = add_to_sums,
     .complete_sums = complete_sums,
     .add_copies = add_copies,
     .join_sums = join_sums,
@@ -267,17 +416,11 @@ static const firn_backend backend = {
     .take_work = take_work,
     .measure_memory = measure_memory,
     .place_reference = place_reference,
-    .set_volume_threads = set_volume_threads,
 };
 
 bool firn_cpu_is_device(const firn_device *device)
 {
     return device->backend == &backend;
-}
-
-firn_volumes *firn_cpu_volumes(firn_device *device)
-{
-    return volumes_of(device);
 }
 
 firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err)

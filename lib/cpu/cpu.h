@@ -5,14 +5,15 @@
 #ifndef FIRN_CPU_CPU_H
 #define FIRN_CPU_CPU_H
 
-#include "cpu/volumes.h"
+#include "cpu/handles.h"
 
 /* The caller closes *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err);
 
 bool firn_cpu_is_device(const firn_device *device);
 
-/* The volumes of such a device, once configured, for a caller that adds to the sums itself. */
-firn_volumes *firn_cpu_volumes(firn_device *device);
+/* For a caller that adds to such a device's sums itself: gives firn_cpu_sums(sums) its voxels. */
+FIRN_NODISCARD firn_status firn_cpu_need_sums(firn_device *device, firn_sums *sums,
+                                              firn_error *err);
 
 #endif

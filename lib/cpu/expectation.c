@@ -18,12 +18,10 @@ struct firn_expectation {
     firn_buffer coarse_cache, fine_cache, order;
     firn_buffer *copies;  /* [thread] */
     firn_worker *workers; /* [thread] */
-    int slot_count;
-    int64_t *unflushed; /* [a search's first slot]: particles */
     firn_work work[FIRN_STAGE_COUNT];
 };
 
-firn_status firn_expectation_create(const firn_scene *scene, const firn_job_shape *job,
+firn_status firn_expectation_create(const firn_scene *scene, firn_image_source images,
                                     firn_expectation **out, firn_error *err)
 {
     firn_expectation *expectation = NULL;
@@ -31,11 +29,9 @@ firn_status firn_expectation_create(const firn_scene *scene, const firn_job_shap
     FIRN_TRY(FIRN_ALLOCATE(expectation, 1, err));
     expectation->plan.scene = *scene;
     expectation->plan.scene.pool = &expectation->pool;
-    expectation->plan.images = job->images;
-    expectation->slot_count = job->class_count * job->half_count;
+    expectation->plan.images = images;
     if (FIRN_ALLOCATE(expectation->copies, scene->thread_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE_ALIGNED(expectation->workers, scene->thread_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE(expectation->unflushed, expectation->slot_count, err) != FIRN_OK) {
+        FIRN_ALLOCATE_ALIGNED(expectation->workers, scene->thread_count, err) != FIRN_OK) {
         firn_expectation_free(expectation);
         return FIRN_NO_MEMORY;
     }
@@ -65,13 +61,7 @@ void firn_expectation_free(firn_expectation *expectation)
     firn_buffer_release(&expectation->order);
     free(expectation->copies);
     free(expectation->workers);
-    free(expectation->unflushed);
     free(expectation);
-}
-
-void firn_expectation_begin_iteration(firn_expectation *expectation)
-{
-    memset(expectation->unflushed, 0, (size_t)expectation->slot_count * sizeof(int64_t));
 }
 
 /* Items that threads take in turn. Of several failures, that of the first item is reported. */
@@ -138,7 +128,6 @@ static firn_status make_plan(firn_expectation *expectation, const firn_search *s
     firn_scene *scene = &plan->scene;
     scene->search = search;
     scene->plane = search->imaging.plane;
-    scene->grid = firn_volumes_grid(scene->volumes);
 
     FIRN_TRY(
         FIRN_TAKE(scene->pool, plan->tallies.class_shifts, 2 * search->imaging.class_count, err));
@@ -161,12 +150,13 @@ static firn_status make_plan(firn_expectation *expectation, const firn_search *s
 }
 
 firn_status firn_expectation_begin_search(firn_expectation *expectation, const firn_search *search,
-                                          firn_error *err)
+                                          firn_volume_grid grid, firn_error *err)
 {
     double clock = firn_clock_seconds();
     if (expectation->searching)
         drop_copies(expectation);
     firn_pool_release(&expectation->pool);
+    expectation->plan.scene.grid = grid;
     FIRN_TRY(make_plan(expectation, search, err));
 
     int threads = expectation->plan.scene.thread_count;
@@ -212,15 +202,24 @@ static void merge_copies(firn_expectation *expectation)
     work->seconds += firn_clock_lap(&clock);
 }
 
-static firn_status flush_sums(firn_expectation *expectation, firn_error *err)
+/* Before so many particles are added: flushes the sums that have taken enough. */
+static firn_status keep_sums_precise(firn_expectation *expectation, int count, firn_error *err)
 {
-    const firn_scene *scene = &expectation->plan.scene;
-    const firn_imaging *imaging = &scene->search->imaging;
-    merge_copies(expectation);
-    for (int c = 0; c < imaging->class_count; c++)
-        if (scene->search->class_active[c])
-            FIRN_TRY(firn_volumes_flush(scene->volumes, imaging->first_slot + c, err));
-    expectation->unflushed[imaging->first_slot] = 0;
+    const firn_search *search = expectation->plan.scene.search;
+    bool merged = false;
+    for (int c = 0; c < search->imaging.class_count; c++) {
+        if (!search->class_active[c])
+            continue;
+        firn_cpu_handle *own = firn_cpu_sums(search->sums[c]);
+        if (own->unflushed >= FIRN_PARTICLES_PER_FLUSH) {
+            if (!merged)
+                merge_copies(expectation);
+            merged = true;
+            FIRN_TRY(firn_host_sums_flush(&own->sums, err));
+            own->unflushed = 0;
+        }
+        own->unflushed += count;
+    }
     return FIRN_OK;
 }
 
@@ -245,17 +244,15 @@ firn_status firn_expectation_expect(firn_expectation *expectation, const firn_ba
                                     firn_posterior *posteriors, float *residuals, firn_error *err)
 {
     const firn_plan *plan = &expectation->plan;
-    int64_t *unflushed = &expectation->unflushed[plan->scene.search->imaging.first_slot];
     FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, sizeof(uint64_t), err));
     order_particles(plan->scene.search, batch, expectation->order.memory);
     firn_request request = {batch, posteriors, residuals, expectation->order.memory};
     int threads = plan->scene.thread_count;
     int portion = firn_scene_has_panels(&plan->scene) ? plan->group_size : NEIGHBOURS;
     for (int start = 0; start < batch->count; start += FIRN_PARTICLES_PER_FLUSH) {
-        if (*unflushed >= FIRN_PARTICLES_PER_FLUSH)
-            FIRN_TRY(flush_sums(expectation, err));
-        double clock = firn_clock_seconds();
         int end = (int)firn_least(batch->count, (int64_t)start + FIRN_PARTICLES_PER_FLUSH);
+        FIRN_TRY(keep_sums_precise(expectation, end - start, err));
+        double clock = firn_clock_seconds();
         handout items = {end, start, INT_MAX, FIRN_OK, err};
 #pragma omp parallel num_threads(threads)
         {
@@ -266,7 +263,6 @@ firn_status firn_expectation_expect(firn_expectation *expectation, const firn_ba
                              firn_worker_expect(worker, &request, first, count, &own), &own);
         }
         collect_work(expectation, firn_clock_lap(&clock));
-        *unflushed += end - start;
         FIRN_TRY(items.status);
     }
     return FIRN_OK;

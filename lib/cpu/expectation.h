@@ -10,24 +10,22 @@
 
 typedef struct firn_expectation firn_expectation;
 
-/* Copies the scene's kernels, volumes, limits and thread count. The caller owns *out, which is NULL
+/* Copies the scene's kernels, limits and thread count. The caller owns *out, which is NULL
  * on failure. */
 FIRN_NODISCARD firn_status firn_expectation_create(const firn_scene *scene,
-                                                   const firn_job_shape *job,
-                                                   firn_expectation **out, firn_error *err);
+                                                   firn_image_source images, firn_expectation **out,
+                                                   firn_error *err);
 
 void firn_expectation_free(firn_expectation *expectation); /* accepts NULL */
-
-/* After the sums have been zeroed. */
-void firn_expectation_begin_iteration(firn_expectation *expectation);
 
 FIRN_NODISCARD firn_status firn_expectation_load_images(firn_expectation *expectation,
                                                         const int64_t *ids, int count, int box_px,
                                                         firn_error *err);
 
+/* The sums of the active classes have their voxels, on this grid. */
 FIRN_NODISCARD firn_status firn_expectation_begin_search(firn_expectation *expectation,
                                                          const firn_search *search,
-                                                         firn_error *err);
+                                                         firn_volume_grid grid, firn_error *err);
 
 FIRN_NODISCARD firn_status firn_expectation_expect(firn_expectation *expectation,
                                                    const firn_batch *batch,

@@ -10,7 +10,6 @@ enum { NEIGHBOURS = 4 };
 
 typedef struct {
     const firn_kernels *kernels;
-    const firn_volumes *volumes;
     const firn_imaging *imaging;
     int tile;
     firn_complex_tile slice;
@@ -43,11 +42,11 @@ static void fetch(const prediction *p, int class_index, const firn_matrix *orien
                   firn_complex_tile *slice)
 {
     const firn_plane *plane = p->imaging->plane;
-    firn_tile_place place = {firn_volumes_grid(p->volumes), plane->qx + p->tile * FIRN_TILE,
+    const firn_host_reference *reference = firn_cpu_reference(p->imaging->references[class_index]);
+    firn_tile_place place = {reference->grid, plane->qx + p->tile * FIRN_TILE,
                              plane->qy + p->tile * FIRN_TILE, length_of(p)};
     firn_axes axes = firn_axes_of(orientation);
-    p->kernels->fetch(firn_volumes_reference(p->volumes, p->imaging->first_slot + class_index),
-                      &place, &axes, slice);
+    p->kernels->fetch(reference->voxels, &place, &axes, slice);
 }
 
 static void predict(const firn_probe *probe, prediction *p)
@@ -92,16 +91,15 @@ static float separate(const firn_probe *probe, const prediction *p)
     return sum / 2;
 }
 
-void firn_cpu_probe(const firn_kernels *kernels, const firn_volumes *volumes, int thread_count,
-                    const firn_imaging *imaging, const firn_probe *probes, int count,
-                    double *separations)
+void firn_cpu_probe(const firn_kernels *kernels, int thread_count, const firn_imaging *imaging,
+                    const firn_probe *probes, int count, double *separations)
 {
 #pragma omp parallel for schedule(dynamic) num_threads(thread_count)
     for (int first = 0; first < count; first += NEIGHBOURS) {
         const firn_probe *own = probes + first;
         int own_count = (int)firn_least(NEIGHBOURS, count - first);
         double sums[NEIGHBOURS] = {0};
-        prediction p = {kernels, volumes, imaging, .tile = 0};
+        prediction p = {kernels, imaging, .tile = 0};
         for (; p.tile < firn_tile_count(imaging->plane->alignment_count); p.tile++) {
             for (int i = 0; i < own_count; i++) {
                 if (i == 0 || !same_prediction(&own[i - 1], &own[i]))

@@ -5,8 +5,7 @@
 #include "cpu/scene.h"
 
 /* Does what backend/backend.h says of probe. */
-void firn_cpu_probe(const firn_kernels *kernels, const firn_volumes *volumes, int thread_count,
-                    const firn_imaging *imaging, const firn_probe *probes, int count,
-                    double *separations);
+void firn_cpu_probe(const firn_kernels *kernels, int thread_count, const firn_imaging *imaging,
+                    const firn_probe *probes, int count, double *separations);
 
 #endif

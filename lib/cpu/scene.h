@@ -6,8 +6,8 @@
 #define FIRN_CPU_SCENE_H
 
 #include "base/buffer.h"
+#include "cpu/handles.h"
 #include "cpu/kernels.h"
-#include "cpu/volumes.h"
 
 /* The bounds of the work space. Beyond them a search takes more steps. */
 typedef struct {
@@ -26,7 +26,6 @@ typedef struct {
     const firn_search *search;
     const firn_plane *plane;
     const firn_kernels *kernels;
-    firn_volumes *volumes;
     firn_volume_grid grid;
     firn_limits limits;
     int thread_count;
@@ -71,7 +70,7 @@ typedef struct {
 
 static inline const firn_complex *firn_scene_reference(const firn_scene *scene, int class_index)
 {
-    return firn_volumes_reference(scene->volumes, scene->search->imaging.first_slot + class_index);
+    return firn_cpu_reference(scene->search->imaging.references[class_index])->voxels;
 }
 
 /* Correlation only asks whether a sample is searched. */

@@ -25,7 +25,7 @@ static int64_t used_index(const firn_targets *targets, int thread, int class_ind
 static firn_sum *shared_sums(const firn_targets *targets, int class_index)
 {
     const firn_scene *scene = targets->scene;
-    return firn_volumes_sums(scene->volumes, scene->search->imaging.first_slot + class_index);
+    return firn_cpu_sums(scene->search->sums[class_index])->sums.voxels;
 }
 
 static firn_sum *private_sums(const firn_targets *targets, int thread, int class_index)

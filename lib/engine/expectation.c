@@ -198,7 +198,7 @@ static firn_status search_quarters(firn_refinement *job, firn_iteration *step,
 {
     for (int quarter = 0; quarter < 2; quarter++) {
         if (quarter > 0)
-            FIRN_TRY(firn_quarters_set_aside(job, step, err));
+            FIRN_TRY(firn_quarters_set_aside(job, err));
         firn_status status =
             quarter > 0 && firn_team_leads(job->team) ? list_particles(job, err) : FIRN_OK;
         if (status == FIRN_OK)

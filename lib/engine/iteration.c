@@ -119,21 +119,21 @@ static firn_reference_filter reference_filter(const firn_refinement *job,
     return filter;
 }
 
-/* side counts the slots, and half the model's. */
-static firn_status set_maps(const firn_refinement *job, firn_iteration *step, int side, int half,
+static firn_status set_maps(const firn_refinement *job, firn_iteration *step, int half,
                             const firn_reference_filter *filter, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
     const firn_backend *backend = job->device->backend;
     for (int c = 0; c < shape->class_count; c++) {
-        int slot = side * shape->class_count + c, source = half * shape->class_count + c;
-        if (!step->searched[source] || !firn_exchange_place_reference(job->exchange, slot, source))
+        int slot = half * shape->class_count + c;
+        firn_reference *reference = job->references[slot];
+        if (!step->searched[slot] || !firn_exchange_place_reference(job->exchange, reference, slot))
             continue;
         FIRN_TRY(backend->set_reference(
-            job->device, slot, job->model->halves[half].classes[c].map,
-            step->reference_power + (int64_t)source * shape->shell_count, err));
+            job->device, reference, job->model->halves[half].classes[c].map,
+            step->reference_power + (int64_t)slot * shape->shell_count, err));
         if (filter->zero_radius >= 0 || filter->axial_gain)
-            FIRN_TRY(backend->filter_reference(job->device, slot, filter, err));
+            FIRN_TRY(backend->filter_reference(job->device, reference, filter, err));
     }
     return FIRN_OK;
 }
@@ -142,15 +142,14 @@ firn_status firn_iteration_set_references(const firn_refinement *job, firn_itera
                                           int half, firn_error *err)
 {
     firn_reference_filter filter = reference_filter(job, step);
-    FIRN_TRY(firn_exchange_begin_references(job->exchange, err));
+    firn_exchange_begin_references(job->exchange);
     if (job->model->shape.planar) {
         FIRN_TRY(firn_planar_set_references(job, step, filter.zero_radius, err));
     } else {
-        if (job->model->schedule.descends)
-            FIRN_TRY(set_maps(job, step, 1, half, &filter, err));
-        FIRN_TRY(set_maps(job, step, half, half, &filter, err));
+        FIRN_TRY(set_maps(job, step, half, &filter, err));
     }
-    return firn_exchange_end_references(job->exchange, err);
+    firn_exchange_end_references(job->exchange);
+    return FIRN_OK;
 }
 
 firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *step, int half,
@@ -168,7 +167,8 @@ firn_imaging firn_iteration_imaging(const firn_refinement *job, firn_iteration *
                 .premultiplied = particles->has_ctf && particles->optics[g].premultiplied};
     }
     return (firn_imaging){.plane = step->planes[geometry],
-                          .first_slot = half * shape->class_count,
+                          .references = job->references +
+                                        (int64_t)(half % shape->half_count) * shape->class_count,
                           .class_count = shape->class_count,
                           .group_count = particles->optics_count,
                           .groups = step->groups,
@@ -193,9 +193,7 @@ void firn_iteration_release(firn_iteration *step)
     free(step->axial_gain);
     free(step->groups);
     free(step->reference_power);
-    for (int h = 0; h < 2; h++) {
-        free(step->quarter_sums[h]);
+    for (int h = 0; h < 2; h++)
         firn_statistics_release(&step->sums[h]);
-    }
     *step = (firn_iteration){0};
 }

@@ -28,7 +28,6 @@ typedef struct {
     firn_group_optics *groups; /* [optics group]; see firn_iteration_imaging */
     double *reference_power;   /* [slot][shell]; sure to be there only on the class's owner */
     firn_complex *sections;    /* [class]: the references of a 2D classification */
-    firn_sum *quarter_sums[2]; /* [half]; see regularise_quarters.h */
 
     float **unmasked;        /* [class]: room for 2D averages before their flattening, or NULL */
     firn_statistics sums[2]; /* [half] */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backend/solvent.h"
+#include "backend/maps.h"
 #include "engine/schedule.h"
 #include "engine/spectra.h"
 #include "methods/helix/method.h"
@@ -26,12 +26,13 @@ static firn_status reconstruct_unfiltered(const firn_refinement *job, const firn
                                           float *const *maps, firn_error *err)
 {
     for (int h = 0; h < 2; h++)
-        FIRN_TRY(job->device->backend->reconstruct(
-            job->device, h, NULL, gridding_weight(job, step, h, 0), NULL, maps[h], NULL, err));
+        FIRN_TRY(job->device->backend->reconstruct(job->device, job->sums[h], NULL,
+                                                   gridding_weight(job, step, h, 0), NULL, maps[h],
+                                                   NULL, err));
     return FIRN_OK;
 }
 
-static firn_status make_masks(const firn_refinement *job, const firn_targets *to, firn_error *err)
+static firn_status make_masks(firn_refinement *job, const firn_targets *to, firn_error *err)
 {
     for (int h = 0; h < 2; h++)
         FIRN_TRY(firn_regularise_make_mask(job, to->compared[h], to->masks[h], err));
@@ -45,16 +46,14 @@ static firn_status correlate_in_mask(firn_refinement *job, const firn_iteration 
                                      const firn_targets *to, double *fsc, firn_error *err)
 {
     const firn_model *model = job->model;
-    const float *const maps[] = {to->compared[0], to->compared[1]};
     firn_draw_key key = {model->seed, FIRN_DRAW_PHASES, (uint32_t)model->schedule.iteration, 0};
-    if (!job->correlator)
-        FIRN_TRY(firn_correlator_create(model->shape.box_px, &job->correlator, err));
     FIRN_TRY(reconstruct_unfiltered(job, step, to->compared, err));
     if (to->masks[0])
         FIRN_TRY(make_masks(job, to, err));
     const float *mask = to->masks[0] ? to->masks[2] : job->inputs.solvent_mask;
-    return firn_correlate_solvent_corrected(job->correlator, job->device, maps, mask,
-                                            model->schedule.current_size / 2, key, fsc, err);
+    firn_fsc_task task = {
+        {to->compared[0], to->compared[1]}, mask, model->schedule.current_size / 2, .key = key};
+    return firn_maps_correlate(&job->whole_maps, &task, fsc, err);
 }
 
 /* The final half maps must not share anything, so they come before the low-resolution join. */
@@ -69,12 +68,14 @@ static firn_status compare_halves(firn_refinement *job, const firn_iteration *st
 
     int join_shell = firn_schedule_join_shell(job->settings, model);
     if (join_shell >= 0)
-        FIRN_TRY(backend->join_sums(device, 0, 1, join_shell, err));
+        FIRN_TRY(backend->join_sums(device, job->sums[0], job->sums[1], join_shell, err));
     double *fsc = model->halves[0].classes[0].fsc;
-    FIRN_TRY(to->compared[0] ? correlate_in_mask(job, step, to, fsc, err)
-                             : backend->correlate_sums(device, 0, 1, fsc, err));
+    FIRN_TRY(to->compared[0]
+                 ? correlate_in_mask(job, step, to, fsc, err)
+                 : backend->correlate_sums(device, job->sums[0], job->sums[1], fsc, err));
     memcpy(model->halves[1].classes[0].fsc, fsc, (size_t)model->shape.shell_count * sizeof *fsc);
-    return model->schedule.converged ? backend->add_sums(device, 0, 1, err) : FIRN_OK;
+    return model->schedule.converged ? backend->add_sums(device, job->sums[0], job->sums[1], err)
+                                     : FIRN_OK;
 }
 
 /* ---- One map ---- */
@@ -87,7 +88,7 @@ static firn_status estimate_spectra(const firn_refinement *job, const firn_itera
     int shells = model->shape.shell_count, slot = half * model->shape.class_count + c;
     double fudge = job->settings->engine.tau2_fudge;
 
-    FIRN_TRY(job->device->backend->mean_weights(job->device, slot, class->sigma2, err));
+    FIRN_TRY(job->device->backend->mean_weights(job->device, job->sums[slot], class->sigma2, err));
     firn_spectra_invert_weights(shells, job->settings->engine.padding, class);
     if (model->shape.half_count == 2)
         firn_spectra_from_fsc(shells, fudge, model->schedule.converged, class);
@@ -133,7 +134,7 @@ static firn_status find_flattening(firn_refinement *job, firn_map_filter *filter
     return firn_helix_job_flattening(job, filter, err);
 }
 
-static firn_status finish_on_host(const firn_refinement *job, const firn_map_filter *flattening,
+static firn_status finish_on_host(firn_refinement *job, const firn_map_filter *flattening,
                                   firn_helix_fit *fit, float *map, firn_error *err)
 {
     const firn_model *model = job->model;
@@ -144,16 +145,15 @@ static firn_status finish_on_host(const firn_refinement *job, const firn_map_fil
             shape->box_px, 3, model->sampling.steps.offset_range_angstrom / shape->pixel_angstrom,
             map, err));
     if (!has_regions(job))
-        return flattening->flatten
-                   ? job->device->backend->filter_map(job->device, flattening, map, err)
-                   : FIRN_OK;
+        return flattening->flatten ? firn_maps_filter(&job->whole_maps, flattening, map, err)
+                                   : FIRN_OK;
     firn_solvent_regions regions = {.lowpass_mask = job->inputs.lowpass_mask,
                                     .second_mask = job->inputs.second_mask};
     if (regions.lowpass_mask)
         regions.lowpass_shell =
             (int)fmin(fmax(1, round(firn_shell_at(shape, job->settings->engine.lowpass_angstrom))),
                       shape->box_px);
-    return firn_solvent_flatten(job->device, shape->box_px, flattening, &regions, map, err);
+    return firn_maps_flatten_solvent(&job->whole_maps, flattening, &regions, map, err);
 }
 
 /* The device flattens a map as it makes it, unless the host has work on it first. */
@@ -175,7 +175,7 @@ static firn_status make_map(firn_refinement *job, const firn_iteration *step,
         filter.lowpass_shell = firn_shell_at(shape, settings->engine.initial_lowpass_angstrom);
         firn_spectra_lowpass(shape->shell_count, filter.lowpass_shell, class);
     }
-    FIRN_TRY(job->device->backend->reconstruct(job->device, slot, to->prior,
+    FIRN_TRY(job->device->backend->reconstruct(job->device, job->sums[slot], to->prior,
                                                gridding_weight(job, step, half, c), &filter,
                                                to->maps[slot], class->completeness, err));
     if (firn_filters_locally(job))
@@ -193,7 +193,8 @@ static firn_status reconstruct_class(firn_refinement *job, const firn_iteration 
 {
     const firn_model *model = job->model;
     for (int h = 0; h < 2 && firn_needs_quarters(job); h++)
-        FIRN_TRY(firn_quarters_add(job, step, h, err));
+        FIRN_TRY(
+            job->device->backend->add_sums(job->device, job->sums[h], job->quarter_sums[h], err));
     for (int h = 0; h < model->shape.half_count; h++)
         FIRN_TRY(firn_helix_job_complete_sums(job, h * model->shape.class_count + class_index,
                                               model->halves[h].classes[class_index].summary.helix,

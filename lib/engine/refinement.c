@@ -30,11 +30,12 @@ firn_status firn_refinement_add_sums(firn_refinement *job, firn_error *err)
     firn_volume_grid grid = firn_model_grid(model, job->settings->engine.padding);
     if (job->balance.count == 1)
         return FIRN_OK;
-    firn_status status = firn_exchange_borrow_threads(job->exchange, true, err);
+    firn_exchange_borrow_threads(job->exchange, true);
+    firn_status status = FIRN_OK;
     for (int slot = 0; slot < firn_model_sum_halves(model) * class_count; slot++)
         if (model->halves[0].classes[slot % class_count].summary.weight > 0)
-            status =
-                firn_reduction_add(job->reduction, grid, slot, slot % class_count, status, err);
+            status = firn_reduction_add(job->reduction, grid, job->sums[slot], slot % class_count,
+                                        status, err);
     return firn_refinement_agree(job, FIRN_COST_EXCHANGE, "adding the ranks' sums", status, err);
 }
 
@@ -58,7 +59,9 @@ void firn_refinement_release(firn_refinement *job)
     firn_load_balance_release(&job->balance);
     if (job->device)
         job->device->backend->close(job->device);
-    firn_correlator_free(job->correlator);
+    free((void *)job->references);
+    free((void *)job->sums);
+    firn_maps_release(&job->whole_maps);
     free(job->cylinder_mask);
     firn_directions_free(job->directions);
     firn_model_free(job->model);

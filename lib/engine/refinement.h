@@ -6,6 +6,7 @@
 #ifndef FIRN_ENGINE_REFINEMENT_H
 #define FIRN_ENGINE_REFINEMENT_H
 
+#include "backend/maps.h"
 #include "base/pipeline.h"
 #include "engine/dataset.h"
 #include "geometry/directions.h"
@@ -19,7 +20,6 @@
 #include "parallel/hosts.h"
 #include "parallel/map_store.h"
 #include "parallel/reduction.h"
-#include "volume/correlation.h"
 
 enum { FIRN_ACCURACY_PARTICLE_COUNT = 100 };
 
@@ -47,13 +47,17 @@ typedef struct {
 
     firn_model *model;
     firn_directions *directions; /* those of the model's sampling; NULL in 2D */
+    /* The device's; all NULL on a rank that has none. */
+    firn_reference **references; /* [half of the model][class] */
+    firn_sums **sums;            /* [firn_model_sum_halves][class] */
+    firn_sums *quarter_sums[2];  /* [half], with --nonuniform */
     firn_map_store *maps;
     firn_map_store *work_maps; /* this rank's own, with the slots above; NULL if none is used */
     int bank, saved_bank;      /* of the model's maps, and of those last given to the writer */
     firn_workshop workshop;
-    firn_moment_store moments;   /* with --grad */
-    firn_correlator *correlator; /* made at its first use */
-    float *cylinder_mask;        /* see firn_helix_job_flattening */
+    firn_moment_store moments; /* with --grad */
+    firn_maps whole_maps;
+    float *cylinder_mask; /* see firn_helix_job_flattening */
 
     firn_load_balance balance;
     firn_exchange *exchange;

@@ -120,6 +120,8 @@ firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *st
                                .pixel_angstrom = pixel_angstrom};
     plan->search = (firn_search){
         .imaging = firn_iteration_imaging(job, step, side % firn_model_sum_halves(model), geometry),
+        .sums =
+            job->sums + (int64_t)(side % firn_model_sum_halves(model)) * model->shape.class_count,
         .particle_count = worker_share(job, run),
         .mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * pixel_angstrom)),
         .mask_edge_px = (float)settings->engine.mask_edge_px,

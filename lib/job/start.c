@@ -50,17 +50,32 @@ static firn_device *end_opening(opening *o)
 static firn_status configure_device(firn_refinement *job, firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
-    firn_job_shape request = {.box_px = shape->box_px,
-                              .padding = job->settings->engine.padding,
-                              .class_count = shape->class_count,
-                              .half_count = job->settings->gradient.enabled ? 2 : shape->half_count,
-                              .largest_size = job->settings->auto_refine
-                                                  ? shape->box_px / 2 * 2
-                                                  : firn_schedule_next_size(job->model),
-                              .particle_count = firn_dataset_image_count(&job->data),
-                              .images = firn_dataset_source(&job->data),
-                              .planar = shape->planar};
-    return job->device->backend->configure(job->device, &request, err);
+    firn_job_shape request = {
+        .box_px = shape->box_px,
+        .padding = job->settings->engine.padding,
+        .class_count = shape->class_count,
+        .reference_count = shape->half_count * shape->class_count,
+        .sums_count =
+            (job->settings->gradient.enabled ? 2 : shape->half_count) * shape->class_count,
+        .largest_size = job->settings->auto_refine ? shape->box_px / 2 * 2
+                                                   : firn_schedule_next_size(job->model),
+        .particle_count = firn_dataset_image_count(&job->data),
+        .images = firn_dataset_source(&job->data),
+        .planar = shape->planar};
+    FIRN_TRY(FIRN_ALLOCATE(job->references, request.reference_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(job->sums, request.sums_count, err));
+    firn_device *device = job->device;
+    job->whole_maps = (firn_maps){.device = device, .box_px = shape->box_px};
+    if (!device)
+        return FIRN_OK;
+    FIRN_TRY(device->backend->configure(device, &request, err));
+    for (int i = 0; i < request.reference_count; i++)
+        FIRN_TRY(device->backend->create_reference(device, &job->references[i], err));
+    for (int i = 0; i < request.sums_count; i++)
+        FIRN_TRY(device->backend->create_sums(device, &job->sums[i], err));
+    for (int h = 0; h < 2 && job->settings->nonuniform; h++)
+        FIRN_TRY(device->backend->create_sums(device, &job->quarter_sums[h], err));
+    return FIRN_OK;
 }
 
 /* Collective. */
@@ -102,9 +117,9 @@ static firn_status plan_work(firn_refinement *job, firn_error *err)
     for (int h = 0; h < shape->half_count; h++)
         job->accuracy_samples[h] = firn_accuracy_choose_sample(job->model, h);
     const int64_t *file_order = firn_images_file_order(job->data.images);
-    firn_split split = job->settings->gradient.enabled ? FIRN_SPLIT_BY_PARITY
-                       : shape->half_count == 2        ? FIRN_SPLIT_BY_HALF_SET
-                                                       : FIRN_UNSPLIT;
+    firn_queue_split split = job->settings->gradient.enabled ? FIRN_SPLIT_BY_PARITY
+                             : shape->half_count == 2        ? FIRN_SPLIT_BY_HALF_SET
+                                                             : FIRN_UNSPLIT;
     return firn_particle_queue_create(job->data.particles, file_order, split,
                                       job->balance.part_count, &job->queue, err);
 }
@@ -234,7 +249,7 @@ firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opene
     status = device.status;
     if (status != FIRN_OK)
         *err = device.err;
-    else if (job->device)
+    else
         status = configure_device(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "opening the devices", status, err));
     FIRN_TRY(connect_workers(job, err));

@@ -128,40 +128,38 @@ static int maker_of(const firn_exchange_setup *s, int class_index)
 }
 
 /* A maker gets its classes' share of the threads of the host's CPU workers. */
-firn_status firn_exchange_borrow_threads(const firn_exchange *exchange, bool borrows,
-                                         firn_error *err)
+void firn_exchange_borrow_threads(const firn_exchange *exchange, bool borrows)
 {
     const firn_exchange_setup *s = &exchange->setup;
     if (!exchange->references.memory || !working_device(exchange))
-        return FIRN_OK;
+        return;
     int own = s->thread_count, made = 0;
     for (int c = 0; c < s->class_count; c++)
         made += maker_of(s, c) == exchange->worker;
     double share = (double)own * cpus_here(s) * made / s->class_count;
-    int count = borrows ? (int)fmax(own, fmin(share, omp_get_num_procs())) : own;
-    omp_set_num_threads(count);
-    return s->device->backend->set_volume_threads(s->device, count, err);
+    omp_set_num_threads(borrows ? (int)fmax(own, fmin(share, omp_get_num_procs())) : own);
 }
 
-firn_status firn_exchange_begin_references(firn_exchange *exchange, firn_error *err)
+void firn_exchange_begin_references(firn_exchange *exchange)
 {
     if (exchange->setup_s > 0)
         exchange->mark_s = firn_clock_seconds();
-    return firn_exchange_borrow_threads(exchange, true, err);
+    firn_exchange_borrow_threads(exchange, true);
 }
 
-bool firn_exchange_place_reference(const firn_exchange *exchange, int slot, int index)
+bool firn_exchange_place_reference(const firn_exchange *exchange, firn_reference *reference,
+                                   int index)
 {
     const firn_exchange_setup *s = &exchange->setup;
     if (!exchange->references.memory)
         return true;
     char *memory = exchange->references.memory + (size_t)index * exchange->reference_bytes;
-    s->device->backend->place_reference(s->device, slot, (firn_complex *)memory);
-    return slot == index && maker_of(s, index % s->class_count) == exchange->worker;
+    s->device->backend->place_reference(s->device, reference, (firn_complex *)memory);
+    return maker_of(s, index % s->class_count) == exchange->worker;
 }
 
-firn_status firn_exchange_end_references(firn_exchange *exchange, firn_error *err)
+void firn_exchange_end_references(firn_exchange *exchange)
 {
     exchange->setup_s += firn_clock_lap(&exchange->mark_s);
-    return firn_exchange_borrow_threads(exchange, false, err);
+    firn_exchange_borrow_threads(exchange, false);
 }

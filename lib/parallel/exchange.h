@@ -41,13 +41,13 @@ int firn_exchange_owner(const firn_exchange *exchange, int class_index);
 
 /* For workers, around the setting of references. Placing says whether this worker must set
  * reference number `index`; if not, another of its host will have done so by the next agreement. */
-FIRN_NODISCARD firn_status firn_exchange_begin_references(firn_exchange *exchange, firn_error *err);
-bool firn_exchange_place_reference(const firn_exchange *exchange, int slot, int index);
-FIRN_NODISCARD firn_status firn_exchange_end_references(firn_exchange *exchange, firn_error *err);
+void firn_exchange_begin_references(firn_exchange *exchange);
+bool firn_exchange_place_reference(const firn_exchange *exchange, firn_reference *reference,
+                                   int index);
+void firn_exchange_end_references(firn_exchange *exchange);
 
 /* Before reconstructions, borrows the threads of the host's idle workers. They go back when this is
  * called with false, or at the end of the next references. */
-FIRN_NODISCARD firn_status firn_exchange_borrow_threads(const firn_exchange *exchange, bool borrows,
-                                                        firn_error *err);
+void firn_exchange_borrow_threads(const firn_exchange *exchange, bool borrows);
 
 #endif

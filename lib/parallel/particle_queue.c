@@ -10,7 +10,7 @@ typedef struct {
 
 struct firn_particle_queue {
     const firn_particles *particles;
-    firn_split split;
+    firn_queue_split split;
     int run_count, worker_count;
     const int64_t *file_order; /* all particles */
     int64_t *order;            /* run after run, and within a run part after part */
@@ -77,7 +77,7 @@ static firn_status set_up(firn_particle_queue *queue, firn_error *err)
 }
 
 firn_status firn_particle_queue_create(const firn_particles *particles, const int64_t *file_order,
-                                       firn_split split, int worker_count,
+                                       firn_queue_split split, int worker_count,
                                        firn_particle_queue **out, firn_error *err)
 {
     firn_particle_queue *queue = NULL;

@@ -22,14 +22,14 @@ typedef enum {
     FIRN_UNSPLIT,
     FIRN_SPLIT_BY_HALF_SET, /* by particles->half */
     FIRN_SPLIT_BY_PARITY,   /* the particles of even and of odd id are the two halves */
-} firn_split;
+} firn_queue_split;
 
 /* Run half * geometry_count + geometry holds those particles. Borrows particles and file_order,
  * which lists all ids. The caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_particle_queue_create(const firn_particles *particles,
-                                                      const int64_t *file_order, firn_split split,
-                                                      int worker_count, firn_particle_queue **out,
-                                                      firn_error *err);
+                                                      const int64_t *file_order,
+                                                      firn_queue_split split, int worker_count,
+                                                      firn_particle_queue **out, firn_error *err);
 
 void firn_particle_queue_free(firn_particle_queue *queue); /* accepts NULL */
 

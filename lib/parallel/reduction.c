@@ -110,7 +110,7 @@ typedef struct {
     firn_reduction *r;
     firn_device *device; /* NULL while this worker rests */
     firn_volume_grid grid;
-    int slot;
+    firn_sums *sums;
     int owner; /* a worker */
     size_t first_row, row_count;
     firn_status status;
@@ -137,7 +137,7 @@ static void read_piece(transfer *t, firn_sum *piece)
 {
     firn_device *device = t->device;
     if (t->status == FIRN_OK)
-        t->status = device->backend->read_sums(device, t->slot, t->first_row * row_voxels(t),
+        t->status = device->backend->read_sums(device, t->sums, t->first_row * row_voxels(t),
                                                t->row_count * row_voxels(t), piece, t->err);
 }
 
@@ -147,7 +147,7 @@ static void store_piece(transfer *t, bool adds, const firn_sum *piece)
     assert(device); /* an owner never rests */
     if (t->status == FIRN_OK)
         t->status = (adds ? device->backend->add_to_sums : device->backend->write_sums)(
-            device, t->slot, t->first_row * row_voxels(t), t->row_count * row_voxels(t), piece,
+            device, t->sums, t->first_row * row_voxels(t), t->row_count * row_voxels(t), piece,
             t->err);
 }
 
@@ -290,10 +290,10 @@ static void pass_over_link(transfer *t)
         read_piece(t, &none);
     t->status = t->r->team->agree(t->r->team, "gathering a class's sums", t->status, t->err);
     if (t->status == FIRN_OK && t->device)
-        t->status = t->device->backend->link->sum_slot(t->device, t->owner, t->slot, t->err);
+        t->status = t->device->backend->link->reduce(t->device, t->owner, t->sums, t->err);
 }
 
-firn_status firn_reduction_add(firn_reduction *reduction, firn_volume_grid grid, int slot,
+firn_status firn_reduction_add(firn_reduction *reduction, firn_volume_grid grid, firn_sums *sums,
                                int class_index, firn_status status, firn_error *err)
 {
     const firn_load_balance *balance = reduction->balance;
@@ -301,7 +301,7 @@ firn_status firn_reduction_add(firn_reduction *reduction, firn_volume_grid grid,
     transfer t = {.r = reduction,
                   .device = works ? reduction->device : NULL,
                   .grid = grid,
-                  .slot = slot,
+                  .sums = sums,
                   .owner = firn_load_balance_owner(balance, class_index),
                   .status = status,
                   .err = err};

@@ -22,12 +22,12 @@ FIRN_NODISCARD firn_status firn_reduction_open(firn_team *team, firn_device *dev
 void firn_reduction_free(firn_reduction *reduction); /* accepts NULL */
 
 /* Collective. Adds all workers' sums into those of the class's owner, and leaves the others'
- * unspecified. A rank that has no device, or rests, names any sums.
+ * unspecified. A rank that has no device, or rests, may name NULL.
  *
  * Calls are chained: each takes the status of the last, and a rank that has failed still takes
  * part, so that none waits for ever. The ranks agree on the status after the last call. */
 FIRN_NODISCARD firn_status firn_reduction_add(firn_reduction *reduction, firn_volume_grid grid,
-                                              int slot, int class_index, firn_status status,
+                                              firn_sums *sums, int class_index, firn_status status,
                                               firn_error *err);
 
 #endif

@@ -2,11 +2,12 @@
 
 #include <fnmatch.h>
 
+#include "backend/several.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
 #include "gpu/gpu.h"
 
-enum { MOST_TESTS = 200, MOST_DEVICES = 4, MOST_REPORTS = 40, THREAD_COUNT = 3 };
+enum { MOST_TESTS = 200, MOST_DEVICES = 4, MOST_HANDLES = 16, MOST_REPORTS = 40, THREAD_COUNT = 3 };
 
 typedef struct {
     char name[80];
@@ -26,6 +27,8 @@ static bool on_gpu, verbose;
 
 /* What the running test holds. */
 static firn_device *devices[MOST_DEVICES];
+static firn_reference *references[MOST_DEVICES][MOST_HANDLES];
+static firn_sums *sums[MOST_DEVICES][MOST_HANDLES];
 static int device_count, difference_count;
 static holding *holdings;
 
@@ -43,25 +46,62 @@ bool testing_gpu(void)
     return on_gpu;
 }
 
-static firn_device *open_configured(bool gpu, int thread_count, const firn_job_shape *job)
+static firn_device *open_one(bool gpu, int thread_count)
 {
     firn_error err;
     firn_gpu_options options = {.thread_count = thread_count, .sharing_count = 1};
     options.max_bytes = (size_t)3 << 30; /* several tests may share the card */
-    assert_that(device_count < MOST_DEVICES);
-    firn_device **device = &devices[device_count];
+    firn_device *device = NULL;
     if (gpu)
-        assert_ok(firn_gpu_open(&options, device, &err), &err);
+        assert_ok(firn_gpu_open(&options, &device, &err), &err);
     else
-        assert_ok(firn_cpu_open(thread_count, device, &err), &err);
-    device_count++;
-    ON_DEVICE(*device, configure, job);
-    return *device;
+        assert_ok(firn_cpu_open(thread_count, &device, &err), &err);
+    return device;
+}
+
+static firn_device *configured(firn_device *device, const firn_job_shape *job)
+{
+    assert_that(device_count < MOST_DEVICES && job->sums_count <= MOST_HANDLES &&
+                job->reference_count <= MOST_HANDLES);
+    int index = device_count++;
+    devices[index] = device;
+    ON_DEVICE(device, configure, job);
+    for (int i = 0; i < job->reference_count; i++)
+        ON_DEVICE(device, create_reference, &references[index][i]);
+    for (int i = 0; i < job->sums_count; i++)
+        ON_DEVICE(device, create_sums, &sums[index][i]);
+    return device;
+}
+
+static int index_of(const firn_device *device)
+{
+    int index = 0;
+    while (devices[index] != device)
+        index++;
+    return index;
+}
+
+firn_reference *const *references_on(const firn_device *device)
+{
+    return references[index_of(device)];
+}
+
+firn_sums *const *sums_on(const firn_device *device)
+{
+    return sums[index_of(device)];
+}
+
+firn_device *open_two_devices(const firn_job_shape *job)
+{
+    firn_error err;
+    firn_device *pair[] = {open_one(on_gpu, 1), open_one(on_gpu, 1)}, *both = NULL;
+    assert_ok(firn_several_open(pair, 2, &both, &err), &err);
+    return configured(both, job);
 }
 
 firn_device *open_device(const firn_job_shape *job)
 {
-    return open_configured(on_gpu, THREAD_COUNT, job);
+    return configured(open_one(on_gpu, THREAD_COUNT), job);
 }
 
 firn_device *open_portable_device(const firn_job_shape *job)
@@ -70,7 +110,7 @@ firn_device *open_portable_device(const firn_job_shape *job)
     char chosen[32];
     snprintf(chosen, sizeof chosen, "%s", name ? name : "");
     setenv("FIRN_CPU_KERNELS", "portable", 1);
-    firn_device *device = open_configured(false, 1, job);
+    firn_device *device = configured(open_one(false, 1), job);
     setenv("FIRN_CPU_KERNELS", chosen, 1);
     return device;
 }

@@ -25,6 +25,13 @@ bool testing_gpu(void);
 firn_device *open_device(const firn_job_shape *job);
 firn_device *open_portable_device(const firn_job_shape *job);
 
+/* Those devices come with the job's numbers of handles. */
+firn_reference *const *references_on(const firn_device *device);
+firn_sums *const *sums_on(const firn_device *device);
+
+/* Two devices under test that act as one. */
+firn_device *open_two_devices(const firn_job_shape *job);
+
 /* Calls an entry of the device's backend, which must succeed. */
 #define ON_DEVICE(device, entry, ...)                                                              \
     do {                                                                                           \

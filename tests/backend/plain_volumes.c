@@ -5,11 +5,11 @@ plain_sums empty_sums(firn_volume_grid grid)
     return (plain_sums){grid, cube_of_zeros(grid_extent(grid)), cube_of_zeros(grid_extent(grid))};
 }
 
-plain_sums read_device_sums(firn_device *device, int slot, firn_volume_grid grid)
+plain_sums read_device_sums(firn_device *device, firn_sums *handle, firn_volume_grid grid)
 {
     plain_sums sums = empty_sums(grid);
     firn_sum *voxels = SCRATCH(firn_sum, sums.data.size);
-    ON_DEVICE(device, read_sums, slot, 0, sums.data.size, voxels);
+    ON_DEVICE(device, read_sums, handle, 0, sums.data.size, voxels);
     FOR_VOXELS (sums.data, x, y, z) {
         firn_sum voxel = voxels[firn_volume_index(grid, x, y, z)];
         *cube_at(sums.data, x, y, z) = voxel.re + (double)voxel.im * I;
@@ -18,7 +18,7 @@ plain_sums read_device_sums(firn_device *device, int slot, firn_volume_grid grid
     return sums;
 }
 
-void write_device_sums(firn_device *device, int slot, plain_sums sums)
+void write_device_sums(firn_device *device, firn_sums *handle, plain_sums sums)
 {
     firn_sum *voxels = SCRATCH(firn_sum, sums.data.size);
     FOR_VOXELS (sums.data, x, y, z) {
@@ -27,7 +27,7 @@ void write_device_sums(firn_device *device, int slot, plain_sums sums)
             (firn_sum){(float)creal(data), (float)cimag(data),
                        (float)creal(*cube_at(sums.weight, x, y, z)), 0};
     }
-    ON_DEVICE(device, write_sums, slot, 0, sums.data.size, voxels);
+    ON_DEVICE(device, write_sums, handle, 0, sums.data.size, voxels);
 }
 
 void check_sums(const char *what, plain_sums actual, plain_sums expected, double tolerance)

@@ -11,8 +11,8 @@ typedef struct {
 } plain_sums;
 
 plain_sums empty_sums(firn_volume_grid grid);
-plain_sums read_device_sums(firn_device *device, int slot, firn_volume_grid grid);
-void write_device_sums(firn_device *device, int slot, plain_sums sums);
+plain_sums read_device_sums(firn_device *device, firn_sums *handle, firn_volume_grid grid);
+void write_device_sums(firn_device *device, firn_sums *handle, plain_sums sums);
 void check_sums(const char *what, plain_sums actual, plain_sums expected, double tolerance);
 
 double plain_soft_step(double radius, double start, double width);

@@ -145,7 +145,6 @@ static firn_imaging make_imaging(const studio *s)
     groups[0] = make_group(s, 0);
     groups[2] = make_group(s, 2);
     return (firn_imaging){.plane = make_plane(s->scene),
-                          .first_slot = r->second_half ? r->class_count : 0,
                           .class_count = r->class_count,
                           .group_count = GROUP_COUNT,
                           .groups = groups,
@@ -476,7 +475,8 @@ scene *make_scene(const recipe *given)
     made->job = (firn_job_shape){.box_px = r->box_px,
                                  .padding = r->padding,
                                  .class_count = r->class_count,
-                                 .half_count = r->second_half ? 2 : 1,
+                                 .reference_count = (r->second_half ? 2 : 1) * r->class_count,
+                                 .sums_count = (r->second_half ? 2 : 1) * r->class_count,
                                  .largest_size = r->current_size,
                                  .particle_count = (int64_t)ID_STEP * r->particle_count,
                                  .images = {made, read_image},

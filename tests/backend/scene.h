@@ -56,7 +56,7 @@ typedef struct {
     int shell_count, shift_children; /* shells of the images; 4^oversampling */
     const float *maps[MOST_CLASSES];
     firn_reference_filter filter;
-    firn_search search; /* without class_shift_sums, which belong to an outcome */
+    firn_search search; /* without handles, and without an outcome's class_shift_sums */
     firn_batch batch;   /* of all particles */
     const float **images, **inserted_images;
     pose *truth;

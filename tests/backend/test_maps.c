@@ -1,6 +1,6 @@
 /* The entries that a GPU has for --nonuniform and masks, against the host's way of doing the same.
  */
-#include "backend/solvent.h"
+#include "backend/maps.h"
 #include "tests/backend/plain_volumes.h"
 #include "volume/envelope.h"
 #include "volume/local_filter.h"
@@ -19,12 +19,16 @@ static const shape SHAPES[] = {{"full", 32, 16, ROUNDING},
                                {"one_band", 16, 3, ROUNDING},
                                {"odd_box", 27, 13, 0.01}};
 
+/* Calls the device's own entry, so that the host cannot stand in for it. */
+#define ON_MAPS(on, box, entry, ...)                                                               \
+    assert_ok((on)->map_operations->entry(&(firn_maps){on, box, NULL}, __VA_ARGS__, &err), &err)
+
 static firn_device *open_for(int box_px)
 {
     return open_device(&(firn_job_shape){.box_px = box_px,
                                          .padding = 2,
                                          .class_count = 1,
-                                         .half_count = 2,
+                                         .sums_count = 1,
                                          .largest_size = box_px / 2 * 2,
                                          .particle_count = 1});
 }
@@ -55,7 +59,7 @@ static void the_filter_matches_the_hosts(void **state)
     firn_band_task task = random_task(s->box_px, s->last_shell);
     firn_band_task on_host = random_task(s->box_px, s->last_shell);
     firn_device *device = open_for(s->box_px);
-    ON_DEVICE(device, filter_locally, &task);
+    ON_MAPS(device, s->box_px, filter_locally, &task);
     assert_ok(firn_map_filter_locally(&on_host, &err), &err);
     extent span = map_extent(s->box_px);
     check_cube("map", cube_from_floats(span, task.map), cube_from_floats(span, on_host.map),
@@ -83,7 +87,7 @@ static void check_outline(firn_device *device, const firn_outline *outline, cons
     extent span = map_extent(outline->box_px);
     size_t voxels = (size_t)outline->box_px * outline->box_px * outline->box_px;
     float *mask = SCRATCH(float, voxels), *on_host = SCRATCH(float, voxels);
-    ON_DEVICE(device, outline_map, outline, map, mask);
+    ON_MAPS(device, outline->box_px, outline, outline, map, mask);
     assert_ok(firn_mask_outline(outline, map, on_host, &err), &err);
     check_cube("mask", cube_from_floats(span, mask), cube_from_floats(span, on_host), ROUNDING, 1);
 }
@@ -113,57 +117,13 @@ static void the_corrected_fsc_matches_the_hosts(void **state)
         mask[i] = mask[i] > 0.3f;
     double *fsc = SCRATCH(double, box), *on_host = SCRATCH(double, box);
     firn_draw_key key = {.seed = 1, .purpose = FIRN_DRAW_TEST};
-    firn_correlator *correlator = NULL;
-    assert_ok(firn_correlator_create(box, &correlator, &err), &err);
-    assert_ok(firn_correlate_solvent_corrected(correlator, open_for(box), maps, mask, s->last_shell,
-                                               key, fsc, &err),
-              &err);
-    assert_ok(firn_correlate_solvent_corrected(correlator, NULL, maps, mask, s->last_shell, key,
-                                               on_host, &err),
-              &err);
-    firn_correlator_free(correlator);
+    firn_fsc_task task = {{maps[0], maps[1]}, mask, s->last_shell, .key = key};
+    firn_device *device = open_for(box);
+    firn_maps host = {.box_px = box};
+    ON_MAPS(device, box, correlate, &task, fsc);
+    assert_ok(firn_maps_correlate(&host, &task, on_host, &err), &err);
+    firn_maps_release(&host);
     check_values("FSC", fsc, on_host, box / 2 + 1, 0, 1e-4);
-}
-
-static plain_sums ramp(firn_volume_grid grid, double factor)
-{
-    plain_sums sums = empty_sums(grid);
-    for (size_t v = 0; v < sums.data.size; v++) {
-        sums.data.values[v] = factor * ((double)v - 3 * I);
-        sums.weight.values[v] = factor * (double)(v % 7);
-    }
-    return sums;
-}
-
-static void check_ramp(const char *what, firn_device *device, int slot, firn_volume_grid grid,
-                       double factor)
-{
-    check_sums(what, read_device_sums(device, slot, grid), ramp(grid, factor), 0);
-}
-
-/* At changing sizes, since the buffers change places. */
-static void kept_sums_outlast_the_beginning_of_an_iteration(void **state)
-{
-    (void)state;
-    firn_device *device = open_for(16);
-    const int sizes[] = {8, 16, 12};
-    for (int i = 0; i < 3; i++) {
-        firn_volume_grid grid = firn_volume_grid_for(16, 2, sizes[i]);
-        ON_DEVICE(device, begin_iteration, sizes[i]);
-        for (int slot = 0; slot < 2; slot++) {
-            write_device_sums(device, slot, ramp(grid, 1 + slot));
-            ON_DEVICE(device, keep_sums, slot);
-        }
-        ON_DEVICE(device, begin_iteration, sizes[i]);
-        for (int slot = 0; slot < 2; slot++) {
-            check_ramp("emptied slot", device, slot, grid, 0);
-            write_device_sums(device, slot, ramp(grid, 4));
-            ON_DEVICE(device, add_kept_sums, slot);
-            check_ramp("total", device, slot, grid, 5 + slot);
-            ON_DEVICE(device, restore_kept_sums, slot);
-            check_ramp("restored sums", device, slot, grid, 1 + slot);
-        }
-    }
 }
 
 int main(int argc, char **argv)
@@ -173,6 +133,5 @@ int main(int argc, char **argv)
         add_test("outline", s->name, the_outline_matches_the_hosts, s);
         add_test("corrected_fsc", s->name, the_corrected_fsc_matches_the_hosts, s);
     }
-    add_test("kept_sums", NULL, kept_sums_outlast_the_beginning_of_an_iteration, NULL);
     return run_added_tests(argc, argv);
 }

@@ -1,4 +1,6 @@
 /* The expectation step, against plain loops, the portable CPU kernels and planted poses. */
+#include <fftw3.h>
+
 #include "tests/backend/plain_search.h"
 #include "tests/backend/recipes.h"
 
@@ -16,19 +18,31 @@ static const firn_complex *central_section(cube reference)
     return section;
 }
 
+/* The scene's search. Unless that names handles, it gets the device's for its half. */
+static firn_search *search_on(const firn_device *device, const scene *s)
+{
+    int first = s->recipe.second_half ? s->recipe.class_count : 0;
+    firn_search *search = SCRATCH(firn_search, 1);
+    *search = s->search;
+    search->imaging.references =
+        s->search.sums ? s->search.imaging.references : references_on(device) + first;
+    search->sums = s->search.sums ? s->search.sums : sums_on(device) + first;
+    return search;
+}
+
 static void set_references(firn_device *device, const scene *s)
 {
     double *power = SCRATCH(double, s->recipe.box_px / 2 + 1);
     for (int c = 0; c < s->recipe.class_count; c++) {
-        int slot = s->search.imaging.first_slot + c;
+        firn_reference *reference = search_on(device, s)->imaging.references[c];
         if (!s->search.class_active[c])
             continue;
         if (s->job.planar)
-            ON_DEVICE(device, set_planar_reference, slot, central_section(reference_of(s, c)));
+            ON_DEVICE(device, set_planar_reference, reference, central_section(reference_of(s, c)));
         else
-            ON_DEVICE(device, set_reference, slot, s->maps[c], power);
+            ON_DEVICE(device, set_reference, reference, s->maps[c], power);
         if (s->recipe.zero_centre || s->recipe.axial_gain)
-            ON_DEVICE(device, filter_reference, slot, &s->filter);
+            ON_DEVICE(device, filter_reference, reference, &s->filter);
     }
 }
 
@@ -59,8 +73,7 @@ static firn_device *with_images(firn_device *device, const scene *s)
 static void search_particles(firn_device *device, const scene *s, int first, int end, outcome *o)
 {
     const int64_t *ids = ids_of(s);
-    firn_search *search = SCRATCH(firn_search, 1);
-    *search = s->search;
+    firn_search *search = search_on(device, s);
     search->class_shift_sums = s->recipe.class_shift_sums ? o->class_shift_sums : NULL;
     ON_DEVICE(device, begin_search, search);
     for (; first < end; first += s->recipe.batch_size) {
@@ -82,10 +95,10 @@ static void search_particles(firn_device *device, const scene *s, int first, int
 static void collect_sums(firn_device *device, const scene *s, outcome *o)
 {
     for (int c = 0; c < s->recipe.class_count; c++) {
-        int slot = s->search.imaging.first_slot + c;
+        firn_sums *handle = search_on(device, s)->sums[c];
         if (!s->job.planar)
-            ON_DEVICE(device, complete_sums, slot, NULL, 0);
-        plain_sums sums = read_device_sums(device, slot, s->grid);
+            ON_DEVICE(device, complete_sums, handle, NULL, 0);
+        plain_sums sums = read_device_sums(device, handle, s->grid);
         o->sums[c] = s->job.planar ? plain_complete(sums, NULL, 0) : sums;
     }
 }
@@ -259,6 +272,59 @@ static void halves_stay_apart(void **state)
     check_against_plain_loops("plain loops, half 2", second, b);
 }
 
+/* Between two searches that add up, another runs on handles of its own, which are then freed. The
+ * first search's reference is replaced by a new one. */
+static void check_new_handles(firn_device *(*open)(const firn_job_shape *), recipe r)
+{
+    scene *first = make_scene(&r);
+    r.local = true;
+    scene *second = make_scene(&r);
+    firn_device *device = with_images(open(&first->job), first);
+    firn_reference *reference = references_on(device)[0];
+    firn_sums *sums = NULL;
+    first->search.imaging.references = second->search.imaging.references = &reference;
+    first->search.sums = sums_on(device);
+    second->search.sums = &sums;
+    outcome a = empty_outcome(first);
+    begin_iteration(device, first);
+    search_particles(device, first, 0, 1, &a);
+
+    for (int round = 0; round < 2; round++) {
+        outcome b = empty_outcome(second);
+        device->backend->free_reference(device, reference);
+        ON_DEVICE(device, create_reference, &reference);
+        ON_DEVICE(device, create_sums, &sums);
+        set_references(device, second);
+        if (round == 1) {
+            search_particles(device, second, 0, 1, &b);
+            device->backend->clear_sums(device, sums);
+            b = empty_outcome(second);
+        }
+        search_particles(device, second, 0, second->batch.count, &b);
+        collect_sums(device, second, &b);
+        check_against_plain_loops("plain loops, new handles", second, b);
+        device->backend->free_sums(device, sums);
+    }
+    device->backend->free_sums(device, NULL);
+    device->backend->free_reference(device, NULL);
+
+    read_device_sums(device, first->search.sums[0], first->grid); /* must not count twice */
+    search_particles(device, first, 1, first->batch.count, &a);
+    collect_sums(device, first, &a);
+    check_against_plain_loops("plain loops, old sums", first, a);
+}
+
+static void handles_come_and_go(void **state)
+{
+    check_new_handles(open_device, *(const recipe *)*state);
+}
+
+static void handles_come_and_go_on_two_devices(void **state)
+{
+    fftwf_make_planner_thread_safe(); /* two CPU devices plan at once */
+    check_new_handles(open_two_devices, *(const recipe *)*state);
+}
+
 /* The size falls, and then rises beyond the one that the job announced. */
 static void iterations_leave_nothing_behind(void **state)
 {
@@ -306,7 +372,7 @@ static void probes_match_plain_loops(void **state)
     }
     firn_device *device = open_device(&s->job);
     begin_iteration(device, s);
-    ON_DEVICE(device, probe, &s->search.imaging, probes, COUNT, separations);
+    ON_DEVICE(device, probe, &search_on(device, s)->imaging, probes, COUNT, separations);
     check_values("separation", separations, expected, COUNT, 1e-4, 1e-6);
 }
 
@@ -321,7 +387,7 @@ static void unreadable_images_are_reported(void **state)
         &err, "image 4 is unreadable");
     device = open_device(&s->job);
     begin_iteration(device, s);
-    ON_DEVICE(device, begin_search, &s->search);
+    ON_DEVICE(device, begin_search, search_on(device, s));
     assert_fails(device->backend->expect(device, &s->batch, SCRATCH(firn_posterior, s->batch.count),
                                          SCRATCH(float, s->batch.count * s->shell_count), &err),
                  &err, "image 4 is unreadable");
@@ -379,6 +445,8 @@ int main(int argc, char **argv)
     add_test("device", "two_searches_shift_sums", searches_add_up,
              recipe_named("class_shift_sums"));
     add_test("device", "halves", halves_stay_apart, global);
+    add_test("device", "handles", handles_come_and_go, global);
+    add_test("device", "handles_of_two", handles_come_and_go_on_two_devices, global);
     add_test("device", "iterations", iterations_leave_nothing_behind, global);
     add_test("device", "planar_iterations", iterations_leave_nothing_behind,
              recipe_named("planar"));

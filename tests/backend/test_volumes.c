@@ -1,4 +1,5 @@
 /* The operations on whole volumes, against plain loops and known values. */
+#include "backend/maps.h"
 #include "geometry/symmetry.h"
 #include "tests/backend/plain_volumes.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     firn_volume_grid grid;
     int shell_count;
     firn_test_draws draws;
+    firn_sums *const *sums;
 } fixture;
 
 static firn_job_shape job_for(const shape *s)
@@ -31,7 +33,8 @@ static firn_job_shape job_for(const shape *s)
     return (firn_job_shape){.box_px = s->box_px,
                             .padding = s->padding,
                             .class_count = 2,
-                            .half_count = 2,
+                            .reference_count = 4,
+                            .sums_count = 4,
                             .largest_size = s->size,
                             .particle_count = 1};
 }
@@ -42,7 +45,9 @@ static fixture begin(const shape *s)
     fixture f = {open_device(&job),
                  firn_volume_grid_for(s->box_px, s->padding, s->size),
                  s->box_px / 2 + 1,
-                 {.seed = 1}};
+                 {.seed = 1},
+                 NULL};
+    f.sums = sums_on(f.device);
     ON_DEVICE(f.device, begin_iteration, s->size);
     return f;
 }
@@ -81,18 +86,18 @@ static plain_sums random_sums(fixture *f, double holes)
     return sums;
 }
 
-/* Gives a slot such sums, completed. */
-static plain_sums fill_slot(fixture *f, int slot, double holes)
+/* Gives the device such sums, and completes them. */
+static plain_sums fill_sums(fixture *f, int index, double holes)
 {
     plain_sums sums = random_sums(f, holes);
-    write_device_sums(f->device, slot, sums);
-    ON_DEVICE(f->device, complete_sums, slot, NULL, 0);
+    write_device_sums(f->device, f->sums[index], sums);
+    ON_DEVICE(f->device, complete_sums, f->sums[index], NULL, 0);
     return plain_complete(sums, NULL, 0);
 }
 
-static void check_slot(const fixture *f, const char *what, int slot, plain_sums expected)
+static void check_device_sums(const fixture *f, const char *what, int index, plain_sums expected)
 {
-    check_sums(what, read_device_sums(f->device, slot, f->grid), expected, ROUNDING);
+    check_sums(what, read_device_sums(f->device, f->sums[index], f->grid), expected, ROUNDING);
 }
 
 static void check_map(const char *what, const float *map, cube expected)
@@ -105,7 +110,7 @@ static void power_matches_plain_loops(void **state)
     fixture f = begin(*state);
     const float *map = cube_real_parts(random_map(&f));
     double *power = stale_spectrum(&f);
-    ON_DEVICE(f.device, set_reference, 3, map, power);
+    ON_DEVICE(f.device, set_reference, references_on(f.device)[3], map, power);
     check_values("power", power, plain_power(f.grid, plain_reference(f.grid, map)), f.shell_count,
                  ROUNDING, 0);
 }
@@ -119,8 +124,16 @@ static void a_point_has_flat_power(void **state)
     double *power = stale_spectrum(&f), *expected = SCRATCH(double, f.shell_count);
     for (int j = 0; j <= f.grid.radius / f.grid.padding; j++)
         expected[j] = 0.5 / pow(f.grid.box_px, 4);
-    ON_DEVICE(f.device, set_reference, 0, cube_real_parts(point), power);
+    ON_DEVICE(f.device, set_reference, references_on(f.device)[0], cube_real_parts(point), power);
     check_values("power", power, expected, f.shell_count, ROUNDING, 0);
+}
+
+static void filter_map(const fixture *f, const firn_map_filter *filter, float *map)
+{
+    firn_error err;
+    firn_maps maps = {.device = f->device, .box_px = f->grid.box_px};
+    assert_ok(firn_maps_filter(&maps, filter, map, &err), &err);
+    firn_maps_release(&maps);
 }
 
 static void filters_match_plain_loops(void **state)
@@ -142,7 +155,7 @@ static void filters_match_plain_loops(void **state)
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         float *filtered = cube_real_parts(map);
-        ON_DEVICE(f.device, filter_map, &cases[i].filter, filtered);
+        filter_map(&f, &cases[i].filter, filtered);
         check_map(cases[i].name, filtered, plain_filter(map, &cases[i].filter));
     }
 }
@@ -156,7 +169,7 @@ static void lowpass_halves_its_own_shell(void **state)
         *cube_at(half, x, y, z) = *cube_at(wave, x, y, z) / 2;
     }
     float *map = cube_real_parts(wave);
-    ON_DEVICE(f.device, filter_map, &(firn_map_filter){.lowpass_shell = 5}, map);
+    filter_map(&f, &(firn_map_filter){.lowpass_shell = 5}, map);
     check_map("filtered wave", map, half);
 }
 
@@ -165,16 +178,16 @@ static void sums_move_in_runs(void **state)
     fixture f = begin(*state);
     size_t total = firn_volume_voxels(f.grid), first = total / 3, count = total / 2;
     plain_sums expected = random_sums(&f, 0);
-    write_device_sums(f.device, 1, expected);
+    write_device_sums(f.device, f.sums[1], expected);
     firn_sum *run = SCRATCH(firn_sum, count);
-    ON_DEVICE(f.device, read_sums, 1, first, count, run);
-    ON_DEVICE(f.device, write_sums, 1, total - count, count, run);
+    ON_DEVICE(f.device, read_sums, f.sums[1], first, count, run);
+    ON_DEVICE(f.device, write_sums, f.sums[1], total - count, count, run);
     memmove(expected.data.values + total - count, expected.data.values + first,
             count * sizeof(double complex));
     memmove(expected.weight.values + total - count, expected.weight.values + first,
             count * sizeof(double complex));
-    check_sums("written slot", read_device_sums(f.device, 1, f.grid), expected, 1e-7);
-    check_slot(&f, "another slot", 2, empty_sums(f.grid));
+    check_sums("written sums", read_device_sums(f.device, f.sums[1], f.grid), expected, 1e-7);
+    check_device_sums(&f, "other sums", 2, empty_sums(f.grid));
 }
 
 static void iterations_start_from_zero(void **state)
@@ -182,13 +195,13 @@ static void iterations_start_from_zero(void **state)
     fixture f = begin(*state);
     const int sizes[] = {6, f.grid.box_px, 10, 10};
     for (int i = 0; i < 4; i++) {
-        write_device_sums(f.device, 2, random_sums(&f, 0));
+        write_device_sums(f.device, f.sums[2], random_sums(&f, 0));
         ON_DEVICE(f.device, begin_iteration, sizes[i]);
         f.grid = firn_volume_grid_for(f.grid.box_px, f.grid.padding, sizes[i]);
-        check_slot(&f, "sums of a new iteration", 2, empty_sums(f.grid));
+        check_device_sums(&f, "sums of a new iteration", 2, empty_sums(f.grid));
         const float *map = cube_real_parts(random_map(&f));
         double *power = stale_spectrum(&f);
-        ON_DEVICE(f.device, set_reference, 2, map, power);
+        ON_DEVICE(f.device, set_reference, references_on(f.device)[2], map, power);
         check_values("power", power, plain_power(f.grid, plain_reference(f.grid, map)),
                      f.shell_count, ROUNDING, 0);
     }
@@ -206,9 +219,9 @@ static void check_completion(const shape *s, const char *name)
     firn_symmetry_free(group);
 
     plain_sums sums = random_sums(&f, 0.1);
-    write_device_sums(f.device, 1, sums);
-    ON_DEVICE(f.device, complete_sums, 1, operators, count);
-    check_slot(&f, name, 1, plain_complete(sums, operators, count));
+    write_device_sums(f.device, f.sums[1], sums);
+    ON_DEVICE(f.device, complete_sums, f.sums[1], operators, count);
+    check_device_sums(&f, name, 1, plain_complete(sums, operators, count));
 }
 
 static void completion_matches_plain_loops(void **state)
@@ -233,9 +246,9 @@ static void turns_about_z_need_not_form_a_group(void **state)
     const firn_matrix operators[] = {firn_axis_rotation((firn_vector){0, 0, 1}, FIRN_PI),
                                      firn_axis_rotation((firn_vector){0, 0, 1}, 0.4)};
     plain_sums sums = random_sums(&f, 0.1);
-    write_device_sums(f.device, 1, sums);
-    ON_DEVICE(f.device, complete_sums, 1, operators, 2);
-    check_slot(&f, "sums", 1, plain_complete(sums, operators, 2));
+    write_device_sums(f.device, f.sums[1], sums);
+    ON_DEVICE(f.device, complete_sums, f.sums[1], operators, 2);
+    check_device_sums(&f, "sums", 1, plain_complete(sums, operators, 2));
 }
 
 static void screws_match_plain_loops(void **state)
@@ -247,17 +260,17 @@ static void screws_match_plain_loops(void **state)
                                  {firn_axis_rotation(z, FIRN_PI), 2.6},
                                  {firn_axis_rotation(z, 0), 3.9},
                                  {firn_axis_rotation((firn_vector){0.6, 0, 0.8}, 2), 0.5}};
-    plain_sums sums = fill_slot(&f, 1, 0.1);
-    ON_DEVICE(f.device, add_copies, 1, screws, 0);
-    check_slot(&f, "sums without copies", 1, sums);
-    ON_DEVICE(f.device, add_copies, 1, screws, 5);
-    check_slot(&f, "sums with copies", 1, plain_add_copies(sums, screws, 5));
+    plain_sums sums = fill_sums(&f, 1, 0.1);
+    ON_DEVICE(f.device, add_copies, f.sums[1], screws, 0);
+    check_device_sums(&f, "sums without copies", 1, sums);
+    ON_DEVICE(f.device, add_copies, f.sums[1], screws, 5);
+    check_device_sums(&f, "sums with copies", 1, plain_add_copies(sums, screws, 5));
 }
 
 static void joining_averages_the_centre(void **state)
 {
     fixture f = begin(*state);
-    plain_sums a = fill_slot(&f, 0, 0), b = fill_slot(&f, 2, 0);
+    plain_sums a = fill_sums(&f, 0, 0), b = fill_sums(&f, 2, 0);
     const int shells[] = {0, 3, f.grid.box_px};
     for (int i = 0; i < 3; i++) {
         FOR_VOXELS (a.data, x, y, z) {
@@ -267,33 +280,33 @@ static void joining_averages_the_centre(void **state)
             a.data.values[v] = b.data.values[v] = (a.data.values[v] + b.data.values[v]) / 2;
             a.weight.values[v] = b.weight.values[v] = (a.weight.values[v] + b.weight.values[v]) / 2;
         }
-        ON_DEVICE(f.device, join_sums, 0, 2, shells[i]);
-        check_slot(&f, "first slot", 0, a);
-        check_slot(&f, "second slot", 2, b);
+        ON_DEVICE(f.device, join_sums, f.sums[0], f.sums[2], shells[i]);
+        check_device_sums(&f, "first sums", 0, a);
+        check_device_sums(&f, "second sums", 2, b);
     }
 }
 
-static void adding_changes_one_slot(void **state)
+static void adding_changes_one_of_the_sums(void **state)
 {
     fixture f = begin(*state);
-    plain_sums a = fill_slot(&f, 1, 0), b = fill_slot(&f, 3, 0);
+    plain_sums a = fill_sums(&f, 1, 0), b = fill_sums(&f, 3, 0);
     for (size_t v = 0; v < a.data.size; v++) {
         a.data.values[v] += b.data.values[v];
         a.weight.values[v] += b.weight.values[v];
     }
-    ON_DEVICE(f.device, add_sums, 1, 3);
-    check_slot(&f, "total", 1, a);
-    check_slot(&f, "added slot", 3, b);
+    ON_DEVICE(f.device, add_sums, f.sums[1], f.sums[3]);
+    check_device_sums(&f, "total", 1, a);
+    check_device_sums(&f, "added sums", 3, b);
 }
 
 static void spectra_match_plain_loops(void **state)
 {
     fixture f = begin(*state);
-    plain_sums a = fill_slot(&f, 0, 0.3), b = fill_slot(&f, 2, 0.3);
+    plain_sums a = fill_sums(&f, 0, 0.3), b = fill_sums(&f, 2, 0.3);
     double *fsc = stale_spectrum(&f), *weights = stale_spectrum(&f);
-    ON_DEVICE(f.device, correlate_sums, 0, 2, fsc);
+    ON_DEVICE(f.device, correlate_sums, f.sums[0], f.sums[2], fsc);
     check_values("FSC", fsc, plain_correlate(a, b), f.shell_count, 0, ROUNDING);
-    ON_DEVICE(f.device, mean_weights, 2, weights);
+    ON_DEVICE(f.device, mean_weights, f.sums[2], weights);
     check_values("mean weight", weights, plain_mean_weights(b), f.shell_count, ROUNDING, 0);
 }
 
@@ -301,16 +314,16 @@ static void opposite_sums_correlate_negatively(void **state)
 {
     fixture f = begin(*state);
     plain_sums sums = random_sums(&f, 0);
-    write_device_sums(f.device, 0, sums);
+    write_device_sums(f.device, f.sums[0], sums);
     for (size_t v = 0; v < sums.data.size; v++)
         sums.data.values[v] *= -3;
-    write_device_sums(f.device, 1, sums);
-    ON_DEVICE(f.device, complete_sums, 0, NULL, 0);
-    ON_DEVICE(f.device, complete_sums, 1, NULL, 0);
+    write_device_sums(f.device, f.sums[1], sums);
+    ON_DEVICE(f.device, complete_sums, f.sums[0], NULL, 0);
+    ON_DEVICE(f.device, complete_sums, f.sums[1], NULL, 0);
     double *fsc = stale_spectrum(&f), *expected = SCRATCH(double, f.shell_count);
     for (int j = 0; j <= f.grid.radius / f.grid.padding; j++)
         expected[j] = j == 0 ? 1 : -1;
-    ON_DEVICE(f.device, correlate_sums, 0, 1, fsc);
+    ON_DEVICE(f.device, correlate_sums, f.sums[0], f.sums[1], fsc);
     check_values("FSC", fsc, expected, f.shell_count, ROUNDING, 0);
 }
 
@@ -329,7 +342,7 @@ static void check_reconstruction(const fixture *f, const char *what, plain_sums 
     float *map = SCRATCH(float, expected.size);
     double *completeness = tau2 ? stale_spectrum(f) : NULL;
     memset(map, 0xff, expected.size * sizeof *map);
-    ON_DEVICE(f->device, reconstruct, 1, tau2, 0, filter, map, completeness);
+    ON_DEVICE(f->device, reconstruct, f->sums[1], tau2, 0, filter, map, completeness);
     check_map(what, map, filter ? plain_filter(expected, filter) : expected);
     if (tau2)
         check_values("completeness", completeness, plain_completeness(sums, tau2), f->shell_count,
@@ -339,18 +352,18 @@ static void check_reconstruction(const fixture *f, const char *what, plain_sums 
 static void reconstruction_matches_plain_loops(void **state)
 {
     fixture f = begin(*state);
-    plain_sums sums = fill_slot(&f, 1, 0.1);
+    plain_sums sums = fill_sums(&f, 1, 0.1);
     firn_map_filter filter = {.lowpass_shell = 5.5, .flatten = true, .radius_px = 5, .edge_px = 2};
     check_reconstruction(&f, "unregularised map", sums, NULL, NULL);
     check_reconstruction(&f, "regularised map", sums, falling_tau2(&f), NULL);
     check_reconstruction(&f, "filtered map", sums, falling_tau2(&f), &filter);
-    check_slot(&f, "sums afterwards", 1, sums);
+    check_device_sums(&f, "sums afterwards", 1, sums);
 }
 
 static void gridding_matches_plain_loops(void **state)
 {
     fixture f = begin(*state);
-    plain_sums sums = fill_slot(&f, 1, 0.1);
+    plain_sums sums = fill_sums(&f, 1, 0.1);
     const struct {
         const char *name;
         const double *tau2;
@@ -360,10 +373,11 @@ static void gridding_matches_plain_loops(void **state)
     for (int i = 0; i < 2; i++) {
         cube expected = plain_reconstruct(sums, cases[i].tau2, cases[i].weight);
         float *map = SCRATCH(float, expected.size);
-        ON_DEVICE(f.device, reconstruct, 1, cases[i].tau2, cases[i].weight, NULL, map, NULL);
+        ON_DEVICE(f.device, reconstruct, f.sums[1], cases[i].tau2, cases[i].weight, NULL, map,
+                  NULL);
         check_map(cases[i].name, map, expected);
     }
-    check_slot(&f, "sums afterwards", 1, sums);
+    check_device_sums(&f, "sums afterwards", 1, sums);
 }
 
 /* On the CPU, the number of threads changes no bit. */
@@ -378,9 +392,10 @@ static void reconstruction_matches_one_thread(void **state)
     cube maps[2];
     for (int i = 0; i < 2; i++) {
         ON_DEVICE(devices[i], begin_iteration, job.largest_size);
-        write_device_sums(devices[i], 0, sums);
-        ON_DEVICE(devices[i], complete_sums, 0, NULL, 0);
-        ON_DEVICE(devices[i], reconstruct, 0, falling_tau2(&f), 0, NULL, map, NULL);
+        write_device_sums(devices[i], sums_on(devices[i])[0], sums);
+        ON_DEVICE(devices[i], complete_sums, sums_on(devices[i])[0], NULL, 0);
+        ON_DEVICE(devices[i], reconstruct, sums_on(devices[i])[0], falling_tau2(&f), 0, NULL, map,
+                  NULL);
         maps[i] = cube_from_floats(span, map);
     }
     check_cube("map", maps[0], maps[1], testing_gpu() ? ROUNDING : 0, 1);
@@ -389,7 +404,7 @@ static void reconstruction_matches_one_thread(void **state)
 static void shells_without_signal_are_damped(void **state)
 {
     fixture f = begin(*state);
-    plain_sums sums = fill_slot(&f, 1, 0);
+    plain_sums sums = fill_sums(&f, 1, 0);
     double *tau2 = falling_tau2(&f);
     tau2[2] = tau2[6] = 0;
     tau2[7] = 1e-300;
@@ -399,14 +414,14 @@ static void shells_without_signal_are_damped(void **state)
 static void empty_sums_give_zeros(void **state)
 {
     fixture f = begin(*state);
-    ON_DEVICE(f.device, complete_sums, 0, NULL, 0);
-    ON_DEVICE(f.device, complete_sums, 1, NULL, 0);
+    ON_DEVICE(f.device, complete_sums, f.sums[0], NULL, 0);
+    ON_DEVICE(f.device, complete_sums, f.sums[1], NULL, 0);
     double *zeros = SCRATCH(double, f.shell_count), *spectrum = stale_spectrum(&f);
     check_reconstruction(&f, "unregularised map", empty_sums(f.grid), NULL, NULL);
     check_reconstruction(&f, "map without a prior variance", empty_sums(f.grid), zeros, NULL);
-    ON_DEVICE(f.device, mean_weights, 1, spectrum);
+    ON_DEVICE(f.device, mean_weights, f.sums[1], spectrum);
     check_values("mean weight", spectrum, zeros, f.shell_count, 0, 0);
-    ON_DEVICE(f.device, correlate_sums, 0, 1, spectrum);
+    ON_DEVICE(f.device, correlate_sums, f.sums[0], f.sums[1], spectrum);
     check_values("FSC from shell 1", spectrum + 1, zeros, f.shell_count - 1, 0, 0);
 }
 
@@ -425,8 +440,8 @@ static void a_gaussian_comes_back(void **state)
         *cube_at(sums.weight, x, y, z) = 5;
         *cube_at(sums.data, x, y, z) = 5 * height * decay * cexp(-2 * FIRN_PI * I * turns);
     }
-    write_device_sums(f.device, 0, sums);
-    ON_DEVICE(f.device, complete_sums, 0, NULL, 0);
+    write_device_sums(f.device, f.sums[0], sums);
+    ON_DEVICE(f.device, complete_sums, f.sums[0], NULL, 0);
     cube expected = cube_of_zeros(map_extent(f.grid.box_px));
     FOR_VOXELS (expected, x, y, z) {
         double distance = hypot(hypot(x - centre[0], y - centre[1]), z - centre[2]);
@@ -435,7 +450,7 @@ static void a_gaussian_comes_back(void **state)
             exp(-pow(distance / width, 2) / 2) / pow(sin(angle) / angle, 2);
     }
     float *map = SCRATCH(float, expected.size);
-    ON_DEVICE(f.device, reconstruct, 0, NULL, 0, NULL, map, NULL);
+    ON_DEVICE(f.device, reconstruct, f.sums[0], NULL, 0, NULL, map, NULL);
     /* The Gaussian's tails are cut off at the Nyquist frequency and in the corners. */
     check_cube("map", cube_from_floats(expected.span, map), expected, 5e-3, 1);
 }
@@ -465,7 +480,7 @@ int main(int argc, char **argv)
     add_test("filter", "odd_box", filters_match_plain_loops, &SHAPES[4]);
     add_test("filter", "wave", lowpass_halves_its_own_shell, full);
     add_test("sums", "move", sums_move_in_runs, part);
-    add_test("sums", "add", adding_changes_one_slot, part);
+    add_test("sums", "add", adding_changes_one_of_the_sums, part);
     add_test("sums", "empty", empty_sums_give_zeros, part);
     add_test("sums", "new_iteration", iterations_start_from_zero, part);
     add_test("spectra", "opposite", opposite_sums_correlate_negatively, part);

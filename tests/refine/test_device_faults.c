@@ -36,15 +36,15 @@ static firn_status strike(firn_error *err)
 FAILING(configure, const firn_job_shape *job)
 FAILING(load_images, const int64_t *ids, int count, int box_px)
 FAILING(begin_iteration, int size)
-FAILING(set_reference, int slot, const float *map, double *power)
+FAILING(set_reference, firn_reference *reference, const float *map, double *power)
 FAILING(probe, const firn_imaging *imaging, const firn_probe *probes, int count, double *results)
 FAILING(begin_search, const firn_search *search)
 FAILING(expect, const firn_batch *batch, firn_posterior *posteriors, float *residuals)
 FAILING(end_search, double *weights)
-FAILING(read_sums, int slot, size_t first, size_t count, firn_sum *voxels)
-FAILING(write_sums, int slot, size_t first, size_t count, const firn_sum *voxels)
-FAILING(correlate_sums, int slot, int other_slot, double *fsc)
-FAILING(reconstruct, int slot, const double *tau2, double gridding_weight,
+FAILING(read_sums, firn_sums *sums, size_t first, size_t count, firn_sum *voxels)
+FAILING(write_sums, firn_sums *sums, size_t first, size_t count, const firn_sum *voxels)
+FAILING(correlate_sums, firn_sums *sums, firn_sums *other, double *fsc)
+FAILING(reconstruct, firn_sums *sums, const double *tau2, double gridding_weight,
         const firn_map_filter *filter, float *map, double *completeness)
 #pragma GCC diagnostic pop
 
@@ -62,9 +62,10 @@ static void spoil_residuals(void)
     faulty.expect = expect_nan;
 }
 
-static firn_status mean_weights_nan(firn_device *device, int slot, double *weights, firn_error *err)
+static firn_status mean_weights_nan(firn_device *device, firn_sums *sums, double *weights,
+                                    firn_error *err)
 {
-    FIRN_TRY(sound->mean_weights(device, slot, weights, err));
+    FIRN_TRY(sound->mean_weights(device, sums, weights, err));
     strikes++;
     weights[2] = NAN;
     return FIRN_OK;

@@ -35,15 +35,11 @@ static firn_status begin_iteration(firn_device *device, int size, firn_error *er
     return cpu->begin_iteration(device, size, err);
 }
 
-static firn_status add_to_sums(firn_device *device, int slot, size_t first, size_t count,
+static firn_status add_to_sums(firn_device *device, firn_sums *handle, size_t first, size_t count,
                                const firn_sum *voxels, firn_error *err)
 {
     calls.added++;
-    FIRN_TRY(cpu->read_sums(device, slot, first, count, sums, err));
-    for (size_t i = 0; i < count; i++)
-        sums[i] = (firn_sum){sums[i].re + voxels[i].re, sums[i].im + voxels[i].im,
-                             sums[i].weight + voxels[i].weight, 0};
-    return cpu->write_sums(device, slot, first, count, sums, err);
+    return cpu->add_to_sums(device, handle, first, count, voxels, err);
 }
 
 static firn_status name_link(firn_device *device, firn_link_name *name, firn_error *err)
@@ -72,12 +68,12 @@ static firn_status sum_values(firn_device *device, int root, float *values, size
     return FIRN_OK;
 }
 
-static firn_status sum_slot(firn_device *device, int root, int slot, firn_error *err)
+static firn_status reduce(firn_device *device, int root, firn_sums *handle, firn_error *err)
 {
     calls.linked++;
-    FIRN_TRY(cpu->read_sums(device, slot, 0, voxel_count, sums, err));
+    FIRN_TRY(cpu->read_sums(device, handle, 0, voxel_count, sums, err));
     team->sum_to_worker(team, root + 1, (float *)sums, 4 * voxel_count);
-    return team->rank == root + 1 ? cpu->write_sums(device, slot, 0, voxel_count, sums, err)
+    return team->rank == root + 1 ? cpu->write_sums(device, handle, 0, voxel_count, sums, err)
                                   : FIRN_OK;
 }
 
@@ -88,7 +84,7 @@ static void close_link(firn_device *device)
 
 static firn_status open_device(void *context, firn_device **out, firn_error *err)
 {
-    static const firn_link link = {name_link, open_link, sum_values, sum_slot, close_link};
+    static const firn_link link = {name_link, open_link, sum_values, reduce, close_link};
     const firn_worker_placement *placement = context;
     firn_device *devices[MOST_WORKERS] = {0};
     for (int i = 0; i == 0 || i < placement->gpu_count; i++) {

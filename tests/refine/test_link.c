@@ -8,7 +8,7 @@ enum { SKIPPED = 77, BOX = 16 };
 static firn_device *device;
 static firn_error err;
 
-static void the_link_passes_its_check_and_sums_a_slot(void **state)
+static void the_link_passes_its_check_and_adds_sums(void **state)
 {
     (void)state;
     const firn_backend *backend = device->backend;
@@ -17,21 +17,23 @@ static void the_link_passes_its_check_and_sums_a_slot(void **state)
 
     size_t last = firn_volume_voxels(firn_volume_grid_for(BOX, 2, BOX)) - 1;
     firn_sum given = {1, 2, 3, 0}, found = {0};
+    firn_sums *sums = NULL;
+    assert_ok(backend->create_sums(device, &sums, &err), &err);
     assert_ok(backend->begin_iteration(device, BOX, &err), &err);
-    assert_ok(backend->write_sums(device, 0, last, 1, &given, &err), &err);
-    assert_ok(backend->link->sum_slot(device, 0, 0, &err), &err);
-    assert_ok(backend->read_sums(device, 0, last, 1, &found, &err), &err);
+    assert_ok(backend->write_sums(device, sums, last, 1, &given, &err), &err);
+    assert_ok(backend->link->reduce(device, 0, sums, &err), &err);
+    assert_ok(backend->read_sums(device, sums, last, 1, &found, &err), &err);
     assert_memory_equal(&given, &found, sizeof given);
 
     backend->link->close(device);
-    assert_fails(backend->link->sum_slot(device, 0, 0, &err), &err, "is closed");
+    assert_fails(backend->link->reduce(device, 0, sums, &err), &err, "is closed");
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_link_passes_its_check_and_sums_a_slot)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_link_passes_its_check_and_adds_sums)};
     firn_job_shape job = {
-        .box_px = BOX, .padding = 2, .class_count = 1, .half_count = 1, .largest_size = BOX};
+        .box_px = BOX, .padding = 2, .class_count = 1, .sums_count = 1, .largest_size = BOX};
     int outcome = SKIPPED;
     if (firn_gpu_open(&(firn_gpu_options){0}, &device, &err) != FIRN_OK ||
         device->backend->link->name(device, NULL, &err) != FIRN_OK)

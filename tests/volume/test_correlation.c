@@ -1,7 +1,7 @@
 #include <complex.h>
 #include <omp.h>
 
-#include "backend/solvent.h"
+#include "backend/maps.h"
 #include "tests/volume/blob.h"
 #include "volume/filter.h"
 
@@ -24,8 +24,9 @@ static void correlate(int box, const float *a, const float *b, const float *mask
     firn_correlator *correlator = NULL;
     const float *maps[] = {a, b};
     assert_ok(firn_correlator_create(box, &correlator, &err), &err);
-    assert_ok(key ? firn_correlate_solvent_corrected(correlator, NULL, maps, mask, last_shell, *key,
-                                                     fsc, &err)
+    assert_ok(key ? firn_fsc_correct_for_mask(
+                        firn_correlator_run, correlator, box,
+                        (firn_fsc_task){{a, b}, mask, last_shell, .key = *key}, fsc, &err)
                   : firn_correlate_maps(correlator, maps, mask, last_shell, fsc, &err),
               &err);
     firn_correlator_free(correlator);
@@ -172,11 +173,11 @@ static void the_mask_is_used_only_if_some_shell_is_noisy(void **state)
     }
 }
 
-/* It has room for the first, unmasked comparison only. */
-static firn_status run_short(firn_device *device, const firn_fsc_task *task, double *fsc,
+/* It runs out of memory halfway. */
+static firn_status run_short(firn_maps *maps, const firn_fsc_task *task, double *fsc,
                              firn_error *err)
 {
-    (void)device;
+    (void)maps;
     for (int j = 0; j < SHELLS; j++)
         fsc[j] = 0.5;
     return task->mask ? firn_fail(err, FIRN_NO_MEMORY, "no room") : FIRN_OK;
@@ -186,18 +187,16 @@ static void the_host_takes_over_from_a_device_without_room(void **state)
 {
     (void)state;
     firn_error err;
-    firn_correlator *correlator = NULL;
-    firn_device device = {.backend = &(firn_backend){.correlate_maps = run_short}};
+    firn_device device = {.map_operations = &(firn_map_operations){.correlate = run_short}};
+    firn_maps on_device = {.device = &device, .box_px = BOX};
     halves h = halves_of(make_blob(BOX, 2, 0, 0, 0), 1e-3f);
     const float *maps[] = {h.maps[0], h.maps[1]};
     double expected[SHELLS], found[SHELLS];
     correlate(BOX, maps[0], maps[1], h.mask, 18, &KEY, expected);
-    assert_ok(firn_correlator_create(BOX, &correlator, &err), &err);
-    assert_ok(
-        firn_correlate_solvent_corrected(correlator, &device, maps, h.mask, 18, KEY, found, &err),
-        &err);
+    firn_fsc_task task = {{maps[0], maps[1]}, h.mask, 18, .key = KEY};
+    assert_ok(firn_maps_correlate(&on_device, &task, found, &err), &err);
     assert_memory_equal(found, expected, sizeof expected);
-    firn_correlator_free(correlator);
+    firn_maps_release(&on_device);
     release(h);
 }
 

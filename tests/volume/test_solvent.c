@@ -1,5 +1,4 @@
-#include "backend/solvent.h"
-#include "cpu/cpu.h"
+#include "backend/maps.h"
 #include "tests/volume/blob.h"
 
 enum { BOX = 12, VOXELS = BOX * BOX * BOX };
@@ -7,14 +6,10 @@ enum { BOX = 12, VOXELS = BOX * BOX * BOX };
 static void flatten(const float *mask, firn_solvent_regions regions, float *map)
 {
     firn_error err;
-    firn_device *device = NULL;
-    firn_job_shape job = {
-        .box_px = BOX, .padding = 1, .class_count = 1, .half_count = 1, .largest_size = BOX};
+    firn_maps maps = {.box_px = BOX};
     firn_map_filter filter = {.flatten = true, .mask = mask};
-    assert_ok(firn_cpu_open(1, &device, &err), &err);
-    assert_ok(device->backend->configure(device, &job, &err), &err);
-    assert_ok(firn_solvent_flatten(device, BOX, &filter, &regions, map, &err), &err);
-    device->backend->close(device);
+    assert_ok(firn_maps_flatten_solvent(&maps, &filter, &regions, map, &err), &err);
+    firn_maps_release(&maps);
 }
 
 static float wave(int cycles, int position)

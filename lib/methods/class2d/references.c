@@ -35,10 +35,9 @@ static firn_status set_references(request *r, int *classes, firn_error *err)
         if (r->step->searched[c])
             classes[count++] = c;
     FIRN_TRY(firn_workshop_run(&job->workshop, classes, count, NULL, transform_class, r, err));
-    for (int half = 0; half < firn_model_sum_halves(job->model); half++)
-        for (int i = 0; i < count; i++)
-            FIRN_TRY(job->device->backend->set_planar_reference(
-                job->device, half * class_count + classes[i], section_of(r, classes[i]), err));
+    for (int i = 0; i < count; i++)
+        FIRN_TRY(job->device->backend->set_planar_reference(
+            job->device, job->references[classes[i]], section_of(r, classes[i]), err));
     return FIRN_OK;
 }
 

@@ -41,7 +41,7 @@ static firn_status fetch_sums(void *context, int c, firn_bench *bench)
         if (!grid.planar)
             FIRN_TRY(firn_helix_job_complete_sums(job, slot, class_of(t, c)->summary.helix,
                                                   &bench->err));
-        FIRN_TRY(job->device->backend->read_sums(job->device, slot, grid.planar ? count : 0, count,
+        FIRN_TRY(job->device->backend->read_sums(job->device, job->sums[slot], grid.planar ? count : 0, count,
                                                  bench->sums[half], &bench->err));
         if (grid.planar)
             firn_sums_add_mates(grid, bench->sums[half]);
@@ -98,7 +98,7 @@ static firn_status centre(const task *t, int c, float *map, firn_error *err)
     return FIRN_OK;
 }
 
-/* As firn_solvent_flatten does on a device. */
+/* As firn_maps_flatten_solvent does on a device. */
 static firn_status flatten(const task *t, firn_bench *bench, float *map)
 {
     const firn_model_shape *shape = &t->job->model->shape;

@@ -109,18 +109,19 @@ firn_status firn_helix_job_complete_sums(const firn_refinement *job, int slot, f
     const firn_matrix *mates = job->symmetry->operators + 1;
     int mate_count = job->symmetry->order - 1, copy_count = options->asu_count - 1;
     if (!firn_helix_has_symmetry(options) || copy_count < 1)
-        return backend->complete_sums(job->device, slot, mates, mate_count, err);
+        return backend->complete_sums(job->device, job->sums[slot], mates, mate_count, err);
 
     firn_screw *screws = NULL;
     FIRN_TRY(FIRN_ALLOCATE(screws, copy_count + mate_count, err));
     firn_helix_screws(helix, options->asu_count, job->model->shape.pixel_angstrom, screws);
     for (int i = 0; i < mate_count; i++)
         screws[copy_count + i] = (firn_screw){.turn = mates[i]};
-    firn_status status = backend->complete_sums(job->device, slot, mates, 0, err);
+    firn_status status = backend->complete_sums(job->device, job->sums[slot], mates, 0, err);
     if (status == FIRN_OK)
-        status = backend->add_copies(job->device, slot, screws, copy_count, err);
+        status = backend->add_copies(job->device, job->sums[slot], screws, copy_count, err);
     if (status == FIRN_OK && mate_count > 0)
-        status = backend->add_copies(job->device, slot, screws + copy_count, mate_count, err);
+        status =
+            backend->add_copies(job->device, job->sums[slot], screws + copy_count, mate_count, err);
     free(screws);
     return status;
 }

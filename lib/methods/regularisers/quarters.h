@@ -1,6 +1,5 @@
 /* The quarter sets of --nonuniform. The first quarters of both half sets are searched before the
- * second ones, and in between their sums move to the rank that owns the class. It keeps them on its
- * GPU, or else on the host. */
+ * second ones, and in between their sums move to the rank that owns the class. */
 #ifndef FIRN_METHODS_REGULARISERS_QUARTERS_H
 #define FIRN_METHODS_REGULARISERS_QUARTERS_H
 
@@ -17,15 +16,9 @@ FIRN_NODISCARD firn_status firn_quarters_choose(const firn_dataset *data, int qu
                                                 int64_t *count, firn_error *err);
 
 /* Collective, after the first quarters. Leaves the devices with their references and no sums. */
-FIRN_NODISCARD firn_status firn_quarters_set_aside(firn_refinement *job, firn_iteration *step,
-                                                   firn_error *err);
+FIRN_NODISCARD firn_status firn_quarters_set_aside(firn_refinement *job, firn_error *err);
 
-/* On the owner: adds the first quarter's sums to the slot of its half set, or puts them in place
- * of what that holds, which uses them up. They are not completed. */
-FIRN_NODISCARD firn_status firn_quarters_add(const firn_refinement *job, const firn_iteration *step,
-                                             int half, firn_error *err);
-FIRN_NODISCARD firn_status firn_quarters_restore(const firn_refinement *job,
-                                                 const firn_iteration *step, int half,
-                                                 firn_error *err);
+/* Exchanges a half set's sums with those of its first quarter, which are not completed. */
+void firn_quarters_swap(firn_refinement *job, int half);
 
 #endif

@@ -4,8 +4,6 @@
 #include "engine/schedule.h"
 #include "methods/helix/method.h"
 #include "methods/regularisers/quarters.h"
-#include "volume/envelope.h"
-#include "volume/local_filter.h"
 
 /* ---- The local filter ---- */
 
@@ -26,48 +24,37 @@ static firn_status reconstruct_weakly(const firn_refinement *job, int slot, cons
     for (int j = 0; j < job->model->shape.shell_count; j++)
         c->prior[j] =
             weights[j] > 0 ? c->ssnr[j] / (pow(job->settings->engine.padding, 3) * weights[j]) : 0;
-    return job->device->backend->reconstruct(job->device, slot, c->prior, gridding_weight, NULL,
-                                             map, NULL, err);
+    return job->device->backend->reconstruct(job->device, job->sums[slot], c->prior,
+                                             gridding_weight, NULL, map, NULL, err);
 }
 
-static firn_status reconstruct_whole_and_part(const firn_refinement *job,
-                                              const firn_iteration *step, int half,
-                                              double gridding_weight, const comparison *c,
+static firn_status reconstruct_whole_and_part(firn_refinement *job, const firn_iteration *step,
+                                              int half, double gridding_weight, const comparison *c,
                                               float *map, firn_error *err)
 {
     const firn_backend *backend = job->device->backend;
     int shells = job->model->shape.shell_count, part_slot = 1;
     const double *power = step->reference_power + (int64_t)half * shells;
-    FIRN_TRY(backend->mean_weights(job->device, half, c->weights, err));
+    FIRN_TRY(backend->mean_weights(job->device, job->sums[half], c->weights, err));
     for (int j = 0; j < shells; j++)
         c->ssnr[j] = fmax(1, PRIOR_FACTOR * power[j] * pow(job->settings->engine.padding, 3) *
                                  c->weights[j]);
     FIRN_TRY(reconstruct_weakly(job, half, c->weights, gridding_weight, c, map, err));
     if (firn_needs_quarters(job)) {
         part_slot = half;
-        FIRN_TRY(firn_quarters_restore(job, step, half, err));
+        backend->clear_sums(job->device, job->sums[half]);
+        firn_quarters_swap(job, half);
         FIRN_TRY(firn_helix_job_complete_sums(
             job, half, job->model->halves[half].classes[0].summary.helix, err));
     }
-    FIRN_TRY(backend->mean_weights(job->device, part_slot, c->part_weights, err));
+    FIRN_TRY(backend->mean_weights(job->device, job->sums[part_slot], c->part_weights, err));
     return reconstruct_weakly(job, part_slot, c->part_weights, gridding_weight / 2, c, c->part,
                               err);
 }
 
-/* The host takes over from a GPU that has no room. */
-static firn_status run_filter(firn_device *device, const firn_band_task *task, firn_error *err)
-{
-    if (device->backend->filter_locally) {
-        firn_status status = device->backend->filter_locally(device, task, err);
-        if (status != FIRN_NO_MEMORY)
-            return status;
-    }
-    return firn_map_filter_locally(task, err);
-}
-
 /* The map of a part less that of the whole is noise alone, uncorrelated with the whole's. Its
  * variance is that of the whole times the rest's weight over the part's. */
-static firn_status filter_by_comparison(const firn_refinement *job, const comparison *c, float *map,
+static firn_status filter_by_comparison(firn_refinement *job, const comparison *c, float *map,
                                         firn_error *err)
 {
     const firn_model *model = job->model;
@@ -84,11 +71,11 @@ static firn_status filter_by_comparison(const firn_refinement *job, const compar
                            .noise_gains = c->noise_gains,
                            .part = c->part,
                            .map = map};
-    return run_filter(job->device, &task, err);
+    return firn_maps_filter_locally(&job->whole_maps, &task, err);
 }
 
-firn_status firn_regularise_locally(const firn_refinement *job, const firn_iteration *step,
-                                    int half, double gridding_weight, float *map, firn_error *err)
+firn_status firn_regularise_locally(firn_refinement *job, const firn_iteration *step, int half,
+                                    double gridding_weight, float *map, firn_error *err)
 {
     int64_t shells = job->model->shape.shell_count;
     double *block = NULL;
@@ -120,8 +107,7 @@ firn_status firn_regularise_locally(const firn_refinement *job, const firn_itera
 #define EDGE_ANGSTROM 10
 #define LEAST_EDGE_PX 4
 
-/* The host takes over from a GPU that has no room. */
-firn_status firn_regularise_make_mask(const firn_refinement *job, const float *map, float *mask,
+firn_status firn_regularise_make_mask(firn_refinement *job, const float *map, float *mask,
                                       firn_error *err)
 {
     const firn_model_shape *shape = &job->model->shape;
@@ -134,13 +120,7 @@ firn_status firn_regularise_make_mask(const firn_refinement *job, const float *m
         .level = MASK_LEVEL,
         .extension_px = fmax(LEAST_EXTENSION_PX, EXTENSION_ANGSTROM / shape->pixel_angstrom),
         .edge_px = fmax(LEAST_EDGE_PX, EDGE_ANGSTROM / shape->pixel_angstrom)};
-    if (job->device->backend->outline_map) {
-        firn_status status =
-            job->device->backend->outline_map(job->device, &outline, map, mask, err);
-        if (status != FIRN_NO_MEMORY)
-            return status;
-    }
-    return firn_mask_outline(&outline, map, mask, err);
+    return firn_maps_outline(&job->whole_maps, &outline, map, mask, err);
 }
 
 /* ---- Memory ---- */

@@ -8,13 +8,12 @@
 /* Makes the locally filtered map of a half's completed sums, and uses those up. In the last
  * iteration slot 0 holds all particles, and slot 1 the second half set. gridding_weight is as for
  * the backend's reconstruct. */
-FIRN_NODISCARD firn_status firn_regularise_locally(const firn_refinement *job,
-                                                   const firn_iteration *step, int half,
-                                                   double gridding_weight, float *map,
+FIRN_NODISCARD firn_status firn_regularise_locally(firn_refinement *job, const firn_iteration *step,
+                                                   int half, double gridding_weight, float *map,
                                                    firn_error *err);
 
 /* Makes a soft mask about the density of an unregularised map, within the particles' sphere. */
-FIRN_NODISCARD firn_status firn_regularise_make_mask(const firn_refinement *job, const float *map,
+FIRN_NODISCARD firn_status firn_regularise_make_mask(firn_refinement *job, const float *map,
                                                      float *mask, firn_error *err);
 
 /* The most host memory that the two options take, counted on the first worker. */

@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "base/pipeline.h"
 #include "cpu/axes.h"
+#include "cpu/cpu.h"
 #include "cpu/prepare.h"
 #include "tools/reconstruct/insertion.h"
 
@@ -10,7 +11,7 @@ enum { MOST_SLICES = 1024, MOST_TERM_BYTES = 1 << 30 };
 typedef struct {
     firn_feeder base;
     firn_feed feed;
-    firn_volumes *volumes;
+    firn_host_sums *sums;
     firn_benches *benches;
     firn_ewald *ewald;
     int slices_per_particle;
@@ -123,16 +124,15 @@ static firn_status add(firn_feeder *feeder, const int64_t *ids, int count, firn_
     if (self->ewald)
         FIRN_TRY(firn_ewald_begin(self->ewald, geometry, err));
     if (self->unflushed >= FIRN_PARTICLES_PER_FLUSH) {
-        FIRN_TRY(firn_volumes_flush(self->volumes, 0, err));
+        FIRN_TRY(firn_host_sums_flush(self->sums, err));
         self->unflushed = 0;
     }
     self->unflushed += count;
     self->ids = ids;
     FIRN_TRY(lay_out_terms(self, plane, slice_count, err));
     FIRN_TRY(firn_benches_run(self->benches, count, prepare_particle, self, err));
-    return firn_spread_slices(views->kernels, plane, self->slices, slice_count,
-                              firn_volumes_grid(self->volumes), firn_volumes_sums(self->volumes, 0),
-                              err);
+    return firn_spread_slices(views->kernels, plane, self->slices, slice_count, self->sums->grid,
+                              self->sums->voxels, err);
 }
 
 static firn_status finish(firn_feeder *feeder, firn_error *err)
@@ -152,15 +152,16 @@ static void free_feeder(firn_feeder *feeder)
     free(self);
 }
 
-firn_status firn_direct_feeder_open(const firn_feed *feed, firn_volumes *volumes, firn_feeder **out,
+firn_status firn_direct_feeder_open(const firn_feed *feed, firn_device *device, firn_feeder **out,
                                     firn_error *err)
 {
     const firn_views *views = feed->views;
     direct *self = NULL;
+    FIRN_TRY(firn_cpu_need_sums(device, feed->sums, err));
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
     *self = (direct){.base = {.add = add, .finish = finish, .free = free_feeder},
                      .feed = *feed,
-                     .volumes = volumes,
+                     .sums = &firn_cpu_sums(feed->sums)->sums,
                      .slices_per_particle = feed->ewald ? 2 : 1};
     *out = &self->base;
     int64_t slice_count = MOST_SLICES;

@@ -1,14 +1,15 @@
-/* The two ways in which images with known poses enter the sums of a device's slot 0. */
+/* The two ways in which images with known poses enter a device's sums. */
 #ifndef FIRN_TOOLS_RECONSTRUCT_INSERTION_H
 #define FIRN_TOOLS_RECONSTRUCT_INSERTION_H
 
-#include "cpu/volumes.h"
+#include "backend/backend.h"
 #include "tools/reconstruct/ewald.h"
 #include "tools/reconstruct/feeder.h"
 
 /* All of it is borrowed for as long as the feeder lives. */
 typedef struct {
     const firn_views *views;
+    firn_sums *sums;
     const double *weights;            /* [particle], none negative; NULL for 1 */
     const firn_projector *subtracted; /* or NULL */
     const firn_ewald_options *ewald;  /* or NULL */
@@ -18,8 +19,8 @@ typedef struct {
 /* Both need an iteration that has begun, and batches of one geometry. The caller frees *out, if it
  * is set, also after a failure. */
 
-/* Transforms the images and spreads them into the CPU's volumes. */
-FIRN_NODISCARD firn_status firn_direct_feeder_open(const firn_feed *feed, firn_volumes *volumes,
+/* Transforms the images and spreads them into the sums of a CPU device. */
+FIRN_NODISCARD firn_status firn_direct_feeder_open(const firn_feed *feed, firn_device *device,
                                                    firn_feeder **out, firn_error *err);
 
 /* Has any device search each particle's one pose. It can neither subtract nor follow the Ewald

@@ -21,6 +21,7 @@ typedef struct {
     const firn_reconstruct_options *options;
     firn_team *team;
     firn_device *device;
+    firn_sums *sums;
     firn_reconstruct_input input;
     firn_queue queue;
     firn_feeder *feeder;
@@ -41,43 +42,41 @@ static firn_status start(job *j, firn_error *err)
     firn_job_shape shape = {.box_px = views->shape.box_px,
                             .padding = views->shape.padding,
                             .class_count = 1,
-                            .half_count = 1,
+                            .reference_count = !firn_cpu_is_device(j->device),
+                            .sums_count = 1,
                             .largest_size = views->shape.size,
                             .particle_count = views->particles->count,
-                            .images = firn_search_feeder_source(views),
-                            .sums_only = firn_cpu_is_device(j->device)};
+                            .images = firn_search_feeder_source(views)};
     FIRN_TRY(j->device->backend->configure(j->device, &shape, err));
     FIRN_TRY(j->device->backend->begin_iteration(j->device, views->shape.size, err));
+    FIRN_TRY(j->device->backend->create_sums(j->device, &j->sums, err));
     firn_feed feed = {.views = views,
+                      .sums = j->sums,
                       .weights = j->input.weights,
                       .subtracted = j->input.subtracted,
                       .ewald = j->options->ewald ? &j->options->sphere : NULL,
                       .particle_count = views->particles->count / j->team->size + 1};
-    if (shape.sums_only)
-        return firn_direct_feeder_open(&feed, firn_cpu_volumes(j->device), &j->feeder, err);
+    if (firn_cpu_is_device(j->device))
+        return firn_direct_feeder_open(&feed, j->device, &j->feeder, err);
     return firn_search_feeder_open(&feed, j->device, &j->feeder, err);
 }
 
 /* Collective. Brings one run of the followers' sums to the leader. */
-static firn_status gather_run(const job *j, size_t first, size_t count, firn_sum *own,
-                              firn_sum *others, firn_error *err)
+static firn_status gather_run(const job *j, size_t first, size_t count, firn_sum *run,
+                              firn_error *err)
 {
     firn_team *team = j->team;
     const firn_backend *backend = j->device->backend;
     int collector = firn_team_first_worker(team);
-    firn_status status = backend->read_sums(j->device, 0, first, count, own, err);
-    if (!firn_team_leads(team)) {
-        team->sum_to_worker(team, collector, &own->re, count * (sizeof *own / sizeof(float)));
-        if (team->rank == collector)
-            team->send(team, FIRN_LEADER, own, count * sizeof *own);
-        return status;
+    if (firn_team_leads(team)) {
+        team->receive(team, collector, run, count * sizeof *run);
+        return backend->add_to_sums(j->device, j->sums, first, count, run, err);
     }
-    team->receive(team, collector, others, count * sizeof *others);
-    FIRN_TRY(status);
-    for (size_t i = 0; i < count; i++)
-        own[i] = (firn_sum){own[i].re + others[i].re, own[i].im + others[i].im,
-                            own[i].weight + others[i].weight, 0};
-    return backend->write_sums(j->device, 0, first, count, own, err);
+    firn_status status = backend->read_sums(j->device, j->sums, first, count, run, err);
+    team->sum_to_worker(team, collector, &run->re, count * (sizeof *run / sizeof(float)));
+    if (team->rank == collector)
+        team->send(team, FIRN_LEADER, run, count * sizeof *run);
+    return status;
 }
 
 /* Collective. */
@@ -88,11 +87,10 @@ static firn_status gather_sums(job *j, firn_error *err)
         firn_volume_voxels(firn_volume_grid_for(shape.box_px, shape.padding, shape.size));
     size_t run = voxels < RUN_VOXELS ? voxels : RUN_VOXELS;
     firn_sum *room = NULL;
-    firn_status own = FIRN_TAKE(&j->pool, room, 2 * (int64_t)run, err);
+    firn_status own = FIRN_TAKE(&j->pool, room, (int64_t)run, err);
     FIRN_TRY(j->team->agree(j->team, "adding up the sums", own, err));
     for (size_t first = 0; room && first < voxels; first += run) {
-        own = gather_run(j, first, voxels - first < run ? voxels - first : run, room, room + run,
-                         err);
+        own = gather_run(j, first, voxels - first < run ? voxels - first : run, room, err);
         if (own == FIRN_OK)
             own = firn_pipeline_check_stop(err);
         FIRN_TRY(j->team->agree(j->team, "adding up the sums", own, err));
@@ -109,17 +107,18 @@ static firn_status symmetrise(job *j, firn_error *err)
     const firn_matrix *mates = symmetry->operators + 1;
     int mate_count = symmetry->order - 1, copy_count = j->options->asu_count - 1;
     if (copy_count < 1)
-        return backend->complete_sums(j->device, 0, mates, mate_count, err);
+        return backend->complete_sums(j->device, j->sums, mates, mate_count, err);
     firn_screw *screws = NULL;
     FIRN_TRY(FIRN_TAKE(&j->pool, screws, copy_count > mate_count ? copy_count : mate_count, err));
     firn_helix_screws(j->options->helix, copy_count + 1, j->input.views.shape.pixel_angstrom,
                       screws);
-    FIRN_TRY(backend->complete_sums(j->device, 0, mates, 0, err));
-    FIRN_TRY(backend->add_copies(j->device, 0, screws, copy_count, err));
+    FIRN_TRY(backend->complete_sums(j->device, j->sums, mates, 0, err));
+    FIRN_TRY(backend->add_copies(j->device, j->sums, screws, copy_count, err));
     FIRN_TRY(firn_pipeline_check_stop(err));
     for (int i = 0; i < mate_count; i++)
         screws[i] = (firn_screw){.turn = mates[i]};
-    return mate_count > 0 ? backend->add_copies(j->device, 0, screws, mate_count, err) : FIRN_OK;
+    return mate_count > 0 ? backend->add_copies(j->device, j->sums, screws, mate_count, err)
+                          : FIRN_OK;
 }
 
 /* As for the joined halves of an auto-refinement. */
@@ -130,7 +129,7 @@ static firn_status derive_prior(job *j, double **tau2, firn_error *err)
     FIRN_TRY(FIRN_TAKE(&j->pool, spectra.sigma2, shells, err));
     FIRN_TRY(FIRN_TAKE(&j->pool, spectra.ssnr, shells, err));
     FIRN_TRY(FIRN_TAKE(&j->pool, spectra.tau2, shells, err));
-    FIRN_TRY(j->device->backend->mean_weights(j->device, 0, spectra.sigma2, err));
+    FIRN_TRY(j->device->backend->mean_weights(j->device, j->sums, spectra.sigma2, err));
     firn_spectra_invert_weights(shells, j->options->padding, &spectra);
     firn_spectra_from_fsc(shells, 1, true, &spectra);
     *tau2 = spectra.tau2;
@@ -148,8 +147,9 @@ static firn_status write_map(job *j, firn_error *err)
     firn_buffer map = {0};
     FIRN_TRY(firn_buffer_reserve(&map, (int64_t)shape.box_px * shape.box_px * shape.box_px,
                                  sizeof(float), err));
-    firn_status status = j->device->backend->reconstruct(
-        j->device, 0, tau2, j->options->iterative_gridding ? 1 : 0, NULL, map.memory, NULL, err);
+    firn_status status = j->device->backend->reconstruct(j->device, j->sums, tau2,
+                                                         j->options->iterative_gridding ? 1 : 0,
+                                                         NULL, map.memory, NULL, err);
     if (status == FIRN_OK)
         status = firn_pipeline_check_stop(err);
     if (status == FIRN_OK)

@@ -9,6 +9,7 @@ typedef struct {
     firn_feeder base;
     firn_feed feed;
     firn_device *device;
+    firn_reference *reference;
     int geometry; /* of the search that has begun, or -1 */
     firn_search search;
     firn_pool pool;
@@ -66,6 +67,7 @@ static firn_status begin_search(searcher *self, int geometry, firn_error *err)
             self->groups[g].correction = NULL;
     }
     self->search = (firn_search){.imaging = firn_views_imaging(views, geometry),
+                                 .sums = &self->feed.sums,
                                  .particle_count = self->feed.particle_count,
                                  .mask_radius_px = (float)views->planes[geometry]->box_px / 2,
                                  .mask_edge_px = 1,
@@ -81,6 +83,7 @@ static firn_status begin_search(searcher *self, int geometry, firn_error *err)
                                  .adaptive_fraction = 0.999,
                                  .scale_shells = self->scale_shells};
     self->search.imaging.groups = self->groups;
+    self->search.imaging.references = &self->reference;
     FIRN_TRY(self->device->backend->begin_search(self->device, &self->search, err));
     self->geometry = geometry;
     return FIRN_OK;
@@ -143,6 +146,7 @@ static void free_feeder(firn_feeder *feeder)
     searcher *self = (searcher *)feeder;
     firn_error ignored;
     (void)finish(feeder, &ignored); /* the search borrows what is freed here */
+    self->device->backend->free_reference(self->device, self->reference);
     firn_pool_release(&self->pool);
     free(self);
 }
@@ -156,7 +160,8 @@ static firn_status set_reference(searcher *self, firn_error *err)
     FIRN_TRY(FIRN_TAKE(&self->pool, map, box * box * box, err));
     FIRN_TRY(FIRN_TAKE(&self->pool, power, box / 2 + 1, err));
     map[box / 2 * (box * box + box + 1)] = 1;
-    return self->device->backend->set_reference(self->device, 0, map, power, err);
+    FIRN_TRY(self->device->backend->create_reference(self->device, &self->reference, err));
+    return self->device->backend->set_reference(self->device, self->reference, map, power, err);
 }
 
 firn_status firn_search_feeder_open(const firn_feed *feed, firn_device *device, firn_feeder **out,

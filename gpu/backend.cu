@@ -4,11 +4,11 @@
 #include <string>
 
 #include "base/clock.h"
+#include "gpu/handles.cuh"
 #include "gpu/images.cuh"
 #include "gpu/link.cuh"
 #include "gpu/plans.cuh"
 #include "gpu/search.cuh"
-#include "gpu/slots.cuh"
 
 namespace firn
 {
@@ -46,10 +46,11 @@ static firn_status choose_budget(Gpu &gpu, firn_error *err)
 static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging_bytes)
 {
     size_t voxels = firn_volume_voxels(grid);
+    size_t halves = gpu.job.sums_count > gpu.job.class_count ? 2 : 1;
     size_t searching =
         gpu.job.class_count * voxels * (sizeof(float2) + sizeof(firn_sum)) + 2 * gpu.work_limit;
     size_t maximising = grid.planar ? 0
-                                    : std::max(gpu.job.half_count * voxels * sizeof(firn_sum),
+                                    : std::max(halves * voxels * sizeof(firn_sum),
                                                voxels * sizeof(firn_sum) + transform_bytes(grid));
     return std::max(searching, maximising) + 2 * staging_bytes + 2 * BOUNCE_BYTES;
 }
@@ -57,8 +58,7 @@ static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging
 static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *err)
 {
     gpu.job = *job;
-    gpu.slots.resize((size_t)2 * slot_count(*job));
-    size_t widest = firn_volume_voxels(grid_at(*job, job->box_px));
+    size_t widest = firn_volume_voxels(firn_job_grid(job, job->box_px));
     if (job->box_px / 2 + 1 > MAX_SHELLS || widest / 2 > 0x7f000000)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "a box of %d pixels with --pad %d is too large for the GPU backend, whose "
@@ -72,7 +72,7 @@ static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *er
     gpu.work_limit = gpu.paths.small
                          ? 1 << 16
                          : std::clamp(gpu.budget / 12, SMALLEST_WORK_BYTES, LARGEST_WORK_BYTES);
-    firn_volume_grid grid = grid_at(*job, job->largest_size);
+    firn_volume_grid grid = firn_job_grid(job, job->largest_size);
     size_t needed = needed_bytes(gpu, grid, gpu.batch_size * image_bytes);
     if (needed > gpu.budget)
         return firn_fail(err, FIRN_NO_MEMORY,
@@ -85,6 +85,12 @@ static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *er
     return open_images(gpu, gpu.budget - needed, err);
 }
 
+/* Arguments other than handles pass as they are. */
+template <class T> static T unwrap(T argument)
+{
+    return argument;
+}
+
 /* Selects the device for the calling thread, runs an operation, and waits for its kernels. */
 template <auto operation, class... Arguments>
 static firn_status entry(firn_device *device, Arguments... arguments)
@@ -94,7 +100,7 @@ static firn_status entry(firn_device *device, Arguments... arguments)
     firn_status status;
     CUDA_TRY(cudaSetDevice(gpu.options.ordinal));
     try {
-        status = operation(gpu, arguments...);
+        status = operation(gpu, unwrap(arguments)...);
     } catch (const std::exception &failure) {
         status = firn_fail(err, FIRN_NO_MEMORY, "the host ran out of memory or threads: %s",
                            failure.what());
@@ -102,6 +108,43 @@ static firn_status entry(firn_device *device, Arguments... arguments)
     if (!gpu.search)
         end_holds(gpu);
     return status == FIRN_OK ? checked(finish(), "a kernel", err) : status;
+}
+
+template <auto operation, class... Arguments>
+static firn_status map_entry(firn_maps *maps, Arguments... arguments)
+{
+    return entry<operation>(maps->device->map_device, arguments...);
+}
+
+static firn_status correlate_in_mask(firn_maps *maps, const firn_fsc_task *task, double *fsc,
+                                     firn_error *err)
+{
+    firn_fsc_function *once = [](void *device, const firn_fsc_task *step, double *curve,
+                                 firn_error *error) {
+        return entry<correlate_maps>(static_cast<firn_device *>(device), step, curve, error);
+    };
+    return firn_fsc_correct_for_mask(once, maps->device->map_device, maps->box_px, *task, fsc, err);
+}
+
+template <class State> static void free_handle(Gpu &gpu, std::list<State> &all, State &state)
+{
+    cudaSetDevice(gpu.options.ordinal);
+    release(gpu, state.buffer);
+    all.remove_if([address = &state](const State &other) { return &other == address; });
+}
+
+static void free_reference(firn_device *device, firn_reference *reference)
+{
+    Gpu &gpu = *static_cast<Gpu *>(device);
+    if (reference)
+        free_handle(gpu, gpu.references, unwrap(reference));
+}
+
+static void free_sums(firn_device *device, firn_sums *sums)
+{
+    Gpu &gpu = *static_cast<Gpu *>(device);
+    if (sums)
+        free_handle(gpu, gpu.sums, unwrap(sums));
 }
 
 static void close_device(firn_device *device)
@@ -148,13 +191,14 @@ static void host_unpin(firn_device *, void *memory)
 static firn_memory measure_memory(firn_device *device, int current_size)
 {
     const Gpu &gpu = *static_cast<Gpu *>(device);
-    firn_volume_grid grid = grid_at(gpu.job, current_size);
+    firn_volume_grid grid = firn_job_grid(&gpu.job, current_size);
     size_t staging = (size_t)gpu.batch_size * gpu.job.box_px * gpu.job.box_px * sizeof(float);
     size_t least = needed_bytes(gpu, grid, staging), voxels = firn_volume_voxels(grid);
-    size_t all = slot_count(gpu.job) * voxels * (sizeof(float2) + sizeof(firn_sum)) +
-                 voxels * sizeof(firn_sum) + gpu.work_limit + 2 * staging + 2 * BOUNCE_BYTES +
+    size_t all = gpu.job.reference_count * voxels * sizeof(float2) +
+                 (gpu.job.sums_count + 1) * voxels * sizeof(firn_sum) + gpu.work_limit +
+                 2 * staging + 2 * BOUNCE_BYTES +
                  std::max(gpu.work_limit, grid.planar ? 0 : transform_bytes(grid));
-    size_t parked = all > gpu.budget ? slot_count(gpu.job) * voxels * sizeof(firn_sum) : 0;
+    size_t parked = all > gpu.budget ? gpu.job.sums_count * voxels * sizeof(firn_sum) : 0;
     double outside = CONTEXT_BYTES + LIBRARY_BYTES;
     return {(double)parked, (double)least + outside, (double)std::max(all, least) + outside,
             (double)gpu.budget + outside, (double)gpu.peak_used + outside};
@@ -170,7 +214,7 @@ static void take_work(firn_device *device, firn_work *work)
 static firn_backend make_backend()
 {
     static const firn_link link = {
-        entry<name_link>, entry<open_link>, entry<sum_values>, entry<sum_slot>,
+        entry<name_link>, entry<open_link>, entry<sum_values>, entry<reduce_sums>,
         [](firn_device *device) { close_link(*static_cast<Gpu *>(device)); }};
     firn_backend backend = {};
     backend.close = close_device;
@@ -178,7 +222,11 @@ static firn_backend make_backend()
     backend.host_allocate = host_allocate;
     backend.host_release = host_release;
     backend.load_images = entry<load_images>;
-    backend.filter_map = entry<filter_map>;
+    backend.create_reference = entry<create_reference>;
+    backend.create_sums = entry<create_sums>;
+    backend.free_reference = free_reference;
+    backend.free_sums = free_sums;
+    backend.clear_sums = [](firn_device *, firn_sums *sums) { clear_sums(unwrap(sums)); };
     backend.begin_iteration = entry<begin_iteration>;
     backend.set_reference = entry<set_reference>;
     backend.filter_reference = entry<filter_reference>;
@@ -201,14 +249,18 @@ static firn_backend make_backend()
     backend.host_pin = host_pin;
     backend.host_unpin = host_unpin;
     backend.add_to_sums = entry<add_to_sums>;
-    backend.keep_sums = entry<keep_sums>;
-    backend.add_kept_sums = entry<add_kept_sums>;
-    backend.restore_kept_sums = entry<restore_kept_sums>;
-    backend.filter_locally = entry<filter_locally>;
-    backend.outline_map = entry<outline_map>;
-    backend.correlate_maps = entry<correlate_maps>;
     backend.link = &link;
     return backend;
+}
+
+static firn_map_operations make_map_operations()
+{
+    firn_map_operations operations = {};
+    operations.filter = map_entry<filter_map>;
+    operations.filter_locally = map_entry<filter_locally>;
+    operations.outline = map_entry<outline_map>;
+    operations.correlate = correlate_in_mask;
+    return operations;
 }
 
 static Paths paths_from_environment()
@@ -226,6 +278,7 @@ static Paths paths_from_environment()
 firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, firn_error *err)
 {
     static const firn_backend backend = firn::make_backend();
+    static const firn_map_operations map_operations = firn::make_map_operations();
     *out = nullptr;
     firn_gpu_facts facts;
     FIRN_TRY(firn_gpu_describe(options->ordinal, &facts, err));
@@ -242,6 +295,8 @@ firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, fi
     if (!gpu)
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory opening the GPU");
     gpu->backend = &backend;
+    gpu->map_operations = &map_operations;
+    gpu->map_device = gpu.get();
     gpu->options = *options;
     gpu->paths = firn::paths_from_environment();
     snprintf(gpu->description, sizeof gpu->description, "GPU %d, %.100s, %.0f GB", options->ordinal,

@@ -1,27 +1,33 @@
-/* What the files behind backend/several.h share. */
-#ifndef FIRN_BACKEND_SEVERAL_STATE_H
-#define FIRN_BACKEND_SEVERAL_STATE_H
+/* The devices behind backend/several.h: their threads, and the division of particles among them. */
+#ifndef FIRN_BACKEND_SEVERAL_BATCH_H
+#define FIRN_BACKEND_SEVERAL_BATCH_H
 
 #include <pthread.h>
 
-#include "backend/several.h"
+#include "backend/backend.h"
 
 typedef struct firn_several firn_several;
-typedef struct firn_member firn_member;
+typedef struct firn_subdevice firn_subdevice;
 
-typedef firn_status firn_member_task(firn_member *member, const void *context);
+typedef firn_status firn_subdevice_task(firn_subdevice *member, const void *context);
 
 /* One of the devices. */
-struct firn_member {
+struct firn_subdevice {
     firn_several *all;
+    int index;
     firn_device *device;
     double *power;       /* [shell]: where that of a reference goes unread */
     firn_sum *piece;     /* sums on their way to this device; made at first use */
     double done, busy_s; /* its recent particles, and the time for them */
 
+    /* The current search, with this device's own handles. */
+    firn_search search;
+    firn_reference **references;
+    firn_sums **sums;
+
     pthread_t thread;
     bool on_thread;
-    firn_member_task *task;
+    firn_subdevice_task *task;
     const void *context;
     firn_status status;
     firn_error err;
@@ -29,18 +35,17 @@ struct firn_member {
 
 struct firn_several {
     firn_device device;
-    firn_backend backend;
     int count;
-    firn_member *members;
+    firn_subdevice *members;
     firn_job_shape job;
     int current_size;
-    bool *scattered; /* [slot]: devices other than the first hold some of its sums */
-    int prior_length, residual_length; /* of one particle in the current search */
+    struct firn_several_handle *handles; /* a list */
+    int prior_length, residual_length;   /* of one particle in the current search */
 };
 
 /* Runs the task for every member at once, and gives the first failure. A task reports to its
  * member's err. */
-FIRN_NODISCARD firn_status firn_several_run(firn_several *self, firn_member_task *task,
+FIRN_NODISCARD firn_status firn_several_run(firn_several *self, firn_subdevice_task *task,
                                             const void *context, firn_error *err);
 
 /* The entries of firn_backend that divide particles. */
