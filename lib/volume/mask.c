@@ -19,9 +19,7 @@ firn_value_range firn_mask_clip(float *mask, int64_t count)
     return (firn_value_range){lowest, highest};
 }
 
-/* The region's share of a voxel is offset + sign * mask. */
-static void flatten_region(const float *mask, float offset, float sign, int64_t count,
-                           float *values)
+void firn_mask_flatten_inside(const float *mask, int64_t count, float *values)
 {
     /* Summed in fixed parts, so that the number of threads changes nothing. */
     enum { PARTS = 64 };
@@ -32,9 +30,8 @@ static void flatten_region(const float *mask, float offset, float sign, int64_t 
         int64_t end = count * (part + 1) / PARTS;
 #pragma omp simd reduction(+ : sum, area)
         for (int64_t i = count * part / PARTS; i < end; i++) {
-            float share = offset + sign * mask[i];
-            sum += share * values[i];
-            area += share;
+            sum += mask[i] * values[i];
+            area += mask[i];
         }
         sums[part] = sum;
         areas[part] = area;
@@ -45,20 +42,8 @@ static void flatten_region(const float *mask, float offset, float sign, int64_t 
     }
     float mean = areas[0] > 0 ? (float)(sums[0] / areas[0]) : 0;
 #pragma omp parallel for simd if (parallel : count >= THREADED_COUNT)
-    for (int64_t i = 0; i < count; i++) {
-        float share = offset + sign * mask[i];
-        values[i] = (1 - share) * values[i] + share * mean;
-    }
-}
-
-void firn_mask_flatten_outside(const float *mask, int64_t count, float *values)
-{
-    flatten_region(mask, 1, -1, count, values);
-}
-
-void firn_mask_flatten_inside(const float *mask, int64_t count, float *values)
-{
-    flatten_region(mask, 0, 1, count, values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (1 - mask[i]) * values[i] + mask[i] * mean;
 }
 
 void firn_mask_multiply(const float *mask, int64_t count, const float *values, float *product)

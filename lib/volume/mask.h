@@ -13,10 +13,7 @@ typedef struct {
 /* Clips the values to 0..1, and returns the range that they had. */
 firn_value_range firn_mask_clip(float *mask, int64_t count);
 
-/* Blends what the mask leaves out into its own weighted mean. */
-void firn_mask_flatten_outside(const float *mask, int64_t count, float *values);
-
-/* The same for what the mask covers. */
+/* Blends what the mask covers into its own weighted mean. */
 void firn_mask_flatten_inside(const float *mask, int64_t count, float *values);
 
 /* product may be the same memory as values. */

@@ -21,17 +21,17 @@ static void the_soft_edge_lies_outside_the_radius(void **state)
     assert_close(firn_image_mask(5, 0, 4, no_axis, 0, -9).inside, 0, 1e-6);
 }
 
-static void the_outside_becomes_its_weighted_mean(void **state)
+static void the_inside_becomes_its_weighted_mean(void **state)
 {
     (void)state;
-    const float mask[] = {1, 0.5f, 0};
+    const float mask[] = {0, 0.5f, 1};
     float values[] = {9, 2, 5}; /* the mean is (0.5 * 2 + 5) / 1.5 = 4 */
-    firn_mask_flatten_outside(mask, 3, values);
+    firn_mask_flatten_inside(mask, 3, values);
     assert_close(values[0], 9, 1e-6);
     assert_close(values[1], 3, 1e-6);
     assert_close(values[2], 4, 1e-6);
 
-    firn_mask_flatten_outside(mask, 1, values); /* nothing is outside */
+    firn_mask_flatten_inside(mask, 1, values); /* nothing is inside */
     assert_close(values[0], 9, 1e-6);
 }
 
@@ -40,7 +40,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(clipping_reports_the_old_range),
         cmocka_unit_test(the_soft_edge_lies_outside_the_radius),
-        cmocka_unit_test(the_outside_becomes_its_weighted_mean),
+        cmocka_unit_test(the_inside_becomes_its_weighted_mean),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

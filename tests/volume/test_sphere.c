@@ -2,7 +2,7 @@
 #include "tests/volume/blob.h"
 #include "volume/correlation.h"
 #include "volume/envelope.h"
-#include "volume/sphere/sphere.h"
+#include "volume/sphere.h"
 
 enum { LARGEST = 21, ROOM = LARGEST * LARGEST * LARGEST };
 

@@ -9,7 +9,7 @@
 #include "tools/postprocess/plots.h"
 #include "tools/postprocess/scramble.h"
 #include "volume/correlation.h"
-#include "volume/sphere/sphere.h"
+#include "volume/sphere.h"
 
 /* A sphere's masked, randomised and corrected FSC. */
 enum { CURVES_PER_SPHERE = 3 };

@@ -9,8 +9,7 @@
 /* Immutable, so threads may share it. */
 typedef struct firn_camera firn_camera;
 
-/* Borrows a settled simulation and a belt, which may be NULL. Uses FFTW's planner. *out is NULL on
- * failure. */
+/* Borrows a settled simulation and a belt, which may be NULL. *out is NULL on failure. */
 FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation,
                                               const firn_belt *belt, firn_camera **out,
                                               firn_error *err);

@@ -47,8 +47,7 @@ typedef struct {
 extern const firn_command firn_simulate_command;
 
 /* Writes truth.star, truth_K.mrc, reference.mrc, the stacks, what the options add and, last,
- * particles.star into the folder. Replaces an earlier simulation there, but no other data. Uses
- * FFTW's planner. */
+ * particles.star into the folder. Replaces an earlier simulation there, but no other data. */
 FIRN_NODISCARD firn_status firn_simulate(const firn_simulation *simulation, firn_error *err);
 
 #endif

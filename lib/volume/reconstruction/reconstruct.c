@@ -26,6 +26,8 @@ static float regularised(const layer *l, float weight)
                          : firn_regularised_weight(weight, l->tau2, l->shell, 1);
 }
 
+/* Four bins for each number: the sum of regularised weights and the count of that band, and then
+ * the count of voxels that outweigh the prior and that of all voxels in that shell. */
 static void add_regularised(const void *context, int y, int z, int count, double *bins)
 {
     const posterior *p = context;

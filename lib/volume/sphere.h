@@ -3,8 +3,8 @@
  * The results are those of transforms of the whole box, on its own shells. They cost far less: each
  * axis transforms only the lines that cross the sphere and lead to a shell. Calls use the caller's
  * OpenMP threads, whose number does not change the results. */
-#ifndef FIRN_VOLUME_SPHERE_SPHERE_H
-#define FIRN_VOLUME_SPHERE_SPHERE_H
+#ifndef FIRN_VOLUME_SPHERE_H
+#define FIRN_VOLUME_SPHERE_H
 
 #include "volume/filter.h"
 

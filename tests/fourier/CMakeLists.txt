@@ -1,0 +1,1 @@
+firn_test(transform SOURCES test_transform.c USES firn_fourier)
