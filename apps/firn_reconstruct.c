@@ -2,7 +2,7 @@
 #include "apps/refine_ranks.h"
 #include "apps/rules.h"
 #include "base/log.h"
-#include "engine/dataset.h"
+#include "job/dataset.h"
 #include "parallel/placement.h"
 #include "tools/reconstruct/reconstruct.h"
 

@@ -11,7 +11,7 @@
 static firn_status filter_on_host(firn_maps *maps, const firn_map_filter *filter, float *map,
                                   firn_error *err)
 {
-    return firn_map_filter_apply(maps->box_px, 3, filter, map, err);
+    return firn_map_filter_apply(maps->box_px, maps->is_2d ? 2 : 3, filter, map, err);
 }
 
 static firn_status filter_locally_on_host(firn_maps *maps, const firn_band_task *task,
@@ -104,7 +104,7 @@ firn_status firn_maps_flatten_solvent(firn_maps *maps, const firn_map_filter *fi
                                       const firn_solvent_regions *regions, float *map,
                                       firn_error *err)
 {
-    int64_t voxels = (int64_t)maps->box_px * maps->box_px * maps->box_px;
+    int64_t voxels = (int64_t)maps->box_px * maps->box_px * (maps->is_2d ? 1 : maps->box_px);
     FIRN_TRY(regions->lowpass_mask ? filter_and_add_region(maps, voxels, filter, regions, map, err)
                                    : firn_maps_filter(maps, filter, map, err));
     if (regions->second_mask)

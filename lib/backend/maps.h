@@ -13,10 +13,11 @@ extern "C" {
 
 #include "volume/correlation.h"
 
-/* The caller fills in the first two, and releases it. */
+/* The caller fills in the first three, and releases it. */
 typedef struct {
     firn_device *device; /* configured for this box, or NULL */
     int box_px;
+    bool is_2d; /* they are images, which have no device and can only be filtered and flattened */
     firn_correlator *correlator; /* the host's, made at its first use */
 } firn_maps;
 

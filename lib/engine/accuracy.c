@@ -37,8 +37,9 @@ typedef struct {
 
 firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int half)
 {
-    enum { PLANAR_PARTICLE_COUNT = 10 };
-    int wanted = model->shape.planar ? PLANAR_PARTICLE_COUNT : FIRN_ACCURACY_PARTICLE_COUNT;
+    enum { PARTICLE_COUNT_IN_2D = 10 };
+    int wanted =
+        firn_shape_is_2d(&model->shape) ? PARTICLE_COUNT_IN_2D : FIRN_ACCURACY_PARTICLE_COUNT;
     firn_accuracy_sample sample = {0};
     double keys[FIRN_ACCURACY_PARTICLE_COUNT]; /* rising */
     for (int64_t id = 0; id < model->shape.particle_count; id++) {
@@ -80,23 +81,24 @@ static bool is_estimated(const firn_class_model *class)
     return class->summary.weight >= SMALLEST_CLASS_WEIGHT;
 }
 
-/* A particle's angle and axis are drawn once for the whole job. */
-static firn_probe probe_of(const firn_refinement *job, const trial *t, double error)
+/* A particle's angle and axis are drawn once for the whole run. */
+static firn_probe probe_of(const firn_model *model, const firn_particles *particles, const trial *t,
+                           double error)
 {
-    const firn_assignment *pose = &job->model->assignments[t->id];
-    firn_draw_key key = {job->model->seed, FIRN_DRAW_ACCURACY, 0, t->id};
+    const firn_assignment *pose = &model->assignments[t->id];
+    firn_draw_key key = {model->seed, FIRN_DRAW_ACCURACY, 0, t->id};
     double choice = firn_random_uniform(key, (uint32_t)t->kind);
     firn_euler angles = {pose->rot_deg, pose->tilt_deg, pose->psi_deg};
-    bool planar = job->model->shape.planar;
-    if (planar)
+    bool in_plane = firn_shape_is_2d(&model->shape);
+    if (in_plane)
         angles.rot_deg = angles.tilt_deg = 0;
     firn_probe probe = {.class_index = t->class_index,
-                        .group = job->data.particles->optics_group[t->id],
-                        .ctf = job->data.particles->ctf[t->id],
+                        .group = particles->optics_group[t->id],
+                        .ctf = particles->ctf[t->id],
                         .orientation = firn_euler_to_matrix(angles)};
     double *each_angle[] = {&angles.rot_deg, &angles.tilt_deg, &angles.psi_deg};
     if (t->kind == ANGLE)
-        *each_angle[planar ? 2 : (int)(3 * choice)] += error;
+        *each_angle[in_plane ? 2 : (int)(3 * choice)] += error;
     else
         *(choice < 0.5 ? &probe.other_shift.x : &probe.other_shift.y) = (float)error;
     probe.other_orientation = firn_euler_to_matrix(angles);
@@ -120,16 +122,17 @@ static bool advance(trial *t, const ladder *l, double separation)
     return t->above == t->below + 1;
 }
 
-static firn_status run_trials(const firn_refinement *job, const firn_imaging *imaging, estimate *e,
+static firn_status run_trials(const firn_engine *engine, const firn_imaging *imaging, estimate *e,
                               firn_error *err)
 {
     while (e->trial_count > 0) {
         for (int i = 0; i < e->trial_count; i++) {
             const trial *t = &e->trials[i];
-            e->probes[i] = probe_of(job, t, e->ladders[t->kind].errors[t->next]);
+            e->probes[i] = probe_of(engine->model, engine->data.particles, t,
+                                    e->ladders[t->kind].errors[t->next]);
         }
-        FIRN_TRY(job->device->backend->probe(job->device, imaging, e->probes, e->trial_count,
-                                             e->separations, err));
+        FIRN_TRY(engine->device->backend->probe(engine->device, imaging, e->probes, e->trial_count,
+                                                e->separations, err));
         int open_count = 0;
         for (int i = 0; i < e->trial_count; i++)
             if (!advance(&e->trials[i], &e->ladders[e->trials[i].kind], e->separations[i]))
@@ -140,21 +143,21 @@ static firn_status run_trials(const firn_refinement *job, const firn_imaging *im
 }
 
 /* This owner's share of the sample, as far as it has this geometry. */
-static void list_trials(const firn_refinement *job, int half, int geometry, estimate *e)
+static void list_trials(const firn_engine *engine, int half, int geometry, estimate *e)
 {
-    const firn_particles *particles = job->data.particles;
-    const firn_accuracy_sample *sample = &job->accuracy_samples[half];
-    int first = job->balance.workers[firn_refinement_worker(job)].owner_index;
-    for (int c = 0; c < job->model->shape.class_count; c++) {
-        if (!is_estimated(&job->model->halves[half].classes[c]))
+    const firn_particles *particles = engine->data.particles;
+    const firn_accuracy_sample *sample = &engine->accuracy_samples[half];
+    int first = engine->balance.workers[firn_team_worker(engine->team)].owner_index;
+    for (int c = 0; c < engine->model->shape.class_count; c++) {
+        if (!is_estimated(&engine->model->halves[half].classes[c]))
             continue;
-        for (int i = first; i < sample->count; i += job->balance.owner_count) {
+        for (int i = first; i < sample->count; i += engine->balance.owner_count) {
             int64_t id = sample->ids[i];
             double *errors = e->errors + ((int64_t)c * sample->count + i) * KIND_COUNT;
             if (particles->geometry_of_optics[particles->optics_group[id]] != geometry)
                 continue;
             double pixel =
-                firn_particle_geometry(particles, id)->pixel_angstrom / job->data.pixel_angstrom;
+                firn_particle_geometry(particles, id)->pixel_angstrom / engine->data.pixel_angstrom;
             for (int kind = 0; kind < KIND_COUNT; kind++)
                 e->trials[e->trial_count++] = (trial){.id = id,
                                                       .class_index = c,
@@ -167,24 +170,24 @@ static void list_trials(const firn_refinement *job, int half, int geometry, esti
     }
 }
 
-static firn_status find_errors(const firn_refinement *job, firn_iteration *step, int half,
+static firn_status find_errors(const firn_engine *engine, firn_iteration *step, int half,
                                estimate *e, firn_error *err)
 {
-    e->error_count =
-        (int64_t)job->model->shape.class_count * job->accuracy_samples[half].count * KIND_COUNT;
+    e->error_count = (int64_t)engine->model->shape.class_count *
+                     engine->accuracy_samples[half].count * KIND_COUNT;
     FIRN_TRY(FIRN_ALLOCATE(e->errors, e->error_count, err));
-    if (!job->device || job->balance.workers[firn_refinement_worker(job)].owner_index < 0)
+    if (!engine->device || engine->balance.workers[firn_team_worker(engine->team)].owner_index < 0)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(e->trials, e->error_count, err));
     FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count, err));
     FIRN_TRY(FIRN_ALLOCATE(e->separations, e->error_count, err));
     for (int geometry = 0; geometry < step->plane_count; geometry++) {
-        list_trials(job, half, geometry, e);
+        list_trials(engine, half, geometry, e);
         if (e->trial_count == 0)
             continue;
-        firn_imaging imaging = firn_iteration_imaging(job, step, half, geometry);
+        firn_imaging imaging = firn_iteration_imaging(engine, step, half, geometry);
         imaging.reference_has_ctf = false;
-        FIRN_TRY(run_trials(job, &imaging, e, err));
+        FIRN_TRY(run_trials(engine, &imaging, e, err));
     }
     return FIRN_OK;
 }
@@ -211,15 +214,15 @@ static void record_means(const double *errors, int count, int half, firn_model *
     }
 }
 
-firn_status firn_accuracy_estimate(firn_refinement *job, firn_iteration *step, int half,
+firn_status firn_accuracy_estimate(firn_engine *engine, firn_iteration *step, int half,
                                    firn_error *err)
 {
     estimate e = {.ladders = {ladder_of(ANGLE), ladder_of(SHIFT)}};
-    firn_status status = find_errors(job, step, half, &e, err);
-    status = firn_refinement_agree(job, FIRN_COST_ACCURACY, "estimating accuracies", status, err);
+    firn_status status = find_errors(engine, step, half, &e, err);
+    status = firn_engine_agree(engine, FIRN_COST_ACCURACY, "estimating accuracies", status, err);
     if (status == FIRN_OK) {
-        job->team->sum(job->team, e.errors, (size_t)e.error_count);
-        record_means(e.errors, job->accuracy_samples[half].count, half, job->model);
+        engine->team->sum(engine->team, e.errors, (size_t)e.error_count);
+        record_means(e.errors, engine->accuracy_samples[half].count, half, engine->model);
     }
     free(e.errors);
     free(e.trials);

@@ -13,7 +13,7 @@ firn_accuracy_sample firn_accuracy_choose_sample(const firn_model *model, int ha
 
 /* Collective. Sets the accuracies of a half's classes and, for the first half, the overall ones.
  * Needs the references of that half. */
-FIRN_NODISCARD firn_status firn_accuracy_estimate(firn_refinement *job, firn_iteration *step,
+FIRN_NODISCARD firn_status firn_accuracy_estimate(firn_engine *engine, firn_iteration *step,
                                                   int half, firn_error *err);
 
 #endif

@@ -30,10 +30,9 @@ struct firn_batch_work {
     int thread_count;
 };
 
-firn_status firn_batch_work_create(const firn_refinement *job, int prior_count,
+firn_status firn_batch_work_create(int64_t capacity, int prior_count, int shell_count,
                                    firn_batch_work **out, firn_error *err)
 {
-    int64_t capacity = job->device->batch_size;
     firn_batch_work *work = NULL;
     *out = NULL;
     FIRN_TRY(FIRN_ALLOCATE(work, 1, err));
@@ -41,7 +40,7 @@ firn_status firn_batch_work_create(const firn_refinement *job, int prior_count,
     if (FIRN_ALLOCATE(work->particles, capacity, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->shift_prior, capacity * prior_count, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->posteriors, capacity, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->residuals, capacity * job->data.largest_shell_count, err) != FIRN_OK ||
+        FIRN_ALLOCATE(work->residuals, capacity * shell_count, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->totals, capacity, err) != FIRN_OK ||
         FIRN_ALLOCATE(work->parts, work->thread_count, err) != FIRN_OK) {
         firn_batch_work_free(work);
@@ -108,7 +107,7 @@ static firn_status describe_batch(firn_batch_work *work, const firn_search_plan 
                                   firn_id_list list, firn_error *err)
 {
     int part_count = list.count > SMALL_BATCH ? work->thread_count : 1;
-    int prior_count = firn_shift_prior_count(plan->job, plan->offsets);
+    int prior_count = firn_shift_prior_count(plan->step, &plan->model->shape);
 #pragma omp parallel for if (part_count > 1)
     for (int p = 0; p < part_count; p++) {
         batch_part *part = &work->parts[p];
@@ -128,7 +127,7 @@ static firn_status describe_batch(firn_batch_work *work, const firn_search_plan 
 static firn_status check_posteriors(const firn_batch_work *work, const firn_search_plan *plan,
                                     int64_t count, firn_error *err)
 {
-    const firn_particles *particles = plan->job->data.particles;
+    const firn_particles *particles = plan->data->particles;
     for (int64_t i = 0; i < count; i++) {
         const firn_posterior *p = &work->posteriors[i];
         int64_t id = work->particles[i].id;
@@ -150,12 +149,11 @@ static firn_status check_posteriors(const firn_batch_work *work, const firn_sear
 static void add_to_sums(const firn_batch_work *work, const firn_search_plan *plan, int64_t count,
                         firn_statistics *sums)
 {
-    const firn_refinement *job = plan->job;
-    int64_t shells = job->model->shape.shell_count;
+    int64_t shells = plan->model->shape.shell_count;
     for (int64_t i = 0; i < count; i++) {
         const firn_batch_particle *particle = &work->particles[i];
         const firn_posterior *posterior = &work->posteriors[i];
-        int scale_group = job->data.particles->scale_group[particle->id];
+        int scale_group = plan->data->particles->scale_group[particle->id];
         firn_totals_add(sums->totals, &work->totals[i]);
         if (plan->search.class_shift_sums) { /* the device counts only whole pixels of an origin */
             double *sum = plan->search.class_shift_sums + (int64_t)2 * posterior->class_index;
@@ -200,12 +198,12 @@ static void add_transfers(firn_batch_work *work, const firn_search_plan *plan, i
             sums->transfer[plan->model_shell[j]] += work->residuals[i * shells + j];
 }
 
-firn_status firn_batch_expect(firn_batch_work *work, const firn_search_plan *plan,
-                              firn_portion portion, firn_statistics *sums, firn_error *err)
+firn_status firn_batch_expect(firn_device *device, firn_batch_work *work,
+                              const firn_search_plan *plan, firn_portion portion,
+                              firn_statistics *sums, firn_error *err)
 {
-    const firn_refinement *job = plan->job;
     int64_t count = portion.batch.count, shells = plan->shell_count;
-    assert(count <= job->device->batch_size);
+    assert(count <= device->batch_size);
     FIRN_TRY(describe_batch(work, plan, portion.batch, err));
     firn_batch batch = {.count = (int)count,
                         .particles = work->particles,
@@ -214,8 +212,7 @@ firn_status firn_batch_expect(firn_batch_work *work, const firn_search_plan *pla
                         .candidates = work->candidates.items,
                         .upcoming_count = (int)portion.upcoming.count,
                         .upcoming = portion.upcoming.ids};
-    FIRN_TRY(
-        job->device->backend->expect(job->device, &batch, work->posteriors, work->residuals, err));
+    FIRN_TRY(device->backend->expect(device, &batch, work->posteriors, work->residuals, err));
     FIRN_TRY(check_posteriors(work, plan, count, err));
 
 #pragma omp parallel for if (count > SMALL_BATCH)
@@ -223,7 +220,7 @@ firn_status firn_batch_expect(firn_batch_work *work, const firn_search_plan *pla
         work->totals[i] = firn_particle_assign(plan, &work->particles[i], &work->posteriors[i],
                                                work->residuals + i * shells);
     add_to_sums(work, plan, count, sums);
-    if (job->data.premultiplied && !job->settings->split_halves)
+    if (plan->data->premultiplied && plan->model->shape.half_count == 1)
         add_transfers(work, plan, count, sums);
     return FIRN_OK;
 }

@@ -3,10 +3,6 @@
 #define FIRN_ENGINE_DATASET_H
 
 #include "io/images.h"
-#include "job/settings/settings.h"
-#include "methods/helix/segments.h"
-
-enum { FIRN_SMALLEST_BOX = 8 };
 
 typedef struct {
     firn_particles *particles;
@@ -18,19 +14,14 @@ typedef struct {
     bool premultiplied; /* some images are */
     int box_px;         /* these two are the model's too */
     double pixel_angstrom;
-    int largest_shell_count;   /* of any image, or of the model */
-    firn_filaments *filaments; /* NULL without --helix */
+    int largest_shell_count; /* of any image, or of the model */
 
-    /* Those of rlnReconstructImageName; NULL without the column, and outside auto-refinement. */
+    /* Those of rlnReconstructImageName; NULL without the column, and where they are not used. */
     firn_images *reconstruct_images;
     firn_particles reconstruct_view;
 } firn_dataset;
 
-/* Gives the same set on every rank, with halves where they are asked for. The rank that `reports`
- * writes the list of skipped images. *data starts as {0}, and is closed also after a failure. */
-FIRN_NODISCARD firn_status firn_dataset_open(const firn_settings *settings, bool reports,
-                                             firn_dataset *data, firn_error *err);
-
+void firn_dataset_close_images(firn_dataset *data);
 void firn_dataset_close(firn_dataset *data);
 
 /* Makes the optics tables anew, after the groups have changed. A device knows tables by their

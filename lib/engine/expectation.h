@@ -4,9 +4,16 @@
 
 #include "engine/iteration.h"
 
-/* Collective. Searches on the model's sampling, with the references that the devices have. Every
- * rank ends with all new assignments and with the team's step->sums; each device keeps the volumes
- * of the particles that it has searched. */
-FIRN_NODISCARD firn_status firn_expect(firn_refinement *job, firn_iteration *step, firn_error *err);
+/* Collective. Runs the iteration's search, and gives every rank the assignments and step->sums. The
+ * volumes of sums stay on the workers' devices. */
+FIRN_NODISCARD firn_status firn_expect(firn_engine *engine, firn_iteration *step, firn_error *err);
+
+/* The usual search: of all particles, or of the iteration's subset. */
+firn_method_stage firn_expect_subset;
+
+/* Collective. Searches the schedule.subset_size particles that are chosen[id] on the leader, or
+ * with NULL all, and adds to the sums. */
+FIRN_NODISCARD firn_status firn_expect_chosen(firn_engine *engine, firn_iteration *step,
+                                              const bool *chosen, firn_error *err);
 
 #endif

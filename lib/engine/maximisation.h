@@ -6,7 +6,7 @@
 
 /* Collective. Every rank ends with the new parameters, maps, spectra, resolution and changes. The
  * maps of the iteration before the last are overwritten, once their files are complete. */
-FIRN_NODISCARD firn_status firn_maximise(firn_refinement *job, firn_iteration *step,
+FIRN_NODISCARD firn_status firn_maximise(firn_engine *engine, firn_iteration *step,
                                          firn_error *err);
 
 #endif

@@ -29,8 +29,6 @@ static firn_status allocate_arrays(firn_model *model, firn_error *err)
     for (int h = 0; h < model->shape.half_count; h++)
         FIRN_TRY(allocate_half(&model->shape, &model->halves[h], err));
     FIRN_TRY(FIRN_ALLOCATE(model->assignments, model->shape.particle_count, err));
-    if (model->shape.helical)
-        FIRN_TRY(FIRN_ALLOCATE(model->segments, model->shape.particle_count, err));
     return FIRN_ALLOCATE(model->half_of, model->shape.particle_count, err);
 }
 
@@ -48,8 +46,32 @@ firn_status firn_model_create(const firn_model_shape *shape, firn_model **out, f
     return status;
 }
 
-void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model *from,
-                           firn_class_model *to)
+static int64_t attachment_bytes(const firn_model_shape *shape, const firn_attachment_kind *kind)
+{
+    const int64_t counts[] = {[FIRN_ONE_ITEM] = 1,
+                              [FIRN_ITEM_BY_CLASS] = shape->class_count,
+                              [FIRN_ITEM_BY_PARTICLE] = shape->particle_count};
+    return counts[kind->items] * (int64_t)kind->item_bytes;
+}
+
+firn_status firn_model_attach(firn_model *model, const firn_attachment_kind *kind, firn_error *err)
+{
+    FIRN_TRY(FIRN_RESIZE(model->attachments, model->attachment_count + 1, err));
+    firn_attachment *added = &model->attachments[model->attachment_count++];
+    *added = (firn_attachment){.kind = kind};
+    return FIRN_ALLOCATE(added->items, attachment_bytes(&model->shape, kind), err);
+}
+
+void *firn_model_attached(const firn_model *model, const firn_attachment_kind *kind)
+{
+    for (int i = 0; i < model->attachment_count; i++)
+        if (model->attachments[i].kind == kind)
+            return model->attachments[i].items;
+    return NULL;
+}
+
+static void copy_class(const firn_model_shape *shape, const firn_class_model *from,
+                       firn_class_model *to)
 {
     to->map = from->map;
     to->unmasked = from->unmasked;
@@ -57,11 +79,25 @@ void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model
     COPY_ITEMS(to->ssnr, from->ssnr, FIRN_CLASS_SPECTRUM_COUNT * shape->shell_count);
 }
 
+void firn_model_copy_class(firn_model *model, int from, int to)
+{
+    firn_half_model *half = &model->halves[0];
+    int64_t count = model->direction_count;
+    copy_class(&model->shape, &half->classes[from], &half->classes[to]);
+    COPY_ITEMS(half->direction_weight + to * count, half->direction_weight + from * count, count);
+    for (int i = 0; i < model->attachment_count; i++) {
+        const firn_attachment *attachment = &model->attachments[i];
+        size_t bytes = attachment->kind->item_bytes;
+        if (attachment->kind->items == FIRN_ITEM_BY_CLASS)
+            memcpy(attachment->items + to * bytes, attachment->items + from * bytes, bytes);
+    }
+}
+
 static void copy_half(const firn_model *model, const firn_half_model *from, firn_half_model *to)
 {
     const firn_model_shape *shape = &model->shape;
     for (int c = 0; c < shape->class_count; c++)
-        firn_model_copy_class(shape, &from->classes[c], &to->classes[c]);
+        copy_class(shape, &from->classes[c], &to->classes[c]);
     if (model->direction_count > 0)
         COPY_ITEMS(to->direction_weight, from->direction_weight,
                    (int64_t)shape->class_count * model->direction_count);
@@ -95,6 +131,8 @@ firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_erro
     *out = NULL;
     FIRN_TRY(firn_model_create(&model->shape, &copy, err));
     firn_status status = list_directions(copy, model->direction_pixel, model->direction_count, err);
+    for (int i = 0; status == FIRN_OK && i < model->attachment_count; i++)
+        status = firn_model_attach(copy, model->attachments[i].kind, err);
     if (status != FIRN_OK) {
         firn_model_free(copy);
         return status;
@@ -102,15 +140,15 @@ firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_erro
     copy->seed = model->seed;
     copy->sampling = model->sampling;
     copy->schedule = model->schedule;
-    copy->moments = model->moments;
     for (int h = 0; h < model->shape.half_count; h++) {
         copy_half(model, &model->halves[h], &copy->halves[h]);
         copy->unfiltered_maps[h] = model->unfiltered_maps[h];
     }
     COPY_ITEMS(copy->assignments, model->assignments, model->shape.particle_count);
     COPY_ITEMS(copy->half_of, model->half_of, model->shape.particle_count);
-    if (model->shape.helical)
-        COPY_ITEMS(copy->segments, model->segments, model->shape.particle_count);
+    for (int i = 0; i < model->attachment_count; i++)
+        COPY_ITEMS(copy->attachments[i].items, model->attachments[i].items,
+                   attachment_bytes(&model->shape, model->attachments[i].kind));
     *out = copy;
     return FIRN_OK;
 }
@@ -143,7 +181,9 @@ void firn_model_free(firn_model *model)
     free(model->direction_pixel);
     free(model->assignments);
     free(model->half_of);
-    free(model->segments);
+    for (int i = 0; i < model->attachment_count; i++)
+        free(model->attachments[i].items);
+    free(model->attachments);
     free(model);
 }
 

@@ -8,16 +8,15 @@
 
 #include "base/error.h"
 #include "base/math.h"
-#include "methods/gradient/descent.h"
-#include "methods/helix/offsets.h"
-#include "methods/helix/segments.h"
+#include "geometry/grid.h"
+#include "volume/volume_math.h"
 
 /* Stands for an accuracy or a change that has not been measured. */
 #define FIRN_UNMEASURED 999.0
 
 /* The coarse grid, before oversampling. */
 typedef struct {
-    int healpix_order;   /* FIRN_IN_PLANE in a 2D classification */
+    int healpix_order;   /* FIRN_IN_PLANE for references of two dimensions */
     double psi_step_deg; /* 360 over a whole number */
     double offset_range_angstrom, offset_step_angstrom;
 } firn_sampling_steps;
@@ -33,7 +32,6 @@ typedef struct {
     double perturbation; /* rlnSamplingPerturbInstance, in coarse steps */
     bool local;          /* rlnOrientationalPriorMode */
     double sigma_rot_deg, sigma_tilt_deg, sigma_psi_deg; /* 0 leaves the angle free */
-    firn_axial_grid axial; /* offsets along a helix; zeros without helical symmetry */
 } firn_sampling;
 
 /* Between the best samples of successive iterations. */
@@ -42,6 +40,8 @@ typedef struct {
     double offset_angstrom; /* root mean square, per axis */
     double class_share;     /* of particles that changed class */
 } firn_changes;
+
+#define FIRN_UNMEASURED_CHANGES ((firn_changes){FIRN_UNMEASURED, FIRN_UNMEASURED, FIRN_UNMEASURED})
 
 /* What the halves share, and what steers the run. */
 typedef struct {
@@ -52,13 +52,11 @@ typedef struct {
     int size_increment;        /* rlnIncrementImageSize */
     bool high_fsc_at_limit;
     int64_t subset_size; /* particles that this iteration used, if not all; otherwise 0 */
-    bool descends;       /* this iteration takes a gradient step */
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;
-    int ctf_fit_shell, ctf_fit_order; /* the resolution and HEALPix order at the last CTF fit */
-    bool fine_enough;                 /* the angular step is below what the data can tell apart */
-    bool converged;                   /* this iteration is the last of an auto-refinement */
+    bool fine_enough; /* the angular step is below what the data can tell apart */
+    bool converged;   /* this iteration is the last, and joins the halves */
 } firn_schedule;
 
 /* The figures of a class that are not spectra. */
@@ -67,7 +65,6 @@ typedef struct {
     double accuracy_deg, accuracy_angstrom;
     double resolution_angstrom; /* rlnEstimatedResolution */
     double completeness;        /* rlnOverallFourierCompleteness */
-    firn_helix helix;           /* zeros without helical symmetry */
     firn_offset mean_offset;    /* rlnClassPriorOffsetX and Y; zeros in 3D */
 } firn_class_summary;
 
@@ -105,20 +102,43 @@ typedef struct {
     double diameter_angstrom; /* of the particles' mask, with the default filled in */
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
-    bool helical; /* --helix, with 3D references */
-    bool planar;  /* a 2D classification: every map is an image */
+    int dimensions; /* of the references: 2 or 3 */
 } firn_model_shape;
 
-static inline int firn_shape_dimensions(const firn_model_shape *shape)
+static inline bool firn_shape_is_2d(const firn_model_shape *shape)
 {
-    return shape->planar ? 2 : 3;
+    return shape->dimensions == 2;
 }
 
 /* The number of values of a map. */
 static inline int64_t firn_shape_voxels(const firn_model_shape *shape)
 {
-    return (int64_t)shape->box_px * shape->box_px * (shape->planar ? 1 : shape->box_px);
+    return (int64_t)shape->box_px * shape->box_px * (firn_shape_is_2d(shape) ? 1 : shape->box_px);
 }
+
+/* That of references and sums at an image size. */
+static inline firn_volume_grid firn_shape_grid(const firn_model_shape *shape, int padding, int size)
+{
+    return firn_volume_grid_in(shape->dimensions, shape->box_px, padding, size);
+}
+
+/* The box length over a resolution: a shell, with its fraction. */
+static inline double firn_shell_at(const firn_model_shape *shape, double resolution_angstrom)
+{
+    return shape->box_px * shape->pixel_angstrom / resolution_angstrom;
+}
+
+/* Plain data that a method keeps in the model, so that each copy of the model has it too. A kind is
+ * a constant, and is known by its address. */
+typedef struct {
+    enum { FIRN_ONE_ITEM, FIRN_ITEM_BY_CLASS, FIRN_ITEM_BY_PARTICLE } items;
+    size_t item_bytes;
+} firn_attachment_kind;
+
+typedef struct {
+    const firn_attachment_kind *kind;
+    char *items;
+} firn_attachment;
 
 typedef struct {
     firn_model_shape shape;
@@ -133,30 +153,20 @@ typedef struct {
     firn_half_model halves[2];
     firn_assignment *assignments; /* [particle] */
     uint8_t *half_of;             /* [particle]: rlnRandomSubset - 1, or 0 without halves */
-    firn_segment *segments;       /* [particle] if shape.helical, otherwise NULL */
 
     /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
      * particles, with the joined map, and these are the unregularised half maps, which
      * --solvent_correct_fsc has after every iteration. Borrowed. */
     const float *unfiltered_maps[2];
 
-    const firn_moments *moments; /* [class] for the files of --grad, otherwise NULL; borrowed */
+    firn_attachment *attachments;
+    int attachment_count;
 } firn_model;
-
-/* The sets of slots that this iteration's sums go to: the half sets, or the two halves of the batch
- * of a gradient step, which share one model. */
-static inline int firn_model_sum_halves(const firn_model *model)
-{
-    return model->schedule.descends ? 2 : model->shape.half_count;
-}
 
 /* That of references and sums, at the current size. */
 static inline firn_volume_grid firn_model_grid(const firn_model *model, int padding)
 {
-    firn_volume_grid grid =
-        firn_volume_grid_for(model->shape.box_px, padding, model->schedule.current_size);
-    grid.planar = model->shape.planar;
-    return grid;
+    return firn_shape_grid(&model->shape, padding, model->schedule.current_size);
 }
 
 /* A model of zeros, without directions. The caller owns *out, which is NULL on failure. */
@@ -167,9 +177,15 @@ FIRN_NODISCARD firn_status firn_model_create(const firn_model_shape *shape, firn
 FIRN_NODISCARD firn_status firn_model_copy(const firn_model *model, firn_model **out,
                                            firn_error *err);
 
-/* Copies the spectra and the summary, and shares the map. */
-void firn_model_copy_class(const firn_model_shape *shape, const firn_class_model *from,
-                           firn_class_model *to);
+/* Adds zeros of that kind to the model. */
+FIRN_NODISCARD firn_status firn_model_attach(firn_model *model, const firn_attachment_kind *kind,
+                                             firn_error *err);
+
+/* The items of that kind, or NULL if the model has none. */
+void *firn_model_attached(const firn_model *model, const firn_attachment_kind *kind);
+
+/* In a model without halves, makes class `to` like class `from`, whose map it then shares. */
+void firn_model_copy_class(firn_model *model, int from, int to);
 
 /* Copies the list. As in RELION, all pairs of a class and a direction become equally likely. */
 FIRN_NODISCARD firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels,

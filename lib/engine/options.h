@@ -64,6 +64,12 @@ typedef struct {
     int auto_local_healpix_order; /* --auto_local_healpix_order */
     bool auto_ignore_angles;      /* --auto_ignore_angles */
     bool auto_resolution_angles;  /* --auto_resol_angles */
+    bool keeps_sigma_tilt;        /* a search that turns local keeps the given width in tilt */
+
+    /* No flag sets these; methods do. */
+    bool stays_global;           /* automatic sampling stops short of the local order */
+    bool resolution_may_recover; /* the resolution lies beyond a dip in the SSNR, if it recovers */
+    double tube_radius_angstrom; /* images are also masked to a band along their psi; 0 for none */
 } firn_engine_options;
 
 #endif

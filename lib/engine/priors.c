@@ -1,6 +1,7 @@
 #include "engine/priors.h"
 
 #include "base/random.h"
+#include "engine/sampling.h"
 
 void firn_direction_prior(const double *weights, const bool *class_active, int class_count,
                           int32_t direction_count, float *prior)
@@ -35,61 +36,36 @@ static int32_t scale_to_unit_mean(firn_candidate_list *list, int64_t first)
     return (int32_t)(list->count - first);
 }
 
-static firn_status end_directions(const firn_settings *settings, const firn_directions *directions,
-                                  firn_candidate_list *list, firn_batch_particle *particle,
-                                  firn_error *err)
+firn_status firn_prior_end_directions(const firn_directions *directions, int relax_order,
+                                      firn_candidate_list *list, firn_batch_particle *particle,
+                                      firn_error *err)
 {
-    if (settings->engine.relax_order > 1)
-        FIRN_TRY(firn_relax_directions(directions, settings->engine.relax_order,
-                                       particle->first_direction, list, err));
+    if (directions && relax_order > 1)
+        FIRN_TRY(
+            firn_relax_directions(directions, relax_order, particle->first_direction, list, err));
     particle->direction_count = scale_to_unit_mean(list, particle->first_direction);
     particle->first_psi = list->count;
     return FIRN_OK;
 }
 
-static firn_status add_psis(const firn_settings *settings, const firn_sampling *sampling,
-                            int psi_count, double centre_psi_deg, firn_candidate_list *list,
-                            firn_batch_particle *particle, firn_error *err)
+void firn_prior_end_psis(firn_candidate_list *list, firn_batch_particle *particle)
 {
-    FIRN_TRY((settings->engine.bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
-        psi_count, centre_psi_deg, sampling->sigma_psi_deg, list, err));
     particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
-    return FIRN_OK;
 }
 
-firn_status firn_local_prior(const firn_settings *settings, const firn_sampling *sampling,
+firn_status firn_local_prior(const firn_engine_options *options, const firn_sampling *sampling,
                              const firn_directions *directions, int psi_count, firn_euler centre,
                              firn_candidate_list *list, firn_batch_particle *particle,
                              firn_error *err)
 {
     particle->first_direction = list->count;
-    FIRN_TRY(firn_local_directions(directions, centre, sampling->sigma_rot_deg,
-                                   sampling->sigma_tilt_deg, list, err));
-    FIRN_TRY(end_directions(settings, directions, list, particle, err));
-    return add_psis(settings, sampling, psi_count, centre.psi_deg, list, particle, err);
-}
-
-firn_status firn_planar_prior(const firn_settings *settings, const firn_sampling *sampling,
-                              int psi_count, double centre_psi_deg, firn_candidate_list *list,
-                              firn_batch_particle *particle, firn_error *err)
-{
-    particle->first_direction = list->count;
-    particle->direction_count = 1;
-    FIRN_TRY(firn_local_psis(1, 0, 0, list, err)); /* index 0, with all the weight */
-    particle->first_psi = list->count;
-    return add_psis(settings, sampling, psi_count, centre_psi_deg, list, particle, err);
-}
-
-firn_status firn_segment_prior(const firn_settings *settings, const firn_helix_prior *prior,
-                               const firn_directions *directions, int psi_count,
-                               firn_candidate_list *list, firn_batch_particle *particle,
-                               firn_error *err)
-{
-    particle->first_direction = list->count;
-    FIRN_TRY(firn_helix_directions(directions, prior, list, err));
-    FIRN_TRY(end_directions(settings, directions, list, particle, err));
-    FIRN_TRY(firn_helix_psis(psi_count, prior, list, err));
-    particle->psi_count = scale_to_unit_mean(list, particle->first_psi);
+    FIRN_TRY(directions ? firn_local_directions(directions, centre, sampling->sigma_rot_deg,
+                                                sampling->sigma_tilt_deg, list, err)
+                        : firn_local_psis(1, 0, 0, list, err)); /* index 0, with all the weight */
+    FIRN_TRY(firn_prior_end_directions(directions, options->relax_order, list, particle, err));
+    FIRN_TRY((options->bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
+        psi_count, centre.psi_deg, sampling->sigma_psi_deg, list, err));
+    firn_prior_end_psis(list, particle);
     return FIRN_OK;
 }
 
@@ -101,7 +77,7 @@ static double given_or(const double *column, int64_t id, double otherwise)
 firn_euler firn_local_centre(const firn_sampling *sampling, const firn_particles *particles,
                              int64_t id, const firn_assignment *previous)
 {
-    if (sampling->sigma_rot_deg > 0 && sampling->sigma_tilt_deg > 0 && sampling->sigma_psi_deg > 0)
+    if (firn_sampling_restrains_all(sampling))
         return (firn_euler){previous->rot_deg, previous->tilt_deg, previous->psi_deg};
     return (firn_euler){given_or(particles->rot_prior_deg, id, previous->rot_deg),
                         given_or(particles->tilt_prior_deg, id, previous->tilt_deg),
@@ -118,16 +94,10 @@ firn_drift firn_origin_drift(const firn_particles *particles, const firn_batch_p
                         .y_px = particle->shift_y - y_px + particle->fraction.y};
 }
 
-firn_drift firn_filament_drift(firn_drift drift, const firn_batch_particle *particle)
-{
-    firn_shift turned = firn_filament_frame(particle->axis, (float)drift.x_px, (float)drift.y_px);
-    return (firn_drift){turned.x, turned.y, true};
-}
-
 static double mixed_square(firn_offset offset, firn_drift drift)
 {
     double x = drift.x_px + offset.x_angstrom, y = drift.y_px + offset.y_angstrom;
-    return drift.across_only ? y * y : x * x + y * y;
+    return drift.y_only ? y * y : x * x + y * y;
 }
 
 void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,

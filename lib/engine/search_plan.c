@@ -2,8 +2,6 @@
 
 #include "base/alloc.h"
 #include "engine/priors.h"
-#include "methods/gradient/schedule.h"
-#include "methods/helix/method.h"
 
 /* Group scales are fitted only where the reference is this reliable. */
 #define SCALE_SSNR 3.0
@@ -16,7 +14,7 @@ static firn_shift in_pixels(firn_offset offset, double pixel_angstrom)
 
 static firn_status list_shifts(firn_search_plan *plan, double pixel_angstrom, firn_error *err)
 {
-    const firn_offsets *offsets = plan->offsets;
+    const firn_offsets *offsets = plan->step->offsets;
     int fine_count = offsets->count * offsets->children;
     FIRN_TRY(FIRN_ALLOCATE(plan->shifts, offsets->count + fine_count, err));
     for (int t = 0; t < offsets->count; t++)
@@ -31,7 +29,7 @@ static firn_status list_shifts(firn_search_plan *plan, double pixel_angstrom, fi
 
 static firn_status weigh_directions(firn_search_plan *plan, firn_error *err)
 {
-    const firn_model *model = plan->job->model;
+    const firn_model *model = plan->model;
     int class_count = model->shape.class_count;
     if (plan->search.own_orientations) {
         FIRN_TRY(FIRN_ALLOCATE(plan->class_prior, class_count, err));
@@ -54,7 +52,7 @@ static firn_status match_shells(firn_search_plan *plan, const firn_geometry *geo
     plan->shell_count = geometry->box_px / 2 + 1;
     FIRN_TRY(FIRN_ALLOCATE(plan->model_shell, plan->shell_count, err));
     for (int j = 0; j < plan->shell_count; j++) {
-        plan->model_shell[j] = firn_dataset_model_shell(&plan->job->data, geometry, j);
+        plan->model_shell[j] = firn_dataset_model_shell(plan->data, geometry, j);
         plan->modelled_shell_count += plan->model_shell[j] >= 0;
     }
     return FIRN_OK;
@@ -62,7 +60,7 @@ static firn_status match_shells(firn_search_plan *plan, const firn_geometry *geo
 
 static firn_status choose_scale_shells(firn_search_plan *plan, firn_error *err)
 {
-    const firn_model *model = plan->job->model;
+    const firn_model *model = plan->model;
     int64_t shells = plan->shell_count;
     FIRN_TRY(FIRN_ALLOCATE(plan->scale_shells, model->shape.class_count * shells, err));
     for (int c = 0; c < model->shape.class_count; c++)
@@ -76,7 +74,7 @@ static firn_status choose_scale_shells(firn_search_plan *plan, firn_error *err)
 static firn_status normalise_likelihoods(firn_search_plan *plan, firn_error *err)
 {
     const firn_imaging *imaging = &plan->search.imaging;
-    const firn_model *model = plan->job->model;
+    const firn_model *model = plan->model;
     int *pixel_counts = NULL;
     FIRN_TRY(FIRN_ALLOCATE(plan->log_normaliser, imaging->group_count, err));
     FIRN_TRY(FIRN_ALLOCATE(pixel_counts, plan->shell_count, err));
@@ -94,60 +92,62 @@ static firn_status normalise_likelihoods(firn_search_plan *plan, firn_error *err
 }
 
 /* About how many particles of the run one worker gets. */
-static int64_t worker_share(const firn_refinement *job, int run)
+static int64_t worker_share(const firn_engine *engine, int run)
 {
-    const firn_model *model = job->model;
-    double count = (double)firn_particle_queue_run_size(job->queue, run);
+    const firn_model *model = engine->model;
+    double count = (double)firn_particle_queue_run_size(engine->queue, run);
     if (model->schedule.subset_size > 0)
         count *= (double)model->schedule.subset_size / (double)model->shape.particle_count;
-    return (int64_t)ceil(count * job->balance.workers[firn_refinement_worker(job)].share);
+    return (int64_t)ceil(count * engine->balance.workers[firn_team_worker(engine->team)].share);
 }
 
-firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *step,
-                                  const firn_offsets *offsets, int run, firn_search_plan *plan,
-                                  firn_error *err)
+static void describe_search(const firn_search_plan *plan, firn_search *search)
 {
-    const firn_settings *settings = job->settings;
-    const firn_model *model = job->model;
+    const firn_engine_options *options = plan->options;
+    const firn_model *model = plan->model;
     const firn_sampling *sampling = &model->sampling;
-    int side = run / step->plane_count, geometry = run % step->plane_count;
-    int half = side % model->shape.half_count;
-    double pixel_angstrom = job->data.particles->geometries[geometry].pixel_angstrom;
-    *plan = (firn_search_plan){.job = job,
+    search->mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * plan->pixel_angstrom));
+    search->mask_edge_px = (float)options->mask_edge_px;
+    search->zero_mask = options->zero_mask;
+    search->seed = model->seed;
+    search->tube_radius_px = (float)(options->tube_radius_angstrom / plan->pixel_angstrom);
+    search->separate_insertion = model->schedule.converged && plan->data->reconstruct_images;
+    search->grid = firn_orientation_grid_for(sampling->steps.healpix_order,
+                                             (int)round(360 / sampling->steps.psi_step_deg),
+                                             options->oversampling, sampling->perturbation);
+    search->direction_count = model->direction_count;
+    search->direction_pixel = model->direction_pixel;
+    search->class_active = plan->step->searched + (int64_t)plan->half * model->shape.class_count;
+    search->own_orientations = options->skip_rotate;
+    search->adaptive_fraction = options->adaptive_fraction;
+    search->max_significant = options->max_significant;
+}
+
+firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *step, int run,
+                                  firn_search_plan *plan, firn_error *err)
+{
+    const firn_model *model = engine->model;
+    int set = run / step->plane_count, geometry = run % step->plane_count;
+    double pixel_angstrom = engine->data.particles->geometries[geometry].pixel_angstrom;
+    *plan = (firn_search_plan){.search = step->modes,
+                               .options = &engine->options,
+                               .data = &engine->data,
+                               .model = engine->model,
+                               .symmetry = engine->symmetry,
+                               .directions = engine->directions,
                                .step = step,
-                               .offsets = offsets,
-                               .half = half,
+                               .half = set % model->shape.half_count,
                                .pixel_angstrom = pixel_angstrom};
-    plan->search = (firn_search){
-        .imaging = firn_iteration_imaging(job, step, side % firn_model_sum_halves(model), geometry),
-        .sums =
-            job->sums + (int64_t)(side % firn_model_sum_halves(model)) * model->shape.class_count,
-        .particle_count = worker_share(job, run),
-        .mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * pixel_angstrom)),
-        .mask_edge_px = (float)settings->engine.mask_edge_px,
-        .zero_mask = settings->engine.zero_mask,
-        .seed = model->seed,
-        .tube_radius_px = (float)(firn_tube_radius_angstrom(job) / pixel_angstrom),
-        .separate_insertion = model->schedule.converged && job->data.reconstruct_images,
-        .insert_residual = model->schedule.descends,
-        .grid = firn_orientation_grid_for(sampling->steps.healpix_order,
-                                          (int)round(360 / sampling->steps.psi_step_deg),
-                                          settings->engine.oversampling, sampling->perturbation),
-        .direction_count = model->direction_count,
-        .direction_pixel = model->direction_pixel,
-        .class_active = step->searched + (int64_t)half * model->shape.class_count,
-        .own_orientations = settings->engine.skip_rotate,
-        .shifts_in_filament_frame =
-            firn_helix_has_symmetry(&settings->helix) && !settings->engine.skip_align,
-        .shift_prior_by_class = firn_has_class_offsets(job),
-        .adaptive_fraction = settings->engine.adaptive_fraction,
-        .max_significant = firn_gradient_max_significant(settings, &model->shape)};
+    plan->search.imaging = firn_iteration_imaging(engine, step, plan->half, geometry);
+    plan->search.sums = engine->sums + (int64_t)(set % step->set_count) * model->shape.class_count;
+    plan->search.particle_count = worker_share(engine, run);
+    describe_search(plan, &plan->search);
     if (plan->search.shift_prior_by_class)
         FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));
     plan->search.class_shift_sums = plan->class_shift_sums;
     FIRN_TRY(list_shifts(plan, pixel_angstrom, err));
     FIRN_TRY(weigh_directions(plan, err));
-    FIRN_TRY(match_shells(plan, &job->data.particles->geometries[geometry], err));
+    FIRN_TRY(match_shells(plan, &engine->data.particles->geometries[geometry], err));
     FIRN_TRY(choose_scale_shells(plan, err));
     return normalise_likelihoods(plan, err);
 }

@@ -3,14 +3,16 @@
 #define FIRN_ENGINE_SEARCH_PLAN_H
 
 #include "engine/iteration.h"
-#include "geometry/grid.h"
 
 /* The search of one half set and one geometry, and what it points to. */
-typedef struct {
+struct firn_search_plan {
     firn_search search;
-    const firn_refinement *job;
+    const firn_engine_options *options;
+    const firn_dataset *data;
+    firn_model *model;
+    const firn_symmetry *symmetry;
+    const firn_directions *directions;
     const firn_iteration *step;
-    const firn_offsets *offsets;
     int half; /* of the model */
     double pixel_angstrom;
 
@@ -23,24 +25,18 @@ typedef struct {
     bool *scale_shells;
     double *class_shift_sums;
     double *log_normaliser; /* [optics group]: the sum of ln(2 pi sigma^2) over the plane */
-} firn_search_plan;
+};
 
-/* Whether each class has its own prior on shifts. Segments have one across their filament. */
-static inline bool firn_has_class_offsets(const firn_refinement *job)
+/* The number of a particle's priors on shifts. */
+static inline int firn_shift_prior_count(const firn_iteration *step, const firn_model_shape *shape)
 {
-    return job->model->shape.planar && !firn_helix_has_symmetry(&job->settings->helix);
-}
-
-static inline int firn_shift_prior_count(const firn_refinement *job, const firn_offsets *offsets)
-{
-    return offsets->count * (firn_has_class_offsets(job) ? job->model->shape.class_count : 1);
+    return step->offsets->count * (step->modes.shift_prior_by_class ? shape->class_count : 1);
 }
 
 /* For workers. Borrows its arguments, and takes firn_iteration_imaging for itself. *plan starts as
  * {0}, and is released also after a failure. */
-FIRN_NODISCARD firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *step,
-                                                 const firn_offsets *offsets, int run,
-                                                 firn_search_plan *plan, firn_error *err);
+FIRN_NODISCARD firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *step,
+                                                 int run, firn_search_plan *plan, firn_error *err);
 
 void firn_search_plan_release(firn_search_plan *plan);
 

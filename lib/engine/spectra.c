@@ -1,8 +1,7 @@
 #include "engine/spectra.h"
 
-#include "volume/masking.h"
-
 #include "engine/schedule.h"
+#include "volume/masking.h"
 
 #define LOWEST_FSC 0.001
 #define HIGHEST_FSC 0.999
@@ -13,7 +12,7 @@ void firn_spectra_start(const firn_model_shape *shape, const double *mean_noise,
 {
     for (int j = 0; j < shape->shell_count; j++)
         class->ssnr[j] = particle_count * class->summary.weight * class->tau2[j] /
-                         (mean_noise[j] * (j > 0 && !shape->planar ? 2 * j : 1));
+                         (mean_noise[j] * (j > 0 && !firn_shape_is_2d(shape) ? 2 * j : 1));
 }
 
 void firn_spectra_invert_weights(int shell_count, int padding, firn_class_model *class)
@@ -60,7 +59,7 @@ void firn_spectra_summarise(const firn_model *model, firn_class_model *class)
     int shell = firn_last_resolved_shell(class->ssnr, model->shape.shell_count);
     double covered = 0, voxels = 0;
     for (int j = 1; j <= shell; j++) {
-        double size = model->shape.planar ? j : j * j;
+        double size = firn_shape_is_2d(&model->shape) ? j : j * j;
         covered += class->completeness[j] * size;
         voxels += size;
     }

@@ -2,11 +2,11 @@
 #ifndef FIRN_JOB_FIRST_MODEL_H
 #define FIRN_JOB_FIRST_MODEL_H
 
-#include "engine/refinement.h"
+#include "job/refinement.h"
 
 /* Collective. Needs the data set, the symmetry and the leader's input maps, and no device. Filters
- * the references, or makes them up, and gives every rank the maps, job->model and job->directions.
- * Warns if the particles' contrast is opposite to the reference's. */
+ * the references, or makes them up, and gives every rank the maps, job->engine.model and
+ * job->engine.directions. Warns if the particles' contrast is opposite to the reference's. */
 FIRN_NODISCARD firn_status firn_first_model_make(firn_refinement *job, firn_error *err);
 
 /* The part of it that needs no pixels and no other rank: the shape, the settings' sampling and

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "engine/schedule.h"
 #include "methods/gradient/blobs.h"
-#include "methods/helix/method.h"
+#include "methods/helix/state.h"
 #include "volume/filter.h"
 #include "volume/image_math.h"
 #include "volume/mask.h"
@@ -33,16 +33,14 @@ struct firn_first_averages {
 firn_status firn_first_averages_create(const firn_refinement *job, firn_first_averages **out,
                                        firn_error *err)
 {
-    const firn_model_shape *shape = &job->model->shape;
+    const firn_model_shape *shape = &job->engine.model->shape;
     FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
     firn_first_averages *a = *out;
     a->job = job;
-    a->lowpass_shell = firn_schedule_first_shell(job->settings, shape);
+    a->lowpass_shell = firn_schedule_first_shell(&job->settings->engine, shape);
     int size = 2 * (int)fmin(ceil(a->lowpass_shell + 1), shape->box_px / 2);
-    a->image_grid = firn_volume_grid_for(shape->box_px, 1, size);
-    a->image_grid.planar = true;
-    a->grid = firn_volume_grid_for(shape->box_px, job->settings->engine.padding, size);
-    a->grid.planar = shape->planar;
+    a->image_grid = firn_volume_grid_in(2, shape->box_px, 1, size);
+    a->grid = firn_shape_grid(shape, job->settings->engine.padding, size);
     FIRN_TRY(FIRN_ALLOCATE(a->sums, shape->class_count * firn_host_voxels(a->grid), err));
     FIRN_TRY(FIRN_ALLOCATE(a->tools, omp_get_max_threads(), err));
     a->thread_count = omp_get_max_threads();
@@ -71,15 +69,15 @@ void firn_first_averages_free(firn_first_averages *averages)
 /* A segment keeps the direction of its filament. */
 static firn_matrix draw_orientation(const firn_refinement *job, int64_t id)
 {
-    const firn_model *model = job->model;
+    const firn_model *model = job->engine.model;
     firn_draw_key key = {model->seed, FIRN_DRAW_FIRST_ANGLES, 0, id};
     firn_euler angles = {360 * firn_random_uniform(key, 0), 180 * firn_random_uniform(key, 1),
                          360 * firn_random_uniform(key, 2)};
-    if (firn_tube_radius_angstrom(job) > 0) {
+    if (job->engine.options.tube_radius_angstrom > 0) {
         angles.tilt_deg = model->assignments[id].tilt_deg;
-        angles.psi_deg = firn_filament_psi_deg(job, id);
+        angles.psi_deg = firn_filament_psi_deg(job->engine.data.particles, job->engine.model, id);
     }
-    if (model->shape.planar)
+    if (firn_shape_is_2d(&model->shape))
         angles.rot_deg = angles.tilt_deg = 0;
     return firn_euler_to_matrix(angles);
 }
@@ -103,7 +101,7 @@ static void spread(firn_volume_grid grid, firn_vector at, wide_sum term, wide_su
 static void insert(const firn_first_averages *a, int64_t id, const firn_complex *coefficients,
                    wide_sum *sums)
 {
-    const firn_dataset *data = &a->job->data;
+    const firn_dataset *data = &a->job->engine.data;
     const firn_particles *particles = data->particles;
     bool premultiplied =
         particles->has_ctf && particles->optics[particles->optics_group[id]].premultiplied;
@@ -129,7 +127,7 @@ firn_status firn_first_averages_add(firn_first_averages *averages, int thread, i
                                     int64_t turn, const float *image, firn_error *err)
 {
     const image_tools *tools = &averages->tools[thread];
-    int64_t class_index = turn % averages->job->model->shape.class_count;
+    int64_t class_index = turn % averages->job->engine.model->shape.class_count;
     FIRN_TRY(firn_padded_analyse(tools->transform, image, false, averages->image_grid,
                                  tools->coefficients, err));
 #pragma omp critical(firn_first_averages)
@@ -148,7 +146,7 @@ typedef struct {
 static firn_status make_reference(const firn_first_averages *a, const map_tools *tools, int c,
                                   firn_error *err)
 {
-    const firn_model *model = a->job->model;
+    const firn_model *model = a->job->engine.model;
     const firn_model_shape *shape = &model->shape;
     float *map = a->job->inputs.references[c];
     const wide_sum *wide = a->sums + c * firn_host_voxels(a->grid);
@@ -156,14 +154,13 @@ static firn_status make_reference(const firn_first_averages *a, const map_tools 
         tools->sums[i] = (firn_sum){(float)wide[i].re, (float)wide[i].im, (float)wide[i].weight, 0};
     firn_sums_add_mates(a->grid, tools->sums);
     FIRN_TRY(firn_sums_reconstruct(tools->padded, a->grid, tools->sums, NULL, 0, map, NULL, err));
-    FIRN_TRY(
-        firn_map_lowpass(shape->box_px, firn_shape_dimensions(shape), a->lowpass_shell, map, err));
+    FIRN_TRY(firn_map_lowpass(shape->box_px, shape->dimensions, a->lowpass_shell, map, err));
     if (a->job->settings->no_blobs)
         return FIRN_OK;
 
-    firn_blob_field field = {shape->box_px, firn_shape_dimensions(shape),
+    firn_blob_field field = {shape->box_px, shape->dimensions,
                              shape->diameter_angstrom / shape->pixel_angstrom,
-                             firn_tube_radius_angstrom(a->job) > 0};
+                             a->job->engine.options.tube_radius_angstrom > 0};
     FIRN_TRY(firn_blobs_substitute(&field, (firn_draw_key){model->seed, FIRN_DRAW_BLOBS, 0, c}, map,
                                    err));
     firn_map_filter filter = {.lowpass_shell = a->lowpass_shell,
@@ -175,8 +172,8 @@ static firn_status make_reference(const firn_first_averages *a, const map_tools 
 
 firn_status firn_first_references_make(firn_first_averages *averages, firn_error *err)
 {
-    firn_team *team = averages->job->team;
-    int class_count = averages->job->model->shape.class_count;
+    firn_team *team = averages->job->engine.team;
+    int class_count = averages->job->engine.model->shape.class_count;
     team->sum(team, &averages->sums->re,
               (size_t)(3 * firn_host_voxels(averages->grid) * class_count));
     if (!firn_team_leads(team))

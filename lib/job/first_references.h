@@ -6,7 +6,7 @@
 #ifndef FIRN_JOB_FIRST_REFERENCES_H
 #define FIRN_JOB_FIRST_REFERENCES_H
 
-#include "engine/refinement.h"
+#include "job/refinement.h"
 
 typedef struct firn_first_averages firn_first_averages;
 

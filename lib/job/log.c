@@ -4,16 +4,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "methods/gradient/schedule.h"
+#include "methods/helix/state.h"
 
 static double resolution_angstrom(const firn_model *model)
 {
     return firn_model_resolution_angstrom(model, model->schedule.resolution_shell);
-}
-
-static double fine_step_deg(const firn_settings *settings, const firn_model *model)
-{
-    return ldexp(firn_angular_step_deg(&model->sampling.steps), -settings->engine.oversampling);
 }
 
 static void warn_of_diameter(const firn_model_shape *shape)
@@ -49,7 +44,7 @@ void firn_refine_log_start(const firn_settings *settings, const firn_model *mode
     const firn_model_shape *shape = &model->shape;
     if (settings->auto_refine)
         firn_log_line(" 3D auto-refinement: symmetry= %s", settings->symmetry);
-    else if (shape->planar)
+    else if (firn_shape_is_2d(shape))
         firn_log_line(" 2D classification: classes= %d iterations= %d", shape->class_count,
                       settings->engine.iteration_count);
     else
@@ -79,7 +74,8 @@ static void log_sampling(const firn_settings *settings, const firn_model *model,
     const firn_schedule *schedule = &model->schedule;
     const char *prefix = settings->auto_refine ? "Auto-refine: " : "";
     firn_log_line(" %sAngular step= %g degrees; local searches= %s", prefix,
-                  fine_step_deg(settings, model), sampling->local ? "true" : "false");
+                  firn_sampling_fine_step_deg(&settings->engine, &model->sampling),
+                  sampling->local ? "true" : "false");
     firn_log_line(" %sOffset search range= %g Angstroms; offset step= %g Angstroms", prefix,
                   sampling->steps.offset_range_angstrom,
                   ldexp(sampling->steps.offset_step_angstrom, -settings->engine.oversampling));
@@ -90,7 +86,7 @@ static void log_sampling(const firn_settings *settings, const firn_model *model,
 }
 
 void firn_refine_log_expectation(const firn_settings *settings, const firn_model *model,
-                                 int shift_count)
+                                 const firn_iteration *step)
 {
     const firn_schedule *schedule = &model->schedule;
     firn_log_line("%s", "");
@@ -99,17 +95,17 @@ void firn_refine_log_expectation(const firn_settings *settings, const firn_model
     if (schedule->converged)
         firn_log_line(" Auto-refine: Refinement has converged; this last iteration uses all shells "
                       "and joins the halves");
-    if (schedule->accuracy_deg != FIRN_UNMEASURED &&
-        firn_gradient_reviews(settings, schedule->iteration))
+    if (schedule->accuracy_deg != FIRN_UNMEASURED && step->reviews)
         firn_log_line(" Auto-refine: Estimated accuracy angles= %g degrees; offsets= %g Angstroms",
                       schedule->accuracy_deg, schedule->accuracy_angstrom);
-    log_sampling(settings, model, shift_count);
-    if (schedule->descends) {
+    log_sampling(settings, model, step->offsets->count);
+    if (step->modes.insert_residual) {
+        firn_gradient_schedule gradient = firn_settings_gradient(settings, &model->shape);
         firn_log_line(
             " Gradient optimisation iteration %d of %d with %" PRId64 " particles (Step size %.2g)",
             schedule->iteration, settings->engine.iteration_count,
             schedule->subset_size > 0 ? schedule->subset_size : model->shape.particle_count,
-            firn_gradient_step(settings, model));
+            firn_gradient_step(&gradient, schedule->iteration));
         return;
     }
     if (schedule->subset_size > 0)
@@ -143,9 +139,9 @@ void firn_refine_log_maximisation(const firn_settings *settings, const firn_mode
                   resolution_angstrom(model), model->halves[0].average_pmax);
     if (model->shape.class_count > 1)
         log_classes(model);
-    for (int c = 0; model->shape.helical && settings->helix.search && c < model->shape.class_count;
-         c++) {
-        const firn_helix *helix = &model->halves[0].classes[c].summary.helix;
+    for (int c = 0;
+         firn_segments_of(model) && settings->helix.search && c < model->shape.class_count; c++) {
+        const firn_helix *helix = &firn_helices_of(model)[c];
         firn_log_line(" Class %d: helical twist= %g degrees; rise= %g Angstroms", c + 1,
                       helix->twist_deg, helix->rise_angstrom);
     }
@@ -168,7 +164,7 @@ static void warn_unconverged(const firn_settings *settings, const firn_model *mo
     firn_text reasons = {0};
     if (!schedule->fine_enough)
         firn_text_printf(&reasons, "; the angular step of %g degrees is not yet fine enough",
-                         fine_step_deg(settings, model));
+                         firn_sampling_fine_step_deg(&settings->engine, &model->sampling));
     if (schedule->iterations_without_gain < 1)
         firn_text_printf(&reasons, "; the resolution is still improving");
     if (schedule->iterations_without_change < 1 && !settings->engine.auto_ignore_angles)

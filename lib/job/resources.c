@@ -11,7 +11,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/host_memory.h"
-#include "methods/regularisers/regularise.h"
+#include "job/log.h"
+#include "methods/regularisers/auto_mask.h"
+#include "methods/regularisers/nonuniform.h"
 
 #define BYTES(count) firn_describe_bytes(count).text
 
@@ -19,17 +21,17 @@
 
 static void share_cache(firn_refinement *job)
 {
-    int workers = firn_hosts_workers_here(job->team);
-    size_t bytes = workers > 1 ? firn_images_shared_cache_bytes(job->data.images) : 0;
-    job->shared_images = firn_hosts_share(job->team, bytes);
+    int workers = firn_hosts_workers_here(job->engine.team);
+    size_t bytes = workers > 1 ? firn_images_shared_cache_bytes(job->engine.data.images) : 0;
+    job->shared_images = firn_hosts_share(job->engine.team, bytes);
     if (workers > 1 && job->shared_images.memory)
-        firn_images_share_cache(job->data.images, job->shared_images.memory, workers);
+        firn_images_share_cache(job->engine.data.images, job->shared_images.memory, workers);
 }
 
 static void open_scratch(const firn_refinement *job)
 {
     const firn_settings *settings = job->settings;
-    firn_team *team = job->team;
+    firn_team *team = job->engine.team;
     uint64_t number = (uint64_t)(firn_clock_seconds() * 1e9) ^ (uint64_t)getpid() << 40;
     team->broadcast(team, FIRN_LEADER, &number, sizeof number);
     firn_scratch_options options = {.folder = settings->scratch_folder,
@@ -39,12 +41,12 @@ static void open_scratch(const firn_refinement *job)
                                     .job = number + (uint64_t)team->host[team->rank]};
     firn_error why;
     firn_status status = firn_team_works(team)
-                             ? firn_images_open_scratch(job->data.images, &options, &why)
+                             ? firn_images_open_scratch(job->engine.data.images, &options, &why)
                              : FIRN_OK;
     if (team->agree(team, "opening the scratch file", status, &why) != FIRN_OK)
         firn_log_warning("--scratch_dir %s: %s; images are read from their stacks there",
                          options.folder, why.message);
-    firn_scratch *scratch = firn_images_scratch(job->data.images);
+    firn_scratch *scratch = firn_images_scratch(job->engine.data.images);
     status = scratch ? firn_scratch_unlink(scratch, &why) : FIRN_OK;
     if (team->agree(team, "unlinking the scratch file", status, &why) != FIRN_OK)
         firn_log_warning("--scratch_dir %s: %s; remove it when the job has ended", options.folder,
@@ -68,9 +70,9 @@ void firn_resources_log_scratch(const firn_refinement *job)
     const firn_settings *settings = job->settings;
     if (!uses_scratch(settings))
         return;
-    const firn_scratch *scratch = firn_images_scratch(job->data.images);
+    const firn_scratch *scratch = firn_images_scratch(job->engine.data.images);
     firn_scratch_usage usage = scratch ? firn_scratch_measure(scratch) : (firn_scratch_usage){0};
-    job->team->sum(job->team, (double *)&usage, sizeof usage / (sizeof(double)));
+    job->engine.team->sum(job->engine.team, (double *)&usage, sizeof usage / (sizeof(double)));
     firn_log_line(" Scratch %s: copied= %s; found there= %s%s", settings->scratch_folder,
                   BYTES(usage.written_bytes), BYTES(usage.found_bytes),
                   settings->keep_scratch ? "" : "; images that fit in memory are not copied");
@@ -91,18 +93,23 @@ typedef struct {
 /* The caller frees *accounts, also after a failure. */
 static firn_status gather_accounts(const firn_refinement *job, account **accounts, firn_error *err)
 {
-    firn_team *team = job->team;
+    firn_team *team = job->engine.team;
     firn_status status = FIRN_ALLOCATE(*accounts, team->size, err);
     FIRN_TRY(team->agree(team, "measuring memory", status, err));
     FIRN_TRY(status);
     account *own = &(*accounts)[team->rank];
     own->so_far_bytes = firn_peak_memory_bytes();
     own->host_bytes = (double)firn_host_memory_bytes();
-    if (job->device) {
-        memcpy(own->description, job->device->description, sizeof own->description);
-        own->memory = job->device->backend->measure_memory(job->device, job->data.box_px / 2 * 2);
-        own->memory.host += firn_regularise_bytes(job);
-        own->cache_bytes = (double)firn_images_measure(job->data.images).capacity_bytes;
+    if (job->engine.device) {
+        memcpy(own->description, job->engine.device->description, sizeof own->description);
+        own->memory = job->engine.device->backend->measure_memory(job->engine.device,
+                                                                  job->engine.data.box_px / 2 * 2);
+        if (firn_team_worker(team) == 0 && job->settings->nonuniform)
+            own->memory.host +=
+                firn_nonuniform_bytes(job->engine.data.box_px, job->settings->engine.padding);
+        if (firn_team_worker(team) == 0 && job->settings->auto_mask)
+            own->memory.host += firn_auto_mask_bytes(job->engine.data.box_px);
+        own->cache_bytes = (double)firn_images_measure(job->engine.data.images).capacity_bytes;
     }
     firn_hosts_gather(team, *accounts, sizeof **accounts);
     return FIRN_OK;
@@ -113,15 +120,15 @@ firn_status firn_resources_log_use(const firn_refinement *job, firn_error *err)
     account *accounts = NULL;
     firn_status status = gather_accounts(job, &accounts, err);
     double total = 0;
-    for (int w = 0; w < job->balance.count; w++)
-        total += (double)job->balance.workers[w].particle_total;
-    for (int w = 0; status == FIRN_OK && w < job->balance.count; w++) {
-        int rank = firn_team_first_worker(job->team) + w;
+    for (int w = 0; w < job->engine.balance.count; w++)
+        total += (double)job->engine.balance.workers[w].particle_total;
+    for (int w = 0; status == FIRN_OK && w < job->engine.balance.count; w++) {
+        int rank = firn_team_first_worker(job->engine.team) + w;
         firn_text line = {0};
         firn_text_printf(&line, " Rank %d: device= %s", rank, accounts[rank].description);
         if (total > 0)
             firn_text_printf(&line, "; particles= %.1f%%",
-                             100 * (double)job->balance.workers[w].particle_total / total);
+                             100 * (double)job->engine.balance.workers[w].particle_total / total);
         if (accounts[rank].memory.peak > 0)
             firn_text_printf(&line, "; peak device memory= %s", BYTES(accounts[rank].memory.peak));
         firn_log_line("%s", firn_text_string(&line));
@@ -135,22 +142,21 @@ firn_status firn_resources_log_use(const firn_refinement *job, firn_error *err)
 
 static double map_bytes(const firn_refinement *job)
 {
-    return (double)firn_shape_voxels(&job->model->shape) * sizeof(float);
+    return (double)firn_shape_voxels(&job->engine.model->shape) * sizeof(float);
 }
 
 /* Of all classes. */
 static double moment_bytes(const firn_refinement *job)
 {
-    firn_volume_grid grid =
-        firn_volume_grid_for(job->data.box_px, job->settings->engine.padding, job->data.box_px);
-    grid.planar = job->model->shape.planar;
+    firn_volume_grid grid = firn_shape_grid(&job->engine.model->shape,
+                                            job->settings->engine.padding, job->engine.data.box_px);
     return (double)firn_host_voxels(grid) * sizeof(firn_moment) * job->moments.class_count;
 }
 
 static void log_device(const firn_refinement *job, int rank, const firn_memory *memory)
 {
-    double images = (double)job->data.particles->count * pow(job->data.box_px, 2) * sizeof(float) /
-                    job->balance.part_count;
+    double images = (double)job->engine.data.particles->count * pow(job->engine.data.box_px, 2) *
+                    sizeof(float) / job->engine.balance.part_count;
     firn_log_line(" Device memory of rank %d: peak= %s; least= %s; available= %s", rank,
                   BYTES(fmin(memory->all + images, memory->available)), BYTES(memory->least),
                   BYTES(memory->available));
@@ -164,11 +170,11 @@ static void log_device(const firn_refinement *job, int rank, const firn_memory *
 static double host_peak_bytes(const firn_refinement *job, const account *accounts, int host)
 {
     double maps =
-        firn_refinement_bank_count(job) * map_bytes(job) * firn_refinement_map_count(job) +
+        job->engine.bank_count * map_bytes(job) * firn_engine_maps_per_bank(&job->engine) +
         2 * moment_bytes(job);
     double peak = job->shared_images.memory ? maps : 0;
-    for (int rank = host; rank < job->team->size; rank++)
-        if (job->team->host[rank] == host)
+    for (int rank = host; rank < job->engine.team->size; rank++)
+        if (job->engine.team->host[rank] == host)
             peak += accounts[rank].so_far_bytes + accounts[rank].memory.host +
                     (job->shared_images.memory ? 0 : maps);
     return peak;
@@ -189,8 +195,8 @@ firn_status firn_resources_check_hosts(const firn_refinement *job, firn_error *e
 {
     account *accounts = NULL;
     firn_status status = gather_accounts(job, &accounts, err);
-    for (int rank = 0; status == FIRN_OK && rank < job->team->size; rank++)
-        if (firn_team_leads(job->team) && job->team->host[rank] == rank)
+    for (int rank = 0; status == FIRN_OK && rank < job->engine.team->size; rank++)
+        if (firn_team_leads(job->engine.team) && job->engine.team->host[rank] == rank)
             warn_of_short_memory(job, accounts, rank);
     free(accounts);
     return status;
@@ -198,9 +204,9 @@ firn_status firn_resources_check_hosts(const firn_refinement *job, firn_error *e
 
 static void log_host(const firn_refinement *job, const account *accounts, int host)
 {
-    double images = (double)firn_images_measure(job->data.images).stored_bytes, cache = 0;
-    for (int rank = host; rank < job->team->size; rank++)
-        cache += job->team->host[rank] == host ? accounts[rank].cache_bytes : 0;
+    double images = (double)firn_images_measure(job->engine.data.images).stored_bytes, cache = 0;
+    for (int rank = host; rank < job->engine.team->size; rank++)
+        cache += job->engine.team->host[rank] == host ? accounts[rank].cache_bytes : 0;
     firn_log_line(" Host memory at rank %d: peak= %s; available= %s; images= %s, of which it may "
                   "cache %s",
                   host, BYTES(host_peak_bytes(job, accounts, host)),
@@ -212,13 +218,13 @@ static void log_disk(const firn_refinement *job)
 {
     enum { USUAL_AUTO_ITERATIONS = 20 };
     const firn_settings *settings = job->settings;
-    const firn_model_shape *shape = &job->model->shape;
-    int columns = firn_table_column_count(job->data.particles->table) + 10;
+    const firn_model_shape *shape = &job->engine.model->shape;
+    int columns = firn_table_column_count(job->engine.data.particles->table) + 10;
     double set_bytes = map_bytes(job) * shape->half_count * shape->class_count + moment_bytes(job) +
                        (double)shape->particle_count * (13.0 * columns + 60);
-    double iterations =
-        ceil((double)(firn_settings_last_iteration(settings) - job->model->schedule.iteration) /
-             firn_settings_write_interval(settings));
+    double iterations = ceil(
+        (double)(firn_settings_last_iteration(settings) - job->engine.model->schedule.iteration) /
+        firn_settings_write_interval(settings));
     if (settings->auto_refine)
         iterations = fmin(iterations, USUAL_AUTO_ITERATIONS);
 
@@ -240,11 +246,11 @@ firn_status firn_resources_log_plan(const firn_refinement *job, firn_error *err)
 {
     account *accounts = NULL;
     firn_status status = gather_accounts(job, &accounts, err);
-    if (status == FIRN_OK && firn_team_leads(job->team)) {
+    if (status == FIRN_OK && firn_team_leads(job->engine.team)) {
         firn_log_line(" Upper estimates, for an iteration at the full image size of %d:",
-                      job->data.box_px / 2 * 2);
-        for (int rank = 0; rank < job->team->size; rank++) {
-            if (job->team->host[rank] == rank)
+                      job->engine.data.box_px / 2 * 2);
+        for (int rank = 0; rank < job->engine.team->size; rank++) {
+            if (job->engine.team->host[rank] == rank)
                 log_host(job, accounts, rank);
             if (accounts[rank].memory.available > 0)
                 log_device(job, rank, &accounts[rank].memory);

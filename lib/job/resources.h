@@ -2,7 +2,7 @@
 #ifndef FIRN_JOB_RESOURCES_H
 #define FIRN_JOB_RESOURCES_H
 
-#include "engine/refinement.h"
+#include "job/refinement.h"
 
 /* Once the data set is open. Gives the workers of a host one cache of images, and opens the scratch
  * file. A scratch folder that cannot be used gets a warning. */

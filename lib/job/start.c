@@ -7,9 +7,9 @@
 #include "engine/accuracy.h"
 #include "engine/schedule.h"
 #include "job/checkpoint/restore.h"
+#include "job/dataset.h"
 #include "job/first_model.h"
 #include "job/resources.h"
-#include "methods/ctf/method.h"
 #include "parallel/exchange.h"
 
 /* A worker loads about this much between two looks at progress and at requests to stop. */
@@ -47,93 +47,28 @@ static firn_device *end_opening(opening *o)
     return o->device;
 }
 
-static firn_status configure_device(firn_refinement *job, firn_error *err)
-{
-    const firn_model_shape *shape = &job->model->shape;
-    firn_job_shape request = {
-        .box_px = shape->box_px,
-        .padding = job->settings->engine.padding,
-        .class_count = shape->class_count,
-        .reference_count = shape->half_count * shape->class_count,
-        .sums_count =
-            (job->settings->gradient.enabled ? 2 : shape->half_count) * shape->class_count,
-        .largest_size = job->settings->auto_refine ? shape->box_px / 2 * 2
-                                                   : firn_schedule_next_size(job->model),
-        .particle_count = firn_dataset_image_count(&job->data),
-        .images = firn_dataset_source(&job->data),
-        .planar = shape->planar};
-    FIRN_TRY(FIRN_ALLOCATE(job->references, request.reference_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(job->sums, request.sums_count, err));
-    firn_device *device = job->device;
-    job->whole_maps = (firn_maps){.device = device, .box_px = shape->box_px};
-    if (!device)
-        return FIRN_OK;
-    FIRN_TRY(device->backend->configure(device, &request, err));
-    for (int i = 0; i < request.reference_count; i++)
-        FIRN_TRY(device->backend->create_reference(device, &job->references[i], err));
-    for (int i = 0; i < request.sums_count; i++)
-        FIRN_TRY(device->backend->create_sums(device, &job->sums[i], err));
-    for (int h = 0; h < 2 && job->settings->nonuniform; h++)
-        FIRN_TRY(device->backend->create_sums(device, &job->quarter_sums[h], err));
-    return FIRN_OK;
-}
-
-/* Collective. */
-static firn_status connect_workers(firn_refinement *job, firn_error *err)
-{
-    const char *stage = "connecting the workers";
-    const firn_model_shape *shape = &job->model->shape;
-    firn_exchange_setup setup = {.team = job->team,
-                                 .device = job->device,
-                                 .balance = &job->balance,
-                                 .thread_count = job->settings->engine.thread_count,
-                                 .class_count = shape->class_count,
-                                 .reference_count = shape->half_count * shape->class_count,
-                                 .largest_grid = firn_volume_grid_for(
-                                     shape->box_px, job->settings->engine.padding, shape->box_px)};
-    setup.largest_grid.planar = shape->planar;
-    firn_status status =
-        firn_reduction_open(job->team, job->device, &job->balance, &job->reduction, err);
-    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, stage, status, err));
-    status = firn_exchange_open(&setup, &job->exchange, err);
-    return firn_refinement_agree(job, FIRN_COST_START, stage, status, err);
-}
-
 /* ---- Inputs ---- */
 
 static firn_status read_inputs(firn_refinement *job, firn_error *err)
 {
-    bool leads = firn_team_leads(job->team);
-    FIRN_TRY(firn_symmetry_create(job->settings->symmetry, &job->symmetry, err));
-    FIRN_TRY(firn_dataset_open(job->settings, leads, &job->data, err));
-    FIRN_TRY(firn_ctf_job_check(job, err));
-    firn_map_grid grid = {job->data.box_px, job->data.pixel_angstrom};
+    bool leads = firn_team_leads(job->engine.team);
+    FIRN_TRY(firn_symmetry_create(job->settings->symmetry, &job->engine.symmetry, err));
+    FIRN_TRY(firn_dataset_open(job->settings, leads, &job->engine.data, err));
+    firn_map_grid grid = {job->engine.data.box_px, job->engine.data.pixel_angstrom};
     return leads ? firn_input_maps_read(job->settings, grid, &job->inputs, err) : FIRN_OK;
-}
-
-static firn_status plan_work(firn_refinement *job, firn_error *err)
-{
-    const firn_model_shape *shape = &job->model->shape;
-    for (int h = 0; h < shape->half_count; h++)
-        job->accuracy_samples[h] = firn_accuracy_choose_sample(job->model, h);
-    const int64_t *file_order = firn_images_file_order(job->data.images);
-    firn_queue_split split = job->settings->gradient.enabled ? FIRN_SPLIT_BY_PARITY
-                             : shape->half_count == 2        ? FIRN_SPLIT_BY_HALF_SET
-                                                             : FIRN_UNSPLIT;
-    return firn_particle_queue_create(job->data.particles, file_order, split,
-                                      job->balance.part_count, &job->queue, err);
 }
 
 /* Collective. All that needs no device. */
 static firn_status start_on_host(firn_refinement *job, firn_error *err)
 {
     firn_status status = read_inputs(job, err);
-    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "reading the input", status, err));
+    FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "reading the input", status, err));
     firn_resources_open_stores(job);
     FIRN_TRY(job->settings->checkpoint ? firn_checkpoint_restore(job, err)
                                        : firn_first_model_make(job, err));
-    status = plan_work(job, err);
-    return firn_refinement_agree(job, FIRN_COST_START, "sharing out the particles", status, err);
+    for (int h = 0; h < job->engine.model->shape.half_count; h++)
+        job->engine.accuracy_samples[h] = firn_accuracy_choose_sample(job->engine.model, h);
+    return FIRN_OK;
 }
 
 /* ---- Images ---- */
@@ -142,13 +77,13 @@ static firn_status start_on_host(firn_refinement *job, firn_error *err)
 static firn_status load_by_box(const firn_refinement *job, const int64_t *ids, int64_t count,
                                firn_error *err)
 {
-    const firn_particles *particles = job->data.particles;
+    const firn_particles *particles = job->engine.data.particles;
     for (int64_t first = 0, end = 0; first < count; first = end) {
         int box_px = firn_particle_geometry(particles, ids[first])->box_px;
         while (end < count && firn_particle_geometry(particles, ids[end])->box_px == box_px)
             end++;
-        FIRN_TRY(job->device->backend->load_images(job->device, ids + first, (int)(end - first),
-                                                   box_px, err));
+        FIRN_TRY(job->engine.device->backend->load_images(job->engine.device, ids + first,
+                                                          (int)(end - first), box_px, err));
     }
     return FIRN_OK;
 }
@@ -157,17 +92,17 @@ static firn_status load_by_box(const firn_refinement *job, const int64_t *ids, i
 static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int64_t count,
                                   firn_error *err)
 {
-    const firn_model_shape *shape = &job->model->shape;
+    const firn_model_shape *shape = &job->engine.model->shape;
     double bytes = (double)shape->particle_count * shape->box_px * shape->box_px * sizeof(float);
-    int64_t rounds = (int64_t)ceil(bytes / job->balance.part_count / LOAD_ROUND_BYTES);
+    int64_t rounds = (int64_t)ceil(bytes / job->engine.balance.part_count / LOAD_ROUND_BYTES);
     firn_status status = FIRN_OK;
     firn_progress progress;
     firn_progress_start(&progress, "Reading images", shape->particle_count);
     for (int64_t turn = 0; status == FIRN_OK && turn < rounds; turn++) {
         int64_t first = count * turn / rounds, end = count * (turn + 1) / rounds;
         status = load_by_box(job, ids + first, end - first, err);
-        status = firn_dataset_explain(&job->data, status, err);
-        status = firn_refinement_agree(job, FIRN_COST_READ, "reading the images", status, err);
+        status = firn_dataset_explain(&job->engine.data, status, err);
+        status = firn_engine_agree(&job->engine, FIRN_COST_READ, "reading the images", status, err);
         firn_progress_set(&progress, shape->particle_count * (turn + 1) / rounds);
     }
     firn_progress_finish(&progress);
@@ -177,11 +112,12 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
 /* Collective. */
 static void report_on_images(firn_refinement *job)
 {
-    firn_background background = firn_images_background(job->data.images);
-    double bytes = (double)firn_images_measure(job->data.images).file_bytes;
-    job->team->sum(job->team, (double *)&background, sizeof background / (sizeof(double)));
-    job->team->sum(job->team, &bytes, 1);
-    firn_ledger_add(&job->ledger, FIRN_COST_READ, (firn_work){.bytes = bytes});
+    firn_background background = firn_images_background(job->engine.data.images);
+    double bytes = (double)firn_images_measure(job->engine.data.images).file_bytes;
+    job->engine.team->sum(job->engine.team, (double *)&background,
+                          sizeof background / (sizeof(double)));
+    job->engine.team->sum(job->engine.team, &bytes, 1);
+    firn_ledger_add(&job->engine.ledger, FIRN_COST_READ, (firn_work){.bytes = bytes});
     if (!job->settings->dont_check_norm)
         firn_background_warn(&background);
     firn_resources_log_scratch(job);
@@ -192,10 +128,12 @@ static firn_status load_images(firn_refinement *job, firn_error *err)
 {
     int64_t *ids = NULL, count = 0;
     firn_status status = FIRN_OK;
-    int part = job->device ? job->balance.workers[firn_refinement_worker(job)].part : -1;
+    int part = job->engine.device
+                   ? job->engine.balance.workers[firn_team_worker(job->engine.team)].part
+                   : -1;
     if (part >= 0)
-        status = firn_particle_queue_share(job->queue, part, &ids, &count, err);
-    status = firn_refinement_agree(job, FIRN_COST_READ, "listing the images", status, err);
+        status = firn_particle_queue_share(job->engine.queue, part, &ids, &count, err);
+    status = firn_engine_agree(&job->engine, FIRN_COST_READ, "listing the images", status, err);
     if (status == FIRN_OK)
         status = load_in_rounds(job, ids, count, err);
     if (status == FIRN_OK)
@@ -204,30 +142,19 @@ static firn_status load_images(firn_refinement *job, firn_error *err)
     return status;
 }
 
-/* ---- The loop's tools ---- */
+/* ---- Output ---- */
 
-/* Collective. The leader must have room for any follower's batch. */
-static int batch_capacity(const firn_refinement *job)
+static firn_status wait_for_files(void *output, int pending, firn_error *err)
 {
-    double own = job->device ? job->device->batch_size : 0, sum = own;
-    job->team->sum(job->team, &sum, 1);
-    return (int)(job->device ? own : sum);
+    return firn_output_wait(output, pending, err);
 }
 
-static firn_status create_tools(firn_refinement *job, int batch_size, firn_error *err)
+/* On the leader. */
+static firn_status open_output(firn_refinement *job, firn_error *err)
 {
-    const firn_model_shape *shape = &job->model->shape;
-    FIRN_TRY(firn_map_store_create(job->team, job->device, firn_shape_voxels(shape),
-                                   firn_refinement_bank_count(job), firn_refinement_map_count(job),
-                                   &job->maps, err));
-    if (job->settings->nonuniform || job->settings->auto_mask)
-        FIRN_TRY(firn_map_store_create(NULL, job->device, firn_shape_voxels(shape), 1,
-                                       FIRN_WORK_MAP_COUNT, &job->work_maps, err));
-    FIRN_TRY(firn_dispatch_create(job->team, &job->balance, job->queue, job->model->assignments,
-                                  sizeof(firn_assignment), batch_size, &job->dispatch, err));
-    if (!firn_team_leads(job->team))
-        return FIRN_OK;
-    FIRN_TRY(firn_output_open(job->settings, job->data.particles, &job->output, err));
+    const firn_model_shape *shape = &job->engine.model->shape;
+    FIRN_TRY(firn_output_open(job->settings, job->engine.data.particles, &job->output, err));
+    job->engine.readers = (firn_model_readers){job->output, wait_for_files};
     if (!job->inputs.mask_adjusted)
         return FIRN_OK;
     return firn_output_write_mask(job->settings, job->inputs.solvent_mask, shape, err);
@@ -236,39 +163,26 @@ static firn_status create_tools(firn_refinement *job, int batch_size, firn_error
 firn_status firn_refinement_start(firn_refinement *job, firn_device_opener opener, firn_error *err)
 {
     firn_status status =
-        firn_load_balance_form(opener.placements, firn_team_worker_count(job->team),
-                               job->settings->engine.thread_count, &job->balance, err);
-    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "starting", status, err));
+        firn_load_balance_form(opener.placements, firn_team_worker_count(job->engine.team),
+                               job->settings->engine.thread_count, &job->engine.balance, err);
+    FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "starting", status, err));
     opening device = {.opener = opener};
-    if (firn_team_works(job->team))
+    if (firn_team_works(job->engine.team))
         begin_opening(&device);
     status = start_on_host(job, err);
-    job->device = end_opening(&device);
+    job->engine.device = end_opening(&device);
     FIRN_TRY(status);
 
-    status = device.status;
-    if (status != FIRN_OK)
+    const firn_model *model = job->engine.model;
+    int largest_size =
+        job->settings->auto_refine ? model->shape.box_px / 2 * 2 : firn_schedule_next_size(model);
+    if (device.status != FIRN_OK)
         *err = device.err;
-    else
-        status = configure_device(job, err);
-    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "opening the devices", status, err));
-    FIRN_TRY(connect_workers(job, err));
+    FIRN_TRY(firn_engine_connect(&job->engine, largest_size, device.status, err));
+    FIRN_TRY(firn_engine_share_particles(&job->engine, FIRN_COST_START, err));
     FIRN_TRY(load_images(job, err));
     if (job->settings->dry_run)
         return FIRN_OK;
-    status = create_tools(job, batch_capacity(job), err);
-    return firn_refinement_agree(job, FIRN_COST_START, "opening the output", status, err);
-}
-
-firn_status firn_refinement_share_again(firn_refinement *job, firn_error *err)
-{
-    int batch_size = batch_capacity(job);
-    firn_dispatch_free(job->dispatch);
-    firn_particle_queue_free(job->queue);
-    job->dispatch = NULL;
-    firn_status status = plan_work(job, err);
-    if (status == FIRN_OK)
-        status = firn_dispatch_create(job->team, &job->balance, job->queue, job->model->assignments,
-                                      sizeof(firn_assignment), batch_size, &job->dispatch, err);
-    return firn_refinement_agree(job, FIRN_COST_MAXIMISE, "sharing out the particles", status, err);
+    status = firn_team_leads(job->engine.team) ? open_output(job, err) : FIRN_OK;
+    return firn_engine_agree(&job->engine, FIRN_COST_START, "opening the output", status, err);
 }

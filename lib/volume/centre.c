@@ -68,14 +68,8 @@ static void translate(int box, int depth, double x, double y, double z, float *v
         slide(values + (size_t)row * box, box, section_size, box, z);
 }
 
-void firn_map_translate(int box_px, int dimensions, const double offset_px[3], float *values)
-{
-    translate(box_px, dimensions == 3 ? box_px : 1, offset_px[0], offset_px[1], offset_px[2],
-              values);
-}
-
-firn_status firn_map_mass_offset(int box_px, int dimensions, double limit_px, const float *values,
-                                 double offset_px[3], firn_error *err)
+firn_status firn_map_centre(int box_px, int dimensions, double least_px, double limit_px,
+                            float *values, double moved_px[3], firn_error *err)
 {
     int depth = dimensions == 3 ? box_px : 1;
     moments *sections = NULL, total = {0};
@@ -88,20 +82,12 @@ firn_status firn_map_mass_offset(int box_px, int dimensions, double limit_px, co
     free(sections);
 
     double length = hypot(hypot(total.x, total.y), total.z);
+    bool moves = isfinite(length) && length > least_px * total.mass;
+    double scale = moves ? fmin(1 / total.mass, limit_px / length) : 0;
     const double sums[] = {total.x, total.y, total.z};
     for (int axis = 0; axis < 3; axis++)
-        offset_px[axis] = length > 0 && isfinite(length)
-                              ? sums[axis] * fmin(1 / total.mass, limit_px / length)
-                              : 0;
-    return FIRN_OK;
-}
-
-firn_status firn_map_centre(int box_px, int dimensions, double limit_px, float *values,
-                            firn_error *err)
-{
-    double offset_px[3];
-    FIRN_TRY(firn_map_mass_offset(box_px, dimensions, limit_px, values, offset_px, err));
-    if (offset_px[0] != 0 || offset_px[1] != 0 || offset_px[2] != 0)
-        firn_map_translate(box_px, dimensions, offset_px, values);
+        moved_px[axis] = moves ? sums[axis] * scale : 0;
+    if (moves)
+        translate(box_px, depth, moved_px[0], moved_px[1], moved_px[2], values);
     return FIRN_OK;
 }

@@ -45,6 +45,14 @@ FIRN_MATH firn_volume_grid firn_volume_grid_for(int box_px, int padding, int cur
     return grid;
 }
 
+/* The same for references of 2 or 3 dimensions. */
+FIRN_MATH firn_volume_grid firn_volume_grid_in(int dimensions, int box_px, int padding, int size)
+{
+    firn_volume_grid grid = firn_volume_grid_for(box_px, padding, size);
+    grid.planar = dimensions == 2;
+    return grid;
+}
+
 /* The largest z. */
 FIRN_MATH int firn_volume_depth(firn_volume_grid grid)
 {

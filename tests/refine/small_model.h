@@ -2,12 +2,14 @@
 #ifndef FIRN_TESTS_REFINE_SMALL_MODEL_H
 #define FIRN_TESTS_REFINE_SMALL_MODEL_H
 
+#include "engine/sampling.h"
 #include "engine/schedule.h"
 #include "tests/refine/command_line.h"
 
 typedef struct {
     command_line line;
     const firn_settings *settings;
+    firn_engine_options *options;
     firn_model *model;
 } small_model;
 
@@ -18,6 +20,7 @@ static inline void small_model_open(small_model *m, int box_px, const char *flag
     snprintf(text, sizeof text, "--i p.star --o job/run --ref r.mrc --random_seed 1 %s", flags);
     assert_ok(parse_line(&m->line, text), &m->line.err);
     m->settings = &m->line.settings;
+    m->options = &m->line.settings.engine;
     firn_model_shape shape = {.box_px = box_px,
                               .shell_count = box_px / 2 + 1,
                               .pixel_angstrom = 3,
@@ -26,10 +29,12 @@ static inline void small_model_open(small_model *m, int box_px, const char *flag
                               .half_count = m->settings->split_halves ? 2 : 1,
                               .optics_group_count = 2,
                               .scale_group_count = 4,
-                              .particle_count = 400};
+                              .particle_count = 400,
+                              .dimensions = 3};
     assert_ok(firn_model_create(&shape, &m->model, &m->line.err), &m->line.err);
     m->model->seed = 1;
-    firn_schedule_start(m->settings, m->model);
+    m->model->sampling = firn_sampling_start(m->options, &shape);
+    m->model->schedule = firn_schedule_start(m->options);
 }
 
 #endif

@@ -44,8 +44,8 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
                                 .optics_group = optics_group,
                                 .geometry_of_optics = geometry_of_optics,
                                 .ctf = ctf};
-    firn_refinement job = {
-        .settings = m.settings,
+    firn_engine engine = {
+        .options = *m.options,
         .team = &team,
         .device = &device,
         .balance = {.count = 1, .owner_count = 1, .workers = &(firn_worker_load){.owner_index = 0}},
@@ -58,7 +58,7 @@ static void errors_stop_at_the_first_step_that_tells(void **state)
     const double angles[] = {0.15, 1.7, 30.1, 999}, shifts[] = {0.9, 9.3, 30.3, 999};
     for (int power = 1; power <= 3; power++) {
         growth = power;
-        assert_ok(firn_accuracy_estimate(&job, &step, 0, &m.line.err), &m.line.err);
+        assert_ok(firn_accuracy_estimate(&engine, &step, 0, &m.line.err), &m.line.err);
         for (int c = 0; c < 4; c++) {
             assert_close(classes[c].summary.accuracy_deg, angles[c], 1e-9);
             assert_close(classes[c].summary.accuracy_angstrom, shifts[c], 1e-9);

@@ -7,6 +7,7 @@ static command_line line;
 static firn_error err;
 static firn_model *model;
 static char *printed;
+static const firn_iteration step = {.reviews = true, .offsets = &(firn_offsets){.count = 13}};
 
 static void start(const char *arguments)
 {
@@ -43,7 +44,7 @@ static void a_classification_shows_its_classes(void **state)
     model->halves[0].classes[0].summary.weight = 0.25;
     model->halves[0].classes[1].summary.weight = 0.75;
     capture captured = start_capture(stdout, "log");
-    firn_refine_log_expectation(&line.settings, model, 13);
+    firn_refine_log_expectation(&line.settings, model, &step);
     firn_refine_log_maximisation(&line.settings, model);
     read_back(captured);
     assert_contains(printed, "\n Expectation iteration 2 of 25\n");
@@ -57,7 +58,7 @@ static void a_refinement_has_the_lines_that_users_search_for(void **state)
     start("--i p.star --o run --ref map.mrc --auto_refine --split_random_halves");
     model->schedule.converged = true;
     capture captured = start_capture(stdout, "log");
-    firn_refine_log_expectation(&line.settings, model, 13);
+    firn_refine_log_expectation(&line.settings, model, &step);
     firn_refine_log_maximisation(&line.settings, model);
     firn_refine_log_end(&line.settings, model, &(firn_ledger){0});
     read_back(captured);

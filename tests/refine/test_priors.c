@@ -51,8 +51,8 @@ static void each_factor_of_a_local_prior_has_a_mean_of_one(void **state)
     for (int i = 0; i < 2; i++) {
         firn_batch_particle p = {0};
         firn_euler centre = {20.0 * i, 50, 1};
-        assert_ok(firn_local_prior(&(firn_settings){0}, &sampling, directions, 48, centre, &list,
-                                   &p, &err),
+        assert_ok(firn_local_prior(&(firn_engine_options){0}, &sampling, directions, 48, centre,
+                                   &list, &p, &err),
                   &err);
         assert_true(p.direction_count > 8);
         assert_int_equal(p.psi_count, 5);
@@ -98,9 +98,8 @@ static void a_filament_has_an_offset_prior_only_across_it(void **state)
     firn_offset plain[] = {{-6, 0}, {0, 0}, {0, 6}};
     firn_offsets offsets = {.count = 3, .plain = plain};
     float prior[3];
-    const firn_batch_particle upright = {.axis = {0, 1}};
-    firn_offset_prior(&offsets, firn_filament_drift((firn_drift){.x_px = 2, .y_px = 7}, &upright),
-                      3, 10, prior);
+    firn_shift turned = firn_filament_frame((firn_shift){0, 1}, 2, 7);
+    firn_offset_prior(&offsets, (firn_drift){turned.x, turned.y, .y_only = true}, 3, 10, prior);
     assert_close(prior[0], prior[1], 0);
     assert_close(prior[1] - prior[2], 9.0 * (64 - 4) / 200, 1e-6);
 }

@@ -11,7 +11,7 @@ static float *at(float *map, int x, int y, int z)
 static void centre(int dimensions, double limit_px, float *values)
 {
     firn_error err;
-    assert_ok(firn_map_centre(BOX, dimensions, limit_px, values, &err), &err);
+    assert_ok(firn_map_centre(BOX, dimensions, 0, limit_px, values, (double[3]){0}, &err), &err);
 }
 
 static void only_positive_values_have_mass(void **state)

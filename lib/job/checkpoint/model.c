@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "methods/helix/state.h"
 
 /* ---- Classes ---- */
 
@@ -43,7 +44,7 @@ static firn_status read_spectra(const firn_checkpoint_file *file, int class_inde
 }
 
 static firn_status read_classes(const firn_checkpoint_file *file, const firn_model_shape *shape,
-                                firn_half_model *half, firn_error *err)
+                                firn_half_model *half, firn_helix *helices, firn_error *err)
 {
     firn_table *table = NULL;
     FIRN_TRY(firn_checkpoint_block(file, "model_classes", -1, shape->class_count, &table, err));
@@ -58,8 +59,8 @@ static firn_status read_classes(const firn_checkpoint_file *file, const firn_mod
         summary->completeness = cell(table, "rlnOverallFourierCompleteness", c);
         summary->mean_offset = (firn_offset){cell(table, "rlnClassPriorOffsetX", c),
                                              cell(table, "rlnClassPriorOffsetY", c)};
-        if (cell(table, "rlnHelicalRise", c) > 0)
-            summary->helix =
+        if (helices && cell(table, "rlnHelicalRise", c) > 0)
+            helices[c] =
                 (firn_helix){cell(table, "rlnHelicalTwist", c), cell(table, "rlnHelicalRise", c)};
         total += summary->weight;
         FIRN_TRY(read_spectra(file, c, shape->shell_count, &half->classes[c], err));
@@ -223,7 +224,8 @@ firn_status firn_checkpoint_restore_half(const firn_checkpoint *checkpoint,
     if (own->norm_average <= 0)
         own->norm_average = 1;
     file_groups groups = {0};
-    FIRN_TRY(read_classes(file, &model->shape, own, err));
+    FIRN_TRY(
+        read_classes(file, &model->shape, own, half == 0 ? firn_helices_of(model) : NULL, err));
     FIRN_TRY(read_scales(file, particles, &groups, own, err));
     return read_noise(file, particles, &groups, half, model, err);
 }

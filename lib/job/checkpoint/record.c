@@ -7,16 +7,36 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "methods/ctf/method.h"
+#include "methods/helix/state.h"
 
 #define PREFIX "# firn "
 
 typedef enum { SWITCH, INTEGER, REAL } field_type;
 
+/* The parts of a model that the record draws on. Those that it lacks are zeros. */
+typedef struct {
+    firn_schedule schedule;
+    firn_sampling sampling;
+    firn_ctf_progress ctf;
+    firn_axial_grid axial;
+} recorded_state;
+
+static recorded_state state_of(const firn_model *model)
+{
+    recorded_state state = {.schedule = model->schedule, .sampling = model->sampling};
+    if (firn_ctf_progress_of(model))
+        state.ctf = *firn_ctf_progress_of(model);
+    if (firn_axial_grid_of(model))
+        state.axial = *firn_axial_grid_of(model);
+    return state;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot take parentheses */
 #define FIELD(name, member)                                                                        \
     {                                                                                              \
-        name, offsetof(firn_model, member),                                                        \
-            _Generic(((firn_model *)0)->member, bool                                               \
+        name, offsetof(recorded_state, member),                                                    \
+            _Generic(((recorded_state *)0)->member, bool                                           \
                      : SWITCH, int                                                                 \
                      : INTEGER, double                                                             \
                      : REAL)                                                                       \
@@ -32,8 +52,8 @@ static const struct {
 } fields[] = {
     FIELD("iteration", schedule.iteration),
     FIELD("fine_enough", schedule.fine_enough),
-    FIELD("ctf_fit_shell", schedule.ctf_fit_shell),
-    FIELD("ctf_fit_order", schedule.ctf_fit_order),
+    FIELD("ctf_fit_shell", ctf.shell),
+    FIELD("ctf_fit_order", ctf.order),
     FIELD("accuracy_angles", schedule.accuracy_deg),
     FIELD("accuracy_offsets", schedule.accuracy_angstrom),
     FIELD("changes_offsets", schedule.changes.offset_angstrom),
@@ -48,8 +68,8 @@ static const struct {
     FIELD("sigma_rot", sampling.sigma_rot_deg),
     FIELD("sigma_tilt", sampling.sigma_tilt_deg),
     FIELD("sigma_psi", sampling.sigma_psi_deg),
-    FIELD("axial_step", sampling.axial.step_angstrom),
-    FIELD("axial_reach", sampling.axial.reach),
+    FIELD("axial_step", axial.step_angstrom),
+    FIELD("axial_reach", axial.reach),
 };
 
 enum { FIELD_COUNT = sizeof fields / sizeof fields[0] };
@@ -83,8 +103,9 @@ void firn_record_put_job(const firn_settings *settings, const firn_model *model,
         firn_text_printf(text, PREFIX "option %s%s", option->name, *option->value ? " " : "");
         put_escaped(option->value, text);
     }
+    recorded_state state = state_of(model);
     for (int i = 0; i < FIELD_COUNT; i++) {
-        const void *field = (const char *)model + fields[i].offset;
+        const void *field = (const char *)&state + fields[i].offset;
         double value = fields[i].type == REAL      ? *(const double *)field
                        : fields[i].type == INTEGER ? *(const int *)field
                                                    : *(const bool *)field;
@@ -215,8 +236,9 @@ double firn_record_number(const firn_record *record, const char *name, double ot
 
 void firn_record_apply(const firn_record *record, firn_model *model)
 {
+    recorded_state state = state_of(model);
     for (int i = 0; i < FIELD_COUNT; i++) {
-        void *field = (char *)model + fields[i].offset;
+        void *field = (char *)&state + fields[i].offset;
         double value = firn_record_number(record, fields[i].name, NAN);
         if (isnan(value))
             continue;
@@ -227,4 +249,10 @@ void firn_record_apply(const firn_record *record, firn_model *model)
         else
             *(bool *)field = value != 0;
     }
+    model->schedule = state.schedule;
+    model->sampling = state.sampling;
+    if (firn_ctf_progress_of(model))
+        *firn_ctf_progress_of(model) = state.ctf;
+    if (firn_axial_grid_of(model))
+        *firn_axial_grid_of(model) = state.axial;
 }

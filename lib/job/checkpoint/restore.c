@@ -5,8 +5,10 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "engine/sampling.h"
 #include "engine/schedule.h"
 #include "job/first_model.h"
+#include "methods/helix/poses.h"
 
 #define PIXEL_TOLERANCE_ANGSTROM 1e-3
 
@@ -99,9 +101,9 @@ static void read_schedule(const firn_checkpoint *checkpoint, firn_model *model)
 }
 
 /* The options have given the original steps. */
-static firn_status read_sampling(const firn_settings *settings, firn_sampling *sampling,
-                                 firn_error *err)
+static firn_status read_sampling(const firn_settings *settings, firn_model *into, firn_error *err)
 {
+    firn_sampling *sampling = &into->sampling;
     const firn_checkpoint_file *file = &settings->checkpoint->sampling;
     const firn_checkpoint_file *model = &settings->checkpoint->models[0];
     firn_sampling_steps steps = {
@@ -120,7 +122,7 @@ static firn_status read_sampling(const firn_settings *settings, firn_sampling *s
     sampling->sigma_tilt_deg = fmax(0, firn_checkpoint_number(model, "rlnSigmaPriorTiltAngle", 0));
     sampling->sigma_psi_deg = fmax(0, firn_checkpoint_number(model, "rlnSigmaPriorPsiAngle", 0));
     if (firn_helix_has_symmetry(&settings->helix))
-        sampling->axial = firn_axial_grid_for(
+        *firn_axial_grid_of(into) = firn_axial_grid_for(
             settings->helix.initial.rise_angstrom, steps.offset_step_angstrom,
             firn_checkpoint_number(file, "rlnHelicalOffsetStep", 0),
             settings->auto_refine &&
@@ -128,30 +130,39 @@ static firn_status read_sampling(const firn_settings *settings, firn_sampling *s
     return FIRN_OK;
 }
 
-/* `asked` is the sampling that the job would start afresh with. */
-static void renew_sampling(const firn_settings *settings, const firn_sampling *asked,
+/* The sampling that a job with these options would start with, and its axial grid. */
+static firn_sampling fresh_sampling(const firn_helix_options *helix,
+                                    const firn_engine_options *options,
+                                    const firn_model_shape *shape, firn_axial_grid *axial)
+{
+    firn_sampling sampling = firn_sampling_start(options, shape);
+    if (firn_helix_has_symmetry(helix))
+        *axial = firn_helix_follow_sampling(helix, options, NULL, &sampling);
+    return sampling;
+}
+
+/* Lets the new command line change the checkpoint's sampling. */
+static void renew_sampling(const firn_settings *settings, firn_engine_options options,
                            firn_model *model)
 {
     firn_sampling *sampling = &model->sampling;
-    if (settings->renewed.steps) {
-        sampling->steps = sampling->original = asked->steps;
-        sampling->axial = asked->axial;
-    }
+    if (settings->renewed.steps)
+        sampling->steps = sampling->original =
+            fresh_sampling(&settings->helix, &options, &model->shape, firn_axial_grid_of(model))
+                .steps;
     if (settings->engine.perturbation == 0)
         sampling->perturbation = 0;
     if (!settings->renewed.sigmas && !settings->renewed.local_order)
         return;
-    firn_settings from_here = *settings;
-    from_here.engine.healpix_order = sampling->steps.healpix_order;
+    options.healpix_order = sampling->steps.healpix_order;
     if (settings->renewed.sigmas && settings->engine.local_search)
-        from_here.engine.auto_local_healpix_order =
-            INT_MAX; /* new sigmas hold until the next order */
-    firn_model fresh = {.shape = model->shape};
-    firn_schedule_start(&from_here, &fresh);
-    sampling->local = fresh.sampling.local;
-    sampling->sigma_rot_deg = fresh.sampling.sigma_rot_deg;
-    sampling->sigma_tilt_deg = fresh.sampling.sigma_tilt_deg;
-    sampling->sigma_psi_deg = fresh.sampling.sigma_psi_deg;
+        options.auto_local_healpix_order = INT_MAX; /* new sigmas hold until the next order */
+    firn_sampling fresh =
+        fresh_sampling(&settings->helix, &options, &model->shape, &(firn_axial_grid){0});
+    sampling->local = fresh.local;
+    sampling->sigma_rot_deg = fresh.sigma_rot_deg;
+    sampling->sigma_tilt_deg = fresh.sigma_tilt_deg;
+    sampling->sigma_psi_deg = fresh.sigma_psi_deg;
 }
 
 /* ---- Directions and particles ---- */
@@ -160,11 +171,11 @@ static void renew_sampling(const firn_settings *settings, const firn_sampling *a
 static firn_status read_directions(firn_refinement *job, firn_error *err)
 {
     const firn_checkpoint *checkpoint = job->settings->checkpoint;
-    firn_model *model = job->model;
-    firn_directions_free(job->directions);
-    job->directions = NULL;
-    FIRN_TRY(firn_refinement_update_directions(job, err));
-    for (int c = 0; model->shape.planar && c < model->shape.class_count; c++)
+    firn_model *model = job->engine.model;
+    firn_directions_free(job->engine.directions);
+    job->engine.directions = NULL;
+    FIRN_TRY(firn_engine_update_directions(&job->engine, err));
+    for (int c = 0; firn_shape_is_2d(&model->shape) && c < model->shape.class_count; c++)
         model->halves[0].direction_weight[c] = model->halves[0].classes[c].summary.weight;
     if (model->sampling.steps.healpix_order !=
         count_of(&checkpoint->sampling, "rlnHealpixOrder", 0))
@@ -213,7 +224,7 @@ static void read_posteriors(const firn_particles *particles, firn_model *model)
 static firn_status read_moments(firn_refinement *job, firn_error *err)
 {
     firn_moment_store *store = &job->moments;
-    int count = firn_team_leads(job->team) ? store->class_count : 0;
+    int count = firn_team_leads(job->engine.team) ? store->class_count : 0;
     for (int c = 0; c < count; c++) {
         FIRN_TRY(firn_checkpoint_read_moments(job->settings->checkpoint, c, store->grid,
                                               &store->own[c], err));
@@ -228,26 +239,26 @@ static firn_status read_model(firn_refinement *job, firn_error *err)
     const firn_settings *settings = job->settings;
     const firn_checkpoint *checkpoint = settings->checkpoint;
     FIRN_TRY(firn_first_model_outline(job, err));
-    firn_model *model = job->model;
+    firn_model *model = job->engine.model;
     int class_count = model->shape.class_count;
     for (int h = 0; h < model->shape.half_count; h++) {
         firn_half_model *half = &model->halves[h];
-        FIRN_TRY(firn_checkpoint_restore_half(checkpoint, job->data.particles, h, model, err));
+        FIRN_TRY(
+            firn_checkpoint_restore_half(checkpoint, job->engine.data.particles, h, model, err));
         for (int c = 0; c < class_count; c++)
             half->classes[c].map = job->inputs.references[h * class_count + c];
         if (settings->renewed.sigma_offset || half->sigma_offset_angstrom <= 0)
             half->sigma_offset_angstrom = settings->sigma_offset_angstrom;
     }
 
-    const firn_sampling asked = model->sampling;
     read_schedule(checkpoint, model);
-    FIRN_TRY(read_sampling(settings, &model->sampling, err));
+    FIRN_TRY(read_sampling(settings, model, err));
     firn_record_apply(&checkpoint->record, model);
-    renew_sampling(settings, &asked, model);
+    renew_sampling(settings, job->engine.options, model);
     if (checkpoint->iteration > 0)
-        read_posteriors(job->data.particles, model);
+        read_posteriors(job->engine.data.particles, model);
     else if (checkpoint->record.format == 0) /* RELION has no resolution yet */
-        firn_schedule_update_resolution(settings, model);
+        firn_schedule_update_resolution(&settings->engine, model);
     FIRN_TRY(read_moments(job, err));
     return read_directions(job, err);
 }
@@ -255,16 +266,16 @@ static firn_status read_model(firn_refinement *job, firn_error *err)
 firn_status firn_checkpoint_restore(firn_refinement *job, firn_error *err)
 {
     const firn_checkpoint *checkpoint = job->settings->checkpoint;
-    firn_team *team = job->team;
-    firn_status status = check_fit(checkpoint, &job->data, err);
+    firn_team *team = job->engine.team;
+    firn_status status = check_fit(checkpoint, &job->engine.data, err);
     if (status == FIRN_OK && firn_team_leads(team))
         status = read_maps(checkpoint, &job->inputs, err);
-    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "reading the maps", status, err));
+    FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "reading the maps", status, err));
 
     status = firn_input_maps_match_leader(team, checkpoint->box_px, &job->inputs, err);
     if (status == FIRN_OK)
         status = read_model(job, err);
-    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "reading the model", status, err));
+    FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "reading the model", status, err));
     team->broadcast(team, FIRN_LEADER, &job->moments.grid, sizeof job->moments.grid);
     for (int i = 0; i < job->inputs.reference_count; i++)
         team->broadcast(team, FIRN_LEADER, job->inputs.references[i], map_bytes(checkpoint));

@@ -2,12 +2,12 @@
 #ifndef FIRN_JOB_CHECKPOINT_RESTORE_H
 #define FIRN_JOB_CHECKPOINT_RESTORE_H
 
-#include "engine/refinement.h"
 #include "job/checkpoint/checkpoint.h"
+#include "job/refinement.h"
 
 /* Collective. Stands in for firn_first_model_make if the settings have a checkpoint: needs the data
- * set, the symmetry and the leader's masks, and gives every rank the maps, job->model and
- * job->directions, with the changes that the new command line asks for. */
+ * set, the symmetry and the leader's masks, and gives every rank the maps, job->engine.model and
+ * job->engine.directions, with the changes that the new command line asks for. */
 FIRN_NODISCARD firn_status firn_checkpoint_restore(firn_refinement *job, firn_error *err);
 
 /* Its part for one model file: all of model->halves[half] but the maps and the directions. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "methods/ctf/method.h"
+#include "methods/helix/state.h"
 
 /* offset is that of a double in firn_assignment. */
 static firn_status fill_real(const firn_model *model, const char *label, size_t offset,
@@ -64,8 +65,8 @@ static firn_status fill_particles(const firn_output_set *set, firn_table *table,
     }
     if (model->schedule.converged)
         firn_table_remove(table, FIRN_DEFOCUS_CHANGE_LABEL);
-    if (model->segments)
-        FIRN_TRY(firn_segments_write(model->segments, &set->settings->helix, table, err));
+    if (firn_segments_of(model))
+        FIRN_TRY(firn_segments_write(firn_segments_of(model), &set->settings->helix, table, err));
     return model->schedule.iteration > 0 ? fill_posteriors(model, table, err) : FIRN_OK;
 }
 

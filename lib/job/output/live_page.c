@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "methods/helix/state.h"
 #include "report/folder.h"
 #include "report/page.h"
 #include "report/views.h"
@@ -33,7 +34,7 @@ struct firn_live_page {
 
 static void take_shape(const firn_settings *settings, const firn_model_shape *shape, firn_job *job)
 {
-    job->kind = shape->planar           ? FIRN_JOB_CLASSES_2D
+    job->kind = firn_shape_is_2d(shape) ? FIRN_JOB_CLASSES_2D
                 : settings->auto_refine ? FIRN_JOB_REFINEMENT
                                         : FIRN_JOB_CLASSES_3D;
     job->box_px = shape->box_px;
@@ -61,10 +62,12 @@ static firn_status add_iteration(const firn_model *model, firn_job *job, firn_er
     size_t shells = (size_t)model->shape.shell_count;
     for (int c = 0; c < job->class_count; c++) {
         const firn_class_summary *summary = &half->classes[c].summary;
-        added->classes[c] =
-            (firn_job_class){summary->weight,          summary->resolution_angstrom,
-                             summary->accuracy_deg,    summary->accuracy_angstrom,
-                             summary->helix.twist_deg, summary->helix.rise_angstrom};
+        added->classes[c] = (firn_job_class){summary->weight,
+                                             summary->resolution_angstrom,
+                                             summary->accuracy_deg,
+                                             summary->accuracy_angstrom,
+                                             firn_helix_of_class(model, c).twist_deg,
+                                             firn_helix_of_class(model, c).rise_angstrom};
         memcpy(job->ssnr + c * shells, half->classes[c].ssnr, shells * sizeof *job->ssnr);
     }
     memcpy(added->fsc, half->classes[0].fsc, shells * sizeof *added->fsc);

@@ -6,7 +6,8 @@
 #ifndef FIRN_JOB_OUTPUT_LIVE_PAGE_H
 #define FIRN_JOB_OUTPUT_LIVE_PAGE_H
 
-#include "job/log.h"
+#include "engine/ledger.h"
+#include "job/settings/settings.h"
 
 typedef struct firn_live_page firn_live_page;
 

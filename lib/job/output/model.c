@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "methods/gradient/schedule.h"
+#include "methods/helix/state.h"
 
 typedef struct {
     char text[48];
@@ -58,7 +58,7 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     const firn_model_shape *shape = &model->shape;
     const firn_sampling *sampling = &model->sampling;
     firn_table *table = firn_star_add_pairs(star, "model_general");
-    firn_table_put_integer(table, "rlnReferenceDimensionality", firn_shape_dimensions(shape));
+    firn_table_put_integer(table, "rlnReferenceDimensionality", shape->dimensions);
     firn_table_put_integer(table, "rlnDataDimensionality", 2);
     firn_table_put_integer(table, "rlnOriginalImageSize", shape->box_px);
     firn_table_put_real(table, "rlnCurrentResolution",
@@ -75,7 +75,7 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     firn_table_put_integer(table, "rlnNrBodies", 1);
     firn_table_put_integer(table, "rlnNrGroups", shape->scale_group_count);
     firn_table_put_integer(table, "rlnNrOpticsGroups", shape->optics_group_count);
-    firn_table_put_real(table, "rlnTau2FudgeFactor", firn_gradient_fudge(set->settings, model));
+    firn_table_put_real(table, "rlnTau2FudgeFactor", firn_settings_fudge(set->settings, model));
     firn_table_put_real(table, "rlnNormCorrectionAverage", half->norm_average);
     firn_table_put_real(table, "rlnSigmaOffsetsAngst", half->sigma_offset_angstrom);
     firn_table_put_integer(table, "rlnOrientationalPriorMode", sampling->local);
@@ -94,13 +94,13 @@ static void set_name(const firn_output_set *set, const char *label, firn_set_fil
     char image[sizeof path.text + 16];
     snprintf(image, sizeof image, "%06d@%s", file.class_index + 1, path.text);
     firn_table_set_text(table, label, file.class_index,
-                        set->model->shape.planar ? image : path.text);
+                        firn_shape_is_2d(&set->model->shape) ? image : path.text);
 }
 
 static void add_classes(const firn_output_set *set, int half, firn_star *star)
 {
     int count = set->model->shape.class_count;
-    bool planar = set->model->shape.planar;
+    bool planar = firn_shape_is_2d(&set->model->shape);
     firn_table *table = firn_star_add_loop(star, "model_classes", count);
     for (int c = 0; c < count; c++) {
         const firn_class_summary *summary = &set->model->halves[half].classes[c].summary;
@@ -121,8 +121,10 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
         }
         if (!set->settings->helix.enabled)
             continue;
-        firn_table_set_real(table, "rlnHelicalRise", c, summary->helix.rise_angstrom);
-        firn_table_set_real(table, "rlnHelicalTwist", c, summary->helix.twist_deg);
+        firn_table_set_real(table, "rlnHelicalRise", c,
+                            firn_helix_of_class(set->model, c).rise_angstrom);
+        firn_table_set_real(table, "rlnHelicalTwist", c,
+                            firn_helix_of_class(set->model, c).twist_deg);
     }
 }
 
@@ -254,7 +256,7 @@ firn_status firn_set_write_model(const firn_output_set *set, int half, const cha
     firn_status status = write_summary(set, half, writer, err);
     if (status == FIRN_OK)
         status = write_noise(set, half, writer, err);
-    int listed_count = set->model->shape.planar ? 0 : set->model->shape.class_count;
+    int listed_count = firn_shape_is_2d(&set->model->shape) ? 0 : set->model->shape.class_count;
     for (int c = 0; c < listed_count && status == FIRN_OK; c++)
         status = write_direction_weights(set->model, half, c, writer, err);
     return firn_writer_end(writer, status, err);

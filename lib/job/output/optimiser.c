@@ -2,7 +2,6 @@
 #include "job/output/set.h"
 
 #include "job/checkpoint/record.h"
-#include "methods/gradient/schedule.h"
 
 /* RELION writes -1 for a value that is not set. */
 static double or_unset(double value)
@@ -137,11 +136,13 @@ static const char *given(const firn_settings *settings, const char *name)
 
 static void put_gradient(const firn_settings *settings, const firn_model *model, firn_table *table)
 {
-    firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);
+    firn_gradient_schedule schedule = firn_settings_gradient(settings, &model->shape);
+    firn_gradient_options used = schedule.options;
     firn_table_put_integer(table, "rlnDoGradientRefine", 1);
     firn_table_put_integer(table, "rlnGradEmIters", used.closing_iterations);
     firn_table_put_integer(table, "rlnGradHasConverged", 0);
-    firn_table_put_real(table, "rlnGradCurrentStepsize", firn_gradient_step(settings, model));
+    firn_table_put_real(table, "rlnGradCurrentStepsize",
+                        firn_gradient_step(&schedule, model->schedule.iteration));
     firn_table_put_real(table, "rlnSgdInitialIterationsFraction", used.first_share);
     firn_table_put_real(table, "rlnSgdFinalIterationsFraction", used.last_share);
     firn_table_put_integer(table, "rlnSgdInitialSubsetSize", used.first_batch);
@@ -200,7 +201,7 @@ static firn_status put_block(const firn_output_set *set, firn_text *text, firn_e
     put_modes(set, table);
     if (set->settings->gradient.enabled)
         put_gradient(set->settings, set->model, table);
-    put_helix(&set->settings->helix, set->model->shape.planar, table);
+    put_helix(&set->settings->helix, firn_shape_is_2d(&set->model->shape), table);
     firn_status status = firn_table_check(table, err);
     if (status == FIRN_OK)
         status = firn_table_format(table, text, err);

@@ -209,7 +209,7 @@ firn_status firn_output_write_mask(const firn_settings *settings, const float *m
     char *path = NULL;
     FIRN_TRY(firn_format(&path, err, "%s_solvent_mask.mrc", settings->output_root));
     firn_status status =
-        shape->planar
+        firn_shape_is_2d(shape)
             ? firn_mrc_write_stack(path, mask, shape->box_px, 1, shape->pixel_angstrom, err)
             : firn_mrc_write_map(path, mask, shape->box_px, shape->pixel_angstrom, err);
     free(path);

@@ -2,12 +2,14 @@
 #include "job/output/set.h"
 
 #include "geometry/directions.h"
+#include "methods/helix/state.h"
 
 static firn_status write_general(const firn_output_set *set, firn_writer *writer, firn_error *err)
 {
     const firn_sampling *sampling = &set->model->sampling;
     const firn_sampling_steps *steps = &sampling->steps, *original = &sampling->original;
-    bool planar = set->model->shape.planar;
+    const firn_axial_grid *axial = firn_axial_grid_of(set->model);
+    bool planar = firn_shape_is_2d(&set->model->shape);
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
     firn_table *table = firn_star_add_pairs(star, "sampling_general");
@@ -22,7 +24,7 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
     firn_table_put_real(table, "rlnOffsetRange", steps->offset_range_angstrom);
     firn_table_put_real(table, "rlnOffsetStep", steps->offset_step_angstrom);
     firn_table_put_real(table, "rlnHelicalOffsetStep",
-                        sampling->axial.step_angstrom > 0 ? sampling->axial.step_angstrom : -1);
+                        axial && axial->step_angstrom > 0 ? axial->step_angstrom : -1);
     firn_table_put_real(table, "rlnSamplingPerturbInstance", sampling->perturbation);
     firn_table_put_real(table, "rlnSamplingPerturbFactor", set->settings->engine.perturbation);
     firn_table_put_integer(table, "rlnHealpixOrderOriginal",
@@ -74,7 +76,7 @@ firn_status firn_set_write_sampling(const firn_output_set *set, const char *path
     firn_writer *writer = NULL;
     FIRN_TRY(firn_writer_open(path, &writer, err));
     firn_status status = write_general(set, writer, err);
-    if (set->model->shape.planar)
+    if (firn_shape_is_2d(&set->model->shape))
         return firn_writer_end(writer, status, err);
     if (status == FIRN_OK)
         status = refresh_directions(set->model, set->directions, err);

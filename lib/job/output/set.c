@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "io/mrc.h"
+#include "methods/gradient/method.h"
 #include "methods/gradient/moment_files.h"
 
 /* Writers mostly wait for the disk, so there may be more of them than cores. */
@@ -45,7 +46,7 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
     const firn_model_shape *shape = &set->model->shape;
     char iteration[24] = "", half[24] = "", class_name[24] = "", moment[24] = "";
     if (file.kind == FIRN_FILE_FIRST_MOMENT || file.kind == FIRN_FILE_SECOND_MOMENT)
-        snprintf(moment, sizeof moment, shape->planar ? ".mrcs" : "%03d.mrc",
+        snprintf(moment, sizeof moment, firn_shape_is_2d(shape) ? ".mrcs" : "%03d.mrc",
                  file.half * shape->class_count + file.class_index + 1);
     if (!set->model->schedule.converged && file.kind != FIRN_FILE_UNMASKED_AVERAGES)
         snprintf(iteration, sizeof iteration, "_it%03d", set->model->schedule.iteration);
@@ -65,7 +66,7 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
 static int list_files(const firn_output_set *set, firn_set_member *files)
 {
     int half_count = firn_set_half_count(set), class_count = set->model->shape.class_count;
-    bool planar = set->model->shape.planar, gradient = set->settings->gradient.enabled;
+    bool planar = firn_shape_is_2d(&set->model->shape), gradient = set->settings->gradient.enabled;
     const struct {
         firn_file_kind kind;
         int half_count, class_count;
@@ -116,10 +117,10 @@ static firn_status write_moments(const firn_model *model, firn_set_file file, co
 {
     const firn_model_shape *shape = &model->shape;
     bool first = file.kind == FIRN_FILE_FIRST_MOMENT;
-    return firn_moments_write(path, &model->moments[file.class_index],
-                              shape->planar ? shape->class_count : 1,
+    return firn_moments_write(path, &firn_gradient_moments_of(model)[file.class_index],
+                              firn_shape_is_2d(shape) ? shape->class_count : 1,
                               first ? file.half : FIRN_SECOND_MOMENT,
-                              first && shape->planar ? 2 : 1, shape->pixel_angstrom, err);
+                              first && firn_shape_is_2d(shape) ? 2 : 1, shape->pixel_angstrom, err);
 }
 
 static firn_status write_content(const firn_output_set *set, firn_set_file file, const char *path,

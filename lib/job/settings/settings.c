@@ -135,6 +135,7 @@ static void resolve_helix(const firn_parsed *parsed, firn_settings *settings)
     if ((settings->helix.enabled || planar_tubes) && !firn_option_given(parsed, "maskedge"))
         settings->engine.mask_edge_px = TUBE_MASK_EDGE_PX;
     settings->helix = firn_helix_in_effect(&settings->helix);
+    settings->engine.keeps_sigma_tilt = settings->helix.keep_tilt_prior;
 }
 
 /* "plain" is a factor of 1. An empty scheme leaves the 0 that stands for the default. */

@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "engine/options.h"
 #include "io/particles.h"
+#include "methods/gradient/schedule.h"
 #include "methods/helix/helix.h"
 
 #include <stdbool.h>
@@ -25,20 +26,6 @@ typedef struct {
     bool local_order;  /* --auto_local_healpix_order */
     bool sigma_offset; /* --offset */
 } firn_renewal;
-
-/* Gradient optimisation. A size, a step or a scheme that was not given is 0, and then depends on
- * the kind of job. */
-typedef struct {
-    bool enabled;                      /* --grad */
-    int write_interval;                /* --grad_write_iter */
-    double first_share, last_share;    /* --grad_ini_frac, --grad_fin_frac */
-    int first_batch, last_batch;       /* --grad_ini_subset, --grad_fin_subset */
-    double step;                       /* --grad_stepsize */
-    double step_factor, fudge_divisor; /* --grad_stepsize_scheme, --tau2_fudge_scheme */
-    double memory;                     /* --mu */
-    int closing_iterations;            /* --grad_em_iters */
-    double inactivity_threshold;       /* --class_inactivity_threshold */
-} firn_gradient_options;
 
 typedef struct {
     firn_engine_options engine;
@@ -145,6 +132,22 @@ static inline int firn_settings_last_iteration(const firn_settings *settings)
 {
     return settings->auto_refine ? settings->auto_iteration_limit
                                  : settings->engine.iteration_count;
+}
+
+/* With --grad. */
+static inline firn_gradient_schedule firn_settings_gradient(const firn_settings *settings,
+                                                            const firn_model_shape *shape)
+{
+    return firn_gradient_schedule_for(&settings->gradient, &settings->engine, shape,
+                                      settings->denovo);
+}
+
+/* T in the model's iteration. */
+static inline double firn_settings_fudge(const firn_settings *settings, const firn_model *model)
+{
+    firn_gradient_schedule gradient = firn_settings_gradient(settings, &model->shape);
+    return settings->gradient.enabled ? firn_gradient_fudge(&gradient, model->schedule.iteration)
+                                      : settings->engine.tau2_fudge;
 }
 
 /* Files are written after every so many iterations, at least. */

@@ -1,21 +1,19 @@
-/* Where the loop keeps house for a gradient optimisation. All of it does nothing without --grad. */
+/* Gradient optimisation of 2D or 3D classes: each iteration searches a small batch of particles,
+ * and moves the references part of the way that the batch suggests. */
 #ifndef FIRN_METHODS_GRADIENT_METHOD_H
 #define FIRN_METHODS_GRADIENT_METHOD_H
 
-#include "engine/iteration.h"
+#include "engine/engine.h"
+#include "methods/gradient/moment_store.h"
+#include "methods/gradient/schedule.h"
 
-/* For a new model. */
-FIRN_NODISCARD firn_status firn_gradient_job_start(firn_refinement *job, firn_error *err);
+/* Follows the classes' own method. Opens *moments, which starts as {0} and stays the caller's, so
+ * that a checkpoint's can be read into it. */
+FIRN_NODISCARD firn_status firn_gradient_add(firn_engine *engine,
+                                             const firn_gradient_schedule *schedule,
+                                             firn_moment_store *moments, firn_error *err);
 
-/* Before the parameters are updated: notes the classes' weights, and makes room for the moments. */
-FIRN_NODISCARD firn_status firn_gradient_job_prepare(firn_refinement *job, firn_iteration *step,
-                                                     firn_error *err);
-
-/* Collective, once all ranks have prepared and the parameters are updated. Replaces a class that
- * has dwindled by a copy of the most active one, and brings each class's moments to its owner. */
-void firn_gradient_job_gather(firn_refinement *job, firn_iteration *step);
-
-/* Collective. Gives the leader's model a copy of the moments, for its files. */
-FIRN_NODISCARD firn_status firn_gradient_job_save(firn_refinement *job, firn_error *err);
+/* Of a model that has been saved: [class], borrowed from the store. */
+const firn_moments *firn_gradient_moments_of(const firn_model *model);
 
 #endif

@@ -17,31 +17,22 @@ typedef struct {
 #define FIRST_STEP 0.9
 
 static const job_kind class_averages = {{0.005, 200, 10000}, {0.05, 1000, 100000}, 0.3, true};
-static const job_kind initial_model = {{0.005, 200, 5000}, {0.1, 1000, 50000}, 0.5, true};
+static const job_kind initial_models = {{0.005, 200, 5000}, {0.1, 1000, 50000}, 0.5, true};
 static const job_kind class_maps = {{0.1, 200, 100000}, {0.1, 1000, 100000}, 0.3, false};
-
-firn_gradient_phases firn_gradient_phases_of(const firn_settings *settings)
-{
-    const firn_gradient_options *options = &settings->gradient;
-    double both = options->first_share + options->last_share;
-    double count = settings->engine.iteration_count / (both > 0.9 ? both + 0.1 : 1);
-    return (firn_gradient_phases){(int)(count * options->first_share),
-                                  settings->engine.iteration_count -
-                                      (int)(count * options->last_share)};
-}
 
 static int batch_by_rule(batch_rule rule, const firn_model_shape *shape)
 {
     return (int)fmin(fmax(rule.share * (double)shape->particle_count, rule.least), rule.most);
 }
 
-firn_gradient_options firn_gradient_in_effect(const firn_settings *settings,
-                                              const firn_model_shape *shape)
+firn_gradient_schedule firn_gradient_schedule_for(const firn_gradient_options *options,
+                                                  const firn_engine_options *engine,
+                                                  const firn_model_shape *shape, bool initial_model)
 {
-    const job_kind *kind = shape->planar      ? &class_averages
-                           : settings->denovo ? &initial_model
-                                              : &class_maps;
-    firn_gradient_options used = settings->gradient;
+    const job_kind *kind = firn_shape_is_2d(shape) ? &class_averages
+                           : initial_model         ? &initial_models
+                                                   : &class_maps;
+    firn_gradient_options used = *options;
     if (used.first_batch <= 0)
         used.first_batch = batch_by_rule(kind->first, shape);
     if (used.last_batch <= 0)
@@ -51,35 +42,34 @@ firn_gradient_options firn_gradient_in_effect(const firn_settings *settings,
     if (used.step_factor <= 0)
         used.step_factor = kind->stepped ? FIRST_STEP / used.step : 1;
     if (used.fudge_divisor <= 0)
-        used.fudge_divisor = kind->stepped ? settings->engine.tau2_fudge : 1;
-    return used;
+        used.fudge_divisor = kind->stepped ? engine->tau2_fudge : 1;
+    double both = used.first_share + used.last_share;
+    double count = engine->iteration_count / (both > 0.9 ? both + 0.1 : 1);
+    return (firn_gradient_schedule){.options = used,
+                                    .middle_start = (int)(count * used.first_share),
+                                    .middle_end =
+                                        engine->iteration_count - (int)(count * used.last_share),
+                                    .iteration_count = engine->iteration_count,
+                                    .tau2_fudge = engine->tau2_fudge};
 }
 
-static bool is_closing(const firn_settings *settings, int iteration)
+bool firn_gradient_is_closing(const firn_gradient_schedule *schedule, int iteration)
 {
-    return iteration > settings->engine.iteration_count - settings->gradient.closing_iterations;
+    return iteration > schedule->iteration_count - schedule->options.closing_iterations;
 }
 
-bool firn_gradient_descends(const firn_settings *settings, int iteration)
+int64_t firn_gradient_batch_size(const firn_gradient_schedule *schedule,
+                                 const firn_model_shape *shape, int iteration)
 {
-    return settings->gradient.enabled && !is_closing(settings, iteration) &&
-           !(settings->engine.first_iteration_cc && iteration == 1);
-}
-
-int64_t firn_gradient_batch_size(const firn_settings *settings, const firn_model *model)
-{
-    int iteration = model->schedule.iteration;
-    if (is_closing(settings, iteration) || settings->engine.skip_maximize ||
-        (iteration == settings->engine.iteration_count && model->shape.class_count > 1))
+    if (firn_gradient_is_closing(schedule, iteration) ||
+        (iteration == schedule->iteration_count && shape->class_count > 1))
         return 0;
-    firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);
-    firn_gradient_phases phases = firn_gradient_phases_of(settings);
-    double size = iteration < phases.middle_end ? used.first_batch : used.last_batch;
-    if (iteration > phases.middle_start && iteration < phases.middle_end)
-        size +=
-            round((double)(used.last_batch - used.first_batch) * (iteration - phases.middle_start) /
-                  (phases.middle_end - phases.middle_start));
-    return size < (double)model->shape.particle_count ? (int64_t)size : 0;
+    int first = schedule->options.first_batch, last = schedule->options.last_batch;
+    double size = iteration < schedule->middle_end ? first : last;
+    if (iteration > schedule->middle_start && iteration < schedule->middle_end)
+        size += round((double)(last - first) * (iteration - schedule->middle_start) /
+                      (schedule->middle_end - schedule->middle_start));
+    return size < (double)shape->particle_count ? (int64_t)size : 0;
 }
 
 /* Floyd's sampling (Bentley and Floyd 1987, Commun. ACM 30, 754). */
@@ -100,44 +90,22 @@ firn_status firn_gradient_draw_batch(const firn_model *model, int64_t *ids, firn
 }
 
 /* Falls from 1 to 0 over the first 1 / parts of the middle phase. */
-static double ramp(const firn_settings *settings, int iteration, int parts)
+static double ramp(const firn_gradient_schedule *schedule, int iteration, int parts)
 {
-    firn_gradient_phases phases = firn_gradient_phases_of(settings);
-    int length = (phases.middle_end - phases.middle_start) / parts;
+    int length = (schedule->middle_end - schedule->middle_start) / parts;
     if (length == 0)
-        return iteration < phases.middle_start;
-    return 1 / (1 + pow(10, (iteration - phases.middle_start - length / 2.0) / (length / 4.0)));
+        return iteration < schedule->middle_start;
+    return 1 / (1 + pow(10, (iteration - schedule->middle_start - length / 2.0) / (length / 4.0)));
 }
 
-double firn_gradient_step(const firn_settings *settings, const firn_model *model)
+double firn_gradient_step(const firn_gradient_schedule *schedule, int iteration)
 {
-    firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);
-    return used.step * (1 + (used.step_factor - 1) * ramp(settings, model->schedule.iteration, 2));
+    const firn_gradient_options *options = &schedule->options;
+    return options->step * (1 + (options->step_factor - 1) * ramp(schedule, iteration, 2));
 }
 
-double firn_gradient_fudge(const firn_settings *settings, const firn_model *model)
+double firn_gradient_fudge(const firn_gradient_schedule *schedule, int iteration)
 {
-    if (!settings->gradient.enabled)
-        return settings->engine.tau2_fudge;
-    double divisor = firn_gradient_in_effect(settings, &model->shape).fudge_divisor;
-    return settings->engine.tau2_fudge *
-           (1 + (1 / divisor - 1) * ramp(settings, model->schedule.iteration, 4));
-}
-
-int firn_gradient_max_significant(const firn_settings *settings, const firn_model_shape *shape)
-{
-    if (!settings->gradient.enabled || settings->engine.max_significant > 0)
-        return settings->engine.max_significant;
-    return (shape->planar ? 5 : 100) * shape->class_count;
-}
-
-bool firn_gradient_reviews(const firn_settings *settings, int iteration)
-{
-    return !settings->gradient.enabled || iteration == 1 || iteration % 10 == 0;
-}
-
-bool firn_gradient_writes(const firn_settings *settings, const firn_schedule *schedule)
-{
-    return schedule->iteration % firn_settings_write_interval(settings) == 0 ||
-           schedule->subset_size == 0 || schedule->iteration == settings->engine.iteration_count;
+    double divisor = schedule->options.fudge_divisor;
+    return schedule->tau2_fudge * (1 + (1 / divisor - 1) * ramp(schedule, iteration, 4));
 }

@@ -1,28 +1,13 @@
 #include "methods/regularisers/quarters.h"
 
-#include "engine/schedule.h"
-#include "parallel/exchange.h"
-
-/* A map that is low-passed to --ini_high has no use for another filter. */
-bool firn_filters_locally(const firn_refinement *job)
-{
-    const firn_settings *settings = job->settings;
-    return settings->nonuniform && !settings->engine.skip_maximize &&
-           !firn_schedule_filters(settings, job->model->schedule.iteration);
-}
-
-bool firn_needs_quarters(const firn_refinement *job)
-{
-    return firn_filters_locally(job) && !job->model->schedule.converged;
-}
+#include "base/alloc.h"
+#include "engine/expectation.h"
 
 /* ---- Particles ---- */
 
 /* Gives each filament, or else each image, to the quarter of its half that has fewer so far. */
-static void deal(const firn_dataset *data, bool *second)
+static void deal(const firn_particles *particles, const firn_filaments *filaments, bool *second)
 {
-    const firn_particles *particles = data->particles;
-    const firn_filaments *filaments = data->filaments;
     int64_t lead[2] = {0, 0}; /* [half]: of the first quarter over the second */
     for (int64_t unit = 0; unit < (filaments ? filaments->count : particles->count); unit++) {
         const int64_t *ids = filaments ? filaments->members + filaments->starts[unit] : &unit;
@@ -38,12 +23,11 @@ static void deal(const firn_dataset *data, bool *second)
         second[id] = second[particles->original[id]];
 }
 
-firn_status firn_quarters_choose(const firn_dataset *data, int quarter, bool *chosen,
-                                 int64_t *count, firn_error *err)
+firn_status firn_quarters_choose(const firn_particles *particles, const firn_filaments *filaments,
+                                 int quarter, bool *chosen, int64_t *count, firn_error *err)
 {
-    const firn_particles *particles = data->particles;
     int64_t sizes[2][2] = {0};
-    deal(data, chosen);
+    deal(particles, filaments, chosen);
     for (int64_t id = 0; id < particles->count; id++) {
         sizes[particles->half[id] - 1][chosen[id]]++;
         chosen[id] = chosen[id] == quarter;
@@ -53,29 +37,62 @@ firn_status firn_quarters_choose(const firn_dataset *data, int quarter, bool *ch
             return firn_fail(err, FIRN_BAD_INPUT,
                              "'%s': --nonuniform splits each half set in two, but half set %d has "
                              "only one %s",
-                             particles->path, h + 1, data->filaments ? "filament" : "image");
+                             particles->path, h + 1, filaments ? "filament" : "image");
     *count = sizes[0][quarter] + sizes[1][quarter];
     return FIRN_OK;
 }
 
-/* ---- Sums ---- */
+/* ---- The search ---- */
 
-void firn_quarters_swap(firn_refinement *job, int half)
+/* Collective. */
+static firn_status search_quarter(const firn_quarters *quarters, firn_engine *engine,
+                                  firn_iteration *step, int quarter, firn_error *err)
 {
-    firn_sums *other = job->quarter_sums[half];
-    job->quarter_sums[half] = job->sums[half];
-    job->sums[half] = other;
+    firn_schedule *schedule = &engine->model->schedule;
+    bool *chosen = NULL;
+    firn_status status = FIRN_ALLOCATE(chosen, engine->data.particles->count, err);
+    if (status == FIRN_OK)
+        status = firn_quarters_choose(engine->data.particles, quarters->filaments, quarter, chosen,
+                                      &schedule->subset_size, err);
+    status = firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "making quarters", status, err);
+    if (status == FIRN_OK)
+        status = firn_expect_chosen(engine, step, chosen, err);
+    schedule->subset_size = 0;
+    free(chosen);
+    return status;
 }
 
-firn_status firn_quarters_set_aside(firn_refinement *job, firn_error *err)
+/* The owner keeps the sums so far, and every worker goes on with empty ones. */
+static firn_status set_aside(firn_quarters *quarters, firn_device *device, bool owns,
+                             firn_sums **sums, firn_error *err)
 {
-    FIRN_TRY(firn_refinement_add_sums(job, err));
-    for (int h = 0; h < 2 && job->device; h++) {
-        if (firn_exchange_owner(job->exchange, 0) == job->team->rank)
-            firn_quarters_swap(job, h);
-        job->device->backend->clear_sums(job->device, job->sums[h]);
+    for (int h = 0; h < 2; h++) {
+        if (owns && !quarters->sums[h])
+            FIRN_TRY(device->backend->create_sums(device, &quarters->sums[h], err));
+        if (owns) {
+            firn_sums *empty = quarters->sums[h];
+            quarters->sums[h] = sums[h];
+            sums[h] = empty;
+        }
+        device->backend->clear_sums(device, sums[h]);
     }
-    firn_exchange_borrow_threads(job->exchange, false);
-    return firn_refinement_agree(job, FIRN_COST_REFERENCES, "keeping the quarter sets' sums",
-                                 FIRN_OK, err);
+    return FIRN_OK;
+}
+
+firn_status firn_quarters_search(void *self, firn_engine *engine, firn_iteration *step,
+                                 firn_error *err)
+{
+    firn_quarters *quarters = self;
+    firn_device *device = engine->device;
+    bool owns = firn_exchange_owner(engine->exchange, 0) == engine->team->rank;
+    FIRN_TRY(search_quarter(quarters, engine, step, 0, err));
+    FIRN_TRY(firn_iteration_add_sums(engine, step, err));
+    firn_exchange_borrow_threads(engine->exchange, false);
+    firn_status status = device ? set_aside(quarters, device, owns, engine->sums, err) : FIRN_OK;
+    FIRN_TRY(
+        firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "keeping the quarters", status, err));
+    FIRN_TRY(search_quarter(quarters, engine, step, 1, err));
+    for (int h = 0; owns && device && status == FIRN_OK && h < 2; h++)
+        status = device->backend->add_sums(device, engine->sums[h], quarters->sums[h], err);
+    return firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "adding the quarters", status, err);
 }

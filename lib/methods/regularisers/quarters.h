@@ -4,21 +4,20 @@
 #define FIRN_METHODS_REGULARISERS_QUARTERS_H
 
 #include "engine/iteration.h"
+#include "methods/helix/segments.h"
 
-/* Whether this iteration's maps get the local filter, and whether that takes quarters: the joined
- * map of the last iteration has the half sets instead. */
-bool firn_filters_locally(const firn_refinement *job);
-bool firn_needs_quarters(const firn_refinement *job);
+typedef struct {
+    const firn_filaments *filaments; /* NULL for single particles */
+    firn_sums *sums[2]; /* [half]: on the owner, those of its first quarter; not symmetrised */
+} firn_quarters;
 
 /* Sets chosen[id] for the particles of the first (0) or second (1) quarters, and counts them. The
  * segments of a filament stay together, and so do copies of an image. */
-FIRN_NODISCARD firn_status firn_quarters_choose(const firn_dataset *data, int quarter, bool *chosen,
-                                                int64_t *count, firn_error *err);
+FIRN_NODISCARD firn_status firn_quarters_choose(const firn_particles *particles,
+                                                const firn_filaments *filaments, int quarter,
+                                                bool *chosen, int64_t *count, firn_error *err);
 
-/* Collective, after the first quarters. Leaves the devices with their references and no sums. */
-FIRN_NODISCARD firn_status firn_quarters_set_aside(firn_refinement *job, firn_error *err);
-
-/* Exchanges a half set's sums with those of its first quarter, which are not completed. */
-void firn_quarters_swap(firn_refinement *job, int half);
+/* An iteration's search; its `self` is a firn_quarters. */
+firn_method_stage firn_quarters_search;
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
-#include "engine/dataset.h"
+#include "job/dataset.h"
 #include "parallel/hosts.h"
 #include "tools/ctf_refine/plots.h"
 

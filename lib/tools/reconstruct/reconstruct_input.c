@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
-#include "engine/dataset.h"
 #include "io/mrc.h"
+#include "job/dataset.h"
 #include "job/input_maps.h"
 
 /* ---- Particles ---- */

@@ -1,0 +1,42 @@
+/* A method: what a kind of job adds to the engine's loop.
+ *
+ * A job has a list of methods, such as 3D classes, then gradient steps, then helical symmetry. The
+ * engine calls each entry of the table for all methods in the order in which they were added, so a
+ * later method may change what an earlier one has decided. Any entry may be NULL. `self` is the
+ * method's own state.
+ *
+ * Every rank makes every call, and so an entry may communicate. It returns the rank's own status,
+ * on which the ranks then agree. */
+#ifndef FIRN_ENGINE_METHOD_H
+#define FIRN_ENGINE_METHOD_H
+
+#include "base/error.h"
+
+typedef struct firn_engine firn_engine;
+typedef struct firn_iteration firn_iteration;
+
+typedef firn_status firn_method_stage(void *self, firn_engine *engine, firn_iteration *step,
+                                      firn_error *err);
+
+typedef struct {
+    /* Once the model has its particles and its first sampling. It may not communicate. */
+    firn_status (*start)(void *self, firn_engine *engine, firn_error *err);
+
+    /* When an iteration has its number. Says in *step what it is to do, and who makes its
+     * references and classes; and in the model's schedule whether it is the last. */
+    firn_method_stage *decide;
+
+    /* When the iteration has its sampling. Says in *step how the particles are searched. */
+    firn_method_stage *plan_search;
+
+    /* When the model has its new parameters and classes. */
+    firn_method_stage *update;
+
+    /* Before the model is copied for its files. Brings the leader's attachments up to date. */
+    firn_status (*save)(void *self, firn_engine *engine, firn_error *err);
+
+    /* Releases what the state holds, but not the state itself. */
+    void (*release)(void *self);
+} firn_method;
+
+#endif

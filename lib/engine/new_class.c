@@ -1,0 +1,78 @@
+#include "engine/new_class.h"
+
+#include "engine/schedule.h"
+#include "engine/spectra.h"
+#include "volume/centre.h"
+
+firn_status firn_new_class_spectra(firn_model *model, const firn_iteration *step, int half,
+                                   int class_index, double *prior, firn_error *err)
+{
+    firn_class_model *class = &model->halves[half].classes[class_index];
+    int shells = model->shape.shell_count;
+    if (model->shape.half_count == 2)
+        firn_spectra_from_fsc(shells, step->tau2_fudge, model->schedule.converged, class);
+    else
+        firn_spectra_from_power(shells, step->reference_power + (int64_t)class_index * shells,
+                                step->ssnr_gain, step->tau2_fudge, class);
+    if (!firn_spectra_are_finite(shells, class))
+        return firn_fail(err, FIRN_NUMERIC_ERROR,
+                         "the sums of class %d are not finite; check that the images are "
+                         "normalised, and that the reference has their grey scale",
+                         class_index + 1);
+    for (int j = 0; j < shells; j++)
+        prior[j] = step->tau2_fudge * class->tau2[j];
+    return FIRN_OK;
+}
+
+double firn_new_class_lowpass(const firn_engine_options *options, const firn_model *model,
+                              firn_class_model *class)
+{
+    if (!firn_schedule_filters(options, model->schedule.iteration))
+        return 0;
+    double shell = firn_shell_at(&model->shape, options->initial_lowpass_angstrom);
+    firn_spectra_lowpass(model->shape.shell_count, shell, class);
+    return shell;
+}
+
+double firn_new_class_gridding_weight(const firn_engine *engine, const firn_iteration *step,
+                                      int half, int class_index)
+{
+    if (!engine->options.iterative_gridding)
+        return 0;
+    return engine->model->halves[half].classes[class_index].summary.weight *
+           step->sums[half].totals->weight;
+}
+
+firn_status firn_new_class_regularise(firn_engine *engine, firn_iteration *step, int half,
+                                      int class_index, double moved_px[3], firn_error *err)
+{
+    float *map = step->maps[half * engine->model->shape.class_count + class_index];
+    moved_px[0] = moved_px[1] = moved_px[2] = 0;
+    for (int i = 0; i < step->regulariser_count; i++) {
+        const firn_regulariser *next = &step->regularisers[i];
+        if (next->apply)
+            FIRN_TRY(next->apply(next->self, engine, step, half, class_index, map, err));
+    }
+    if (!step->centres)
+        return FIRN_OK;
+    /* A map moves by no more than the particles' shifts can follow in one iteration. */
+    const firn_model_shape *shape = &engine->model->shape;
+    double limit_px = engine->model->sampling.steps.offset_range_angstrom / shape->pixel_angstrom;
+    return firn_map_centre(shape->box_px, shape->dimensions, step->least_centring_px, limit_px, map,
+                           moved_px, err);
+}
+
+firn_status firn_new_class_flatten(firn_engine *engine, const firn_iteration *step, float *map,
+                                   firn_error *err)
+{
+    const firn_model_shape *shape = &engine->model->shape;
+    firn_solvent_regions regions = {.lowpass_mask = engine->lowpass_mask,
+                                    .second_mask = engine->second_mask};
+    if (!step->flattens ||
+        (!step->flattening.flatten && !regions.lowpass_mask && !regions.second_mask))
+        return FIRN_OK;
+    if (regions.lowpass_mask)
+        regions.lowpass_shell = (int)fmin(
+            fmax(1, round(firn_shell_at(shape, engine->options.lowpass_angstrom))), shape->box_px);
+    return firn_maps_flatten_solvent(&engine->whole_maps, &step->flattening, &regions, map, err);
+}

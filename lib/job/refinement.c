@@ -1,0 +1,58 @@
+#include "job/refinement.h"
+
+#include "methods/auto_refine/method.h"
+#include "methods/class2d/method.h"
+#include "methods/class3d/method.h"
+#include "methods/ctf/method.h"
+#include "methods/gradient/method.h"
+#include "methods/helix/method.h"
+#include "methods/regularisers/auto_mask.h"
+#include "methods/regularisers/nonuniform.h"
+
+/* The order matters: a method may change what those before it have decided, and new maps go through
+ * the regularisers in this order. */
+firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
+{
+    const firn_settings *settings = job->settings;
+    firn_engine *engine = &job->engine;
+    const firn_model_shape *shape = &engine->model->shape;
+    firn_gradient_schedule gradient = firn_settings_gradient(settings, shape);
+    firn_auto_refine_options halves = {.automatic = settings->auto_refine,
+                                       .iteration_limit = settings->auto_iteration_limit,
+                                       .must_converge =
+                                           settings->force_converge || settings->join_halves,
+                                       .join_angstrom = settings->join_halves_angstrom,
+                                       .masks_fsc = settings->solvent_correct_fsc};
+    if (settings->helix.enabled)
+        FIRN_TRY(firn_filaments_create(engine->data.particles, &job->filaments, err));
+
+    FIRN_TRY(firn_shape_is_2d(shape) ? firn_class2d_add(engine, !settings->gradient.enabled, err)
+                                     : firn_class3d_add(engine, err));
+    if (settings->refine_ctf)
+        FIRN_TRY(firn_ctf_method_add(engine, settings->refine_ctf_angstrom,
+                                     halves.must_converge || settings->engine.skip_maximize, err));
+    if (settings->split_halves)
+        FIRN_TRY(firn_auto_refine_add(engine, &halves, err));
+    if (settings->gradient.enabled)
+        FIRN_TRY(firn_gradient_add(engine, &gradient, &job->moments, err));
+    if (settings->nonuniform)
+        FIRN_TRY(firn_nonuniform_add(engine, job->filaments, err));
+    if (settings->auto_mask)
+        FIRN_TRY(firn_auto_mask_add(engine, err));
+    if (settings->helix.enabled ||
+        (firn_shape_is_2d(shape) && settings->helix.outer_diameter_angstrom > 0))
+        FIRN_TRY(firn_helix_add(engine, &settings->helix, job->filaments,
+                                settings->checkpoint != NULL, err));
+    return FIRN_OK;
+}
+
+void firn_refinement_release(firn_refinement *job)
+{
+    firn_output_close(job->output);
+    firn_engine_release(&job->engine);
+    firn_moment_store_release(&job->moments);
+    firn_filaments_free(job->filaments);
+    firn_input_maps_release(&job->inputs);
+    firn_shared_release(&job->shared_images);
+    *job = (firn_refinement){0};
+}

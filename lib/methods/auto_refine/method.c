@@ -1,0 +1,146 @@
+#include "methods/auto_refine/method.h"
+
+#include <string.h>
+
+#include "engine/new_class.h"
+#include "methods/class3d/method.h"
+
+typedef struct {
+    firn_auto_refine_options options;
+    /* Unregularised half maps, or NULL: those that are written, and those for a masked FSC, which
+     * come after the low-resolution join. Before the last iteration they are the same. */
+    float *unfiltered[2], *compared[2];
+} auto_refine;
+
+/* ---- Comparing the halves ---- */
+
+int firn_auto_refine_join_shell(double join_angstrom, const firn_model *model)
+{
+    if (join_angstrom <= 0)
+        return -1;
+    double asked = ceil(firn_shell_at(&model->shape, join_angstrom) - 1e-9);
+    return (int)fmin(asked, model->schedule.resolution_shell);
+}
+
+static firn_status reconstruct_unfiltered(const firn_engine *engine, const firn_iteration *step,
+                                          float *const *maps, firn_error *err)
+{
+    for (int h = 0; h < 2; h++)
+        FIRN_TRY(engine->device->backend->reconstruct(
+            engine->device, engine->sums[h], NULL,
+            firn_new_class_gridding_weight(engine, step, h, 0), NULL, maps[h], NULL, err));
+    return FIRN_OK;
+}
+
+static firn_status correlate_in_mask(auto_refine *self, firn_engine *engine,
+                                     const firn_iteration *step, double *fsc, firn_error *err)
+{
+    const firn_model *model = engine->model;
+    const float *mask = engine->solvent_mask;
+    firn_draw_key key = {model->seed, FIRN_DRAW_PHASES, (uint32_t)model->schedule.iteration, 0};
+    FIRN_TRY(reconstruct_unfiltered(engine, step, self->compared, err));
+    for (int i = 0; i < step->regulariser_count; i++) {
+        const firn_regulariser *next = &step->regularisers[i];
+        if (next->outline)
+            FIRN_TRY(next->outline(next->self, engine, self->compared, &mask, err));
+    }
+    firn_fsc_task task = {
+        {self->compared[0], self->compared[1]}, mask, model->schedule.current_size / 2, .key = key};
+    return firn_maps_correlate(&engine->whole_maps, &task, fsc, err);
+}
+
+/* The final half maps must not share anything, so they come before the low-resolution join. */
+static firn_status compare_halves(auto_refine *self, firn_engine *engine,
+                                  const firn_iteration *step, firn_error *err)
+{
+    firn_device *device = engine->device;
+    const firn_backend *backend = device->backend;
+    firn_sums *const *sums = engine->sums;
+    firn_model *model = engine->model;
+    if (model->schedule.converged)
+        FIRN_TRY(reconstruct_unfiltered(engine, step, self->unfiltered, err));
+
+    int join_shell = firn_auto_refine_join_shell(self->options.join_angstrom, model);
+    if (join_shell >= 0)
+        FIRN_TRY(backend->join_sums(device, sums[0], sums[1], join_shell, err));
+    double *fsc = model->halves[0].classes[0].fsc;
+    FIRN_TRY(self->compared[0] ? correlate_in_mask(self, engine, step, fsc, err)
+                               : backend->correlate_sums(device, sums[0], sums[1], fsc, err));
+    memcpy(model->halves[1].classes[0].fsc, fsc, (size_t)model->shape.shell_count * sizeof *fsc);
+    return model->schedule.converged ? backend->add_sums(device, sums[0], sums[1], err) : FIRN_OK;
+}
+
+/* The last iteration makes three maps, and takes one from the other bank. */
+static firn_status find_half_maps(auto_refine *self, firn_engine *engine, firn_error *err)
+{
+    for (int h = 0; self->options.masks_fsc && h < 2; h++) {
+        FIRN_TRY(firn_engine_spare_map(engine, h, &self->compared[h], err));
+        self->unfiltered[h] = self->compared[h];
+    }
+    if (!engine->model->schedule.converged)
+        return FIRN_OK;
+    FIRN_TRY(firn_map_store_get(engine->maps, 1 - engine->bank, 0, &self->unfiltered[0], err));
+    return firn_map_store_get(engine->maps, engine->bank, 1, &self->unfiltered[1], err);
+}
+
+static firn_status make_half_maps(void *self, firn_engine *engine, firn_iteration *step,
+                                  firn_error *err)
+{
+    FIRN_TRY(find_half_maps(self, engine, err));
+    if (!firn_iteration_makes(engine, step, 0))
+        return FIRN_OK;
+    for (int h = 0; h < 2; h++)
+        FIRN_TRY(
+            step->symmetrise_sums.run(step->symmetrise_sums.self, engine, 0, engine->sums[h], err));
+    FIRN_TRY(compare_halves(self, engine, step, err));
+    for (int h = 0; h < step->model_count; h++)
+        FIRN_TRY(firn_class3d_reconstruct(engine, step, h, 0, err));
+    return FIRN_OK;
+}
+
+/* ---- The table ---- */
+
+bool firn_auto_refine_has_converged(const firn_engine_options *options,
+                                    const firn_schedule *schedule)
+{
+    return schedule->fine_enough && schedule->iterations_without_gain >= 1 &&
+           firn_poses_have_settled(options, schedule);
+}
+
+static firn_status decide(void *self, firn_engine *engine, firn_iteration *step, firn_error *err)
+{
+    (void)err;
+    const firn_auto_refine_options *options = &((auto_refine *)self)->options;
+    firn_schedule *schedule = &engine->model->schedule;
+    schedule->converged =
+        options->must_converge ||
+        (options->automatic && firn_auto_refine_has_converged(&engine->options, schedule));
+    if (schedule->converged)
+        step->centres = step->flattens = step->flattening.flatten = false;
+    step->make_classes = (firn_delegate){self, make_half_maps};
+    return FIRN_OK;
+}
+
+static firn_status update(void *self, firn_engine *engine, firn_iteration *step, firn_error *err)
+{
+    (void)step, (void)err;
+    float *const *maps = ((auto_refine *)self)->unfiltered;
+    for (int h = 0; h < 2 && maps[h]; h++) {
+        firn_map_store_publish(engine->maps, firn_exchange_owner(engine->exchange, 0), maps[h]);
+        engine->model->unfiltered_maps[h] = maps[h];
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_auto_refine_add(firn_engine *engine, const firn_auto_refine_options *options,
+                                 firn_error *err)
+{
+    static const firn_method table = {.decide = decide, .update = update};
+    if (options->automatic) {
+        engine->options.auto_sampling = engine->options.resolution_may_recover = true;
+        engine->options.iteration_count = options->iteration_limit;
+    }
+    engine->spare_map_count = options->masks_fsc ? 2 : 0;
+    auto_refine self = {.options = *options};
+    return firn_engine_add_method(engine, &table, &self, sizeof self, err);
+}

@@ -1,0 +1,91 @@
+#include "methods/class3d/method.h"
+
+#include "base/alloc.h"
+#include "engine/new_class.h"
+#include "engine/spectra.h"
+
+static firn_status set_references(void *self, firn_engine *engine, firn_iteration *step, int half,
+                                  firn_error *err)
+{
+    (void)self;
+    const firn_model_shape *shape = &engine->model->shape;
+    const firn_backend *backend = engine->device->backend;
+    const firn_reference_filter *filter = &step->reference_filter;
+    for (int c = 0; c < shape->class_count; c++) {
+        int slot = half * shape->class_count + c;
+        firn_reference *reference = engine->references[slot];
+        if (!step->searched[slot] ||
+            !firn_exchange_place_reference(engine->exchange, reference, slot))
+            continue;
+        FIRN_TRY(backend->set_reference(
+            engine->device, reference, engine->model->halves[half].classes[c].map,
+            step->reference_power + (int64_t)slot * shape->shell_count, err));
+        if (filter->zero_radius >= 0 || filter->axial_gain)
+            FIRN_TRY(backend->filter_reference(engine->device, reference, filter, err));
+    }
+    return FIRN_OK;
+}
+
+/* The device flattens a map as it makes it, unless something must be done to it first. */
+static firn_status make_map(firn_engine *engine, firn_iteration *step, int half, int c,
+                            double *prior, firn_error *err)
+{
+    firn_model *model = engine->model;
+    firn_device *device = engine->device;
+    firn_class_model *class = &model->halves[half].classes[c];
+    int slot = half * model->shape.class_count + c;
+    FIRN_TRY(device->backend->mean_weights(device, engine->sums[slot], class->sigma2, err));
+    firn_spectra_invert_weights(model->shape.shell_count, engine->options.padding, class);
+    FIRN_TRY(firn_new_class_spectra(model, step, half, c, prior, err));
+
+    bool at_once = step->regulariser_count == 0 && !step->centres &&
+                   !(step->flattens && (engine->second_mask || engine->lowpass_mask));
+    firn_map_filter filter = at_once ? step->flattening : (firn_map_filter){0};
+    filter.lowpass_shell = firn_new_class_lowpass(&engine->options, model, class);
+    FIRN_TRY(device->backend->reconstruct(device, engine->sums[slot], prior,
+                                          firn_new_class_gridding_weight(engine, step, half, c),
+                                          &filter, step->maps[slot], class->completeness, err));
+    if (at_once)
+        return FIRN_OK;
+    double moved_px[3];
+    FIRN_TRY(firn_new_class_regularise(engine, step, half, c, moved_px, err));
+    return firn_new_class_flatten(engine, step, step->maps[slot], err);
+}
+
+firn_status firn_class3d_reconstruct(firn_engine *engine, firn_iteration *step, int half,
+                                     int class_index, firn_error *err)
+{
+    double *prior = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(prior, engine->model->shape.shell_count, err));
+    firn_status status = make_map(engine, step, half, class_index, prior, err);
+    free(prior);
+    return status;
+}
+
+static firn_status make_classes(void *self, firn_engine *engine, firn_iteration *step,
+                                firn_error *err)
+{
+    (void)self;
+    for (int c = 0; c < engine->model->shape.class_count; c++) {
+        if (!firn_iteration_makes(engine, step, c))
+            continue;
+        FIRN_TRY(
+            step->symmetrise_sums.run(step->symmetrise_sums.self, engine, c, engine->sums[c], err));
+        FIRN_TRY(firn_class3d_reconstruct(engine, step, 0, c, err));
+    }
+    return FIRN_OK;
+}
+
+static firn_status decide(void *self, firn_engine *engine, firn_iteration *step, firn_error *err)
+{
+    (void)self, (void)engine, (void)err;
+    step->set_references.run = set_references;
+    step->make_classes.run = make_classes;
+    return FIRN_OK;
+}
+
+firn_status firn_class3d_add(firn_engine *engine, firn_error *err)
+{
+    static const firn_method table = {.decide = decide};
+    return firn_engine_add_method(engine, &table, NULL, 0, err);
+}

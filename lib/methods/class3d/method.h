@@ -1,0 +1,14 @@
+/* 3D classes: the device transforms their maps, and reconstructs new ones from its sums. */
+#ifndef FIRN_METHODS_CLASS3D_METHOD_H
+#define FIRN_METHODS_CLASS3D_METHOD_H
+
+#include "engine/iteration.h"
+
+FIRN_NODISCARD firn_status firn_class3d_add(firn_engine *engine, firn_error *err);
+
+/* On the class's owner, from the symmetrised sums of one half. Sets the class's spectra in the
+ * model, and fills its map in step->maps. */
+FIRN_NODISCARD firn_status firn_class3d_reconstruct(firn_engine *engine, firn_iteration *step,
+                                                    int half, int class_index, firn_error *err);
+
+#endif
