@@ -100,7 +100,10 @@ static firn_status read_named(const firn_postprocessed_source *source, const fir
         return FIRN_OK;
     }
     firn_mask_target target = {.grid = {out->halves[0].nx, out->pixel_angstrom},
-                               .alias_pixel_angstrom = out->halves[0].pixel_angstrom};
+                               .alias_pixel_angstrom = out->halves[0].pixel_angstrom,
+                               .map_path = paths[0],
+                               .origin = out->halves[0].origin,
+                               .pixel_option = source->pixel_angstrom > 0 ? NULL : "--angpix_ref"};
     return firn_mask_read(paths[2], target, &out->mask, NULL, err);
 }
 

@@ -22,6 +22,24 @@ void firn_frame_window(const float *values, firn_extent from, firn_extent to, fl
     }
 }
 
+static size_t nearest_source(int index, int from, int to)
+{
+    int source = index - to / 2 + from / 2;
+    return (size_t)(source < 0 ? 0 : source < from ? source : from - 1);
+}
+
+void firn_frame_window_repeating(const float *values, firn_extent from, firn_extent to, float *out)
+{
+    for (int z = 0; z < to.nz; z++) {
+        for (int y = 0; y < to.ny; y++) {
+            size_t row =
+                nearest_source(z, from.nz, to.nz) * from.ny + nearest_source(y, from.ny, to.ny);
+            for (int x = 0; x < to.nx; x++)
+                *out++ = values[row * from.nx + nearest_source(x, from.nx, to.nx)];
+        }
+    }
+}
+
 /* The values as [outer][length][inner], where length runs along the axis. */
 typedef struct {
     size_t outer, inner;

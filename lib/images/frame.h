@@ -26,6 +26,9 @@ static inline bool firn_extent_equal(firn_extent a, firn_extent b)
 void firn_frame_window(const float *values, firn_extent from, firn_extent to, float fill,
                        float *out);
 
+/* The same, but pads with the nearest value. */
+void firn_frame_window_repeating(const float *values, firn_extent from, firn_extent to, float *out);
+
 /* Index i on one axis (0, 1, 2 for x, y, z) takes the value at pivot - i, wrapped. A pivot of n - 1
  * reverses the axis, and 2 (n / 2) keeps the centre in place. */
 void firn_frame_mirror(const float *values, firn_extent extent, int axis, int pivot, float *out);

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     const firn_handler_settings *settings;
     firn_edits edits;
+    firn_map_origin operand_origins[FIRN_OPERAND_COUNT];
     firn_listing listing;
     firn_routing routing;
     int thread_count;
@@ -60,7 +61,7 @@ static firn_status read_finite(const firn_handler_settings *settings, firn_listi
 }
 
 static firn_status read_operand(const firn_handler_settings *settings, const char *name,
-                                firn_density *operand, firn_error *err)
+                                firn_density *operand, firn_map_origin *origin, firn_error *err)
 {
     firn_listing listing;
     firn_status status = firn_listing_open(name, &listing, err);
@@ -68,8 +69,10 @@ static firn_status read_operand(const firn_handler_settings *settings, const cha
         status = firn_fail(err, FIRN_BAD_INPUT,
                            "'%s' holds %" PRId64 " images; choose one, as in '1@%s'", name,
                            listing.count, name);
-    if (status == FIRN_OK)
+    if (status == FIRN_OK) {
+        *origin = listing.files[listing.images[0].file].layout.origin;
         status = read_finite(settings, &listing, 0, operand, err);
+    }
     firn_listing_release(&listing);
     return status;
 }
@@ -102,8 +105,8 @@ static firn_status prepare(handling *job, firn_error *err)
         FIRN_TRY(firn_symmetry_create(settings->symmetry_name, &job->edits.symmetry, err));
     for (int i = 0; i < FIRN_OPERAND_COUNT; i++)
         if (settings->operand_names[i])
-            FIRN_TRY(
-                read_operand(settings, settings->operand_names[i], &job->edits.operands[i], err));
+            FIRN_TRY(read_operand(settings, settings->operand_names[i], &job->edits.operands[i],
+                                  &job->operand_origins[i], err));
     FIRN_TRY(check_request(settings, &job->edits, err));
     FIRN_TRY(firn_listing_open(settings->input, &job->listing, err));
     FIRN_TRY(firn_routing_make(settings, &job->listing, &job->routing, err));
@@ -151,6 +154,24 @@ static firn_status report(handling *job, int64_t image, const firn_density *dens
     return other->values ? firn_print_spectrum(density, other, err) : FIRN_OK;
 }
 
+static const firn_mrc_layout *layout_of(const handling *job, int64_t image)
+{
+    return &job->listing.files[job->listing.images[image].file].layout;
+}
+
+/* Maps are combined voxel for voxel. A map that only lends its amplitudes may lie anywhere. */
+static void compare_origins(handling *job, const slot *item)
+{
+    firn_map_frame frame = firn_layout_frame(layout_of(job, item->image));
+    for (int i = 0; item->density.extent.nz > 1 && i < FIRN_OPERAND_COUNT; i++) {
+        firn_map_frame other = frame;
+        other.origin = job->operand_origins[i];
+        if (job->settings->operand_names[i] && i != FIRN_AMPLITUDES)
+            firn_origin_compare(job->settings->operand_names[i], &other,
+                                firn_listing_describe(&job->listing, item->image), &frame);
+    }
+}
+
 static firn_status fill_slot(handling *job, int64_t result, slot *item, firn_error *err)
 {
     int64_t image = job->routing.order[result];
@@ -159,6 +180,7 @@ static firn_status fill_slot(handling *job, int64_t result, slot *item, firn_err
     FIRN_TRY(read_finite(job->settings, &job->listing, image, &item->density, err));
     if (job->routing.images_per_result > 1)
         FIRN_TRY(add_up(job, image, &item->density, err));
+    compare_origins(job, item);
     item->listed_pixel_angstrom = item->density.pixel_angstrom;
     if (job->settings->pixel_angstrom > 0)
         item->density.pixel_angstrom = job->settings->pixel_angstrom;
@@ -216,11 +238,33 @@ static void tell_findings(handling *job, const slot *item)
     }
 }
 
+/* The input's header, with the origin and voxels at which the edited density overlays it. */
+static firn_mrc_layout place_result(const handling *job, const slot *item)
+{
+    const firn_handler_settings *settings = job->settings;
+    const firn_density *density = &item->density;
+    firn_mrc_layout layout = *layout_of(job, item->image);
+    firn_map_frame from = firn_layout_frame(&layout);
+    int size_px[3] = {density->extent.nx, density->extent.ny, density->extent.nz};
+    bool is_map = size_px[2] > 1;
+    if (!is_map)
+        size_px[2] = from.size_px[2];
+    bool rescaled = job->edits.new_pixel_angstrom > 0;
+    if (rescaled && settings->pixel_angstrom > 0)
+        from.pixel_angstrom = settings->pixel_angstrom;
+    layout.origin = firn_origin_resized(&from, size_px,
+                                        rescaled ? density->pixel_angstrom : from.pixel_angstrom);
+    if (!is_map || settings->header_pixel_angstrom > 0)
+        layout.voxel = (firn_voxel_shape){0};
+    return layout;
+}
+
 static firn_status write_result(handling *job, slot *item, firn_error *err)
 {
     const firn_handler_settings *settings = job->settings;
     firn_density *density = &item->density;
     tell_findings(job, item);
+    firn_mrc_layout source = place_result(job, item);
     if (settings->header_pixel_angstrom > 0)
         density->pixel_angstrom = settings->header_pixel_angstrom;
     else if (job->edits.new_pixel_angstrom <= 0 && item->listed_pixel_angstrom > 0)
@@ -229,9 +273,8 @@ static firn_status write_result(handling *job, slot *item, firn_error *err)
         int32_t f = job->next_file++;
         job->first_result = job->next_first_result;
         job->next_first_result += job->routing.file_sizes[f];
-        FIRN_TRY(firn_output_open(
-            job->routing.paths[f], &settings->style, density, job->routing.file_sizes[f],
-            &job->listing.files[job->listing.images[item->image].file].layout, &job->output, err));
+        FIRN_TRY(firn_output_open(job->routing.paths[f], &settings->style, density,
+                                  job->routing.file_sizes[f], &source, &job->output, err));
     }
     FIRN_TRY(firn_output_write(&job->output, item->result - job->first_result, density, err));
     return firn_routing_record(&job->routing, &job->listing, item->image, density, err);

@@ -29,9 +29,7 @@ static firn_mrc_layout make_layout(const char *path, const firn_density *first, 
                                    const firn_mrc_layout *source)
 {
     firn_extent extent = first->extent;
-    bool same_grid = firn_extent_equal(extent, (firn_extent){source->nx, source->ny, source->nz}) &&
-                     first->pixel_angstrom == source->pixel_angstrom;
-    firn_mrc_layout layout = same_grid ? *source : (firn_mrc_layout){0};
+    firn_mrc_layout layout = {.origin = source->origin, .voxel = source->voxel};
     layout.nx = extent.nx;
     layout.ny = extent.ny;
     layout.nz = section_count;

@@ -44,9 +44,8 @@ typedef struct {
     firn_writer *tiff;
 } firn_output;
 
-/* For image_count images of the shape of `first`. A map keeps the place in space that `source`
- * gives it, if its grid is still the same. Creates the folder, and borrows the path and the style.
- */
+/* For image_count images of the shape of `first`. The origin and the voxels' shape are those of
+ * `source`. Creates the folder, and borrows the path and the style. */
 FIRN_NODISCARD firn_status firn_output_open(const char *path, const firn_output_style *style,
                                             const firn_density *first, int64_t image_count,
                                             const firn_mrc_layout *source, firn_output *output,

@@ -33,11 +33,10 @@ static void describe_mrc(firn_image_file *file)
     const int stored[3] = {header->columns, header->rows, header->sections};
     firn_mrc_layout *layout = &file->layout;
     int size[3] = {0};
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 3; i++)
         size[header->axes[i]] = stored[i];
-        layout->start_px[header->axes[i]] = header->start_px[i];
-        layout->origin_angstrom[i] = header->origin_angstrom[i];
-    }
+    layout->origin = header->origin;
+    layout->voxel = header->voxel;
     layout->nx = size[0];
     layout->ny = size[1];
     layout->nz = size[2];

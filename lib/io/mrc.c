@@ -17,7 +17,7 @@ enum { SMALL_BYTES = 1 << 24 }; /* not worth a look at the limit on memory */
 
 /* A file on its way in. Failures of the reader name the file; `named` records that. */
 typedef struct {
-    bool cubic, large, header_only; /* what the caller asks for */
+    bool is_map, cubic, large, header_only; /* what the caller asks for */
     firn_image_name name;
     char *path;
     firn_reader *reader;
@@ -149,13 +149,18 @@ static firn_status read_content(source *in, firn_mrc *out, firn_error *err)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "it has no section %" PRId64 ": they are numbered from 1 to %d", first + 1,
                          header->sections);
-    *out = (firn_mrc){header->columns, header->rows, in->name.numbered ? 1 : header->sections,
-                      header->pixel_angstrom[0], NULL};
+    *out = (firn_mrc){header->columns,
+                      header->rows,
+                      in->name.numbered ? 1 : header->sections,
+                      header->pixel_angstrom[0],
+                      NULL,
+                      header->origin,
+                      header->voxel};
     if (in->cubic && (out->nx != out->ny || out->nx != out->nz))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "its size is %d x %d x %d, but a map must be a cube; pad or crop it",
                          out->nx, out->ny, out->nz);
-    if (in->cubic)
+    if (in->is_map)
         warn_of_uneven_voxels(in);
 
     FIRN_TRY(skip_to(in, header->data_offset + first * header->section_bytes, err));
@@ -169,7 +174,7 @@ static firn_status read_content(source *in, firn_mrc *out, firn_error *err)
 
 static firn_status check_map(const firn_mrc *map, bool allow_zero, firn_error *err)
 {
-    size_t box = (size_t)map->nx, count = box * box * box;
+    size_t nx = (size_t)map->nx, ny = (size_t)map->ny, count = nx * ny * (size_t)map->nz;
     firn_pixel_statistics statistics = firn_pixels_measure(map->values, NULL, count);
     if (statistics.finite) {
         if (!allow_zero && statistics.minimum == 0 && statistics.maximum == 0)
@@ -181,8 +186,8 @@ static firn_status check_map(const firn_mrc *map, bool allow_zero, firn_error *e
         return firn_fail(err, FIRN_BAD_INPUT,
                          "its values, from %g to %g, are too large to compute with",
                          statistics.minimum, statistics.maximum);
-    return firn_fail(err, FIRN_BAD_INPUT, "voxel (%zu, %zu, %zu) is not finite (%g)", at % box,
-                     at / box % box, at / box / box, map->values[at]);
+    return firn_fail(err, FIRN_BAD_INPUT, "voxel (%zu, %zu, %zu) is not finite (%g)", at % nx,
+                     at / nx % ny, at / nx / ny, map->values[at]);
 }
 
 static firn_status read_file(source *in, firn_mrc *out, firn_error *err)
@@ -219,9 +224,10 @@ firn_status firn_mrc_read_large(const char *path, firn_mrc_header *header, firn_
     return FIRN_OK;
 }
 
-firn_status firn_mrc_read_map(const char *path, bool allow_zero, firn_mrc *out, firn_error *err)
+static firn_status read_map(const char *path, bool cubic, bool allow_zero, firn_mrc *out,
+                            firn_error *err)
 {
-    source in = {.cubic = true, .name = firn_image_name_parse(path)};
+    source in = {.is_map = true, .cubic = cubic, .name = firn_image_name_parse(path)};
     FIRN_TRY(read_file(&in, out, err));
     firn_status status = check_map(out, allow_zero, err);
     if (status != FIRN_OK) {
@@ -229,6 +235,17 @@ firn_status firn_mrc_read_map(const char *path, bool allow_zero, firn_mrc *out, 
         firn_mrc_free(out);
     }
     return status;
+}
+
+firn_status firn_mrc_read_map(const char *path, bool allow_zero, firn_mrc *out, firn_error *err)
+{
+    return read_map(path, true, allow_zero, out, err);
+}
+
+firn_status firn_mrc_read_oblong_map(const char *path, bool allow_zero, firn_mrc *out,
+                                     firn_error *err)
+{
+    return read_map(path, false, allow_zero, out, err);
 }
 
 void firn_mrc_free(firn_mrc *mrc)

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "io/mrc_origin.h"
 
 /* Along an edge, in pixels: of a particle or a map, and of a micrograph or any other image. */
 enum { FIRN_LARGEST_BOX = 4096, FIRN_LARGEST_MICROGRAPH = 32000 };
@@ -19,7 +20,14 @@ typedef struct {
     int nx, ny, nz;
     double pixel_angstrom; /* along x; 0 if the header has none */
     float *values;
+    firn_map_origin origin;
+    firn_voxel_shape voxel;
 } firn_mrc;
+
+static inline firn_map_frame firn_mrc_frame(const firn_mrc *mrc)
+{
+    return (firn_map_frame){{mrc->nx, mrc->ny, mrc->nz}, mrc->pixel_angstrom, mrc->origin};
+}
 
 /* Reads a whole file, and puts its axes in the order x, y, z. The path may end in ":mrc" or
  * ":mrcs", and "3@path" reads only the third section. *out is empty on failure. */
@@ -30,6 +38,10 @@ FIRN_NODISCARD firn_status firn_mrc_read(const char *path, firn_mrc *out, firn_e
 FIRN_NODISCARD firn_status firn_mrc_read_map(const char *path, bool allow_zero, firn_mrc *out,
                                              firn_error *err);
 
+/* As firn_mrc_read_map, for a map that need not be a cube. */
+FIRN_NODISCARD firn_status firn_mrc_read_oblong_map(const char *path, bool allow_zero,
+                                                    firn_mrc *out, firn_error *err);
+
 void firn_mrc_free(firn_mrc *mrc); /* frees the values; accepts an empty one */
 
 /* What a file to be written holds. */
@@ -38,9 +50,15 @@ typedef struct {
     double pixel_angstrom;
     bool is_stack; /* nz images, such as one micrograph, and not a map */
     bool float16;  /* mode 12; a value beyond +-65504 is a FIRN_NUMERIC_ERROR */
-    float origin_angstrom[3];
-    int start_px[3]; /* the index of the first column, row and section */
+    firn_map_origin origin;
+    firn_voxel_shape voxel;
 } firn_mrc_layout;
+
+static inline firn_map_frame firn_layout_frame(const firn_mrc_layout *layout)
+{
+    return (firn_map_frame){
+        {layout->nx, layout->ny, layout->nz}, layout->pixel_angstrom, layout->origin};
+}
 
 /* Writing is atomic, borrows the values for the call, and may happen on any thread. Values that
  * are not finite are refused with FIRN_NUMERIC_ERROR. The same values give the same bytes. Long
@@ -48,9 +66,13 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_mrc_write(const char *path, const float *values,
                                           const firn_mrc_layout *layout, firn_error *err);
 
-/* The same for a cube, and for square images, of 32-bit floats. */
+/* The same for a cube, for a cube with an origin, and for square images, of 32-bit floats. */
 FIRN_NODISCARD firn_status firn_mrc_write_map(const char *path, const float *values, int box_px,
                                               double pixel_angstrom, firn_error *err);
+
+FIRN_NODISCARD firn_status firn_mrc_write_map_at(const char *path, const float *values, int box_px,
+                                                 double pixel_angstrom, firn_map_origin origin,
+                                                 firn_error *err);
 
 FIRN_NODISCARD firn_status firn_mrc_write_stack(const char *path, const float *values, int box_px,
                                                 int image_count, double pixel_angstrom,

@@ -106,6 +106,19 @@ static void read_axes(const stored_header *stored, int axes[3])
         axes[i] = seen == 7 ? stored->axes[i] - 1 : i;
 }
 
+/* An edge or an angle that is unset, or off by no more than rounding, is that of a cube. */
+static firn_voxel_shape read_voxel_shape(const stored_header *stored, const double edges[3])
+{
+    firn_voxel_shape voxel = {0};
+    for (int i = 0; i < 3; i++) {
+        if (edges[0] > 0 && edges[i] > 0 && fabs(edges[i] / edges[0] - 1) > 1e-5)
+            voxel.stretch[i] = edges[i] / edges[0] - 1;
+        if (stored->cell_deg[i] > 1 && stored->cell_deg[i] < 179)
+            voxel.skew_deg[i] = stored->cell_deg[i] - 90;
+    }
+    return voxel;
+}
+
 static firn_status parse(const void *bytes, int64_t byte_count, int largest_px,
                          firn_mrc_header *out, firn_error *err)
 {
@@ -135,9 +148,10 @@ static firn_status parse(const void *bytes, int64_t byte_count, int largest_px,
         double cell = stored.cell_angstrom[i];
         if (stored.sampling[i] > 0 && isfinite(cell) && cell > 0)
             out->pixel_angstrom[i] = cell / stored.sampling[i];
-        out->origin_angstrom[i] = isfinite(stored.origin[i]) ? stored.origin[i] : 0;
-        out->start_px[i] = stored.start[i];
+        out->origin.angstrom[i] = isfinite(stored.origin[i]) ? stored.origin[i] : 0;
+        out->origin.start_px[out->axes[i]] = stored.start[i];
     }
+    out->voxel = read_voxel_shape(&stored, out->pixel_angstrom);
     return FIRN_OK;
 }
 
@@ -192,8 +206,12 @@ void firn_mrc_header_encode(const firn_mrc_layout *layout, const firn_pixel_stat
         .deviation = layout->float16 ? -1 : (float)statistics->deviation,
         .label_count = 1,
     };
-    memcpy(stored.start, layout->start_px, sizeof stored.start);
-    memcpy(stored.origin, layout->origin_angstrom, sizeof stored.origin);
+    for (int i = 0; i < 3 && !layout->is_stack; i++) {
+        stored.cell_angstrom[i] *= (float)(1 + layout->voxel.stretch[i]);
+        stored.cell_deg[i] += layout->voxel.skew_deg[i];
+    }
+    memcpy(stored.start, layout->origin.start_px, sizeof stored.start);
+    memcpy(stored.origin, layout->origin.angstrom, sizeof stored.origin);
     static const char label[] = "firn " FIRN_VERSION;
     memset(stored.labels[0], ' ', sizeof stored.labels[0]);
     memcpy(stored.labels[0], label, sizeof label - 1);

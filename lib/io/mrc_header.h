@@ -11,8 +11,8 @@ typedef struct {
     int columns, rows, sections;
     int axes[3];              /* which of x, y, z (0, 1, 2) columns, rows and sections run along */
     double pixel_angstrom[3]; /* along x, y, z; 0 if unset */
-    float origin_angstrom[3];
-    int start_px[3]; /* of columns, rows and sections */
+    firn_map_origin origin;
+    firn_voxel_shape voxel;
     firn_pixel_format format;
     int64_t data_offset, section_bytes;
 } firn_mrc_header;

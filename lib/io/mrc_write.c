@@ -225,8 +225,17 @@ firn_status firn_mrc_write(const char *path, const float *values, const firn_mrc
 firn_status firn_mrc_write_map(const char *path, const float *values, int box_px,
                                double pixel_angstrom, firn_error *err)
 {
-    firn_mrc_layout layout = {
-        .nx = box_px, .ny = box_px, .nz = box_px, .pixel_angstrom = pixel_angstrom};
+    return firn_mrc_write_map_at(path, values, box_px, pixel_angstrom, (firn_map_origin){0}, err);
+}
+
+firn_status firn_mrc_write_map_at(const char *path, const float *values, int box_px,
+                                  double pixel_angstrom, firn_map_origin origin, firn_error *err)
+{
+    firn_mrc_layout layout = {.nx = box_px,
+                              .ny = box_px,
+                              .nz = box_px,
+                              .pixel_angstrom = pixel_angstrom,
+                              .origin = origin};
     return firn_mrc_write(path, values, &layout, err);
 }
 

@@ -14,6 +14,13 @@ firn_map_grid firn_map_file_grid(const char *path, const firn_mrc *mrc, firn_map
     return (firn_map_grid){mrc->nx, same ? wanted.pixel_angstrom : own};
 }
 
+firn_map_origin firn_map_file_origin(firn_map_origin origin, firn_map_grid from, firn_map_grid to)
+{
+    firn_map_frame frame = firn_cube_frame(from.box_px, from.pixel_angstrom, origin);
+    return firn_origin_resized(&frame, (const int[3]){to.box_px, to.box_px, to.box_px},
+                               to.pixel_angstrom);
+}
+
 static firn_status resample_image(const float *image, firn_map_grid from, firn_map_grid to,
                                   float **out, firn_error *err)
 {

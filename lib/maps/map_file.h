@@ -2,11 +2,19 @@
 #ifndef FIRN_MAPS_MAP_FILE_H
 #define FIRN_MAPS_MAP_FILE_H
 
+#include <math.h>
+
 #include "io/mrc.h"
 #include "maps/resample.h"
 
 /* Pixel sizes that differ by no more count as the same. */
 #define FIRN_PIXEL_TOLERANCE_ANGSTROM 1e-3
+
+/* Programs that do not know a map's pixel size write 0 or 1 A. */
+static inline bool firn_pixel_is_placeholder(double pixel_angstrom)
+{
+    return pixel_angstrom <= 0 || fabs(pixel_angstrom - 1) < 1e-5;
+}
 
 static inline int64_t firn_map_value_count(int box_px, bool planar)
 {
@@ -25,6 +33,9 @@ FIRN_NODISCARD firn_status firn_map_file_read(const char *path, bool planar, boo
 /* The file's grid. A pixel size that is missing, which draws a warning, or as good as the wanted
  * one becomes that one. */
 firn_map_grid firn_map_file_grid(const char *path, const firn_mrc *mrc, firn_map_grid wanted);
+
+/* The origin that a map has after firn_map_file_move. */
+firn_map_origin firn_map_file_origin(firn_map_origin origin, firn_map_grid from, firn_map_grid to);
 
 /* Resamples, and replaces *map. Fails if nothing is left within the new box. */
 FIRN_NODISCARD firn_status firn_map_file_move(const char *path, firn_map_grid from,

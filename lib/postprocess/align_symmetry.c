@@ -193,8 +193,8 @@ static firn_status run(job *j, firn_error *err)
         FIRN_TRY(turn_map(j, &axes, err));
     }
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(firn_mrc_write_map(s->output_path, j->aligned ? j->aligned : j->map.values, j->map.nx,
-                                j->map.pixel_angstrom, err));
+    FIRN_TRY(firn_mrc_write_map_at(s->output_path, j->aligned ? j->aligned : j->map.values,
+                                   j->map.nx, j->map.pixel_angstrom, j->map.origin, err));
     firn_log_line(" Wrote %s", s->output_path);
     return FIRN_OK;
 }

@@ -126,11 +126,17 @@ firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
     double pixel = job->grid.pixel_angstrom;
     firn_log_line(" Half maps: %s and %s, box %d at %g A a pixel", job->half_paths[0],
                   job->half_paths[1], job->grid.box_px, pixel);
+    job->origin = maps[0].origin;
+    firn_map_frame first = firn_cube_frame(job->grid.box_px, pixel, maps[0].origin);
+    firn_map_frame second = firn_cube_frame(job->grid.box_px, pixel, maps[1].origin);
+    firn_origin_compare(job->half_paths[1], &second, job->half_paths[0], &first);
+    firn_mask_target target = {.grid = job->grid,
+                               .alias_pixel_angstrom = maps[0].pixel_angstrom,
+                               .map_path = job->half_paths[0],
+                               .origin = job->origin,
+                               .pixel_option = s->pixel_angstrom > 0 ? NULL : "--angpix"};
     if (wants_mask && s->mask_path)
-        FIRN_TRY(firn_mask_read(
-            s->mask_path,
-            (firn_mask_target){.grid = job->grid, .alias_pixel_angstrom = maps[0].pixel_angstrom},
-            &job->mask, NULL, err));
+        FIRN_TRY(firn_mask_read(s->mask_path, target, &job->mask, NULL, err));
     FIRN_TRY(firn_filter_start(job->grid.box_px, 3, &job->filter, err));
     if (!s->mtf_path)
         return FIRN_OK;
@@ -182,8 +188,8 @@ firn_status firn_post_mean(const firn_post_job *job, float **mean, firn_error *e
 firn_status firn_post_write_map(const firn_post_job *job, firn_post_output output,
                                 const float *values, firn_error *err)
 {
-    FIRN_TRY(firn_mrc_write_map(job->paths[output], values, job->grid.box_px,
-                                job->grid.pixel_angstrom, err));
+    FIRN_TRY(firn_mrc_write_map_at(job->paths[output], values, job->grid.box_px,
+                                   job->grid.pixel_angstrom, job->origin, err));
     firn_log_line(" Wrote %s", job->paths[output]);
     return FIRN_OK;
 }

@@ -38,6 +38,7 @@ typedef struct {
     char *paths[FIRN_POST_OUTPUT_COUNT]; /* NULL for what this job does not write */
 
     firn_map_grid grid;
+    firn_map_origin origin;
     float *halves[2], *mask; /* the mask may be NULL */
     firn_filter filter;      /* starts as the inverse of the MTF */
     unsigned seed;

@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "images/frame.h"
 #include "io/host_memory.h"
+#include "io/pixels.h"
 #include "maps/envelope.h"
 #include "maps/filter.h"
 #include "postprocess/files.h"
@@ -39,6 +41,37 @@ static firn_status check(const firn_mask_settings *s, firn_error *err)
     return firn_output_prepare(s->output_path, inputs, FIRN_COMBINATION_COUNT + 1, err);
 }
 
+/* ---- Oblong maps are worked on as cubes ---- */
+
+static firn_extent extent_of(const firn_mrc *map)
+{
+    return (firn_extent){map->nx, map->ny, map->nz};
+}
+
+static firn_extent cube_around(firn_extent extent)
+{
+    int box = extent.nx > extent.ny ? extent.nx : extent.ny;
+    box = extent.nz > box ? extent.nz : box;
+    return (firn_extent){box, box, box};
+}
+
+/* The faces are repeated outwards. That adds no step for a filter to ring at, and changes no
+ * distance within the map. */
+static firn_status reframe(firn_extent to, firn_mrc *map, firn_error *err)
+{
+    if (firn_extent_equal(extent_of(map), to))
+        return FIRN_OK;
+    float *values = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(values, (int64_t)firn_extent_count(to), err));
+    firn_frame_window_repeating(map->values, extent_of(map), to, values);
+    free(map->values);
+    map->values = values;
+    map->nx = to.nx, map->ny = to.ny, map->nz = to.nz;
+    return FIRN_OK;
+}
+
+/* ---- The steps ---- */
+
 static firn_status lowpass(double resolution_angstrom, firn_mrc *map, firn_error *err)
 {
     firn_filter filter;
@@ -68,46 +101,70 @@ static int64_t combine(firn_combination how, double threshold, const float *seco
     return ones;
 }
 
-static firn_status binarise(const firn_mask_settings *s, firn_mrc *map, int64_t *ones,
-                            firn_error *err)
+static firn_status read_second(const firn_mask_settings *s, const char *path, const firn_mrc *map,
+                               firn_mrc *second, firn_error *err)
 {
+    FIRN_TRY(firn_mrc_read_oblong_map(path, true, second, err));
+    if (!firn_extent_equal(extent_of(second), extent_of(map)))
+        return firn_fail(
+            err, FIRN_BAD_INPUT, "'%s' has box %d x %d x %d, but '%s' has box %d x %d x %d", path,
+            second->nx, second->ny, second->nz, s->map_path, map->nx, map->ny, map->nz);
+    firn_map_frame frame = firn_mrc_frame(map), other = frame;
+    other.origin = second->origin;
+    firn_origin_compare(path, &other, s->map_path, &frame);
+    return FIRN_OK;
+}
+
+static firn_status binarise(const firn_mask_settings *s, firn_mrc *map, firn_error *err)
+{
+    int64_t count = (int64_t)firn_extent_count(extent_of(map)), ones = 0;
+    firn_pixel_statistics range = firn_pixels_measure(map->values, NULL, (size_t)count);
     firn_combination how = 0;
     while (how < FIRN_COMBINATION_COUNT && !s->second_paths[how])
         how++;
     if (how == FIRN_COMBINATION_COUNT) {
-        *ones = firn_mask_threshold(s->threshold, firn_cube(map->nx), map->values);
-        return FIRN_OK;
+        ones = firn_mask_threshold(s->threshold, count, map->values);
+    } else {
+        firn_mrc second = {0};
+        firn_status status = read_second(s, s->second_paths[how], map, &second, err);
+        if (status == FIRN_OK)
+            ones = combine(how, s->threshold, second.values, count, map->values);
+        firn_mrc_free(&second);
+        FIRN_TRY(status);
     }
-    firn_mrc second;
-    FIRN_TRY(firn_mrc_read_map(s->second_paths[how], true, &second, err));
-    firn_status status = FIRN_OK;
-    if (second.nx == map->nx)
-        *ones = combine(how, s->threshold, second.values, firn_cube(map->nx), map->values);
-    else
-        status = firn_fail(err, FIRN_BAD_INPUT, "'%s' has box %d, but '%s' has box %d",
-                           s->second_paths[how], second.nx, s->map_path, map->nx);
-    firn_mrc_free(&second);
-    return status;
+    if (ones == 0)
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "the mask would be empty: no voxel passes --ini_threshold %g%s. The values "
+            "of '%s'%s run from %g to %g",
+            s->threshold, how < FIRN_COMBINATION_COUNT ? " and the second map" : "", s->map_path,
+            s->lowpass_angstrom > 0 ? ", after --lowpass," : "", range.minimum, range.maximum);
+    firn_log_line(" %.2f%% of the box passes the threshold of %g",
+                  100 * (double)ones / (double)count, s->threshold);
+    return FIRN_OK;
 }
 
 static firn_status mask_from_map(const firn_mask_settings *s, firn_mrc *map, firn_error *err)
 {
-    FIRN_TRY(firn_mrc_read_map(s->map_path, false, map, err));
-    FIRN_TRY(firn_host_memory_check_maps("making the mask", 2, map->nx, err));
+    FIRN_TRY(firn_mrc_read_oblong_map(s->map_path, false, map, err));
+    firn_extent own = extent_of(map), cube = cube_around(own);
+    FIRN_TRY(firn_host_memory_check_maps("making the mask", 2, cube.nx, err));
     FIRN_TRY(firn_choose_pixel_size(s->map_path, map, s->pixel_angstrom,
                                     s->lowpass_angstrom > 0 ? "--lowpass" : NULL,
                                     &map->pixel_angstrom, err));
-    if (s->lowpass_angstrom > 0)
+    if (s->lowpass_angstrom > 0) {
+        FIRN_TRY(reframe(cube, map, err));
         FIRN_TRY(lowpass(s->lowpass_angstrom, map, err));
+        FIRN_TRY(reframe(own, map, err));
+    }
     FIRN_TRY(firn_pipeline_check_stop(err));
-    int64_t ones = 0;
-    FIRN_TRY(binarise(s, map, &ones, err));
-    firn_log_line(" %.2f%% of the box passes the threshold of %g",
-                  100 * (double)ones / (double)firn_cube(map->nx), s->threshold);
-    FIRN_TRY(firn_mask_grow(map->nx, s->extension_px, s->edge_px, map->values, err));
+    FIRN_TRY(binarise(s, map, err));
+    FIRN_TRY(reframe(cube, map, err));
+    FIRN_TRY(firn_mask_grow(cube.nx, s->extension_px, s->edge_px, map->values, err));
     if (s->helix)
-        firn_mask_keep_central_sections(map->nx, s->helix_fraction, s->edge_px, map->values);
-    return FIRN_OK;
+        firn_mask_keep_central_sections(cube.nx, s->helix_fraction * ((double)own.nz / cube.nz),
+                                        s->edge_px, map->values);
+    return reframe(own, map, err);
 }
 
 static firn_status draw_shell(const firn_mask_settings *s, firn_mrc *mask, firn_error *err)
@@ -115,7 +172,7 @@ static firn_status draw_shell(const firn_mask_settings *s, firn_mrc *mask, firn_
     if (s->pixel_angstrom <= 0)
         firn_log_warning("without --angpix, the mask's header gets a pixel size of 1 A");
     *mask = (firn_mrc){s->box_px, s->box_px, s->box_px,
-                       s->pixel_angstrom > 0 ? s->pixel_angstrom : 1, NULL};
+                       s->pixel_angstrom > 0 ? s->pixel_angstrom : 1, .values = NULL};
     FIRN_TRY(firn_host_memory_check_maps("drawing the mask", 1, s->box_px, err));
     FIRN_TRY(FIRN_ALLOCATE(mask->values, firn_cube(s->box_px), err));
     firn_mask_draw_shell(s->box_px, s->centre_px, s->inner_radius_px, s->outer_radius_px,
@@ -125,18 +182,28 @@ static firn_status draw_shell(const firn_mask_settings *s, firn_mrc *mask, firn_
 
 static firn_status finish(const firn_mask_settings *s, firn_mrc *mask, firn_error *err)
 {
-    int64_t count = firn_cube(mask->nx);
+    int64_t count = (int64_t)firn_extent_count(extent_of(mask));
     if (s->invert)
         firn_mask_invert(count, mask->values);
     double sum = 0;
 #pragma omp parallel for simd reduction(+ : sum)
     for (int64_t i = 0; i < count; i++)
         sum += mask->values[i];
-    if (sum == 0 || sum == (double)count)
-        firn_log_warning("the mask is %d everywhere; check %s", sum > 0,
-                         s->draws_shell ? "the radii" : "--ini_threshold and --extend_inimask");
+    const char *causes =
+        s->draws_shell ? "the radii and the centre" : "--ini_threshold and --extend_inimask";
+    if (sum == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "the mask '%s' would be empty; check %s",
+                         s->output_path, causes);
+    if (sum == (double)count)
+        firn_log_warning("the mask is 1 everywhere; check %s", causes);
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(firn_mrc_write_map(s->output_path, mask->values, mask->nx, mask->pixel_angstrom, err));
+    firn_mrc_layout layout = {mask->nx,
+                              mask->ny,
+                              mask->nz,
+                              mask->pixel_angstrom,
+                              .origin = mask->origin,
+                              .voxel = mask->voxel};
+    FIRN_TRY(firn_mrc_write(s->output_path, mask->values, &layout, err));
     firn_log_line(" Wrote %s, which covers %.2f%% of the box", s->output_path,
                   100 * sum / (double)count);
     return FIRN_OK;

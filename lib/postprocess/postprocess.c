@@ -39,7 +39,8 @@ static unsigned choose_seed(int given, firn_team *team)
 static firn_mrc as_file(const firn_post_job *job, float *values)
 {
     int box = job->grid.box_px;
-    return values ? (firn_mrc){box, box, box, job->grid.pixel_angstrom, values} : (firn_mrc){0};
+    return values ? (firn_mrc){box, box, box, job->grid.pixel_angstrom, .values = values}
+                  : (firn_mrc){0};
 }
 
 /* A job that has not succeeded may hold results that are not complete. */

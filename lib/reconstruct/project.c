@@ -69,7 +69,10 @@ static firn_status read_input(job *j, firn_error *err)
         FIRN_TRY(firn_noise_read(options->noise_model_path, j->views.particles, &j->pool,
                                  &j->noise_weights, err));
     if (options->mask_path) {
-        firn_mask_target target = {.grid = grid, .alias_pixel_angstrom = j->map.pixel_angstrom};
+        firn_mask_target target = {.grid = grid,
+                                   .alias_pixel_angstrom = j->map.pixel_angstrom,
+                                   .map_path = options->map_path,
+                                   .origin = j->map.origin};
         FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
         firn_mask_multiply(j->mask, (int64_t)grid.box_px * grid.box_px * grid.box_px, j->map.values,
                            j->map.values);

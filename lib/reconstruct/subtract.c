@@ -104,8 +104,9 @@ static firn_status read_mask(job *j, firn_error *err)
 {
     const firn_subtract_options *options = j->options;
     firn_map_grid grid = {j->model.shape.box_px, j->model.shape.pixel_angstrom};
-    FIRN_TRY(
-        firn_mask_read(options->mask_path, (firn_mask_target){.grid = grid}, &j->mask, NULL, err));
+    firn_mask_target target = {.grid = grid, .map_path = j->model.checkpoint->models[0].path};
+    FIRN_TRY(firn_checkpoint_read_origin(j->model.checkpoint, &target.origin, err));
+    FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
     j->centres = options->centre_on_mask || options->centre_on_point;
     if (!j->centres)
         return FIRN_OK;

@@ -190,6 +190,16 @@ firn_status firn_checkpoint_read_map(const firn_checkpoint *checkpoint, int half
     return status;
 }
 
+firn_status firn_checkpoint_read_origin(const firn_checkpoint *checkpoint, firn_map_origin *origin,
+                                        firn_error *err)
+{
+    firn_mrc map;
+    FIRN_TRY(firn_checkpoint_read_map(checkpoint, 0, 0, &map, err));
+    *origin = map.origin;
+    firn_mrc_free(&map);
+    return FIRN_OK;
+}
+
 /* ---- Verifying ---- */
 
 static firn_status compare(const firn_checkpoint *checkpoint, const firn_recorded_file *file,

@@ -46,6 +46,10 @@ FIRN_NODISCARD firn_status firn_checkpoint_read_map(const firn_checkpoint *check
                                                     int class_index, firn_mrc *map,
                                                     firn_error *err);
 
+/* For a loaded checkpoint: that of its first map. */
+FIRN_NODISCARD firn_status firn_checkpoint_read_origin(const firn_checkpoint *checkpoint,
+                                                       firn_map_origin *origin, firn_error *err);
+
 /* For a loaded checkpoint of a gradient optimisation: all parts, as firn_moments_read takes them.
  */
 FIRN_NODISCARD firn_status firn_checkpoint_read_moments(const firn_checkpoint *checkpoint,

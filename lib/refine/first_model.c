@@ -48,7 +48,8 @@ static firn_model_shape shape_of(const firn_refinement *job)
                               .scale_group_count = data->particles->scale_group_count,
                               .particle_count = data->particles->count,
                               .helical = helical,
-                              .planar = job->inputs.planar};
+                              .planar = job->inputs.planar,
+                              .origin = job->inputs.origin};
 }
 
 static void start_half(const firn_refinement *job, firn_half_model *half)

@@ -29,7 +29,8 @@ static int count_images(const char *path)
 }
 
 static firn_status read_reference(const firn_settings *settings, const char *path,
-                                  firn_map_grid model, bool planar, float **map, firn_error *err)
+                                  firn_map_grid model, bool planar, float **map,
+                                  firn_map_origin *origin, firn_error *err)
 {
     firn_mrc mrc;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
@@ -38,6 +39,8 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
     if (settings->reference_pixel_angstrom > 0)
         mrc.pixel_angstrom = settings->reference_pixel_angstrom;
     firn_map_grid grid = firn_map_file_grid(path, &mrc, model);
+    if (origin)
+        *origin = firn_map_file_origin(mrc.origin, grid, model);
     if (firn_map_grids_equal(grid, model))
         return FIRN_OK;
     if (!settings->trust_reference_size)
@@ -60,7 +63,8 @@ static firn_status read_references(const firn_settings *settings, const char *co
     maps->reference_count = count;
     maps->planar = count_images(paths[0]) > 0;
     for (int i = 0; i < count; i++)
-        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i], err));
+        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i],
+                                i == 0 && !maps->planar ? &maps->origin : NULL, err));
     return FIRN_OK;
 }
 
@@ -94,7 +98,7 @@ static firn_status read_stack(const firn_settings *settings, int count, firn_map
     for (int i = 0; status == FIRN_OK && i < count; i++) {
         char *path = NULL;
         FIRN_TRY(firn_format(&path, err, "%d@%s", i + 1, settings->reference_path));
-        status = read_reference(settings, path, grid, true, &maps->references[i], err);
+        status = read_reference(settings, path, grid, true, &maps->references[i], NULL, err);
         free(path);
     }
     return status;
@@ -159,14 +163,19 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
     const char *const paths[MASK_COUNT] = {
         settings->solvent_mask_path, settings->solvent_mask2_path, settings->lowpass_mask_path};
     bool adjusted[MASK_COUNT] = {false};
+    const firn_mask_target target = {.grid = grid,
+                                     .planar = maps->planar,
+                                     .map_path =
+                                         settings->checkpoint ? settings->checkpoint->models[0].path
+                                         : settings->from_scratch ? NULL
+                                                                  : settings->reference_path,
+                                     .origin = maps->origin};
     for (int i = 0; i < MASK_COUNT; i++) {
         if (paths[i])
             FIRN_TRY(firn_root_spare_input(settings->output_root, paths[i], err));
         firn_status status =
-            paths[i]
-                ? firn_mask_read(paths[i], (firn_mask_target){.grid = grid, .planar = maps->planar},
-                                 mask_of(maps, i), &adjusted[i], err)
-                : FIRN_OK;
+            paths[i] ? firn_mask_read(paths[i], target, mask_of(maps, i), &adjusted[i], err)
+                     : FIRN_OK;
         if (status != FIRN_OK) {
             firn_error_context(err, "--%s", flags[i]);
             return status;
@@ -181,6 +190,7 @@ firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid gr
 {
     if (settings->checkpoint) { /* which has the references */
         maps->planar = settings->checkpoint->planar;
+        FIRN_TRY(firn_checkpoint_read_origin(settings->checkpoint, &maps->origin, err));
         return read_masks(settings, grid, maps, err);
     }
     if (settings->from_scratch) {

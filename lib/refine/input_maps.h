@@ -15,6 +15,7 @@ typedef struct {
     float *solvent_mask; /* NULL for the sphere */
     bool mask_adjusted;  /* it was resampled or clipped */
     float *second_mask, *lowpass_mask; /* NULL for none */
+    firn_map_origin origin; /* of the first reference, on the model's grid; only the leader's */
 } firn_input_maps;
 
 /* *maps starts as {0}, and is released also after a failure. */

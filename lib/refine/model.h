@@ -11,6 +11,7 @@
 #include "classes/descent.h"
 #include "helix/offsets.h"
 #include "helix/segments.h"
+#include "io/mrc_origin.h"
 
 /* Stands for an accuracy or a change that has not been measured. */
 #define FIRN_UNMEASURED 999.0
@@ -105,8 +106,9 @@ typedef struct {
     double diameter_angstrom; /* of the particles' mask, with the default filled in */
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
-    bool helical; /* --helix, with 3D references */
-    bool planar;  /* a 2D classification: every map is an image */
+    bool helical;           /* --helix, with 3D references */
+    bool planar;            /* a 2D classification: every map is an image */
+    firn_map_origin origin; /* for the headers of its maps */
 } firn_model_shape;
 
 static inline int firn_shape_dimensions(const firn_model_shape *shape)

@@ -211,7 +211,8 @@ firn_status firn_output_write_mask(const firn_settings *settings, const float *m
     firn_status status =
         shape->planar
             ? firn_mrc_write_stack(path, mask, shape->box_px, 1, shape->pixel_angstrom, err)
-            : firn_mrc_write_map(path, mask, shape->box_px, shape->pixel_angstrom, err);
+            : firn_mrc_write_map_at(path, mask, shape->box_px, shape->pixel_angstrom, shape->origin,
+                                    err);
     free(path);
     return status;
 }

@@ -129,11 +129,11 @@ static firn_status write_content(const firn_output_set *set, firn_set_file file,
     const firn_model_shape *shape = &model->shape;
     switch (file.kind) {
     case FIRN_FILE_MAP:
-        return firn_mrc_write_map(path, model->halves[file.half].classes[file.class_index].map,
-                                  shape->box_px, shape->pixel_angstrom, err);
+        return firn_mrc_write_map_at(path, model->halves[file.half].classes[file.class_index].map,
+                                     shape->box_px, shape->pixel_angstrom, shape->origin, err);
     case FIRN_FILE_UNFILTERED_MAP:
-        return firn_mrc_write_map(path, model->unfiltered_maps[file.half], shape->box_px,
-                                  shape->pixel_angstrom, err);
+        return firn_mrc_write_map_at(path, model->unfiltered_maps[file.half], shape->box_px,
+                                     shape->pixel_angstrom, shape->origin, err);
     case FIRN_FILE_AVERAGES:
     case FIRN_FILE_UNMASKED_AVERAGES:
         return write_averages(model, file.kind == FIRN_FILE_UNMASKED_AVERAGES, path, err);

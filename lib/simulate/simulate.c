@@ -225,8 +225,9 @@ static firn_status write_core_mask(const simulator *run, firn_error *err)
     float *mask = NULL;
     firn_status status = firn_belt_mask_core(run->belt, &mask, err);
     if (status == FIRN_OK)
-        status = firn_mrc_write_map(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
-                                    settings->pixel_angstrom, err);
+        status =
+            firn_mrc_write_map_at(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
+                                  settings->pixel_angstrom, run->specimen.origin, err);
     free(mask);
     return status;
 }
@@ -238,9 +239,9 @@ static firn_status write_maps(simulator *run, firn_error *err)
     for (int k = 0; k < specimen->class_count; k++) {
         for (int64_t i = 0; i < firn_specimen_voxels(specimen); i++)
             specimen->maps[k][i] *= run->gain;
-        FIRN_TRY(firn_mrc_write_map(path_of(settings, "truth_%d.mrc", k + 1).text,
-                                    specimen->maps[k], settings->box_px, settings->pixel_angstrom,
-                                    err));
+        FIRN_TRY(firn_mrc_write_map_at(path_of(settings, "truth_%d.mrc", k + 1).text,
+                                       specimen->maps[k], settings->box_px,
+                                       settings->pixel_angstrom, run->specimen.origin, err));
         if (run->belt) /* for the reference only */
             firn_belt_add_mean(run->belt, run->gain, specimen->maps[k]);
     }
@@ -250,8 +251,9 @@ static firn_status write_maps(simulator *run, firn_error *err)
     firn_status status = firn_specimen_blur(specimen, specimen->class_count,
                                             settings->reference_lowpass_angstrom, &reference, err);
     if (status == FIRN_OK)
-        status = firn_mrc_write_map(path_of(settings, "reference.mrc").text, reference,
-                                    settings->box_px, settings->pixel_angstrom, err);
+        status = firn_mrc_write_map_at(path_of(settings, "reference.mrc").text, reference,
+                                       settings->box_px, settings->pixel_angstrom,
+                                       run->specimen.origin, err);
     free(reference);
     return status;
 }

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "io/host_memory.h"
 #include "io/mrc.h"
-#include "maps/resample.h"
+#include "maps/map_file.h"
 #include "simulate/atoms.h"
 #include "simulate/spectrum.h"
 
@@ -89,9 +89,12 @@ static firn_status adopt_map(const firn_simulation *simulation, firn_mrc *mrc, i
         return firn_fail(err, FIRN_BAD_INPUT, "its header has no pixel size; give --angpix");
     if (own.pixel_angstrom == 0)
         own.pixel_angstrom = simulation->pixel_angstrom;
-    if (k == 0)
+    if (k == 0) {
         FIRN_TRY(choose_grid(simulation, own.box_px * own.pixel_angstrom, own.pixel_angstrom,
                              specimen, err));
+        specimen->origin = firn_map_file_origin(
+            mrc->origin, own, (firn_map_grid){specimen->box_px, specimen->pixel_angstrom});
+    }
     if (own.box_px != specimen->box_px ||
         fabs(own.pixel_angstrom / specimen->pixel_angstrom - 1) > 1e-5)
         return firn_map_resample(mrc->values, own,

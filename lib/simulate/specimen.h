@@ -3,6 +3,7 @@
 #define FIRN_SIMULATE_SPECIMEN_H
 
 #include "geometry/symmetry.h"
+#include "io/mrc_origin.h"
 #include "simulate/simulate.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     int padding; /* for the spectra of these maps */
     int class_count;
     float *maps[FIRN_MOST_SIMULATED_CLASSES];
+    firn_map_origin origin; /* at which the maps overlay the first that was given */
 } firn_specimen;
 
 /* Fails before any large allocation if the maps and their spectra would not fit the machine's

@@ -16,6 +16,8 @@ CASES = {
         name: f"--i map.mrc --{name} other.mrc --ini_threshold 0.3 --width_soft_edge 2"
         for name in ("and", "or", "and_not", "or_not")
     },
+    "oblong": "--i flat.mrc --ini_threshold 0.3 --extend_inimask 2 --width_soft_edge 3",
+    "oblong_shrunk": "--i flat.mrc --ini_threshold 0.05 --extend_inimask -2",
     "ball": f"--denovo --box_size {BOX} --angpix 2 --outer_radius 5 --center_y 2 --center_z -3",
     "hollow": f"--denovo --box_size {BOX} --angpix 2 --inner_radius 4 --outer_radius 6.5 "
     "--center_x 1.5 --width_soft_edge 3 --invert",
@@ -67,7 +69,12 @@ def test_mask_of_a_real_map_equals_relions(project):
         ("--i absent.mrc", "absent.mrc"),
         ("--i cut.mrc", "cut.mrc"),
         ("--i nan.mrc", "nan.mrc"),
-        ("--i flat.mrc", "flat.mrc"),
+        ("--i map.mrc --and flat.mrc", "box 24 x 24 x 16"),
+        ("--i map.mrc --ini_threshold 99 --width_soft_edge 3", "would be empty"),
+        ("--i map.mrc --ini_threshold 99 --invert", "would be empty"),
+        ("--i map.mrc --and_not map.mrc --ini_threshold 0.3", "would be empty"),
+        ("--i map.mrc --ini_threshold 0.9 --extend_inimask -9", "would be empty"),
+        ("--denovo --box_size 16 --angpix 2 --invert", "would be empty"),
         ("--i map.mrc --and small.mrc", "box 16"),
         ("--i map.mrc --and other.mrc --or other.mrc", "only one"),
         ("--i no_pixel.mrc --lowpass 15", "--angpix"),
@@ -80,11 +87,6 @@ def test_mask_of_a_real_map_equals_relions(project):
 )
 def test_bad_input_is_refused(project, words, message):
     maps.assert_refused(run(project, "bad", words), message)
-
-
-def test_an_empty_mask_draws_a_warning(project):
-    outcome = run(project, "empty", "--i map.mrc --ini_threshold 99 --width_soft_edge 3")
-    assert "0 everywhere" in outcome.succeeded().stderr
 
 
 def test_abort_and_full_disk(project):

@@ -20,6 +20,20 @@ def pixel_angstrom(path: Path) -> float:
     return float(np.frombuffer(header, "<f4")[10] / np.frombuffer(header, "<i4")[7])
 
 
+def corner_angstrom(path: Path) -> np.ndarray:
+    """Where a viewer puts the first voxel: at ORIGIN if that is set, and else at its index."""
+    words = np.frombuffer(path.read_bytes()[:HEADER_BYTES], "<i4")
+    origin = words.view("<f4")[49:52].astype(float)
+    return origin if origin.any() else words[4:7] * pixel_angstrom(path)
+
+
+def place(path: Path, origin: tuple = (0, 0, 0), start: tuple = (0, 0, 0)) -> None:
+    content = bytearray(path.read_bytes())
+    content[16:28] = np.array(start, "<i4").tobytes()
+    content[196:208] = np.array(origin, "<f4").tobytes()
+    path.write_bytes(content)
+
+
 def write(path: Path, values: np.ndarray, pixel_angstrom: float) -> None:
     words = np.zeros(HEADER_BYTES // 4, "<i4")
     reals = words.view("<f4")
