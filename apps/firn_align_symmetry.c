@@ -43,6 +43,7 @@ static const firn_option options[] = {
     {.name = "local_search_range", FIRN_IGNORED_VALUE,
      .help = "That search goes on for as long as it gains"},
     {.name = "pad", FIRN_IGNORED_VALUE, .help = "The map is turned in real space"},
+    {.name = "r_min_nn", FIRN_IGNORED_VALUE, .help = "Only for --NN"},
     {.name = "NN", FIRN_IGNORED_SWITCH, .help = "Interpolation is always trilinear"},
     FIRN_COMMON_OPTIONS(arguments),
     {0},

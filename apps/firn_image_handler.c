@@ -250,6 +250,7 @@ static const firn_option options[] = {
      FIRN_SWITCH(arguments, settings.style.colours[FIRN_COLOURS_DIFFERENCE]),
      .help = "From cyan through blue, black and red to yellow"},
     {.section = "Not supported"},
+    {.name = "cos_dphi", FIRN_UNSUPPORTED_VALUE, .help = "Phase differences from another map"},
     {.name = "fourier_filter", FIRN_UNSUPPORTED_VALUE, .help = "A filter given as an image"},
     {.name = "optimise_bfactor_subtract",
      FIRN_UNSUPPORTED_VALUE,

@@ -71,6 +71,8 @@ static const firn_option options[] = {
      .range = "[0, inf)", .help = "Seed of the noise and of random views"},
 
     {.section = "Not supported"},
+    {.name = "r_min_nn", FIRN_UNSUPPORTED_VALUE, .default_text = "10",
+     .help = "The radius from which --NN applies"},
     {.name = "NN", FIRN_UNSUPPORTED_SWITCH, .help = "Nearest-neighbour interpolation"},
     {.name = "3d_rot", FIRN_UNSUPPORTED_SWITCH, .help = "Turned volumes in place of images"},
     {.name = "zoff", FIRN_UNSUPPORTED_VALUE, .default_text = "0", .help = "Their shift along z"},

@@ -89,6 +89,8 @@ static const firn_option options[] = {
 
     {.section = "Not supported"},
     {.name = "img", FIRN_UNSUPPORTED_VALUE, .help = "A prefix for the images' paths"},
+    {.name = "r_min_nn", FIRN_UNSUPPORTED_VALUE, .default_text = "10",
+     .help = "The radius from which --NN applies"},
     {.name = "NN", FIRN_UNSUPPORTED_SWITCH, .help = "Nearest-neighbour insertion"},
     {.name = "blob_r", FIRN_UNSUPPORTED_VALUE, .default_text = "1.9",
      .help = "Radius of the gridding blob"},

@@ -38,7 +38,7 @@ static bool find_next(const char *name, char *path, size_t capacity)
     return false;
 }
 
-static bool is_first_rank(void)
+bool firn_is_first_rank(void)
 {
     const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
     for (size_t i = 0; i < sizeof variables / sizeof variables[0]; i++) {
@@ -63,7 +63,14 @@ static firn_status become(char *path, int argc, char *const *argv, firn_error *e
     return FIRN_IO_ERROR;
 }
 
-bool firn_is_called_as_relion(int argc, char *const *argv)
+bool firn_relion_is_at_hand(char *const *argv)
+{
+    char path[PATH_MAX];
+    return !getenv(HANDED_TO) &&
+           find_next(argv[0] + firn_path_folder_length(argv[0]), path, sizeof path);
+}
+
+static bool is_called_as_relion(int argc, char *const *argv)
 {
     return argc > 0 &&
            strncmp(argv[0] + firn_path_folder_length(argv[0]), "relion_", strlen("relion_")) == 0;
@@ -84,9 +91,25 @@ firn_status firn_hand_over(const char *obstacle, int argc, char *const *argv, fi
                          "firn does not support %s, and there is no other %s on PATH to hand this "
                          "job over to; add RELION's programs to PATH, after firn's links",
                          obstacle, name);
-    if (is_first_rank())
+    if (firn_is_first_rank())
         firn_log_note("firn does not support %s, so it hands this job over to %s", obstacle, path);
     return become(path, argc, argv, err);
+}
+
+bool firn_may_hand_over(const firn_parsed *parsed, int argc, char *const *argv)
+{
+    /* RELION would turn on the switch that the user has denied. */
+    return is_called_as_relion(argc, argv) && parsed->request == FIRN_REQUEST_RUN &&
+           !parsed->denies_a_switch;
+}
+
+const firn_option *firn_option_for_relion(const firn_parsed *parsed, char *const *argv)
+{
+    const firn_option *option = firn_options_unsupported(parsed);
+    if (option)
+        return option;
+    option = firn_options_better_in_relion(parsed);
+    return option && firn_relion_is_at_hand(argv) ? option : NULL;
 }
 
 firn_status firn_hand_over_options(const firn_command *command, int argc, char *const *argv,
@@ -94,11 +117,11 @@ firn_status firn_hand_over_options(const firn_command *command, int argc, char *
 {
     firn_parsed parsed;
     firn_options_scan(command, argc, argv, &parsed);
-    if (!firn_is_called_as_relion(argc, argv) || parsed.request != FIRN_REQUEST_RUN)
+    const firn_option *option =
+        firn_may_hand_over(&parsed, argc, argv) ? firn_option_for_relion(&parsed, argv) : NULL;
+    if (!option)
         return FIRN_OK;
-    const firn_option *unsupported = firn_options_unsupported(&parsed);
     char flag[96];
-    if (unsupported)
-        snprintf(flag, sizeof flag, "--%s", unsupported->name);
-    return unsupported ? firn_hand_over(flag, argc, argv, err) : FIRN_OK;
+    snprintf(flag, sizeof flag, "--%s", option->name);
+    return firn_hand_over(flag, argc, argv, err);
 }

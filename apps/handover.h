@@ -6,7 +6,17 @@
 
 #include "base/options.h"
 
-bool firn_is_called_as_relion(int argc, char *const *argv);
+/* Whether the program was called through a link, with a line that RELION may be given. */
+bool firn_may_hand_over(const firn_parsed *parsed, int argc, char *const *argv);
+
+/* Whether PATH has another program of the link's name. */
+bool firn_relion_is_at_hand(char *const *argv);
+
+/* The option for whose sake the job goes to RELION, or NULL. */
+const firn_option *firn_option_for_relion(const firn_parsed *parsed, char *const *argv);
+
+/* By the launcher's environment, since MPI has not started. */
+bool firn_is_first_rank(void);
 
 /* Says that firn does not support the obstacle, and becomes the next program of the link's name on
  * PATH. Returns only if there is none. */

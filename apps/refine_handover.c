@@ -79,32 +79,30 @@ static obstacle examine_checkpoint(const char *path, const char *forgotten)
     return found;
 }
 
-static obstacle examine(int argc, char *const *argv)
+static obstacle examine(const firn_parsed *parsed, char *const *argv)
 {
-    firn_parsed parsed;
-    firn_options_scan(&firn_refine_command, argc, argv, &parsed);
-    if (parsed.request != FIRN_REQUEST_RUN)
-        return named("", NULL);
-    const firn_option *unsupported = firn_options_unsupported(&parsed);
-    if (unsupported)
-        return named("--", unsupported->name);
-    const char *checkpoint = firn_option_given_text(&parsed, "continue");
+    const firn_option *option = firn_option_for_relion(parsed, argv);
+    if (option)
+        return named("--", option->name);
+    const char *checkpoint = firn_option_given_text(parsed, "continue");
     if (checkpoint)
-        return examine_checkpoint(checkpoint, firn_option_given_text(&parsed, "forget"));
-    if (has_tomograms(firn_option_given_text(&parsed, "i")))
+        return examine_checkpoint(checkpoint, firn_option_given_text(parsed, "forget"));
+    if (has_tomograms(firn_option_given_text(parsed, "i")))
         return named("", "tomography");
-    if (!firn_option_given(&parsed, "split_random_halves"))
+    if (!firn_option_given(parsed, "split_random_halves"))
         return named("", NULL);
-    if (firn_option_given(&parsed, "grad"))
+    if (firn_option_given(parsed, "grad"))
         return named("", "a gradient refinement of half sets");
-    bool has_map = !has_planar_references(firn_option_given_text(&parsed, "ref"));
+    bool has_map = !has_planar_references(firn_option_given_text(parsed, "ref"));
     return named("", has_map ? NULL : "a refinement of half sets without a 3D reference");
 }
 
 firn_status firn_hand_over_refinement(int argc, char *const *argv, firn_error *err)
 {
-    if (!firn_is_called_as_relion(argc, argv))
+    firn_parsed parsed;
+    firn_options_scan(&firn_refine_command, argc, argv, &parsed);
+    if (!firn_may_hand_over(&parsed, argc, argv))
         return FIRN_OK;
-    obstacle found = examine(argc, argv);
+    obstacle found = examine(&parsed, argv);
     return found.text[0] ? firn_hand_over(found.text, argc, argv, err) : FIRN_OK;
 }

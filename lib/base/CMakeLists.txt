@@ -1,6 +1,6 @@
 firn_library(base
     SOURCES alloc.c clock.c error.c file.c log.c number.c offenders.c options.c options_help.c
-            options_pages.c progress.c reader.c text.c writer.c
+            options_nearest.c options_pages.c progress.c reader.c text.c writer.c
     USES ZLIB::ZLIB)
 
 # Runs in every build, and touches the file only when the commit or the configuration has changed.

@@ -10,8 +10,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/offenders.h"
-
-enum { LONGEST_NAME = 80 };
+#include "base/options_nearest.h"
 
 typedef struct {
     const firn_option *options;
@@ -53,66 +52,20 @@ static int find_word(const firn_option *options, const char *word)
 
 /* ---- Unknown words ---- */
 
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
-
-/* Twice the Levenshtein distance, with a change of letter case at half the price. */
-static int edit_cost(const char *typed, const char *known)
-{
-    int length = (int)strnlen(known, LONGEST_NAME);
-    int costs[LONGEST_NAME + 1];
-    for (int j = 0; j <= length; j++)
-        costs[j] = 2 * j;
-    for (int i = 0; typed[i] && i < LONGEST_NAME; i++) {
-        int diagonal = costs[0];
-        costs[0] += 2;
-        for (int j = 0; j < length; j++) {
-            int change = typed[i] == known[j]                        ? 0
-                         : strncasecmp(typed + i, known + j, 1) == 0 ? 1
-                                                                     : 2;
-            int best = smaller(diagonal + change, 2 + smaller(costs[j], costs[j + 1]));
-            diagonal = costs[j + 1];
-            costs[j + 1] = best;
-        }
-    }
-    return costs[length];
-}
-
-static const char *nearest_name(const firn_option *options, const char *typed)
-{
-    const char *nearest = "help";
-    int lowest = edit_cost(typed, nearest);
-    size_t length = strlen(typed);
-    for (int row = 0, count = count_rows(options); row < count; row++) {
-        const char *known = options[row].name;
-        if (!known)
-            continue;
-        int cost = edit_cost(typed, known);
-        bool abbreviated = length >= 3 && strncmp(typed, known, length) == 0;
-        if (abbreviated)
-            cost = smaller(cost, 3);
-        if (cost < lowest) {
-            lowest = cost;
-            nearest = known;
-        }
-    }
-    return nearest;
-}
-
 static void reject_word(parser *p, const char *word, const char *previous)
 {
     const char *name = word + strspn(word, "-");
     size_t length = strcspn(name, "=");
+    const char *nearest = firn_option_nearest(p->options, name);
     if (name == word)
         firn_offenders_add(&p->faults, "unexpected word '%s' after '%s'", word, previous);
     else if (name[length] == '=' && firn_option_row(p->options, name, length) >= 0)
         firn_offenders_add(&p->faults, "%s: write the value as the next word, as in --%.*s %s",
                            word, (int)length, name, name + length + 1);
+    else if (nearest)
+        firn_offenders_add(&p->faults, "unknown option %s; did you mean --%s?", word, nearest);
     else
-        firn_offenders_add(&p->faults, "unknown option %s; did you mean --%s?", word,
-                           nearest_name(p->options, name));
+        firn_offenders_add(&p->faults, "unknown option %s; leave it out", word);
 }
 
 /* ---- Values ---- */
@@ -248,11 +201,20 @@ static firn_request request_in(const char *word)
 static bool take_option(parser *p, int row, const char *next)
 {
     const firn_option *option = &p->options[row];
-    const char *value = "";
     bool takes_next = false;
     if (option->type == FIRN_OPTION_OPTIONAL_TEXT) {
         takes_next = next && !has_dashes(next);
-    } else if (option->type != FIRN_OPTION_SWITCH) {
+    } else if (option->type == FIRN_OPTION_SWITCH) {
+        if (next && strcasecmp(next, "false") == 0) {
+            firn_offenders_add(&p->faults,
+                               "--%s %s: a switch is on whenever it is named, in RELION too; to "
+                               "turn it off, leave out both words",
+                               option->name, next);
+            p->parsed->denies_a_switch = true;
+            return true;
+        }
+        takes_next = next && strcasecmp(next, "true") == 0;
+    } else {
         /* Taking a known option as the value would silently drop that option. */
         if (!next || find_word(p->options, next) >= 0) {
             firn_offenders_add(&p->faults, "--%s needs a value", option->name);
@@ -261,7 +223,7 @@ static bool take_option(parser *p, int row, const char *next)
         takes_next = true;
     }
     p->repeated[row] = p->parsed->given[row] != NULL;
-    p->parsed->given[row] = takes_next ? next : value;
+    p->parsed->given[row] = takes_next && option->type != FIRN_OPTION_SWITCH ? next : "";
     return takes_next;
 }
 
@@ -364,6 +326,15 @@ const firn_option *firn_options_unsupported(const firn_parsed *parsed)
     const firn_option *options = parsed->command->options;
     for (int row = 0, count = count_rows(options); row < count; row++)
         if (is_refused(&options[row], parsed->given[row]))
+            return &options[row];
+    return NULL;
+}
+
+const firn_option *firn_options_better_in_relion(const firn_parsed *parsed)
+{
+    const firn_option *options = parsed->command->options;
+    for (int row = 0, count = count_rows(options); row < count; row++)
+        if (options[row].better_in_relion && parsed->given[row])
             return &options[row];
     return NULL;
 }

@@ -12,8 +12,9 @@
  *     };
  *
  * The rules are RELION's: names are case-sensitive and never abbreviated, a value is the next
- * word even if it starts with "-", and the last of a repeated option wins (with a note). Unlike
- * there, an unknown option or a bad value is an error. */
+ * word even if it starts with "-", "true" may follow a switch, and the last of a repeated option
+ * wins (with a note). Unlike there, an unknown option, a bad value or "false" after a switch is an
+ * error. */
 #ifndef FIRN_BASE_OPTIONS_H
 #define FIRN_BASE_OPTIONS_H
 
@@ -48,6 +49,7 @@ typedef struct {
     size_t offset;
     firn_option_support support;
     bool required;
+    bool better_in_relion;    /* ignored here, so a relion_ link hands the job over if it can */
     const char *default_text; /* parsed like the user's text; without it the field is not set */
     const char *default_help; /* for a default that the program works out: "from the header" */
     const char *unit;         /* stands for the value in the help, as "angstrom" or "count" */
@@ -77,6 +79,7 @@ typedef struct {
 #define FIRN_IGNORED_VALUE .type = FIRN_OPTION_TEXT, .support = FIRN_OPTION_IGNORED
 #define FIRN_UNSUPPORTED_SWITCH .type = FIRN_OPTION_SWITCH, .support = FIRN_OPTION_UNSUPPORTED
 #define FIRN_UNSUPPORTED_VALUE .type = FIRN_OPTION_TEXT, .support = FIRN_OPTION_UNSUPPORTED
+#define FIRN_UNSUPPORTED_ANY .type = FIRN_OPTION_OPTIONAL_TEXT, .support = FIRN_OPTION_UNSUPPORTED
 
 enum { FIRN_MAX_OPTIONS = 512 }; /* rows of one table */
 
@@ -100,6 +103,7 @@ typedef enum {
 typedef struct {
     const firn_command *command;
     firn_request request;
+    bool denies_a_switch;                /* "false" follows one */
     const char *given[FIRN_MAX_OPTIONS]; /* by row; as firn_option_given_text */
 } firn_parsed;
 
@@ -121,6 +125,8 @@ void firn_options_scan(const firn_command *command, int argc, char *const *argv,
 
 /* The first option given that is not supported, or NULL. */
 const firn_option *firn_options_unsupported(const firn_parsed *parsed);
+
+const firn_option *firn_options_better_in_relion(const firn_parsed *parsed); /* the same */
 
 /* The row of the option whose name is the first `length` bytes, or -1. */
 int firn_option_row(const firn_option *options, const char *name, size_t length);

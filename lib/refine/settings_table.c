@@ -9,6 +9,11 @@
 #define REAL(field) FIRN_REAL(firn_refine_flags, settings.field)
 #define PATH(field) FIRN_PATH(firn_refine_flags, settings.field)
 
+#define SYCL                                                                                       \
+    .type = FIRN_OPTION_OPTIONAL_TEXT, .support = FIRN_OPTION_IGNORED, .better_in_relion = true,   \
+    .unit = "ids", .note = "firn runs on the CPU, or with --gpu on NVIDIA cards"
+#define UNDOCUMENTED FIRN_UNSUPPORTED_ANY, .help = "Undocumented in RELION"
+
 /* RELION writes -1 for a length that is not set, so such ranges start there. */
 /* clang-format off */
 const firn_option firn_refine_options[] = {
@@ -364,6 +369,14 @@ const firn_option firn_refine_options[] = {
     {.name = "onthefly_shifts", FIRN_IGNORED_SWITCH, .help = "Shifted images are never stored"},
     {.name = "failsafe_threshold", FIRN_IGNORED_VALUE, .unit = "count",
      .help = "No particle is left without weight"},
+    {.name = "sequential_halves_recons", FIRN_IGNORED_SWITCH,
+     .help = "Reconstruct the halves in turn", .note = "firn plans its own use of memory"},
+    {.name = "sycl", SYCL, .help = "SYCL devices; a relion_ link hands the job over if it can"},
+    {.name = "sycl-levelzero", SYCL, .help = "Likewise"},
+    {.name = "sycl-opencl", SYCL, .help = "Likewise"},
+    {.name = "sycl-cuda", SYCL, .help = "Likewise"},
+    {.name = "sycl-hip", SYCL, .help = "Likewise"},
+    {.name = "sycl-cpu", SYCL, .help = "Likewise"},
 
     {.section = "Not built yet: further options"},
     {.name = "local_symmetry", FIRN_UNSUPPORTED_VALUE, .unit = "file", .default_text = "None",
@@ -385,6 +398,29 @@ const firn_option firn_refine_options[] = {
     {.name = "print_metadata_labels", FIRN_UNSUPPORTED_SWITCH, .help = "Listing the STAR labels"},
     {.name = "print_symmetry_ops", FIRN_UNSUPPORTED_SWITCH,
      .help = "Listing the symmetry operators"},
+    {.name = "abort_at_resolution", FIRN_UNSUPPORTED_VALUE, .unit = "angstrom", .default_text = "-1",
+     .help = "Stopping at a resolution"},
+    {.name = "maximum_angular_sampling", FIRN_UNSUPPORTED_VALUE, .unit = "degrees",
+     .default_text = "0", .help = "A limit on automatic sampling"},
+    {.name = "minimum_angular_sampling", FIRN_UNSUPPORTED_VALUE, .unit = "degrees",
+     .default_text = "0", .help = "The opposite limit"},
+    {.name = "accuracy_current_size", UNDOCUMENTED},
+    {.name = "always_join_random_halves", UNDOCUMENTED},
+    {.name = "asymmetric_padding", UNDOCUMENTED},
+    {.name = "bfactor", UNDOCUMENTED},
+    {.name = "debug1", UNDOCUMENTED},
+    {.name = "debug2", UNDOCUMENTED},
+    {.name = "debug3", UNDOCUMENTED},
+    {.name = "debug_split_random_half", UNDOCUMENTED},
+    {.name = "gridding_iter", UNDOCUMENTED},
+    {.name = "minres_map", UNDOCUMENTED},
+    {.name = "model", UNDOCUMENTED},
+    {.name = "no_map", UNDOCUMENTED},
+    {.name = "only_sample_tilt", UNDOCUMENTED},
+    {.name = "sampling", UNDOCUMENTED},
+    {.name = "sigma", UNDOCUMENTED},
+    {.name = "sigma2_fudge", UNDOCUMENTED},
+    {.name = "use_all_data", UNDOCUMENTED},
 
     {.section = "Not built yet: other optimisers"},
     {.name = "som", FIRN_UNSUPPORTED_SWITCH, .help = "A self-organising map of classes"},

@@ -99,6 +99,19 @@ static void every_type_is_stored(void **state)
     assert_string_equal("-2.5e1", firn_option_given_text(&o.parsed, "ini_high"));
 }
 
+static void true_may_follow_a_switch(void **state)
+{
+    (void)state;
+    char *const spellings[] = {"true", "True", "TRUE"};
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        outcome o;
+        assert_ok(parse(&o, "--ctf", spellings[i], "--i", "false"), &o.err);
+        assert_true(o.args.ctf);
+        assert_string_equal("", firn_option_given_text(&o.parsed, "ctf"));
+        assert_string_equal("false", o.args.input);
+    }
+}
+
 static void an_optional_value_may_be_absent_or_empty(void **state)
 {
     (void)state;
@@ -143,7 +156,14 @@ static void faults_name_the_option_and_its_value(void **state)
         {"--ctf", "yes", "unexpected word 'yes' after '--ctf'"},
         {"--k", "2", "unknown option --k; did you mean --K?"},
         {"--ini_hihg", "40", "unknown option --ini_hihg; did you mean --ini_high?"},
-        {"--solv", "m.mrc", "unknown option --solv; did you mean --solvent_mask?"},
+        {"--solvent", "m.mrc", "unknown option --solvent; did you mean --solvent_mask?"},
+        {"--ini-high", "40", "unknown option --ini-high; did you mean --ini_high?"},
+        {"--smy", "C2", "unknown option --smy; did you mean --sym?"},
+        {"--x", "2", "unknown option --x; leave it out"},
+        {"--form_at_once", NULL, "unknown option --form_at_once; leave it out"},
+        {"--memory_per_thread", "4", "unknown option --memory_per_thread; leave it out"},
+        {"--ctf", "false", "--ctf false: a switch is on whenever it is named"},
+        {"--blush", "FALSE", "--blush FALSE: a switch is on whenever it is named"},
         {"-ctf", NULL, "unknown option -ctf; did you mean --ctf?"},
         {"--K=2", NULL, "--K=2: write the value as the next word, as in --K 2"},
         {"--blush", NULL, "--blush is not supported yet: leave it out"},
@@ -215,6 +235,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_fill_what_is_not_given),
         cmocka_unit_test(every_type_is_stored),
+        cmocka_unit_test(true_may_follow_a_switch),
         cmocka_unit_test(an_optional_value_may_be_absent_or_empty),
         cmocka_unit_test(repeated_and_ignored_options_get_a_note),
         cmocka_unit_test(faults_name_the_option_and_its_value),

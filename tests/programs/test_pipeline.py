@@ -146,6 +146,9 @@ def call(project, command, *folders):
         ([*REFERENCE, "--blush", "--gpu", "", "--a_flag_of_relion_6"], "--blush"),
         (["--continue", "x.star", "--multibody_masks", "two words.star"], "--multibody_masks"),
         ([*REFERENCE, "--i", "tomo.star"], "tomography"),
+        ([*REFERENCE, "--maximum_angular_sampling", "2"], "--maximum_angular_sampling"),
+        ([*REFERENCE, "--abort_at_resolution", "8", "--ctf", "True"], "--abort_at_resolution"),
+        ([*REFERENCE, "--sycl", "0:1"], "--sycl"),
         (["--split_random_halves"], "a refinement of half sets without a 3D reference"),
         ([*REFERENCE, "--split_random_halves", "--grad"], "a gradient refinement of half sets"),
     ],
@@ -159,6 +162,41 @@ def test_a_job_that_firn_cannot_do_goes_to_the_next_program(project, tmp_path, w
     assert f"not support {reason}, so it hands this job over to {tmp_path}/relion_refine" in note
     assert (run.returncode, run.stderr, received) == (7, "", LINE + words)
     assert not (project / "job").exists()
+
+
+def test_a_companion_hands_over_too(project, tmp_path):
+    command = ["relion_image_handler", "--i", "a.mrc", "--cos_dphi", "b.mrc"]
+    run = call(project, command, stand_in(tmp_path, command[0]))
+    assert (run.returncode, run.stdout.splitlines()[1:]) == (7, command[1:])
+
+
+def test_without_relion_an_option_that_changes_no_result_draws_a_note(project):
+    run = call(project, ["relion_refine", *LINE[2:], *TINY.words, "--sycl"])
+    assert run.returncode == 0 and "Note: --sycl is ignored" in run.stdout
+
+
+# What the programs of 3.1 look for on the line, beyond their --help.
+UNDOCUMENTED = {
+    "refine": """accuracy_current_size always_join_random_halves asymmetric_padding bfactor debug1
+        debug2 debug3 debug_split_random_half gridding_iter maximum_angular_sampling model no_map
+        minimum_angular_sampling minres_map only_sample_tilt sampling sequential_halves_recons
+        sigma sigma2_fudge use_all_data""",
+    "image_handler": "cos_dphi",
+    **dict.fromkeys(("align_symmetry", "project", "reconstruct"), "r_min_nn"),
+    **dict.fromkeys(("ctf_refine", "mask_create", "particle_subtract", "postprocess"), ""),
+    **dict.fromkeys(("particle_symmetry_expand", "preprocess", "star_handler"), ""),
+}
+
+
+@pytest.mark.parametrize("name", UNDOCUMENTED)
+def test_every_option_of_relion_is_known_by_name(name):
+    def options(program):
+        text = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
+        return set(re.findall(r"(?m)^ *--([\w-]+)", text))
+
+    known = options(jobs.firn_program(f"firn_{name}"))
+    assert set(UNDOCUMENTED[name].split()) <= known
+    assert options(jobs.relion_program(f"relion_{name}")) - known == set()
 
 
 def test_every_rank_hands_over_and_one_says_so(project, tmp_path):
@@ -184,7 +222,11 @@ def test_without_another_program_the_job_fails_clearly(project, tmp_path, phrase
 
 def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
     stand_in(tmp_path, "relion_refine")
-    for command in (["relion_refine", "--itr", "1"], [jobs.firn_program("firn_refine"), "--blush"]):
+    for command in (
+        ["relion_refine", "--itr", "1"],
+        ["relion_refine", "--blush", "--ctf", "False"],
+        [jobs.firn_program("firn_refine"), "--blush"],
+    ):
         run = call(project, [*command, *LINE, *REFERENCE], tmp_path)
         assert (run.returncode, run.stdout) == (1, "")
 

@@ -136,6 +136,9 @@ static void errors_name_the_option_and_its_value(void **state)
     const char *const cases[][2] = {
         {BASIC "--healpix_oder 3", "did you mean --healpix_order?"},
         {BASIC "--k 3", "did you mean --K?"},
+        {BASIC "--do_norm", "unknown option --do_norm; leave it out"},
+        {BASIC "--mask m.mrc", "unknown option --mask; leave it out"},
+        {BASIC "--realign_movie_frames m.star", "--realign_movie_frames; leave it out"},
         {BASIC "--K=3", "--K 3"},
         {BASIC "--K 0", "--K 0"},
         {BASIC "--iter many", "--iter 'many'"},
