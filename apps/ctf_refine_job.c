@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "ctf/plots.h"
 #include "refine/dataset.h"
+#include "refine/first_survey.h"
 #include "refine/hosts.h"
+#include "refine/image_reports.h"
 #include "refine/pipeline.h"
 
 typedef struct {
@@ -65,6 +67,19 @@ static firn_status check_columns(const firn_ctf_request *request, firn_particles
     return firn_particles_split_halves(particles, 0, err);
 }
 
+/* The fits find the maps' grey scale for themselves. */
+static firn_status check_contrast(const firn_ctf_refine_job *job, holdings *held, firn_error *err)
+{
+    firn_mrc *half = &held->maps.halves[0];
+    firn_settings settings = {.keep_grey_scale = true};
+    firn_model_shape shape = {.box_px = half->nx, .pixel_angstrom = held->maps.pixel_angstrom};
+    firn_input_maps maps = {.reference_count = 1, .references = &half->values};
+    firn_survey_findings unused;
+    return job->allow_opposite_contrast
+               ? FIRN_OK
+               : firn_first_survey(&settings, &held->data, &shape, &maps, &unused, err);
+}
+
 static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *team,
                                holdings *held, firn_error *err)
 {
@@ -81,6 +96,8 @@ static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *
     firn_particles *p = held->data.particles;
     FIRN_TRY(firn_ctf_check_particles(p, err));
     FIRN_TRY(check_columns(&job->request, p, err));
+    if (firn_team_leads(team))
+        FIRN_TRY(check_contrast(job, held, err));
     FIRN_TRY(FIRN_ALLOCATE(held->poses, p->count, err));
     for (int64_t id = 0; id < p->count; id++)
         held->poses[id] = (firn_ctf_pose){{p->rot_deg[id], p->tilt_deg[id], p->psi_deg[id]},
@@ -113,6 +130,8 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
                             .team = team,
                             .check_stop = firn_pipeline_check_stop};
     status = firn_ctf_fit(&job->request, &input, err);
+    if (status == FIRN_OK)
+        firn_team_report_backgrounds(team, held->data.images, false);
     if (!firn_team_leads(team))
         return status;
     FIRN_TRY(firn_dataset_explain(&held->data, status, err));

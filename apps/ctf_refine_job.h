@@ -8,7 +8,7 @@
 typedef struct {
     const char *particles_path, *output_folder;
     firn_particles_options particles;
-    bool skip_bad_images;
+    bool skip_bad_images, allow_opposite_contrast;
     firn_postprocessed_source maps;
     int padding;
     firn_ctf_request request;

@@ -48,6 +48,8 @@ static const firn_option options[] = {
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, constant or have extreme outliers, and list "
              "them in particles_ctf_refine_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Go on although some stacks have the opposite contrast"},
 
     {.section = "Defocus"},
     {.name = "fit_defocus", FIRN_SWITCH(arguments, fit_defocus),

@@ -35,6 +35,8 @@ static const firn_option options[] = {
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, are constant or have an extreme outlier, and "
              "list them in particles_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Subtract although stacks have the opposite contrast to the map"},
     {.name = "revert", FIRN_PATH(arguments, reverted_path), .unit = "STAR",
      .help = "Subtract nothing, but give these particles their old images, in original.star"},
     {.name = "ssnr", FIRN_UNSUPPORTED_SWITCH, .help = "The images' spectral signal-to-noise ratio"},

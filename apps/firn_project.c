@@ -59,6 +59,8 @@ static const firn_option options[] = {
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "With that, leave out images that are not finite, are constant or have an extreme "
              "outlier, and list them in ROOT_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Subtract although stacks have the opposite contrast to the map"},
 
     {.section = "Noise"},
     {.name = "add_noise", FIRN_SWITCH(arguments, add_noise),

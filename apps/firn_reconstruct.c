@@ -54,6 +54,9 @@ static const firn_option options[] = {
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, are constant or have an extreme outlier, and "
              "list them in MAP_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Subtract although stacks have the opposite contrast to the map"},
+    {.name = "keep_grey_scale", SWITCH(keep_grey_scale), .help = "Do not normalise images"},
 
     {.section = "CTF"},
     {.name = "ctf", SWITCH(ctf_mode.enabled),

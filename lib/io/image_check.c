@@ -1,27 +1,12 @@
 #include "io/image_check.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The squares of larger values, summed over an image, overflow single precision. */
 #define LARGEST_VALUE 1e15f
 
 #define OUTLIER_FACTOR 100
 #define OUTLIER_SHARE 0.005
-
-uint8_t *firn_background_marks(int box_px, double radius_px)
-{
-    uint8_t *marks = malloc((size_t)box_px * (size_t)box_px);
-    if (!marks)
-        return NULL;
-    for (int y = 0; y < box_px; y++) {
-        for (int x = 0; x < box_px; x++) {
-            int dx = x - box_px / 2, dy = y - box_px / 2;
-            marks[y * box_px + x] = dx * dx + dy * dy > radius_px * radius_px;
-        }
-    }
-    return marks;
-}
 
 static bool has_outlier(const float *image, size_t count, const firn_pixel_statistics *statistics)
 {

@@ -5,9 +5,6 @@
 #include "base/error.h"
 #include "io/pixels.h"
 
-/* box^2 marks, 1 beyond the radius. The caller frees them; NULL if memory is short. */
-uint8_t *firn_background_marks(int box_px, double radius_px);
-
 /* Fails for an image that is not finite, is constant, or has a pixel 100 times further from the
  * mean than 99.5% of the pixels are (280 deviations of Gaussian noise). The error gives the cause
  * alone. The statistics' marked pixels are the background. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -10,6 +11,7 @@
 #include "base/progress.h"
 #include "io/file_pool.h"
 #include "io/host_memory.h"
+#include "io/image_background.h"
 #include "io/image_cache.h"
 #include "io/image_check.h"
 #include "io/stack_set.h"
@@ -17,12 +19,12 @@
 /* The rest is for maps, sums, the particle table and the system's own cache. */
 #define DEFAULT_MEMORY_SHARE 0.5
 
-/* How far a normalised background may be from mean 0 and deviation 1. */
-#define BACKGROUND_TOLERANCE 0.5
-
 #define REMEDY "remove such rows, or give --skip_bad_images"
 
-/* Copies of an image share the cache entry and the flag of their original. */
+/* A doubtful image is usable, and has yet to be judged with its stack. */
+enum { UNCHECKED, NORMAL, DOUBTFUL, UNNORMALISED };
+
+/* Copies of an image share the cache entry and the state of their original. */
 struct firn_images {
     const firn_particles *particles;
     int thread_count;
@@ -33,13 +35,15 @@ struct firn_images {
     int64_t capacity_bytes, stored_bytes;
     uint8_t **background_marks;  /* one a geometry; NULL for one without particles */
     int32_t *geometry_of_optics; /* as at the opening: a CTF fit may make other geometries */
-    atomic_bool *checked;
+    atomic_uchar *states;
+    atomic_uchar *stack_kinds; /* firn_stack_kind */
+    bool keeps_grey_scale, has_segments;
     _Atomic int64_t file_bytes;
     pthread_mutex_t background_lock;
-    firn_background background;
+    firn_backgrounds backgrounds;
 };
 
-static firn_status mark_backgrounds(firn_images *images, double diameter_angstrom, firn_error *err)
+static firn_status mark_backgrounds(firn_images *images, firn_error *err)
 {
     const firn_particles *particles = images->particles;
     FIRN_TRY(FIRN_ALLOCATE(images->background_marks, particles->optics_count, err));
@@ -49,11 +53,7 @@ static firn_status mark_backgrounds(firn_images *images, double diameter_angstro
         uint8_t **marks = &images->background_marks[images->geometry_of_optics[g]];
         if (*marks || particles->optics_sizes[g] == 0)
             continue;
-        const firn_geometry *geometry = &particles->optics[g].geometry;
-        double radius_px = geometry->box_px / 2.0;
-        if (diameter_angstrom > 0)
-            radius_px = fmin(radius_px, diameter_angstrom / 2 / geometry->pixel_angstrom);
-        *marks = firn_background_marks(geometry->box_px, radius_px);
+        *marks = firn_background_marks(particles->optics[g].geometry.box_px);
         if (!*marks)
             return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the images' background");
     }
@@ -74,9 +74,12 @@ static firn_status set_up(firn_images *images, const firn_images_options *option
 {
     const firn_particles *particles = images->particles;
     FIRN_TRY(firn_stack_set_inspect(particles, images->thread_count, &images->stacks, err));
-    FIRN_TRY(mark_backgrounds(images, options->diameter_angstrom, err));
+    FIRN_TRY(mark_backgrounds(images, err));
     FIRN_TRY(firn_file_pool_create(&images->files, err));
-    FIRN_TRY(FIRN_ALLOCATE(images->checked, particles->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->states, particles->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->stack_kinds, particles->stack_count, err));
+    images->keeps_grey_scale = options->keep_grey_scale;
+    images->has_segments = firn_table_has(particles->table, "rlnHelicalTubeID");
     for (int64_t id = 0; id < particles->count; id++)
         if (particles->original[id] == id)
             images->stored_bytes += images->stacks[particles->stack[id]].header.section_bytes;
@@ -116,7 +119,8 @@ void firn_images_close(firn_images *images)
     firn_file_pool_free(images->files);
     firn_image_cache_free(images->cache);
     firn_scratch_close(images->scratch);
-    free(images->checked);
+    free(images->states);
+    free(images->stack_kinds);
     free(images);
 }
 
@@ -186,38 +190,98 @@ static firn_status fetch(firn_images *images, int64_t id, bool kept, float *imag
     return FIRN_OK;
 }
 
-static void add_background(firn_images *images, double mean, double deviation)
+static const uint8_t *marks_of(const firn_images *images, int64_t id)
+{
+    return images
+        ->background_marks[images->geometry_of_optics[images->particles->optics_group[id]]];
+}
+
+static void add_backgrounds(firn_images *images, firn_backgrounds term)
 {
     pthread_mutex_lock(&images->background_lock);
-    images->background.count++;
-    images->background.mean_sum += mean;
-    images->background.deviation_sum += deviation;
-    images->background.unnormalised_count +=
-        fabs(mean) > BACKGROUND_TOLERANCE || fabs(deviation - 1) > BACKGROUND_TOLERANCE;
+    images->backgrounds.count += term.count;
+    images->backgrounds.unnormalised_count += term.unnormalised_count;
+    images->backgrounds.mean_sum += term.mean_sum;
+    images->backgrounds.deviation_sum += term.deviation_sum;
     pthread_mutex_unlock(&images->background_lock);
 }
 
 static firn_status check_once(firn_images *images, int64_t id, const float *image, firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    atomic_bool *checked = &images->checked[particles->original[id]];
-    if (atomic_load_explicit(checked, memory_order_relaxed))
+    atomic_uchar *state = &images->states[particles->original[id]];
+    unsigned char unchecked = UNCHECKED;
+    if (*state != UNCHECKED)
         return FIRN_OK;
 
-    const firn_optics_group *group = &particles->optics[particles->optics_group[id]];
-    int geometry = images->geometry_of_optics[particles->optics_group[id]];
     firn_pixel_statistics statistics;
-    firn_status status = firn_image_check(image, group->geometry.box_px,
-                                          images->background_marks[geometry], &statistics, err);
+    firn_status status = firn_image_check(image, firn_particle_geometry(particles, id)->box_px,
+                                          marks_of(images, id), &statistics, err);
     if (status != FIRN_OK) {
         firn_error_context(err, "line %" PRId64 ": image %d of '%s'", particles->line[id],
                            particles->image_index[id] + 1,
                            images->stacks[particles->stack[id]].path);
         return status;
     }
-    /* Multiplying by the CTF takes a normalised background away from deviation 1. */
-    if (!atomic_exchange(checked, true) && !group->premultiplied)
-        add_background(images, statistics.marked_mean, statistics.marked_deviation);
+    bool normal = firn_background_is_normal(statistics.marked_mean, statistics.marked_deviation);
+    if (atomic_compare_exchange_strong(state, &unchecked, normal ? NORMAL : DOUBTFUL))
+        add_backgrounds(images, (firn_backgrounds){.count = 1});
+    return FIRN_OK;
+}
+
+/* Samples the file and not the table's rows, so that every selection of them is judged alike. */
+static firn_status judge_stack(firn_images *images, int64_t id, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    int32_t index = particles->stack[id];
+    const firn_stack *stack = &images->stacks[index];
+    const firn_mrc_header *header = &stack->header;
+    int count =
+        header->sections < FIRN_BACKGROUND_SAMPLE ? header->sections : FIRN_BACKGROUND_SAMPLE;
+    size_t pixels = (size_t)header->columns * (size_t)header->rows;
+    firn_background sample[FIRN_BACKGROUND_SAMPLE];
+    double floors[FIRN_BACKGROUND_SAMPLE];
+    float *image = NULL;
+    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(image, (int64_t)pixels, err));
+    void *landing = firn_pixels_landing(header->format, pixels, image);
+    firn_status status = FIRN_OK;
+    for (int i = 0; i < count; i++) {
+        int64_t section = (int64_t)i * header->sections / count;
+        status = firn_file_pool_read(images->files, index, stack->path,
+                                     header->data_offset + section * header->section_bytes, landing,
+                                     (size_t)header->section_bytes, err);
+        if (status != FIRN_OK)
+            break;
+        firn_pixels_decode(header->format, landing, pixels, image);
+        sample[i] = firn_background_measure(image, header->columns, marks_of(images, id),
+                                            images->has_segments);
+        floors[i] = firn_background_noise_floor(image, header->columns, sample[i].mean);
+    }
+    free(image);
+    if (status == FIRN_OK)
+        images->stack_kinds[index] = (unsigned char)firn_background_judge(
+            sample, floors, count, particles->optics[particles->optics_group[id]].premultiplied);
+    return status;
+}
+
+static firn_status normalise(firn_images *images, int64_t id, float *image, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    atomic_uchar *state = &images->states[particles->original[id]];
+    unsigned char doubtful = DOUBTFUL;
+    if (*state == NORMAL || (*state == UNNORMALISED && images->keeps_grey_scale))
+        return FIRN_OK;
+    if (images->stack_kinds[particles->stack[id]] == FIRN_STACK_UNJUDGED)
+        FIRN_TRY(judge_stack(images, id, err));
+    firn_stack_kind kind = images->stack_kinds[particles->stack[id]];
+    int box_px = firn_particle_geometry(particles, id)->box_px;
+    firn_background background =
+        firn_background_measure(image, box_px, marks_of(images, id), images->has_segments);
+    bool off = firn_background_is_off(background, kind);
+    if (atomic_compare_exchange_strong(state, &doubtful, off ? UNNORMALISED : NORMAL) && off)
+        add_backgrounds(images, (firn_backgrounds){0, 1, background.mean, background.deviation});
+    if (off && !images->keeps_grey_scale)
+        firn_background_normalise(background, kind, box_px, image);
     return FIRN_OK;
 }
 
@@ -226,9 +290,15 @@ firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *
 {
     FIRN_TRY(fetch(images, id, kept, image, err));
     firn_status status = check_once(images, id, image, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
+    if (status == FIRN_OK)
+        return normalise(images, id, image, err);
+    firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
     return status;
+}
+
+void firn_images_keep_grey_scale(firn_images *images)
+{
+    images->keeps_grey_scale = true;
 }
 
 const int64_t *firn_images_file_order(const firn_images *images)
@@ -272,7 +342,7 @@ static firn_status check_all(firn_images *images, firn_error *err)
         for (int64_t i = 0; i < particles->count; i++) {
             int64_t id = particles->file_order[i];
             if (status == FIRN_OK && outcome == FIRN_OK &&
-                !images->checked[particles->original[id]])
+                images->states[particles->original[id]] == UNCHECKED)
                 status = fetch(images, id, false, image, &own);
             if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
                 *err = own;
@@ -298,7 +368,7 @@ firn_status firn_images_find_unusable(firn_images *images, bool *unusable, int64
     firn_offenders offenders = {0};
     firn_status status = FIRN_OK;
     for (int64_t id = 0; id < particles->count && status == FIRN_OK; id++) {
-        bool bad = !images->checked[particles->original[id]];
+        bool bad = images->states[particles->original[id]] == UNCHECKED;
         if (bad && offenders.count < FIRN_OFFENDERS_LISTED) {
             status = fetch(images, id, true, image, err);
             bad = status == FIRN_OK && check_once(images, id, image, report) != FIRN_OK;
@@ -315,27 +385,32 @@ firn_status firn_images_find_unusable(firn_images *images, bool *unusable, int64
     return status;
 }
 
-firn_background firn_images_background(firn_images *images)
+firn_backgrounds firn_images_backgrounds(firn_images *images)
 {
     pthread_mutex_lock(&images->background_lock);
-    firn_background background = images->background;
+    firn_backgrounds backgrounds = images->backgrounds;
     pthread_mutex_unlock(&images->background_lock);
-    return background;
+    return backgrounds;
 }
 
-bool firn_background_warn(const firn_background *background)
+void firn_images_report_backgrounds(const firn_images *images, const firn_backgrounds *sums,
+                                    bool warns)
 {
-    /* A few odd images, such as picks on an edge, say nothing about how a set was made. */
-    if (background->unnormalised_count <= 0.01 * background->count)
-        return false;
-    firn_log_warning("%.0f of %.0f images are not normalised: their backgrounds should have mean 0 "
-                     "and standard deviation 1, and all images together average mean %.4g and "
-                     "standard deviation %.4g. Normalise them for the best result, or give "
-                     "--dont_check_norm to silence this",
-                     background->unnormalised_count, background->count,
-                     background->mean_sum / background->count,
-                     background->deviation_sum / background->count);
-    return true;
+    double count = sums->unnormalised_count;
+    if (count == 0)
+        return;
+    char found[160];
+    snprintf(found, sizeof found,
+             "%.3g%% of the images are not normalised: their backgrounds average mean %.4g and "
+             "standard deviation %.4g",
+             100 * count / sums->count, sums->mean_sum / count, sums->deviation_sum / count);
+    if (!images->keeps_grey_scale)
+        firn_log_note("%s. They are normalised as they are read; the stacks are not changed",
+                      found);
+    else if (warns)
+        firn_log_warning("%s. This job keeps their grey scale, as it was told to or as it began; "
+                         "give --dont_check_norm to silence this",
+                         found);
 }
 
 firn_images_usage firn_images_measure(const firn_images *images)

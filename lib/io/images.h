@@ -1,4 +1,5 @@
-/* The images of a particle set: checked, converted to floats, and cached in host memory. */
+/* The images of a particle set: checked, converted to floats, normalised if they are not, and
+ * cached in host memory. */
 #ifndef FIRN_IO_IMAGES_H
 #define FIRN_IO_IMAGES_H
 
@@ -13,7 +14,7 @@ typedef struct {
     int64_t max_memory_bytes; /* this process's cache; negative for a share of the host's memory */
     int processes_on_host;    /* of this job, among which that share is divided */
     bool preread;             /* cache without limit */
-    double diameter_angstrom; /* the background lies outside it; 0 for the whole box's circle */
+    bool keep_grey_scale;     /* unnormalised images stay so */
 } firn_images_options;
 
 /* Checks that every stack exists and has the right box and length, and that every image lies in
@@ -43,6 +44,9 @@ firn_scratch *firn_images_scratch(const firn_images *images); /* NULL without on
 FIRN_NODISCARD firn_status firn_images_read(firn_images *images, int64_t id, bool kept,
                                             float *image, firn_error *err);
 
+/* Changes that option. No thread may be reading. */
+void firn_images_keep_grey_scale(firn_images *images);
+
 /* All ids, by stack and then by place in it: the order in which reading is fastest. Valid until
  * the images are closed. */
 const int64_t *firn_images_file_order(const firn_images *images);
@@ -59,15 +63,16 @@ FIRN_NODISCARD firn_status firn_images_find_unusable(firn_images *images, bool *
 
 /* Sums over the images that this process has read so far. Ranks may add theirs field by field. */
 typedef struct {
-    double count;
-    double mean_sum, deviation_sum; /* of each image's background */
-    double unnormalised_count;      /* images far from mean 0 and deviation 1 */
-} firn_background;
+    double count, unnormalised_count;
+    double mean_sum, deviation_sum; /* of the unnormalised images' backgrounds */
+} firn_backgrounds;
 
-firn_background firn_images_background(firn_images *images);
+firn_backgrounds firn_images_backgrounds(firn_images *images);
 
-/* Logs the one warning about unnormalised images, if it is due, and says whether it was. */
-bool firn_background_warn(const firn_background *background);
+/* Logs the one note on images that were normalised. If they kept their grey scale, it is a warning,
+ * and only given with `warns`. */
+void firn_images_report_backgrounds(const firn_images *images, const firn_backgrounds *sums,
+                                    bool warns);
 
 typedef struct {
     int64_t capacity_bytes, used_bytes;

@@ -289,31 +289,3 @@ void firn_fourier_add_amplitudes(const firn_fourier *fourier, int limit, double 
         }
     }
 }
-
-static double centred_real_part(const firn_fourier *f, int x, int y, int z)
-{
-    int box = f->box, centre = box / 2;
-    firn_complex value = row_at(f, (y + box) % box, (z + box) % box)[x];
-    double phase = 2 * FIRN_PI * (x + y + z) * centre / box;
-    return (value.re * cos(phase) - value.im * sin(phase)) / ((double)box * box);
-}
-
-void firn_fourier_radial_mean(const firn_fourier *fourier, int shell_count, double *mean)
-{
-    for (int j = 0; j < shell_count; j++) {
-        int z_reach = fourier->depth > 1 ? j : 0;
-        double sum = 0, count = 0;
-        for (int z = -z_reach; z <= z_reach; z++) {
-            for (int y = -j; y <= j; y++) {
-                for (int x = 0; x <= j; x++) {
-                    if (firn_shell(x * x + y * y + z * z) != j)
-                        continue;
-                    int mates = x > 0 ? 2 : 1;
-                    sum += mates * centred_real_part(fourier, x, y, z);
-                    count += mates;
-                }
-            }
-        }
-        mean[j] = sum / count;
-    }
-}

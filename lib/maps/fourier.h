@@ -49,8 +49,4 @@ void firn_fourier_power(const firn_fourier *fourier, double *power);
 void firn_fourier_add_amplitudes(const firn_fourier *fourier, int limit, double *sums,
                                  double *counts);
 
-/* The mean real part in each of the first shells, with the phase origin at the centre: the
- * transform of the rotational average. shell_count is at most (box + 1) / 2. */
-void firn_fourier_radial_mean(const firn_fourier *fourier, int shell_count, double *mean);
-
 #endif

@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "cpu/buffer.h"
 #include "cpu/prepare.h"
 
@@ -158,31 +157,65 @@ void firn_bench_predict(firn_bench *bench, const firn_projector *projector, int6
     firn_bench_inverse(bench, box, spectrum, bench->other_image);
 }
 
-void firn_bench_compare(firn_bench *bench, int box_px)
+/* Of bench->image and bench->other_image, about their means. */
+typedef struct {
+    double product, predicted_power;
+} likeness;
+
+static likeness compare_images(const firn_bench *bench, int64_t id)
 {
-    enum { ENOUGH_IMAGES = 2000 };
-    if (bench->like_count + bench->opposite_count >= ENOUGH_IMAGES)
-        return;
-    double seen = 0, predicted = 0, product = 0;
-    for (int i = 0; i < box_px * box_px; i++) {
+    int box_px = firn_particle_geometry(bench->all->views->particles, id)->box_px;
+    int count = box_px * box_px;
+    double seen = 0, predicted = 0, product = 0, power = 0;
+#pragma omp simd reduction(+ : seen, predicted, product, power)
+    for (int i = 0; i < count; i++) {
         seen += bench->image[i];
         predicted += bench->other_image[i];
         product += (double)bench->image[i] * bench->other_image[i];
+        power += (double)bench->other_image[i] * bench->other_image[i];
     }
-    double covariance = product - seen * predicted / (box_px * box_px);
-    bench->like_count += covariance > 0;
-    bench->opposite_count += covariance < 0;
+    return (likeness){product - seen * predicted / count, power - predicted * predicted / count};
 }
 
-void firn_benches_warn_of_contrast(const firn_benches *benches)
+void firn_bench_compare(const firn_bench *bench, int64_t id)
 {
-    int like = 0, opposite = 0;
-    for (int i = 0; i < benches->count; i++) {
-        like += benches->benches[i].like_count;
-        opposite += benches->benches[i].opposite_count;
+    const firn_views *views = bench->all->views;
+    firn_contrast *stack = views->contrast ? &views->contrast[views->particles->stack[id]] : NULL;
+    if (!stack || !firn_contrast_wants_more(stack))
+        return;
+    likeness found = compare_images(bench, id);
+    if (found.predicted_power > 0)
+        firn_contrast_add(stack, found.product / sqrt(found.predicted_power));
+}
+
+static firn_status match_grey_scale(const firn_views *views, const firn_projector *projector,
+                                    firn_bench *bench, firn_error *err)
+{
+    likeness sum = {0};
+    for (int64_t i = 0; i < views->particles->count && i < FIRN_CONTRAST_IMAGES; i++) {
+        int64_t id = views->particles->file_order[i];
+        FIRN_TRY(firn_images_read(views->images, id, true, bench->image, err));
+        if (firn_images_backgrounds(views->images).unnormalised_count == 0)
+            return FIRN_OK;
+        firn_bench_predict(bench, projector, id, (firn_prediction){.scale = 1});
+        likeness one = compare_images(bench, id);
+        sum = (likeness){sum.product + one.product, sum.predicted_power + one.predicted_power};
     }
-    if (opposite - like > 3 * sqrt(opposite + like)) /* a sign test */
-        firn_log_warning("THE PARTICLES' CONTRAST IS OPPOSITE TO THE MAP'S in %d of %d images of "
-                         "'%s', so subtraction adds signal. Extract them with --invert_contrast",
-                         opposite, opposite + like, benches->views->particles->path);
+    firn_backgrounds found = firn_images_backgrounds(views->images);
+    double gain = fabs(sum.product / sum.predicted_power);
+    double own_gain = gain * found.deviation_sum / found.unnormalised_count;
+    if (fabs(log(own_gain)) < fabs(log(gain)))
+        firn_images_keep_grey_scale(views->images);
+    return FIRN_OK;
+}
+
+firn_status firn_views_match_grey_scale(const firn_views *views, const firn_projector *projector,
+                                        firn_error *err)
+{
+    firn_benches *benches = NULL;
+    FIRN_TRY(firn_benches_create(views, &benches, err));
+    firn_error ignored; /* the job meets a bad image again, and then lists all of them */
+    (void)match_grey_scale(views, projector, benches->benches, &ignored);
+    firn_benches_free(benches);
+    return FIRN_OK;
 }

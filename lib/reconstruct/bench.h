@@ -11,7 +11,6 @@ typedef struct {
     const firn_benches *all;
     float *image, *other_image;
     firn_complex *spectrum, *other_spectrum;
-    int like_count, opposite_count; /* see firn_bench_compare */
 } firn_bench;
 
 /* One for each of the caller's OpenMP threads. Borrows the views, which have been aimed. The caller
@@ -56,10 +55,14 @@ typedef struct {
 void firn_bench_predict(firn_bench *bench, const firn_projector *projector, int64_t id,
                         firn_prediction how);
 
-/* Notes whether bench->image goes with the projection in bench->other_image or against it. */
-void firn_bench_compare(firn_bench *bench, int box_px);
+/* Notes whether bench->image goes with the projection in bench->other_image or against it, for the
+ * check of contrast in firn_feed_queue. */
+void firn_bench_compare(const firn_bench *bench, int64_t id);
 
-/* Warns if so many went against it that chance is no explanation. */
-void firn_benches_warn_of_contrast(const firn_benches *benches);
+/* Before a map is subtracted from unnormalised images. If it is on their own grey scale, as one
+ * that another program made of them is, they keep that. */
+FIRN_NODISCARD firn_status firn_views_match_grey_scale(const firn_views *views,
+                                                       const firn_projector *projector,
+                                                       firn_error *err);
 
 #endif

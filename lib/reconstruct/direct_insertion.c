@@ -56,7 +56,7 @@ static float subtract_projection(const direct *self, int64_t id, int box, firn_b
 {
     firn_prediction how = {.scale = 1, .aberrated = self->feed.views->ctf_mode.enabled};
     firn_bench_predict(bench, self->feed.subtracted, id, how);
-    firn_bench_compare(bench, box);
+    firn_bench_compare(bench, id);
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int i = 0; i < box * box; i++) {
@@ -135,13 +135,6 @@ static firn_status add(firn_feeder *feeder, const int64_t *ids, int count, firn_
                               err);
 }
 
-static firn_status finish(firn_feeder *feeder, firn_error *err)
-{
-    (void)err;
-    firn_benches_warn_of_contrast(((direct *)feeder)->benches);
-    return FIRN_OK;
-}
-
 static void free_feeder(firn_feeder *feeder)
 {
     direct *self = (direct *)feeder;
@@ -158,7 +151,7 @@ firn_status firn_direct_feeder_open(const firn_feed *feed, firn_volumes *volumes
     const firn_views *views = feed->views;
     direct *self = NULL;
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
-    *self = (direct){.base = {.add = add, .finish = finish, .free = free_feeder},
+    *self = (direct){.base = {.add = add, .free = free_feeder},
                      .feed = *feed,
                      .volumes = volumes,
                      .slices_per_particle = feed->ewald ? 2 : 1};

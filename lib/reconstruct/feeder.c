@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/progress.h"
+#include "refine/image_reports.h"
 #include "refine/pipeline.h"
 
 /* Ranks hear of each other's failures after this many particles each. */
@@ -98,12 +99,15 @@ firn_status firn_feed_queue(const firn_views *views, const firn_queue *queue, co
         int64_t from = first + done;
         status =
             feed_run(queue, from, from + round < end ? from + round : end, feeder, &progress, err);
-        if (status == FIRN_OK && done + round >= longest && feeder->finish)
-            status = feeder->finish(feeder, err);
         status = team->agree(team, label, status, err);
     }
     firn_progress_finish(&progress);
     if (status == FIRN_BAD_INPUT && views->images && firn_team_leads(team))
         list_unusable(views->images, err);
-    return status;
+    FIRN_TRY(status);
+    if (views->images)
+        firn_team_report_backgrounds(team, views->images, false);
+    if (views->contrast)
+        FIRN_TRY(firn_team_check_contrast(team, views->particles, views->contrast, "the map", err));
+    return team->agree(team, label, feeder->finish ? feeder->finish(feeder, err) : FIRN_OK, err);
 }

@@ -63,6 +63,7 @@ static firn_status read_input(job *j, firn_error *err)
     firn_map_grid grid = {j->map.nx, j->map.pixel_angstrom};
     FIRN_TRY(firn_project_list_views(options, &grid, &j->views, err));
     FIRN_TRY(name_outputs(j, err));
+    j->views.allow_opposite_contrast = options->allow_opposite_contrast;
     if (options->subtract_from_images)
         FIRN_TRY(firn_views_open_images(&j->views, j->skipped_path, true, err));
     if (options->noise_model_path)
@@ -100,7 +101,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
                                          .aberrated = options->all_optics});
     if (options->subtract_from_images) {
         FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
-        firn_bench_compare(bench, box);
+        firn_bench_compare(bench, id);
         for (int i = 0; i < box * box; i++)
             image[i] = bench->image[i] - bench->other_image[i];
     } else {
@@ -130,6 +131,7 @@ static firn_status write_images(job *j, firn_team *team, firn_error *err)
     FIRN_TRY(firn_queue_make(particles, FIRN_BY_LINE, &j->queue, err));
     if (j->options->subtract_from_images) {
         int64_t *places = NULL;
+        FIRN_TRY(firn_views_match_grey_scale(&j->views, j->projector, err));
         FIRN_TRY(firn_queue_make(particles, FIRN_BY_GEOMETRY, &j->reading, err));
         FIRN_TRY(FIRN_TAKE(&j->pool, places, j->queue.count, err));
         for (int64_t place = 0; place < j->queue.count; place++)

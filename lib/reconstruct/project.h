@@ -22,6 +22,7 @@ typedef struct {
     firn_ctf_mode ctf_mode;
     bool all_optics; /* also the slices' magnification, the odd aberrations and the MTF */
     bool squared_ctf, subtract_from_images, skip_bad_images;
+    bool allow_opposite_contrast;
     double noise_deviation;       /* of white noise; 0 for none */
     const char *noise_model_path; /* or NULL */
 } firn_project_options;

@@ -137,8 +137,14 @@ firn_status firn_project_list_views(const firn_project_options *options, firn_ma
     FIRN_TRY(load_views(options, *grid, views, err));
     if (!given)
         grid->pixel_angstrom = firn_views_first_geometry(views)->pixel_angstrom;
-    if (!given && in_header > 0 &&
-        fabs(in_header - grid->pixel_angstrom) > FIRN_PIXEL_TOLERANCE_ANGSTROM)
+    bool differs = !given && in_header > 0 &&
+                   fabs(in_header - grid->pixel_angstrom) > FIRN_PIXEL_TOLERANCE_ANGSTROM;
+    if (differs && options->subtract_from_images && in_header != 1) /* 1 is a placeholder */
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has %g A a pixel in its header, but the images have %g A; give the "
+                         "map's true pixel size as --angpix",
+                         options->map_path, in_header, grid->pixel_angstrom);
+    if (differs)
         firn_log_warning(
             "'%s' has %g A a pixel in its header, but is taken to have the first optics "
             "group's %g A; give --angpix if the header is right",

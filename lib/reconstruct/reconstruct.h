@@ -15,6 +15,7 @@ typedef struct {
     double pixel_angstrom, limit_angstrom;  /* these count if positive */
     firn_ctf_mode ctf_mode;
     bool weigh_by_merit, iterative_gridding, skip_bad_images;
+    bool allow_opposite_contrast, keep_grey_scale;
     int asu_count;
     firn_helix helix;
     bool ewald;

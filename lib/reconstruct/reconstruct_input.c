@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/mrc.h"
+#include "reconstruct/bench.h"
 #include "refine/dataset.h"
 #include "refine/input_maps.h"
 
@@ -56,6 +57,8 @@ static firn_status open_images(const firn_reconstruct_options *options, bool rep
         FIRN_TRY(firn_format(&skipped_path, err, "%.*s_skipped.star",
                              (int)strlen(output) - (firn_ends_with(output, ".mrc") ? 4 : 0),
                              output));
+    views->keep_grey_scale = options->keep_grey_scale;
+    views->allow_opposite_contrast = options->allow_opposite_contrast;
     firn_status status = firn_views_open_images(views, skipped_path, reports, err);
     free(skipped_path);
     return status;
@@ -202,8 +205,10 @@ firn_status firn_reconstruct_input_read(const firn_reconstruct_options *options,
         FIRN_TRY(read_weights(input, err));
     if (options->fsc_path)
         FIRN_TRY(read_curve(options->fsc_path, input, err));
-    return options->subtracted_path ? read_subtracted(options->subtracted_path, input, err)
-                                    : FIRN_OK;
+    if (!options->subtracted_path)
+        return FIRN_OK;
+    FIRN_TRY(read_subtracted(options->subtracted_path, input, err));
+    return firn_views_match_grey_scale(views, input->subtracted, err);
 }
 
 void firn_reconstruct_input_release(firn_reconstruct_input *input)

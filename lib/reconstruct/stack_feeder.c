@@ -33,9 +33,7 @@ static firn_status close_stack(stacker *self, firn_error *err)
 
 static firn_status finish(firn_feeder *feeder, firn_error *err)
 {
-    stacker *self = (stacker *)feeder;
-    firn_benches_warn_of_contrast(self->benches);
-    return close_stack(self, err);
+    return close_stack((stacker *)feeder, err);
 }
 
 static firn_status open_stack(stacker *self, int group, firn_error *err)

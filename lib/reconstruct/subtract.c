@@ -61,7 +61,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
         .scale = j->model.scale[id], .squared_ctf = optics->premultiplied, .aberrated = true};
     FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
     firn_bench_predict(bench, j->model.projectors[j->model.slot[id]], id, how);
-    firn_bench_compare(bench, box);
+    firn_bench_compare(bench, id);
 
     recentring r = recentre(j, id);
     float intensity = j->model.intensity[id];
@@ -164,6 +164,8 @@ static firn_status start(job *j, firn_error *err)
     FIRN_TRY(firn_views_check_angles(views, err));
     FIRN_TRY(read_mask(j, err));
     FIRN_TRY(name_outputs(j, err));
+    views->keep_grey_scale = !firn_record_normalises(&j->model.checkpoint->record);
+    views->allow_opposite_contrast = options->allow_opposite_contrast;
     FIRN_TRY(firn_views_open_images(views, j->skipped_path, firn_team_leads(team), err));
     FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class, err));
     firn_padded_shape whole = j->model.shape; /* the maps alone set the limit of the slices */

@@ -10,6 +10,7 @@ typedef struct {
     const char *particles_path; /* NULL for the optimiser's own */
     const char *folder;         /* with its last slash */
     bool ignore_class, float16, skip_bad_images;
+    bool allow_opposite_contrast;
     bool centre_on_mask, centre_on_point;
     firn_vector point_px; /* from the centre of the maps */
     int box_px;           /* of the new images, if positive */

@@ -31,14 +31,19 @@ firn_status firn_views_check_angles(const firn_views *views, firn_error *err)
                          particles->path);
     for (int i = 0; i < 3; i++)
         if (!firn_table_has(particles->table, labels[i]))
-            firn_log_warning("'%s' lacks the column %s, so that angle is 0", particles->path,
-                             labels[i]);
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s' lacks the column %s. If that angle is 0 throughout, add it with "
+                             "firn_star_handler --add_column %s --add_column_value 0",
+                             particles->path, labels[i], labels[i]);
     return FIRN_OK;
 }
 
 static firn_status open_images(firn_views *views, firn_error *err)
 {
-    firn_images_options uncached = {.thread_count = omp_get_max_threads()};
+    firn_images_options uncached = {.thread_count = omp_get_max_threads(),
+                                    .keep_grey_scale = views->keep_grey_scale};
+    if (!views->allow_opposite_contrast && !views->contrast)
+        FIRN_TRY(FIRN_ALLOCATE(views->contrast, views->particles->stack_count, err));
     return firn_images_open(views->particles, &uncached, &views->images, err);
 }
 
@@ -132,6 +137,7 @@ void firn_views_close(firn_views *views)
     free((void *)views->planes);
     free(views->tables);
     free(views->groups);
+    free(views->contrast);
     firn_images_close(views->images);
     firn_particles_free(views->particles);
     *views = (firn_views){0};

@@ -5,6 +5,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/projector.h"
+#include "io/contrast.h"
 #include "io/images.h"
 
 /* Start from {0}, and fill `particles` before the calls below, which come in their order. */
@@ -13,7 +14,9 @@ typedef struct {
     /* Set before aiming, it keeps the magnification out of the slices, though not out of the CTF.
      */
     bool unmagnified_slices;
-    firn_images *images; /* NULL unless they have been opened */
+    bool keep_grey_scale, allow_opposite_contrast; /* set before the images are opened */
+    firn_images *images;                           /* NULL unless they have been opened */
+    firn_contrast *contrast; /* [stack]; the same, and NULL if it need not be checked */
 
     const firn_kernels *kernels;
     firn_padded_shape shape;
@@ -27,7 +30,7 @@ typedef struct {
 /* Whether any block of a particle file has the images' pixel size. */
 bool firn_gives_pixel_size(const firn_star *document);
 
-/* Fails unless the particles have angles, and warns of each kind of angle that they lack. */
+/* Fails unless the particles have all three angles. */
 FIRN_NODISCARD firn_status firn_views_check_angles(const firn_views *views, firn_error *err);
 
 /* Images are not cached. With a skipped_path, unusable images are dropped, and the rank that

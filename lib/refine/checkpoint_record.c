@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "refine/checkpoint.h"
 
 #define PREFIX "# firn "
 
@@ -90,6 +91,8 @@ void firn_record_put_job(const firn_settings *settings, const firn_model *model,
                                                    : *(const bool *)field;
         firn_text_printf(text, PREFIX "state %s %.17g\n", fields[i].name, value);
     }
+    firn_text_printf(text, PREFIX "state normalises %d\n",
+                     firn_settings_normalise_images(settings));
 }
 
 void firn_record_put_file(const char *path, firn_digest digest, firn_text *text)
@@ -211,6 +214,17 @@ double firn_record_number(const firn_record *record, const char *name, double ot
         if (strcmp(record->numbers[i].name, name) == 0)
             return record->numbers[i].value;
     return otherwise;
+}
+
+bool firn_record_normalises(const firn_record *record)
+{
+    return firn_record_number(record, "normalises", 0) != 0;
+}
+
+bool firn_settings_normalise_images(const firn_settings *settings)
+{
+    return settings->checkpoint ? firn_record_normalises(&settings->checkpoint->record)
+                                : !settings->keep_grey_scale;
 }
 
 void firn_record_apply(const firn_record *record, firn_model *model)

@@ -51,6 +51,12 @@ void firn_record_release(firn_record *record);
 /* Gives `otherwise` if the record has no state of that name. */
 double firn_record_number(const firn_record *record, const char *name, double otherwise);
 
+/* Whether the job normalised its images. RELION does not, nor did the first release of firn. */
+bool firn_record_normalises(const firn_record *record);
+
+/* Whether this job does. A continued one keeps to the grey scale that its maps have. */
+bool firn_settings_normalise_images(const firn_settings *settings);
+
 /* Overwrites the parts of the model's sampling and schedule that are recorded. */
 void firn_record_apply(const firn_record *record, firn_model *model);
 

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "refine/checkpoint_record.h"
 #include "refine/output_root.h"
 
 static firn_status open_images(const firn_settings *settings, firn_dataset *data, firn_error *err)
@@ -13,11 +14,12 @@ static firn_status open_images(const firn_settings *settings, firn_dataset *data
                                    .max_memory_bytes = settings->max_memory_bytes,
                                    .processes_on_host = settings->processes_on_host,
                                    .preread = settings->preread_images,
-                                   .diameter_angstrom = settings->particle_diameter_angstrom};
+                                   .keep_grey_scale = !firn_settings_normalise_images(settings)};
     FIRN_TRY(firn_images_open(data->particles, &options, &data->images, err));
     if (!settings->auto_refine || !data->particles->has_reconstruct_images)
         return FIRN_OK;
-    firn_images_options uncached = {.thread_count = settings->thread_count};
+    firn_images_options uncached = {.thread_count = settings->thread_count,
+                                    .keep_grey_scale = options.keep_grey_scale};
     FIRN_TRY(firn_particles_view_reconstruct_images(data->particles, &data->reconstruct_view, err));
     firn_status status =
         firn_images_open(&data->reconstruct_view, &uncached, &data->reconstruct_images, err);

@@ -7,23 +7,13 @@
 #include "maps/fourier.h"
 #include "refine/exchange.h"
 #include "refine/first_noise.h"
+#include "refine/first_survey.h"
 #include "refine/gradient.h"
 #include "refine/gradient_job.h"
 #include "refine/helix_job.h"
 #include "refine/schedule.h"
+#include "refine/settings_stored.h"
 #include "refine/spectra.h"
-
-/* Contrast is judged below this resolution, where no usual CTF has changed its sign. */
-#define CONTRAST_LIMIT_ANGSTROM 40.0
-
-enum { LONGEST_PROFILE = 12 };
-
-/* The first shells of the rotational averages' transforms. */
-typedef struct {
-    int length;
-    double reference[LONGEST_PROFILE], images[LONGEST_PROFILE];
-    double image_count;
-} profiles;
 
 /* ---- What needs no pixels ---- */
 
@@ -52,15 +42,28 @@ static firn_model_shape shape_of(const firn_refinement *job)
                               .origin = job->inputs.origin};
 }
 
-static void start_half(const firn_refinement *job, firn_half_model *half)
+static int reference_of(const firn_refinement *job, int half, int class_index)
 {
+    return (half * job->model->shape.class_count + class_index) % job->inputs.reference_count;
+}
+
+/* The first class that starts from a reference. */
+static firn_class_model *class_of(firn_model *model, int reference)
+{
+    int class_count = model->shape.class_count;
+    return &model->halves[reference / class_count].classes[reference % class_count];
+}
+
+static void start_half(const firn_refinement *job, int h)
+{
+    firn_half_model *half = &job->model->halves[h];
     const firn_model_shape *shape = &job->model->shape;
     half->norm_average = 1;
     half->sigma_offset_angstrom = job->settings->sigma_offset_angstrom;
     for (int g = 0; g < shape->scale_group_count; g++)
         half->group_scale[g] = 1;
     for (int c = 0; c < shape->class_count; c++) {
-        half->classes[c].map = job->inputs.references[c % job->inputs.reference_count];
+        half->classes[c].map = job->inputs.references[reference_of(job, h, c)];
         half->classes[c].summary.weight = 1.0 / shape->class_count;
     }
 }
@@ -96,7 +99,7 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
     model->seed = (uint32_t)job->settings->random_seed;
     firn_schedule_start(job->settings, model);
     for (int h = 0; h < shape.half_count; h++)
-        start_half(job, &model->halves[h]);
+        start_half(job, h);
     start_particles(job->data.particles, model);
     FIRN_TRY(firn_helix_job_start(job, err));
     FIRN_TRY(firn_gradient_job_start(job, err));
@@ -110,9 +113,8 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
 
 /* ---- References, on the leader ---- */
 
-/* Sets tau2 in the first half's classes, as many as there are references. */
-static firn_status filter_references(const firn_refinement *job, profiles *contrast,
-                                     firn_error *err)
+/* Sets tau2 in the first class of each. */
+static firn_status filter_references(const firn_refinement *job, firn_error *err)
 {
     const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->model->shape;
@@ -120,7 +122,7 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
     firn_fourier *fourier = NULL;
     FIRN_TRY(firn_fourier_create(shape->box_px, firn_shape_dimensions(shape), &fourier, err));
     for (int c = 0; c < job->inputs.reference_count; c++) {
-        double *tau2 = job->model->halves[0].classes[c].tau2;
+        double *tau2 = class_of(job->model, c)->tau2;
         if (filters)
             firn_fourier_forward_lowpass(fourier, job->inputs.references[c],
                                          firn_shell_at(shape, settings->initial_lowpass_angstrom));
@@ -129,40 +131,11 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
         firn_fourier_power(fourier, tau2);
         for (int j = 0; j < shape->shell_count; j++)
             tau2[j] *= firn_gradient_fudge(settings, job->model);
-        if (c == 0)
-            firn_fourier_radial_mean(fourier, contrast->length, contrast->reference);
         if (filters)
             firn_fourier_inverse(fourier, job->inputs.references[c]);
     }
     firn_fourier_free(fourier);
     return FIRN_OK;
-}
-
-static int profile_length(const firn_model_shape *shape)
-{
-    double wanted = fmax(3, firn_shell_at(shape, CONTRAST_LIMIT_ANGSTROM) + 1);
-    return (int)fmin(wanted, fmin(LONGEST_PROFILE, shape->box_px / 2));
-}
-
-/* Shell j has about pi j independent pixels. The products are in units of the mean image's noise,
- * so that chance alone gives no warning. */
-static void warn_of_opposite_contrast(const firn_refinement *job, const profiles *contrast)
-{
-    double cross = 0, reference = 0, images = 0;
-    for (int j = 1; j < contrast->length; j++) {
-        double weight = FIRN_PI * j * contrast->image_count / firn_mean_noise(job->model, 0, j);
-        cross += weight * contrast->reference[j] * contrast->images[j];
-        reference += weight * contrast->reference[j] * contrast->reference[j];
-        images += weight * contrast->images[j] * contrast->images[j];
-    }
-    if (cross < -4 * sqrt(reference) && cross < -0.5 * sqrt(reference * images))
-        firn_log_warning(
-            "THE PARTICLES' CONTRAST IS OPPOSITE TO THE REFERENCE'S: the mean image of "
-            "'%s' has a correlation of %.2f with '%s' at low resolution. Both should "
-            "be white on dark; extract with --invert_contrast, or multiply the "
-            "reference by -1",
-            job->settings->particles_path, cross / sqrt(reference * images),
-            job->settings->reference_path);
 }
 
 /* ---- Putting it together ---- */
@@ -179,7 +152,7 @@ static firn_status start_spectra(const firn_refinement *job, int half, firn_erro
         particle_count += (double)model->halves[half].group_particle_count[g];
     for (int c = 0; c < model->shape.class_count; c++) {
         firn_class_model *class = &model->halves[half].classes[c];
-        memmove(class->tau2, model->halves[0].classes[c % job->inputs.reference_count].tau2,
+        memmove(class->tau2, class_of(model, reference_of(job, half, c))->tau2,
                 (size_t)shells * sizeof *class->tau2);
         firn_spectra_start(&model->shape, mean_noise, particle_count, class);
         firn_spectra_summarise(model, class);
@@ -189,15 +162,12 @@ static firn_status start_spectra(const firn_refinement *job, int half, firn_erro
 }
 
 static firn_status finish_on_leader(firn_refinement *job, const firn_noise_sums *sums,
-                                    profiles *contrast, firn_error *err)
+                                    firn_error *err)
 {
-    FIRN_TRY(filter_references(job, contrast, err));
-    FIRN_TRY(firn_first_noise_finish(sums, job->model, contrast->length, contrast->images,
-                                     &contrast->image_count, err));
+    FIRN_TRY(filter_references(job, err));
+    FIRN_TRY(firn_first_noise_finish(sums, job->model, err));
     for (int h = 0; h < job->model->shape.half_count; h++)
         FIRN_TRY(start_spectra(job, h, err));
-    if (!job->settings->from_scratch)
-        warn_of_opposite_contrast(job, contrast);
     return FIRN_OK;
 }
 
@@ -217,6 +187,27 @@ static void share_model(firn_refinement *job)
     }
 }
 
+/* Collective. The table's norm corrections are for images that have not been normalised. */
+static firn_status survey_images(firn_refinement *job, firn_error *err)
+{
+    firn_model *model = job->model;
+    firn_survey_findings found = {0};
+    firn_status status = FIRN_OK;
+    if (firn_team_leads(job->team))
+        status =
+            firn_first_survey(job->settings, &job->data, &model->shape, &job->inputs, &found, err);
+    FIRN_TRY(firn_refinement_agree(job, FIRN_COST_READ, "looking at the images", status, err));
+    job->team->broadcast(job->team, FIRN_LEADER, &found, sizeof found);
+    for (int64_t id = 0; found.normalised && id < model->shape.particle_count; id++)
+        model->assignments[id].norm_correction = 1;
+    if (found.other_grey_scale) {
+        job->amended_settings = *job->settings;
+        firn_settings_add_first_correlation(&job->amended_settings);
+        job->settings = &job->amended_settings;
+    }
+    return FIRN_OK;
+}
+
 static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
                               firn_first_averages **averages, firn_error *err)
 {
@@ -226,7 +217,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
         status = firn_first_model_outline(job, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "making the model", status, err));
 
-    profiles contrast = {.length = profile_length(&job->model->shape)};
+    FIRN_TRY(survey_images(job, err));
     if (job->settings->from_scratch)
         status = firn_first_averages_create(job, averages, err);
     if (status == FIRN_OK)
@@ -237,7 +228,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
     if (*averages)
         status = firn_first_references_make(*averages, err);
     if (status == FIRN_OK && firn_team_leads(team))
-        status = finish_on_leader(job, sums, &contrast, err);
+        status = finish_on_leader(job, sums, err);
     FIRN_TRY(firn_refinement_agree(job, FIRN_COST_START, "making the spectra", status, err));
     share_model(job);
     firn_schedule_update_resolution(job->settings, job->model);

@@ -261,16 +261,16 @@ static firn_status set_half(const firn_noise_sums *sums, const double *mean_powe
 }
 
 firn_status firn_first_noise_finish(const firn_noise_sums *sums, firn_model *model,
-                                    int profile_length, double *profile, double *image_count,
+
                                     firn_error *err)
 {
     const firn_model_shape *shape = &model->shape;
     firn_fourier *fourier = NULL;
     float *mean = NULL;
     double *mean_power = NULL;
-    *image_count = 0;
+    double image_count = 0;
     for (int64_t i = 0; i < spectrum_count(shape); i++)
-        *image_count += sums->counts[i];
+        image_count += sums->counts[i];
 
     firn_status status = firn_fourier_create(shape->box_px, 2, &fourier, err);
     if (status == FIRN_OK)
@@ -279,10 +279,9 @@ firn_status firn_first_noise_finish(const firn_noise_sums *sums, firn_model *mod
         status = FIRN_ALLOCATE(mean_power, shape->shell_count, err);
     if (status == FIRN_OK) {
         for (int64_t i = 0; i < pixel_count(shape); i++)
-            mean[i] = (float)(sums->image[i] / *image_count);
+            mean[i] = (float)(sums->image[i] / image_count);
         firn_fourier_forward(fourier, mean);
         firn_fourier_power(fourier, mean_power);
-        firn_fourier_radial_mean(fourier, profile_length, profile);
     }
     for (int h = 0; status == FIRN_OK && h < shape->half_count; h++)
         status = set_half(sums, mean_power, h, model, err);

@@ -22,11 +22,9 @@ FIRN_NODISCARD firn_status firn_first_noise_sum(const firn_refinement *job,
                                                 firn_noise_sums *sums, firn_error *err);
 
 /* Sets the model's noise from the sums of all ranks. A group without images in a half gets the mean
- * of the other groups. profile gets the first profile_length values of firn_fourier_radial_mean for
- * the mean image, and *image_count the number of images in that mean. */
+ * of the other groups. */
 FIRN_NODISCARD firn_status firn_first_noise_finish(const firn_noise_sums *sums, firn_model *model,
-                                                   int profile_length, double *profile,
-                                                   double *image_count, firn_error *err);
+                                                   firn_error *err);
 
 /* A shell's mean over the optics groups. */
 double firn_mean_noise(const firn_model *model, int half, int shell);

@@ -1,8 +1,10 @@
 #include "refine/input_maps.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "io/image_file.h"
@@ -66,6 +68,38 @@ static firn_status read_references(const firn_settings *settings, const char *co
         FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i],
                                 i == 0 && !maps->planar ? &maps->origin : NULL, err));
     return FIRN_OK;
+}
+
+/* The last "half1" or "half2" in a file's own name; gives its digit, or NULL. */
+static char *find_half_digit(char *path)
+{
+    char *digit = NULL;
+    for (char *at = path + firn_path_folder_length(path); (at = strstr(at, "half")); at++)
+        if (at[4] == '1' || at[4] == '2')
+            digit = at + 4;
+    return digit;
+}
+
+/* Half sets that start from a pair of half maps stay independent beyond --ini_high. */
+static firn_status read_map_or_halves(const firn_settings *settings, firn_map_grid grid,
+                                      firn_input_maps *maps, firn_error *err)
+{
+    const char *path = settings->reference_path, *paths[2] = {path, path};
+    char *twin = NULL;
+    FIRN_TRY(firn_format(&twin, err, "%s", path));
+    char *digit = settings->split_halves && maps->class_count == 1 ? find_half_digit(twin) : NULL;
+    if (digit)
+        *digit = *digit == '1' ? '2' : '1';
+    bool paired = digit && firn_file_exists(twin);
+    if (paired) {
+        paths[*digit - '1'] = twin;
+        firn_log_note("half set 1 starts from '%s', and half set 2 from '%s'", paths[0], paths[1]);
+    } else if (digit) {
+        firn_log_note("'%s' does not exist, so both half sets start from '%s'", twin, path);
+    }
+    firn_status status = read_references(settings, paths, paired ? 2 : 1, grid, maps, err);
+    free(twin);
+    return status;
 }
 
 static firn_status adopt_class_count(const firn_settings *settings, int count,
@@ -139,7 +173,7 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     if (!firn_ends_with(path, ".star") && !firn_ends_with(path, ".star.gz")) {
         int image_count = count_images(path);
         return image_count > 1 ? read_stack(settings, image_count, grid, maps, err)
-                               : read_references(settings, &path, 1, grid, maps, err);
+                               : read_map_or_halves(settings, grid, maps, err);
     }
     firn_star *star = NULL;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));

@@ -8,7 +8,7 @@
 
 typedef struct {
     int class_count;
-    int reference_count; /* class_count, or 1 where the classes are to be split from one map */
+    int reference_count; /* class_count; 1 to split the classes from one map; 2 for half maps */
     bool from_one_map;   /* they are; this outlasts a checkpoint from before the split */
     bool planar;         /* references and masks are images */
     float **references;  /* zeros where the job makes up its own */

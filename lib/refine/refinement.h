@@ -34,6 +34,7 @@ typedef struct firn_exchange firn_exchange;
 
 typedef struct {
     const firn_settings *settings;
+    firn_settings amended_settings; /* what `settings` points to once the start has changed one */
     firn_team *team;
     firn_device *device;  /* NULL on a leader that has followers, and on a worker while it rests */
     firn_output *output;  /* NULL on followers */

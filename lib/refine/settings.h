@@ -93,6 +93,8 @@ typedef struct {
     bool ctf_uncorrected_reference; /* --ctf_uncorrected_ref */
     bool correct_norm;              /* --norm, and not --no_norm */
     bool correct_scale;             /* --scale, and not --no_scale */
+    bool keep_grey_scale;           /* --keep_grey_scale */
+    bool allow_opposite_contrast;   /* --allow_opposite_contrast */
     bool dont_check_norm;           /* --dont_check_norm */
 
     /* Search. Steps are those before oversampling. */

@@ -18,7 +18,7 @@ static const char fixed_options[] =
     "i,ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
     "random_seed,angpix,voltage,cs,amplitude_contrast,ctf,ctf_intact_first_peak,ctf_phase_flipped,"
     "only_flip_phases,ctf_uncorrected_ref,limit_tilt,incr_size,auto_refine,split_random_halves,"
-    "grad,denovo_3dref,no_init_blobs,"
+    "grad,denovo_3dref,no_init_blobs,keep_grey_scale,"
     "helix,ignore_helical_symmetry,helical_twist_initial,helical_rise_initial,helical_offset_step";
 static const char angle_steps[] = "healpix_order,psi_step";
 static const char offset_steps[] = "offset_range,offset_step";
@@ -79,6 +79,12 @@ void firn_stored_add_number(firn_stored_options *stored, const char *name, doubl
     firn_phrase *number = &stored->numbers[stored->count];
     snprintf(number->text, sizeof number->text, "%.12g", value);
     firn_stored_add(stored, name, number->text);
+}
+
+void firn_settings_add_first_correlation(firn_settings *settings)
+{
+    settings->first_iteration_cc = true;
+    settings->in_force[find("firstiter_cc")] = "";
 }
 
 void firn_settings_store(const firn_settings *settings, firn_stored_options *stored)

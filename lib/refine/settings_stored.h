@@ -23,6 +23,9 @@ typedef struct {
 void firn_stored_add(firn_stored_options *stored, const char *name, const char *value);
 void firn_stored_add_number(firn_stored_options *stored, const char *name, double value);
 
+/* Turns on --firstiter_cc, for the job and its checkpoints. */
+void firn_settings_add_first_correlation(firn_settings *settings);
+
 /* What a checkpoint of this job keeps. Borrows from the settings. */
 void firn_settings_store(const firn_settings *settings, firn_stored_options *stored);
 

@@ -120,8 +120,12 @@ const firn_option firn_refine_options[] = {
     {.name = "no_norm", FIRN_SWITCH(firn_refine_flags, no_norm), .help = "Overrides --norm"},
     {.name = "scale", SWITCH(correct_scale), .help = "Fit a signal scale for each group"},
     {.name = "no_scale", FIRN_SWITCH(firn_refine_flags, no_scale), .help = "Overrides --scale"},
+    {.name = "keep_grey_scale", SWITCH(keep_grey_scale),
+     .help = "Do not normalise images, and take the reference to be on their grey scale"},
     {.name = "dont_check_norm", SWITCH(dont_check_norm),
-     .help = "Do not warn about unnormalised images"},
+     .help = "Do not warn about images that stay unnormalised"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Go on although stacks have the opposite contrast"},
 
     {.section = "Search"},
     {.name = "healpix_order", INTEGER(healpix_order), .unit = "n", .default_text = "2",

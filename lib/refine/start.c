@@ -9,6 +9,7 @@
 #include "refine/ctf_job.h"
 #include "refine/exchange.h"
 #include "refine/first_model.h"
+#include "refine/image_reports.h"
 #include "refine/resources.h"
 #include "refine/schedule.h"
 
@@ -141,13 +142,10 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
 /* Collective. */
 static void report_on_images(firn_refinement *job)
 {
-    firn_background background = firn_images_background(job->data.images);
     double bytes = (double)firn_images_measure(job->data.images).file_bytes;
-    job->team->sum(job->team, (double *)&background, sizeof background / (sizeof(double)));
     job->team->sum(job->team, &bytes, 1);
     firn_ledger_add(&job->ledger, FIRN_COST_READ, (firn_work){.bytes = bytes});
-    if (!job->settings->dont_check_norm)
-        firn_background_warn(&background);
+    firn_team_report_backgrounds(job->team, job->data.images, !job->settings->dont_check_norm);
     firn_resources_log_scratch(job);
 }
 

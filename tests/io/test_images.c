@@ -30,11 +30,18 @@ typedef struct {
     firn_images *images;
 } opened;
 
-static opened open_with(const char *text, firn_images_options options)
+static opened open_normalising(const char *text, firn_images_options options)
 {
     opened set = {load(text), NULL};
     assert_ok(firn_images_open(set.particles, &options, &set.images, &err), &err);
     return set;
+}
+
+/* To compare with the stored values. */
+static opened open_with(const char *text, firn_images_options options)
+{
+    options.keep_grey_scale = true;
+    return open_normalising(text, options);
 }
 
 static void close_set(opened set)
@@ -130,7 +137,7 @@ static void threads_read_more_stacks_than_may_be_open(void **state)
     }
     assert_int_equal(0, setrlimit(RLIMIT_NOFILE, &before));
     assert_int_equal(20 * STACKS, right);
-    assert_close(firn_images_background(set.images).count, STACKS, 0);
+    assert_close(firn_images_backgrounds(set.images).count, STACKS, 0);
     close_set(set);
     firn_text_free(&text);
 }
@@ -184,7 +191,7 @@ static void stacks_are_also_sought_beside_the_star_file(void **state)
     assert_int_equal(0, mkdir("job", 0777));
     firn_test_write_text("job/in.star", WHOLE_STACK);
     opened set = {0};
-    firn_images_options options = {0};
+    firn_images_options options = {.keep_grey_scale = true};
     assert_ok(
         firn_particles_load("job/in.star", &(firn_particles_options){0}, &set.particles, &err),
         &err);
@@ -270,25 +277,34 @@ static void images_beyond_four_gigabytes_are_reached(void **state)
     close_set(set);
 }
 
-static void only_unnormalised_backgrounds_draw_the_warning(void **state)
+/* One odd image, as a pick beside an edge gives, does not make its stack unnormalised. */
+static void only_unnormalised_stacks_are_normalised(void **state)
 {
     (void)state;
+    static float clean[DEPTH][PIXELS];
     for (int scaled = 0; scaled < 2; scaled++) {
         draw_images(2);
+        memcpy(clean, stored, sizeof clean);
         for (int i = 0; i < DEPTH * PIXELS; i++) {
             float *value = &stored[i / PIXELS][i % PIXELS];
-            bool inside = hypot(i % BOX - 16, i / BOX % BOX - 16) <= 8;
-            *value = inside ? *value + 20 : scaled ? 3 * *value + 7 : *value;
+            *value = scaled ? 3 * *value + 7000 : i < PIXELS ? *value + 1 : *value;
         }
         write_stack("a.mrcs", plain);
-        opened set = open_with(WHOLE_STACK, (firn_images_options){.diameter_angstrom = 32});
-        read_all(set, false);
-        read_all(set, false);
-        firn_background background = firn_images_background(set.images);
-        assert_close(background.count, DEPTH, 0);
-        assert_close(background.mean_sum / DEPTH, scaled ? 7 : 0, 0.2);
-        assert_close(background.deviation_sum / DEPTH, scaled ? 3 : 1, 0.1);
-        assert_int_equal(scaled, firn_background_warn(&background));
+        opened set = open_normalising(WHOLE_STACK, (firn_images_options){.max_memory_bytes = -1});
+        for (int turn = 0; turn < 2 * DEPTH; turn++) {
+            int id = turn % DEPTH;
+            assert_ok(firn_images_read(set.images, id, false, image, &err), &err);
+            if (!scaled)
+                assert_memory_equal(stored[id], image, sizeof image);
+            /* Three standard errors of the mean and the deviation of 227 pixels. */
+            for (int i = 0; scaled && i < PIXELS; i++)
+                assert_close(image[i], clean[id][i], 0.2 + 0.15 * fabsf(clean[id][i]));
+        }
+        firn_backgrounds sums = firn_images_backgrounds(set.images);
+        assert_close(sums.count, DEPTH, 0);
+        assert_close(sums.unnormalised_count, scaled * DEPTH, 0);
+        assert_close(sums.mean_sum / DEPTH, scaled * 7000, 0.2);
+        assert_close(sums.deviation_sum / DEPTH, scaled * 3, 0.1);
         close_set(set);
     }
 }
@@ -319,7 +335,7 @@ int main(void)
         firn_test_in_folder(unusable_images_are_named_at_every_read),
         firn_test_in_folder(a_stack_cut_while_in_use_is_an_error),
         firn_test_in_folder(images_beyond_four_gigabytes_are_reached),
-        firn_test_in_folder(only_unnormalised_backgrounds_draw_the_warning),
+        firn_test_in_folder(only_unnormalised_stacks_are_normalised),
         firn_test_in_folder(the_lowest_control_group_limit_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

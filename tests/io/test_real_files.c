@@ -123,17 +123,18 @@ static void experimental_images_are_usable_and_normalised(void **state)
               &err);
     assert_int_equal(6, particles->scale_group_count);
     assert_string_equal("Movies/20170629_00021_frameImage.mrc", particles->scale_group_names[0]);
-    firn_images_options options = {2, .max_memory_bytes = -1, .diameter_angstrom = 200};
+    firn_images_options options = {2, .max_memory_bytes = -1};
     assert_ok(firn_images_open(particles, &options, &images, &err), &err);
     int64_t unusable = -1;
     firn_error report;
     assert_ok(firn_images_find_unusable(images, NULL, &unusable, &report, &err), &err);
     assert_int_equal(0, unusable);
-    firn_background background = firn_images_background(images);
+    firn_backgrounds background = firn_images_backgrounds(images);
     assert_close(background.count, 1408, 0);
-    assert_false(firn_background_warn(&background));
     static float image[64 * 64];
-    assert_ok(firn_images_read(images, 1407, false, image, &err), &err);
+    for (int id = 0; id < 1408; id++)
+        assert_ok(firn_images_read(images, id, false, image, &err), &err);
+    assert_close(firn_images_backgrounds(images).unnormalised_count, 0, 0);
     assert_close(image[5 * 64 + 9], 1.693359375, 0);
     firn_images_close(images);
     firn_particles_free(particles);

@@ -92,31 +92,6 @@ static void a_filtered_transform_has_the_power_of_the_filtered_map(void **state)
     firn_fourier_free(fourier);
 }
 
-static void a_map_and_its_projection_have_one_scale_and_centre(void **state)
-{
-    (void)state;
-    for (int box = 24; box <= 25; box++) {
-        float *map = make_blob(box, 1.5, 0, 0, 0), image[25 * 25] = {0};
-        for (int i = 0; i < box * box * box; i++)
-            image[i % (box * box)] += map[i];
-        double of_map[4], of_image[4], origin = pow(2 * FIRN_PI * 1.5 * 1.5, 1.5) / (box * box);
-        firn_fourier *volume = create(box, 3), *plane = create(box, 2);
-        firn_fourier_forward(volume, map);
-        firn_fourier_forward(plane, image);
-        firn_fourier_radial_mean(volume, 4, of_map);
-        firn_fourier_radial_mean(plane, 4, of_image);
-        assert_close(of_map[0], origin, 1e-5 * origin);
-        assert_close(of_image[0], origin, 1e-5 * origin);
-        /* Shells in two and in three dimensions differ a little in their mean radius. */
-        for (int j = 1; j < 4; j++)
-            assert_close(of_map[j], of_image[j], 0.04 * origin);
-        assert_true(of_map[3] > 0.4 * origin);
-        firn_fourier_free(volume);
-        firn_fourier_free(plane);
-        free(map);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,7 +99,6 @@ int main(void)
         cmocka_unit_test(unit_white_noise_has_the_known_variance),
         cmocka_unit_test(lowpass_is_at_half_height_at_its_shell),
         cmocka_unit_test(a_filtered_transform_has_the_power_of_the_filtered_map),
-        cmocka_unit_test(a_map_and_its_projection_have_one_scale_and_centre),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

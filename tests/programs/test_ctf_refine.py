@@ -265,7 +265,8 @@ BAD_PARTICLES = {
     "Premultiplied": lambda optics, _: set_column(optics, "CtfDataAreCtfPremultiplied", 1),
     "CtfCorrected": lambda optics, _: set_column(optics, "CtfDataAreCtfCorrected", 1),
     "no spherical aberration": lambda optics, _: set_column(optics, "SphericalAberration", 0),
-    "do not match the half maps": lambda _, table: set_column(table, "CtfScalefactor", -1),
+    "contrast is opposite": lambda _, table: set_column(table, "CtfScalefactor", -1),
+    "do not match the half maps": lambda _, table: set_column(table, "OriginXAngst", 76),
 }
 BAD_FLAGS = {
     "": "nothing to fit",

@@ -160,14 +160,6 @@ def test_skipping_bad_images_equals_a_run_without_their_rows(workplace, name):
     roster.assert_same(skipping, roster.results(roster.run_afresh(workplace, name).folder))
 
 
-@pytest.mark.parametrize("name", having("compares"))
-def test_opposite_contrast_is_pointed_out(workplace, name):
-    assert "contrast" not in roster.run(workplace, name).succeeded().stderr
-    for stack in STACKS:
-        edit_values(stack, np.negative)(workplace)
-    assert "contrast" in roster.run_afresh(workplace, name).stderr
-
-
 @pytest.mark.parametrize("name", having("mask"))
 def test_a_mask_of_another_box_and_range_is_fitted(workplace, undisturbed, name):
     edit_values("mask.mrc", lambda mask: np.pad(mask, 4, constant_values=-0.05))(workplace)

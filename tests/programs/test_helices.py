@@ -19,7 +19,7 @@ TUBE_FLAGS = """--i particles.star --ref class1.mrc --ini_high 40 --dont_combine
     --offset_range 5 --offset_step 2 --sym C14 --norm --scale
     --helix --helical_inner_diameter 195 --helical_outer_diameter 260 --ignore_helical_symmetry
     --helical_keep_tilt_prior_fixed --sigma_tilt 5 --sigma_psi 3.33333 --sigma_rot 0
-    --j 1 --random_seed 1"""
+    --j 1 --random_seed 1 --keep_grey_scale"""
 TUBE = Case(
     "tube",
     Filaments(

@@ -247,20 +247,11 @@ def test_skipping_a_bad_image_equals_a_run_without_its_row(tmp_path):
     assert listed["ImageName"] == ["000005@stack00.mrcs"]
 
 
-def test_unnormalised_images_draw_one_warning(tmp_path):
+def test_images_that_stay_unnormalised_draw_one_warning(tmp_path):
     words = [word for word in TINY.words if word != "--dont_check_norm"]
     run = jobs.run_firn(TINY.write(tmp_path), "warned", words).succeeded()
     assert run.stderr.count("not normalised") == 1
     assert jobs.run_firn(tmp_path, "silenced", TINY.words).succeeded().stderr == ""
-
-
-@pytest.mark.parametrize("flags", ["", "--firstiter_cc"])
-def test_inverted_contrast_draws_a_warning(tmp_path, flags):
-    words = TINY.words + flags.split()
-    assert "contrast" not in jobs.run_firn(TINY.write(tmp_path), "upright", words).stderr
-    for name in ("stack00.mrcs", "stack01.mrcs"):
-        edit_values(name, np.negative)(tmp_path)
-    assert "contrast" in jobs.run_firn(tmp_path, "inverted", words).succeeded().stderr
 
 
 def test_a_reference_and_a_mask_of_another_box_are_fitted(tmp_path):

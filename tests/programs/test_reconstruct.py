@@ -46,7 +46,7 @@ def project(specimens, tmp_path):
 def run(project, words, program="firn", ranks=0):
     common = ["--i", "truth.star", "--o", f"{program}/map.mrc"]
     if program == "firn":
-        common += ["--j", "1"]
+        common += ["--j", "1", "--keep_grey_scale"]
     elif "--dont_skip_gridding" in words:
         words = words.replace("--dont_skip_gridding", "")
     else:

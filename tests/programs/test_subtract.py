@@ -11,7 +11,8 @@ from support.comparison import relative_error
 from support.specimen import Specimen
 
 REFINE = "--i particles.star --ctf --norm --scale --zero_mask --particle_diameter 70 --ini_high 40"
-CLASSIFY = f"{REFINE} --ref classes.star --K 2 --iter 1 --skip_align --dont_check_norm --j 1"
+REFINE += " --keep_grey_scale --dont_check_norm"
+CLASSIFY = f"{REFINE} --ref classes.star --K 2 --iter 1 --skip_align --j 1"
 OPTIMISER = "job/run_it001_optimiser.star"
 
 

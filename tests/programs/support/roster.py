@@ -38,6 +38,7 @@ class Program:
 
 def _refine(flags: str, traits: str = "") -> Program:
     words = COMMON.replace("--ref class1.mrc --ini_high 20", "--particle_diameter 67 --maxsig 10")
+    words = words.replace("--keep_grey_scale", "")
     flags = f"{words} --o job/run --iter 2 --healpix_order 0 {flags}"
     return Program("firn_refine", flags, f"table ctf images judges {traits}", mpi=True)
 
