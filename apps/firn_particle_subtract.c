@@ -11,6 +11,7 @@
 typedef struct {
     firn_subtract_options job;
     const char *reverted_path;
+    bool keep_origins;
     firn_common_args common;
 } arguments;
 
@@ -25,12 +26,14 @@ static const firn_option options[] = {
     {.section = "Input and output"},
     {.name = "i", PATH(optimiser_path), .unit = "STAR",
      .help = "The _optimiser.star of a 3D classification or refinement"},
-    {.name = "mask", PATH(mask_path), .unit = "MRC", .help = "The density to keep"},
+    {.name = "mask", PATH(mask_path), .unit = "MRC", .help = "The density to keep; without it, the whole map is subtracted"},
     {.name = "o", PATH(folder), .unit = "folder", .default_text = "Subtract/",
      .help = "Gets particles_subtracted.star, and the stacks in Particles/"},
     {.name = "data", PATH(particles_path), .unit = "STAR",
      .help = "Particles to take in place of the optimiser's"},
     {.name = "ignore_class", SWITCH(ignore_class), .help = "Subtract class 1 from every particle"},
+    {.name = "ignore_missing_scales", SWITCH(ignore_missing_scales),
+     .help = "Take 1 for a group's scale or a norm correction that --data lacks"},
     {.name = "float16", SWITCH(float16), .help = "Write 16-bit floats"},
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, are constant or have an extreme outlier, and "
@@ -39,6 +42,8 @@ static const firn_option options[] = {
      .help = "Subtract although stacks have the opposite contrast to the map"},
     {.name = "revert", FIRN_PATH(arguments, reverted_path), .unit = "STAR",
      .help = "Subtract nothing, but give these particles their old images, in original.star"},
+    {.name = "keep_origins", FIRN_SWITCH(arguments, keep_origins),
+     .help = "With --revert: leave the origins as they are, even if the images were centred anew"},
     {.name = "ssnr", FIRN_UNSUPPORTED_SWITCH, .help = "The images' spectral signal-to-noise ratio"},
 
     {.section = "Centring"},
@@ -69,8 +74,8 @@ static firn_status subtract(firn_subtract_options *job, firn_team *team, firn_er
                 (job->point_px.z != NO_COORDINATE);
     job->centre_on_point = given > 0;
     const firn_rule rules[] = {
-        {!job->optimiser_path || !job->mask_path,
-         "--i and --mask are required, unless --revert is given"},
+        {!job->optimiser_path, "--i is required, unless --revert is given"},
+        {job->centre_on_mask && !job->mask_path, "--recenter_on_mask needs --mask"},
         {given == 1 || given == 2, "give all of --center_x, --center_y and --center_z, or none"},
         {given > 0 && job->centre_on_mask,
          "give either --recenter_on_mask or a point to centre on"},
@@ -94,7 +99,7 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     if (status == FIRN_OK && !args->reverted_path)
         status = subtract(&args->job, team, err);
     else if (status == FIRN_OK && firn_team_leads(team))
-        status = firn_subtract_revert(args->reverted_path, folder, err);
+        status = firn_subtract_revert(args->reverted_path, folder, args->keep_origins, err);
     free(folder);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "io/recentring.h"
 #include "maps/mask_file.h"
 #include "reconstruct/stack_feeder.h"
 #include "reconstruct/subtract_model.h"
@@ -106,14 +107,17 @@ static firn_status read_mask(job *j, firn_error *err)
     firn_map_grid grid = {j->model.shape.box_px, j->model.shape.pixel_angstrom};
     firn_mask_target target = {.grid = grid, .map_path = j->model.checkpoint->models[0].path};
     FIRN_TRY(firn_checkpoint_read_origin(j->model.checkpoint, &target.origin, err));
-    FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
+    if (options->mask_path)
+        FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
     j->centres = options->centre_on_mask || options->centre_on_point;
     if (!j->centres)
         return FIRN_OK;
     firn_vector c =
         options->centre_on_mask ? centre_of_mass_px(j->mask, grid.box_px) : options->point_px;
-    firn_log_line(" The particles are centred on the point (%g, %g, %g), in pixels of the map", c.x,
-                  c.y, c.z);
+    /* Doppio reads this line. */
+    firn_log_line(" + The subtracted particles will be re-centred on projections of 3D-coordinate: "
+                  "(%g , %g , %g)",
+                  c.x, c.y, c.z);
     j->centre_angstrom = (firn_vector){c.x * grid.pixel_angstrom, c.y * grid.pixel_angstrom,
                                        c.z * grid.pixel_angstrom};
     return FIRN_OK;
@@ -167,7 +171,8 @@ static firn_status start(job *j, firn_error *err)
     views->keep_grey_scale = !firn_record_normalises(&j->model.checkpoint->record);
     views->allow_opposite_contrast = options->allow_opposite_contrast;
     FIRN_TRY(firn_views_open_images(views, j->skipped_path, firn_team_leads(team), err));
-    FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class, err));
+    FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class,
+                                        options->ignore_missing_scales, err));
     firn_padded_shape whole = j->model.shape; /* the maps alone set the limit of the slices */
     whole.size = whole.box_px / 2 * 2;
     FIRN_TRY(firn_views_aim(views, whole, j->model.ctf_mode, err));
@@ -204,26 +209,44 @@ static firn_status name_images(const job *j, int rank, firn_table *table, firn_e
     return status;
 }
 
+/* With the record that lets --revert and a re-extraction find the particles again. */
+static firn_status move_origins(const job *j, firn_table *table, firn_error *err)
+{
+    const firn_particles *particles = j->views.particles;
+    double *record[FIRN_RECENTRING_VALUES];
+    FIRN_TRY(firn_recentring_columns(table, false, record, err));
+    for (int64_t id = 0; id < particles->count; id++) {
+        recentring r = recentre(j, id);
+        double pixel_angstrom = firn_particle_geometry(particles, id)->pixel_angstrom;
+        firn_table_set_real(table, "rlnOriginXAngst", id, r.x_angstrom);
+        firn_table_set_real(table, "rlnOriginYAngst", id, r.y_angstrom);
+        record[0][id] += r.x_px * pixel_angstrom;
+        record[1][id] += r.y_px * pixel_angstrom;
+        record[2][id] += j->centre_angstrom.x;
+        record[3][id] += j->centre_angstrom.y;
+        record[4][id] += j->centre_angstrom.z;
+    }
+    return FIRN_OK;
+}
+
 static firn_status write_table(const job *j, firn_error *err)
 {
     const firn_particles *particles = j->views.particles;
     firn_table *table = particles->table, *optics = firn_star_find(particles->document, "optics");
     const char *const *names = firn_table_texts(table, "rlnImageName");
-    for (int64_t id = 0; id < particles->count; id++) {
+    for (int64_t id = 0; id < particles->count; id++)
         firn_table_set_text(table, "rlnImageOriginalName", id, names[id]);
-        if (j->centres) {
-            recentring r = recentre(j, id);
-            firn_table_set_real(table, "rlnOriginXAngst", id, r.x_angstrom);
-            firn_table_set_real(table, "rlnOriginYAngst", id, r.y_angstrom);
-        }
-    }
+    FIRN_TRY(firn_recentring_inherit(table, err));
+    if (j->centres)
+        FIRN_TRY(move_origins(j, table, err));
     for (int rank = 0; rank < j->team->size; rank++)
         FIRN_TRY(name_images(j, rank, table, err));
     for (int g = 0; j->options->box_px > 0 && g < particles->optics_count; g++)
         firn_table_set_integer(optics, "rlnImageSize", g, j->options->box_px);
     FIRN_TRY(firn_star_write(particles->document, j->table_path, err));
-    firn_log_line(" Wrote %" PRId64 " subtracted particles to '%s'", particles->count,
-                  j->table_path);
+    /* Doppio reads this line. */
+    firn_log_line(" + Saved STAR file with %" PRId64 " subtracted particles in %s",
+                  particles->count, j->table_path);
     return FIRN_OK;
 }
 

@@ -6,11 +6,13 @@
 #include "refine/team.h"
 
 typedef struct {
-    const char *optimiser_path, *mask_path;
+    const char *optimiser_path;
+    const char *mask_path;      /* NULL to subtract the whole map */
     const char *particles_path; /* NULL for the optimiser's own */
     const char *folder;         /* with its last slash */
     bool ignore_class, float16, skip_bad_images;
     bool allow_opposite_contrast;
+    bool ignore_missing_scales;
     bool centre_on_mask, centre_on_point;
     firn_vector point_px; /* from the centre of the maps */
     int box_px;           /* of the new images, if positive */
@@ -21,8 +23,9 @@ FIRN_NODISCARD firn_status firn_subtract(const firn_subtract_options *options, f
                                          firn_error *err);
 
 /* Writes original.star in the folder: the particles with their present and their original images
- * exchanged. */
+ * exchanged, and with the origins that fit those. Images that were moved without a record of it are
+ * an error, unless keep_origins is set, which leaves all origins as they are. */
 FIRN_NODISCARD firn_status firn_subtract_revert(const char *particles_path, const char *folder,
-                                                firn_error *err);
+                                                bool keep_origins, firn_error *err);
 
 #endif

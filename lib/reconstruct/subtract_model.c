@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/log.h"
 #include "base/offenders.h"
 #include "io/key_set.h"
 #include "refine/pipeline.h"
@@ -149,7 +148,7 @@ static firn_status assign_scales(firn_subtract_model *model, const firn_particle
 }
 
 static firn_status read_scales(firn_subtract_model *model, const firn_particles *particles,
-                               firn_error *err)
+                               bool may_lack, firn_error *err)
 {
     int32_t *rows = NULL;
     int64_t unknown_count = 0;
@@ -158,15 +157,19 @@ static firn_status read_scales(firn_subtract_model *model, const firn_particles 
         if ((status = assign_scales(model, particles, half, rows, &unknown_count, err)) != FIRN_OK)
             firn_error_context(err, "'%s'", model->checkpoint->models[half].path);
     free(rows);
-    if (status == FIRN_OK && unknown_count > 0)
-        firn_log_warning("%" PRId64 " particles of '%s' are in groups that the refinement did not "
-                         "have; their scale is taken as 1",
-                         unknown_count, particles->path);
-    return status;
+    if (status != FIRN_OK || unknown_count == 0 || may_lack)
+        return status;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "%" PRId64
+                     " particles of '%s' are in groups that the refinement did not have, "
+                     "so too much or too little would be subtracted; give particles of that "
+                     "refinement, or --ignore_missing_scales to take their scale as 1",
+                     unknown_count, particles->path);
 }
 
 firn_status firn_subtract_model_assign(firn_subtract_model *model, const firn_particles *particles,
-                                       bool ignore_class, firn_error *err)
+                                       bool ignore_class, bool ignore_missing_scales,
+                                       firn_error *err)
 {
     const firn_checkpoint *checkpoint = model->checkpoint;
     FIRN_TRY(FIRN_ALLOCATE(model->slot, particles->count, err));
@@ -175,9 +178,12 @@ firn_status firn_subtract_model_assign(firn_subtract_model *model, const firn_pa
     FIRN_TRY(assign_slots(model, particles, ignore_class, err));
     bool normalises = is_set(model, "rlnDoCorrectNorm");
     if (normalises && !firn_table_has(particles->table, "rlnNormCorrection")) {
-        firn_log_warning(
-            "'%s' lacks the column rlnNormCorrection, so its images keep their grey scale",
-            particles->path);
+        if (!ignore_missing_scales)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s' lacks the column rlnNormCorrection, so too much or too little "
+                             "would be subtracted; give particles of the refinement, or "
+                             "--ignore_missing_scales to take it as 1",
+                             particles->path);
         normalises = false;
     }
     double averages[2] = {1, 1};
@@ -189,7 +195,9 @@ firn_status firn_subtract_model_assign(firn_subtract_model *model, const firn_pa
         model->intensity[id] = normalises ? (float)(average / particles->norm_correction[id]) : 1;
         model->scale[id] = 1;
     }
-    return is_set(model, "rlnDoCorrectScale") ? read_scales(model, particles, err) : FIRN_OK;
+    return is_set(model, "rlnDoCorrectScale")
+               ? read_scales(model, particles, ignore_missing_scales, err)
+               : FIRN_OK;
 }
 
 /* ---- Maps ---- */
@@ -202,7 +210,7 @@ static firn_status make_projector(firn_subtract_model *model, const float *mask,
     FIRN_TRY(firn_pipeline_check_stop(err));
     FIRN_TRY(firn_checkpoint_read_map(model->checkpoint, slot / class_count, slot % class_count,
                                       &map, err));
-    for (int64_t i = 0; i < (int64_t)map.nx * map.ny * map.nz; i++)
+    for (int64_t i = 0; mask && i < (int64_t)map.nx * map.ny * map.nz; i++)
         map.values[i] *= 1 - mask[i];
     firn_status status =
         firn_projector_create(map.values, model->shape, &model->projectors[slot], err);

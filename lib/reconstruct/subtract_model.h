@@ -26,9 +26,10 @@ FIRN_NODISCARD firn_status firn_subtract_model_open(const char *optimiser_path, 
 
 FIRN_NODISCARD firn_status firn_subtract_model_assign(firn_subtract_model *model,
                                                       const firn_particles *particles,
-                                                      bool ignore_class, firn_error *err);
+                                                      bool ignore_class, bool ignore_missing_scales,
+                                                      firn_error *err);
 
-/* Makes the projectors that some particles need, of the maps times 1 - mask. */
+/* Makes the projectors that some particles need, of the maps times 1 - mask, which may be NULL. */
 FIRN_NODISCARD firn_status firn_subtract_model_project(firn_subtract_model *model,
                                                        const float *mask, const int64_t *ids,
                                                        int64_t count, firn_error *err);
