@@ -1,7 +1,8 @@
 /* Files of picks, as tables with rlnCoordinateX and rlnCoordinateY in pixels of the micrograph.
  *
- * The extension gives the format: ".star" is RELION's, ".box" is EMAN's (a corner and a size), and
- * any other is lines that start with x and y, below an optional heading, as Ximdisp writes. */
+ * A STAR file, RELION's or crYOLO's, is known by its content. Other files are plain tables: of
+ * corners and sizes if named ".box" or ".cbox", and otherwise of centres. docs/images.md has the
+ * rules. */
 #ifndef FIRN_EXTRACT_COORDINATES_H
 #define FIRN_EXTRACT_COORDINATES_H
 
@@ -9,10 +10,15 @@
 #include "star/table.h"
 
 /* With helix->enabled the rows are segments, with their filament, priors and track length. The
- * table may have no rows. The caller owns *out, which is NULL on failure. Errors name the file. */
+ * table may have no rows. Coordinates are finite. A picker's score becomes
+ * rlnAutopickFigureOfMerit, and its name for the image rlnMicrographName. The caller owns *out,
+ * which is NULL on failure. Errors name the file. */
 FIRN_NODISCARD firn_status firn_coordinates_read(const char *path,
                                                  const firn_filament_settings *helix,
                                                  double pixel_angstrom, firn_table **out,
                                                  firn_error *err);
+
+/* Whether a file is to be read as STAR; also if it cannot be read at all. */
+bool firn_coordinates_are_star(const char *path);
 
 #endif

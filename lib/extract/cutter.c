@@ -1,9 +1,7 @@
 #include "extract/cutter.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "images/frame.h"
@@ -290,9 +288,8 @@ static firn_status write_stack(firn_cutter *cutter, const firn_plan *plan, firn_
     FIRN_TRY(firn_mrc_writer_open(plan->stack_path, &layout, &writer, err));
     firn_status status = append_particles(cutter, plan, writer, err);
     /* An older STAR file must never stand beside the new stack. */
-    if (status == FIRN_OK && unlink(plan->star_path) != 0 && errno != ENOENT)
-        status = firn_fail(err, FIRN_IO_ERROR, "cannot replace '%s': %s", plan->star_path,
-                           strerror(errno));
+    if (status == FIRN_OK)
+        status = firn_plan_remove_output(plan->star_path, err);
     if (status == FIRN_OK)
         return firn_mrc_writer_commit(writer, err);
     firn_mrc_writer_discard(writer);
@@ -326,6 +323,7 @@ firn_status firn_cutter_run(firn_cutter *cutter, const firn_plan *plan, firn_err
     FIRN_TRY(write_stack(cutter, plan, err));
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
+    firn_star_add_comment(star, "%s", plan->stamp.text);
     firn_star_add_copy(star, plan->table);
     firn_status status = firn_star_write(star, plan->star_path, err);
     firn_star_free(star);

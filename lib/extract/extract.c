@@ -15,7 +15,10 @@
 #include "refine/pipeline.h"
 
 /* What the ranks add up. The particles of each micrograph follow. */
-enum { PARTICLES, FINISHED, AT_EDGE, BESIDE_STAR, FLAT, TALLY_COUNT };
+enum { PARTICLES, IN_CORNER, FINISHED, REPLACED, EMPTY, AT_EDGE, BESIDE_STAR, FLAT, TALLY_COUNT };
+
+/* So many picks do not all fall in one quarter of their micrographs by chance, even in clusters. */
+enum { MANY_PICKS = 100 };
 
 typedef struct {
     firn_team *team;
@@ -24,6 +27,11 @@ typedef struct {
     int plan_count;
     double *tallies;
 } extraction;
+
+static bool has_work(const firn_plan *plan)
+{
+    return plan->particle_count > 0 && !plan->is_finished;
+}
 
 static firn_status make_plans(extraction *job, firn_error *err)
 {
@@ -43,6 +51,9 @@ static firn_status make_plans(extraction *job, firn_error *err)
         job->tallies[TALLY_COUNT + m] = (double)plan->particle_count;
         job->tallies[PARTICLES] += (double)plan->particle_count;
         job->tallies[FINISHED] += plan->is_finished;
+        job->tallies[IN_CORNER] += plan->fills_only_corner ? (double)plan->particle_count : 0;
+        job->tallies[REPLACED] += has_work(plan) && firn_file_exists(plan->stack_path);
+        job->tallies[EMPTY] += plan->is_empty;
         job->tallies[AT_EDGE] += (double)plan->edge_count;
         job->tallies[BESIDE_STAR] += plan->beside_star;
         firn_progress_set(&progress, m + 1);
@@ -79,16 +90,26 @@ static firn_status announce(const extraction *job, firn_error *err)
                          "there is no particle to extract from the %d micrographs of '%s'; check "
                          "the picks, and any threshold on them",
                          job->picks.micrographs.count, job->picks.micrographs.path);
+    if (tallies[PARTICLES] >= MANY_PICKS && tallies[IN_CORNER] == tallies[PARTICLES] &&
+        !job->picks.settings->trust_scale)
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "all %.0f picks lie in the first half of their micrographs, in x and in y, "
+            "as do those made on binned copies; multiply them by the binning, or give "
+            "--trust_pick_scale if they are right for '%s'",
+            tallies[PARTICLES], job->picks.micrographs.path);
+    if (tallies[EMPTY] > 0)
+        firn_log_note("%.0f of %d micrographs have no picks", tallies[EMPTY],
+                      job->picks.micrographs.count);
+    if (tallies[REPLACED] > 0 && job->picks.settings->only_unfinished)
+        firn_log_note("%.0f stacks are made again, because they are incomplete or their settings, "
+                      "picks or micrographs have changed",
+                      tallies[REPLACED]);
     if (tallies[FINISHED] > 0)
         firn_log_note("%.0f micrographs were extracted before", tallies[FINISHED]);
     firn_log_line(" Extracting particles from %.0f micrographs",
                   job->picks.micrographs.count - tallies[FINISHED]);
     return FIRN_OK;
-}
-
-static bool has_work(const firn_plan *plan)
-{
-    return plan->particle_count > 0 && !plan->is_finished;
 }
 
 /* Each thread holds a micrograph, and for a while its packed form. They get half of the memory. */
@@ -126,8 +147,16 @@ static firn_status cut_share(const extraction *job, queue *work, firn_cutter *cu
     return FIRN_OK;
 }
 
+/* An older table must not outlive the stacks that it describes. */
+static firn_status remove_stale_table(const extraction *job, firn_error *err)
+{
+    const char *path = job->picks.settings->star_path;
+    return path && job->tallies[REPLACED] > 0 ? firn_plan_remove_output(path, err) : FIRN_OK;
+}
+
 static firn_status cut_all(extraction *job, firn_error *err)
 {
+    FIRN_TRY(remove_stale_table(job, err));
     queue work = {0};
     firn_status outcome = FIRN_OK;
     int64_t flat_count = 0;
@@ -160,9 +189,11 @@ static firn_status conclude(const extraction *job, firn_error *err)
     for (int g = 0; g < firn_table_row_count(job->picks.optics); g++)
         firn_log_line(" Optics group %d: box %d, %g A a pixel", g + 1,
                       firn_finished_box(&settings->finish, settings->box_px), pixel[g]);
-    firn_log_line(" Extracted %" PRId64 " particles%s%s", total,
-                  settings->star_path ? ", listed in " : "",
-                  settings->star_path ? settings->star_path : "");
+    if (settings->star_path) /* Doppio reads this line */
+        firn_log_line(" Written out STAR file with %" PRId64 " particles in %s", total,
+                      settings->star_path);
+    else
+        firn_log_line(" Extracted %" PRId64 " particles", total);
     return FIRN_OK;
 }
 

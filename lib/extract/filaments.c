@@ -44,6 +44,10 @@ static firn_status cut_tube(point start, point end, double margin_px, double ste
     double dx = end.x - start.x, dy = end.y - start.y, length = hypot(dx, dy);
     segment item = {
         {start.x + dx / 2, start.y + dy / 2}, filament, firn_filament_psi_deg(dx, dy), 0};
+    if (step_px == 0 && (length == 0 || !isfinite(length)))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "tube %" PRId64 " is %g pixels long, and so has no direction", filament,
+                         length);
     if (step_px == 0)
         return add_segment(list, item, err);
     if (!(length <= 2 * FIRN_LARGEST_MICROGRAPH))
@@ -102,7 +106,7 @@ static firn_status cut_within_corners(const firn_pick_line *lines, int64_t count
         const firn_pick_line *corners = lines + first;
         while (end < count && lines[end].heading_count == corners->heading_count)
             end++;
-        if (end - first != 4 && end - first != 5)
+        if (corners->heading_count == 0 || (end - first != 4 && end - first != 5))
             return firn_fail(err, FIRN_BAD_INPUT,
                              "line %" PRId64 ": a tube is a line 'Box N' and then its four corners",
                              corners->line);
@@ -151,7 +155,7 @@ static firn_status list_segments(const firn_pick_line *lines, int64_t count,
     if (helix->cut_into_segments && step_px < least_step_px)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "segments would lie %g pixels apart; raise --helical_nr_asu", step_px);
-    return format == FIRN_PICKS_XIMDISP
+    return format == FIRN_PICKS_OUTLINES
                ? cut_within_corners(lines, count, step_px, list, err)
                : cut_between_ends(lines, count, format == FIRN_PICKS_EMAN, step_px, list, err);
 }

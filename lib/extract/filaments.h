@@ -7,19 +7,27 @@
 
 enum { FIRN_PICK_FIELDS = 5 };
 
-typedef enum { FIRN_PICKS_STAR, FIRN_PICKS_EMAN, FIRN_PICKS_XIMDISP } firn_pick_format;
+typedef enum {
+    FIRN_PICKS_CENTRES,
+    FIRN_PICKS_EMAN,     /* corners and sizes */
+    FIRN_PICKS_CRYOLO,   /* the same, not in whole pixels */
+    FIRN_PICKS_OUTLINES, /* Ximdisp's four corners around each tube */
+} firn_pick_format;
 
-/* A line of numbers, or the coordinates of a STAR file's row. */
+/* A row of a file of picks: x, y, and then what the format adds. */
 typedef struct {
     double fields[FIRN_PICK_FIELDS];
     int field_count;
     int64_t line;
+    bool has_score;
+    double score;
+    const char *micrograph;  /* NULL unless the file names it */
     int heading_count;       /* of lines that start a filament, above this one */
     double filament_psi_deg; /* from the ends that the latest of them gives, in EMAN's format */
 } firn_pick_line;
 
-/* A table with the helical columns. For tubes, the lines are the two ends of each, or in Ximdisp's
- * format the corners of a box around it. The caller frees *out, also after a failure. */
+/* A table with the helical columns. For tubes, the lines are the two ends of each, or the corners
+ * of its outline. The caller frees *out, also after a failure. */
 FIRN_NODISCARD firn_status firn_filaments_make(const firn_pick_line *lines, int64_t line_count,
                                                firn_pick_format format,
                                                const firn_filament_settings *helix,

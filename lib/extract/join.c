@@ -71,6 +71,9 @@ static firn_status fill(const firn_picks *picks, const double *counts, firn_star
     for (int m = 0; m < count; m++)
         used += counts[m] > 0;
     all->list = firn_star_add_loop(list, "coordinate_files", used);
+    /* Doppio reads this line. */
+    firn_log_line(" Joining metadata of all particles from %d micrographs in one STAR file...",
+                  used);
     firn_progress progress;
     firn_progress_start(&progress, "Joining", count);
     for (int m = 0; m < count; m++) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "images/names.h"
@@ -23,22 +24,66 @@ static const char *after_job_folder(const char *name)
     return name;
 }
 
-static firn_status number_stem(firn_micrographs *micrographs, const char *name, int32_t *number,
-                               firn_error *err)
+static const char *stem_start(const char *name)
 {
     const char *stem = after_job_folder(name);
     while (*stem == '/' || strncmp(stem, "./", 2) == 0 || strncmp(stem, "../", 3) == 0)
         stem = strchr(stem, '/') + 1;
+    return stem;
+}
+
+static firn_status number_stem(firn_micrographs *micrographs, const char *name, int32_t *number,
+                               firn_error *err)
+{
+    const char *stem = stem_start(name);
     return firn_key_set_add(&micrographs->stems, stem, firn_length_without_extension(stem), number,
                             err);
+}
+
+/* NULL for a name whose folder counts. cryoSPARC imports "a.mrc" as "J1/imported/UID_a.mrc". */
+static const char *bare_name(const char *name)
+{
+    const char *file = name + firn_path_folder_length(name);
+    size_t digits = strspn(file, "0123456789");
+    if (strstr(name, "/imported/") && digits >= 15 && file[digits] == '_')
+        return file + digits + 1;
+    return file == name ? name : NULL;
+}
+
+static bool is_text(const char *text, const char *other, size_t other_length)
+{
+    return strlen(text) == other_length && strncmp(text, other, other_length) == 0;
+}
+
+bool firn_micrograph_is_named(const firn_micrographs *micrographs, int row, const char *name)
+{
+    const char *own = firn_key_set_text(&micrographs->stems, row), *stem = stem_start(name);
+    const char *own_bare = own + firn_path_folder_length(own), *bare = bare_name(name);
+    return is_text(own, stem, firn_length_without_extension(stem)) ||
+           (bare && (strcmp(own_bare, bare) == 0 ||
+                     is_text(own_bare, bare, firn_length_without_extension(bare))));
 }
 
 firn_status firn_micrographs_find(firn_micrographs *micrographs, const char *name, int *row,
                                   firn_error *err)
 {
-    int32_t number = 0;
-    FIRN_TRY(number_stem(micrographs, name, &number, err));
-    *row = number < micrographs->count ? number : -1;
+    /* A name that lacks its extension may still have a dot, so the whole of it is tried first. */
+    const char *bare = bare_name(name);
+    int32_t number = micrographs->bare_count, stem = 0;
+    for (int whole = 1; bare && whole >= 0 && number >= micrographs->bare_count; whole--)
+        FIRN_TRY(firn_key_set_add(&micrographs->bare_names, bare,
+                                  whole ? strlen(bare) : firn_length_without_extension(bare),
+                                  &number, err));
+    bool known = number < micrographs->bare_count;
+    *row = known ? micrographs->bare_rows[number] : -1;
+    if (*row >= 0 && bare == name)
+        return FIRN_OK;
+    FIRN_TRY(number_stem(micrographs, name, &stem, err));
+    *row = stem < micrographs->count ? stem : *row;
+    if (known && *row < 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' may be any of several micrographs of '%s'; give its folder too",
+                         name, micrographs->path);
     return FIRN_OK;
 }
 
@@ -68,6 +113,20 @@ static firn_status number_stems(firn_micrographs *micrographs, firn_error *err)
                                  "micrographs would share a stack with an earlier one, because "
                                  "their names differ at most in job folder and extension; remove "
                                  "or rename them");
+}
+
+static firn_status number_bare_names(firn_micrographs *micrographs, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(micrographs->bare_rows, micrographs->count, err));
+    for (int row = 0; row < micrographs->count; row++) {
+        const char *name = firn_key_set_text(&micrographs->stems, row);
+        int32_t number = 0;
+        name += firn_path_folder_length(name);
+        FIRN_TRY(firn_key_set_add(&micrographs->bare_names, name, strlen(name), &number, err));
+        micrographs->bare_rows[number] = number < micrographs->bare_count ? -1 : row;
+        micrographs->bare_count = micrographs->bare_names.count;
+    }
+    return FIRN_OK;
 }
 
 /* What a file without an optics table gives for each micrograph. */
@@ -157,7 +216,8 @@ static firn_status read_tables(firn_micrographs *micrographs, firn_error *err)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "the column rlnMicrographPixelSize is missing; add it to data_optics");
     FIRN_TRY(renumber_groups(micrographs, err));
-    return number_stems(micrographs, err);
+    FIRN_TRY(number_stems(micrographs, err));
+    return number_bare_names(micrographs, err);
 }
 
 firn_status firn_micrographs_read(const char *path, firn_micrographs *out, firn_error *err)
@@ -174,5 +234,7 @@ void firn_micrographs_release(firn_micrographs *micrographs)
 {
     firn_star_free(micrographs->document);
     firn_key_set_free(&micrographs->stems);
+    firn_key_set_free(&micrographs->bare_names);
+    free(micrographs->bare_rows);
     *micrographs = (firn_micrographs){0};
 }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/offenders.h"
 #include "extract/coordinates.h"
+#include "extract/old_particles.h"
 #include "geometry/rotation.h"
 #include "images/names.h"
 #include "io/stack.h"
@@ -56,7 +57,8 @@ static firn_status find_in_list(firn_picks *picks, const firn_table *list, firn_
                          list_path);
     const char *const *files = firn_table_texts(list, "rlnMicrographCoordinates");
     firn_offenders offenders = {0};
-    int found = 0, moved = 0;
+    firn_error first_missing;
+    int found = 0, moved = 0, missing = 0;
     for (int64_t row = 0; row < firn_table_row_count(list); row++) {
         int m = 0;
         bool beside_star = false;
@@ -66,13 +68,21 @@ static firn_status find_in_list(firn_picks *picks, const firn_table *list, firn_
         if (picks->paths[m])
             firn_offenders_add(&offenders, "line %" PRId64 ": '%s' is listed twice",
                                firn_table_line(list, row), names[row]);
-        else if (firn_locate_file(files[row], list_path, &picks->paths[m], &beside_star, err))
-            firn_offenders_add(&offenders, "line %" PRId64 ": %s", firn_table_line(list, row),
-                               err->message);
+        else if (firn_locate_file(files[row], list_path, &picks->paths[m], &beside_star,
+                                  missing == 0 ? &first_missing : err))
+            missing++;
         found++;
         moved += beside_star;
     }
     FIRN_TRY(firn_offenders_report(&offenders, err, "'%s' must be corrected", list_path));
+    if (missing > 0 && missing == found)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "none of the files of picks in '%s' is there: %.4000s", list_path,
+                         first_missing.message);
+    if (missing > 0)
+        firn_log_warning("%d of %d micrographs are skipped, because their files of picks in '%s' "
+                         "are missing. The first: %s",
+                         missing, found, list_path, first_missing.message);
     if (moved > 0)
         firn_log_note("%d files of picks were found from the folder of '%s'", moved, list_path);
     if (found < picks->micrographs.count)
@@ -84,28 +94,16 @@ static firn_status find_in_list(firn_picks *picks, const firn_table *list, firn_
     return FIRN_OK;
 }
 
-static firn_status find_files(firn_picks *picks, firn_error *err)
-{
-    FIRN_TRY(FIRN_ALLOCATE(picks->paths, picks->micrographs.count, err));
-    if (picks->settings->coordinate_suffix)
-        return find_by_suffix(picks, err);
-    firn_star *star = NULL;
-    FIRN_TRY(firn_star_read(picks->settings->coordinate_list, &star, err));
-    firn_status status =
-        find_in_list(picks, firn_block_with_label(star, "rlnMicrographCoordinates"), err);
-    firn_star_free(star);
-    return status;
-}
-
 /* A counting sort, which keeps the order of each micrograph's rows. */
 static firn_status sort_rows(firn_picks *picks, firn_error *err)
 {
-    const char *const *names = firn_table_texts(picks->particles->table, "rlnMicrographName");
+    const char *const *names = firn_table_texts(picks->table, "rlnMicrographName");
+    int64_t row_count = firn_table_row_count(picks->table);
     int count = picks->micrographs.count, m = 0;
     FIRN_TRY(FIRN_ALLOCATE(picks->starts, count + 2, err));
-    FIRN_TRY(FIRN_ALLOCATE(picks->rows, picks->particles->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(picks->rows, row_count, err));
     for (int pass = 0; pass < 2; pass++) {
-        for (int64_t row = 0; row < picks->particles->count; row++) {
+        for (int64_t row = 0; row < row_count; row++) {
             if (row == 0 || names[row] != names[row - 1])
                 FIRN_TRY(firn_micrographs_find(&picks->micrographs, names[row], &m, err));
             if (m >= 0 && pass == 0)
@@ -116,48 +114,65 @@ static firn_status sort_rows(firn_picks *picks, firn_error *err)
         for (int i = 1; pass == 0 && i < count + 2; i++)
             picks->starts[i] += picks->starts[i - 1];
     }
-    int64_t lost = picks->particles->count - picks->starts[count];
+    int64_t lost = row_count - picks->starts[count];
+    if (lost == row_count)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has none of the micrographs of '%s'; they must have the same names, "
+                         "but for the job folder and extension, and the first are '%s' and '%s'",
+                         picks->micrographs.path, picks->table_path,
+                         firn_micrograph_name(&picks->micrographs, 0), names[0]);
     if (lost > 0)
         firn_log_warning("%" PRId64 " of %" PRId64 " particles are left out, because '%s' lacks "
                          "their micrographs",
-                         lost, picks->particles->count, picks->micrographs.path);
+                         lost, row_count, picks->micrographs.path);
     return FIRN_OK;
 }
 
-static firn_status check_recentring(const firn_picks *picks, firn_error *err)
+static firn_status load_table(firn_picks *picks, firn_error *err)
 {
-    const firn_extract_settings *settings = picks->settings;
-    const firn_particles *particles = picks->particles;
-    const double *centre = settings->centre_px;
-    if (!settings->recentre || (centre[0] == 0 && centre[1] == 0 && centre[2] == 0))
-        return FIRN_OK;
-    if (!firn_table_has(particles->table, "rlnAngleRot") ||
-        !firn_table_has(particles->table, "rlnAngleTilt"))
-        return firn_fail(
-            err, FIRN_BAD_INPUT,
-            "'%s' lacks rlnAngleRot or rlnAngleTilt, which recentring on a point needs",
-            particles->path);
-    for (int g = 1; g < particles->optics_count && settings->reference_pixel_angstrom <= 0; g++)
-        if (fabs(particles->optics[g].geometry.pixel_angstrom -
-                 particles->optics[0].geometry.pixel_angstrom) > 1e-4)
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "the optics groups of '%s' differ in pixel size, so --recenter_x, _y "
-                             "and _z need --ref_angpix",
-                             particles->path);
-    return FIRN_OK;
+    const char *path = picks->table_path = picks->settings->coordinate_list;
+    FIRN_TRY(firn_coordinates_read(path, &picks->settings->helix,
+                                   firn_micrograph_pixel_angstrom(&picks->micrographs, 0),
+                                   &picks->table, err));
+    if (firn_table_row_count(picks->table) == 0 ||
+        !firn_table_has(picks->table, "rlnMicrographName"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--coord_list '%s' has no picks with their micrographs' names, under "
+                         "image_name or rlnMicrographName; for a file for each micrograph, give "
+                         "--coord_suffix",
+                         path);
+    return sort_rows(picks, err);
+}
+
+static firn_status find_files(firn_picks *picks, firn_error *err)
+{
+    FIRN_TRY(FIRN_ALLOCATE(picks->paths, picks->micrographs.count, err));
+    if (picks->settings->coordinate_suffix)
+        return find_by_suffix(picks, err);
+    if (!firn_coordinates_are_star(picks->settings->coordinate_list))
+        return load_table(picks, err);
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_read(picks->settings->coordinate_list, &star, err));
+    const firn_table *list = firn_block_with_label(star, "rlnMicrographCoordinates");
+    firn_status status = !list && firn_block_with_label(star, coordinate_labels[0])
+                             ? load_table(picks, err)
+                             : find_in_list(picks, list, err);
+    firn_star_free(star);
+    return status;
 }
 
 static firn_status load_particles(firn_picks *picks, firn_error *err)
 {
-    const char *path = picks->settings->particles_path;
-    FIRN_TRY(firn_particles_load(path, &(firn_particles_options){0}, &picks->particles, err));
-    const char *const needed[] = {"rlnMicrographName", coordinate_labels[0], coordinate_labels[1]};
-    for (size_t c = 0; c < sizeof needed / sizeof *needed; c++)
-        if (!firn_table_has(picks->particles->table, needed[c]))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' lacks the column %s, so its particles cannot be found again",
-                             path, needed[c]);
-    FIRN_TRY(check_recentring(picks, err));
+    bool has_optics = false;
+    picks->table_path = picks->settings->particles_path;
+    FIRN_TRY(firn_old_particles_load(picks->settings, &picks->micrographs, &picks->particles,
+                                     &has_optics, err));
+    picks->keeps_optics = has_optics && !picks->settings->micrograph_ctfs;
+    if (!has_optics)
+        firn_log_note("'%s' does not describe the microscope, so the optics groups are those of "
+                      "the micrographs",
+                      picks->table_path);
+    FIRN_TRY(firn_table_copy(picks->particles->table, &picks->table, err));
     return sort_rows(picks, err);
 }
 
@@ -218,8 +233,7 @@ static firn_status make_optics(firn_picks *picks, firn_error *err)
 firn_status firn_picks_open(const firn_extract_settings *settings, firn_picks *picks,
                             firn_error *err)
 {
-    *picks = (firn_picks){.settings = settings,
-                          .keeps_optics = settings->particles_path && !settings->micrograph_ctfs};
+    *picks = (firn_picks){.settings = settings};
     FIRN_TRY(firn_micrographs_read(settings->micrographs_path, &picks->micrographs, err));
     FIRN_TRY(settings->particles_path ? load_particles(picks, err) : find_files(picks, err));
     return make_optics(picks, err);
@@ -233,6 +247,7 @@ void firn_picks_release(firn_picks *picks)
     free(picks->rows);
     free(picks->starts);
     firn_particles_free(picks->particles);
+    firn_table_free(picks->table);
     firn_table_free(picks->optics);
     firn_micrographs_release(&picks->micrographs);
     *picks = (firn_picks){0};
@@ -261,12 +276,12 @@ static void recentre(const firn_picks *picks, int64_t id, double pixel_angstrom,
     }
 }
 
-static firn_status take_old_rows(const firn_picks *picks, int m, firn_table **out, firn_error *err)
+static firn_status take_rows(const firn_picks *picks, int m, firn_table **out, firn_error *err)
 {
     const int64_t *rows = picks->rows + picks->starts[m];
     int64_t count = picks->starts[m + 1] - picks->starts[m];
     double pixel_angstrom = firn_micrograph_pixel_angstrom(&picks->micrographs, m);
-    FIRN_TRY(firn_table_copy(picks->particles->table, out, err));
+    FIRN_TRY(firn_table_copy(picks->table, out, err));
     FIRN_TRY(firn_table_select_rows(*out, rows, count, err));
     for (int64_t row = 0; row < count; row++) {
         if (picks->settings->recentre)
@@ -277,10 +292,24 @@ static firn_status take_old_rows(const firn_picks *picks, int m, firn_table **ou
     return firn_table_check(*out, err);
 }
 
-static firn_status list_wanted(const firn_extract_settings *settings, const firn_table *table,
+/* The name in a file of one micrograph's picks may be that of a denoised or binned copy. */
+static const char *const *several_names(const firn_table *table)
+{
+    const char *const *names = firn_table_texts(table, "rlnMicrographName");
+    for (int64_t row = 1; names && row < firn_table_row_count(table); row++)
+        if (strcmp(names[row], names[0]) != 0)
+            return names;
+    return NULL;
+}
+
+static firn_status list_wanted(const firn_picks *picks, int micrograph, const firn_table *table,
                                int64_t *rows, int64_t *count, firn_error *err)
 {
+    const firn_extract_settings *settings = picks->settings;
+    const char *const *names = picks->table ? NULL : several_names(table);
     for (int64_t row = 0; row < firn_table_row_count(table); row++) {
+        if (names && !firn_micrograph_is_named(&picks->micrographs, micrograph, names[row]))
+            continue;
         double merit = INFINITY;
         int64_t type = settings->selection_type;
         if (settings->least_merit != FIRN_ANY_MERIT)
@@ -293,12 +322,12 @@ static firn_status list_wanted(const firn_extract_settings *settings, const firn
     return FIRN_OK;
 }
 
-static firn_status keep_wanted(const firn_extract_settings *settings, firn_table *table,
+static firn_status keep_wanted(const firn_picks *picks, int micrograph, firn_table *table,
                                firn_error *err)
 {
     int64_t *rows = NULL, count = 0;
     FIRN_TRY(FIRN_ALLOCATE(rows, firn_table_row_count(table), err));
-    firn_status status = list_wanted(settings, table, rows, &count, err);
+    firn_status status = list_wanted(picks, micrograph, table, rows, &count, err);
     if (status == FIRN_OK)
         status = firn_table_select_rows(table, rows, count, err);
     free(rows);
@@ -309,16 +338,16 @@ firn_status firn_picks_of(const firn_picks *picks, int micrograph, firn_table **
                           firn_error *err)
 {
     const firn_extract_settings *settings = picks->settings;
-    const char *path = picks->particles ? picks->particles->path : picks->paths[micrograph];
+    const char *path = picks->table ? picks->table_path : picks->paths[micrograph];
     *out = NULL;
     if (!path)
         return FIRN_OK;
-    FIRN_TRY(picks->particles
-                 ? take_old_rows(picks, micrograph, out, err)
+    FIRN_TRY(picks->table
+                 ? take_rows(picks, micrograph, out, err)
                  : firn_coordinates_read(
                        path, &settings->helix,
                        firn_micrograph_pixel_angstrom(&picks->micrographs, micrograph), out, err));
-    firn_status status = keep_wanted(settings, *out, err);
+    firn_status status = keep_wanted(picks, micrograph, *out, err);
     if (status != FIRN_OK) {
         firn_error_context(err, "choosing among the picks of '%s'", path);
         return status;

@@ -1,5 +1,5 @@
-/* Where the particles of each micrograph come from: a file of picks, or the rows of an earlier
- * particle file. Every rank holds the same. */
+/* Where the particles of each micrograph come from: a file of picks, or the rows of one table
+ * for all, such as an earlier particle file. Every rank holds the same. */
 #ifndef FIRN_EXTRACT_PICKS_H
 #define FIRN_EXTRACT_PICKS_H
 
@@ -15,8 +15,11 @@ typedef struct {
 
     char **paths; /* of each micrograph's picks; NULL where there is no file */
 
-    /* For a re-extraction. Micrograph m has the rows rows[starts[m]] to rows[starts[m + 1] - 1]. */
-    firn_particles *particles;
+    /* The one table, if any. Micrograph m has the rows rows[starts[m]] to rows[starts[m + 1] - 1].
+     */
+    firn_table *table;
+    const char *table_path;
+    firn_particles *particles; /* the same rows, in a re-extraction */
     int64_t *rows, *starts;
 } firn_picks;
 

@@ -1,6 +1,9 @@
 #include "extract/plan.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "extract/cutter.h"
@@ -24,6 +27,13 @@ firn_status firn_plan_check_output(const firn_extract_settings *settings, const 
     return refuse_overwriting(path, settings->particles_path, err);
 }
 
+firn_status firn_plan_remove_output(const char *path, firn_error *err)
+{
+    if (unlink(path) == 0 || errno == ENOENT)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_IO_ERROR, "cannot replace '%s': %s", path, strerror(errno));
+}
+
 static firn_status protect_inputs(const firn_picks *picks, const firn_plan *plan, firn_error *err)
 {
     const firn_extract_settings *settings = picks->settings;
@@ -45,23 +55,18 @@ static firn_status protect_inputs(const firn_picks *picks, const firn_plan *plan
     return FIRN_OK;
 }
 
-/* Outputs that are incomplete, or were made with another box or pixel size, are made again. */
-static void look_for_outputs(const firn_picks *picks, firn_plan *plan)
+/* Outputs that are incomplete, or were made from anything else, are made again. */
+static void look_for_outputs(firn_plan *plan)
 {
-    const firn_extract_settings *settings = picks->settings;
-    double pixel =
-        firn_finished_pixel(&settings->finish, settings->box_px,
-                            firn_micrograph_pixel_angstrom(&picks->micrographs, plan->micrograph));
     firn_error ignored;
     firn_star *star = NULL;
     firn_image_file *stack = NULL;
     firn_mrc_layout layout;
-    if (firn_star_read(plan->star_path, &star, &ignored) == FIRN_OK &&
+    if (firn_stamp_is_in(&plan->stamp, plan->star_path) &&
+        firn_star_read(plan->star_path, &star, &ignored) == FIRN_OK &&
         firn_image_file_open(plan->stack_path, &layout, &stack, &ignored) == FIRN_OK) {
         const firn_table *table = firn_block_with_label(star, "rlnImageName");
-        plan->is_finished = table && firn_table_row_count(table) == layout.nz &&
-                            layout.nx == firn_finished_box(&settings->finish, settings->box_px) &&
-                            fabs(layout.pixel_angstrom - pixel) < 1e-4 * pixel;
+        plan->is_finished = table && firn_table_row_count(table) == layout.nz;
         plan->particle_count = plan->is_finished ? layout.nz : 0;
     }
     firn_image_file_close(stack);
@@ -115,6 +120,16 @@ static firn_status check_places(int box_px, const firn_plan *plan, firn_error *e
                              row + 1, x[row], y[row], plan->micrograph_path, plan->layout.nx,
                              plan->layout.ny);
     return FIRN_OK;
+}
+
+static bool fills_only_corner(const firn_plan *plan)
+{
+    const double *x = firn_table_reals(plan->table, "rlnCoordinateX");
+    const double *y = firn_table_reals(plan->table, "rlnCoordinateY");
+    for (int64_t row = 0; row < firn_table_row_count(plan->table); row++)
+        if (x[row] > plan->layout.nx / 2.0 || y[row] > plan->layout.ny / 2.0)
+            return false;
+    return true;
 }
 
 static firn_status fill_column(firn_table *table, const char *label, double value, firn_error *err)
@@ -188,19 +203,25 @@ firn_status firn_plan_make(const firn_picks *picks, int micrograph, firn_plan *p
 {
     const firn_extract_settings *settings = picks->settings;
     FIRN_TRY(firn_plan_name(picks, micrograph, plan, err));
-    if (settings->only_unfinished)
-        look_for_outputs(picks, plan);
-    if (plan->is_finished)
-        return protect_inputs(picks, plan, err);
     FIRN_TRY(firn_picks_of(picks, micrograph, &plan->table, err));
-    if (!plan->table || firn_table_row_count(plan->table) == 0)
+    plan->is_empty = plan->table && firn_table_row_count(plan->table) == 0;
+    if (!plan->table || plan->is_empty)
         return FIRN_OK;
+    FIRN_TRY(firn_stamp_make(picks, micrograph, plan->table, plan->stack_path, &plan->stamp, err));
+    if (settings->only_unfinished)
+        look_for_outputs(plan);
+    if (plan->is_finished) {
+        firn_table_free(plan->table);
+        plan->table = NULL;
+        return protect_inputs(picks, plan, err);
+    }
     FIRN_TRY(inspect_micrograph(picks, plan, err));
     FIRN_TRY(protect_inputs(picks, plan, err));
     FIRN_TRY(settings->helix.enabled && !picks->particles
                  ? drop_segments_at_edge(settings->box_px, plan, err)
                  : check_places(settings->box_px, plan, err));
     plan->particle_count = firn_table_row_count(plan->table);
+    plan->fills_only_corner = fills_only_corner(plan);
     FIRN_TRY(name_particles(picks, plan, err));
     FIRN_TRY(copy_ctf(picks, plan, err));
     return firn_cutter_check(picks, plan, err);

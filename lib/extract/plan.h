@@ -3,6 +3,7 @@
 #define FIRN_EXTRACT_PLAN_H
 
 #include "extract/picks.h"
+#include "extract/stamp.h"
 #include "io/mrc.h"
 
 typedef struct {
@@ -10,13 +11,16 @@ typedef struct {
     char *stack_path, *star_path;
     int64_t particle_count;
     bool is_finished; /* by an earlier run */
+    bool is_empty;    /* it has a file of picks that gives none */
+    firn_stamp stamp;
 
     /* The rest is set only if there are particles to extract. */
     firn_table *table; /* their rows, complete */
     char *micrograph_path;
     bool beside_star;
     firn_mrc_layout layout;
-    int64_t edge_count; /* segments that were left out, because they cross the edge */
+    int64_t edge_count;     /* segments that were left out, because they cross the edge */
+    bool fills_only_corner; /* no pick lies beyond the micrograph's middle, in x or y */
 } firn_plan;
 
 /* Only the names of the outputs. In both calls the caller releases *plan, also after a failure. */
@@ -31,5 +35,8 @@ void firn_plan_release(firn_plan *plan); /* accepts {0} */
 /* Fails if a file that is to be written is one of the job's STAR files. */
 FIRN_NODISCARD firn_status firn_plan_check_output(const firn_extract_settings *settings,
                                                   const char *path, firn_error *err);
+
+/* Accepts a file that is not there. */
+FIRN_NODISCARD firn_status firn_plan_remove_output(const char *path, firn_error *err);
 
 #endif

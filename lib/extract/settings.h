@@ -29,6 +29,7 @@ typedef struct {
     double least_merit; /* of a pick; FIRN_ANY_MERIT takes all */
     int selection_type;
     double bias_px[2];
+    bool trust_scale; /* of the coordinates */
 
     const char *particles_path; /* to extract again */
     bool micrograph_ctfs, reset_offsets, recentre;

@@ -1,12 +1,13 @@
 """firn_preprocess against RELION's, against known answers, and on bad input."""
 
 import gzip
+import re
 import shutil
 
 import numpy as np
 import pytest
 
-from support import jobs, maps, mrc, star
+from support import edits, jobs, maps, mrc, star
 
 HEIGHT, WIDTH, BOX = 120, 150, 32
 NAMES = [f"Motion/job002/Movies/{name}.mrc" for name in "ba"]
@@ -268,6 +269,99 @@ def test_only_what_is_unfinished_is_extracted(project):
     stack.write_bytes(stack.read_bytes()[:-4])
     (project / NAMES[0]).unlink()
     assert np.array_equal(images_of(extract(project, f"{PICKED} --only_do_unfinished")), whole)
+
+
+def move_a_pick(project):
+    moved = PICKS | {"CoordinateX": [55.0, 90.0, 5.5, 149.0]}
+    star.write(project / "Pick/job004/Movies/a_pick.star", {"": moved})
+
+
+def change_defocus(project):
+    write_micrographs(project / "micrographs.star", DefocusU=[5000.0, 9000.0])
+
+
+def change_voltage(project):
+    write_micrographs(project / "micrographs.star", {"Voltage": [300.0, 100.0]})
+
+
+@pytest.mark.parametrize(
+    ("flags", "edit", "kept"),
+    [
+        ("", edits.nothing, 2),
+        ("--invert_contrast", edits.nothing, 0),
+        ("--bg_radius 10", edits.nothing, 0),
+        ("--no_ramp", edits.nothing, 0),
+        ("--white_dust 2", edits.nothing, 0),
+        ("--float16", edits.nothing, 0),
+        ("--premultiply_extract_size 48", edits.nothing, 0),
+        ("--extract_size 64 --window 32", edits.nothing, 0),
+        ("--extract_bias_y 2", edits.nothing, 0),
+        ("--minimum_pick_fom 0.2", edits.nothing, 0),
+        ("", move_a_pick, 1),
+        ("", change_defocus, 1),
+        ("", change_voltage, 1),
+        ("", edits.set_values(NAMES[1], (0, 40, 90), 30), 1),
+    ],
+)
+def test_stacks_of_other_settings_or_inputs_are_made_again(project, flags, edit, kept):
+    common = f"{PICKED} {NORM} --phase_flip"
+    stacks = sorted(extract(project, common).succeeded().folder.glob("Movies/*.mrcs"))
+    dates = [path.stat().st_mtime_ns for path in stacks]
+    edit(project)
+    again = extract(project, f"{common} {flags} --only_do_unfinished")
+    fresh = extract(project, f"{common} {flags}", "fresh")
+    assert np.array_equal(images_of(again), images_of(fresh))
+    assert_same_content(again, fresh, "particles.star")
+    assert sum(path.stat().st_mtime_ns in dates for path in stacks) == kept
+
+
+def test_a_failed_second_run_leaves_no_table_of_the_first(project):
+    extract(project, PICKED).succeeded()
+    edits.set_values(NAMES[1], (0, 40, 90), np.nan)(project)
+    assert_refused(extract(project, f"{PICKED} --invert_contrast"), "not finite")
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"OriginXAngst": [0.0, 0.0], "OriginYAngst": [0.0, 0.0]},
+        {"ImageName": ["1@gone.mrcs", "2@gone.mrcs"]},
+        {"ImageName": ["1@gone.mrcs", "2@gone.mrcs"], "ImagePixelSize": [3.0, 4.0]}
+        | {label: OPTICS[label] for label in list(OPTICS)[3:]},
+    ],
+)
+def test_re_extraction_needs_only_micrograph_x_and_y(project, more):
+    rows = {"MicrographName": NAMES, "CoordinateX": [50.0, 90.0], "CoordinateY": [60.0, 40.0]}
+    star.write(project / "data.star", {"": rows | more})
+    outcome = extract(project, f"{AGAIN} --recenter")
+    first, second = (mrc.read(project / name)[0] for name in NAMES)
+    assert np.array_equal(images_of(outcome), [first[44:76, 34:66], second[24:56, 74:106]])
+    particles, optics = (
+        particles_of(outcome),
+        star.read(outcome.folder / "particles.star")["optics"],
+    )
+    groups = particles.integers("OpticsGroup") - 1
+    assert optics.reals("Voltage")[groups].tolist() == [300, 200]
+    assert optics.reals("ImagePixelSize")[groups].tolist() == [1.5, 2]
+    assert particles.reals("DefocusU").tolist() == [5000, 6000]
+
+
+def test_origins_in_pixels_of_an_unknown_size_are_refused(project):
+    rows = {"MicrographName": NAMES[:1], "CoordinateX": [50], "CoordinateY": [60], "OriginX": [3]}
+    star.write(project / "data.star", {"": rows})
+    assert_refused(extract(project, AGAIN), "data.star", "rlnOriginX", "rlnImagePixelSize")
+
+
+def test_the_log_has_relions_lines_that_doppio_reads(project):
+    def summary(outcome):
+        log = outcome.succeeded().stdout.replace(outcome.name, "")
+        return [line.split() for line in re.findall("(?:Joining meta|Written out).*", log)]
+
+    (project / "Pick/job004/Movies/a_pick.star").unlink()
+    joined, written = summary(extract(project, PICKED))
+    assert (joined[6], written[5]) == ("1", "4")
+    assert [joined, written] == summary(extract(project, PICKED, "theirs", "relion_preprocess"))
 
 
 def test_a_micrograph_without_picks_is_reported_and_its_old_particles_stay_out(project):

@@ -1,12 +1,13 @@
 """firn_particle_subtract against RELION, across ranks, and on bad input."""
 
 import shutil
+from ast import literal_eval
 from functools import cache
 
 import numpy as np
 import pytest
 
-from support import edits, jobs, maps, mrc, star
+from support import edits, jobs, maps, mrc, star, truth
 from support.comparison import relative_error
 from support.specimen import Specimen
 
@@ -39,17 +40,17 @@ def project(classified, tmp_path):
     return copy
 
 
-def run(project, words, program="firn", ranks=0):
-    common = ["--i", OPTIMISER, "--mask", "lobe.mrc", "--o", f"{program}/"]
+def run(project, words, program="firn", ranks=0, mask=("--mask", "lobe.mrc")):
+    common = ["--i", OPTIMISER, *mask, "--o", f"{program}/"]
     common += ["--j", "1"] if program == "firn" else []
     shutil.rmtree(project / program / "Particles", ignore_errors=True)  # RELION would append
     name = f"{program}_particle_subtract"
     return jobs.run_companion(project, program, name, common + words.split(), ranks)
 
 
-def subtracted(project, words, program="firn", ranks=0):
+def subtracted(project, words, program="firn", **how):
     """The blocks, and the images by their original names."""
-    outcome = run(project, words, program, ranks)
+    outcome = run(project, words, program, **how)
     assert outcome.status == 0, outcome.stderr
     blocks = star.read(outcome.folder / "particles_subtracted.star")
     rows, read = blocks["particles"], cache(mrc.read)
@@ -80,7 +81,7 @@ def test_particles_equal_relions(classified, optics, by, words):
     assert worst_error(ours, theirs) < 1e-5
     assert our_blocks["optics"]["ImageSize"] == blocks["optics"]["ImageSize"]
     rows, expected = our_blocks["particles"], blocks["particles"]
-    assert list(rows) == list(expected)
+    assert [label for label in rows if not label.startswith("_firn")] == list(expected)
     assert [name.split("/")[-1] for name in rows["ImageName"]] == [
         name.split("/")[-1] for name in expected["ImageName"]
     ]
@@ -118,6 +119,113 @@ def test_reverting_restores_names_and_boxes(project):
     assert reverted["optics"]["ImageSize"] == ["24", "32"]
     assert reverted["particles"]["ImageName"] == blocks["particles"]["ImageOriginalName"]
     assert reverted["particles"]["ImageOriginalName"] == blocks["particles"]["ImageName"]
+
+
+def test_without_a_mask_the_whole_map_is_subtracted(project):
+    _, whole = subtracted(project, "", mask=())
+    assert worst_error(whole, subtracted(project, "")[1]) > 0.01
+    maps.assert_refused(run(project, "--recenter_on_mask", mask=()), "needs --mask")
+    assert worst_error(whole, subtracted(project, "", "relion", mask=())[1]) < 1e-5
+
+
+def revert(project, path, *words):
+    words = ["--revert", path, "--o", "back", *words]
+    return jobs.run_companion(project, "back", "firn_particle_subtract", words)
+
+
+def reverted_rows(project, path, *words):
+    return star.read(revert(project, path, *words).succeeded().folder / "original.star")[
+        "particles"
+    ]
+
+
+def test_reverting_undoes_each_recentring(project):
+    before = star.read(project / "job/run_it001_data.star")["particles"]
+    once = subtracted(project, "--recenter_on_mask --new_box 16")[0]["particles"]
+    rows = reverted_rows(project, "firn/particles_subtracted.star")
+    assert rows["ImageName"] == before["ImageName"]
+    assert np.abs(truth.origins(once) - truth.origins(before)).max() > 5
+    assert truth.origins(rows) == pytest.approx(truth.origins(before), abs=1e-4)
+
+    shutil.move(project / "back/original.star", project / "there.star")
+    rows = reverted_rows(project, "there.star")
+    assert truth.origins(rows) == pytest.approx(truth.origins(once), abs=1e-4)
+
+    again = "--data firn/particles_subtracted.star --center_x 3 --center_y 1 --center_z 2 --o two/"
+    words = ["--i", OPTIMISER, "--j", "1", *again.split()]
+    jobs.run_companion(project, "two", "firn_particle_subtract", words).succeeded()
+    rows = reverted_rows(project, "two/particles_subtracted.star")
+    assert truth.origins(rows) == pytest.approx(truth.origins(once), abs=1e-4)
+
+
+def test_reverting_follows_poses_that_were_refined_since(project):
+    blocks, _ = subtracted(project, "--center_x 3 --center_y 0 --center_z 0")
+    rows = blocks["particles"]
+    for label, value in {"AngleRot": "0", "AngleTilt": "0", "AnglePsi": "180"}.items():
+        rows[label] = [value] * rows.row_count
+    star.write(project / "refined.star", blocks)
+    text = (project / "refined.star").read_text()
+    (project / "refined.star").write_text(text.replace("_rln_firn", "_firn"))
+    shifts = np.stack([rows.reals(f"_firnImageShift{axis}") for axis in "XY"], 1)
+    centre = 3 * mrc.pixel_angstrom(project / "job/run_it001_class001.mrc")
+    expected = truth.origins(rows) + shifts + [-centre, 0]
+    assert truth.origins(reverted_rows(project, "refined.star")) == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+def test_reverting_a_recentring_without_a_record_is_refused(project):
+    path = "relion/particles_subtracted.star"
+    blocks, _ = subtracted(project, "--recenter_on_mask --new_box 16", "relion")
+    maps.assert_refused(revert(project, path), "centred them anew", "--keep_origins")
+    rows = reverted_rows(project, path, "--keep_origins")
+    assert np.array_equal(truth.origins(rows), truth.origins(blocks["particles"]))
+
+
+def test_subtracted_particles_are_extracted_again_where_they_were_centred(project):
+    blocks = star.read(project / "job/run_it001_data.star")
+    rows = blocks["particles"]
+    rows["CoordinateX"] = rows["CoordinateY"] = ["40"] * rows.row_count
+    star.write(project / "placed.star", blocks)
+    names = sorted(set(rows["MicrographName"]))
+    for name in names:
+        (project / name).parent.mkdir(exist_ok=True)
+        mrc.write(project / name, np.ones((1, 80, 80)), 4)
+    columns = {"MicrographName": names, "MicrographPixelSize": [4] * len(names)}
+    star.write(project / "micrographs.star", {"": columns})
+
+    def origins_after(path, flags):
+        words = f"--i micrographs.star --extract --extract_size 8 --part_star cut/p.star {flags}"
+        words = [*words.split(), "--recenter", "--reextract_data_star", path]
+        outcome = jobs.run_companion(project, "cut", "firn_preprocess", words).succeeded()
+        table = star.read(outcome.folder / "p.star")["particles"]
+        return truth.origins(table) - 4 * np.stack([table.reals(f"Coordinate{a}") for a in "XY"], 1)
+
+    subtracted(project, "--data placed.star --center_x 3 --center_y 0 --center_z 0")
+    pixel = mrc.pixel_angstrom(project / "job/run_it001_class001.mrc")
+    expected = origins_after("placed.star", f"--recenter_x 3 --ref_angpix {pixel}")
+    assert origins_after("firn/particles_subtracted.star", "") == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("label", ["NormCorrection", "MicrographName"])
+def test_particles_whose_scale_is_unknown_are_refused(project, label):
+    blocks = star.read(project / "job/run_it001_data.star")
+    del blocks["particles"][label]
+    blocks["particles"].setdefault("MicrographName", ["other.mrc"] * 32)
+    star.write(project / "some.star", blocks)
+    maps.assert_refused(run(project, "--data some.star"), "some.star", "--ignore_missing_scales")
+    assert len(subtracted(project, "--data some.star --ignore_missing_scales")[1]) == 32
+
+
+def test_the_log_has_relions_lines_that_doppio_reads(project):
+    def summary(program):
+        log = run(project, "--center_x 3 --center_y -2 --center_z 5", program).stdout
+        lines = log.replace(program, "").splitlines()
+        return [line.strip() for line in lines if "re-centred" in line or "Saved STAR" in line]
+
+    centred, saved = summary("firn")
+    assert (literal_eval(centred.split(":")[1].strip()), saved.split()[5]) == ((3, -2, 5), "32")
+    assert [centred, saved] == summary("relion")
 
 
 def test_its_own_output_is_not_replaced_while_it_is_the_input(project):

@@ -1,0 +1,6 @@
+data_
+loop_
+_rlnCoordinateX
+_rlnCoordinateY
+5 30
+300.5 70
