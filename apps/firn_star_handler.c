@@ -21,6 +21,14 @@ static const firn_option options[] = {
     {.name = "passthrough",
      FIRN_PATH(args, passthrough),
      .help = "With a .cs file: its job's passthrough file, or several in one pair of quotes"},
+    {.name = "upside_down",
+     FIRN_SWITCH(args, cryosparc.upside_down),
+     .help =
+         "With a .cs file: mirror coordinates, poses, origins and astigmatism, to extract again "
+         "from micrographs that are upside down to cryoSPARC's"},
+    {.name = "allow_dark_images",
+     FIRN_SWITCH(args, cryosparc.allow_dark_images),
+     .help = "With a .cs file: convert it although its particles are dark on light"},
     {.name = "i_tablename",
      FIRN_PATH(args, table_name),
      .unit = "name",

@@ -8,6 +8,7 @@
 typedef struct {
     const char *input, *output, *passthrough, *table_name;
     bool ignore_optics;
+    firn_cryosparc_options cryosparc;
     double pixel_angstrom;
 
     const char *select_label, *text_label, *included, *excluded;

@@ -276,8 +276,8 @@ static firn_status open_sheets(task *t, firn_error *err)
     const char *const *paths = (const char *const *)t->inputs;
     t->output = (firn_sheet_output){a->output, paths, t->input_count};
 
-    const firn_sheet_options options = {a->table_name, a->ignore_optics, a->pixel_angstrom,
-                                        paths + count, t->input_count - count};
+    const firn_sheet_options options = {a->table_name, a->ignore_optics,       a->pixel_angstrom,
+                                        paths + count, t->input_count - count, a->cryosparc};
     FIRN_TRY(FIRN_ALLOCATE(t->sheets, count, err));
     t->sheet_count = count;
     for (int i = 0; i < count; i++) {

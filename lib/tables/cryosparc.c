@@ -1,17 +1,23 @@
 #include "tables/cryosparc.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "geometry/rotation.h"
+#include "base/math.h"
+#include "tables/cryosparc_poses.h"
 #include "tables/dataset.h"
 
 #define DEG_PER_RAD (1 / FIRN_RAD_PER_DEG)
 
+typedef enum { PARTICLES, PICKS, MICROGRAPHS, MOVIES } content;
+
 typedef struct {
     firn_cs_dataset dataset;
+    firn_cryosparc_options options;
+    content content;
     const char *path;
     int64_t count;
     firn_star *document;
@@ -32,33 +38,27 @@ static firn_status convert_reals(conversion *c, const char *field, int item, dou
     return FIRN_OK;
 }
 
-/* The same, times one item of a field that holds sizes. */
-static firn_status convert_product(conversion *c, const char *field, int item,
-                                   const char *size_field, int size_item, const char *label,
-                                   firn_error *err)
+/* A fraction in single precision misses a whole pixel by a little, and may be truncated to the one
+ * before. Upside down, the pixel that was at the box's centre stays there, so origins only change
+ * their sign. */
+static firn_status convert_coordinates(conversion *c, int axis, firn_error *err)
 {
+    const char *field = axis ? "location/center_y_frac" : "location/center_x_frac";
+    const char *shape = "location/micrograph_shape"; /* rows, then columns */
     double *values = NULL;
-    FIRN_TRY(convert_reals(c, field, item, 1, label, err));
-    FIRN_TRY(firn_table_edit_reals(c->table, label, &values, err));
-    FIRN_TRY(firn_cs_numbers(&c->dataset, size_field, size_item, c->scratch, err));
+    FIRN_TRY(
+        firn_table_edit_reals(c->table, axis ? "rlnCoordinateY" : "rlnCoordinateX", &values, err));
+    FIRN_TRY(firn_cs_numbers(&c->dataset, field, 0, values, err));
+    FIRN_TRY(firn_cs_numbers(&c->dataset, shape, 1 - axis, c->scratch, err));
     for (int64_t row = 0; row < c->count; row++) {
-        if (c->scratch[row] <= 0 && values[row] != 0)
+        double size = c->scratch[row], place = values[row] * size;
+        if (size <= 0 && values[row] != 0)
             return firn_fail(err, FIRN_BAD_INPUT, "'%s', row %" PRId64 ": %s is %g, so %s is lost",
-                             c->path, row + 1, size_field, c->scratch[row], field);
-        values[row] *= c->scratch[row];
+                             c->path, row + 1, shape, size, field);
+        if (fabs(place - round(place)) <= FLT_EPSILON * fabs(place))
+            place = round(place);
+        values[row] = axis == 1 && c->options.upside_down ? size - 1 - floor(place) : place;
     }
-    return FIRN_OK;
-}
-
-/* cryoSPARC counts from 0, and RELION from 1. */
-static firn_status convert_ordinals(conversion *c, const char *field, const char *label,
-                                    firn_error *err)
-{
-    int64_t *values = NULL;
-    FIRN_TRY(firn_table_edit_integers(c->table, label, &values, err));
-    FIRN_TRY(firn_cs_numbers(&c->dataset, field, 0, c->scratch, err));
-    for (int64_t row = 0; row < c->count; row++)
-        values[row] = (int64_t)c->scratch[row] + 1;
     return FIRN_OK;
 }
 
@@ -78,28 +78,45 @@ static firn_status convert_paths(conversion *c, const char *field, const double 
 
 static firn_status convert_images(conversion *c, firn_error *err)
 {
-    FIRN_TRY(firn_cs_numbers(&c->dataset, "blob/idx", 0, c->scratch, err));
-    FIRN_TRY(convert_paths(c, "blob/path", c->scratch, "rlnImageName", err));
-    if (firn_cs_has(&c->dataset, "location/micrograph_path"))
+    if (c->content == MICROGRAPHS)
+        return convert_paths(c, "micrograph_blob/path", NULL, "rlnMicrographName", err);
+    if (c->content == MOVIES)
+        return convert_paths(c, "movie_blob/path", NULL, "rlnMicrographMovieName", err);
+    if (c->content == PARTICLES && !c->options.upside_down) {
+        FIRN_TRY(firn_cs_numbers(&c->dataset, "blob/idx", 0, c->scratch, err));
+        FIRN_TRY(convert_paths(c, "blob/path", c->scratch, "rlnImageName", err));
+    }
+    bool bare = !firn_table_has(c->table, "rlnImageName");
+    if (bare || firn_cs_has(&c->dataset, "location/micrograph_path"))
         FIRN_TRY(convert_paths(c, "location/micrograph_path", NULL, "rlnMicrographName", err));
-    if (!firn_cs_has(&c->dataset, "location/center_x_frac"))
-        return FIRN_OK;
-    const char *shape = "location/micrograph_shape"; /* rows, then columns */
-    FIRN_TRY(convert_product(c, "location/center_x_frac", 0, shape, 1, "rlnCoordinateX", err));
-    return convert_product(c, "location/center_y_frac", 0, shape, 0, "rlnCoordinateY", err);
+    for (int axis = 0; axis < 2 && (bare || firn_cs_has(&c->dataset, "location/center_x_frac"));
+         axis++)
+        FIRN_TRY(convert_coordinates(c, axis, err));
+    if (bare)
+        firn_log_note("the rows of '%s' get no images; cut them out with firn_preprocess "
+                      "--reextract_data_star",
+                      c->path);
+    if (c->content == PICKS && firn_cs_has(&c->dataset, "pick_stats/ncc_score"))
+        FIRN_TRY(convert_reals(c, "pick_stats/ncc_score", 0, 1, "rlnAutopickFigureOfMerit", err));
+    return FIRN_OK;
 }
 
 static firn_status convert_ctf(conversion *c, firn_error *err)
 {
     if (!firn_cs_has(&c->dataset, "ctf/df1_A")) {
-        firn_log_warning("'%s' has no CTF values; its job's passthrough file may, so give that "
-                         "with --passthrough",
-                         c->path);
+        if (c->content == PARTICLES || c->content == MICROGRAPHS)
+            firn_log_warning("'%s' has no CTF values; its job's passthrough file may, so give that "
+                             "with --passthrough",
+                             c->path);
         return FIRN_OK;
     }
     FIRN_TRY(convert_reals(c, "ctf/df1_A", 0, 1, "rlnDefocusU", err));
     FIRN_TRY(convert_reals(c, "ctf/df2_A", 0, 1, "rlnDefocusV", err));
-    FIRN_TRY(convert_reals(c, "ctf/df_angle_rad", 0, DEG_PER_RAD, "rlnDefocusAngle", err));
+    FIRN_TRY(convert_reals(c, "ctf/df_angle_rad", 0,
+                           c->options.upside_down ? -DEG_PER_RAD : DEG_PER_RAD, "rlnDefocusAngle",
+                           err));
+    if (c->content >= MICROGRAPHS && firn_cs_has(&c->dataset, "ctf/ctf_fit_to_A"))
+        FIRN_TRY(convert_reals(c, "ctf/ctf_fit_to_A", 0, 1, "rlnCtfMaxResolution", err));
     if (firn_cs_has(&c->dataset, "ctf/phase_shift_rad"))
         FIRN_TRY(convert_reals(c, "ctf/phase_shift_rad", 0, DEG_PER_RAD, "rlnPhaseShift", err));
     if (firn_cs_has(&c->dataset, "ctf/bfactor"))
@@ -111,76 +128,35 @@ static firn_status convert_ctf(conversion *c, firn_error *err)
     return FIRN_OK;
 }
 
-/* A pose is an axis whose length is an angle. That rotation takes image to map coordinates. */
-static firn_status convert_orientations(conversion *c, firn_error *err)
-{
-    static const char *const labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
-    double *columns[3];
-    for (int i = 0; i < 3; i++) {
-        FIRN_TRY(firn_table_edit_reals(c->table, labels[i], &columns[i], err));
-        FIRN_TRY(firn_cs_numbers(&c->dataset, "alignments3D/pose", i, columns[i], err));
-    }
-    for (int64_t row = 0; row < c->count; row++) {
-        firn_vector axis = {columns[0][row], columns[1][row], columns[2][row]};
-        double angle_rad = sqrt(firn_vector_dot(axis, axis));
-        firn_matrix a =
-            angle_rad > 1e-12 ? firn_axis_rotation(axis, -angle_rad) : firn_matrix_identity();
-        firn_euler angles = firn_matrix_to_euler(&a);
-        columns[0][row] = angles.rot_deg;
-        columns[1][row] = angles.tilt_deg;
-        columns[2][row] = angles.psi_deg;
-    }
-    return FIRN_OK;
-}
-
-static firn_status convert_halves(conversion *c, firn_error *err)
-{
-    /* Jobs that keep no half sets leave the field at 0. */
-    if (firn_cs_differs(&c->dataset, "alignments3D/split", 0))
-        return convert_ordinals(c, "alignments3D/split", "rlnRandomSubset", err);
-    firn_log_note("'%s' has no half sets; a refinement will draw them", c->path);
-    return FIRN_OK;
-}
-
-static firn_status convert_alignments(conversion *c, firn_error *err)
-{
-    static const struct {
-        const char *shift, *pixel, *class_index;
-    } kinds[] = {{"alignments2D/shift", "alignments2D/psize_A", "alignments2D/class"},
-                 {"alignments3D/shift", "alignments3D/psize_A", "alignments3D/class"}};
-    bool in_3d = firn_cs_has(&c->dataset, "alignments3D/pose");
-    if (in_3d) {
-        FIRN_TRY(convert_orientations(c, err));
-        FIRN_TRY(convert_halves(c, err));
-    } else if (firn_cs_has(&c->dataset, "alignments2D/pose")) {
-        FIRN_TRY(convert_reals(c, "alignments2D/pose", 0, DEG_PER_RAD, "rlnAnglePsi", err));
-    } else {
-        return FIRN_OK;
-    }
-    /* Shifts are in the pixels of the job that found them, which may have had other images. */
-    const char *pixel =
-        firn_cs_differs(&c->dataset, kinds[in_3d].pixel, 0) ? kinds[in_3d].pixel : "blob/psize_A";
-    FIRN_TRY(convert_product(c, kinds[in_3d].shift, 0, pixel, 0, "rlnOriginXAngst", err));
-    FIRN_TRY(convert_product(c, kinds[in_3d].shift, 1, pixel, 0, "rlnOriginYAngst", err));
-    if (firn_cs_has(&c->dataset, kinds[in_3d].class_index))
-        FIRN_TRY(convert_ordinals(c, kinds[in_3d].class_index, "rlnClassNumber", err));
-    return FIRN_OK;
-}
-
 /* ---- Optics groups: the rows that agree in all of these fields ---- */
 
+enum { ANY_CONTENT = -1 };
+
 static const struct {
-    const char *field, *label;
-    bool needed;
+    const char *field, *other_field, *label;
+    int needed_by; /* one kind of content, which alone has the column */
 } optics_fields[] = {
-    {"ctf/exp_group_id", NULL, false},
-    {"blob/psize_A", "rlnImagePixelSize", true},
-    {"blob/shape", "rlnImageSize", true},
-    {"ctf/accel_kv", "rlnVoltage", false},
-    {"ctf/cs_mm", "rlnSphericalAberration", false},
-    {"ctf/amp_contrast", "rlnAmplitudeContrast", false},
+    {"ctf/exp_group_id", "mscope_params/exp_group_id", NULL, ANY_CONTENT},
+    {"blob/psize_A", NULL, "rlnImagePixelSize", PARTICLES},
+    {"blob/shape", NULL, "rlnImageSize", PARTICLES},
+    {"micrograph_blob/psize_A", NULL, "rlnMicrographPixelSize", MICROGRAPHS},
+    {"movie_blob/psize_A", NULL, "rlnMicrographOriginalPixelSize", MOVIES},
+    {"ctf/accel_kv", "mscope_params/accel_kv", "rlnVoltage", ANY_CONTENT},
+    {"ctf/cs_mm", "mscope_params/cs_mm", "rlnSphericalAberration", ANY_CONTENT},
+    {"ctf/amp_contrast", NULL, "rlnAmplitudeContrast", ANY_CONTENT},
 };
 enum { OPTICS_COUNT = sizeof optics_fields / sizeof *optics_fields };
+
+/* NULL for one that is not to be read. */
+static const char *optics_field(const conversion *c, int i)
+{
+    const char *field = optics_fields[i].field, *other = optics_fields[i].other_field;
+    if (optics_fields[i].needed_by != ANY_CONTENT)
+        return optics_fields[i].needed_by == (int)c->content ? field : NULL;
+    if (firn_cs_has(&c->dataset, field))
+        return field;
+    return other && firn_cs_has(&c->dataset, other) ? other : NULL;
+}
 
 typedef struct {
     double values[OPTICS_COUNT];
@@ -205,23 +181,24 @@ static void describe_group(const conversion *c, const optics_key *key, firn_tabl
     firn_table_set_integer(optics, "rlnOpticsGroup", group, group + 1);
     for (int i = 0; i < OPTICS_COUNT; i++) {
         const char *label = optics_fields[i].label;
-        if (!label || !firn_cs_has(&c->dataset, optics_fields[i].field))
+        if (!label || !optics_field(c, i))
             continue;
         if (firn_label_find(label)->type == FIRN_STAR_INTEGER)
             firn_table_set_integer(optics, label, group, (int64_t)key->values[i]);
         else
             firn_table_set_real(optics, label, group, key->values[i]);
     }
-    firn_table_set_integer(optics, "rlnImageDimensionality", group, 2);
+    if (c->content == PARTICLES)
+        firn_table_set_integer(optics, "rlnImageDimensionality", group, 2);
 }
 
 /* Groups are numbered in the order of their exposure groups. */
 static firn_status group_rows(conversion *c, optics_key *keys, firn_error *err)
 {
     for (int i = 0; i < OPTICS_COUNT; i++) {
-        if (!optics_fields[i].needed && !firn_cs_has(&c->dataset, optics_fields[i].field))
+        if (!optics_field(c, i))
             continue;
-        FIRN_TRY(firn_cs_numbers(&c->dataset, optics_fields[i].field, 0, c->scratch, err));
+        FIRN_TRY(firn_cs_numbers(&c->dataset, optics_field(c, i), 0, c->scratch, err));
         for (int64_t row = 0; row < c->count; row++) {
             keys[row].values[i] = c->scratch[row];
             keys[row].row = row;
@@ -246,6 +223,8 @@ static firn_status group_rows(conversion *c, optics_key *keys, firn_error *err)
 
 static firn_status convert_optics(conversion *c, firn_error *err)
 {
+    if (c->content == PICKS && !firn_cs_has(&c->dataset, "ctf/accel_kv"))
+        return FIRN_OK;
     optics_key *keys = NULL;
     FIRN_TRY(FIRN_ALLOCATE(keys, c->count, err));
     firn_status status = group_rows(c, keys, err);
@@ -256,48 +235,73 @@ static firn_status convert_optics(conversion *c, firn_error *err)
 static void warn_of_omissions(const conversion *c)
 {
     static const char *const aberrations = "refine the CTF again";
-    static const char *const classes = "for the poses, convert the file of one class";
     const char *const omitted[][2] = {
         {"ctf/shift_A", aberrations},
         {"ctf/tilt_A", aberrations},
         {"ctf/trefoil_A", aberrations},
         {"ctf/tetra_A", aberrations},
         {"ctf/anisomag", aberrations},
-        {"alignments_class_0/pose", classes},
-        {"alignments3D_multi/pose", classes},
         {"filament/filament_uid", "a helical refinement needs the segments extracted again"},
     };
     for (size_t i = 0; i < sizeof omitted / sizeof *omitted; i++)
         if (firn_cs_differs(&c->dataset, omitted[i][0], 0))
             firn_log_warning("'%s': %s is not converted; %s", c->path, omitted[i][0],
                              omitted[i][1]);
-    if (firn_cs_differs(&c->dataset, "blob/sign", -1))
-        firn_log_warning("'%s': blob/sign is not -1, so the images may be dark on light; firn and "
-                         "RELION need them light on dark",
-                         c->path);
+}
+
+static firn_status check_contrast(const conversion *c, firn_error *err)
+{
+    if (c->options.allow_dark_images || !firn_table_has(c->table, "rlnImageName") ||
+        !firn_cs_has(&c->dataset, "blob/sign"))
+        return FIRN_OK;
+    FIRN_TRY(firn_cs_numbers(&c->dataset, "blob/sign", 0, c->scratch, err));
+    for (int64_t row = 0; row < c->count; row++)
+        if (c->scratch[row] > 0)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s', row %" PRId64 ": blob/sign says that the image is dark on "
+                             "light, which would give an inverted map. Give --allow_dark_images, "
+                             "and then invert the images or extract them again",
+                             c->path, row + 1);
+    return FIRN_OK;
+}
+
+/* A file with none of these is taken for particles, and the error names the field that it lacks. */
+static content find_content(const firn_cs_dataset *dataset)
+{
+    static const char *const signs[] = {[PARTICLES] = "blob/path",
+                                        [PICKS] = "location/center_x_frac",
+                                        [MICROGRAPHS] = "micrograph_blob/path",
+                                        [MOVIES] = "movie_blob/path"};
+    for (content kind = PARTICLES; kind <= MOVIES; kind++)
+        if (firn_cs_has(dataset, signs[kind]))
+            return kind;
+    return PARTICLES;
 }
 
 static firn_status convert(conversion *c, firn_error *err)
 {
+    static const char *const blocks[] = {"particles", "particles", "micrographs", "movies"};
     c->count = c->dataset.row_count;
+    c->content = find_content(&c->dataset);
     if (c->count == 0)
-        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no particles", c->path);
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no %s", c->path, blocks[c->content]);
     FIRN_TRY(FIRN_ALLOCATE(c->scratch, c->count, err));
     FIRN_TRY(firn_star_create(&c->document, err));
-    c->table = firn_star_add_loop(c->document, "particles", c->count);
+    c->table = firn_star_add_loop(c->document, blocks[c->content], c->count);
     FIRN_TRY(firn_star_check(c->document, err));
     FIRN_TRY(convert_images(c, err));
+    FIRN_TRY(check_contrast(c, err));
     FIRN_TRY(convert_optics(c, err));
-    FIRN_TRY(convert_alignments(c, err));
+    FIRN_TRY(firn_cs_convert_poses(&c->dataset, c->options.upside_down, c->table, err));
     FIRN_TRY(convert_ctf(c, err));
     warn_of_omissions(c);
     return firn_star_check(c->document, err);
 }
 
-firn_status firn_cryosparc_read(const char *const *paths, int path_count, firn_star **out,
-                                firn_error *err)
+firn_status firn_cryosparc_read(const char *const *paths, int path_count,
+                                firn_cryosparc_options options, firn_star **out, firn_error *err)
 {
-    conversion c = {.path = paths[0]};
+    conversion c = {.path = paths[0], .options = options};
     firn_status status = firn_cs_open(paths, path_count, &c.dataset, err);
     if (status == FIRN_OK)
         status = convert(&c, err);

@@ -92,10 +92,11 @@ static const firn_npy_field *find(const firn_cs_dataset *dataset, const char *na
 
 static firn_status refuse_absence(const firn_cs_dataset *dataset, const char *name, firn_error *err)
 {
-    return firn_fail(err, FIRN_BAD_INPUT,
-                     "'%s' lacks the field %s; give a file of particles, and its job's passthrough "
-                     "file with --passthrough",
-                     dataset->files[0].npy.path, name);
+    return firn_fail(
+        err, FIRN_BAD_INPUT,
+        "'%s' lacks the field %s; give a file of particles or exposures, and its job's passthrough "
+        "file with --passthrough",
+        dataset->files[0].npy.path, name);
 }
 
 static int64_t record_of(const firn_cs_file *file, int64_t row)
@@ -107,6 +108,19 @@ bool firn_cs_has(const firn_cs_dataset *dataset, const char *name)
 {
     const firn_cs_file *file = NULL;
     return find(dataset, name, &file);
+}
+
+int firn_cs_file_with(const firn_cs_dataset *dataset, const char *name)
+{
+    const firn_cs_file *file = NULL;
+    return find(dataset, name, &file) ? (int)(file - dataset->files) : dataset->file_count;
+}
+
+int64_t firn_cs_item_count(const firn_cs_dataset *dataset, const char *name)
+{
+    const firn_cs_file *file = NULL;
+    const firn_npy_field *field = find(dataset, name, &file);
+    return field ? field->item_count : 0;
 }
 
 firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, int item,

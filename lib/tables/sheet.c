@@ -18,13 +18,17 @@ static firn_status read_document(const char *path, const firn_sheet_options *opt
                                  firn_star **out, firn_error *err)
 {
     if (options->passthrough_count == 0 && !firn_npy_is_file(path))
-        return firn_star_read(path, out, err);
+        return options->cryosparc.upside_down
+                   ? firn_fail(err, FIRN_BAD_INPUT, "--upside_down needs a .cs file, not '%s'",
+                               path)
+                   : firn_star_read(path, out, err);
     const char **paths = NULL;
     FIRN_TRY(FIRN_ALLOCATE(paths, options->passthrough_count + 1, err));
     paths[0] = path;
     for (int i = 0; i < options->passthrough_count; i++)
         paths[i + 1] = options->passthrough_paths[i];
-    firn_status status = firn_cryosparc_read(paths, options->passthrough_count + 1, out, err);
+    firn_status status =
+        firn_cryosparc_read(paths, options->passthrough_count + 1, options->cryosparc, out, err);
     free((void *)paths);
     return status;
 }

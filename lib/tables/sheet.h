@@ -7,6 +7,7 @@
 
 #include "io/key_set.h"
 #include "star/star.h"
+#include "tables/cryosparc.h"
 
 typedef struct {
     const char *table_name; /* NULL for the particles, micrographs or movies, else the first loop */
@@ -14,6 +15,7 @@ typedef struct {
     double pixel_angstrom;  /* counts if positive, unless an optics table has the size */
     const char *const *passthrough_paths;
     int passthrough_count;
+    firn_cryosparc_options cryosparc;
 } firn_sheet_options;
 
 typedef struct {

@@ -8,7 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     for (int count = 1; count <= 2; count++) {
         firn_error err;
         firn_star *star = NULL;
-        if (firn_cryosparc_read(paths, count, &star, &err) != FIRN_OK)
+        if (firn_cryosparc_read(paths, count, (firn_cryosparc_options){.upside_down = count == 2},
+                                &star, &err) != FIRN_OK)
             firn_fuzz_expect_named(path, &err);
         else if (count == 1)
             firn_star_free(firn_fuzz_write_and_read(star));

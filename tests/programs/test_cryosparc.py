@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from support import star, tables
+from support import maps, mrc, star, tables
 
 IMAGES = {
     "uid": ("<u8", [2**63 + 1, 2**63 + 2, 5]),
@@ -69,11 +69,113 @@ def test_fields_of_all_files_become_relions_columns(tmp_path):
     expect(blocks["optics"], ImagePixelSize=1.5, ImageSize=64, SphericalAberration=2.7)
 
 
+def test_bare_picks_at_whole_pixels_keep_those_pixels(tmp_path):
+    pixels = np.arange(1, 3710)
+    fields = {name: (kind, values[:1] * len(pixels)) for name, (kind, values) in PLACES.items()}
+    fields["location/micrograph_shape"] = (("<u4", 2), [(3710, 11520)] * len(pixels))
+    fields["location/center_x_frac"] = ("<f4", (3 * pixels + (pixels == 9) * 0.75) / 11520)
+    fields["location/center_y_frac"] = ("<f4", pixels / 3710)
+    fields["pick_stats/ncc_score"] = ("<f4", pixels / 4096)
+    save(tmp_path / "a.cs", fields, range(len(pixels)))
+    rows = tables.edit(tmp_path, "--i", "a.cs")["particles"]
+    assert np.array_equal(rows.integers("CoordinateX"), 3 * pixels)
+    assert np.array_equal(rows.reals("CoordinateY"), pixels)
+    assert rows.reals("CoordinateX")[8] == pytest.approx(27.75, abs=1e-4)
+    expect(rows, AutopickFigureOfMerit=pixels / 4096)
+
+
+def test_exposures_become_micrographs_or_movies(tmp_path):
+    movies = {
+        "movie_blob/path": ("S6", [b"a.tif", b"b.tif", b"c.tif"]),
+        "movie_blob/psize_A": ("<f4", [0.5] * 3),
+        "mscope_params/accel_kv": ("<f4", [300] * 3),
+    }
+    save(tmp_path / "a.cs", movies)
+    blocks = tables.edit(tmp_path, "--i", "a.cs")
+    assert blocks["movies"]["MicrographMovieName"] == ["a.tif", "b.tif", "c.tif"]
+    expect(blocks["optics"], MicrographOriginalPixelSize=0.5, Voltage=300)
+    micrographs = {
+        "micrograph_blob/path": PLACES["location/micrograph_path"],
+        "micrograph_blob/psize_A": ("<f4", [1.25] * 3),
+        "ctf/ctf_fit_to_A": ("<f4", [3, 4, 5]),
+    }
+    save(tmp_path / "a.cs", movies | micrographs | CTF)
+    blocks = tables.edit(tmp_path, "--i", "a.cs")
+    rows = blocks["micrographs"]
+    assert rows["MicrographName"] == ["m1.mrc", "m2.mrc", "m3.mrc"]
+    expect(rows, DefocusU=[10000, 11000, 12000], CtfMaxResolution=[3, 4, 5], OpticsGroup=[2, 1, 2])
+    expect(blocks["optics"], MicrographPixelSize=1.25, Voltage=[200, 300], AmplitudeContrast=0.07)
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+def test_each_particle_takes_the_alignment_of_its_likeliest_class(tmp_path, stacked):
+    best = np.eye(3)[[0, 2, 1]]
+    classes = {"class_posterior": 0.2 + 0.4 * best}
+    for field in "pose", "shift", "psize_A", "split":
+        right = np.array(POSES[f"alignments3D/{field}"][1], float)
+        classes[field] = np.stack([(right.T + 1 - best[:, k]).T for k in range(3)], 1)
+    fields = {}
+    for field, values in classes.items():
+        if stacked:
+            fields[f"alignments3D_multi/{field}"] = (("<f4", values.shape[1:]), values)
+        for k in range(0 if stacked else 3):
+            fields[f"alignments_class_{k}/{field}"] = (("<f4", values.shape[2:]), values[:, k])
+    save(tmp_path / "a.cs", IMAGES | fields)
+    save(tmp_path / "older.cs", IMAGES | POSES | {"alignments3D/psize_A": ("<f4", [9] * 3)})
+    rows = tables.edit(tmp_path, "--i", "a.cs", "--passthrough", "older.cs")["particles"]
+    expect(rows, AngleRot=0, AngleTilt=np.degrees([0, 0, 1]), AnglePsi=np.degrees([0, 0.5, 0]))
+    expect(rows, OriginXAngst=[3, 0, 9], OriginYAngst=[-6, 0, 12])
+    expect(rows, RandomSubset=[1, 2, 1], ClassNumber=[1, 3, 2])
+
+
+def test_particles_of_mirrored_micrographs_still_fit_their_map(tmp_path):
+    def run(program, words):
+        done = tables.run(tmp_path, *words.split(), program=f"firn_{program}")
+        assert done.returncode == 0, done.stderr
+
+    places = PLACES | {
+        "location/micrograph_path": ("S5", [b"m.mrc"] * 3),
+        "location/micrograph_shape": (("<u4", 2), [(70, 120)] * 3),
+        "location/center_x_frac": ("<f4", np.array([20, 60, 100]) / 120),
+        "location/center_y_frac": ("<f4", np.array([20, 45.5, 31]) / 70),
+    }
+    changes = {
+        "alignments3D/pose": (("<f4", 3), [(1, 0.3, -0.5), (0.2, 2, 0.5), (-1, 1, 0.7)]),
+        "alignments3D/psize_A": ("<f4", [2] * 3),
+        "ctf/df2_A": ("<f4", [3000] * 3),
+        "ctf/df_angle_rad": ("<f4", [0.3, 0.8, -0.6]),
+        "blob/psize_A": ("<f4", [6] * 3),
+        "blob/shape": (("<u4", 2), [(32, 32)] * 3),
+    }
+    save(tmp_path / "a.cs", IMAGES | CTF | POSES | places | changes)
+    mrc.write(tmp_path / "map.mrc", maps.blobs(32, maps.scattered(8, 7, 1), 1.5), 6)
+    run("star_handler", "--i a.cs --o upright.star")
+    run("project", "--i map.mrc --ang upright.star --ctf --o views --j 1")
+    micrograph = np.zeros((1, 70, 120))
+    for image, x, y in zip(
+        mrc.read(tmp_path / "views.mrcs"), (20, 60, 100), (20, 45, 31), strict=True
+    ):
+        micrograph[0, y - 16 : y + 16, x - 16 : x + 16] = image
+    mrc.write(tmp_path / "m.mrc", micrograph[:, ::-1], 6)
+    star.write(tmp_path / "m.star", {"": {"MicrographName": ["m.mrc"], "MicrographPixelSize": [6]}})
+
+    run("star_handler", "--i a.cs --o mirrored.star --upside_down")
+    assert "ImageName" not in star.read(tmp_path / "mirrored.star")["particles"]
+    cutting = "--extract --extract_size 32 --part_star cut.star --j 1"
+    run("preprocess", f"--i m.star --reextract_data_star mirrored.star {cutting}")
+    run("project", "--i map.mrc --ang cut.star --ctf --o expected --j 1")
+    cut, expected = (mrc.read(tmp_path / name) for name in ("Particles/m.mrcs", "expected.mrcs"))
+    # The first row is new to the mirrored box.
+    assert np.abs(cut - expected)[:, 1:].max() < 0.01 * np.abs(expected).max()
+    tables.assert_refused(tmp_path, ["--i", "cut.star", "--upside_down"], "needs a .cs file")
+
+
 def test_what_is_left_out_is_said(tmp_path):
     odd = {"ctf/tilt_A": (("<f4", 2), [(0, 0), (0, 9), (0, 0)]), "blob/sign": ("<f4", [1] * 3)}
     save(tmp_path / "a.cs", IMAGES | POSES | odd | {"alignments3D/split": ("<u4", [0] * 3)})
-    done = tables.run(tmp_path, "--i", "a.cs")
-    for phrase in "ctf/tilt_A is not converted", "dark on light", "has no CTF values":
+    tables.assert_refused(tmp_path, ["--i", "a.cs"], "dark on light", "--allow_dark_images")
+    done = tables.run(tmp_path, "--i", "a.cs", "--allow_dark_images")
+    for phrase in "ctf/tilt_A is not converted", "has no CTF values":
         assert phrase in done.stderr
     assert "has no half sets" in done.stdout
     assert "RandomSubset" not in star.read(tmp_path / "out.star")["particles"]
