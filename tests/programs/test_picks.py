@@ -8,7 +8,8 @@ from support import jobs, maps, mrc, star
 CENTRES = [(30, 40), (100, 90), (64, 21)]
 TUBES = "--helix --helical_tubes --helical_cut_into_segments --helical_rise 20"
 CRYOLO = "data_global\n_cbox_format_version 1.0\n\ndata_cryolo\nloop_\n" + "".join(
-    f"_{label}\n" for label in "Confidence CoordinateX CoordinateY CoordinateZ Width Height".split()
+    f"_{label}\n"
+    for label in ["Confidence", "CoordinateX", "CoordinateY", "CoordinateZ", "Width", "Height"]
 )
 RELION = "data_\nloop_\n_rlnCoordinateX\n_rlnCoordinateY\n"
 TOPAZ = "image_name\tx_coord\ty_coord\tscore\n"
