@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "extract/pick_cells.h"
+#include "io/mrc.h"
 
 #define NAME_COLUMNS "put a line that names the columns, as 'x y score', above the rows"
 
@@ -24,6 +25,10 @@ typedef struct {
     int cell_count;
     bool has_row_labels; /* a first column without a name, as R writes */
     double next_label;
+
+    /* A point in "1.240" may separate thousands, unless another coordinate has a decimal one. */
+    int64_t thousands_line;
+    bool has_decimals;
 } reader;
 
 static bool has_corners(const reader *r)
@@ -49,6 +54,20 @@ static firn_status take_number(const firn_pick_cells *cells, int index, firn_pic
                      "column %d must be a number, as 1200.5, but is '%.60s'; correct or remove "
                      "the row",
                      index + 1, cells->texts[index]);
+}
+
+static firn_status take_coordinate(reader *r, const firn_pick_cells *cells, int index,
+                                   firn_error *err)
+{
+    FIRN_TRY(take_number(cells, index, &r->latest, err));
+    const char *text = cells->texts[index], *point = strchr(text, '.');
+    double value = r->latest.fields[r->latest.field_count - 1];
+    bool may_be_thousands = point && strlen(point) == 4 && strspn(point + 1, "0123456789") == 3 &&
+                            value >= 1 && 1000 * value <= FIRN_LARGEST_MICROGRAPH;
+    if (may_be_thousands && r->thousands_line == 0)
+        r->thousands_line = r->latest.line;
+    r->has_decimals |= point && !may_be_thousands;
+    return FIRN_OK;
 }
 
 /* Rows that are one cell longer than the heading start with a label, or end in an unnamed value. */
@@ -78,8 +97,8 @@ static firn_status take_named_row(reader *r, const firn_pick_cells *cells, firn_
     FIRN_TRY(check_row_length(r, cells, err));
     const int *places = r->columns.places, offset = r->has_row_labels;
     firn_pick_line *line = &r->latest;
-    FIRN_TRY(take_number(cells, places[FIRN_PICK_X] + offset, line, err));
-    FIRN_TRY(take_number(cells, places[FIRN_PICK_Y] + offset, line, err));
+    FIRN_TRY(take_coordinate(r, cells, places[FIRN_PICK_X] + offset, err));
+    FIRN_TRY(take_coordinate(r, cells, places[FIRN_PICK_Y] + offset, err));
     if (has_corners(r) && !has_eman_segments(r)) {
         FIRN_TRY(take_number(cells, places[FIRN_PICK_WIDTH] + offset, line, err));
         FIRN_TRY(take_number(cells, places[FIRN_PICK_HEIGHT] + offset, line, err));
@@ -112,6 +131,8 @@ static firn_status take_unnamed_row(reader *r, const firn_pick_cells *cells, fir
 {
     firn_pick_line *line = &r->latest;
     int needed = has_corners(r) && !has_eman_segments(r) ? 4 : 2;
+    FIRN_TRY(take_coordinate(r, cells, 0, err));
+    FIRN_TRY(take_coordinate(r, cells, 1, err));
     while (line->field_count < needed)
         FIRN_TRY(take_number(cells, line->field_count, line, err));
     while (line->field_count < FIRN_PICK_FIELDS &&
@@ -345,5 +366,10 @@ firn_status firn_pick_text_read(char *text, const firn_filament_settings *helix,
                          "line %" PRId64 " is neither a row of numbers nor a heading that names x "
                          "and y in pixels; correct it, start it with '#', or " NAME_COLUMNS,
                          r.title_line);
+    if (r.thousands_line && !r.has_decimals)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "line %" PRId64 ": the point in its coordinate may separate thousands or "
+                         "decimals; write 1240 without one, and 1.240 as 1.2400",
+                         r.thousands_line);
     return r.heading == NO_HEADING && list->count > 0 ? check_unnamed_columns(&r, err) : FIRN_OK;
 }
