@@ -205,8 +205,14 @@ static firn_status run(void *context, const firn_parsed *parsed, firn_team *team
     return firn_ctf_refine_run(job, team, err);
 }
 
+static const char *name_results(const void *untyped)
+{
+    (void)untyped;
+    return "particles_ctf_refine(_skipped)?[.]star|logfile[.]pdf";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {.common.output_is_folder = true};
+    arguments args = {.common.output_is_folder = true, .common.name_results = name_results};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

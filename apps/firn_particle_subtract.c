@@ -104,8 +104,14 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     return status;
 }
 
+static const char *name_results(const void *untyped)
+{
+    const arguments *args = untyped;
+    return args->reverted_path ? NULL : "particles_(subtracted|skipped)[.]star";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {.common.output_is_folder = true};
+    arguments args = {.common.output_is_folder = true, .common.name_results = name_results};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

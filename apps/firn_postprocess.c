@@ -1,4 +1,7 @@
+#include <limits.h>
+
 #include "apps/program.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "postprocess/postprocess.h"
 
@@ -109,8 +112,26 @@ static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, f
     return firn_postprocess(&a->settings, team, err);
 }
 
+#define GLOBAL_RESULTS "((_half[12])?_masked)?[.]mrc|[.]star|_fsc[.](xml|dat|eps)|_guinier[.]eps"
+
+static const char *name_results(const void *untyped)
+{
+    const firn_postprocess_settings *settings = &((const arguments *)untyped)->settings;
+    if (settings->local.enabled)
+        return "_locres(_filtered)?[.]mrc|_locres_fscs[.]star|_histogram[.]eps";
+    /* The inputs may be ROOT_half1.mrc and its twin, which the line need not name. */
+    char path[PATH_MAX];
+    for (int half = 1; half <= 2; half++) {
+        snprintf(path, sizeof path, "%s_half%d.mrc", settings->output_root, half);
+        if (firn_file_is_same(path, settings->half_paths[0]))
+            return GLOBAL_RESULTS;
+    }
+    return GLOBAL_RESULTS "|_half[12][.]mrc";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {.settings = {.argument_count = argc, .arguments = argv}};
+    arguments args = {.settings = {.argument_count = argc, .arguments = argv},
+                      .common.name_results = name_results};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

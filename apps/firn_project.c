@@ -122,8 +122,14 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     return firn_project(job, team, err);
 }
 
+static const char *name_results(const void *untyped)
+{
+    (void)untyped;
+    return "_skipped[.]star";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.name_results = name_results};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

@@ -186,8 +186,15 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     return status;
 }
 
+static const char *name_results(const void *untyped)
+{
+    (void)untyped;
+    return "_skipped[.]star";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.name_results = name_results,
+                      .common.results_replace_extension = true};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

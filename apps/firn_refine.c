@@ -27,6 +27,18 @@ static void draw_seed(firn_settings *settings, firn_team *team)
     team->broadcast(team, FIRN_LEADER, &settings->random_seed, sizeof settings->random_seed);
 }
 
+/* Any final files are this job's own, since those of earlier ones were moved aside. */
+static void log_last_line(const firn_settings *settings, double seconds)
+{
+    char final_path[PATH_MAX];
+    snprintf(final_path, sizeof final_path, "%s_optimiser.star", settings->output_root);
+    bool unconverged = settings->auto_refine && !settings->dry_run && !settings->skip_maximize &&
+                       !firn_file_exists(final_path);
+    firn_log_line(" Finished in %s%s", firn_describe_duration(seconds).text,
+                  unconverged ? ", but the refinement did not converge and has no final files"
+                              : "");
+}
+
 /* Collective. */
 static firn_status refine(firn_settings *settings, firn_team *team, firn_error *err)
 {
@@ -39,10 +51,25 @@ static firn_status refine(firn_settings *settings, firn_team *team, firn_error *
     firn_status status = firn_refine(settings, team, firn_ranks_device_opener(ranks), err);
     if (status == FIRN_OK) {
         firn_ranks_log_memory(ranks);
-        firn_log_line(" Finished in %s",
-                      firn_describe_duration(firn_clock_seconds() - start_s).text);
+        log_last_line(settings, firn_clock_seconds() - start_s);
     }
     firn_ranks_free(ranks);
+    return status;
+}
+
+/* Collective. The list is made before the job writes anything. */
+static firn_status refine_under_root(firn_settings *settings, firn_team *team, firn_error *err)
+{
+    firn_earlier_files earlier = {0};
+    firn_status status = FIRN_OK;
+    if (firn_team_leads(team))
+        status = firn_root_find_earlier(settings->output_root, settings->checkpoint, &earlier, err);
+    status = team->agree(team, "listing the output folder", status, err);
+    settings->earlier_files = &earlier;
+    if (status == FIRN_OK)
+        status = refine(settings, team, err);
+    settings->earlier_files = NULL;
+    firn_earlier_files_release(&earlier);
     return status;
 }
 
@@ -59,7 +86,7 @@ static firn_status start_or_continue(const char *program, firn_settings *setting
     if (status == FIRN_OK && settings->continue_path)
         firn_pipeline_note_checkpoint(settings->continue_path);
     if (status == FIRN_OK && !finished)
-        status = refine(settings, team, err);
+        status = refine_under_root(settings, team, err);
     firn_checkpoint_free(checkpoint);
     return status;
 }

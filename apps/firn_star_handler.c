@@ -240,12 +240,20 @@ static const char *name_output(const void *untyped)
     return given->histogram_label ? NULL : given->output;
 }
 
+static const char *name_results(const void *untyped)
+{
+    const args *given = untyped;
+    return given->split ? "_split[0-9]+[.]star" : NULL;
+}
+
 int main(int argc, char **argv)
 {
     args given = {.lowest = -INFINITY,
                   .highest = INFINITY,
                   .histogram = {.lowest = -INFINITY, .highest = INFINITY},
-                  .common.name_output = name_output};
+                  .common.name_output = name_output,
+                  .common.name_results = name_results,
+                  .common.results_replace_extension = true};
     const firn_program program = {&command, &given, &given.common, firn_star_handler_run};
     return firn_program_main(&program, argc, argv);
 }

@@ -10,6 +10,8 @@
 #include "apps/outcome.h"
 #include "apps/program_team.h"
 #include "apps/warden.h"
+#include "base/earlier_files.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "doctor/launch.h"
@@ -66,10 +68,38 @@ static const char *name_output(const firn_program *program, const firn_parsed *p
     return given ? given : row->default_text;
 }
 
+/* A job that fails its checks writes a page too, which is no result. */
+static firn_status move_aside(void *earlier, const char *path, firn_error *err)
+{
+    if (firn_ends_with(path, ".html"))
+        return FIRN_OK;
+    FIRN_TRY(firn_earlier_files_move(earlier, err));
+    firn_earlier_files_release(earlier);
+    return FIRN_OK;
+}
+
+static firn_status find_earlier_results(const firn_program *program, const firn_parsed *parsed,
+                                        char *root, firn_earlier_files *earlier, firn_error *err)
+{
+    const firn_common_args *common = program->common;
+    const char *endings = common->name_results ? common->name_results(program->args) : NULL;
+    if (!endings)
+        return FIRN_OK;
+    char *dot = strrchr(root + firn_path_folder_length(root), '.');
+    if (dot && common->results_replace_extension)
+        *dot = '\0';
+    FIRN_TRY(firn_earlier_files_find(root, endings, earlier, err));
+    for (int row = 0; row < FIRN_MAX_OPTIONS; row++)
+        firn_earlier_files_keep(earlier, parsed->given[row]);
+    firn_writer_before_commits(move_aside, earlier);
+    return FIRN_OK;
+}
+
 /* Fails only if a live job holds the output. One that cannot be written is for the program to
  * report, since it knows the files. */
 static firn_status claim_output(const firn_program *program, const firn_parsed *parsed,
-                                firn_root_claim *claim, bool *busy, firn_error *err)
+                                firn_root_claim *claim, firn_earlier_files *earlier, bool *busy,
+                                firn_error *err)
 {
     const char *output = name_output(program, parsed);
     if (!output)
@@ -78,6 +108,8 @@ static firn_status claim_output(const firn_program *program, const firn_parsed *
     char *root = NULL;
     FIRN_TRY(firn_format(&root, err, "%s%s", output, lacks_slash ? "/" : ""));
     firn_status status = firn_root_claim_take(root, claim, busy, err);
+    if (status == FIRN_OK)
+        status = find_earlier_results(program, parsed, root, earlier, err);
     free(root);
     return *busy ? status : FIRN_OK;
 }
@@ -99,13 +131,16 @@ static firn_status run_on(const firn_program *program, const firn_command *comma
     if (is_echo)
         return status;
     firn_root_claim claim = {0};
+    firn_earlier_files earlier = {0};
     if (status == FIRN_OK && leads)
-        status = claim_output(program, &parsed, &claim, &is_busy, err);
+        status = claim_output(program, &parsed, &claim, &earlier, &is_busy, err);
     if (leads && !is_busy)
         firn_pipeline_clear_markers();
     status = team->agree(team, "reading the command line", status, err);
     if (status == FIRN_OK)
         status = work(program, &parsed, team, err);
+    firn_writer_before_commits(NULL, NULL);
+    firn_earlier_files_release(&earlier);
     firn_root_claim_release(&claim);
     if (is_busy) /* the markers belong to the other job */
         firn_outcome_print_failure(status, err);

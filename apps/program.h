@@ -16,6 +16,11 @@ typedef struct {
     /* Gives the name under which no second job may write, or NULL. Unless main sets this, that is
      * the value of --o, given or by default. */
     const char *(*name_output)(const void *args);
+    /* For a program whose files under that name vary with its options, so that an earlier job's
+     * could pass for its own. Gives their endings as for firn_earlier_files_find, or NULL. They are
+     * moved aside when the first new file is complete. */
+    const char *(*name_results)(const void *args);
+    bool results_replace_extension; /* the endings follow "out", if the name is "out.star" */
 } firn_common_args;
 
 /* The last rows of a program's table. */

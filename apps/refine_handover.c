@@ -2,11 +2,16 @@
 #include "apps/refine_handover.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "apps/handover.h"
+#include "apps/outcome.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "refine/checkpoint.h"
+#include "refine/pipeline.h"
+#include "refine/relion_resume.h"
 #include "refine/settings_table.h"
 
 typedef struct {
@@ -97,6 +102,35 @@ static obstacle examine(const firn_parsed *parsed, char *const *argv)
     return named("", has_map ? NULL : "a refinement of half sets without a 3D reference");
 }
 
+/* RELION would run the job without them, and only warn. */
+static firn_status check_own_options(const firn_parsed *parsed, const char *reason, firn_error *err)
+{
+    static const char *const own[] = {"dry_run",    "nonuniform",        "auto_mask",
+                                      "refine_ctf", "skip_bad_images",   "voltage",
+                                      "cs",         "amplitude_contrast"};
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++)
+        if (firn_option_given(parsed, own[i]))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "firn does not support %s, and RELION does not know --%s; leave out "
+                             "one of them",
+                             reason, own[i]);
+    return FIRN_OK;
+}
+
+/* The other ranks are turning into RELION's, so a failure cannot wait to be agreed on. */
+static void prepare_root(const firn_parsed *parsed, const char *checkpoint)
+{
+    firn_error err;
+    bool busy = false;
+    firn_status status = checkpoint[0] ? FIRN_OK : firn_relion_root_prepare(parsed, &busy, &err);
+    if (checkpoint[0])
+        firn_log_note("--resume lets RELION continue from %s", checkpoint);
+    if (status == FIRN_OK)
+        return;
+    firn_pipeline_begin(busy ? NULL : firn_option_given_text(parsed, "pipeline_control"));
+    exit(firn_pipeline_exit_code(firn_outcome_report(status, &err)));
+}
+
 firn_status firn_hand_over_refinement(int argc, char *const *argv, firn_error *err)
 {
     firn_parsed parsed;
@@ -104,5 +138,18 @@ firn_status firn_hand_over_refinement(int argc, char *const *argv, firn_error *e
     if (!firn_may_hand_over(&parsed, argc, argv))
         return FIRN_OK;
     obstacle found = examine(&parsed, argv);
-    return found.text[0] ? firn_hand_over(found.text, argc, argv, err) : FIRN_OK;
+    if (!found.text[0])
+        return FIRN_OK;
+    if (!firn_relion_is_at_hand(argv))
+        return firn_hand_over(found.text, argc, argv, err); /* which says what is missing */
+    FIRN_TRY(check_own_options(&parsed, found.text, err));
+
+    firn_relion_line line = {0};
+    firn_status status = firn_relion_line_make(&parsed, argc, argv, &line, err);
+    if (status == FIRN_OK && firn_is_first_rank())
+        prepare_root(&parsed, line.checkpoint);
+    if (status == FIRN_OK)
+        status = firn_hand_over(found.text, line.count, line.words, err);
+    free((void *)line.words);
+    return status;
 }

@@ -1,5 +1,5 @@
 firn_library(base
-    SOURCES alloc.c clock.c error.c file.c log.c number.c offenders.c options.c options_help.c
+    SOURCES alloc.c clock.c earlier_files.c error.c file.c log.c number.c offenders.c options.c options_help.c
             options_nearest.c options_pages.c progress.c reader.c text.c writer.c
     USES ZLIB::ZLIB)
 

@@ -38,6 +38,11 @@ FIRN_NODISCARD firn_status firn_writer_check(const firn_writer *writer, firn_err
  * and an older file of that name is untouched. Frees the writer in either case. */
 FIRN_NODISCARD firn_status firn_writer_commit(firn_writer *writer, firn_error *err);
 
+/* Has a task run, by one thread at a time, just before any file gets its name. Its failure is that
+ * of the commit, and it must commit nothing itself. NULL withdraws it. No thread may be writing. */
+typedef firn_status firn_commit_task(void *context, const char *path, firn_error *err);
+void firn_writer_before_commits(firn_commit_task *task, void *context);
+
 /* Whether the writers that this thread opens from now on wait for the disk; true at first. Without
  * that a file still appears whole or not at all, unless the machine itself goes down. */
 void firn_writer_set_flushing(bool flush);

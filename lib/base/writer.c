@@ -229,6 +229,28 @@ firn_status firn_writer_check(const firn_writer *writer, firn_error *err)
     return writer->failure ? fail_to_write(writer->path, writer->failure, err) : FIRN_OK;
 }
 
+static struct {
+    firn_commit_task *run;
+    void *context;
+    pthread_mutex_t lock;
+} commit_task = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void firn_writer_before_commits(firn_commit_task *task, void *context)
+{
+    commit_task.run = task;
+    commit_task.context = context;
+}
+
+static firn_status run_commit_task(const char *path, firn_error *err)
+{
+    if (!commit_task.run)
+        return FIRN_OK;
+    pthread_mutex_lock(&commit_task.lock);
+    firn_status status = commit_task.run(commit_task.context, path, err);
+    pthread_mutex_unlock(&commit_task.lock);
+    return status;
+}
+
 firn_status firn_writer_commit(firn_writer *writer, firn_error *err)
 {
     flush_buffer(writer);
@@ -240,11 +262,14 @@ firn_status firn_writer_commit(firn_writer *writer, firn_error *err)
     if (close(writer->descriptor) != 0 && !writer->failure && errno != EINTR)
         writer->failure = errno;
     writer->descriptor = -1;
-    if (!writer->failure && rename(writer->temporary_path, writer->path) != 0)
-        writer->failure = errno;
-    if (!writer->failure)
-        forget_temporary(writer);
-    firn_status status = firn_writer_check(writer, err);
+    firn_status status = writer->failure ? FIRN_OK : run_commit_task(writer->path, err);
+    if (status == FIRN_OK) {
+        if (!writer->failure && rename(writer->temporary_path, writer->path) != 0)
+            writer->failure = errno;
+        if (!writer->failure)
+            forget_temporary(writer);
+        status = firn_writer_check(writer, err);
+    }
     firn_writer_discard(writer);
     return status;
 }

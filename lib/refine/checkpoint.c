@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/earlier_files.h"
 #include "base/offenders.h"
 #include "geometry/directions.h"
 #include "refine/input_maps.h"
@@ -82,12 +83,13 @@ static firn_status get_count(const firn_checkpoint_file *file, const char *label
 /* ---- Members ---- */
 
 /* firn's members lie beside the optimiser file, so a folder may move. RELION's are looked for
- * under their full names first. Any may have been gzipped. */
+ * under their full names first, unless a later job has taken those over. Any may have been gzipped.
+ */
 static firn_status locate(const firn_checkpoint *checkpoint, const char *name, char **path,
                           firn_error *err)
 {
     const char *optimiser = checkpoint->optimiser.path;
-    int first = checkpoint->record.format > 0 ? 2 : 0;
+    int first = checkpoint->record.format > 0 || firn_file_was_moved_aside(optimiser) ? 2 : 0;
     for (int attempt = first; attempt <= 4; attempt++) {
         int place = attempt == 4 ? first : attempt;
         bool beside = place >= 2;

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "refine/output_root.h"
 
 #define ENDING "_optimiser.star"
 
@@ -26,11 +27,10 @@ static int number_in(const char *name)
 {
     if (strcmp(name, ENDING) == 0)
         return FINAL;
-    if (strncmp(name, "_it", 3) != 0)
-        return -1;
-    size_t digits = strspn(name + 3, "0123456789");
-    bool matches = digits >= 3 && digits < 10 && strcmp(name + 3 + digits, ENDING) == 0;
-    return matches ? (int)strtol(name + 3, NULL, 10) : -1;
+    int number = firn_root_iteration_in(name);
+    return number >= 0 && strcmp(name + strlen("_it") + strspn(name + 3, "0123456789"), ENDING) == 0
+               ? number
+               : -1;
 }
 
 /* Puts into `found` the optimiser file with the highest number below *number, and lowers that; or
@@ -119,7 +119,7 @@ static firn_status find_own(const firn_settings *settings, choice *chosen, firn_
             break;
         firn_status status = firn_checkpoint_open(chosen->path, out, err);
         if (status == FIRN_OK && ((*out)->record.format == 0 ||
-                                  (*out)->record.line != firn_settings_line_identity(settings))) {
+                                  (*out)->record.line != firn_line_identity(settings->typed))) {
             foreign = foreign.path[0] ? foreign : *chosen;
             continue;
         }
@@ -132,7 +132,7 @@ static firn_status find_own(const firn_settings *settings, choice *chosen, firn_
     if (foreign.path[0] && !settings->continue_path)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' comes from another command line. Go on from it with --continue, or "
-                         "leave out --resume to overwrite it",
+                         "leave out --resume to start afresh",
                          foreign.path);
     return FIRN_OK;
 }
@@ -162,6 +162,20 @@ static firn_status choose(const firn_settings *settings, choice *chosen, firn_ch
     return status;
 }
 
+/* --continue takes its table from the checkpoint, and may be meant to try an edited mask. */
+static firn_status verify_inputs(const firn_settings *settings, const choice *chosen,
+                                 const firn_checkpoint *checkpoint, firn_error *err)
+{
+    if (!checkpoint || settings->allow_changed_inputs)
+        return FIRN_OK;
+    firn_status status =
+        firn_input_files_verify(&checkpoint->record.inputs, !chosen->same_line, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "%s %s", chosen->same_line ? "--resume from" : "--continue",
+                           chosen->path);
+    return status;
+}
+
 /* ---- Taking it up, on every rank ---- */
 
 static firn_status complete_settings(const firn_checkpoint *checkpoint, bool same_line,
@@ -182,6 +196,7 @@ static firn_status complete_settings(const firn_checkpoint *checkpoint, bool sam
     FIRN_TRY(firn_settings_continue(checkpoint->optimiser.path, &checkpoint->record.stored,
                                     same_line, settings, err));
     settings->checkpoint = checkpoint;
+    settings->resumed = same_line;
     settings->particles_path = checkpoint->data_path;
 
     int last = firn_settings_last_iteration(settings);
@@ -209,7 +224,9 @@ static firn_status load_chosen(const choice *chosen, firn_settings *settings, fi
     }
     FIRN_TRY(complete_settings(*out, chosen->same_line, settings, finished, err));
     if (*finished)
-        firn_log_line(" The job has finished already: see %s", chosen->path);
+        firn_log_line(" The job has finished already%s: see %s",
+                      settings->auto_refine && !(*out)->converged ? ", but did not converge" : "",
+                      chosen->path);
     else
         firn_log_line(" Continuing after iteration %d, from %s", (*out)->iteration, chosen->path);
     return FIRN_OK;
@@ -224,6 +241,8 @@ firn_status firn_checkpoint_take_up(firn_team *team, firn_settings *settings, fi
         return FIRN_OK;
     choice chosen = {0};
     firn_status status = firn_team_leads(team) ? choose(settings, &chosen, out, err) : FIRN_OK;
+    if (status == FIRN_OK)
+        status = verify_inputs(settings, &chosen, *out, err);
     FIRN_TRY(team->agree(team, "verifying the checkpoint", status, err));
     team->broadcast(team, FIRN_LEADER, &chosen, sizeof chosen);
     if (!chosen.path[0])

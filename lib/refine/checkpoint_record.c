@@ -75,8 +75,7 @@ void firn_record_put_format(firn_text *text)
 
 void firn_record_put_job(const firn_settings *settings, const firn_model *model, firn_text *text)
 {
-    firn_text_printf(text, "\n" PREFIX "line %08" PRIx32 "\n",
-                     firn_settings_line_identity(settings));
+    firn_text_printf(text, "\n" PREFIX "line %08" PRIx32 "\n", firn_line_identity(settings->typed));
     firn_stored_options stored;
     firn_settings_store(settings, &stored);
     for (int i = 0; i < stored.count; i++) {
@@ -93,6 +92,18 @@ void firn_record_put_job(const firn_settings *settings, const firn_model *model,
     }
     firn_text_printf(text, PREFIX "state normalises %d\n",
                      firn_settings_normalise_images(settings));
+}
+
+void firn_record_put_inputs(const firn_input_files *inputs, firn_text *text)
+{
+    for (int i = 0; i < inputs->count; i++) {
+        const firn_input_file *file = &inputs->files[i];
+        if (file->digest.bytes < 0)
+            continue;
+        firn_text_printf(text, PREFIX "input %" PRId64 " %08" PRIx32 " %d ", file->digest.bytes,
+                         file->digest.checksum, file->sample_count);
+        put_escaped(file->path, text);
+    }
 }
 
 void firn_record_put_file(const char *path, firn_digest digest, firn_text *text)
@@ -160,8 +171,13 @@ static firn_status check_text(const char *path, size_t size, firn_record *record
                      path, record->format);
 }
 
+static firn_digest read_digest(const char *bytes, const char *checksum)
+{
+    return (firn_digest){strtoll(bytes, NULL, 10), (uint32_t)strtoul(checksum, NULL, 16)};
+}
+
 /* Kinds that are unknown come from a later firn, and are safe to pass over in this format. */
-static void read_line(char *kind, firn_record *record)
+static firn_status read_line(char *kind, firn_record *record, firn_error *err)
 {
     char *first = cut(kind, " "), *rest = cut(first, " ");
     double value = 0;
@@ -173,9 +189,14 @@ static void read_line(char *kind, firn_record *record)
         record->numbers[record->number_count++] = (firn_recorded_number){first, value};
     } else if (strcmp(kind, "file") == 0) {
         char *name = unescape(cut(rest, " "));
-        record->files[record->file_count++] = (firn_recorded_file){
-            name, {strtoll(first, NULL, 10), (uint32_t)strtoul(rest, NULL, 16)}};
+        record->files[record->file_count++] = (firn_recorded_file){name, read_digest(first, rest)};
+    } else if (strcmp(kind, "input") == 0) {
+        char *samples = cut(rest, " "), *path = unescape(cut(samples, " "));
+        int sample_count = (int)fmax(0, fmin(strtod(samples, NULL), UINT16_MAX));
+        return firn_input_files_add(&record->inputs, path, sample_count, read_digest(first, rest),
+                                    err);
     }
+    return FIRN_OK;
 }
 
 firn_status firn_record_read(const char *path, firn_record *record, firn_error *err)
@@ -195,7 +216,7 @@ firn_status firn_record_read(const char *path, firn_record *record, firn_error *
         line = next;
         next = cut(line, "\n");
         if (strncmp(line, PREFIX, strlen(PREFIX)) == 0)
-            read_line(line + strlen(PREFIX), record);
+            FIRN_TRY(read_line(line + strlen(PREFIX), record, err));
     }
     return FIRN_OK;
 }
@@ -204,6 +225,7 @@ void firn_record_release(firn_record *record)
 {
     free(record->files);
     free(record->numbers);
+    firn_input_files_release(&record->inputs);
     free(record->text);
     *record = (firn_record){0};
 }

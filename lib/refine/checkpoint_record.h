@@ -6,6 +6,7 @@
 #define FIRN_REFINE_CHECKPOINT_RECORD_H
 
 #include "base/file.h"
+#include "refine/checkpoint_inputs.h"
 #include "refine/model.h"
 #include "refine/settings_stored.h"
 
@@ -16,6 +17,7 @@ enum { FIRN_CHECKPOINT_FORMAT = 1 };
 
 void firn_record_put_format(firn_text *text);
 void firn_record_put_job(const firn_settings *settings, const firn_model *model, firn_text *text);
+void firn_record_put_inputs(const firn_input_files *inputs, firn_text *text);
 void firn_record_put_file(const char *path, firn_digest digest, firn_text *text);
 void firn_record_put_end(firn_text *text); /* the checksum of all the text so far */
 
@@ -34,12 +36,13 @@ typedef struct {
 typedef struct {
     int format;      /* 0 for RELION's files, which fill only `arguments` */
     char *arguments; /* the second line, less its "#" */
-    uint32_t line;   /* firn_settings_line_identity */
+    uint32_t line;   /* firn_line_identity */
     firn_stored_options stored;
     int file_count, number_count;
     firn_recorded_file *files;
     firn_recorded_number *numbers;
-    char *text; /* owns all strings */
+    firn_input_files inputs; /* older checkpoints have none */
+    char *text;              /* owns all other strings */
 } firn_record;
 
 /* Checks the format and the file's own checksum. *record starts as {0} and is released also after

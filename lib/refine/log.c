@@ -18,10 +18,8 @@ static double fine_step_deg(const firn_settings *settings, const firn_model *mod
 
 static void warn_of_diameter(const firn_model_shape *shape)
 {
-    const double least_box_share = 0.1;
     double box_angstrom = shape->box_px * shape->pixel_angstrom;
-    if (shape->diameter_angstrom > box_angstrom ||
-        shape->diameter_angstrom < least_box_share * box_angstrom)
+    if (shape->diameter_angstrom > box_angstrom)
         firn_log_warning(
             "--particle_diameter %g does not suit a box of %g Angstroms: check that it "
             "is in Angstroms, and check the pixel size",

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/earlier_files.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "io/mrc.h"
@@ -21,9 +22,10 @@ struct firn_output {
     const firn_settings *settings;
     const firn_particles *particles;
     firn_live_page *page;
-    firn_direction_text directions; /* these three are the writing thread's */
+    firn_direction_text directions; /* these four are the writing thread's */
     double flushed_s;               /* the time of the last flushed set, or of the opening */
     bool has_written;
+    firn_input_files inputs;
     pthread_t thread;
 
     pthread_mutex_t mutex; /* guards all below */
@@ -73,8 +75,12 @@ static bool is_flush_due(firn_output *output, const firn_schedule *schedule)
 
 static void write_set(firn_output *output, const firn_model *model)
 {
-    firn_output_set set = {output->settings, output->particles, model, &output->directions,
-                           is_flush_due(output, &model->schedule)};
+    firn_output_set set = {output->settings,
+                           output->particles,
+                           model,
+                           &output->directions,
+                           is_flush_due(output, &model->schedule),
+                           &output->inputs};
     firn_set_path optimiser =
         firn_set_file_path(&set, (firn_set_file){.kind = FIRN_FILE_OPTIMISER});
     /* The checkpoint that the job started from is left as it is. */
@@ -84,7 +90,9 @@ static void write_set(firn_output *output, const firn_model *model)
 
     firn_error err;
     double bytes = 0, start_s = firn_clock_seconds();
-    firn_status status = firn_set_write(&set, &bytes, &err);
+    firn_status status = firn_input_files_digest(&output->inputs, &err);
+    if (status == FIRN_OK)
+        status = firn_set_write(&set, &bytes, &err);
     if (status == FIRN_OK && !output->has_written)
         warn_of_short_space(output->settings, model->schedule.iteration, optimiser.text, bytes);
     output->has_written = true;
@@ -135,7 +143,17 @@ static void release(firn_output *output)
     pthread_cond_destroy(&output->changed);
     pthread_mutex_destroy(&output->mutex);
     firn_text_free(&output->directions.text);
+    firn_input_files_release(&output->inputs);
     free(output);
+}
+
+static firn_status clear_root(firn_output *output, firn_error *err)
+{
+    firn_earlier_files *earlier = output->settings->earlier_files;
+    FIRN_TRY(firn_input_files_list(output->settings, output->particles, &output->inputs, err));
+    for (int i = 0; earlier && i < output->inputs.count; i++)
+        firn_earlier_files_keep(earlier, output->inputs.files[i].path);
+    return earlier ? firn_earlier_files_move(earlier, err) : FIRN_OK;
 }
 
 firn_status firn_output_open(const firn_settings *settings, const firn_particles *particles,
@@ -153,11 +171,15 @@ firn_status firn_output_open(const firn_settings *settings, const firn_particles
                  settings->continue_path);
     output->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     output->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    int cause = pthread_create(&output->thread, NULL, write_queued_sets, output);
-    if (cause != 0) {
+    firn_status status = clear_root(output, err);
+    int cause =
+        status == FIRN_OK ? pthread_create(&output->thread, NULL, write_queued_sets, output) : 0;
+    if (cause != 0)
+        status = firn_fail(err, FIRN_NO_MEMORY,
+                           "cannot start the thread that writes the outputs: %s", strerror(cause));
+    if (status != FIRN_OK) {
         release(output);
-        return firn_fail(err, FIRN_NO_MEMORY, "cannot start the thread that writes the outputs: %s",
-                         strerror(cause));
+        return status;
     }
     *out = output;
     return FIRN_OK;
@@ -195,7 +217,7 @@ firn_status firn_output_submit(firn_output *output, const firn_model *model, fir
 firn_status firn_output_write_data(firn_output *output, const firn_model *model, firn_error *err)
 {
     FIRN_TRY(firn_output_wait(output, 0, err));
-    const firn_output_set set = {output->settings, output->particles, model, NULL, true};
+    const firn_output_set set = {output->settings, output->particles, model, NULL, true, NULL};
     char *path = NULL;
     FIRN_TRY(firn_format(&path, err, "%s_data.star", output->settings->output_root));
     firn_status status = firn_set_write_data(&set, path, err);

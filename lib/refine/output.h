@@ -15,8 +15,9 @@
 
 typedef struct firn_output firn_output;
 
-/* Borrows settings and particles, which must not change, until closed. The caller closes *out,
- * which is NULL on failure. */
+/* For a job whose inputs have passed their checks: moves the files of earlier jobs aside. Borrows
+ * settings and particles, which must not change, until closed. The caller closes *out, which is
+ * NULL on failure. */
 FIRN_NODISCARD firn_status firn_output_open(const firn_settings *settings,
                                             const firn_particles *particles, firn_output **out,
                                             firn_error *err);

@@ -222,6 +222,7 @@ firn_status firn_set_write_optimiser(const firn_output_set *set, const firn_set_
     put_heading(set->settings, &text);
     firn_status status = put_block(set, &text, err);
     firn_record_put_job(set->settings, set->model, &text);
+    firn_record_put_inputs(set->inputs, &text);
     for (int i = 0; i < count; i++)
         if (is_needed(set, members[i].file.kind))
             firn_record_put_file(firn_set_file_path(set, members[i].file).text, members[i].digest,

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "io/particles.h"
+#include "refine/checkpoint_inputs.h"
 #include "refine/model.h"
 #include "refine/settings.h"
 
@@ -44,6 +45,7 @@ typedef struct {
     const firn_model *model;
     firn_direction_text *directions; /* changed by the writer of the sampling file alone */
     bool flush;                      /* wait until the files are on the disk */
+    const firn_input_files *inputs;
 } firn_output_set;
 
 /* A root that has passed firn_root_claim_take fits, with any ending. */

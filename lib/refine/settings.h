@@ -16,6 +16,7 @@
 #include <stdint.h>
 
 struct firn_checkpoint;
+struct firn_earlier_files;
 
 /* What the new line of a continued job changes in the checkpoint's model. */
 typedef struct {
@@ -57,6 +58,7 @@ typedef struct {
     bool always_cc;                    /* --always_cc */
     const char *symmetry;              /* --sym, as typed; known to name a point group */
     double particle_diameter_angstrom; /* --particle_diameter; 0 for (box - edge) * pixel */
+    bool allow_small_diameter;         /* --allow_small_diameter */
     int mask_edge_px;                  /* --maskedge, with its default filled in */
     bool zero_mask;                    /* --zero_mask */
     bool flatten_solvent;              /* --flatten_solvent */
@@ -76,10 +78,13 @@ typedef struct {
      * particles_path names its _data.star, and reference_path is NULL. */
     const char *continue_path; /* --continue, or the optimiser file that --resume found */
     bool resume;               /* --resume */
+    bool resumed;              /* it has found a checkpoint of this line */
+    bool allow_changed_inputs; /* --allow_changed_inputs */
     bool force_converge;       /* --force_converge */
     bool join_halves;          /* --join_random_halves */
     const struct firn_checkpoint *checkpoint; /* NULL for a job that starts afresh */
     firn_renewal renewed;
+    struct firn_earlier_files *earlier_files; /* under --o; the program sets this on the leader */
 
     /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
     firn_particles_options particles;
@@ -187,6 +192,11 @@ const char *firn_settings_in_force(const firn_settings *settings, const char *na
  * go with that, and notes those that have no effect. */
 FIRN_NODISCARD firn_status firn_settings_check_dimensions(const firn_settings *settings,
                                                           bool planar, firn_error *err);
+
+/* Refuses a mask so small that it must be in another unit, since it would cut the particles away.
+ */
+FIRN_NODISCARD firn_status firn_settings_check_diameter(const firn_settings *settings,
+                                                        double box_angstrom, firn_error *err);
 
 /* An auto-refinement may converge before this one. */
 static inline int firn_settings_last_iteration(const firn_settings *settings)

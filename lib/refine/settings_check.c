@@ -254,3 +254,19 @@ firn_status firn_settings_check_dimensions(const firn_settings *settings, bool p
             firn_log_note("--%s has no effect in a 2D classification", for_maps[i]);
     return FIRN_OK;
 }
+
+firn_status firn_settings_check_diameter(const firn_settings *settings, double box_angstrom,
+                                         firn_error *err)
+{
+    const double least_box_share = 0.1;
+    double diameter = settings->particle_diameter_angstrom;
+    bool is_new = !settings->resumed && is_typed(settings, "particle_diameter");
+    if (!is_new || diameter == 0 || diameter >= least_box_share * box_angstrom ||
+        settings->allow_small_diameter)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "--particle_diameter %g would mask away nearly all of a box of %g Angstroms. "
+                     "Give it in Angstroms, and check the pixel size; or add "
+                     "--allow_small_diameter",
+                     diameter, box_angstrom);
+}

@@ -55,7 +55,7 @@ static bool bears_on_results(int row)
 {
     return firn_refine_options[row].support != FIRN_OPTION_IGNORED &&
            !firn_settings_row_is_in(row, "Resources") &&
-           !is_listed("o,pool,resume", firn_refine_options[row].name);
+           !is_listed("o,pool,resume,allow_changed_inputs", firn_refine_options[row].name);
 }
 
 static bool is_stored(int row)
@@ -110,12 +110,12 @@ void firn_settings_store(const firn_settings *settings, firn_stored_options *sto
     }
 }
 
-uint32_t firn_settings_line_identity(const firn_settings *settings)
+uint32_t firn_line_identity(const char *const *typed)
 {
     uint32_t sum = 0;
     EACH_OPTION(row)
     {
-        const char *name = firn_refine_options[row].name, *value = settings->typed[row];
+        const char *name = firn_refine_options[row].name, *value = typed[row];
         if (!value || !bears_on_results(row))
             continue;
         firn_digest digest = {0};

@@ -30,7 +30,7 @@ void firn_settings_add_first_correlation(firn_settings *settings);
 void firn_settings_store(const firn_settings *settings, firn_stored_options *stored);
 
 /* Equal for command lines that differ only in resources, in --o, in --resume and in order. */
-uint32_t firn_settings_line_identity(const firn_settings *settings);
+uint32_t firn_line_identity(const char *const *typed);
 
 /* Completes the settings of a job that continues from the checkpoint at `path`, and borrows that
  * and the stored texts. A typed option replaces the stored one, or is an error if it cannot take

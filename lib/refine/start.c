@@ -72,6 +72,8 @@ static firn_status read_inputs(firn_refinement *job, firn_error *err)
     FIRN_TRY(firn_symmetry_create(job->settings->symmetry, &job->symmetry, err));
     FIRN_TRY(firn_dataset_open(job->settings, leads, &job->data, err));
     FIRN_TRY(firn_ctf_job_check(job, err));
+    FIRN_TRY(firn_settings_check_diameter(job->settings,
+                                          job->data.box_px * job->data.pixel_angstrom, err));
     firn_map_grid grid = {job->data.box_px, job->data.pixel_angstrom};
     return leads ? firn_input_maps_read(job->settings, grid, &job->inputs, err) : FIRN_OK;
 }

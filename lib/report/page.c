@@ -36,20 +36,29 @@ static const char *kind_name(const firn_job *job)
                                                                : names[job->kind];
 }
 
+static bool has_ended_unconverged(const firn_job *job)
+{
+    const firn_job_iteration *latest = firn_job_latest(job);
+    return job->state == FIRN_JOB_FINISHED && job->kind == FIRN_JOB_REFINEMENT && latest &&
+           !latest->joined;
+}
+
 static void append_head(const firn_job *job, firn_text *page)
 {
+    bool unconverged = has_ended_unconverged(job);
+    const char *word = unconverged ? "Not converged" : states[job->state].word;
     firn_text_printf(page, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
                            "<meta name=\"viewport\" content=\"width=device-width\">\n"
                            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
                            "'none'; img-src data:; style-src 'unsafe-inline'\">\n");
     if (job->state == FIRN_JOB_RUNNING)
         firn_text_printf(page, "<meta http-equiv=\"refresh\" content=\"%d\">\n", RELOAD_S);
-    firn_text_printf(page, "<title>%s: ", states[job->state].word);
+    firn_text_printf(page, "<title>%s: ", word);
     firn_markup_append(page, firn_text_string(&job->name));
     firn_text_printf(page, "</title>\n<style>\n%s</style></head>\n", firn_page_style);
 
     firn_text_printf(page, "<body><header><h1>%s</h1><span class=\"state %s\">%s</span><code>",
-                     kind_name(job), states[job->state].style, states[job->state].word);
+                     kind_name(job), unconverged ? "warning" : states[job->state].style, word);
     firn_markup_append(page, firn_text_string(&job->name));
     firn_text_printf(page, "</code><small>");
     firn_markup_append(page, firn_text_string(&job->program));

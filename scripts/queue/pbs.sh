@@ -46,8 +46,15 @@ run() {
         qsub -v "FIRN_RESTARTS=$((restarts + 1))" "$0"; then
         # RELION would take the marker for the end of the job.
         rm -f "${control}RELION_JOB_EXIT_ABORTED"
+    elif ((status == 124)) && [[ $control && ! -e ${control}RELION_JOB_EXIT_FAILURE ]]; then
+        touch "${control}RELION_JOB_EXIT_ABORTED" # RELION itself leaves none
     fi
     return "$status"
 }
 
-run XXXcommandXXX
+# RELION's command may have several lines, as for an initial model. Each needs the one before it.
+step() {
+    run "$@" || exit
+}
+set -e
+step XXXcommandXXX

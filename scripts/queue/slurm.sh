@@ -49,8 +49,9 @@ run() {
     while kill -0 "$pid" 2>/dev/null; do wait "$pid"; done # a trap ends a wait early
     wait "$pid"
     status=$?
-    trap '' TERM USR1
-    ((status == 0)) && return
+    trap '' USR1
+    ((status == 0)) && trap - TERM && return
+    trap '' TERM
 
     if [[ $out_of_time ]] && ((restarts < restart_limit)); then
         scontrol requeue "$SLURM_JOB_ID" && return "$status"
@@ -64,4 +65,9 @@ run() {
     return "$status"
 }
 
-run XXXcommandXXX
+# RELION's command may have several lines, as for an initial model. Each needs the one before it.
+step() {
+    run "$@" || exit
+}
+set -e
+step XXXcommandXXX

@@ -102,7 +102,7 @@ static void a_lines_identity_ignores_order_and_resources(void **state)
                                  "--i b --ref a --o run --ctf"};
     for (int i = 0; i < 3; i++) {
         assert_ok(parse_line(&line, lines[i]), &line.err);
-        assert_int_equal(firn_settings_line_identity(&line.settings) == 0x91a9f834u, i < 2);
+        assert_int_equal(firn_line_identity(line.settings.typed) == 0x91a9f834u, i < 2);
     }
 }
 

@@ -211,6 +211,8 @@ def results(folder: Path) -> dict[tuple[str, ...], np.ndarray]:
     found = {}
     for path in folder.rglob("[!.]*"):
         name = str(path.relative_to(folder))
+        if name.startswith("earlier_"):
+            continue
         if path.suffix in (".mrc", ".mrcs"):
             found[name,] = mrc.read(path)
         elif path.suffix == ".star" and not name.endswith("skipped.star"):
