@@ -47,13 +47,12 @@ static bool needs_micrographs(const firn_ctf_request *request)
 static firn_status check_columns(const firn_ctf_request *request, firn_particles *particles,
                                  firn_error *err)
 {
-    static const char *const needed[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi",
-                                         "rlnRandomSubset"};
-    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
-        if (!firn_table_has(particles->table, needed[i]))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' has no %s; give the _data.star file of an auto-refinement",
-                             particles->path, needed[i]);
+    FIRN_TRY(firn_particles_require_angles(particles, err));
+    if (!firn_table_has(particles->table, "rlnRandomSubset"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' has no rlnRandomSubset; give the _data.star file of an auto-refinement",
+            particles->path);
     if (particles->half[0] == 0)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' line %lld: rlnRandomSubset is 0; give the _data.star file of an "

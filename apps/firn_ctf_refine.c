@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "apps/ctf_refine_job.h"
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "base/log.h"
 
@@ -45,6 +46,7 @@ static const firn_option options[] = {
      .default_help = "from the header", .help = "Pixel size of the maps"},
     {.name = "pad", INTEGER(padding), .unit = "factor", .default_text = "2", .range = "[1, 3]",
      .help = "Padding of the maps' transforms"},
+    FIRN_HALVES_OPTION(arguments),
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, constant or have extreme outliers, and list "
              "them in particles_ctf_refine_skipped.star"},
@@ -115,12 +117,7 @@ static const firn_option options[] = {
     {.section = "For values that the particles' file lacks"},
     {.name = "angpix", REAL(particles.pixel_angstrom), .unit = "angstrom", .range = "(0, inf)",
      .help = "Pixel size of the images"},
-    {.name = "voltage", REAL(particles.voltage_kv), .unit = "kV", .range = "(0, inf)",
-     .help = "Acceleration voltage"},
-    {.name = "cs", REAL(particles.spherical_aberration_mm), .unit = "mm",
-     .help = "Spherical aberration"},
-    {.name = "amplitude_contrast", REAL(particles.amplitude_contrast), .unit = "share",
-     .range = "[0, 1]", .help = "Amplitude contrast"},
+    FIRN_OPTICS_OPTIONS(arguments),
 
     {.section = "RELION's other options"},
     {.name = "only_do_unfinished", FIRN_IGNORED_SWITCH,
@@ -199,8 +196,7 @@ static firn_status run(void *context, const firn_parsed *parsed, firn_team *team
     if (args->no_prior)
         job->request.defocus.spread_angstrom = -1;
     job->particles.need_ctf = true;
-    job->particles.has_spherical_aberration = firn_option_given(parsed, "cs");
-    job->particles.has_amplitude_contrast = firn_option_given(parsed, "amplitude_contrast");
+    firn_optics_options_resolve(parsed, &job->particles);
     FIRN_TRY(choose_scopes(args, &job->request, err));
     return firn_ctf_refine_run(job, team, err);
 }

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "apps/rules.h"
 #include "base/text.h"
@@ -46,6 +47,11 @@ static const firn_option options[] = {
      .help = "With --revert: leave the origins as they are, even if the images were centred anew"},
     {.name = "ssnr", FIRN_UNSUPPORTED_SWITCH, .help = "The images' spectral signal-to-noise ratio"},
 
+    {.section = "For values that the particles' file lacks"},
+    {.name = "angpix", FIRN_REAL(arguments, job.particles.pixel_angstrom), .unit = "angstrom",
+     .range = "(0, inf)", .help = "Pixel size of the images"},
+    FIRN_OPTICS_OPTIONS(arguments),
+
     {.section = "Centring"},
     {.name = "recenter_on_mask", SWITCH(centre_on_mask),
      .help = "Centre the images on the mask's centre of mass"},
@@ -91,7 +97,7 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     arguments *args = untyped;
     const char *given = args->job.folder ? args->job.folder : ".";
     char *folder = NULL;
-    (void)parsed;
+    firn_optics_options_resolve(parsed, &args->job.particles);
     firn_status status =
         firn_format(&folder, err, "%s%s", given, firn_ends_with(given, "/") ? "" : "/");
     status = team->agree(team, "starting", status, err);

@@ -1,3 +1,4 @@
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "apps/rules.h"
 #include "reconstruct/project.h"
@@ -52,6 +53,7 @@ static const firn_option options[] = {
     {.name = "ctf_phase_flip", SWITCH(ctf_mode.phase_flipped), .help = "Take the CTF's modulus"},
     {.name = "ctf_intact_first_peak", SWITCH(ctf_mode.intact_first_peak),
      .help = "Take the CTF as 1 up to its first peak"},
+    FIRN_OPTICS_OPTIONS(arguments),
     {.name = "all_optics", SWITCH(all_optics),
      .help = "Also apply the optics groups' magnification, beam tilt, odd aberrations and MTF"},
     {.name = "subtract_exp", SWITCH(subtract_from_images),
@@ -100,7 +102,7 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
 {
     arguments *args = untyped;
     firn_project_options *job = &args->job;
-    (void)parsed;
+    firn_optics_options_resolve(parsed, &args->job.particles);
     job->ctf_mode.enabled |= job->squared_ctf;
     bool has_view = job->angles.rot_deg != 0 || job->angles.tilt_deg != 0 ||
                     job->angles.psi_deg != 0 || job->origin_x_px != 0 || job->origin_y_px != 0;

@@ -1,3 +1,4 @@
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "apps/refine_ranks.h"
 #include "apps/rules.h"
@@ -30,6 +31,7 @@ static const firn_option options[] = {
      .help = "Point group"},
     {.name = "subset", INTEGER(half), .unit = "half", .default_text = "-1",
      .help = "1 or 2 takes only that half set, and any other value both"},
+    FIRN_HALVES_OPTION(arguments),
     {.name = "class", INTEGER(class_number), .unit = "number", .default_text = "-1",
      .help = "Take only this class; -1 takes all"},
     {.name = "maxres", REAL(limit_angstrom), .unit = "angstrom", .default_text = "-1",
@@ -67,6 +69,7 @@ static const firn_option options[] = {
      .help = "The images' phases are flipped already"},
     {.name = "only_flip_phases", SWITCH(ctf_mode.only_flip_phases),
      .help = "Correct the CTF's sign, and not its amplitude"},
+    FIRN_OPTICS_OPTIONS(arguments),
 
     {.section = "Helices"},
     {.name = "nr_helical_asu", INTEGER(asu_count), .unit = "count", .default_text = "1",
@@ -165,7 +168,7 @@ static firn_status check(const arguments *args, firn_error *err)
 static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team, firn_error *err)
 {
     arguments *args = untyped;
-    (void)parsed;
+    firn_optics_options_resolve(parsed, &args->job.particles);
     FIRN_TRY(check(args, err));
     args->job.ctf_mode.enabled |= args->job.ewald;
     if (args->verbosity == 0 && firn_team_leads(team))

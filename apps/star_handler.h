@@ -30,6 +30,9 @@ typedef struct {
     double factor, addend;
     const char *removed_label, *added_label, *added_value, *source_label;
 
+    bool mend_halves;
+    double diameter_angstrom;
+
     bool recentre;
     double centre_px[3];
 

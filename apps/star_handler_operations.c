@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "tables/columns.h"
 #include "tables/combine.h"
+#include "tables/halves.h"
 #include "tables/poses.h"
 #include "tables/rows.h"
 #include "tables/split.h"
@@ -128,6 +129,12 @@ static firn_status add_column(task *t, firn_error *err)
     return rewrite(t, err);
 }
 
+static firn_status mend_halves(task *t, firn_error *err)
+{
+    FIRN_TRY(firn_sheet_mend_halves(t->sheets, t->args->diameter_angstrom, err));
+    return rewrite(t, err);
+}
+
 static firn_status recentre(task *t, firn_error *err)
 {
     const double *point = t->args->centre_px;
@@ -167,6 +174,7 @@ static firn_status choose_operation(const firn_star_handler_args *a, const firn_
          {"operate2", "operate3", "set_to", "multiply_by", "add_to"}},
         {"remove_column", a->removed_label, remove_column, {NULL}},
         {"add_column", a->added_label, add_column, {"add_column_value", "copy_column_from"}},
+        {"mend_halves", a->mend_halves, mend_halves, {"particle_diameter"}},
         {"center", a->recentre, recentre, {"center_X", "center_Y", "center_Z"}},
         {"hist_column",
          a->histogram_label,

@@ -17,7 +17,9 @@ typedef struct {
     const char *name; /* in RELION's spelling */
     firn_star_type type;
     const char *description;
-    bool may_be_undefined; /* RELION writes inf or nan here for an empty class; others are finite */
+    /* It may hold nan or inf, as after a failed fit or for an empty class. Code that computes with
+     * such a column calls firn_table_require_finite. */
+    bool may_be_undefined;
 } firn_label;
 
 /* NULL if the label is unknown. */

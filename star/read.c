@@ -2,6 +2,7 @@
  * can list them all. */
 #include "star/star.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
@@ -9,6 +10,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/number.h"
 #include "base/offenders.h"
 #include "star/column.h"
@@ -33,6 +35,8 @@ typedef struct {
     int64_t row_capacity;
     firn_text word; /* the last name or label, NUL-terminated */
     firn_offenders faults;
+    bool all_may_be_undefined, may_have_footer;
+    int64_t footer_line; /* its first, or 0 */
 } parser;
 
 #define note_fault(p, format, ...)                                                                 \
@@ -64,11 +68,13 @@ static firn_status take_word(parser *p, const char *prefix, firn_error *err)
 
 /* ---- Values ---- */
 
-static bool parse_undefined(firn_field field, double *value)
+bool firn_star_parse_undefined(const char *text, size_t length, double *value)
 {
-    bool is_nan = is_word(field, "nan") || is_word(field, "-nan");
-    *value = is_nan ? NAN : is_word(field, "-inf") ? -INFINITY : INFINITY;
-    return is_nan || is_word(field, "inf") || is_word(field, "-inf");
+    size_t sign = length > 0 && (text[0] == '-' || text[0] == '+');
+    firn_field word = {.text = text + sign, .length = length - sign};
+    bool is_nan = is_word(word, "nan") || is_word(word, "<NA>");
+    *value = is_nan ? NAN : sign && text[0] == '-' ? -INFINITY : INFINITY;
+    return is_nan || is_word(word, "inf") || is_word(word, "infinity");
 }
 
 static inline firn_status store_value(parser *p, const firn_column *column, int64_t row,
@@ -77,7 +83,8 @@ static inline firn_status store_value(parser *p, const firn_column *column, int6
     firn_cells *cells = column->cells;
     if (cells->type == FIRN_STAR_REAL) {
         if (!firn_parse_real(field.text, field.length, &cells->reals[row]) &&
-            !(column->may_be_undefined && parse_undefined(field, &cells->reals[row])))
+            !(column->may_be_undefined &&
+              firn_star_parse_undefined(field.text, field.length, &cells->reals[row])))
             note_fault(p, "_%s is '%.*s', not a finite number", column->label, QUOTATION(field));
     } else if (cells->type == FIRN_STAR_INTEGER) {
         if (!firn_parse_integer(field.text, field.length, &cells->integers[row]))
@@ -188,6 +195,7 @@ static firn_status read_label(parser *p, firn_error *err)
     FIRN_TRY(firn_table_append_column(table, p->word.bytes, FIRN_STAR_TEXT, err));
     firn_column *column = &table->columns[table->column_count - 1];
     column->keeps_digits = true;
+    column->may_be_undefined |= p->all_may_be_undefined;
 
     if (table->is_loop) {
         /* Some programs number their labels without the "#". */
@@ -221,6 +229,36 @@ static bool fits_loop(const parser *p)
     if (p->table->column_count > 1 || memchr(first.text, '/', first.length))
         return true;
     return p->scanner.line == p->previous_line + 1 && memchr(first.text, '.', first.length);
+}
+
+/* A damaged row still has its count of fields and a number at the start of one, or has nothing but
+ * numbers. */
+static bool resembles_row(const parser *p)
+{
+    int numeric = 0, count = p->scanner.field_count;
+    for (int i = 0; i < count; i++) {
+        firn_field field = p->scanner.fields[i];
+        size_t at = 0;
+        while (at < field.length && at < 2 && strchr("+-.", field.text[at]))
+            at++;
+        numeric += at < field.length && isdigit((unsigned char)field.text[at]);
+    }
+    return numeric == count || (numeric > 0 && count == p->table->column_count && !p->footer_line);
+}
+
+/* Whether the line belongs to text below the last row. */
+static bool take_footer(parser *p)
+{
+    if (!p->may_have_footer || p->place != IN_ROWS)
+        return false;
+    bool is_row = resembles_row(p);
+    if (!p->footer_line && (is_row || starts_with(p->scanner.fields[0], "data_")))
+        return false;
+    if (!p->footer_line)
+        p->footer_line = p->scanner.line;
+    if (is_row && p->scanner.field_count == p->table->column_count)
+        note_fault(p, "a row follows the text of line %" PRId64, p->footer_line);
+    return true;
 }
 
 static firn_status read_line(parser *p, firn_error *err)
@@ -290,7 +328,8 @@ static firn_status parse_file(parser *p, const char *path, int block_count, firn
         FIRN_TRY(firn_scanner_advance(&p->scanner, err));
         if (p->scanner.field_count == 0)
             break;
-        FIRN_TRY(read_line(p, err));
+        if (!take_footer(p))
+            FIRN_TRY(read_line(p, err));
         p->previous_line = p->scanner.line;
     }
     FIRN_TRY(finish_block(p, err));
@@ -302,25 +341,43 @@ static firn_status parse_file(parser *p, const char *path, int block_count, firn
     if (p->star->block_count == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' is not a STAR file: it has no data_ line",
                          path);
+    if (p->footer_line)
+        firn_log_note("'%s': the text below the last row, from line %" PRId64 " on, is ignored",
+                      path, p->footer_line);
     return FIRN_OK;
+}
+
+static firn_status read_file(parser *p, const char *path, int block_count, firn_star **out,
+                             firn_error *err)
+{
+    firn_status status = parse_file(p, path, block_count, err);
+    firn_scanner_close(&p->scanner);
+    firn_text_free(&p->word);
+    if (status == FIRN_NO_MEMORY)
+        firn_error_context(err, "reading '%s'", path);
+    if (status != FIRN_OK)
+        firn_star_free(p->star);
+    *out = status == FIRN_OK ? p->star : NULL;
+    return status;
 }
 
 firn_status firn_star_read(const char *path, firn_star **out, firn_error *err)
 {
-    return firn_star_read_start(path, INT_MAX, out, err);
+    return read_file(&(parser){0}, path, INT_MAX, out, err);
 }
 
 firn_status firn_star_read_start(const char *path, int block_count, firn_star **out,
                                  firn_error *err)
 {
-    parser p = {0};
-    firn_status status = parse_file(&p, path, block_count, err);
-    firn_scanner_close(&p.scanner);
-    firn_text_free(&p.word);
-    if (status == FIRN_NO_MEMORY)
-        firn_error_context(err, "reading '%s'", path);
-    if (status != FIRN_OK)
-        firn_star_free(p.star);
-    *out = status == FIRN_OK ? p.star : NULL;
-    return status;
+    return read_file(&(parser){0}, path, block_count, out, err);
+}
+
+firn_status firn_star_read_for_editing(const char *path, firn_star **out, firn_error *err)
+{
+    return read_file(&(parser){.all_may_be_undefined = true}, path, INT_MAX, out, err);
+}
+
+firn_status firn_star_read_curve(const char *path, firn_star **out, firn_error *err)
+{
+    return read_file(&(parser){.may_have_footer = true}, path, INT_MAX, out, err);
 }

@@ -24,13 +24,26 @@ FIRN_NODISCARD firn_status firn_star_create(firn_star **out, firn_error *err);
 
 /* Reads every block of a plain or gzipped file. Accepts CR LF or CR, a byte-order mark, tabs,
  * quotes, text above the first block, and blank lines and comments anywhere. A wrong number of
- * fields, a repeated label or block, a malformed or non-finite number under a known label and a
- * line above 1 MB are errors that name the file and list the lines. A block may have no rows. */
+ * fields, a repeated label or block, a malformed number under a known label, nan or inf under one
+ * that must be finite (labels.h) and a line above 1 MB are errors that name the file and list the
+ * lines. A block may have no rows. */
 FIRN_NODISCARD firn_status firn_star_read(const char *path, firn_star **out, firn_error *err);
 
 /* The same for the first blocks alone, without looking at the rest of the file. */
 FIRN_NODISCARD firn_status firn_star_read_start(const char *path, int block_count, firn_star **out,
                                                 firn_error *err);
+
+/* The same with nan and inf under any real label, for programs that mostly carry columns through.
+ */
+FIRN_NODISCARD firn_status firn_star_read_for_editing(const char *path, firn_star **out,
+                                                      firn_error *err);
+
+/* The same for a file that ends in a loop of numbers, such as an MTF. Text after the last row is
+ * passed over, with a note. Rows after such text are errors. */
+FIRN_NODISCARD firn_status firn_star_read_curve(const char *path, firn_star **out, firn_error *err);
+
+/* Reads nan, inf and the other spellings that programs write for them. */
+bool firn_star_parse_undefined(const char *text, size_t length, double *value);
 
 /* Shares the columns, as firn_table_copy does: a snapshot for a thread that writes it. */
 FIRN_NODISCARD firn_status firn_star_copy(const firn_star *star, firn_star **out, firn_error *err);
@@ -38,7 +51,7 @@ FIRN_NODISCARD firn_status firn_star_copy(const firn_star *star, firn_star **out
 void firn_star_free(firn_star *star); /* frees its tables; accepts NULL */
 
 /* Writes atomically (see base/file.h). Fails, leaving no file, if building the document failed,
- * a real is not finite, or a text holds a line break or cannot be quoted. */
+ * a computed real is not finite, or a text holds a line break or cannot be quoted. */
 FIRN_NODISCARD firn_status firn_star_write(const firn_star *star, const char *path,
                                            firn_error *err);
 

@@ -3,11 +3,13 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "base/offenders.h"
 #include "star/column.h"
 
 firn_status firn_table_create_loop(const char *name, int64_t row_count, firn_table **out,
@@ -144,6 +146,29 @@ const char *const *firn_table_texts(const firn_table *table, const char *label)
 {
     const firn_cells *cells = find_cells(table, label, FIRN_STAR_TEXT);
     return cells ? cells->texts : NULL;
+}
+
+firn_status firn_table_require_finite(const firn_table *table, const char *const *labels,
+                                      const char *path, firn_error *err)
+{
+    firn_offenders offenders = {0};
+    for (; *labels; labels++) {
+        int column = firn_table_find(table, *labels);
+        if (column < 0 || firn_table_type(table, column) != FIRN_STAR_REAL)
+            continue;
+        const double *values = table->columns[column].cells->reals;
+        for (int64_t row = 0; row < table->row_count; row++)
+            if (!isfinite(values[row]))
+                firn_offenders_add(&offenders, "line %" PRId64 ": _%s is '%g', not a finite number",
+                                   firn_table_line(table, row), *labels, values[row]);
+    }
+    firn_status status = firn_offenders_report(
+        &offenders, err,
+        "numbers that this job uses are missing; correct them, or drop their rows with "
+        "firn_star_handler --select and the column's name");
+    if (status != FIRN_OK && path)
+        firn_error_context(err, "'%s'", path);
+    return status;
 }
 
 static firn_status require_cell(const firn_table *table, const char *label, int64_t row,

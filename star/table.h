@@ -62,6 +62,12 @@ FIRN_NODISCARD firn_status firn_table_get_real(const firn_table *table, const ch
 FIRN_NODISCARD firn_status firn_table_get_text(const firn_table *table, const char *label,
                                                int64_t row, const char **value, firn_error *err);
 
+/* An error that lists the lines where a real column holds nan or inf. The labels end with NULL, and
+ * absent ones pass. The path is for the message, and may be NULL. */
+FIRN_NODISCARD firn_status firn_table_require_finite(const firn_table *table,
+                                                     const char *const *labels, const char *path,
+                                                     firn_error *err);
+
 /* ---- Changing whole columns ---- */
 
 /* Yields a column to write into: with its present values, or appended and full of zeros. The

@@ -187,6 +187,7 @@ firn_status firn_table_append_rows(firn_table *table, const firn_table *more, fi
         int place = firn_table_find(more, column->label);
         assert(place >= 0);
         column->keeps_digits = column->keeps_digits || more->columns[place].keeps_digits;
+        column->may_be_undefined |= more->columns[place].may_be_undefined;
         FIRN_TRY(append_cells(column, table->row_count, more->columns[place].cells, more->row_count,
                               err));
     }

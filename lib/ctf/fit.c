@@ -10,6 +10,11 @@ enum { LOGGED_GROUPS = 20 };
 
 firn_status firn_ctf_check_particles(const firn_particles *particles, firn_error *err)
 {
+    if (particles->phase_flipped)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has rlnCtfDataArePhaseFlipped, so its CTFs cannot be refined; "
+                         "extract the particles again without --phase_flip",
+                         particles->path);
     for (int g = 0; g < particles->optics_count; g++) {
         const firn_optics_group *group = &particles->optics[g];
         if (group->ctf_corrected || (group->premultiplied && particles->optics_sizes[g] > 0))

@@ -62,6 +62,8 @@ firn_status firn_cutter_check(const firn_picks *picks, const firn_plan *plan, fi
     const firn_extract_settings *settings = picks->settings;
     if (needs_ctf(settings) && !firn_table_has(plan->table, "rlnDefocusU"))
         return firn_fail(err, FIRN_BAD_INPUT, "applying the CTF needs the column rlnDefocusU");
+    if (needs_ctf(settings))
+        FIRN_TRY(firn_table_require_finite(plan->table, firn_ctf_labels, NULL, err));
     if (!needs_band(settings) || plan->particle_count == 0)
         return FIRN_OK;
     if (!filament_psi_deg(plan->table))

@@ -210,6 +210,9 @@ static void describe_images(const firn_extract_settings *settings, const double 
             firn_table_set_integer(optics, "rlnCtfDataAreCtfPremultiplied", g,
                                    settings->premultiply);
     }
+    firn_table_remove(optics, "rlnCtfDataArePhaseFlipped");
+    for (int64_t g = 0; settings->phase_flip && g < firn_table_row_count(optics); g++)
+        firn_table_set_integer(optics, "rlnCtfDataArePhaseFlipped", g, 1);
     firn_table_remove(optics, "rlnCtfDataAreCtfCorrected");
     firn_table_remove(optics, "rlnMicrographPixelSize");
 }

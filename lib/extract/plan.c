@@ -164,8 +164,10 @@ static firn_status copy_ctf(const firn_picks *picks, firn_plan *plan, firn_error
     for (size_t c = 0; c < sizeof columns / sizeof *columns; c++) {
         const double *values = firn_table_reals(micrographs, columns[c].label);
         double value = values ? values[plan->micrograph] : columns[c].fallback;
-        if (!isnan(value))
+        if (values || !isnan(value))
             FIRN_TRY(fill_column(plan->table, columns[c].label, value, err));
+        if (!isfinite(value)) /* a failed fit is carried through */
+            firn_table_keep_digits(plan->table, columns[c].label);
     }
     return FIRN_OK;
 }

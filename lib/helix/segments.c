@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/random.h"
+#include "io/particle_copies.h"
 
 static bool has_both(const firn_table *table, const char *label, const char *other)
 {
@@ -177,33 +178,18 @@ void firn_filaments_free(firn_filaments *filaments)
 
 /* ---- Half sets ---- */
 
-/* A forest over the particles: those of one tree must share a half. */
-static int64_t root_of(int64_t *parent, int64_t id)
-{
-    for (; parent[id] != id; id = parent[id])
-        parent[id] = parent[parent[id]];
-    return id;
-}
-
-/* The root of a tree is its lowest id. */
-static void join(int64_t *parent, int64_t id, int64_t other)
-{
-    int64_t a = root_of(parent, id), b = root_of(parent, other);
-    parent[a > b ? a : b] = a > b ? b : a;
-}
-
 /* Lists the trees in a random order, with their sizes as the minor key, and counts them. */
 static int64_t shuffle_trees(const firn_filaments *filaments, const firn_particles *particles,
                              uint32_t seed, int64_t *parent, sort_entry *trees)
 {
     int64_t count = 0;
     for (int64_t id = 0; id < particles->count; id++)
-        parent[id] = particles->original[id];
+        parent[id] = particles->first_copy[id];
     for (int64_t f = 0; f < filaments->count; f++)
         for (int64_t i = filaments->starts[f] + 1; i < filaments->starts[f + 1]; i++)
-            join(parent, filaments->members[i - 1], filaments->members[i]);
+            firn_forest_join(parent, filaments->members[i - 1], filaments->members[i]);
     for (int64_t id = 0; id < particles->count; id++)
-        trees[root_of(parent, id)].minor++;
+        trees[firn_forest_root(parent, id)].minor++;
     for (int64_t id = 0; id < particles->count; id++) {
         firn_draw_key key = {seed, FIRN_DRAW_HALF_SET, 0, id};
         if (parent[id] == id)
@@ -229,7 +215,7 @@ static firn_status split(const firn_filaments *filaments, uint32_t seed, firn_pa
         particles->half[trees[t].item] = half + 1;
     }
     for (int64_t id = 0; id < particles->count; id++)
-        particles->half[id] = particles->half[root_of(parent, id)];
+        particles->half[id] = particles->half[firn_forest_root(parent, id)];
     return FIRN_OK;
 }
 

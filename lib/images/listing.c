@@ -106,7 +106,7 @@ static firn_status find_optics(firn_listing *listing, firn_error *err)
 
 static firn_status list_rows(firn_listing *listing, firn_error *err)
 {
-    FIRN_TRY(firn_star_read(listing->name, &listing->document, err));
+    FIRN_TRY(firn_star_read_for_editing(listing->name, &listing->document, err));
     FIRN_TRY(find_table(listing, err));
     FIRN_TRY(FIRN_ALLOCATE(listing->images, listing->count, err));
     const char *const *names = firn_table_texts(listing->table, listing->label);

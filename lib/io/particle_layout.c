@@ -13,13 +13,21 @@
 /* What a file without an optics table gives for each particle. Rows that agree in all of these
  * form a group. */
 static const char *const moving_labels[] = {
-    "rlnAmplitudeContrast", "rlnSphericalAberration",
-    "rlnVoltage",           "rlnBeamTiltX",
-    "rlnBeamTiltY",         "rlnMagnification",
-    "rlnDetectorPixelSize", "rlnImagePixelSize",
-    "rlnMagMat00",          "rlnMagMat01",
-    "rlnMagMat10",          "rlnMagMat11",
-    "rlnOpticsGroup",       "rlnCtfDataAreCtfPremultiplied",
+    "rlnAmplitudeContrast",
+    "rlnSphericalAberration",
+    "rlnVoltage",
+    "rlnBeamTiltX",
+    "rlnBeamTiltY",
+    "rlnMagnification",
+    "rlnDetectorPixelSize",
+    "rlnImagePixelSize",
+    "rlnMagMat00",
+    "rlnMagMat01",
+    "rlnMagMat10",
+    "rlnMagMat11",
+    "rlnOpticsGroup",
+    "rlnCtfDataAreCtfPremultiplied",
+    "rlnCtfDataArePhaseFlipped",
 };
 enum { MOVING_COUNT = sizeof moving_labels / sizeof *moving_labels };
 

@@ -1,4 +1,4 @@
-/* What the names in a particle table imply: the order of rows, stacks, copies and scale groups. */
+/* What the names in a particle table imply: the order of rows, stacks and scale groups. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -121,16 +121,14 @@ static firn_status order_by_file(firn_particles *particles, firn_error *err)
 }
 
 /* In file order the copies of an image follow their original. */
-static void find_copies(firn_particles *particles)
+static void find_originals(firn_particles *particles)
 {
-    particles->copy_count = 0;
     for (int64_t i = 0, original = 0; i < particles->count; i++) {
         int64_t id = particles->file_order[i];
         if (i == 0 || particles->stack[id] != particles->stack[original] ||
             particles->image_index[id] != particles->image_index[original])
             original = id;
         particles->original[id] = original;
-        particles->copy_count += original != id;
     }
 }
 
@@ -142,12 +140,11 @@ static firn_status read_images(firn_particles *particles, const char *label, fir
     FIRN_TRY(status);
     FIRN_TRY(order_by_file(particles, err));
     FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
-    find_copies(particles);
+    find_originals(particles);
     return FIRN_OK;
 }
 
-/* What follows "Type/jobNNN/": a micrograph keeps its group when an earlier job is run again. */
-static const char *without_job(const char *name)
+const char *firn_name_without_job(const char *name)
 {
     for (const char *job = strstr(name, "job"); job; job = strstr(job + 1, "job")) {
         const char *number = job + strlen("job");
@@ -165,7 +162,9 @@ static firn_status find_scale_groups(firn_particles *particles, firn_key_set *gr
     const char *const *given = firn_table_texts(particles->table, "rlnGroupName");
     const char *const *micrographs = firn_table_texts(particles->table, "rlnMicrographName");
     for (int64_t id = 0; id < particles->count; id++) {
-        const char *name = given ? given[id] : micrographs ? without_job(micrographs[id]) : "group";
+        const char *name = given         ? given[id]
+                           : micrographs ? firn_name_without_job(micrographs[id])
+                                         : "group";
         FIRN_TRY(firn_key_set_add(groups, name, strlen(name), &particles->scale_group[id], err));
     }
     particles->scale_group_count = groups->count;
@@ -178,10 +177,6 @@ static firn_status find_scale_groups(firn_particles *particles, firn_key_set *gr
 firn_status firn_particles_read_names(firn_particles *particles, firn_error *err)
 {
     FIRN_TRY(read_images(particles, "rlnImageName", err));
-    if (particles->copy_count > 0)
-        firn_log_note("%" PRId64 " of %" PRId64 " rows repeat the image of another row; all copies "
-                      "of an image stay in one half set",
-                      particles->copy_count, particles->count);
     firn_key_set groups = {0};
     firn_status status = find_scale_groups(particles, &groups, err);
     firn_key_set_free(&groups);

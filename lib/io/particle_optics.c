@@ -208,7 +208,7 @@ static firn_status read_mtf(const char *star_path, const firn_table *optics, int
     if (beside_star)
         firn_log_note("the MTF '%s' was found from the STAR file's folder", path);
     firn_star *star = NULL;
-    firn_status status = firn_star_read(path, &star, err);
+    firn_status status = firn_star_read_curve(path, &star, err);
     if (status == FIRN_OK && (status = copy_mtf(star, pixel_angstrom, mtf, err)) != FIRN_OK)
         firn_error_context(err, "MTF '%s'", path);
     firn_star_free(star);

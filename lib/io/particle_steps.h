@@ -5,9 +5,6 @@
 
 #include "io/particles.h"
 
-/* What a column of priors holds for a particle that has none. */
-#define FIRN_NO_PRIOR 999.0
-
 /* Finds the table and brings the document into the current layout: an optics block that is
  * numbered from 1, and has every column that the file, the options or the stacks can supply. */
 FIRN_NODISCARD firn_status firn_particles_update_layout(firn_particles *particles,
@@ -24,7 +21,22 @@ FIRN_NODISCARD firn_status firn_particles_convert_lengths(firn_particles *partic
 
 FIRN_NODISCARD firn_status firn_particles_sort(firn_table *table, firn_error *err);
 
-/* Stacks, image numbers, copies and scale groups. Needs the count and the lines. */
+/* Each particle's CTF, and phase_flipped. Needs the optics groups of the rows. */
+FIRN_NODISCARD firn_status firn_particles_read_ctfs(firn_particles *particles, firn_error *err);
+
+/* What follows "Type/jobNNN/": a micrograph stays the same when an earlier job is run again. */
+const char *firn_name_without_job(const char *name);
+
+/* first_copy and first_fixed_copy, with a note of the count. Needs the names and the poses. */
+FIRN_NODISCARD firn_status firn_particles_find_copies(firn_particles *particles, firn_error *err);
+
+/* For that: joins the trees of a forest (particle_copies.h) whose picks coincide, as they were cut
+ * or as their origins have moved them. */
+FIRN_NODISCARD firn_status firn_particles_join_picks(const firn_particles *particles,
+                                                     bool with_origins, int64_t *parent,
+                                                     firn_error *err);
+
+/* Stacks, image numbers, repeated images and scale groups. Needs the count and the lines. */
 FIRN_NODISCARD firn_status firn_particles_read_names(firn_particles *particles, firn_error *err);
 
 #endif

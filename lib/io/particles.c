@@ -105,41 +105,6 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
         "rows have impossible values; correct them, or remove the rows or columns");
 }
 
-static firn_status read_ctfs(firn_particles *particles, firn_error *err)
-{
-    FIRN_TRY(FIRN_ALLOCATE(particles->ctf, particles->count, err));
-    if (!particles->has_ctf)
-        return FIRN_OK;
-    static const char *const needed[] = {"rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle"};
-    const double *defocus[3];
-    firn_offenders missing = {0};
-    for (int c = 0; c < 3; c++)
-        if (!(defocus[c] = firn_table_reals(particles->table, needed[c])))
-            firn_offenders_add(&missing, "%s", needed[c]);
-    if (!defocus[0] || !defocus[1] || !defocus[2])
-        return firn_offenders_report(&missing, err,
-                                     "CTF correction needs columns that the particles lack; "
-                                     "estimate the CTF, or leave out --ctf");
-
-    const double *phase = firn_table_reals(particles->table, "rlnPhaseShift");
-    const double *bfactor = firn_table_reals(particles->table, "rlnCtfBfactor");
-    const double *scale = firn_table_reals(particles->table, "rlnCtfScalefactor");
-    const double *cs_mm = firn_table_reals(particles->table, "rlnSphericalAberration");
-    for (int64_t id = 0; id < particles->count; id++) {
-        firn_defocus own = {defocus[0][id],
-                            defocus[1][id],
-                            defocus[2][id],
-                            phase ? phase[id] : 0,
-                            bfactor ? bfactor[id] : 0,
-                            scale ? scale[id] : 1};
-        const firn_optics_group *group = &particles->optics[particles->optics_group[id]];
-        particles->ctf[id] = firn_ctf_make(group, &own);
-        if (cs_mm)
-            particles->ctf[id].quartic = (float)firn_ctf_quartic(group->voltage_kv, cs_mm[id]);
-    }
-    return FIRN_OK;
-}
-
 /* Everything that has an entry for each row, or is counted over the rows. */
 static firn_status read_rows(firn_particles *particles, firn_error *err)
 {
@@ -153,9 +118,10 @@ static firn_status read_rows(firn_particles *particles, firn_error *err)
         particles->optics_sizes[--particles->optics_group[id]]++;
     }
     FIRN_TRY(check_values(particles, err));
-    FIRN_TRY(read_ctfs(particles, err));
+    FIRN_TRY(firn_particles_read_ctfs(particles, err));
     FIRN_TRY(read_poses(particles, err));
-    return firn_particles_read_names(particles, err);
+    FIRN_TRY(firn_particles_read_names(particles, err));
+    return firn_particles_find_copies(particles, err);
 }
 
 static void free_rows(firn_particles *p)
@@ -166,6 +132,8 @@ static void free_rows(firn_particles *p)
                       p->stack,
                       p->image_index,
                       p->original,
+                      p->first_copy,
+                      p->first_fixed_copy,
                       p->file_order,
                       (void *)p->scale_group_names,
                       p->scale_group_sizes,
@@ -188,6 +156,7 @@ static void free_rows(firn_particles *p)
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         free(arrays[i]);
     *p = (firn_particles){.path = p->path,
+                          .options = p->options,
                           .document = p->document,
                           .table = p->table,
                           .optics_count = p->optics_count,
@@ -229,6 +198,7 @@ firn_status firn_particles_adopt(firn_star *document, const char *path,
         return FIRN_NO_MEMORY;
     }
     particles->document = document;
+    particles->options = *options;
     firn_status status = firn_format(&particles->path, err, "%s", path);
     if (status == FIRN_OK && (status = interpret(particles, options, err)) != FIRN_OK)
         firn_error_context(err, "'%s'", path);

@@ -9,6 +9,9 @@
 #include "optics/optics.h"
 #include "star/star.h"
 
+/* What a column of priors holds for a particle that has none. */
+#define FIRN_NO_PRIOR 999.0
+
 typedef struct {
     bool need_ctf; /* defocus, voltage, Cs and amplitude contrast must be known */
     /* For optics values that the file lacks. The pixel size and voltage count if positive, the
@@ -17,11 +20,16 @@ typedef struct {
     bool has_spherical_aberration, has_amplitude_contrast;
     double spherical_aberration_mm, amplitude_contrast;
     int box_px; /* if positive, a file without a box has this one, and no stack is asked */
+    double diameter_angstrom; /* tells which picks coincide; half the box unless positive */
+    bool helical;             /* the rows are segments, even without rlnHelicalTubeID */
+    bool trust_defocus;       /* --trust_defocus: take defoci that look mistaken */
+    bool keep_halves;         /* --keep_halves: leave copies of a particle in both half sets */
 } firn_particles_options;
 
 /* Every array has one entry a particle. Those marked optional are NULL without their column. */
 typedef struct {
     char *path;
+    firn_particles_options options;
     int64_t count;
 
     /* All blocks of the input in the current layout, for writing the particles out again. table is
@@ -43,7 +51,11 @@ typedef struct {
     int64_t *file_order;  /* all ids, by stack and then by place in it: the fastest order to read */
     /* The lowest id that shows the same image, usually the particle's own. */
     int64_t *original;
-    int64_t copy_count; /* particles that are not their own original */
+    /* The lowest id that shows the same particle: by its image under any path, its original image,
+     * or its place in a micrograph. The second ignores origins, so a refinement cannot change it.
+     */
+    int64_t *first_copy, *first_fixed_copy;
+    int64_t copy_count; /* particles that are not their own first copy */
 
     /* By rlnGroupName or else by micrograph, in order of first appearance. */
     int32_t scale_group_count;
@@ -51,8 +63,9 @@ typedef struct {
     int64_t *scale_group_sizes;
     int32_t *scale_group; /* from 0 */
 
-    firn_ctf *ctf; /* zeroed unless has_ctf */
-    bool has_ctf;  /* it was asked for, and the images are not marked as already corrected */
+    firn_ctf *ctf;      /* zeroed unless has_ctf */
+    bool has_ctf;       /* it was asked for, and the images are not marked as already corrected */
+    bool phase_flipped; /* has_ctf, and the optics table has rlnCtfDataArePhaseFlipped set */
 
     /* 0 where the file has no such column; norm_correction is then 1. */
     double *rot_deg, *tilt_deg, *psi_deg, *origin_x_angstrom, *origin_y_angstrom;
@@ -93,11 +106,40 @@ FIRN_NODISCARD firn_status firn_particles_view_reconstruct_images(const firn_par
 
 void firn_particles_release_view(firn_particles *view); /* accepts {0} */
 
-/* Makes `half` 1 or 2 everywhere. Given halves are kept; without any, a seeded coin decides, once
- * for all copies of an image. A mixture, an empty half and copies in both halves are errors. The
- * table is not changed. */
+/* Makes `half` 1 or 2 everywhere. Given halves are kept, as far as firn_particles_gather_copies
+ * allows; without any, a seeded coin decides, once for all copies of a particle. A mixture and an
+ * empty half are errors. */
 FIRN_NODISCARD firn_status firn_particles_split_halves(firn_particles *particles, uint32_t seed,
                                                        firn_error *err);
+
+/* The same for the halves of a checkpoint, in which no particle may move. */
+FIRN_NODISCARD firn_status firn_particles_check_halves(const firn_particles *particles,
+                                                       firn_error *err);
+
+/* For given halves that separate copies of a particle. If over 1% of the particles are divided, the
+ * error gives the command that mends the file. Fewer are moved, in the table too, with a note. Rows
+ * in neither half stay there. */
+FIRN_NODISCARD firn_status firn_particles_gather_copies(firn_particles *particles, firn_error *err);
+
+/* Moves the copies of however many particles, in `half` alone, and notes it. */
+FIRN_NODISCARD firn_status firn_particles_mend_halves(firn_particles *particles, firn_error *err);
+
+/* The columns that give a particle's CTF, ending with NULL. */
+extern const char *const firn_ctf_labels[];
+
+/* For a refinement without CTF correction: whether the table has CTFs that were not yet applied. */
+bool firn_particles_have_defoci(const firn_particles *particles);
+
+/* For a job that starts from the given rot, tilt and psi, as far as they are `needed`. Priors stand
+ * in for absent angles. Without either, and for the views of a 2D classification, the error says
+ * that `purpose` needs them. */
+FIRN_NODISCARD firn_status firn_particles_start_from_angles(firn_particles *particles,
+                                                            const bool needed[3],
+                                                            const char *purpose, firn_error *err);
+
+/* For a job that takes the angles for aligned ones: it needs all three, and no prior will do. */
+FIRN_NODISCARD firn_status firn_particles_require_angles(const firn_particles *particles,
+                                                         firn_error *err);
 
 /* Writes the rows with drop[id] set to the STAR file list_path, unless that is NULL, and leaves
  * the set that a file without them would have given. Ids change, so close its images first. After

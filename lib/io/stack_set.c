@@ -98,6 +98,23 @@ static void note_moved_stacks(const firn_particles *particles, const firn_stack 
                       count, particles->stack_count, stacks[first].path);
 }
 
+/* Many programs leave 0 or 1 in a header, and others round the size. */
+static void note_other_pixels(const firn_particles *particles, const firn_stack *stacks)
+{
+    for (int64_t id = 0; id < particles->count; id++) {
+        const firn_stack *stack = &stacks[particles->stack[id]];
+        double own = stack->header.pixel_angstrom[0];
+        double listed = firn_particle_geometry(particles, id)->pixel_angstrom;
+        if (own > 0 && fabs(own - 1) > 1e-4 && fabs(own - listed) > 0.02 * listed) {
+            firn_log_note("the header of '%s' gives a pixel size of %g A, but optics group %d of "
+                          "'%s' gives %g A; the table's is used, for this stack and all others",
+                          stack->path, own, particles->optics_group[id] + 1, particles->path,
+                          listed);
+            return;
+        }
+    }
+}
+
 firn_status firn_stack_set_inspect(const firn_particles *particles, int thread_count,
                                    firn_stack **out, firn_error *err)
 {
@@ -114,6 +131,7 @@ firn_status firn_stack_set_inspect(const firn_particles *particles, int thread_c
         return status;
     }
     note_moved_stacks(particles, stacks);
+    note_other_pixels(particles, stacks);
     *out = stacks;
     return FIRN_OK;
 }

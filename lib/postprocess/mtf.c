@@ -41,7 +41,7 @@ static firn_status divide(const firn_table *table, double binning, firn_filter *
 firn_status firn_mtf_divide(const char *path, double binning, firn_filter *filter, firn_error *err)
 {
     firn_star *star = NULL;
-    FIRN_TRY(firn_star_read(path, &star, err));
+    FIRN_TRY(firn_star_read_curve(path, &star, err));
     const firn_table *table = firn_star_block_count(star) > 0 ? firn_star_block(star, 0) : NULL;
     firn_status status = divide(table, binning, filter, err);
     if (status != FIRN_OK)

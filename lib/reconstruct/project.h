@@ -3,6 +3,7 @@
 #define FIRN_RECONSTRUCT_PROJECT_H
 
 #include "geometry/rotation.h"
+#include "io/particles.h"
 #include "optics/ctf_math.h"
 #include "refine/team.h"
 
@@ -23,8 +24,9 @@ typedef struct {
     bool all_optics; /* also the slices' magnification, the odd aberrations and the MTF */
     bool squared_ctf, subtract_from_images, skip_bad_images;
     bool allow_opposite_contrast;
-    double noise_deviation;       /* of white noise; 0 for none */
-    const char *noise_model_path; /* or NULL */
+    double noise_deviation;           /* of white noise; 0 for none */
+    const char *noise_model_path;     /* or NULL */
+    firn_particles_options particles; /* what the user adds to the table, or overrides */
 } firn_project_options;
 
 /* For a team of one. */

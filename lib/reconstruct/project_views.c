@@ -113,13 +113,14 @@ static firn_status load_views(const firn_project_options *options, firn_map_grid
         firn_star_free(document);
         return status;
     }
-    firn_particles_options wanted = {.need_ctf = options->ctf_mode.enabled,
-                                     .box_px = options->subtract_from_images ? 0 : grid.box_px,
-                                     .pixel_angstrom =
-                                         firn_gives_pixel_size(document) ? 0 : grid.pixel_angstrom};
+    firn_particles_options wanted = options->particles;
+    wanted.need_ctf = options->ctf_mode.enabled;
+    wanted.box_px = options->subtract_from_images ? 0 : grid.box_px;
+    wanted.pixel_angstrom = firn_gives_pixel_size(document) ? 0 : grid.pixel_angstrom;
     FIRN_TRY(firn_particles_adopt(document, path ? path : "the views on the command line", &wanted,
                                   &views->particles, err));
-    return firn_views_check_angles(views, err);
+    return options->subtract_from_images ? firn_particles_require_angles(views->particles, err)
+                                         : firn_views_check_angles(views, err);
 }
 
 firn_status firn_project_list_views(const firn_project_options *options, firn_map_grid *grid,

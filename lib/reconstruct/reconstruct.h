@@ -3,6 +3,7 @@
 #define FIRN_RECONSTRUCT_RECONSTRUCT_H
 
 #include "helix/helix.h"
+#include "io/particles.h"
 #include "reconstruct/ewald.h"
 #include "refine/team.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     firn_helix helix;
     bool ewald;
     firn_ewald_options sphere;
+    firn_particles_options particles; /* what the user adds to the table, or overrides */
 } firn_reconstruct_options;
 
 /* Collective. Every rank inserts a share of the particles on its device, which is not configured

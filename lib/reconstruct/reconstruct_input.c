@@ -19,12 +19,12 @@ static firn_status load_particles(const firn_reconstruct_options *options, firn_
     firn_star *document = NULL;
     FIRN_TRY(firn_star_read(options->particles_path, &document, err));
     /* --angpix is the map's, and the images' only if the file gives them none. */
-    firn_particles_options wanted = {
-        .need_ctf = options->ctf_mode.enabled,
-        .pixel_angstrom = firn_gives_pixel_size(document) ? 0 : options->pixel_angstrom};
+    firn_particles_options wanted = options->particles;
+    wanted.need_ctf = options->ctf_mode.enabled;
+    wanted.pixel_angstrom = firn_gives_pixel_size(document) ? 0 : options->pixel_angstrom;
     FIRN_TRY(
         firn_particles_adopt(document, options->particles_path, &wanted, &views->particles, err));
-    return firn_views_check_angles(views, err);
+    return firn_particles_require_angles(views->particles, err);
 }
 
 static firn_status keep_only(firn_particles *particles, const char *label, const char *option,
@@ -77,7 +77,7 @@ static firn_status read_weights(firn_reconstruct_input *input, firn_error *err)
             firn_error_context(err, "--fom_weighting: '%s'", particles->path);
             return FIRN_BAD_INPUT;
         }
-        if (*weight < 0 || *weight > 1e9)
+        if (!(*weight >= 0 && *weight <= 1e9))
             firn_offenders_add(&offenders, "line %" PRId64 ": %g", particles->line[id], *weight);
         total += *weight;
     }
@@ -94,6 +94,10 @@ static firn_status check_optics(const firn_reconstruct_options *options,
     if (options->ewald && !particles->has_ctf)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--ewald: the images of '%s' are CTF-corrected already", particles->path);
+    if (options->ewald && particles->phase_flipped)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--ewald: the phases of '%s' are flipped; extract without --phase_flip",
+                         particles->path);
     for (int g = 0; g < particles->optics_count; g++) {
         const firn_optics_group *optics = &particles->optics[g];
         int box = optics->geometry.box_px;
@@ -126,6 +130,8 @@ static firn_status copy_curve(const firn_star *star, int shell_count, double *fs
                 return firn_fail(err, FIRN_BAD_INPUT,
                                  "block data_%s has %" PRId64 " shells, but the map has %d",
                                  firn_table_name(table), firn_table_row_count(table), shell_count);
+            FIRN_TRY(
+                firn_table_require_finite(table, (const char *[]){labels[l], NULL}, NULL, err));
             for (int j = 0; j < shell_count; j++)
                 FIRN_TRY(firn_table_get_real(table, labels[l], j, &fsc[j], err));
             firn_log_line(" Regularising with %s of block data_%s", labels[l],
@@ -193,8 +199,10 @@ firn_status firn_reconstruct_input_read(const firn_reconstruct_options *options,
         FIRN_TRY(firn_views_guard(views, options->output_path, others, 2, err));
         FIRN_TRY(firn_folder_prepare_for(options->output_path, err));
     }
-    if (options->half == 1 || options->half == 2)
+    if (options->half == 1 || options->half == 2) {
+        FIRN_TRY(firn_particles_gather_copies(views->particles, err));
         FIRN_TRY(keep_only(views->particles, "rlnRandomSubset", "subset", options->half, err));
+    }
     if (options->class_number >= 0)
         FIRN_TRY(
             keep_only(views->particles, "rlnClassNumber", "class", options->class_number, err));

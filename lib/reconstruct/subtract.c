@@ -162,10 +162,11 @@ static firn_status start(job *j, firn_error *err)
     const char *path = options->particles_path;
     FIRN_TRY(firn_subtract_model_open(options->optimiser_path, !path && firn_team_leads(team),
                                       &j->model, err));
-    firn_particles_options wanted = {.need_ctf = j->model.ctf_mode.enabled};
+    firn_particles_options wanted = options->particles;
+    wanted.need_ctf = j->model.ctf_mode.enabled;
     FIRN_TRY(firn_particles_load(path ? path : j->model.checkpoint->data_path, &wanted,
                                  &views->particles, err));
-    FIRN_TRY(firn_views_check_angles(views, err));
+    FIRN_TRY(firn_particles_require_angles(views->particles, err));
     FIRN_TRY(read_mask(j, err));
     FIRN_TRY(name_outputs(j, err));
     views->keep_grey_scale = !firn_record_normalises(&j->model.checkpoint->record);

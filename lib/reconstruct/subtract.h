@@ -3,6 +3,7 @@
 #define FIRN_RECONSTRUCT_SUBTRACT_H
 
 #include "geometry/rotation.h"
+#include "io/particles.h"
 #include "refine/team.h"
 
 typedef struct {
@@ -14,8 +15,9 @@ typedef struct {
     bool allow_opposite_contrast;
     bool ignore_missing_scales;
     bool centre_on_mask, centre_on_point;
-    firn_vector point_px; /* from the centre of the maps */
-    int box_px;           /* of the new images, if positive */
+    firn_vector point_px;             /* from the centre of the maps */
+    int box_px;                       /* of the new images, if positive */
+    firn_particles_options particles; /* what the user adds to the table, or overrides */
 } firn_subtract_options;
 
 /* Collective. Every rank writes stacks of its share of the particles, and the leader the table. */

@@ -118,6 +118,7 @@ firn_status firn_views_aim(firn_views *views, firn_padded_shape shape, firn_ctf_
     views->shape = shape;
     views->ctf_mode = ctf_mode;
     views->ctf_mode.enabled &= particles->has_ctf;
+    views->ctf_mode.phase_flipped |= particles->phase_flipped;
     FIRN_TRY(firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &views->kernels, err));
     FIRN_TRY(FIRN_ALLOCATE(views->planes, particles->geometry_count, err));
     FIRN_TRY(FIRN_ALLOCATE(views->tables, particles->optics_count, err));

@@ -31,7 +31,11 @@ static firn_status check_fit(const firn_checkpoint *checkpoint, const firn_datas
                          data->box_px, data->pixel_angstrom);
     if (!data->particles->has_angles && checkpoint->iteration > 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no angles", checkpoint->data_path);
-    return FIRN_OK;
+    static const char *const posteriors[] = {"rlnLogLikeliContribution",
+                                             "rlnMaxValueProbDistribution", NULL};
+    return checkpoint->iteration > 0 ? firn_table_require_finite(data->particles->table, posteriors,
+                                                                 checkpoint->data_path, err)
+                                     : FIRN_OK;
 }
 
 /* Classes that are all alike have yet to be split. */

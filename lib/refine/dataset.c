@@ -1,6 +1,7 @@
 #include "refine/dataset.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -101,29 +102,63 @@ static firn_status choose_grid(firn_dataset *data, firn_error *err)
     return FIRN_OK;
 }
 
-/* Segments of one filament overlap, so they must not be in both halves. */
-static firn_status split_halves(uint32_t seed, firn_dataset *data, firn_error *err)
+/* Segments of one filament overlap, so they must not be in both halves. Given halves that divide
+ * numbered filaments are drawn again, unless there is but one. */
+static firn_status split_filaments(uint32_t seed, const firn_filaments *filaments,
+                                   firn_particles *particles, firn_error *err)
 {
-    if (data->filaments)
-        FIRN_TRY(firn_filaments_split_halves(data->filaments, seed, data->particles, err));
-    FIRN_TRY(firn_particles_split_halves(data->particles, seed, err));
-    int64_t shared =
-        data->filaments ? firn_filaments_in_both_halves(data->filaments, data->particles->half) : 0;
-    if (shared > 0)
+    int64_t divided = firn_filaments_in_both_halves(filaments, particles->half);
+    if (divided > 0 && filaments->count > 1 && !particles->options.keep_halves &&
+        firn_table_has(particles->table, "rlnHelicalTubeID")) {
+        firn_log_note("'%s': %" PRId64 " filaments have segments in both half sets, so the "
+                      "particles are split afresh, by filament; --keep_halves keeps the given ones",
+                      particles->path, divided);
+        memset(particles->half, 0, (size_t)particles->count * sizeof *particles->half);
+    }
+    return firn_filaments_split_halves(filaments, seed, particles, err);
+}
+
+static firn_status split_halves(uint32_t seed, bool continuing, firn_dataset *data, firn_error *err)
+{
+    firn_particles *particles = data->particles;
+    continuing &= particles->half[0] != 0;
+    if (data->filaments && !continuing)
+        FIRN_TRY(split_filaments(seed, data->filaments, particles, err));
+    FIRN_TRY(continuing ? firn_particles_check_halves(particles, err)
+                        : firn_particles_split_halves(particles, seed, err));
+    int64_t divided =
+        data->filaments ? firn_filaments_in_both_halves(data->filaments, particles->half) : 0;
+    if (divided > 0)
         firn_log_warning("'%s': %" PRId64 " filaments have segments in both half sets, which "
                          "inflates the resolution; remove the column rlnRandomSubset to split the "
                          "particles by filament",
-                         data->particles->path, shared);
+                         particles->path, divided);
     return FIRN_OK;
+}
+
+/* RELION's GUI asks about the CTF, so under its control the user has chosen. */
+static firn_status refuse_forgotten_ctf(const firn_particles *particles, bool chosen,
+                                        firn_error *err)
+{
+    if (!firn_particles_have_defoci(particles))
+        return FIRN_OK;
+    firn_error_set(err,
+                   "'%s' has defoci, but without --ctf they are not used, and the map is wrong "
+                   "beyond the CTF's first zero; add --ctf, or --no_ctf if that is meant",
+                   particles->path);
+    if (chosen)
+        firn_log_warning("%s", err->message);
+    return chosen ? FIRN_OK : FIRN_BAD_INPUT;
 }
 
 static firn_status make_optics(const firn_settings *settings, firn_dataset *data, firn_error *err)
 {
     const firn_particles *particles = data->particles;
-    data->ctf_mode = (firn_ctf_mode){.enabled = particles->has_ctf,
-                                     .intact_first_peak = settings->ctf_intact_first_peak,
-                                     .phase_flipped = settings->ctf_phase_flipped,
-                                     .only_flip_phases = settings->only_flip_phases};
+    data->ctf_mode =
+        (firn_ctf_mode){.enabled = particles->has_ctf,
+                        .intact_first_peak = settings->ctf_intact_first_peak,
+                        .phase_flipped = settings->ctf_phase_flipped || particles->phase_flipped,
+                        .only_flip_phases = settings->only_flip_phases};
     FIRN_TRY(FIRN_ALLOCATE(data->optics_tables, particles->optics_count, err));
     for (int g = 0; g < particles->optics_count; g++) {
         if (particles->optics_sizes[g] == 0)
@@ -150,8 +185,12 @@ static firn_status spare_inputs(const firn_settings *settings, const firn_partic
 firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_dataset *data,
                               firn_error *err)
 {
-    FIRN_TRY(
-        firn_particles_load(settings->particles_path, &settings->particles, &data->particles, err));
+    firn_particles_options options = settings->particles;
+    options.diameter_angstrom = settings->particle_diameter_angstrom;
+    options.helical = settings->helix.enabled;
+    FIRN_TRY(firn_particles_load(settings->particles_path, &options, &data->particles, err));
+    if (settings->auto_refine && !settings->ctf && !settings->no_ctf && !settings->checkpoint)
+        FIRN_TRY(refuse_forgotten_ctf(data->particles, settings->pipeline_control, err));
     if (reports)
         FIRN_TRY(spare_inputs(settings, data->particles, err));
     FIRN_TRY(open_images(settings, data, err));
@@ -163,7 +202,7 @@ firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_
     if (settings->helix.enabled)
         FIRN_TRY(firn_filaments_create(data->particles, &data->filaments, err));
     if (settings->split_halves)
-        FIRN_TRY(split_halves((uint32_t)settings->random_seed, data, err));
+        FIRN_TRY(split_halves((uint32_t)settings->random_seed, settings->checkpoint, data, err));
     return make_optics(settings, data, err);
 }
 

@@ -66,7 +66,8 @@ static void put_corrections(const firn_output_set *set, firn_table *table)
                            settings->correct_scale && set->model->shape.scale_group_count > 1);
     firn_table_put_integer(table, "rlnDoCorrectCtf", set->particles->has_ctf);
     firn_table_put_integer(table, "rlnDoIgnoreCtfUntilFirstPeak", settings->ctf_intact_first_peak);
-    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped", settings->ctf_phase_flipped);
+    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped",
+                           settings->ctf_phase_flipped || set->particles->phase_flipped);
     firn_table_put_integer(table, "rlnDoOnlyFlipCtfPhases", settings->only_flip_phases);
     firn_table_put_integer(table, "rlnRefsAreCtfCorrected",
                            !settings->ctf_uncorrected_reference ||

@@ -33,12 +33,12 @@ static void deal(const firn_dataset *data, bool *second)
         bool behind = lead[particles->half[ids[0]] - 1] > 0;
         for (int64_t i = 0; i < count; i++) {
             second[ids[i]] = behind;
-            if (particles->original[ids[i]] == ids[i])
+            if (particles->first_fixed_copy[ids[i]] == ids[i])
                 lead[particles->half[ids[i]] - 1] += behind ? -1 : 1;
         }
     }
     for (int64_t id = 0; id < particles->count; id++)
-        second[id] = second[particles->original[id]];
+        second[id] = second[particles->first_fixed_copy[id]];
 }
 
 firn_status firn_quarters_choose(const firn_dataset *data, int quarter, bool *chosen,

@@ -86,11 +86,12 @@ typedef struct {
     firn_renewal renewed;
     struct firn_earlier_files *earlier_files; /* under --o; the program sets this on the leader */
 
-    /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
+    /* --ctf, --trust_defocus, --keep_halves and the optics values, for firn_particles_load. */
     firn_particles_options particles;
     bool skip_bad_images; /* --skip_bad_images: list them in ROOT_skipped.star and go on */
 
     /* Corrections. */
+    bool no_ctf;                    /* --no_ctf: leaving out --ctf is meant */
     bool ctf;                       /* --ctf; the next four are false without it */
     bool ctf_intact_first_peak;     /* --ctf_intact_first_peak */
     bool ctf_phase_flipped;         /* --ctf_phase_flipped */

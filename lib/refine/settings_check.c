@@ -57,6 +57,7 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
          "--auto_refine or --auto_sampling"},
         {settings->refine_ctf && !(settings->auto_refine && settings->ctf),
          "--refine_ctf needs --auto_refine and --ctf"},
+        {settings->ctf && settings->no_ctf, "give --ctf or --no_ctf, not both"},
         {settings->refine_ctf && (settings->ctf_phase_flipped || settings->only_flip_phases),
          "--refine_ctf needs whole CTFs: it does not go with --ctf_phase_flipped or "
          "--only_flip_phases"},

@@ -10,6 +10,7 @@
 #include "base/offenders.h"
 #include "io/particles.h"
 #include "tables/columns.h"
+#include "tables/poses.h"
 
 #define NAME "rlnOpticsGroupName"
 #define NUMBER "rlnOpticsGroup"
@@ -59,11 +60,21 @@ static const char *neutral_value(const char *label)
     return NULL;
 }
 
+/* Whether the label is the one that the sheet has, or would have, for an origin. */
+static bool is_origin(const firn_sheet *sheet, const char *label)
+{
+    for (int axis = 0; axis < 2; axis++)
+        if (strcasecmp(label, firn_origin_column_of(sheet, axis).label) == 0)
+            return true;
+    return false;
+}
+
 /* Gives a column to all of the views, or takes it from all. */
 static firn_status settle_column(firn_sheet *views, int count, const char *label, firn_error *err)
 {
-    const char *value = neutral_value(label), *lacking = NULL;
+    const char *lacking = NULL;
     for (int i = 0; i < count; i++) {
+        const char *value = is_origin(&views[i], label) ? "0" : neutral_value(label);
         if (firn_table_has(views[i].table, label))
             continue;
         if (value)

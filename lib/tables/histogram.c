@@ -90,7 +90,7 @@ firn_status firn_sheet_histogram(const firn_sheet *sheet, const char *label,
 {
     double *values = NULL;
     int64_t count = 0, total = firn_table_row_count(sheet->table);
-    firn_status status = firn_sheet_numbers(sheet, label, &values, err);
+    firn_status status = firn_sheet_scores(sheet, label, &values, err);
     for (int64_t row = 0; status == FIRN_OK && row < total; row++)
         if (isfinite(values[row]))
             values[count++] = values[row];

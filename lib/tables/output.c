@@ -97,9 +97,13 @@ firn_status firn_sheet_write_marked(const firn_sheet *sheet, const bool *marks, 
     for (int64_t row = 0; row < total; row++)
         if (marks[row] == wanted)
             rows[count++] = row;
-    if (count == 0 && !*suffix)
-        firn_log_warning("no row of '%s' is left", sheet->path);
-    firn_status status = firn_sheet_write_rows(sheet, rows, count, output, suffix, err);
+    firn_status status =
+        count > 0 || *suffix
+            ? firn_sheet_write_rows(sheet, rows, count, output, suffix, err)
+            : firn_fail(err, FIRN_BAD_INPUT,
+                        "the selection keeps no row of '%s', which has %" PRId64 "; widen it, and "
+                        "see the values with --hist_column",
+                        sheet->path, total);
     free(rows);
     return status;
 }

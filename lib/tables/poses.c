@@ -3,10 +3,12 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "base/log.h"
 #include "io/host_memory.h"
+#include "io/particles.h"
 
 static const char *const angle_labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
+static const char *const prior_labels[] = {"rlnAngleRotPrior", "rlnAngleTiltPrior",
+                                           "rlnAnglePsiPrior"};
 
 firn_origin_column firn_origin_column_of(const firn_sheet *sheet, int axis)
 {
@@ -20,8 +22,10 @@ firn_origin_column firn_origin_column_of(const firn_sheet *sheet, int axis)
 
 static firn_status require_angles(const firn_sheet *sheet, firn_error *err)
 {
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 3; i++) {
         FIRN_TRY(firn_sheet_require(sheet, angle_labels[i], err));
+        FIRN_TRY(firn_sheet_require_finite(sheet, angle_labels[i], err));
+    }
     return FIRN_OK;
 }
 
@@ -62,6 +66,7 @@ static firn_status move_origins(firn_sheet *sheet, const firn_vector *points, in
     bool in_pixels[3] = {0}, converts = false;
     for (int axis = 0; axis < axis_count; axis++) {
         firn_origin_column column = firn_origin_column_of(sheet, axis);
+        FIRN_TRY(firn_sheet_require_finite(sheet, column.label, err));
         FIRN_TRY(firn_table_edit_reals(table, column.label, &origins[axis], err));
         in_pixels[axis] = column.in_pixels;
         converts |= column.in_pixels != points_in_pixels;
@@ -110,10 +115,6 @@ static firn_status repeat_rows(firn_sheet *sheet, int copies, firn_error *err)
                          "split the file first",
                          sheet->path, count, firn_describe_bytes(needed).text,
                          firn_describe_bytes(available).text);
-    if (firn_table_has(sheet->table, "rlnAngleRotPrior"))
-        firn_log_warning("the priors of '%s' are copied unchanged; remove rlnAngleRotPrior and its "
-                         "like before a local search, or the copies will return to one pose",
-                         sheet->path);
     FIRN_TRY(FIRN_ALLOCATE(rows, count, err));
     for (int64_t i = 0; i < count; i++)
         rows[i] = i / copies;
@@ -122,9 +123,50 @@ static firn_status repeat_rows(firn_sheet *sheet, int copies, firn_error *err)
     return status;
 }
 
+/* NULL if the sheet has no such prior. */
+static firn_status edit_prior(firn_sheet *sheet, int angle, double **priors, firn_error *err)
+{
+    *priors = NULL;
+    if (!firn_table_has(sheet->table, prior_labels[angle]))
+        return FIRN_OK;
+    FIRN_TRY(firn_sheet_require_finite(sheet, prior_labels[angle], err));
+    return firn_table_edit_reals(sheet->table, prior_labels[angle], priors, err);
+}
+
+/* Without this a local search would bring all mates back to one pose. Every row still has its
+ * original's angles, which stand in for absent priors. */
+static firn_status turn_priors(firn_sheet *sheet, const firn_symmetry *symmetry, firn_error *err)
+{
+    double *priors[3] = {0};
+    const orientations all = orientations_of(sheet->table);
+    for (int a = 0; a < 3; a++)
+        FIRN_TRY(edit_prior(sheet, a, &priors[a], err));
+    if (!priors[0] && !priors[1] && !priors[2])
+        return FIRN_OK;
+    for (int64_t row = 0; row < firn_table_row_count(sheet->table); row++) {
+        if (row % symmetry->order == 0)
+            continue;
+        bool given[3];
+        double old[3];
+        for (int a = 0; a < 3; a++) {
+            given[a] = priors[a] && priors[a][row] != FIRN_NO_PRIOR;
+            old[a] = given[a] ? priors[a][row] : all.angles[a][row];
+        }
+        firn_matrix prior = firn_euler_to_matrix((firn_euler){old[0], old[1], old[2]});
+        firn_matrix mate = firn_matrix_product(&prior, &symmetry->operators[row % symmetry->order]);
+        firn_euler euler = firn_matrix_to_euler(&mate);
+        const double turned[3] = {euler.rot_deg, euler.tilt_deg, euler.psi_deg};
+        for (int a = 0; a < 3; a++)
+            if (given[a])
+                priors[a][row] = turned[a];
+    }
+    return FIRN_OK;
+}
+
 firn_status firn_poses_expand(firn_sheet *sheet, const firn_symmetry *symmetry, firn_error *err)
 {
     FIRN_TRY(repeat_rows(sheet, symmetry->order, err));
+    FIRN_TRY(turn_priors(sheet, symmetry, err));
     double *angles[3];
     for (int i = 0; i < 3; i++)
         FIRN_TRY(firn_table_edit_reals(sheet->table, angle_labels[i], &angles[i], err));
@@ -156,10 +198,15 @@ firn_status firn_poses_expand_helix(firn_sheet *sheet, const firn_helical_places
     free(points);
     FIRN_TRY(status);
 
-    double *rot_deg = NULL;
+    double *rot_deg = NULL, *prior_deg = NULL;
     FIRN_TRY(firn_table_edit_reals(sheet->table, "rlnAngleRot", &rot_deg, err));
-    for (int64_t row = 0; row < firn_table_row_count(sheet->table); row++)
-        rot_deg[row] -=
+    FIRN_TRY(edit_prior(sheet, 0, &prior_deg, err));
+    for (int64_t row = 0; row < firn_table_row_count(sheet->table); row++) {
+        double turn_deg =
             (places->first + (double)(row % places->count) * places->step) * places->twist_deg;
+        rot_deg[row] -= turn_deg;
+        if (prior_deg && prior_deg[row] != FIRN_NO_PRIOR)
+            prior_deg[row] -= turn_deg;
+    }
     return FIRN_OK;
 }

@@ -1,9 +1,11 @@
 #include "tables/rows.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "io/particle_copies.h"
 #include "tables/neighbours.h"
 #include "tables/poses.h"
 
@@ -11,9 +13,15 @@ firn_status firn_mark_range(const firn_sheet *sheet, const char *label, double l
                             double highest, bool *marks, firn_error *err)
 {
     double *values = NULL;
-    firn_status status = firn_sheet_numbers(sheet, label, &values, err);
-    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++)
-        marks[row] = values[row] >= lowest && values[row] <= highest;
+    firn_status status = firn_sheet_scores(sheet, label, &values, err);
+    int64_t undefined_count = 0;
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++) {
+        marks[row] = isfinite(values[row]) && values[row] >= lowest && values[row] <= highest;
+        undefined_count += !isfinite(values[row]);
+    }
+    if (undefined_count > 0)
+        firn_log_note("%" PRId64 " rows are dropped because their %s is nan or inf",
+                      undefined_count, label);
     free(values);
     return status;
 }
@@ -37,6 +45,7 @@ static firn_status find_centres(const firn_sheet *sheet, double micrograph_pixel
     for (int axis = 0; axis < 2 + firn_table_has(sheet->table, labels[2]); axis++) {
         FIRN_TRY(firn_sheet_numbers(sheet, labels[axis], &centres->axes[axis], err));
         firn_origin_column column = firn_origin_column_of(sheet, axis);
+        FIRN_TRY(firn_sheet_require_finite(sheet, column.label, err));
         const double *origins = firn_table_reals(sheet->table, column.label);
         const double *units = column.in_pixels ? image_pixel_angstrom : NULL;
         for (int64_t row = 0; origins && row < centres->count; row++)
@@ -58,6 +67,13 @@ firn_status firn_mark_duplicates(const firn_sheet *sheet, double distance_angstr
         return FIRN_OK;
     double *pixels = NULL;
     firn_status status = FIRN_OK;
+    const char *label = sheet->optics ? firn_micrograph_pixel_label(sheet->optics) : NULL;
+    if (micrograph_pixel_angstrom <= 0 && label && firn_table_row_count(sheet->optics) > 0) {
+        micrograph_pixel_angstrom = fmax(firn_table_reals(sheet->optics, label)[0], 0);
+        firn_log_note("coordinates are taken to be in pixels of %g A, the %s; --image_angpix gives "
+                      "another size",
+                      micrograph_pixel_angstrom, label);
+    }
     if (micrograph_pixel_angstrom <= 0 || firn_origin_column_of(sheet, 0).in_pixels ||
         firn_origin_column_of(sheet, 1).in_pixels || firn_origin_column_of(sheet, 2).in_pixels)
         status = firn_sheet_pixels(sheet, &pixels, err);
@@ -85,7 +101,7 @@ static firn_status make_points(const firn_sheet *sheet, const char *const labels
     if (as_text)
         return firn_sheet_classify(sheet, labels[0], texts, &points->groups, err);
     for (int axis = 0; axis < 3 && labels[axis]; axis++)
-        FIRN_TRY(firn_sheet_numbers(sheet, labels[axis], &points->axes[axis], err));
+        FIRN_TRY(firn_sheet_scores(sheet, labels[axis], &points->axes[axis], err));
     return FIRN_OK;
 }
 

@@ -4,7 +4,7 @@
 
 #include "tables/sheet.h"
 
-/* The ends are included. */
+/* The ends are included; nan and inf lie in no range. */
 FIRN_NODISCARD firn_status firn_mark_range(const firn_sheet *sheet, const char *label,
                                            double lowest, double highest, bool *marks,
                                            firn_error *err);
@@ -14,7 +14,7 @@ FIRN_NODISCARD firn_status firn_mark_substring(const firn_sheet *sheet, const ch
 
 /* The particles that have a later one of their micrograph within a distance, once both are shifted
  * to their origins. Coordinates are in pixels of micrograph_pixel_angstrom or, if that is not
- * positive, in those of the first image. */
+ * positive, in those of the first optics group's micrographs or else images. */
 FIRN_NODISCARD firn_status firn_mark_duplicates(const firn_sheet *sheet, double distance_angstrom,
                                                 double micrograph_pixel_angstrom, bool *marks,
                                                 firn_error *err);

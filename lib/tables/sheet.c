@@ -21,7 +21,7 @@ static firn_status read_document(const char *path, const firn_sheet_options *opt
         return options->cryosparc.upside_down
                    ? firn_fail(err, FIRN_BAD_INPUT, "--upside_down needs a .cs file, not '%s'",
                                path)
-                   : firn_star_read(path, out, err);
+                   : firn_star_read_for_editing(path, out, err);
     const char **paths = NULL;
     FIRN_TRY(FIRN_ALLOCATE(paths, options->passthrough_count + 1, err));
     paths[0] = path;
@@ -98,8 +98,14 @@ firn_status firn_sheet_require(const firn_sheet *sheet, const char *label, firn_
     return FIRN_BAD_INPUT;
 }
 
-firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, double **values,
-                               firn_error *err)
+static bool parse_number(const char *text, bool must_be_finite, double *value)
+{
+    return firn_parse_real(text, strlen(text), value) ||
+           (!must_be_finite && firn_star_parse_undefined(text, strlen(text), value));
+}
+
+static firn_status copy_numbers(const firn_sheet *sheet, const char *label, bool must_be_finite,
+                                double **values, firn_error *err)
 {
     const firn_table *table = sheet->table;
     FIRN_TRY(firn_sheet_require(sheet, label, err));
@@ -115,12 +121,30 @@ firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, doubl
             (*values)[row] = reals[row];
         else if (integers)
             (*values)[row] = (double)integers[row];
-        else if (texts && !firn_parse_real(texts[row], strlen(texts[row]), &(*values)[row]))
+        else if (texts && !parse_number(texts[row], must_be_finite, &(*values)[row]))
             firn_offenders_add(&offenders, "line %" PRId64 ": '%s'", firn_table_line(table, row),
                                texts[row]);
     }
     return firn_offenders_report(&offenders, err, "'%s': %s must hold numbers for this",
                                  sheet->path, label);
+}
+
+firn_status firn_sheet_require_finite(const firn_sheet *sheet, const char *label, firn_error *err)
+{
+    return firn_table_require_finite(sheet->table, (const char *[]){label, NULL}, sheet->path, err);
+}
+
+firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, double **values,
+                               firn_error *err)
+{
+    FIRN_TRY(copy_numbers(sheet, label, true, values, err));
+    return firn_sheet_require_finite(sheet, label, err);
+}
+
+firn_status firn_sheet_scores(const firn_sheet *sheet, const char *label, double **values,
+                              firn_error *err)
+{
+    return copy_numbers(sheet, label, false, values, err);
 }
 
 firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows, firn_error *err)

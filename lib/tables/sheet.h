@@ -36,15 +36,23 @@ void firn_sheet_close(firn_sheet *sheet); /* accepts {0} */
 FIRN_NODISCARD firn_status firn_sheet_require(const firn_sheet *sheet, const char *label,
                                               firn_error *err);
 
+/* An error that lists the lines where a column holds nan or inf. An absent column passes. */
+FIRN_NODISCARD firn_status firn_sheet_require_finite(const firn_sheet *sheet, const char *label,
+                                                     firn_error *err);
+
 /* A column of text, valid until it is changed. */
 FIRN_NODISCARD firn_status firn_sheet_texts(const firn_sheet *sheet, const char *label,
                                             const char *const **texts, firn_error *err);
 
 /* ---- A value for each row, in an array that the caller frees, after a failure too ---- */
 
-/* A column of any type. Text must spell finite numbers. */
+/* A column of any type. The numbers must be finite, and text must spell them. */
 FIRN_NODISCARD firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label,
                                               double **values, firn_error *err);
+
+/* The same for choosing and counting rows, where nan and inf may occur. */
+FIRN_NODISCARD firn_status firn_sheet_scores(const firn_sheet *sheet, const char *label,
+                                             double **values, firn_error *err);
 
 /* The row of the optics table. */
 FIRN_NODISCARD firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows,

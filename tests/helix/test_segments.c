@@ -96,7 +96,7 @@ static void halves_are_whole_filaments(void **state)
     }
     assert_true(varies);
 
-    particles->original[35] = 1; /* the last filament shares an image with the second */
+    particles->first_copy[35] = 1; /* the last filament shares an image with the second */
     for (uint32_t seed = 1; seed < 10; seed++)
         assert_int_equal(split(seed) >> 1 & 1, split(seed) >> 5 & 1);
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import comparison, jobs, mrc, star, truth
 from support.cases import HALVES, Case
-from support.edits import drop_column
+from support.edits import drop_column, edit_table
 from support.filaments import SEGMENTS, Filaments
 from support.options import OPTIONS, SCREW
 
@@ -155,6 +155,10 @@ def test_half_sets_keep_filaments_whole_and_are_balanced(tmp_path):
     splits = [halves(seed) for seed in "123"]
     assert all(sorted(split) == [1, 1, 1, 2, 2, 2] for split in splits)
     assert len(set(map(tuple, splits))) > 1
+    edit_table("particles", lambda table: table.update(RandomSubset=[1, 2] * 3 * SEGMENTS))(
+        tmp_path
+    )
+    assert halves("01") == splits[0]  # given halves that divide filaments are drawn again
 
 
 def test_a_helical_refinement_finds_the_twist_and_the_rise(tmp_path, backend):

@@ -76,7 +76,6 @@ FAULTS = {
     "an extra field": (lambda text: text.replace("007", "0 7").encode(), "line 38: 16 fields"),
     "a repeated label": (lambda text: text.replace("usV", "usU").encode(), "given twice"),
     "decimal commas": (lambda text: text.replace("2.7", "2,7").encode(), "Aberration is '2,7"),
-    "a NaN": (lambda text: text.replace("300.000000", "nan").encode(), "_rlnVoltage is 'nan'"),
     "two files in one": (lambda text: (text + text).encode(), "data_optics appears again"),
     "no-break spaces": (lambda text: text.replace("Psi #", "Psi\xa0#").encode(), "not a label"),
     "UTF-16": (lambda text: text.encode("utf-16"), "save it as UTF-8"),

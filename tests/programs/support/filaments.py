@@ -68,6 +68,7 @@ class Filaments(Specimen):
         columns = {
             "HelicalTubeID": filament % -(-self.count // SEGMENTS // self.micrographs) + 1,
             "HelicalTrackLengthAngst": float(self.rise) * segment,
+            "RandomSubset": filament % 2 + 1,
             "AngleTiltPrior": np.full(self.count, 90.0),
             "AnglePsiPrior": _wrapped(truth["AnglePsi"][filament * SEGMENTS] + 180 * reversed_),
             "AnglePsiFlipRatio": np.full(self.count, self.flip_ratio),
