@@ -68,15 +68,12 @@ static void start_half(const firn_refinement *job, int h)
     }
 }
 
-/* A search that cannot leave the given angles needs them. Segments need only their priors, which
- * the helix checks, until all angles are local. */
+/* A search that cannot leave the given angles needs them. The helix checks those of segments. */
 static firn_status require_angles(const firn_settings *settings, const firn_model *model,
                                   firn_particles *particles, firn_error *err)
 {
     const firn_sampling *sampling = &model->sampling;
     bool in_3d = !model->shape.planar, fixed = in_3d && settings->skip_rotate;
-    if (settings->helix.enabled && !fixed && !firn_schedule_helix_is_local(settings, sampling))
-        return FIRN_OK;
     const bool needed[3] = {fixed || (in_3d && sampling->sigma_rot_deg > 0),
                             fixed || (in_3d && sampling->sigma_tilt_deg > 0),
                             fixed || sampling->sigma_psi_deg > 0};
@@ -118,7 +115,7 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
     firn_schedule_start(job->settings, model);
     for (int h = 0; h < shape.half_count; h++)
         start_half(job, h);
-    if (!job->settings->checkpoint)
+    if (!job->settings->checkpoint && !job->settings->helix.enabled)
         FIRN_TRY(require_angles(job->settings, model, job->data.particles, err));
     start_particles(job->data.particles, model);
     FIRN_TRY(firn_helix_job_start(job, err));

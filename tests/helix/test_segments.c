@@ -105,7 +105,7 @@ static void halves_are_whole_filaments(void **state)
     assert_int_equal(1, firn_filaments_in_both_halves(filaments, particles->half));
 
     memset(particles->half, 0, COUNT * sizeof *particles->half);
-    memset(particles->original, 0, COUNT * sizeof *particles->original);
+    memset(particles->first_copy, 0, COUNT * sizeof *particles->first_copy);
     assert_fails(firn_filaments_split_halves(filaments, 1, particles, &err), &err, "only one");
 }
 

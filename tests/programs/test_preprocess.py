@@ -123,7 +123,7 @@ def assert_same_content(ours, theirs, file):
     assert list(mine) == list(other)
     for block, table in other.items():
         table.pop("HelicalTrackLength", None)  # RELION leaves a stray one for Ximdisp's tubes
-        assert set(mine[block]) == set(table)
+        assert set(mine[block]) - {"CtfDataArePhaseFlipped"} == set(table)  # firn marks them
         for label, values in table.items():
             if label == "EvenZernike":
                 continue

@@ -111,7 +111,7 @@ _CASES = (
     Case("eight_starts", Filaments(), f"{SMOOTHED} --helical_nstart 8", relion=False),
     Case(
         "screw_halves",
-        Filaments(posed=True),
+        Filaments(count=40, posed=True),
         f"{SCREW} {HALVES} --auto_local_healpix_order 1 --helical_keep_tilt_prior_fixed",
         not_in_relion=ORIGINS,
     ),
