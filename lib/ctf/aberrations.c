@@ -23,17 +23,38 @@ typedef struct {
     double *terms; /* [pixel][term] */
 } problem;
 
-static void list_terms(bool odd, int order, problem *p)
+/* A problem without pixels. */
+static problem list_terms(const firn_ctf_request *request, bool odd)
 {
+    problem p = {0};
+    int order = odd ? request->odd.order : request->even.order;
     bool tilt_alone = odd && order < 3;
     for (int n = odd; n <= (tilt_alone ? 3 : order); n += 2) {
         for (int m = -n; m <= n; m += 2) {
             if (tilt_alone && abs(m) > 1)
                 continue;
-            p->n[p->term_count] = n;
-            p->m[p->term_count++] = m;
+            p.n[p.term_count] = n;
+            p.m[p.term_count++] = m;
         }
     }
+    return p;
+}
+
+/* A cosine and its sine are one aberration. Lower orders come first, so a beam tilt is judged by
+ * what it adds to a mere shift. */
+firn_blocks firn_aberration_blocks(const firn_ctf_request *request, bool odd)
+{
+    problem p = list_terms(request, odd);
+    firn_blocks blocks = {.count = p.term_count};
+    for (int t = 0; t < p.term_count; t++)
+        while (p.n[blocks.block[t]] != p.n[t] || abs(p.m[blocks.block[t]]) != abs(p.m[t]))
+            blocks.block[t]++;
+    return blocks;
+}
+
+static double term_at(const problem *p, int t, double radius, double angle)
+{
+    return pow(radius, p->n[t]) * (p->m[t] < 0 ? sin(-p->m[t] * angle) : cos(p->m[t] * angle));
 }
 
 /* An odd error turns the prediction by exp(i p). An even one makes C cos p - D sin p of the CTF. */
@@ -63,8 +84,7 @@ static void list_pixels(const firn_observer *o, const firn_pixel_sums *sums, boo
                angle = atan2((double)o->sy[i], o->sx[i]);
         double *terms = p->terms + (int64_t)p->pixel_count * p->term_count;
         for (int t = 0; t < p->term_count; t++)
-            terms[t] =
-                pow(radius, p->n[t]) * (p->m[t] < 0 ? sin(-p->m[t] * angle) : cos(p->m[t] * angle));
+            terms[t] = term_at(p, t, radius, angle);
         p->pixels[p->pixel_count] =
             cost_of(&sums[i], odd, study->calibration.gain[shell], weights[shell]);
         p->pixels[p->pixel_count++].radius = radius;
@@ -151,41 +171,58 @@ static double solve(const problem *p, double *sizes)
     return start - cost;
 }
 
-static void add_terms(const problem *p, const double *sizes, bool odd, int order,
-                      firn_optics_group *group)
+void firn_aberration_add(const firn_ctf_request *request, bool odd, const double *sizes,
+                         firn_optics_group *group)
 {
-    for (int t = 0; t < p->term_count; t++) {
-        if (odd && order < 3 && p->n[t] == 3)
-            *(p->m[t] < 0 ? &group->beam_tilt_y_mrad : &group->beam_tilt_x_mrad) +=
+    problem p = list_terms(request, odd);
+    bool tilt_alone = odd && request->odd.order < 3;
+    for (int t = 0; t < p.term_count; t++) {
+        if (tilt_alone && p.n[t] == 3 && sizes[t] != 0)
+            *(p.m[t] < 0 ? &group->beam_tilt_y_mrad : &group->beam_tilt_x_mrad) +=
                 sizes[t] / firn_coma_per_mrad(group);
         else
-            firn_zernike_add_power(odd ? &group->odd : &group->even, p->n[t], p->m[t], sizes[t]);
+            firn_zernike_add_power(odd ? &group->odd : &group->even, p.n[t], p.m[t], sizes[t]);
     }
-    if (odd && order >= 3)
+    if (odd && !tilt_alone)
         firn_coma_move_to_tilt(group);
 }
 
-firn_status firn_fit_aberration(const firn_observer *observer, const firn_pixel_sums *sums,
-                                bool odd, firn_optics_group *group, firn_finding *finding,
-                                firn_error *err)
+double firn_aberration_rms_rad(const firn_ctf_request *request, bool odd, const double *sizes,
+                               double frequency)
 {
-    const firn_ctf_request *request = observer->study->request;
-    int order = odd ? request->odd.order : request->even.order;
-    problem p = {0};
-    list_terms(odd, order, &p);
+    enum { RINGS = 16, ANGLES = 24 };
+    problem p = list_terms(request, odd);
+    double squares = 0;
+    for (int ring = 0; ring < RINGS; ring++) {
+        double radius = frequency * sqrt((ring + 0.5) / RINGS);
+        for (int a = 0; a < ANGLES; a++) {
+            double phase = 0;
+            for (int t = 0; t < p.term_count; t++)
+                if (abs(p.m[t]) != 1 || p.n[t] > 3)
+                    phase += sizes[t] * term_at(&p, t, radius, FIRN_PI * a / ANGLES);
+            squares += phase * phase;
+        }
+    }
+    return sqrt(squares / RINGS / ANGLES);
+}
+
+firn_status firn_fit_aberration(const firn_observer *observer, const firn_pixel_sums *sums,
+                                bool odd, firn_finding *finding, firn_error *err)
+{
+    problem p = list_terms(observer->study->request, odd);
     FIRN_TRY(FIRN_ALLOCATE(p.pixels, observer->count, err));
     firn_status status = FIRN_ALLOCATE(p.terms, (int64_t)observer->count * p.term_count, err);
     if (status == FIRN_OK) {
-        double sizes[FIRN_MOST_UNKNOWNS] = {0};
         list_pixels(observer, sums, odd, &p);
-        *finding = (firn_finding){.gain = solve(&p, sizes), .unknown_count = p.term_count};
+        *finding = (firn_finding){.unknown_count = p.term_count};
+        finding->gain = solve(&p, finding->change);
+        sum_curvature(&p, INFINITY, finding->matrix);
         double squares = 0;
         for (int i = 0; i < p.pixel_count; i++) {
             finding->signal += p.pixels[i].curvature;
-            squares += pow(phase_at(&p, i, sizes), 2) / p.pixel_count;
+            squares += pow(phase_at(&p, i, finding->change), 2) / p.pixel_count;
         }
         finding->change_rad = sqrt(squares);
-        add_terms(&p, sizes, odd, order, group);
     }
     free(p.terms);
     free(p.pixels);

@@ -8,9 +8,6 @@
 
 enum { MOST_REACH = 200, MOST_POINTS = 2 * MOST_REACH + 1, SPREAD_COUNT = 50 };
 
-/* The evidence, in cost, on which a whole micrograph is taken to be off. */
-#define OFFSET_EVIDENCE 4
-
 /* Point j is a change of (j - reach) steps. */
 typedef struct {
     int reach, count;
@@ -147,16 +144,25 @@ static void add_marginals(const curve *own, double change_angstrom, double preci
     }
 }
 
-static firn_status find_centre(firn_micrograph *m, firn_error *err)
+firn_status firn_defocus_fit_centre(const firn_micrograph *micrograph, firn_estimate centre,
+                                    firn_error *err)
 {
+    const firn_micrograph *m = micrograph;
     curve all = flat_curve(m->observer), own;
     for (int64_t p = 0; p < m->count; p++) {
         FIRN_TRY(trace(m, p, &own, err));
         add_marginals(&own, m->values[p].of[FIRN_CTF_CHANGE], m->precision, &all);
     }
-    int best = best_point(&all);
-    if (all.cost[best] < all.cost[all.reach] - OFFSET_EVIDENCE)
-        m->centre_angstrom = change_at(&all, best);
+    /* The parabola through the best point and its neighbours. */
+    int best = best_point(&all), middle = (int)fmax(1, fmin(best, all.count - 2));
+    const double *near = all.cost + middle;
+    double slope = (near[1] - near[-1]) / 2, bend = near[1] - 2 * near[0] + near[-1];
+    double steps = middle == best && bend > 0 ? -slope / bend : 0;
+    double change = change_at(&all, best) + steps * all.step_angstrom;
+    *centre.change = change;
+    *centre.gain = all.cost[all.reach] - all.cost[best] - slope * steps / 2;
+    *centre.matrix = fmax(bend / pow(all.step_angstrom, 2),
+                          best != all.reach ? 2 * *centre.gain / (change * change) : 0);
     return FIRN_OK;
 }
 
@@ -170,12 +176,10 @@ static firn_status trace_posterior(const firn_micrograph *m, int64_t particle, c
     return FIRN_OK;
 }
 
-firn_status firn_defocus_search(firn_micrograph *micrograph, bool afresh, firn_error *err)
+firn_status firn_defocus_search(firn_micrograph *micrograph, firn_error *err)
 {
     if (micrograph->observer->study->request->defocus.defocus == FIRN_CTF_BY_MICROGRAPH)
         return search_together(micrograph, err);
-    if (afresh && micrograph->precision > 0)
-        FIRN_TRY(find_centre(micrograph, err));
     for (int64_t p = 0; p < micrograph->count; p++) {
         curve own;
         FIRN_TRY(trace_posterior(micrograph, p, &own, err));

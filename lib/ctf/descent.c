@@ -10,9 +10,6 @@ enum { TERMS = FIRN_CTF_TERM_COUNT };
 /* The root mean square of a particle's change of phase in one step. */
 #define LARGEST_STEP_RAD 0.7
 
-/* The evidence, in cost, for a new astigmatism. Chance gives more in one micrograph of twenty. */
-#define ASTIGMATISM_EVIDENCE 3
-
 /* The terms that are fitted: first each particle's own, then the shared ones. */
 typedef struct {
     int own_count, count;
@@ -29,19 +26,22 @@ typedef struct {
     double step[TERMS];
 } expansion;
 
+/* The likelier errors come first, since each term is judged by what it adds to those before it. */
 static unknowns list_unknowns(const firn_ctf_defocus_request *request)
 {
-    const firn_ctf_scope scopes[TERMS] = {request->phase_shift, request->defocus,
-                                          request->astigmatism, request->astigmatism,
+    const int terms[TERMS] = {FIRN_CTF_DEFOCUS, FIRN_CTF_ASTIG_COS, FIRN_CTF_ASTIG_SIN,
+                              FIRN_CTF_PHASE_DEG, FIRN_CTF_CS_MM};
+    const firn_ctf_scope scopes[TERMS] = {request->defocus, request->astigmatism,
+                                          request->astigmatism, request->phase_shift,
                                           request->spherical_aberration};
     unknowns list = {0};
     for (int t = 0; t < TERMS; t++)
         if (scopes[t] == FIRN_CTF_BY_PARTICLE)
-            list.term[list.count++] = t;
+            list.term[list.count++] = terms[t];
     list.own_count = list.count;
     for (int t = 0; t < TERMS; t++)
         if (scopes[t] == FIRN_CTF_BY_MICROGRAPH)
-            list.term[list.count++] = t;
+            list.term[list.count++] = terms[t];
     return list;
 }
 
@@ -113,21 +113,28 @@ static void add_prior(const firn_micrograph *m, const unknowns *list, double cha
     }
 }
 
-/* The cost of all particles and, unless `expansions` is NULL, its derivatives. */
+/* One particle's cost at some values and, unless e is NULL, its derivatives. */
+static double evaluate_particle(const firn_micrograph *m, const unknowns *list,
+                                firn_products products, const firn_ctf_values *values, expansion *e)
+{
+    double change_angstrom = values->of[FIRN_CTF_CHANGE];
+    firn_observer_ctf(m->observer, values, true);
+    double cost = weigh_pixels(m, products) + firn_prior_cost(m, change_angstrom);
+    if (e) {
+        expand(m, list, e);
+        add_prior(m, list, change_angstrom, e);
+    }
+    return cost;
+}
+
 static firn_status evaluate(const firn_micrograph *m, const unknowns *list, double *cost,
                             expansion *expansions, firn_error *err)
 {
     *cost = 0;
     for (int64_t p = 0; p < m->count; p++) {
-        double change_angstrom = m->values[p].of[FIRN_CTF_CHANGE];
         firn_products products;
         FIRN_TRY(firn_micrograph_products(m, p, &products, err));
-        firn_observer_ctf(m->observer, &m->values[p], true);
-        *cost += weigh_pixels(m, products) + firn_prior_cost(m, change_angstrom);
-        if (expansions) {
-            expand(m, list, &expansions[p]);
-            add_prior(m, list, change_angstrom, &expansions[p]);
-        }
+        *cost += evaluate_particle(m, list, products, &m->values[p], &expansions[p]);
     }
     return FIRN_OK;
 }
@@ -201,7 +208,7 @@ static void take_step(firn_micrograph *m, const unknowns *list, const expansion 
 static firn_status descend(firn_micrograph *m, expansion *expansions, firn_error *err)
 {
     const firn_ctf_defocus_request *request = &m->observer->study->request->defocus;
-    unknowns list = list_unknowns(request);
+    unknowns list = m->defoci_alone ? (unknowns){1, 1, {FIRN_CTF_DEFOCUS}} : list_unknowns(request);
     double cost = 0;
     FIRN_TRY(evaluate(m, &list, &cost, expansions, err));
     for (int n = 0; n < request->iteration_limit && plan_step(m, &list, expansions); n++) {
@@ -228,26 +235,82 @@ firn_status firn_phases_descend(firn_micrograph *micrograph, firn_error *err)
     return status;
 }
 
-/* ---- Caution ---- */
+/* ---- What a descent has found ---- */
 
-static void add_astigmatism(firn_micrograph *m, const double change[2], double sign)
+/* The shared unknowns or the own ones, as a list of their own. */
+static unknowns part_of(const firn_ctf_defocus_request *request, bool own)
 {
-    for (int64_t p = 0; p < m->count; p++)
-        for (int i = 0; i < 2; i++)
-            m->values[p].of[FIRN_CTF_ASTIG_COS + i] += sign * change[i];
+    unknowns list = list_unknowns(request), part = {0};
+    for (int u = 0; u < list.count; u++)
+        if ((u < list.own_count) == own)
+            part.term[part.count++] = list.term[u];
+    return part;
 }
 
-firn_status firn_astigmatism_review(firn_micrograph *micrograph, firn_error *err)
+firn_blocks firn_phases_blocks(const firn_ctf_defocus_request *request, bool own)
 {
-    const double *old = micrograph->observer->study->values[micrograph->ids[0]].of;
-    const double *new = micrograph->values[0].of;
-    double change[2] = {new[FIRN_CTF_ASTIG_COS] - old[FIRN_CTF_ASTIG_COS],
-                        new[FIRN_CTF_ASTIG_SIN] - old[FIRN_CTF_ASTIG_SIN]};
-    double with = 0, without = 0;
-    FIRN_TRY(evaluate(micrograph, NULL, &with, NULL, err));
-    add_astigmatism(micrograph, change, -1);
-    FIRN_TRY(evaluate(micrograph, NULL, &without, NULL, err));
-    if (with < without - ASTIGMATISM_EVIDENCE)
-        add_astigmatism(micrograph, change, 1);
+    unknowns part = part_of(request, own);
+    firn_blocks blocks = {0};
+    for (int u = 0; u < part.count; u++) {
+        int term = part.term[u] == FIRN_CTF_ASTIG_SIN ? FIRN_CTF_ASTIG_COS : part.term[u];
+        blocks.block[u] = own && term == FIRN_CTF_DEFOCUS ? FIRN_UNTESTED : term;
+        if (blocks.block[u] != FIRN_UNTESTED)
+            blocks.count = part.count;
+    }
+    return blocks;
+}
+
+void firn_phases_set(const firn_ctf_defocus_request *request, bool own,
+                     const firn_ctf_values *listed, const double *change, firn_ctf_values *values)
+{
+    unknowns part = part_of(request, own);
+    for (int u = 0; u < part.count; u++) {
+        values->of[part.term[u]] = listed->of[part.term[u]] + change[u];
+        if (part.term[u] == FIRN_CTF_DEFOCUS)
+            values->of[FIRN_CTF_CHANGE] = listed->of[FIRN_CTF_CHANGE] + change[u];
+    }
+}
+
+/* Notes a particle's change in the shared terms or in its own, and adds what that has gained. */
+static void record_change(const firn_micrograph *m, int64_t particle, firn_products products,
+                          double cost, bool own, firn_estimate estimate)
+{
+    const firn_study *study = m->observer->study;
+    const firn_ctf_values *listed = &study->values[m->ids[particle]];
+    firn_ctf_values without = m->values[particle];
+    unknowns part = part_of(&study->request->defocus, own);
+    for (int u = 0; u < part.count; u++) {
+        int term = part.term[u];
+        estimate.change[u] = without.of[term] - listed->of[term];
+        if (!own || term != FIRN_CTF_DEFOCUS)
+            without.of[term] = listed->of[term];
+    }
+    *estimate.gain += evaluate_particle(m, NULL, products, &without, NULL) - cost;
+}
+
+firn_status firn_phases_record(firn_micrograph *micrograph, int64_t number,
+                               const firn_estimates *shared, const firn_estimates *own,
+                               firn_error *err)
+{
+    const firn_micrograph *m = micrograph;
+    unknowns list = list_unknowns(&m->observer->study->request->defocus);
+    for (int64_t p = 0; p < m->count && shared->unit_count + own->unit_count > 0; p++) {
+        firn_products products;
+        expansion e;
+        FIRN_TRY(firn_micrograph_products(m, p, &products, err));
+        double cost = evaluate_particle(m, &list, products, &m->values[p], &e);
+        if (shared->unit_count > 0) {
+            double pull[TERMS] = {0};
+            firn_estimate estimate = firn_estimate_of(shared, number);
+            eliminate(&list, &e, estimate.matrix, pull);
+            record_change(m, p, products, cost, false, estimate);
+        }
+        if (own->unit_count > 0) {
+            firn_estimate estimate = firn_estimate_of(own, m->ids[p]);
+            for (int u = 0; u < list.own_count * list.own_count; u++)
+                estimate.matrix[u] = e.matrix[u / list.own_count][u % list.own_count];
+            record_change(m, p, products, cost, true, estimate);
+        }
+    }
     return FIRN_OK;
 }

@@ -4,8 +4,6 @@
 #include "base/log.h"
 #include "ctf/study.h"
 
-enum { LOGGED_GROUPS = 20 };
-
 /* ---- Checks ---- */
 
 firn_status firn_ctf_check_particles(const firn_particles *particles, firn_error *err)
@@ -63,7 +61,7 @@ static firn_status check_request(const firn_study *study, firn_error *err)
     return FIRN_OK;
 }
 
-/* ---- The log ---- */
+/* ---- Magnification ---- */
 
 firn_stretch firn_ctf_stretch(const firn_geometry *geometry)
 {
@@ -71,37 +69,6 @@ firn_stretch firn_ctf_stretch(const firn_geometry *geometry)
     double turned = hypot(m[0][0] + m[1][1], m[1][0] - m[0][1]) / 2;
     double mirrored = hypot(m[0][0] - m[1][1], m[1][0] + m[0][1]) / 2;
     return (firn_stretch){fmax(turned, mirrored), 2 * fmin(turned, mirrored)};
-}
-
-static void log_group(const firn_ctf_request *request, const firn_optics_group *group, int number)
-{
-    firn_text text = {0};
-    if (request->odd.wanted)
-        firn_text_printf(&text, " beam tilt (%.3f, %.3f) mrad;", group->beam_tilt_x_mrad,
-                         group->beam_tilt_y_mrad);
-    if (request->magnification.wanted)
-        firn_text_printf(&text, " anisotropy %.3f%%;",
-                         100 * firn_ctf_stretch(&group->geometry).anisotropy);
-    if (text.length > 0)
-        firn_log_line(" CTF refinement: optics group %d:%.*s", number, (int)text.length - 1,
-                      firn_text_string(&text));
-    firn_text_free(&text);
-}
-
-static void log_groups(const firn_ctf_request *request, const firn_particles *particles)
-{
-    int resized = 0, first = 0;
-    for (int g = 0; g < particles->optics_count; g++) {
-        if (g < LOGGED_GROUPS)
-            log_group(request, &particles->optics[g], g + 1);
-        if (fabs(firn_ctf_stretch(&particles->optics[g].geometry).mean - 1) > 0.005 && !resized++)
-            first = g;
-    }
-    if (resized > 0 && request->magnification.wanted)
-        firn_log_warning("the mean magnification of %d optics groups is off by more than 0.5%%, so "
-                         "check their pixel sizes; that of group %d is %.4f",
-                         resized, first + 1,
-                         firn_ctf_stretch(&particles->optics[first].geometry).mean);
 }
 
 /* ---- The fits ---- */
@@ -127,12 +94,9 @@ static firn_status fit(firn_study *study, firn_error *err)
     const firn_ctf_request *request = study->request;
     const firn_particles *particles = study->input->particles;
     firn_log_line(" CTF refinement: %lld particles, with the half maps up to %.2f A",
-                  (long long)particles->count,
-                  study->shape.box_px * study->shape.pixel_angstrom / (study->shell_count - 1));
-    if (firn_ctf_fits_groups(request)) {
+                  (long long)particles->count, 1 / firn_study_finest_frequency(study));
+    if (firn_ctf_fits_groups(request))
         FIRN_TRY(firn_study_fit_groups(study, err));
-        log_groups(request, particles);
-    }
     if (request->magnification.wanted && request->magnification.keep_defocus)
         firn_study_read_values(study);
     if (firn_ctf_fits_phases(&request->defocus) || request->envelope.scope != FIRN_CTF_FIXED)

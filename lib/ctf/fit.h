@@ -62,8 +62,6 @@ typedef struct {
     firn_ctf_envelope_request envelope;
     firn_ctf_aberration_request odd, even;
     firn_ctf_magnification_request magnification;
-    /* Astigmatism and a group's values change only if they gain more than chance would. */
-    bool cautious;
 } firn_ctf_request;
 
 typedef struct {
@@ -99,7 +97,8 @@ FIRN_NODISCARD firn_status firn_ctf_check_particles(const firn_particles *partic
                                                     firn_error *err);
 
 /* Collective, on the caller's OpenMP threads. Fits the optics groups, then the particles, and logs
- * what it finds. Every rank gets the same values. After a failure they are unspecified. */
+ * what it changes. A listed value changes only as far as the data bear out. Every rank gets the
+ * same values. After a failure they are unspecified. */
 FIRN_NODISCARD firn_status firn_ctf_fit(const firn_ctf_request *request,
                                         const firn_ctf_input *input, firn_error *err);
 

@@ -1,6 +1,7 @@
 /* The optics groups' fits, in rounds. A round is one pass over a group's particles, which serves
  * its aberrations and its magnification. Each error hides the others in part, and the step in
- * magnification is linear, so a group takes rounds until they change little. */
+ * magnification is linear, so a group takes rounds until they change little. The rounds fit freely,
+ * and a review then keeps what is more than chance. */
 #include "ctf/groups.h"
 
 #include <string.h>
@@ -28,6 +29,7 @@ typedef struct {
     firn_pixel_sums *sums; /* [thread][capacity] */
     standing *standings;   /* [optics group] */
     double (*steps)[2][2]; /* [optics group] */
+    firn_group_review review;
 } rounds;
 
 /* ---- Sums ---- */
@@ -103,27 +105,33 @@ static firn_status sum_group(rounds *r, firn_progress *progress, firn_error *err
 
 /* ---- Solving ---- */
 
-/* Says whether to take a fit. One that is more than chance and changes the phases by so much calls
- * for another round. */
-static bool judge(const rounds *r, firn_finding finding, double settled_rad)
+/* Says whether a fit has enough signal to be taken, and then records it. One that is more than
+ * chance and changes the phases by so much calls for another round. */
+static bool judge(const rounds *r, const firn_finding *finding, double settled_rad,
+                  const firn_estimates *estimates)
 {
     standing *group = &r->standings[r->group];
-    bool significant = finding.gain > finding.unknown_count + 5;
-    if (!(finding.signal >= LEAST_SIGNAL)) {
+    int count = finding->unknown_count;
+    if (!(finding->signal >= LEAST_SIGNAL)) {
         group->too_weak = true;
         return false;
     }
-    group->done &= !significant || finding.change_rad < settled_rad;
-    return significant || !r->study->request->cautious;
+    group->done &= !(finding->gain > count + 5) || finding->change_rad < settled_rad;
+    firn_estimate total = firn_estimate_of(estimates, r->group);
+    *total.gain += finding->gain;
+    for (int u = 0; u < count; u++)
+        total.change[u] += finding->change[u];
+    memcpy(total.matrix, finding->matrix, (size_t)count * count * sizeof *total.matrix);
+    return true;
 }
 
 static firn_status solve_aberration(const rounds *r, bool odd, firn_finding *finding,
                                     firn_error *err)
 {
-    firn_optics_group *group = &r->study->input->particles->optics[r->group], fitted = *group;
-    FIRN_TRY(firn_fit_aberration(r->study->observers[0], r->sums, odd, &fitted, finding, err));
-    if (judge(r, *finding, SETTLED_ABERRATION_RAD))
-        *group = fitted;
+    FIRN_TRY(firn_fit_aberration(r->study->observers[0], r->sums, odd, finding, err));
+    if (judge(r, finding, SETTLED_ABERRATION_RAD, odd ? &r->review.odd : &r->review.even))
+        firn_aberration_add(r->study->request, odd, finding->change,
+                            &r->study->input->particles->optics[r->group]);
     return FIRN_OK;
 }
 
@@ -131,19 +139,19 @@ static firn_status solve_aberration(const rounds *r, bool odd, firn_finding *fin
 static firn_status solve_group(const rounds *r, firn_error *err)
 {
     const firn_ctf_request *request = r->study->request;
-    firn_finding odd = {0}, even;
-    double step[2][2];
+    firn_finding finding = {0};
     r->standings[r->group].done = true;
     if (request->odd.wanted)
-        FIRN_TRY(solve_aberration(r, true, &odd, err));
-    if (!r->standings[r->group].done && odd.change_rad > 0.8 && r->round < MOST_ROUNDS / 2)
+        FIRN_TRY(solve_aberration(r, true, &finding, err));
+    if (!r->standings[r->group].done && finding.change_rad > 0.8 && r->round < MOST_ROUNDS / 2)
         return FIRN_OK;
     if (request->even.wanted)
-        FIRN_TRY(solve_aberration(r, false, &even, err));
-    if (request->magnification.wanted &&
-        judge(r, firn_fit_magnification(r->study->observers[0], r->sums, step),
-              SETTLED_MAGNIFICATION_RAD))
-        memcpy(r->steps[r->group], step, sizeof step);
+        FIRN_TRY(solve_aberration(r, false, &finding, err));
+    if (!request->magnification.wanted)
+        return FIRN_OK;
+    finding = firn_fit_magnification(r->study->observers[0], r->sums);
+    if (judge(r, &finding, SETTLED_MAGNIFICATION_RAD, &r->review.magnification))
+        firn_magnification_join(finding.change, r->steps[r->group]);
     return FIRN_OK;
 }
 
@@ -188,9 +196,9 @@ static firn_status run_round(rounds *r, firn_error *err)
     firn_progress_finish(&progress);
     if (status != FIRN_OK || !magnification->wanted)
         return status;
-    if (magnification->keep_size_and_turn)
-        firn_magnification_keep_size(study, r->steps);
     firn_magnification_apply(study, r->steps);
+    for (int g = 0; g < study->groups.count; g++)
+        firn_magnification_follow(r->review.steps[g], r->steps[g]);
     return FIRN_OK;
 }
 
@@ -212,7 +220,8 @@ static firn_status allocate(rounds *r, firn_error *err)
     r->capacity = study->observers[0]->capacity;
     FIRN_TRY(FIRN_ALLOCATE(r->sums, study->thread_count * r->capacity, err));
     FIRN_TRY(FIRN_ALLOCATE(r->standings, study->groups.count, err));
-    return FIRN_ALLOCATE(r->steps, study->groups.count, err);
+    FIRN_TRY(FIRN_ALLOCATE(r->steps, study->groups.count, err));
+    return firn_group_review_open(study, &r->review, err);
 }
 
 firn_status firn_study_fit_groups(firn_study *study, firn_error *err)
@@ -222,7 +231,10 @@ firn_status firn_study_fit_groups(firn_study *study, firn_error *err)
     for (; status == FIRN_OK && r.round < MOST_ROUNDS && waiting_particles(&r) > 0; r.round++)
         status = run_round(&r, err);
     if (status == FIRN_OK)
+        status = firn_group_review_conclude(study, &r.review, err);
+    if (status == FIRN_OK)
         note_weak_groups(&r);
+    firn_group_review_close(&r.review);
     free(r.steps);
     free(r.standings);
     free(r.sums);

@@ -4,6 +4,15 @@
 
 enum { FIRN_MOST_UNKNOWNS = 30 };
 
+typedef double firn_triangle[FIRN_MOST_UNKNOWNS][FIRN_MOST_UNKNOWNS];
+
+/* Cholesky's factor of a matrix as firn_solve_normal takes it. An unknown that is dropped has zeros
+ * for its column. Nothing is written above the diagonal. */
+void firn_factorise(int count, const double *matrix, firn_triangle lower);
+
+/* Replaces x by the y for which lower^T y = x. */
+void firn_solve_transposed(int count, firn_triangle lower, double *x);
+
 /* Solves matrix x = right for a symmetric matrix of count rows and columns, of which the lower
  * triangle is read. An unknown that the earlier ones all but determine, or in which the matrix is
  * not positive, gets 0. Gives right . x / 2, which is the gain of a Newton step. */

@@ -8,12 +8,63 @@
 /* The slopes say nothing of a larger change. */
 #define LARGEST_STEP 0.03
 
-firn_finding firn_fit_magnification(const firn_observer *observer, const firn_pixel_sums *sums,
-                                    double step[2][2])
+/* The matrix of each unknown, row by row. They are orthogonal, with a squared length of 2. */
+static const double part_matrices[4][4] = {
+    {0, 1, -1, 0}, {1, 0, 0, 1}, {1, 0, 0, -1}, {0, 1, 1, 0}};
+
+firn_blocks firn_magnification_blocks(void)
+{
+    return (firn_blocks){4, {0, 1, 2, 2}};
+}
+
+void firn_magnification_split(double step[2][2], double parts[4])
+{
+    for (int u = 0; u < 4; u++) {
+        parts[u] = 0;
+        for (int a = 0; a < 4; a++)
+            parts[u] += part_matrices[u][a] * step[a / 2][a % 2] / 2;
+    }
+}
+
+void firn_magnification_join(const double parts[4], double step[2][2])
+{
+    for (int a = 0; a < 4; a++) {
+        step[a / 2][a % 2] = 0;
+        for (int u = 0; u < 4; u++)
+            step[a / 2][a % 2] += part_matrices[u][a] * parts[u];
+    }
+}
+
+void firn_magnification_follow(double total[2][2], double step[2][2])
+{
+    const double old[2][2] = {{total[0][0], total[0][1]}, {total[1][0], total[1][1]}};
+    for (int i = 0; i < 2; i++)
+        for (int j = 0; j < 2; j++)
+            total[i][j] += step[i][j] + step[i][0] * old[0][j] + step[i][1] * old[1][j];
+}
+
+/* Adds a pixel's share of the normal equations. */
+static void add_pixel(const firn_pixel_sums *sums, const double q[2], double weight, double gain,
+                      double *pull, double *matrix)
+{
+    double moves[4][2]; /* of the frequency, by unknown */
+    for (int u = 0; u < 4; u++) {
+        const double *part = part_matrices[u];
+        double x = moves[u][0] = part[0] * q[0] + part[1] * q[1];
+        double y = moves[u][1] = part[2] * q[0] + part[3] * q[1];
+        pull[u] += weight * (sums->pull[0] * x + sums->pull[1] * y);
+        for (int v = 0; v <= u; v++)
+            matrix[4 * u + v] += weight * gain *
+                                 ((sums->stiffness[0] * x + sums->stiffness[1] * y) * moves[v][0] +
+                                  (sums->stiffness[1] * x + sums->stiffness[2] * y) * moves[v][1]);
+    }
+}
+
+firn_finding firn_fit_magnification(const firn_observer *observer, const firn_pixel_sums *sums)
 {
     const firn_study *study = observer->study;
     const firn_calibration *calibration = &study->calibration;
-    double matrix[4 * 4] = {0}, pull[4] = {0}, x[4], largest = LARGEST_STEP;
+    double pull[4] = {0}, step[2][2], largest = LARGEST_STEP;
     firn_finding finding = {.unknown_count = 4};
     for (int i = 0; i < observer->count; i++) {
         int shell = observer->shell[i];
@@ -24,23 +75,19 @@ firn_finding firn_fit_magnification(const firn_observer *observer, const firn_pi
         double weight =
             gain * calibration->noise_weight[observer->group * study->shell_count + shell];
         finding.signal += weight * gain * sums[i].power;
-        for (int a = 0; a < 4; a++) {
-            pull[a] += weight * sums[i].pull[a / 2] * q[a % 2];
-            for (int b = 0; b <= a; b++)
-                matrix[4 * a + b] +=
-                    weight * gain * sums[i].stiffness[a / 2 + b / 2] * q[a % 2] * q[b % 2];
-        }
+        add_pixel(&sums[i], q, weight, gain, pull, finding.matrix);
     }
-    finding.gain = firn_solve_normal(4, matrix, pull, x);
+    finding.gain = firn_solve_normal(4, finding.matrix, pull, finding.change);
     finding.change_rad = finding.signal > 0 ? sqrt(2 * finding.gain / finding.signal) : 0;
+    firn_magnification_join(finding.change, step);
     for (int a = 0; a < 4; a++)
-        largest = fmax(largest, fabs(x[a]));
-    for (int a = 0; a < 4; a++)
-        step[a / 2][a % 2] = x[a] * LARGEST_STEP / largest;
+        largest = fmax(largest, fabs(step[a / 2][a % 2]));
+    for (int u = 0; u < 4; u++)
+        finding.change[u] *= LARGEST_STEP / largest;
     return finding;
 }
 
-void firn_magnification_keep_size(const firn_study *study, double (*steps)[2][2])
+static void keep_size_and_turn(const firn_study *study, double (*steps)[2][2])
 {
     double growth = 0;
     for (int64_t g = 0; g < study->groups.count; g++)
@@ -94,6 +141,8 @@ static void keep_rings(firn_study *study, const int64_t *ids, int64_t count, dou
 void firn_magnification_apply(firn_study *study, double (*steps)[2][2])
 {
     firn_particles *particles = study->input->particles;
+    if (study->request->magnification.keep_size_and_turn)
+        keep_size_and_turn(study, steps);
     for (int g = 0; g < particles->optics_count; g++) {
         firn_geometry *geometry = &particles->optics[g].geometry, old = *geometry;
         for (int i = 0; i < 2; i++)

@@ -84,35 +84,62 @@ firn_status firn_micrograph_products(const firn_micrograph *micrograph, int64_t 
                 : make_products(micrograph, particle, cross, err);
 }
 
-/* The values that the particles share may change what is best for each, so the search comes twice.
- */
-static firn_status fit_phases(firn_micrograph *m, firn_error *err)
-{
-    const firn_ctf_request *request = m->observer->study->request;
-    bool searches = request->defocus.defocus != FIRN_CTF_FIXED;
-    for (int turn = 0; turn < (searches ? 2 : 1); turn++) {
-        if (searches)
-            FIRN_TRY(firn_defocus_search(m, turn == 0, err));
-        FIRN_TRY(firn_phases_descend(m, err));
-    }
-    if (request->cautious && request->defocus.astigmatism == FIRN_CTF_BY_MICROGRAPH)
-        FIRN_TRY(firn_astigmatism_review(m, err));
-    return m->precision > 0 ? firn_defocus_average(m, err) : FIRN_OK;
-}
-
 /* ---- All micrographs ---- */
+
+/* The gain at which the free fit moves the centre of a micrograph's prior. */
+#define CENTRE_GAIN 4
 
 typedef struct {
     const firn_study *study;
     double precision;
-    firn_ctf_values *fitted; /* [particle]; zeros for those of other ranks */
+    firn_micrograph_review review;
+    firn_ctf_values *fitted;  /* [particle]: the result of the last pass */
+    firn_ctf_values *visited; /* that of this pass; zeros for the particles of other ranks */
 } results;
 
-static firn_status fit_micrograph(void *context, firn_observer *observer, int thread, int64_t item,
-                                  firn_error *err)
+/* The values that the particles share may change what is best for each, so the search comes twice.
+ */
+static firn_status fit_freely(const results *all, int64_t item, firn_micrograph *m, firn_error *err)
 {
-    (void)thread;
-    const results *all = context;
+    bool searches = all->study->request->defocus.defocus != FIRN_CTF_FIXED;
+    if (m->precision > 0) {
+        firn_estimate centre = firn_estimate_of(&all->review.centres, item);
+        FIRN_TRY(firn_defocus_fit_centre(m, centre, err));
+        m->centre_angstrom = *centre.gain > CENTRE_GAIN ? *centre.change : 0;
+        all->review.first_centres_angstrom[item] = m->centre_angstrom;
+    }
+    for (int turn = 0; turn < (searches ? 2 : 1); turn++) {
+        if (searches)
+            FIRN_TRY(firn_defocus_search(m, err));
+        FIRN_TRY(firn_phases_descend(m, err));
+    }
+    FIRN_TRY(firn_phases_record(m, item, &all->review.shared, &all->review.own, err));
+    return m->precision > 0 ? firn_defocus_average(m, err) : FIRN_OK;
+}
+
+/* Each particle's defocus, with all else as the review has left it. */
+static firn_status fit_again(const results *all, int64_t item, firn_micrograph *m, firn_error *err)
+{
+    const firn_study *study = all->study;
+    for (int64_t p = 0; p < m->count; p++)
+        m->values[p] = all->fitted[m->ids[p]];
+    if (study->request->defocus.defocus != FIRN_CTF_BY_PARTICLE)
+        return FIRN_OK;
+    for (int64_t p = 0; p < m->count; p++) { /* the search is about the listed defocus */
+        m->values[p].of[FIRN_CTF_DEFOCUS] = study->values[m->ids[p]].of[FIRN_CTF_DEFOCUS];
+        m->values[p].of[FIRN_CTF_CHANGE] = study->values[m->ids[p]].of[FIRN_CTF_CHANGE];
+    }
+    if (m->precision > 0)
+        m->centre_angstrom = *firn_estimate_of(&all->review.centres, item).kept;
+    m->defoci_alone = true;
+    FIRN_TRY(firn_defocus_search(m, err));
+    FIRN_TRY(firn_phases_descend(m, err));
+    return m->precision > 0 ? firn_defocus_average(m, err) : FIRN_OK;
+}
+
+static firn_status visit(const results *all, firn_observer *observer, int64_t item, bool again,
+                         firn_error *err)
+{
     const firn_ctf_request *request = all->study->request;
     const firn_runs *runs = &all->study->micrographs;
     firn_micrograph m;
@@ -120,13 +147,40 @@ static firn_status fit_micrograph(void *context, firn_observer *observer, int th
                                               firn_run_size(runs, item), &m, err);
     m.precision = all->precision;
     if (status == FIRN_OK && firn_ctf_fits_phases(&request->defocus))
-        status = fit_phases(&m, err);
+        status = (again ? fit_again : fit_freely)(all, item, &m, err);
     if (status == FIRN_OK && request->envelope.scope != FIRN_CTF_FIXED)
         status = firn_envelope_fit(&m, err);
     for (int64_t p = 0; status == FIRN_OK && p < m.count; p++)
-        all->fitted[m.ids[p]] = m.values[p];
+        all->visited[m.ids[p]] = m.values[p];
     firn_micrograph_release(&m);
     return status;
+}
+
+static firn_status fit_micrograph(void *context, firn_observer *observer, int thread, int64_t item,
+                                  firn_error *err)
+{
+    (void)thread;
+    return visit(context, observer, item, false, err);
+}
+
+/* The images are read again only where the review has made a difference. */
+static firn_status review_micrograph(void *context, firn_observer *observer, int thread,
+                                     int64_t item, firn_error *err)
+{
+    (void)thread;
+    const results *all = context;
+    const firn_runs *runs = &all->study->micrographs;
+    bool disturbed = firn_micrograph_review_apply(all->study, &all->review, item, all->fitted);
+    if (all->precision > 0) {
+        double moved_angstrom = *firn_estimate_of(&all->review.centres, item).kept -
+                                all->review.first_centres_angstrom[item];
+        disturbed |= fabs(moved_angstrom) * sqrt(all->precision) > 0.25;
+    }
+    if (disturbed)
+        return visit(all, observer, item, true, err);
+    for (int64_t i = runs->start[item]; i < runs->start[item + 1]; i++)
+        all->visited[runs->ids[i]] = all->fitted[runs->ids[i]];
+    return FIRN_OK;
 }
 
 /* Collective. */
@@ -155,55 +209,57 @@ static firn_status check_finite(const results *all, firn_error *err)
     return FIRN_OK;
 }
 
+/* Collective. */
+static firn_status run_pass(firn_study *study, const char *name, firn_pass pass, results *all,
+                            firn_error *err)
+{
+    int64_t count = study->input->particles->count;
+    firn_progress progress;
+    pass = (firn_pass){study->micrographs.count, count, pass.visit, all, &progress};
+    memset(all->visited, 0, (size_t)count * sizeof *all->visited);
+    firn_progress_start(&progress, name, count);
+    firn_status status = firn_study_run(study, &pass, err);
+    firn_progress_finish(&progress);
+    FIRN_TRY(status);
+    study->input->team->sum(study->input->team, (double *)all->visited,
+                            (size_t)count * FIRN_CTF_VALUE_COUNT);
+    memcpy(all->fitted, all->visited, (size_t)count * sizeof *all->fitted);
+    return check_finite(all, err);
+}
+
 /* Collective. Calibrates with some values, and fits from the study's. */
 static firn_status fit_all(firn_study *study, const firn_ctf_values *values, results *all,
                            firn_error *err)
 {
-    int64_t count = study->input->particles->count;
+    firn_team *team = study->input->team;
     FIRN_TRY(firn_study_calibrate(study, values, err));
     FIRN_TRY(choose_prior(study, all, err));
-    memset(all->fitted, 0, (size_t)count * sizeof *all->fitted);
-    firn_progress progress;
-    firn_progress_start(&progress, "Fitting the particles", count);
-    firn_status status = firn_study_run(
-        study, &(firn_pass){study->micrographs.count, count, fit_micrograph, all, &progress}, err);
-    firn_progress_finish(&progress);
-    FIRN_TRY(status);
-    study->input->team->sum(study->input->team, (double *)all->fitted,
-                            (size_t)count * FIRN_CTF_VALUE_COUNT);
-    return check_finite(all, err);
-}
-
-static double rms_change_angstrom(const results *all)
-{
-    int64_t count = all->study->input->particles->count;
-    double squares = 0;
-    for (int64_t id = 0; id < count; id++) {
-        double change =
-            all->fitted[id].of[FIRN_CTF_DEFOCUS] - all->study->values[id].of[FIRN_CTF_DEFOCUS];
-        squares += change * change;
-    }
-    return sqrt(squares / (double)count);
+    firn_micrograph_review_close(&all->review);
+    FIRN_TRY(firn_ctf_agree(
+        team, firn_micrograph_review_open(study, all->precision > 0, &all->review, err), err));
+    FIRN_TRY(
+        run_pass(study, "Fitting the particles", (firn_pass){.visit = fit_micrograph}, all, err));
+    FIRN_TRY(firn_micrograph_review_decide(study, &all->review, err));
+    return run_pass(study, "Reviewing the fits", (firn_pass){.visit = review_micrograph}, all, err);
 }
 
 /* Defoci that are far off hide the signal of the finest shells from the calibration. */
 static bool needs_second_fit(const results *all)
 {
     const firn_study *study = all->study;
-    const firn_particles *particles = study->input->particles;
-    double finest = (study->shell_count - 1) / (study->shape.box_px * study->shape.pixel_angstrom);
-    double wavelength = firn_wavelength_angstrom(particles->optics[0].voltage_kv);
-    return FIRN_PI * wavelength * finest * finest * rms_change_angstrom(all) > 2;
+    double finest = firn_study_finest_frequency(study);
+    double wavelength = firn_wavelength_angstrom(study->input->particles->optics[0].voltage_kv);
+    return FIRN_PI * wavelength * finest * finest *
+               firn_rms_change(study, all->fitted, FIRN_CTF_DEFOCUS) >
+           2;
 }
 
 static void adopt(const results *all, firn_study *study)
 {
-    const firn_ctf_defocus_request *request = &study->request->defocus;
-    if (all->precision > 0 && request->spread_angstrom == 0)
+    if (all->precision > 0 && study->request->defocus.spread_angstrom == 0)
         firn_log_line(" CTF refinement: the input's defoci are off by about %.0f A rms",
                       1 / sqrt(all->precision));
-    if (request->defocus != FIRN_CTF_FIXED)
-        firn_log_line(" CTF refinement: the defoci change by %.0f A rms", rms_change_angstrom(all));
+    firn_log_changes(study, all->fitted);
     memcpy(study->values, all->fitted,
            (size_t)study->input->particles->count * sizeof *study->values);
 }
@@ -211,14 +267,18 @@ static void adopt(const results *all, firn_study *study)
 firn_status firn_study_fit_micrographs(firn_study *study, firn_error *err)
 {
     results all = {.study = study};
-    firn_status status = FIRN_ALLOCATE(all.fitted, study->input->particles->count, err);
+    int64_t count = study->input->particles->count;
+    firn_status status = FIRN_ALLOCATE(all.fitted, 2 * count, err);
     status = firn_ctf_agree(study->input->team, status, err);
-    if (status == FIRN_OK)
+    if (status == FIRN_OK) {
+        all.visited = all.fitted + count;
         status = fit_all(study, study->values, &all, err);
+    }
     if (status == FIRN_OK && needs_second_fit(&all))
         status = fit_all(study, all.fitted, &all, err);
     if (status == FIRN_OK)
         adopt(&all, study);
+    firn_micrograph_review_close(&all.review);
     free(all.fitted);
     return status;
 }

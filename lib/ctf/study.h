@@ -84,6 +84,12 @@ FIRN_NODISCARD firn_status firn_study_run(firn_study *study, const firn_pass *pa
 FIRN_NODISCARD firn_status firn_study_run_sample(firn_study *study, firn_pass pass,
                                                  firn_error *err);
 
+/* That the fits may use, in 1/A. */
+static inline double firn_study_finest_frequency(const firn_study *study)
+{
+    return (study->shell_count - 1) / (study->shape.box_px * study->shape.pixel_angstrom);
+}
+
 /* Whether a shell is in a band, and has a high enough FSC. */
 bool firn_study_uses(const firn_study *study, const firn_ctf_band *band, int shell);
 

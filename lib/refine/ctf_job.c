@@ -22,8 +22,7 @@ static const firn_ctf_request every_fit = {
     .envelope = {.scope = FIRN_CTF_FIXED},
     .odd = {.wanted = true, .order = 3, .band = {20}},
     .even = {.wanted = true, .order = 4, .band = {20}},
-    .magnification = {.wanted = true, .band = {20}, .keep_size_and_turn = true},
-    .cautious = true};
+    .magnification = {.wanted = true, .band = {20}, .keep_size_and_turn = true}};
 
 firn_status firn_ctf_job_check(const firn_refinement *job, firn_error *err)
 {

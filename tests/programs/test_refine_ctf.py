@@ -57,6 +57,13 @@ def test_the_map_comes_close_to_that_of_the_true_values(project, whole):
     assert all(after[name] < 0.45 * before[name] for name in before), after
 
 
+def test_right_values_stay_right_with_three_particles_a_micrograph(tmp_path):
+    planted.simulate(tmp_path, "--particles 150 --per_micrograph 3 --snr 0.2")
+    run = refine(tmp_path, "right").succeeded()
+    left = planted.errors(run.folder / "run_data.star", tmp_path / "truth.star")
+    assert fitted_before(run) and left.pop("defocus") < 25 and max(left.values()) < 1e-3, left
+
+
 def test_the_final_file_has_relions_labels_and_the_pixel_size_stays(whole):
     assert "_firn" not in (whole.folder / "run_data.star").read_text()
     optics = star.read(whole.folder / "run_data.star")["optics"]
