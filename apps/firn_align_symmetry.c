@@ -25,6 +25,8 @@ static const firn_option options[] = {
     {.name = "o", FIRN_TEXT(arguments, settings.output_path), .unit = "map", .default_text = "aligned.mrc",
      .help = "Map to write; its folder is created if missing"},
     {.name = "apply_sym", SWITCH(symmetrises), .help = "Also impose the symmetry"},
+    {.name = "force_sym", SWITCH(forces_symmetry),
+     .help = "Impose it even on a map that correlates with its copies by less than 0.5"},
     {.name = "angpix", REAL(pixel_angstrom), .unit = "angstrom", .default_help = "from the header",
      .range = "[-1, inf)", .help = "Pixel size of the map"},
 

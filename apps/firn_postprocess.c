@@ -37,6 +37,8 @@ static const firn_option options[] = {
      .help = "Soft mask around the particle; with --locres it selects voxels for the histogram"},
     {.name = "force_mask", SWITCH(forces_mask),
      .help = "Keep the masked FSC even if the unmasked one reaches further"},
+    {.name = "trust_half_maps", SWITCH(trusts_halves),
+     .help = "Go on even if the FSC shows that they are copies of one map, or unrelated"},
     {.name = "randomize_at_fsc", REAL(randomise_below_fsc), .unit = "FSC", .default_text = "0.8",
      .range = "[-1, 1]", .help = "Randomise phases from where the unmasked FSC drops below this"},
     {.name = "randomize_at_A", REAL(randomise_from_angstrom), .unit = "angstrom",

@@ -14,6 +14,9 @@
 /* Small images are edited in batches of at most this many for each thread, and this many values. */
 enum { IMAGES_PER_THREAD = 8, BATCH_VALUES = 1 << 23 };
 
+/* Doppio reads the centre of each class average from the log. */
+enum { MOST_LOGGED_CENTRES = 1000 };
+
 typedef struct {
     int64_t result, image; /* its numbers in the routing and in the listing */
     firn_density density;
@@ -221,7 +224,7 @@ static void tell_findings(handling *job, const slot *item)
     firn_vector centre = item->findings.centre_of_mass_px;
     if (edits->fit_subtracted)
         firn_log_line(" Optimised scale = %g", item->findings.subtracted_scale);
-    if (edits->centre_mass && job->routing.result_count == 1)
+    if (edits->centre_mass && job->routing.result_count <= MOST_LOGGED_CENTRES)
         firn_log_line(" Center of mass: x= %g y= %g z= %g", centre.x, centre.y, centre.z);
     if (item->findings.zero_divisors > 0 && !job->warned_of_division) {
         firn_log_warning("%" PRId64

@@ -138,18 +138,31 @@ static firn_status choose_map(job *j, const char **path, firn_error *err)
     return status;
 }
 
+/* Doppio reads the angles from the log, by RELION's words. */
 static void describe(const job *j, const firn_axes *axes)
 {
     firn_matrix orientation = firn_matrix_transpose(&axes->turn);
     firn_euler angles = firn_matrix_to_euler(&orientation);
     firn_log_line(" Centre: x = %.2f, y = %.2f, z = %.2f pixels from that of the box",
                   axes->centre_px.x, axes->centre_px.y, axes->centre_px.z);
-    firn_log_line(" Rotation: rot = %.2f, tilt = %.2f, psi = %.2f degrees", angles.rot_deg,
+    firn_log_line(" The refined solution is ROT = %.2f TILT = %.2f PSI = %.2f", angles.rot_deg,
                   angles.tilt_deg, angles.psi_deg);
     firn_log_line(" Correlation with the copies under %s: %.3f", j->group->name, axes->correlation);
-    if (axes->correlation < POOR_CORRELATION)
-        firn_log_warning("'%s' shows little %s symmetry: its correlation with its copies is %.2f",
+}
+
+/* Turning a map loses nothing, but averaging it with unlike copies makes a false one. */
+static firn_status check_symmetry(const job *j, const firn_axes *axes, firn_error *err)
+{
+    if (axes->correlation >= POOR_CORRELATION)
+        return FIRN_OK;
+    if (j->settings->symmetrises && !j->settings->forces_symmetry)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' shows little %s symmetry: its correlation with its copies is %.2f. "
+                         "Check --sym and the map, or give --force_sym to impose it anyway",
                          j->map_path, j->group->name, axes->correlation);
+    firn_log_warning("'%s' shows little %s symmetry: its correlation with its copies is %.2f",
+                     j->map_path, j->group->name, axes->correlation);
+    return FIRN_OK;
 }
 
 /* Each copy is interpolated once, straight from the input. */
@@ -190,6 +203,7 @@ static firn_status run(job *j, firn_error *err)
     FIRN_TRY(read_and_search(j, path, &axes, err));
     if (j->group->order > 1) {
         describe(j, &axes);
+        FIRN_TRY(check_symmetry(j, &axes, err));
         FIRN_TRY(turn_map(j, &axes, err));
     }
     FIRN_TRY(firn_pipeline_check_stop(err));

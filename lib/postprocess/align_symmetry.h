@@ -11,7 +11,7 @@ typedef struct {
     const char *input_path; /* a map, or a model file */
     const char *output_path, *symmetry;
     bool selects_largest_class, selects_finest_class; /* otherwise the most symmetric one */
-    bool symmetrises, only_about_z, keeps_centre;
+    bool symmetrises, forces_symmetry, only_about_z, keeps_centre;
     double pixel_angstrom, finest_angstrom, first_step_deg;
     int working_box_px, trial_count;
 } firn_align_settings;

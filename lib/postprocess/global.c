@@ -45,11 +45,10 @@ static firn_status correlate(const firn_post_job *job, firn_correlator *correlat
     const firn_fsc_curves *c = &f->curves;
     int nyquist = job->grid.box_px / 2;
     FIRN_TRY(firn_correlate_maps(correlator, halves, NULL, nyquist, c->unmasked, err));
+    FIRN_TRY(firn_post_check_halves(job, c->unmasked, err));
     if (!job->mask)
         return FIRN_OK;
     FIRN_TRY(choose_random_shell(job, f, err));
-    firn_log_line("  + randomize phases beyond:       %g Angstroms",
-                  firn_shell_angstrom(job->grid, f->first_random_shell));
     FIRN_TRY(firn_pipeline_check_stop(err));
     FIRN_TRY(firn_post_scramble(job, f->first_random_shell, scrambled, err));
     FIRN_TRY(firn_pipeline_check_stop(err));

@@ -14,6 +14,9 @@ enum { SMALLEST_BOX = 4 };
 
 #define LARGEST_GAIN 1e25f
 
+/* Independent halves would need 500 times as much signal as noise for this, up to Nyquist. */
+#define COPY_FSC 0.998
+
 enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8 };
 
 static const struct {
@@ -115,13 +118,27 @@ static firn_status read_halves(firn_post_job *job, firn_mrc maps[2], firn_error 
     return FIRN_OK;
 }
 
+/* The forms of RELION and Doppio send --angpix 1 unless it is changed, and no calibration moves a
+ * pixel size by a tenth. */
+static double given_pixel_angstrom(const firn_post_job *job, double header_angstrom)
+{
+    double given = job->settings->pixel_angstrom;
+    if (given != 1 || firn_pixel_is_placeholder(header_angstrom) || fabs(header_angstrom - 1) < 0.1)
+        return given;
+    firn_log_warning("--angpix 1 is a form's default, so the %g A in the header of '%s' is used "
+                     "instead; if 1 A is meant, give --angpix 1.0001",
+                     header_angstrom, job->half_paths[0]);
+    return header_angstrom;
+}
+
 firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
 {
     const firn_postprocess_settings *s = job->settings;
     firn_mrc maps[2];
     FIRN_TRY(read_halves(job, maps, err));
     job->grid.box_px = maps[0].nx;
-    FIRN_TRY(firn_choose_pixel_size(job->half_paths[0], &maps[0], s->pixel_angstrom,
+    FIRN_TRY(firn_choose_pixel_size(job->half_paths[0], &maps[0],
+                                    given_pixel_angstrom(job, maps[0].pixel_angstrom),
                                     "post-processing", &job->grid.pixel_angstrom, err));
     double pixel = job->grid.pixel_angstrom;
     firn_log_line(" Half maps: %s and %s, box %d at %g A a pixel", job->half_paths[0],
@@ -144,6 +161,22 @@ firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
         firn_log_note("without --mtf_angpix, the detector's pixel size is taken to be the map's");
     double binning = s->mtf_pixel_angstrom > 0 ? pixel / s->mtf_pixel_angstrom : 1;
     return firn_mtf_divide(s->mtf_path, binning, &job->filter, err);
+}
+
+firn_status firn_post_check_halves(const firn_post_job *job, const double *fsc, firn_error *err)
+{
+    int last = firn_curve_last_shell(job->grid.box_px, fsc);
+    bool copies = true; /* one may have been scaled or sharpened, which cuts the last shell */
+    for (int j = 1; j < job->grid.box_px / 2; j++)
+        copies &= fsc[j] > COPY_FSC;
+    if (job->settings->trusts_halves || (last > 0 && !copies))
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "'%s' and '%s' %s, so no resolution can be measured; give the two unfiltered "
+                     "half maps of one refinement, or --trust_half_maps",
+                     job->half_paths[0], job->half_paths[1],
+                     copies ? "are copies of one map: their FSC is 1 in every shell"
+                            : "are unrelated: their FSC is below 0.143 from the first shell on");
 }
 
 firn_status firn_post_end_stage(firn_post_job *job, const char *name, firn_error *err)

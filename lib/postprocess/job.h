@@ -60,6 +60,10 @@ FIRN_NODISCARD firn_status firn_post_check_outputs(const firn_post_job *job, fir
 /* Fills in the grid, the halves and the filter, and the mask if it is wanted. */
 FIRN_NODISCARD firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err);
 
+/* Fails if the unmasked FSC shows that the halves are not two independent maps of one particle. */
+FIRN_NODISCARD firn_status firn_post_check_halves(const firn_post_job *job, const double *fsc,
+                                                  firn_error *err);
+
 /* Records the time since the last stage, and checks for a request to stop. */
 FIRN_NODISCARD firn_status firn_post_end_stage(firn_post_job *job, const char *name,
                                                firn_error *err);

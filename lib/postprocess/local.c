@@ -98,7 +98,8 @@ static firn_status correlate_whole(const survey *s, firn_error *err)
     FIRN_TRY(firn_correlator_create(s->box, &correlator, err));
     firn_status status = firn_correlate_maps(correlator, halves, NULL, s->box, s->unmasked, err);
     firn_correlator_free(correlator);
-    return status;
+    FIRN_TRY(status);
+    return firn_post_check_halves(s->job, s->unmasked, err);
 }
 
 static firn_status prepare(survey *s, bool leads, firn_error *err)
@@ -231,8 +232,7 @@ static firn_status run(survey *s, firn_team *team, firn_error *err)
     FIRN_TRY(firn_post_write_map(job, FIRN_POST_LOCAL_RESOLUTION, job->local_resolution, err));
     FIRN_TRY(firn_post_write_map(job, FIRN_POST_LOCAL_MAP, job->map, err));
     FIRN_TRY(write_curves(s, err));
-    if (job->mask)
-        FIRN_TRY(firn_post_write_histogram(job, err));
+    FIRN_TRY(firn_post_write_histogram(job, err));
     return firn_post_end_stage(job, "write", err);
 }
 

@@ -94,7 +94,7 @@ firn_status firn_post_write_plots(const firn_post_job *job, firn_error *err)
 }
 
 /* From a finer histogram, which is exact to the digits shown and needs no sorting. */
-static void log_quartiles(const double *values, int64_t count)
+static void log_quartiles(const char *place, const double *values, int64_t count)
 {
     enum { BINS = BIN_COUNT * FINE_BINS_PER_BIN };
     double centres[BINS], heights[BINS], marks[5] = {0}, below = 0;
@@ -104,13 +104,23 @@ static void log_quartiles(const double *values, int64_t count)
         while (quarter < 5 && below > 0 && 4 * below >= quarter * (double)count)
             marks[quarter++] = centres[bin];
     }
-    firn_log_line(" Within the mask (A): Min: %.2f Q1: %.2f Median: %.2f Q3: %.2f Max: %.2f",
-                  marks[0], marks[1], marks[2], marks[3], marks[4]);
+    firn_log_line(" %s (A): Min: %.2f Q1: %.2f Median: %.2f Q3: %.2f Max: %.2f", place, marks[0],
+                  marks[1], marks[2], marks[3], marks[4]);
+}
+
+/* Doppio draws its histogram from these lines, and needs the two open bins of RELION's. */
+static void log_bins(const double *centres, const double *heights)
+{
+    double half = (centres[1] - centres[0]) / 2;
+    firn_log_line("[-INF, %g): 0", centres[0] - half);
+    for (int bin = 0; bin < BIN_COUNT; bin++)
+        firn_log_line("[%g, %g): %.0f", centres[bin] - half, centres[bin] + half, heights[bin]);
+    firn_log_line("[%g, +INF]: 0", centres[BIN_COUNT - 1] + half);
 }
 
 static bool is_counted(const firn_post_job *job, int64_t voxel)
 {
-    return job->mask[voxel] > 0.5f && job->local_resolution[voxel] > 0;
+    return (!job->mask || job->mask[voxel] > 0.5f) && job->local_resolution[voxel] > 0;
 }
 
 firn_status firn_post_write_histogram(const firn_post_job *job, firn_error *err)
@@ -124,12 +134,15 @@ firn_status firn_post_write_histogram(const firn_post_job *job, firn_error *err)
         if (is_counted(job, i))
             values[next++] = job->local_resolution[i];
     if (count > 0)
-        log_quartiles(values, count);
-    else
+        log_quartiles(job->mask ? "Within the mask" : "Within the spheres", values, count);
+    else if (job->mask)
         firn_log_warning("no voxel where '%s' is above 0.5 has a local resolution",
                          job->settings->mask_path);
     firn_chart_histogram(values, count, BIN_COUNT, centres, heights);
     free(values);
+    log_bins(centres, heights);
+    if (!job->mask)
+        return FIRN_OK;
 
     firn_series bars = {.kind = FIRN_SERIES_BARS, .count = BIN_COUNT, .x = centres, .y = heights};
     firn_chart chart = {.title = "Local resolution within the mask",

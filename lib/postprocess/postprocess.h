@@ -18,7 +18,7 @@ typedef struct {
     const char *half_paths[2]; /* the second may be NULL */
     const char *output_root, *mask_path, *mtf_path;
     double pixel_angstrom, mtf_pixel_angstrom, mass_kilodalton;
-    bool writes_halves, forces_mask, interpolates;
+    bool writes_halves, forces_mask, trusts_halves, interpolates;
 
     double randomise_below_fsc, randomise_from_angstrom;
     int seed; /* negative: from the clock */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "cpu/volume_transform.h"
 
 /* The size of rand()'s own state, which makes random_r give the same sequence. */
@@ -25,6 +26,8 @@ firn_status firn_post_scramble(const firn_post_job *job, int first_shell, float 
                                firn_error *err)
 {
     int box = job->grid.box_px;
+    firn_log_line("  + randomize phases beyond:       %g Angstroms",
+                  firn_shell_angstrom(job->grid, first_shell));
     for (int h = 0; h < 2; h++)
         FIRN_TRY(FIRN_ALLOCATE(scrambled[h], firn_cube(box), err));
     int32_t state[STATE_WORDS] = {0};

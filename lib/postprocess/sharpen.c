@@ -33,7 +33,7 @@ static void add_curve(const guinier *g, int box, const float *gains, const char 
     }
 }
 
-static bool is_fitted(const firn_post_job *job, const guinier *g, int shell)
+static bool is_in_range(const firn_post_job *job, const guinier *g, int shell)
 {
     /* A limit is often met exactly. */
     double angstrom = firn_shell_angstrom(job->grid, shell), slack = 1e-9 * angstrom;
@@ -42,11 +42,41 @@ static bool is_fitted(const firn_post_job *job, const guinier *g, int shell)
            angstrom >= job->settings->fit_finest_angstrom - slack;
 }
 
-static firn_sharpening fit_line(const firn_post_job *job, const guinier *g)
+/* The last shell that the fit may use, or 0 if its range holds too little signal. Beyond the
+ * resolution the amplitudes are noise, unless the FSC has weighted them down. */
+static int last_fitted_shell(const firn_post_job *job, const guinier *g, const double *fsc)
 {
+    const firn_postprocess_settings *s = job->settings;
+    int resolved = firn_curve_last_shell(job->grid.box_px, fsc), nyquist = job->grid.box_px / 2;
+    int count = 0;
+    for (int j = 0; j <= resolved; j++)
+        count += is_in_range(job, g, j);
+    if (count < 2) {
+        firn_log_warning("the map is not sharpened: at its resolution of %.2f A, it has fewer than "
+                         "two shells with signal "
+                         "between --autob_lowres %g and --autob_highres %g. Widen that range, or "
+                         "give --adhoc_bfac",
+                         firn_shell_angstrom(job->grid, resolved), s->fit_coarsest_angstrom,
+                         s->fit_finest_angstrom);
+        return 0;
+    }
+    if (!s->skips_weighting || s->fit_finest_angstrom > 0 || resolved == nyquist)
+        return nyquist;
+    firn_log_note(
+        "without FSC weights, the B-factor is fitted only up to the resolution of %.2f A; "
+        "--autob_highres sets another limit",
+        firn_shell_angstrom(job->grid, resolved));
+    return resolved;
+}
+
+static firn_sharpening fit_line(const firn_post_job *job, const guinier *g, const double *fsc)
+{
+    int last = last_fitted_shell(job, g, fsc);
+    if (last == 0)
+        return (firn_sharpening){0};
     double n = 0, sx = 0, sy = 0, xx = 0, xy = 0, yy = 0;
-    for (int j = 0; j <= job->grid.box_px / 2; j++) {
-        if (!is_fitted(job, g, j))
+    for (int j = 0; j <= last; j++) {
+        if (!is_in_range(job, g, j))
             continue;
         double x = squared_frequency(job->grid, j), y = g->logarithms[j];
         n++;
@@ -55,13 +85,6 @@ static firn_sharpening fit_line(const firn_post_job *job, const guinier *g)
         xx += x * x;
         xy += x * y;
         yy += y * y;
-    }
-    if (n < 2) {
-        firn_log_warning("the map is not sharpened: it has fewer than two shells with signal "
-                         "between --autob_lowres %g and --autob_highres %g. Widen that range, or "
-                         "give --adhoc_bfac",
-                         job->settings->fit_coarsest_angstrom, job->settings->fit_finest_angstrom);
-        return (firn_sharpening){0};
     }
     xx -= sx * sx / n;
     xy -= sx * sy / n;
@@ -87,7 +110,8 @@ static void design_filter(firn_post_job *job, const guinier *g, const double *fs
         firn_curve_weigh(fsc, filter);
         add_curve(g, box, filter->gains, "rlnLogAmplitudesWeighted");
     }
-    *out = s->fits_b_factor ? fit_line(job, g) : (firn_sharpening){.b_angstrom2 = s->b_angstrom2};
+    *out =
+        s->fits_b_factor ? fit_line(job, g, fsc) : (firn_sharpening){.b_angstrom2 = s->b_angstrom2};
     if (out->b_angstrom2 != 0) {
         firn_filter_bfactor(filter, out->b_angstrom2, job->grid.pixel_angstrom);
         add_curve(g, box, filter->gains, "rlnLogAmplitudesSharpened");

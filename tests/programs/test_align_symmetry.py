@@ -26,7 +26,7 @@ def run(project, name, words):
 
 
 def reported(outcome, line):
-    text = re.search(rf"{line}:(.*)", outcome.succeeded().stdout)[1]
+    text = re.search(rf"{line}(.*)", outcome.succeeded().stdout)[1]
     return np.array(re.findall(r"-?\d+\.\d+", text), float)
 
 
@@ -52,7 +52,7 @@ def test_a_planted_rotation_is_recovered(tmp_path, group, box):
     mrc.write(tmp_path / "map.mrc", clean + noise, PIXEL)
     outcome = run(tmp_path, "job", f"--i map.mrc --sym {group} --box_size 33 --apply_sym")
 
-    found = euler_matrix(*reported(outcome, "Rotation"))
+    found = euler_matrix(*reported(outcome, "refined solution"))
     assert misfit_deg(group, found @ planted) < 1.5  # up to twice the error of the rotation
     assert np.abs(reported(outcome, "Centre") - SHIFT)[:2].max() < (1 if group[0] == "c" else 0.1)
     moved = (points @ planted.T + SHIFT - reported(outcome, "Centre")) @ found.T
@@ -67,14 +67,16 @@ def test_faint_features_on_a_round_shell_are_enough(tmp_path):
     points = 0.7 * symmetric_points("i", seed=11) @ planted.T + SHIFT
     mrc.write(tmp_path / "map.mrc", maps.blobs(BOX, points, 1.3), PIXEL)
     outcome = run(tmp_path, "job", "--i map.mrc --sym I")
-    assert misfit_deg("i", euler_matrix(*reported(outcome, "Rotation")) @ planted) < 1.5
+    assert misfit_deg("i", euler_matrix(*reported(outcome, "refined solution")) @ planted) < 1.5
     assert reported(outcome, "under I")[0] > 0.98
 
 
 def test_a_real_map_that_is_aligned_stays(tmp_path):
     path = maps.real_maps() / "betagal_reference_box64.mrc"
     outcome = run(tmp_path, "job", f"--i {path} --sym D2")
-    assert np.trace(euler_matrix(*reported(outcome, "Rotation"))) > 1 + 2 * np.cos(np.radians(0.5))
+    assert np.trace(euler_matrix(*reported(outcome, "refined solution"))) > 1 + 2 * np.cos(
+        np.radians(0.5)
+    )
     assert correlation(mrc.read(outcome.folder / "aligned.mrc"), mrc.read(path)) > 0.99
 
 
@@ -83,7 +85,7 @@ def test_only_rot_and_keep_centre_hold(tmp_path):
     turned = points @ euler_matrix(-80, 0, 0).T
     mrc.write(tmp_path / "map.mrc", maps.blobs(BOX, turned + SHIFT / 10, 1.5), PIXEL)
     outcome = run(tmp_path, "job", "--i map.mrc --sym D3 --only_rot --keep_centre")
-    assert reported(outcome, "Rotation") == pytest.approx([0, 0, 20], abs=0.7)
+    assert reported(outcome, "refined solution") == pytest.approx([0, 0, 20], abs=0.7)
     assert not reported(outcome, "Centre").any()
 
 
@@ -131,6 +133,12 @@ def test_other_choices_pass_over_an_empty_class(project, flag, chosen):
 def test_a_map_without_the_symmetry_draws_a_warning(project):
     outcome = run(project, "poor", "--i class1.mrc --sym D3").succeeded()
     assert "little D3 symmetry" in outcome.stderr
+
+
+def test_a_symmetry_that_the_map_lacks_is_imposed_only_by_force(project):
+    words = "--i class1.mrc --sym D3 --apply_sym"
+    maps.assert_refused(run(project, "imposed", words), "little D3 symmetry", "--force_sym")
+    run(project, "forced", f"{words} --force_sym").succeeded()
 
 
 @pytest.mark.parametrize(

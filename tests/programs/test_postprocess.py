@@ -157,6 +157,12 @@ def test_local_resolution_finds_the_sharp_side(local):
     assert row[22] < row[10] - 1
 
 
+def test_the_default_pixel_size_of_a_form_gives_way_to_the_header(project, local):
+    outcome = run(project, "form", f"{LOCAL} --j 1 --angpix 1.0").succeeded()
+    assert "--angpix 1.0001" in outcome.stderr
+    assert_same_maps(outcome, local, 1e-9)
+
+
 def test_ranks_and_threads_change_nothing(project, local):
     shared = run(project, "local_mpi", f"{LOCAL} --j 2", ranks=3).succeeded()
     assert blocks_of(shared) == blocks_of(local)
@@ -174,10 +180,35 @@ def test_a_mask_on_another_grid_is_resampled(project):
     assert np.abs(masked - whole * mrc.read(project / "mask.mrc")).max() < 0.05 * whole.max()
 
 
-def test_a_fit_without_shells_draws_a_warning(project):
-    outcome = run(project, "no_fit", f"{INPUT} --auto_bfac --autob_lowres 3").succeeded()
+@pytest.mark.parametrize("lowest", [3, 5])
+def test_no_b_factor_is_fitted_to_noise(project, lowest):
+    """The map ends at 5.3 A."""
+    words = f"{INPUT} --auto_bfac --autob_lowres {lowest}"
+    outcome = run(project, f"no_fit{lowest}", words).succeeded()
     assert "not sharpened" in outcome.stderr
     assert blocks_of(outcome)["general"].real("BfactorUsedForSharpening") == 0
+
+
+def test_without_weights_the_b_factor_is_fitted_up_to_the_resolution(project):
+    def general(name, flags):
+        words = f"{USUAL} --auto_bfac --autob_lowres 16 --skip_fsc_weighting {flags}"
+        return blocks_of(run(project, name, words).succeeded())["general"]
+
+    found = general("unweighted_fit", "")
+    limit = found.real("FinalResolution") - 0.01
+    limited, whole = (general(f"fit_to_{n:.0f}", f"--autob_highres {n}") for n in (limit, 1))
+    label = "BfactorUsedForSharpening"
+    assert found.real(label) == limited.real(label) < whole.real(label) - 20
+
+
+@pytest.mark.parametrize("flags", ["", "--mask mask.mrc --randomize_at_A 12", LOCAL])
+@pytest.mark.parametrize(("factor", "message"), [(2, "copies of one map"), (-1, "unrelated")])
+def test_halves_that_can_show_no_resolution_are_refused(project, flags, factor, message):
+    mrc.write(project / "changed.mrc", factor * mrc.read(project / "run_half1.mrc") + 1, PIXEL)
+    words = f"{INPUT} --i2 changed.mrc {flags}"
+    maps.assert_refused(run(project, "bad", words), message, "--trust_half_maps")
+    if not flags:
+        run(project, "trusted", f"{words} --trust_half_maps").succeeded()
 
 
 @pytest.mark.parametrize(
