@@ -183,7 +183,7 @@ static bool note_grey_scale(const firn_settings *settings, firn_contrast_mean ga
     bool too_strong = (size + doubt) * GREY_SCALE_TOLERANCE < 1;
     if (!too_strong && !(size - doubt > GREY_SCALE_TOLERANCE * strongest))
         return false;
-    firn_log_note("'%s' is not on the particles' grey scale, but about %.2g times as strong. The "
+    firn_log_note("'%s' is not on the particles' grey scale, but about %.3g times as strong. The "
                   "first iteration is scored by correlation, as with --firstiter_cc",
                   settings->reference_path, 1 / fmax(size, gain.error));
     return true;
