@@ -22,19 +22,12 @@ bool firn_gives_pixel_size(const firn_star *document)
 
 firn_status firn_views_check_angles(const firn_views *views, firn_error *err)
 {
-    static const char *const labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
     const firn_particles *particles = views->particles;
     if (!particles->has_angles)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' lacks the columns rlnAngleRot, rlnAngleTilt and rlnAnglePsi; give "
                          "the _data.star of a 3D classification or refinement",
                          particles->path);
-    for (int i = 0; i < 3; i++)
-        if (!firn_table_has(particles->table, labels[i]))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' lacks the column %s. If that angle is 0 throughout, add it with "
-                             "firn_star_handler --add_column %s --add_column_value 0",
-                             particles->path, labels[i], labels[i]);
     return FIRN_OK;
 }
 

@@ -30,7 +30,7 @@ typedef struct {
 /* Whether any block of a particle file has the images' pixel size. */
 bool firn_gives_pixel_size(const firn_star *document);
 
-/* Fails unless the particles have all three angles. */
+/* Fails unless the particles have angles. */
 FIRN_NODISCARD firn_status firn_views_check_angles(const firn_views *views, firn_error *err);
 
 /* Images are not cached. With a skipped_path, unusable images are dropped, and the rank that

@@ -153,7 +153,7 @@ def test_a_missing_angle_is_an_error(project):
     drop_column("particles", "AngleTilt")(project)
     for name in ("reconstruct", "project", "subtract"):
         run = roster.run(project, name)
-        assert run.markers == ["FAILURE"] and "--add_column rlnAngleTilt" in run.stderr
+        assert run.markers == ["FAILURE"] and "lacks the column rlnAngleTilt" in run.stderr
 
 
 def test_a_map_of_another_pixel_size_is_not_subtracted(project):
