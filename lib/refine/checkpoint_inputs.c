@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "io/stack.h"
 #include "refine/checkpoint.h"
+#include "refine/input_maps.h"
 
 enum {
     SAMPLE_BYTES = 16384, /* part of the checkpoint's format */
@@ -78,6 +79,15 @@ static firn_status add_references(const char *path, firn_input_files *inputs, fi
     return status;
 }
 
+static firn_status add_other_half(const char *path, firn_input_files *inputs, firn_error *err)
+{
+    char *twin = NULL;
+    FIRN_TRY(firn_format(&twin, err, "%s", path));
+    firn_status status = firn_name_other_half(twin) ? add_whole(twin, inputs, err) : FIRN_OK;
+    free(twin);
+    return status;
+}
+
 static firn_status add_stacks(const firn_particles *particles, firn_input_files *inputs,
                               firn_error *err)
 {
@@ -122,6 +132,8 @@ firn_status firn_input_files_list(const firn_settings *settings, const firn_part
             add_whole(settings->checkpoint ? settings->continue_path : settings->particles_path,
                       inputs, err));
     FIRN_TRY(add_references(settings->reference_path, inputs, err));
+    if (settings->split_halves && settings->reference_path)
+        FIRN_TRY(add_other_half(settings->reference_path, inputs, err));
     FIRN_TRY(add_whole(settings->solvent_mask_path, inputs, err));
     FIRN_TRY(add_whole(settings->solvent_mask2_path, inputs, err));
     FIRN_TRY(add_whole(settings->lowpass_mask_path, inputs, err));

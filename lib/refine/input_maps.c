@@ -70,13 +70,14 @@ static firn_status read_references(const firn_settings *settings, const char *co
     return FIRN_OK;
 }
 
-/* The last "half1" or "half2" in a file's own name; gives its digit, or NULL. */
-static char *find_half_digit(char *path)
+char *firn_name_other_half(char *path)
 {
     char *digit = NULL;
     for (char *at = path + firn_path_folder_length(path); (at = strstr(at, "half")); at++)
         if (at[4] == '1' || at[4] == '2')
             digit = at + 4;
+    if (digit)
+        *digit = *digit == '1' ? '2' : '1';
     return digit;
 }
 
@@ -87,9 +88,8 @@ static firn_status read_map_or_halves(const firn_settings *settings, firn_map_gr
     const char *path = settings->reference_path, *paths[2] = {path, path};
     char *twin = NULL;
     FIRN_TRY(firn_format(&twin, err, "%s", path));
-    char *digit = settings->split_halves && maps->class_count == 1 ? find_half_digit(twin) : NULL;
-    if (digit)
-        *digit = *digit == '1' ? '2' : '1';
+    char *digit =
+        settings->split_halves && maps->class_count == 1 ? firn_name_other_half(twin) : NULL;
     bool paired = digit && firn_file_exists(twin);
     if (paired) {
         paths[*digit - '1'] = twin;

@@ -29,7 +29,8 @@ void firn_settings_add_first_correlation(firn_settings *settings);
 /* What a checkpoint of this job keeps. Borrows from the settings. */
 void firn_settings_store(const firn_settings *settings, firn_stored_options *stored);
 
-/* Equal for command lines that differ only in resources, in --o, in --resume and in order. */
+/* Of the options as typed, by row. Equal for command lines that differ only in resources, in --o,
+ * in --resume, in --allow_changed_inputs and in order. */
 uint32_t firn_line_identity(const char *const *typed);
 
 /* Completes the settings of a job that continues from the checkpoint at `path`, and borrows that

@@ -124,6 +124,14 @@ def test_a_checkpoint_of_format_1_opens(tmp_path):
         assert np.mean(np.abs(found.reals(label, 0) - expected.reals(label, 0)) < 1e-3) > 0.9
 
 
+def test_a_checkpoint_without_a_record_of_its_inputs_resumes(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path, dirs_exist_ok=True)
+    line = (tmp_path / "job/run_it002_optimiser.star").read_text().splitlines()[1]
+    run = jobs.run_firn(tmp_path, "job", [*line.split()[1:], "--resume"]).succeeded()
+    assert "after iteration 2" in run.stdout and "Refinement has converged" in run.stdout
+    assert not list(run.folder.glob("earlier_*"))
+
+
 # ---- Options ----
 
 

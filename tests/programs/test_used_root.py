@@ -145,6 +145,15 @@ def test_resume_sees_a_change_of_a_listed_reference(project):
     assert "'class1.mrc'" in jobs.run_firn(project, "new", words).stderr
 
 
+def test_resume_sees_a_change_of_the_half_map_that_the_line_does_not_name(project):
+    for half in (1, 2):
+        shutil.copy(project / "class1.mrc", project / f"half{half}.mrc")
+    words = [*REFINEMENT, "--ref", "half1.mrc", "--resume"]
+    jobs.run_firn(project, "new", words).succeeded()
+    change(project / "half2.mrc")
+    assert "'half2.mrc'" in jobs.run_firn(project, "new", words).stderr
+
+
 def test_continuing_takes_an_edited_mask_but_not_other_images(project):
     words = ["--continue", "job/run_it003_optimiser.star", "--iter", "4"]
     change(project / "lobe.mrc")
