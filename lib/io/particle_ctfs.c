@@ -40,14 +40,16 @@ static firn_status refuse_mistaken_defoci(const firn_particles *particles, const
     bool is_tiny = (double)tiny > most;
     if (!is_tiny && (double)negative <= most)
         return FIRN_OK;
-    return firn_fail(err, FIRN_BAD_INPUT,
-                     "rlnDefocusU and rlnDefocusV of %" PRId64 " of %" PRId64 " particles are %s. "
-                     "Convert them with firn_star_handler --operate rlnDefocusU --operate2 "
-                     "rlnDefocusV --multiply_by %d, or give --trust_defocus if they are meant",
-                     is_tiny ? tiny : negative, particles->count,
-                     is_tiny ? "so small that they look like micrometres, but the unit is angstrom"
-                             : "negative, but underfocus is positive",
-                     is_tiny ? 10000 : -1);
+    return firn_fail(
+        err, FIRN_BAD_INPUT,
+        "rlnDefocusU and rlnDefocusV of %" PRId64 " of %" PRId64 " particles are %s. "
+        "Convert them with firn_star_handler --operate rlnDefocusU --operate2 "
+        "rlnDefocusV --multiply_by %d, or give --trust_defocus if they are meant. Images that were "
+        "multiplied by these CTFs or their signs must be extracted again",
+        is_tiny ? tiny : negative, particles->count,
+        is_tiny ? "so small that they look like micrometres, but the unit is angstrom"
+                : "negative, but underfocus is positive",
+        is_tiny ? 10000 : -1);
 }
 
 /* Counts the particles of the optics groups that have a flag set. */

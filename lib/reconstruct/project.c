@@ -149,6 +149,10 @@ static firn_status write_table(const job *j, firn_error *err)
     FIRN_TRY(firn_table_select_rows(particles->table, j->queue.ids, j->queue.count, err));
     for (int64_t row = 0; row < j->queue.count; row++)
         FIRN_TRY(firn_name_image(particles->table, row, row, j->stack_path, err));
+    firn_table *optics = firn_star_find(particles->document, "optics");
+    bool flipped = j->views.ctf_mode.enabled && j->views.ctf_mode.phase_flipped;
+    for (int g = 0; flipped && g < particles->optics_count; g++)
+        firn_table_set_integer(optics, "rlnCtfDataArePhaseFlipped", g, 1);
     return firn_star_write(particles->document, j->table_path, err);
 }
 

@@ -79,9 +79,19 @@ static firn_status settle_column(firn_sheet *views, int count, const char *label
             continue;
         if (value)
             FIRN_TRY(firn_column_fill(&views[i], label, value, err));
+        else if (strcasecmp(label, "rlnImageOriginalName") == 0 &&
+                 firn_table_has(views[i].table, "rlnImageName")) /* so that copies stay known */
+            FIRN_TRY(firn_column_copy(&views[i], label, "rlnImageName", err));
         else
             lacking = views[i].path;
     }
+    if (lacking && strncasecmp(label, "rlnOriginX", strlen("rlnOriginX")) == 0 &&
+        !strcasestr(label, "Prior"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' lacks the column %s: some files have origins in pixels and others in "
+            "angstrom; convert them with --add_column and --operate",
+            lacking, label);
     if (lacking)
         firn_log_warning("the column %s is dropped, because '%s' lacks it", label, lacking);
     for (int i = 0; lacking && i < count; i++)

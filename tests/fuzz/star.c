@@ -59,6 +59,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     const char *path = firn_fuzz_file(bytes, size);
     firn_error err;
     firn_star *star = NULL;
+    firn_status status = size % 2 ? firn_star_read_curve(path, &star, &err)
+                                  : firn_star_read_for_editing(path, &star, &err);
+    if (status != FIRN_OK)
+        firn_fuzz_expect_named(path, &err);
+    firn_star_free(star);
     if (firn_star_read(path, &star, &err) != FIRN_OK) {
         firn_fuzz_expect_named(path, &err);
         return 0;

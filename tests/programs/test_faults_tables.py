@@ -195,11 +195,13 @@ def test_marked_images_are_taken_as_phase_flipped(workplace, undisturbed, name, 
     assert_usual(roster.run(workplace, name), undisturbed(name, flag))
 
 
-def test_extraction_marks_phase_flipped_images(workplace):
+def test_firn_marks_the_images_that_it_flips(workplace):
+    run = roster.run(workplace, "project", "--ctf_phase_flip").succeeded()
+    assert star.read(run.folder / "views.star")["optics"]["CtfDataArePhaseFlipped"] == ["1"]
     blocks = star.read(workplace / "micrographs.star")
     blocks["micrographs"].update(DefocusU=[15000])
     star.write(workplace / "micrographs.star", blocks)
-    run = roster.run(workplace, "extract", "--phase_flip").succeeded()
+    run = roster.run_afresh(workplace, "extract", "--phase_flip").succeeded()
     optics = star.read(run.folder / "particles.star")["optics"]
     assert list(optics.integers("CtfDataArePhaseFlipped")) == [1]
     update(workplace, "optics", CtfDataArePhaseFlipped=[1])
@@ -250,6 +252,16 @@ def test_joining_keeps_origins_that_one_file_lacks(workplace):
     succeed(workplace, f"{handler} particles.star --o b.star --remove_column rlnOriginXAngst")
     succeed(workplace, f"{handler} 'particles.star b.star' --o both.star --combine")
     assert list(rows(workplace / "both.star").reals("OriginXAngst")) == [*origins] + [0] * COUNT
+
+
+def test_joining_keeps_original_images_that_one_file_lacks(workplace):
+    names = rows(workplace / "particles.star")["ImageName"]
+    (workplace / "whole.star").write_text((workplace / "particles.star").read_text())
+    update(
+        workplace, ImageOriginalName=names, ImageName=[f"{n + 1}@new.mrcs" for n in range(COUNT)]
+    )
+    succeed(workplace, "firn_star_handler --i 'whole.star particles.star' --o both.star --combine")
+    assert rows(workplace / "both.star")["ImageOriginalName"] == 2 * names
 
 
 # ---- One particle in several rows. Rows 0 and 1 are in different halves. ----
