@@ -1,6 +1,7 @@
 /* Defoci, aberrations and magnification, refined against the half maps of a refinement. */
 #include <string.h>
 
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "base/log.h"
 #include "tools/ctf_refine/job.h"
@@ -45,9 +46,12 @@ static const firn_option options[] = {
      .default_help = "from the header", .help = "Pixel size of the maps"},
     {.name = "pad", INTEGER(padding), .unit = "factor", .default_text = "2", .range = "[1, 3]",
      .help = "Padding of the maps' transforms"},
+    FIRN_HALVES_OPTION(arguments),
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, constant or have extreme outliers, and list "
              "them in particles_ctf_refine_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Go on although some stacks have the opposite contrast"},
 
     {.section = "Defocus"},
     {.name = "fit_defocus", FIRN_SWITCH(arguments, fit_defocus),
@@ -113,12 +117,7 @@ static const firn_option options[] = {
     {.section = "For values that the particles' file lacks"},
     {.name = "angpix", REAL(particles.pixel_angstrom), .unit = "angstrom", .range = "(0, inf)",
      .help = "Pixel size of the images"},
-    {.name = "voltage", REAL(particles.voltage_kv), .unit = "kV", .range = "(0, inf)",
-     .help = "Acceleration voltage"},
-    {.name = "cs", REAL(particles.spherical_aberration_mm), .unit = "mm",
-     .help = "Spherical aberration"},
-    {.name = "amplitude_contrast", REAL(particles.amplitude_contrast), .unit = "share",
-     .range = "[0, 1]", .help = "Amplitude contrast"},
+    FIRN_OPTICS_OPTIONS(arguments),
 
     {.section = "RELION's other options"},
     {.name = "only_do_unfinished", FIRN_IGNORED_SWITCH,
@@ -197,14 +196,19 @@ static firn_status run(void *context, const firn_parsed *parsed, firn_team *team
     if (args->no_prior)
         job->request.defocus.spread_angstrom = -1;
     job->particles.need_ctf = true;
-    job->particles.has_spherical_aberration = firn_option_given(parsed, "cs");
-    job->particles.has_amplitude_contrast = firn_option_given(parsed, "amplitude_contrast");
+    firn_optics_options_resolve(parsed, &job->particles);
     FIRN_TRY(choose_scopes(args, &job->request, err));
     return firn_ctf_refine_run(job, team, err);
 }
 
+static const char *name_results(const void *untyped)
+{
+    (void)untyped;
+    return "particles_ctf_refine(_skipped)?[.]star|logfile[.]pdf";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {.common.output_is_folder = true};
+    arguments args = {.common.output_is_folder = true, .common.name_results = name_results};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

@@ -1,3 +1,4 @@
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "apps/rules.h"
 #include "tools/reconstruct/project.h"
@@ -52,6 +53,7 @@ static const firn_option options[] = {
     {.name = "ctf_phase_flip", SWITCH(ctf_mode.phase_flipped), .help = "Take the CTF's modulus"},
     {.name = "ctf_intact_first_peak", SWITCH(ctf_mode.intact_first_peak),
      .help = "Take the CTF as 1 up to its first peak"},
+    FIRN_OPTICS_OPTIONS(arguments),
     {.name = "all_optics", SWITCH(all_optics),
      .help = "Also apply the optics groups' magnification, beam tilt, odd aberrations and MTF"},
     {.name = "subtract_exp", SWITCH(subtract_from_images),
@@ -59,6 +61,8 @@ static const firn_option options[] = {
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "With that, leave out images that are not finite, are constant or have an extreme "
              "outlier, and list them in ROOT_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Subtract although stacks have the opposite contrast to the map"},
 
     {.section = "Noise"},
     {.name = "add_noise", FIRN_SWITCH(arguments, add_noise),
@@ -71,6 +75,8 @@ static const firn_option options[] = {
      .range = "[0, inf)", .help = "Seed of the noise and of random views"},
 
     {.section = "Not supported"},
+    {.name = "r_min_nn", FIRN_UNSUPPORTED_VALUE, .default_text = "10",
+     .help = "The radius from which --NN applies"},
     {.name = "NN", FIRN_UNSUPPORTED_SWITCH, .help = "Nearest-neighbour interpolation"},
     {.name = "3d_rot", FIRN_UNSUPPORTED_SWITCH, .help = "Turned volumes in place of images"},
     {.name = "zoff", FIRN_UNSUPPORTED_VALUE, .default_text = "0", .help = "Their shift along z"},
@@ -96,7 +102,7 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
 {
     arguments *args = untyped;
     firn_project_options *job = &args->job;
-    (void)parsed;
+    firn_optics_options_resolve(parsed, &args->job.particles);
     job->ctf_mode.enabled |= job->squared_ctf;
     bool has_view = job->angles.rot_deg != 0 || job->angles.tilt_deg != 0 ||
                     job->angles.psi_deg != 0 || job->origin_x_px != 0 || job->origin_y_px != 0;
@@ -118,8 +124,14 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     return firn_project(job, team, err);
 }
 
+static const char *name_results(const void *untyped)
+{
+    (void)untyped;
+    return "_skipped[.]star";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.name_results = name_results};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

@@ -1,3 +1,4 @@
+#include "apps/particle_options.h"
 #include "apps/program.h"
 #include "apps/refine_ranks.h"
 #include "apps/rules.h"
@@ -30,6 +31,7 @@ static const firn_option options[] = {
      .help = "Point group"},
     {.name = "subset", INTEGER(half), .unit = "half", .default_text = "-1",
      .help = "1 or 2 takes only that half set, and any other value both"},
+    FIRN_HALVES_OPTION(arguments),
     {.name = "class", INTEGER(class_number), .unit = "number", .default_text = "-1",
      .help = "Take only this class; -1 takes all"},
     {.name = "maxres", REAL(limit_angstrom), .unit = "angstrom", .default_text = "-1",
@@ -54,6 +56,9 @@ static const firn_option options[] = {
     {.name = "skip_bad_images", SWITCH(skip_bad_images),
      .help = "Leave out images that are not finite, are constant or have an extreme outlier, and "
              "list them in MAP_skipped.star"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Subtract although stacks have the opposite contrast to the map"},
+    {.name = "keep_grey_scale", SWITCH(keep_grey_scale), .help = "Do not normalise images"},
 
     {.section = "CTF"},
     {.name = "ctf", SWITCH(ctf_mode.enabled),
@@ -64,6 +69,7 @@ static const firn_option options[] = {
      .help = "The images' phases are flipped already"},
     {.name = "only_flip_phases", SWITCH(ctf_mode.only_flip_phases),
      .help = "Correct the CTF's sign, and not its amplitude"},
+    FIRN_OPTICS_OPTIONS(arguments),
 
     {.section = "Helices"},
     {.name = "nr_helical_asu", INTEGER(asu_count), .unit = "count", .default_text = "1",
@@ -89,6 +95,8 @@ static const firn_option options[] = {
 
     {.section = "Not supported"},
     {.name = "img", FIRN_UNSUPPORTED_VALUE, .help = "A prefix for the images' paths"},
+    {.name = "r_min_nn", FIRN_UNSUPPORTED_VALUE, .default_text = "10",
+     .help = "The radius from which --NN applies"},
     {.name = "NN", FIRN_UNSUPPORTED_SWITCH, .help = "Nearest-neighbour insertion"},
     {.name = "blob_r", FIRN_UNSUPPORTED_VALUE, .default_text = "1.9",
      .help = "Radius of the gridding blob"},
@@ -160,7 +168,7 @@ static firn_status check(const arguments *args, firn_error *err)
 static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team, firn_error *err)
 {
     arguments *args = untyped;
-    (void)parsed;
+    firn_optics_options_resolve(parsed, &args->job.particles);
     FIRN_TRY(check(args, err));
     args->job.ctf_mode.enabled |= args->job.ewald;
     if (args->verbosity == 0 && firn_team_leads(team))
@@ -181,8 +189,15 @@ static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team
     return status;
 }
 
+static const char *name_results(const void *untyped)
+{
+    (void)untyped;
+    return "_skipped[.]star";
+}
+
 int main(int argc, char **argv)
 {
-    arguments args = {0};
+    arguments args = {.common.name_results = name_results,
+                      .common.results_replace_extension = true};
     return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
 }

@@ -21,6 +21,14 @@ static const firn_option options[] = {
     {.name = "passthrough",
      FIRN_PATH(args, passthrough),
      .help = "With a .cs file: its job's passthrough file, or several in one pair of quotes"},
+    {.name = "upside_down",
+     FIRN_SWITCH(args, cryosparc.upside_down),
+     .help =
+         "With a .cs file: mirror coordinates, poses, origins and astigmatism, to extract again "
+         "from micrographs that are upside down to cryoSPARC's"},
+    {.name = "allow_dark_images",
+     FIRN_SWITCH(args, cryosparc.allow_dark_images),
+     .help = "With a .cs file: convert it although its particles are dark on light"},
     {.name = "i_tablename",
      FIRN_PATH(args, table_name),
      .unit = "name",
@@ -77,7 +85,7 @@ static const firn_option options[] = {
     {.name = "image_angpix",
      FIRN_REAL(args, micrograph_pixel_angstrom),
      .unit = "angstrom",
-     .default_help = "that of the images",
+     .default_help = "from the optics table, else that of the images",
      .help = "Pixel size of the micrographs, for that"},
 
     {.section = "Comparing"},
@@ -168,6 +176,15 @@ static const firn_option options[] = {
      FIRN_PATH(args, source_label),
      .unit = "label",
      .help = "Or the column whose values it takes"},
+    {.name = "mend_halves",
+     FIRN_SWITCH(args, mend_halves),
+     .help = "Change rlnRandomSubset so that all copies of a particle are in one half set"},
+    {.name = "particle_diameter",
+     FIRN_REAL(args, diameter_angstrom),
+     .unit = "angstrom",
+     .range = "(0, inf)",
+     .default_help = "half the box",
+     .help = "For that, picks within a tenth of this are copies"},
     {.name = "center",
      FIRN_SWITCH(args, recentre),
      .help = "Change the origins so that a point of the map lies at each image's centre"},
@@ -232,12 +249,20 @@ static const char *name_output(const void *untyped)
     return given->histogram_label ? NULL : given->output;
 }
 
+static const char *name_results(const void *untyped)
+{
+    const args *given = untyped;
+    return given->split ? "_split[0-9]+[.]star" : NULL;
+}
+
 int main(int argc, char **argv)
 {
     args given = {.lowest = -INFINITY,
                   .highest = INFINITY,
                   .histogram = {.lowest = -INFINITY, .highest = INFINITY},
-                  .common.name_output = name_output};
+                  .common.name_output = name_output,
+                  .common.name_results = name_results,
+                  .common.results_replace_extension = true};
     const firn_program program = {&command, &given, &given.common, firn_star_handler_run};
     return firn_program_main(&program, argc, argv);
 }

@@ -8,6 +8,7 @@
 typedef struct {
     const char *input, *output, *passthrough, *table_name;
     bool ignore_optics;
+    firn_cryosparc_options cryosparc;
     double pixel_angstrom;
 
     const char *select_label, *text_label, *included, *excluded;
@@ -28,6 +29,9 @@ typedef struct {
     const char *operated_labels[3], *set_value;
     double factor, addend;
     const char *removed_label, *added_label, *added_value, *source_label;
+
+    bool mend_halves;
+    double diameter_angstrom;
 
     bool recentre;
     double centre_px[3];

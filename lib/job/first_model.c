@@ -4,23 +4,14 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "engine/sampling.h"
 #include "engine/schedule.h"
 #include "engine/spectra.h"
 #include "job/first_noise.h"
+#include "job/first_survey.h"
+#include "job/settings/stored.h"
 #include "volume/filter.h"
 #include "volume/shells.h"
-
-/* Contrast is judged below this resolution, where no usual CTF has changed its sign. */
-#define CONTRAST_LIMIT_ANGSTROM 40.0
-
-enum { LONGEST_PROFILE = 12 };
-
-/* The first shells of the rotational averages' transforms. */
-typedef struct {
-    int length;
-    double reference[LONGEST_PROFILE], images[LONGEST_PROFILE];
-    double image_count;
-} profiles;
 
 /* ---- What needs no pixels ---- */
 
@@ -44,7 +35,38 @@ static firn_model_shape shape_of(const firn_refinement *job)
                               .optics_group_count = data->particles->optics_count,
                               .scale_group_count = data->particles->scale_group_count,
                               .particle_count = data->particles->count,
-                              .dimensions = job->inputs.planar ? 2 : 3};
+                              .dimensions = job->inputs.planar ? 2 : 3,
+                              .origin = job->inputs.origin};
+}
+
+static int reference_of(const firn_refinement *job, int half, int class_index)
+{
+    return (half * job->engine.model->shape.class_count + class_index) %
+           job->inputs.reference_count;
+}
+
+/* The first class that starts from a reference. */
+static firn_class_model *class_of(firn_model *model, int reference)
+{
+    int class_count = model->shape.class_count;
+    return &model->halves[reference / class_count].classes[reference % class_count];
+}
+
+/* A search that cannot leave the given angles needs them. The helix checks those of segments. */
+static firn_status require_angles(const firn_settings *settings, const firn_model_shape *shape,
+                                  firn_particles *particles, firn_error *err)
+{
+    firn_engine_options options = settings->engine;
+    options.auto_sampling |= settings->auto_refine;
+    firn_sampling sampling = firn_sampling_start(&options, shape);
+    bool in_3d = !firn_shape_is_2d(shape), fixed = in_3d && settings->engine.skip_rotate;
+    const bool needed[3] = {fixed || (in_3d && sampling.sigma_rot_deg > 0),
+                            fixed || (in_3d && sampling.sigma_tilt_deg > 0),
+                            fixed || sampling.sigma_psi_deg > 0};
+    const char *purpose = !fixed                        ? "a local search"
+                          : settings->engine.skip_align ? "--skip_align"
+                                                        : "--skip_rotate";
+    return firn_particles_start_from_angles(particles, needed, purpose, err);
 }
 
 firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
@@ -58,31 +80,27 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
     FIRN_TRY(firn_settings_check_dimensions(job->settings, firn_shape_is_2d(&shape), err));
     firn_engine *engine = &job->engine;
     const firn_input_maps *inputs = &job->inputs;
+    if (!job->settings->checkpoint && !job->settings->helix.enabled)
+        FIRN_TRY(require_angles(job->settings, &shape, engine->data.particles, err));
     FIRN_TRY(firn_engine_create_model(engine, &shape, (uint32_t)job->settings->random_seed, err));
     for (int h = 0; h < shape.half_count; h++) {
         firn_half_model *half = &engine->model->halves[h];
         half->sigma_offset_angstrom = job->settings->sigma_offset_angstrom;
         for (int c = 0; c < shape.class_count; c++)
-            half->classes[c].map = inputs->references[c % inputs->reference_count];
+            half->classes[c].map = inputs->references[reference_of(job, h, c)];
     }
     engine->from_one_map = inputs->from_one_map;
     engine->solvent_mask = inputs->solvent_mask;
     engine->second_mask = inputs->second_mask;
     engine->lowpass_mask = inputs->lowpass_mask;
     FIRN_TRY(firn_refinement_add_methods(job, err));
-    if (job->settings->engine.skip_rotate && !job->settings->helix.enabled &&
-        !firn_shape_is_2d(&shape) && !job->engine.data.particles->has_angles)
-        firn_log_warning("'%s' has no angles, and none are searched: all particles are taken for "
-                         "the view along z",
-                         job->engine.data.particles->path);
     return firn_engine_start(engine, err);
 }
 
 /* ---- References, on the leader ---- */
 
-/* Sets tau2 in the first half's classes, as many as there are references. */
-static firn_status filter_references(const firn_refinement *job, profiles *contrast,
-                                     firn_error *err)
+/* Sets tau2 in the first class of each. */
+static firn_status filter_references(const firn_refinement *job, firn_error *err)
 {
     const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->engine.model->shape;
@@ -90,7 +108,7 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
     firn_fourier *fourier = NULL;
     FIRN_TRY(firn_fourier_create(shape->box_px, shape->dimensions, &fourier, err));
     for (int c = 0; c < job->inputs.reference_count; c++) {
-        double *tau2 = job->engine.model->halves[0].classes[c].tau2;
+        double *tau2 = class_of(job->engine.model, c)->tau2;
         if (filters)
             firn_fourier_forward_lowpass(
                 fourier, job->inputs.references[c],
@@ -100,41 +118,11 @@ static firn_status filter_references(const firn_refinement *job, profiles *contr
         firn_fourier_power(fourier, tau2);
         for (int j = 0; j < shape->shell_count; j++)
             tau2[j] *= firn_settings_fudge(settings, job->engine.model);
-        if (c == 0)
-            firn_fourier_radial_mean(fourier, contrast->length, contrast->reference);
         if (filters)
             firn_fourier_inverse(fourier, job->inputs.references[c]);
     }
     firn_fourier_free(fourier);
     return FIRN_OK;
-}
-
-static int profile_length(const firn_model_shape *shape)
-{
-    double wanted = fmax(3, firn_shell_at(shape, CONTRAST_LIMIT_ANGSTROM) + 1);
-    return (int)fmin(wanted, fmin(LONGEST_PROFILE, shape->box_px / 2));
-}
-
-/* Shell j has about pi j independent pixels. The products are in units of the mean image's noise,
- * so that chance alone gives no warning. */
-static void warn_of_opposite_contrast(const firn_refinement *job, const profiles *contrast)
-{
-    double cross = 0, reference = 0, images = 0;
-    for (int j = 1; j < contrast->length; j++) {
-        double weight =
-            FIRN_PI * j * contrast->image_count / firn_mean_noise(job->engine.model, 0, j);
-        cross += weight * contrast->reference[j] * contrast->images[j];
-        reference += weight * contrast->reference[j] * contrast->reference[j];
-        images += weight * contrast->images[j] * contrast->images[j];
-    }
-    if (cross < -4 * sqrt(reference) && cross < -0.5 * sqrt(reference * images))
-        firn_log_warning(
-            "THE PARTICLES' CONTRAST IS OPPOSITE TO THE REFERENCE'S: the mean image of "
-            "'%s' has a correlation of %.2f with '%s' at low resolution. Both should "
-            "be white on dark; extract with --invert_contrast, or multiply the "
-            "reference by -1",
-            job->settings->particles_path, cross / sqrt(reference * images),
-            job->settings->reference_path);
 }
 
 /* ---- Putting it together ---- */
@@ -151,7 +139,7 @@ static firn_status start_spectra(const firn_refinement *job, int half, firn_erro
         particle_count += (double)model->halves[half].group_particle_count[g];
     for (int c = 0; c < model->shape.class_count; c++) {
         firn_class_model *class = &model->halves[half].classes[c];
-        memmove(class->tau2, model->halves[0].classes[c % job->inputs.reference_count].tau2,
+        memmove(class->tau2, class_of(model, reference_of(job, half, c))->tau2,
                 (size_t)shells * sizeof *class->tau2);
         firn_spectra_start(&model->shape, mean_noise, particle_count, class);
         firn_spectra_summarise(model, class);
@@ -161,15 +149,12 @@ static firn_status start_spectra(const firn_refinement *job, int half, firn_erro
 }
 
 static firn_status finish_on_leader(firn_refinement *job, const firn_noise_sums *sums,
-                                    profiles *contrast, firn_error *err)
+                                    firn_error *err)
 {
-    FIRN_TRY(filter_references(job, contrast, err));
-    FIRN_TRY(firn_first_noise_finish(sums, job->engine.model, contrast->length, contrast->images,
-                                     &contrast->image_count, err));
+    FIRN_TRY(filter_references(job, err));
+    FIRN_TRY(firn_first_noise_finish(sums, job->engine.model, err));
     for (int h = 0; h < job->engine.model->shape.half_count; h++)
         FIRN_TRY(start_spectra(job, h, err));
-    if (!job->settings->engine.from_scratch)
-        warn_of_opposite_contrast(job, contrast);
     return FIRN_OK;
 }
 
@@ -193,6 +178,28 @@ static void share_model(firn_refinement *job)
     }
 }
 
+/* Collective. The table's norm corrections are for images that have not been normalised. */
+static firn_status survey_images(firn_refinement *job, firn_error *err)
+{
+    firn_model *model = job->engine.model;
+    firn_survey_findings found = {0};
+    firn_status status = FIRN_OK;
+    if (firn_team_leads(job->engine.team))
+        status = firn_first_survey(job->settings, &job->engine.data, &model->shape, &job->inputs,
+                                   &found, err);
+    FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_READ, "looking at the images", status, err));
+    job->engine.team->broadcast(job->engine.team, FIRN_LEADER, &found, sizeof found);
+    for (int64_t id = 0; found.normalised && id < model->shape.particle_count; id++)
+        model->assignments[id].norm_correction = 1;
+    if (found.other_grey_scale) {
+        job->amended_settings = *job->settings;
+        firn_settings_add_first_correlation(&job->amended_settings);
+        job->settings = &job->amended_settings;
+        job->engine.options.first_iteration_cc = true;
+    }
+    return FIRN_OK;
+}
+
 static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
                               firn_first_averages **averages, firn_error *err)
 {
@@ -203,7 +210,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
         status = firn_first_model_outline(job, err);
     FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "making the model", status, err));
 
-    profiles contrast = {.length = profile_length(&job->engine.model->shape)};
+    FIRN_TRY(survey_images(job, err));
     if (job->settings->engine.from_scratch)
         status = firn_first_averages_create(job, averages, err);
     if (status == FIRN_OK)
@@ -214,7 +221,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
     if (*averages)
         status = firn_first_references_make(*averages, err);
     if (status == FIRN_OK && firn_team_leads(team))
-        status = finish_on_leader(job, sums, &contrast, err);
+        status = finish_on_leader(job, sums, err);
     FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "making the spectra", status, err));
     share_model(job);
     firn_schedule_update_resolution(&job->settings->engine, job->engine.model);

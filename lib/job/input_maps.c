@@ -1,8 +1,10 @@
 #include "job/input_maps.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/output_root.h"
 #include "base/text.h"
@@ -29,7 +31,8 @@ static int count_images(const char *path)
 }
 
 static firn_status read_reference(const firn_settings *settings, const char *path,
-                                  firn_map_grid model, bool planar, float **map, firn_error *err)
+                                  firn_map_grid model, bool planar, float **map,
+                                  firn_map_origin *origin, firn_error *err)
 {
     firn_mrc mrc;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
@@ -38,6 +41,8 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
     if (settings->reference_pixel_angstrom > 0)
         mrc.pixel_angstrom = settings->reference_pixel_angstrom;
     firn_map_grid grid = firn_map_file_grid(path, &mrc, model);
+    if (origin)
+        *origin = firn_map_file_origin(mrc.origin, grid, model);
     if (firn_map_grids_equal(grid, model))
         return FIRN_OK;
     if (!settings->trust_reference_size)
@@ -60,8 +65,41 @@ static firn_status read_references(const firn_settings *settings, const char *co
     maps->reference_count = count;
     maps->planar = count_images(paths[0]) > 0;
     for (int i = 0; i < count; i++)
-        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i], err));
+        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i],
+                                i == 0 && !maps->planar ? &maps->origin : NULL, err));
     return FIRN_OK;
+}
+
+char *firn_name_other_half(char *path)
+{
+    char *digit = NULL;
+    for (char *at = path + firn_path_folder_length(path); (at = strstr(at, "half")); at++)
+        if (at[4] == '1' || at[4] == '2')
+            digit = at + 4;
+    if (digit)
+        *digit = *digit == '1' ? '2' : '1';
+    return digit;
+}
+
+/* Half sets that start from a pair of half maps stay independent beyond --ini_high. */
+static firn_status read_map_or_halves(const firn_settings *settings, firn_map_grid grid,
+                                      firn_input_maps *maps, firn_error *err)
+{
+    const char *path = settings->reference_path, *paths[2] = {path, path};
+    char *twin = NULL;
+    FIRN_TRY(firn_format(&twin, err, "%s", path));
+    char *digit =
+        settings->split_halves && maps->class_count == 1 ? firn_name_other_half(twin) : NULL;
+    bool paired = digit && firn_file_exists(twin);
+    if (paired) {
+        paths[*digit - '1'] = twin;
+        firn_log_note("half set 1 starts from '%s', and half set 2 from '%s'", paths[0], paths[1]);
+    } else if (digit) {
+        firn_log_note("'%s' does not exist, so both half sets start from '%s'", twin, path);
+    }
+    firn_status status = read_references(settings, paths, paired ? 2 : 1, grid, maps, err);
+    free(twin);
+    return status;
 }
 
 static firn_status adopt_class_count(const firn_settings *settings, int count,
@@ -94,7 +132,7 @@ static firn_status read_stack(const firn_settings *settings, int count, firn_map
     for (int i = 0; status == FIRN_OK && i < count; i++) {
         char *path = NULL;
         FIRN_TRY(firn_format(&path, err, "%d@%s", i + 1, settings->reference_path));
-        status = read_reference(settings, path, grid, true, &maps->references[i], err);
+        status = read_reference(settings, path, grid, true, &maps->references[i], NULL, err);
         free(path);
     }
     return status;
@@ -135,7 +173,7 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     if (!firn_ends_with(path, ".star") && !firn_ends_with(path, ".star.gz")) {
         int image_count = count_images(path);
         return image_count > 1 ? read_stack(settings, image_count, grid, maps, err)
-                               : read_references(settings, &path, 1, grid, maps, err);
+                               : read_map_or_halves(settings, grid, maps, err);
     }
     firn_star *star = NULL;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
@@ -159,14 +197,19 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
     const char *const paths[MASK_COUNT] = {
         settings->solvent_mask_path, settings->solvent_mask2_path, settings->lowpass_mask_path};
     bool adjusted[MASK_COUNT] = {false};
+    const firn_mask_target target = {.grid = grid,
+                                     .planar = maps->planar,
+                                     .map_path =
+                                         settings->checkpoint ? settings->checkpoint->models[0].path
+                                         : settings->engine.from_scratch ? NULL
+                                                                         : settings->reference_path,
+                                     .origin = maps->origin};
     for (int i = 0; i < MASK_COUNT; i++) {
         if (paths[i])
             FIRN_TRY(firn_root_spare_input(settings->output_root, paths[i], err));
         firn_status status =
-            paths[i]
-                ? firn_mask_read(paths[i], (firn_mask_target){.grid = grid, .planar = maps->planar},
-                                 mask_of(maps, i), &adjusted[i], err)
-                : FIRN_OK;
+            paths[i] ? firn_mask_read(paths[i], target, mask_of(maps, i), &adjusted[i], err)
+                     : FIRN_OK;
         if (status != FIRN_OK) {
             firn_error_context(err, "--%s", flags[i]);
             return status;
@@ -181,6 +224,7 @@ firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid gr
 {
     if (settings->checkpoint) { /* which has the references */
         maps->planar = settings->checkpoint->planar;
+        FIRN_TRY(firn_checkpoint_read_origin(settings->checkpoint, &maps->origin, err));
         return read_masks(settings, grid, maps, err);
     }
     if (settings->engine.from_scratch) {

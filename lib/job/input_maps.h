@@ -8,18 +8,23 @@
 
 typedef struct {
     int class_count;
-    int reference_count; /* class_count, or 1 where the classes are to be split from one map */
+    int reference_count; /* class_count; 1 to split the classes from one map; 2 for half maps */
     bool from_one_map;   /* they are; this outlasts a checkpoint from before the split */
     bool planar;         /* references and masks are images */
     float **references;  /* zeros where the job makes up its own */
     float *solvent_mask; /* NULL for the sphere */
     bool mask_adjusted;  /* it was resampled or clipped */
     float *second_mask, *lowpass_mask; /* NULL for none */
+    firn_map_origin origin; /* of the first reference, on the model's grid; only the leader's */
 } firn_input_maps;
 
 /* *maps starts as {0}, and is released also after a failure. */
 FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                                 firn_input_maps *maps, firn_error *err);
+
+/* Turns the last "half1" or "half2" of a file's own name into the other; gives its digit, or NULL.
+ */
+char *firn_name_other_half(char *path);
 
 /* Collective, but a failure is the rank's own. Gives followers the leader's counts, and room for
  * its maps. */

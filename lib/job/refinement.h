@@ -11,6 +11,7 @@
 
 typedef struct {
     const firn_settings *settings;
+    firn_settings amended_settings; /* what `settings` points to once the start has changed one */
     firn_engine engine;
     firn_output *output;  /* NULL on followers */
     firn_live_page *page; /* the same */

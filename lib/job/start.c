@@ -11,6 +11,7 @@
 #include "job/first_model.h"
 #include "job/resources.h"
 #include "parallel/exchange.h"
+#include "parallel/image_reports.h"
 
 /* A worker loads about this much between two looks at progress and at requests to stop. */
 #define LOAD_ROUND_BYTES 512e6
@@ -54,6 +55,8 @@ static firn_status read_inputs(firn_refinement *job, firn_error *err)
     bool leads = firn_team_leads(job->engine.team);
     FIRN_TRY(firn_symmetry_create(job->settings->symmetry, &job->engine.symmetry, err));
     FIRN_TRY(firn_dataset_open(job->settings, leads, &job->engine.data, err));
+    FIRN_TRY(firn_settings_check_diameter(
+        job->settings, job->engine.data.box_px * job->engine.data.pixel_angstrom, err));
     firn_map_grid grid = {job->engine.data.box_px, job->engine.data.pixel_angstrom};
     return leads ? firn_input_maps_read(job->settings, grid, &job->inputs, err) : FIRN_OK;
 }
@@ -112,14 +115,11 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
 /* Collective. */
 static void report_on_images(firn_refinement *job)
 {
-    firn_background background = firn_images_background(job->engine.data.images);
     double bytes = (double)firn_images_measure(job->engine.data.images).file_bytes;
-    job->engine.team->sum(job->engine.team, (double *)&background,
-                          sizeof background / (sizeof(double)));
     job->engine.team->sum(job->engine.team, &bytes, 1);
     firn_ledger_add(&job->engine.ledger, FIRN_COST_READ, (firn_work){.bytes = bytes});
-    if (!job->settings->dont_check_norm)
-        firn_background_warn(&background);
+    firn_team_report_backgrounds(job->engine.team, job->engine.data.images,
+                                 !job->settings->dont_check_norm);
     firn_resources_log_scratch(job);
 }
 

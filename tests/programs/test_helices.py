@@ -8,7 +8,7 @@ import pytest
 
 from support import comparison, jobs, mrc, star, truth
 from support.cases import HALVES, Case
-from support.edits import drop_column
+from support.edits import drop_column, edit_table
 from support.filaments import SEGMENTS, Filaments
 from support.options import OPTIONS, SCREW
 
@@ -19,7 +19,7 @@ TUBE_FLAGS = """--i particles.star --ref class1.mrc --ini_high 40 --dont_combine
     --offset_range 5 --offset_step 2 --sym C14 --norm --scale
     --helix --helical_inner_diameter 195 --helical_outer_diameter 260 --ignore_helical_symmetry
     --helical_keep_tilt_prior_fixed --sigma_tilt 5 --sigma_psi 3.33333 --sigma_rot 0
-    --j 1 --random_seed 1"""
+    --j 1 --random_seed 1 --keep_grey_scale"""
 TUBE = Case(
     "tube",
     Filaments(
@@ -155,6 +155,10 @@ def test_half_sets_keep_filaments_whole_and_are_balanced(tmp_path):
     splits = [halves(seed) for seed in "123"]
     assert all(sorted(split) == [1, 1, 1, 2, 2, 2] for split in splits)
     assert len(set(map(tuple, splits))) > 1
+    edit_table("particles", lambda table: table.update(RandomSubset=[1, 2] * 3 * SEGMENTS))(
+        tmp_path
+    )
+    assert halves("01") == splits[0]  # given halves that divide filaments are drawn again
 
 
 def test_a_helical_refinement_finds_the_twist_and_the_rise(tmp_path, backend):

@@ -66,7 +66,8 @@ static void put_corrections(const firn_output_set *set, firn_table *table)
                                set->model->shape.scale_group_count > 1);
     firn_table_put_integer(table, "rlnDoCorrectCtf", set->particles->has_ctf);
     firn_table_put_integer(table, "rlnDoIgnoreCtfUntilFirstPeak", settings->ctf_intact_first_peak);
-    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped", settings->ctf_phase_flipped);
+    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped",
+                           settings->ctf_phase_flipped || set->particles->phase_flipped);
     firn_table_put_integer(table, "rlnDoOnlyFlipCtfPhases", settings->only_flip_phases);
     firn_table_put_integer(table, "rlnRefsAreCtfCorrected",
                            !settings->engine.ctf_uncorrected_reference ||
@@ -224,6 +225,7 @@ firn_status firn_set_write_optimiser(const firn_output_set *set, const firn_set_
     put_heading(set->settings, &text);
     firn_status status = put_block(set, &text, err);
     firn_record_put_job(set->settings, set->model, &text);
+    firn_record_put_inputs(set->inputs, &text);
     for (int i = 0; i < count; i++)
         if (is_needed(set, members[i].file.kind))
             firn_record_put_file(firn_set_file_path(set, members[i].file).text, members[i].digest,

@@ -18,6 +18,7 @@
 #include <stdint.h>
 
 struct firn_checkpoint;
+struct firn_earlier_files;
 
 /* What the new line of a continued job changes in the checkpoint's model. */
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
     int class_count;                   /* --K; a STAR file of references overrides it */
     const char *symmetry;              /* --sym, as typed; known to name a point group */
     double particle_diameter_angstrom; /* --particle_diameter; 0 for (box - edge) * pixel */
+    bool allow_small_diameter;         /* --allow_small_diameter */
     const char *solvent_mask_path;     /* --solvent_mask */
     const char *solvent_mask2_path;    /* --solvent_mask2 */
     const char *lowpass_mask_path;     /* --lowpass_mask; comes with --lowpass */
@@ -54,21 +56,27 @@ typedef struct {
      * particles_path names its _data.star, and reference_path is NULL. */
     const char *continue_path; /* --continue, or the optimiser file that --resume found */
     bool resume;               /* --resume */
+    bool resumed;              /* it has found a checkpoint of this line */
+    bool allow_changed_inputs; /* --allow_changed_inputs */
     bool force_converge;       /* --force_converge */
     bool join_halves;          /* --join_random_halves */
     const struct firn_checkpoint *checkpoint; /* NULL for a job that starts afresh */
     firn_renewal renewed;
+    struct firn_earlier_files *earlier_files; /* under --o; the program sets this on the leader */
 
-    /* --ctf, --angpix, --voltage, --cs and --amplitude_contrast, for firn_particles_load. */
+    /* --ctf, --trust_defocus, --keep_halves and the optics values, for firn_particles_load. */
     firn_particles_options particles;
     bool skip_bad_images; /* --skip_bad_images: list them in ROOT_skipped.star and go on */
 
     /* Corrections. */
-    bool ctf;                   /* --ctf; the next three are false without it */
-    bool ctf_intact_first_peak; /* --ctf_intact_first_peak */
-    bool ctf_phase_flipped;     /* --ctf_phase_flipped */
-    bool only_flip_phases;      /* --only_flip_phases */
-    bool dont_check_norm;       /* --dont_check_norm */
+    bool no_ctf;                  /* --no_ctf: leaving out --ctf is meant */
+    bool ctf;                     /* --ctf; the next three are false without it */
+    bool ctf_intact_first_peak;   /* --ctf_intact_first_peak */
+    bool ctf_phase_flipped;       /* --ctf_phase_flipped */
+    bool only_flip_phases;        /* --only_flip_phases */
+    bool keep_grey_scale;         /* --keep_grey_scale */
+    bool allow_opposite_contrast; /* --allow_opposite_contrast */
+    bool dont_check_norm;         /* --dont_check_norm */
 
     /* Auto-refinement. The first comes only with the second. */
     bool auto_refine;            /* --auto_refine */
@@ -126,6 +134,11 @@ const char *firn_settings_in_force(const firn_settings *settings, const char *na
  * go with that, and notes those that have no effect. */
 FIRN_NODISCARD firn_status firn_settings_check_dimensions(const firn_settings *settings,
                                                           bool planar, firn_error *err);
+
+/* Refuses a mask so small that it must be in another unit, since it would cut the particles away.
+ */
+FIRN_NODISCARD firn_status firn_settings_check_diameter(const firn_settings *settings,
+                                                        double box_angstrom, firn_error *err);
 
 /* An auto-refinement may converge before this one. */
 static inline int firn_settings_last_iteration(const firn_settings *settings)

@@ -18,7 +18,7 @@ static const char fixed_options[] =
     "i,ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
     "random_seed,angpix,voltage,cs,amplitude_contrast,ctf,ctf_intact_first_peak,ctf_phase_flipped,"
     "only_flip_phases,ctf_uncorrected_ref,limit_tilt,incr_size,auto_refine,split_random_halves,"
-    "grad,denovo_3dref,no_init_blobs,"
+    "grad,denovo_3dref,no_init_blobs,keep_grey_scale,"
     "helix,ignore_helical_symmetry,helical_twist_initial,helical_rise_initial,helical_offset_step";
 static const char angle_steps[] = "healpix_order,psi_step";
 static const char offset_steps[] = "offset_range,offset_step";
@@ -55,7 +55,7 @@ static bool bears_on_results(int row)
 {
     return firn_refine_options[row].support != FIRN_OPTION_IGNORED &&
            !firn_settings_row_is_in(row, "Resources") &&
-           !is_listed("o,pool,resume", firn_refine_options[row].name);
+           !is_listed("o,pool,resume,allow_changed_inputs", firn_refine_options[row].name);
 }
 
 static bool is_stored(int row)
@@ -81,6 +81,12 @@ void firn_stored_add_number(firn_stored_options *stored, const char *name, doubl
     firn_stored_add(stored, name, number->text);
 }
 
+void firn_settings_add_first_correlation(firn_settings *settings)
+{
+    settings->engine.first_iteration_cc = true;
+    settings->in_force[find("firstiter_cc")] = "";
+}
+
 void firn_settings_store(const firn_settings *settings, firn_stored_options *stored)
 {
     stored->count = 0;
@@ -104,12 +110,12 @@ void firn_settings_store(const firn_settings *settings, firn_stored_options *sto
     }
 }
 
-uint32_t firn_settings_line_identity(const firn_settings *settings)
+uint32_t firn_line_identity(const char *const *typed)
 {
     uint32_t sum = 0;
     EACH_OPTION(row)
     {
-        const char *name = firn_refine_options[row].name, *value = settings->typed[row];
+        const char *name = firn_refine_options[row].name, *value = typed[row];
         if (!value || !bears_on_results(row))
             continue;
         firn_digest digest = {0};

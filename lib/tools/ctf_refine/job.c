@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "job/dataset.h"
+#include "job/first_survey.h"
 #include "parallel/hosts.h"
+#include "parallel/image_reports.h"
 #include "tools/ctf_refine/plots.h"
 
 typedef struct {
@@ -45,13 +47,12 @@ static bool needs_micrographs(const firn_ctf_request *request)
 static firn_status check_columns(const firn_ctf_request *request, firn_particles *particles,
                                  firn_error *err)
 {
-    static const char *const needed[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi",
-                                         "rlnRandomSubset"};
-    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
-        if (!firn_table_has(particles->table, needed[i]))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' has no %s; give the _data.star file of an auto-refinement",
-                             particles->path, needed[i]);
+    FIRN_TRY(firn_particles_require_angles(particles, err));
+    if (!firn_table_has(particles->table, "rlnRandomSubset"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' has no rlnRandomSubset; give the _data.star file of an auto-refinement",
+            particles->path);
     if (particles->half[0] == 0)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' line %lld: rlnRandomSubset is 0; give the _data.star file of an "
@@ -63,6 +64,19 @@ static firn_status check_columns(const firn_ctf_request *request, firn_particles
                          "add the column, or fit by particle, as with --fit_mode fpfff",
                          particles->path);
     return firn_particles_split_halves(particles, 0, err);
+}
+
+/* The fits find the maps' grey scale for themselves. */
+static firn_status check_contrast(const firn_ctf_refine_job *job, holdings *held, firn_error *err)
+{
+    firn_mrc *half = &held->maps.halves[0];
+    firn_settings settings = {.keep_grey_scale = true};
+    firn_model_shape shape = {.box_px = half->nx, .pixel_angstrom = held->maps.pixel_angstrom};
+    firn_input_maps maps = {.reference_count = 1, .references = &half->values};
+    firn_survey_findings unused;
+    return job->allow_opposite_contrast
+               ? FIRN_OK
+               : firn_first_survey(&settings, &held->data, &shape, &maps, &unused, err);
 }
 
 static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *team,
@@ -81,6 +95,8 @@ static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *
     firn_particles *p = held->data.particles;
     FIRN_TRY(firn_ctf_check_particles(p, err));
     FIRN_TRY(check_columns(&job->request, p, err));
+    if (firn_team_leads(team))
+        FIRN_TRY(check_contrast(job, held, err));
     FIRN_TRY(FIRN_ALLOCATE(held->poses, p->count, err));
     for (int64_t id = 0; id < p->count; id++)
         held->poses[id] = (firn_ctf_pose){{p->rot_deg[id], p->tilt_deg[id], p->psi_deg[id]},
@@ -113,6 +129,8 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
                             .team = team,
                             .check_stop = firn_pipeline_check_stop};
     status = firn_ctf_fit(&job->request, &input, err);
+    if (status == FIRN_OK)
+        firn_team_report_backgrounds(team, held->data.images, false);
     if (!firn_team_leads(team))
         return status;
     FIRN_TRY(firn_dataset_explain(&held->data, status, err));

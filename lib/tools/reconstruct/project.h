@@ -3,6 +3,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_PROJECT_H
 
 #include "geometry/rotation.h"
+#include "io/particles.h"
 #include "optics/ctf_math.h"
 #include "parallel/team.h"
 
@@ -22,8 +23,10 @@ typedef struct {
     firn_ctf_mode ctf_mode;
     bool all_optics; /* also the slices' magnification, the odd aberrations and the MTF */
     bool squared_ctf, subtract_from_images, skip_bad_images;
-    double noise_deviation;       /* of white noise; 0 for none */
-    const char *noise_model_path; /* or NULL */
+    bool allow_opposite_contrast;
+    double noise_deviation;           /* of white noise; 0 for none */
+    const char *noise_model_path;     /* or NULL */
+    firn_particles_options particles; /* what the user adds to the table, or overrides */
 } firn_project_options;
 
 /* For a team of one. */

@@ -2,6 +2,7 @@
 #ifndef FIRN_TOOLS_RECONSTRUCT_RECONSTRUCT_H
 #define FIRN_TOOLS_RECONSTRUCT_RECONSTRUCT_H
 
+#include "io/particles.h"
 #include "methods/helix/helix.h"
 #include "parallel/team.h"
 #include "tools/reconstruct/ewald.h"
@@ -15,10 +16,12 @@ typedef struct {
     double pixel_angstrom, limit_angstrom;  /* these count if positive */
     firn_ctf_mode ctf_mode;
     bool weigh_by_merit, iterative_gridding, skip_bad_images;
+    bool allow_opposite_contrast, keep_grey_scale;
     int asu_count;
     firn_helix helix;
     bool ewald;
     firn_ewald_options sphere;
+    firn_particles_options particles; /* what the user adds to the table, or overrides */
 } firn_reconstruct_options;
 
 /* Collective. Every rank inserts a share of the particles on its device, which is not configured

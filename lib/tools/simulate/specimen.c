@@ -11,6 +11,7 @@
 #include "tools/simulate/atoms.h"
 #include "tools/simulate/spectrum.h"
 #include "volume/filter.h"
+#include "volume/map_file.h"
 #include "volume/resample.h"
 
 enum { PHANTOM_BOX = 64, SMALLEST_BOX = 8 };
@@ -90,9 +91,12 @@ static firn_status adopt_map(const firn_simulation *simulation, firn_mrc *mrc, i
         return firn_fail(err, FIRN_BAD_INPUT, "its header has no pixel size; give --angpix");
     if (own.pixel_angstrom == 0)
         own.pixel_angstrom = simulation->pixel_angstrom;
-    if (k == 0)
+    if (k == 0) {
         FIRN_TRY(choose_grid(simulation, own.box_px * own.pixel_angstrom, own.pixel_angstrom,
                              specimen, err));
+        specimen->origin = firn_map_file_origin(
+            mrc->origin, own, (firn_map_grid){specimen->box_px, specimen->pixel_angstrom});
+    }
     if (own.box_px != specimen->box_px ||
         fabs(own.pixel_angstrom / specimen->pixel_angstrom - 1) > 1e-5)
         return firn_map_resample(mrc->values, own,

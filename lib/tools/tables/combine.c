@@ -10,6 +10,7 @@
 #include "base/offenders.h"
 #include "io/particles.h"
 #include "tools/tables/columns.h"
+#include "tools/tables/poses.h"
 
 #define NAME "rlnOpticsGroupName"
 #define NUMBER "rlnOpticsGroup"
@@ -59,18 +60,38 @@ static const char *neutral_value(const char *label)
     return NULL;
 }
 
+/* Whether the label is the one that the sheet has, or would have, for an origin. */
+static bool is_origin(const firn_sheet *sheet, const char *label)
+{
+    for (int axis = 0; axis < 2; axis++)
+        if (strcasecmp(label, firn_origin_column_of(sheet, axis).label) == 0)
+            return true;
+    return false;
+}
+
 /* Gives a column to all of the views, or takes it from all. */
 static firn_status settle_column(firn_sheet *views, int count, const char *label, firn_error *err)
 {
-    const char *value = neutral_value(label), *lacking = NULL;
+    const char *lacking = NULL;
     for (int i = 0; i < count; i++) {
+        const char *value = is_origin(&views[i], label) ? "0" : neutral_value(label);
         if (firn_table_has(views[i].table, label))
             continue;
         if (value)
             FIRN_TRY(firn_column_fill(&views[i], label, value, err));
+        else if (strcasecmp(label, "rlnImageOriginalName") == 0 &&
+                 firn_table_has(views[i].table, "rlnImageName")) /* so that copies stay known */
+            FIRN_TRY(firn_column_copy(&views[i], label, "rlnImageName", err));
         else
             lacking = views[i].path;
     }
+    if (lacking && strncasecmp(label, "rlnOriginX", strlen("rlnOriginX")) == 0 &&
+        !strcasestr(label, "Prior"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' lacks the column %s: some files have origins in pixels and others in "
+            "angstrom; convert them with --add_column and --operate",
+            lacking, label);
     if (lacking)
         firn_log_warning("the column %s is dropped, because '%s' lacks it", label, lacking);
     for (int i = 0; lacking && i < count; i++)

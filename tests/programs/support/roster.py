@@ -38,6 +38,7 @@ class Program:
 
 def _refine(flags: str, traits: str = "") -> Program:
     words = COMMON.replace("--ref class1.mrc --ini_high 20", "--particle_diameter 67 --maxsig 10")
+    words = words.replace("--keep_grey_scale", "")
     flags = f"{words} --o job/run --iter 2 --healpix_order 0 {flags}"
     return Program("firn_refine", flags, f"table ctf images judges {traits}", mpi=True)
 
@@ -210,6 +211,8 @@ def results(folder: Path) -> dict[tuple[str, ...], np.ndarray]:
     found = {}
     for path in folder.rglob("[!.]*"):
         name = str(path.relative_to(folder))
+        if name.startswith("earlier_"):
+            continue
         if path.suffix in (".mrc", ".mrcs"):
             found[name,] = mrc.read(path)
         elif path.suffix == ".star" and not name.endswith("skipped.star"):
