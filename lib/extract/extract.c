@@ -15,7 +15,20 @@
 #include "refine/pipeline.h"
 
 /* What the ranks add up. The particles of each micrograph follow. */
-enum { PARTICLES, IN_CORNER, FINISHED, REPLACED, EMPTY, AT_EDGE, BESIDE_STAR, FLAT, TALLY_COUNT };
+enum {
+    PARTICLES,
+    IN_CORNER,
+    WITH_CTF,
+    TINY_DEFOCUS,
+    UNDERFOCUSED,
+    FINISHED,
+    REPLACED,
+    EMPTY,
+    AT_EDGE,
+    BESIDE_STAR,
+    FLAT,
+    TALLY_COUNT
+};
 
 /* So many picks do not all fall in one quarter of their micrographs by chance, even in clusters. */
 enum { MANY_PICKS = 100 };
@@ -31,6 +44,35 @@ typedef struct {
 static bool has_work(const firn_plan *plan)
 {
     return plan->particle_count > 0 && !plan->is_finished;
+}
+
+/* Those that will be applied to the images, where no later correction of the table reaches them. */
+static void count_defoci(const firn_extract_settings *settings, const firn_plan *plan,
+                         double *tallies)
+{
+    if (!has_work(plan) || !(settings->phase_flip || settings->premultiply))
+        return;
+    const double *u = firn_table_reals(plan->table, "rlnDefocusU");
+    const double *v = firn_table_reals(plan->table, "rlnDefocusV");
+    v = v ? v : u;
+    for (int64_t row = 0; u && row < plan->particle_count; row++) {
+        tallies[WITH_CTF]++;
+        tallies[TINY_DEFOCUS] += firn_defocus_is_tiny(u[row], v[row]);
+        tallies[UNDERFOCUSED] += u[row] + v[row] > 0;
+    }
+}
+
+static firn_status check_defoci(const extraction *job, firn_error *err)
+{
+    const firn_extract_settings *settings = job->picks.settings;
+    int64_t count = (int64_t)job->tallies[WITH_CTF], tiny = (int64_t)job->tallies[TINY_DEFOCUS];
+    int64_t negative = job->tallies[UNDERFOCUSED] == 0 ? count : 0;
+    if (settings->trust_defocus || firn_defoci_check_counts(tiny, negative, count, err) == FIRN_OK)
+        return FIRN_OK;
+    bool own = job->picks.table && !settings->micrograph_ctfs &&
+               firn_table_has(job->picks.table, "rlnDefocusU");
+    firn_error_context(err, "'%s'", own ? job->picks.table_path : settings->micrographs_path);
+    return FIRN_BAD_INPUT;
 }
 
 static firn_status make_plans(extraction *job, firn_error *err)
@@ -53,6 +95,7 @@ static firn_status make_plans(extraction *job, firn_error *err)
         job->tallies[FINISHED] += plan->is_finished;
         job->tallies[IN_CORNER] += plan->fills_only_corner ? (double)plan->particle_count : 0;
         job->tallies[REPLACED] += has_work(plan) && firn_file_exists(plan->stack_path);
+        count_defoci(job->picks.settings, plan, job->tallies);
         job->tallies[EMPTY] += plan->is_empty;
         job->tallies[AT_EDGE] += (double)plan->edge_count;
         job->tallies[BESIDE_STAR] += plan->beside_star;
@@ -204,6 +247,7 @@ static firn_status run(const firn_extract_settings *settings, extraction *job, f
     FIRN_TRY(team->agree(team, "checking the micrographs", prepare(settings, job, err), err));
     assert(job->tallies); /* the ranks agree on success only if each has succeeded */
     team->sum(team, job->tallies, TALLY_COUNT + (size_t)job->picks.micrographs.count);
+    FIRN_TRY(check_defoci(job, err));
     FIRN_TRY(announce(job, err));
 
     team->enter(team, "extracting");

@@ -36,7 +36,7 @@ typedef struct {
     double centre_px[3], reference_pixel_angstrom;
 
     int box_px, ctf_box_px;
-    bool premultiply, phase_flip, intact_first_peak;
+    bool premultiply, phase_flip, intact_first_peak, trust_defocus;
     firn_finish_settings finish;
     firn_filament_settings helix;
 

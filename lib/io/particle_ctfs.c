@@ -29,14 +29,14 @@ static firn_status count_negative(const firn_particles *particles, const double 
     return FIRN_OK;
 }
 
-static firn_status refuse_mistaken_defoci(const firn_particles *particles, const double *u,
-                                          const double *v, firn_error *err)
+bool firn_defocus_is_tiny(double u_angstrom, double v_angstrom)
 {
-    int64_t tiny = 0, negative = 0;
-    for (int64_t id = 0; id < particles->count; id++)
-        tiny += fabs(u[id]) < LEAST_DEFOCUS_ANGSTROM && fabs(v[id]) < LEAST_DEFOCUS_ANGSTROM;
-    FIRN_TRY(count_negative(particles, u, v, &negative, err));
-    double most = MOST_ODD_SHARE * (double)particles->count;
+    return fabs(u_angstrom) < LEAST_DEFOCUS_ANGSTROM && fabs(v_angstrom) < LEAST_DEFOCUS_ANGSTROM;
+}
+
+firn_status firn_defoci_check_counts(int64_t tiny, int64_t negative, int64_t count, firn_error *err)
+{
+    double most = MOST_ODD_SHARE * (double)count;
     bool is_tiny = (double)tiny > most;
     if (!is_tiny && (double)negative <= most)
         return FIRN_OK;
@@ -46,10 +46,20 @@ static firn_status refuse_mistaken_defoci(const firn_particles *particles, const
         "Convert them with firn_star_handler --operate rlnDefocusU --operate2 "
         "rlnDefocusV --multiply_by %d, or give --trust_defocus if they are meant. Images that were "
         "multiplied by these CTFs or their signs must be extracted again",
-        is_tiny ? tiny : negative, particles->count,
+        is_tiny ? tiny : negative, count,
         is_tiny ? "so small that they look like micrometres, but the unit is angstrom"
                 : "negative, but underfocus is positive",
         is_tiny ? 10000 : -1);
+}
+
+static firn_status refuse_mistaken_defoci(const firn_particles *particles, const double *u,
+                                          const double *v, firn_error *err)
+{
+    int64_t tiny = 0, negative = 0;
+    for (int64_t id = 0; id < particles->count; id++)
+        tiny += firn_defocus_is_tiny(u[id], v[id]);
+    FIRN_TRY(count_negative(particles, u, v, &negative, err));
+    return firn_defoci_check_counts(tiny, negative, particles->count, err);
 }
 
 /* Counts the particles of the optics groups that have a flag set. */

@@ -127,6 +127,14 @@ FIRN_NODISCARD firn_status firn_particles_mend_halves(firn_particles *particles,
 /* The columns that give a particle's CTF, ending with NULL. */
 extern const char *const firn_ctf_labels[];
 
+/* Whether a defocus looks like micrometres. */
+bool firn_defocus_is_tiny(double u_angstrom, double v_angstrom);
+
+/* Fails, naming --trust_defocus, if more than a few of `count` particles have such a defocus, or
+ * are of a data set whose defoci are all negative. */
+FIRN_NODISCARD firn_status firn_defoci_check_counts(int64_t tiny, int64_t negative, int64_t count,
+                                                    firn_error *err);
+
 /* For a refinement without CTF correction: whether the table has CTFs that were not yet applied. */
 bool firn_particles_have_defoci(const firn_particles *particles);
 

@@ -123,7 +123,7 @@ def assert_same_content(ours, theirs, file):
     assert list(mine) == list(other)
     for block, table in other.items():
         table.pop("HelicalTrackLength", None)  # RELION leaves a stray one for Ximdisp's tubes
-        assert set(mine[block]) - {"CtfDataArePhaseFlipped"} == set(table)  # firn marks them
+        assert set(mine[block]) ^ set(table) <= {"CtfDataArePhaseFlipped"}  # only firn marks them
         for label, values in table.items():
             if label == "EvenZernike":
                 continue
@@ -437,6 +437,14 @@ def test_bad_picks_are_refused(project, text, words):
 def test_wrong_requests_are_refused(project, flags, columns, words):
     write_micrographs(project / "micrographs.star", **columns)
     assert_refused(extract(project, flags), *words)
+
+
+@pytest.mark.parametrize("defoci", [[0.5, 0.6], [-5000.0, -6000.0]])
+def test_defoci_that_cannot_be_meant_are_not_applied(project, defoci):
+    write_micrographs(project / "micrographs.star", DefocusU=defoci, DefocusV=defoci)
+    flags = f"{PICKED} --phase_flip"
+    assert_refused(extract(project, flags), "micrographs.star", "8 of 8", "--trust_defocus")
+    assert particles_of(extract(project, f"{flags} --trust_defocus")).real("DefocusU") == defoci[0]
 
 
 def test_re_extraction_never_replaces_the_old_stacks(project):
