@@ -8,6 +8,14 @@ static const char *const labels[2][FIRN_RECENTRING_VALUES] = {
      "firnOriginalMapCentreY", "firnOriginalMapCentreZ"},
 };
 
+bool firn_recentring_has_label(const char *label)
+{
+    for (int i = 0; i < FIRN_RECENTRING_VALUES; i++)
+        if (strcmp(label, labels[0][i]) == 0 || strcmp(label, labels[1][i]) == 0)
+            return true;
+    return false;
+}
+
 bool firn_recentring_is_recorded(const firn_table *table)
 {
     return firn_table_has(table, labels[0][0]) || firn_table_has(table, labels[1][0]);

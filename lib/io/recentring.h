@@ -11,6 +11,7 @@
 /* The shift's x and y, then the centre's x, y and z. */
 enum { FIRN_RECENTRING_VALUES = 5 };
 
+bool firn_recentring_has_label(const char *label);
 bool firn_recentring_is_recorded(const firn_table *table);
 
 /* For a subtraction: the record of the present images becomes that of the original ones too. */

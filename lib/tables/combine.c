@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/particles.h"
+#include "io/recentring.h"
 #include "tables/columns.h"
 #include "tables/poses.h"
 
@@ -57,7 +58,7 @@ static const char *neutral_value(const char *label)
     for (size_t i = 0; i < sizeof values / sizeof *values; i++)
         if (strcasecmp(label, values[i][0]) == 0)
             return values[i][1];
-    return NULL;
+    return firn_recentring_has_label(label) ? "0" : NULL;
 }
 
 /* Whether the label is the one that the sheet has, or would have, for an origin. */

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from support import edits, jobs, maps, mrc, star, truth
+from support import edits, jobs, maps, mrc, star, tables, truth
 from support.comparison import relative_error
 from support.specimen import Specimen
 
@@ -156,6 +156,16 @@ def test_reverting_undoes_each_recentring(project):
     jobs.run_companion(project, "two", "firn_particle_subtract", words).succeeded()
     rows = reverted_rows(project, "two/particles_subtracted.star")
     assert truth.origins(rows) == pytest.approx(truth.origins(once), abs=1e-4)
+
+
+def test_joined_subtractions_can_be_reverted(project):
+    before = star.read(project / "job/run_it001_data.star")["particles"]
+    subtracted(project, "--recenter_on_mask")
+    shutil.move(project / "firn/particles_subtracted.star", project / "centred.star")
+    subtracted(project, "")
+    tables.edit(project, "--combine", "--i", "centred.star firn/particles_subtracted.star")
+    twice = np.tile(truth.origins(before), (2, 1))
+    assert truth.origins(reverted_rows(project, "edited.star")) == pytest.approx(twice, abs=1e-4)
 
 
 def test_reverting_follows_poses_that_were_refined_since(project):
