@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "ctf/pictures.h"
 #include "ctf/plots.h"
 #include "refine/dataset.h"
 #include "refine/first_survey.h"
@@ -136,6 +137,7 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
     FIRN_TRY(firn_dataset_explain(&held->data, status, err));
     FIRN_TRY(firn_star_write(input.particles->document, held->star_path, err));
     FIRN_TRY(firn_ctf_write_plots(&job->request, &input, held->plots_path, err));
+    FIRN_TRY(firn_ctf_write_pictures(&job->request, &input, job->output_folder, err));
     firn_log_line(" Wrote %s and %s", held->star_path, held->plots_path);
     return FIRN_OK;
 }

@@ -33,6 +33,7 @@ static const firn_option options[] = {
     {.section = "Search"},
     {.name = "keep_centre", SWITCH(keeps_centre),
      .help = "Look only for axes through the centre of the box"},
+    {.name = "no_recentre", SWITCH(keeps_centre), .help = "Doppio's name for that"},
     {.name = "only_rot", SWITCH(only_about_z), .help = "Turn the map about z alone"},
     {.name = "box_size", INTEGER(working_box_px), .unit = "pixels", .default_text = "64",
      .range = "[8, 4096]", .help = "A larger map is shrunk to this for the search"},

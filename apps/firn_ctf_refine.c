@@ -201,6 +201,7 @@ static firn_status run(void *context, const firn_parsed *parsed, firn_team *team
     return firn_ctf_refine_run(job, team, err);
 }
 
+/* The pictures stay, since Doppio runs its three kinds of fit in one folder and shows them all. */
 static const char *name_results(const void *untyped)
 {
     (void)untyped;

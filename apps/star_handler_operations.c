@@ -66,6 +66,8 @@ static firn_status remove_duplicates(task *t, firn_error *err)
     FIRN_TRY(firn_mark_duplicates(t->sheets, t->args->duplicate_angstrom,
                                   t->args->micrograph_pixel_angstrom, t->marks[0], err));
     FIRN_TRY(keep(t, false, err));
+    if (t->args->common.pipeline_control) /* Doppio counts the rows of that file's only block */
+        FIRN_TRY(firn_sheet_drop_other_blocks(t->sheets, err));
     return firn_sheet_write_marked(t->sheets, t->marks[0], true, &t->output, "_removed", err);
 }
 

@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "report/chart.h"
 
-enum { POINTS = 60, DIRECTIONS = 4, DRAWN_GROUPS = 20, DRAWN_MICROGRAPHS = 50 };
-enum { MOST_PAGES = 10 + 2 * DRAWN_GROUPS + DRAWN_MICROGRAPHS };
+enum { POINTS = 60, DIRECTIONS = 4, DRAWN_MICROGRAPHS = 50 };
+enum { MOST_PAGES = 10 + 2 * FIRN_CTF_DRAWN_GROUPS + DRAWN_MICROGRAPHS };
 
 typedef struct {
     char title[200];
@@ -174,7 +174,7 @@ static void draw(const firn_ctf_request *request, book *b)
         draw_groups(b, false);
     if (request->odd.wanted)
         draw_groups(b, true);
-    for (int g = 0; g < b->input->particles->optics_count && g < DRAWN_GROUPS; g++) {
+    for (int g = 0; g < b->input->particles->optics_count && g < FIRN_CTF_DRAWN_GROUPS; g++) {
         if (request->odd.wanted)
             draw_phases(b, g, true);
         if (request->even.wanted)

@@ -4,6 +4,8 @@
 
 #include "ctf/fit.h"
 
+enum { FIRN_CTF_DRAWN_GROUPS = 20 };
+
 /* A PDF of the FSC and of what was fitted. The input must have its defocus_change_angstrom. */
 FIRN_NODISCARD firn_status firn_ctf_write_plots(const firn_ctf_request *request,
                                                 const firn_ctf_input *input, const char *path,

@@ -255,8 +255,11 @@ static firn_mrc_layout place_result(const handling *job, const slot *item)
     bool rescaled = job->edits.new_pixel_angstrom > 0;
     if (rescaled && settings->pixel_angstrom > 0)
         from.pixel_angstrom = settings->pixel_angstrom;
-    layout.origin = firn_origin_resized(&from, size_px,
-                                        rescaled ? density->pixel_angstrom : from.pixel_angstrom);
+    double new_pixel_angstrom = settings->header_pixel_angstrom > 0
+                                    ? settings->header_pixel_angstrom
+                                    : density->pixel_angstrom;
+    layout.origin =
+        firn_origin_resized(&from, size_px, rescaled ? new_pixel_angstrom : from.pixel_angstrom);
     if (!is_map || settings->header_pixel_angstrom > 0)
         layout.voxel = (firn_voxel_shape){0};
     return layout;

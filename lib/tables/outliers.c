@@ -138,6 +138,18 @@ static spread spread_of(const double *values, const bool *excluded, int64_t coun
     return (spread){mean, sqrt(squares / fmax(n, 1))};
 }
 
+/* Doppio reads these lines by RELION's words. */
+static void log_statistics(const spread usual[2], const bool *marks, int64_t count)
+{
+    int64_t discarded = 0;
+    for (int64_t row = 0; row < count; row++)
+        discarded += marks[row];
+    for (int k = 0; k < 2; k++)
+        firn_log_line(" Mean and deviation of the %s Image value = [ %g , %g ]",
+                      k == 0 ? "average" : "stddev ", usual[k].mean, usual[k].deviation);
+    firn_log_line(" Discarded %" PRId64 " of %" PRId64 " images", discarded, count);
+}
+
 firn_status firn_mark_outliers(const firn_sheet *sheet, const char *label, double deviations,
                                bool *marks, firn_error *err)
 {
@@ -150,12 +162,11 @@ firn_status firn_mark_outliers(const firn_sheet *sheet, const char *label, doubl
     if (status == FIRN_OK) {
         const spread usual[2] = {spread_of(values, marks, count),
                                  spread_of(values + count, marks, count)};
-        firn_log_line(" Means are %g +- %g, and standard deviations %g +- %g", usual[0].mean,
-                      usual[0].deviation, usual[1].mean, usual[1].deviation);
         for (int k = 0; k < 2; k++)
             for (int64_t row = 0; row < count; row++)
                 marks[row] |=
                     fabs(values[k * count + row] - usual[k].mean) > deviations * usual[k].deviation;
+        log_statistics(usual, marks, count);
     }
     free(values);
     return status;

@@ -47,16 +47,14 @@ static firn_table *usual_table(const firn_star *document)
     return table ? table : firn_star_block(document, 0);
 }
 
-static firn_status drop_other_blocks(firn_sheet *sheet, firn_error *err)
+firn_status firn_sheet_drop_other_blocks(firn_sheet *sheet, firn_error *err)
 {
     firn_star *alone = NULL;
     FIRN_TRY(firn_star_create(&alone, err));
-    if (firn_star_block_count(sheet->document) > 1)
-        firn_log_note("only block data_%s of '%s' is kept, as --ignore_optics asks",
-                      firn_table_name(sheet->table), sheet->path);
     sheet->table = firn_star_add_copy(alone, sheet->table);
     firn_star_free(sheet->document);
     sheet->document = alone;
+    sheet->optics = NULL;
     return firn_star_check(alone, err);
 }
 
@@ -71,8 +69,12 @@ firn_status firn_sheet_open(const char *path, const firn_sheet_options *options,
     if (!sheet->table)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no block data_%s", path,
                          options->table_name);
-    if (options->table_alone)
-        FIRN_TRY(drop_other_blocks(sheet, err));
+    if (options->table_alone) {
+        if (firn_star_block_count(sheet->document) > 1)
+            firn_log_note("only block data_%s of '%s' is kept, as --ignore_optics asks",
+                          firn_table_name(sheet->table), sheet->path);
+        FIRN_TRY(firn_sheet_drop_other_blocks(sheet, err));
+    }
     firn_table *optics = firn_star_find(sheet->document, "optics");
     sheet->optics = optics == sheet->table ? NULL : optics;
     return FIRN_OK;

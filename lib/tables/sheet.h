@@ -32,6 +32,9 @@ FIRN_NODISCARD firn_status firn_sheet_open(const char *path, const firn_sheet_op
 
 void firn_sheet_close(firn_sheet *sheet); /* accepts {0} */
 
+/* Leaves the table alone in its document. */
+FIRN_NODISCARD firn_status firn_sheet_drop_other_blocks(firn_sheet *sheet, firn_error *err);
+
 /* An error that lists the table's columns, unless the label is one of them. */
 FIRN_NODISCARD firn_status firn_sheet_require(const firn_sheet *sheet, const char *label,
                                               firn_error *err);

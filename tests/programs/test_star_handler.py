@@ -69,8 +69,8 @@ def test_operation_gives_relions_files(folder, line):
             assert nodes["PipeLineNodeType"] == theirs["output_nodes"]["PipeLineNodeType"]
             assert set(nodes["PipeLineNodeTypeLabel"]) == {"ParticleGroupMetadata.star.relion"}
             continue
-        if name == "particles_removed.star":  # RELION leaves out its optics table
-            theirs = {"optics": star.read(folder / "a.star")["optics"], "particles": theirs[""]}
+        if name == "particles_removed.star":  # RELION's block has no name
+            theirs = {"particles": theirs[""]}
         assert list(ours) == list(theirs) and theirs["particles"].row_count > 0
         for block in theirs:
             tables.assert_same(ours[block], theirs[block], 2e-5)  # RELION's last decimal
