@@ -9,6 +9,7 @@
 #include "job/first_survey.h"
 #include "parallel/hosts.h"
 #include "parallel/image_reports.h"
+#include "tools/ctf_refine/pictures.h"
 #include "tools/ctf_refine/plots.h"
 
 typedef struct {
@@ -136,6 +137,7 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
     FIRN_TRY(firn_dataset_explain(&held->data, status, err));
     FIRN_TRY(firn_star_write(input.particles->document, held->star_path, err));
     FIRN_TRY(firn_ctf_write_plots(&job->request, &input, held->plots_path, err));
+    FIRN_TRY(firn_ctf_write_pictures(&job->request, &input, job->output_folder, err));
     firn_log_line(" Wrote %s and %s", held->star_path, held->plots_path);
     return FIRN_OK;
 }

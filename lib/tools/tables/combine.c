@@ -11,6 +11,7 @@
 #include "io/particles.h"
 #include "tools/tables/columns.h"
 #include "tools/tables/poses.h"
+#include "io/recentring.h"
 
 #define NAME "rlnOpticsGroupName"
 #define NUMBER "rlnOpticsGroup"
@@ -57,7 +58,7 @@ static const char *neutral_value(const char *label)
     for (size_t i = 0; i < sizeof values / sizeof *values; i++)
         if (strcasecmp(label, values[i][0]) == 0)
             return values[i][1];
-    return NULL;
+    return firn_recentring_has_label(label) ? "0" : NULL;
 }
 
 /* Whether the label is the one that the sheet has, or would have, for an origin. */
