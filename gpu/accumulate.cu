@@ -171,11 +171,11 @@ void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int se
 struct Family {
     int class_index;
     size_t first_slice;
-    const Axes *axes; /* of the children */
+    const firn_slice_axes *axes; /* of the children */
 
     __device__ explicit Family(const Plan &plan)
     {
-        __shared__ Axes shared_axes[64];
+        __shared__ firn_slice_axes shared_axes[64];
         int pair = blockIdx.x / plan.distinct_psi;
         for (int child = threadIdx.x; child < plan.children; child += THREADS)
             shared_axes[child] =

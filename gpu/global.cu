@@ -60,8 +60,8 @@ __device__ static unsigned part(SplitPair pair, bool low)
     return low ? pair.low : pair.high;
 }
 
-__device__ static Quad coarse_quad(const Plan &plan, const View &view, const Axes &axes, int pixel,
-                                   float *powers, int power_pitch)
+__device__ static Quad coarse_quad(const Plan &plan, const View &view, const firn_slice_axes &axes,
+                                   int pixel, float *powers, int power_pitch)
 {
     const Imaging &imaging = plan.imaging;
     float2 values[4];
@@ -83,8 +83,8 @@ static __global__ void make_coarse_slices(Plan plan, CoarseSlices slices, int fi
     int column = 16 * tile + lane / 4, steps = step_count(plan);
     View upper = column_view(plan, first_column + column);
     View lower = column_view(plan, first_column + column + 8);
-    Axes upper_axes = plan.axes(upper.direction, upper.psi, FIRN_PARENT);
-    Axes lower_axes = plan.axes(lower.direction, lower.psi, FIRN_PARENT);
+    firn_slice_axes upper_axes = plan.axes(upper.direction, upper.psi, FIRN_PARENT);
+    firn_slice_axes lower_axes = plan.axes(lower.direction, lower.psi, FIRN_PARENT);
     uint4 *out = slices.fragments + (size_t)tile * steps * slices.terms * 2 * WARP + lane;
     for (int step = 0; step < steps; step++) {
         int pixel = step * STEP_PIXELS + 4 * (lane % 4), pitch = slices.tile_columns;

@@ -104,7 +104,8 @@ static __global__ void separate(Imaging imaging, const firn_probe *probes, doubl
     const firn_plane &plane = imaging.plane;
     const float2 *reference = imaging.references[probe.class_index];
     const float *noise_weight = imaging.groups[probe.group].noise_weight;
-    Axes axes = axes_of(probe.orientation), other_axes = axes_of(probe.other_orientation);
+    firn_slice_axes axes = firn_slice_axes_of(&probe.orientation),
+                    other_axes = firn_slice_axes_of(&probe.other_orientation);
     Strides strides = imaging.strides;
     float sum = 0;
     for (int i = threadIdx.x; i < plane.alignment_count; i += blockDim.x) {

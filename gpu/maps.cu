@@ -54,7 +54,7 @@ firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err)
 {
     Series passed = work.passed;
     auto filtered = [=] __device__(int x, int y, int z) {
-        return scaled(passed(x, y, z), firn_soft_step(length_of(x, y, z), shell - 1, 2));
+        return scaled(passed(x, y, z), firn_lowpass_at(length_of(x, y, z), shell));
     };
     FIRN_TRY(analyse(gpu, work.plain, work.map, nullptr, passed, err));
     return inverse_transform(gpu, work.plain, filtered, 1, work.map, err);
@@ -189,8 +189,9 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
         float4 sum = p.sums[firn_volume_index(grid, x, y, z)];
         if (factors)
             return scaled(make_float2(sum.x, sum.y), factors[firn_volume_index(grid, x, y, z)]);
-        float weight = fmaxf(p.weight(sum.z, squared_radius),
-                             (float)band_means[p.band(squared_radius)] / 1000);
+        float weight =
+            fmaxf(p.weight(sum.z, squared_radius),
+                  (float)band_means[p.band(squared_radius)] / (float)FIRN_WEIGHT_FLOOR_DIVISOR);
         return weight > 0 ? make_float2(sum.x / weight, sum.y / weight) : make_float2(0, 0);
     };
     float factor = 1.0f / (float)(grid.padding * grid.padding * grid.padding * grid.box_px);

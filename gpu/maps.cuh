@@ -39,7 +39,7 @@ struct MapWork {
 firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter *filter,
                          MapWork *work, firn_error *err);
 
-/* Multiplies the transform of work.map by firn_soft_step(|q|, shell - 1, 2). */
+/* Multiplies the transform of work.map by firn_lowpass_at(|q|, shell). */
 firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err);
 
 /* The series of a map times a mask, which may be NULL. t is unpadded and has the series' reach. */

@@ -45,11 +45,6 @@ __device__ static firn_mask_value mask_at(const Plan &plan, firn_shift axis, int
     return firn_image_mask(plan.mask_radius_px, plan.tube_radius_px, plan.mask_edge_px, axis, x, y);
 }
 
-__device__ static int centred(int index, int box)
-{
-    return index < box - box / 2 ? index : index - box;
-}
-
 /* One block a particle. Images [0, batch) become the masked ones, and hold the noise fill on entry;
  * images [batch, 2 batch) become the unmasked ones. */
 static __global__ void __launch_bounds__(1024)
@@ -66,7 +61,7 @@ static __global__ void __launch_bounds__(1024)
     for (int row = threadIdx.x / WARP; row < box; row += blockDim.x / WARP) {
 #pragma unroll 4
         for (int column = lane; column < box; column += WARP) {
-            int x = centred(column, box), y = centred(row, box);
+            int x = firn_centred_position(column, box), y = firn_centred_position(row, box);
             float value = image.at(x, y), outside = mask_at(plan, axis, x, y).background;
             unmasked[row * box + column] = chunk.inserted_images ? inserted.at(x, y) : value;
             sum += outside * value;
@@ -80,7 +75,7 @@ static __global__ void __launch_bounds__(1024)
     for (int row = threadIdx.x / WARP; row < box; row += blockDim.x / WARP) {
 #pragma unroll 4
         for (int column = lane; column < box; column += WARP) {
-            int x = centred(column, box), y = centred(row, box);
+            int x = firn_centred_position(column, box), y = firn_centred_position(row, box);
             float inside = mask_at(plan, axis, x, y).inside;
             float fill = plan.zero_mask ? background : masked[row * box + column];
             float value = inside > 0 ? image.at(x, y) : 0;

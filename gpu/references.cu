@@ -4,12 +4,6 @@
 namespace firn
 {
 
-/* The padded transform's Nyquist frequency is the positive one. */
-__device__ static bool distinct(firn_volume_grid grid, int y, int z)
-{
-    return -2 * min(y, z) < grid.padding * grid.box_px;
-}
-
 static firn_status apply_filter(Gpu &gpu, const Reference &reference, firn_error *err)
 {
     firn_volume_grid grid = gpu.grid;
@@ -53,7 +47,8 @@ static firn_status transform_map(Gpu &gpu, const Reference &reference, firn_erro
         return map[map_index(x, y, z, box)] / firn_interpolation_taper(length_of(x, y, z), grid);
     };
     auto put = [=] __device__(int x, int y, int z, float2 value) {
-        bool inside = x * x + y * y + z * z <= grid.radius * grid.radius && distinct(grid, y, z);
+        bool inside =
+            x * x + y * y + z * z <= grid.radius * grid.radius && !firn_beyond_nyquist(grid, y, z);
         voxels[firn_volume_index(grid, x, y, z)] = scaled(value, inside ? 1.0f / (box * box) : 0);
     };
     FIRN_TRY(forward_transform(gpu, work.padded, corrected, put, err));
@@ -92,7 +87,7 @@ firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, doub
     const float2 *voxels = (const float2 *)reference.buffer.data;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
         terms[0] = squared_modulus(voxels[firn_volume_index(grid, x, y, z)]) / 2;
-        terms[1] = distinct(grid, y, z);
+        terms[1] = !firn_beyond_nyquist(grid, y, z);
         return firn_padded_shell(x * x + y * y + z * z, grid.padding);
     };
     std::vector<double> sums;

@@ -43,7 +43,7 @@ const uint4 *make_phases(const Plan &plan, const firn_shift *shifts, int shift_c
 
 struct VolumeSlice {
     const float2 *origin;
-    Axes axes;
+    firn_slice_axes axes;
     Strides strides;
 
     __device__ float2 at(int, float4 pixel) const

@@ -98,12 +98,15 @@ struct Plan {
         return distinct_psi < grid.psi_count;
     }
 
-    __device__ Axes axes(int direction, int psi, int child) const
+    __device__ firn_slice_axes axes(int direction, int psi, int child) const
     {
-        return axes_of(firn_grid_orientation(&grid, direction_pixel[direction], psi, child));
+        firn_matrix orientation =
+            firn_grid_orientation(&grid, direction_pixel[direction], psi, child);
+        return firn_slice_axes_of(&orientation);
     }
 
-    __device__ Axes axes(const firn_batch_particle &particle, const View &view, int child) const
+    __device__ firn_slice_axes axes(const firn_batch_particle &particle, const View &view,
+                                    int child) const
     {
         const float(&own)[2][3] = particle.orientation;
         if (own_orientations)
@@ -216,7 +219,7 @@ struct Row {
 
 /* A fine orientation with surviving samples. */
 struct Entry {
-    Axes axes;
+    firn_slice_axes axes;
     int class_index;
     int slice; /* ~index for the conjugate of a slice */
     int first_sample, sample_count;

@@ -249,11 +249,8 @@ __device__ static void report(const Plan &plan, const Chunk &chunk, const Group 
     posterior.shift_y = sums.y;
     posterior.shift_squared = sums.x_squared + sums.y_squared;
     posterior.shift_y_squared = sums.y_squared;
-    if (plane.correlation)
-        posterior.log_evidence =
-            progress.constant > 0 ? selection.best / sqrt(progress.constant) : 0;
-    else
-        posterior.log_evidence = selection.best + log(selection.total) - progress.constant;
+    posterior.log_evidence =
+        firn_log_evidence(plane.correlation, selection.best, selection.total, progress.constant);
     if (entry_count == 0) /* no score was finite */
         posterior.log_evidence = NAN;
 

@@ -106,24 +106,17 @@ firn_status join_sums(Gpu &gpu, Sums &sums, Sums &other, int shell, firn_error *
     return FIRN_OK;
 }
 
-/* The padded indices that round to q, with halves away from zero, clipped to [lowest, reach]. */
-__device__ static int2 padded_span(int q, firn_volume_grid grid, int lowest)
-{
-    int inward = grid.padding / 2, outward = (grid.padding - 1) / 2;
-    return make_int2(max(q * grid.padding - (q > 0 ? inward : outward), lowest),
-                     min(q * grid.padding + (q < 0 ? inward : outward), grid.reach));
-}
-
 /* B / W on the unpadded grid. */
 __device__ static float2 unpadded_mean(const float4 *sums, firn_volume_grid grid, int qx, int qy,
                                        int qz)
 {
-    int2 xs = padded_span(qx, grid, 0), ys = padded_span(qy, grid, -grid.reach);
-    int2 zs = padded_span(qz, grid, -grid.reach);
+    firn_padded_span xs = firn_padded_span_of(qx, grid, 0),
+                     ys = firn_padded_span_of(qy, grid, -grid.reach);
+    firn_padded_span zs = firn_padded_span_of(qz, grid, -grid.reach);
     float re = 0, im = 0, weight = 0;
-    for (int z = zs.x; z <= zs.y; z++) {
-        for (int y = ys.x; y <= ys.y; y++) {
-            for (int x = xs.x; x <= xs.y; x++) {
+    for (int z = zs.first; z <= zs.last; z++) {
+        for (int y = ys.first; y <= ys.last; y++) {
+            for (int x = xs.first; x <= xs.last; x++) {
                 float4 voxel = sums[firn_volume_index(grid, x, y, z)];
                 re += voxel.x;
                 im += voxel.y;

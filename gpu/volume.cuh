@@ -7,17 +7,6 @@
 namespace firn
 {
 
-/* The first two rows of an orientation: the image's axes in the map's frame. */
-struct Axes {
-    float u[3], v[3];
-};
-
-__host__ __device__ inline Axes axes_of(const firn_matrix &a)
-{
-    return {{(float)a.m[0][0], (float)a.m[0][1], (float)a.m[0][2]},
-            {(float)a.m[1][0], (float)a.m[1][1], (float)a.m[1][2]}};
-}
-
 /* Steps between voxels. Kernels address a volume from its origin, so that 32 bits are enough. */
 struct Strides {
     int row, section;
@@ -62,13 +51,14 @@ __device__ inline Cell cell_at(float x, float y, float z, Strides strides)
     return {offset, x - low_x, y - low_y, z - low_z, sign};
 }
 
-__device__ inline Cell cell_at(const Axes &a, float qx, float qy, Strides strides)
+__device__ inline Cell cell_at(const firn_slice_axes &a, float qx, float qy, Strides strides)
 {
-    return cell_at(qx * a.u[0] + qy * a.v[0], qx * a.u[1] + qy * a.v[1], qx * a.u[2] + qy * a.v[2],
+    return cell_at(qx * a.x[0] + qy * a.y[0], qx * a.x[1] + qy * a.y[1], qx * a.x[2] + qy * a.y[2],
                    strides);
 }
 
-/* Trilinear, by plain loads: a texture's 8-bit weights would put about 0.01 to 0.1 into E. */
+/* Trilinear, by plain loads: a texture interpolates with 8-bit weights, which would change a
+ * sample's log-likelihood by 0.01 to 0.1. */
 __device__ inline float2 interpolate(const float2 *origin, const Cell &cell, Strides strides)
 {
     float2 value = make_float2(0, 0);

@@ -1,11 +1,11 @@
 #include "cpu/axes.h"
 
-firn_status firn_turns_plan(const firn_scene *scene, firn_turns *turns, firn_error *err)
+firn_status firn_turns_plan(const firn_search_setup *setup, firn_turns *turns, firn_error *err)
 {
-    const firn_orientation_grid *grid = &scene->search->grid;
+    const firn_orientation_grid *grid = &setup->search->grid;
     int split = 1 << grid->oversampling;
-    turns->search = scene->search;
-    FIRN_TRY(FIRN_TAKE(scene->pool, turns->turns, (int64_t)grid->psi_count * (split + 1), err));
+    turns->search = setup->search;
+    FIRN_TRY(FIRN_TAKE(setup->pool, turns->turns, (int64_t)grid->psi_count * (split + 1), err));
     for (int psi = 0, at = 0; psi < grid->psi_count; psi++) {
         for (int child = FIRN_PARENT; child < split; child++, at++) {
             double steps = child == FIRN_PARENT ? psi : psi + (child + 0.5) / split - 0.5;
@@ -16,20 +16,20 @@ firn_status firn_turns_plan(const firn_scene *scene, firn_turns *turns, firn_err
     return FIRN_OK;
 }
 
-void firn_compass_reset(const firn_turns *turns, firn_compass *compass)
+void firn_frame_cache_reset(const firn_turns *turns, firn_frame_cache *frames)
 {
-    compass->turns = turns;
+    frames->turns = turns;
     for (int i = 0; i < FIRN_REMEMBERED_DIRECTIONS; i++)
-        compass->frames[i].key = -1;
+        frames->entries[i].key = -1;
 }
 
-firn_axes firn_compass_axes(firn_compass *compass, int direction, int psi, int child)
+firn_slice_axes firn_frame_cache_axes(firn_frame_cache *frames, int direction, int psi, int child)
 {
-    const firn_search *search = compass->turns->search;
+    const firn_search *search = frames->turns->search;
     if (search->own_orientations) {
-        const float(*rows)[3] = compass->particle->orientation;
-        return (firn_axes){{rows[0][0], rows[0][1], rows[0][2]},
-                           {rows[1][0], rows[1][1], rows[1][2]}};
+        const float(*rows)[3] = frames->particle->orientation;
+        return (firn_slice_axes){{rows[0][0], rows[0][1], rows[0][2]},
+                                 {rows[1][0], rows[1][1], rows[1][2]}};
     }
     bool parent = child == FIRN_PARENT, in_plane = search->grid.healpix_order == FIRN_IN_PLANE;
     int split = 1 << search->grid.oversampling, levels = parent ? 0 : search->grid.oversampling;
@@ -37,7 +37,7 @@ firn_axes firn_compass_axes(firn_compass *compass, int direction, int psi, int c
                              : (search->direction_pixel[direction] << (2 * levels)) +
                                    (parent ? 0 : child >> levels);
     int64_t key = 2 * (int64_t)pixel + parent;
-    __typeof__(*compass->frames) *frame = &compass->frames[key % FIRN_REMEMBERED_DIRECTIONS];
+    __typeof__(*frames->entries) *frame = &frames->entries[key % FIRN_REMEMBERED_DIRECTIONS];
     if (frame->key != key) {
         firn_orientation_grid grid = search->grid;
         grid.healpix_order += in_plane ? 0 : levels;
@@ -48,22 +48,11 @@ firn_axes firn_compass_axes(firn_compass *compass, int direction, int psi, int c
             frame->y[i] = unturned.m[1][i];
         }
     }
-    const double *turn =
-        compass->turns->turns[psi * (split + 1) + (parent ? 0 : 1 + child % split)];
-    firn_axes axes;
+    const double *turn = frames->turns->turns[psi * (split + 1) + (parent ? 0 : 1 + child % split)];
+    firn_slice_axes axes;
     for (int i = 0; i < 3; i++) {
         axes.x[i] = (float)(turn[0] * frame->x[i] + turn[1] * frame->y[i]);
         axes.y[i] = (float)(turn[0] * frame->y[i] - turn[1] * frame->x[i]);
-    }
-    return axes;
-}
-
-firn_axes firn_axes_of(const firn_matrix *orientation)
-{
-    firn_axes axes;
-    for (int i = 0; i < 3; i++) {
-        axes.x[i] = (float)orientation->m[0][i];
-        axes.y[i] = (float)orientation->m[1][i];
     }
     return axes;
 }

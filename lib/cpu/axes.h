@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_AXES_H
 #define FIRN_CPU_AXES_H
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 
 enum { FIRN_REMEMBERED_DIRECTIONS = 512 };
 
@@ -12,24 +12,22 @@ typedef struct {
     double (*turns)[2]; /* [psi][parent, then each child]: cosine and sine */
 } firn_turns;
 
-/* One thread's recently used frames. */
+/* One thread's cache of the frames of recent directions. */
 typedef struct {
     const firn_turns *turns;
     const firn_batch_particle *particle; /* whose own orientation stands in, if any does */
     struct {
         int64_t key;
         double x[3], y[3];
-    } frames[FIRN_REMEMBERED_DIRECTIONS];
-} firn_compass;
+    } entries[FIRN_REMEMBERED_DIRECTIONS];
+} firn_frame_cache;
 
-FIRN_NODISCARD firn_status firn_turns_plan(const firn_scene *scene, firn_turns *turns,
+FIRN_NODISCARD firn_status firn_turns_plan(const firn_search_setup *setup, firn_turns *turns,
                                            firn_error *err);
 
-void firn_compass_reset(const firn_turns *turns, firn_compass *compass);
+void firn_frame_cache_reset(const firn_turns *turns, firn_frame_cache *frames);
 
 /* The axes of firn_grid_orientation. direction is an index into the search's list. */
-firn_axes firn_compass_axes(firn_compass *compass, int direction, int psi, int child);
-
-firn_axes firn_axes_of(const firn_matrix *orientation);
+firn_slice_axes firn_frame_cache_axes(firn_frame_cache *frames, int direction, int psi, int child);
 
 #endif

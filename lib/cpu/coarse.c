@@ -6,7 +6,7 @@
 
 static int64_t block_floats(const firn_coarse *coarse)
 {
-    return (int64_t)coarse->width * coarse->scene->search->shift_count;
+    return (int64_t)coarse->width * coarse->setup->search->shift_count;
 }
 
 static firn_block_note *notes_of(const firn_coarse *coarse, int member)
@@ -14,25 +14,25 @@ static firn_block_note *notes_of(const firn_coarse *coarse, int member)
     return (firn_block_note *)coarse->notes.memory + (int64_t)member * coarse->block_count;
 }
 
-void firn_coarse_carve(const firn_scene *scene, const firn_coarse_parts *parts, firn_carver *carver,
-                       firn_coarse *coarse)
+void firn_coarse_carve(const firn_search_setup *setup, const firn_coarse_parts *parts,
+                       firn_carver *carver, firn_coarse *coarse)
 {
-    coarse->scene = scene;
+    coarse->setup = setup;
     coarse->members = parts->members;
     coarse->panels = parts->panels;
     coarse->work = parts->work;
     coarse->width = parts->panels ? 2 * parts->panels->lanes : FIRN_OCTET;
     if (parts->panels)
-        firn_global_carve(parts->panels, parts->group_size, parts->compass, parts->work, carver,
+        firn_global_carve(parts->panels, parts->group_size, parts->frames, parts->work, carver,
                           &coarse->global);
     else
-        firn_local_carve(parts->strips, parts->compass, parts->work, carver, &coarse->local);
-    coarse->most_stored = (int)(scene->limits.coarse_scores / block_floats(coarse));
+        firn_local_carve(parts->strips, parts->frames, parts->work, carver, &coarse->local);
+    coarse->most_stored = (int)(setup->limits.coarse_scores / block_floats(coarse));
     FIRN_CARVE(carver, coarse->fresh, FIRN_QUEUED_OCTETS * block_floats(coarse));
     FIRN_CARVE(carver, coarse->stored, coarse->most_stored * block_floats(coarse));
 }
 
-void firn_coarse_pack(firn_coarse *coarse, int member, const firn_operand *by_pixel)
+void firn_coarse_pack(firn_coarse *coarse, int member, const firn_pixel_operand *by_pixel)
 {
     if (coarse->panels)
         firn_global_pack(&coarse->global, member, by_pixel);
@@ -45,7 +45,7 @@ static void note_block(firn_coarse *coarse, int member, int block, const float *
                        float highest)
 {
     float *best = &coarse->members[member].coarse.best;
-    float margin = coarse->scene->plane->correlation ? 0 : FIRN_NEGLIGIBLE_LOG_WEIGHT;
+    float margin = coarse->setup->plane->correlation ? 0 : FIRN_NEGLIGIBLE_LOG_WEIGHT;
     firn_block_note note = {highest, -1};
     if (highest >= *best - margin && coarse->stored_count < coarse->most_stored) {
         size_t bytes = (size_t)block_floats(coarse) * sizeof *scores;
@@ -63,8 +63,8 @@ static void score_globally(firn_coarse *coarse, int member_count)
         int class_index = firn_panels_view(coarse->panels, panel, 0).class_index;
         bool open = false;
         for (int m = 0; m < member_count; m++) {
-            const firn_member *member = &coarse->members[m];
-            if (!firn_scene_searches(coarse->scene, member, class_index)) {
+            const firn_group_member *member = &coarse->members[m];
+            if (!firn_setup_searches(coarse->setup, member, class_index)) {
                 notes_of(coarse, m)[panel] = (firn_block_note){-INFINITY, -1};
                 continue;
             }
@@ -72,7 +72,7 @@ static void score_globally(firn_coarse *coarse, int member_count)
                 firn_global_open(&coarse->global, panel);
             open = true;
             float highest = firn_global_score(
-                &coarse->global, m, firn_scene_shift_prior(coarse->scene, member, class_index),
+                &coarse->global, m, firn_setup_shift_prior(coarse->setup, member, class_index),
                 coarse->fresh);
             note_block(coarse, m, panel, coarse->fresh, highest);
         }
@@ -81,11 +81,11 @@ static void score_globally(firn_coarse *coarse, int member_count)
 
 static void score_locally(firn_coarse *coarse)
 {
-    const firn_member *member = coarse->members;
-    int per_class = firn_local_octets_per_class(coarse->scene, member);
+    const firn_group_member *member = coarse->members;
+    int per_class = firn_local_octets_per_class(coarse->setup, member);
     for (int first = 0, count = 0; first < coarse->block_count; first += count) {
         count = (int)firn_least(FIRN_QUEUED_OCTETS, per_class - first % per_class);
-        if (!firn_scene_searches(coarse->scene, member, first / per_class)) {
+        if (!firn_setup_searches(coarse->setup, member, first / per_class)) {
             for (int i = 0; i < count; i++)
                 notes_of(coarse, 0)[first + i] = (firn_block_note){-INFINITY, -1};
             continue;
@@ -108,7 +108,7 @@ static const float *block_scores(firn_coarse *coarse, int member, int block)
         int class_index = firn_panels_view(coarse->panels, block, 0).class_index;
         firn_global_score(
             &coarse->global, member,
-            firn_scene_shift_prior(coarse->scene, &coarse->members[member], class_index),
+            firn_setup_shift_prior(coarse->setup, &coarse->members[member], class_index),
             coarse->fresh);
     } else {
         float highest;
@@ -123,23 +123,23 @@ typedef struct {
     int member;
 } member_scores;
 
-static void sweep_member(void *context, firn_sieve *sieve)
+static void sweep_member(void *context, firn_selector *selector)
 {
     const member_scores *of = context;
     const firn_block_note *notes = notes_of(of->coarse, of->member);
     for (int block = 0; block < of->coarse->block_count; block++)
-        if (firn_sieve_wants(sieve, notes[block].highest))
-            firn_sieve_add(sieve, block_scores(of->coarse, of->member, block),
-                           block_floats(of->coarse));
+        if (firn_selector_wants(selector, notes[block].highest))
+            firn_selector_add(selector, block_scores(of->coarse, of->member, block),
+                              block_floats(of->coarse));
 }
 
-firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_sieve *sieve,
+firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_selector *selector,
                                firn_error *err)
 {
-    const firn_search *search = coarse->scene->search;
+    const firn_search *search = coarse->setup->search;
     coarse->block_count = coarse->panels
                               ? coarse->panels->panel_count
-                              : firn_local_octets_per_class(coarse->scene, coarse->members) *
+                              : firn_local_octets_per_class(coarse->setup, coarse->members) *
                                     search->imaging.class_count;
     FIRN_TRY(firn_buffer_reserve(&coarse->notes, (int64_t)member_count * coarse->block_count,
                                  sizeof(firn_block_note), err));
@@ -155,9 +155,10 @@ firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_sieve
     for (int m = 0; m < member_count; m++) {
         firn_selection *selection = &coarse->members[m].coarse;
         member_scores context = {coarse, m};
-        *selection = coarse->scene->plane->correlation
-                         ? firn_select_best(selection->best)
-                         : firn_sieve_select(sieve, rule, selection->best, sweep_member, &context);
+        *selection =
+            coarse->setup->plane->correlation
+                ? firn_select_best(selection->best)
+                : firn_selector_select(selector, rule, selection->best, sweep_member, &context);
     }
     return FIRN_OK;
 }
@@ -166,13 +167,13 @@ firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_sieve
 static void list_view(const firn_coarse *coarse, int member, int block, int lane,
                       const float *scores, firn_rows *rows)
 {
-    const firn_scene *scene = coarse->scene;
+    const firn_search_setup *setup = coarse->setup;
     const firn_selection selection = coarse->members[member].coarse;
-    int children = firn_scene_shift_children(scene), first = rows->shift_count;
+    int children = firn_setup_shift_children(setup), first = rows->shift_count;
     float highest = -INFINITY;
-    for (int s = 0; s < scene->search->shift_count; s++) {
+    for (int s = 0; s < setup->search->shift_count; s++) {
         float score = scores[s * coarse->width + lane];
-        if (scene->plane->correlation ? score != selection.best
+        if (setup->plane->correlation ? score != selection.best
                                       : !firn_selection_keeps(&selection, score))
             continue;
         highest = fmaxf(highest, score);
@@ -180,21 +181,22 @@ static void list_view(const firn_coarse *coarse, int member, int block, int lane
             rows->scores[(int64_t)rows->shift_count * FIRN_OCTET + i] = i == 0 ? score : -INFINITY;
         for (int child = 0; child < children; child++)
             rows->shifts[rows->shift_count++] = s * children + child;
-        if (scene->plane->correlation)
+        if (setup->plane->correlation)
             break;
     }
     if (rows->shift_count == first)
         return;
-    firn_view view = coarse->panels ? firn_panels_view(coarse->panels, block, lane)
-                                    : firn_local_view(scene, &coarse->members[member], block, lane);
+    firn_coarse_pose view = coarse->panels
+                                ? firn_panels_view(coarse->panels, block, lane)
+                                : firn_local_view(setup, &coarse->members[member], block, lane);
     rows->rows[rows->count++] = (firn_row){view, member, first, rows->shift_count - first, highest};
 }
 
 bool firn_coarse_list(firn_coarse *coarse, int member, int64_t *cursor, firn_rows *rows)
 {
-    const firn_scene *scene = coarse->scene;
+    const firn_search_setup *setup = coarse->setup;
     const firn_block_note *notes = notes_of(coarse, member);
-    int longest_row = scene->search->shift_count * firn_scene_shift_children(scene);
+    int longest_row = setup->search->shift_count * firn_setup_shift_children(setup);
     int first_row = rows->count, lane = (int)(*cursor % coarse->width);
     for (int block = (int)(*cursor / coarse->width); block < coarse->block_count;
          block++, lane = 0) {
@@ -207,7 +209,7 @@ bool firn_coarse_list(firn_coarse *coarse, int member, int64_t *cursor, firn_row
                 return false;
             }
             list_view(coarse, member, block, lane, scores, rows);
-            if (scene->plane->correlation && rows->count > first_row)
+            if (setup->plane->correlation && rows->count > first_row)
                 return true;
         }
     }

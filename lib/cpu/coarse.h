@@ -7,7 +7,6 @@
 
 #include "cpu/global.h"
 #include "cpu/local.h"
-#include "cpu/rows.h"
 #include "cpu/significance.h"
 
 typedef struct {
@@ -16,8 +15,8 @@ typedef struct {
 } firn_block_note;
 
 typedef struct {
-    const firn_scene *scene;
-    firn_member *members;
+    const firn_search_setup *setup;
+    firn_group_member *members;
     const firn_panels *panels; /* or NULL, and then a group has one member */
     firn_global global;
     firn_local local;
@@ -34,20 +33,20 @@ typedef struct {
     const firn_panels *panels;
     const firn_strips *strips;
     int group_size;
-    firn_member *members;
-    firn_compass *compass;
+    firn_group_member *members;
+    firn_frame_cache *frames;
     firn_work *work;
 } firn_coarse_parts;
 
-void firn_coarse_carve(const firn_scene *scene, const firn_coarse_parts *parts, firn_carver *carver,
-                       firn_coarse *coarse);
+void firn_coarse_carve(const firn_search_setup *setup, const firn_coarse_parts *parts,
+                       firn_carver *carver, firn_coarse *coarse);
 
 /* Takes a member's operands, in the plane's order. Members come in rising order. */
-void firn_coarse_pack(firn_coarse *coarse, int member, const firn_operand *by_pixel);
+void firn_coarse_pack(firn_coarse *coarse, int member, const firn_pixel_operand *by_pixel);
 
 /* Sets each member's coarse selection. */
 FIRN_NODISCARD firn_status firn_coarse_select(firn_coarse *coarse, int member_count,
-                                              firn_sieve *sieve, firn_error *err);
+                                              firn_selector *selector, firn_error *err);
 
 /* Appends a member's rows from the view numbered *cursor on, which starts at 0. Returns false if
  * the rows filled up first; *cursor then says where to go on. Without oversampling the rows get

@@ -16,8 +16,8 @@ static const firn_limits usual_limits = {.group_size = 32,
                                          .group_bytes = 16 * MEGA,
                                          .coarse_scores = 16 * MEGA,
                                          .fine_scores = 8 * MEGA,
-                                         .sieve_scores = MEGA,
-                                         .strokes = 2048,
+                                         .selector_scores = MEGA,
+                                         .contributions = 2048,
                                          .panel_bytes = 512 * MEGA,
                                          .slice_bytes = 512 * MEGA,
                                          .private_bytes = 64 * MEGA};
@@ -26,15 +26,15 @@ static const firn_limits small_limits = {.group_size = 3,
                                          .group_bytes = 16 * MEGA,
                                          .coarse_scores = 4096,
                                          .fine_scores = 4096,
-                                         .sieve_scores = 64,
-                                         .strokes = 5,
+                                         .selector_scores = 64,
+                                         .contributions = 5,
                                          .panel_bytes = 16384,
                                          .slice_bytes = 65536,
                                          .private_bytes = 16384};
 
 typedef struct {
     firn_device device;
-    firn_scene scene; /* the parts that no search changes */
+    firn_search_setup setup; /* the parts that no search changes */
     firn_expectation *expectation;
     firn_job_shape job;
     firn_volume_grid grid;
@@ -129,11 +129,11 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
     cpu *self = (cpu *)device;
     FIRN_TRY(check_memory(job, job->largest_size, err));
     /* Threads idle at the end of a batch, but a request to stop waits for that end. */
-    device->batch_size = (job->box_px > 128 ? 64 : 256) * self->scene.thread_count;
+    device->batch_size = (job->box_px > 128 ? 64 : 256) * self->setup.thread_count;
     self->job = *job;
     self->grid = firn_job_grid(job, 0);
     FIRN_TRY(firn_padded_create(self->grid, &self->padded, err));
-    return firn_expectation_create(&self->scene, job->images, &self->expectation, err);
+    return firn_expectation_create(&self->setup, job->images, &self->expectation, err);
 }
 
 static void *host_allocate(firn_device *device, size_t bytes)
@@ -224,9 +224,9 @@ firn_status firn_cpu_need_sums(firn_device *device, firn_sums *sums, firn_error 
 static firn_status probe(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
                          int count, double *separations, firn_error *err)
 {
-    const firn_scene *scene = &((cpu *)device)->scene;
+    const firn_search_setup *setup = &((cpu *)device)->setup;
     (void)err;
-    firn_cpu_probe(scene->kernels, scene->thread_count, imaging, probes, count, separations);
+    firn_cpu_probe(setup->kernels, setup->thread_count, imaging, probes, count, separations);
     return FIRN_OK;
 }
 
@@ -377,11 +377,11 @@ static void take_work(firn_device *device, firn_work *work)
 static firn_memory measure_memory(firn_device *device, int current_size)
 {
     const cpu *self = (const cpu *)device;
-    const firn_limits *limits = &self->scene.limits;
+    const firn_limits *limits = &self->setup.limits;
     double each = (double)limits->group_bytes + (double)limits->private_bytes +
                   sizeof(float) * ((double)limits->coarse_scores + (double)limits->fine_scores);
     return (firn_memory){.host = volume_bytes(&self->job, current_size) +
-                                 (double)limits->panel_bytes + each * self->scene.thread_count};
+                                 (double)limits->panel_bytes + each * self->setup.thread_count};
 }
 
 static const firn_backend backend = {
@@ -426,26 +426,26 @@ bool firn_cpu_is_device(const firn_device *device)
 firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err)
 {
     *out = NULL;
-    firn_scene scene = {.limits = usual_limits, .thread_count = thread_count};
+    firn_search_setup setup = {.limits = usual_limits, .thread_count = thread_count};
     if (thread_count < 1)
         return firn_fail(err, FIRN_BAD_INPUT, "cannot run on %d threads", thread_count);
-    if (firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &scene.kernels, err) != FIRN_OK) {
+    if (firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &setup.kernels, err) != FIRN_OK) {
         firn_error_context(err, "FIRN_CPU_KERNELS");
         return FIRN_BAD_INPUT;
     }
     const char *paths = getenv("FIRN_CPU_PATHS");
     if (paths && strcmp(paths, "small") == 0)
-        scene.limits = small_limits;
+        setup.limits = small_limits;
     else if (paths && *paths)
         return firn_fail(err, FIRN_BAD_INPUT, "FIRN_CPU_PATHS is '%s'; it can only be 'small'",
                          paths);
 
     cpu *self = NULL;
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
-    *self = (cpu){.device.backend = &backend, .scene = scene};
+    *self = (cpu){.device.backend = &backend, .setup = setup};
     snprintf(self->device.description, sizeof self->device.description,
              "CPU, %d thread%s, %s kernels", thread_count, thread_count == 1 ? "" : "s",
-             scene.kernels->name);
+             setup.kernels->name);
     *out = &self->device;
     return FIRN_OK;
 }

@@ -11,7 +11,7 @@
 enum { NEIGHBOURS = 16 };
 
 struct firn_expectation {
-    firn_plan plan;
+    firn_cpu_plan plan;
     bool searching;
     firn_pool pool;
     firn_fft image_plans;
@@ -21,17 +21,17 @@ struct firn_expectation {
     firn_work work[FIRN_STAGE_COUNT];
 };
 
-firn_status firn_expectation_create(const firn_scene *scene, firn_image_source images,
+firn_status firn_expectation_create(const firn_search_setup *setup, firn_image_source images,
                                     firn_expectation **out, firn_error *err)
 {
     firn_expectation *expectation = NULL;
     *out = NULL;
     FIRN_TRY(FIRN_ALLOCATE(expectation, 1, err));
-    expectation->plan.scene = *scene;
-    expectation->plan.scene.pool = &expectation->pool;
+    expectation->plan.setup = *setup;
+    expectation->plan.setup.pool = &expectation->pool;
     expectation->plan.images = images;
-    if (FIRN_ALLOCATE(expectation->copies, scene->thread_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE_ALIGNED(expectation->workers, scene->thread_count, err) != FIRN_OK) {
+    if (FIRN_ALLOCATE(expectation->copies, setup->thread_count, err) != FIRN_OK ||
+        FIRN_ALLOCATE_ALIGNED(expectation->workers, setup->thread_count, err) != FIRN_OK) {
         firn_expectation_free(expectation);
         return FIRN_NO_MEMORY;
     }
@@ -42,7 +42,7 @@ firn_status firn_expectation_create(const firn_scene *scene, firn_image_source i
 /* A search that never ended has left terms in the threads' copies of the sums. */
 static void drop_copies(firn_expectation *expectation)
 {
-    for (int i = 0; i < expectation->plan.scene.thread_count && expectation->copies; i++)
+    for (int i = 0; i < expectation->plan.setup.thread_count && expectation->copies; i++)
         firn_buffer_release(&expectation->copies[i]);
     expectation->searching = false;
 }
@@ -52,7 +52,7 @@ void firn_expectation_free(firn_expectation *expectation)
     if (!expectation)
         return;
     drop_copies(expectation);
-    for (int i = 0; i < expectation->plan.scene.thread_count && expectation->workers; i++)
+    for (int i = 0; i < expectation->plan.setup.thread_count && expectation->workers; i++)
         firn_worker_release(&expectation->workers[i]);
     firn_pool_release(&expectation->pool);
     firn_fft_release(&expectation->image_plans);
@@ -70,12 +70,12 @@ typedef struct {
     int failed_at;
     firn_status status;
     firn_error *err;
-} handout;
+} work_items;
 
 /* Portions shrink towards the end, so that the threads finish together. */
-static bool take_portion(handout *items, int most, int threads, int *first, int *count)
+static bool take_portion(work_items *items, int most, int threads, int *first, int *count)
 {
-#pragma omp critical(firn_handout)
+#pragma omp critical(firn_work_items)
     {
         int left = items->status == FIRN_OK ? items->count - items->next : 0;
         int share = threads == 1 ? left : (left + 2 * threads - 1) / (2 * threads);
@@ -86,11 +86,11 @@ static bool take_portion(handout *items, int most, int threads, int *first, int 
     return *count > 0;
 }
 
-static void note_outcome(handout *items, int item, firn_status status, const firn_error *err)
+static void note_outcome(work_items *items, int item, firn_status status, const firn_error *err)
 {
     if (status == FIRN_OK)
         return;
-#pragma omp critical(firn_handout)
+#pragma omp critical(firn_work_items)
     if (item < items->failed_at) {
         items->failed_at = item;
         items->status = status;
@@ -102,11 +102,11 @@ firn_status firn_expectation_load_images(firn_expectation *expectation, const in
                                          int count, int box_px, firn_error *err)
 {
     const firn_image_source *source = &expectation->plan.images;
-    int threads = expectation->plan.scene.thread_count;
+    int threads = expectation->plan.setup.thread_count;
     int64_t pixels = (int64_t)box_px * box_px;
     float *images = NULL;
     FIRN_TRY(FIRN_ALLOCATE_ALIGNED(images, threads * pixels, err));
-    handout items = {count, 0, INT_MAX, FIRN_OK, err};
+    work_items items = {count, 0, INT_MAX, FIRN_OK, err};
 #pragma omp parallel num_threads(threads)
     {
         float *image = images + omp_get_thread_num() * pixels;
@@ -123,29 +123,29 @@ firn_status firn_expectation_load_images(firn_expectation *expectation, const in
 static firn_status make_plan(firn_expectation *expectation, const firn_search *search,
                              firn_error *err)
 {
-    firn_plan *plan = &expectation->plan;
-    *plan = (firn_plan){.scene = plan->scene, .images = plan->images};
-    firn_scene *scene = &plan->scene;
-    scene->search = search;
-    scene->plane = search->imaging.plane;
+    firn_cpu_plan *plan = &expectation->plan;
+    *plan = (firn_cpu_plan){.setup = plan->setup, .images = plan->images};
+    firn_search_setup *setup = &plan->setup;
+    setup->search = search;
+    setup->plane = search->imaging.plane;
 
     FIRN_TRY(
-        FIRN_TAKE(scene->pool, plan->tallies.class_shifts, 2 * search->imaging.class_count, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, plan->tallies.direction_weights,
+        FIRN_TAKE(setup->pool, plan->totals.class_shifts, 2 * search->imaging.class_count, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, plan->totals.direction_weights,
                        (int64_t)search->imaging.class_count * search->direction_count, err));
-    FIRN_TRY(firn_preparation_plan(scene, &expectation->image_plans, &plan->preparation, err));
-    FIRN_TRY(firn_turns_plan(scene, &plan->turns, err));
-    if (firn_scene_has_panels(scene)) {
-        FIRN_TRY(firn_panels_plan(scene, &plan->turns, &expectation->coarse_cache, &plan->panels,
+    FIRN_TRY(firn_preparation_plan(setup, &expectation->image_plans, &plan->preparation, err));
+    FIRN_TRY(firn_turns_plan(setup, &plan->turns, err));
+    if (firn_setup_has_panels(setup)) {
+        FIRN_TRY(firn_panels_plan(setup, &plan->turns, &expectation->coarse_cache, &plan->panels,
                                   &expectation->work[FIRN_STAGE_COARSE], err));
     } else {
-        FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_COARSE, &expectation->coarse_cache,
+        FIRN_TRY(firn_strips_plan(setup, FIRN_PASS_COARSE, &expectation->coarse_cache,
                                   &plan->coarse_strips, err));
     }
     FIRN_TRY(
-        firn_strips_plan(scene, FIRN_PASS_FINE, &expectation->fine_cache, &plan->fine_strips, err));
-    FIRN_TRY(firn_insertion_plan(scene, expectation->copies, &plan->insertion, err));
-    plan->group_size = firn_plan_group_size(plan);
+        firn_strips_plan(setup, FIRN_PASS_FINE, &expectation->fine_cache, &plan->fine_strips, err));
+    FIRN_TRY(firn_insertion_plan(setup, expectation->copies, &plan->insertion, err));
+    plan->group_size = firn_cpu_plan_group_size(plan);
     return FIRN_OK;
 }
 
@@ -156,11 +156,11 @@ firn_status firn_expectation_begin_search(firn_expectation *expectation, const f
     if (expectation->searching)
         drop_copies(expectation);
     firn_pool_release(&expectation->pool);
-    expectation->plan.scene.grid = grid;
+    expectation->plan.setup.grid = grid;
     FIRN_TRY(make_plan(expectation, search, err));
 
-    int threads = expectation->plan.scene.thread_count;
-    handout items = {threads, 0, INT_MAX, FIRN_OK, err};
+    int threads = expectation->plan.setup.thread_count;
+    work_items items = {threads, 0, INT_MAX, FIRN_OK, err};
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
     for (int i = 0; i < threads; i++) {
         firn_error own;
@@ -176,7 +176,7 @@ firn_status firn_expectation_begin_search(firn_expectation *expectation, const f
 /* Divides the batch's seconds among the stages as the threads did. */
 static void collect_work(firn_expectation *expectation, double seconds)
 {
-    int threads = expectation->plan.scene.thread_count;
+    int threads = expectation->plan.setup.thread_count;
     double busy = 0;
     for (int i = 0; i < threads; i++)
         for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++)
@@ -205,7 +205,7 @@ static void merge_copies(firn_expectation *expectation)
 /* Before so many particles are added: flushes the sums that have taken enough. */
 static firn_status keep_sums_precise(firn_expectation *expectation, int count, firn_error *err)
 {
-    const firn_search *search = expectation->plan.scene.search;
+    const firn_search *search = expectation->plan.setup.search;
     bool merged = false;
     for (int c = 0; c < search->imaging.class_count; c++) {
         if (!search->class_active[c])
@@ -243,17 +243,17 @@ static void order_particles(const firn_search *search, const firn_batch *batch, 
 firn_status firn_expectation_expect(firn_expectation *expectation, const firn_batch *batch,
                                     firn_posterior *posteriors, float *residuals, firn_error *err)
 {
-    const firn_plan *plan = &expectation->plan;
+    const firn_cpu_plan *plan = &expectation->plan;
     FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, sizeof(uint64_t), err));
-    order_particles(plan->scene.search, batch, expectation->order.memory);
-    firn_request request = {batch, posteriors, residuals, expectation->order.memory};
-    int threads = plan->scene.thread_count;
-    int portion = firn_scene_has_panels(&plan->scene) ? plan->group_size : NEIGHBOURS;
+    order_particles(plan->setup.search, batch, expectation->order.memory);
+    firn_worker_batch request = {batch, posteriors, residuals, expectation->order.memory};
+    int threads = plan->setup.thread_count;
+    int portion = firn_setup_has_panels(&plan->setup) ? plan->group_size : NEIGHBOURS;
     for (int start = 0; start < batch->count; start += FIRN_PARTICLES_PER_FLUSH) {
         int end = (int)firn_least(batch->count, (int64_t)start + FIRN_PARTICLES_PER_FLUSH);
         FIRN_TRY(keep_sums_precise(expectation, end - start, err));
         double clock = firn_clock_seconds();
-        handout items = {end, start, INT_MAX, FIRN_OK, err};
+        work_items items = {end, start, INT_MAX, FIRN_OK, err};
 #pragma omp parallel num_threads(threads)
         {
             firn_worker *worker = &expectation->workers[omp_get_thread_num()];
@@ -270,12 +270,12 @@ firn_status firn_expectation_expect(firn_expectation *expectation, const firn_ba
 
 void firn_expectation_end_search(firn_expectation *expectation, double *direction_weights)
 {
-    const firn_search *search = expectation->plan.scene.search;
+    const firn_search *search = expectation->plan.setup.search;
     merge_copies(expectation);
     for (int64_t i = 0; i < (int64_t)search->imaging.class_count * search->direction_count; i++)
-        direction_weights[i] += expectation->plan.tallies.direction_weights[i];
+        direction_weights[i] += expectation->plan.totals.direction_weights[i];
     for (int i = 0; i < 2 * search->imaging.class_count && search->class_shift_sums; i++)
-        search->class_shift_sums[i] += expectation->plan.tallies.class_shifts[i];
+        search->class_shift_sums[i] += expectation->plan.totals.class_shifts[i];
     firn_pool_release(&expectation->pool);
     expectation->searching = false;
 }

@@ -6,13 +6,13 @@
 #ifndef FIRN_CPU_EXPECTATION_H
 #define FIRN_CPU_EXPECTATION_H
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 
 typedef struct firn_expectation firn_expectation;
 
-/* Copies the scene's kernels, limits and thread count. The caller owns *out, which is NULL
+/* Copies the setup's kernels, limits and thread count. The caller owns *out, which is NULL
  * on failure. */
-FIRN_NODISCARD firn_status firn_expectation_create(const firn_scene *scene,
+FIRN_NODISCARD firn_status firn_expectation_create(const firn_search_setup *setup,
                                                    firn_image_source images, firn_expectation **out,
                                                    firn_error *err);
 

@@ -7,13 +7,12 @@
 
 #include "cpu/axes.h"
 #include "cpu/insert.h"
-#include "cpu/rows.h"
 #include "cpu/strips.h"
 
 typedef struct {
-    const firn_scene *scene;
-    firn_member *members;
-    firn_compass *compass;
+    const firn_search_setup *setup;
+    firn_group_member *members;
+    firn_frame_cache *frames;
     firn_rows rows;
     uint64_t *order; /* a view's number above the index of its row */
     firn_strip_queue queue;
@@ -24,16 +23,17 @@ typedef struct {
 typedef struct {
     double *direction_weights; /* [class][direction] */
     double *class_shifts;      /* as firn_search.class_shift_sums */
-} firn_tallies;
+} firn_search_totals;
 
-void firn_fine_carve(const firn_strips *strips, firn_member *members, firn_compass *compass,
-                     firn_work *work, firn_carver *carver, firn_fine *fine);
+void firn_fine_carve(const firn_strips *strips, firn_group_member *members,
+                     firn_frame_cache *frames, firn_work *work, firn_carver *carver,
+                     firn_fine *fine);
 
 /* Gives every row its scores, priors included. */
 void firn_fine_score(firn_fine *fine);
 
 /* After firn_fine_score, once the members of the rows have their fine selections. Adds the
- * surviving samples to the members' statistics, to the tallies and to the inserter. */
-void firn_fine_weigh(firn_fine *fine, const firn_tallies *tallies, firn_inserter *inserter);
+ * surviving samples to the members' statistics, to the totals and to the inserter. */
+void firn_fine_weigh(firn_fine *fine, const firn_search_totals *totals, firn_inserter *inserter);
 
 #endif

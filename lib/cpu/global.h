@@ -9,10 +9,11 @@
 #include "cpu/lattice.h"
 
 typedef struct {
-    const firn_scene *scene;
+    const firn_search_setup *setup;
     int lanes, panel_count, cached_count;
-    firn_view *views; /* [panel][lane]; a prior of -INFINITY pads the last panel of a class */
-    float *cache;     /* [panel][pixel][real, imaginary][lane] */
+    firn_coarse_pose
+        *views;   /* [panel][lane]; a prior of -INFINITY pads the last panel of a class */
+    float *cache; /* [panel][pixel][real, imaginary][lane] */
 
     firn_panel_layout layout;
     float *qx, *qy, *match;   /* in the order of the layout */
@@ -22,7 +23,7 @@ typedef struct {
 
 typedef struct {
     const firn_panels *panels;
-    firn_compass *compass;
+    firn_frame_cache *frames;
     firn_work *work;
     float *images;  /* [member]: as firn_panel_operands.image */
     float *weights; /* [member / FIRN_PANEL_PARTICLES][pixel][member % FIRN_PANEL_PARTICLES] */
@@ -36,21 +37,21 @@ typedef struct {
 } firn_global;
 
 /* Borrows cache until the search ends. */
-FIRN_NODISCARD firn_status firn_panels_plan(const firn_scene *scene, const firn_turns *turns,
+FIRN_NODISCARD firn_status firn_panels_plan(const firn_search_setup *setup, const firn_turns *turns,
                                             firn_buffer *cache, firn_panels *panels,
                                             firn_work *work, firn_error *err);
 
 /* The view of one of a panel's 2 * lanes scores. */
-firn_view firn_panels_view(const firn_panels *panels, int panel, int lane);
+firn_coarse_pose firn_panels_view(const firn_panels *panels, int panel, int lane);
 
 /* What a thread holds for each member of its group. */
 int64_t firn_panels_member_bytes(const firn_panels *panels);
 
-void firn_global_carve(const firn_panels *panels, int group_size, firn_compass *compass,
+void firn_global_carve(const firn_panels *panels, int group_size, firn_frame_cache *frames,
                        firn_work *work, firn_carver *carver, firn_global *global);
 
 /* Takes a member's operands, in the plane's order. Members come in rising order. */
-void firn_global_pack(firn_global *global, int member, const firn_operand *by_pixel);
+void firn_global_pack(firn_global *global, int member, const firn_pixel_operand *by_pixel);
 
 void firn_global_open(firn_global *global, int panel);
 

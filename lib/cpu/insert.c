@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { TERMS_PER_STROKE = 16, SLICES_PER_CLAIM = 8 };
+enum { TERMS_PER_CONTRIBUTION = 16, SLICES_PER_CLAIM = 8 };
 
 /* Slices share a claim while their tiles lie within this many voxels of the first. */
 #define CLAIM_SPREAD 12.0f
@@ -24,20 +24,20 @@ static firn_tile_bounds bound_tile(const float *qx, const float *qy, int length)
     return bounds;
 }
 
-firn_status firn_insertion_plan(const firn_scene *scene, firn_buffer *copies,
+firn_status firn_insertion_plan(const firn_search_setup *setup, firn_buffer *copies,
                                 firn_insertion *insertion, firn_error *err)
 {
-    const firn_plane *plane = scene->plane;
-    int count = plane->count, class_count = scene->search->imaging.class_count;
+    const firn_plane *plane = setup->plane;
+    int count = plane->count, class_count = setup->search->imaging.class_count;
     while (count > plane->predicted_count && plane->insert[count - 1] == 0)
         count--;
     *insertion =
-        (firn_insertion){scene, .pixel_count = count, .tile_count = firn_tile_count(count)};
+        (firn_insertion){setup, .pixel_count = count, .tile_count = firn_tile_count(count)};
     int64_t padded = (int64_t)insertion->tile_count * FIRN_TILE;
-    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->qx, padded, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->qy, padded, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->bounds, insertion->tile_count, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, insertion->scale_mask, padded * class_count, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, insertion->qx, padded, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, insertion->qy, padded, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, insertion->bounds, insertion->tile_count, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, insertion->scale_mask, padded * class_count, err));
     for (int i = 0, last = 0; i < padded; i++) {
         last = i < count && plane->insert[i] > 0 ? i : last;
         insertion->qx[i] = plane->qx[last];
@@ -47,27 +47,27 @@ firn_status firn_insertion_plan(const firn_scene *scene, firn_buffer *copies,
         insertion->bounds[t] =
             bound_tile(insertion->qx + t * FIRN_TILE, insertion->qy + t * FIRN_TILE, FIRN_TILE);
     for (int c = 0; c < class_count; c++) {
-        const bool *shells = scene->search->scale_shells + c * (plane->box_px / 2 + 1);
+        const bool *shells = setup->search->scale_shells + c * (plane->box_px / 2 + 1);
         for (int i = 0; i < count; i++)
             insertion->scale_mask[c * padded + i] = shells[plane->shell[i]] ? 1 : 0;
     }
-    return firn_targets_plan(scene, copies, &insertion->targets, err);
+    return firn_targets_plan(setup, copies, &insertion->targets, err);
 }
 
-void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_member *members,
+void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_group_member *members,
                          firn_work *work, firn_carver *carver, firn_inserter *inserter)
 {
-    const firn_scene *scene = insertion->scene;
-    int shift_count = scene->search->shift_count * firn_scene_shift_children(scene);
-    *inserter =
-        (firn_inserter){insertion,
-                        thread,
-                        members,
-                        work,
-                        .most_strokes = scene->limits.strokes,
-                        .most_terms = scene->limits.strokes * TERMS_PER_STROKE + shift_count};
-    FIRN_CARVE(carver, inserter->slices, inserter->most_strokes + 1);
-    FIRN_CARVE(carver, inserter->strokes, inserter->most_strokes);
+    const firn_search_setup *setup = insertion->setup;
+    int shift_count = setup->search->shift_count * firn_setup_shift_children(setup);
+    *inserter = (firn_inserter){insertion,
+                                thread,
+                                members,
+                                work,
+                                .most_contributions = setup->limits.contributions,
+                                .most_terms = setup->limits.contributions * TERMS_PER_CONTRIBUTION +
+                                              shift_count};
+    FIRN_CARVE(carver, inserter->slices, inserter->most_contributions + 1);
+    FIRN_CARVE(carver, inserter->contributions, inserter->most_contributions);
     FIRN_CARVE(carver, inserter->terms, inserter->most_terms);
     FIRN_CARVE(carver, inserter->shift_of_slot, shift_count);
     FIRN_CARVE(carver, inserter->slot_of_shift, shift_count);
@@ -76,32 +76,32 @@ void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_membe
         inserter->slot_of_shift[i] = -1;
 }
 
-void firn_inserter_open(firn_inserter *inserter, int class_index, firn_axes axes)
+void firn_inserter_open(firn_inserter *inserter, int class_index, firn_slice_axes axes)
 {
-    inserter->slices[inserter->slice_count++] = (firn_slice_strokes){axes, class_index, 0};
+    inserter->slices[inserter->slice_count++] = (firn_slice_contributions){axes, class_index, 0};
 }
 
-void firn_inserter_add(firn_inserter *inserter, const firn_stroke *stroke)
+void firn_inserter_add(firn_inserter *inserter, const firn_contribution *contribution)
 {
-    if (inserter->stroke_count == inserter->most_strokes ||
-        inserter->term_count + stroke->term_count > inserter->most_terms) {
-        firn_slice_strokes open = inserter->slices[inserter->slice_count - 1];
+    if (inserter->contribution_count == inserter->most_contributions ||
+        inserter->term_count + contribution->term_count > inserter->most_terms) {
+        firn_slice_contributions open = inserter->slices[inserter->slice_count - 1];
         firn_inserter_run(inserter);
         firn_inserter_open(inserter, open.class_index, open.axes);
     }
     firn_term *terms = inserter->terms + inserter->term_count;
-    for (int i = 0; i < stroke->term_count; i++) {
-        int32_t *slot = &inserter->slot_of_shift[stroke->terms[i].shift];
+    for (int i = 0; i < contribution->term_count; i++) {
+        int32_t *slot = &inserter->slot_of_shift[contribution->terms[i].shift];
         if (*slot < 0) {
             *slot = inserter->slot_count++;
-            inserter->shift_of_slot[*slot] = stroke->terms[i].shift;
+            inserter->shift_of_slot[*slot] = contribution->terms[i].shift;
         }
-        terms[i] = (firn_term){*slot, stroke->terms[i].weight};
+        terms[i] = (firn_term){*slot, contribution->terms[i].weight};
     }
-    inserter->term_count += stroke->term_count;
-    inserter->strokes[inserter->stroke_count] = *stroke;
-    inserter->strokes[inserter->stroke_count++].terms = terms;
-    inserter->slices[inserter->slice_count - 1].stroke_count++;
+    inserter->term_count += contribution->term_count;
+    inserter->contributions[inserter->contribution_count] = *contribution;
+    inserter->contributions[inserter->contribution_count++].terms = terms;
+    inserter->slices[inserter->slice_count - 1].contribution_count++;
 }
 
 static firn_tile_place place_of(const firn_insertion *insertion, int tile, firn_volume_grid grid)
@@ -111,37 +111,39 @@ static firn_tile_place place_of(const firn_insertion *insertion, int tile, firn_
                              firn_tile_length(insertion->pixel_count, tile)};
 }
 
-/* Adds a slice's strokes in its plane, and returns the stroke after them. */
-static const firn_stroke *paint_slice(const firn_inserter *inserter, int tile,
-                                      const firn_slice_strokes *slice, const firn_stroke *stroke,
-                                      firn_sum_tile *sums)
+/* Adds a slice's contributions in its plane, and returns the contribution after them. */
+static const firn_contribution *paint_slice(const firn_inserter *inserter, int tile,
+                                            const firn_slice_contributions *slice,
+                                            const firn_contribution *contribution,
+                                            firn_sum_tile *sums)
 {
     const firn_insertion *insertion = inserter->insertion;
-    const firn_scene *scene = insertion->scene;
+    const firn_search_setup *setup = insertion->setup;
     const float *scale_mask =
         insertion->scale_mask +
         ((int64_t)slice->class_index * insertion->tile_count + tile) * FIRN_TILE;
-    firn_tile_place place = place_of(insertion, tile, scene->grid);
+    firn_tile_place place = place_of(insertion, tile, setup->grid);
     firn_complex_tile values;
-    scene->kernels->fetch(firn_scene_reference(scene, slice->class_index), &place, &slice->axes,
+    setup->kernels->fetch(firn_setup_reference(setup, slice->class_index), &place, &slice->axes,
                           &values);
-    for (int i = 0; i < slice->stroke_count; i++, stroke++) {
-        firn_member *member = &inserter->members[stroke->particle];
-        scene->kernels->add_stroke(stroke, inserter->phases, &values, scale_mask, place.length,
-                                   &member->tiles[tile], sums, member->scale_sums);
+    for (int i = 0; i < slice->contribution_count; i++, contribution++) {
+        firn_group_member *member = &inserter->members[contribution->particle];
+        setup->kernels->add_contribution(contribution, inserter->phases, &values, scale_mask,
+                                         place.length, &member->tiles[tile], sums,
+                                         member->scale_sums);
     }
-    if (scene->search->insert_residual) {
+    if (setup->search->insert_residual) {
         int predicted =
-            (int)firn_least(place.length, scene->plane->predicted_count - tile * FIRN_TILE);
+            (int)firn_least(place.length, setup->plane->predicted_count - tile * FIRN_TILE);
         for (int i = 0; i < predicted; i++) {
             sums->data.re[i] -= sums->weight[i] * values.re[i];
             sums->data.im[i] -= sums->weight[i] * values.im[i];
         }
     }
-    return stroke;
+    return contribution;
 }
 
-static firn_claimed_ball ball_of(const firn_tile_bounds *bounds, const firn_axes *axes)
+static firn_claimed_ball ball_of(const firn_tile_bounds *bounds, const firn_slice_axes *axes)
 {
     firn_claimed_ball ball = {.radius = bounds->radius};
     for (int i = 0; i < 3; i++)
@@ -150,8 +152,8 @@ static firn_claimed_ball ball_of(const firn_tile_bounds *bounds, const firn_axes
 }
 
 /* How many slices from the first on share one claim, and the ball that holds their tiles. */
-static int gather_claim(const firn_slice_strokes *slices, int most, const firn_tile_bounds *bounds,
-                        firn_claimed_ball *ball)
+static int gather_claim(const firn_slice_contributions *slices, int most,
+                        const firn_tile_bounds *bounds, firn_claimed_ball *ball)
 {
     *ball = ball_of(bounds, &slices->axes);
     int count = 1;
@@ -172,9 +174,9 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
 {
     const firn_insertion *insertion = inserter->insertion;
     const firn_tile_bounds *bounds = &insertion->bounds[tile];
-    const firn_stroke *stroke = inserter->strokes;
+    const firn_contribution *contribution = inserter->contributions;
     for (int first = 0, count = 0; first < inserter->slice_count; first += count) {
-        const firn_slice_strokes *slices = inserter->slices + first;
+        const firn_slice_contributions *slices = inserter->slices + first;
         firn_target target = firn_targets_find(&insertion->targets, inserter->thread,
                                                slices->class_index, bounds->reach);
         firn_tile_place place = place_of(insertion, tile, target.grid);
@@ -183,11 +185,11 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
         firn_claimed_ball ball;
         count = gather_claim(slices, most, bounds, &ball);
         for (int i = 0; i < count; i++)
-            stroke = paint_slice(inserter, tile, &slices[i], stroke, &sums[i]);
+            contribution = paint_slice(inserter, tile, &slices[i], contribution, &sums[i]);
         if (target.shared)
             firn_targets_claim(&insertion->targets, inserter->thread, slices->class_index, ball);
         for (int i = 0; i < count; i++)
-            insertion->scene->kernels->scatter(&place, &slices[i].axes, &sums[i], target.sums);
+            insertion->setup->kernels->scatter(&place, &slices[i].axes, &sums[i], target.sums);
         if (target.shared)
             firn_targets_release(&insertion->targets, inserter->thread);
     }
@@ -197,16 +199,16 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
 void firn_inserter_run(firn_inserter *inserter)
 {
     const firn_insertion *insertion = inserter->insertion;
-    const firn_scene *scene = insertion->scene;
-    const firn_plane *plane = scene->plane;
+    const firn_search_setup *setup = insertion->setup;
+    const firn_plane *plane = setup->plane;
     firn_sum_tile sums[SLICES_PER_CLAIM];
     memset(sums, 0, sizeof sums);
     for (int tile = 0; tile < insertion->tile_count; tile++) {
         for (int slot = 0; slot < inserter->slot_count; slot++)
-            scene->kernels->phases(
+            setup->kernels->phases(
                 plane->kx + tile * FIRN_TILE, plane->ky + tile * FIRN_TILE,
-                firn_scene_image_shift(scene, inserter->members,
-                                       scene->search->fine_shifts[inserter->shift_of_slot[slot]]),
+                firn_setup_image_shift(setup, inserter->members,
+                                       setup->search->fine_shifts[inserter->shift_of_slot[slot]]),
                 plane->box_px, firn_tile_length(insertion->pixel_count, tile),
                 &inserter->phases[slot]);
         insert_tile(inserter, tile, sums);
@@ -216,9 +218,9 @@ void firn_inserter_run(firn_inserter *inserter)
     inserter->work->pixels_fetched += pixels * inserter->slice_count;
     inserter->work->pixels_scattered += pixels * inserter->slice_count;
     inserter->work->products += 2 * pixels * inserter->term_count;
-    inserter->work->bytes += pixels * inserter->stroke_count * 3 * sizeof(float);
+    inserter->work->bytes += pixels * inserter->contribution_count * 3 * sizeof(float);
     for (int slot = 0; slot < inserter->slot_count; slot++)
         inserter->slot_of_shift[inserter->shift_of_slot[slot]] = -1;
-    inserter->slice_count = inserter->stroke_count = inserter->term_count = inserter->slot_count =
-        0;
+    inserter->slice_count = inserter->contribution_count = inserter->term_count =
+        inserter->slot_count = 0;
 }

@@ -1,7 +1,7 @@
 /* Back-projection, and the residual and scale sums that come from the same samples.
  *
- * Strokes wait in a list, which is then worked through once for each tile of pixels. The strokes of
- * one orientation are added in its plane and spread into the volume together. */
+ * Contributions wait in a list, which is then worked through once for each tile of pixels. The
+ * contributions of one orientation are added in its plane and spread into the volume together. */
 #ifndef FIRN_CPU_INSERT_H
 #define FIRN_CPU_INSERT_H
 
@@ -14,8 +14,8 @@ typedef struct {
 } firn_tile_bounds;
 
 typedef struct {
-    const firn_scene *scene;
-    firn_targets targets;
+    const firn_search_setup *setup;
+    firn_insertion_targets targets;
     int pixel_count, tile_count; /* the pixels that are predicted or inserted */
     float *qx, *qy;              /* the others stand in the place of a neighbour */
     firn_tile_bounds *bounds;
@@ -23,19 +23,19 @@ typedef struct {
 } firn_insertion;
 
 typedef struct {
-    firn_axes axes;
-    int32_t class_index, stroke_count;
-} firn_slice_strokes;
+    firn_slice_axes axes;
+    int32_t class_index, contribution_count;
+} firn_slice_contributions;
 
 typedef struct {
     const firn_insertion *insertion;
     int thread;
-    firn_member *members;
+    firn_group_member *members;
     firn_work *work;
 
-    int slice_count, stroke_count, term_count, most_strokes, most_terms;
-    firn_slice_strokes *slices;
-    firn_stroke *strokes;
+    int slice_count, contribution_count, term_count, most_contributions, most_terms;
+    firn_slice_contributions *slices;
+    firn_contribution *contributions;
     firn_term *terms; /* their shifts are slots */
 
     int slot_count;
@@ -44,19 +44,19 @@ typedef struct {
 } firn_inserter;
 
 /* Borrows copies, as firn_targets_plan does. */
-FIRN_NODISCARD firn_status firn_insertion_plan(const firn_scene *scene, firn_buffer *copies,
+FIRN_NODISCARD firn_status firn_insertion_plan(const firn_search_setup *setup, firn_buffer *copies,
                                                firn_insertion *insertion, firn_error *err);
 
-void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_member *members,
+void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_group_member *members,
                          firn_work *work, firn_carver *carver, firn_inserter *inserter);
 
-/* Sets the orientation of the following strokes, of which there must be at least one. */
-void firn_inserter_open(firn_inserter *inserter, int class_index, firn_axes axes);
+/* Sets the orientation of the following contributions, of which there must be at least one. */
+void firn_inserter_open(firn_inserter *inserter, int class_index, firn_slice_axes axes);
 
-/* Copies the stroke and its terms. */
-void firn_inserter_add(firn_inserter *inserter, const firn_stroke *stroke);
+/* Copies the contribution and its terms. */
+void firn_inserter_add(firn_inserter *inserter, const firn_contribution *contribution);
 
-/* Adds all waiting strokes to the volumes and to their members. */
+/* Adds all waiting contributions to the volumes and to their members. */
 void firn_inserter_run(firn_inserter *inserter);
 
 #endif

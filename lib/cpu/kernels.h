@@ -30,7 +30,7 @@ typedef struct {
 /* A particle's side of a score, Re sum(Z_t conj(V)) - sum(weight |V|^2) / 2, at one pixel. */
 typedef struct {
     float re, im, weight;
-} firn_operand;
+} firn_pixel_operand;
 
 /* Terms of B and W in the plane of one orientation. */
 typedef struct {
@@ -44,11 +44,6 @@ typedef struct {
     firn_sum_tile model;       /* c X and c^2 */
     float residual[FIRN_TILE]; /* gathers Gamma (|P|^2 - 2 Re(X_t conj P)) */
 } firn_insert_tile;
-
-/* The first two rows of an orientation. */
-typedef struct {
-    float x[3], y[3];
-} firn_axes;
 
 /* Where the pixels of a tile lie in a padded volume. */
 typedef struct {
@@ -71,14 +66,14 @@ typedef struct {
     float weight; /* Gamma */
 } firn_term;
 
-/* All terms of one particle at one fine orientation. */
+/* What one particle adds to the sums at one fine orientation: all its terms there. */
 typedef struct {
     const firn_term *terms;
     int32_t term_count, particle;
     float weight; /* the sum of their Gamma */
     float scale;
     bool mate; /* the particle's orientation is that of the slice, turned by 180 degrees */
-} firn_stroke;
+} firn_contribution;
 
 /* A panel holds the slices of `lanes` orientations as [pixel][real, imaginary][lane], with pixels
  * in columns of equal kx. Shifts are taken in lines of equal y, so that a score is a sum over ky
@@ -137,7 +132,7 @@ typedef struct {
 
 /* One particle's side of the strips. */
 typedef struct {
-    firn_operand *operands; /* [pair][2] */
+    firn_pixel_operand *operands; /* [pair][2] */
     firn_shift_table table;
     firn_complex *own_phases; /* for the table, if the particle has its own frame */
 } firn_strip_image;
@@ -169,19 +164,19 @@ typedef struct {
                  float *weights);
 
     void (*fetch)(const firn_complex *reference, const firn_tile_place *place,
-                  const firn_axes *axes, firn_complex_tile *slice);
+                  const firn_slice_axes *axes, firn_complex_tile *slice);
 
     /* Spreads a tile into a volume, and zeroes it. */
-    void (*scatter)(const firn_tile_place *place, const firn_axes *axes, firn_sum_tile *tile,
+    void (*scatter)(const firn_tile_place *place, const firn_slice_axes *axes, firn_sum_tile *tile,
                     firn_sum *sums);
 
     /* Spreads a patch into a volume, less the pixels that its curvature lifts beyond the radius. */
-    void (*spread)(firn_volume_grid grid, const firn_patch *patch, const firn_axes *axes,
+    void (*spread)(firn_volume_grid grid, const firn_patch *patch, const firn_slice_axes *axes,
                    firn_sum *sums);
 
     /* Takes one set of axes a lane; the length may be any number. */
     void (*fetch_panel)(const firn_complex *reference, const firn_tile_place *place,
-                        const firn_axes *axes, float *panel);
+                        const firn_slice_axes *axes, float *panel);
 
     /* From weights[pixel][particle] to powers[particle][lane], for FIRN_PANEL_PARTICLES. */
     void (*panel_powers)(const float *panel, int pixel_count, const float *weights, float *powers);
@@ -193,7 +188,7 @@ typedef struct {
 
     /* Takes FIRN_OCTET sets of axes; the length is any even number. */
     void (*fetch_strip)(const firn_complex *reference, const firn_tile_place *place,
-                        const firn_axes *axes, firn_pair_values *slices);
+                        const firn_slice_axes *axes, firn_pair_values *slices);
 
     /* Makes the same from the pixels of each lane that start at `first`. It reads up to
      * FIRN_TILE_STEP pixels too many. */
@@ -205,11 +200,11 @@ typedef struct {
     void (*score_strip)(const firn_strip *strip, const firn_pair_values *slices,
                         firn_comparison *comparison, float *scratch);
 
-    /* Adds a stroke to the orientation's sums and to the particle's residual, and the sums of
+    /* Adds a contribution to the orientation's sums and to the particle's residual, and the sums of
      * Gamma Re(X_t conj P0) and Gamma |P0|^2, weighted by scale_mask, to scale_sums. */
-    void (*add_stroke)(const firn_stroke *stroke, const firn_complex_tile *phases,
-                       const firn_complex_tile *slice, const float *scale_mask, int length,
-                       firn_insert_tile *particle, firn_sum_tile *sums, double scale_sums[2]);
+    void (*add_contribution)(const firn_contribution *contribution, const firn_complex_tile *phases,
+                             const firn_complex_tile *slice, const float *scale_mask, int length,
+                             firn_insert_tile *particle, firn_sum_tile *sums, double scale_sums[2]);
 } firn_kernels;
 
 /* name is "portable", "avx2" or "avx512", or NULL or empty for the best that this processor runs.

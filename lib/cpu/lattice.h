@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_LATTICE_H
 #define FIRN_CPU_LATTICE_H
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 
 /* Finds the pixels that count in one pass by their frequency. */
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 
 typedef enum { FIRN_PASS_COARSE, FIRN_PASS_FINE } firn_pass;
 
-FIRN_NODISCARD firn_status firn_pixel_finder_plan(const firn_scene *scene, firn_pass pass,
+FIRN_NODISCARD firn_status firn_pixel_finder_plan(const firn_search_setup *setup, firn_pass pass,
                                                   firn_pixel_finder *finder, firn_error *err);
 
 static inline int32_t firn_pixel_at(const firn_pixel_finder *finder, int kx, int ky)
@@ -46,5 +46,26 @@ static inline firn_complex firn_turn_back(float re, float im, firn_complex phase
 {
     return (firn_complex){re * phase.re + im * phase.im, im * phase.re - re * phase.im};
 }
+
+/* The shifts of one pass, in the form that the strip kernel takes. Shifts on the image's lattice
+ * have few distinct x and few distinct heights. In a filament's frame only opposite shifts share a
+ * height, and each particle needs phases of its own. */
+typedef struct {
+    const firn_search_setup *setup;
+    const firn_shift *shifts;
+    firn_shift middle;
+    int x_count, height_count;
+    int32_t *x_of, *line_of;               /* as in firn_shift_table */
+    int32_t *shift_at_x, *shift_at_height; /* one that has it */
+} firn_shift_lines;
+
+FIRN_NODISCARD firn_status firn_shift_lines_plan(const firn_search_setup *setup, firn_pass pass,
+                                                 firn_shift_lines *lines, firn_error *err);
+
+int64_t firn_shift_phase_count(const firn_shift_lines *lines);
+
+/* Fills phases for the shifts in the frame of this axis, and returns the table that reads them. */
+firn_shift_table firn_shift_table_for(const firn_shift_lines *lines, firn_shift axis,
+                                      firn_complex *phases);
 
 #endif

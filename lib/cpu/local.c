@@ -2,40 +2,41 @@
 
 #include <string.h>
 
-void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+void firn_local_carve(const firn_strips *strips, firn_frame_cache *frames, firn_work *work,
                       firn_carver *carver, firn_local *local)
 {
-    int shift_count = strips->scene->search->shift_count;
-    firn_strip_queue_carve(strips, compass, work, carver, &local->queue);
+    int shift_count = strips->setup->search->shift_count;
+    firn_strip_queue_carve(strips, frames, work, carver, &local->queue);
     FIRN_CARVE(carver, local->all_shifts, shift_count);
     for (int i = 0; i < shift_count && local->all_shifts; i++)
         local->all_shifts[i] = i;
 }
 
-static int psi_count_of(const firn_search *search, const firn_member *member)
+static int psi_count_of(const firn_search *search, const firn_group_member *member)
 {
     return search->direction_prior ? search->grid.psi_count : member->particle->psi_count;
 }
 
-static int64_t candidate_count(const firn_search *search, const firn_member *member)
+static int64_t candidate_count(const firn_search *search, const firn_group_member *member)
 {
     int64_t directions =
         search->direction_prior ? search->direction_count : member->particle->direction_count;
     return directions * psi_count_of(search, member);
 }
 
-int firn_local_octets_per_class(const firn_scene *scene, const firn_member *member)
+int firn_local_octets_per_class(const firn_search_setup *setup, const firn_group_member *member)
 {
-    return (int)((candidate_count(scene->search, member) + FIRN_OCTET - 1) / FIRN_OCTET);
+    return (int)((candidate_count(setup->search, member) + FIRN_OCTET - 1) / FIRN_OCTET);
 }
 
-firn_view firn_local_view(const firn_scene *scene, const firn_member *member, int octet, int lane)
+firn_coarse_pose firn_local_view(const firn_search_setup *setup, const firn_group_member *member,
+                                 int octet, int lane)
 {
-    const firn_search *search = scene->search;
-    int per_class = firn_local_octets_per_class(scene, member),
+    const firn_search *search = setup->search;
+    int per_class = firn_local_octets_per_class(setup, member),
         psi_count = psi_count_of(search, member);
     int64_t number = (int64_t)(octet % per_class) * FIRN_OCTET + lane;
-    firn_view view = {octet / per_class, 0, 0, -INFINITY};
+    firn_coarse_pose view = {octet / per_class, 0, 0, -INFINITY};
     if (number >= candidate_count(search, member))
         return view;
     view.direction = (int32_t)(number / psi_count);
@@ -46,22 +47,22 @@ firn_view firn_local_view(const firn_scene *scene, const firn_member *member, in
     } else {
         firn_candidate direction = member->directions[view.direction], psi = member->psis[view.psi];
         float class_prior = search->class_prior ? search->class_prior[view.class_index] : 0;
-        view = (firn_view){view.class_index, direction.index, psi.index,
-                           direction.prior + psi.prior + class_prior};
+        view = (firn_coarse_pose){view.class_index, direction.index, psi.index,
+                                  direction.prior + psi.prior + class_prior};
     }
-    view.prior = firn_scene_prior(scene, view.prior);
+    view.prior = firn_setup_prior(setup, view.prior);
     return view;
 }
 
 /* Gives the lanes' priors. The lanes after the last one that is searched are not fetched. */
-static void queue_octet(firn_local *local, const firn_member *member, int octet, float *priors,
-                        float *scores)
+static void queue_octet(firn_local *local, const firn_group_member *member, int octet,
+                        float *priors, float *scores)
 {
-    const firn_scene *scene = local->queue.strips->scene;
-    int shift_count = scene->search->shift_count, lane_count = 0;
+    const firn_search_setup *setup = local->queue.strips->setup;
+    int shift_count = setup->search->shift_count, lane_count = 0;
     firn_pose poses[FIRN_OCTET];
     for (int lane = 0; lane < FIRN_OCTET; lane++) {
-        firn_view view = firn_local_view(scene, member, octet, lane);
+        firn_coarse_pose view = firn_local_view(setup, member, octet, lane);
         poses[lane] = (firn_pose){view.class_index, view.direction, view.psi, FIRN_PARENT};
         priors[lane] = view.prior;
         lane_count = priors[lane] > -INFINITY ? lane + 1 : lane_count;
@@ -75,12 +76,12 @@ static void queue_octet(firn_local *local, const firn_member *member, int octet,
                              shift_count, scores);
 }
 
-void firn_local_score(firn_local *local, const firn_member *member, int first_octet,
+void firn_local_score(firn_local *local, const firn_group_member *member, int first_octet,
                       int octet_count, float *scores, float *highest)
 {
-    const firn_scene *scene = local->queue.strips->scene;
-    int shift_count = scene->search->shift_count,
-        per_class = firn_local_octets_per_class(scene, member);
+    const firn_search_setup *setup = local->queue.strips->setup;
+    int shift_count = setup->search->shift_count,
+        per_class = firn_local_octets_per_class(setup, member);
     float priors[FIRN_QUEUED_OCTETS][FIRN_OCTET];
     for (int o = 0; o < octet_count; o++)
         queue_octet(local, member, first_octet + o, priors[o],
@@ -89,7 +90,7 @@ void firn_local_score(firn_local *local, const firn_member *member, int first_oc
 
     for (int o = 0; o < octet_count; o++) {
         const float *shift_prior =
-            firn_scene_shift_prior(scene, member, (first_octet + o) / per_class);
+            firn_setup_shift_prior(setup, member, (first_octet + o) / per_class);
         float lanes[FIRN_OCTET];
         for (int lane = 0; lane < FIRN_OCTET; lane++)
             lanes[lane] = -INFINITY;

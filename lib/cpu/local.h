@@ -11,18 +11,19 @@ typedef struct {
     int32_t *all_shifts;
 } firn_local;
 
-void firn_local_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+void firn_local_carve(const firn_strips *strips, firn_frame_cache *frames, firn_work *work,
                       firn_carver *carver, firn_local *local);
 
 /* The octets of each class, searched or not. */
-int firn_local_octets_per_class(const firn_scene *scene, const firn_member *member);
+int firn_local_octets_per_class(const firn_search_setup *setup, const firn_group_member *member);
 
 /* A prior of -INFINITY pads the last octet of a class. */
-firn_view firn_local_view(const firn_scene *scene, const firn_member *member, int octet, int lane);
+firn_coarse_pose firn_local_view(const firn_search_setup *setup, const firn_group_member *member,
+                                 int octet, int lane);
 
 /* For at most FIRN_QUEUED_OCTETS: writes scores as [octet][shift][lane], and the highest of each.
  */
-void firn_local_score(firn_local *local, const firn_member *member, int first_octet,
+void firn_local_score(firn_local *local, const firn_group_member *member, int first_octet,
                       int octet_count, float *scores, float *highest);
 
 #endif

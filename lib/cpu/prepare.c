@@ -4,21 +4,16 @@
 
 #include "cpu/lattice.h"
 
-static int centred(int index, int box)
-{
-    return index < box - box / 2 ? index : index - box;
-}
-
-static void make_mask(const firn_scene *scene, float tube_radius_px, firn_shift axis,
+static void make_mask(const firn_search_setup *setup, float tube_radius_px, firn_shift axis,
                       firn_mask *mask)
 {
-    int box = scene->plane->box_px;
-    float radius_px = scene->search->mask_radius_px, edge_px = scene->search->mask_edge_px;
+    int box = setup->plane->box_px;
+    float radius_px = setup->search->mask_radius_px, edge_px = setup->search->mask_edge_px;
     double area = 0;
     for (int row = 0, i = 0; row < box; row++) {
         for (int column = 0; column < box; column++, i++) {
             /* The pixel opposite the centre has the same values, if the box holds it. */
-            int x = centred(column, box), y = centred(row, box);
+            int x = firn_centred_position(column, box), y = firn_centred_position(row, box);
             int opposite = (box - row) * box + (column > 0 ? box - column : 0);
             firn_mask_value value =
                 y < 0 && 2 * y > -box && 2 * x > -box
@@ -32,20 +27,20 @@ static void make_mask(const firn_scene *scene, float tube_radius_px, firn_shift 
     mask->background_area = area;
 }
 
-firn_status firn_preparation_plan(const firn_scene *scene, firn_fft *plans,
+firn_status firn_preparation_plan(const firn_search_setup *setup, firn_fft *plans,
                                   firn_preparation *preparation, firn_error *err)
 {
-    int box = scene->plane->box_px, width = box / 2 + 1;
-    *preparation = (firn_preparation){.scene = scene, .plans = plans};
+    int box = setup->plane->box_px, width = box / 2 + 1;
+    *preparation = (firn_preparation){.setup = setup, .plans = plans};
     FIRN_TRY(firn_fft_plan_real(box, 2, plans, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.inside, box * box, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->mask.background, box * box, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_source, box * width, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, preparation->outer_shell, box * width, err));
-    make_mask(scene, 0, (firn_shift){1, 0}, &preparation->mask);
+    FIRN_TRY(FIRN_TAKE(setup->pool, preparation->mask.inside, box * box, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, preparation->mask.background, box * box, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, preparation->outer_source, box * width, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, preparation->outer_shell, box * width, err));
+    make_mask(setup, 0, (firn_shift){1, 0}, &preparation->mask);
     for (int i = 0; i < box * width; i++) {
         int shell = firn_half_disc_shell(i % width, firn_frequency(i / width, box), box);
-        if (shell > scene->plane->radius) {
+        if (shell > setup->plane->radius) {
             preparation->outer_source[preparation->outer_count] = i;
             preparation->outer_shell[preparation->outer_count++] = shell;
         }
@@ -56,7 +51,7 @@ firn_status firn_preparation_plan(const firn_scene *scene, firn_fft *plans,
 void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carver,
                          firn_preparer *preparer)
 {
-    const firn_plane *plane = preparation->scene->plane;
+    const firn_plane *plane = preparation->setup->plane;
     int box = plane->box_px;
     preparer->preparation = preparation;
     FIRN_CARVE(carver, preparer->raw, box * box);
@@ -85,7 +80,7 @@ static void shift_image(const firn_preparer *preparer, const firn_batch_particle
     float factor = intensity / (float)(box * box);
     memset(preparer->unmasked, 0, (size_t)box * (size_t)box * sizeof(float));
     for (int row = 0; row < box; row++) {
-        int64_t from = (int64_t)centred(row, box) + box / 2 - particle->shift_y;
+        int64_t from = (int64_t)firn_centred_position(row, box) + box / 2 - particle->shift_y;
         if (from < 0 || from >= box)
             continue;
         const float *source = raw + from * box;
@@ -98,7 +93,7 @@ static void shift_image(const firn_preparer *preparer, const firn_batch_particle
 static void fill_with_noise(const firn_preparer *preparer, const firn_batch_particle *particle,
                             int box)
 {
-    const firn_search *search = preparer->preparation->scene->search;
+    const firn_search *search = preparer->preparation->setup->search;
     const float *noise_weight = search->imaging.groups[particle->group].noise_weight;
     firn_complex *value = preparer->masked_spectrum;
     float factor = 1 / (float)(box * box);
@@ -152,10 +147,10 @@ static double rectangle_power(const firn_plane *plane, const firn_complex *spect
 }
 
 static void sum_power(const firn_preparer *preparer, const firn_group_optics *optics,
-                      firn_member *member)
+                      firn_group_member *member)
 {
     const firn_preparation *preparation = preparer->preparation;
-    const firn_plane *plane = preparation->scene->plane;
+    const firn_plane *plane = preparation->setup->plane;
     const firn_complex *spectrum = preparer->masked_spectrum;
     memset(member->shell_power, 0, (size_t)(plane->box_px / 2 + 1) * sizeof(double));
     double weighted = 0;
@@ -188,18 +183,18 @@ void firn_tile_ctf(const firn_kernels *kernels, const firn_imaging *imaging, int
 static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *particle, int tile,
                       firn_insert_tile *out)
 {
-    const firn_scene *scene = preparer->preparation->scene;
-    const firn_imaging imaging = scene->search->imaging;
-    const firn_plane plane = *scene->plane;
+    const firn_search_setup *setup = preparer->preparation->setup;
+    const firn_imaging imaging = setup->search->imaging;
+    const firn_plane plane = *setup->plane;
     const firn_group_optics optics = imaging.groups[particle->group];
     float ctf[FIRN_TILE], scale = particle->scale;
-    firn_tile_ctf(scene->kernels, &imaging, particle->group, &particle->ctf, tile, ctf);
+    firn_tile_ctf(setup->kernels, &imaging, particle->group, &particle->ctf, tile, ctf);
     memset(out, 0, sizeof *out);
     int first = tile * FIRN_TILE, length = (int)firn_least(FIRN_TILE, plane.count - first);
     bool fractional = particle->fraction.x != 0 || particle->fraction.y != 0;
     firn_complex_tile phases;
     if (fractional)
-        scene->kernels->phases(plane.kx + first, plane.ky + first, particle->fraction, plane.box_px,
+        setup->kernels->phases(plane.kx + first, plane.ky + first, particle->fraction, plane.box_px,
                                firn_tile_length(plane.count, tile), &phases);
     for (int i = 0, pixel = first; i < length; i++, pixel++) {
         firn_complex x = preparer->masked_spectrum[plane.source[pixel]];
@@ -223,21 +218,21 @@ static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *
 
         float factor = (plane.correlation ? 1 : noise_weight) * scale * predict;
         preparer->operands[pixel] =
-            (firn_operand){factor * x.re, factor * x.im, factor * scale * predict};
+            (firn_pixel_operand){factor * x.re, factor * x.im, factor * scale * predict};
     }
 }
 
-void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member)
+void firn_prepare(firn_preparer *preparer, int tile_count, firn_group_member *member)
 {
     const firn_preparation *preparation = preparer->preparation;
-    const firn_search *search = preparation->scene->search;
+    const firn_search *search = preparation->setup->search;
     const firn_batch_particle *particle = member->particle;
     const firn_group_optics *optics = &search->imaging.groups[particle->group];
     int box = preparation->plans->length;
 
     const firn_mask *mask = &preparation->mask;
     if (search->tube_radius_px > 0) {
-        make_mask(preparation->scene, search->tube_radius_px, particle->axis, &preparer->tube_mask);
+        make_mask(preparation->setup, search->tube_radius_px, particle->axis, &preparer->tube_mask);
         mask = &preparer->tube_mask;
     }
     shift_image(preparer, particle, preparer->raw, particle->intensity, box);

@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_PREPARE_H
 #define FIRN_CPU_PREPARE_H
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 #include "fourier/fft.h"
 
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
 
 /* Real images are stored with their centre at index 0, which puts the phase origin there. */
 typedef struct {
-    const firn_scene *scene;
+    const firn_search_setup *setup;
     const firn_fft *plans;
     firn_mask mask;  /* without a tube */
     int outer_count; /* the pixels of S(box) beyond the plane */
@@ -25,18 +25,18 @@ typedef struct {
     firn_mask tube_mask;
     float *unmasked, *masked;
     firn_complex *unmasked_spectrum, *masked_spectrum;
-    firn_operand *operands; /* the result, by pixel of the plane, not yet times its match */
+    firn_pixel_operand *operands; /* the result, by pixel of the plane, not yet times its match */
 } firn_preparer;
 
 /* Makes the plans again if the box has changed. */
-FIRN_NODISCARD firn_status firn_preparation_plan(const firn_scene *scene, firn_fft *plans,
+FIRN_NODISCARD firn_status firn_preparation_plan(const firn_search_setup *setup, firn_fft *plans,
                                                  firn_preparation *preparation, firn_error *err);
 
 void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carver,
                          firn_preparer *preparer);
 
 /* Fills in the operands, and the member's shell power, constant and first tile_count tiles. */
-void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member);
+void firn_prepare(firn_preparer *preparer, int tile_count, firn_group_member *member);
 
 /* The CTF at the pixels of one tile of the plane. */
 void firn_tile_ctf(const firn_kernels *kernels, const firn_imaging *imaging, int group,

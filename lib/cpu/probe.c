@@ -45,7 +45,7 @@ static void fetch(const prediction *p, int class_index, const firn_matrix *orien
     const firn_host_reference *reference = firn_cpu_reference(p->imaging->references[class_index]);
     firn_tile_place place = {reference->grid, plane->qx + p->tile * FIRN_TILE,
                              plane->qy + p->tile * FIRN_TILE, length_of(p)};
-    firn_axes axes = firn_axes_of(orientation);
+    firn_slice_axes axes = firn_slice_axes_of(orientation);
     p->kernels->fetch(reference->voxels, &place, &axes, slice);
 }
 

@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_PROBE_H
 #define FIRN_CPU_PROBE_H
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 
 /* Does what backend/backend.h says of probe. */
 void firn_cpu_probe(const firn_kernels *kernels, int thread_count, const firn_imaging *imaging,

@@ -56,8 +56,8 @@ firn_status firn_padded_plane(firn_padded_shape shape, const firn_geometry *geom
     return firn_plane_create(geometry, &sizes, out, err);
 }
 
-static void sample_tile(const firn_projector *projector, const firn_axes *axes, const float *qx,
-                        const float *qy, int count, firn_complex *values)
+static void sample_tile(const firn_projector *projector, const firn_slice_axes *axes,
+                        const float *qx, const float *qy, int count, firn_complex *values)
 {
     firn_volume_grid grid = projector->reference.grid;
     /* Rounding must not push a pixel of the rim outside. */
@@ -79,7 +79,7 @@ static void sample_tile(const firn_projector *projector, const firn_axes *axes, 
 void firn_projector_sample(const firn_projector *projector, const firn_matrix *orientation,
                            const float *qx, const float *qy, int count, firn_complex *values)
 {
-    firn_axes axes = firn_axes_of(orientation);
+    firn_slice_axes axes = firn_slice_axes_of(orientation);
     for (int first = 0; first < count; first += FIRN_TILE)
         sample_tile(projector, &axes, qx + first, qy + first,
                     count - first < FIRN_TILE ? count - first : FIRN_TILE, values + first);

@@ -27,82 +27,83 @@ static float depth_of(uint32_t step)
     return depth;
 }
 
-void firn_sieve_carve(const firn_kernels *kernels, int capacity, firn_carver *carver,
-                      firn_sieve *sieve)
+void firn_selector_carve(const firn_kernels *kernels, int capacity, firn_carver *carver,
+                         firn_selector *selector)
 {
-    sieve->kernels = kernels;
-    sieve->capacity = capacity;
-    FIRN_CARVE(carver, sieve->depths, capacity + FIRN_MOST_LANES);
-    FIRN_CARVE(carver, sieve->weights, capacity + FIRN_MOST_LANES);
+    selector->kernels = kernels;
+    selector->capacity = capacity;
+    FIRN_CARVE(carver, selector->depths, capacity + FIRN_MOST_LANES);
+    FIRN_CARVE(carver, selector->weights, capacity + FIRN_MOST_LANES);
 }
 
-static void bin_list(firn_sieve *sieve)
+static void bin_list(firn_selector *selector)
 {
-    uint32_t first = sieve->first_step;
-    for (int i = 0, shift = sieve->bin_shift; i < sieve->count; i++) {
-        uint32_t bin = (step_of(sieve->depths[i]) - first) >> shift;
-        sieve->bin_weight[bin] += sieve->weights[i];
-        sieve->bin_count[bin]++;
+    uint32_t first = selector->first_step;
+    for (int i = 0, shift = selector->bin_shift; i < selector->count; i++) {
+        uint32_t bin = (step_of(selector->depths[i]) - first) >> shift;
+        selector->bin_weight[bin] += selector->weights[i];
+        selector->bin_count[bin]++;
     }
 }
 
-bool firn_sieve_wants(const firn_sieve *sieve, float highest)
+bool firn_selector_wants(const firn_selector *selector, float highest)
 {
-    return sieve->best - highest + FIRN_DEPTH_OF_BEST < depth_of(sieve->end_step);
+    return selector->best - highest + FIRN_DEPTH_OF_BEST < depth_of(selector->end_step);
 }
 
-void firn_sieve_add(firn_sieve *sieve, const float *scores, int64_t count)
+void firn_selector_add(firn_selector *selector, const float *scores, int64_t count)
 {
-    int longest = sieve->capacity / 2;
+    int longest = selector->capacity / 2;
     for (int64_t first = 0; first < count; first += longest) {
         int length = (int)firn_least(count - first, longest);
-        if (sieve->count + length > sieve->capacity) {
-            bin_list(sieve);
-            sieve->count = 0;
-            sieve->spilled = true;
+        if (selector->count + length > selector->capacity) {
+            bin_list(selector);
+            selector->count = 0;
+            selector->spilled = true;
         }
-        sieve->count += sieve->kernels->weigh(
-            scores + first, length, sieve->best, depth_of(sieve->first_step),
-            depth_of(sieve->end_step), sieve->depths + sieve->count, sieve->weights + sieve->count);
+        selector->count += selector->kernels->weigh(
+            scores + first, length, selector->best, depth_of(selector->first_step),
+            depth_of(selector->end_step), selector->depths + selector->count,
+            selector->weights + selector->count);
     }
 }
 
-static void narrow_list(firn_sieve *sieve)
+static void narrow_list(firn_selector *selector)
 {
-    uint32_t first = sieve->first_step, width = sieve->end_step - first;
+    uint32_t first = selector->first_step, width = selector->end_step - first;
     int kept = 0;
-    for (int i = 0, count = sieve->count; i < count; i++) {
-        if (step_of(sieve->depths[i]) - first < width) {
-            sieve->depths[kept] = sieve->depths[i];
-            sieve->weights[kept++] = sieve->weights[i];
+    for (int i = 0, count = selector->count; i < count; i++) {
+        if (step_of(selector->depths[i]) - first < width) {
+            selector->depths[kept] = selector->depths[i];
+            selector->weights[kept++] = selector->weights[i];
         }
     }
-    sieve->count = kept;
+    selector->count = kept;
 }
 
-static void make_histogram(firn_sieve *sieve, firn_sweep *sweep, void *context)
+static void make_histogram(firn_selector *selector, firn_sweep *sweep, void *context)
 {
-    memset(sieve->bin_weight, 0, sizeof sieve->bin_weight);
-    memset(sieve->bin_count, 0, sizeof sieve->bin_count);
-    if (sieve->spilled) {
-        sieve->spilled = false;
-        sieve->count = 0;
-        sweep(context, sieve);
+    memset(selector->bin_weight, 0, sizeof selector->bin_weight);
+    memset(selector->bin_count, 0, sizeof selector->bin_count);
+    if (selector->spilled) {
+        selector->spilled = false;
+        selector->count = 0;
+        sweep(context, selector);
     } else {
-        narrow_list(sieve);
+        narrow_list(selector);
     }
-    bin_list(sieve);
+    bin_list(selector);
 }
 
 /* The first bin with which the run is complete, or else the last that holds anything. */
-static int find_last_bin(const firn_sieve *sieve, double target, int64_t cap, tally *before)
+static int find_last_bin(const firn_selector *selector, double target, int64_t cap, tally *before)
 {
-    int last = FIRN_SIEVE_BINS - 1, bin = 0;
-    while (last > 0 && sieve->bin_count[last] == 0)
+    int last = FIRN_SELECTOR_BINS - 1, bin = 0;
+    while (last > 0 && selector->bin_count[last] == 0)
         last--;
     for (; bin < last; bin++) {
-        tally through = {before->weight + sieve->bin_weight[bin],
-                         before->count + sieve->bin_count[bin]};
+        tally through = {before->weight + selector->bin_weight[bin],
+                         before->count + selector->bin_count[bin]};
         if (through.weight > target || through.count >= cap)
             break;
         *before = through;
@@ -116,33 +117,34 @@ firn_selection firn_select_best(float best)
                           : (firn_selection){NAN, 0, 0, 0};
 }
 
-firn_selection firn_sieve_select(firn_sieve *sieve, firn_significance rule, float best,
-                                 firn_sweep *sweep, void *context)
+firn_selection firn_selector_select(firn_selector *selector, firn_significance rule, float best,
+                                    firn_sweep *sweep, void *context)
 {
     if (!isfinite(best))
         return firn_select_best(best);
-    sieve->best = best;
-    sieve->first_step = step_of(FIRN_DEPTH_OF_BEST);
-    sieve->end_step = step_of(FIRN_DEPTH_OF_BEST + FIRN_NEGLIGIBLE_LOG_WEIGHT);
-    sieve->spilled = true;
+    selector->best = best;
+    selector->first_step = step_of(FIRN_DEPTH_OF_BEST);
+    selector->end_step = step_of(FIRN_DEPTH_OF_BEST + FIRN_NEGLIGIBLE_LOG_WEIGHT);
+    selector->spilled = true;
 
     int64_t cap = rule.cap > 0 ? rule.cap : INT64_MAX;
     double total = 0;
     tally before = {0, 0};
     int bin = 0;
     for (size_t level = 0; level < sizeof bin_shifts / sizeof *bin_shifts; level++) {
-        sieve->bin_shift = bin_shifts[level];
-        make_histogram(sieve, sweep, context);
-        for (int i = 0; i < FIRN_SIEVE_BINS && level == 0; i++)
-            total += sieve->bin_weight[i];
-        bin = find_last_bin(sieve, rule.fraction * total, cap, &before);
-        sieve->first_step += (uint32_t)bin << sieve->bin_shift;
-        sieve->end_step = sieve->first_step + (1U << sieve->bin_shift);
+        selector->bin_shift = bin_shifts[level];
+        make_histogram(selector, sweep, context);
+        for (int i = 0; i < FIRN_SELECTOR_BINS && level == 0; i++)
+            total += selector->bin_weight[i];
+        bin = find_last_bin(selector, rule.fraction * total, cap, &before);
+        selector->first_step += (uint32_t)bin << selector->bin_shift;
+        selector->end_step = selector->first_step + (1U << selector->bin_shift);
     }
 
     /* The last bin holds equal scores. All are significant, but the run may end among them. */
-    double ties = (double)sieve->bin_count[bin];
-    double needed = floor((rule.fraction * total - before.weight) * ties / sieve->bin_weight[bin]);
+    double ties = (double)selector->bin_count[bin];
+    double needed =
+        floor((rule.fraction * total - before.weight) * ties / selector->bin_weight[bin]);
     int64_t length = before.count + (int64_t)fmin(needed + 1, ties);
-    return (firn_selection){best, depth_of(sieve->first_step), total, firn_least(length, cap)};
+    return (firn_selection){best, depth_of(selector->first_step), total, firn_least(length, cap)};
 }

@@ -5,9 +5,9 @@
 #ifndef FIRN_CPU_SIGNIFICANCE_H
 #define FIRN_CPU_SIGNIFICANCE_H
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 
-enum { FIRN_SIEVE_BINS = 256 };
+enum { FIRN_SELECTOR_BINS = 256 };
 
 typedef struct {
     const firn_kernels *kernels;
@@ -18,31 +18,31 @@ typedef struct {
     float best;
     uint32_t first_step, end_step; /* the depths that still matter, as their bits */
     int bin_shift;
-    double bin_weight[FIRN_SIEVE_BINS];
-    int64_t bin_count[FIRN_SIEVE_BINS];
-} firn_sieve;
+    double bin_weight[FIRN_SELECTOR_BINS];
+    int64_t bin_count[FIRN_SELECTOR_BINS];
+} firn_selector;
 
 typedef struct {
     double fraction; /* the run must exceed this share of the total */
     int64_t cap;     /* on its length; 0 for none */
 } firn_significance;
 
-/* Gives all of a particle's scores to firn_sieve_add, the same ones on every call. */
-typedef void firn_sweep(void *context, firn_sieve *sieve);
+/* Gives all of a particle's scores to firn_selector_add, the same ones on every call. */
+typedef void firn_sweep(void *context, firn_selector *selector);
 
-void firn_sieve_carve(const firn_kernels *kernels, int capacity, firn_carver *carver,
-                      firn_sieve *sieve);
+void firn_selector_carve(const firn_kernels *kernels, int capacity, firn_carver *carver,
+                         firn_selector *selector);
 
 /* best is the highest of the scores. If it is not finite, nothing is selected. */
-firn_selection firn_sieve_select(firn_sieve *sieve, firn_significance rule, float best,
-                                 firn_sweep *sweep, void *context);
+firn_selection firn_selector_select(firn_selector *selector, firn_significance rule, float best,
+                                    firn_sweep *sweep, void *context);
 
 /* Selects the scores that equal the best. */
 firn_selection firn_select_best(float best);
 
 /* For a sweep: whether scores of at most this value can still matter. */
-bool firn_sieve_wants(const firn_sieve *sieve, float highest);
+bool firn_selector_wants(const firn_selector *selector, float highest);
 
-void firn_sieve_add(firn_sieve *sieve, const float *scores, int64_t count);
+void firn_selector_add(firn_selector *selector, const float *scores, int64_t count);
 
 #endif

@@ -14,27 +14,28 @@ static int64_t part_floats(const firn_slice_cache *cache)
     return (int64_t)(cache->pixels.length / FIRN_TILE_STEP + 2) * FIRN_TILE_STEP;
 }
 
-firn_status firn_slice_cache_plan(const firn_scene *scene, firn_pass pass, firn_tile_place pixels,
-                                  firn_buffer *memory, firn_slice_cache *cache, firn_error *err)
+firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_pass pass,
+                                  firn_tile_place pixels, firn_buffer *memory,
+                                  firn_slice_cache *cache, firn_error *err)
 {
-    const firn_search *search = scene->search;
+    const firn_search *search = setup->search;
     bool coarse = pass == FIRN_PASS_COARSE;
-    *cache = (firn_slice_cache){scene, pixels,
+    *cache = (firn_slice_cache){setup, pixels,
                                 .children = coarse ? 1 : firn_orientation_children(&search->grid)};
     int64_t per_class =
-        (int64_t)search->direction_count * firn_scene_distinct_psi(scene) * cache->children;
+        (int64_t)search->direction_count * firn_setup_distinct_psi(setup) * cache->children;
     int64_t wanted =
         search->particle_count * (coarse ? COARSE_SLICES_PER_PARTICLE : FINE_SLICES_PER_PARTICLE);
     int64_t total = per_class * search->imaging.class_count;
-    int64_t room = scene->limits.slice_bytes / (2 * part_floats(cache) * (int64_t)sizeof(float));
+    int64_t room = setup->limits.slice_bytes / (2 * part_floats(cache) * (int64_t)sizeof(float));
     /* With room for too small a share, hardly an octet would be found whole. */
     if (search->own_orientations || per_class > wanted || total > 8 * room) {
         firn_buffer_release(memory);
         return FIRN_OK;
     }
-    FIRN_TRY(FIRN_TAKE(scene->pool, cache->count, 1, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, cache->places, total, err));
-    FIRN_TRY(firn_buffer_reserve(memory, scene->limits.slice_bytes, 1, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, cache->count, 1, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, cache->places, total, err));
+    FIRN_TRY(firn_buffer_reserve(memory, setup->limits.slice_bytes, 1, err));
     cache->values = memory->memory;
     cache->capacity = (int)firn_least(total, room);
     return FIRN_OK;
@@ -45,17 +46,17 @@ static float *values_at(const firn_slice_cache *cache, int32_t place)
     return cache->values + 2 * part_floats(cache) * (place - 1);
 }
 
-static void fetch_slice(const firn_slice_cache *cache, firn_pose pose, firn_compass *compass,
+static void fetch_slice(const firn_slice_cache *cache, firn_pose pose, firn_frame_cache *frames,
                         float *values)
 {
-    const firn_scene *scene = cache->scene;
-    firn_axes axes = firn_compass_axes(compass, pose.direction, pose.psi, pose.child);
+    const firn_search_setup *setup = cache->setup;
+    firn_slice_axes axes = firn_frame_cache_axes(frames, pose.direction, pose.psi, pose.child);
     for (int tile = 0; tile < firn_tile_count(cache->pixels.length); tile++) {
         int first = tile * FIRN_TILE;
-        firn_tile_place place = {scene->grid, cache->pixels.qx + first, cache->pixels.qy + first,
+        firn_tile_place place = {setup->grid, cache->pixels.qx + first, cache->pixels.qy + first,
                                  firn_tile_length(cache->pixels.length, tile)};
         firn_complex_tile slice;
-        scene->kernels->fetch(firn_scene_reference(scene, pose.class_index), &place, &axes, &slice);
+        setup->kernels->fetch(firn_setup_reference(setup, pose.class_index), &place, &axes, &slice);
         for (int i = 0; i < place.length; i++) {
             values[first + i] = slice.re[i];
             values[part_floats(cache) + first + i] = slice.im[i];
@@ -65,7 +66,7 @@ static void fetch_slice(const firn_slice_cache *cache, firn_pose pose, firn_comp
 
 /* The slice's place, or ABSENT. */
 static int32_t settle(const firn_slice_cache *cache, _Atomic int32_t *entry, firn_pose pose,
-                      firn_compass *compass, firn_work *work)
+                      firn_frame_cache *frames, firn_work *work)
 {
     for (;;) {
         int32_t place = atomic_load(entry);
@@ -81,25 +82,25 @@ static int32_t settle(const firn_slice_cache *cache, _Atomic int32_t *entry, fir
     if (place > cache->capacity) {
         place = ABSENT;
     } else {
-        fetch_slice(cache, pose, compass, values_at(cache, place));
+        fetch_slice(cache, pose, frames, values_at(cache, place));
         work->pixels_fetched += cache->pixels.length;
     }
     atomic_store(entry, place);
     return place;
 }
 
-bool firn_slice_cache_find(const firn_slice_cache *cache, firn_pose pose, firn_compass *compass,
+bool firn_slice_cache_find(const firn_slice_cache *cache, firn_pose pose, firn_frame_cache *frames,
                            firn_work *work, firn_lane *lane)
 {
     if (cache->capacity == 0)
         return false;
-    int distinct = firn_scene_distinct_psi(cache->scene);
+    int distinct = firn_setup_distinct_psi(cache->setup);
     bool mate = pose.psi >= distinct;
     pose.psi %= distinct;
     int64_t pair =
-        (int64_t)pose.class_index * cache->scene->search->direction_count + pose.direction;
+        (int64_t)pose.class_index * cache->setup->search->direction_count + pose.direction;
     int64_t index = (pair * distinct + pose.psi) * cache->children + firn_most(pose.child, 0);
-    int32_t place = settle(cache, &cache->places[index], pose, compass, work);
+    int32_t place = settle(cache, &cache->places[index], pose, frames, work);
     if (place == ABSENT)
         return false;
     const float *values = values_at(cache, place);

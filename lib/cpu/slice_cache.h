@@ -16,7 +16,7 @@ typedef struct {
 } firn_pose;
 
 typedef struct {
-    const firn_scene *scene;
+    const firn_search_setup *setup;
     firn_tile_place pixels; /* of any length; its arrays are padded to FIRN_TILE_STEP */
     int children, capacity; /* no capacity if the cache would not pay */
     _Atomic int32_t *count;
@@ -25,12 +25,12 @@ typedef struct {
 } firn_slice_cache;
 
 /* Borrows memory until the search ends. */
-FIRN_NODISCARD firn_status firn_slice_cache_plan(const firn_scene *scene, firn_pass pass,
+FIRN_NODISCARD firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_pass pass,
                                                  firn_tile_place pixels, firn_buffer *memory,
                                                  firn_slice_cache *cache, firn_error *err);
 
 /* False if the slice is not kept and there is no room for it. Any thread may call this. */
-bool firn_slice_cache_find(const firn_slice_cache *cache, firn_pose pose, firn_compass *compass,
+bool firn_slice_cache_find(const firn_slice_cache *cache, firn_pose pose, firn_frame_cache *frames,
                            firn_work *work, firn_lane *lane);
 
 #endif

@@ -83,7 +83,7 @@ static firn_status cut_patches(firn_volume_grid grid, layout *l, firn_error *err
 
 /* Gives brick * CELL_COUNT + cell. A patch near the plane x = 0 also writes to its Friedel mate's
  * side, so there each brick is one with its mate. */
-static int32_t find_cell(const layout *l, const firn_axes *axes, const patch_outline *patch)
+static int32_t find_cell(const layout *l, const firn_slice_axes *axes, const patch_outline *patch)
 {
     float at[3];
     for (int k = 0; k < 3; k++)

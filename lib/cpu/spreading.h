@@ -10,7 +10,7 @@
 
 /* The arrays are in the order of a plane's pixels, and padded like the plane's own. */
 typedef struct {
-    firn_axes axes;
+    firn_slice_axes axes;
     float curvature; /* as in firn_patch */
     float *re, *im, *weight;
 } firn_slice_terms;

@@ -31,7 +31,7 @@ static void place_pair(int kx, int ky, firn_strips *strips)
 
 static void add_pair(const firn_pixel_finder *finder, int kx, int ky, firn_strips *strips)
 {
-    const firn_plane *plane = strips->scene->plane;
+    const firn_plane *plane = strips->setup->plane;
     int pixels[2] = {firn_pixel_at(finder, kx, ky), ky == 0 ? -1 : firn_pixel_at(finder, kx, -ky)};
     if (pixels[0] < 0 && pixels[1] < 0)
         return;
@@ -52,16 +52,16 @@ static void add_pair(const firn_pixel_finder *finder, int kx, int ky, firn_strip
  * first. */
 static firn_status plan_pixels(firn_pass pass, firn_strips *strips, firn_error *err)
 {
-    const firn_scene *scene = strips->scene;
+    const firn_search_setup *setup = strips->setup;
     firn_pixel_finder finder;
-    FIRN_TRY(firn_pixel_finder_plan(scene, pass, &finder, err));
+    FIRN_TRY(firn_pixel_finder_plan(setup, pass, &finder, err));
     int most_pairs = (finder.reach + 1) * (finder.reach + 1);
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->strips, most_pairs / FIRN_STRIP_RUNS + 1, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->qx, 2 * most_pairs + FIRN_TILE_STEP, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->qy, 2 * most_pairs + FIRN_TILE_STEP, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->match, 2 * most_pairs, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, strips->pixel, 2 * most_pairs, err));
-    int longest = scene->search->direction_prior || scene->search->shifts_in_filament_frame
+    FIRN_TRY(FIRN_TAKE(setup->pool, strips->strips, most_pairs / FIRN_STRIP_RUNS + 1, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, strips->qx, 2 * most_pairs + FIRN_TILE_STEP, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, strips->qy, 2 * most_pairs + FIRN_TILE_STEP, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, strips->match, 2 * most_pairs, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, strips->pixel, 2 * most_pairs, err));
+    int longest = setup->search->direction_prior || setup->search->shifts_in_filament_frame
                       ? LONG_RUN
                       : SHORT_RUN;
     int band_count = finder.reach / longest + 1, run = finder.reach / band_count + 1;
@@ -72,50 +72,51 @@ static firn_status plan_pixels(firn_pass pass, firn_strips *strips, firn_error *
     return FIRN_OK;
 }
 
-firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass, firn_buffer *cache,
+firn_status firn_strips_plan(const firn_search_setup *setup, firn_pass pass, firn_buffer *cache,
                              firn_strips *strips, firn_error *err)
 {
     firn_complex *phases;
-    *strips = (firn_strips){.scene = scene};
+    *strips = (firn_strips){.setup = setup};
     FIRN_TRY(plan_pixels(pass, strips, err));
-    FIRN_TRY(firn_shift_lines_plan(scene, pass, &strips->lines, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, phases, firn_shift_phase_count(&strips->lines), err));
+    FIRN_TRY(firn_shift_lines_plan(setup, pass, &strips->lines, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, phases, firn_shift_phase_count(&strips->lines), err));
     strips->table = firn_shift_table_for(&strips->lines, (firn_shift){1, 0}, phases);
-    firn_tile_place pixels = {scene->grid, strips->qx, strips->qy, 2 * strips->pair_count};
-    return firn_slice_cache_plan(scene, pass, pixels, cache, &strips->cache, err);
+    firn_tile_place pixels = {setup->grid, strips->qx, strips->qy, 2 * strips->pair_count};
+    return firn_slice_cache_plan(setup, pass, pixels, cache, &strips->cache, err);
 }
 
 void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver, firn_strip_image *image)
 {
     FIRN_CARVE(carver, image->operands, 2 * strips->pair_count);
-    if (strips->scene->search->shifts_in_filament_frame)
+    if (strips->setup->search->shifts_in_filament_frame)
         FIRN_CARVE(carver, image->own_phases, firn_shift_phase_count(&strips->lines));
 }
 
 void firn_strips_pack(const firn_strips *strips, const firn_batch_particle *particle,
-                      const firn_operand *by_pixel, firn_strip_image *image)
+                      const firn_pixel_operand *by_pixel, firn_strip_image *image)
 {
-    image->table = strips->scene->search->shifts_in_filament_frame
+    image->table = strips->setup->search->shifts_in_filament_frame
                        ? firn_shift_table_for(&strips->lines, particle->axis, image->own_phases)
                        : strips->table;
-    const float *ky = strips->scene->plane->ky;
+    const float *ky = strips->setup->plane->ky;
     for (int i = 0; i < 2 * strips->pair_count; i++) {
         int pixel = strips->pixel[i];
-        firn_operand z = by_pixel[pixel];
+        firn_pixel_operand z = by_pixel[pixel];
         firn_complex phase = image->table.middle[(int)fabsf(ky[pixel])];
         phase.im *= i % 2 ? -1 : 1;
         firn_complex turned = firn_turn_back(z.re, z.im, phase);
         float match = strips->match[i];
-        image->operands[i] = (firn_operand){match * turned.re, match * turned.im, match * z.weight};
+        image->operands[i] =
+            (firn_pixel_operand){match * turned.re, match * turned.im, match * z.weight};
     }
 }
 
-void firn_strip_queue_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+void firn_strip_queue_carve(const firn_strips *strips, firn_frame_cache *frames, firn_work *work,
                             firn_carver *carver, firn_strip_queue *queue)
 {
     int heights = strips->lines.height_count;
     queue->strips = strips;
-    queue->compass = compass;
+    queue->frames = frames;
     queue->work = work;
     queue->octet_count = queue->comparison_count = queue->height_count = 0;
     FIRN_CARVE(carver, queue->heights, heights * FIRN_QUEUED_COMPARISONS);
@@ -131,14 +132,14 @@ void firn_strip_queue_octet(firn_strip_queue *queue, const firn_pose *poses, int
         queue->comparison_count > FIRN_QUEUED_COMPARISONS / 2)
         firn_strip_queue_run(queue);
     firn_octet *octet = &queue->octets[queue->octet_count++];
-    *octet = (firn_octet){firn_scene_reference(queue->strips->scene, poses->class_index), true,
+    *octet = (firn_octet){firn_setup_reference(queue->strips->setup, poses->class_index), true,
                           .lane_count = lane_count, .first_comparison = queue->comparison_count};
     for (int lane = 0; lane < FIRN_OCTET && octet->cached; lane++)
         octet->cached = firn_slice_cache_find(&queue->strips->cache, poses[lane % lane_count],
-                                              queue->compass, queue->work, &octet->lanes[lane]);
+                                              queue->frames, queue->work, &octet->lanes[lane]);
     for (int lane = 0; lane < lane_count && !octet->cached; lane++)
-        octet->axes[lane] = firn_compass_axes(queue->compass, poses[lane].direction,
-                                              poses[lane].psi, poses[lane].child);
+        octet->axes[lane] = firn_frame_cache_axes(queue->frames, poses[lane].direction,
+                                                  poses[lane].psi, poses[lane].child);
     double pixels = 2.0 * queue->strips->pair_count * lane_count;
     queue->work->pixels_fetched += octet->cached ? 0 : pixels;
     queue->work->bytes += octet->cached ? pixels * sizeof(firn_complex) : 0;
@@ -184,8 +185,8 @@ void firn_strip_queue_compare(firn_strip_queue *queue, const firn_strip_image *i
 static void fetch_octet(const firn_strips *strips, const firn_strip *strip, const firn_octet *octet,
                         firn_pair_values *slices)
 {
-    const firn_kernels *kernels = strips->scene->kernels;
-    firn_tile_place place = {strips->scene->grid, strips->qx + 2 * strip->first_pair,
+    const firn_kernels *kernels = strips->setup->kernels;
+    firn_tile_place place = {strips->setup->grid, strips->qx + 2 * strip->first_pair,
                              strips->qy + 2 * strip->first_pair, 2 * strip->pair_count};
     if (octet->cached) {
         kernels->join_lanes(octet->lanes, 2 * strip->first_pair, place.length, slices);
@@ -212,7 +213,7 @@ static void score_octet(firn_strip_queue *queue, int strip_index, const firn_oct
     firn_pair_values slices[FIRN_STRIP_PAIRS];
     fetch_octet(queue->strips, strip, octet, slices);
     for (int i = 0; i < octet->comparison_count; i++)
-        queue->strips->scene->kernels->score_strip(
+        queue->strips->setup->kernels->score_strip(
             strip, slices, &queue->comparisons[octet->first_comparison + i], queue->scratch);
 }
 
@@ -236,7 +237,7 @@ void firn_strip_queue_run(firn_strip_queue *queue)
         for (int o = 0; o < queue->octet_count; o++)
             if (!queue->octets[o].cached)
                 score_octet(queue, s, &queue->octets[o]);
-    for (int i = 0; i < queue->comparison_count && strips->scene->plane->correlation; i++)
+    for (int i = 0; i < queue->comparison_count && strips->setup->plane->correlation; i++)
         normalise(&queue->comparisons[i]);
     queue->octet_count = queue->comparison_count = queue->height_count = 0;
 }

@@ -3,12 +3,12 @@
 #ifndef FIRN_CPU_STRIPS_H
 #define FIRN_CPU_STRIPS_H
 
-#include "cpu/shifts.h"
+#include "cpu/lattice.h"
 #include "cpu/slice_cache.h"
 
 /* The pixels and shifts of one pass. */
 typedef struct {
-    const firn_scene *scene;
+    const firn_search_setup *setup;
     int strip_count, pair_count;
     firn_strip *strips;
     /* [pair][2]. A pixel that does not count has a factor of 0. */
@@ -23,8 +23,8 @@ typedef struct {
 typedef struct {
     const firn_complex *reference;
     bool cached;
-    firn_lane lanes[FIRN_OCTET]; /* if it is cached */
-    firn_axes axes[FIRN_OCTET];  /* if not */
+    firn_lane lanes[FIRN_OCTET];      /* if it is cached */
+    firn_slice_axes axes[FIRN_OCTET]; /* if not */
     int lane_count, first_comparison, comparison_count;
 } firn_octet;
 
@@ -33,7 +33,7 @@ enum { FIRN_QUEUED_OCTETS = 32, FIRN_QUEUED_COMPARISONS = 256 };
 /* Comparisons wait here, so that octets near each other read each part of a reference together. */
 typedef struct {
     const firn_strips *strips;
-    firn_compass *compass;
+    firn_frame_cache *frames;
     firn_work *work;
     int octet_count, comparison_count;
     firn_octet octets[FIRN_QUEUED_OCTETS];
@@ -45,7 +45,7 @@ typedef struct {
 } firn_strip_queue;
 
 /* Borrows cache until the search ends. */
-FIRN_NODISCARD firn_status firn_strips_plan(const firn_scene *scene, firn_pass pass,
+FIRN_NODISCARD firn_status firn_strips_plan(const firn_search_setup *setup, firn_pass pass,
                                             firn_buffer *cache, firn_strips *strips,
                                             firn_error *err);
 
@@ -54,9 +54,9 @@ void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver,
 
 /* Takes a particle's operands, in the plane's order. */
 void firn_strips_pack(const firn_strips *strips, const firn_batch_particle *particle,
-                      const firn_operand *by_pixel, firn_strip_image *image);
+                      const firn_pixel_operand *by_pixel, firn_strip_image *image);
 
-void firn_strip_queue_carve(const firn_strips *strips, firn_compass *compass, firn_work *work,
+void firn_strip_queue_carve(const firn_strips *strips, firn_frame_cache *frames, firn_work *work,
                             firn_carver *carver, firn_strip_queue *queue);
 
 /* Starts the octet of the following comparisons, with poses of one class. The scores of the lanes

@@ -17,57 +17,59 @@ enum {
 /* A pixel writes up to sqrt(3) voxels away, and rounding moves a ball's centre as far again. */
 #define CLAIM_MARGIN 3.5f
 
-static int64_t used_index(const firn_targets *targets, int thread, int class_index)
+static int64_t used_index(const firn_insertion_targets *targets, int thread, int class_index)
 {
-    return (int64_t)thread * (targets->scene->search->imaging.class_count + 64) + class_index;
+    return (int64_t)thread * (targets->setup->search->imaging.class_count + 64) + class_index;
 }
 
-static firn_sum *shared_sums(const firn_targets *targets, int class_index)
+static firn_sum *shared_sums(const firn_insertion_targets *targets, int class_index)
 {
-    const firn_scene *scene = targets->scene;
-    return firn_cpu_sums(scene->search->sums[class_index])->sums.voxels;
+    const firn_search_setup *setup = targets->setup;
+    return firn_cpu_sums(setup->search->sums[class_index])->sums.voxels;
 }
 
-static firn_sum *private_sums(const firn_targets *targets, int thread, int class_index)
+static firn_sum *private_sums(const firn_insertion_targets *targets, int thread, int class_index)
 {
     return (firn_sum *)targets->copies[thread].memory +
            (size_t)class_index * firn_volume_voxels(targets->private_grid);
 }
 
 /* If nobody else writes to the shared volume, it serves as the first thread's copy. */
-static int first_copy(const firn_targets *targets)
+static int first_copy(const firn_insertion_targets *targets)
 {
     return targets->all_private ? 1 : 0;
 }
 
-firn_status firn_targets_plan(const firn_scene *scene, firn_buffer *copies, firn_targets *targets,
-                              firn_error *err)
+firn_status firn_targets_plan(const firn_search_setup *setup, firn_buffer *copies,
+                              firn_insertion_targets *targets, firn_error *err)
 {
-    int class_count = scene->search->imaging.class_count, threads = scene->thread_count;
-    int64_t paying = (scene->search->particle_count / threads + 1) * BYTES_PER_PARTICLE;
-    size_t most_voxels = (size_t)firn_least(scene->limits.private_bytes, paying) /
+    int class_count = setup->search->imaging.class_count, threads = setup->thread_count;
+    int64_t paying = (setup->search->particle_count / threads + 1) * BYTES_PER_PARTICLE;
+    size_t most_voxels = (size_t)firn_least(setup->limits.private_bytes, paying) /
                          sizeof(firn_sum) / (size_t)class_count;
-    firn_volume_grid grid = scene->grid;
+    firn_volume_grid grid = setup->grid;
     while (threads > 1 && grid.radius > 0 && firn_volume_voxels(grid) > most_voxels) {
         grid.radius--;
         grid.reach--;
     }
-    *targets = (firn_targets){scene, grid, grid.radius == scene->grid.radius, .copies = copies};
-    FIRN_TRY(FIRN_TAKE(scene->pool, targets->used, used_index(targets, threads, 0), err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, targets->claims, threads, err));
+    *targets =
+        (firn_insertion_targets){setup, grid, grid.radius == setup->grid.radius, .copies = copies};
+    FIRN_TRY(FIRN_TAKE(setup->pool, targets->used, used_index(targets, threads, 0), err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, targets->claims, threads, err));
     /* Reserving the limit saves fresh pages whenever the current size grows. */
     int64_t bytes = (int64_t)(firn_volume_voxels(grid) * sizeof(firn_sum)) * class_count;
     for (int thread = first_copy(targets); thread < threads; thread++)
-        FIRN_TRY(firn_buffer_reserve(&copies[thread], firn_most(bytes, scene->limits.private_bytes),
+        FIRN_TRY(firn_buffer_reserve(&copies[thread], firn_most(bytes, setup->limits.private_bytes),
                                      1, err));
     return FIRN_OK;
 }
 
-firn_target firn_targets_find(const firn_targets *targets, int thread, int class_index, float reach)
+firn_target firn_targets_find(const firn_insertion_targets *targets, int thread, int class_index,
+                              float reach)
 {
     bool shared = !targets->all_private && reach > (float)targets->private_grid.radius;
     if (shared || thread < first_copy(targets))
-        return (firn_target){shared_sums(targets, class_index), targets->scene->grid, shared};
+        return (firn_target){shared_sums(targets, class_index), targets->setup->grid, shared};
     targets->used[used_index(targets, thread, class_index)] = true;
     return (firn_target){private_sums(targets, thread, class_index), targets->private_grid, false};
 }
@@ -105,7 +107,7 @@ static void wait_for(const firn_claim *other, uint64_t word)
 
 /* Burns's mutual exclusion (1980): a thread announces its claim, steps back for a lower thread
  * whose claim touches it, and outwaits a higher one. */
-void firn_targets_claim(const firn_targets *targets, int thread, int class_index,
+void firn_targets_claim(const firn_insertion_targets *targets, int thread, int class_index,
                         firn_claimed_ball ball)
 {
     firn_claim *claims = targets->claims;
@@ -121,21 +123,21 @@ void firn_targets_claim(const firn_targets *targets, int thread, int class_index
         atomic_store(&claims[thread].word, word);
         lower = 0;
     }
-    for (int higher = thread + 1; higher < targets->scene->thread_count; higher++)
+    for (int higher = thread + 1; higher < targets->setup->thread_count; higher++)
         wait_for(&claims[higher], word);
 }
 
-void firn_targets_release(const firn_targets *targets, int thread)
+void firn_targets_release(const firn_insertion_targets *targets, int thread)
 {
     atomic_store_explicit(&targets->claims[thread].word, 0, memory_order_release);
 }
 
 /* Returns the voxels read. Nothing lies more than two voxels beyond the radius. */
-static int64_t merge_plane(const firn_targets *targets, int class_index, int z)
+static int64_t merge_plane(const firn_insertion_targets *targets, int class_index, int z)
 {
     firn_volume_grid grid = targets->private_grid;
     int64_t voxels = 0;
-    for (int thread = 0; thread < targets->scene->thread_count; thread++) {
+    for (int thread = 0; thread < targets->setup->thread_count; thread++) {
         if (!targets->used[used_index(targets, thread, class_index)])
             continue;
         for (int y = -grid.reach; y <= grid.reach; y++) {
@@ -146,7 +148,7 @@ static int64_t merge_plane(const firn_targets *targets, int class_index, int z)
             float *restrict from = (float *)(private_sums(targets, thread, class_index) +
                                              firn_volume_index(grid, 0, y, z));
             float *restrict to = (float *)(shared_sums(targets, class_index) +
-                                           firn_volume_index(targets->scene->grid, 0, y, z));
+                                           firn_volume_index(targets->setup->grid, 0, y, z));
             for (int i = 0; i < 4 * length; i++)
                 to[i] += from[i];
             memset(from, 0, (size_t)length * sizeof(firn_sum));
@@ -156,16 +158,16 @@ static int64_t merge_plane(const firn_targets *targets, int class_index, int z)
     return voxels;
 }
 
-double firn_targets_merge(const firn_targets *targets)
+double firn_targets_merge(const firn_insertion_targets *targets)
 {
-    const firn_scene *scene = targets->scene;
-    int class_count = scene->search->imaging.class_count,
+    const firn_search_setup *setup = targets->setup;
+    int class_count = setup->search->imaging.class_count,
         depth = firn_volume_depth(targets->private_grid);
     int64_t voxels = 0;
-#pragma omp parallel for collapse(2) schedule(dynamic) reduction(+ : voxels) num_threads(scene->thread_count)
+#pragma omp parallel for collapse(2) schedule(dynamic) reduction(+ : voxels) num_threads(setup->thread_count)
     for (int c = 0; c < class_count; c++)
         for (int z = -depth; z <= depth; z++)
             voxels += merge_plane(targets, c, z);
-    memset(targets->used, 0, (size_t)used_index(targets, scene->thread_count, 0));
+    memset(targets->used, 0, (size_t)used_index(targets, setup->thread_count, 0));
     return (double)voxels * sizeof(firn_sum);
 }

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "cpu/scene.h"
+#include "cpu/setup.h"
 
 /* In padded voxels. It stands for its Friedel mate too. */
 typedef struct {
@@ -20,13 +20,13 @@ typedef struct {
 } firn_claim;
 
 typedef struct {
-    const firn_scene *scene;
+    const firn_search_setup *setup;
     firn_volume_grid private_grid;
     bool all_private;
     firn_buffer *copies; /* [thread], each [class][voxel]; all zero outside a search */
     bool *used;          /* [thread][class], padded to keep threads apart */
     firn_claim *claims;  /* [thread] */
-} firn_targets;
+} firn_insertion_targets;
 
 typedef struct {
     firn_sum *sums;
@@ -35,20 +35,20 @@ typedef struct {
 } firn_target;
 
 /* Borrows copies, one for each thread, until the search ends. */
-FIRN_NODISCARD firn_status firn_targets_plan(const firn_scene *scene, firn_buffer *copies,
-                                             firn_targets *targets, firn_error *err);
+FIRN_NODISCARD firn_status firn_targets_plan(const firn_search_setup *setup, firn_buffer *copies,
+                                             firn_insertion_targets *targets, firn_error *err);
 
 /* The volume for pixels that lie within reach of the origin. */
-firn_target firn_targets_find(const firn_targets *targets, int thread, int class_index,
+firn_target firn_targets_find(const firn_insertion_targets *targets, int thread, int class_index,
                               float reach);
 
 /* Returns once no other thread can write a voxel that a pixel inside the ball is spread to. */
-void firn_targets_claim(const firn_targets *targets, int thread, int class_index,
+void firn_targets_claim(const firn_insertion_targets *targets, int thread, int class_index,
                         firn_claimed_ball ball);
 
-void firn_targets_release(const firn_targets *targets, int thread);
+void firn_targets_release(const firn_insertion_targets *targets, int thread);
 
 /* Empties the copies into the shared sums, while no thread is writing. Returns the bytes read. */
-double firn_targets_merge(const firn_targets *targets);
+double firn_targets_merge(const firn_insertion_targets *targets);
 
 #endif

@@ -2,52 +2,52 @@
 
 #include "base/clock.h"
 
-static void carve_member(const firn_plan *plan, firn_carver *carver, firn_member *member)
+static void carve_member(const firn_cpu_plan *plan, firn_carver *carver, firn_group_member *member)
 {
-    FIRN_CARVE(carver, member->shift_prior, firn_scene_shift_prior_count(&plan->scene));
-    FIRN_CARVE(carver, member->shell_power, plan->scene.plane->box_px / 2 + 1);
-    if (!firn_scene_has_panels(&plan->scene))
+    FIRN_CARVE(carver, member->shift_prior, firn_setup_shift_prior_count(&plan->setup));
+    FIRN_CARVE(carver, member->shell_power, plan->setup.plane->box_px / 2 + 1);
+    if (!firn_setup_has_panels(&plan->setup))
         firn_strip_image_carve(&plan->coarse_strips, carver, &member->coarse_image);
     firn_strip_image_carve(&plan->fine_strips, carver, &member->fine_image);
     FIRN_CARVE(carver, member->tiles, plan->insertion.tile_count);
 }
 
 /* The particles of a local search have too few orientations in common to gain from company. */
-int firn_plan_group_size(const firn_plan *plan)
+int firn_cpu_plan_group_size(const firn_cpu_plan *plan)
 {
-    if (!firn_scene_has_panels(&plan->scene))
+    if (!firn_setup_has_panels(&plan->setup))
         return 1;
     firn_carver carver = {0};
-    firn_member member = {0};
+    firn_group_member member = {0};
     carve_member(plan, &carver, &member);
     int64_t bytes = (int64_t)carver.used + firn_panels_member_bytes(&plan->panels);
-    const firn_limits *limits = &plan->scene.limits;
+    const firn_limits *limits = &plan->setup.limits;
     return (int)firn_most(1, firn_least(limits->group_size, limits->group_bytes / bytes));
 }
 
-static void carve_worker(const firn_plan *plan, int thread, firn_carver *carver,
+static void carve_worker(const firn_cpu_plan *plan, int thread, firn_carver *carver,
                          firn_worker *worker)
 {
-    const firn_scene *scene = &plan->scene;
+    const firn_search_setup *setup = &plan->setup;
     FIRN_CARVE(carver, worker->members, plan->group_size);
     for (int m = 0; m < plan->group_size; m++)
-        carve_member(plan, carver, worker->members ? &worker->members[m] : &(firn_member){0});
+        carve_member(plan, carver, worker->members ? &worker->members[m] : &(firn_group_member){0});
     firn_preparer_carve(&plan->preparation, carver, &worker->preparer);
     firn_inserter_carve(&plan->insertion, thread, worker->members,
                         &worker->work[FIRN_STAGE_BACKPROJECT], carver, &worker->inserter);
-    firn_sieve_carve(scene->kernels, scene->limits.sieve_scores, carver, &worker->sieve);
-    firn_coarse_parts parts = {firn_scene_has_panels(&plan->scene) ? &plan->panels : NULL,
+    firn_selector_carve(setup->kernels, setup->limits.selector_scores, carver, &worker->selector);
+    firn_coarse_parts parts = {firn_setup_has_panels(&plan->setup) ? &plan->panels : NULL,
                                &plan->coarse_strips,
                                plan->group_size,
                                worker->members,
-                               &worker->compass,
+                               &worker->frames,
                                &worker->work[FIRN_STAGE_COARSE]};
-    firn_coarse_carve(scene, &parts, carver, &worker->coarse);
-    firn_fine_carve(&plan->fine_strips, worker->members, &worker->compass,
+    firn_coarse_carve(setup, &parts, carver, &worker->coarse);
+    firn_fine_carve(&plan->fine_strips, worker->members, &worker->frames,
                     &worker->work[FIRN_STAGE_FINE], carver, &worker->fine);
 }
 
-firn_status firn_worker_begin(const firn_plan *plan, int thread, firn_worker *worker,
+firn_status firn_worker_begin(const firn_cpu_plan *plan, int thread, firn_worker *worker,
                               firn_error *err)
 {
     firn_carver carver = {0};
@@ -58,7 +58,7 @@ firn_status firn_worker_begin(const firn_plan *plan, int thread, firn_worker *wo
             firn_buffer_reserve(&worker->memory, (int64_t)(carver.used + carver.used / 4), 1, err));
     carver = (firn_carver){worker->memory.memory, 0};
     carve_worker(plan, thread, &carver, worker);
-    firn_compass_reset(&plan->turns, &worker->compass);
+    firn_frame_cache_reset(&plan->turns, &worker->frames);
     worker->plan = plan;
     return FIRN_OK;
 }
@@ -77,14 +77,14 @@ static void end_stage(firn_worker *worker, firn_stage stage)
 static firn_status read_images(firn_worker *worker, const firn_batch_particle *particle,
                                firn_error *err)
 {
-    const firn_plan *plan = worker->plan;
+    const firn_cpu_plan *plan = worker->plan;
     const firn_image_source *source = &plan->images;
-    bool two = plan->scene.search->separate_insertion;
+    bool two = plan->setup.search->separate_insertion;
     FIRN_TRY(source->read(source->context, particle->id, false, worker->preparer.raw, err));
     if (two)
         FIRN_TRY(source->read(source->context, particle->inserted_id, false,
                               worker->preparer.raw_inserted, err));
-    double bytes = (double)plan->scene.plane->box_px * plan->scene.plane->box_px * sizeof(float);
+    double bytes = (double)plan->setup.plane->box_px * plan->setup.plane->box_px * sizeof(float);
     worker->work[FIRN_STAGE_IMAGE_WAIT].bytes += two ? 2 * bytes : bytes;
     /* The image is read; two copies are written, transformed and read. */
     worker->work[FIRN_STAGE_PREPARE].bytes += 9 * bytes;
@@ -93,35 +93,35 @@ static firn_status read_images(firn_worker *worker, const firn_batch_particle *p
 }
 
 /* Keeps the member's memory, and clears the rest. */
-static void describe_member(const firn_scene *scene, const firn_batch *batch, int index,
-                            firn_member *member)
+static void describe_member(const firn_search_setup *setup, const firn_batch *batch, int index,
+                            firn_group_member *member)
 {
-    *member = (firn_member){.particle = &batch->particles[index],
-                            .shift_prior = member->shift_prior,
-                            .coarse_image = member->coarse_image,
-                            .fine_image = member->fine_image,
-                            .tiles = member->tiles,
-                            .shell_power = member->shell_power};
-    if (!scene->search->direction_prior) {
+    *member = (firn_group_member){.particle = &batch->particles[index],
+                                  .shift_prior = member->shift_prior,
+                                  .coarse_image = member->coarse_image,
+                                  .fine_image = member->fine_image,
+                                  .tiles = member->tiles,
+                                  .shell_power = member->shell_power};
+    if (!setup->search->direction_prior) {
         member->directions = batch->candidates + member->particle->first_direction;
         member->psis = batch->candidates + member->particle->first_psi;
     }
-    int64_t count = firn_scene_shift_prior_count(scene);
+    int64_t count = firn_setup_shift_prior_count(setup);
     for (int64_t i = 0; i < count; i++)
-        member->shift_prior[i] = firn_scene_prior(scene, batch->shift_prior[index * count + i]);
+        member->shift_prior[i] = firn_setup_prior(setup, batch->shift_prior[index * count + i]);
 }
 
 static firn_status admit(firn_worker *worker, const firn_batch *batch, int index, int m,
                          firn_error *err)
 {
-    const firn_plan *plan = worker->plan;
-    firn_member *member = &worker->members[m];
-    describe_member(&plan->scene, batch, index, member);
-    worker->compass.particle = member->particle;
+    const firn_cpu_plan *plan = worker->plan;
+    firn_group_member *member = &worker->members[m];
+    describe_member(&plan->setup, batch, index, member);
+    worker->frames.particle = member->particle;
     FIRN_TRY(read_images(worker, member->particle, err));
     firn_prepare(&worker->preparer, plan->insertion.tile_count, member);
     firn_coarse_pack(&worker->coarse, m, worker->preparer.operands);
-    if (plan->scene.search->grid.oversampling > 0)
+    if (plan->setup.search->grid.oversampling > 0)
         firn_strips_pack(&plan->fine_strips, member->particle, worker->preparer.operands,
                          &member->fine_image);
     end_stage(worker, FIRN_STAGE_PREPARE);
@@ -165,16 +165,16 @@ static bool next_rows(row_source *source)
     return true;
 }
 
-static void sweep_rows(void *context, firn_sieve *sieve)
+static void sweep_rows(void *context, firn_selector *selector)
 {
     row_source *source = context;
     const firn_rows *rows = &source->worker->fine.rows;
     while (next_rows(source)) {
         for (int i = source->first_row; i < source->end_row; i++) {
             const firn_row *row = &rows->rows[i];
-            if (firn_sieve_wants(sieve, row->highest))
-                firn_sieve_add(sieve, firn_row_scores(rows, row, 0),
-                               (int64_t)row->shift_count * rows->octets * FIRN_OCTET);
+            if (firn_selector_wants(selector, row->highest))
+                firn_selector_add(selector, firn_row_scores(rows, row, 0),
+                                  (int64_t)row->shift_count * rows->octets * FIRN_OCTET);
         }
     }
 }
@@ -182,9 +182,9 @@ static void sweep_rows(void *context, firn_sieve *sieve)
 static void select_fine(row_source *source)
 {
     firn_worker *worker = source->worker;
-    const firn_scene *scene = &worker->plan->scene;
-    firn_member *member = &worker->members[source->member];
-    if (scene->search->grid.oversampling == 0) {
+    const firn_search_setup *setup = &worker->plan->setup;
+    firn_group_member *member = &worker->members[source->member];
+    if (setup->search->grid.oversampling == 0) {
         member->fine = member->coarse;
         return;
     }
@@ -192,16 +192,16 @@ static void select_fine(row_source *source)
     while (next_rows(source))
         for (int i = source->first_row; i < source->end_row; i++)
             best = fmaxf(best, worker->fine.rows.rows[i].highest);
-    firn_significance rule = {scene->search->adaptive_fraction, 0};
-    member->fine = scene->plane->correlation
+    firn_significance rule = {setup->search->adaptive_fraction, 0};
+    member->fine = setup->plane->correlation
                        ? firn_select_best(best)
-                       : firn_sieve_select(&worker->sieve, rule, best, sweep_rows, source);
+                       : firn_selector_select(&worker->selector, rule, best, sweep_rows, source);
 }
 
 static void insert_rows(firn_worker *worker)
 {
     end_stage(worker, FIRN_STAGE_FINE);
-    firn_fine_weigh(&worker->fine, &worker->plan->tallies, &worker->inserter);
+    firn_fine_weigh(&worker->fine, &worker->plan->totals, &worker->inserter);
     clear_rows(&worker->fine.rows);
     end_stage(worker, FIRN_STAGE_BACKPROJECT);
 }
@@ -240,24 +240,17 @@ static bool hold_rows(firn_worker *worker, int member)
     return false;
 }
 
-/* Without a finite score there is no posterior, and the evidence is not a number. */
-static double log_evidence(const firn_plane *plane, const firn_member *member)
-{
-    if (member->weight == 0)
-        return NAN;
-    if (plane->correlation)
-        return member->constant > 0 ? member->fine.best / sqrt(member->constant) : 0;
-    return member->fine.best + log(member->fine.total) - member->constant;
-}
-
-static void report(const firn_plan *plan, firn_member *member, firn_posterior *posterior,
+static void report(const firn_cpu_plan *plan, firn_group_member *member, firn_posterior *posterior,
                    float *residuals)
 {
-    const firn_plane *plane = plan->scene.plane;
+    const firn_plane *plane = plan->setup.plane;
     *posterior = member->posterior;
     posterior->significant_count = (int32_t)firn_least(member->coarse.run_length, INT32_MAX);
     posterior->total_weight = (float)member->weight;
-    posterior->log_evidence = log_evidence(plane, member);
+    posterior->log_evidence = firn_log_evidence(plane->correlation, member->fine.best,
+                                                member->fine.total, member->constant);
+    if (member->weight == 0) /* no score was finite */
+        posterior->log_evidence = NAN;
     posterior->shift_x = (float)member->shift_x;
     posterior->shift_y = (float)member->shift_y;
     posterior->shift_squared = (float)member->shift_squared;
@@ -274,12 +267,12 @@ static void report(const firn_plan *plan, firn_member *member, firn_posterior *p
         residuals[shell] = sums[shell] < 0 ? 0 : (float)sums[shell];
 }
 
-static firn_status expect_group(firn_worker *worker, const firn_request *request,
+static firn_status expect_group(firn_worker *worker, const firn_worker_batch *request,
                                 const uint64_t *order, int count, firn_error *err)
 {
     for (int m = 0; m < count; m++)
         FIRN_TRY(admit(worker, request->batch, (int)(uint32_t)order[m], m, err));
-    FIRN_TRY(firn_coarse_select(&worker->coarse, count, &worker->sieve, err));
+    FIRN_TRY(firn_coarse_select(&worker->coarse, count, &worker->selector, err));
     for (int m = 0; m < count; m++) {
         if (hold_rows(worker, m))
             continue;
@@ -290,7 +283,7 @@ static firn_status expect_group(firn_worker *worker, const firn_request *request
     finish_held(worker);
     firn_inserter_run(&worker->inserter);
 
-    int64_t shell_count = worker->plan->scene.plane->box_px / 2 + 1;
+    int64_t shell_count = worker->plan->setup.plane->box_px / 2 + 1;
     for (int m = 0; m < count; m++) {
         uint32_t index = (uint32_t)order[m];
         report(worker->plan, &worker->members[m], &request->posteriors[index],
@@ -300,7 +293,7 @@ static firn_status expect_group(firn_worker *worker, const firn_request *request
     return FIRN_OK;
 }
 
-firn_status firn_worker_expect(firn_worker *worker, const firn_request *request, int first,
+firn_status firn_worker_expect(firn_worker *worker, const firn_worker_batch *request, int first,
                                int count, firn_error *err)
 {
     int size = worker->plan->group_size;

@@ -9,28 +9,28 @@
 
 /* The plans of all stages. Its parts point to each other, so it stays at one address. */
 typedef struct {
-    firn_scene scene;
+    firn_search_setup setup;
     firn_image_source images;
     int group_size;
     firn_preparation preparation;
     firn_turns turns;
-    firn_panels panels;        /* if the scene has them */
+    firn_panels panels;        /* if the setup has them */
     firn_strips coarse_strips; /* otherwise */
     firn_strips fine_strips;
     firn_insertion insertion;
-    firn_tallies tallies;
-} firn_plan;
+    firn_search_totals totals;
+} firn_cpu_plan;
 
 /* Start from zeros. It keeps its memory from search to search. */
 typedef struct {
-    _Alignas(64) const firn_plan *plan;
+    _Alignas(64) const firn_cpu_plan *plan;
     firn_buffer memory;
     firn_work work[FIRN_STAGE_COUNT]; /* in this thread's seconds */
     double clock;
 
-    firn_member *members;
-    firn_compass compass;
-    firn_sieve sieve;
+    firn_group_member *members;
+    firn_frame_cache frames;
+    firn_selector selector;
     firn_preparer preparer;
     firn_coarse coarse;
     firn_fine fine;
@@ -43,17 +43,17 @@ typedef struct {
     firn_posterior *posteriors;
     float *residuals;
     const uint64_t *order; /* the indices of the particles as they are taken, in the low 32 bits */
-} firn_request;
+} firn_worker_batch;
 
 /* How many particles a thread should take together, once the other plans are made. */
-int firn_plan_group_size(const firn_plan *plan);
+int firn_cpu_plan_group_size(const firn_cpu_plan *plan);
 
 /* Borrows the plan until the search ends. */
-FIRN_NODISCARD firn_status firn_worker_begin(const firn_plan *plan, int thread, firn_worker *worker,
-                                             firn_error *err);
+FIRN_NODISCARD firn_status firn_worker_begin(const firn_cpu_plan *plan, int thread,
+                                             firn_worker *worker, firn_error *err);
 
 /* Answers for a run of the request's order. */
-FIRN_NODISCARD firn_status firn_worker_expect(firn_worker *worker, const firn_request *request,
+FIRN_NODISCARD firn_status firn_worker_expect(firn_worker *worker, const firn_worker_batch *request,
                                               int first, int count, firn_error *err);
 
 void firn_worker_release(firn_worker *worker);

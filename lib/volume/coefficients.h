@@ -68,7 +68,7 @@ static inline firn_host_row firn_host_row_at(firn_volume_grid grid, int number)
     int side = 2 * grid.reach + 1;
     int y = number % side - grid.reach, z = number / side - firn_host_depth(grid);
     firn_host_row row = {y, z, 0, 0, (int64_t)number * (grid.reach + 1)};
-    if (-2 * (y < z ? y : z) < grid.padding * grid.box_px) {
+    if (!firn_beyond_nyquist(grid, y, z)) {
         row.length = firn_row_length(grid.radius * grid.radius, y, z);
         row.inner = firn_row_length(grid.radius * grid.radius - 1, y, z);
     }

@@ -11,6 +11,33 @@ typedef struct {
     float x, y;
 } firn_shift;
 
+/* The first two rows of an orientation: the image's axes in the map's frame. */
+typedef struct {
+    float x[3], y[3];
+} firn_slice_axes;
+
+FIRN_MATH firn_slice_axes firn_slice_axes_of(const firn_matrix *a)
+{
+    firn_slice_axes axes = {{(float)a->m[0][0], (float)a->m[0][1], (float)a->m[0][2]},
+                            {(float)a->m[1][0], (float)a->m[1][1], (float)a->m[1][2]}};
+    return axes;
+}
+
+/* Pixels from the centre, in an image that is stored with its centre at index 0. */
+FIRN_MATH int firn_centred_position(int index, int box_px)
+{
+    return index < box_px - box_px / 2 ? index : index - box_px;
+}
+
+/* From a particle's best score and its sum of exp(score - best). `constant` is the part of the
+ * exponent that no sample changes or, for a correlation, the image's squared norm. */
+FIRN_MATH double firn_log_evidence(bool correlation, float best, double total, double constant)
+{
+    if (correlation)
+        return constant > 0 ? best / sqrt(constant) : 0;
+    return best + log(total) - constant;
+}
+
 /* An offset or a frequency as (along, across) a filament whose axis is (cos psi, sin psi). */
 FIRN_MATH firn_shift firn_filament_frame(firn_shift axis, float x, float y)
 {

@@ -35,6 +35,9 @@ typedef struct {
 /* Shells below this are never regularised. */
 enum { FIRN_FIRST_REGULARISED_SHELL = 5 };
 
+/* A voxel is divided by at least the mean regularised weight at its radius, over this. */
+enum { FIRN_WEIGHT_FLOOR_DIVISOR = 1000 };
+
 /* The corners of a reconstruction fade into their mean over this many pixels. */
 #define FIRN_CORNER_EDGE_PX 3.0f
 
@@ -76,6 +79,27 @@ FIRN_MATH size_t firn_volume_index(firn_volume_grid grid, int x, int y, int z)
 FIRN_MATH int firn_padded_shell(int squared_radius, int padding)
 {
     return (int)(sqrt((double)squared_radius) / padding + 0.5);
+}
+
+typedef struct {
+    int first, last;
+} firn_padded_span;
+
+/* The padded indices that round to q, with halves away from zero, clipped to [lowest, reach]. */
+FIRN_MATH firn_padded_span firn_padded_span_of(int q, firn_volume_grid grid, int lowest)
+{
+    int inward = grid.padding / 2, outward = (grid.padding - 1) / 2;
+    int first = q * grid.padding - (q > 0 ? inward : outward);
+    int last = q * grid.padding + (q < 0 ? inward : outward);
+    firn_padded_span span = {first > lowest ? first : lowest,
+                             last < grid.reach ? last : grid.reach};
+    return span;
+}
+
+/* The Nyquist frequency counts as positive, so a reference is zero in the rows at its negative. */
+FIRN_MATH bool firn_beyond_nyquist(firn_volume_grid grid, int y, int z)
+{
+    return -2 * (y < z ? y : z) >= grid.padding * grid.box_px;
 }
 
 /* sinc^2(r / (padding box)): what trilinear interpolation does to a map at r pixels. */

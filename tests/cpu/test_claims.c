@@ -13,7 +13,8 @@ static void touching_claims_take_turns(void **state)
     static const firn_claimed_ball balls[THREADS] = {
         {{40, -7, 3}, 10}, {{63, -7, 3}, 10}, {{-40, 7, -3}, 10}, {{-63, 7, -3}, 10}};
     firn_claim claims[THREADS] = {0};
-    firn_targets targets = {&(firn_scene){.thread_count = THREADS}, .claims = claims};
+    firn_insertion_targets targets = {&(firn_search_setup){.thread_count = THREADS},
+                                      .claims = claims};
     volatile int count = 0;
 #pragma omp parallel for schedule(static, 1) num_threads(THREADS)
     for (int thread = 0; thread < THREADS; thread++) {
@@ -34,7 +35,7 @@ static void other_places_and_classes_are_held_at_once(void **state)
 {
     (void)state;
     firn_claim claims[3] = {0};
-    firn_targets targets = {&(firn_scene){.thread_count = 3}, .claims = claims};
+    firn_insertion_targets targets = {&(firn_search_setup){.thread_count = 3}, .claims = claims};
     firn_targets_claim(&targets, 1, 0, (firn_claimed_ball){{40, 0, 0}, 10});
     firn_targets_claim(&targets, 0, 0, (firn_claimed_ball){{0, 40, 0}, 10});
     firn_targets_claim(&targets, 2, 1, (firn_claimed_ball){{40, 0, 0}, 10});

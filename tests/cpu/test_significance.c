@@ -11,10 +11,10 @@ typedef struct {
     int count, sweeps;
 } score_list;
 
-static void sweep_list(void *context, firn_sieve *sieve)
+static void sweep_list(void *context, firn_selector *selector)
 {
     score_list *list = context;
-    firn_sieve_add(sieve, list->scores, list->count);
+    firn_selector_add(selector, list->scores, list->count);
     list->sweeps++;
 }
 
@@ -24,13 +24,13 @@ static firn_selection select_with(int capacity, firn_significance rule, score_li
     const firn_kernels *kernels;
     assert_ok(firn_kernels_choose(NULL, &kernels, &err), &err);
     static _Alignas(64) char memory[16 * 8 * MOST_SCORES];
-    firn_sieve sieve;
-    firn_sieve_carve(kernels, capacity, &(firn_carver){memory, 0}, &sieve);
+    firn_selector selector;
+    firn_selector_carve(kernels, capacity, &(firn_carver){memory, 0}, &selector);
     float best = -INFINITY;
     for (int i = 0; i < list->count; i++)
         best = fmaxf(best, list->scores[i]);
     list->sweeps = 0;
-    return firn_sieve_select(&sieve, rule, best, sweep_list, list);
+    return firn_selector_select(&selector, rule, best, sweep_list, list);
 }
 
 static int falling(const void *a, const void *b)

@@ -1,8 +1,8 @@
 /* One set of kernels. The build gives FIRN_KERNEL_SET, FIRN_LANES and the instruction set. */
+#include "cpu/kernels/contribution.h"
 #include "cpu/kernels/functions.h"
 #include "cpu/kernels/panel.h"
 #include "cpu/kernels/strip.h"
-#include "cpu/kernels/stroke.h"
 #include "cpu/kernels/trilinear.h"
 
 #define TEXT_OF(name) #name
@@ -25,5 +25,5 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .fetch_strip = fetch_strip,
     .join_lanes = join_lanes,
     .score_strip = score_strip,
-    .add_stroke = add_stroke,
+    .add_contribution = add_contribution,
 };

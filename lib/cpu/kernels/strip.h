@@ -54,8 +54,8 @@ static void join_lanes(const firn_lane lanes[FIRN_OCTET], int first, int pixel_c
 }
 
 /* Returns sum(weight |V|^2). */
-INLINE narrow fold_pairs(bool mate, const firn_pair_values *slices, int lane, const firn_operand *z,
-                         int pair_count, folded_pair *folded)
+INLINE narrow fold_pairs(bool mate, const firn_pair_values *slices, int lane,
+                         const firn_pixel_operand *z, int pair_count, folded_pair *folded)
 {
     narrow power[2] = {0};
     for (int i = 0; i < pair_count; i++, z += 2) {
@@ -164,7 +164,8 @@ static void score_strip(const firn_strip *strip, const firn_pair_values *slices,
     const firn_shift_table *table = &comparison->image->table;
     _Alignas(64) folded_pair folded[FIRN_STRIP_PAIRS];
     narrow_complex *lines = (narrow_complex *)scratch;
-    const firn_operand *operand = comparison->image->operands + 2 * (int64_t)strip->first_pair;
+    const firn_pixel_operand *operand =
+        comparison->image->operands + 2 * (int64_t)strip->first_pair;
     for (int lane = 0; lane < FIRN_OCTET; lane += NARROW) {
         narrow power = comparison->mate
                            ? fold_pairs(true, slices, lane, operand, strip->pair_count, folded)

@@ -47,9 +47,9 @@ INLINE ints mirrored_at(const cells *found, int at)
     return mirrored;
 }
 
-INLINE void locate_tile(const firn_tile_place *place, const firn_axes *axes, cells *found)
+INLINE void locate_tile(const firn_tile_place *place, const firn_slice_axes *axes, cells *found)
 {
-    const firn_axes a = *axes;
+    const firn_slice_axes a = *axes;
     const firn_tile_place p = *place;
     strides step = strides_of(p.grid);
     for (int i = 0; i < p.length; i += LANES) {
@@ -107,7 +107,7 @@ INLINE void finish_edges(const quad *edges, const cells *found, int at, float *r
 }
 
 static void fetch(const firn_complex *reference, const firn_tile_place *place,
-                  const firn_axes *axes, firn_complex_tile *slice)
+                  const firn_slice_axes *axes, firn_complex_tile *slice)
 {
     int length = place->length;
     cells found;
@@ -131,7 +131,7 @@ INLINE floats by_pixel(const float *values, int item, int width)
 /* Fetches the items [pixel][orientation] for `width` orientations. Each block of items is written
  * as its real parts and then its imaginary parts. */
 INLINE void fetch_together(int width, int block, const firn_complex *reference,
-                           const firn_tile_place *place, const firn_axes *axes, float *values)
+                           const firn_tile_place *place, const firn_slice_axes *axes, float *values)
 {
     enum { MOST_PARTS = FIRN_LANES < FIRN_OCTET ? FIRN_OCTET / LANES : 1 };
     rows volume = rows_of(reference, place->grid, sizeof *reference);
@@ -163,13 +163,13 @@ INLINE void fetch_together(int width, int block, const firn_complex *reference,
 }
 
 static void fetch_panel(const firn_complex *reference, const firn_tile_place *place,
-                        const firn_axes *axes, float *panel)
+                        const firn_slice_axes *axes, float *panel)
 {
     fetch_together(LANES, LANES, reference, place, axes, panel);
 }
 
 static void fetch_strip(const firn_complex *reference, const firn_tile_place *place,
-                        const firn_axes *axes, firn_pair_values *slices)
+                        const firn_slice_axes *axes, firn_pair_values *slices)
 {
     fetch_together(FIRN_OCTET, 2 * FIRN_OCTET, reference, place, axes, (float *)slices);
 }
@@ -225,7 +225,7 @@ INLINE void deposit_all(rows r, const cells *found, const deposits *ready, int l
         deposit_pixel(r, found, ready, at, lane);
 }
 
-static void scatter(const firn_tile_place *place, const firn_axes *axes, firn_sum_tile *tile,
+static void scatter(const firn_tile_place *place, const firn_slice_axes *axes, firn_sum_tile *tile,
                     firn_sum *sums)
 {
     int length = place->length;
@@ -242,10 +242,10 @@ static void scatter(const firn_tile_place *place, const firn_axes *axes, firn_su
     deposit_all(rows_of(sums, place->grid, sizeof *sums), &found, &ready, length);
 }
 
-static void spread(firn_volume_grid grid, const firn_patch *patch, const firn_axes *axes,
+static void spread(firn_volume_grid grid, const firn_patch *patch, const firn_slice_axes *axes,
                    firn_sum *sums)
 {
-    const firn_axes a = *axes;
+    const firn_slice_axes a = *axes;
     const firn_patch p = *patch;
     float beam[3];
     for (int k = 0; k < 3; k++)

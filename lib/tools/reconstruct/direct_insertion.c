@@ -85,7 +85,7 @@ static firn_status prepare_particle(void *context, int index, firn_bench *bench,
     firn_slice_terms *slices = self->slices + (int64_t)index * self->slices_per_particle;
     firn_matrix orientation = firn_view_orientation(views, id);
     for (int s = 0; s < self->slices_per_particle; s++)
-        slices[s].axes = firn_axes_of(&orientation);
+        slices[s].axes = firn_slice_axes_of(&orientation);
     if (self->ewald) {
         firn_ewald_split(self->ewald, id, self->feed.weights ? (float)self->feed.weights[id] : 1,
                          bench, slices);

@@ -79,7 +79,8 @@ static void describe_layers(const posterior *p, const double *tau2, double *comp
                   (double *)bins);
     for (int i = 0; i <= 2 * last_shell; i++) {
         const double *band = bins[p->layers[i].band];
-        p->layers[i].lowest = band[1] > 0 ? (float)(band[0] / band[1] / 1000) : 0;
+        p->layers[i].lowest =
+            band[1] > 0 ? (float)(band[0] / band[1] / FIRN_WEIGHT_FLOOR_DIVISOR) : 0;
     }
     for (int j = 0; completeness && j < shell_count; j++)
         completeness[j] = bins[j][3] > 0 ? bins[j][2] / bins[j][3] : 0;

@@ -64,27 +64,15 @@ void firn_sums_variance(const firn_padded *padded, firn_volume_grid grid, const 
             variance[j] = 1 / (firn_grid_oversampling(grid) * variance[j]);
 }
 
-/* The padded indices that round to q, with halves away from zero. */
-typedef struct {
-    int first, last;
-} padded_span;
-
-static padded_span span_of(int q, firn_volume_grid grid, int lowest)
-{
-    int inward = grid.padding / 2, outward = (grid.padding - 1) / 2;
-    int first = q * grid.padding - (q > 0 ? inward : outward);
-    int last = q * grid.padding + (q < 0 ? inward : outward);
-    return (padded_span){first > lowest ? first : lowest, last < grid.reach ? last : grid.reach};
-}
-
 /* Here the row is one of the unpadded grid. */
 static void add_products(const void *context, int qy, int qz, int count, double *bins)
 {
     const measured_sums *m = context;
     firn_volume_grid grid = m->grid;
-    padded_span ys = span_of(qy, grid, -grid.reach), zs = span_of(qz, grid, -grid.reach);
+    firn_padded_span ys = firn_padded_span_of(qy, grid, -grid.reach),
+                     zs = firn_padded_span_of(qz, grid, -grid.reach);
     for (int qx = 0; qx < count; qx++) {
-        padded_span xs = span_of(qx, grid, 0);
+        firn_padded_span xs = firn_padded_span_of(qx, grid, 0);
         firn_voxel first = {0}, second = {0};
         for (int z = zs.first; z <= zs.last; z++) {
             for (int y = ys.first; y <= ys.last; y++) {

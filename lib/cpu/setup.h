@@ -1,9 +1,10 @@
 /* What the stages of a search share.
  *
  * Each stage has a plan, which is made once and then only read, and work space for each thread. A
- * thread takes a group of particles through all stages on its own. */
-#ifndef FIRN_CPU_SCENE_H
-#define FIRN_CPU_SCENE_H
+ * thread takes a group of particles, its members, through all stages on its own. A view is a class
+ * in a coarse orientation, and its children are the finer orientations of pass 2. */
+#ifndef FIRN_CPU_SETUP_H
+#define FIRN_CPU_SETUP_H
 
 #include "base/buffer.h"
 #include "cpu/handles.h"
@@ -15,8 +16,8 @@ typedef struct {
     int64_t group_bytes;   /* a thread's prepared particles */
     int64_t coarse_scores; /* a thread's stored scores of pass 1 */
     int64_t fine_scores;   /* and of pass 2 */
-    int sieve_scores;      /* scores that the significance rule holds at once */
-    int strokes;           /* strokes that wait for back-projection */
+    int selector_scores;   /* scores that the significance rule holds at once */
+    int contributions;     /* contributions that wait for back-projection */
     int64_t panel_bytes;   /* cached coarse slices, for all threads */
     int64_t slice_bytes;   /* each pass's other cached slices, for all threads */
     int64_t private_bytes; /* a thread's own copy of the centres of the sums */
@@ -30,7 +31,7 @@ typedef struct {
     firn_limits limits;
     int thread_count;
     firn_pool *pool; /* for the plans */
-} firn_scene;
+} firn_search_setup;
 
 /* The outcome of the significance rule. */
 typedef struct {
@@ -49,7 +50,7 @@ static inline bool firn_selection_keeps(const firn_selection *selection, float s
 typedef struct {
     const firn_batch_particle *particle;
     const firn_candidate *directions, *psis; /* of a local search */
-    float *shift_prior;                      /* as in the batch, through firn_scene_prior */
+    float *shift_prior;                      /* as in the batch, through firn_setup_prior */
 
     firn_strip_image coarse_image, fine_image; /* the first is for a search without panels */
     firn_insert_tile *tiles;
@@ -60,72 +61,98 @@ typedef struct {
 
     firn_posterior posterior; /* its heaviest sample, so far */
     double weight, shift_x, shift_y, shift_squared, shift_y_squared, scale_sums[2];
-} firn_member;
+} firn_group_member;
 
 /* A class in a coarse orientation. */
 typedef struct {
     int32_t class_index, direction, psi;
     float prior;
-} firn_view;
+} firn_coarse_pose;
 
-static inline const firn_complex *firn_scene_reference(const firn_scene *scene, int class_index)
+/* One member at one view, with the children of its significant shifts. */
+typedef struct {
+    firn_coarse_pose view;
+    int32_t member;
+    int32_t first_shift, shift_count; /* in firn_rows.shifts */
+    float highest;                    /* of its scores */
+} firn_row;
+
+/* The significant samples of pass 1, and the scores of their children, in bounded memory. Rows of
+ * one member are consecutive, and so are their scores. */
+typedef struct {
+    int octets; /* that the children of an orientation fill */
+    int count, shift_count, most_shifts;
+    firn_row *rows;
+    int32_t *shifts; /* fine shifts */
+    float *scores;   /* [row][octet][shift][lane] */
+} firn_rows;
+
+static inline float *firn_row_scores(const firn_rows *rows, const firn_row *row, int octet)
 {
-    return firn_cpu_reference(scene->search->imaging.references[class_index])->voxels;
+    return rows->scores +
+           ((int64_t)row->first_shift * rows->octets + (int64_t)octet * row->shift_count) *
+               FIRN_OCTET;
+}
+
+static inline const firn_complex *firn_setup_reference(const firn_search_setup *setup,
+                                                       int class_index)
+{
+    return firn_cpu_reference(setup->search->imaging.references[class_index])->voxels;
 }
 
 /* Correlation only asks whether a sample is searched. */
-static inline float firn_scene_prior(const firn_scene *scene, float prior)
+static inline float firn_setup_prior(const firn_search_setup *setup, float prior)
 {
-    return scene->plane->correlation && prior > -INFINITY ? 0 : prior;
+    return setup->plane->correlation && prior > -INFINITY ? 0 : prior;
 }
 
-static inline bool firn_scene_searches(const firn_scene *scene, const firn_member *member,
-                                       int class_index)
+static inline bool firn_setup_searches(const firn_search_setup *setup,
+                                       const firn_group_member *member, int class_index)
 {
     int only = member->particle->only_class;
-    return scene->search->class_active[class_index] && (only < 0 || only == class_index);
+    return setup->search->class_active[class_index] && (only < 0 || only == class_index);
 }
 
 /* The in-plane angles from this one on are those before it, turned by 180 degrees. The slice of
  * such a mate is the conjugate of its partner's. */
-static inline int firn_scene_distinct_psi(const firn_scene *scene)
+static inline int firn_setup_distinct_psi(const firn_search_setup *setup)
 {
-    int count = scene->search->grid.psi_count;
-    return count % 2 == 0 && !scene->search->own_orientations ? count / 2 : count;
+    int count = setup->search->grid.psi_count;
+    return count % 2 == 0 && !setup->search->own_orientations ? count / 2 : count;
 }
 
 /* Whether all particles meet the same views at the same shifts, and so the same panels. */
-static inline bool firn_scene_has_panels(const firn_scene *scene)
+static inline bool firn_setup_has_panels(const firn_search_setup *setup)
 {
-    return scene->search->direction_prior && !scene->search->shifts_in_filament_frame;
+    return setup->search->direction_prior && !setup->search->shifts_in_filament_frame;
 }
 
-static inline int firn_scene_shift_prior_count(const firn_scene *scene)
+static inline int firn_setup_shift_prior_count(const firn_search_setup *setup)
 {
-    const firn_search *search = scene->search;
+    const firn_search *search = setup->search;
     return search->shift_count * (search->shift_prior_by_class ? search->imaging.class_count : 1);
 }
 
-static inline const float *firn_scene_shift_prior(const firn_scene *scene,
-                                                  const firn_member *member, int class_index)
+static inline const float *firn_setup_shift_prior(const firn_search_setup *setup,
+                                                  const firn_group_member *member, int class_index)
 {
-    const firn_search *search = scene->search;
+    const firn_search *search = setup->search;
     return member->shift_prior +
            (search->shift_prior_by_class ? class_index * search->shift_count : 0);
 }
 
 /* A shift of the search in the frame of a particle's image. */
-static inline firn_shift firn_scene_image_shift(const firn_scene *scene, const firn_member *member,
-                                                firn_shift shift)
+static inline firn_shift firn_setup_image_shift(const firn_search_setup *setup,
+                                                const firn_group_member *member, firn_shift shift)
 {
-    return scene->search->shifts_in_filament_frame
+    return setup->search->shifts_in_filament_frame
                ? firn_image_frame(member->particle->axis, shift.x, shift.y)
                : shift;
 }
 
-static inline int firn_scene_shift_children(const firn_scene *scene)
+static inline int firn_setup_shift_children(const firn_search_setup *setup)
 {
-    return 1 << (2 * scene->search->grid.oversampling);
+    return 1 << (2 * setup->search->grid.oversampling);
 }
 
 static inline int64_t firn_least(int64_t a, int64_t b)

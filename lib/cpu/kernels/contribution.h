@@ -1,16 +1,16 @@
 /* The kernel that adds one particle's samples to the sums, with a pixel in each lane. */
-#ifndef FIRN_CPU_KERNELS_STROKE_H
-#define FIRN_CPU_KERNELS_STROKE_H
+#ifndef FIRN_CPU_KERNELS_CONTRIBUTION_H
+#define FIRN_CPU_KERNELS_CONTRIBUTION_H
 
 #include "cpu/kernels.h"
 #include "cpu/kernels/simd.h"
 
-static void add_stroke(const firn_stroke *stroke, const firn_complex_tile *phases,
-                       const firn_complex_tile *slice, const float *scale_mask, int length,
-                       firn_insert_tile *particle, firn_sum_tile *sums, double scale_sums[2])
+static void add_contribution(const firn_contribution *contribution, const firn_complex_tile *phases,
+                             const firn_complex_tile *slice, const float *scale_mask, int length,
+                             firn_insert_tile *particle, firn_sum_tile *sums, double scale_sums[2])
 {
     enum { RUN = FIRN_TILE_STEP / LANES < 4 ? FIRN_TILE_STEP / LANES : 4 };
-    const firn_stroke s = *stroke;
+    const firn_contribution s = *contribution;
     ints sign = sign_bits(splat(s.mate ? -1.0f : 1.0f));
     floats cross_sum = {0}, power_sum = {0};
     for (int first = 0; first < length; first += RUN * LANES) {
