@@ -70,7 +70,7 @@ static void form_circle(firn_mpi_hosts *hosts, firn_circle circle, int first_ran
                        hosts->rank, &hosts->circles[circle].heads);
 }
 
-firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, bool may_share, firn_error *err)
+firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, firn_error *err)
 {
     MPI_Comm_rank(MPI_COMM_WORLD, &hosts->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &hosts->size);
@@ -87,7 +87,7 @@ firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, bool may_share, firn_er
     MPI_Bcast(&lowest, 1, MPI_INT, 0, hosts->here);
     MPI_Allgather(&lowest, 1, MPI_INT, hosts->lowest, 1, MPI_INT, MPI_COMM_WORLD);
 
-    hosts->room = may_share ? firn_mpi_hosts_share(hosts, room_bytes(hosts)) : NULL;
+    hosts->room = firn_mpi_hosts_share(hosts, room_bytes(hosts));
     if (hosts->room)
         hosts->room->seats[hosts->rank].process = getpid();
     hosts->single = hosts->room && count_here == hosts->size;

@@ -48,8 +48,7 @@ typedef struct {
 } firn_mpi_hosts;
 
 /* Collective, and blocks in MPI. After a failure the job cannot go on. */
-FIRN_NODISCARD firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, bool may_share,
-                                                 firn_error *err);
+FIRN_NODISCARD firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, firn_error *err);
 
 /* Collective. */
 void firn_mpi_hosts_release(firn_mpi_hosts *hosts);

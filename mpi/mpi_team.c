@@ -20,7 +20,6 @@ typedef struct {
     bool launched; /* MPI is in use */
     firn_mpi_hosts hosts;
     firn_route route;
-    const char *fault; /* FIRN_MPI_FAULT; never NULL */
 } mpi_team;
 
 typedef struct {
@@ -43,16 +42,6 @@ static void on_mpi_error(MPI_Comm *communicator, int *code, ...)
     firn_error_set(&err, "rank %d on %s: MPI failed: %s. Run firn_doctor with the same launcher",
                    rank, host, reason);
     firn_watch_end_job(FIRN_IO_ERROR, &err);
-}
-
-/* The test hook. */
-static void spoil(const mpi_team *self, const char *transfer, void *data, size_t bytes)
-{
-    size_t length = strlen(transfer);
-    if (bytes == 0 || strncmp(self->fault, transfer, length) != 0)
-        return;
-    if (self->fault[length] != ':' || bytes >= strtoull(self->fault + length + 1, NULL, 10))
-        ((unsigned char *)data)[bytes - 1] ^= 1;
 }
 
 /* ---- Meetings ---- */
@@ -169,8 +158,6 @@ static void broadcast(firn_team *team, int root, void *data, size_t bytes)
         firn_route_broadcast(&self->route, root, data, bytes);
     else if (team->rank != root)
         memcpy(data, tray_of(self, root, tray), bytes);
-    if (team->rank != root)
-        spoil(self, "broadcast", data, bytes);
     leave();
 }
 
@@ -198,7 +185,6 @@ static void sum(firn_team *team, double *values, size_t count)
         firn_route_reduce(&self->route, 0, FIRN_LEADER, values, count, sizeof *values);
         firn_route_broadcast(&self->route, FIRN_LEADER, values, bytes);
     }
-    spoil(self, "sum", values, bytes);
     leave();
 }
 
@@ -210,7 +196,6 @@ static void sum_to_worker(firn_team *team, int root, float *values, size_t count
     meet(self, FIRN_WORKERS, "a sum of volumes", root, count * sizeof *values, 0);
     firn_route_reduce(&self->route, firn_team_first_worker(team), root, values, count,
                       sizeof *values);
-    spoil(self, "volumes", values, count * sizeof *values);
     leave();
 }
 
@@ -267,7 +252,6 @@ static int receive_message(firn_team *team, int from, void *data, size_t bytes)
     if (inline_bytes > 0)
         memcpy(data, head.data, bytes);
     firn_route_receive(&self->route, sender, data, bytes - inline_bytes);
-    spoil(self, "message", data, bytes);
     leave();
     return sender;
 }
@@ -319,7 +303,7 @@ static firn_status join_ranks(mpi_team *self, firn_mpi_options options, firn_err
     FIRN_TRY(firn_watch_start(&options, err));
     firn_status status = start_mpi(err);
     if (status == FIRN_OK)
-        status = firn_mpi_hosts_survey(&self->hosts, strcmp(self->fault, "unshared") != 0, err);
+        status = firn_mpi_hosts_survey(&self->hosts, err);
     if (status == FIRN_OK)
         status = firn_watch_connect(&self->hosts, err);
     if (status != FIRN_OK)
@@ -356,11 +340,9 @@ firn_status firn_mpi_open(const firn_mpi_options *options, firn_team **out, firn
     *out = NULL;
     mpi_team *self = NULL;
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
-    const char *fault = getenv("FIRN_MPI_FAULT");
     self->team = firn_team_of_one();
     self->launched = firn_mpi_library_is_launched();
     self->route.piece_bytes = options->piece_bytes > 0 ? options->piece_bytes : DEFAULT_PIECE_BYTES;
-    self->fault = fault ? fault : "";
 
     firn_status status = self->launched ? join_ranks(self, *options, err) : FIRN_OK;
     if (status != FIRN_OK) {

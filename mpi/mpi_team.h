@@ -3,13 +3,7 @@
  * Ranks first meet, sleeping while they wait and checking that they name the same exchange and the
  * same size, and only then move data, in bounded pieces and at full speed. Small broadcasts and
  * sums on a single host go through shared memory with the meeting. MPI sees only host
- * memory. A thread of each rank watches for ranks that die or freeze.
- *
- * For tests, the environment variable FIRN_MPI_FAULT takes one of these:
- *
- *     broadcast, sum, volumes, message   flips a bit in the result of such transfers; with
- *                                        ":BYTES" appended, only of those at least that large
- *     unshared                           as if the host had no shared memory */
+ * memory. A thread of each rank watches for ranks that die or freeze. */
 #ifndef FIRN_MPI_MPI_TEAM_H
 #define FIRN_MPI_MPI_TEAM_H
 

@@ -4,8 +4,18 @@ if(NOT TARGET firn_mpi)
     return()
 endif()
 
+# Only these copies of the programs obey FIRN_MPI_FAULT. They are never installed.
+add_library(faulty_team OBJECT faulty_team.c)
+target_link_libraries(faulty_team PUBLIC firn_mpi)
+target_link_options(faulty_team INTERFACE LINKER:--wrap=firn_mpi_open,--wrap=firn_shared_file_map)
+add_executable(faulty_firn_refine_mpi $<TARGET_OBJECTS:firn_team_mpi>)
+target_link_libraries(faulty_firn_refine_mpi PRIVATE faulty_team firn_refine_main)
+add_executable(faulty_firn_doctor $<TARGET_OBJECTS:firn_doctor_program>)
+target_link_libraries(faulty_firn_doctor
+    PRIVATE faulty_team $<TARGET_PROPERTY:firn_doctor_program,LINK_LIBRARIES>)
+
 # Without a launcher the team is this process alone.
-firn_test(team SOURCES test_team.c USES firn_mpi)
+firn_test(team SOURCES test_team.c USES faulty_team)
 add_executable(test_mpi_faults test_faults.c)
 target_link_libraries(test_mpi_faults PRIVATE firn_mpi)
 

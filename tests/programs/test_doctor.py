@@ -11,8 +11,9 @@ from support import jobs, machines
 
 def examine(*words, launcher=(), **environment):
     """Gives the exit status, and the texts by verdict and topic."""
+    find = jobs.faulty_program if "FIRN_MPI_FAULT" in environment else jobs.firn_program
     result = subprocess.run(
-        [*launcher, jobs.firn_program("firn_doctor"), "--megabytes", "1", *words],
+        [*launcher, find("firn_doctor"), "--megabytes", "1", *words],
         env={**os.environ, **environment},
         stdin=subprocess.DEVNULL,
         capture_output=True,

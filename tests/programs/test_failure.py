@@ -89,8 +89,14 @@ def test_ranks_with_different_samplings_exchange_no_sums(project):
 
 
 def test_a_corrupted_collective_stops_the_job_before_it_reads(tmp_path):
-    run = jobs.run_firn(tmp_path, "job", TINY.words, 3, {"FIRN_MPI_FAULT": "volumes"})
+    program = [jobs.faulty_program("firn_refine_mpi"), "--o", "job/run", *TINY.words]
+    command = [*jobs.LAUNCHER, "3", *program]
+    run = jobs.Job(tmp_path, "job", command, {"FIRN_MPI_FAULT": "volumes"}).wait()
     assert "MPI has corrupted a reduce" in only_message(run, "FAILURE")
+
+
+def test_the_installed_program_cannot_be_made_to_corrupt_a_sum(project):
+    jobs.run_firn(project, "job", TINY.words, 3, {"FIRN_MPI_FAULT": "sum"}).succeeded()
 
 
 def test_the_launcher_of_another_mpi_is_refused_before_any_write(project):

@@ -26,6 +26,13 @@ def firn_program(name: str) -> str:
     return str(path)
 
 
+def faulty_program(name: str) -> str:
+    """The copy of an MPI program that obeys FIRN_MPI_FAULT: see tests/mpi/faulty_team.c."""
+    path = Path(firn_program(name)).parents[1] / "tests" / "mpi" / f"faulty_{name}"
+    assert path.exists(), f"{path} is missing: build the target {path.name}"
+    return str(path)
+
+
 @cache
 def _relion_version() -> str:
     if not shutil.which("relion_refine"):
