@@ -7,22 +7,22 @@
 #include "base/alloc.h"
 #include "mpi/shared_file.h"
 
-/* Seats go by rank, so those of other hosts stay empty, and take no memory. */
-static size_t room_bytes(const firn_mpi_hosts *hosts)
+/* Every rank has an entry. Those of other hosts are never touched, and so take no memory. */
+static size_t shared_bytes(const firn_mpi_hosts *hosts)
 {
-    return sizeof(firn_room) + (size_t)hosts->size * sizeof(firn_rank_seat);
+    return sizeof(firn_host_state) + (size_t)hosts->size * sizeof(firn_rank_state);
 }
 
-firn_rank_seat *firn_mpi_hosts_seat(const firn_mpi_hosts *hosts, int rank)
+firn_rank_state *firn_mpi_hosts_rank_state(const firn_mpi_hosts *hosts, int rank)
 {
-    bool is_here = hosts->room && hosts->lowest[rank] == hosts->lowest[hosts->rank];
-    return is_here ? &hosts->room->seats[rank] : NULL;
+    bool is_here = hosts->shared && hosts->lowest[rank] == hosts->lowest[hosts->rank];
+    return is_here ? &hosts->shared->ranks[rank] : NULL;
 }
 
-firn_bell *firn_mpi_hosts_bell(const firn_mpi_hosts *hosts, int rank)
+firn_wakeup *firn_mpi_hosts_wakeup(const firn_mpi_hosts *hosts, int rank)
 {
-    firn_rank_seat *seat = firn_mpi_hosts_seat(hosts, rank);
-    return seat ? &seat->bell : NULL;
+    firn_rank_state *state = firn_mpi_hosts_rank_state(hosts, rank);
+    return state ? &state->wakeup : NULL;
 }
 
 static void find_least(MPI_Comm communicator, int64_t *values, int count)
@@ -52,22 +52,22 @@ void *firn_mpi_hosts_share(const firn_mpi_hosts *hosts, size_t bytes)
     return all_have_it ? memory : NULL;
 }
 
-static void form_circle(firn_mpi_hosts *hosts, firn_circle circle, int first_rank)
+static void form_group(firn_mpi_hosts *hosts, firn_rank_group group, int first_rank)
 {
-    int head = hosts->rank, count = 0;
+    int root = hosts->rank, count = 0;
     for (int rank = hosts->size - 1; rank >= first_rank; rank--) {
-        if (rank == hosts->rank || firn_mpi_hosts_seat(hosts, rank)) {
-            head = rank;
+        if (rank == hosts->rank || firn_mpi_hosts_rank_state(hosts, rank)) {
+            root = rank;
             count++;
         }
     }
-    hosts->circles[circle].head = head;
-    hosts->circles[circle].guest_count = count - 1;
+    hosts->groups[group].root = root;
+    hosts->groups[group].other_count = count - 1;
     bool belongs = hosts->rank >= first_rank;
-    hosts->circles[circle].heads = MPI_COMM_NULL;
+    hosts->groups[group].roots = MPI_COMM_NULL;
     if (!hosts->single)
-        MPI_Comm_split(MPI_COMM_WORLD, belongs && head == hosts->rank ? 0 : MPI_UNDEFINED,
-                       hosts->rank, &hosts->circles[circle].heads);
+        MPI_Comm_split(MPI_COMM_WORLD, belongs && root == hosts->rank ? 0 : MPI_UNDEFINED,
+                       hosts->rank, &hosts->groups[group].roots);
 }
 
 firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, firn_error *err)
@@ -87,12 +87,12 @@ firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, firn_error *err)
     MPI_Bcast(&lowest, 1, MPI_INT, 0, hosts->here);
     MPI_Allgather(&lowest, 1, MPI_INT, hosts->lowest, 1, MPI_INT, MPI_COMM_WORLD);
 
-    hosts->room = firn_mpi_hosts_share(hosts, room_bytes(hosts));
-    if (hosts->room)
-        hosts->room->seats[hosts->rank].process = getpid();
-    hosts->single = hosts->room && count_here == hosts->size;
-    form_circle(hosts, FIRN_ALL_RANKS, 0);
-    form_circle(hosts, FIRN_WORKERS, hosts->size > 1 ? 1 : 0);
+    hosts->shared = firn_mpi_hosts_share(hosts, shared_bytes(hosts));
+    if (hosts->shared)
+        hosts->shared->ranks[hosts->rank].process = getpid();
+    hosts->single = hosts->shared && count_here == hosts->size;
+    form_group(hosts, FIRN_ALL_RANKS, 0);
+    form_group(hosts, FIRN_WORKERS, hosts->size > 1 ? 1 : 0);
     return FIRN_OK;
 }
 
@@ -104,56 +104,56 @@ static void free_communicator(MPI_Comm *communicator)
 
 void firn_mpi_hosts_release(firn_mpi_hosts *hosts)
 {
-    for (int circle = 0; circle < FIRN_CIRCLE_COUNT; circle++)
-        free_communicator(&hosts->circles[circle].heads);
+    for (int group = 0; group < FIRN_RANK_GROUP_COUNT; group++)
+        free_communicator(&hosts->groups[group].roots);
     free_communicator(&hosts->here);
-    if (hosts->room)
-        munmap(hosts->room, room_bytes(hosts));
+    if (hosts->shared)
+        munmap(hosts->shared, shared_bytes(hosts));
     free(hosts->lowest);
     free(hosts->names);
 }
 
-/* ---- Meetings ---- */
+/* ---- Barriers ---- */
 
-static void attend(const firn_mpi_hosts *hosts, firn_circle circle, int64_t *values)
+static void wait_for_root(const firn_mpi_hosts *hosts, firn_rank_group group, int64_t *values)
 {
-    firn_room *room = hosts->room;
-    firn_bell *released = &room->meetings[circle].released;
+    firn_host_state *shared = hosts->shared;
+    firn_wakeup *released = &shared->barriers[group].released;
     uint32_t next = *released + 1;
-    memcpy(room->seats[hosts->rank].values, values, sizeof room->seats->values);
-    if (++room->meetings[circle].arrived == (uint32_t)hosts->circles[circle].guest_count)
-        firn_bell_ring(&room->seats[hosts->circles[circle].head].bell);
+    memcpy(shared->ranks[hosts->rank].values, values, sizeof shared->ranks->values);
+    if (++shared->barriers[group].arrived == (uint32_t)hosts->groups[group].other_count)
+        firn_wakeup_signal(&shared->ranks[hosts->groups[group].root].wakeup);
     firn_wait_for_count(released, released, next);
-    memcpy(values, room->meetings[circle].values, sizeof room->seats->values);
+    memcpy(values, shared->barriers[group].values, sizeof shared->ranks->values);
 }
 
-static void await_guests(const firn_mpi_hosts *hosts, firn_circle circle, int64_t *values)
+static void wait_for_others(const firn_mpi_hosts *hosts, firn_rank_group group, int64_t *values)
 {
-    firn_room *room = hosts->room;
-    firn_wait_for_count(&room->seats[hosts->rank].bell, &room->meetings[circle].arrived,
-                        (uint32_t)hosts->circles[circle].guest_count);
-    room->meetings[circle].arrived = 0;
+    firn_host_state *shared = hosts->shared;
+    firn_wait_for_count(&shared->ranks[hosts->rank].wakeup, &shared->barriers[group].arrived,
+                        (uint32_t)hosts->groups[group].other_count);
+    shared->barriers[group].arrived = 0;
     for (int rank = hosts->rank + 1; rank < hosts->size; rank++) {
-        const firn_rank_seat *seat = firn_mpi_hosts_seat(hosts, rank);
-        for (int i = 0; seat && i < FIRN_MEETING_VALUES; i++)
-            values[i] = seat->values[i] < values[i] ? seat->values[i] : values[i];
+        const firn_rank_state *state = firn_mpi_hosts_rank_state(hosts, rank);
+        for (int i = 0; state && i < FIRN_BARRIER_VALUES; i++)
+            values[i] = state->values[i] < values[i] ? state->values[i] : values[i];
     }
 }
 
-void firn_mpi_hosts_meet(const firn_mpi_hosts *hosts, firn_circle circle,
-                         int64_t values[FIRN_MEETING_VALUES])
+void firn_mpi_hosts_barrier(const firn_mpi_hosts *hosts, firn_rank_group group,
+                            int64_t values[FIRN_BARRIER_VALUES])
 {
-    if (hosts->circles[circle].head != hosts->rank) {
-        attend(hosts, circle, values);
+    if (hosts->groups[group].root != hosts->rank) {
+        wait_for_root(hosts, group, values);
         return;
     }
-    bool has_guests = hosts->circles[circle].guest_count > 0;
-    if (has_guests)
-        await_guests(hosts, circle, values);
+    bool has_others = hosts->groups[group].other_count > 0;
+    if (has_others)
+        wait_for_others(hosts, group, values);
     if (!hosts->single)
-        find_least(hosts->circles[circle].heads, values, FIRN_MEETING_VALUES);
-    if (has_guests) {
-        memcpy(hosts->room->meetings[circle].values, values, sizeof hosts->room->seats->values);
-        firn_bell_ring(&hosts->room->meetings[circle].released);
+        find_least(hosts->groups[group].roots, values, FIRN_BARRIER_VALUES);
+    if (has_others) {
+        memcpy(hosts->shared->barriers[group].values, values, sizeof hosts->shared->ranks->values);
+        firn_wakeup_signal(&hosts->shared->barriers[group].released);
     }
 }

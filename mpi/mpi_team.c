@@ -44,10 +44,12 @@ static void on_mpi_error(MPI_Comm *communicator, int *code, ...)
     firn_watch_end_job(FIRN_IO_ERROR, &err);
 }
 
-/* ---- Meetings ---- */
+/* ---- Barriers ---- */
 
-/* A meeting finds the least of each value. With the rank as the last digit, in base `size`, it also
- * finds who named it, and the negative gives the greatest. */
+/* Before each collective call, the ranks check that all have come for the same purpose and size.
+ * The barrier gives the minimum of each value, so a maximum is sent as its negative. A value v
+ * travels as v * size + rank: the quotient then gives v back, and the remainder the rank that had
+ * it. */
 enum { LEAST_PURPOSE, GREATEST_PURPOSE, LEAST_BYTES, GREATEST_BYTES, SEVERITY };
 
 static int64_t hash_purpose(const char *exchange, int root)
@@ -70,16 +72,16 @@ static _Noreturn void report_sizes(const mpi_team *self, const char *exchange, i
     firn_watch_end_job(FIRN_IO_ERROR, &err);
 }
 
-/* Gives the least severity, with the lowest rank that has it as the last digit. */
-static int64_t meet(const mpi_team *self, firn_circle circle, const char *exchange, int root,
-                    size_t bytes, int64_t severity)
+/* Ends the job if the ranks disagree. Gives the least severity, in the same encoding. */
+static int64_t check_in(const mpi_team *self, firn_rank_group group, const char *exchange, int root,
+                        size_t bytes, int64_t severity)
 {
     int size = self->team.size, rank = self->team.rank;
     int64_t purpose = hash_purpose(exchange, root) * size + rank;
     int64_t amount = (int64_t)bytes * size + rank;
-    int64_t found[FIRN_MEETING_VALUES] = {purpose, -purpose, amount, -amount,
+    int64_t found[FIRN_BARRIER_VALUES] = {purpose, -purpose, amount, -amount,
                                           severity * size + rank};
-    firn_mpi_hosts_meet(&self->hosts, circle, found);
+    firn_mpi_hosts_barrier(&self->hosts, group, found);
 
     int64_t least = found[LEAST_PURPOSE], greatest = -found[GREATEST_PURPOSE];
     if (least / size != greatest / size) {
@@ -122,7 +124,7 @@ static firn_status agree(firn_team *team, const char *stage, firn_status status,
     enum { FAILED, ABORTED, FINE };
     const mpi_team *self = arrive(team);
     int own = status == FIRN_OK ? FINE : status == FIRN_ABORTED ? ABORTED : FAILED;
-    int64_t first = meet(self, FIRN_ALL_RANKS, stage, 0, 0, own);
+    int64_t first = check_in(self, FIRN_ALL_RANKS, stage, 0, 0, own);
     if (first / team->size != FINE) {
         int speaker = (int)(first % team->size);
         if (team->rank == speaker && speaker != FIRN_LEADER && status != FIRN_ABORTED)
@@ -134,38 +136,38 @@ static firn_status agree(firn_team *team, const char *stage, firn_status status,
     return status;
 }
 
-/* The tray for a transfer, or -1 if it goes through MPI. That needs every rank on a core at once,
- * which costs a time slice where the workers' threads fill the host. */
-static int choose_tray(const mpi_team *self, size_t bytes)
+/* The shared buffer for a transfer, or -1 if it goes through MPI. MPI needs every rank on a core at
+ * once, which costs a time slice where the workers' threads fill the host. */
+static int choose_buffer(const mpi_team *self, size_t bytes)
 {
-    bool fits = bytes > 0 && bytes <= FIRN_TRAY_BYTES && bytes <= self->route.piece_bytes;
-    return fits && self->hosts.single ? firn_mpi_hosts_next_tray(&self->hosts) : -1;
+    bool fits = bytes > 0 && bytes <= FIRN_SHARED_BUFFER_BYTES && bytes <= self->route.piece_bytes;
+    return fits && self->hosts.single ? firn_mpi_hosts_next_buffer(&self->hosts) : -1;
 }
 
-static double *tray_of(const mpi_team *self, int rank, int tray)
+static double *buffer_of(const mpi_team *self, int rank, int buffer)
 {
-    return self->hosts.room->seats[rank].trays[tray];
+    return self->hosts.shared->ranks[rank].buffers[buffer];
 }
 
 static void broadcast(firn_team *team, int root, void *data, size_t bytes)
 {
     const mpi_team *self = arrive(team);
-    int tray = choose_tray(self, bytes);
-    if (tray >= 0 && team->rank == root)
-        memcpy(tray_of(self, root, tray), data, bytes);
-    meet(self, FIRN_ALL_RANKS, "a broadcast", root, bytes, 0);
-    if (tray < 0)
+    int buffer = choose_buffer(self, bytes);
+    if (buffer >= 0 && team->rank == root)
+        memcpy(buffer_of(self, root, buffer), data, bytes);
+    check_in(self, FIRN_ALL_RANKS, "a broadcast", root, bytes, 0);
+    if (buffer < 0)
         firn_route_broadcast(&self->route, root, data, bytes);
     else if (team->rank != root)
-        memcpy(data, tray_of(self, root, tray), bytes);
+        memcpy(data, buffer_of(self, root, buffer), bytes);
     leave();
 }
 
-static void add_trays(const mpi_team *self, int tray, double *values, size_t count)
+static void add_buffers(const mpi_team *self, int buffer, double *values, size_t count)
 {
-    memcpy(values, tray_of(self, 0, tray), count * sizeof *values);
+    memcpy(values, buffer_of(self, 0, buffer), count * sizeof *values);
     for (int rank = 1; rank < self->team.size; rank++) {
-        const double *terms = tray_of(self, rank, tray);
+        const double *terms = buffer_of(self, rank, buffer);
         for (size_t i = 0; i < count; i++)
             values[i] += terms[i];
     }
@@ -175,12 +177,12 @@ static void sum(firn_team *team, double *values, size_t count)
 {
     const mpi_team *self = arrive(team);
     size_t bytes = count * sizeof *values;
-    int tray = choose_tray(self, bytes);
-    if (tray >= 0)
-        memcpy(tray_of(self, team->rank, tray), values, bytes);
-    meet(self, FIRN_ALL_RANKS, "a sum", 0, bytes, 0);
-    if (tray >= 0) {
-        add_trays(self, tray, values, count);
+    int buffer = choose_buffer(self, bytes);
+    if (buffer >= 0)
+        memcpy(buffer_of(self, team->rank, buffer), values, bytes);
+    check_in(self, FIRN_ALL_RANKS, "a sum", 0, bytes, 0);
+    if (buffer >= 0) {
+        add_buffers(self, buffer, values, count);
     } else {
         firn_route_reduce(&self->route, 0, FIRN_LEADER, values, count, sizeof *values);
         firn_route_broadcast(&self->route, FIRN_LEADER, values, bytes);
@@ -193,7 +195,7 @@ static void sum_to_worker(firn_team *team, int root, float *values, size_t count
     if (firn_team_worker_count(team) == 1)
         return;
     const mpi_team *self = arrive(team);
-    meet(self, FIRN_WORKERS, "a sum of volumes", root, count * sizeof *values, 0);
+    check_in(self, FIRN_WORKERS, "a sum of volumes", root, count * sizeof *values, 0);
     firn_route_reduce(&self->route, firn_team_first_worker(team), root, values, count,
                       sizeof *values);
     leave();
@@ -202,9 +204,9 @@ static void sum_to_worker(firn_team *team, int root, float *values, size_t count
 static void *share(firn_team *team, size_t bytes)
 {
     const mpi_team *self = arrive(team);
-    meet(self, FIRN_ALL_RANKS, "sharing memory", 0, 0, 0);
+    check_in(self, FIRN_ALL_RANKS, "sharing memory", 0, 0, 0);
     void *memory =
-        self->hosts.room && team->size > 1 ? firn_mpi_hosts_share(&self->hosts, bytes) : NULL;
+        self->hosts.shared && team->size > 1 ? firn_mpi_hosts_share(&self->hosts, bytes) : NULL;
     leave();
     return memory;
 }
@@ -219,15 +221,15 @@ static void send_message(firn_team *team, int to, const void *data, size_t bytes
     if (inline_bytes > 0)
         memcpy(head.data, data, bytes);
 
-    /* A synchronous send ends only when the receiver has arrived, who then rings. */
+    /* A synchronous send ends only when the receiver has arrived, who then wakes this rank. */
     bool has_pieces = bytes > inline_bytes;
     MPI_Request request;
     FIRN_MPI_LOCKED((has_pieces ? MPI_Issend : MPI_Isend)(
         &head, (int)(offsetof(envelope, data) + inline_bytes), MPI_BYTE, to, FIRN_ENVELOPE_TAG,
         MPI_COMM_WORLD, &request));
-    firn_bell_ring(firn_mpi_hosts_bell(&self->hosts, to));
-    firn_wait_asleep(&request, firn_mpi_hosts_bell(&self->hosts, team->rank),
-                     has_pieces && firn_mpi_hosts_bell(&self->hosts, to));
+    firn_wakeup_signal(firn_mpi_hosts_wakeup(&self->hosts, to));
+    firn_wait_asleep(&request, firn_mpi_hosts_wakeup(&self->hosts, team->rank),
+                     has_pieces && firn_mpi_hosts_wakeup(&self->hosts, to));
 
     firn_route_send(&self->route, to, data, bytes - inline_bytes);
     leave();
@@ -241,10 +243,10 @@ static int receive_message(firn_team *team, int from, void *data, size_t bytes)
     FIRN_MPI_LOCKED(MPI_Irecv(&head, sizeof head, MPI_BYTE,
                               from == FIRN_ANY_RANK ? MPI_ANY_SOURCE : from, FIRN_ENVELOPE_TAG,
                               MPI_COMM_WORLD, &request));
-    bool will_ring = from == FIRN_ANY_RANK ? self->hosts.single
-                                           : firn_mpi_hosts_bell(&self->hosts, from) != NULL;
+    bool will_wake = from == FIRN_ANY_RANK ? self->hosts.single
+                                           : firn_mpi_hosts_wakeup(&self->hosts, from) != NULL;
     int sender =
-        firn_wait_asleep(&request, firn_mpi_hosts_bell(&self->hosts, team->rank), will_ring);
+        firn_wait_asleep(&request, firn_mpi_hosts_wakeup(&self->hosts, team->rank), will_wake);
     if (head.bytes != bytes)
         report_sizes(self, "a message", sender, head.bytes, team->rank, bytes);
 
@@ -360,7 +362,7 @@ void firn_mpi_close(firn_team *team)
 {
     mpi_team *self = (mpi_team *)team;
     if (self && self->launched) {
-        meet(arrive(team), FIRN_ALL_RANKS, "the end", 0, 0, 0);
+        check_in(arrive(team), FIRN_ALL_RANKS, "the end", 0, 0, 0);
         firn_watch_stop();
         firn_mpi_hosts_release(&self->hosts);
         free(self->route.terms);

@@ -6,13 +6,13 @@
 /* Within a host a small piece takes one copy, and waking each other beats yielding the core. */
 static void complete(const firn_route *route, MPI_Request *request, int other, int bytes)
 {
-    firn_bell *bell = firn_mpi_hosts_bell(route->hosts, other);
-    firn_bell_ring(bell);
-    if (bell && bytes <= FIRN_TRAY_BYTES)
-        firn_wait_asleep(request, firn_mpi_hosts_bell(route->hosts, route->hosts->rank), false);
+    firn_wakeup *wakeup = firn_mpi_hosts_wakeup(route->hosts, other);
+    firn_wakeup_signal(wakeup);
+    if (wakeup && bytes <= FIRN_SHARED_BUFFER_BYTES)
+        firn_wait_asleep(request, firn_mpi_hosts_wakeup(route->hosts, route->hosts->rank), false);
     else
         firn_wait_awake(request);
-    firn_bell_ring(bell);
+    firn_wakeup_signal(wakeup);
     firn_watch_set_waiting(true); /* counts as progress */
 }
 
@@ -44,11 +44,11 @@ typedef struct {
 
 static branch find_branch(const firn_mpi_hosts *hosts, int first_rank, int root)
 {
-    int count = hosts->size - first_rank, shift = root - first_rank;
+    int count = hosts->size - first_rank, offset = root - first_rank;
     int place = (hosts->rank - root + count) % count;
-    branch own = {.parent = place > 0 ? first_rank + ((place - 1) / 2 + shift) % count : -1};
+    branch own = {.parent = place > 0 ? first_rank + ((place - 1) / 2 + offset) % count : -1};
     for (int child = 2 * place + 1; child <= 2 * place + 2 && child < count; child++)
-        own.children[own.child_count++] = first_rank + (child + shift) % count;
+        own.children[own.child_count++] = first_rank + (child + offset) % count;
     return own;
 }
 

@@ -1,4 +1,4 @@
-/* Moving data between ranks that have met and agree on its size. Private to mpi/.
+/* Moving data between ranks that have passed a barrier and agree on its size. Private to mpi/.
  *
  * Broadcasts and sums pass piece by piece along a binary tree, so all its levels work at once and
  * terms are always added in the same order. MPI's own collectives do not serve: the blocking ones

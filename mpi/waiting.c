@@ -36,36 +36,36 @@ void firn_mpi_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
-void firn_bell_ring(firn_bell *bell)
+void firn_wakeup_signal(firn_wakeup *wakeup)
 {
-    if (!bell)
+    if (!wakeup)
         return;
-    atomic_fetch_add(bell, 1);
-    syscall(SYS_futex, bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    atomic_fetch_add(wakeup, 1);
+    syscall(SYS_futex, wakeup, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-void firn_bell_sleep(firn_bell *bell, uint32_t rings, double seconds)
+void firn_wakeup_wait(firn_wakeup *wakeup, uint32_t seen, double seconds)
 {
     struct timespec span = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
-    syscall(SYS_futex, bell, FUTEX_WAIT, rings, &span, NULL, 0);
+    syscall(SYS_futex, wakeup, FUTEX_WAIT, seen, &span, NULL, 0);
 }
 
 /* A quarter of the time waited so far bounds both the added delay and the number of wake-ups. A
  * rank that is sure to be woken still looks up now and then, because MPI may hold the rest of a
  * message that it has reported as sent. */
-static double nap_seconds(double waited_s, bool sure_to_ring)
+static double nap_seconds(double waited_s, bool sure_to_wake)
 {
-    return sure_to_ring ? fmin(fmax(waited_s / 4, 2e-3), 50e-3) : fmin(waited_s / 4, 1e-3);
+    return sure_to_wake ? fmin(fmax(waited_s / 4, 2e-3), 50e-3) : fmin(waited_s / 4, 1e-3);
 }
 
-void firn_wait_for_count(firn_bell *bell, const _Atomic uint32_t *counter, uint32_t value)
+void firn_wait_for_count(firn_wakeup *wakeup, const _Atomic uint32_t *counter, uint32_t value)
 {
     double start_s = firn_clock_seconds();
-    for (uint32_t rings = *bell; *counter != value; rings = *bell) {
+    for (uint32_t seen = *wakeup; *counter != value; seen = *wakeup) {
         double waited_s = firn_clock_seconds() - start_s;
         if (waited_s < awake_s)
             continue;
-        firn_bell_sleep(bell, rings, nap_seconds(waited_s, true));
+        firn_wakeup_wait(wakeup, seen, nap_seconds(waited_s, true));
         int found = 0;
         if (*counter != value)
             FIRN_MPI_LOCKED(
@@ -82,19 +82,19 @@ static bool is_complete(MPI_Request *request, MPI_Status *status)
     return done;
 }
 
-int firn_wait_asleep(MPI_Request *request, firn_bell *bell, bool sure_to_ring)
+int firn_wait_asleep(MPI_Request *request, firn_wakeup *wakeup, bool sure_to_wake)
 {
-    firn_bell silent = 0;
+    firn_wakeup silent = 0;
     double start_s = firn_clock_seconds();
     for (;;) {
         MPI_Status status;
-        uint32_t rings = bell ? *bell : 0;
+        uint32_t seen = wakeup ? *wakeup : 0;
         if (is_complete(request, &status))
             return status.MPI_SOURCE;
         double waited_s = firn_clock_seconds() - start_s;
         if (waited_s > awake_s)
-            firn_bell_sleep(bell ? bell : &silent, rings,
-                            nap_seconds(waited_s, bell && sure_to_ring));
+            firn_wakeup_wait(wakeup ? wakeup : &silent, seen,
+                             nap_seconds(waited_s, wakeup && sure_to_wake));
     }
 }
 

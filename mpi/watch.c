@@ -13,10 +13,11 @@
 #include "base/clock.h"
 #include "base/pipeline.h"
 #include "base/text.h"
-#include "mpi/signs.h"
+#include "mpi/heartbeat.h"
 #include "parallel/launch.h"
+#include "parallel/team.h"
 
-static const double tick_s = FIRN_SIGN_INTERVAL_S;
+static const double tick_s = FIRN_BEAT_INTERVAL_S;
 static const double start_allowance_s = 60;
 static const double stall_timeouts = 10;
 /* mpirun answers a rank's death with SIGTERM a second later, and SIGKILL after another. */
@@ -27,11 +28,11 @@ static const unsigned linger_s = 15;
 static struct {
     firn_mpi_options options;
     pthread_t thread;
-    firn_bell bell;
+    firn_wakeup wakeup;
     atomic_bool connected, over, waiting;
     _Atomic uint64_t call_count;
     const firn_mpi_hosts *hosts;
-    firn_signs signs;
+    firn_heartbeat heartbeat;
     pthread_mutex_t stage_lock;
     char stage[128];
 
@@ -53,9 +54,9 @@ _Noreturn void firn_watch_await_end(void)
 
 _Noreturn void firn_watch_end_job(firn_status status, firn_error *err)
 {
-    firn_room *room = watch.connected ? watch.hosts->room : NULL;
-    if (atomic_exchange(&watch.signs.ending, true) ||
-        (room && atomic_exchange(&room->ending, true)))
+    firn_host_state *shared = watch.connected ? watch.hosts->shared : NULL;
+    if (atomic_exchange(&watch.heartbeat.ending, true) ||
+        (shared && atomic_exchange(&shared->ending, true)))
         firn_watch_await_end();
     bool has_mpi = watch.connected && firn_mpi_lock_within(0.1);
     pthread_mutex_lock(&watch.stage_lock);
@@ -69,7 +70,7 @@ _Noreturn void firn_watch_end_job(firn_status status, firn_error *err)
     alarm(linger_s);
     int exit_code = firn_pipeline_exit_code(status);
     if (has_mpi) {
-        firn_signs_announce_end(&watch.signs);
+        firn_heartbeat_announce_end(&watch.heartbeat);
         MPI_Abort(MPI_COMM_WORLD, exit_code);
     }
     _exit(exit_code);
@@ -84,7 +85,7 @@ static _Noreturn void blame(int rank, const char *finding, const char *remedy)
 
 /* ---- Findings ---- */
 
-static firn_sign own_sign(void)
+static firn_beat own_beat(void)
 {
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
@@ -98,7 +99,7 @@ static firn_sign own_sign(void)
         watch.work_mark_s = now_s;
         watch.work_mark_cpu_s = cpu_s;
     }
-    return works ? FIRN_SIGN_WORKING : waiting ? FIRN_SIGN_WAITING : FIRN_SIGN_IDLE;
+    return works ? FIRN_BEAT_WORKING : waiting ? FIRN_BEAT_WAITING : FIRN_BEAT_IDLE;
 }
 
 static const char died_remedy[] = "If it printed no error, look in that host's system log: most "
@@ -109,18 +110,18 @@ static const char died_remedy[] = "If it printed no error, look in that host's s
 static void look_for_the_dead(void)
 {
     for (int rank = 0; rank < watch.hosts->size; rank++) {
-        const firn_rank_seat *seat = firn_mpi_hosts_seat(watch.hosts, rank);
-        if (!seat || kill(seat->process, 0) == 0 || errno != ESRCH)
+        const firn_rank_state *state = firn_mpi_hosts_rank_state(watch.hosts, rank);
+        if (!state || kill(state->process, 0) == 0 || errno != ESRCH)
             continue;
-        if ((watch.stopping_s == 0 && !seat->stopping) || watch.missing_rank == rank)
+        if ((watch.stopping_s == 0 && !state->stopping) || watch.missing_rank == rank)
             blame(rank, "has died", died_remedy);
         watch.missing_rank = rank;
         return;
     }
 }
 
-/* The follower that speaks for a lost leader: one on another host, if there is any. */
-static int deputy(void)
+/* The follower that reports a lost leader: one on another host, if there is any. */
+static int reporter(void)
 {
     for (int rank = 1; rank < watch.hosts->size; rank++)
         if (watch.hosts->lowest[rank] != FIRN_LEADER)
@@ -133,15 +134,16 @@ static int deputy(void)
 static int listen_to_peers(double elapsed_s)
 {
     int quietest = -1;
-    for (int rank = watch.signs.first_peer; rank < watch.signs.peer_end; rank++) {
-        firn_peer *peer = &watch.signs.peers[rank];
+    for (int rank = watch.heartbeat.first_peer; rank < watch.heartbeat.peer_end; rank++) {
+        firn_peer *peer = &watch.heartbeat.peers[rank];
         bool fresh = atomic_exchange(&peer->fresh, false);
-        if (fresh && peer->heard == FIRN_SIGN_WORKING)
+        if (fresh && peer->heard == FIRN_BEAT_WORKING)
             watch.stalled_s = 0;
         double *silent_s = &watch.silent_s[rank];
-        *silent_s = fresh || peer->heard == FIRN_SIGN_CLOSING ? 0 : *silent_s + elapsed_s;
+        *silent_s = fresh || peer->heard == FIRN_BEAT_CLOSING ? 0 : *silent_s + elapsed_s;
         if (quietest < 0 || *silent_s > watch.silent_s[quietest] ||
-            (*silent_s == watch.silent_s[quietest] && firn_mpi_hosts_seat(watch.hosts, quietest)))
+            (*silent_s == watch.silent_s[quietest] &&
+             firn_mpi_hosts_rank_state(watch.hosts, quietest)))
             quietest = rank;
     }
     return quietest;
@@ -153,14 +155,14 @@ static void look_for_the_silent(double elapsed_s)
     if (rank < 0)
         return;
     double silent_s = watch.silent_s[rank];
-    double patience = own == FIRN_LEADER || own == deputy() ? 1 : 2;
+    double patience = own == FIRN_LEADER || own == reporter() ? 1 : 2;
     bool is_gone = watch.stopping_s > 0 && silent_s > patience * silence_when_stopping_s &&
-                   !firn_mpi_hosts_seat(watch.hosts, rank);
+                   !firn_mpi_hosts_rank_state(watch.hosts, rank);
     if (!is_gone && silent_s <= patience * watch.options.timeout_s)
         return;
 
     char finding[256], doubt[128] = "";
-    if (firn_clock_seconds() - watch.signs.worked_s > silent_s / 2)
+    if (firn_clock_seconds() - watch.heartbeat.worked_s > silent_s / 2)
         snprintf(doubt, sizeof doubt, " (MPI hangs in rank %d since then, so it may be another)",
                  own);
     snprintf(finding, sizeof finding, "has not responded for %s%s",
@@ -172,16 +174,16 @@ static void look_for_the_silent(double elapsed_s)
 }
 
 /* On the leader. */
-static void look_for_a_stall(firn_sign own, double elapsed_s)
+static void look_for_a_stall(firn_beat own, double elapsed_s)
 {
-    watch.stalled_s = own == FIRN_SIGN_WORKING ? 0 : watch.stalled_s + elapsed_s;
+    watch.stalled_s = own == FIRN_BEAT_WORKING ? 0 : watch.stalled_s + elapsed_s;
     if (watch.stalled_s <= stall_timeouts * watch.options.timeout_s)
         return;
     char finding[96];
     snprintf(finding, sizeof finding, "has done no work for %s, nor has any other",
              firn_describe_duration(watch.stalled_s).text);
     for (int rank = 0; rank < watch.hosts->size; rank++)
-        if ((rank == FIRN_LEADER ? own : watch.signs.peers[rank].heard) == FIRN_SIGN_IDLE)
+        if ((rank == FIRN_LEADER ? own : watch.heartbeat.peers[rank].heard) == FIRN_BEAT_IDLE)
             blame(rank, finding, "Check its file systems and its GPU, or raise --rank_timeout");
     blame(FIRN_LEADER, finding, "All wait for each other: test the network with firn_doctor");
 }
@@ -191,9 +193,9 @@ static void look_for_a_stop(double elapsed_s)
     firn_error err;
     if (firn_pipeline_check_stop(&err) == FIRN_OK)
         return;
-    firn_rank_seat *seat = firn_mpi_hosts_seat(watch.hosts, watch.hosts->rank);
-    if (seat)
-        seat->stopping = true;
+    firn_rank_state *state = firn_mpi_hosts_rank_state(watch.hosts, watch.hosts->rank);
+    if (state)
+        state->stopping = true;
     watch.stopping_s += elapsed_s;
     if (watch.stopping_s < FIRN_STOP_DEADLINE_S + (watch.hosts->rank == FIRN_LEADER ? 0 : 1))
         return;
@@ -219,10 +221,10 @@ static void look_at_the_start(double waited_s)
 
 static void look_around(double elapsed_s)
 {
-    if (watch.signs.ending)
+    if (watch.heartbeat.ending)
         firn_watch_await_end();
-    firn_sign own = own_sign();
-    watch.signs.own = own;
+    firn_beat own = own_beat();
+    watch.heartbeat.own = own;
     look_for_a_stop(elapsed_s);
     look_for_the_dead();
     look_for_the_silent(elapsed_s);
@@ -233,8 +235,8 @@ static void look_around(double elapsed_s)
 static void *keep_watch(void *unused)
 {
     double mark_s = firn_clock_seconds(), starting_s = 0;
-    for (firn_bell_sleep(&watch.bell, 0, tick_s); !watch.over;
-         firn_bell_sleep(&watch.bell, 0, tick_s)) {
+    for (firn_wakeup_wait(&watch.wakeup, 0, tick_s); !watch.over;
+         firn_wakeup_wait(&watch.wakeup, 0, tick_s)) {
         double elapsed_s = fmin(firn_clock_lap(&mark_s), 2 * tick_s);
         if (watch.connected) {
             look_around(elapsed_s);
@@ -261,19 +263,19 @@ firn_status firn_watch_connect(const firn_mpi_hosts *hosts, firn_error *err)
 {
     watch.hosts = hosts;
     FIRN_TRY(FIRN_ALLOCATE(watch.silent_s, hosts->size, err));
-    FIRN_TRY(firn_signs_start(&watch.signs, hosts, err));
+    FIRN_TRY(firn_heartbeat_start(&watch.heartbeat, hosts, err));
     watch.connected = true;
     return FIRN_OK;
 }
 
 void firn_watch_stop(void)
 {
-    firn_signs_stop(&watch.signs);
+    firn_heartbeat_stop(&watch.heartbeat);
     watch.over = true;
-    firn_bell_ring(&watch.bell);
+    firn_wakeup_signal(&watch.wakeup);
     pthread_join(watch.thread, NULL);
     watch.connected = false;
-    free(watch.signs.peers);
+    free(watch.heartbeat.peers);
     free(watch.silent_s);
 }
 
@@ -287,9 +289,9 @@ void firn_watch_enter(const char *stage)
 void firn_watch_set_waiting(bool waiting)
 {
     /* A frozen rank wakes when the launcher signals it, and the job must not go on. Its
-     * host's room says so before its own thread has heard of it. */
-    const firn_room *room = watch.connected ? watch.hosts->room : NULL;
-    if (watch.signs.ending || (room && room->ending))
+     * host's shared memory says so before its own thread has heard of it. */
+    const firn_host_state *shared = watch.connected ? watch.hosts->shared : NULL;
+    if (watch.heartbeat.ending || (shared && shared->ending))
         firn_watch_await_end();
     watch.waiting = waiting;
     watch.call_count++;

@@ -1,10 +1,10 @@
 /* The thread that ends a job which cannot go on. Private to mpi/.
  *
- * Five times a second each follower and the leader exchange a sign of life, whatever the
+ * Five times a second each follower and the leader exchange a heartbeat, whatever the
  * ranks are computing. So a slow stage is no fault, but these are:
  *
  *   - a process of the same host that has gone;
- *   - a rank that gives no sign for the timeout;
+ *   - a rank that sends no heartbeat for the timeout;
  *   - ten timeouts in which no rank computes or completes an exchange, as on a hung file system;
  *   - MPI taking longer to start than the timeout and a minute;
  *   - a request to stop that the job has not obeyed within seven seconds.
@@ -14,7 +14,7 @@
 #define FIRN_MPI_WATCH_H
 
 #include "mpi/hosts.h"
-#include "mpi/mpi_team.h"
+#include "mpi/options.h"
 
 /* A process has one watch, because MPI's error handlers take no context. */
 

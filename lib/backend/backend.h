@@ -59,8 +59,8 @@ typedef struct {
 
 /* In bytes, with the job at some current size. */
 typedef struct {
-    double host;            /* volumes and work space in the host's memory */
-    double least, all;      /* on a GPU: working in pieces; with all slots and work space at once */
+    double host;       /* volumes and work space in the host's memory */
+    double least, all; /* on a GPU: working in pieces; with all volumes and work space at once */
     double available, peak; /* on a GPU: this device's share; the most that it has held so far */
 } firn_memory;
 
