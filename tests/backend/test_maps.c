@@ -21,7 +21,9 @@ static const shape SHAPES[] = {{"full", 32, 16, ROUNDING},
 
 /* Calls the device's own entry, so that the host cannot stand in for it. */
 #define ON_MAPS(on, box, entry, ...)                                                               \
-    assert_ok((on)->map_operations->entry(&(firn_maps){on, box, NULL}, __VA_ARGS__, &err), &err)
+    assert_ok((on)->map_operations->entry(&(firn_maps){.device = (on), .box_px = (box)},           \
+                                          __VA_ARGS__, &err),                                      \
+              &err)
 
 static firn_device *open_for(int box_px)
 {
