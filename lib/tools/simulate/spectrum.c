@@ -1,5 +1,7 @@
 #include "tools/simulate/spectrum.h"
 
+#include <string.h>
+
 #include "io/mrc.h"
 #include "volume/filter.h"
 
@@ -112,7 +114,8 @@ static void add_rotated_row(const void *context, int qy, int qz, int count, firn
         line.start[i] = (float)(copy->rotation->m[i][1] * qy + copy->rotation->m[i][2] * qz);
         line.step[i] = (float)copy->rotation->m[i][0];
     }
-    firn_complex values[FIRN_LARGEST_BOX / 2 + 1];
+    firn_complex values[count];
+    memset(values, 0, sizeof values);
     firn_spectrum_sample(copy->padded, line, count, values);
     for (int x = 0; x < count; x++) {
         row[x].re += copy->weight * values[x].re;
