@@ -1,5 +1,4 @@
 /* The expectation step, against plain loops, the portable CPU kernels and planted poses. */
-#include <fftw3.h>
 
 #include "tests/backend/plain_search.h"
 #include "tests/backend/recipes.h"
@@ -321,7 +320,6 @@ static void handles_come_and_go(void **state)
 
 static void handles_come_and_go_on_two_devices(void **state)
 {
-    fftwf_make_planner_thread_safe(); /* two CPU devices plan at once */
     check_new_handles(open_two_devices, *(const recipe *)*state);
 }
 
