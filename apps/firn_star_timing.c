@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/options.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 typedef struct {
     const char *input_path, *output_path;

@@ -4,7 +4,7 @@
 #define FIRN_APPS_PARTICLE_OPTIONS_H
 
 #include "base/options.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 /* clang-format off */
 #define FIRN_OPTICS_OPTIONS(args)                                                                  \

@@ -11,7 +11,7 @@
 #define FIRN_BACKEND_BACKEND_H
 
 #include "backend/search.h"
-#include "io/image_source.h"
+#include "io/images/source.h"
 #include "volume/masking.h"
 #include "volume/volume_math.h"
 

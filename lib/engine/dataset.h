@@ -2,7 +2,7 @@
 #ifndef FIRN_ENGINE_DATASET_H
 #define FIRN_ENGINE_DATASET_H
 
-#include "io/images.h"
+#include "io/images/images.h"
 
 typedef struct {
     firn_particles *particles;

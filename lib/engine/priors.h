@@ -9,7 +9,7 @@
 #include "engine/model.h"
 #include "engine/options.h"
 #include "geometry/neighbourhood.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 /* For a global search, from the weights [class][direction] that the last iteration learned. These
  * include the class's weight. A pair of weight zero, or of an inactive class, is not searched, but

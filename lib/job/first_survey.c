@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
-#include "io/contrast.h"
+#include "io/images/contrast.h"
 #include "job/radial_profile.h"
 
 /* The first look shares about so many images among the stacks. */

@@ -3,7 +3,7 @@
 #define FIRN_JOB_RADIAL_PROFILE_H
 
 #include "engine/model.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 enum { FIRN_RING_COUNT = 32 };
 

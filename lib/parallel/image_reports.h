@@ -2,8 +2,8 @@
 #ifndef FIRN_PARALLEL_IMAGE_REPORTS_H
 #define FIRN_PARALLEL_IMAGE_REPORTS_H
 
-#include "io/contrast.h"
-#include "io/images.h"
+#include "io/images/contrast.h"
+#include "io/images/images.h"
 #include "parallel/team.h"
 
 /* Collective. See firn_images_report_backgrounds. */

@@ -9,7 +9,7 @@
 #define FIRN_PARALLEL_PARTICLE_QUEUE_H
 
 #include "geometry/rotation.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 typedef struct firn_particle_queue firn_particle_queue;
 

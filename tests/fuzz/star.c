@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool same_value(const firn_table *a, const firn_table *b, int column, int64_t row)

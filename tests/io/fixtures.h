@@ -2,7 +2,7 @@
 #ifndef FIRN_TESTS_IO_FIXTURES_H
 #define FIRN_TESTS_IO_FIXTURES_H
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tests/support/draws.h"
 #include "tests/support/files.h"
 

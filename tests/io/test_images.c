@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
 #include "io/host_memory.h"
-#include "io/images.h"
+#include "io/images/images.h"
 #include "tests/io/fixtures.h"
 
 enum { BOX = 32, PIXELS = BOX * BOX, DEPTH = 6, IMAGE_BYTES = PIXELS * sizeof(float) };

@@ -1,5 +1,5 @@
 /* Maps, stacks and particle files that other programs wrote, from $FIRN_TEST_DATA. */
-#include "io/images.h"
+#include "io/images/images.h"
 #include "io/mrc.h"
 #include "io/mrc_header.h"
 #include "tests/io/fixtures.h"

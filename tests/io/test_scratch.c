@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "io/images.h"
+#include "io/images/images.h"
 #include "tests/io/fixtures.h"
 
 enum { BOX = 8, PIXELS = BOX * BOX, DEPTH = 4, IMAGE_BYTES = PIXELS * sizeof(float) };

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "io/mrc.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tests/support/files.h"
 #include "tools/simulate/simulate.h"
 

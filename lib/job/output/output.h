@@ -9,7 +9,7 @@
 
 #include "backend/backend.h"
 #include "engine/model.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "job/output/live_page.h"
 #include "job/settings/settings.h"
 

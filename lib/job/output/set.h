@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "engine/model.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "job/checkpoint/inputs.h"
 #include "job/settings/settings.h"
 

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "engine/options.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "methods/gradient/schedule.h"
 #include "methods/helix/helix.h"
 

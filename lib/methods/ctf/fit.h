@@ -5,7 +5,7 @@
 
 #include "cpu/projector.h"
 #include "geometry/rotation.h"
-#include "io/images.h"
+#include "io/images/images.h"
 #include "parallel/team.h"
 
 /* Shells with a lower FSC are not used. */

@@ -2,7 +2,7 @@
 #ifndef FIRN_METHODS_CTF_VALUES_H
 #define FIRN_METHODS_CTF_VALUES_H
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 /* The CTF's phase is linear in those before FIRN_CTF_TERM_COUNT. */
 enum {

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/random.h"
-#include "io/particle_copies.h"
+#include "io/particles/copies.h"
 
 static bool has_both(const firn_table *table, const char *label, const char *other)
 {

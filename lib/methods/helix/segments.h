@@ -4,7 +4,7 @@
 #define FIRN_METHODS_HELIX_SEGMENTS_H
 
 #include "geometry/grid.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "methods/helix/helix.h"
 
 /* What changes from one iteration to the next. Plain data, which may be copied or sent as bytes. */

@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tools/images/names.h"
 
 /* What follows "Type/jobNNN/", or the whole name. */

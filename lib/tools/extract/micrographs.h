@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_EXTRACT_MICROGRAPHS_H
 #define FIRN_TOOLS_EXTRACT_MICROGRAPHS_H
 
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 #include "star/star.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "io/recentring.h"
+#include "io/particles/recentring.h"
 #include "tools/images/names.h"
 
 static bool centres_on_point(const firn_extract_settings *settings)

@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_EXTRACT_OLD_PARTICLES_H
 #define FIRN_TOOLS_EXTRACT_OLD_PARTICLES_H
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tools/extract/micrographs.h"
 #include "tools/extract/settings.h"
 

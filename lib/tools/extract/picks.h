@@ -3,7 +3,7 @@
 #ifndef FIRN_TOOLS_EXTRACT_PICKS_H
 #define FIRN_TOOLS_EXTRACT_PICKS_H
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tools/extract/micrographs.h"
 #include "tools/extract/settings.h"
 

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "io/stack.h"
 #include "tools/images/names.h"
 

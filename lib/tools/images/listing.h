@@ -4,7 +4,7 @@
 #define FIRN_TOOLS_IMAGES_LISTING_H
 
 #include "io/image_file.h"
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 #include "star/star.h"
 #include "tools/images/density.h"
 

@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_RECONSTRUCT_DISPLACEMENT_H
 #define FIRN_TOOLS_RECONSTRUCT_DISPLACEMENT_H
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 /* Compares rlnImageName with rlnImageOriginalName in a sample of the rows. Either image may be
  * cropped about its centre. Those that cannot be read are not counted. */

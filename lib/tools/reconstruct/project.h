@@ -3,7 +3,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_PROJECT_H
 
 #include "geometry/rotation.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "optics/ctf_math.h"
 #include "parallel/team.h"
 

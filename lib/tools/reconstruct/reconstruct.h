@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_RECONSTRUCT_RECONSTRUCT_H
 #define FIRN_TOOLS_RECONSTRUCT_RECONSTRUCT_H
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "methods/helix/helix.h"
 #include "parallel/team.h"
 #include "tools/reconstruct/ewald.h"

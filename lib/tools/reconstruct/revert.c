@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "io/recentring.h"
+#include "io/particles/recentring.h"
 #include "tools/reconstruct/displacement.h"
 #include "tools/reconstruct/feeder.h"
 #include "tools/reconstruct/subtract.h"

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "io/recentring.h"
+#include "io/particles/recentring.h"
 #include "tools/reconstruct/stack_feeder.h"
 #include "tools/reconstruct/subtract_model.h"
 #include "volume/mask_file.h"

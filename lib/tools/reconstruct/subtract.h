@@ -3,7 +3,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_SUBTRACT_H
 
 #include "geometry/rotation.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "parallel/team.h"
 
 typedef struct {

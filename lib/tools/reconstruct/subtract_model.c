@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/pipeline.h"
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 
 static bool is_set(const firn_subtract_model *model, const char *label)
 {

@@ -5,8 +5,8 @@
 
 #include "cpu/kernels.h"
 #include "cpu/projector.h"
-#include "io/contrast.h"
-#include "io/images.h"
+#include "io/images/contrast.h"
+#include "io/images/images.h"
 
 /* Start from {0}, and fill `particles` before the calls below, which come in their order. */
 typedef struct {

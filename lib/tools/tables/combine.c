@@ -8,10 +8,10 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
+#include "io/particles/recentring.h"
 #include "tools/tables/columns.h"
 #include "tools/tables/poses.h"
-#include "io/recentring.h"
 
 #define NAME "rlnOpticsGroupName"
 #define NUMBER "rlnOpticsGroup"

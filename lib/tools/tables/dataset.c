@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/offenders.h"
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 
 #define LARGEST_VALUE 1e15
 

@@ -1,6 +1,6 @@
 #include "tools/tables/halves.h"
 
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 /* A particle set sorts its rows, so each carries its place in the sheet. */
 #define ROW_LABEL "firnRow"

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "io/host_memory.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 
 static const char *const angle_labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
 static const char *const prior_labels[] = {"rlnAngleRotPrior", "rlnAngleTiltPrior",

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "io/particle_copies.h"
+#include "io/particles/copies.h"
 #include "tools/tables/neighbours.h"
 #include "tools/tables/poses.h"
 

@@ -10,7 +10,7 @@
 #include "base/number.h"
 #include "base/offenders.h"
 #include "base/pipeline.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tools/tables/cryosparc.h"
 #include "tools/tables/npy.h"
 

@@ -5,7 +5,7 @@
 #ifndef FIRN_TOOLS_TABLES_SHEET_H
 #define FIRN_TOOLS_TABLES_SHEET_H
 
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 #include "star/star.h"
 #include "tools/tables/cryosparc.h"
 

@@ -1,0 +1,420 @@
+#include "io/images/images.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/offenders.h"
+#include "base/progress.h"
+#include "io/host_memory.h"
+#include "io/images/background.h"
+#include "io/images/cache.h"
+#include "io/images/check.h"
+#include "io/images/file_pool.h"
+#include "io/images/stack_set.h"
+
+/* The rest is for maps, sums, the particle table and the system's own cache. */
+#define DEFAULT_MEMORY_SHARE 0.5
+
+#define REMEDY "remove such rows, or give --skip_bad_images"
+
+/* A doubtful image is usable, and has yet to be judged with its stack. */
+enum { UNCHECKED, NORMAL, DOUBTFUL, UNNORMALISED };
+
+/* Copies of an image share the cache entry and the state of their original. */
+struct firn_images {
+    const firn_particles *particles;
+    int thread_count;
+    firn_stack *stacks;
+    firn_file_pool *files;
+    firn_image_cache *cache;
+    firn_scratch *scratch;
+    int64_t capacity_bytes, stored_bytes;
+    uint8_t **background_marks;  /* one a geometry; NULL for one without particles */
+    int32_t *geometry_of_optics; /* as at the opening: a CTF fit may make other geometries */
+    atomic_uchar *states;
+    atomic_uchar *stack_kinds; /* firn_stack_kind */
+    bool keeps_grey_scale, has_segments;
+    _Atomic int64_t file_bytes;
+    pthread_mutex_t background_lock;
+    firn_backgrounds backgrounds;
+};
+
+static firn_status mark_backgrounds(firn_images *images, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    FIRN_TRY(FIRN_ALLOCATE(images->background_marks, particles->optics_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->geometry_of_optics, particles->optics_count, err));
+    for (int g = 0; g < particles->optics_count; g++) {
+        images->geometry_of_optics[g] = particles->geometry_of_optics[g];
+        uint8_t **marks = &images->background_marks[images->geometry_of_optics[g]];
+        if (*marks || particles->optics_sizes[g] == 0)
+            continue;
+        *marks = firn_background_marks(particles->optics[g].geometry.box_px);
+        if (!*marks)
+            return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the images' background");
+    }
+    return FIRN_OK;
+}
+
+static int64_t choose_capacity(const firn_images_options *options)
+{
+    if (options->preread)
+        return INT64_MAX;
+    if (options->max_memory_bytes >= 0)
+        return options->max_memory_bytes;
+    int processes = options->processes_on_host > 1 ? options->processes_on_host : 1;
+    return (int64_t)(DEFAULT_MEMORY_SHARE * (double)firn_host_memory_bytes()) / processes;
+}
+
+static firn_status set_up(firn_images *images, const firn_images_options *options, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    FIRN_TRY(firn_stack_set_inspect(particles, images->thread_count, &images->stacks, err));
+    FIRN_TRY(mark_backgrounds(images, err));
+    FIRN_TRY(firn_file_pool_create(&images->files, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->states, particles->count, err));
+    FIRN_TRY(FIRN_ALLOCATE(images->stack_kinds, particles->stack_count, err));
+    images->keeps_grey_scale = options->keep_grey_scale;
+    images->has_segments = firn_table_has(particles->table, "rlnHelicalTubeID");
+    for (int64_t id = 0; id < particles->count; id++)
+        if (particles->original[id] == id)
+            images->stored_bytes += images->stacks[particles->stack[id]].header.section_bytes;
+    images->capacity_bytes = choose_capacity(options);
+    images->cache = firn_image_cache_create(particles->count, images->capacity_bytes);
+    if (!images->cache)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the index of the image cache");
+    return FIRN_OK;
+}
+
+firn_status firn_images_open(const firn_particles *particles, const firn_images_options *options,
+                             firn_images **out, firn_error *err)
+{
+    firn_images *images = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(images, 1, err));
+    images->particles = particles;
+    images->thread_count = options->thread_count > 1 ? options->thread_count : 1;
+    images->background_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    firn_status status = set_up(images, options, err);
+    if (status == FIRN_OK)
+        *out = images;
+    else
+        firn_images_close(images);
+    return status;
+}
+
+void firn_images_close(firn_images *images)
+{
+    if (!images)
+        return;
+    for (int g = 0; images->background_marks && g < images->particles->optics_count; g++)
+        free(images->background_marks[g]);
+    free(images->background_marks);
+    free(images->geometry_of_optics);
+    firn_stack_set_free(images->stacks, images->particles->stack_count);
+    firn_file_pool_free(images->files);
+    firn_image_cache_free(images->cache);
+    firn_scratch_close(images->scratch);
+    free(images->states);
+    free(images->stack_kinds);
+    free(images);
+}
+
+size_t firn_images_shared_cache_bytes(const firn_images *images)
+{
+    return firn_image_cache_shared_bytes(images->particles->count, images->stored_bytes);
+}
+
+void firn_images_share_cache(firn_images *images, void *memory, int process_count)
+{
+    int64_t capacity = images->capacity_bytes > INT64_MAX / process_count
+                           ? INT64_MAX
+                           : images->capacity_bytes * process_count;
+    firn_image_cache *shared = firn_image_cache_attach(memory, images->particles->count, capacity);
+    if (!shared)
+        return;
+    firn_image_cache_free(images->cache);
+    images->cache = shared;
+}
+
+firn_status firn_images_open_scratch(firn_images *images, const firn_scratch_options *options,
+                                     firn_error *err)
+{
+    return firn_scratch_open(images->particles, images->stacks, options, &images->scratch, err);
+}
+
+firn_scratch *firn_images_scratch(const firn_images *images)
+{
+    return images->scratch;
+}
+
+/* From scratch or else from the stack, and into the faster stores that lack it. */
+static firn_status read_stored(firn_images *images, int64_t id, bool kept, void *stored,
+                               firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_stack *stack = &images->stacks[particles->stack[id]];
+    int64_t original = particles->original[id], section_bytes = stack->header.section_bytes;
+    size_t bytes = (size_t)section_bytes;
+    bool copied = images->scratch && firn_scratch_find(images->scratch, original, stored, bytes);
+    if (!copied) {
+        int64_t offset = stack->header.data_offset + particles->image_index[id] * section_bytes;
+        FIRN_TRY(firn_file_pool_read(images->files, particles->stack[id], stack->path, offset,
+                                     stored, bytes, err));
+        atomic_fetch_add_explicit(&images->file_bytes, section_bytes, memory_order_relaxed);
+    }
+    bool in_memory = kept || firn_image_cache_offer(images->cache, original, stored, bytes);
+    if (images->scratch && !copied)
+        firn_scratch_offer(images->scratch, original, !in_memory, stored, bytes);
+    return FIRN_OK;
+}
+
+/* The cache holds images as they are stored, so that 16-bit ones take half the room. */
+static firn_status fetch(firn_images *images, int64_t id, bool kept, float *image, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_mrc_header *header = &images->stacks[particles->stack[id]].header;
+    size_t count = (size_t)header->columns * (size_t)header->rows;
+
+    const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
+    if (!stored) {
+        void *landing = firn_pixels_landing(header->format, count, image);
+        FIRN_TRY(read_stored(images, id, kept, landing, err));
+        stored = landing;
+    }
+    firn_pixels_decode(header->format, stored, count, image);
+    return FIRN_OK;
+}
+
+static const uint8_t *marks_of(const firn_images *images, int64_t id)
+{
+    return images
+        ->background_marks[images->geometry_of_optics[images->particles->optics_group[id]]];
+}
+
+static void add_backgrounds(firn_images *images, firn_backgrounds term)
+{
+    pthread_mutex_lock(&images->background_lock);
+    images->backgrounds.count += term.count;
+    images->backgrounds.unnormalised_count += term.unnormalised_count;
+    images->backgrounds.mean_sum += term.mean_sum;
+    images->backgrounds.deviation_sum += term.deviation_sum;
+    pthread_mutex_unlock(&images->background_lock);
+}
+
+static firn_status check_once(firn_images *images, int64_t id, const float *image, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    atomic_uchar *state = &images->states[particles->original[id]];
+    unsigned char unchecked = UNCHECKED;
+    if (*state != UNCHECKED)
+        return FIRN_OK;
+
+    firn_pixel_statistics statistics;
+    firn_status status = firn_image_check(image, firn_particle_geometry(particles, id)->box_px,
+                                          marks_of(images, id), &statistics, err);
+    if (status != FIRN_OK) {
+        firn_error_context(err, "line %" PRId64 ": image %d of '%s'", particles->line[id],
+                           particles->image_index[id] + 1,
+                           images->stacks[particles->stack[id]].path);
+        return status;
+    }
+    bool normal = firn_background_is_normal(statistics.marked_mean, statistics.marked_deviation);
+    if (atomic_compare_exchange_strong(state, &unchecked, normal ? NORMAL : DOUBTFUL))
+        add_backgrounds(images, (firn_backgrounds){.count = 1});
+    return FIRN_OK;
+}
+
+/* Samples the file and not the table's rows, so that every selection of them is judged alike. */
+static firn_status judge_stack(firn_images *images, int64_t id, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    int32_t index = particles->stack[id];
+    const firn_stack *stack = &images->stacks[index];
+    const firn_mrc_header *header = &stack->header;
+    int count =
+        header->sections < FIRN_BACKGROUND_SAMPLE ? header->sections : FIRN_BACKGROUND_SAMPLE;
+    size_t pixels = (size_t)header->columns * (size_t)header->rows;
+    firn_background sample[FIRN_BACKGROUND_SAMPLE];
+    double floors[FIRN_BACKGROUND_SAMPLE];
+    float *image = NULL;
+    FIRN_TRY(FIRN_ALLOCATE_ALIGNED(image, (int64_t)pixels, err));
+    void *landing = firn_pixels_landing(header->format, pixels, image);
+    firn_status status = FIRN_OK;
+    for (int i = 0; i < count; i++) {
+        int64_t section = (int64_t)i * header->sections / count;
+        status = firn_file_pool_read(images->files, index, stack->path,
+                                     header->data_offset + section * header->section_bytes, landing,
+                                     (size_t)header->section_bytes, err);
+        if (status != FIRN_OK)
+            break;
+        firn_pixels_decode(header->format, landing, pixels, image);
+        sample[i] = firn_background_measure(image, header->columns, marks_of(images, id),
+                                            images->has_segments);
+        floors[i] = firn_background_noise_floor(image, header->columns, sample[i].mean);
+    }
+    free(image);
+    if (status == FIRN_OK)
+        images->stack_kinds[index] = (unsigned char)firn_background_judge(
+            sample, floors, count, particles->optics[particles->optics_group[id]].premultiplied);
+    return status;
+}
+
+static firn_status normalise(firn_images *images, int64_t id, float *image, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    atomic_uchar *state = &images->states[particles->original[id]];
+    unsigned char doubtful = DOUBTFUL;
+    if (*state == NORMAL || (*state == UNNORMALISED && images->keeps_grey_scale))
+        return FIRN_OK;
+    if (images->stack_kinds[particles->stack[id]] == FIRN_STACK_UNJUDGED)
+        FIRN_TRY(judge_stack(images, id, err));
+    firn_stack_kind kind = images->stack_kinds[particles->stack[id]];
+    int box_px = firn_particle_geometry(particles, id)->box_px;
+    firn_background background =
+        firn_background_measure(image, box_px, marks_of(images, id), images->has_segments);
+    bool off = firn_background_is_off(background, kind);
+    if (atomic_compare_exchange_strong(state, &doubtful, off ? UNNORMALISED : NORMAL) && off)
+        add_backgrounds(images, (firn_backgrounds){0, 1, background.mean, background.deviation});
+    if (off && !images->keeps_grey_scale)
+        firn_background_normalise(background, kind, box_px, image);
+    return FIRN_OK;
+}
+
+firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *image,
+                             firn_error *err)
+{
+    FIRN_TRY(fetch(images, id, kept, image, err));
+    firn_status status = check_once(images, id, image, err);
+    if (status == FIRN_OK)
+        return normalise(images, id, image, err);
+    firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
+    return status;
+}
+
+void firn_images_keep_grey_scale(firn_images *images)
+{
+    images->keeps_grey_scale = true;
+}
+
+const int64_t *firn_images_file_order(const firn_images *images)
+{
+    return images->particles->file_order;
+}
+
+static firn_status read_for_backend(void *context, int64_t id, bool kept, float *image,
+                                    firn_error *err)
+{
+    return firn_images_read(context, id, kept, image, err);
+}
+
+firn_image_source firn_images_source(firn_images *images)
+{
+    return (firn_image_source){images, read_for_backend};
+}
+
+static firn_status allocate_image(const firn_particles *particles, float **image, firn_error *err)
+{
+    int64_t box_px = 0;
+    for (int g = 0; g < particles->optics_count; g++)
+        if (particles->optics_sizes[g] > 0 && particles->optics[g].geometry.box_px > box_px)
+            box_px = particles->optics[g].geometry.box_px;
+    return FIRN_ALLOCATE_ALIGNED(*image, box_px * box_px, err);
+}
+
+/* Afterwards the images that are still unchecked are the unusable ones. */
+static firn_status check_all(firn_images *images, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    _Atomic firn_status outcome = FIRN_OK;
+    firn_progress progress;
+    firn_progress_start(&progress, "Checking images", particles->count);
+#pragma omp parallel num_threads(images->thread_count)
+    {
+        firn_error own, ignored;
+        float *image = NULL;
+        firn_status status = allocate_image(particles, &image, &own), none = FIRN_OK;
+#pragma omp for schedule(dynamic, 32)
+        for (int64_t i = 0; i < particles->count; i++) {
+            int64_t id = particles->file_order[i];
+            if (status == FIRN_OK && outcome == FIRN_OK &&
+                images->states[particles->original[id]] == UNCHECKED)
+                status = fetch(images, id, false, image, &own);
+            if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
+                *err = own;
+            if (outcome == FIRN_OK)
+                (void)check_once(images, id, image, &ignored);
+            firn_progress_add(&progress, 1);
+        }
+        free(image);
+    }
+    firn_progress_finish(&progress);
+    return outcome;
+}
+
+firn_status firn_images_find_unusable(firn_images *images, bool *unusable, int64_t *count,
+                                      firn_error *report, firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    float *image = NULL;
+    *count = 0;
+    FIRN_TRY(check_all(images, err));
+    FIRN_TRY(allocate_image(particles, &image, err));
+
+    firn_offenders offenders = {0};
+    firn_status status = FIRN_OK;
+    for (int64_t id = 0; id < particles->count && status == FIRN_OK; id++) {
+        bool bad = images->states[particles->original[id]] == UNCHECKED;
+        if (bad && offenders.count < FIRN_OFFENDERS_LISTED) {
+            status = fetch(images, id, true, image, err);
+            bad = status == FIRN_OK && check_once(images, id, image, report) != FIRN_OK;
+        }
+        if (bad)
+            firn_offenders_add(&offenders, "%s", report->message);
+        if (unusable)
+            unusable[id] = bad;
+    }
+    free(image);
+    if (firn_offenders_report(&offenders, report, "'%s': images cannot be used; " REMEDY,
+                              particles->path) != FIRN_OK)
+        *count = offenders.count;
+    return status;
+}
+
+firn_backgrounds firn_images_backgrounds(firn_images *images)
+{
+    pthread_mutex_lock(&images->background_lock);
+    firn_backgrounds backgrounds = images->backgrounds;
+    pthread_mutex_unlock(&images->background_lock);
+    return backgrounds;
+}
+
+void firn_images_report_backgrounds(const firn_images *images, const firn_backgrounds *sums,
+                                    bool warns)
+{
+    double count = sums->unnormalised_count;
+    if (count == 0)
+        return;
+    char found[160];
+    snprintf(found, sizeof found,
+             "%.3g%% of the images are not normalised: their backgrounds average mean %.4g and "
+             "standard deviation %.4g",
+             100 * count / sums->count, sums->mean_sum / count, sums->deviation_sum / count);
+    if (!images->keeps_grey_scale)
+        firn_log_note("%s. They are normalised as they are read; the stacks are not changed",
+                      found);
+    else if (warns)
+        firn_log_warning("%s. This job keeps their grey scale, as it was told to or as it began; "
+                         "give --dont_check_norm to silence this",
+                         found);
+}
+
+firn_images_usage firn_images_measure(const firn_images *images)
+{
+    return (firn_images_usage){images->capacity_bytes, firn_image_cache_used_bytes(images->cache),
+                               atomic_load(&images->file_bytes), images->stored_bytes};
+}

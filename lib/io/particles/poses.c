@@ -1,0 +1,58 @@
+/* Whether particles have the angles that a job cannot find for itself. */
+#include "io/particles/particles.h"
+
+#define REMEDY "give the _data.star of a 3D classification or refinement"
+
+static const char *const angle_labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
+
+static bool is_all_zero(const double *angles, int64_t count)
+{
+    for (int64_t id = 0; id < count; id++)
+        if (angles[id] != 0)
+            return false;
+    return true;
+}
+
+/* A 2D classification writes zeros for rot and tilt, and so do some converters. */
+static bool lacks_views(const firn_particles *p)
+{
+    return p->count > 1 && is_all_zero(p->rot_deg, p->count) && is_all_zero(p->tilt_deg, p->count);
+}
+
+firn_status firn_particles_start_from_angles(firn_particles *p, const bool needed[3],
+                                             const char *purpose, firn_error *err)
+{
+    double *const angles[] = {p->rot_deg, p->tilt_deg, p->psi_deg};
+    const double *const priors[] = {p->rot_prior_deg, p->tilt_prior_deg, p->psi_prior_deg};
+    bool unaligned = (needed[0] || needed[1]) && lacks_views(p);
+    for (int a = 0; a < 3; a++) {
+        bool has_column = firn_table_has(p->table, angle_labels[a]), has_prior = false;
+        if (!needed[a] || (has_column && !(unaligned && is_all_zero(angles[a], p->count))))
+            continue;
+        for (int64_t id = 0; priors[a] && id < p->count; id++) {
+            has_prior |= !isnan(priors[a][id]);
+            angles[a][id] = isnan(priors[a][id]) ? 0 : priors[a][id];
+        }
+        if (!has_prior && (!has_column || a < 2))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "'%s' has no angles to start from, which %s needs: %s is %s, and "
+                             "there is no %sPrior; " REMEDY ", or search all angles",
+                             p->path, purpose, angle_labels[a],
+                             has_column ? "0 in every row" : "missing", angle_labels[a]);
+    }
+    return FIRN_OK;
+}
+
+firn_status firn_particles_require_angles(const firn_particles *particles, firn_error *err)
+{
+    for (int a = 0; a < 3; a++)
+        if (!firn_table_has(particles->table, angle_labels[a]))
+            return firn_fail(err, FIRN_BAD_INPUT, "'%s' lacks the column %s; " REMEDY,
+                             particles->path, angle_labels[a]);
+    if (lacks_views(particles))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s': rlnAngleRot and rlnAngleTilt are 0 in every row, as after a 2D "
+                         "classification; " REMEDY,
+                         particles->path);
+    return FIRN_OK;
+}
