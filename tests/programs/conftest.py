@@ -11,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import jobs, roster  # noqa: E402
+from support import commands, jobs  # noqa: E402
 from support.cases import CASES, TINY  # noqa: E402
 from support.options import OPTIONS  # noqa: E402
 
@@ -51,8 +51,8 @@ def backend(request):
 
 @pytest.fixture(scope="session")
 def common_project(tmp_path_factory):
-    """The input of every command in roster.PROGRAMS."""
-    return roster.write_project(tmp_path_factory.mktemp("common"))
+    """The input of every command in commands.PROGRAMS."""
+    return commands.write_project(tmp_path_factory.mktemp("common"))
 
 
 @pytest.fixture
@@ -68,6 +68,6 @@ def undisturbed(common_project, tmp_path_factory):
     @cache
     def results_of(name, flags=""):
         project = shutil.copytree(common_project, tmp_path_factory.mktemp(name) / "project")
-        return roster.results(roster.run(project, name, flags).succeeded().folder)
+        return commands.results(commands.run(project, name, flags).succeeded().folder)
 
     return results_of

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from support import mrc, roster, star
+from support import commands, mrc, star
+from support.commands import PROGRAMS, having
 from support.edits import (
     drop_column,
     edit_bytes,
@@ -19,7 +20,6 @@ from support.edits import (
     set_header_word,
     set_values,
 )
-from support.roster import PROGRAMS, having
 
 STACKS = ("stack00.mrcs", "stack01.mrcs")
 
@@ -61,7 +61,7 @@ def assert_refused(run, pattern):
     assert run.stderr.count("ERROR:") == 1, run.stderr
     message = run.stderr[run.stderr.index("ERROR:") :]
     assert all(re.search(part, message) for part in pattern.split(".*")), message
-    assert not roster.results(run.folder)
+    assert not commands.results(run.folder)
     assert not list(run.folder.rglob(".*"))
 
 
@@ -78,15 +78,15 @@ def assert_refused(run, pattern):
 def test_bad_input_is_a_clear_error(workplace, fault, name):
     _, damage, pattern = FAULTS[fault]
     damage(workplace)
-    assert_refused(roster.run(workplace, name), pattern)
+    assert_refused(commands.run(workplace, name), pattern)
 
 
 @pytest.mark.parametrize("name", {row.executable: name for name, row in PROGRAMS.items()}.values())
 def test_a_wrong_option_and_an_unwritable_output_are_clear_errors(workplace, name):
-    assert_refused(roster.run(workplace, name, "--pipline_control a"), "--pipeline_control")
+    assert_refused(commands.run(workplace, name, "--pipline_control a"), "--pipeline_control")
     row = PROGRAMS[name]
     output = row.words.split(f"{row.output} job/")[1].split(" ")[0]
-    assert_refused(roster.run(workplace, name, f"{row.output} film.box/{output}"), "film.box")
+    assert_refused(commands.run(workplace, name, f"{row.output} film.box/{output}"), "film.box")
 
 
 def in_foreign_dress(project):
@@ -125,15 +125,15 @@ def test_unusual_files_give_the_usual_result(workplace, undisturbed, name):
         flags = re.search(r"--\w+ particles.star", PROGRAMS[name].words)[0].replace(" ", " moved/")
     for path in ("class1.mrc", "mask.mrc"):
         as_foreign_map(path)(workplace)
-    run = roster.run(workplace, name, flags).succeeded()
-    roster.assert_same(roster.results(run.folder), undisturbed(name))
+    run = commands.run(workplace, name, flags).succeeded()
+    commands.assert_same(commands.results(run.folder), undisturbed(name))
 
 
 @pytest.mark.parametrize("name", sorted({*having("images")} - {*ALIKE}))
 def test_half_floats_beyond_four_gigabytes_are_read(workplace, name):
     stack, skipped = mrc.read(workplace / STACKS[1]).astype("<f2"), 9_000_000
     mrc.write(workplace / STACKS[1], stack, 6)
-    usual = roster.results(roster.run(workplace, name).succeeded().folder)
+    usual = commands.results(commands.run(workplace, name).succeeded().folder)
     header = np.fromfile(workplace / STACKS[1], "<i4", 256)
     header[[2, 3, 9]] = skipped + len(stack), 12, skipped + len(stack)
     with (workplace / STACKS[1]).open("wb") as file:
@@ -141,49 +141,49 @@ def test_half_floats_beyond_four_gigabytes_are_read(workplace, name):
         file.seek(skipped * stack[0].nbytes, 1)  # a hole, which takes no room
         file.write(stack.tobytes())
     edit_text(lambda text: re.sub(r"(\d+@stack01)", r"9\1", text))(workplace)
-    run = roster.run_afresh(workplace, name)
+    run = commands.run_afresh(workplace, name)
     (workplace / STACKS[1]).unlink()
-    roster.assert_same(roster.results(run.succeeded().folder), usual)
+    commands.assert_same(commands.results(run.succeeded().folder), usual)
 
 
 @pytest.mark.parametrize("name", having("judges"))
 def test_skipping_bad_images_equals_a_run_without_their_rows(workplace, name):
     for index, value in ((1, np.nan), (4, 0), ((7, 3, 3), 1e9)):
         set_values(STACKS[0], index, value)(workplace)
-    run = roster.run(workplace, name, "--skip_bad_images").succeeded()
+    run = commands.run(workplace, name, "--skip_bad_images").succeeded()
     (listed,) = run.folder.glob("*skipped.star")
     assert listed.name in run.stderr
     images = star.read(listed)["particles"]["ImageName"]
     assert images == [f"00000{number}@stack00.mrcs" for number in (2, 5, 8)]
-    skipping = roster.results(run.folder)
+    skipping = commands.results(run.folder)
     edit_text(lambda text: re.sub(r"00000[258]@stack00.*\n", "", text))(workplace)
-    roster.assert_same(skipping, roster.results(roster.run_afresh(workplace, name).folder))
+    commands.assert_same(skipping, commands.results(commands.run_afresh(workplace, name).folder))
 
 
 @pytest.mark.parametrize("name", having("mask"))
 def test_a_mask_of_another_box_and_range_is_fitted(workplace, undisturbed, name):
     edit_values("mask.mrc", lambda mask: np.pad(mask, 4, constant_values=-0.05))(workplace)
-    run = roster.run(workplace, name).succeeded()
+    run = commands.run(workplace, name).succeeded()
     assert re.search(r"mask.mrc.*24.*16", run.stderr)
     assert re.search(r"mask.mrc.*-0.05", run.stdout)
-    found = roster.results(run.folder)
+    found = commands.results(run.folder)
     found.pop(("run_solvent_mask.mrc",), None)
-    roster.assert_same(found, undisturbed(name), 1e-4)
+    commands.assert_same(found, undisturbed(name), 1e-4)
 
 
 @pytest.mark.parametrize("name", sorted({*having("judges")} - {*ALIKE}))
 def test_repeated_images_are_counted(workplace, name):
     set_field("ImageName", 2, "000001@stack00.mrcs")(workplace)
-    run = roster.run(workplace, name).succeeded()
+    run = commands.run(workplace, name).succeeded()
     assert re.search(r"\b1 .*(repeat|several rows|more than one row)", run.stdout + run.stderr)
 
 
 @pytest.mark.parametrize("name", ["refine3d", "ctf_refine"])
 def test_half_sets_must_be_independent(workplace, name):
     set_field("ImageName", 1, "000001@stack00.mrcs")(workplace)
-    assert_refused(roster.run(workplace, name), "stack00.*half")
+    assert_refused(commands.run(workplace, name), "stack00.*half")
     edit_table("particles", lambda table: table.update(RandomSubset=[1] * 24))(workplace)
-    assert_refused(roster.run(workplace, name), "half set 2")
+    assert_refused(commands.run(workplace, name), "half set 2")
 
 
 @pytest.mark.parametrize("name", having("images"))
@@ -192,12 +192,14 @@ def test_shuffled_rows_are_read_stack_by_stack(workplace, undisturbed, name):
     edit_table("particles", lambda t: t.update({k: np.array(v)[order] for k, v in t.items()}))(
         workplace
     )
-    run = roster.run(workplace, name, mishap="look 1 24 */stack0?.mrcs").succeeded()
-    files = [file for _, file in roster.mishaps(workplace)]
+    run = commands.run(workplace, name, mishap="look 1 24 */stack0?.mrcs").succeeded()
+    files = [file for _, file in commands.mishaps(workplace)]
     assert len(files) == 24
     assert sum(a != b for a, b in pairwise(files)) <= 3  # each half set may make its own pass
     if stack := {"project": "views.mrcs", "edit_images": "all.mrcs"}.get(name):
-        assert np.array_equal(roster.results(run.folder)[stack,], undisturbed(name)[stack,][order])
+        assert np.array_equal(
+            commands.results(run.folder)[stack,], undisturbed(name)[stack,][order]
+        )
 
 
 def test_thousands_of_tiny_groups_stay_bounded_and_continue(workplace):
@@ -212,27 +214,27 @@ def test_thousands_of_tiny_groups_stay_bounded_and_continue(workplace):
 
     edit_table("particles", multiply)(workplace)
     edit_table("optics", multiply_optics)(workplace)
-    run = roster.run(workplace, "class3d", "--skip_align").succeeded()
+    run = commands.run(workplace, "class3d", "--skip_align").succeeded()
     assert run.stdout.count("2400 of 2400 scale groups have fewer") == 1
-    whole = roster.results(run.folder)
+    whole = commands.results(run.folder)
     assert all(np.isfinite(values).all() for values in whole.values())
     scales = whole["run_it002_model.star", "model_groups", "GroupScaleCorrection"]
     assert 0 < scales.max() <= 25.01 * scales.min()
     (run.folder / "run_it002_optimiser.star").unlink()
-    roster.run(workplace, "class3d", "--skip_align --resume").succeeded()
-    roster.assert_same(roster.results(run.folder), whole, 1e-3)
+    commands.run(workplace, "class3d", "--skip_align --resume").succeeded()
+    commands.assert_same(commands.results(run.folder), whole, 1e-3)
 
 
 @pytest.fixture(scope="module")
 def odd_project(tmp_path_factory):
-    return roster.write_project(tmp_path_factory.mktemp("odd"), box=17)
+    return commands.write_project(tmp_path_factory.mktemp("odd"), box=17)
 
 
 @pytest.mark.parametrize(
     "name", sorted({*having("images"), *having("map"), "operate"} - {"simulate"})
 )
 def test_an_odd_box_works(odd_project, name):
-    found = roster.results(roster.run_afresh(odd_project, name).succeeded().folder)
+    found = commands.results(commands.run_afresh(odd_project, name).succeeded().folder)
     assert found
     for key, values in found.items():
         assert np.isfinite(values).all(), key
@@ -271,7 +273,7 @@ def test_an_input_is_never_replaced(workplace, name, option, source, output):
     content = (workplace / source).read_bytes()
     (workplace / "job" / output).write_bytes(content)
     (workplace / f"link_{source}").symlink_to(f"job/{output}")
-    run = roster.run(workplace, name, f"{option} link_{source}")
+    run = commands.run(workplace, name, f"{option} link_{source}")
     assert (run.status, run.markers) == (1, ["FAILURE"])
     assert "input" in run.stderr
     assert (run.folder / output).read_bytes() == content

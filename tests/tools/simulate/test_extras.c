@@ -1,8 +1,8 @@
 /* Micrographs, detergent belts, and errors that the STAR file does not declare. */
 #include "geometry/rotation.h"
 #include "io/pixels.h"
-#include "tests/simulate/simulation.h"
 #include "tests/support/programs.h"
+#include "tests/tools/simulate/simulation.h"
 
 #define STACK "Particles/mic0001.mrcs"
 

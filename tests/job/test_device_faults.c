@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "cpu/cpu.h"
 #include "job/refine.h"
-#include "tests/refine/any_team.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
+#include "tests/parallel/any_team.h"
 #include "tools/simulate/simulate.h"
 
 static firn_team *team;

@@ -1,6 +1,6 @@
 #include "job/log.h"
 #include "tests/base/capture.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
 #include "tests/support/files.h"
 
 static command_line line;

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import jobs, mrc, roster
+from support import commands, jobs, mrc
 from support.cases import HALVES, TINY
 
 MASKED = [*TINY.words, "--solvent_mask", "lobe.mrc"]
@@ -168,7 +168,7 @@ def test_continuing_takes_an_edited_mask_but_not_other_images(project):
 
 @pytest.fixture(scope="module")
 def companions(tmp_path_factory):
-    return roster.write_project(tmp_path_factory.mktemp("companions"))
+    return commands.write_project(tmp_path_factory.mktemp("companions"))
 
 
 @pytest.mark.parametrize(
@@ -187,9 +187,9 @@ def test_a_companion_moves_aside_what_could_pass_for_its_result(companions, name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / leftover).write_text("earlier")
-    assert roster.run(companions, name, "--i absent").status == 1
+    assert commands.run(companions, name, "--i absent").status == 1
     assert (folder / leftover).exists()
-    roster.run(companions, name).succeeded()
+    commands.run(companions, name).succeeded()
     assert not (folder / leftover).exists()
     assert (folder / "earlier_1" / leftover).read_text() == "earlier"
 

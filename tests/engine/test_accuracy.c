@@ -1,6 +1,6 @@
 /* The accuracy estimate against a device whose separations are a known formula. */
 #include "engine/accuracy.h"
-#include "tests/refine/small_model.h"
+#include "tests/engine/small_model.h"
 
 /* Class c is told apart from these errors on, and its separation grows with this power of them. */
 static const double telling_deg[] = {0.12, 1.6, 100}, telling_px[] = {0.25, 3, 100};

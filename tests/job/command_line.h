@@ -1,6 +1,6 @@
 /* Settings from a line of text, for the tests. */
-#ifndef FIRN_TESTS_REFINE_COMMAND_LINE_H
-#define FIRN_TESTS_REFINE_COMMAND_LINE_H
+#ifndef FIRN_TESTS_JOB_COMMAND_LINE_H
+#define FIRN_TESTS_JOB_COMMAND_LINE_H
 
 #include "job/settings/settings.h"
 #include "tests/support/support.h"

@@ -1,6 +1,6 @@
 /* Running the simulator from a command line, and reading what it wrote. */
-#ifndef FIRN_TESTS_SIMULATE_SIMULATION_H
-#define FIRN_TESTS_SIMULATE_SIMULATION_H
+#ifndef FIRN_TESTS_TOOLS_SIMULATE_SIMULATION_H
+#define FIRN_TESTS_TOOLS_SIMULATE_SIMULATION_H
 
 #include "base/log.h"
 #include "io/mrc.h"

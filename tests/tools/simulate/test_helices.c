@@ -1,6 +1,6 @@
 #include "methods/helix/maps.h"
 #include "methods/helix/segments.h"
-#include "tests/simulate/simulation.h"
+#include "tests/tools/simulate/simulation.h"
 
 #define FILAMENTS "--box 32 --angpix 6 --helical_rise 20 --helical_twist -50 --per_filament 8"
 

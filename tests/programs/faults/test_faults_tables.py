@@ -6,10 +6,10 @@ import subprocess
 
 import numpy as np
 import pytest
-
-from support import jobs, mrc, roster, star
-from support.edits import drop_column, edit_table, edit_values, set_field
 from test_faults_input import STACKS, assert_refused
+
+from support import commands, jobs, mrc, star
+from support.edits import drop_column, edit_table, edit_values, set_field
 
 COUNT = 24
 WITH_CTF = ("class3d", "reconstruct", "project", "subtract", "ctf_refine")
@@ -40,8 +40,8 @@ def rows(path):
 
 def assert_usual(run, usual, tolerance=0):
     """Added columns aside."""
-    found = roster.results(run.succeeded().folder)
-    roster.assert_same({key: found[key] for key in usual}, usual, tolerance)
+    found = commands.results(run.succeeded().folder)
+    commands.assert_same({key: found[key] for key in usual}, usual, tolerance)
 
 
 # ---- Numbers that are not finite ----
@@ -50,7 +50,7 @@ def assert_usual(run, usual, tolerance=0):
 @pytest.mark.parametrize("name", [*WITH_CTF, "edit_images", "star_handler", "symmetry_expand"])
 def test_nan_in_an_unused_column_is_carried_through(workplace, undisturbed, name):
     update(workplace, CtfFigureOfMerit=["-nan", "NaN", "<NA>", "inf"] + [0.5] * (COUNT - 4))
-    run = roster.run(workplace, name)
+    run = commands.run(workplace, name)
     assert_usual(run, undisturbed(name))
     for path in run.folder.glob("*.star"):
         table = star.read(path).get("particles")
@@ -67,7 +67,7 @@ def test_nan_in_an_unused_column_is_carried_through(workplace, undisturbed, name
 )
 def test_nan_in_a_used_column_is_an_error(workplace, name, label):
     set_field(label, 3, "nan")(workplace)
-    assert_refused(roster.run(workplace, name), f"particles.star.*line 40.*rln{label}")
+    assert_refused(commands.run(workplace, name), f"particles.star.*line 40.*rln{label}")
 
 
 @pytest.mark.parametrize("label", ["DefocusU", "AngleRot", "Unknown"])
@@ -89,7 +89,7 @@ def test_extraction_carries_a_failed_score(workplace):
     blocks = star.read(workplace / "micrographs.star")
     blocks["micrographs"].update(DefocusU=[15000], CtfFigureOfMerit=["-nan"])
     star.write(workplace / "micrographs.star", blocks)
-    run = roster.run(workplace, "extract").succeeded()
+    run = commands.run(workplace, "extract").succeeded()
     assert np.isnan(rows(run.folder / "particles.star").reals("CtfFigureOfMerit")).all()
 
 
@@ -116,9 +116,9 @@ MTF = "data_mtf\nloop_\n_rlnResolutionInversePixel\n_rlnMtfValue\n0 1\n0.25 0.6\
 def test_text_below_an_mtf_is_ignored(workplace):
     (workplace / "mtf.star").write_text(MTF)
     flags = "--mtf mtf.star --mtf_angpix 6"
-    usual = roster.results(roster.run(workplace, "postprocess", flags).succeeded().folder)
+    usual = commands.results(commands.run(workplace, "postprocess", flags).succeeded().folder)
     (workplace / "mtf.star").write_text(MTF + "\n____\nBest wishes\n'tis 2019\nloop_\n12\n")
-    run = roster.run_afresh(workplace, "postprocess", flags)
+    run = commands.run_afresh(workplace, "postprocess", flags)
     assert_usual(run, usual)
     assert "line 9" in run.stdout
 
@@ -126,7 +126,7 @@ def test_text_below_an_mtf_is_ignored(workplace):
 @pytest.mark.parametrize("end", ["0,6 0,2\n", "0.6\n", "0.6 nan\n", "some words\n0.6 0.2\n"])
 def test_a_damaged_mtf_row_is_no_footer(workplace, end):
     (workplace / "mtf.star").write_text(MTF + end)
-    run = roster.run(workplace, "postprocess", "--mtf mtf.star --mtf_angpix 6")
+    run = commands.run(workplace, "postprocess", "--mtf mtf.star --mtf_angpix 6")
     assert_refused(run, "mtf.star.*line 8")
 
 
@@ -140,8 +140,10 @@ def test_options_supply_missing_optics_values(workplace, undisturbed, name):
     for label, option in (options | {"AmplitudeContrast": "amplitude_contrast"}).items():
         drop_column("optics", label)(workplace)
         flags += f" --{option} {optics[label][0]}"
-    assert_refused(roster.run(workplace, name), "rlnVoltage.*--voltage.*--cs.*--amplitude_contrast")
-    assert_usual(roster.run_afresh(workplace, name, flags), undisturbed(name))
+    assert_refused(
+        commands.run(workplace, name), "rlnVoltage.*--voltage.*--cs.*--amplitude_contrast"
+    )
+    assert_usual(commands.run_afresh(workplace, name, flags), undisturbed(name))
 
 
 @pytest.mark.parametrize("name", WITH_CTF)
@@ -154,24 +156,26 @@ def test_mistaken_defoci_are_refused_and_the_remedy_works(
         workplace,
         **{k: [f"{x:.12g}" for x in factor * table.reals(k)] for k in ("DefocusU", "DefocusV")},
     )
-    run = roster.run(workplace, name)
+    run = commands.run(workplace, name)
     assert_refused(run, f"{cause}.*--trust_defocus")
     if name == "reconstruct":
-        roster.run_afresh(workplace, name, "--trust_defocus").succeeded()
+        commands.run_afresh(workplace, name, "--trust_defocus").succeeded()
         remedy = re.search(r"firn_star_handler [^,]*", run.stderr)[0]
         succeed(workplace, f"{remedy} --i particles.star --o right.star")
-        assert_usual(roster.run_afresh(workplace, name, "--i right.star"), undisturbed(name), 1e-5)
+        assert_usual(
+            commands.run_afresh(workplace, name, "--i right.star"), undisturbed(name), 1e-5
+        )
 
 
 def test_a_few_odd_defoci_are_accepted(workplace):
     for label in ("DefocusU", "DefocusV"):
         set_field(label, 0, "-3000")(workplace)
         set_field(label, 1, "0")(workplace)
-    assert not roster.run(workplace, "reconstruct").succeeded().stderr
+    assert not commands.run(workplace, "reconstruct").succeeded().stderr
 
 
 def test_an_auto_refinement_does_not_forget_the_ctf(workplace):
-    words = [word for word in roster.command("refine3d")[1:] if word != "--ctf"]
+    words = [word for word in commands.command("refine3d")[1:] if word != "--ctf"]
     line = f"firn_refine {' '.join(words)} --dry_run"
     forgotten = call(workplace, line)
     assert forgotten.returncode == 1
@@ -192,26 +196,26 @@ def test_an_auto_refinement_does_not_forget_the_ctf(workplace):
 )
 def test_marked_images_are_taken_as_phase_flipped(workplace, undisturbed, name, flag):
     update(workplace, "optics", CtfDataArePhaseFlipped=[1])
-    assert_usual(roster.run(workplace, name), undisturbed(name, flag))
+    assert_usual(commands.run(workplace, name), undisturbed(name, flag))
 
 
 def test_firn_marks_the_images_that_it_flips(workplace):
-    run = roster.run(workplace, "project", "--ctf_phase_flip").succeeded()
+    run = commands.run(workplace, "project", "--ctf_phase_flip").succeeded()
     assert star.read(run.folder / "views.star")["optics"]["CtfDataArePhaseFlipped"] == ["1"]
     blocks = star.read(workplace / "micrographs.star")
     blocks["micrographs"].update(DefocusU=[15000])
     star.write(workplace / "micrographs.star", blocks)
-    run = roster.run_afresh(workplace, "extract", "--phase_flip").succeeded()
+    run = commands.run_afresh(workplace, "extract", "--phase_flip").succeeded()
     optics = star.read(run.folder / "particles.star")["optics"]
     assert list(optics.integers("CtfDataArePhaseFlipped")) == [1]
     update(workplace, "optics", CtfDataArePhaseFlipped=[1])
-    assert_refused(roster.run_afresh(workplace, "ctf_refine"), "PhaseFlipped")
+    assert_refused(commands.run_afresh(workplace, "ctf_refine"), "PhaseFlipped")
 
 
 @pytest.mark.parametrize("name", WITH_CTF)
 def test_the_table_wins_over_a_stack_header(workplace, undisturbed, name):
     edit_values(STACKS[1], lambda images: images, pixel=1.5)(workplace)
-    run = roster.run(workplace, name)
+    run = commands.run(workplace, name)
     assert re.search(r"Note:.*stack01.* 1\.5 A.* 6 A", run.stdout)
     assert_usual(run, undisturbed(name))
 
@@ -226,21 +230,21 @@ def test_the_table_wins_over_a_stack_header(workplace, undisturbed, name):
 )
 def test_jobs_that_need_angles_refuse_particles_without(workplace, name, flags):
     update(workplace, AngleRot=[0] * COUNT, AngleTilt=[0] * COUNT)  # as after a 2D classification
-    assert_refused(roster.run(workplace, name, flags), "particles.star.*0 in every row")
+    assert_refused(commands.run(workplace, name, flags), "particles.star.*0 in every row")
     for label in ANGLES:
         drop_column("particles", label)(workplace)
-    assert_refused(roster.run(workplace, name, flags), "particles.star.*rlnAngle")
+    assert_refused(commands.run(workplace, name, flags), "particles.star.*rlnAngle")
 
 
 @pytest.mark.parametrize("flags", ["--sigma_ang 5", "--skip_align"])
 def test_priors_stand_in_for_angles(workplace, undisturbed, flags):
     edit_table("particles", lambda t: t.update({k + "Prior": t.pop(k) for k in ANGLES}))(workplace)
-    assert_usual(roster.run(workplace, "class3d", flags), undisturbed("class3d", flags))
+    assert_usual(commands.run(workplace, "class3d", flags), undisturbed("class3d", flags))
 
 
 def test_symmetry_mates_get_their_own_priors(workplace):
     edit_table("particles", lambda t: t.update({k + "Prior": t[k] for k in ANGLES}))(workplace)
-    run = roster.run(workplace, "symmetry_expand", "--sym d2").succeeded()
+    run = commands.run(workplace, "symmetry_expand", "--sym d2").succeeded()
     mates = rows(run.folder / "copies.star")
     for label in ANGLES:
         np.testing.assert_allclose(mates.reals(label + "Prior"), mates.reals(label), atol=1e-4)
@@ -300,10 +304,10 @@ def by_origin(project):
 def test_halves_that_separate_copies_are_refused_and_can_be_mended(workplace, name, repeat):
     repeat(workplace)
     flags = WITH_HALVES[name]
-    run = roster.run(workplace, name, flags)
+    run = commands.run(workplace, name, flags)
     assert_refused(run, "1 of 23 particles.*--keep_halves.*stack00|alias")
     assert "1 of 24 rows repeat" in run.stdout
-    kept = roster.run_afresh(workplace, name, f"{flags} --keep_halves").succeeded()
+    kept = commands.run_afresh(workplace, name, f"{flags} --keep_halves").succeeded()
     assert "inflates" in kept.stderr
 
     succeed(workplace, re.search(r"firn_star_handler .*", run.stderr)[0])
@@ -311,7 +315,7 @@ def test_halves_that_separate_copies_are_refused_and_can_be_mended(workplace, na
     assert after["RandomSubset"][0] == after["RandomSubset"][1]
     assert list(after.integers("RandomSubset")[2:]) == list(before.integers("RandomSubset")[2:])
     assert after["ImageName"] == before["ImageName"]
-    roster.run_afresh(workplace, name, f"{flags} --i mended.star").succeeded()
+    commands.run_afresh(workplace, name, f"{flags} --i mended.star").succeeded()
 
 
 def enlarge(project, times):
@@ -328,7 +332,7 @@ def enlarge(project, times):
 
 
 def first_halves(project):
-    run = roster.run_afresh(project, "refine3d", "--auto_iter_max 1")
+    run = commands.run_afresh(project, "refine3d", "--auto_iter_max 1")
     return run, rows(run.folder / "run_it000_data.star").integers("RandomSubset")
 
 
@@ -342,11 +346,11 @@ def test_a_few_copies_are_moved_together(workplace):
     assert list(halves[2:]) == list(given[2:])
     maps = []
     for half in (1, 2):
-        run = roster.run_afresh(workplace, "reconstruct", f"--subset {half}").succeeded()
+        run = commands.run_afresh(workplace, "reconstruct", f"--subset {half}").succeeded()
         maps.append(mrc.read(run.folder / "map.mrc"))
     update(workplace, RandomSubset=halves)
     for half in (1, 2):
-        run = roster.run_afresh(workplace, "reconstruct", f"--subset {half}").succeeded()
+        run = commands.run_afresh(workplace, "reconstruct", f"--subset {half}").succeeded()
         assert np.array_equal(mrc.read(run.folder / "map.mrc"), maps[half - 1])
 
 
@@ -379,10 +383,10 @@ MADE_UP = {
 def test_made_up_coordinates_and_segments_are_no_copies(workplace, kind):
     enlarge(workplace, 10)
     update(workplace, **MADE_UP[kind])
-    assert "repeat" not in roster.run(workplace, "refine3d").succeeded().stdout
+    assert "repeat" not in commands.run(workplace, "refine3d").succeeded().stdout
 
 
 @pytest.mark.parametrize("name", ["refine3d", "ctf_refine"])
 def test_an_empty_half_set_is_an_error(workplace, name):
     update(workplace, RandomSubset=[2] * COUNT)
-    assert_refused(roster.run(workplace, name), "half set 1 is empty.*rlnRandomSubset.*afresh")
+    assert_refused(commands.run(workplace, name), "half set 1 is empty.*rlnRandomSubset.*afresh")

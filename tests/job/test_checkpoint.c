@@ -1,7 +1,7 @@
 /* Checkpoints of real RELION jobs, which come without their maps and images. Whole jobs are
- * continued in tests/programs/test_continue.py. */
+ * continued in tests/programs/refinement/test_continue.py. */
 #include "job/checkpoint/restore.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
 
 static command_line line;
 

@@ -7,11 +7,11 @@ import shutil
 import numpy as np
 import pytest
 
-from support import jobs, mrc, roster
+from support import commands, jobs, mrc
 from support.cases import HALVES, TINY
+from support.commands import having
 from support.edits import drop_column, edit_table, edit_text, edit_values
 from support.options import OPTIONS
-from support.roster import having
 
 STACKS = ("stack00.mrcs", "stack01.mrcs")
 COUNTS = ((7, 50), (0.01, -3))  # a scale and a level for each stack
@@ -32,7 +32,7 @@ def change_scale(project, changes=COUNTS):
 
 
 def maps_of(outcome):
-    found = roster.results(outcome.succeeded().folder)
+    found = commands.results(outcome.succeeded().folder)
     return {key: values for key, values in found.items() if len(key) == 1}
 
 
@@ -43,7 +43,7 @@ def likeness(a, b):
 @pytest.fixture(scope="module")
 def plain_project(tmp_path_factory):
     """Enough particles to tell a stack's contrast, each normalised, without norm corrections."""
-    project = roster.write_project(tmp_path_factory.mktemp("plain"), count=48, contrast=1)
+    project = commands.write_project(tmp_path_factory.mktemp("plain"), count=48, contrast=1)
     for stack in STACKS:
         edit_values(stack, normalise)(project)
     edit_table("particles", lambda table: table.update(NormCorrection=np.ones(48)))(project)
@@ -59,19 +59,19 @@ def project(plain_project, tmp_path):
     "name, ranks", [*((name, 0) for name in READERS), ("class3d", 3), ("reconstruct", 2)]
 )
 def test_unnormalised_images_give_the_normalised_result(project, name, ranks):
-    usual = roster.run(project, name).succeeded()
+    usual = commands.run(project, name).succeeded()
     assert "normalised" not in usual.stdout + usual.stderr
-    expected = maps_of(usual) or roster.results(usual.folder)
+    expected = maps_of(usual) or commands.results(usual.folder)
     change_scale(project)
     shutil.rmtree(usual.folder)
-    run = roster.run(project, name, ranks=ranks).succeeded()
+    run = commands.run(project, name, ranks=ranks).succeeded()
     assert run.stdout.count(NORMALISED) == 1
-    roster.assert_same(maps_of(run) or roster.results(run.folder), expected, 0.01)
+    commands.assert_same(maps_of(run) or commands.results(run.folder), expected, 0.01)
 
 
 def test_the_note_gives_the_background_and_other_stacks_stay(project):
     change_scale(project, [(7, 50), (1, 0)])
-    run = roster.run(project, "reconstruct").succeeded()
+    run = commands.run(project, "reconstruct").succeeded()
     assert re.search(r"50% of the images .* mean 50 and standard deviation 7\.", run.stdout)
 
 
@@ -86,17 +86,17 @@ def test_images_of_much_signal_keep_their_scale(tmp_path, pixel, deviation, cont
     for flags in ([], ["--keep_grey_scale"]):
         words = ["--i", "truth.star", "--o", "job/map.mrc", "--ctf", "--j", 1, *flags]
         found.append(maps_of(jobs.run_companion(tmp_path, "job", "firn_reconstruct", words)))
-    roster.assert_same(*found)
+    commands.assert_same(*found)
 
 
 def test_premultiplied_and_subtracted_images_are_ordinary(tmp_path):
-    project = roster.write_project(tmp_path, contrast=0.5, optics=("premultiplied",))
+    project = commands.write_project(tmp_path, contrast=0.5, optics=("premultiplied",))
     for stack in STACKS:  # as if the noise had been multiplied too
         edit_values(stack, lambda images: 0.6 * images)(project)
-    assert NORMALISED not in roster.run(project, "reconstruct").succeeded().stdout
-    roster.run(project, "subtract", "--new_box 12").succeeded().folder.rename(project / "less")
+    assert NORMALISED not in commands.run(project, "reconstruct").succeeded().stdout
+    commands.run(project, "subtract", "--new_box 12").succeeded().folder.rename(project / "less")
     shutil.copytree(project / "less", project / "job")
-    run = roster.run(project, "reconstruct", "--i less/particles_subtracted.star").succeeded()
+    run = commands.run(project, "reconstruct", "--i less/particles_subtracted.star").succeeded()
     assert NORMALISED not in run.stdout
 
 
@@ -114,11 +114,11 @@ def test_unnormalised_segments_give_the_same_helix(tmp_path):
 
 
 def test_a_map_on_the_images_own_scale_is_subtracted_there(project):
-    usual = maps_of(roster.run(project, "project"))
+    usual = maps_of(commands.run(project, "project"))
     change_scale(project, [(7, 0), (7, 0)])
     edit_values("class1.mrc", lambda volume: 7 * volume)(project)
-    found = maps_of(roster.run_afresh(project, "project"))
-    roster.assert_same(found, {key: 7 * values for key, values in usual.items()}, 1e-5)
+    found = maps_of(commands.run_afresh(project, "project"))
+    commands.assert_same(found, {key: 7 * values for key, values in usual.items()}, 1e-5)
 
 
 def continued(project, iteration):
@@ -130,18 +130,18 @@ def assert_continues_alike(project, whole, iteration):
     found = maps_of(continued(project, iteration))
     last = {key: values for key, values in maps_of(whole).items() if "it002" in key[0]}
     assert last
-    roster.assert_same({key: found[key] for key in last}, last, 1e-3)
+    commands.assert_same({key: found[key] for key in last}, last, 1e-3)
 
 
 @pytest.mark.parametrize("flags", ["", "--keep_grey_scale --firstiter_cc"])
 def test_a_continued_job_keeps_to_its_grey_scale(project, flags):
     change_scale(project, [(0.1, 0), (0.1, 0)])
-    assert_continues_alike(project, roster.run(project, "class3d", flags), 1)
+    assert_continues_alike(project, commands.run(project, "class3d", flags), 1)
 
 
 def test_a_checkpoint_of_relions_keeps_its_grey_scale(project):
     change_scale(project, [(0.1, 0), (0.1, 0)])
-    whole = roster.run(project, "class3d", "--keep_grey_scale --firstiter_cc --K 1")
+    whole = commands.run(project, "class3d", "--keep_grey_scale --firstiter_cc --K 1")
     path = project / "job/run_it001_optimiser.star"
     path.write_text(re.sub(r"# firn .*\n|--keep_grey_scale", "", path.read_text()))
     ours = mrc.read(continued(project, 1).folder / "run_it002_class001.mrc")
@@ -152,15 +152,15 @@ def test_a_checkpoint_of_relions_keeps_its_grey_scale(project):
 def test_a_missing_angle_is_an_error(project):
     drop_column("particles", "AngleTilt")(project)
     for name in ("reconstruct", "project", "subtract"):
-        run = roster.run(project, name)
+        run = commands.run(project, name)
         assert run.markers == ["FAILURE"] and "lacks the column rlnAngleTilt" in run.stderr
 
 
 def test_a_map_of_another_pixel_size_is_not_subtracted(project):
     edit_values("class1.mrc", np.positive, pixel=5)(project)
-    run = roster.run(project, "project")
+    run = commands.run(project, "project")
     assert run.markers == ["FAILURE"] and "--angpix" in run.stderr
-    roster.run_afresh(project, "project", "--angpix 6").succeeded()
+    commands.run_afresh(project, "project", "--angpix 6").succeeded()
 
 
 @pytest.mark.parametrize("inverted", [STACKS, STACKS[1:]], ids=["all", "some"])
@@ -168,13 +168,13 @@ def test_a_map_of_another_pixel_size_is_not_subtracted(project):
 def test_opposite_contrast_is_an_error(project, name, inverted):
     for stack in inverted:
         edit_values(stack, np.negative)(project)
-    run = roster.run(project, name)
+    run = commands.run(project, name)
     assert (run.status, run.markers) == (1, ["FAILURE"])
     assert "opposite" in run.stderr and "--allow_opposite_contrast" in run.stderr
     assert [stack in run.stderr for stack in STACKS] == [False, len(inverted) == 1]
-    assert not roster.results(run.folder)
+    assert not commands.results(run.folder)
     if name != "ctf_refine":  # which can fit nothing to such images
-        roster.run_afresh(project, name, "--allow_opposite_contrast").succeeded()
+        commands.run_afresh(project, name, "--allow_opposite_contrast").succeeded()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_opposite_contrast_is_an_error(project, name, inverted):
 )
 def test_mixed_contrast_is_found_without_a_reference_and_by_ranks(project, name, ranks):
     edit_values(STACKS[1], np.negative)(project)
-    run = roster.run(project, name, ranks=ranks)
+    run = commands.run(project, name, ranks=ranks)
     assert run.markers == ["FAILURE"]
     assert run.stderr.count("some stacks is opposite") == 1 and STACKS[1] in run.stderr
 
@@ -199,7 +199,7 @@ def test_every_opposite_stack_of_many_is_counted(project):
         return head + "".join(rows.rstrip().replace("@", f"@{i}") + "\n" for i in range(300))
 
     edit_text(repeat)(project)
-    run = roster.run(project, "class3d")
+    run = commands.run(project, "class3d")
     assert "300" in run.stderr and "stack00" not in run.stderr, run.stderr
 
 
@@ -213,15 +213,15 @@ def test_every_opposite_stack_of_many_is_counted(project):
     ],
 )
 def test_another_grey_scale_is_as_with_firstiter_cc(project, name, reference, scale, ranks):
-    assert CORRELATED not in roster.run(project, name).succeeded().stdout
+    assert CORRELATED not in commands.run(project, name).succeeded().stdout
     edit_values(reference, lambda values: scale * values)(project)
-    flagged = roster.run_afresh(project, name, "--firstiter_cc")
+    flagged = commands.run_afresh(project, name, "--firstiter_cc")
     assert CORRELATED not in flagged.stdout
     expected = maps_of(flagged)
     shutil.rmtree(flagged.folder)
-    run = roster.run(project, name, ranks=ranks)
+    run = commands.run(project, name, ranks=ranks)
     assert run.stdout.count(CORRELATED) == 1
-    roster.assert_same(maps_of(run), expected, 1e-3 if ranks else 0)
+    commands.assert_same(maps_of(run), expected, 1e-3 if ranks else 0)
     if name == "class3d" and not ranks:
         assert_continues_alike(project, run, 0)
 
@@ -232,12 +232,12 @@ def test_each_half_starts_from_its_own_half_map(project, named, ranks):
     halves = volume, volume.transpose(1, 0, 2)
     (project / "half1").mkdir()
     for number, half in enumerate(halves, 1):
-        mrc.write(project / f"half1/run_half{number}_unfil.mrc", half, roster.SPECIMEN.pixel)
+        mrc.write(project / f"half1/run_half{number}_unfil.mrc", half, commands.SPECIMEN.pixel)
 
     def starts(flags, *names):
         shutil.rmtree(project / "job", ignore_errors=True)
         flags += f" --ref half1/run_half{named}_unfil.mrc --ini_high -1 --K 1"
-        run = roster.run(project, "class3d", flags, ranks=ranks).succeeded()
+        run = commands.run(project, "class3d", flags, ranks=ranks).succeeded()
         return [mrc.read(run.folder / f"run_it000_{name}class001.mrc") for name in names]
 
     split = f"{HALVES} --auto_iter_max 1", "half1_", "half2_"

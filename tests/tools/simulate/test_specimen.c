@@ -1,4 +1,4 @@
-#include "tests/simulate/simulation.h"
+#include "tests/tools/simulate/simulation.h"
 #include "tools/simulate/atoms.h"
 
 static firn_error err;

@@ -1,7 +1,7 @@
 #include "geometry/rotation.h"
 #include "io/pixels.h"
-#include "tests/simulate/simulation.h"
 #include "tests/support/programs.h"
+#include "tests/tools/simulate/simulation.h"
 
 #define STACK "Particles/mic0000.mrcs"
 

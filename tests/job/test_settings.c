@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "job/settings/table.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
 
 #define BASIC "--i p.star --o run --ref map.mrc "
 

@@ -1,6 +1,6 @@
 /* The team of a test that runs alone or, if built with FIRN_TEST_MPI, on any number of ranks. */
-#ifndef FIRN_TESTS_REFINE_ANY_TEAM_H
-#define FIRN_TESTS_REFINE_ANY_TEAM_H
+#ifndef FIRN_TESTS_PARALLEL_ANY_TEAM_H
+#define FIRN_TESTS_PARALLEL_ANY_TEAM_H
 
 #include "parallel/team.h"
 #include "tests/support/support.h"

@@ -1,7 +1,7 @@
 /* From sums to parameters and spectra. */
 #include "engine/spectra.h"
 #include "engine/statistics.h"
-#include "tests/refine/small_model.h"
+#include "tests/engine/small_model.h"
 
 enum { BOX = 16, SHELLS = BOX / 2 + 1 };
 

@@ -1,6 +1,6 @@
 #include "io/mrc.h"
 #include "job/input_maps.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
 
 static const firn_map_grid model_grid = {8, 2};
 

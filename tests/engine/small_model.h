@@ -1,10 +1,10 @@
 /* A model with settings, for tests of the rules that work on nothing else. */
-#ifndef FIRN_TESTS_REFINE_SMALL_MODEL_H
-#define FIRN_TESTS_REFINE_SMALL_MODEL_H
+#ifndef FIRN_TESTS_ENGINE_SMALL_MODEL_H
+#define FIRN_TESTS_ENGINE_SMALL_MODEL_H
 
 #include "engine/sampling.h"
 #include "engine/schedule.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
 
 typedef struct {
     command_line line;

@@ -1,7 +1,7 @@
 #include "job/refinement.h"
 #include "methods/auto_refine/method.h"
 #include "methods/helix/poses.h"
-#include "tests/refine/small_model.h"
+#include "tests/engine/small_model.h"
 
 #define AUTO "--auto_refine --split_random_halves --particle_diameter 200 "
 

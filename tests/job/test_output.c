@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "io/mrc.h"
 #include "job/output/output.h"
-#include "tests/refine/command_line.h"
+#include "tests/job/command_line.h"
 #include "tests/support/files.h"
 
 enum { BOX = 24, SHELLS = BOX / 2 + 1, DIRECTIONS = 48 };
