@@ -8,6 +8,10 @@
 
 #include "base/alloc.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Start from {0}. */
 typedef struct {
     void *memory; /* page-aligned, on huge pages where the system has them */
@@ -50,5 +54,9 @@ void firn_pool_release(firn_pool *pool); /* leaves it empty and usable */
     firn_allocation_status((pointer) = (__typeof__(pointer))firn_pool_take(                        \
                                pool, count, sizeof(__typeof__(*(pointer))), err))
 /* NOLINTEND(bugprone-sizeof-expression) */
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

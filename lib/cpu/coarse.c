@@ -22,11 +22,13 @@ void firn_coarse_carve(const firn_search_setup *setup, const firn_coarse_parts *
     coarse->panels = parts->panels;
     coarse->work = parts->work;
     coarse->width = parts->panels ? 2 * parts->panels->lanes : FIRN_OCTET;
-    if (parts->panels)
+    if (parts->panels) {
+        firn_screener_carve(parts->screening, parts->group_size, carver, &coarse->screener);
         firn_global_carve(parts->panels, parts->group_size, parts->frames, parts->work, carver,
                           &coarse->global);
-    else
+    } else {
         firn_local_carve(parts->strips, parts->frames, parts->work, carver, &coarse->local);
+    }
     coarse->most_stored = (int)(setup->limits.coarse_scores / block_floats(coarse));
     FIRN_CARVE(carver, coarse->fresh, FIRN_QUEUED_OCTETS * block_floats(coarse));
     FIRN_CARVE(carver, coarse->stored, coarse->most_stored * block_floats(coarse));
@@ -59,12 +61,14 @@ static void note_block(firn_coarse *coarse, int member, int block, const float *
 
 static void score_globally(firn_coarse *coarse, int member_count)
 {
+    firn_screener_run(&coarse->screener, &coarse->global, coarse->members, member_count);
     for (int panel = 0; panel < coarse->block_count; panel++) {
         int class_index = firn_panels_view(coarse->panels, panel, 0).class_index;
         bool open = false;
         for (int m = 0; m < member_count; m++) {
             const firn_group_member *member = &coarse->members[m];
-            if (!firn_setup_searches(coarse->setup, member, class_index)) {
+            if (!firn_screener_wants(&coarse->screener, m, panel) ||
+!firn_setup_searches(coarse->setup, member, class_index)) {
                 notes_of(coarse, m)[panel] = (firn_block_note){-INFINITY, -1};
                 continue;
             }

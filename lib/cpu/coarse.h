@@ -5,8 +5,8 @@
 #ifndef FIRN_CPU_COARSE_H
 #define FIRN_CPU_COARSE_H
 
-#include "cpu/global.h"
 #include "cpu/local.h"
+#include "cpu/screen.h"
 #include "cpu/significance.h"
 
 typedef struct {
@@ -19,6 +19,7 @@ typedef struct {
     firn_group_member *members;
     const firn_panels *panels; /* or NULL, and then a group has one member */
     firn_global global;
+    firn_screener screener;
     firn_local local;
     firn_work *work;
 
@@ -31,6 +32,7 @@ typedef struct {
 /* Strips are used if there are no panels. */
 typedef struct {
     const firn_panels *panels;
+    const firn_screening *screening;
     const firn_strips *strips;
     int group_size;
     firn_group_member *members;

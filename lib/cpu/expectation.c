@@ -115,6 +115,8 @@ static firn_status make_plan(firn_expectation *expectation, const firn_search *s
     if (firn_setup_has_panels(setup)) {
         FIRN_TRY(firn_panels_plan(setup, &plan->turns, &expectation->coarse_cache, &plan->panels,
                                   &expectation->work[FIRN_STAGE_COARSE], err));
+        FIRN_TRY(firn_screening_plan(&plan->panels, &plan->turns, &plan->screening,
+                                     &expectation->work[FIRN_STAGE_COARSE], err));
     } else {
         FIRN_TRY(firn_strips_plan(setup, FIRN_PASS_COARSE, &expectation->coarse_cache,
                                   &plan->coarse_strips, err));

@@ -234,21 +234,28 @@ void firn_global_open(firn_global *global, int panel)
         global->priors[lane] = firn_panels_view(panels, panel, lane).prior;
 }
 
-float firn_global_score(firn_global *global, int member, const float *shift_prior, float *scores)
+float firn_global_multiply(firn_global *global, int member, const float *slices,
+                           firn_panel_operands operands, float *scores)
 {
     const firn_panels *panels = global->panels;
-    const firn_kernels *kernels = panels->setup->kernels;
     const firn_panel_layout *layout = &panels->layout;
-    int block = member / FIRN_PANEL_PARTICLES;
-    if (block != global->powered_block)
-        kernels->panel_powers(global->slices, layout->pixel_count, weights_of_block(global, block),
-                              global->powers);
-    global->powered_block = block;
     global->work->products +=
         panels->lanes * ((4.0 * layout->line_count + 1) * layout->pixel_count +
                          4.0 * layout->column_count * panels->setup->search->shift_count);
-    firn_panel_operands operands = {global->images + member * image_floats(panels),
+    operands.image = global->images + member * image_floats(panels);
+    return panels->setup->kernels->score_panel(layout, slices, &operands, global->scratch, scores);
+}
+
+float firn_global_score(firn_global *global, int member, const float *shift_prior, float *scores)
+{
+    const firn_panels *panels = global->panels;
+    int block = member / FIRN_PANEL_PARTICLES;
+    if (block != global->powered_block)
+        panels->setup->kernels->panel_powers(global->slices, panels->layout.pixel_count,
+                                             weights_of_block(global, block), global->powers);
+    global->powered_block = block;
+    firn_panel_operands operands = {NULL,
                                     global->powers + member % FIRN_PANEL_PARTICLES * panels->lanes,
                                     global->priors, shift_prior};
-    return kernels->score_panel(layout, global->slices, &operands, global->scratch, scores);
+    return firn_global_multiply(global, member, global->slices, operands, scores);
 }

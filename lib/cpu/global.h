@@ -53,6 +53,10 @@ void firn_global_carve(const firn_panels *panels, int group_size, firn_frame_cac
 /* Takes a member's operands, in the plane's order. Members come in rising order. */
 void firn_global_pack(firn_global *global, int member, const firn_pixel_operand *by_pixel);
 
+/* firn_kernels.score_panel for any slices in the panels' layout, with a member's image. */
+float firn_global_multiply(firn_global *global, int member, const float *slices,
+                           firn_panel_operands operands, float *scores);
+
 void firn_global_open(firn_global *global, int panel);
 
 /* Writes a member's scores for the open panel as [shift][2 * lanes], and returns the highest. */

@@ -12,6 +12,7 @@ enum {
     FIRN_TILE_STEP = 32,
     FIRN_MOST_LANES = 16,
     FIRN_PANEL_PARTICLES = 8, /* particles that meet a panel together */
+    FIRN_PANEL_ROWS = 6,      /* lines or shifts that meet it together */
     FIRN_OCTET = 8,           /* orientations that share a strip */
     FIRN_STRIP_PAIRS = 64,    /* the most pairs of pixels in a strip */
     FIRN_STRIP_RUNS = 8,      /* the most runs in a strip */
@@ -94,6 +95,15 @@ typedef struct {
     const float *orientation_prior; /* [lane, then mate] */
     const float *shift_prior;
 } firn_panel_operands;
+
+/* The features of a screen come in pairs, in the order of their harmonics on the grid of psi. */
+typedef struct {
+    int shift_count, harmonic_count; /* the second is even */
+    int turn_count;                  /* the steps of psi from 0 to 90 degrees */
+    const int32_t *pair_count;       /* [harmonic] */
+    const float *phases;             /* [turn][harmonic][cosine, sine] */
+    bool prior_by_lane;              /* priors on shifts are [shift][lane] */
+} firn_screen_layout;
 
 /* The pixels (kx, ky) and (kx, -ky) for consecutive ky. */
 typedef struct {
@@ -185,6 +195,15 @@ typedef struct {
      * 4 * lanes * line_count * column_count values. */
     float (*score_panel)(const firn_panel_layout *layout, const float *panel,
                          const firn_panel_operands *operands, float *scratch, float *scores);
+
+    /* From weights[count][row] and vectors[count][lane] to sums[row][lane]. */
+    void (*mix)(const float *weights, int row_count, const float *vectors, int count, float *sums);
+
+    /* From slices[feature][lane] and image[feature][shift] to each lane's highest cross term over
+     * psi and the shifts, with their priors. One below the lane's floor may come out too low.
+     * scratch has room for 2 * FIRN_PANEL_ROWS * lanes values for each harmonic. */
+    void (*screen)(const firn_screen_layout *layout, const float *slices, const float *image,
+                   const float *shift_prior, const float *floors, float *scratch, float *peaks);
 
     /* Takes FIRN_OCTET sets of axes; the length is any even number. */
     void (*fetch_strip)(const firn_complex *reference, const firn_tile_place *place,

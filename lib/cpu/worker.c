@@ -37,6 +37,7 @@ static void carve_worker(const firn_cpu_plan *plan, int thread, firn_carver *car
                         &worker->work[FIRN_STAGE_BACKPROJECT], carver, &worker->inserter);
     firn_selector_carve(setup->kernels, setup->limits.selector_scores, carver, &worker->selector);
     firn_coarse_parts parts = {firn_setup_has_panels(&plan->setup) ? &plan->panels : NULL,
+                               &plan->screening,
                                &plan->coarse_strips,
                                plan->group_size,
                                worker->members,

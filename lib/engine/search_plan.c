@@ -71,6 +71,33 @@ static firn_status choose_scale_shells(firn_search_plan *plan, firn_error *err)
     return FIRN_OK;
 }
 
+/* From particles that are spread over the set, so that every worker has the same. */
+static firn_status average_ctf_power(firn_search_plan *plan, int geometry, firn_error *err)
+{
+    enum { SAMPLES = 64 };
+    const firn_particles *particles = plan->data->particles;
+    const firn_imaging *imaging = &plan->search.imaging;
+    float step = (float)(1 / (imaging->plane->box_px * plan->pixel_angstrom));
+    int count = 0;
+    FIRN_TRY(FIRN_ALLOCATE(plan->ctf_power, plan->shell_count, err));
+    for (int i = 0; i < SAMPLES; i++) {
+        int64_t id = i * particles->count / SAMPLES;
+        int group = particles->optics_group[id];
+        if (particles->geometry_of_optics[group] != geometry)
+            continue;
+        count++;
+        for (int j = 0; j < plan->shell_count; j++) {
+            float ctf = firn_ctf_value(&particles->ctf[id], imaging->ctf_mode, (float)j * step, 0, 0);
+            float predict = firn_pixel_transfer(ctf, 1, imaging->groups[group].premultiplied,
+                                                imaging->reference_has_ctf)
+                                .predict;
+            plan->ctf_power[j] += (predict * predict - plan->ctf_power[j]) / (float)count;
+        }
+    }
+    plan->search.ctf_power = count > 0 ? plan->ctf_power : NULL;
+    return FIRN_OK;
+}
+
 static firn_status normalise_likelihoods(firn_search_plan *plan, firn_error *err)
 {
     const firn_imaging *imaging = &plan->search.imaging;
@@ -149,6 +176,7 @@ firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *ste
     FIRN_TRY(weigh_directions(plan, err));
     FIRN_TRY(match_shells(plan, &engine->data.particles->geometries[geometry], err));
     FIRN_TRY(choose_scale_shells(plan, err));
+    FIRN_TRY(average_ctf_power(plan, geometry, err));
     return normalise_likelihoods(plan, err);
 }
 
@@ -157,6 +185,7 @@ void firn_search_plan_release(firn_search_plan *plan)
     free(plan->shifts);
     free(plan->direction_prior);
     free(plan->class_prior);
+    free(plan->ctf_power);
     free(plan->model_shell);
     free(plan->scale_shells);
     free(plan->class_shift_sums);

@@ -21,7 +21,7 @@ struct firn_search_plan {
     int *model_shell; /* [modelled shell] */
 
     firn_shift *shifts; /* coarse, then fine */
-    float *direction_prior, *class_prior;
+    float *direction_prior, *class_prior, *ctf_power;
     bool *scale_shells;
     double *class_shift_sums;
     double *log_normaliser; /* [optics group]: the sum of ln(2 pi sigma^2) over the plane */

@@ -9,7 +9,7 @@
 #include "cpu/kernels/simd.h"
 
 /* Two sums a row and three operands fit in sixteen registers. */
-enum { PANEL_ROWS = 6 };
+enum { PANEL_ROWS = FIRN_PANEL_ROWS };
 
 /* The next of the fewest blocks, as equal as can be, that cover some rows. */
 INLINE int next_rows(int rows_left)

@@ -2,6 +2,7 @@
 #include "cpu/kernels/contribution.h"
 #include "cpu/kernels/functions.h"
 #include "cpu/kernels/panel.h"
+#include "cpu/kernels/screen.h"
 #include "cpu/kernels/strip.h"
 #include "cpu/kernels/trilinear.h"
 
@@ -22,6 +23,8 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .fetch_panel = fetch_panel,
     .panel_powers = panel_powers,
     .score_panel = score_panel,
+    .mix = mix,
+    .screen = screen,
     .fetch_strip = fetch_strip,
     .join_lanes = join_lanes,
     .score_strip = score_strip,
