@@ -10,6 +10,9 @@ namespace firn
 /* After this many particles the single-precision sums are parked and start afresh. */
 constexpr int64_t PARTICLES_PER_SUM = 1 << 16;
 
+/* A screened chunk has room for the scores of so many tiles a particle. */
+constexpr int USUAL_TILES = 128;
+
 static void cut_group(const Plan &plan, Carver &carver, Group &group)
 {
     size_t entries = (size_t)group.row_count * plan.children;
@@ -88,6 +91,11 @@ static void cut_chunk(const Search &search, Carver &carver, Chunk &chunk)
     const Plan &plan = search.plan;
     size_t pixels = (size_t)chunk.count * plan.imaging.pitch;
     size_t views = (size_t)chunk.count * chunk.candidate_pitch;
+    if (search.screen.columns) {
+        int tiles = plan.column_pitch / TILE_COLUMNS;
+        chunk.most_tiles = std::max(tiles, chunk.count * std::min(divide_up(tiles, 2), USUAL_TILES));
+        views = (size_t)chunk.most_tiles * TILE_CANDIDATES;
+    }
     chunk.progress = carver.take<Progress>(chunk.count);
     chunk.extents = carver.take<Extent>(chunk.count);
     chunk.compared = carver.take<float4>(pixels);
@@ -125,6 +133,45 @@ static Chunk next_chunk(const Gpu &gpu, const Chunk &piece, int first)
     return chunk;
 }
 
+static firn_status finish_part(Gpu &gpu, const Chunk &chunk, const Part &part, double *clock,
+                               firn_error *err)
+{
+    const Plan &plan = gpu.search->plan;
+    int first = part.first_particle, end = first + part.particle_count;
+    select_coarse(plan, chunk, part);
+    std::vector<Extent> extents(end);
+    CUDA_TRY(to_host(&extents[first], chunk.extents + first, part.particle_count));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, clock, err));
+
+    while (first < end) {
+        Group group = next_group(plan, gpu.work_limit, first, extents);
+        CUDA_TRY(to_device(chunk.extents + first, &extents[first], group.particle_count));
+        FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
+        first += group.particle_count;
+    }
+    return FIRN_OK;
+}
+
+static firn_status finish_screened(Gpu &gpu, const Chunk &chunk, double *clock, firn_error *err)
+{
+    screen_chunk(gpu, chunk);
+    std::vector<Listing> listings(chunk.count);
+    CUDA_TRY(to_host(listings.data(), chunk.listings, listings.size()));
+    for (int next = 0; next < chunk.count;) {
+        Part part = {next, 0, 0};
+        for (; next < chunk.count && part.tile_count + listings[next].tile_count <= chunk.most_tiles;
+             next++, part.particle_count++) {
+            listings[next].first_tile = part.tile_count;
+            part.tile_count += listings[next].tile_count;
+        }
+        CUDA_TRY(to_device(chunk.listings + part.first_particle, &listings[part.first_particle],
+                           part.particle_count));
+        score_listed(gpu, chunk, part);
+        FIRN_TRY(finish_part(gpu, chunk, part, clock, err));
+    }
+    return FIRN_OK;
+}
+
 static firn_status finish_chunk(Gpu &gpu, Chunk chunk, double *clock, firn_error *err)
 {
     const Plan &plan = gpu.search->plan;
@@ -133,22 +180,13 @@ static firn_status finish_chunk(Gpu &gpu, Chunk chunk, double *clock, firn_error
     FIRN_TRY(prepare_images(gpu, chunk, err));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_PREPARE, clock, err));
 
+    if (chunk.listings)
+        return finish_screened(gpu, chunk, clock, err);
     if (plan.pairs)
         score_globally(gpu, chunk);
     else
         score_locally(plan, chunk);
-    select_coarse(plan, chunk);
-    std::vector<Extent> extents(chunk.count);
-    CUDA_TRY(to_host(extents.data(), chunk.extents, extents.size()));
-    FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, clock, err));
-
-    for (int first = 0; first < chunk.count;) {
-        Group group = next_group(plan, gpu.work_limit, first, extents);
-        CUDA_TRY(to_device(chunk.extents + first, &extents[first], group.particle_count));
-        FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
-        first += group.particle_count;
-    }
-    return FIRN_OK;
+    return finish_part(gpu, chunk, {0, chunk.count, 0}, clock, err);
 }
 
 /* The most candidates of any particle. Counts the work of pass 1 that depends on them. */
@@ -163,7 +201,7 @@ static int count_candidates(Gpu &gpu, const firn_batch_particle *particles, int 
         most = std::max(most, views);
         work.pixels_fetched += pixels;
         work.products += 3 * 2 * pixels * plan.shift_count;
-        work.bytes += (double)views * (plan.shift_count + 5) * sizeof(float);
+        work.bytes += plan.pairs ? 0 : (double)views * (plan.shift_count + 5) * sizeof(float);
     }
     return most;
 }

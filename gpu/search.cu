@@ -111,6 +111,7 @@ static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
                  slice_count <= (size_t)MOST_SLICES_PER_PARTICLE * search.request->particle_count);
     auto layout = [&](Carver &carver) {
         cut_coarse_slices(plan, room, carver, search.coarse);
+        cut_screen(search, room, carver);
         if (pays && carver.used + pixels * (sizeof(float2) + sizeof(float4)) <= room) {
             plan.slices = carver.take<float2>(pixels);
             plan.slice_sums = carver.take<float4>(pixels);
@@ -171,9 +172,14 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     FIRN_TRY(describe_classes(gpu, *request, tables, plan, err));
     if (gpu.paths.page)
         FIRN_TRY(page_out_others(gpu, err));
+    FIRN_TRY(fit_screen(gpu, *search, tables, err));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, &clock, err));
     if (plan.pairs)
         FIRN_TRY(make_caches(gpu, *search, err));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_FINE, &clock, err));
+    if (search->screen.columns)
+        FIRN_TRY(make_screen(gpu, *search, err));
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, &clock, err));
     gpu.search = search.release();
     return FIRN_OK;
 }

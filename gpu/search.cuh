@@ -1,12 +1,13 @@
 /* The steps of expectation, and the device arrays that they hand to each other.
  *
- * A batch is cut into chunks that fit gpu.work. A chunk is prepared and gets dense coarse scores,
- * from which its significant samples are selected. It is then cut into groups whose children fit
+ * A batch is cut into chunks that fit gpu.work. A chunk is prepared and gets coarse scores,
+ * for all views or for those that a screen lists, from which its significant samples are selected. It is then cut into groups whose children fit
  * gpu.fine, to be scored, weighed and added to the sums. A score is a log weight, prior included
  * and the particle's constant left out, or a correlation that still lacks the image's norm. */
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
+#include "backend/screen.h"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -92,6 +93,11 @@ struct Plan {
     float2 *slices;
     float4 *slice_sums;
     bool *slice_used;
+
+    __host__ __device__ int pair_count() const
+    {
+        return column_count / distinct_psi;
+    }
 
     __host__ __device__ bool mirrored() const
     {
@@ -182,6 +188,20 @@ struct Extent {
     int first_row, first_sample;
 };
 
+/* A screen lists columns by the tile. A tile's candidates are its columns, then their conjugates. */
+constexpr int TILE_COLUMNS = 32, TILE_CANDIDATES = 2 * TILE_COLUMNS;
+
+/* How many tiles a particle has, and where their scores start among those of its part. */
+struct Listing {
+    int first_tile, tile_count;
+};
+
+/* Consecutive particles of a chunk whose coarse scores fit together. */
+struct Part {
+    int first_particle, particle_count;
+    int tile_count; /* with a screen */
+};
+
 struct Chunk {
     int count;
     const firn_batch_particle *particles;
@@ -203,11 +223,20 @@ struct Chunk {
     float *scores;    /* [particle][shift][candidate] */
     float *view_best; /* [particle][candidate]: the largest over the shifts */
 
+    /* Without a screen listings is NULL. With one, each particle's pitch is that of its own tiles,
+     * and the scores have room for most_tiles. */
+    Listing *listings;
+    int *tiles; /* [particle][its tile]: an index among all tiles */
+    int most_tiles;
+
     /* Scratch for preparation and, in the same memory, for a global pass 1. */
     float *real_images;
     float2 *spectra;
     uint4 *shifted;
     float *slice_norms;
+    uint4 *image_features;             /* as shifted, with features for pixels */
+    float2 *pair_bounds, *tile_bounds; /* as firn_screen_bounds, by particle */
+    float *norm_weights;               /* [particle][pixel]: w p^2 / 2 times the amplitude^2 */
 };
 
 /* A significant view, with its significant shifts. Its fine scores are [child][sample][fine shift],
@@ -257,10 +286,28 @@ struct CoarseSlices {
     bool complete; /* they hold every column already */
 };
 
+/* The screen of a global search. */
+struct Screen {
+    firn_screen fit;
+    int step_count, power_pitch;
+    const int2 *column_features; /* by column of features: its real and imaginary one, or -1 */
+    uint4 *features;             /* as CoarseSlices.fragments */
+    float *power_functions;      /* [pixel][power_pitch] */
+    float *ring_powers;          /* [power wave][ring][class and direction] */
+    float *omitted_rms;          /* [class and direction] */
+    uint4 *columns; /* the slices' fragments with features for pixels; NULL for no screen */
+
+    __host__ __device__ int feature_columns() const
+    {
+        return round_up(16 * step_count, TILE_COLUMNS);
+    }
+};
+
 struct Search {
     const firn_search *request;
     Plan plan;
     CoarseSlices coarse;
+    Screen screen;
 };
 
 __host__ __device__ inline int candidate_count(const Plan &plan,
@@ -270,6 +317,30 @@ __host__ __device__ inline int candidate_count(const Plan &plan,
         return plan.mirrored() ? 2 * plan.column_pitch : plan.column_pitch;
     int classes = particle.only_class < 0 ? plan.active_count : 1;
     return classes * round_up(particle.direction_count * particle.psi_count, 8);
+}
+
+/* One particle's coarse scores, [shift][pitch], and the best of each candidate. */
+struct ScoreRows {
+    float *scores, *view_best;
+    size_t pitch;
+
+    __device__ ScoreRows(const Plan &plan, const Chunk &chunk, int particle)
+        : pitch(chunk.candidate_pitch)
+    {
+        size_t first = particle * pitch;
+        if (chunk.listings) {
+            first = (size_t)chunk.listings[particle].first_tile * TILE_CANDIDATES;
+            pitch = (size_t)chunk.listings[particle].tile_count * TILE_CANDIDATES;
+        }
+        scores = chunk.scores + first * plan.shift_count;
+        view_best = chunk.view_best + first;
+    }
+};
+
+/* The first column of one of the tiles that are listed for a particle. */
+__device__ inline int listed_column(const Plan &plan, const Chunk &chunk, size_t particle, int tile)
+{
+    return TILE_COLUMNS * chunk.tiles[particle * (plan.column_pitch / TILE_COLUMNS) + tile];
 }
 
 __device__ inline View column_view(const Plan &plan, int column)
@@ -316,6 +387,16 @@ firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err);
 void cut_coarse_slices(const Plan &plan, size_t most_bytes, Carver &carver, CoarseSlices &slices);
 void cut_global_pass(const Search &search, Carver &carver, Chunk &chunk);
 void score_globally(Gpu &gpu, const Chunk &chunk);
+void score_listed(Gpu &gpu, const Chunk &chunk, const Part &part);
+
+/* screen_plan.cu, in this order. A search that has no use or no room for a screen gets none. */
+firn_status fit_screen(Gpu &gpu, Search &search, Tables &tables, firn_error *err);
+void cut_screen(Search &search, size_t most_bytes, Carver &carver);
+firn_status make_screen(Gpu &gpu, const Search &search, firn_error *err);
+
+/* screen.cu */
+void cut_screening(const Search &search, Carver &carver, Chunk &chunk);
+void screen_chunk(Gpu &gpu, const Chunk &chunk);
 
 /* score.cu */
 const uint4 *make_phases(const Plan &plan, const firn_shift *shifts, int shift_count,
@@ -324,7 +405,7 @@ void score_locally(const Plan &plan, const Chunk &chunk);
 void score_children(const Plan &plan, const Chunk &chunk, const Group &group);
 
 /* select.cu */
-void select_coarse(const Plan &plan, const Chunk &chunk);
+void select_coarse(const Plan &plan, const Chunk &chunk, const Part &part);
 void list_significant(const Plan &plan, const Chunk &chunk, const Group &group);
 void weigh_children(const Plan &plan, const Chunk &chunk, const Group &group);
 

@@ -6,17 +6,13 @@ namespace firn
 
 constexpr int THREADS = 512;
 
-/* One particle's dense coarse scores. */
-struct CoarseScores {
-    const float *scores, *view_best;
-    size_t pitch;
+/* One particle's coarse scores. */
+struct CoarseScores : ScoreRows {
     int view_count, shift_count;
 
     __device__ CoarseScores(const Plan &plan, const Chunk &chunk, int particle)
-        : scores(chunk.scores + (size_t)particle * plan.shift_count * chunk.candidate_pitch),
-          view_best(chunk.view_best + (size_t)particle * chunk.candidate_pitch),
-          pitch(chunk.candidate_pitch),
-          view_count(candidate_count(plan, chunk.particles[particle])),
+        : ScoreRows(plan, chunk, particle),
+          view_count(chunk.listings ? (int)pitch : candidate_count(plan, chunk.particles[particle])),
           shift_count(plan.shift_count)
     {
     }
@@ -56,9 +52,10 @@ struct CoarseScores {
     }
 };
 
-static __global__ void __launch_bounds__(THREADS) select_coarse_kernel(Plan plan, Chunk chunk)
+static __global__ void __launch_bounds__(THREADS) select_coarse_kernel(Plan plan, Chunk chunk, int first_particle)
 {
-    CoarseScores coarse(plan, chunk, blockIdx.x);
+    int particle = first_particle + blockIdx.x;
+    CoarseScores coarse(plan, chunk, particle);
     float best = -INFINITY;
     for (int first = 4 * threadIdx.x; first < coarse.view_count; first += 4 * THREADS) {
         float4 four = *(const float4 *)(coarse.view_best + first);
@@ -80,14 +77,22 @@ static __global__ void __launch_bounds__(THREADS) select_coarse_kernel(Plan plan
     rows = block_reduce(rows);
     samples = block_reduce(samples);
     if (threadIdx.x == 0) {
-        chunk.progress[blockIdx.x].coarse = selection;
-        chunk.extents[blockIdx.x] = {rows, samples, 0, 0};
+        chunk.progress[particle].coarse = selection;
+        chunk.extents[particle] = {rows, samples, 0, 0};
     }
 }
 
-void select_coarse(const Plan &plan, const Chunk &chunk)
+void select_coarse(const Plan &plan, const Chunk &chunk, const Part &part)
 {
-    launch(select_coarse_kernel, chunk.count, THREADS, plan, chunk);
+    launch(select_coarse_kernel, part.particle_count, THREADS, plan, chunk, part.first_particle);
+}
+
+__device__ static View view_at(const Plan &plan, const Chunk &chunk, int particle, int candidate)
+{
+    if (chunk.listings)
+        candidate = listed_column(plan, chunk, particle, candidate / TILE_CANDIDATES) +
+                    candidate % TILE_COLUMNS + candidate / TILE_COLUMNS % 2 * plan.column_pitch;
+    return candidate_view(plan, chunk, chunk.particles[particle], candidate);
 }
 
 static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk chunk, Group group)
@@ -104,7 +109,7 @@ static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk c
     coarse.each_view(selection, [&](int view) {
         int count = coarse.kept_shifts(selection, view), sample = atomicAdd(&next_sample, count);
         group.rows[atomicAdd(&next_row, 1)] = {
-            candidate_view(plan, chunk, chunk.particles[particle], view), particle, sample, count};
+            view_at(plan, chunk, particle, view), particle, sample, count};
         coarse.each_shift(view, [&](int shift, float score) {
             if (!selection.keeps(score))
                 return;

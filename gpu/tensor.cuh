@@ -51,6 +51,14 @@ __device__ inline SplitPair split(float first, float second)
     return pair;
 }
 
+/* The two halves of a register. */
+__device__ inline float2 unpack(unsigned word)
+{
+    __half2 pair;
+    memcpy((void *)&pair, &word, sizeof word);
+    return __half22float2(pair);
+}
+
 } // namespace firn
 
 #endif

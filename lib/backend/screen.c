@@ -7,8 +7,8 @@
 #define OMITTED_SHARE 0.05f
 #define NEGLIGIBLE_POWER 0.5f
 
-/* Beyond these sizes there are too few rings, or the covariances grow too large. */
-enum { SMALLEST_SIZE = 8, LARGEST_SIZE = 128, FEWEST_PARTICLES = 32, POWER_STEPS = 8 };
+/* Below this size there are too few rings. */
+enum { SMALLEST_SIZE = 8, FEWEST_PARTICLES = 32, POWER_STEPS = 8 };
 
 bool firn_screen_pays(const firn_search *search, int64_t direction_count)
 {
@@ -17,7 +17,7 @@ bool firn_screen_pays(const firn_search *search, int64_t direction_count)
     /* Expanding an image costs about as much as scoring a quarter as many slices as it has pixels. */
     return !search->exhaustive && search->direction_prior && !plane->correlation &&
            psi_count % 2 == 0 && plane->coarse_size >= SMALLEST_SIZE &&
-           plane->coarse_size <= LARGEST_SIZE && search->particle_count >= FEWEST_PARTICLES &&
+           plane->coarse_size <= FIRN_SCREEN_LARGEST_SIZE && search->particle_count >= FEWEST_PARTICLES &&
            direction_count * (psi_count / 2) >= plane->coarse_count;
 }
 
@@ -209,6 +209,7 @@ firn_status firn_screen_fit(const firn_plane *plane, float *covariance, firn_poo
     FIRN_TRY(FIRN_TAKE(pool, harmonics, count, err));
     FIRN_TRY(FIRN_TAKE(pool, vectors, 2 * rings * count, err));
     FIRN_TRY(FIRN_TAKE(pool, screen->feature_wave, most, err));
+    FIRN_TRY(FIRN_TAKE(pool, screen->feature_column, most, err));
     FIRN_TRY(FIRN_TAKE(pool, screen->strength, most, err));
     FIRN_TRY(FIRN_TAKE(pool, screen->analysis, most * rings, err));
     FIRN_TRY(FIRN_TAKE(pool, screen->profile, most * rings, err));
@@ -220,29 +221,9 @@ firn_status firn_screen_fit(const firn_plane *plane, float *covariance, firn_poo
     }
     choose_features(harmonics, most, screen);
     describe_omitted(harmonics, screen);
+    int used[2] = {0};
+    for (int f = 0; f < screen->feature_count; f++)
+        screen->feature_column[f] = used[firn_wave_is_imaginary(screen->feature_wave[f])]++;
+    screen->column_count = used[0] > used[1] ? used[0] : used[1];
     return FIRN_OK;
-}
-
-void firn_screen_evaluate(const firn_screen *screen, float qx, float qy, float *features,
-                          float *powers)
-{
-    firn_polar_grid polar = screen->polar;
-    float radius = hypotf(qx, qy), angle = atan2f(qy, qx), waves[4 * LARGEST_SIZE];
-    for (int wave = 0; wave < screen->wave_count; wave++)
-        waves[wave] = firn_wave(wave, angle);
-    int last = firn_screen_power_count(screen) - 1;
-    memset(features, 0, (size_t)screen->feature_count * sizeof *features);
-    powers[last] = 0;
-    for (int ring = 0; ring < polar.ring_count; ring++) {
-        float share = firn_ring_share(polar, ring, radius);
-        for (int i = 0; i < FIRN_POWER_WAVES; i++)
-            powers[i * polar.ring_count + ring] = share * waves[firn_power_wave(i)];
-        if (share == 0)
-            continue;
-        powers[last] += share * screen->omitted[ring];
-        for (int64_t f = 0; f < screen->feature_count; f++)
-            features[f] += share * screen->profile[f * polar.ring_count + ring] *
-                           waves[screen->feature_wave[f]];
-    }
-    powers[last] = fmaxf(powers[last], 0);
 }

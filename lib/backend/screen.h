@@ -19,8 +19,12 @@
 extern "C" {
 #endif
 
-/* About so many slices are enough for the covariance. */
-enum { FIRN_SCREEN_SAMPLES = 256 };
+enum {
+    FIRN_SCREEN_SAMPLES = 256,      /* slices that are enough for the covariance */
+    FIRN_SCREEN_LARGEST_SIZE = 128, /* of pass 1; the covariance grows with its cube */
+    FIRN_SCREEN_MOST_WAVES = 4 * FIRN_SCREEN_LARGEST_SIZE,
+    FIRN_SCREEN_MOST_POWERS = FIRN_POWER_WAVES * FIRN_SCREEN_LARGEST_SIZE,
+};
 
 typedef struct {
     firn_polar_grid polar;
@@ -37,6 +41,10 @@ typedef struct {
     float *profile;  /* [feature][ring]: and back */
     float *strength; /* [feature]: its weighted power, for a coefficient of 1 */
     float *omitted;  /* [ring]: the power left out, scaled to a weighted sum of 1 */
+
+    /* To expand an image, features stand as the real and imaginary parts of so many slices. */
+    int column_count;
+    int32_t *feature_column;
 } firn_screen;
 
 /* Whether a search with so many classes and directions can have a screen, and is likely to gain. */
@@ -53,14 +61,36 @@ FIRN_NODISCARD firn_status firn_screen_fit(const firn_plane *plane, float *covar
 
 /* A particle's weights w p^2 are summed against this many functions: each power wave of each ring,
  * and last the power left out. */
-static inline int firn_screen_power_count(const firn_screen *screen)
+FIRN_MATH int firn_screen_power_count(const firn_screen *screen)
 {
     return FIRN_POWER_WAVES * screen->polar.ring_count + 1;
 }
 
 /* The features and those functions at a point of a slice. */
-void firn_screen_evaluate(const firn_screen *screen, float qx, float qy, float *features,
-                          float *powers);
+FIRN_MATH void firn_screen_evaluate(const firn_screen *screen, float qx, float qy, float *features,
+                          float *powers)
+{
+    firn_polar_grid polar = screen->polar;
+    float radius = hypotf(qx, qy), angle = atan2f(qy, qx), waves[FIRN_SCREEN_MOST_WAVES];
+    for (int wave = 0; wave < screen->wave_count; wave++)
+        waves[wave] = firn_wave(wave, angle);
+    int last = firn_screen_power_count(screen) - 1;
+    for (int f = 0; f < screen->feature_count; f++)
+        features[f] = 0;
+    powers[last] = 0;
+    for (int ring = 0; ring < polar.ring_count; ring++) {
+        float share = firn_ring_share(polar, ring, radius);
+        for (int i = 0; i < FIRN_POWER_WAVES; i++)
+            powers[i * polar.ring_count + ring] = share * waves[firn_power_wave(i)];
+        if (share == 0)
+            continue;
+        powers[last] += share * screen->omitted[ring];
+        for (int64_t f = 0; f < screen->feature_count; f++)
+            features[f] += share * screen->profile[f * polar.ring_count + ring] *
+                           waves[screen->feature_wave[f]];
+    }
+    powers[last] = fmaxf(powers[last], 0);
+}
 
 #ifdef __cplusplus
 }

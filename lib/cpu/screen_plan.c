@@ -173,23 +173,22 @@ static firn_status make_layout(firn_screening *screening, firn_error *err)
     return FIRN_OK;
 }
 
+static int part_of(const firn_screen *screen, int feature)
+{
+    return firn_wave_is_imaginary(screen->feature_wave[feature]);
+}
+
 static firn_status make_panels(firn_screening *screening, firn_error *err)
 {
     const firn_panels *panels = screening->panels;
     const firn_screen *screen = &screening->screen;
     firn_pool *pool = panels->setup->pool;
     int64_t lanes = panels->lanes, pixels = panels->layout.pixel_count;
-    int power_count = firn_screen_power_count(screen), used[2] = {0};
-    int32_t *part_of; /* [feature]: its index in part_place */
+    int power_count = firn_screen_power_count(screen);
     float *features, *powers;
-    FIRN_TRY(FIRN_TAKE(pool, part_of, screen->feature_count, err));
     FIRN_TRY(FIRN_TAKE(pool, features, screen->feature_count, err));
     FIRN_TRY(FIRN_TAKE(pool, powers, power_count, err));
-    for (int f = 0; f < screen->feature_count; f++) {
-        bool imaginary = firn_wave_is_imaginary(screen->feature_wave[f]);
-        part_of[f] = 2 * used[imaginary]++ + imaginary;
-    }
-    screening->feature_panel_count = (int)((firn_most(used[0], used[1]) + lanes - 1) / lanes);
+    screening->feature_panel_count = (int)((screen->column_count + lanes - 1) / lanes);
     screening->power_panel_count = (int)((power_count + lanes - 1) / lanes);
     int64_t parts = 2 * lanes * screening->feature_panel_count;
     FIRN_TRY(FIRN_TAKE(pool, screening->part_place, parts, err));
@@ -198,12 +197,12 @@ static firn_status make_panels(firn_screening *screening, firn_error *err)
         FIRN_TAKE(pool, screening->power_panels, screening->power_panel_count * lanes * pixels, err));
     memset(screening->part_place, -1, (size_t)parts * sizeof *screening->part_place);
     for (int f = 0; f < screen->feature_count; f++)
-        screening->part_place[part_of[f]] = screening->place[f];
+        screening->part_place[2 * screen->feature_column[f] + part_of(screen, f)] = screening->place[f];
     for (int i = 0; i < pixels; i++) {
         firn_screen_evaluate(screen, panels->qx[i], panels->qy[i], features, powers);
         for (int f = 0; f < screen->feature_count; f++) {
-            int64_t column = part_of[f] / 2, row = column / lanes * pixels + i;
-            screening->feature_panels[(2 * row + part_of[f] % 2) * lanes + column % lanes] =
+            int64_t column = screen->feature_column[f], row = column / lanes * pixels + i;
+            screening->feature_panels[(2 * row + part_of(screen, f)) * lanes + column % lanes] =
                 sign_of(screening, f) * features[f];
         }
         for (int p = 0; p < power_count; p++)
