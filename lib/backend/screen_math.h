@@ -73,7 +73,7 @@ FIRN_MATH firn_screen_bounds firn_screen_bounds_of(firn_screen_terms terms)
  * the best. A value that is not finite drops nothing. */
 FIRN_MATH float firn_screen_threshold(float highest_lower_bound)
 {
-    return highest_lower_bound < INFINITY ? highest_lower_bound - 12 : -INFINITY;
+    return highest_lower_bound < INFINITY ? highest_lower_bound - 10 : -INFINITY;
 }
 
 #endif

@@ -319,9 +319,11 @@ static double complex observe(const studio *s, const firn_batch_particle *p, con
 static float *make_image(studio *s, const firn_batch_particle *p, const pose *truth)
 {
     int box = s->scene->geometry.box_px, reach = (box - 1) / 2;
+    static const double gains[] = {1, 0.316, 0};
+    double gain = gains[s->scene->recipe.mixed_signal ? p->id / ID_STEP % 3 : 0];
     cube spectrum = cube_of_zeros((extent){{0, -reach, 0}, {reach, reach, 0}});
     FOR_VOXELS (spectrum, kx, ky, kz)
-        *cube_at(spectrum, kx, ky, kz) = (kx > 0 ? 2 : 1) * observe(s, p, truth, kx, ky);
+        *cube_at(spectrum, kx, ky, kz) = (kx > 0 ? 2 : 1) * gain * observe(s, p, truth, kx, ky);
     cube image = cube_transform(spectrum, image_extent(box), box, 1);
     for (size_t i = 0; i < image.size; i++) {
         double noise = box * sqrt(2 * s->noise_variance) * draw_normal(&s->draws);

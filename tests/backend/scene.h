@@ -30,6 +30,7 @@ typedef struct {
     bool zero_priors;    /* for some directions and one shift */
 
     double signal;     /* about the sum of |P|^2 / sigma^2 [40] */
+    bool mixed_signal; /* a third of the particles have a tenth of that, and a third none */
     double grey_scale; /* multiplies references and images [1] */
     bool noise_fill, premultiplied, aberrations, reference_has_ctf, no_ctf;
     firn_ctf_mode ctf_mode;

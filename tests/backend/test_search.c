@@ -407,8 +407,44 @@ static void work_is_counted_once(void **state)
                     0);
 }
 
+/* Returns the outcome, and gives the work of pass 1. */
+static outcome run_counted(firn_device *device, scene *s, bool exhaustive, firn_work *coarse)
+{
+    firn_work work[FIRN_STAGE_COUNT];
+    s->search.exhaustive = exhaustive;
+    outcome o = run_iteration(device, s);
+    device->backend->take_work(device, work);
+    *coarse = work[FIRN_STAGE_COARSE];
+    return o;
+}
+
+/* The evidence is the posterior's weight before it is normalised, so the ratio of the two is the
+ * share that is kept. Samples that only the pruned search has count against it too. */
+static void pruning_keeps_the_posterior(void **state)
+{
+    recipe r = *(const recipe *)*state;
+    r.box_px = 24;
+    r.current_size = 20;
+    r.coarse_size = 16;
+    r.particle_count = 48;
+    r.mixed_signal = true;
+    scene *s = make_scene(&r);
+    firn_device *device = open_device(&s->job);
+    firn_work all, some;
+    outcome exhaustive = run_counted(device, s, true, &all);
+    outcome pruned = run_counted(device, s, false, &some);
+    double kept = 0;
+    for (int i = 0; i < s->batch.count; i++)
+        kept += exp(-fabs(pruned.posteriors[i].log_evidence - exhaustive.posteriors[i].log_evidence));
+    check_close(kept / s->batch.count, 1, 0.001, "the share of the weight that is kept");
+    check_values("direction weights", pruned.direction_weights, exhaustive.direction_weights,
+                 r.class_count * s->search.direction_count, 0.02, 0.02);
+    check_close(some.products / all.products, 0, 0.99, "the share of the products");
+}
+
 int main(int argc, char **argv)
 {
+    static const firn_geometry STRETCHED = {24, 4, {{1.03, 0.02}, {0.01, 0.98}}};
     static const recipe planted[] = {
         {.name = "global", .healpix_order = 1, .class_count = 2, .signal = 2000},
         {.name = "local",
@@ -424,6 +460,36 @@ int main(int argc, char **argv)
         {.name = "frame", .filament_frame = true, .fraction = true, .signal = 2000},
         {.name = "planar", .planar = true, .psi_count = 12, .class_count = 2, .signal = 2000},
     };
+    static const recipe pruned[] = {
+        {.name = "global", .healpix_order = 2, .oversampling = 1, .class_count = 2, .signal = 400},
+        {.name = "faint", .healpix_order = 1, .oversampling = 1, .class_count = 3, .signal = 100},
+        {.name = "one_pass", .healpix_order = 1, .class_count = 3, .inactive_class = true, .signal = 400},
+        {.name = "confined",
+         .healpix_order = 1,
+         .oversampling = 1,
+         .class_count = 4,
+         .only_class = true,
+         .zero_priors = true,
+         .batch_size = 13,
+         .signal = 400},
+        {.name = "optics",
+         .healpix_order = 1,
+         .oversampling = 1,
+         .class_count = 3,
+         .images = &STRETCHED,
+         .aberrations = true,
+         .premultiplied = true,
+         .grey_scale = 1e-4,
+         .signal = 3000},
+        {.name = "planar",
+         .planar = true,
+         .psi_count = 150,
+         .oversampling = 1,
+         .class_count = 5,
+         .shift_range_px = 3,
+         .shift_prior_by_class = true,
+         .signal = 400},
+    };
     static const char *const compared[] = {"global",      "local",      "classes",   "broad",
                                            "correlation", "noise_fill", "larger_box"};
     static const char *const probed[] = {"second_half",       "limited_alignment", "aberrations",
@@ -438,6 +504,8 @@ int main(int argc, char **argv)
                  recipe_named(compared[i]));
     for (size_t i = 0; i < sizeof planted / sizeof *planted; i++)
         add_test("planted", planted[i].name, planted_poses_are_found, &planted[i]);
+    for (size_t i = 0; i < sizeof pruned / sizeof *pruned; i++)
+        add_test("pruned", pruned[i].name, pruning_keeps_the_posterior, &pruned[i]);
     const recipe *global = recipe_named("global");
     add_test("device", "two_searches", searches_add_up, recipe_named("classes"));
     add_test("device", "two_searches_shift_sums", searches_add_up,
