@@ -93,7 +93,8 @@ static void cut_chunk(const Search &search, Carver &carver, Chunk &chunk)
     size_t views = (size_t)chunk.count * chunk.candidate_pitch;
     if (search.screen.columns) {
         int tiles = plan.column_pitch / TILE_COLUMNS;
-        chunk.most_tiles = std::max(tiles, chunk.count * std::min(divide_up(tiles, 2), USUAL_TILES));
+        chunk.most_tiles =
+            std::max(tiles, chunk.count * std::min(divide_up(tiles, 2), USUAL_TILES));
         views = (size_t)chunk.most_tiles * TILE_CANDIDATES;
     }
     chunk.progress = carver.take<Progress>(chunk.count);
@@ -159,7 +160,8 @@ static firn_status finish_screened(Gpu &gpu, const Chunk &chunk, double *clock, 
     CUDA_TRY(to_host(listings.data(), chunk.listings, listings.size()));
     for (int next = 0; next < chunk.count;) {
         Part part = {next, 0, 0};
-        for (; next < chunk.count && part.tile_count + listings[next].tile_count <= chunk.most_tiles;
+        for (;
+             next < chunk.count && part.tile_count + listings[next].tile_count <= chunk.most_tiles;
              next++, part.particle_count++) {
             listings[next].first_tile = part.tile_count;
             part.tile_count += listings[next].tile_count;

@@ -244,7 +244,8 @@ __device__ static void add_norms(const ColumnStep &high, const ColumnStep *low, 
         float2 v = word(high, i), rest = low ? word(*low, i) : make_float2(0, 0);
         if (low)
             v = make_float2(v.x + rest.x, v.y + rest.y);
-        float2 w = i % 4 < 2 ? make_float2(weights.x, weights.y) : make_float2(weights.z, weights.w);
+        float2 w =
+            i % 4 < 2 ? make_float2(weights.x, weights.y) : make_float2(weights.z, weights.w);
         norms[i / 8 * 2 + i % 2] += w.x * v.x * v.x + w.y * v.y * v.y;
     }
 }
@@ -273,7 +274,8 @@ static __global__ void __launch_bounds__(LISTED_WARPS *WARP, 4)
     const uint4 *columns = column_fragments(slices.fragments, own.first_column, depth);
     const float4 *weights =
         (const float4 *)chunk.norm_weights + (size_t)particle * steps * 4 + threadIdx.x % 4;
-    for (int tile = 0, tiles = divide_up(plan.shift_count, 8); tile < tiles; tile += WARP_SHIFT_TILES) {
+    for (int tile = 0, tiles = divide_up(plan.shift_count, 8); tile < tiles;
+         tile += WARP_SHIFT_TILES) {
         float norms[4] = {};
         auto sums = multiply_tiles(
             columns, shift_fragments(chunk.shifted, (size_t)particle * tiles + tile, depth), depth,

@@ -11,7 +11,7 @@ namespace firn
 constexpr float FEATURE_SCALE = 1.0f / 16;
 
 constexpr int BOUND_PARTICLES = 8, BOUND_THREADS = 128, PICK_THREADS = 256;
-constexpr int SHIFT_TILES = 3;
+constexpr int SHIFT_TILES = 3, TILE_PARTICLES = 4, TILE_ROUNDS = 8;
 
 void cut_screening(const Search &search, Carver &carver, Chunk &chunk)
 {
@@ -60,7 +60,8 @@ static __global__ void __launch_bounds__(BOUND_THREADS)
 {
     __shared__ __align__(16) float weights[FIRN_SCREEN_MOST_POWERS][BOUND_PARTICLES];
     int first = blockIdx.x * BOUND_PARTICLES, rings = screen.fit.polar.ring_count;
-    for (int i = threadIdx.x; i < (FIRN_POWER_WAVES * rings + 1) * BOUND_PARTICLES; i += BOUND_THREADS) {
+    for (int i = threadIdx.x; i < (FIRN_POWER_WAVES * rings + 1) * BOUND_PARTICLES;
+         i += BOUND_THREADS) {
         size_t particle = min(first + i % BOUND_PARTICLES, chunk.count - 1);
         weights[i / BOUND_PARTICLES][i % BOUND_PARTICLES] =
             2 * chunk.slice_norms[particle * screen.power_pitch + i / BOUND_PARTICLES];
@@ -86,7 +87,8 @@ static __global__ void __launch_bounds__(BOUND_THREADS)
     for (int p = 0; p < BOUND_PARTICLES; p++) {
         if (first + p >= chunk.count)
             continue;
-        terms[p].omitted_rms = screen.omitted_rms[pair] * sqrtf(weights[FIRN_POWER_WAVES * rings][p]);
+        terms[p].omitted_rms =
+            screen.omitted_rms[pair] * sqrtf(weights[FIRN_POWER_WAVES * rings][p]);
         firn_screen_bounds bounds = firn_screen_bounds_of(terms[p]);
         int only = chunk.particles[first + p].only_class;
         float prior = only < 0 || only == own.class_index ? own.prior : -INFINITY;
@@ -124,15 +126,15 @@ __device__ static void raise_bounds(const Plan &plan, const Chunk &chunk, int pa
         }
         float2 bounds = __ldg(chunk.pair_bounds + (size_t)particle * plan.pair_count() + pair);
         if (pairs[i] >= 0)
-            highest = make_float2(fmaxf(highest.x, peak + bounds.x), fmaxf(highest.y, peak + bounds.y));
+            highest =
+                make_float2(fmaxf(highest.x, peak + bounds.x), fmaxf(highest.y, peak + bounds.y));
     }
 }
 
-/* One warp for a tile of columns and TOGETHER particles at a time. A block stays with its columns
- * for some rounds, so that it finds them in the first-level cache. */
-template <int TOGETHER, int ROWS, int BLOCKS, int UNROLL>
-static __global__ void __launch_bounds__(BLOCK_COLUMNS *ROWS, BLOCKS)
-    bound_tiles(Plan plan, Chunk chunk, Screen screen, int rounds)
+/* One warp for a tile of columns and one particle at a time. A block stays with its columns for
+ * some rounds, so that it finds them in the first-level cache. */
+static __global__ void __launch_bounds__(BLOCK_COLUMNS *TILE_PARTICLES, 1)
+    bound_tiles(Plan plan, Chunk chunk, Screen screen)
 {
     int column = blockIdx.y * BLOCK_COLUMNS + threadIdx.x / WARP * TILE_COLUMNS, pairs[4];
 #pragma unroll
@@ -142,42 +144,29 @@ static __global__ void __launch_bounds__(BLOCK_COLUMNS *ROWS, BLOCKS)
     }
     int depth = screen.step_count, tiles = divide_up(plan.shift_count, 8);
     const uint4 *columns = column_fragments(screen.columns, column, depth);
-    const uint4 *images = shift_fragments(chunk.image_features, 0, depth);
-    for (int round = 0; round < rounds; round++) {
-        int first = ((blockIdx.x * rounds + round) * ROWS + threadIdx.y) * TOGETHER;
-        if (first >= chunk.count)
+    for (int round = 0; round < TILE_ROUNDS; round++) {
+        int particle = (blockIdx.x * TILE_ROUNDS + round) * TILE_PARTICLES + threadIdx.y;
+        if (particle >= chunk.count)
             return;
-        float2 highest[TOGETHER];
-#pragma unroll
-        for (int p = 0; p < TOGETHER; p++)
-            highest[p] = make_float2(-INFINITY, -INFINITY);
+        const uint4 *images =
+            shift_fragments(chunk.image_features, (size_t)particle * tiles, depth);
+        float2 highest = make_float2(-INFINITY, -INFINITY);
         for (int tile = 0; tile < tiles; tile += SHIFT_TILES) {
-            /* Spare tiles and particles repeat the last. */
-            unsigned at[TOGETHER * SHIFT_TILES];
-#pragma unroll
-            for (int i = 0; i < TOGETHER * SHIFT_TILES; i++)
-                at[i] = (min(first + i / SHIFT_TILES, chunk.count - 1) * tiles +
-                         min(tile + i % SHIFT_TILES, tiles - 1)) * depth * WARP;
-            Products<SHIFT_TILES> sums[TOGETHER] = {};
-#pragma unroll UNROLL
+            Products<SHIFT_TILES> sums = {};
+#pragma unroll 2
             for (int step = 0; step < depth; step++) {
                 ColumnStep own(columns, depth, step);
 #pragma unroll
-                for (int i = 0; i < TOGETHER * SHIFT_TILES; i++)
-                    sums[i / SHIFT_TILES].add(own, i % SHIFT_TILES, __ldg(images + (at[i] + step * WARP)));
+                for (int n = 0; n < SHIFT_TILES; n++) /* spare tiles repeat the last */
+                    sums.add(own, n,
+                             __ldg(images + (min(tile + n, tiles - 1) * depth + step) * WARP));
             }
-#pragma unroll
-            for (int p = 0; p < TOGETHER; p++)
-                raise_bounds(plan, chunk, min(first + p, chunk.count - 1), pairs, 8 * tile, sums[p],
-                             highest[p]);
+            raise_bounds(plan, chunk, particle, pairs, 8 * tile, sums, highest);
         }
-#pragma unroll
-        for (int p = 0; p < TOGETHER; p++) {
-            float2 both = make_float2(warp_reduce(highest[p].x, Largest()),
-                                      warp_reduce(highest[p].y, Largest()));
-            if (threadIdx.x % WARP == 0 && first + p < chunk.count)
-                chunk.tile_bounds[((size_t)(first + p) * plan.column_pitch + column) / TILE_COLUMNS] = both;
-        }
+        highest = make_float2(warp_reduce(highest.x, Largest()), warp_reduce(highest.y, Largest()));
+        if (threadIdx.x % WARP == 0)
+            chunk.tile_bounds[((size_t)particle * plan.column_pitch + column) / TILE_COLUMNS] =
+                highest;
     }
 }
 
@@ -201,12 +190,6 @@ static __global__ void __launch_bounds__(PICK_THREADS) pick_tiles(Plan plan, Chu
         chunk.listings[blockIdx.x] = {0, picked};
 }
 
-template <int TOGETHER, int ROWS, int BLOCKS, int UNROLL> static void go(const Plan &plan, const Chunk &chunk, const Screen &screen, int rounds)
-{
-    launch(bound_tiles<TOGETHER, ROWS, BLOCKS, UNROLL>, dim3(divide_up(chunk.count, TOGETHER * ROWS * rounds), plan.column_pitch / BLOCK_COLUMNS),
-           dim3(BLOCK_COLUMNS, ROWS), plan, chunk, screen, rounds);
-}
-
 void screen_chunk(Gpu &gpu, const Chunk &chunk)
 {
     const Search &search = *gpu.search;
@@ -216,10 +199,14 @@ void screen_chunk(Gpu &gpu, const Chunk &chunk)
     launch(expand_images, dim3(divide_up(screen.feature_columns(), 4 * TILE_COLUMNS), chunk.count),
            4 * WARP, plan, chunk, screen, search.coarse.terms);
     sum_norms(plan, chunk, screen.power_functions, screen.power_pitch, screen.power_pitch);
-    launch(bound_pairs,
-           dim3(divide_up(chunk.count, BOUND_PARTICLES), divide_up(plan.pair_count(), BOUND_THREADS)),
-           BOUND_THREADS, plan, chunk, screen);
-    go<2, 2, 1, 2>(plan, chunk, screen, 8);
+    launch(
+        bound_pairs,
+        dim3(divide_up(chunk.count, BOUND_PARTICLES), divide_up(plan.pair_count(), BOUND_THREADS)),
+        BOUND_THREADS, plan, chunk, screen);
+    launch(bound_tiles,
+           dim3(divide_up(chunk.count, TILE_PARTICLES * TILE_ROUNDS),
+                plan.column_pitch / BLOCK_COLUMNS),
+           dim3(BLOCK_COLUMNS, TILE_PARTICLES), plan, chunk, screen);
     launch(pick_tiles, chunk.count, PICK_THREADS, plan, chunk);
     double depth = 2.0 * plan.imaging.plane.coarse_count * search.coarse.terms;
     gpu.work_done[FIRN_STAGE_COARSE].products += (double)chunk.count * plan.shift_count *

@@ -141,7 +141,6 @@ firn_status fit_screen(Gpu &gpu, Search &search, Tables &tables, firn_error *err
     FIRN_TRY(firn_screen_fit(search.request->imaging.plane, covariance.data(), &pool, &host, err));
     if (host.feature_count > 0)
         upload_features(host, tables, search.screen);
-    if (getenv("SCREEN_DEBUG")) fprintf(stderr, "screen: features %d columns %d pixels %d pairs %d\n", host.feature_count, host.column_count, plan.imaging.plane.coarse_count, plan.pair_count());
     return tables.status;
 }
 
@@ -158,7 +157,8 @@ void cut_screen(Search &search, size_t most_bytes, Carver &carver)
     screen.power_functions = rest.take<float>(pixels * screen.power_pitch);
     screen.ring_powers = rest.take<float>(pairs * FIRN_POWER_WAVES * screen.fit.polar.ring_count);
     screen.omitted_rms = rest.take<float>(pairs);
-    uint4 *columns = rest.take<uint4>((size_t)screen.step_count * STEP_PIXELS * plan.column_pitch / 4);
+    uint4 *columns =
+        rest.take<uint4>((size_t)screen.step_count * STEP_PIXELS * plan.column_pitch / 4);
     if (rest.used > most_bytes)
         return;
     screen.columns = columns;
@@ -172,7 +172,8 @@ static __global__ void write_features(Plan plan, Screen screen, const float *val
     write_fragments(screen.features, step_count(plan), terms, [&](int second, int pixel) {
         int2 features = screen.column_features[own_column() + 8 * second];
         auto value_of = [&](int feature) {
-            float value = feature < 0 ? 0 : values[(size_t)pixel * screen.fit.feature_count + feature];
+            float value =
+                feature < 0 ? 0 : values[(size_t)pixel * screen.fit.feature_count + feature];
             return fmaxf(-1000, fminf(value / plan.imaging.amplitude[pixel], 1000));
         };
         return make_float2(value_of(features.x), value_of(features.y));
@@ -185,7 +186,8 @@ static __global__ void write_columns(Plan plan, Screen screen, const float *coef
 {
     write_fragments(screen.columns, screen.step_count, 1, [&](int second, int depth) {
         int column = min(own_column() + 8 * second, plan.column_count - 1);
-        const float *own = coefficients + (size_t)(column / plan.distinct_psi) * screen.fit.feature_count;
+        const float *own =
+            coefficients + (size_t)(column / plan.distinct_psi) * screen.fit.feature_count;
         int2 features = screen.column_features[depth / 16 * 16 + depth % 16 / 2 + 8 * (depth % 2)];
         auto value_of = [&](int feature) {
             if (feature < 0)

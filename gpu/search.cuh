@@ -1,9 +1,10 @@
 /* The steps of expectation, and the device arrays that they hand to each other.
  *
  * A batch is cut into chunks that fit gpu.work. A chunk is prepared and gets coarse scores,
- * for all views or for those that a screen lists, from which its significant samples are selected. It is then cut into groups whose children fit
- * gpu.fine, to be scored, weighed and added to the sums. A score is a log weight, prior included
- * and the particle's constant left out, or a correlation that still lacks the image's norm. */
+ * for all views or for those that a screen lists, from which its significant samples are selected.
+ * It is then cut into groups whose children fit gpu.fine, to be scored, weighed and added to the
+ * sums. A score is a log weight, prior included and the particle's constant left out, or a
+ * correlation that still lacks the image's norm. */
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
@@ -188,7 +189,8 @@ struct Extent {
     int first_row, first_sample;
 };
 
-/* A screen lists columns by the tile. A tile's candidates are its columns, then their conjugates. */
+/* A screen lists columns by the tile. A tile's candidates are its columns, then their conjugates.
+ */
 constexpr int TILE_COLUMNS = 32, TILE_CANDIDATES = 2 * TILE_COLUMNS;
 
 /* How many tiles a particle has, and where their scores start among those of its part. */

@@ -12,7 +12,8 @@ struct CoarseScores : ScoreRows {
 
     __device__ CoarseScores(const Plan &plan, const Chunk &chunk, int particle)
         : ScoreRows(plan, chunk, particle),
-          view_count(chunk.listings ? (int)pitch : candidate_count(plan, chunk.particles[particle])),
+          view_count(chunk.listings ? (int)pitch
+                                    : candidate_count(plan, chunk.particles[particle])),
           shift_count(plan.shift_count)
     {
     }
@@ -52,7 +53,8 @@ struct CoarseScores : ScoreRows {
     }
 };
 
-static __global__ void __launch_bounds__(THREADS) select_coarse_kernel(Plan plan, Chunk chunk, int first_particle)
+static __global__ void __launch_bounds__(THREADS)
+    select_coarse_kernel(Plan plan, Chunk chunk, int first_particle)
 {
     int particle = first_particle + blockIdx.x;
     CoarseScores coarse(plan, chunk, particle);
@@ -108,8 +110,8 @@ static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk c
     Selection selection = chunk.progress[particle].coarse;
     coarse.each_view(selection, [&](int view) {
         int count = coarse.kept_shifts(selection, view), sample = atomicAdd(&next_sample, count);
-        group.rows[atomicAdd(&next_row, 1)] = {
-            view_at(plan, chunk, particle, view), particle, sample, count};
+        group.rows[atomicAdd(&next_row, 1)] = {view_at(plan, chunk, particle, view), particle,
+                                               sample, count};
         coarse.each_shift(view, [&](int shift, float score) {
             if (!selection.keeps(score))
                 return;

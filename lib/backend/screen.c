@@ -14,10 +14,12 @@ bool firn_screen_pays(const firn_search *search, int64_t direction_count)
 {
     const firn_plane *plane = search->imaging.plane;
     int psi_count = search->grid.psi_count;
-    /* Expanding an image costs about as much as scoring a quarter as many slices as it has pixels. */
+    /* Expanding an image costs about as much as scoring a quarter as many slices as it has pixels.
+     */
     return !search->exhaustive && search->direction_prior && !plane->correlation &&
            psi_count % 2 == 0 && plane->coarse_size >= SMALLEST_SIZE &&
-           plane->coarse_size <= FIRN_SCREEN_LARGEST_SIZE && search->particle_count >= FEWEST_PARTICLES &&
+           plane->coarse_size <= FIRN_SCREEN_LARGEST_SIZE &&
+           search->particle_count >= FEWEST_PARTICLES &&
            direction_count * (psi_count / 2) >= plane->coarse_count;
 }
 

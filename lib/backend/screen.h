@@ -1,10 +1,10 @@
 /* The screen of a global pass 1: approximate scores that tell which views are worth exact ones.
  *
- * On rings around the origin a slice is a sum of angular waves, and a turn in its plane only changes
- * their phases. The radial profiles of each harmonic have few principal components (Zhao and Singer
- * 2013, J. Opt. Soc. Am. A 30, 871). A feature is such a profile times a wave. Features hold nearly
- * all that tells slices apart in a quarter as many numbers as their pixels do, and what they leave
- * out is known for each direction, which bounds the error of a score.
+ * On rings around the origin a slice is a sum of angular waves, and a turn in its plane only
+ * changes their phases. The radial profiles of each harmonic have few principal components (Zhao
+ * and Singer 2013, J. Opt. Soc. Am. A 30, 871). A feature is such a profile times a wave. Features
+ * hold nearly all that tells slices apart in a quarter as many numbers as their pixels do, and what
+ * they leave out is known for each direction, which bounds the error of a score.
  *
  * A backend plans the screen, samples some slices on its polar grid, fits the features to their
  * covariance, and then expands the slice at psi = 0 of every class and direction. */
@@ -68,7 +68,7 @@ FIRN_MATH int firn_screen_power_count(const firn_screen *screen)
 
 /* The features and those functions at a point of a slice. */
 FIRN_MATH void firn_screen_evaluate(const firn_screen *screen, float qx, float qy, float *features,
-                          float *powers)
+                                    float *powers)
 {
     firn_polar_grid polar = screen->polar;
     float radius = hypotf(qx, qy), angle = atan2f(qy, qx), waves[FIRN_SCREEN_MOST_WAVES];

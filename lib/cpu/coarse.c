@@ -68,7 +68,7 @@ static void score_globally(firn_coarse *coarse, int member_count)
         for (int m = 0; m < member_count; m++) {
             const firn_group_member *member = &coarse->members[m];
             if (!firn_screener_wants(&coarse->screener, m, panel) ||
-!firn_setup_searches(coarse->setup, member, class_index)) {
+                !firn_setup_searches(coarse->setup, member, class_index)) {
                 notes_of(coarse, m)[panel] = (firn_block_note){-INFINITY, -1};
                 continue;
             }

@@ -129,7 +129,8 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
         return false;
     }
     const float *weights = screener->weights + member * weight_floats(screening);
-    const float *powers = screening->ring_powers + (int64_t)index * FIRN_POWER_WAVES * rings * lanes;
+    const float *powers =
+        screening->ring_powers + (int64_t)index * FIRN_POWER_WAVES * rings * lanes;
     _Alignas(64) float power[FIRN_MOST_LANES], ripple[2 * FIRN_MOST_LANES];
     kernels->mix(weights, 1, powers, rings, power);
     kernels->mix(weights + rings, 2, powers + rings * lanes, 2 * rings, ripple);
@@ -145,10 +146,11 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
         lower[lane] = bounds.lower + prior;
         floors[lane] = prior > -INFINITY ? threshold - upper[lane] : INFINITY;
     }
-    kernels->screen(&screening->layout,
-                    screening->coefficients + (int64_t)index * screening->screen.feature_count * lanes,
-                    screener->images + member * image_floats(screening), shift_priors(screener, block, &members[member]), floors,
-                    screener->scratch, peaks);
+    kernels->screen(
+        &screening->layout,
+        screening->coefficients + (int64_t)index * screening->screen.feature_count * lanes,
+        screener->images + member * image_floats(screening),
+        shift_priors(screener, block, &members[member]), floors, screener->scratch, peaks);
 #pragma omp simd reduction(max : highest)
     for (int lane = 0; lane < lanes; lane++) {
         upper[lane] += peaks[lane];

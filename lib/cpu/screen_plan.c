@@ -1,6 +1,5 @@
 /* Fits the screen to the references, and expands the slices of all directions. */
 #include <omp.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "cpu/screen.h"
@@ -87,8 +86,8 @@ static void find_waves(expander *e, const firn_screen_block *block, float *power
 
 static float *powers_of(const firn_screening *screening, int64_t block)
 {
-    return screening->ring_powers + block * FIRN_POWER_WAVES * screening->screen.polar.ring_count *
-                                        screening->panels->lanes;
+    return screening->ring_powers +
+           block * FIRN_POWER_WAVES * screening->screen.polar.ring_count * screening->panels->lanes;
 }
 
 /* Adds the products of one harmonic's waves, on and below the diagonal. */
@@ -167,9 +166,12 @@ static firn_status make_layout(firn_screening *screening, firn_error *err)
         for (int turn = 0; turn < turn_count; turn++)
             phases[turn * harmonic_count + m] = firn_phasor(2 * FIRN_PI * m * turn / psi_count);
     }
-    screening->layout = (firn_screen_layout){setup->search->shift_count, harmonic_count, turn_count,
-                                             pair_count, (const float *)phases, setup->search->shift_prior_by_class};
-    if (getenv("SCREEN_DEBUG")) fprintf(stderr, "screen: features %d harmonics %d pixels %d pairs %d\n", feature_count, harmonic_count, setup->plane->coarse_count, screening->pair_count);
+    screening->layout = (firn_screen_layout){setup->search->shift_count,
+                                             harmonic_count,
+                                             turn_count,
+                                             pair_count,
+                                             (const float *)phases,
+                                             setup->search->shift_prior_by_class};
     return FIRN_OK;
 }
 
@@ -193,11 +195,12 @@ static firn_status make_panels(firn_screening *screening, firn_error *err)
     int64_t parts = 2 * lanes * screening->feature_panel_count;
     FIRN_TRY(FIRN_TAKE(pool, screening->part_place, parts, err));
     FIRN_TRY(FIRN_TAKE(pool, screening->feature_panels, parts * pixels, err));
-    FIRN_TRY(
-        FIRN_TAKE(pool, screening->power_panels, screening->power_panel_count * lanes * pixels, err));
+    FIRN_TRY(FIRN_TAKE(pool, screening->power_panels, screening->power_panel_count * lanes * pixels,
+                       err));
     memset(screening->part_place, -1, (size_t)parts * sizeof *screening->part_place);
     for (int f = 0; f < screen->feature_count; f++)
-        screening->part_place[2 * screen->feature_column[f] + part_of(screen, f)] = screening->place[f];
+        screening->part_place[2 * screen->feature_column[f] + part_of(screen, f)] =
+            screening->place[f];
     for (int i = 0; i < pixels; i++) {
         firn_screen_evaluate(screen, panels->qx[i], panels->qy[i], features, powers);
         for (int f = 0; f < screen->feature_count; f++) {
@@ -279,7 +282,8 @@ firn_status firn_screening_plan(const firn_panels *panels, const firn_turns *tur
     float *covariance;
     FIRN_TRY(make_expanders(screening, turns, &expanders, err));
     FIRN_TRY(FIRN_TAKE(setup->pool, covariance, screen->polar.angle_count * rings * rings, err));
-    FIRN_TRY(FIRN_TAKE(setup->pool, screening->ring_powers, slices * FIRN_POWER_WAVES * rings, err));
+    FIRN_TRY(
+        FIRN_TAKE(setup->pool, screening->ring_powers, slices * FIRN_POWER_WAVES * rings, err));
     find_covariance(expanders, covariance);
     FIRN_TRY(firn_screen_fit(setup->plane, covariance, setup->pool, screen, err));
     if (screen->feature_count == 0) {

@@ -14,7 +14,7 @@ typedef struct {
     int group_size;
     firn_preparation preparation;
     firn_turns turns;
-    firn_panels panels;        /* if the setup has them */
+    firn_panels panels; /* if the setup has them */
     firn_screening screening;
     firn_strips coarse_strips; /* otherwise */
     firn_strips fine_strips;

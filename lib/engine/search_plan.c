@@ -87,7 +87,8 @@ static firn_status average_ctf_power(firn_search_plan *plan, int geometry, firn_
             continue;
         count++;
         for (int j = 0; j < plan->shell_count; j++) {
-            float ctf = firn_ctf_value(&particles->ctf[id], imaging->ctf_mode, (float)j * step, 0, 0);
+            float ctf =
+                firn_ctf_value(&particles->ctf[id], imaging->ctf_mode, (float)j * step, 0, 0);
             float predict = firn_pixel_transfer(ctf, 1, imaging->groups[group].premultiplied,
                                                 imaging->reference_has_ctf)
                                 .predict;

@@ -435,7 +435,8 @@ static void pruning_keeps_the_posterior(void **state)
     outcome pruned = run_counted(device, s, false, &some);
     double kept = 0;
     for (int i = 0; i < s->batch.count; i++)
-        kept += exp(-fabs(pruned.posteriors[i].log_evidence - exhaustive.posteriors[i].log_evidence));
+        kept +=
+            exp(-fabs(pruned.posteriors[i].log_evidence - exhaustive.posteriors[i].log_evidence));
     check_close(kept / s->batch.count, 1, 0.001, "the share of the weight that is kept");
     check_values("direction weights", pruned.direction_weights, exhaustive.direction_weights,
                  r.class_count * s->search.direction_count, 0.02, 0.02);
@@ -463,7 +464,11 @@ int main(int argc, char **argv)
     static const recipe pruned[] = {
         {.name = "global", .healpix_order = 2, .oversampling = 1, .class_count = 2, .signal = 400},
         {.name = "faint", .healpix_order = 1, .oversampling = 1, .class_count = 3, .signal = 100},
-        {.name = "one_pass", .healpix_order = 1, .class_count = 3, .inactive_class = true, .signal = 400},
+        {.name = "one_pass",
+         .healpix_order = 1,
+         .class_count = 3,
+         .inactive_class = true,
+         .signal = 400},
         {.name = "confined",
          .healpix_order = 1,
          .oversampling = 1,

@@ -1,7 +1,8 @@
 /* Kernels of the screen, with one class and direction in each lane.
  *
  * The features of an image and of a slice give the cross term as a Fourier series in psi. Its sums
- * over even and odd harmonics, with cosines and with sines, serve psi, -psi and the mates of both. */
+ * over even and odd harmonics, with cosines and with sines, serve psi, -psi and the mates of both.
+ */
 #ifndef FIRN_CPU_KERNELS_SCREEN_H
 #define FIRN_CPU_KERNELS_SCREEN_H
 
@@ -57,7 +58,8 @@ INLINE void sum_series(int rows, const firn_screen_layout *layout, const float *
             store(series + row * pitch + LANES, sine[row]);
             /* The modulus is at most the larger part plus 0.42 of the smaller. */
             floats x = magnitude(cosine[row]), y = magnitude(sine[row]);
-            ceiling[row] = m == 0 ? cosine[row] : ceiling[row] + 0.58f * larger(x, y) + 0.42f * (x + y);
+            ceiling[row] =
+                m == 0 ? cosine[row] : ceiling[row] + 0.58f * larger(x, y) + 0.42f * (x + y);
         }
     }
     UNROLLED
@@ -109,7 +111,8 @@ static void screen(const firn_screen_layout *layout, const float *slices, const 
         rows = next_rows(layout->shift_count - first);
         WITH_ROWS(rows, sum_series, layout, slices, image + first, scratch, ceilings);
         for (int row = 0; row < rows; row++) {
-            floats prior = layout->prior_by_lane ? load(shift_prior + (first + row) * LANES) : splat(shift_prior[first + row]);
+            floats prior = layout->prior_by_lane ? load(shift_prior + (first + row) * LANES)
+                                                 : splat(shift_prior[first + row]);
             if (!lane_bits(load(ceilings + row * LANES) + prior > larger(peak, lowest)))
                 continue;
             const float *series = scratch + row * 2 * LANES * layout->harmonic_count;
