@@ -68,6 +68,9 @@ typedef struct {
 
     double adaptive_fraction;
     int max_significant; /* 0 for no cap */
+    /* Every sample with a finite prior is scored. Otherwise a backend may pass over those that
+     * are unlikely to be significant. */
+    bool exhaustive;
 
     const bool *scale_shells; /* [class][shell]: whether it enters the scale sums */
 } firn_search;

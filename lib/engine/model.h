@@ -34,6 +34,7 @@ typedef struct {
     bool local;          /* rlnOrientationalPriorMode */
     double sigma_rot_deg, sigma_tilt_deg, sigma_psi_deg; /* 0 leaves the angle free */
     firn_axial_grid axial; /* offsets along a helix; zeros without helical symmetry */
+    bool off_grid;         /* poses with one sharp peak are fitted between the grid's points */
 } firn_sampling;
 
 /* Between the best samples of successive iterations. */

@@ -139,6 +139,7 @@ firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *st
             firn_helix_has_symmetry(&settings->helix) && !settings->skip_align,
         .shift_prior_by_class = firn_has_class_offsets(job),
         .adaptive_fraction = settings->adaptive_fraction,
+        .exhaustive = settings->exhaustive,
         .max_significant = firn_gradient_max_significant(settings, &model->shape)};
     if (plan->search.shift_prior_by_class)
         FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));

@@ -193,6 +193,7 @@ static firn_search make_search(studio *s)
     const recipe *r = &s->scene->recipe;
     int shell_count = s->scene->shell_count;
     firn_search search = {.imaging = make_imaging(s),
+                          .exhaustive = true,
                           .particle_count = r->particle_count,
                           .mask_radius_px = 0.36f * (float)s->scene->geometry.box_px,
                           .mask_edge_px = 2,

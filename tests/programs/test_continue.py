@@ -117,6 +117,7 @@ def test_a_checkpoint_of_format_1_opens(tmp_path):
     old = jobs.Outcome(tmp_path, "job", 0, "", "")
     new = continued(old, 2, "new").succeeded()
     assert new.stderr == ""
+    assert "# firn option exhaustive\n" in (new.folder / "run_optimiser.star").read_text()
     found, expected = (
         star.read(tmp_path / name)["particles"] for name in ("new/run_data.star", "next.star")
     )

@@ -315,6 +315,9 @@ firn_status firn_checkpoint_load(firn_checkpoint *checkpoint, bool verify, firn_
         FIRN_TRY(read_file("model_general", model_labels, model, err));
     }
     FIRN_TRY(check_shape(checkpoint, err));
+    /* A program that does not write this state has only the exhaustive search. */
+    if (isnan(firn_record_number(&checkpoint->record, "off_grid", NAN)))
+        firn_stored_add(&checkpoint->record.stored, "exhaustive", "");
     if (checkpoint->record.format > 0)
         return FIRN_OK;
     firn_checkpoint_derive_options(checkpoint);

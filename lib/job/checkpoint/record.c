@@ -50,6 +50,7 @@ static const struct {
     FIELD("sigma_psi", sampling.sigma_psi_deg),
     FIELD("axial_step", sampling.axial.step_angstrom),
     FIELD("axial_reach", sampling.axial.reach),
+    FIELD("off_grid", sampling.off_grid),
 };
 
 enum { FIELD_COUNT = sizeof fields / sizeof fields[0] };

@@ -110,6 +110,7 @@ typedef struct {
     double sigma_psi_deg;          /* --sigma_psi or --sigma_ang */
     bool bimodal_psi;              /* --bimodal_psi */
     int relax_order;               /* --relax_sym Cn: n, or 0; implies local_search */
+    bool exhaustive;               /* --exhaustive */
     bool skip_align;               /* --skip_align */
     bool skip_rotate;              /* --skip_rotate or --skip_align */
     bool skip_maximize;            /* --skip_maximize */

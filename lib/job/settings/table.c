@@ -153,6 +153,8 @@ const firn_option firn_refine_options[] = {
     {.name = "relax_sym", FIRN_TEXT(firn_refine_flags, relax_symmetry), .unit = "group",
      .default_text = "", .default_help = "none",
      .help = "Also search the poses that this cyclic group relates, without imposing it"},
+    {.name = "exhaustive", SWITCH(exhaustive),
+     .help = "Score every sample of the grids and follow RELION's schedule; slower"},
     {.name = "skip_align", SWITCH(skip_align), .help = "Classify at the input's poses"},
     {.name = "skip_rotate", SWITCH(skip_rotate), .help = "Search shifts only"},
     {.name = "skip_maximize", SWITCH(skip_maximize),

@@ -11,7 +11,7 @@ from .specimen import Specimen
 
 COMMON = """--i particles.star --ref class1.mrc --ini_high 20 --incr_size 3 --ctf --norm --scale
     --zero_mask --flatten_solvent --healpix_order 1 --offset_range 2 --offset_step 2
-    --random_seed 1 --dont_check_norm --dont_combine_weights_via_disc"""
+    --random_seed 1 --dont_check_norm --dont_combine_weights_via_disc --exhaustive"""
 HALVES = "--auto_refine --split_random_halves --low_resol_join_halves 40"
 
 
@@ -136,4 +136,9 @@ CASES = {
 }
 
 # For tests that need a job to run, whatever it computes.
-TINY = Case("tiny", small(box=16, pixel=6.0, optics=("plain",), micrographs=2), "--maxsig 20")
+TINY = Case(
+    "tiny",
+    small(box=16, pixel=6.0, optics=("plain",), micrographs=2),
+    "--maxsig 20",
+    without="--exhaustive",
+)

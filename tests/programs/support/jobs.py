@@ -131,7 +131,7 @@ def run_relion(project: Path, name: str, words: list[str], ranks: int = 0) -> Ou
     program = [relion_program("relion_refine")]
     if ranks or "--split_random_halves" in words:
         program = [*LAUNCHER, str(ranks or 3), relion_program("relion_refine_mpi")]
-    words = [*RELION_DEFAULTS, *words]
+    words = [*RELION_DEFAULTS, *(word for word in words if word != "--exhaustive")]
     if "--ctf_uncorrected_ref" in words:
         words = [word for word in words if not word.endswith("corrected_ref")]
     if "--dont_skip_gridding" in words:
