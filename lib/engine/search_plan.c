@@ -100,7 +100,7 @@ static int64_t worker_share(const firn_refinement *job, int run)
     double count = (double)firn_particle_queue_run_size(job->queue, run);
     if (model->schedule.subset_size > 0)
         count *= (double)model->schedule.subset_size / (double)model->shape.particle_count;
-    return (int64_t)ceil(count * job->balance.hands[firn_refinement_worker(job)].share);
+    return (int64_t)ceil(count * job->balance.workers[firn_refinement_worker(job)].share);
 }
 
 firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *step,
@@ -122,24 +122,24 @@ firn_status firn_search_plan_make(const firn_refinement *job, firn_iteration *st
         .imaging = firn_iteration_imaging(job, step, side % firn_model_sum_halves(model), geometry),
         .particle_count = worker_share(job, run),
         .mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * pixel_angstrom)),
-        .mask_edge_px = (float)settings->mask_edge_px,
-        .zero_mask = settings->zero_mask,
+        .mask_edge_px = (float)settings->engine.mask_edge_px,
+        .zero_mask = settings->engine.zero_mask,
         .seed = model->seed,
         .tube_radius_px = (float)(firn_tube_radius_angstrom(job) / pixel_angstrom),
         .separate_insertion = model->schedule.converged && job->data.reconstruct_images,
         .insert_residual = model->schedule.descends,
         .grid = firn_orientation_grid_for(sampling->steps.healpix_order,
                                           (int)round(360 / sampling->steps.psi_step_deg),
-                                          settings->oversampling, sampling->perturbation),
+                                          settings->engine.oversampling, sampling->perturbation),
         .direction_count = model->direction_count,
         .direction_pixel = model->direction_pixel,
         .class_active = step->searched + (int64_t)half * model->shape.class_count,
-        .own_orientations = settings->skip_rotate,
+        .own_orientations = settings->engine.skip_rotate,
         .shifts_in_filament_frame =
-            firn_helix_has_symmetry(&settings->helix) && !settings->skip_align,
+            firn_helix_has_symmetry(&settings->helix) && !settings->engine.skip_align,
         .shift_prior_by_class = firn_has_class_offsets(job),
-        .adaptive_fraction = settings->adaptive_fraction,
-        .exhaustive = settings->exhaustive,
+        .adaptive_fraction = settings->engine.adaptive_fraction,
+        .exhaustive = settings->engine.exhaustive,
         .max_significant = firn_gradient_max_significant(settings, &model->shape)};
     if (plan->search.shift_prior_by_class)
         FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));
