@@ -15,6 +15,7 @@
 #include "base/pipeline.h"
 #include "base/text.h"
 #include "job/checkpoint/choice.h"
+#include "job/checkpoint/root_files.h"
 #include "job/refine.h"
 #include "parallel/launch.h"
 #include "tools/doctor/quick.h"

@@ -29,15 +29,13 @@ typedef struct {
     firn_image_source images;
     /* References are images, on planar grids. The caller then transforms and reconstructs them, and
      * of the operations on volumes uses only set_planar_reference, read_sums and write_sums. */
-    bool planar;
+    bool is_2d;
 } firn_job_shape;
 
 /* The grid of references and sums at a current size. */
 static inline firn_volume_grid firn_job_grid(const firn_job_shape *job, int current_size)
 {
-    firn_volume_grid grid = firn_volume_grid_for(job->box_px, job->padding, current_size);
-    grid.planar = job->planar;
-    return grid;
+    return firn_volume_grid_in(job->is_2d ? 2 : 3, job->box_px, job->padding, current_size);
 }
 
 /* Work done since the last call of take_work, for the log. */

@@ -122,17 +122,17 @@ static bool advance(trial *t, const ladder *l, double separation)
     return t->above == t->below + 1;
 }
 
-static firn_status run_trials(const firn_engine *engine, const firn_imaging *imaging, estimate *e,
+static firn_status run_trials(firn_device *device, const firn_dataset *data,
+                              const firn_model *model, const firn_imaging *imaging, estimate *e,
                               firn_error *err)
 {
     while (e->trial_count > 0) {
         for (int i = 0; i < e->trial_count; i++) {
             const trial *t = &e->trials[i];
-            e->probes[i] = probe_of(engine->model, engine->data.particles, t,
-                                    e->ladders[t->kind].errors[t->next]);
+            e->probes[i] = probe_of(model, data->particles, t, e->ladders[t->kind].errors[t->next]);
         }
-        FIRN_TRY(engine->device->backend->probe(engine->device, imaging, e->probes, e->trial_count,
-                                                e->separations, err));
+        FIRN_TRY(device->backend->probe(device, imaging, e->probes, e->trial_count, e->separations,
+                                        err));
         int open_count = 0;
         for (int i = 0; i < e->trial_count; i++)
             if (!advance(&e->trials[i], &e->ladders[e->trials[i].kind], e->separations[i]))
@@ -187,7 +187,7 @@ static firn_status find_errors(const firn_engine *engine, firn_iteration *step, 
             continue;
         firn_imaging imaging = firn_iteration_imaging(engine, step, half, geometry);
         imaging.reference_has_ctf = false;
-        FIRN_TRY(run_trials(engine, &imaging, e, err));
+        FIRN_TRY(run_trials(engine->device, &engine->data, engine->model, &imaging, e, err));
     }
     return FIRN_OK;
 }

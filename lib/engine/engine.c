@@ -87,7 +87,7 @@ static firn_status configure_device(firn_engine *engine, int largest_size, firn_
                               .largest_size = largest_size,
                               .particle_count = firn_dataset_image_count(&engine->data),
                               .images = firn_dataset_source(&engine->data),
-                              .planar = firn_shape_is_2d(shape)};
+                              .is_2d = firn_shape_is_2d(shape)};
     FIRN_TRY(FIRN_ALLOCATE(engine->references, request.reference_count, err));
     FIRN_TRY(FIRN_ALLOCATE(engine->sums, request.sums_count, err));
     engine->whole_maps = (firn_maps){.device = firn_shape_is_2d(shape) ? NULL : device,

@@ -18,13 +18,13 @@ firn_status firn_iteration_call_methods(firn_engine *engine, firn_iteration *ste
     return FIRN_OK;
 }
 
-static firn_status make_planes(const firn_engine *engine, firn_iteration *step, firn_error *err)
+static firn_status make_planes(const firn_engine_options *options, const firn_dataset *data,
+                               const firn_model *model, firn_iteration *step, firn_error *err)
 {
-    const firn_particles *particles = engine->data.particles;
-    const firn_model *model = engine->model;
+    const firn_particles *particles = data->particles;
     firn_plane_sizes sizes = {.box_px = model->shape.box_px,
                               .pixel_angstrom = model->shape.pixel_angstrom,
-                              .padding = engine->options.padding,
+                              .padding = options->padding,
                               .coarse_size = model->schedule.coarse_size,
                               .alignment_size = model->schedule.alignment_size,
                               .current_size = model->schedule.current_size,
@@ -40,26 +40,27 @@ static firn_status make_planes(const firn_engine *engine, firn_iteration *step, 
     return FIRN_OK;
 }
 
-static float *noise_weight_of(const firn_engine *engine, const firn_iteration *step, int half,
-                              int group)
+static float *noise_weight_of(const firn_dataset *data, const firn_model *model,
+                              const firn_iteration *step, int half, int group)
 {
-    int64_t spectrum = (int64_t)half * engine->model->shape.optics_group_count + group;
-    return step->noise_weight + spectrum * engine->data.largest_shell_count;
+    int64_t spectrum = (int64_t)half * model->shape.optics_group_count + group;
+    return step->noise_weight + spectrum * data->largest_shell_count;
 }
 
-static firn_status invert_noise(const firn_engine *engine, firn_iteration *step, firn_error *err)
+static firn_status invert_noise(const firn_dataset *data, const firn_model *model,
+                                firn_iteration *step, firn_error *err)
 {
-    const firn_model_shape *shape = &engine->model->shape;
+    const firn_model_shape *shape = &model->shape;
     int spectrum_count = shape->half_count * shape->optics_group_count;
-    FIRN_TRY(FIRN_ALLOCATE(step->noise_weight,
-                           (int64_t)spectrum_count * engine->data.largest_shell_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(step->noise_weight, (int64_t)spectrum_count * data->largest_shell_count,
+                           err));
     for (int i = 0; i < spectrum_count; i++) {
         int half = i / shape->optics_group_count, g = i % shape->optics_group_count;
-        const firn_geometry *geometry = &engine->data.particles->optics[g].geometry;
-        const double *noise = engine->model->halves[half].noise + (int64_t)g * shape->shell_count;
-        float *weight = noise_weight_of(engine, step, half, g);
-        for (int j = 0; j < engine->data.largest_shell_count; j++) {
-            int shell = firn_dataset_model_shell(&engine->data, geometry, j);
+        const firn_geometry *geometry = &data->particles->optics[g].geometry;
+        const double *noise = model->halves[half].noise + (int64_t)g * shape->shell_count;
+        float *weight = noise_weight_of(data, model, step, half, g);
+        for (int j = 0; j < data->largest_shell_count; j++) {
+            int shell = firn_dataset_model_shell(data, geometry, j);
             weight[j] = shell < 0 ? 0 : (float)(1 / noise[shell]);
         }
     }
@@ -69,8 +70,8 @@ static firn_status invert_noise(const firn_engine *engine, firn_iteration *step,
 firn_status firn_iteration_open(const firn_engine *engine, firn_iteration *step, firn_error *err)
 {
     const firn_model_shape *shape = &engine->model->shape;
-    FIRN_TRY(make_planes(engine, step, err));
-    FIRN_TRY(invert_noise(engine, step, err));
+    FIRN_TRY(make_planes(&engine->options, &engine->data, engine->model, step, err));
+    FIRN_TRY(invert_noise(&engine->data, engine->model, step, err));
     FIRN_TRY(FIRN_ALLOCATE(step->groups, shape->optics_group_count, err));
     FIRN_TRY(FIRN_ALLOCATE(step->reference_power,
                            (int64_t)shape->half_count * shape->class_count * shape->shell_count,
@@ -88,7 +89,7 @@ firn_imaging firn_iteration_imaging(const firn_engine *engine, firn_iteration *s
         step->groups[g] = (firn_group_optics){0};
         if (particles->geometry_of_optics[g] == geometry && particles->optics_sizes[g] > 0)
             step->groups[g] = (firn_group_optics){
-                .noise_weight = noise_weight_of(engine, step, half, g),
+                .noise_weight = noise_weight_of(&engine->data, engine->model, step, half, g),
                 .even_aberration_rad = engine->data.optics_tables[g].even_aberration_rad,
                 .correction = engine->data.optics_tables[g].correction,
                 .premultiplied = particles->has_ctf && particles->optics[g].premultiplied};

@@ -25,11 +25,9 @@ static void join_statistics(firn_model *model, firn_iteration *step)
         model->halves[0].group_particle_count[g] += model->halves[1].group_particle_count[g];
 }
 
-static firn_status update_parameters(const firn_engine *engine, firn_iteration *step,
-                                     firn_error *err)
+static firn_status update_parameters(const firn_engine_options *options, const firn_dataset *data,
+                                     firn_model *model, firn_iteration *step, firn_error *err)
 {
-    const firn_engine_options *options = &engine->options;
-    firn_model *model = engine->model;
     bool finds_grey_scale = options->first_iteration_cc && model->schedule.iteration == 1;
     firn_updates updates = {.noise = !options->fix_sigma_noise && !step->correlation,
                             .norm = options->correct_norm,
@@ -37,7 +35,7 @@ static firn_status update_parameters(const firn_engine *engine, firn_iteration *
                                      !finds_grey_scale,
                             .offset = !options->fix_sigma_offset,
                             .keep_directions = options->skip_rotate,
-                            .premultiplied = engine->data.premultiplied,
+                            .premultiplied = data->premultiplied,
                             .correlation = step->correlation,
                             .class_offsets = step->modes.shift_prior_by_class,
                             .memory = step->memory};
@@ -78,7 +76,7 @@ static firn_status prepare(firn_engine *engine, firn_iteration *step, firn_error
 {
     const firn_model_shape *shape = &engine->model->shape;
     step->model_count = engine->model->schedule.converged ? 1 : shape->half_count;
-    FIRN_TRY(update_parameters(engine, step, err));
+    FIRN_TRY(update_parameters(&engine->options, &engine->data, engine->model, step, err));
     if (engine->data.premultiplied && shape->half_count == 1) {
         FIRN_TRY(FIRN_ALLOCATE(step->ssnr_gain, shape->shell_count, err));
         firn_statistics_mean_transfer(&step->sums[0], shape->box_px, step->ssnr_gain);

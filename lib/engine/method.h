@@ -1,6 +1,6 @@
 /* A method: what a kind of job adds to the engine's loop.
  *
- * A job has a list of methods, such as 3D classes, then gradient steps, then helical symmetry. The
+ * A job has a list of methods, which job/refinement.c puts together. The
  * engine calls each entry of the table for all methods in the order in which they were added, so a
  * later method may change what an earlier one has decided. Any entry may be NULL. `self` is the
  * method's own state.

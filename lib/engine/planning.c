@@ -90,19 +90,20 @@ static firn_status study_references(firn_engine *engine, firn_iteration *step, f
 /* ---- The search ---- */
 
 /* Collective. Each rank works out the sampling for itself, and unlike sums must never be added. */
-static firn_status check_sampling(const firn_engine *engine, firn_error *err)
+static firn_status check_sampling(firn_team *team, const firn_engine_options *options,
+                                  const firn_model *model, firn_error *err)
 {
-    const firn_sampling *sampling = &engine->model->sampling;
-    const firn_schedule *schedule = &engine->model->schedule;
+    const firn_sampling *sampling = &model->sampling;
+    const firn_schedule *schedule = &model->schedule;
     char text[256];
     snprintf(text, sizeof text,
              "HEALPix order %d, psi step %g, offsets to %g in steps of %g, oversampling %d, %s, "
              "perturbation %g, sizes %d and %d",
              sampling->steps.healpix_order, sampling->steps.psi_step_deg,
              sampling->steps.offset_range_angstrom, sampling->steps.offset_step_angstrom,
-             engine->options.oversampling, sampling->local ? "local" : "global",
-             sampling->perturbation, schedule->alignment_size, schedule->current_size);
-    return firn_team_check_same(engine->team, "the sampling", text, err);
+             options->oversampling, sampling->local ? "local" : "global", sampling->perturbation,
+             schedule->alignment_size, schedule->current_size);
+    return firn_team_check_same(team, "the sampling", text, err);
 }
 
 static firn_status make_grids(firn_engine *engine, firn_iteration *step, firn_error *err)
@@ -134,7 +135,7 @@ firn_status firn_iteration_plan(firn_engine *engine, firn_iteration *step, firn_
 
     if (step->reviews)
         step->sampling_change = firn_sampling_update(&engine->options, model);
-    FIRN_TRY(check_sampling(engine, err));
+    FIRN_TRY(check_sampling(engine->team, &engine->options, engine->model, err));
     FIRN_TRY(firn_iteration_call_methods(engine, step, FIRN_PLAN_SEARCH, err));
     firn_status status = make_grids(engine, step, err);
     return firn_engine_agree(engine, FIRN_COST_ACCURACY, "making the sampling", status, err);

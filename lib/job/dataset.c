@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "base/output_root.h"
 #include "base/text.h"
 #include "job/checkpoint/record.h"
+#include "job/checkpoint/root_files.h"
 #include "methods/helix/segments.h"
 
 static firn_status open_images(const firn_settings *settings, firn_dataset *data, firn_error *err)

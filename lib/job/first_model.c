@@ -211,10 +211,17 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
     FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "making the model", status, err));
 
     FIRN_TRY(survey_images(job, err));
+    firn_model_source source = {.team = team,
+                                .options = &job->engine.options,
+                                .data = &job->engine.data,
+                                .model = job->engine.model,
+                                .image_count = job->settings->noise_particle_count,
+                                .no_blobs = job->settings->no_blobs,
+                                .references = job->inputs.references};
     if (job->settings->engine.from_scratch)
-        status = firn_first_averages_create(job, averages, err);
+        status = firn_first_averages_create(&source, averages, err);
     if (status == FIRN_OK)
-        status = firn_first_noise_sum(job, *averages, sums, err);
+        status = firn_first_noise_sum(&source, *averages, sums, err);
     FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_READ, "measuring the noise", status, err));
 
     team->sum(team, sums->block, (size_t)sums->block_length);

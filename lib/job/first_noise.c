@@ -7,6 +7,7 @@
 #include "engine/particle.h"
 #include "engine/statistics.h"
 #include "methods/helix/state.h"
+#include "volume/map_file.h"
 #include "volume/shells.h"
 
 /* What one thread works with. */
@@ -39,10 +40,10 @@ static int64_t spectrum_count(const firn_model_shape *shape)
     return (int64_t)shape->half_count * shape->optics_group_count;
 }
 
-static int64_t spectrum_of(const firn_refinement *job, int64_t id)
+static int64_t spectrum_of(const firn_model_source *source, int64_t id)
 {
-    return (int64_t)job->engine.model->half_of[id] * job->engine.model->shape.optics_group_count +
-           job->engine.data.particles->optics_group[id];
+    return (int64_t)source->model->half_of[id] * source->model->shape.optics_group_count +
+           source->data->particles->optics_group[id];
 }
 
 static firn_status create_sums(const firn_model_shape *shape, firn_noise_sums *sums,
@@ -56,28 +57,28 @@ static firn_status create_sums(const firn_model_shape *shape, firn_noise_sums *s
     return FIRN_OK;
 }
 
-static firn_status choose_images(const firn_refinement *job, reading *r, firn_error *err)
+static firn_status choose_images(const firn_model_source *source, reading *r, firn_error *err)
 {
-    const firn_model_shape *shape = &job->engine.model->shape;
-    int *taken = NULL, worker_count = firn_team_worker_count(job->engine.team);
+    const firn_model_shape *shape = &source->model->shape;
+    int *taken = NULL, worker_count = firn_team_worker_count(source->team);
     FIRN_TRY(FIRN_ALLOCATE(r->ids, shape->particle_count / worker_count + 1, err));
     FIRN_TRY(FIRN_ALLOCATE(taken, spectrum_count(shape), err));
     for (int64_t id = 0, chosen = 0; id < shape->particle_count; id++) {
-        if (taken[spectrum_of(job, id)] == job->settings->noise_particle_count)
+        if (taken[spectrum_of(source, id)] == source->image_count)
             continue;
-        taken[spectrum_of(job, id)]++;
-        if (chosen++ % worker_count == firn_team_worker(job->engine.team))
+        taken[spectrum_of(source, id)]++;
+        if (chosen++ % worker_count == firn_team_worker(source->team))
             r->ids[r->count++] = id;
     }
     free(taken);
     return FIRN_OK;
 }
 
-static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_error *err)
+static firn_status prepare_reading(const firn_model_source *source, reading *r, firn_error *err)
 {
-    const firn_model_shape *shape = &job->engine.model->shape;
-    FIRN_TRY(choose_images(job, r, err));
-    int64_t widest = 2 * (int64_t)job->engine.data.largest_shell_count;
+    const firn_model_shape *shape = &source->model->shape;
+    FIRN_TRY(choose_images(source, r, err));
+    int64_t widest = 2 * (int64_t)source->data->largest_shell_count;
     int thread_count = omp_get_max_threads();
     FIRN_TRY(FIRN_ALLOCATE(r->readers, thread_count, err));
     r->reader_count = thread_count;
@@ -86,7 +87,7 @@ static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_
         FIRN_TRY(firn_fourier_create(shape->box_px, 2, &one->fourier, err));
         FIRN_TRY(FIRN_ALLOCATE(one->image, widest * widest, err));
         FIRN_TRY(FIRN_ALLOCATE(one->mask, widest * widest, err));
-        FIRN_TRY(FIRN_ALLOCATE(one->resamplers, job->engine.data.particles->geometry_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(one->resamplers, source->data->particles->geometry_count, err));
         FIRN_TRY(FIRN_ALLOCATE(one->power, shape->shell_count, err));
     }
     return FIRN_OK;
@@ -109,28 +110,28 @@ static void release_reading(int geometry_count, reading *r)
 }
 
 /* As in a search, but a segment's band lies along its psi prior. */
-static void make_mask(const firn_refinement *job, int64_t id, firn_mask_value *mask)
+static void make_mask(const firn_model_source *source, int64_t id, firn_mask_value *mask)
 {
-    const firn_model *model = job->engine.model;
-    const firn_geometry *geometry = firn_particle_geometry(job->engine.data.particles, id);
+    const firn_model *model = source->model;
+    const firn_geometry *geometry = firn_particle_geometry(source->data->particles, id);
     int box = geometry->box_px;
     float radius_px = (float)(model->shape.diameter_angstrom / (2 * geometry->pixel_angstrom));
-    float tube_px = (float)(job->engine.options.tube_radius_angstrom / geometry->pixel_angstrom);
+    float tube_px = (float)(source->options->tube_radius_angstrom / geometry->pixel_angstrom);
     firn_shift axis =
-        firn_axis_at(firn_filament_psi_deg(job->engine.data.particles, job->engine.model, id));
+        firn_axis_at(firn_filament_psi_deg(source->data->particles, source->model, id));
     for (int y = 0; y < box; y++)
         for (int x = 0; x < box; x++)
-            *mask++ = firn_image_mask(radius_px, tube_px, (float)job->settings->engine.mask_edge_px,
+            *mask++ = firn_image_mask(radius_px, tube_px, (float)source->options->mask_edge_px,
                                       axis, x - box / 2, y - box / 2);
 }
 
-static void mask_image(const firn_refinement *job, int64_t id, reader *one)
+static void mask_image(const firn_model_source *source, int64_t id, reader *one)
 {
-    const firn_geometry *geometry = firn_particle_geometry(job->engine.data.particles, id);
+    const firn_geometry *geometry = firn_particle_geometry(source->data->particles, id);
     const firn_mask_value *mask = one->mask;
     int count = geometry->box_px * geometry->box_px;
-    if (job->engine.options.tube_radius_angstrom > 0 || one->masked != geometry)
-        make_mask(job, id, one->mask);
+    if (source->options->tube_radius_angstrom > 0 || one->masked != geometry)
+        make_mask(source, id, one->mask);
     one->masked = geometry;
     double sum = 0, weight = 0;
     for (int i = 0; i < count; i++) {
@@ -142,16 +143,16 @@ static void mask_image(const firn_refinement *job, int64_t id, reader *one)
         one->image[i] = mask[i].inside * one->image[i] + (1 - mask[i].inside) * fill;
 }
 
-static firn_status move_to_model_grid(const firn_refinement *job, int64_t id, reader *one)
+static firn_status move_to_model_grid(const firn_model_source *source, int64_t id, reader *one)
 {
-    const firn_geometry *geometry = firn_particle_geometry(job->engine.data.particles, id);
+    const firn_geometry *geometry = firn_particle_geometry(source->data->particles, id);
     firn_map_grid from = {geometry->box_px, geometry->pixel_angstrom};
-    firn_map_grid to = {job->engine.data.box_px, job->engine.data.pixel_angstrom};
+    firn_map_grid to = {source->data->box_px, source->data->pixel_angstrom};
     if (fabs(from.pixel_angstrom - to.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM)
         from.pixel_angstrom = to.pixel_angstrom;
     if (from.box_px == to.box_px && from.pixel_angstrom == to.pixel_angstrom)
         return FIRN_OK;
-    const firn_particles *particles = job->engine.data.particles;
+    const firn_particles *particles = source->data->particles;
     firn_image_resampler **resampler =
         &one->resamplers[particles->geometry_of_optics[particles->optics_group[id]]];
     if (!*resampler)
@@ -161,15 +162,15 @@ static firn_status move_to_model_grid(const firn_refinement *job, int64_t id, re
 }
 
 /* The image is not cached: which rank keeps it, and where, is decided when all are loaded. */
-static firn_status add_image(const firn_refinement *job, int64_t id, reader *one)
+static firn_status add_image(const firn_model_source *source, int64_t id, reader *one)
 {
-    const firn_model_shape *shape = &job->engine.model->shape;
-    int64_t spectrum = spectrum_of(job, id), pixels = pixel_count(shape);
+    const firn_model_shape *shape = &source->model->shape;
+    int64_t spectrum = spectrum_of(source, id), pixels = pixel_count(shape);
     FIRN_TRY(firn_pipeline_check_stop(&one->err));
-    FIRN_TRY(firn_images_read(job->engine.data.images, id, true, one->image, &one->err));
-    if (job->settings->engine.zero_mask)
-        mask_image(job, id, one);
-    FIRN_TRY(move_to_model_grid(job, id, one));
+    FIRN_TRY(firn_images_read(source->data->images, id, true, one->image, &one->err));
+    if (source->options->zero_mask)
+        mask_image(source, id, one);
+    FIRN_TRY(move_to_model_grid(source, id, one));
     for (int64_t i = 0; i < pixels; i++)
         one->sums.image[i] += one->image[i];
     firn_fourier_forward(one->fourier, one->image);
@@ -180,8 +181,8 @@ static firn_status add_image(const firn_refinement *job, int64_t id, reader *one
     return FIRN_OK;
 }
 
-static firn_status read_images(const firn_refinement *job, const reading *r, firn_noise_sums *sums,
-                               firn_error *err)
+static firn_status read_images(const firn_model_source *source, const reading *r,
+                               firn_noise_sums *sums, firn_error *err)
 {
 #pragma omp parallel for
     for (int t = 0; t < r->reader_count; t++) {
@@ -189,8 +190,8 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
         int64_t end = r->count * (t + 1) / r->reader_count;
         for (int64_t i = r->count * t / r->reader_count; i < end && one->status == FIRN_OK; i++) {
             int64_t turn =
-                i * firn_team_worker_count(job->engine.team) + firn_team_worker(job->engine.team);
-            one->status = add_image(job, r->ids[i], one);
+                i * firn_team_worker_count(source->team) + firn_team_worker(source->team);
+            one->status = add_image(source, r->ids[i], one);
             if (one->status == FIRN_OK && r->averages)
                 one->status =
                     firn_first_averages_add(r->averages, t, r->ids[i], turn, one->image, &one->err);
@@ -199,7 +200,7 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
     for (const reader *one = r->readers; one < r->readers + r->reader_count; one++) {
         if (one->status != FIRN_OK) {
             *err = one->err;
-            return firn_dataset_explain(&job->engine.data, one->status, err);
+            return firn_dataset_explain(source->data, one->status, err);
         }
         for (int64_t i = 0; i < sums->block_length; i++)
             sums->block[i] += one->sums.block[i];
@@ -207,17 +208,17 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
     return FIRN_OK;
 }
 
-firn_status firn_first_noise_sum(const firn_refinement *job, firn_first_averages *averages,
+firn_status firn_first_noise_sum(const firn_model_source *source, firn_first_averages *averages,
                                  firn_noise_sums *sums, firn_error *err)
 {
-    FIRN_TRY(create_sums(&job->engine.model->shape, sums, err));
-    if (!firn_team_works(job->engine.team))
+    FIRN_TRY(create_sums(&source->model->shape, sums, err));
+    if (!firn_team_works(source->team))
         return FIRN_OK;
     reading r = {.averages = averages};
-    firn_status status = prepare_reading(job, &r, err);
+    firn_status status = prepare_reading(source, &r, err);
     if (status == FIRN_OK)
-        status = read_images(job, &r, sums, err);
-    release_reading(job->engine.data.particles->geometry_count, &r);
+        status = read_images(source, &r, sums, err);
+    release_reading(source->data->particles->geometry_count, &r);
     return status;
 }
 

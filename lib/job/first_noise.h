@@ -17,7 +17,7 @@ typedef struct {
 /* Adds up this rank's share of the first images of each optics group in each half; a leader with
  * followers has none. They also go to averages, unless that is NULL. *sums starts as {0}, and its
  * block is freed also after a failure. */
-FIRN_NODISCARD firn_status firn_first_noise_sum(const firn_refinement *job,
+FIRN_NODISCARD firn_status firn_first_noise_sum(const firn_model_source *source,
                                                 firn_first_averages *averages,
                                                 firn_noise_sums *sums, firn_error *err);
 

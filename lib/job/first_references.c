@@ -22,7 +22,7 @@ typedef struct {
 } image_tools;
 
 struct firn_first_averages {
-    const firn_refinement *job;
+    const firn_model_source *source;
     double lowpass_shell;
     firn_volume_grid image_grid, grid;
     wide_sum *sums; /* [class][voxel] */
@@ -30,17 +30,17 @@ struct firn_first_averages {
     image_tools *tools;
 };
 
-firn_status firn_first_averages_create(const firn_refinement *job, firn_first_averages **out,
+firn_status firn_first_averages_create(const firn_model_source *source, firn_first_averages **out,
                                        firn_error *err)
 {
-    const firn_model_shape *shape = &job->engine.model->shape;
+    const firn_model_shape *shape = &source->model->shape;
     FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
     firn_first_averages *a = *out;
-    a->job = job;
-    a->lowpass_shell = firn_schedule_first_shell(&job->settings->engine, shape);
+    a->source = source;
+    a->lowpass_shell = firn_schedule_first_shell(source->options, shape);
     int size = 2 * (int)fmin(ceil(a->lowpass_shell + 1), shape->box_px / 2);
     a->image_grid = firn_volume_grid_in(2, shape->box_px, 1, size);
-    a->grid = firn_shape_grid(shape, job->settings->engine.padding, size);
+    a->grid = firn_shape_grid(shape, source->options->padding, size);
     FIRN_TRY(FIRN_ALLOCATE(a->sums, shape->class_count * firn_host_voxels(a->grid), err));
     FIRN_TRY(FIRN_ALLOCATE(a->tools, omp_get_max_threads(), err));
     a->thread_count = omp_get_max_threads();
@@ -67,15 +67,15 @@ void firn_first_averages_free(firn_first_averages *averages)
 /* ---- Averaging ---- */
 
 /* A segment keeps the direction of its filament. */
-static firn_matrix draw_orientation(const firn_refinement *job, int64_t id)
+static firn_matrix draw_orientation(const firn_model_source *source, int64_t id)
 {
-    const firn_model *model = job->engine.model;
+    const firn_model *model = source->model;
     firn_draw_key key = {model->seed, FIRN_DRAW_FIRST_ANGLES, 0, id};
     firn_euler angles = {360 * firn_random_uniform(key, 0), 180 * firn_random_uniform(key, 1),
                          360 * firn_random_uniform(key, 2)};
-    if (job->engine.options.tube_radius_angstrom > 0) {
+    if (source->options->tube_radius_angstrom > 0) {
         angles.tilt_deg = model->assignments[id].tilt_deg;
-        angles.psi_deg = firn_filament_psi_deg(job->engine.data.particles, job->engine.model, id);
+        angles.psi_deg = firn_filament_psi_deg(source->data->particles, source->model, id);
     }
     if (firn_shape_is_2d(&model->shape))
         angles.rot_deg = angles.tilt_deg = 0;
@@ -101,12 +101,12 @@ static void spread(firn_volume_grid grid, firn_vector at, wide_sum term, wide_su
 static void insert(const firn_first_averages *a, int64_t id, const firn_complex *coefficients,
                    wide_sum *sums)
 {
-    const firn_dataset *data = &a->job->engine.data;
+    const firn_dataset *data = a->source->data;
     const firn_particles *particles = data->particles;
     bool premultiplied =
         particles->has_ctf && particles->optics[particles->optics_group[id]].premultiplied;
     float per_angstrom = (float)(1 / (data->box_px * data->pixel_angstrom));
-    firn_matrix orientation = draw_orientation(a->job, id);
+    firn_matrix orientation = draw_orientation(a->source, id);
     firn_matrix to_map = firn_matrix_transpose(&orientation);
     for (int number = 0; number < firn_host_row_count(a->image_grid); number++) {
         firn_host_row row = firn_host_row_at(a->image_grid, number);
@@ -127,7 +127,7 @@ firn_status firn_first_averages_add(firn_first_averages *averages, int thread, i
                                     int64_t turn, const float *image, firn_error *err)
 {
     const image_tools *tools = &averages->tools[thread];
-    int64_t class_index = turn % averages->job->engine.model->shape.class_count;
+    int64_t class_index = turn % averages->source->model->shape.class_count;
     FIRN_TRY(firn_padded_analyse(tools->transform, image, false, averages->image_grid,
                                  tools->coefficients, err));
 #pragma omp critical(firn_first_averages)
@@ -146,34 +146,34 @@ typedef struct {
 static firn_status make_reference(const firn_first_averages *a, const map_tools *tools, int c,
                                   firn_error *err)
 {
-    const firn_model *model = a->job->engine.model;
+    const firn_model *model = a->source->model;
     const firn_model_shape *shape = &model->shape;
-    float *map = a->job->inputs.references[c];
+    float *map = a->source->references[c];
     const wide_sum *wide = a->sums + c * firn_host_voxels(a->grid);
     for (int64_t i = 0; i < firn_host_voxels(a->grid); i++)
         tools->sums[i] = (firn_sum){(float)wide[i].re, (float)wide[i].im, (float)wide[i].weight, 0};
     firn_sums_add_mates(a->grid, tools->sums);
     FIRN_TRY(firn_sums_reconstruct(tools->padded, a->grid, tools->sums, NULL, 0, map, NULL, err));
     FIRN_TRY(firn_map_lowpass(shape->box_px, shape->dimensions, a->lowpass_shell, map, err));
-    if (a->job->settings->no_blobs)
+    if (a->source->no_blobs)
         return FIRN_OK;
 
     firn_blob_field field = {shape->box_px, shape->dimensions,
                              shape->diameter_angstrom / shape->pixel_angstrom,
-                             a->job->engine.options.tube_radius_angstrom > 0};
+                             a->source->options->tube_radius_angstrom > 0};
     FIRN_TRY(firn_blobs_substitute(&field, (firn_draw_key){model->seed, FIRN_DRAW_BLOBS, 0, c}, map,
                                    err));
     firn_map_filter filter = {.lowpass_shell = a->lowpass_shell,
                               .flatten = true,
                               .radius_px = (float)(field.diameter_px / 2),
-                              .edge_px = (float)a->job->settings->engine.mask_edge_px};
+                              .edge_px = (float)a->source->options->mask_edge_px};
     return firn_map_filter_apply(shape->box_px, field.dimensions, &filter, map, err);
 }
 
 firn_status firn_first_references_make(firn_first_averages *averages, firn_error *err)
 {
-    firn_team *team = averages->job->engine.team;
-    int class_count = averages->job->engine.model->shape.class_count;
+    firn_team *team = averages->source->team;
+    int class_count = averages->source->model->shape.class_count;
     team->sum(team, &averages->sums->re,
               (size_t)(3 * firn_host_voxels(averages->grid) * class_count));
     if (!firn_team_leads(team))

@@ -6,12 +6,26 @@
 #ifndef FIRN_JOB_FIRST_REFERENCES_H
 #define FIRN_JOB_FIRST_REFERENCES_H
 
-#include "job/refinement.h"
+#include "engine/dataset.h"
+#include "engine/model.h"
+#include "engine/options.h"
+#include "parallel/team.h"
+
+/* What the first noise spectra and references are made from. All is borrowed. */
+typedef struct {
+    firn_team *team;
+    const firn_engine_options *options;
+    const firn_dataset *data;
+    const firn_model *model;
+    int image_count;          /* of each optics group in each half */
+    bool no_blobs;            /* --no_init_blobs */
+    float *const *references; /* [class]: room for them */
+} firn_model_source;
 
 typedef struct firn_first_averages firn_first_averages;
 
 /* For the caller's number of OpenMP threads. The caller owns *out, also after a failure. */
-FIRN_NODISCARD firn_status firn_first_averages_create(const firn_refinement *job,
+FIRN_NODISCARD firn_status firn_first_averages_create(const firn_model_source *source,
                                                       firn_first_averages **out, firn_error *err);
 
 void firn_first_averages_free(firn_first_averages *averages); /* accepts NULL */
@@ -22,7 +36,7 @@ FIRN_NODISCARD firn_status firn_first_averages_add(firn_first_averages *averages
                                                    int64_t id, int64_t turn, const float *image,
                                                    firn_error *err);
 
-/* Collective, but a failure is the leader's own. Fills the leader's job->inputs.references. */
+/* Collective, but a failure is the leader's own. Fills the leader's references. */
 FIRN_NODISCARD firn_status firn_first_references_make(firn_first_averages *averages,
                                                       firn_error *err);
 

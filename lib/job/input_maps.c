@@ -6,11 +6,11 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/output_root.h"
 #include "base/text.h"
 #include "io/image_file.h"
 #include "io/mrc_header.h"
 #include "job/checkpoint/checkpoint.h"
+#include "job/checkpoint/root_files.h"
 #include "star/star.h"
 #include "volume/mask_file.h"
 
@@ -68,17 +68,6 @@ static firn_status read_references(const firn_settings *settings, const char *co
         FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i],
                                 i == 0 && !maps->planar ? &maps->origin : NULL, err));
     return FIRN_OK;
-}
-
-char *firn_name_other_half(char *path)
-{
-    char *digit = NULL;
-    for (char *at = path + firn_path_folder_length(path); (at = strstr(at, "half")); at++)
-        if (at[4] == '1' || at[4] == '2')
-            digit = at + 4;
-    if (digit)
-        *digit = *digit == '1' ? '2' : '1';
-    return digit;
 }
 
 /* Half sets that start from a pair of half maps stay independent beyond --ini_high. */

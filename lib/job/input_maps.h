@@ -22,10 +22,6 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                                 firn_input_maps *maps, firn_error *err);
 
-/* Turns the last "half1" or "half2" of a file's own name into the other; gives its digit, or NULL.
- */
-char *firn_name_other_half(char *path);
-
 /* Collective, but a failure is the rank's own. Gives followers the leader's counts, and room for
  * its maps. */
 FIRN_NODISCARD firn_status firn_input_maps_match_leader(firn_team *team, int box_px,

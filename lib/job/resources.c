@@ -140,9 +140,9 @@ firn_status firn_resources_log_use(const firn_refinement *job, firn_error *err)
 
 /* ---- The plan ---- */
 
-static double map_bytes(const firn_refinement *job)
+static double map_bytes(const firn_model *model)
 {
-    return (double)firn_shape_voxels(&job->engine.model->shape) * sizeof(float);
+    return (double)firn_shape_voxels(&model->shape) * sizeof(float);
 }
 
 /* Of all classes. */
@@ -169,9 +169,9 @@ static void log_device(const firn_refinement *job, int rank, const firn_memory *
  * when it takes over others' particles. */
 static double host_peak_bytes(const firn_refinement *job, const account *accounts, int host)
 {
-    double maps =
-        job->engine.bank_count * map_bytes(job) * firn_engine_maps_per_bank(&job->engine) +
-        2 * moment_bytes(job);
+    double maps = job->engine.bank_count * map_bytes(job->engine.model) *
+                      firn_engine_maps_per_bank(&job->engine) +
+                  2 * moment_bytes(job);
     double peak = job->shared_images.memory ? maps : 0;
     for (int rank = host; rank < job->engine.team->size; rank++)
         if (job->engine.team->host[rank] == host)
@@ -220,8 +220,8 @@ static void log_disk(const firn_refinement *job)
     const firn_settings *settings = job->settings;
     const firn_model_shape *shape = &job->engine.model->shape;
     int columns = firn_table_column_count(job->engine.data.particles->table) + 10;
-    double set_bytes = map_bytes(job) * shape->half_count * shape->class_count + moment_bytes(job) +
-                       (double)shape->particle_count * (13.0 * columns + 60);
+    double set_bytes = map_bytes(job->engine.model) * shape->half_count * shape->class_count +
+                       moment_bytes(job) + (double)shape->particle_count * (13.0 * columns + 60);
     double iterations = ceil(
         (double)(firn_settings_last_iteration(settings) - job->engine.model->schedule.iteration) /
         firn_settings_write_interval(settings));

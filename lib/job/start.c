@@ -6,10 +6,10 @@
 #include "base/progress.h"
 #include "engine/accuracy.h"
 #include "engine/schedule.h"
-#include "job/checkpoint/restore.h"
 #include "job/dataset.h"
 #include "job/first_model.h"
 #include "job/resources.h"
+#include "job/restore.h"
 #include "parallel/exchange.h"
 #include "parallel/image_reports.h"
 
@@ -77,16 +77,16 @@ static firn_status start_on_host(firn_refinement *job, firn_error *err)
 /* ---- Images ---- */
 
 /* A call takes images of one box. */
-static firn_status load_by_box(const firn_refinement *job, const int64_t *ids, int64_t count,
-                               firn_error *err)
+static firn_status load_by_box(firn_device *device, const firn_dataset *data, const int64_t *ids,
+                               int64_t count, firn_error *err)
 {
-    const firn_particles *particles = job->engine.data.particles;
+    const firn_particles *particles = data->particles;
     for (int64_t first = 0, end = 0; first < count; first = end) {
         int box_px = firn_particle_geometry(particles, ids[first])->box_px;
         while (end < count && firn_particle_geometry(particles, ids[end])->box_px == box_px)
             end++;
-        FIRN_TRY(job->engine.device->backend->load_images(job->engine.device, ids + first,
-                                                          (int)(end - first), box_px, err));
+        FIRN_TRY(
+            device->backend->load_images(device, ids + first, (int)(end - first), box_px, err));
     }
     return FIRN_OK;
 }
@@ -103,7 +103,7 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
     firn_progress_start(&progress, "Reading images", shape->particle_count);
     for (int64_t turn = 0; status == FIRN_OK && turn < rounds; turn++) {
         int64_t first = count * turn / rounds, end = count * (turn + 1) / rounds;
-        status = load_by_box(job, ids + first, end - first, err);
+        status = load_by_box(job->engine.device, &job->engine.data, ids + first, end - first, err);
         status = firn_dataset_explain(&job->engine.data, status, err);
         status = firn_engine_agree(&job->engine, FIRN_COST_READ, "reading the images", status, err);
         firn_progress_set(&progress, shape->particle_count * (turn + 1) / rounds);

@@ -6,11 +6,10 @@
 
 /* ---- Scratch space ---- */
 
-static firn_status open_host(const firn_engine *engine, firn_volume_grid grid,
-                             firn_host_classes *host, firn_error *err)
+static firn_status open_host(const firn_engine_options *options, const firn_model *model,
+                             firn_volume_grid grid, firn_host_classes *host, firn_error *err)
 {
-    const firn_engine_options *options = &engine->options;
-    const firn_model_shape *shape = &engine->model->shape;
+    const firn_model_shape *shape = &model->shape;
     int count = grid.planar ? (int)fmin(options->thread_count, shape->class_count) : 1;
     FIRN_TRY(FIRN_ALLOCATE(host->scratch, count, err));
     host->count = count;
@@ -35,7 +34,7 @@ static firn_status fit_host(const firn_engine *engine, firn_host_classes *host, 
 {
     firn_volume_grid grid = firn_model_grid(engine->model, engine->options.padding);
     if (!host->scratch)
-        FIRN_TRY(open_host(engine, grid, host, err));
+        FIRN_TRY(open_host(&engine->options, engine->model, grid, host, err));
     for (int i = 0; i < host->count; i++)
         if (host->scratch[i].grid.reach != grid.reach)
             FIRN_TRY(fit_scratch(engine, grid, &host->scratch[i], err));

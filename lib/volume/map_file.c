@@ -1,6 +1,9 @@
 #include "volume/map_file.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/math.h"
 
@@ -72,4 +75,15 @@ firn_status firn_map_file_read(const char *path, bool planar, bool allow_zero, f
     if (status != FIRN_OK)
         firn_mrc_free(out);
     return status;
+}
+
+char *firn_name_other_half(char *path)
+{
+    char *digit = NULL;
+    for (char *at = path + firn_path_folder_length(path); (at = strstr(at, "half")); at++)
+        if (at[4] == '1' || at[4] == '2')
+            digit = at + 4;
+    if (digit)
+        *digit = *digit == '1' ? '2' : '1';
+    return digit;
 }

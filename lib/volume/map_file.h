@@ -42,4 +42,8 @@ FIRN_NODISCARD firn_status firn_map_file_move(const char *path, firn_map_grid fr
                                               firn_map_grid to, bool planar, float **map,
                                               firn_error *err);
 
+/* Turns the last "half1" or "half2" of a file's own name into the other; gives its digit, or NULL.
+ */
+char *firn_name_other_half(char *path);
+
 #endif

@@ -480,7 +480,7 @@ scene *make_scene(const recipe *given)
                                  .largest_size = r->current_size,
                                  .particle_count = (int64_t)ID_STEP * r->particle_count,
                                  .images = {made, read_image},
-                                 .planar = r->planar};
+                                 .is_2d = r->planar};
     made->grid = firn_volume_grid_for(r->box_px, r->padding, r->current_size);
     made->grid.planar = r->planar;
     made->filter = make_filter(made);

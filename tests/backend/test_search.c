@@ -36,7 +36,7 @@ static void set_references(firn_device *device, const scene *s)
         firn_reference *reference = search_on(device, s)->imaging.references[c];
         if (!s->search.class_active[c])
             continue;
-        if (s->job.planar)
+        if (s->job.is_2d)
             ON_DEVICE(device, set_planar_reference, reference, central_section(reference_of(s, c)));
         else
             ON_DEVICE(device, set_reference, reference, s->maps[c], power);
@@ -95,10 +95,10 @@ static void collect_sums(firn_device *device, const scene *s, outcome *o)
 {
     for (int c = 0; c < s->recipe.class_count; c++) {
         firn_sums *handle = search_on(device, s)->sums[c];
-        if (!s->job.planar)
+        if (!s->job.is_2d)
             ON_DEVICE(device, complete_sums, handle, NULL, 0);
         plain_sums sums = read_device_sums(device, handle, s->grid);
-        o->sums[c] = s->job.planar ? plain_complete(sums, NULL, 0) : sums;
+        o->sums[c] = s->job.is_2d ? plain_complete(sums, NULL, 0) : sums;
     }
 }
 

@@ -1,6 +1,6 @@
 /* Checkpoints of real RELION jobs, which come without their maps and images. Whole jobs are
  * continued in tests/programs/refinement/test_continue.py. */
-#include "job/checkpoint/restore.h"
+#include "job/restore.h"
 #include "tests/job/command_line.h"
 
 static command_line line;

@@ -10,8 +10,8 @@
 #include "base/earlier_files.h"
 #include "base/offenders.h"
 #include "geometry/directions.h"
-#include "job/input_maps.h"
 #include "methods/gradient/moment_files.h"
+#include "volume/map_file.h"
 
 /* Those without which the job would have to be guessed. Each list ends with NULL. */
 static const char *const optimiser_labels[] = {"rlnModelStarFile",
@@ -360,4 +360,10 @@ void firn_checkpoint_free(firn_checkpoint *checkpoint)
     free(checkpoint->data_path);
     firn_record_release(&checkpoint->record);
     free(checkpoint);
+}
+
+bool firn_settings_normalise_images(const firn_settings *settings)
+{
+    return settings->checkpoint ? firn_record_normalises(&settings->checkpoint->record)
+                                : !settings->keep_grey_scale;
 }

@@ -56,6 +56,10 @@ FIRN_NODISCARD firn_status firn_checkpoint_read_moments(const firn_checkpoint *c
                                                         int class_index, firn_volume_grid kind,
                                                         firn_moments *moments, firn_error *err);
 
+/* Whether a job normalises its images. A continued one keeps to the grey scale that its maps have.
+ */
+bool firn_settings_normalise_images(const firn_settings *settings);
+
 /* ---- Values ---- */
 
 /* A general value of any numeric type, or `otherwise` if it is absent. */

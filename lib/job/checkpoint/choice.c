@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "base/output_root.h"
+#include "job/checkpoint/root_files.h"
 
 #define ENDING "_optimiser.star"
 

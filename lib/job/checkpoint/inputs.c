@@ -10,8 +10,8 @@
 #include "base/offenders.h"
 #include "base/text.h"
 #include "io/stack.h"
-#include "job/checkpoint/checkpoint.h"
-#include "job/input_maps.h"
+#include "star/star.h"
+#include "volume/map_file.h"
 
 enum {
     SAMPLE_BYTES = 16384, /* part of the checkpoint's format */
@@ -117,10 +117,9 @@ static firn_status add_reconstruct_stacks(const firn_particles *particles, firn_
 }
 
 firn_status firn_input_files_list(const firn_settings *settings, const firn_particles *particles,
-                                  firn_input_files *inputs, firn_error *err)
+                                  const firn_input_files *first, firn_input_files *inputs,
+                                  firn_error *err)
 {
-    /* A resumed job is still that of the first run's inputs. */
-    const firn_input_files *first = settings->resumed ? &settings->checkpoint->record.inputs : NULL;
     for (int i = 0; first && i < first->count; i++)
         FIRN_TRY(firn_input_files_add(inputs, first->files[i].path, first->files[i].sample_count,
                                       first->files[i].digest, err));

@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
-#include "job/checkpoint/checkpoint.h"
 #include "methods/ctf/method.h"
 #include "methods/helix/state.h"
 
@@ -93,7 +92,8 @@ void firn_record_put_format(firn_text *text)
     firn_text_printf(text, PREFIX "format %d\n", FIRN_CHECKPOINT_FORMAT);
 }
 
-void firn_record_put_job(const firn_settings *settings, const firn_model *model, firn_text *text)
+void firn_record_put_job(const firn_settings *settings, const firn_model *model, bool normalises,
+                         firn_text *text)
 {
     firn_text_printf(text, "\n" PREFIX "line %08" PRIx32 "\n", firn_line_identity(settings->typed));
     firn_stored_options stored;
@@ -111,8 +111,7 @@ void firn_record_put_job(const firn_settings *settings, const firn_model *model,
                                                    : *(const bool *)field;
         firn_text_printf(text, PREFIX "state %s %.17g\n", fields[i].name, value);
     }
-    firn_text_printf(text, PREFIX "state normalises %d\n",
-                     firn_settings_normalise_images(settings));
+    firn_text_printf(text, PREFIX "state normalises %d\n", normalises);
 }
 
 void firn_record_put_inputs(const firn_input_files *inputs, firn_text *text)
@@ -262,12 +261,6 @@ double firn_record_number(const firn_record *record, const char *name, double ot
 bool firn_record_normalises(const firn_record *record)
 {
     return firn_record_number(record, "normalises", 0) != 0;
-}
-
-bool firn_settings_normalise_images(const firn_settings *settings)
-{
-    return settings->checkpoint ? firn_record_normalises(&settings->checkpoint->record)
-                                : !settings->keep_grey_scale;
 }
 
 void firn_record_apply(const firn_record *record, firn_model *model)

@@ -16,7 +16,8 @@ enum { FIRN_CHECKPOINT_FORMAT = 1 };
 /* ---- Writing, in this order. RELION's block goes after the format. ---- */
 
 void firn_record_put_format(firn_text *text);
-void firn_record_put_job(const firn_settings *settings, const firn_model *model, firn_text *text);
+void firn_record_put_job(const firn_settings *settings, const firn_model *model, bool normalises,
+                         firn_text *text);
 void firn_record_put_inputs(const firn_input_files *inputs, firn_text *text);
 void firn_record_put_file(const char *path, firn_digest digest, firn_text *text);
 void firn_record_put_end(firn_text *text); /* the checksum of all the text so far */
@@ -56,9 +57,6 @@ double firn_record_number(const firn_record *record, const char *name, double ot
 
 /* Whether the job normalised its images. RELION does not, nor did the first release of firn. */
 bool firn_record_normalises(const firn_record *record);
-
-/* Whether this job does. A continued one keeps to the grey scale that its maps have. */
-bool firn_settings_normalise_images(const firn_settings *settings);
 
 /* Overwrites the parts of the model's sampling and schedule that are recorded. */
 void firn_record_apply(const firn_record *record, firn_model *model);

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/output_root.h"
 #include "job/checkpoint/checkpoint.h"
+#include "job/checkpoint/root_files.h"
 
 /* ---- Whose checkpoints lie under a root ---- */
 

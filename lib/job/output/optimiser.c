@@ -1,7 +1,7 @@
 /* The _optimiser.star file: the names of a set's other files, the settings, and the schedule. */
 #include "job/output/set.h"
 
-#include "job/checkpoint/record.h"
+#include "job/checkpoint/checkpoint.h"
 
 /* RELION writes -1 for a value that is not set. */
 static double or_unset(double value)
@@ -224,7 +224,8 @@ firn_status firn_set_write_optimiser(const firn_output_set *set, const firn_set_
     firn_text text = {0};
     put_heading(set->settings, &text);
     firn_status status = put_block(set, &text, err);
-    firn_record_put_job(set->settings, set->model, &text);
+    firn_record_put_job(set->settings, set->model, firn_settings_normalise_images(set->settings),
+                        &text);
     firn_record_put_inputs(set->inputs, &text);
     for (int i = 0; i < count; i++)
         if (is_needed(set, members[i].file.kind))

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/mrc.h"
+#include "job/checkpoint/checkpoint.h"
 #include "job/output/set.h"
 
 /* Bounds the memory of the snapshots; firn_output_submit waits beyond it. */
@@ -150,7 +151,9 @@ static void release(firn_output *output)
 static firn_status clear_root(firn_output *output, firn_error *err)
 {
     firn_earlier_files *earlier = output->settings->earlier_files;
-    FIRN_TRY(firn_input_files_list(output->settings, output->particles, &output->inputs, err));
+    const firn_settings *settings = output->settings;
+    const firn_input_files *first = settings->resumed ? &settings->checkpoint->record.inputs : NULL;
+    FIRN_TRY(firn_input_files_list(settings, output->particles, first, &output->inputs, err));
     for (int i = 0; earlier && i < output->inputs.count; i++)
         firn_earlier_files_keep(earlier, output->inputs.files[i].path);
     return earlier ? firn_earlier_files_move(earlier, err) : FIRN_OK;

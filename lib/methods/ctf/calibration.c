@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "methods/ctf/observer.h"
+#include "methods/ctf/pass.h"
 
 /* Sums over a shell. Y is the slice of the other half, and Z that of the particle's own. */
 enum {

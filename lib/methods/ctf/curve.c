@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "methods/ctf/micrograph.h"
+#include "methods/ctf/pass.h"
 
 enum { MOST_REACH = 200, MOST_POINTS = 2 * MOST_REACH + 1, SPREAD_COUNT = 50 };
 

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "methods/ctf/fit.h"
 #include "methods/ctf/groups.h"
 
 enum { LOGGED_GROUPS = 20 };

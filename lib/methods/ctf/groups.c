@@ -3,6 +3,7 @@
  * magnification is linear, so a group takes rounds until they change little. The rounds fit freely,
  * and a review then keeps what is more than chance. */
 #include "methods/ctf/groups.h"
+#include "methods/ctf/pass.h"
 
 #include <string.h>
 
@@ -25,6 +26,7 @@ typedef struct {
 typedef struct {
     firn_study *study;
     int round, group;
+    firn_observer *observer; /* for the pixels of the group whose sums are being solved */
     int64_t capacity;
     firn_pixel_sums *sums; /* [thread][capacity] */
     standing *standings;   /* [optics group] */
@@ -86,7 +88,7 @@ static firn_status add_particle(void *context, firn_observer *o, int thread, int
     return FIRN_OK;
 }
 
-/* Collective. Leaves the group's sums in those of the first thread, and its observer focused. */
+/* Collective. Leaves the group's sums in those of the first thread, and the observer focused. */
 static firn_status sum_group(rounds *r, firn_progress *progress, firn_error *err)
 {
     firn_study *study = r->study;
@@ -100,7 +102,8 @@ static firn_status sum_group(rounds *r, firn_progress *progress, firn_error *err
         for (size_t i = 0; i < length; i++)
             all[i] += all[t * length + i];
     team->sum(team, all, length);
-    return firn_ctf_agree(team, firn_observer_focus(study->observers[0], r->group, err), err);
+    r->observer->group = -1; /* its optics may have changed since the last round */
+    return firn_ctf_agree(team, firn_observer_focus(r->observer, r->group, err), err);
 }
 
 /* ---- Solving ---- */
@@ -128,7 +131,7 @@ static bool judge(const rounds *r, const firn_finding *finding, double settled_r
 static firn_status solve_aberration(const rounds *r, bool odd, firn_finding *finding,
                                     firn_error *err)
 {
-    FIRN_TRY(firn_fit_aberration(r->study->observers[0], r->sums, odd, finding, err));
+    FIRN_TRY(firn_fit_aberration(r->observer, r->sums, odd, finding, err));
     if (judge(r, finding, SETTLED_ABERRATION_RAD, odd ? &r->review.odd : &r->review.even))
         firn_aberration_add(r->study->request, odd, finding->change,
                             &r->study->input->particles->optics[r->group]);
@@ -149,7 +152,7 @@ static firn_status solve_group(const rounds *r, firn_error *err)
         FIRN_TRY(solve_aberration(r, false, &finding, err));
     if (!request->magnification.wanted)
         return FIRN_OK;
-    finding = firn_fit_magnification(r->study->observers[0], r->sums);
+    finding = firn_fit_magnification(r->observer, r->sums);
     if (judge(r, &finding, SETTLED_MAGNIFICATION_RAD, &r->review.magnification))
         firn_magnification_join(finding.change, r->steps[r->group]);
     return FIRN_OK;
@@ -217,7 +220,8 @@ static void note_weak_groups(const rounds *r)
 static firn_status allocate(rounds *r, firn_error *err)
 {
     const firn_study *study = r->study;
-    r->capacity = study->observers[0]->capacity;
+    FIRN_TRY(firn_observer_create(study, &r->observer, err));
+    r->capacity = r->observer->capacity;
     FIRN_TRY(FIRN_ALLOCATE(r->sums, study->thread_count * r->capacity, err));
     FIRN_TRY(FIRN_ALLOCATE(r->standings, study->groups.count, err));
     FIRN_TRY(FIRN_ALLOCATE(r->steps, study->groups.count, err));
@@ -235,6 +239,7 @@ firn_status firn_study_fit_groups(firn_study *study, firn_error *err)
     if (status == FIRN_OK)
         note_weak_groups(&r);
     firn_group_review_close(&r.review);
+    firn_observer_free(r.observer);
     free(r.steps);
     free(r.standings);
     free(r.sums);

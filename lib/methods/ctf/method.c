@@ -72,22 +72,21 @@ typedef struct {
 } fit_arrays;
 
 /* Beyond the FSC's first fall a shell is high only by chance, and is not to be fitted to. */
-static void copy_fsc(const firn_engine *engine, double *trusted)
+static void copy_fsc(const firn_engine_options *options, const firn_model *model, double *trusted)
 {
-    const firn_model *model = engine->model;
     const double *fsc = model->halves[0].classes[0].fsc;
     for (int j = 0; j < model->shape.shell_count; j++) {
         if ((j > model->schedule.resolution_shell && fsc[j] < FIRN_CTF_LEAST_FSC) ||
-            firn_model_resolution_angstrom(model, j) < engine->options.highres_limit_angstrom)
+            firn_model_resolution_angstrom(model, j) < options->highres_limit_angstrom)
             return;
         trusted[j] = fsc[j];
     }
 }
 
-static firn_status gather(const firn_engine *engine, fit_arrays *arrays, firn_error *err)
+static firn_status gather(const firn_engine_options *options, const firn_dataset *data,
+                          const firn_model *model, fit_arrays *arrays, firn_error *err)
 {
-    const firn_model *model = engine->model;
-    const firn_table *table = engine->data.particles->table;
+    const firn_table *table = data->particles->table;
     int64_t count = model->shape.particle_count;
     FIRN_TRY(FIRN_ALLOCATE(arrays->poses, count, err));
     FIRN_TRY(FIRN_ALLOCATE(arrays->defocus_change_angstrom, count, err));
@@ -103,12 +102,12 @@ static firn_status gather(const firn_engine *engine, fit_arrays *arrays, firn_er
             FIRN_TRY(firn_table_get_real(table, FIRN_DEFOCUS_CHANGE_LABEL, id,
                                          &arrays->defocus_change_angstrom[id], err));
     }
-    copy_fsc(engine, arrays->fsc);
+    copy_fsc(options, model, arrays->fsc);
     return FIRN_OK;
 }
 
 /* Collective. */
-static firn_status fit(firn_engine *engine, const fit_arrays *arrays, firn_error *err)
+static firn_status fit(const firn_engine *engine, const fit_arrays *arrays, firn_error *err)
 {
     const firn_model *model = engine->model;
     firn_ctf_request request = every_fit;
@@ -130,15 +129,15 @@ static firn_status fit(firn_engine *engine, const fit_arrays *arrays, firn_error
     return firn_ctf_fit(&request, &input, err);
 }
 
-static firn_status adopt(firn_engine *engine, const fit_arrays *arrays, firn_error *err)
+static firn_status adopt(firn_dataset *data, const fit_arrays *arrays, firn_error *err)
 {
-    firn_particles *particles = engine->data.particles;
+    firn_particles *particles = data->particles;
     double *column = NULL;
     firn_table_remove(particles->table, FIRN_DEFOCUS_CHANGE_LABEL); /* a file's is text */
     FIRN_TRY(firn_table_edit_reals(particles->table, FIRN_DEFOCUS_CHANGE_LABEL, &column, err));
     memcpy(column, arrays->defocus_change_angstrom, (size_t)particles->count * sizeof *column);
     FIRN_TRY(firn_particles_find_geometries(particles, err));
-    return firn_dataset_renew_optics(&engine->data, err);
+    return firn_dataset_renew_optics(data, err);
 }
 
 /* Collective. The writer must be done with the particles before they change. */
@@ -147,10 +146,10 @@ static firn_status refine(firn_engine *engine, fit_arrays *arrays, firn_error *e
     const char *stage = "refining the CTFs";
     firn_status status = firn_engine_wait_for_readers(engine, 0, err);
     if (status == FIRN_OK)
-        status = gather(engine, arrays, err);
+        status = gather(&engine->options, &engine->data, engine->model, arrays, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_MAXIMISE, stage, status, err));
     FIRN_TRY(fit(engine, arrays, err));
-    status = adopt(engine, arrays, err);
+    status = adopt(&engine->data, arrays, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_MAXIMISE, stage, status, err));
     record_fit(engine->model);
     return firn_engine_share_particles(engine, FIRN_COST_MAXIMISE, err);

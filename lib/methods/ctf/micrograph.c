@@ -1,4 +1,5 @@
 #include "methods/ctf/micrograph.h"
+#include "methods/ctf/pass.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -128,11 +128,6 @@ static void sort_into_rings(firn_observer *o)
             (float)(counts[r] > 0 ? sums[r] / counts[r] : highest * (r + 0.5) / o->ring_count);
 }
 
-void firn_observer_forget(firn_observer *observer)
-{
-    observer->group = -1;
-}
-
 firn_status firn_observer_focus(firn_observer *observer, int group, firn_error *err)
 {
     if (observer->group == group)

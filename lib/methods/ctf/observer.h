@@ -9,7 +9,7 @@
 #include "fourier/fft.h"
 #include "methods/ctf/study.h"
 
-struct firn_observer {
+typedef struct {
     const firn_study *study;
     const firn_kernels *kernels;
     int group; /* -1 before it is focused */
@@ -37,7 +37,7 @@ struct firn_observer {
     float *pixels;
     firn_complex *spectrum;
     firn_fft fft;
-};
+} firn_observer;
 
 enum { FIRN_MOST_RINGS = 512 };
 
@@ -46,9 +46,6 @@ FIRN_NODISCARD firn_status firn_observer_create(const firn_study *study, firn_ob
                                                 firn_error *err);
 
 void firn_observer_free(firn_observer *observer); /* accepts NULL */
-
-/* Has the next focus read its optics group afresh. */
-void firn_observer_forget(firn_observer *observer);
 
 /* Costs nothing if the observer is on that group already. */
 FIRN_NODISCARD firn_status firn_observer_focus(firn_observer *observer, int group, firn_error *err);

@@ -1,17 +1,12 @@
 #include "methods/ctf/study.h"
 
 #include <omp.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "methods/ctf/observer.h"
 #include "volume/mask.h"
 
 enum { SAMPLE_SIZE = 1000, LEAST_SAMPLE_OF_GROUP = 40 };
-
-/* A worker reads about so many pixels between two reports of progress. */
-#define ROUND_PIXELS 2e8
 
 /* ---- Lists of particles ---- */
 
@@ -111,14 +106,6 @@ static firn_status transform_maps(firn_study *study, firn_error *err)
     return status;
 }
 
-static firn_status create_observers(firn_study *study, firn_error *err)
-{
-    FIRN_TRY(FIRN_ALLOCATE(study->observers, study->thread_count, err));
-    for (int t = 0; t < study->thread_count; t++)
-        FIRN_TRY(firn_observer_create(study, &study->observers[t], err));
-    return FIRN_OK;
-}
-
 static firn_status allocate_calibration(firn_study *study, firn_error *err)
 {
     firn_calibration *calibration = &study->calibration;
@@ -159,15 +146,11 @@ firn_status firn_study_open(const firn_ctf_request *request, const firn_ctf_inpu
     FIRN_TRY(list_micrographs(study, err));
     FIRN_TRY(choose_sample(study, err));
     FIRN_TRY(allocate_calibration(study, err));
-    FIRN_TRY(create_observers(study, err));
     return input->team->rank >= input->first_worker ? transform_maps(study, err) : FIRN_OK;
 }
 
 void firn_study_close(firn_study *study)
 {
-    for (int t = 0; study->observers && t < study->thread_count; t++)
-        firn_observer_free(study->observers[t]);
-    free((void *)study->observers);
     free(study->calibration.gain);
     release_runs(&study->sample);
     release_runs(&study->micrographs);
@@ -186,69 +169,4 @@ bool firn_study_uses(const firn_study *study, const firn_ctf_band *band, int she
     const double *gap = band->gap_angstrom;
     bool in_gap = gap[0] > 0 && gap[1] > 0 && (angstrom - gap[0]) * (angstrom - gap[1]) <= 0;
     return angstrom <= band->lowest_angstrom && !in_gap;
-}
-
-/* ---- Passes ---- */
-
-static firn_status visit_items(firn_study *study, const firn_pass *pass, int64_t first, int64_t end,
-                               firn_error *err)
-{
-    _Atomic int64_t next = first;
-    firn_status status = FIRN_OK;
-#pragma omp parallel num_threads(study->thread_count)
-    {
-        int thread = omp_get_thread_num();
-        firn_status own = FIRN_OK;
-        firn_error own_err;
-        for (int64_t item = next++; item < end && own == FIRN_OK; item = next++)
-            own = pass->visit(pass->context, study->observers[thread], thread, item, &own_err);
-        if (own != FIRN_OK) {
-            atomic_store(&next, end);
-#pragma omp critical(firn_ctf_failure)
-            {
-                status = own;
-                *err = own_err;
-            }
-        }
-    }
-    return status;
-}
-
-firn_status firn_study_run(firn_study *study, const firn_pass *pass, firn_error *err)
-{
-    enum { LEAST_ITEMS_OF_THREAD = 4 };
-    firn_team *team = study->input->team;
-    int worker = team->rank - study->input->first_worker;
-    int workers = team->size - study->input->first_worker;
-    double threads = worker >= 0 ? study->thread_count : 0;
-    team->sum(team, &threads, 1);
-    double pixels = (double)pass->particle_count * study->shape.box_px * study->shape.box_px;
-    int64_t rounds = 1 + (int64_t)fmin(pixels / threads / ROUND_PIXELS,
-                                       (double)pass->item_count / threads / LEAST_ITEMS_OF_THREAD);
-
-    for (int t = 0; t < study->thread_count; t++)
-        firn_observer_forget(study->observers[t]);
-    for (int64_t turn = 0; turn < rounds; turn++) {
-        int64_t part = worker * rounds + turn, parts = workers * rounds;
-        firn_status status = worker < 0 ? FIRN_OK
-                                        : visit_items(study, pass, pass->item_count * part / parts,
-                                                      pass->item_count * (part + 1) / parts, err);
-        if (status == FIRN_OK)
-            status = study->input->check_stop(err);
-        FIRN_TRY(firn_ctf_agree(team, status, err));
-        firn_progress_add(pass->progress, pass->particle_count * (turn + 1) / rounds -
-                                              pass->particle_count * turn / rounds);
-    }
-    return FIRN_OK;
-}
-
-firn_status firn_study_run_sample(firn_study *study, firn_pass pass, firn_error *err)
-{
-    firn_progress progress;
-    pass.item_count = pass.particle_count = firn_run_size(&study->sample, 0);
-    pass.progress = &progress;
-    firn_progress_start(&progress, "Measuring signal and noise", pass.particle_count);
-    firn_status status = firn_study_run(study, &pass, err);
-    firn_progress_finish(&progress);
-    return status;
 }

@@ -1,15 +1,12 @@
-/* Private to lib/methods/ctf: what the fits share, and their passes over the particles.
+/* Private to lib/methods/ctf: what the fits share.
  *
  * A particle's centred transform X is gain C Y plus noise, where Y is the slice of a half map. A
  * cost is a negative log-likelihood, and a gain in cost is a fall of it. */
 #ifndef FIRN_METHODS_CTF_STUDY_H
 #define FIRN_METHODS_CTF_STUDY_H
 
-#include "base/progress.h"
-#include "methods/ctf/fit.h"
+#include "methods/ctf/request.h"
 #include "methods/ctf/values.h"
-
-typedef struct firn_observer firn_observer;
 
 /* Particles in runs, each in the order of the files. */
 typedef struct {
@@ -41,7 +38,6 @@ typedef struct {
     firn_calibration calibration;
 
     int thread_count;
-    firn_observer **observers; /* [thread] */
 } firn_study;
 
 /* *study starts as {0}, and is closed also after a failure. */
@@ -66,23 +62,6 @@ FIRN_NODISCARD static inline firn_status firn_ctf_agree(firn_team *team, firn_st
     firn_status agreed = team->agree(team, "refining the CTFs", status, err);
     return agreed != FIRN_OK ? agreed : status;
 }
-
-/* Some items of work, each for one thread of one worker. */
-typedef struct {
-    int64_t item_count, particle_count;
-    firn_status (*visit)(void *context, firn_observer *observer, int thread, int64_t item,
-                         firn_error *err);
-    void *context;
-    firn_progress *progress; /* counts particles */
-} firn_pass;
-
-/* Collective. The optics groups may have changed since the last pass. */
-FIRN_NODISCARD firn_status firn_study_run(firn_study *study, const firn_pass *pass,
-                                          firn_error *err);
-
-/* Collective. A pass over the ids of the sample, whose items are their places in it. */
-FIRN_NODISCARD firn_status firn_study_run_sample(firn_study *study, firn_pass pass,
-                                                 firn_error *err);
 
 /* That the fits may use, in 1/A. */
 static inline double firn_study_finest_frequency(const firn_study *study)

@@ -19,10 +19,11 @@ typedef struct {
 
 /* ---- Starting ---- */
 
-static firn_status start_images(const helical *self, firn_engine *engine, firn_error *err)
+static firn_status start_images(const helical *self, const firn_engine_options *options,
+                                const firn_dataset *data, firn_model *model, firn_error *err)
 {
     const firn_helix_options *helix = &self->options;
-    const firn_particles *particles = engine->data.particles;
+    const firn_particles *particles = data->particles;
     if (firn_helix_has_symmetry(helix) && helix->initial.rise_angstrom <= 0)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--helix in a 2D classification limits the shifts along the axis to one "
@@ -32,13 +33,13 @@ static firn_status start_images(const helical *self, firn_engine *engine, firn_e
                          "'%s' has neither rlnAnglePsiPrior nor rlnAnglePsi, so the directions of "
                          "its filaments are unknown; extract the particles as helical segments",
                          particles->path);
-    if (self->continued || engine->options.skip_rotate)
+    if (self->continued || options->skip_rotate)
         return FIRN_OK;
     for (int64_t id = 0; id < particles->count; id++) {
-        firn_assignment *pose = &engine->model->assignments[id];
+        firn_assignment *pose = &model->assignments[id];
         if (fabs(pose->tilt_deg) >= 0.001)
             continue;
-        pose->psi_deg = firn_filament_psi_deg(particles, engine->model, id);
+        pose->psi_deg = firn_filament_psi_deg(particles, model, id);
         if (helix->enabled && particles->tilt_prior_deg && !isnan(particles->tilt_prior_deg[id]))
             pose->tilt_deg = particles->tilt_prior_deg[id];
     }
@@ -74,8 +75,9 @@ static firn_status start(void *context, firn_engine *engine, firn_error *err)
     helical *self = context;
     firn_model *model = engine->model;
     FIRN_TRY(firn_helix_attach(model, err));
-    FIRN_TRY(firn_shape_is_2d(&model->shape) ? start_images(self, engine, err)
-                                             : start_maps(self, engine, err));
+    FIRN_TRY(firn_shape_is_2d(&model->shape)
+                 ? start_images(self, &engine->options, &engine->data, model, err)
+                 : start_maps(self, engine, err));
     for (int c = 0; c < model->shape.class_count; c++)
         firn_helices_of(model)[c] = self->options.initial;
     if (firn_helix_has_symmetry(&self->options))

@@ -1,3 +1,4 @@
+/* From the command line to settings. */
 #include "job/settings/settings.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Reading a _model.star file back. */
-#include "job/checkpoint/restore.h"
+#include "job/restore.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "job/checkpoint/restore.h"
+#include "job/restore.h"
 
 #include <limits.h>
 #include <string.h>

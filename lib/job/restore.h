@@ -1,6 +1,6 @@
 /* The model of a continued job, from its checkpoint. */
-#ifndef FIRN_JOB_CHECKPOINT_RESTORE_H
-#define FIRN_JOB_CHECKPOINT_RESTORE_H
+#ifndef FIRN_JOB_RESTORE_H
+#define FIRN_JOB_RESTORE_H
 
 #include "job/checkpoint/checkpoint.h"
 #include "job/refinement.h"
