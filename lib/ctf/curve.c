@@ -8,6 +8,9 @@
 
 enum { MOST_REACH = 200, MOST_POINTS = 2 * MOST_REACH + 1, SPREAD_COUNT = 50 };
 
+/* Of the particles' signal strengths about their mean, from ice, damage and errors of pose. */
+#define SCALE_DEVIATION 0.2
+
 /* Point j is a change of (j - reach) steps. */
 typedef struct {
     int reach, count;
@@ -28,10 +31,11 @@ static curve flat_curve(const firn_observer *o)
     return (curve){.reach = reach, .count = 2 * reach + 1, .step_angstrom = range / reach};
 }
 
-/* The factors of cos(u d), sin(u d), cos(2 u d) and sin(2 u d). */
-static void sum_rings(const firn_micrograph *m, firn_products products, float (*rings)[4])
+/* The factors of cos(u d), sin(u d), cos(2 u d) and sin(2 u d). Gives the constant term. */
+static double sum_rings(const firn_micrograph *m, firn_products products, float (*rings)[4])
 {
     const firn_observer *o = m->observer;
+    double constant = 0;
     memset(rings, 0, (size_t)o->ring_count * sizeof *rings);
     for (int i = 0; i < o->count; i++) {
         float c = o->sine[i], d = o->cosine[i], *ring = rings[o->ring[i]];
@@ -41,7 +45,19 @@ static void sum_rings(const firn_micrograph *m, firn_products products, float (*
         ring[1] -= a * d;
         ring[2] += 0.25f * b * (c * c - d * d);
         ring[3] += 0.5f * b * c * d;
+        constant += 0.25f * b * (c * c + d * d);
     }
+    return constant;
+}
+
+/* The cost is linear s + square s^2 at a strength s of the signal, and this is its least value
+ * under a prior. At poor resolution, a stronger particle would otherwise pass for a higher defocus.
+ */
+static double cost_at_best_scale(double linear, double square)
+{
+    double precision = 1 / (SCALE_DEVIATION * SCALE_DEVIATION);
+    double scale = fmax(0, (precision - linear) / (precision + 2 * square));
+    return (linear + square * scale) * scale + precision * (scale - 1) * (scale - 1) / 2;
 }
 
 static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out, firn_error *err)
@@ -52,7 +68,7 @@ static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out,
     firn_observer_ctf(o, &m->values[particle], true);
     float rings[FIRN_MOST_RINGS][4], factors[4][FIRN_MOST_RINGS];
     float c[FIRN_MOST_RINGS], s[FIRN_MOST_RINGS], step_c[FIRN_MOST_RINGS], step_s[FIRN_MOST_RINGS];
-    sum_rings(m, products, rings);
+    double constant = sum_rings(m, products, rings);
     *out = flat_curve(o);
     for (int r = 0; r < o->ring_count; r++) {
         float angle = o->ring_phase_rad[r] * (float)out->step_angstrom;
@@ -61,17 +77,21 @@ static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out,
         c[r] = 1, s[r] = 0, step_c[r] = cosf(angle), step_s[r] = sinf(angle);
     }
     for (int j = 0; j <= out->reach; j++) {
-        float even = 0, odd = 0;
-#pragma omp simd reduction(+ : even, odd)
+        float even = 0, odd = 0, even_square = 0, odd_square = 0;
+#pragma omp simd reduction(+ : even, odd, even_square, odd_square)
         for (int r = 0; r < o->ring_count; r++) {
             float x = c[r], y = s[r];
-            even += factors[0][r] * x + factors[2][r] * (x * x - y * y);
-            odd += factors[1][r] * y + factors[3][r] * 2 * x * y;
+            even += factors[0][r] * x;
+            odd += factors[1][r] * y;
+            even_square += factors[2][r] * (x * x - y * y);
+            odd_square += factors[3][r] * 2 * x * y;
             c[r] = x * step_c[r] - y * step_s[r];
             s[r] = y * step_c[r] + x * step_s[r];
         }
-        out->cost[out->reach + j] = even + odd;
-        out->cost[out->reach - j] = even - odd;
+        out->cost[out->reach + j] =
+            cost_at_best_scale(even + odd, constant + even_square + odd_square);
+        out->cost[out->reach - j] =
+            cost_at_best_scale(even - odd, constant + even_square - odd_square);
     }
     return FIRN_OK;
 }
@@ -239,12 +259,13 @@ firn_status firn_defocus_estimate_spread(firn_study *study, double *spread_angst
     FIRN_TRY(
         firn_study_run_sample(study, (firn_pass){.visit = weigh_spreads, .context = costs}, err));
     study->input->team->sum(study->input->team, costs, SPREAD_COUNT);
-    /* The narrowest that fits about as well as the best, for data that say little. */
+    /* The narrowest that fits about as well as the best, for data that say little; and the
+     * narrowest of all unless there is evidence against it. */
     double least = INFINITY;
     for (int i = 0; i < SPREAD_COUNT; i++)
         least = fmin(least, costs[i]);
     int chosen = 0;
-    while (costs[chosen] > least + 1)
+    while (costs[0] > least + FIRN_LEAST_EVIDENCE && costs[chosen] > least + 1)
         chosen++;
     *spread_angstrom = spread_at(chosen);
     return FIRN_OK;

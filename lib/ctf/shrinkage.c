@@ -8,10 +8,6 @@
  */
 #define OVERCONFIDENCE 1.2
 
-/* The log-likelihood that true errors must add to chance. For one unit, that takes a change of 3.1
- * standard deviations, which chance gives about one block in five hundred. */
-#define LEAST_EVIDENCE 2.5
-
 enum { WIDTH_COUNT = 36, SHARE_COUNT = 8, MOST_SAMPLED_UNITS = 50000 };
 
 /* What one unit's fit says about one block. */
@@ -112,7 +108,7 @@ static double mix(double share, double evidence)
 static prior likeliest_prior(const finding *findings, int64_t count)
 {
     int64_t stride = 1 + count / MOST_SAMPLED_UNITS;
-    double sharpest = 0, most = LEAST_EVIDENCE;
+    double sharpest = 0, most = FIRN_LEAST_EVIDENCE;
     for (int64_t unit = 0; unit < count; unit++)
         sharpest = fmax(sharpest, findings[unit].precision);
     prior best = {0};

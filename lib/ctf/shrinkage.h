@@ -15,6 +15,10 @@
 #include "base/error.h"
 #include "ctf/linear.h"
 
+/* The log-likelihood that true errors must add to chance. For one unit, that takes a change of
+ * about three standard deviations. */
+#define FIRN_LEAST_EVIDENCE 2.5
+
 enum { FIRN_UNTESTED = -1 };
 
 /* Unknowns with the same block number, from 0, stand or fall together, as the two parts of an

@@ -230,6 +230,21 @@ def test_right_values_stay_right(weak, mode):
     assert run.stdout.count("changed by 0.00") == 3 * 5
 
 
+def test_a_strong_or_weak_particle_does_not_pass_for_another_defocus(tmp_path):
+    """At 18 A the CTF has not reached its first peak, and grows with the defocus."""
+    words = "--o . --particles 200 --box 32 --angpix 9 --snr 3 --defocus_max 15000 --j 1"
+    jobs.run_companion(tmp_path, "simulated", "firn_simulate", words.split()).succeeded()
+    mrc.write(tmp_path / "mask.mrc", planted.sphere(0.5), 9)
+    planted.write_postprocess(tmp_path / "post.star", ["truth_1.mrc"] * 2, np.ones(17))
+
+    def spoil(_, table):
+        table["RandomSubset"] = [1, 2] * 100
+        table["CtfScalefactor"] = list(np.random.default_rng(1).normal(1, 0.15, 200))
+
+    path = fit(tmp_path, "fit", "--fit_defocus --bf_only", edited(tmp_path, "varied.star", spoil))
+    assert planted.errors(path, tmp_path / "truth.star")["defocus"] < 25
+
+
 def test_only_the_micrograph_and_the_group_that_are_off_change(weak):
     def spoil(optics, table):
         add(optics, "BeamTiltX", np.array([0, 1, 0]))
