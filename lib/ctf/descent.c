@@ -296,7 +296,7 @@ firn_status firn_phases_record(firn_micrograph *micrograph, int64_t number,
     unknowns list = list_unknowns(&m->observer->study->request->defocus);
     for (int64_t p = 0; p < m->count && shared->unit_count + own->unit_count > 0; p++) {
         firn_products products;
-        expansion e;
+        expansion e = {0};
         FIRN_TRY(firn_micrograph_products(m, p, &products, err));
         double cost = evaluate_particle(m, &list, products, &m->values[p], &e);
         if (shared->unit_count > 0) {

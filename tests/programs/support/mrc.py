@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 HEADER_BYTES = 1024
 
@@ -27,7 +28,7 @@ def corner_angstrom(path: Path) -> np.ndarray:
     return origin if origin.any() else words[4:7] * pixel_angstrom(path)
 
 
-def place(path: Path, origin: tuple = (0, 0, 0), start: tuple = (0, 0, 0)) -> None:
+def place(path: Path, origin: ArrayLike = (0, 0, 0), start: ArrayLike = (0, 0, 0)) -> None:
     content = bytearray(path.read_bytes())
     content[16:28] = np.array(start, "<i4").tobytes()
     content[196:208] = np.array(origin, "<f4").tobytes()
