@@ -150,12 +150,13 @@ static void describe(const job *j, const firn_axes *axes)
     firn_log_line(" Correlation with the copies under %s: %.3f", j->group->name, axes->correlation);
 }
 
-/* Turning a map loses nothing, but averaging it with unlike copies makes a false one. */
+/* Turning a map loses nothing, but averaging it with unlike copies makes a false one. The
+ * class of an initial model is only a rough start, and the GUI's line for it takes no override. */
 static firn_status check_symmetry(const job *j, const firn_axes *axes, firn_error *err)
 {
     if (axes->correlation >= POOR_CORRELATION)
         return FIRN_OK;
-    if (j->settings->symmetrises && !j->settings->forces_symmetry)
+    if (j->settings->symmetrises && !j->settings->forces_symmetry && !j->model)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' shows little %s symmetry: its correlation with its copies is %.2f. "
                          "Check --sym and the map, or give --force_sym to impose it anyway",
