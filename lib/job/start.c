@@ -123,7 +123,7 @@ static void report_on_images(firn_refinement *job)
     firn_resources_log_scratch(job);
 }
 
-/* Collective. Each worker loads the images of its own parts of the roster. */
+/* Collective. Each worker loads the images of its own parts of the queue. */
 static firn_status load_images(firn_refinement *job, firn_error *err)
 {
     int64_t *ids = NULL, count = 0;

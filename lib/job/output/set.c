@@ -153,7 +153,7 @@ static firn_status write_content(const firn_output_set *set, firn_set_file file,
     }
 }
 
-/* The files that a crew of threads takes one by one. */
+/* The files that several threads take one by one. */
 typedef struct {
     const firn_output_set *set;
     firn_set_member *files;
