@@ -236,7 +236,7 @@ static firn_backend make_backend()
     backend.expect = entry<expect>;
     backend.end_search = entry<end_search>;
     backend.read_sums = entry<read_sums>;
-    backend.write_sums = entry<write_sums>;
+    backend.add_to_sums = entry<add_to_sums>;
     backend.complete_sums = entry<complete_sums>;
     backend.add_copies = entry<add_copies>;
     backend.join_sums = entry<join_sums>;
@@ -248,7 +248,6 @@ static firn_backend make_backend()
     backend.measure_memory = measure_memory;
     backend.host_pin = host_pin;
     backend.host_unpin = host_unpin;
-    backend.add_to_sums = entry<add_to_sums>;
     backend.link = &link;
     return backend;
 }

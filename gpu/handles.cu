@@ -101,15 +101,6 @@ firn_status read_sums(Gpu &gpu, Sums &sums, size_t first, size_t count, firn_sum
     return FIRN_OK;
 }
 
-firn_status write_sums(Gpu &gpu, Sums &sums, size_t first, size_t count, const firn_sum *voxels,
-                       firn_error *err)
-{
-    float4 *own;
-    FIRN_TRY(gather_sums(gpu, sums, &own, err));
-    CUDA_TRY(to_device((firn_sum *)own + first, voxels, count));
-    return FIRN_OK;
-}
-
 firn_status add_to_sums(Gpu &gpu, Sums &sums, size_t first, size_t count, const firn_sum *voxels,
                         firn_error *err)
 {

@@ -27,8 +27,6 @@ void clear_sums(Sums &sums);
 firn_status begin_iteration(Gpu &gpu, int current_size, firn_error *err);
 firn_status read_sums(Gpu &gpu, Sums &sums, size_t first, size_t count, firn_sum *voxels,
                       firn_error *err);
-firn_status write_sums(Gpu &gpu, Sums &sums, size_t first, size_t count, const firn_sum *voxels,
-                       firn_error *err);
 firn_status add_to_sums(Gpu &gpu, Sums &sums, size_t first, size_t count, const firn_sum *voxels,
                         firn_error *err);
 firn_status complete_sums(Gpu &gpu, Sums &sums, const firn_matrix *operators, int operator_count,

@@ -28,7 +28,7 @@ typedef struct {
     int64_t particle_count;          /* ids run from 0 to this, exclusive */
     firn_image_source images;
     /* References are images, on planar grids. The caller then transforms and reconstructs them, and
-     * of the operations on volumes uses only set_planar_reference, read_sums and write_sums. */
+     * of the operations on volumes uses only set_planar_reference, read_sums and add_to_sums. */
     bool is_2d;
 } firn_job_shape;
 
@@ -54,6 +54,16 @@ typedef struct {
     double pixels_fetched, pixels_scattered; /* interpolated from, and spread into, a volume */
     double bytes;                            /* of images, scores, cached slices and 2D sums */
 } firn_work;
+
+/* Adds more, with its seconds times time_share. */
+static inline void firn_work_add(firn_work *sum, firn_work more, double time_share)
+{
+    sum->seconds += more.seconds * time_share;
+    sum->products += more.products;
+    sum->pixels_fetched += more.pixels_fetched;
+    sum->pixels_scattered += more.pixels_scattered;
+    sum->bytes += more.bytes;
+}
 
 /* In bytes, with the job at some current size. */
 typedef struct {
@@ -162,11 +172,9 @@ struct firn_backend {
     void (*clear_sums)(firn_device *device, firn_sums *sums);
 
     /* Move a run of voxels between the device and the host. Every backend uses the layout of
-     * firn_volume_index. write_sums overwrites. */
+     * firn_volume_index. */
     firn_status (*read_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                              firn_sum *voxels, firn_error *err);
-    firn_status (*write_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
-                              const firn_sum *voxels, firn_error *err);
     firn_status (*add_to_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                                const firn_sum *voxels, firn_error *err);
 

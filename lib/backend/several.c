@@ -48,7 +48,7 @@ static void free_handle(firn_several *self, handle *h, bool is_reference)
     free(h);
 }
 
-/* Gives NULL on failure. */
+/* Gives NULL on failure, and leaves what it has made to the closing of the device. */
 static void *create_handle(firn_several *self, bool is_reference, firn_status *status,
                            firn_error *err)
 {
@@ -65,10 +65,7 @@ static void *create_handle(firn_several *self, bool is_reference, firn_status *s
                                : CALL(self->members[m].device, create_sums, &sums, err);
         h->parts[m] = is_reference ? (void *)reference : sums;
     }
-    if (*status == FIRN_OK)
-        return h;
-    free_handle(self, h, is_reference);
-    return NULL;
+    return *status == FIRN_OK ? h : NULL;
 }
 
 static firn_status create_reference(firn_device *device, firn_reference **out, firn_error *err)
@@ -246,13 +243,8 @@ static void take_work(firn_device *device, firn_work *work)
     for (int m = 0; m < self->count; m++) {
         firn_work own[FIRN_STAGE_COUNT];
         CALL(self->members[m].device, take_work, own);
-        for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
-            work[stage].seconds += own[stage].seconds / self->count;
-            work[stage].products += own[stage].products;
-            work[stage].pixels_fetched += own[stage].pixels_fetched;
-            work[stage].pixels_scattered += own[stage].pixels_scattered;
-            work[stage].bytes += own[stage].bytes;
-        }
+        for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++)
+            firn_work_add(&work[stage], own[stage], 1.0 / self->count);
     }
 }
 
@@ -350,13 +342,6 @@ static firn_status read_sums(firn_device *device, firn_sums *sums, size_t first,
     return CALL(first_of(device), read_sums, sums, first, count, voxels, err);
 }
 
-static firn_status write_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
-                              const firn_sum *voxels, firn_error *err)
-{
-    FIRN_TRY(gather(device, &sums, err));
-    return CALL(first_of(device), write_sums, sums, first, count, voxels, err);
-}
-
 static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
                                const firn_sum *voxels, firn_error *err)
 {
@@ -437,7 +422,6 @@ static const firn_backend backend = {
     .end_search = end_search,
     .clear_sums = clear_sums,
     .read_sums = read_sums,
-    .write_sums = write_sums,
     .add_to_sums = add_to_sums,
     .complete_sums = complete_sums,
     .add_copies = add_copies,

@@ -12,6 +12,7 @@ static void *run_task(void *argument)
 {
     firn_subdevice *member = argument;
     member->status = member->task(member, member->context);
+    firn_pool_release(&member->pool);
     return NULL;
 }
 
@@ -48,12 +49,11 @@ static int home_of(const firn_several *self, int64_t id)
     return (int)((turn >> 32) * (uint64_t)self->count >> 32);
 }
 
-/* The caller frees *own. */
 static firn_status list_own(firn_subdevice *member, const int64_t *ids, int count, int64_t **own,
                             int *own_count)
 {
     *own_count = 0;
-    FIRN_TRY(FIRN_ALLOCATE(*own, count, &member->err));
+    FIRN_TRY(FIRN_TAKE(&member->pool, *own, count, &member->err));
     for (int i = 0; i < count; i++)
         if (home_of(member->all, ids[i]) == member->index)
             (*own)[(*own_count)++] = ids[i];
@@ -70,12 +70,10 @@ static firn_status load_own(firn_subdevice *member, const void *context)
     const loading *l = context;
     int64_t *ids = NULL;
     int count = 0;
-    firn_status status = list_own(member, l->ids, l->count, &ids, &count);
-    if (status == FIRN_OK && count > 0)
-        status = member->device->backend->load_images(member->device, ids, count, l->box_px,
-                                                      &member->err);
-    free(ids);
-    return status;
+    FIRN_TRY(list_own(member, l->ids, l->count, &ids, &count));
+    firn_device *device = member->device;
+    return count > 0 ? device->backend->load_images(device, ids, count, l->box_px, &member->err)
+                     : FIRN_OK;
 }
 
 firn_status firn_several_load_images(firn_device *device, const int64_t *ids, int count, int box_px,
@@ -86,25 +84,24 @@ firn_status firn_several_load_images(firn_device *device, const int64_t *ids, in
 
 typedef struct {
     const firn_batch *batch;
-    int *taker;   /* [particle] */
-    double *room; /* [member]: particles that it can still take */
+    int *taker; /* [particle] */
     firn_posterior *posteriors;
     float *residuals;
 } division;
 
 /* Devices count as equal until all have been timed. */
-static void find_room(const firn_several *self, division *d)
+static void find_room(const firn_several *self, const division *d)
 {
     double total = 0;
     bool timed = true;
     for (int m = 0; m < self->count; m++)
         timed = timed && self->members[m].done > 0 && self->members[m].busy_s > 0;
     for (int m = 0; m < self->count; m++) {
-        d->room[m] = timed ? self->members[m].done / self->members[m].busy_s : 1;
-        total += d->room[m];
+        self->members[m].room = timed ? self->members[m].done / self->members[m].busy_s : 1;
+        total += self->members[m].room;
     }
     for (int m = 0; m < self->count; m++)
-        d->room[m] *= TOLERANCE * d->batch->count / total;
+        self->members[m].room *= TOLERANCE * d->batch->count / total;
 }
 
 static void divide(const firn_several *self, division *d)
@@ -112,89 +109,73 @@ static void divide(const firn_several *self, division *d)
     find_room(self, d);
     for (int i = 0; i < d->batch->count; i++) {
         int home = home_of(self, d->batch->particles[i].id);
-        d->taker[i] = d->room[home] > 0 ? home : -1;
-        d->room[home] -= d->taker[i] >= 0;
+        d->taker[i] = self->members[home].room > 0 ? home : -1;
+        self->members[home].room -= d->taker[i] >= 0;
     }
     for (int i = 0; i < d->batch->count; i++) {
         if (d->taker[i] >= 0)
             continue;
         d->taker[i] = 0;
         for (int m = 1; m < self->count; m++)
-            if (d->room[m] > d->room[d->taker[i]])
+            if (self->members[m].room > self->members[d->taker[i]].room)
                 d->taker[i] = m;
-        d->room[d->taker[i]]--;
+        self->members[d->taker[i]].room--;
     }
 }
 
-/* One device's part of a batch. Arrays are by its particles. */
-typedef struct {
-    int count;
-    int *places; /* in the whole batch */
-    firn_batch_particle *particles;
-    float *shift_prior, *residuals;
-    firn_posterior *posteriors;
-    int64_t *upcoming;
-    int upcoming_count;
-} portion;
-
-static firn_status take_portion(firn_subdevice *member, const division *d, portion *p)
+/* Narrows a copy of the whole batch to the member's particles. *places gets where each came from.
+ */
+static firn_status take_part(firn_subdevice *member, const division *d, firn_batch *part,
+                             int **places)
 {
-    const firn_batch *batch = d->batch;
-    int64_t length = member->all->prior_length;
-    firn_error *err = &member->err;
-    FIRN_TRY(FIRN_ALLOCATE(p->places, batch->count, err));
-    for (int i = 0; i < batch->count; i++)
+    int64_t length = member->all->prior_length, *upcoming = NULL;
+    firn_batch_particle *particles = NULL;
+    float *shift_prior = NULL;
+    FIRN_TRY(FIRN_TAKE(&member->pool, *places, d->batch->count, &member->err));
+    part->count = 0;
+    for (int i = 0; i < d->batch->count; i++)
         if (d->taker[i] == member->index)
-            p->places[p->count++] = i;
-    FIRN_TRY(FIRN_ALLOCATE(p->particles, p->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(p->shift_prior, p->count * length, err));
-    FIRN_TRY(FIRN_ALLOCATE(p->posteriors, p->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(p->residuals, (int64_t)p->count * member->all->residual_length, err));
-    for (int i = 0; i < p->count; i++) {
-        p->particles[i] = batch->particles[p->places[i]];
-        memcpy(p->shift_prior + i * length, batch->shift_prior + p->places[i] * length,
+            (*places)[part->count++] = i;
+    FIRN_TRY(FIRN_TAKE(&member->pool, particles, part->count, &member->err));
+    FIRN_TRY(FIRN_TAKE(&member->pool, shift_prior, part->count * length, &member->err));
+    for (int i = 0; i < part->count; i++) {
+        particles[i] = d->batch->particles[(*places)[i]];
+        memcpy(shift_prior + i * length, d->batch->shift_prior + (*places)[i] * length,
                (size_t)length * sizeof(float));
     }
-    return list_own(member, batch->upcoming, batch->upcoming_count, &p->upcoming,
-                    &p->upcoming_count);
-}
-
-static firn_status run_portion(firn_subdevice *member, const division *d, const portion *p)
-{
-    firn_batch batch = *d->batch;
-    batch.count = p->count;
-    batch.particles = p->particles;
-    batch.shift_prior = p->shift_prior;
-    batch.upcoming_count = p->upcoming_count;
-    batch.upcoming = p->upcoming;
-    double start_s = firn_clock_seconds();
-    FIRN_TRY(member->device->backend->expect(member->device, &batch, p->posteriors, p->residuals,
-                                             &member->err));
-    member->done += p->count;
-    member->busy_s += firn_clock_seconds() - start_s;
-
-    int64_t length = member->all->residual_length;
-    for (int i = 0; i < p->count; i++) {
-        d->posteriors[p->places[i]] = p->posteriors[i];
-        memcpy(d->residuals + p->places[i] * length, p->residuals + i * length,
-               (size_t)length * sizeof(float));
-    }
+    FIRN_TRY(list_own(member, d->batch->upcoming, d->batch->upcoming_count, &upcoming,
+                      &part->upcoming_count));
+    part->particles = particles;
+    part->shift_prior = shift_prior;
+    part->upcoming = upcoming;
     return FIRN_OK;
 }
 
 static firn_status expect_own(firn_subdevice *member, const void *context)
 {
-    portion p = {0};
-    firn_status status = take_portion(member, context, &p);
-    if (status == FIRN_OK && p.count > 0)
-        status = run_portion(member, context, &p);
-    free(p.places);
-    free(p.particles);
-    free(p.shift_prior);
-    free(p.posteriors);
-    free(p.residuals);
-    free(p.upcoming);
-    return status;
+    const division *d = context;
+    int64_t length = member->all->residual_length;
+    firn_batch part = *d->batch;
+    int *places = NULL;
+    firn_posterior *posteriors = NULL;
+    float *residuals = NULL;
+    FIRN_TRY(take_part(member, d, &part, &places));
+    if (part.count == 0)
+        return FIRN_OK;
+    FIRN_TRY(FIRN_TAKE(&member->pool, posteriors, part.count, &member->err));
+    FIRN_TRY(FIRN_TAKE(&member->pool, residuals, part.count * length, &member->err));
+
+    double start_s = firn_clock_seconds();
+    FIRN_TRY(member->device->backend->expect(member->device, &part, posteriors, residuals,
+                                             &member->err));
+    member->done += part.count;
+    member->busy_s += firn_clock_seconds() - start_s;
+    for (int i = 0; i < part.count; i++) {
+        d->posteriors[places[i]] = posteriors[i];
+        memcpy(d->residuals + places[i] * length, residuals + i * length,
+               (size_t)length * sizeof(float));
+    }
+    return FIRN_OK;
 }
 
 firn_status firn_several_expect(firn_device *device, const firn_batch *batch,
@@ -204,14 +185,9 @@ firn_status firn_several_expect(firn_device *device, const firn_batch *batch,
     division d = {.batch = batch};
     d.posteriors = posteriors;
     d.residuals = residuals;
-    firn_status status = FIRN_ALLOCATE(d.taker, batch->count, err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(d.room, self->count, err);
-    if (status == FIRN_OK) {
-        divide(self, &d);
-        status = firn_several_run(self, expect_own, &d, err);
-    }
+    FIRN_TRY(FIRN_ALLOCATE(d.taker, batch->count, err));
+    divide(self, &d);
+    firn_status status = firn_several_run(self, expect_own, &d, err);
     free(d.taker);
-    free(d.room);
     return status;
 }

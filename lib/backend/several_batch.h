@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "backend/backend.h"
+#include "base/buffer.h"
 
 typedef struct firn_several firn_several;
 typedef struct firn_subdevice firn_subdevice;
@@ -19,6 +20,7 @@ struct firn_subdevice {
     double *power;       /* [shell]: where that of a reference goes unread */
     firn_sum *piece;     /* sums on their way to this device; made at first use */
     double done, busy_s; /* its recent particles, and the time for them */
+    double room;         /* particles of the current batch that it can still take */
 
     /* The current search, with this device's own handles. */
     firn_search search;
@@ -29,6 +31,7 @@ struct firn_subdevice {
     bool on_thread;
     firn_subdevice_task *task;
     const void *context;
+    firn_pool pool; /* is released when the task ends */
     firn_status status;
     firn_error err;
 };

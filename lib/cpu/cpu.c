@@ -33,19 +33,12 @@ static const firn_limits small_limits = {.group_size = 3,
                                          .private_bytes = 16384};
 
 typedef struct {
-    firn_device device;
-    firn_search_setup setup; /* the parts that no search changes */
-    firn_expectation *expectation;
+    firn_expectation expectation;
     firn_job_shape job;
     firn_volume_grid grid;
     firn_padded *padded;
     firn_cpu_handle *handles; /* a list */
 } cpu;
-
-static firn_expectation *expectation_of(firn_device *device)
-{
-    return ((cpu *)device)->expectation;
-}
 
 /* ---- Handles ---- */
 
@@ -101,7 +94,7 @@ static void close_device(firn_device *device)
     cpu *self = (cpu *)device;
     if (!self)
         return;
-    firn_expectation_free(self->expectation);
+    firn_expectation_release(&self->expectation);
     while (self->handles)
         free_handle(device, self->handles);
     firn_padded_free(self->padded);
@@ -129,11 +122,11 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
     cpu *self = (cpu *)device;
     FIRN_TRY(check_memory(job, job->largest_size, err));
     /* Threads idle at the end of a batch, but a request to stop waits for that end. */
-    device->batch_size = (job->box_px > 128 ? 64 : 256) * self->setup.thread_count;
+    device->batch_size = (job->box_px > 128 ? 64 : 256) * self->expectation.plan.setup.thread_count;
     self->job = *job;
     self->grid = firn_job_grid(job, 0);
     FIRN_TRY(firn_padded_create(self->grid, &self->padded, err));
-    return firn_expectation_create(&self->setup, job->images, &self->expectation, err);
+    return firn_expectation_configure(&self->expectation, job->images, err);
 }
 
 static void *host_allocate(firn_device *device, size_t bytes)
@@ -148,18 +141,12 @@ static void host_release(firn_device *device, void *memory)
     free(memory);
 }
 
-static firn_status load_images(firn_device *device, const int64_t *ids, int count, int box_px,
-                               firn_error *err)
-{
-    return firn_expectation_load_images(expectation_of(device), ids, count, box_px, err);
-}
-
 static firn_status begin_iteration(firn_device *device, int current_size, firn_error *err)
 {
     cpu *self = (cpu *)device;
     assert(current_size <= self->job.box_px);
     FIRN_TRY(check_memory(&self->job, current_size, err));
-    self->grid = firn_job_grid(&self->job, current_size);
+    self->grid = self->expectation.plan.setup.grid = firn_job_grid(&self->job, current_size);
     for (firn_cpu_handle *handle = self->handles; handle; handle = handle->next) {
         handle->reference.voxels = NULL;
         handle->sums.voxels = NULL;
@@ -221,35 +208,12 @@ firn_status firn_cpu_need_sums(firn_device *device, firn_sums *sums, firn_error 
     return firn_host_sums_reset(&own->sums, self->grid, self->job.largest_size, err);
 }
 
-static firn_status probe(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
-                         int count, double *separations, firn_error *err)
-{
-    const firn_search_setup *setup = &((cpu *)device)->setup;
-    (void)err;
-    firn_cpu_probe(setup->kernels, setup->thread_count, imaging, probes, count, separations);
-    return FIRN_OK;
-}
-
 static firn_status begin_search(firn_device *device, const firn_search *search, firn_error *err)
 {
     for (int c = 0; c < search->imaging.class_count; c++)
         if (search->class_active[c])
             FIRN_TRY(firn_cpu_need_sums(device, search->sums[c], err));
-    return firn_expectation_begin_search(expectation_of(device), search, ((cpu *)device)->grid,
-                                         err);
-}
-
-static firn_status expect(firn_device *device, const firn_batch *batch, firn_posterior *posteriors,
-                          float *residuals, firn_error *err)
-{
-    return firn_expectation_expect(expectation_of(device), batch, posteriors, residuals, err);
-}
-
-static firn_status end_search(firn_device *device, double *direction_weights, firn_error *err)
-{
-    (void)err;
-    firn_expectation_end_search(expectation_of(device), direction_weights);
-    return FIRN_OK;
+    return firn_expectation_begin_search((firn_expectation *)device, search, err);
 }
 
 /* ---- Sums ---- */
@@ -272,16 +236,8 @@ static firn_status read_sums(firn_device *device, firn_sums *sums, size_t first,
 {
     firn_sum *own = NULL;
     FIRN_TRY(gather(device, sums, &own, err));
+    assert(first + count <= firn_volume_voxels(((cpu *)device)->grid));
     memcpy(voxels, own + first, count * sizeof *voxels);
-    return FIRN_OK;
-}
-
-static firn_status write_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
-                              const firn_sum *voxels, firn_error *err)
-{
-    firn_sum *own = NULL;
-    FIRN_TRY(gather(device, sums, &own, err));
-    memcpy(own + first, voxels, count * sizeof *voxels);
     return FIRN_OK;
 }
 
@@ -290,6 +246,7 @@ static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t firs
 {
     firn_sum *own = NULL;
     FIRN_TRY(gather(device, sums, &own, err));
+    assert(first + count <= firn_volume_voxels(((cpu *)device)->grid));
     own += first;
     for (size_t i = 0; i < count; i++)
         own[i] = (firn_sum){own[i].re + voxels[i].re, own[i].im + voxels[i].im,
@@ -366,22 +323,18 @@ static firn_status reconstruct(firn_device *device, firn_sums *sums, const doubl
     return filter ? firn_map_filter_apply(self->job.box_px, 3, filter, map, err) : FIRN_OK;
 }
 
-/* ---- Accounts ---- */
-
-static void take_work(firn_device *device, firn_work *work)
-{
-    firn_expectation_take_work(expectation_of(device), work);
-}
+/* ---- The table ---- */
 
 /* The work space is an upper bound: its pages are touched only as far as a search needs them. */
 static firn_memory measure_memory(firn_device *device, int current_size)
 {
     const cpu *self = (const cpu *)device;
-    const firn_limits *limits = &self->setup.limits;
+    const firn_limits *limits = &self->expectation.plan.setup.limits;
     double each = (double)limits->group_bytes + (double)limits->private_bytes +
                   sizeof(float) * ((double)limits->coarse_scores + (double)limits->fine_scores);
     return (firn_memory){.host = volume_bytes(&self->job, current_size) +
-                                 (double)limits->panel_bytes + each * self->setup.thread_count};
+                                 (double)limits->panel_bytes +
+                                 each * self->expectation.plan.setup.thread_count};
 }
 
 static const firn_backend backend = {
@@ -389,7 +342,7 @@ static const firn_backend backend = {
     .configure = configure,
     .host_allocate = host_allocate,
     .host_release = host_release,
-    .load_images = load_images,
+    .load_images = firn_expectation_load_images,
     .create_reference = create_reference,
     .create_sums = create_sums,
     .free_reference = free_reference,
@@ -398,13 +351,12 @@ static const firn_backend backend = {
     .set_reference = set_reference,
     .filter_reference = filter_reference,
     .set_planar_reference = set_planar_reference,
-    .probe = probe,
+    .probe = firn_cpu_probe,
     .begin_search = begin_search,
-    .expect = expect,
-    .end_search = end_search,
+    .expect = firn_expectation_expect,
+    .end_search = firn_expectation_end_search,
     .clear_sums = clear_sums,
     .read_sums = read_sums,
-    .write_sums = write_sums,
     .add_to_sums = add_to_sums,
     .complete_sums = complete_sums,
     .add_copies = add_copies,
@@ -413,7 +365,7 @@ static const firn_backend backend = {
     .correlate_sums = correlate_sums,
     .mean_weights = mean_weights,
     .reconstruct = reconstruct,
-    .take_work = take_work,
+    .take_work = firn_expectation_take_work,
     .measure_memory = measure_memory,
     .place_reference = place_reference,
 };
@@ -442,10 +394,9 @@ firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err)
 
     cpu *self = NULL;
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
-    *self = (cpu){.device.backend = &backend, .setup = setup};
-    snprintf(self->device.description, sizeof self->device.description,
-             "CPU, %d thread%s, %s kernels", thread_count, thread_count == 1 ? "" : "s",
-             setup.kernels->name);
-    *out = &self->device;
+    *self = (cpu){.expectation = {.device.backend = &backend, .plan.setup = setup}};
+    *out = &self->expectation.device;
+    snprintf((*out)->description, sizeof(*out)->description, "CPU, %d thread%s, %s kernels",
+             thread_count, thread_count == 1 ? "" : "s", setup.kernels->name);
     return FIRN_OK;
 }

@@ -5,38 +5,17 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "cpu/worker.h"
 
 /* One thread takes up to this many neighbouring images, or particles of a local search. */
 enum { NEIGHBOURS = 16 };
 
-struct firn_expectation {
-    firn_cpu_plan plan;
-    bool searching;
-    firn_pool pool;
-    firn_fft image_plans;
-    firn_buffer coarse_cache, fine_cache, order;
-    firn_buffer *copies;  /* [thread] */
-    firn_worker *workers; /* [thread] */
-    firn_work work[FIRN_STAGE_COUNT];
-};
-
-firn_status firn_expectation_create(const firn_search_setup *setup, firn_image_source images,
-                                    firn_expectation **out, firn_error *err)
+firn_status firn_expectation_configure(firn_expectation *expectation, firn_image_source images,
+                                       firn_error *err)
 {
-    firn_expectation *expectation = NULL;
-    *out = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(expectation, 1, err));
-    expectation->plan.setup = *setup;
     expectation->plan.setup.pool = &expectation->pool;
     expectation->plan.images = images;
-    if (FIRN_ALLOCATE(expectation->copies, setup->thread_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE_ALIGNED(expectation->workers, setup->thread_count, err) != FIRN_OK) {
-        firn_expectation_free(expectation);
-        return FIRN_NO_MEMORY;
-    }
-    *out = expectation;
-    return FIRN_OK;
+    FIRN_TRY(FIRN_ALLOCATE(expectation->copies, expectation->plan.setup.thread_count, err));
+    return FIRN_ALLOCATE_ALIGNED(expectation->workers, expectation->plan.setup.thread_count, err);
 }
 
 /* A search that never ended has left terms in the threads' copies of the sums. */
@@ -47,10 +26,8 @@ static void drop_copies(firn_expectation *expectation)
     expectation->searching = false;
 }
 
-void firn_expectation_free(firn_expectation *expectation)
+void firn_expectation_release(firn_expectation *expectation)
 {
-    if (!expectation)
-        return;
     drop_copies(expectation);
     for (int i = 0; i < expectation->plan.setup.thread_count && expectation->workers; i++)
         firn_worker_release(&expectation->workers[i]);
@@ -61,7 +38,6 @@ void firn_expectation_free(firn_expectation *expectation)
     firn_buffer_release(&expectation->order);
     free(expectation->copies);
     free(expectation->workers);
-    free(expectation);
 }
 
 /* Items that threads take in turn. Of several failures, that of the first item is reported. */
@@ -98,9 +74,10 @@ static void note_outcome(work_items *items, int item, firn_status status, const 
     }
 }
 
-firn_status firn_expectation_load_images(firn_expectation *expectation, const int64_t *ids,
-                                         int count, int box_px, firn_error *err)
+firn_status firn_expectation_load_images(firn_device *device, const int64_t *ids, int count,
+                                         int box_px, firn_error *err)
 {
+    firn_expectation *expectation = (firn_expectation *)device;
     const firn_image_source *source = &expectation->plan.images;
     int threads = expectation->plan.setup.thread_count;
     int64_t pixels = (int64_t)box_px * box_px;
@@ -150,13 +127,12 @@ static firn_status make_plan(firn_expectation *expectation, const firn_search *s
 }
 
 firn_status firn_expectation_begin_search(firn_expectation *expectation, const firn_search *search,
-                                          firn_volume_grid grid, firn_error *err)
+                                          firn_error *err)
 {
     double clock = firn_clock_seconds();
     if (expectation->searching)
         drop_copies(expectation);
     firn_pool_release(&expectation->pool);
-    expectation->plan.setup.grid = grid;
     FIRN_TRY(make_plan(expectation, search, err));
 
     int threads = expectation->plan.setup.thread_count;
@@ -183,12 +159,8 @@ static void collect_work(firn_expectation *expectation, double seconds)
             busy += expectation->workers[i].work[stage].seconds;
     for (int i = 0; i < threads && busy > 0; i++) {
         for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
-            firn_work *own = &expectation->workers[i].work[stage], *all = &expectation->work[stage];
-            all->seconds += seconds * own->seconds / busy;
-            all->products += own->products;
-            all->pixels_fetched += own->pixels_fetched;
-            all->pixels_scattered += own->pixels_scattered;
-            all->bytes += own->bytes;
+            firn_work *own = &expectation->workers[i].work[stage];
+            firn_work_add(&expectation->work[stage], *own, seconds / busy);
             *own = (firn_work){0};
         }
     }
@@ -240,9 +212,10 @@ static void order_particles(const firn_search *search, const firn_batch *batch, 
     firn_sort_keys(order, batch->count);
 }
 
-firn_status firn_expectation_expect(firn_expectation *expectation, const firn_batch *batch,
+firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch,
                                     firn_posterior *posteriors, float *residuals, firn_error *err)
 {
+    firn_expectation *expectation = (firn_expectation *)device;
     const firn_cpu_plan *plan = &expectation->plan;
     FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, sizeof(uint64_t), err));
     order_particles(plan->setup.search, batch, expectation->order.memory);
@@ -268,8 +241,11 @@ firn_status firn_expectation_expect(firn_expectation *expectation, const firn_ba
     return FIRN_OK;
 }
 
-void firn_expectation_end_search(firn_expectation *expectation, double *direction_weights)
+firn_status firn_expectation_end_search(firn_device *device, double *direction_weights,
+                                        firn_error *err)
 {
+    firn_expectation *expectation = (firn_expectation *)device;
+    (void)err;
     const firn_search *search = expectation->plan.setup.search;
     merge_copies(expectation);
     for (int64_t i = 0; i < (int64_t)search->imaging.class_count * search->direction_count; i++)
@@ -278,10 +254,12 @@ void firn_expectation_end_search(firn_expectation *expectation, double *directio
         search->class_shift_sums[i] += expectation->plan.totals.class_shifts[i];
     firn_pool_release(&expectation->pool);
     expectation->searching = false;
+    return FIRN_OK;
 }
 
-void firn_expectation_take_work(firn_expectation *expectation, firn_work *work)
+void firn_expectation_take_work(firn_device *device, firn_work *work)
 {
+    firn_expectation *expectation = (firn_expectation *)device;
     memcpy(work, expectation->work, sizeof expectation->work);
     memset(expectation->work, 0, sizeof expectation->work);
 }

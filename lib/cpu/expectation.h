@@ -6,34 +6,42 @@
 #ifndef FIRN_CPU_EXPECTATION_H
 #define FIRN_CPU_EXPECTATION_H
 
-#include "cpu/setup.h"
+#include "cpu/worker.h"
 
-typedef struct firn_expectation firn_expectation;
+/* A CPU device starts with this. Its opener fills in the kernels, limits and thread count of
+ * plan.setup, and each iteration the grid. */
+typedef struct {
+    firn_device device;
+    firn_cpu_plan plan;
+    bool searching;
+    firn_pool pool;
+    firn_fft image_plans;
+    firn_buffer coarse_cache, fine_cache, order;
+    firn_buffer *copies;  /* [thread] */
+    firn_worker *workers; /* [thread] */
+    firn_work work[FIRN_STAGE_COUNT];
+} firn_expectation;
 
-/* Copies the setup's kernels, limits and thread count. The caller owns *out, which is NULL
- * on failure. */
-FIRN_NODISCARD firn_status firn_expectation_create(const firn_search_setup *setup,
-                                                   firn_image_source images, firn_expectation **out,
-                                                   firn_error *err);
+FIRN_NODISCARD firn_status firn_expectation_configure(firn_expectation *expectation,
+                                                      firn_image_source images, firn_error *err);
 
-void firn_expectation_free(firn_expectation *expectation); /* accepts NULL */
+void firn_expectation_release(firn_expectation *expectation); /* in any state */
 
-FIRN_NODISCARD firn_status firn_expectation_load_images(firn_expectation *expectation,
-                                                        const int64_t *ids, int count, int box_px,
-                                                        firn_error *err);
+FIRN_NODISCARD firn_status firn_expectation_load_images(firn_device *device, const int64_t *ids,
+                                                        int count, int box_px, firn_error *err);
 
-/* The sums of the active classes have their voxels, on this grid. */
+/* The sums of the active classes have their voxels. */
 FIRN_NODISCARD firn_status firn_expectation_begin_search(firn_expectation *expectation,
                                                          const firn_search *search,
-                                                         firn_volume_grid grid, firn_error *err);
+                                                         firn_error *err);
 
-FIRN_NODISCARD firn_status firn_expectation_expect(firn_expectation *expectation,
-                                                   const firn_batch *batch,
+FIRN_NODISCARD firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch,
                                                    firn_posterior *posteriors, float *residuals,
                                                    firn_error *err);
 
-void firn_expectation_end_search(firn_expectation *expectation, double *direction_weights);
+FIRN_NODISCARD firn_status firn_expectation_end_search(firn_device *device,
+                                                       double *direction_weights, firn_error *err);
 
-void firn_expectation_take_work(firn_expectation *expectation, firn_work *work);
+void firn_expectation_take_work(firn_device *device, firn_work *work);
 
 #endif

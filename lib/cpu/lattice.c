@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-firn_status firn_pixel_finder_plan(const firn_search_setup *setup, firn_pass pass,
+firn_status firn_pixel_finder_plan(const firn_search_setup *setup, firn_search_pass pass,
                                    firn_pixel_finder *finder, firn_error *err)
 {
     const firn_plane *plane = setup->plane;
@@ -106,7 +106,7 @@ static void find_opposites(int count, firn_shift_lines *lines)
     }
 }
 
-firn_status firn_shift_lines_plan(const firn_search_setup *setup, firn_pass pass,
+firn_status firn_shift_lines_plan(const firn_search_setup *setup, firn_search_pass pass,
                                   firn_shift_lines *lines, firn_error *err)
 {
     const firn_search *search = setup->search;

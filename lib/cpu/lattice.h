@@ -11,10 +11,11 @@ typedef struct {
     const float *match; /* by that index */
 } firn_pixel_finder;
 
-typedef enum { FIRN_PASS_COARSE, FIRN_PASS_FINE } firn_pass;
+typedef enum { FIRN_PASS_COARSE, FIRN_PASS_FINE } firn_search_pass;
 
-FIRN_NODISCARD firn_status firn_pixel_finder_plan(const firn_search_setup *setup, firn_pass pass,
-                                                  firn_pixel_finder *finder, firn_error *err);
+FIRN_NODISCARD firn_status firn_pixel_finder_plan(const firn_search_setup *setup,
+                                                  firn_search_pass pass, firn_pixel_finder *finder,
+                                                  firn_error *err);
 
 static inline int32_t firn_pixel_at(const firn_pixel_finder *finder, int kx, int ky)
 {
@@ -59,8 +60,9 @@ typedef struct {
     int32_t *shift_at_x, *shift_at_height; /* one that has it */
 } firn_shift_lines;
 
-FIRN_NODISCARD firn_status firn_shift_lines_plan(const firn_search_setup *setup, firn_pass pass,
-                                                 firn_shift_lines *lines, firn_error *err);
+FIRN_NODISCARD firn_status firn_shift_lines_plan(const firn_search_setup *setup,
+                                                 firn_search_pass pass, firn_shift_lines *lines,
+                                                 firn_error *err);
 
 int64_t firn_shift_phase_count(const firn_shift_lines *lines);
 

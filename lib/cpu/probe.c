@@ -1,8 +1,6 @@
 #include "cpu/probe.h"
 
-#include "cpu/axes.h"
-#include "cpu/lattice.h"
-#include "cpu/prepare.h"
+#include "cpu/expectation.h"
 #include "volume/image_math.h"
 
 /* Probes that one thread takes together; neighbours often start from the same prediction. */
@@ -91,15 +89,18 @@ static float separate(const firn_probe *probe, const prediction *p)
     return sum / 2;
 }
 
-void firn_cpu_probe(const firn_kernels *kernels, int thread_count, const firn_imaging *imaging,
-                    const firn_probe *probes, int count, double *separations)
+firn_status firn_cpu_probe(firn_device *device, const firn_imaging *imaging,
+                           const firn_probe *probes, int count, double *separations,
+                           firn_error *err)
 {
-#pragma omp parallel for schedule(dynamic) num_threads(thread_count)
+    const firn_search_setup *setup = &((firn_expectation *)device)->plan.setup;
+    (void)err;
+#pragma omp parallel for schedule(dynamic) num_threads(setup->thread_count)
     for (int first = 0; first < count; first += NEIGHBOURS) {
         const firn_probe *own = probes + first;
         int own_count = (int)firn_least(NEIGHBOURS, count - first);
         double sums[NEIGHBOURS] = {0};
-        prediction p = {kernels, imaging, .tile = 0};
+        prediction p = {setup->kernels, imaging, .tile = 0};
         for (; p.tile < firn_tile_count(imaging->plane->alignment_count); p.tile++) {
             for (int i = 0; i < own_count; i++) {
                 if (i == 0 || !same_prediction(&own[i - 1], &own[i]))
@@ -110,4 +111,5 @@ void firn_cpu_probe(const firn_kernels *kernels, int thread_count, const firn_im
         for (int i = 0; i < own_count; i++)
             separations[first + i] = sums[i];
     }
+    return FIRN_OK;
 }

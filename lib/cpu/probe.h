@@ -2,10 +2,11 @@
 #ifndef FIRN_CPU_PROBE_H
 #define FIRN_CPU_PROBE_H
 
-#include "cpu/setup.h"
+#include "backend/backend.h"
 
 /* Does what backend/backend.h says of probe. */
-void firn_cpu_probe(const firn_kernels *kernels, int thread_count, const firn_imaging *imaging,
-                    const firn_probe *probes, int count, double *separations);
+FIRN_NODISCARD firn_status firn_cpu_probe(firn_device *device, const firn_imaging *imaging,
+                                          const firn_probe *probes, int count, double *separations,
+                                          firn_error *err);
 
 #endif

@@ -14,7 +14,7 @@ static int64_t part_floats(const firn_slice_cache *cache)
     return (int64_t)(cache->pixels.length / FIRN_TILE_STEP + 2) * FIRN_TILE_STEP;
 }
 
-firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_pass pass,
+firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_search_pass pass,
                                   firn_tile_place pixels, firn_buffer *memory,
                                   firn_slice_cache *cache, firn_error *err)
 {

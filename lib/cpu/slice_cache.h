@@ -25,9 +25,10 @@ typedef struct {
 } firn_slice_cache;
 
 /* Borrows memory until the search ends. */
-FIRN_NODISCARD firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_pass pass,
-                                                 firn_tile_place pixels, firn_buffer *memory,
-                                                 firn_slice_cache *cache, firn_error *err);
+FIRN_NODISCARD firn_status firn_slice_cache_plan(const firn_search_setup *setup,
+                                                 firn_search_pass pass, firn_tile_place pixels,
+                                                 firn_buffer *memory, firn_slice_cache *cache,
+                                                 firn_error *err);
 
 /* False if the slice is not kept and there is no room for it. Any thread may call this. */
 bool firn_slice_cache_find(const firn_slice_cache *cache, firn_pose pose, firn_frame_cache *frames,

@@ -50,7 +50,7 @@ static void add_pair(const firn_pixel_finder *finder, int kx, int ky, firn_strip
 /* Long runs save sums over the shifts, and short ones make a strip compact, which saves cache
  * misses between nearby orientations. High ky come first, so that a score gets its small terms
  * first. */
-static firn_status plan_pixels(firn_pass pass, firn_strips *strips, firn_error *err)
+static firn_status plan_pixels(firn_search_pass pass, firn_strips *strips, firn_error *err)
 {
     const firn_search_setup *setup = strips->setup;
     firn_pixel_finder finder;
@@ -72,8 +72,8 @@ static firn_status plan_pixels(firn_pass pass, firn_strips *strips, firn_error *
     return FIRN_OK;
 }
 
-firn_status firn_strips_plan(const firn_search_setup *setup, firn_pass pass, firn_buffer *cache,
-                             firn_strips *strips, firn_error *err)
+firn_status firn_strips_plan(const firn_search_setup *setup, firn_search_pass pass,
+                             firn_buffer *cache, firn_strips *strips, firn_error *err)
 {
     firn_complex *phases;
     *strips = (firn_strips){.setup = setup};

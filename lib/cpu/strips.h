@@ -45,7 +45,7 @@ typedef struct {
 } firn_strip_queue;
 
 /* Borrows cache until the search ends. */
-FIRN_NODISCARD firn_status firn_strips_plan(const firn_search_setup *setup, firn_pass pass,
+FIRN_NODISCARD firn_status firn_strips_plan(const firn_search_setup *setup, firn_search_pass pass,
                                             firn_buffer *cache, firn_strips *strips,
                                             firn_error *err);
 

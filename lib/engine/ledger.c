@@ -24,18 +24,9 @@ const char *firn_cost_name(firn_cost cost)
     return cost_names[cost];
 }
 
-static void add_work(firn_work *sum, firn_work work)
-{
-    sum->seconds += work.seconds;
-    sum->products += work.products;
-    sum->pixels_fetched += work.pixels_fetched;
-    sum->pixels_scattered += work.pixels_scattered;
-    sum->bytes += work.bytes;
-}
-
 void firn_ledger_add(firn_ledger *ledger, firn_cost cost, firn_work work)
 {
-    add_work(&ledger->recent.of[cost], work);
+    firn_work_add(&ledger->recent.of[cost], work, 1);
 }
 
 void firn_ledger_charge(firn_ledger *ledger, firn_cost cost, double *since)
@@ -46,7 +37,7 @@ void firn_ledger_charge(firn_ledger *ledger, firn_cost cost, double *since)
 void firn_ledger_settle(firn_ledger *ledger)
 {
     for (int cost = 0; cost < FIRN_COST_COUNT; cost++)
-        add_work(&ledger->total.of[cost], ledger->recent.of[cost]);
+        firn_work_add(&ledger->total.of[cost], ledger->recent.of[cost], 1);
     ledger->recent = (firn_costs){0};
 }
 
@@ -54,6 +45,6 @@ firn_work firn_costs_foreground(const firn_costs *costs)
 {
     firn_work sum = {0};
     for (int cost = 0; cost < FIRN_COST_WRITE_BACKGROUND; cost++)
-        add_work(&sum, costs->of[cost]);
+        firn_work_add(&sum, costs->of[cost], 1);
     return sum;
 }

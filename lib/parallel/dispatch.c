@@ -1,6 +1,5 @@
 #include "parallel/dispatch.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -26,7 +25,7 @@ typedef struct {
     bool at_work;
     int run;        /* the first that it may still ask for */
     double since_s; /* when it got its batch */
-    double done, busy_s;
+    firn_worker_report report;
 } worker_timing;
 
 struct firn_dispatch {
@@ -91,15 +90,10 @@ void firn_dispatch_begin(firn_dispatch *dispatch, int64_t particle_count)
         dispatch->timings[w] = (worker_timing){.at_work = !dispatch->balance->workers[w].resting};
 }
 
-static double rate_of(const worker_timing *timing)
-{
-    return timing->done / fmax(timing->busy_s, 1e-9);
-}
-
 /* This step's own timings count as soon as there is one for every worker. */
 static double speed_of(const firn_dispatch *dispatch, int worker, bool all_timed)
 {
-    return all_timed ? rate_of(&dispatch->timings[worker])
+    return all_timed ? firn_worker_rate(&dispatch->timings[worker].report)
                      : dispatch->balance->workers[worker].speed;
 }
 
@@ -111,11 +105,11 @@ static firn_batch_request size_request(const firn_dispatch *dispatch, int worker
     const firn_id_list *current = dispatch->current + firn_team_first_worker(dispatch->team);
     bool all_timed = true;
     for (int w = 0; w < balance->count; w++)
-        all_timed = all_timed && (!timings[w].at_work || timings[w].done > 0);
+        all_timed = all_timed && (!timings[w].at_work || timings[w].report.particle_count > 0);
 
     firn_batch_request sizing = {.wanted = asked.wanted,
                                  .untried = !balance->workers[worker].measured &&
-                                            timings[worker].done == 0};
+                                            timings[worker].report.particle_count == 0};
     double own = speed_of(dispatch, worker, all_timed), total = own, left = (double)dispatch->left;
     for (int w = 0; w < balance->count; w++) {
         if (w == worker || !timings[w].at_work)
@@ -128,8 +122,9 @@ static firn_batch_request size_request(const firn_dispatch *dispatch, int worker
     if (sizing.untried && balance->nobody_rests)
         sizing.dispensable = false; /* or it would never be timed */
     sizing.fair = left * own / total;
-    sizing.particles_per_s = timings[worker].done > 0 ? rate_of(&timings[worker])
-                                                      : balance->workers[worker].particles_per_s;
+    sizing.particles_per_s = timings[worker].report.particle_count > 0
+                                 ? firn_worker_rate(&timings[worker].report)
+                                 : balance->workers[worker].particles_per_s;
     return sizing;
 }
 
@@ -142,8 +137,8 @@ static firn_portion assign_batch(firn_dispatch *dispatch, int rank, request aske
     int64_t done = dispatch->current[rank].count;
     double lap_s = firn_clock_lap(&timing->since_s);
     firn_progress_add(&dispatch->progress, done);
-    timing->done += (double)done;
-    timing->busy_s += done > 0 ? lap_s : 0;
+    timing->report.particle_count += (double)done;
+    timing->report.busy_s += done > 0 ? lap_s : 0;
 
     firn_portion portion = {{NULL, 0}, {NULL, 0}};
     if (asked.run >= 0) {
@@ -257,9 +252,7 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
 
 double firn_dispatch_report(const firn_dispatch *dispatch, firn_worker_report *reports)
 {
-    for (int w = 0; w < dispatch->balance->count; w++) {
-        reports[w].particle_count = dispatch->timings[w].done;
-        reports[w].busy_s = dispatch->timings[w].busy_s;
-    }
+    for (int w = 0; w < dispatch->balance->count; w++)
+        reports[w] = dispatch->timings[w].report;
     return dispatch->seconds;
 }

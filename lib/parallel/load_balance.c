@@ -100,7 +100,7 @@ int firn_load_balance_owner(const firn_load_balance *balance, int class_index)
     return worker;
 }
 
-static double rate_of(const firn_worker_report *report)
+double firn_worker_rate(const firn_worker_report *report)
 {
     return report->particle_count > 0 ? report->particle_count / fmax(report->busy_s, 1e-9) : 0;
 }
@@ -111,7 +111,7 @@ void firn_load_balance_review(firn_load_balance *balance, const firn_worker_repo
 {
     double rate_sum = 0, speed_sum = 0, fastest_rate = 0, fastest_setup_s = 0;
     for (int w = 0; w < balance->count; w++) {
-        double rate = rate_of(&reports[w]);
+        double rate = firn_worker_rate(&reports[w]);
         rate_sum += rate;
         speed_sum += rate > 0 ? balance->workers[w].speed : 0;
         if (rate > fastest_rate) {
@@ -124,8 +124,8 @@ void firn_load_balance_review(firn_load_balance *balance, const firn_worker_repo
         firn_worker_load *load = &balance->workers[w];
         load->particle_total += (int64_t)reports[w].particle_count;
         if (reports[w].particle_count > 0) {
-            load->speed = speed_sum * rate_of(&reports[w]) / rate_sum;
-            load->particles_per_s = rate_of(&reports[w]);
+            load->speed = speed_sum * firn_worker_rate(&reports[w]) / rate_sum;
+            load->particles_per_s = firn_worker_rate(&reports[w]);
             load->measured = true;
         }
         if (!load->resting)

@@ -60,6 +60,8 @@ typedef struct {
     double setup_s; /* for its references */
 } firn_worker_report;
 
+double firn_worker_rate(const firn_worker_report *report); /* particles a second; 0 for none */
+
 /* Takes in an iteration's reports, one for each worker. */
 void firn_load_balance_review(firn_load_balance *balance, const firn_worker_report *reports,
                               double expectation_s);

@@ -1,8 +1,6 @@
 #include "parallel/map_store.h"
 
-#include <sys/mman.h>
-
-#include "base/alloc.h"
+#include "base/buffer.h"
 #include "base/text.h"
 #include "parallel/hosts.h"
 
@@ -11,6 +9,7 @@ enum { HUGE_PAGE_BYTES = 2 << 20 };
 typedef struct {
     float *values;
     bool from_device, pinned;
+    firn_buffer own; /* unless the memory is shared, or the device's */
 } stored_map;
 
 struct firn_map_store {
@@ -62,24 +61,12 @@ void firn_map_store_free(firn_map_store *store)
             store->device->backend->host_release(store->device, store->maps[i].values);
         else if (store->maps[i].pinned)
             store->device->backend->host_unpin(store->device, store->maps[i].values);
-        else if (!store->shared.memory)
-            free(store->maps[i].values);
+        firn_buffer_release(&store->maps[i].own);
     }
     firn_shared_release(&store->shared);
     free(store->maps);
     free(store->zeros);
     free(store);
-}
-
-/* Huge pages, where the system grants them, spare most of the page faults of the first use. */
-static float *allocate_plain(size_t bytes)
-{
-    if (bytes < HUGE_PAGE_BYTES)
-        return malloc(bytes);
-    float *memory = aligned_alloc(HUGE_PAGE_BYTES, whole_pages(bytes));
-    if (memory)
-        (void)madvise(memory, whole_pages(bytes), MADV_HUGEPAGE);
-    return memory;
 }
 
 firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float **map,
@@ -97,8 +84,8 @@ firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float 
         stored->values = store->device->backend->host_allocate(store->device, store->map_bytes);
         stored->from_device = stored->values != NULL;
     }
-    if (!stored->values)
-        stored->values = allocate_plain(store->map_bytes);
+    if (!stored->values && firn_buffer_reserve(&stored->own, 1, store->map_bytes, err) == FIRN_OK)
+        stored->values = stored->own.memory;
     *map = stored->values;
     if (!*map)
         return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a map of %s",

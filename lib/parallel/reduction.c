@@ -141,14 +141,13 @@ static void read_piece(transfer *t, firn_sum *piece)
                                                t->row_count * row_voxels(t), piece, t->err);
 }
 
-static void store_piece(transfer *t, bool adds, const firn_sum *piece)
+static void add_piece(transfer *t, const firn_sum *piece)
 {
     firn_device *device = t->device;
     assert(device); /* an owner never rests */
     if (t->status == FIRN_OK)
-        t->status = (adds ? device->backend->add_to_sums : device->backend->write_sums)(
-            device, t->sums, t->first_row * row_voxels(t), t->row_count * row_voxels(t), piece,
-            t->err);
+        t->status = device->backend->add_to_sums(device, t->sums, t->first_row * row_voxels(t),
+                                                 t->row_count * row_voxels(t), piece, t->err);
 }
 
 /* ---- Through a host's memory ---- */
@@ -159,11 +158,10 @@ static firn_sum *buffer_of(const transfer *t, int worker)
            (size_t)(2 * worker + t->r->turn) * PIECE_VOXELS;
 }
 
-/* An owner with one GPU adds there, and saves the way out and back for its own sums. */
+/* The owner's own sums stay on its device, which adds the total of the others to them. */
 static bool contributes(const transfer *t, int worker)
 {
-    const firn_worker_load *load = &t->r->balance->workers[worker];
-    return !load->resting && !(worker == t->owner && load->placement.gpu_count == 1);
+    return !t->r->balance->workers[worker].resting && worker != t->owner;
 }
 
 /* Each worker adds a stretch of rows from all buffers into the first. */
@@ -189,25 +187,23 @@ static void fold_buffers(const transfer *t, int first)
     }
 }
 
-/* While the owner stores one piece, the others fill their other buffers with the next. */
+/* While the owner adds one piece, the others fill their other buffers with the next. */
 static void pass_through_memory(transfer *t)
 {
     const firn_load_balance *balance = t->r->balance;
     firn_barrier *barrier = (firn_barrier *)t->r->buffers.memory;
-    int worker = t->r->worker, first = 0, contributors = 0;
-    for (int w = balance->count - 1; w >= 0; w--) {
-        first = contributes(t, w) ? w : first;
-        contributors += contributes(t, w);
-    }
+    int worker = t->r->worker, first = 0;
+    while (!contributes(t, first))
+        first++;
     if (contributes(t, worker))
         read_piece(t, buffer_of(t, worker));
     firn_barrier_wait(barrier, balance->working_count);
-    if (contributors > 1) {
+    if (balance->working_count > 2) {
         fold_buffers(t, first);
         firn_barrier_wait(barrier, balance->working_count);
     }
     if (worker == t->owner)
-        store_piece(t, !contributes(t, worker), buffer_of(t, first));
+        add_piece(t, buffer_of(t, first));
     t->r->turn ^= 1;
 }
 
@@ -255,7 +251,7 @@ static void pass_as_messages(transfer *t)
     firn_team *team = t->r->team;
     firn_sum *piece = t->r->piece;
     size_t length = packed_length(t);
-    if (t->device) {
+    if (contributes(t, t->r->worker)) {
         read_piece(t, piece);
         pack(t, piece);
     } else {
@@ -264,7 +260,7 @@ static void pass_as_messages(transfer *t)
     team->sum_to_worker(team, firn_team_first_worker(team) + t->owner, (float *)piece, length);
     if (t->r->worker == t->owner) {
         unpack(t, piece, length);
-        store_piece(t, false, piece);
+        add_piece(t, piece);
     }
 }
 

@@ -27,7 +27,8 @@ void write_device_sums(firn_device *device, firn_sums *handle, plain_sums sums)
             (firn_sum){(float)creal(data), (float)cimag(data),
                        (float)creal(*cube_at(sums.weight, x, y, z)), 0};
     }
-    ON_DEVICE(device, write_sums, handle, 0, sums.data.size, voxels);
+    device->backend->clear_sums(device, handle);
+    ON_DEVICE(device, add_to_sums, handle, 0, sums.data.size, voxels);
 }
 
 void check_sums(const char *what, plain_sums actual, plain_sums expected, double tolerance)

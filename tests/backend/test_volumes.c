@@ -181,12 +181,14 @@ static void sums_move_in_runs(void **state)
     write_device_sums(f.device, f.sums[1], expected);
     firn_sum *run = SCRATCH(firn_sum, count);
     ON_DEVICE(f.device, read_sums, f.sums[1], first, count, run);
-    ON_DEVICE(f.device, write_sums, f.sums[1], total - count, count, run);
-    memmove(expected.data.values + total - count, expected.data.values + first,
-            count * sizeof(double complex));
-    memmove(expected.weight.values + total - count, expected.weight.values + first,
-            count * sizeof(double complex));
-    check_sums("written sums", read_device_sums(f.device, f.sums[1], f.grid), expected, 1e-7);
+    for (size_t i = 0; i < count; i++)
+        assert_true(run[i].weight == (float)creal(expected.weight.values[first + i]));
+    ON_DEVICE(f.device, add_to_sums, f.sums[1], total - count, count, run);
+    for (size_t i = 0; i < count; i++) {
+        expected.data.values[total - count + i] += run[i].re + I * run[i].im;
+        expected.weight.values[total - count + i] += run[i].weight;
+    }
+    check_sums("written sums", read_device_sums(f.device, f.sums[1], f.grid), expected, 2e-7);
     check_device_sums(&f, "other sums", 2, empty_sums(f.grid));
 }
 

@@ -73,8 +73,8 @@ static firn_status reduce(firn_device *device, int root, firn_sums *handle, firn
     calls.linked++;
     FIRN_TRY(cpu->read_sums(device, handle, 0, voxel_count, sums, err));
     team->sum_to_worker(team, root + 1, (float *)sums, 4 * voxel_count);
-    return team->rank == root + 1 ? cpu->write_sums(device, handle, 0, voxel_count, sums, err)
-                                  : FIRN_OK;
+    cpu->clear_sums(device, handle);
+    return cpu->add_to_sums(device, handle, 0, voxel_count, sums, err);
 }
 
 static void close_link(firn_device *device)

@@ -20,7 +20,7 @@ static void the_link_passes_its_check_and_adds_sums(void **state)
     firn_sums *sums = NULL;
     assert_ok(backend->create_sums(device, &sums, &err), &err);
     assert_ok(backend->begin_iteration(device, BOX, &err), &err);
-    assert_ok(backend->write_sums(device, sums, last, 1, &given, &err), &err);
+    assert_ok(backend->add_to_sums(device, sums, last, 1, &given, &err), &err);
     assert_ok(backend->link->reduce(device, 0, sums, &err), &err);
     assert_ok(backend->read_sums(device, sums, last, 1, &found, &err), &err);
     assert_memory_equal(&given, &found, sizeof given);
