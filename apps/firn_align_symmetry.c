@@ -1,15 +1,7 @@
-#include "apps/program.h"
 #include "tools/postprocess/align_symmetry.h"
+#include "tools/program/options.h"
 
-typedef struct {
-    firn_align_settings settings;
-    firn_common_args common;
-} arguments;
-
-#define SWITCH(field) FIRN_SWITCH(arguments, settings.field)
-#define INTEGER(field) FIRN_INTEGER(arguments, settings.field)
-#define REAL(field) FIRN_REAL(arguments, settings.field)
-#define PATH(field) FIRN_PATH(arguments, settings.field)
+#define SETTINGS firn_align_settings
 
 /* clang-format off */
 static const firn_option options[] = {
@@ -20,9 +12,9 @@ static const firn_option options[] = {
      .help = "Take the class with the most particles instead"},
     {.name = "select_highest_resol", SWITCH(selects_finest_class),
      .help = "Take the class with the finest resolution instead"},
-    {.name = "sym", FIRN_TEXT(arguments, settings.symmetry), .required = true, .unit = "group",
+    {.name = "sym", TEXT(symmetry), .required = true, .unit = "group",
      .help = "Point group: Cn, Dn, T, O, I, or I1 to I4; C1 copies the map"},
-    {.name = "o", FIRN_TEXT(arguments, settings.output_path), .unit = "map", .default_text = "aligned.mrc",
+    {.name = "o", TEXT(output_path), .unit = "map", .default_text = "aligned.mrc",
      .help = "Map to write; its folder is created if missing"},
     {.name = "apply_sym", SWITCH(symmetrises), .help = "Also impose the symmetry"},
     {.name = "force_sym", SWITCH(forces_symmetry),
@@ -48,7 +40,7 @@ static const firn_option options[] = {
     {.name = "pad", FIRN_IGNORED_VALUE, .help = "The map is turned in real space"},
     {.name = "r_min_nn", FIRN_IGNORED_VALUE, .help = "Only for --NN"},
     {.name = "NN", FIRN_IGNORED_SWITCH, .help = "Interpolation is always trilinear"},
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_COMMON_OPTIONS,
     {0},
 };
 /* clang-format on */
@@ -61,15 +53,8 @@ static const firn_command command = {
                "--apply_sym --o InitialModel/job010/initial_model.mrc",
     .options = options};
 
-static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, firn_error *err)
-{
-    (void)parsed;
-    (void)team;
-    return firn_align_symmetry(&((arguments *)args)->settings, err);
-}
-
 int main(int argc, char **argv)
 {
-    arguments args = {0};
-    return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
+    firn_align_settings settings = {0};
+    return firn_program_main(&command, &firn_align_symmetry_program, &settings, argc, argv);
 }

@@ -1,20 +1,13 @@
-#include "apps/program.h"
 #include "tools/postprocess/mask_create.h"
+#include "tools/program/options.h"
 
-typedef struct {
-    firn_mask_settings settings;
-    firn_common_args common;
-} arguments;
-
-#define SWITCH(field) FIRN_SWITCH(arguments, settings.field)
-#define REAL(field) FIRN_REAL(arguments, settings.field)
-#define PATH(field) FIRN_PATH(arguments, settings.field)
+#define SETTINGS firn_mask_settings
 
 /* clang-format off */
 static const firn_option options[] = {
     {.section = "From a map, in this order"},
     {.name = "i", PATH(map_path), .unit = "map", .help = "Map to threshold"},
-    {.name = "o", FIRN_TEXT(arguments, settings.output_path), .unit = "map", .default_text = "mask.mrc",
+    {.name = "o", TEXT(output_path), .unit = "map", .default_text = "mask.mrc",
      .help = "Mask to write; its folder is created if missing"},
     {.name = "angpix", REAL(pixel_angstrom), .unit = "angstrom", .default_help = "from the header",
      .range = "[-1, inf)", .help = "Pixel size, for the filter and for the mask's header"},
@@ -42,7 +35,7 @@ static const firn_option options[] = {
     {.section = "Without a map"},
     {.name = "denovo", SWITCH(draws_shell),
      .help = "Draw a ball or a hollow sphere; --width_soft_edge and --invert apply"},
-    {.name = "box_size", FIRN_INTEGER(arguments, settings.box_px), .unit = "pixels",
+    {.name = "box_size", INTEGER(box_px), .unit = "pixels",
      .range = "[-1, 4096]", .help = "Side of its box"},
     {.name = "inner_radius", REAL(inner_radius_px), .unit = "pixels", .default_text = "0",
      .range = "[0, inf)", .help = "Where the mask begins"},
@@ -54,7 +47,7 @@ static const firn_option options[] = {
      .help = "The same along y"},
     {.name = "center_z", REAL(centre_px.z), .unit = "pixels", .default_text = "0",
      .help = "The same along z"},
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_COMMON_OPTIONS,
     {0},
 };
 /* clang-format on */
@@ -66,15 +59,8 @@ static const firn_command command = {
                "--ini_threshold 0.01 --extend_inimask 3 --width_soft_edge 6",
     .options = options};
 
-static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, firn_error *err)
-{
-    (void)parsed;
-    (void)team;
-    return firn_mask_create(&((arguments *)args)->settings, err);
-}
-
 int main(int argc, char **argv)
 {
-    arguments args = {0};
-    return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
+    firn_mask_settings settings = {0};
+    return firn_program_main(&command, &firn_mask_create_program, &settings, argc, argv);
 }

@@ -1,20 +1,7 @@
-#include <limits.h>
+#include "tools/postprocess/settings.h"
+#include "tools/program/options.h"
 
-#include "apps/program.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "tools/postprocess/postprocess.h"
-
-typedef struct {
-    firn_postprocess_settings settings;
-    int verbosity;
-    firn_common_args common;
-} arguments;
-
-#define SWITCH(field) FIRN_SWITCH(arguments, settings.field)
-#define INTEGER(field) FIRN_INTEGER(arguments, settings.field)
-#define REAL(field) FIRN_REAL(arguments, settings.field)
-#define PATH(field) FIRN_PATH(arguments, settings.field)
+#define SETTINGS firn_postprocess_settings
 
 /* clang-format off */
 static const firn_option options[] = {
@@ -23,13 +10,13 @@ static const firn_option options[] = {
      .help = "One unfiltered half map"},
     {.name = "i2", PATH(half_paths[1]), .unit = "map",
      .default_help = "the first with half1 and half2 exchanged in its name", .help = "The other"},
-    {.name = "o", FIRN_TEXT(arguments, settings.output_root), .unit = "root", .default_text = "postprocess",
+    {.name = "o", TEXT(output_root), .unit = "root", .default_text = "postprocess",
      .help = "Prefix of the output files; its folder is created if missing"},
     {.name = "angpix", REAL(pixel_angstrom), .unit = "angstrom", .default_help = "from the header",
      .range = "[-1, inf)", .help = "Pixel size of the half maps"},
     {.name = "half_maps", SWITCH(writes_halves),
      .help = "Also write each half, filtered like their mean"},
-    {.name = "verb", FIRN_INTEGER(arguments, verbosity), .unit = "level", .default_text = "1",
+    {.name = "verb", INTEGER(common.verbosity), .unit = "level", .default_text = "1",
      .help = "0 prints only warnings and errors"},
 
     {.section = "Resolution"},
@@ -92,7 +79,7 @@ static const firn_option options[] = {
     {.name = "inimask_threshold", FIRN_IGNORED_VALUE, .help = "Only for --auto_mask"},
     {.name = "extend_inimask", FIRN_IGNORED_VALUE, .help = "Only for --auto_mask"},
     {.name = "width_mask_edge", FIRN_IGNORED_VALUE, .help = "Only for --auto_mask"},
-    FIRN_TEAM_OPTIONS(arguments),
+    FIRN_TEAM_OPTIONS,
     {0},
 };
 /* clang-format on */
@@ -105,35 +92,8 @@ static const firn_command command = {
                "--o PostProcess/job015/postprocess --auto_bfac",
     .options = options};
 
-static firn_status run(void *args, const firn_parsed *parsed, firn_team *team, firn_error *err)
-{
-    (void)parsed;
-    const arguments *a = args;
-    if (a->verbosity <= 0 && firn_team_leads(team))
-        firn_log_set_level(FIRN_LOG_WARNINGS);
-    return firn_postprocess(&a->settings, team, err);
-}
-
-#define GLOBAL_RESULTS "((_half[12])?_masked)?[.]mrc|[.]star|_fsc[.](xml|dat|eps)|_guinier[.]eps"
-
-static const char *name_results(const void *untyped)
-{
-    const firn_postprocess_settings *settings = &((const arguments *)untyped)->settings;
-    if (settings->local.enabled)
-        return "_locres(_filtered)?[.]mrc|_locres_fscs[.]star|_histogram[.]eps";
-    /* The inputs may be ROOT_half1.mrc and its twin, which the line need not name. */
-    char path[PATH_MAX];
-    for (int half = 1; half <= 2; half++) {
-        snprintf(path, sizeof path, "%s_half%d.mrc", settings->output_root, half);
-        if (firn_file_is_same(path, settings->half_paths[0]))
-            return GLOBAL_RESULTS;
-    }
-    return GLOBAL_RESULTS "|_half[12][.]mrc";
-}
-
 int main(int argc, char **argv)
 {
-    arguments args = {.settings = {.argument_count = argc, .arguments = argv},
-                      .common.name_results = name_results};
-    return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
+    firn_postprocess_settings settings = {0};
+    return firn_program_main(&command, &firn_postprocess_program, &settings, argc, argv);
 }

@@ -1,18 +1,7 @@
-#include "apps/particle_options.h"
-#include "apps/program.h"
-#include "apps/rules.h"
-#include "tools/reconstruct/project.h"
+#include "tools/program/options.h"
+#include "tools/reconstruct/settings.h"
 
-typedef struct {
-    firn_project_options job;
-    bool add_noise;
-    firn_common_args common;
-} arguments;
-
-#define SWITCH(field) FIRN_SWITCH(arguments, job.field)
-#define INTEGER(field) FIRN_INTEGER(arguments, job.field)
-#define REAL(field) FIRN_REAL(arguments, job.field)
-#define PATH(field) FIRN_PATH(arguments, job.field)
+#define SETTINGS firn_project_options
 
 /* clang-format off */
 static const firn_option options[] = {
@@ -53,7 +42,7 @@ static const firn_option options[] = {
     {.name = "ctf_phase_flip", SWITCH(ctf_mode.phase_flipped), .help = "Take the CTF's modulus"},
     {.name = "ctf_intact_first_peak", SWITCH(ctf_mode.intact_first_peak),
      .help = "Take the CTF as 1 up to its first peak"},
-    FIRN_OPTICS_OPTIONS(arguments),
+    FIRN_OPTICS_OPTIONS,
     {.name = "all_optics", SWITCH(all_optics),
      .help = "Also apply the optics groups' magnification, beam tilt, odd aberrations and MTF"},
     {.name = "subtract_exp", SWITCH(subtract_from_images),
@@ -65,7 +54,7 @@ static const firn_option options[] = {
      .help = "Subtract although stacks have the opposite contrast to the map"},
 
     {.section = "Noise"},
-    {.name = "add_noise", FIRN_SWITCH(arguments, add_noise),
+    {.name = "add_noise", SWITCH(add_noise),
      .help = "Add Gaussian noise, of one of the next two kinds"},
     {.name = "white_noise", REAL(noise_deviation), .unit = "deviation", .default_text = "0",
      .range = "[0, 1e15]", .help = "White, with this standard deviation in each pixel"},
@@ -87,7 +76,7 @@ static const firn_option options[] = {
     {.name = "ang_simulate", FIRN_UNSUPPORTED_VALUE, .help = "Their views"},
     {.name = "ignore_particle_name", FIRN_IGNORED_SWITCH, .help = "That column is never used"},
 
-    FIRN_COMMON_OPTIONS(arguments),
+    FIRN_COMMON_OPTIONS,
     {0},
 };
 /* clang-format on */
@@ -98,40 +87,8 @@ static const firn_command command = {
     .example = "--i map.mrc --o projections --ang Refine3D/job010/run_data.star --ctf",
     .options = options};
 
-static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team, firn_error *err)
-{
-    arguments *args = untyped;
-    firn_project_options *job = &args->job;
-    firn_optics_options_resolve(parsed, &args->job.particles);
-    job->ctf_mode.enabled |= job->squared_ctf;
-    bool has_view = job->angles.rot_deg != 0 || job->angles.tilt_deg != 0 ||
-                    job->angles.psi_deg != 0 || job->origin_x_px != 0 || job->origin_y_px != 0;
-    int noise_count = (job->noise_deviation > 0) + (job->noise_model_path != NULL);
-    const firn_rule rules[] = {
-        {!job->output, "--o needs a name"},
-        {has_view + (job->views_path != NULL) + (job->random_count > 0) > 1,
-         "give only one of --ang, --nr_uniform, and the angles and shifts of a single view"},
-        {!job->views_path && (job->ctf_mode.enabled || job->subtract_from_images),
-         "--ctf, --ctf2 and --subtract_exp need the particles of --ang"},
-        {job->origin_deviation_angstrom > 0 && job->random_count <= 0,
-         "--sigma_offset is only for --nr_uniform"},
-        {args->add_noise && noise_count != 1,
-         "--add_noise needs either --white_noise or --model_noise"},
-        {!args->add_noise && noise_count > 0, "--white_noise and --model_noise need --add_noise"},
-        {0},
-    };
-    FIRN_TRY(firn_rules_check(rules, err));
-    return firn_project(job, team, err);
-}
-
-static const char *name_results(const void *untyped)
-{
-    (void)untyped;
-    return "_skipped[.]star";
-}
-
 int main(int argc, char **argv)
 {
-    arguments args = {.common.name_results = name_results};
-    return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
+    firn_project_options settings = {0};
+    return firn_program_main(&command, &firn_project_program, &settings, argc, argv);
 }

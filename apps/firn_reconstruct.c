@@ -1,24 +1,7 @@
-#include "apps/particle_options.h"
-#include "apps/program.h"
-#include "apps/refine_ranks.h"
-#include "apps/rules.h"
-#include "base/log.h"
-#include "job/dataset.h"
-#include "parallel/placement.h"
-#include "tools/reconstruct/reconstruct.h"
+#include "tools/program/options.h"
+#include "tools/reconstruct/settings.h"
 
-typedef struct {
-    firn_reconstruct_options job;
-    const char *gpu;
-    bool skip_gridding;
-    int verbosity;
-    firn_common_args common;
-} arguments;
-
-#define SWITCH(field) FIRN_SWITCH(arguments, job.field)
-#define INTEGER(field) FIRN_INTEGER(arguments, job.field)
-#define REAL(field) FIRN_REAL(arguments, job.field)
-#define PATH(field) FIRN_PATH(arguments, job.field)
+#define SETTINGS firn_reconstruct_options
 
 /* clang-format off */
 static const firn_option options[] = {
@@ -27,11 +10,11 @@ static const firn_option options[] = {
      .help = "Particles with angles and origins"},
     {.name = "o", PATH(output_path), .unit = "MRC", .default_text = "relion.mrc",
      .help = "The map to write"},
-    {.name = "sym", FIRN_TEXT(arguments, job.symmetry), .unit = "group", .default_text = "c1",
+    {.name = "sym", TEXT(symmetry), .unit = "group", .default_text = "c1",
      .help = "Point group"},
     {.name = "subset", INTEGER(half), .unit = "half", .default_text = "-1",
      .help = "1 or 2 takes only that half set, and any other value both"},
-    FIRN_HALVES_OPTION(arguments),
+    FIRN_HALVES_OPTION,
     {.name = "class", INTEGER(class_number), .unit = "number", .default_text = "-1",
      .help = "Take only this class; -1 takes all"},
     {.name = "maxres", REAL(limit_angstrom), .unit = "angstrom", .default_text = "-1",
@@ -49,7 +32,7 @@ static const firn_option options[] = {
      .help = "Take this map's projections off the images, and insert the rest without CTF weights"},
     {.name = "fom_weighting", SWITCH(weigh_by_merit),
      .help = "Weigh each particle by its rlnParticleFigureOfMerit"},
-    {.name = "skip_gridding", FIRN_SWITCH(arguments, skip_gridding),
+    {.name = "skip_gridding", SWITCH(skip_gridding),
      .help = "Divide the sums by their weights, which is the default"},
     {.name = "dont_skip_gridding", SWITCH(iterative_gridding),
      .help = "Compensate the weights in ten rounds, as RELION 3.1 does by default"},
@@ -69,7 +52,7 @@ static const firn_option options[] = {
      .help = "The images' phases are flipped already"},
     {.name = "only_flip_phases", SWITCH(ctf_mode.only_flip_phases),
      .help = "Correct the CTF's sign, and not its amplitude"},
-    FIRN_OPTICS_OPTIONS(arguments),
+    FIRN_OPTICS_OPTIONS,
 
     {.section = "Helices"},
     {.name = "nr_helical_asu", INTEGER(asu_count), .unit = "count", .default_text = "1",
@@ -125,10 +108,10 @@ static const firn_option options[] = {
     {.name = "debug_ori_size", FIRN_UNSUPPORTED_VALUE, .default_text = "1", .help = "Their box"},
     {.name = "debug_size", FIRN_UNSUPPORTED_VALUE, .default_text = "1", .help = "Their size"},
 
-    FIRN_TEAM_OPTIONS(arguments),
-    {.name = "gpu", FIRN_OPTIONAL_TEXT(arguments, gpu), .unit = "ids", .default_help = "the CPU",
+    FIRN_TEAM_OPTIONS,
+    {.name = "gpu", FIRN_OPTIONAL_TEXT(SETTINGS, gpu), .unit = "ids", .default_help = "the CPU",
      .help = "Run on GPUs, named as for firn_refine; here the first rank takes one too"},
-    {.name = "verb", FIRN_INTEGER(arguments, verbosity), .unit = "level", .default_text = "1",
+    {.name = "verb", INTEGER(common.verbosity), .unit = "level", .default_text = "1",
      .range = "[0, inf)", .help = "0 prints only warnings and errors"},
     {0},
 };
@@ -140,64 +123,8 @@ static const firn_command command = {
     .example = "--i Refine3D/job010/run_data.star --o half1.mrc --subset 1 --ctf --sym D2",
     .options = options};
 
-static firn_status check(const arguments *args, firn_error *err)
-{
-    const firn_reconstruct_options *job = &args->job;
-    const firn_ewald_options *sphere = &job->sphere;
-    const firn_rule rules[] = {
-        {!job->output_path, "--o needs the name of a map"},
-        {args->skip_gridding && job->iterative_gridding,
-         "--skip_gridding and --dont_skip_gridding contradict each other"},
-        {job->asu_count > 1 && job->helix.rise_angstrom == 0 && job->helix.twist_deg == 0,
-         "--nr_helical_asu needs --helical_rise and --helical_twist"},
-        {job->ewald && sphere->mask_diameter_angstrom <= 0 &&
-             !(sphere->skip_mask && sphere->skip_weighting),
-         "--ewald needs --mask_diameter, which is about that of the particle"},
-        {job->ewald && job->ctf_mode.phase_flipped,
-         "--ewald needs the images as they were recorded, and not --ctf_phase_flipped"},
-        {job->ewald && job->subtracted_path, "--subtract does not go with --ewald"},
-        {job->box_px > 0 && job->box_px < FIRN_SMALLEST_BOX, "--newbox must be at least 8"},
-        {args->gpu && (job->ewald || job->subtracted_path),
-         "--ewald and --subtract run only on the CPU; leave out --gpu"},
-        {0},
-    };
-    FIRN_TRY(firn_rules_check(rules, err));
-    return args->gpu ? firn_placement_check(args->gpu, err) : FIRN_OK;
-}
-
-static firn_status run(void *untyped, const firn_parsed *parsed, firn_team *team, firn_error *err)
-{
-    arguments *args = untyped;
-    firn_optics_options_resolve(parsed, &args->job.particles);
-    FIRN_TRY(check(args, err));
-    args->job.ctf_mode.enabled |= args->job.ewald;
-    if (args->verbosity == 0 && firn_team_leads(team))
-        firn_log_set_level(FIRN_LOG_WARNINGS);
-    firn_ranks_request request = {
-        .gpu = args->gpu, .thread_count = args->common.thread_count, .leader_works = true};
-    firn_ranks *ranks = NULL;
-    firn_device *device = NULL;
-    FIRN_TRY(firn_ranks_place(&request, team, &ranks, err));
-    firn_device_opener opener = firn_ranks_device_opener(ranks);
-    firn_status status =
-        team->agree(team, "opening the devices", opener.open(opener.context, &device, err), err);
-    if (status == FIRN_OK)
-        status = firn_reconstruct(&args->job, team, device, err);
-    if (device)
-        device->backend->close(device);
-    firn_ranks_free(ranks);
-    return status;
-}
-
-static const char *name_results(const void *untyped)
-{
-    (void)untyped;
-    return "_skipped[.]star";
-}
-
 int main(int argc, char **argv)
 {
-    arguments args = {.common.name_results = name_results,
-                      .common.results_replace_extension = true};
-    return firn_program_main(&(firn_program){&command, &args, &args.common, run}, argc, argv);
+    firn_reconstruct_options settings = {0};
+    return firn_program_main(&command, &firn_reconstruct_program, &settings, argc, argv);
 }

@@ -4,7 +4,7 @@
 
 #include "job/settings/settings.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/simulate/simulate.h"
+#include "tools/simulate/settings.h"
 
 enum { MOST_WORDS = 256 };
 

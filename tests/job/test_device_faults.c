@@ -6,7 +6,7 @@
 #include "job/refine.h"
 #include "tests/job/command_line.h"
 #include "tests/parallel/any_team.h"
-#include "tools/simulate/simulate.h"
+#include "tools/simulate/settings.h"
 
 static firn_team *team;
 static const firn_backend *sound;

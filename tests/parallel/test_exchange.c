@@ -9,7 +9,7 @@
 #include "tests/job/command_line.h"
 #include "tests/parallel/any_team.h"
 #include "tests/support/files.h"
-#include "tools/simulate/simulate.h"
+#include "tools/simulate/settings.h"
 
 enum { BOX = 16, VOXELS = BOX * BOX * BOX, MOST_WORKERS = 8, MOST_SUMS = 1 << 15 };
 

@@ -1,6 +1,7 @@
 #include "tools/ctf_refine/job.h"
 
 #include <omp.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -142,8 +143,54 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
     return FIRN_OK;
 }
 
-firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team, firn_error *err)
+/* The limits of B in --fit_mode, where RELION has none. */
+#define WIDEST_BFACTOR_ANGSTROM2 500
+
+static firn_status choose_scopes(const firn_ctf_refine_job *job, firn_ctf_request *request,
+                                 firn_error *err)
 {
+    if (strlen(job->fit_mode) != 5 || strspn(job->fit_mode, "fpm") != 5)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--fit_mode %s: it takes five letters, each f, p or m", job->fit_mode);
+    const char *mode = !job->fit_defocus ? "fffff" : job->search_only ? "fpfff" : job->fit_mode;
+    request->defocus.phase_shift = (unsigned char)mode[0];
+    request->defocus.defocus = (unsigned char)mode[1];
+    request->defocus.astigmatism = (unsigned char)mode[2];
+    request->defocus.spherical_aberration = (unsigned char)mode[3];
+
+    firn_ctf_envelope_request *envelope = &request->envelope;
+    if (envelope->lowest_angstrom2 > envelope->highest_angstrom2)
+        return firn_fail(err, FIRN_BAD_INPUT, "--bfac_min_B %g is above --bfac_max_B %g",
+                         envelope->lowest_angstrom2, envelope->highest_angstrom2);
+    envelope->scope = job->bfactors_by_micrograph ? FIRN_CTF_BY_MICROGRAPH : FIRN_CTF_BY_PARTICLE;
+    envelope->offset_angstrom2 = -envelope->lowest_angstrom2;
+    if (!job->fit_bfactors)
+        *envelope = (firn_ctf_envelope_request){.scope = (unsigned char)mode[4],
+                                                .band = request->defocus.band,
+                                                .lowest_angstrom2 = -WIDEST_BFACTOR_ANGSTROM2,
+                                                .highest_angstrom2 = WIDEST_BFACTOR_ANGSTROM2,
+                                                .least_scale = envelope->least_scale};
+    if (strcmp(mode, "fffff") == 0 && !job->fit_bfactors && !request->odd.wanted &&
+        !request->even.wanted && !request->magnification.wanted)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "there is nothing to fit; give --fit_defocus with a p or an m in "
+                         "--fit_mode, --fit_bfacs, --fit_beamtilt, --fit_aberr or --fit_aniso");
+    return FIRN_OK;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_ctf_refine_job *job = args;
+    firn_team *team = job->common.team;
+    if (job->no_prior && firn_option_given(job->common.parsed, "defocus_spread"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "give --defocus_spread or --no_defocus_prior, not both");
+    if (job->no_prior)
+        job->request.defocus.spread_angstrom = -1;
+    job->particles.need_ctf = true;
+    firn_optics_options_resolve(&job->common, &job->particles);
+    FIRN_TRY(choose_scopes(job, &job->request, err));
+
     holdings held = {0};
     firn_status status = run(job, team, &held, err);
     free(held.defocus_change_angstrom);
@@ -155,3 +202,9 @@ firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team,
     free(held.root);
     return status;
 }
+
+/* The pictures stay, since Doppio runs its three kinds of fit in one folder and shows them all. */
+const firn_program firn_ctf_refine_program = {
+    .run = run_program,
+    .output_is_folder = true,
+    .results = "particles_ctf_refine(_skipped)?[.]star|logfile[.]pdf"};

@@ -4,18 +4,21 @@
 
 #include "methods/ctf/fit.h"
 #include "tools/ctf_refine/postprocessed.h"
+#include "tools/program/program.h"
 
 typedef struct {
+    firn_common_args common;
     const char *particles_path, *output_folder;
     firn_particles_options particles;
     bool skip_bad_images, allow_opposite_contrast;
     firn_postprocessed_source maps;
     int padding;
     firn_ctf_request request;
+    /* These complete the request. */
+    bool fit_defocus, search_only, no_prior, fit_bfactors, bfactors_by_micrograph;
+    const char *fit_mode;
 } firn_ctf_refine_job;
 
-/* Collective. */
-FIRN_NODISCARD firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team,
-                                               firn_error *err);
+extern const firn_program firn_ctf_refine_program;
 
 #endif

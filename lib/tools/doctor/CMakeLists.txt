@@ -1,1 +1,1 @@
-firn_library(doctor USES firn_parallel)
+firn_library(doctor USES firn_gpu firn_program)

@@ -1,1 +1,1 @@
-firn_library(extract USES firn_images firn_parallel)
+firn_library(extract USES firn_images)

@@ -1,5 +1,3 @@
-#include "tools/extract/extract.h"
-
 #include <assert.h>
 #include <inttypes.h>
 #include <omp.h>
@@ -13,6 +11,7 @@
 #include "parallel/hosts.h"
 #include "tools/extract/cutter.h"
 #include "tools/extract/join.h"
+#include "tools/extract/settings.h"
 
 /* What the ranks add up. The particles of each micrograph follow. */
 enum {
@@ -258,8 +257,20 @@ static firn_status run(const firn_extract_settings *settings, extraction *job, f
     return firn_team_leads(team) ? conclude(job, err) : FIRN_OK;
 }
 
-firn_status firn_extract(const firn_extract_settings *settings, firn_team *team, firn_error *err)
+static const char *name_output(const void *args)
 {
+    const firn_extract_settings *settings = args;
+    return settings->extract ? settings->star_path : settings->operate_out;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_extract_settings *settings = args;
+    firn_team *team = settings->common.team;
+    FIRN_TRY(firn_extract_settings_check(settings, err));
+    if (!settings->extract)
+        return firn_team_leads(team) ? firn_operate_on_stack(settings, err) : FIRN_OK;
+
     extraction job = {.team = team};
     firn_status status = run(settings, &job, err);
     for (int i = 0; i < job.plan_count; i++)
@@ -269,3 +280,5 @@ firn_status firn_extract(const firn_extract_settings *settings, firn_team *team,
     firn_picks_release(&job.picks);
     return status;
 }
+
+const firn_program firn_preprocess_program = {.run = run_program, .name_output = name_output};

@@ -1,6 +1,4 @@
 /* --operate_on: finishing the images of a stack. */
-#include "tools/extract/extract.h"
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -10,6 +8,7 @@
 #include "io/image_file.h"
 #include "io/mrc_header.h"
 #include "tools/extract/finisher.h"
+#include "tools/extract/settings.h"
 
 typedef struct {
     const firn_extract_settings *settings;

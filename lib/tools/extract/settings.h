@@ -3,9 +3,7 @@
 #ifndef FIRN_TOOLS_EXTRACT_SETTINGS_H
 #define FIRN_TOOLS_EXTRACT_SETTINGS_H
 
-#include <stdbool.h>
-
-#include "base/error.h"
+#include "tools/program/program.h"
 
 /* What is done to a particle once it is cut out, in this order. */
 typedef struct {
@@ -23,6 +21,7 @@ typedef struct {
 } firn_filament_settings;
 
 typedef struct {
+    firn_common_args common;
     bool extract;
     const char *micrographs_path;
     const char *coordinate_list, *coordinate_folder, *coordinate_suffix;
@@ -68,5 +67,14 @@ static inline double firn_finished_pixel(const firn_finish_settings *finish, int
 {
     return pixel_angstrom * box_px / firn_scaled_box(finish, box_px);
 }
+
+/* Checks every coordinate file and micrograph header, then writes a stack and a STAR
+ * file for each micrograph, and last the joined STAR file. Ranks and threads share the micrographs,
+ * and their numbers never change the results. */
+extern const firn_program firn_preprocess_program;
+
+/* Finishes the images of settings->operate_on into settings->operate_out. */
+FIRN_NODISCARD firn_status firn_operate_on_stack(const firn_extract_settings *settings,
+                                                 firn_error *err);
 
 #endif

@@ -1,5 +1,3 @@
-#include "tools/images/handler.h"
-
 #include <inttypes.h>
 #include <omp.h>
 
@@ -9,7 +7,9 @@
 #include "base/progress.h"
 #include "io/pixels.h"
 #include "tools/images/measure.h"
+#include "tools/images/names.h"
 #include "tools/images/routing.h"
+#include "tools/images/settings.h"
 
 /* Small images are edited in batches of at most this many for each thread, and this many values. */
 enum { IMAGES_PER_THREAD = 8, BATCH_VALUES = 1 << 23 };
@@ -311,8 +311,18 @@ static firn_status work_through(handling *job, firn_error *err)
     return firn_routing_write_star(routing, &job->listing, err);
 }
 
-firn_status firn_handle_images(const firn_handler_settings *settings, firn_error *err)
+/* A name without an extension is a suffix, which jobs on different files may share. */
+static const char *name_output(const void *args)
 {
+    const char *output = ((const firn_handler_settings *)args)->output;
+    return output && output[firn_length_without_extension(output)] ? output : NULL;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_handler_settings *settings = args;
+    if (settings->edits.filter_axis > 3) /* in lower case */
+        settings->edits.filter_axis -= 3;
     handling job = {
         .settings = settings, .edits = settings->edits, .thread_count = omp_get_max_threads()};
     firn_status status = prepare(&job, err);
@@ -334,3 +344,5 @@ firn_status firn_handle_images(const firn_handler_settings *settings, firn_error
     firn_listing_release(&job.listing);
     return status;
 }
+
+const firn_program firn_image_handler_program = {.run = run_program, .name_output = name_output};

@@ -2,8 +2,8 @@
 #ifndef FIRN_TOOLS_IMAGES_ROUTING_H
 #define FIRN_TOOLS_IMAGES_ROUTING_H
 
-#include "tools/images/handler.h"
 #include "tools/images/listing.h"
+#include "tools/images/settings.h"
 
 /* Result r is made of the images from order[r] on, images_per_result of them. The results fill
  * the files one after the other. */

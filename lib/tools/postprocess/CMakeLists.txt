@@ -1,1 +1,1 @@
-firn_library(postprocess USES firn_images firn_job)
+firn_library(postprocess USES firn_images firn_report)

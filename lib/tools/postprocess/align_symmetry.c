@@ -214,8 +214,9 @@ static firn_status run(job *j, firn_error *err)
     return FIRN_OK;
 }
 
-firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error *err)
+static firn_status run_program(void *args, firn_error *err)
 {
+    firn_align_settings *settings = args;
     job j = {.settings = settings};
     firn_status status = run(&j, err);
     firn_symmetry_free(j.group);
@@ -226,3 +227,5 @@ firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error 
     free(j.turns);
     return status;
 }
+
+const firn_program firn_align_symmetry_program = {.run = run_program};

@@ -2,12 +2,11 @@
 #ifndef FIRN_TOOLS_POSTPROCESS_ALIGN_SYMMETRY_H
 #define FIRN_TOOLS_POSTPROCESS_ALIGN_SYMMETRY_H
 
-#include <stdbool.h>
-
-#include "base/error.h"
+#include "tools/program/program.h"
 
 /* Sizes in angstrom that are not positive count as not given. */
 typedef struct {
+    firn_common_args common;
     const char *input_path; /* a map, or a model file */
     const char *output_path, *symmetry;
     bool selects_largest_class, selects_finest_class; /* otherwise the most symmetric one */
@@ -16,7 +15,6 @@ typedef struct {
     int working_box_px, trial_count;
 } firn_align_settings;
 
-FIRN_NODISCARD firn_status firn_align_symmetry(const firn_align_settings *settings,
-                                               firn_error *err);
+extern const firn_program firn_align_symmetry_program;
 
 #endif

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/host_memory.h"
-#include "job/input_maps.h"
 #include "tools/postprocess/mtf.h"
+#include "volume/map_file.h"
 #include "volume/mask_file.h"
 
 enum { SMALLEST_BOX = 4 };
@@ -231,9 +231,9 @@ firn_status firn_post_start_star(const firn_post_job *job, firn_star **out, firn
 {
     FIRN_TRY(firn_star_create(out, err));
     firn_text command = {0};
-    for (int i = 1; i < job->settings->argument_count; i++) {
+    for (int i = 1; i < job->settings->common.argc; i++) {
         firn_text_append(&command, " ", i > 1);
-        firn_text_append_shell_word(&command, job->settings->arguments[i]);
+        firn_text_append_shell_word(&command, job->settings->common.argv[i]);
     }
     firn_star_add_comment(*out, "firn_postprocess; version %s\n%s", FIRN_VERSION,
                           firn_text_string(&command));

@@ -6,7 +6,7 @@
 #include "report/postprocess.h"
 #include "tools/postprocess/curves.h"
 #include "tools/postprocess/files.h"
-#include "tools/postprocess/postprocess.h"
+#include "tools/postprocess/settings.h"
 
 typedef enum {
     FIRN_POST_MAP,

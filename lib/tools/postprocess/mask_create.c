@@ -209,8 +209,9 @@ static firn_status finish(const firn_mask_settings *s, firn_mrc *mask, firn_erro
     return FIRN_OK;
 }
 
-firn_status firn_mask_create(const firn_mask_settings *settings, firn_error *err)
+static firn_status run_program(void *args, firn_error *err)
 {
+    firn_mask_settings *settings = args;
     FIRN_TRY(check(settings, err));
     firn_mrc mask = {0};
     firn_status status = settings->draws_shell ? draw_shell(settings, &mask, err)
@@ -220,3 +221,5 @@ firn_status firn_mask_create(const firn_mask_settings *settings, firn_error *err
     firn_mrc_free(&mask);
     return status;
 }
+
+const firn_program firn_mask_create_program = {.run = run_program};

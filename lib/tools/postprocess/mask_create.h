@@ -2,8 +2,8 @@
 #ifndef FIRN_TOOLS_POSTPROCESS_MASK_CREATE_H
 #define FIRN_TOOLS_POSTPROCESS_MASK_CREATE_H
 
-#include "base/error.h"
 #include "geometry/rotation.h"
+#include "tools/program/program.h"
 
 typedef enum {
     FIRN_COMBINE_AND,
@@ -15,6 +15,7 @@ typedef enum {
 
 /* Sizes in angstrom that are not positive count as not given. */
 typedef struct {
+    firn_common_args common;
     const char *map_path, *output_path;
     const char *second_paths[FIRN_COMBINATION_COUNT]; /* at most one is not NULL */
     double pixel_angstrom, lowpass_angstrom, threshold, extension_px, edge_px;
@@ -27,6 +28,6 @@ typedef struct {
     firn_vector centre_px;
 } firn_mask_settings;
 
-FIRN_NODISCARD firn_status firn_mask_create(const firn_mask_settings *settings, firn_error *err);
+extern const firn_program firn_mask_create_program;
 
 #endif

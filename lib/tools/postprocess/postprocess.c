@@ -1,11 +1,11 @@
-#include "tools/postprocess/postprocess.h"
-
+#include <limits.h>
 #include <time.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "tools/postprocess/global.h"
 #include "tools/postprocess/local.h"
+#include "tools/postprocess/settings.h"
 
 static firn_status check(const firn_postprocess_settings *s, firn_error *err)
 {
@@ -49,8 +49,8 @@ static void report(const firn_post_job *job, bool running, firn_status outcome,
 {
     const firn_postprocess_settings *s = job->settings;
     firn_postprocess_results results = {.output_root = s->output_root,
-                                        .argument_count = s->argument_count,
-                                        .arguments = s->arguments,
+                                        .argument_count = s->common.argc,
+                                        .arguments = s->common.argv,
                                         .stages = job->stages,
                                         .stage_count = job->stage_count,
                                         .running = running,
@@ -81,9 +81,27 @@ static firn_status start(firn_post_job *job, bool leads, bool *owns_folder, firn
     return firn_post_end_stage(job, "read", err);
 }
 
-firn_status firn_postprocess(const firn_postprocess_settings *settings, firn_team *team,
-                             firn_error *err)
+#define GLOBAL_RESULTS "((_half[12])?_masked)?[.]mrc|[.]star|_fsc[.](xml|dat|eps)|_guinier[.]eps"
+
+static const char *name_results(const void *untyped)
 {
+    const firn_postprocess_settings *settings = untyped;
+    if (settings->local.enabled)
+        return "_locres(_filtered)?[.]mrc|_locres_fscs[.]star|_histogram[.]eps";
+    /* The inputs may be ROOT_half1.mrc and its twin, which the line need not name. */
+    char path[PATH_MAX];
+    for (int half = 1; half <= 2; half++) {
+        snprintf(path, sizeof path, "%s_half%d.mrc", settings->output_root, half);
+        if (firn_file_is_same(path, settings->half_paths[0]))
+            return GLOBAL_RESULTS;
+    }
+    return GLOBAL_RESULTS "|_half[12][.]mrc";
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_postprocess_settings *settings = args;
+    firn_team *team = settings->common.team;
     bool leads = firn_team_leads(team), owns_folder = false;
     firn_post_job job = {.settings = settings,
                          .seed = choose_seed(settings->seed, team),
@@ -99,3 +117,5 @@ firn_status firn_postprocess(const firn_postprocess_settings *settings, firn_tea
     firn_post_release(&job);
     return status;
 }
+
+const firn_program firn_postprocess_program = {.run = run_program, .name_results = name_results};

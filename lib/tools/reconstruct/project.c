@@ -1,5 +1,3 @@
-#include "tools/reconstruct/project.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +5,7 @@
 #include "io/mrc.h"
 #include "tools/reconstruct/project_noise.h"
 #include "tools/reconstruct/project_views.h"
+#include "tools/reconstruct/settings.h"
 #include "tools/reconstruct/stack_feeder.h"
 #include "volume/mask.h"
 #include "volume/mask_file.h"
@@ -156,8 +155,37 @@ static firn_status write_table(const job *j, firn_error *err)
     return firn_star_write(particles->document, j->table_path, err);
 }
 
-firn_status firn_project(const firn_project_options *options, firn_team *team, firn_error *err)
+static firn_status check(const firn_project_options *options, firn_error *err)
 {
+    bool has_view = options->angles.rot_deg != 0 || options->angles.tilt_deg != 0 ||
+                    options->angles.psi_deg != 0 || options->origin_x_px != 0 ||
+                    options->origin_y_px != 0;
+    int noise_count = (options->noise_deviation > 0) + (options->noise_model_path != NULL);
+    const firn_rule rules[] = {
+        {!options->output, "--o needs a name"},
+        {has_view + (options->views_path != NULL) + (options->random_count > 0) > 1,
+         "give only one of --ang, --nr_uniform, and the angles and shifts of a single view"},
+        {!options->views_path && (options->ctf_mode.enabled || options->subtract_from_images),
+         "--ctf, --ctf2 and --subtract_exp need the particles of --ang"},
+        {options->origin_deviation_angstrom > 0 && options->random_count <= 0,
+         "--sigma_offset is only for --nr_uniform"},
+        {options->add_noise && noise_count != 1,
+         "--add_noise needs either --white_noise or --model_noise"},
+        {!options->add_noise && noise_count > 0,
+         "--white_noise and --model_noise need --add_noise"},
+        {0},
+    };
+    return firn_rules_check(rules, err);
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_project_options *options = args;
+    firn_team *team = options->common.team;
+    firn_optics_options_resolve(&options->common, &options->particles);
+    options->ctf_mode.enabled |= options->squared_ctf;
+    FIRN_TRY(check(options, err));
+
     job j = {.options = options};
     firn_status status = read_input(&j, err);
     firn_mrc_free(&j.map);
@@ -181,3 +209,5 @@ firn_status firn_project(const firn_project_options *options, firn_team *team, f
     free(j.skipped_path);
     return status;
 }
+
+const firn_program firn_project_program = {.run = run_program, .results = "_skipped[.]star"};

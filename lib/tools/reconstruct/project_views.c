@@ -1,8 +1,8 @@
 #include "tools/reconstruct/project_views.h"
 
 #include "base/log.h"
-#include "job/input_maps.h"
 #include "tools/reconstruct/stack_feeder.h"
+#include "volume/map_file.h"
 
 /* Stands for the stack of rows that name no image. */
 #define NO_STACK "(none)"

@@ -2,7 +2,7 @@
 #ifndef FIRN_TOOLS_RECONSTRUCT_PROJECT_VIEWS_H
 #define FIRN_TOOLS_RECONSTRUCT_PROJECT_VIEWS_H
 
-#include "tools/reconstruct/project.h"
+#include "tools/reconstruct/settings.h"
 #include "tools/reconstruct/views.h"
 #include "volume/resample.h"
 

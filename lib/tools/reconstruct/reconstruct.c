@@ -1,5 +1,3 @@
-#include "tools/reconstruct/reconstruct.h"
-
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -10,9 +8,13 @@
 #include "cpu/cpu.h"
 #include "engine/spectra.h"
 #include "io/mrc.h"
+#include "job/dataset.h"
 #include "methods/helix/fourier.h"
+#include "parallel/placement.h"
+#include "tools/ranks/ranks.h"
 #include "tools/reconstruct/insertion.h"
 #include "tools/reconstruct/reconstruct_input.h"
+#include "tools/reconstruct/settings.h"
 
 /* Ranks send their sums in such runs. */
 enum { RUN_VOXELS = 1 << 20 };
@@ -159,8 +161,8 @@ static firn_status write_map(job *j, firn_error *err)
     return status;
 }
 
-firn_status firn_reconstruct(const firn_reconstruct_options *options, firn_team *team,
-                             firn_device *device, firn_error *err)
+static firn_status reconstruct(const firn_reconstruct_options *options, firn_team *team,
+                               firn_device *device, firn_error *err)
 {
     job j = {.options = options, .team = team, .device = device};
     double start_s = firn_clock_seconds();
@@ -185,3 +187,55 @@ firn_status firn_reconstruct(const firn_reconstruct_options *options, firn_team 
     firn_pool_release(&j.pool);
     return status;
 }
+
+static firn_status check(const firn_reconstruct_options *options, firn_error *err)
+{
+    const firn_ewald_options *sphere = &options->sphere;
+    const firn_rule rules[] = {
+        {!options->output_path, "--o needs the name of a map"},
+        {options->skip_gridding && options->iterative_gridding,
+         "--skip_gridding and --dont_skip_gridding contradict each other"},
+        {options->asu_count > 1 && options->helix.rise_angstrom == 0 &&
+             options->helix.twist_deg == 0,
+         "--nr_helical_asu needs --helical_rise and --helical_twist"},
+        {options->ewald && sphere->mask_diameter_angstrom <= 0 &&
+             !(sphere->skip_mask && sphere->skip_weighting),
+         "--ewald needs --mask_diameter, which is about that of the particle"},
+        {options->ewald && options->ctf_mode.phase_flipped,
+         "--ewald needs the images as they were recorded, and not --ctf_phase_flipped"},
+        {options->ewald && options->subtracted_path, "--subtract does not go with --ewald"},
+        {options->box_px > 0 && options->box_px < FIRN_SMALLEST_BOX, "--newbox must be at least 8"},
+        {options->gpu && (options->ewald || options->subtracted_path),
+         "--ewald and --subtract run only on the CPU; leave out --gpu"},
+        {0},
+    };
+    FIRN_TRY(firn_rules_check(rules, err));
+    return options->gpu ? firn_placement_check(options->gpu, err) : FIRN_OK;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_reconstruct_options *options = args;
+    firn_team *team = options->common.team;
+    firn_optics_options_resolve(&options->common, &options->particles);
+    FIRN_TRY(check(options, err));
+    options->ctf_mode.enabled |= options->ewald;
+
+    firn_ranks_request request = {
+        .gpu = options->gpu, .thread_count = options->common.thread_count, .leader_works = true};
+    firn_ranks *ranks = NULL;
+    firn_device *device = NULL;
+    FIRN_TRY(firn_ranks_place(&request, team, &ranks, err));
+    firn_device_opener opener = firn_ranks_device_opener(ranks);
+    firn_status status =
+        team->agree(team, "opening the devices", opener.open(opener.context, &device, err), err);
+    if (status == FIRN_OK)
+        status = reconstruct(options, team, device, err);
+    if (device)
+        device->backend->close(device);
+    firn_ranks_free(ranks);
+    return status;
+}
+
+const firn_program firn_reconstruct_program = {
+    .run = run_program, .results = "_skipped[.]star", .results_replace_extension = true};

@@ -8,8 +8,8 @@
 #include "base/offenders.h"
 #include "io/mrc.h"
 #include "job/dataset.h"
-#include "job/input_maps.h"
 #include "tools/reconstruct/bench.h"
+#include "volume/map_file.h"
 
 /* ---- Particles ---- */
 

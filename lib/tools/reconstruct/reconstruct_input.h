@@ -3,7 +3,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_RECONSTRUCT_INPUT_H
 
 #include "geometry/symmetry.h"
-#include "tools/reconstruct/reconstruct.h"
+#include "tools/reconstruct/settings.h"
 
 typedef struct {
     firn_views views; /* the chosen particles, aimed at the map */

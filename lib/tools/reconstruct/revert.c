@@ -4,7 +4,7 @@
 #include "io/particles/recentring.h"
 #include "tools/reconstruct/displacement.h"
 #include "tools/reconstruct/feeder.h"
-#include "tools/reconstruct/subtract.h"
+#include "tools/reconstruct/settings.h"
 
 /* Without their boxes, the optics groups take those of the original stacks. */
 static firn_status exchange_names(firn_star *document, firn_error *err)

@@ -1,10 +1,9 @@
-#include "tools/reconstruct/subtract.h"
-
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "io/particles/recentring.h"
+#include "tools/reconstruct/settings.h"
 #include "tools/reconstruct/stack_feeder.h"
 #include "tools/reconstruct/subtract_model.h"
 #include "volume/mask_file.h"
@@ -251,8 +250,29 @@ static firn_status write_table(const job *j, firn_error *err)
     return FIRN_OK;
 }
 
-firn_status firn_subtract(const firn_subtract_options *options, firn_team *team, firn_error *err)
+/* RELION's value for a coordinate that is not given. */
+#define NO_COORDINATE 9999
+
+static firn_status check(firn_subtract_options *options, firn_error *err)
 {
+    int given = (options->point_px.x != NO_COORDINATE) + (options->point_px.y != NO_COORDINATE) +
+                (options->point_px.z != NO_COORDINATE);
+    options->centre_on_point = given > 0;
+    const firn_rule rules[] = {
+        {!options->optimiser_path, "--i is required, unless --revert is given"},
+        {options->centre_on_mask && !options->mask_path, "--recenter_on_mask needs --mask"},
+        {given == 1 || given == 2, "give all of --center_x, --center_y and --center_z, or none"},
+        {given > 0 && options->centre_on_mask,
+         "give either --recenter_on_mask or a point to centre on"},
+        {options->box_px > 0 && options->box_px % 2 != 0, "--new_box must be even"},
+        {0},
+    };
+    return firn_rules_check(rules, err);
+}
+
+static firn_status subtract(firn_subtract_options *options, firn_team *team, firn_error *err)
+{
+    FIRN_TRY(check(options, err));
     job j = {.options = options, .team = team};
     firn_status status = team->agree(team, "reading the input", start(&j, err), err);
     if (status == FIRN_OK)
@@ -272,3 +292,31 @@ firn_status firn_subtract(const firn_subtract_options *options, firn_team *team,
     firn_subtract_model_release(&j.model);
     return status;
 }
+
+static const char *name_results(const void *untyped)
+{
+    const firn_subtract_options *options = untyped;
+    return options->reverted_path ? NULL : "particles_(subtracted|skipped)[.]star";
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_subtract_options *options = args;
+    firn_team *team = options->common.team;
+    const char *given = options->folder ? options->folder : ".";
+    char *folder = NULL;
+    firn_optics_options_resolve(&options->common, &options->particles);
+    firn_status status =
+        firn_format(&folder, err, "%s%s", given, firn_ends_with(given, "/") ? "" : "/");
+    status = team->agree(team, "starting", status, err);
+    options->folder = folder;
+    if (status == FIRN_OK && !options->reverted_path)
+        status = subtract(options, team, err);
+    else if (status == FIRN_OK && firn_team_leads(team))
+        status = firn_subtract_revert(options->reverted_path, folder, options->keep_origins, err);
+    free(folder);
+    return status;
+}
+
+const firn_program firn_particle_subtract_program = {
+    .run = run_program, .output_is_folder = true, .name_results = name_results};

@@ -1,5 +1,3 @@
-#include "tools/simulate/simulate.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <omp.h>
@@ -17,6 +15,7 @@
 #include "io/mrc.h"
 #include "io/pixels.h"
 #include "tools/simulate/micrographs.h"
+#include "tools/simulate/settings.h"
 #include "tools/simulate/specimen.h"
 
 enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
@@ -360,8 +359,8 @@ static firn_status simulate(simulator *run, firn_error *err)
 firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
 {
     int callers_threads = omp_get_max_threads();
-    if (simulation->thread_count > 0)
-        omp_set_num_threads(simulation->thread_count);
+    if (simulation->common.thread_count > 0)
+        omp_set_num_threads(simulation->common.thread_count);
     simulator run = {.settings = *simulation};
     firn_status status = simulate(&run, err);
     firn_camera_free(run.camera);

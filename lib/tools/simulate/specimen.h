@@ -4,7 +4,7 @@
 
 #include "geometry/symmetry.h"
 #include "io/mrc_origin.h"
-#include "tools/simulate/simulate.h"
+#include "tools/simulate/settings.h"
 
 typedef struct {
     int box_px;

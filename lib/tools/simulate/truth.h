@@ -8,7 +8,7 @@
 #include "geometry/rotation.h"
 #include "optics/optics.h"
 #include "star/star.h"
-#include "tools/simulate/simulate.h"
+#include "tools/simulate/settings.h"
 
 /* A stack's path from the simulation's folder, by its micrograph. */
 #define FIRN_SIMULATED_STACKS "Particles"

@@ -6,7 +6,7 @@
 #include "io/mrc.h"
 #include "io/particles/particles.h"
 #include "tests/support/files.h"
-#include "tools/simulate/simulate.h"
+#include "tools/simulate/settings.h"
 
 /* Writes into the working directory with one thread, unless the line says otherwise. */
 static inline firn_status try_simulation(const char *line, firn_error *err)

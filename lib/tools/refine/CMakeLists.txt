@@ -1,0 +1,1 @@
+firn_library(refine USES firn_ranks)

@@ -1,0 +1,68 @@
+/* A row for each particle and each of its symmetry mates. */
+#include "tools/tables/output.h"
+#include "tools/tables/poses.h"
+#include "tools/tables/settings.h"
+
+static firn_status check_arguments(const firn_expand_args *args, int order, firn_error *err)
+{
+    static const char *const helical[] = {"twist", "rise", "asu", "frac_sampling", "frac_range"};
+    for (size_t i = 0; i < sizeof helical / sizeof *helical; i++)
+        if (!args->helix && firn_option_given(args->common.parsed, helical[i]))
+            return firn_fail(err, FIRN_BAD_INPUT, "--%s needs --helix", helical[i]);
+    if (!args->helix && order == 1)
+        return firn_fail(err, FIRN_BAD_INPUT, "C1 has nothing to expand; give --sym or --helix");
+    if (!args->helix)
+        return FIRN_OK;
+    if (order > 1)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--sym and --helix are two expansions; run one on the other's output");
+    if ((args->subunit_count > 1) == (args->fraction_count > 1))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--helix needs either --asu or --frac_sampling above 1");
+    if (args->twist_deg == 0 && args->rise_angstrom == 0)
+        return firn_fail(err, FIRN_BAD_INPUT, "--helix needs --twist and --rise");
+    return FIRN_OK;
+}
+
+static firn_helical_places helical_places(const firn_expand_args *args)
+{
+    int before = (args->subunit_count - 1) / 2;
+    if (args->subunit_count > 1)
+        return (firn_helical_places){args->twist_deg, args->rise_angstrom, -before, 1,
+                                     args->subunit_count};
+    /* The upper end is left out, since it may be the next subunit's lower end. */
+    int count = (int)ceil(2 * args->fraction_range * args->fraction_count - 1e-6);
+    return (firn_helical_places){args->twist_deg, args->rise_angstrom, -args->fraction_range,
+                                 1.0 / args->fraction_count, count};
+}
+
+static firn_status expand(const firn_expand_args *args, const firn_symmetry *symmetry,
+                          firn_sheet *sheet, firn_error *err)
+{
+    const firn_sheet_output output = {args->output, &args->input, 1};
+    const firn_sheet_options reading = {.table_alone = args->ignore_optics,
+                                        .pixel_angstrom = args->pixel_angstrom};
+    const firn_helical_places places = helical_places(args);
+    FIRN_TRY(firn_sheet_output_check(&output, "", err));
+    FIRN_TRY(firn_sheet_open(args->input, &reading, sheet, err));
+    FIRN_TRY(args->helix ? firn_poses_expand_helix(sheet, &places, err)
+                         : firn_poses_expand(sheet, symmetry, err));
+    return firn_sheet_write(sheet, &output, err);
+}
+
+static firn_status run_program(void *context, firn_error *err)
+{
+    const firn_expand_args *args = context;
+    firn_symmetry *symmetry = NULL;
+    firn_sheet sheet = {0};
+    firn_status status = firn_symmetry_create(args->symmetry, &symmetry, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "--sym");
+    else if ((status = check_arguments(args, symmetry->order, err)) == FIRN_OK)
+        status = expand(args, symmetry, &sheet, err);
+    firn_sheet_close(&sheet);
+    firn_symmetry_free(symmetry);
+    return status;
+}
+
+const firn_program firn_particle_symmetry_expand_program = {.run = run_program};
