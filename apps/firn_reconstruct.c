@@ -40,7 +40,7 @@ static const firn_option options[] = {
      .help = "Leave out images that are not finite, are constant or have an extreme outlier, and "
              "list them in MAP_skipped.star"},
     {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
-     .help = "Subtract although stacks have the opposite contrast to the map"},
+     .help = "Go on although stacks have the opposite contrast to the others, or to --subtract"},
     {.name = "keep_grey_scale", SWITCH(keep_grey_scale), .help = "Do not normalise images"},
 
     {.section = "CTF"},

@@ -8,8 +8,9 @@
 #include "io/images/contrast.h"
 #include "job/radial_profile.h"
 
-/* The first look shares about so many images among the stacks. */
-enum { IMAGE_BUDGET = 2000, FEWEST_IMAGES = 4, MOST_IMAGES = 256 };
+/* The first look shares about so many images among the stacks; fewer do if it only compares them.
+ */
+enum { IMAGE_BUDGET = 2000, SMALL_BUDGET = 128, FEWEST_IMAGES = 4, MOST_IMAGES = 256 };
 
 #define CERTAINTY 4.0 /* standard errors */
 
@@ -32,6 +33,7 @@ typedef struct {
     stack_survey *stacks;
     firn_contrast *gains; /* [stack]: of each image over the expected profile */
     bool *opposite;       /* [stack] */
+    char subject[512];    /* what the expected profile is of */
 } survey;
 
 /* ---- Reading ---- */
@@ -48,6 +50,13 @@ static firn_status list_stacks(survey *s, firn_error *err)
             stack->first = i;
     }
     return FIRN_OK;
+}
+
+static void release(survey *s)
+{
+    free(s->stacks);
+    free(s->gains);
+    free(s->opposite);
 }
 
 /* Replaces what is known of a stack by `wanted` of its images, evenly spread. */
@@ -116,15 +125,15 @@ static double expect_references(const firn_settings *settings, const firn_input_
     return fmax(1, firn_radial_profile_fit(&strongest, &s->expected).gain);
 }
 
-static firn_status expect_largest_stack(survey *s, int32_t *largest, firn_error *err)
+static firn_status expect_largest_stack(survey *s, firn_error *err)
 {
-    *largest = 0;
+    int32_t largest = 0;
     for (int32_t i = 1; i < s->data->particles->stack_count; i++)
-        if (s->stacks[i].count > s->stacks[*largest].count)
-            *largest = i;
-    FIRN_TRY(
-        firn_dataset_explain(s->data, read_stack(s, *largest, FIRN_CONTRAST_IMAGES, err), err));
-    s->expected = s->stacks[*largest].sum;
+        if (s->stacks[i].count > s->stacks[largest].count)
+            largest = i;
+    FIRN_TRY(firn_dataset_explain(s->data, read_stack(s, largest, FIRN_CONTRAST_IMAGES, err), err));
+    s->expected = s->stacks[largest].sum;
+    snprintf(s->subject, sizeof s->subject, "'%s'", s->data->particles->stack_names[largest]);
     return FIRN_OK;
 }
 
@@ -156,7 +165,7 @@ static firn_status find_mixture(const survey *s, int32_t stride, bool *mixed, fi
 }
 
 static firn_status check_contrast(const survey *s, int32_t stride, firn_contrast_mean gain,
-                                  const char *subject, firn_error *err)
+                                  firn_error *err)
 {
     const firn_particles *particles = s->data->particles;
     firn_radial_profile all = mean_profile(s, false);
@@ -167,9 +176,9 @@ static firn_status check_contrast(const survey *s, int32_t stride, firn_contrast
         FIRN_TRY(find_mixture(s, 1, &mixed, err));
     }
     if (mixed)
-        return firn_contrast_refuse(particles, s->opposite, subject, err);
+        return firn_contrast_refuse(particles, s->opposite, s->subject, err);
     if (-gain.mean > CERTAINTY * gain.error && are_opposite(&all, &s->expected))
-        return firn_contrast_refuse(particles, NULL, subject, err);
+        return firn_contrast_refuse(particles, NULL, s->subject, err);
     return FIRN_OK;
 }
 
@@ -190,26 +199,32 @@ static bool note_grey_scale(const firn_settings *settings, firn_contrast_mean ga
     return true;
 }
 
+/* Shares about `budget` images among the stacks, or among every stride-th if there are many. */
+static firn_status look(const survey *s, int64_t budget, int32_t *stride, firn_error *err)
+{
+    int32_t count = s->data->particles->stack_count;
+    *stride = 1 + (count - 1) / (IMAGE_BUDGET / FEWEST_IMAGES);
+    int64_t wanted = budget * *stride / count;
+    wanted = wanted < FEWEST_IMAGES ? FEWEST_IMAGES : wanted;
+    return read_stacks(s, *stride, wanted < MOST_IMAGES ? wanted : MOST_IMAGES, false, err);
+}
+
 static firn_status conduct(const firn_settings *settings, const firn_input_maps *maps, survey *s,
                            firn_survey_findings *findings, firn_error *err)
 {
     const firn_particles *particles = s->data->particles;
-    char subject[512] = "the reference";
     double strongest = 1;
     FIRN_TRY(list_stacks(s, err));
     if (settings->engine.from_scratch) {
-        int32_t largest = 0;
-        FIRN_TRY(expect_largest_stack(s, &largest, err));
-        snprintf(subject, sizeof subject, "'%s'", particles->stack_names[largest]);
+        FIRN_TRY(expect_largest_stack(s, err));
     } else {
         strongest = expect_references(settings, maps, s);
     }
-    int32_t stride = 1 + (particles->stack_count - 1) / (IMAGE_BUDGET / FEWEST_IMAGES);
-    int64_t wanted = (int64_t)IMAGE_BUDGET * stride / particles->stack_count;
-    FIRN_TRY(read_stacks(s, stride, wanted < MOST_IMAGES ? wanted : MOST_IMAGES, false, err));
+    int32_t stride = 1;
+    FIRN_TRY(look(s, IMAGE_BUDGET, &stride, err));
     firn_contrast_mean gain = firn_contrast_overall(s->gains, particles->stack_count);
     if (!settings->allow_opposite_contrast)
-        FIRN_TRY(check_contrast(s, stride, gain, subject, err));
+        FIRN_TRY(check_contrast(s, stride, gain, err));
     findings->other_grey_scale = note_grey_scale(settings, gain, strongest);
     findings->normalised = !settings->keep_grey_scale &&
                            firn_images_backgrounds(s->data->images).unnormalised_count > 0;
@@ -220,10 +235,27 @@ firn_status firn_first_survey(const firn_settings *settings, const firn_dataset 
                               const firn_model_shape *shape, const firn_input_maps *maps,
                               firn_survey_findings *findings, firn_error *err)
 {
-    survey s = {.data = data, .shape = shape};
+    survey s = {.data = data, .shape = shape, .subject = "the reference"};
     firn_status status = conduct(settings, maps, &s, findings, err);
-    free(s.stacks);
-    free(s.gains);
-    free(s.opposite);
+    release(&s);
+    return status;
+}
+
+static firn_status compare_stacks(survey *s, firn_error *err)
+{
+    int32_t stride = 1;
+    FIRN_TRY(list_stacks(s, err));
+    FIRN_TRY(expect_largest_stack(s, err));
+    FIRN_TRY(look(s, SMALL_BUDGET, &stride, err));
+    return check_contrast(s, stride,
+                          firn_contrast_overall(s->gains, s->data->particles->stack_count), err);
+}
+
+firn_status firn_survey_stacks(const firn_dataset *data, firn_error *err)
+{
+    const firn_model_shape shape = {.box_px = data->box_px, .pixel_angstrom = data->pixel_angstrom};
+    survey s = {.data = data, .shape = &shape};
+    firn_status status = data->particles->stack_count > 1 ? compare_stacks(&s, err) : FIRN_OK;
+    release(&s);
     return status;
 }

@@ -21,4 +21,8 @@ FIRN_NODISCARD firn_status firn_first_survey(const firn_settings *settings,
                                              const firn_input_maps *maps,
                                              firn_survey_findings *findings, firn_error *err);
 
+/* Only compares the stacks with the largest. Of `data` it needs the particles, the images, the grid
+ * and largest_shell_count. */
+FIRN_NODISCARD firn_status firn_survey_stacks(const firn_dataset *data, firn_error *err);
+
 #endif

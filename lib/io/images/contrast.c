@@ -4,7 +4,10 @@
 #include "base/offenders.h"
 
 #define CERTAINTY 5.0 /* standard errors */
-#define TOLERATED_SHARE 0.01
+/* Stacks that hold less than this share of the particles must meet the stricter limits. */
+#define SMALL_SHARE 0.01
+#define STRICT_CERTAINTY 7.0
+#define STRICT_STRENGTH 0.75
 
 enum { FEWEST_IMAGES = 4 };
 
@@ -52,8 +55,9 @@ firn_contrast_mean firn_contrast_overall(const firn_contrast *stacks, int32_t st
     return mean_of(stacks, stack_count, NULL);
 }
 
-bool firn_contrast_find_opposite(const firn_particles *particles, const firn_contrast *stacks,
-                                 bool *opposite)
+/* Gives the share of the scored stacks' particles that it has marked. */
+static double mark_opposite(const firn_particles *particles, const firn_contrast *stacks,
+                            double certainty, double strength, bool *opposite)
 {
     double scatter = 0, freedom = 0, size = 0, scored = 0;
     for (const firn_contrast *one = stacks; one < stacks + particles->stack_count; one++) {
@@ -71,14 +75,24 @@ bool firn_contrast_find_opposite(const firn_particles *particles, const firn_con
             continue;
         double mean = one->sum / one->count;
         double variance = fmax(scatter / freedom, scatter_of(one) / (one->count - 1));
-        opposite[s] = -mean > fmax(CERTAINTY * sqrt(variance / one->count), size / scored / 2);
+        opposite[s] =
+            -mean > fmax(certainty * sqrt(variance / one->count), strength * size / scored);
     }
     double seen = 0, against = 0;
     for (int64_t id = 0; id < particles->count; id++) {
         seen += stacks[particles->stack[id]].count > 0;
         against += opposite[particles->stack[id]];
     }
-    return against > TOLERATED_SHARE * seen;
+    return against > 0 ? against / seen : 0;
+}
+
+bool firn_contrast_find_opposite(const firn_particles *particles, const firn_contrast *stacks,
+                                 bool *opposite)
+{
+    double share = mark_opposite(particles, stacks, CERTAINTY, 0.5, opposite);
+    if (share > 0 && share <= SMALL_SHARE)
+        share = mark_opposite(particles, stacks, STRICT_CERTAINTY, STRICT_STRENGTH, opposite);
+    return share > 0;
 }
 
 firn_status firn_contrast_refuse(const firn_particles *particles, const bool *opposite,

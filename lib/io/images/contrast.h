@@ -24,8 +24,8 @@ typedef struct {
 firn_contrast_mean firn_contrast_overall(const firn_contrast *stacks, int32_t stack_count);
 
 /* Sets opposite[stack] where the scores are negative beyond chance, and at least half as large as
- * in the average stack. False if those hold under 1% of the particles, as a few micrographs of
- * false picks may. */
+ * in the average stack. If those hold under 1% of the particles, as a few micrographs of
+ * false picks may, both limits are stricter. False if there is none. */
 bool firn_contrast_find_opposite(const firn_particles *particles, const firn_contrast *stacks,
                                  bool *opposite);
 

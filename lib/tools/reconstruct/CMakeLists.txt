@@ -1,1 +1,1 @@
-firn_library(reconstruct USES firn_images firn_ranks)
+firn_library(reconstruct USES firn_images firn_job firn_ranks)

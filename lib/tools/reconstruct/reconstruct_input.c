@@ -8,6 +8,7 @@
 #include "base/offenders.h"
 #include "io/mrc.h"
 #include "job/dataset.h"
+#include "job/first_survey.h"
 #include "tools/reconstruct/bench.h"
 #include "volume/map_file.h"
 
@@ -62,6 +63,17 @@ static firn_status open_images(const firn_reconstruct_options *options, bool rep
     firn_status status = firn_views_open_images(views, skipped_path, reports, err);
     free(skipped_path);
     return status;
+}
+
+static firn_status compare_contrasts(const firn_views *views, firn_error *err)
+{
+    const firn_geometry *first = firn_views_first_geometry(views);
+    const firn_dataset data = {.particles = views->particles,
+                               .images = views->images,
+                               .box_px = first->box_px,
+                               .pixel_angstrom = first->pixel_angstrom,
+                               .largest_shell_count = views->largest_box_px / 2 + 1};
+    return firn_survey_stacks(&data, err);
 }
 
 static firn_status read_weights(firn_reconstruct_input *input, firn_error *err)
@@ -213,8 +225,9 @@ firn_status firn_reconstruct_input_read(const firn_reconstruct_options *options,
         FIRN_TRY(read_weights(input, err));
     if (options->fsc_path)
         FIRN_TRY(read_curve(options->fsc_path, input, err));
-    if (!options->subtracted_path)
-        return FIRN_OK;
+    if (!options->subtracted_path) /* with a map, the subtraction compares them */
+        return reports && !options->allow_opposite_contrast ? compare_contrasts(views, err)
+                                                            : FIRN_OK;
     FIRN_TRY(read_subtracted(options->subtracted_path, input, err));
     return firn_views_match_grey_scale(views, input->subtracted, err);
 }

@@ -178,7 +178,15 @@ def test_opposite_contrast_is_an_error(project, name, inverted):
 
 
 @pytest.mark.parametrize(
-    "name, ranks", [("gradient2d", 0), ("initial_model", 0), ("refine3d", 3), ("subtract", 2)]
+    "name, ranks",
+    [
+        ("gradient2d", 0),
+        ("initial_model", 0),
+        ("refine3d", 3),
+        ("subtract", 2),
+        ("reconstruct", 0),
+        ("reconstruct", 2),
+    ],
 )
 def test_mixed_contrast_is_found_without_a_reference_and_by_ranks(project, name, ranks):
     edit_values(STACKS[1], np.negative)(project)
@@ -187,20 +195,34 @@ def test_mixed_contrast_is_found_without_a_reference_and_by_ranks(project, name,
     assert run.stderr.count("some stacks is opposite") == 1 and STACKS[1] in run.stderr
 
 
-def test_every_opposite_stack_of_many_is_counted(project):
-    """More stacks than the first look takes, each a copy of one of the two."""
-    edit_values(STACKS[1], np.negative)(project)
-    for copy in range(300):
+def copy_stacks(project, copies):
+    for copy in range(copies):
         for stack in STACKS:
             shutil.copy(project / stack, project / f"{copy}{stack}")
 
     def repeat(text):
         head, rows = re.split(r"(?=000001@stack00)", text, maxsplit=1)
-        return head + "".join(rows.rstrip().replace("@", f"@{i}") + "\n" for i in range(300))
+        return head + "".join(rows.rstrip().replace("@", f"@{i}") + "\n" for i in range(copies))
 
     edit_text(repeat)(project)
+
+
+def test_every_opposite_stack_of_many_is_counted(project):
+    """More stacks than the first look takes."""
+    edit_values(STACKS[1], np.negative)(project)
+    copy_stacks(project, 300)
     run = commands.run(project, "class3d")
     assert "300" in run.stderr and "stack00" not in run.stderr, run.stderr
+
+
+@pytest.mark.parametrize("name", ["class3d", "reconstruct", "difference_map"])
+def test_one_opposite_stack_of_many_is_an_error(project, name):
+    copy_stacks(project, 55)
+    edit_values("37stack01.mrcs", np.negative)(project)
+    run = commands.run(project, name)
+    assert run.markers == ["FAILURE"] and re.findall(r"\d+stack01", run.stderr) == ["37stack01"]
+    if name == "reconstruct":
+        commands.run_afresh(project, name, "--allow_opposite_contrast").succeeded()
 
 
 @pytest.mark.parametrize(
