@@ -21,6 +21,9 @@ static const firn_option options[] = {
      .help = "With a .cs file: mirror coordinates, poses, origins and astigmatism, to extract again " "from micrographs that are upside down to cryoSPARC's"},
     {.name = "allow_dark_images", SWITCH(cryosparc.allow_dark_images),
      .help = "With a .cs file: convert it although its particles are dark on light"},
+    {.name = "drop_aberrations", SWITCH(cryosparc.drop_aberrations),
+     .help = "With a .cs file: convert it without its beam tilt, higher aberrations and "
+             "magnification"},
     {.name = "i_tablename", PATH(table_name), .unit = "name",
      .default_help = "particles, micrographs or movies, else the first loop",
      .help = "Block to work on, without data_"},

@@ -5,7 +5,17 @@
 #ifndef FIRN_STAR_LABELS_H
 #define FIRN_STAR_LABELS_H
 
+#include <math.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+/* What a column of integers holds for nan. */
+#define FIRN_STAR_NO_INTEGER INT64_MIN
+
+static inline double firn_star_integer_as_real(int64_t value)
+{
+    return value == FIRN_STAR_NO_INTEGER ? NAN : (double)value;
+}
 
 typedef enum {
     FIRN_STAR_INTEGER, /* int64_t; booleans are 0 and 1 */

@@ -87,7 +87,12 @@ static inline firn_status store_value(parser *p, const firn_column *column, int6
               firn_star_parse_undefined(field.text, field.length, &cells->reals[row])))
             note_fault(p, "_%s is '%.*s', not a finite number", column->label, QUOTATION(field));
     } else if (cells->type == FIRN_STAR_INTEGER) {
-        if (!firn_parse_integer(field.text, field.length, &cells->integers[row]))
+        double undefined = 0;
+        if (firn_parse_integer(field.text, field.length, &cells->integers[row]))
+            return FIRN_OK;
+        cells->integers[row] = FIRN_STAR_NO_INTEGER;
+        if (!column->may_be_undefined ||
+            !firn_star_parse_undefined(field.text, field.length, &undefined) || !isnan(undefined))
             note_fault(p, "_%s is '%.*s', not a whole number", column->label, QUOTATION(field));
     } else if (!firn_cells_set_text(cells, row, field.text, field.length)) {
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory");
@@ -195,7 +200,7 @@ static firn_status read_label(parser *p, firn_error *err)
     FIRN_TRY(firn_table_append_column(table, p->word.bytes, FIRN_STAR_TEXT, err));
     firn_column *column = &table->columns[table->column_count - 1];
     column->keeps_digits = true;
-    column->may_be_undefined |= p->all_may_be_undefined;
+    column->may_be_undefined |= p->all_may_be_undefined && column->cells->type == FIRN_STAR_REAL;
 
     if (table->is_loop) {
         /* Some programs number their labels without the "#". */

@@ -148,19 +148,25 @@ const char *const *firn_table_texts(const firn_table *table, const char *label)
     return cells ? cells->texts : NULL;
 }
 
+static double number_at(const firn_cells *cells, int64_t row)
+{
+    return cells->type == FIRN_STAR_REAL ? cells->reals[row]
+                                         : firn_star_integer_as_real(cells->integers[row]);
+}
+
 firn_status firn_table_require_finite(const firn_table *table, const char *const *labels,
                                       const char *path, firn_error *err)
 {
     firn_offenders offenders = {0};
     for (; *labels; labels++) {
         int column = firn_table_find(table, *labels);
-        if (column < 0 || firn_table_type(table, column) != FIRN_STAR_REAL)
+        if (column < 0 || firn_table_type(table, column) == FIRN_STAR_TEXT)
             continue;
-        const double *values = table->columns[column].cells->reals;
+        const firn_cells *cells = table->columns[column].cells;
         for (int64_t row = 0; row < table->row_count; row++)
-            if (!isfinite(values[row]))
+            if (!isfinite(number_at(cells, row)))
                 firn_offenders_add(&offenders, "line %" PRId64 ": _%s is '%g', not a finite number",
-                                   firn_table_line(table, row), *labels, values[row]);
+                                   firn_table_line(table, row), *labels, number_at(cells, row));
     }
     firn_status status = firn_offenders_report(
         &offenders, err,
@@ -204,10 +210,8 @@ firn_status firn_table_get_real(const firn_table *table, const char *label, int6
 {
     const firn_cells *cells = NULL;
     FIRN_TRY(require_cell(table, label, row, &cells, err));
-    if (cells->type == FIRN_STAR_REAL)
-        *value = cells->reals[row];
-    else if (cells->type == FIRN_STAR_INTEGER)
-        *value = (double)cells->integers[row];
+    if (cells->type != FIRN_STAR_TEXT)
+        *value = number_at(cells, row);
     else if (!firn_parse_real(cells->texts[row], strlen(cells->texts[row]), value))
         return firn_fail(err, FIRN_BAD_INPUT, "block data_%s: _%s is '%.60s', not a finite number",
                          table->name, label, cells->texts[row]);

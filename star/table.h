@@ -62,7 +62,7 @@ FIRN_NODISCARD firn_status firn_table_get_real(const firn_table *table, const ch
 FIRN_NODISCARD firn_status firn_table_get_text(const firn_table *table, const char *label,
                                                int64_t row, const char **value, firn_error *err);
 
-/* An error that lists the lines where a real column holds nan or inf. The labels end with NULL, and
+/* An error that lists the lines where a column holds nan or inf. The labels end with NULL, and
  * absent ones pass. The path is for the message, and may be NULL. */
 FIRN_NODISCARD firn_status firn_table_require_finite(const firn_table *table,
                                                      const char *const *labels, const char *path,
@@ -81,6 +81,10 @@ FIRN_NODISCARD firn_status firn_table_edit_reals(firn_table *table, const char *
 
 /* Has a real column written with as many digits as read back exactly, until it is next edited. */
 void firn_table_keep_digits(firn_table *table, const char *label);
+
+/* Lets a converted column be written with the nan or inf of its source. In a computed column they
+ * are refused. */
+void firn_table_keep_undefined(firn_table *table, const char *label);
 
 /* Does nothing if the label is absent. */
 void firn_table_remove(firn_table *table, const char *label);

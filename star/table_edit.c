@@ -121,6 +121,16 @@ void firn_table_keep_digits(firn_table *table, const char *label)
         table->columns[index].keeps_digits = true;
 }
 
+void firn_table_keep_undefined(firn_table *table, const char *label)
+{
+    const double *values = firn_table_reals(table, label);
+    bool finite = true;
+    for (int64_t row = 0; values && row < table->row_count; row++)
+        finite &= isfinite(values[row]) != 0;
+    if (!finite)
+        firn_table_keep_digits(table, label);
+}
+
 void firn_table_remove(firn_table *table, const char *label)
 {
     int index = firn_table_find(table, label);

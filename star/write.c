@@ -96,8 +96,13 @@ static firn_status prepare_values(const firn_table *table, const firn_column *co
     const firn_cells *cells = column->cells;
     if (cells->type == FIRN_STAR_INTEGER) {
         const int64_t *integers = cells->integers + first_row;
-        for (int i = 0; i < count; i++)
-            values[i].length = firn_print_integer(values[i].digits, integers[i]) - values[i].digits;
+        for (int i = 0; i < count; i++) {
+            char *digits = values[i].digits;
+            bool undefined = integers[i] == FIRN_STAR_NO_INTEGER && column->may_be_undefined;
+            values[i].length = (undefined ? firn_print_real(digits, NAN, true)
+                                          : firn_print_integer(digits, integers[i])) -
+                               digits;
+        }
     } else if (cells->type == FIRN_STAR_REAL) {
         const double *reals = cells->reals + first_row;
         bool keeps_digits = column->keeps_digits;

@@ -96,19 +96,42 @@ static firn_status choose_grid(firn_dataset *data, firn_error *err)
 }
 
 /* Segments of one filament overlap, so they must not be in both halves. Given halves that divide
- * numbered filaments are drawn again, unless there is but one. */
+ * filaments are drawn again, unless there is but one. Without numbers, a micrograph counts as one.
+ */
 static firn_status split_filaments(uint32_t seed, const firn_filaments *filaments,
                                    firn_particles *particles, firn_error *err)
 {
     int64_t divided = firn_filaments_in_both_halves(filaments, particles->half);
-    if (divided > 0 && filaments->count > 1 && !particles->options.keep_halves &&
-        firn_table_has(particles->table, "rlnHelicalTubeID")) {
+    if (divided > 0 && filaments->count > 1 && !particles->options.keep_halves) {
         firn_log_note("'%s': %" PRId64 " filaments have segments in both half sets, so the "
                       "particles are split afresh, by filament; --keep_halves keeps the given ones",
                       particles->path, divided);
         memset(particles->half, 0, (size_t)particles->count * sizeof *particles->half);
     }
     return firn_filaments_split_halves(filaments, seed, particles, err);
+}
+
+/* Moving a few copies of particles may divide a few filaments. Without numbers, a checkpoint's
+ * halves may divide micrographs and yet no filament. */
+static firn_status check_filaments(const firn_filaments *filaments, const firn_particles *particles,
+                                   firn_error *err)
+{
+    int64_t divided = firn_filaments_in_both_halves(filaments, particles->half);
+    if (divided == 0)
+        return FIRN_OK;
+    firn_error found;
+    firn_error_set(&found,
+                   "'%s': %" PRId64 " of %" PRId64
+                   " filaments, as rlnMicrographName and rlnHelicalTubeID "
+                   "tell them, have segments in both half sets, which inflates the resolution",
+                   particles->path, divided, filaments->count);
+    if (!particles->options.keep_halves && 2 * divided > filaments->count &&
+        (filaments->count == 1 || firn_table_has(particles->table, "rlnHelicalTubeID")))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "%s. Start afresh with numbered filaments, or give --keep_halves",
+                         found.message);
+    firn_log_warning("%s", found.message);
+    return FIRN_OK;
 }
 
 static firn_status settle_halves(uint32_t seed, bool continuing, const firn_filaments *filaments,
@@ -119,13 +142,7 @@ static firn_status settle_halves(uint32_t seed, bool continuing, const firn_fila
         FIRN_TRY(split_filaments(seed, filaments, particles, err));
     FIRN_TRY(continuing ? firn_particles_check_halves(particles, err)
                         : firn_particles_split_halves(particles, seed, err));
-    int64_t divided = filaments ? firn_filaments_in_both_halves(filaments, particles->half) : 0;
-    if (divided > 0)
-        firn_log_warning("'%s': %" PRId64 " filaments have segments in both half sets, which "
-                         "inflates the resolution; remove the column rlnRandomSubset to split the "
-                         "particles by filament",
-                         particles->path, divided);
-    return FIRN_OK;
+    return filaments ? check_filaments(filaments, particles, err) : FIRN_OK;
 }
 
 /* RELION's GUI asks about the CTF, so under its control the user has chosen. */
@@ -193,6 +210,8 @@ firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_
     options.diameter_angstrom = settings->particle_diameter_angstrom;
     options.helical = settings->helix.enabled;
     FIRN_TRY(firn_particles_load(settings->particles_path, &options, &data->particles, err));
+    FIRN_TRY(firn_particles_require_search_values(
+        data->particles, settings->auto_refine || settings->helix.enabled, err));
     if (settings->auto_refine && !settings->ctf && !settings->no_ctf && !settings->checkpoint)
         FIRN_TRY(refuse_forgotten_ctf(data->particles, settings->pipeline_control, err));
     if (reports)

@@ -343,6 +343,7 @@ firn_status firn_particles_convert_lengths(firn_particles *particles, bool old_l
         for (int64_t row = 0; row < firn_table_row_count(table); row++)
             if (!is_prior || values[row] != FIRN_NO_PRIOR)
                 values[row] *= particles->optics[groups[row] - 1].geometry.pixel_angstrom;
+        firn_table_keep_undefined(table, in_angstrom);
         if (!old_layout)
             firn_log_note("%s, in pixels, is converted to %s", in_pixels, in_angstrom);
     }

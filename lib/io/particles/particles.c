@@ -26,21 +26,22 @@ static firn_status copy_prior(const firn_particles *particles, const char *label
         return FIRN_OK;
     FIRN_TRY(copy_reals(particles, label, 0, out, err));
     for (int64_t id = 0; id < particles->count; id++)
-        if ((*out)[id] == FIRN_NO_PRIOR)
+        if ((*out)[id] == FIRN_NO_PRIOR || isinf((*out)[id]))
             (*out)[id] = NAN;
     return FIRN_OK;
 }
 
-/* Values that do not fit become the nearest that does. */
+/* Values that do not fit become the nearest that does, and nan becomes 0. */
 static firn_status copy_integers(const firn_particles *particles, const char *label, int32_t **out,
                                  firn_error *err)
 {
     const int64_t *column = firn_table_integers(particles->table, label);
     FIRN_TRY(FIRN_ALLOCATE(*out, particles->count, err));
     for (int64_t id = 0; column && id < particles->count; id++)
-        (*out)[id] = column[id] > INT32_MAX   ? INT32_MAX
-                     : column[id] < INT32_MIN ? INT32_MIN
-                                              : (int32_t)column[id];
+        (*out)[id] = column[id] == FIRN_STAR_NO_INTEGER ? 0
+                     : column[id] > INT32_MAX           ? INT32_MAX
+                     : column[id] < INT32_MIN           ? INT32_MIN
+                                                        : (int32_t)column[id];
     return FIRN_OK;
 }
 
@@ -94,7 +95,8 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
         if (!values || (limits[c].kind == CTF && !particles->has_ctf))
             continue;
         for (int64_t id = 0; id < particles->count; id++)
-            if ((values[id] < limits[c].lowest || values[id] > limits[c].highest) &&
+            if (isfinite(values[id]) &&
+                (values[id] < limits[c].lowest || values[id] > limits[c].highest) &&
                 !(limits[c].kind == PRIOR && values[id] == FIRN_NO_PRIOR))
                 firn_offenders_add(&offenders, "line %" PRId64 ": %s is %g, outside %g to %g",
                                    particles->line[id], limits[c].label, values[id],

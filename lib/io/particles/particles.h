@@ -145,6 +145,11 @@ FIRN_NODISCARD firn_status firn_particles_start_from_angles(firn_particles *part
                                                             const bool needed[3],
                                                             const char *purpose, firn_error *err);
 
+/* Fails for nan in the norm corrections and the priors on origins, which every search uses, and in
+ * the priors on angles if the job will come to use them. */
+FIRN_NODISCARD firn_status firn_particles_require_search_values(const firn_particles *particles,
+                                                                bool angle_priors, firn_error *err);
+
 /* For a job that takes the angles for aligned ones: it needs all three, and no prior will do. */
 FIRN_NODISCARD firn_status firn_particles_require_angles(const firn_particles *particles,
                                                          firn_error *err);

@@ -136,7 +136,7 @@ static bool find_partners(survey *s, double share)
     return s->close_count == 0 || (double)s->close_count > 2 * expected + 3 * sqrt(expected);
 }
 
-/* One row stands for all that are known to be copies already. */
+/* One row stands for all that are known to be copies already. A row without a place is left out. */
 static firn_status list_micrographs(survey *s, const char *const *names, const int64_t *parent,
                                     firn_error *err)
 {
@@ -145,7 +145,7 @@ static firn_status list_micrographs(survey *s, const char *const *names, const i
     const char *latest = NULL;
     int32_t micrograph = 0;
     for (int64_t id = 0; id < s->particles->count && status == FIRN_OK; id++) {
-        if (parent[id] != id)
+        if (parent[id] != id || !isfinite(s->x_px[id] + s->y_px[id]))
             continue;
         if (names[id] != latest) {
             latest = names[id];

@@ -4,6 +4,8 @@
 #define REMEDY "give the _data.star of a 3D classification or refinement"
 
 static const char *const angle_labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
+static const char *const prior_labels[] = {"rlnAngleRotPrior", "rlnAngleTiltPrior",
+                                           "rlnAnglePsiPrior", NULL};
 
 static bool is_all_zero(const double *angles, int64_t count)
 {
@@ -26,6 +28,9 @@ firn_status firn_particles_start_from_angles(firn_particles *p, const bool neede
     const double *const priors[] = {p->rot_prior_deg, p->tilt_prior_deg, p->psi_prior_deg};
     bool unaligned = (needed[0] || needed[1]) && lacks_views(p);
     for (int a = 0; a < 3; a++) {
+        if (needed[a])
+            FIRN_TRY(firn_table_require_finite(p->table, (const char *[]){prior_labels[a], NULL},
+                                               p->path, err));
         bool has_column = firn_table_has(p->table, angle_labels[a]), has_prior = false;
         if (!needed[a] || (has_column && !(unaligned && is_all_zero(angles[a], p->count))))
             continue;
@@ -41,6 +46,15 @@ firn_status firn_particles_start_from_angles(firn_particles *p, const bool neede
                              has_column ? "0 in every row" : "missing", angle_labels[a]);
     }
     return FIRN_OK;
+}
+
+firn_status firn_particles_require_search_values(const firn_particles *p, bool angle_priors,
+                                                 firn_error *err)
+{
+    static const char *const always[] = {"rlnNormCorrection", "rlnOriginXPriorAngst",
+                                         "rlnOriginYPriorAngst", NULL};
+    FIRN_TRY(firn_table_require_finite(p->table, always, p->path, err));
+    return angle_priors ? firn_table_require_finite(p->table, prior_labels, p->path, err) : FIRN_OK;
 }
 
 firn_status firn_particles_require_angles(const firn_particles *particles, firn_error *err)

@@ -37,6 +37,9 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
 {
     const int64_t *tube = firn_table_integers(particles->table, "rlnHelicalTubeID");
     const double *ratio = firn_table_reals(particles->table, "rlnAnglePsiFlipRatio");
+    static const char *const used[] = {"rlnHelicalTubeID", "rlnAnglePsiFlipRatio",
+                                       "rlnHelicalTrackLengthAngst", NULL};
+    FIRN_TRY(firn_table_require_finite(particles->table, used, NULL, err));
     firn_offenders offenders = {0};
     for (int64_t id = 0; id < particles->count; id++) {
         if (tube && tube[id] < 1)
@@ -207,7 +210,7 @@ static firn_status split(const firn_filaments *filaments, uint32_t seed, firn_pa
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s': half sets are made of whole filaments, and rlnMicrographName and "
                          "rlnHelicalTubeID show only one; number the filaments, or give the halves "
-                         "as rlnRandomSubset",
+                         "as rlnRandomSubset, with --keep_halves",
                          particles->path);
     for (int64_t t = 0; t < count; t++) {
         int half = sizes[0] < sizes[1] ? 0 : 1;

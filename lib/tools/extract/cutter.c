@@ -66,6 +66,8 @@ firn_status firn_cutter_check(const firn_picks *picks, const firn_plan *plan, fi
         FIRN_TRY(firn_table_require_finite(plan->table, firn_ctf_labels, NULL, err));
     if (!needs_band(settings) || plan->particle_count == 0)
         return FIRN_OK;
+    FIRN_TRY(firn_table_require_finite(plan->table, (const char *[]){"rlnAnglePsiPrior", NULL},
+                                       NULL, err));
     if (!filament_psi_deg(plan->table))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--norm with --helix needs the column rlnAnglePsiPrior or rlnAnglePsi");

@@ -204,8 +204,9 @@ firn_status firn_filaments_complete(const firn_filament_settings *helix, double 
             lengths[row] *= pixel_angstrom;
     }
     const char *const needed[] = {"rlnHelicalTubeID", "rlnAngleTiltPrior", "rlnAnglePsiPrior",
-                                  track};
-    for (size_t c = 0; c < sizeof needed / sizeof *needed; c++)
+                                  track, NULL};
+    FIRN_TRY(firn_table_require_finite(table, needed, NULL, err));
+    for (size_t c = 0; needed[c]; c++)
         if (!firn_table_has(table, needed[c]))
             return firn_fail(err, FIRN_BAD_INPUT,
                              "segments need the column %s; for the ends of tubes, give "

@@ -186,6 +186,9 @@ firn_status firn_subtract_model_assign(firn_subtract_model *model, const firn_pa
                              particles->path);
         normalises = false;
     }
+    if (normalises)
+        FIRN_TRY(firn_table_require_finite(
+            particles->table, (const char *[]){"rlnNormCorrection", NULL}, particles->path, err));
     double averages[2] = {1, 1};
     for (int half = 0; half < checkpoint->half_count; half++)
         averages[half] =

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/math.h"
 #include "geometry/rotation.h"
+#include "io/particles/key_set.h"
 #include "tools/tables/cryosparc_poses.h"
 #include "tools/tables/dataset.h"
 
@@ -27,15 +28,16 @@ typedef struct {
     firn_text text;
 } conversion;
 
-/* A column of reals: one item of a field, times a factor. */
+/* A column of reals: one item of a field, times a factor. A failed fit is carried through. */
 static firn_status convert_reals(conversion *c, const char *field, int item, double factor,
                                  const char *label, firn_error *err)
 {
     double *values = NULL;
     FIRN_TRY(firn_table_edit_reals(c->table, label, &values, err));
-    FIRN_TRY(firn_cs_numbers(&c->dataset, field, item, values, err));
+    FIRN_TRY(firn_cs_any_numbers(&c->dataset, field, item, values, err));
     for (int64_t row = 0; row < c->count; row++)
         values[row] *= factor;
+    firn_table_keep_undefined(c->table, label);
     return FIRN_OK;
 }
 
@@ -233,21 +235,42 @@ static firn_status convert_optics(conversion *c, firn_error *err)
     return status;
 }
 
-static void warn_of_omissions(const conversion *c)
+static firn_status check_aberrations(const conversion *c, firn_error *err)
 {
-    static const char *const aberrations = "refine the CTF again";
-    const char *const omitted[][2] = {
-        {"ctf/shift_A", aberrations},
-        {"ctf/tilt_A", aberrations},
-        {"ctf/trefoil_A", aberrations},
-        {"ctf/tetra_A", aberrations},
-        {"ctf/anisomag", aberrations},
-        {"filament/filament_uid", "a helical refinement needs the segments extracted again"},
-    };
-    for (size_t i = 0; i < sizeof omitted / sizeof *omitted; i++)
-        if (firn_cs_differs(&c->dataset, omitted[i][0], 0))
-            firn_log_warning("'%s': %s is not converted; %s", c->path, omitted[i][0],
-                             omitted[i][1]);
+    static const char *const fields[] = {"ctf/shift_A", "ctf/tilt_A", "ctf/trefoil_A",
+                                         "ctf/tetra_A", "ctf/anisomag"};
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+        if (!firn_cs_differs(&c->dataset, fields[i], 0))
+            continue;
+        if (!c->options.drop_aberrations)
+            return firn_fail(
+                err, FIRN_BAD_INPUT,
+                "'%s': %s cannot be converted, and a map without it is worse than cryoSPARC's. "
+                "Give --drop_aberrations, and later fit them again with firn_ctf_refine",
+                c->path, fields[i]);
+        firn_log_note("'%s': %s is not converted; refine the CTF again", c->path, fields[i]);
+    }
+    return FIRN_OK;
+}
+
+/* Numbers them in order of appearance, so that half sets can be made of whole filaments. */
+static firn_status convert_filaments(conversion *c, firn_error *err)
+{
+    const char *field = "filament/filament_uid";
+    if (!firn_cs_differs(&c->dataset, field, 0))
+        return FIRN_OK;
+    FIRN_TRY(firn_cs_any_numbers(&c->dataset, field, 0, c->scratch, err));
+    firn_key_set known = {0};
+    firn_status status = FIRN_OK;
+    for (int64_t row = 0; row < c->count && status == FIRN_OK; row++) {
+        int32_t number = 0;
+        status = firn_key_set_add(&known, &c->scratch[row], sizeof *c->scratch, &number, err);
+        firn_table_set_integer(c->table, "rlnHelicalTubeID", row, number + 1);
+    }
+    firn_key_set_free(&known);
+    firn_log_note("the segments of '%s' keep their filaments, but get no priors or track lengths",
+                  c->path);
+    return status;
 }
 
 static firn_status check_contrast(const conversion *c, firn_error *err)
@@ -295,7 +318,8 @@ static firn_status convert(conversion *c, firn_error *err)
     FIRN_TRY(convert_optics(c, err));
     FIRN_TRY(firn_cs_convert_poses(&c->dataset, c->options.upside_down, c->table, err));
     FIRN_TRY(convert_ctf(c, err));
-    warn_of_omissions(c);
+    FIRN_TRY(check_aberrations(c, err));
+    FIRN_TRY(convert_filaments(c, err));
     return firn_star_check(c->document, err);
 }
 

@@ -123,8 +123,8 @@ int64_t firn_cs_item_count(const firn_cs_dataset *dataset, const char *name)
     return field ? field->item_count : 0;
 }
 
-firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, int item,
-                            double *values, firn_error *err)
+firn_status firn_cs_any_numbers(const firn_cs_dataset *dataset, const char *name, int item,
+                                double *values, firn_error *err)
 {
     const firn_cs_file *file = NULL;
     const firn_npy_field *field = find(dataset, name, &file);
@@ -133,9 +133,19 @@ firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, in
     if (!firn_npy_is_number(field) || item >= field->item_count)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s': field %s does not hold %d number%s a row",
                          file->npy.path, name, item + 1, item ? "s" : "");
+    for (int64_t row = 0; row < dataset->row_count; row++)
+        values[row] = firn_npy_number(&file->npy, field, record_of(file, row), item);
+    return FIRN_OK;
+}
+
+firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, int item,
+                            double *values, firn_error *err)
+{
+    const firn_cs_file *file = NULL;
+    FIRN_TRY(firn_cs_any_numbers(dataset, name, item, values, err));
+    (void)find(dataset, name, &file);
     firn_offenders offenders = {0};
     for (int64_t row = 0; row < dataset->row_count; row++) {
-        values[row] = firn_npy_number(&file->npy, field, record_of(file, row), item);
         if (!(fabs(values[row]) <= LARGEST_VALUE))
             firn_offenders_add(&offenders, "row %" PRId64 ": %g", record_of(file, row) + 1,
                                values[row]);

@@ -31,7 +31,11 @@ int firn_cs_file_with(const firn_cs_dataset *dataset, const char *name);
 /* In each row; 0 if the field is absent. */
 int64_t firn_cs_item_count(const firn_cs_dataset *dataset, const char *name);
 
-/* Fills values with one item of a field, for each row. They are finite, and within 1e15 of zero. */
+/* Fills values with one item of a field, for each row. */
+FIRN_NODISCARD firn_status firn_cs_any_numbers(const firn_cs_dataset *dataset, const char *name,
+                                               int item, double *values, firn_error *err);
+
+/* The same, but they must be finite, and within 1e15 of zero. */
 FIRN_NODISCARD firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name,
                                            int item, double *values, firn_error *err);
 

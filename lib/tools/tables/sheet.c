@@ -122,7 +122,7 @@ static firn_status copy_numbers(const firn_sheet *sheet, const char *label, bool
         if (reals)
             (*values)[row] = reals[row];
         else if (integers)
-            (*values)[row] = (double)integers[row];
+            (*values)[row] = firn_star_integer_as_real(integers[row]);
         else if (texts && !parse_number(texts[row], must_be_finite, &(*values)[row]))
             firn_offenders_add(&offenders, "line %" PRId64 ": '%s'", firn_table_line(table, row),
                                texts[row]);

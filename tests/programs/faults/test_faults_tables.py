@@ -70,7 +70,36 @@ def test_nan_in_a_used_column_is_an_error(workplace, name, label):
     assert_refused(commands.run(workplace, name), f"particles.star.*line 40.*rln{label}")
 
 
-@pytest.mark.parametrize("label", ["DefocusU", "AngleRot", "Unknown"])
+@pytest.mark.parametrize("name", [*WITH_CTF, "edit_images", "star_handler"])
+def test_unused_places_priors_and_numbers_may_be_nan(workplace, undisturbed, name):
+    labels = ["CoordinateX", "CoordinateY", "AngleTiltPrior", "HelicalTrackLength", "NrOfFrames"]
+    labels += ["ClassNumber"] * (name != "subtract") + ["NormCorrection"] * (name == "reconstruct")
+    update(workplace, **{label: ["nan"] * COUNT for label in labels})
+    run = commands.run(workplace, name)
+    usual = {key: values for key, values in undisturbed(name).items() if key[-1] not in labels}
+    assert_usual(run, usual)
+    for path in run.folder.glob("*.star"):
+        if table := star.read(path).get("particles"):
+            assert all(
+                np.isnan(table.reals(label)).all() for label in ("CoordinateX", "NrOfFrames")
+            )
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "label"),
+    [
+        ("class3d", "--sigma_ang 5", "AngleTiltPrior"),
+        ("refine3d", "--healpix_order 0", "AnglePsiPrior"),
+        ("class2d", "", "OriginXPriorAngst"),
+        ("class3d", "", "NormCorrection"),
+    ],
+)
+def test_nan_in_a_prior_or_norm_that_a_search_uses_is_an_error(workplace, name, flags, label):
+    update(workplace, **{label: [1, "nan"] + [1] * (COUNT - 2)})
+    assert_refused(commands.run(workplace, name, flags), f"particles.star.*rln{label} is 'nan'")
+
+
+@pytest.mark.parametrize("label", ["DefocusU", "AngleRot", "ClassNumber", "Unknown"])
 def test_a_selection_drops_nan(workplace, label):
     update(workplace, **{label: [1, "nan"] + [2] * (COUNT - 2)})
     succeed(workplace, f"firn_star_handler --i particles.star --o kept.star --select rln{label}")

@@ -159,6 +159,14 @@ def test_half_sets_keep_filaments_whole_and_are_balanced(tmp_path):
         tmp_path
     )
     assert halves("01") == splits[0]  # given halves that divide filaments are drawn again
+    drop_column("particles", "HelicalTubeID")(tmp_path)
+    assert sorted(halves("4")) == [1, 1, 1, 2, 2, 2]  # by micrograph
+    edit_table("particles", lambda table: table.update(MicrographName=["a.mrc"] * 6 * SEGMENTS))(
+        tmp_path
+    )
+    run = jobs.run_firn(tmp_path, "one", case.words)
+    assert run.markers == ["FAILURE"] and "--keep_halves" in run.stderr
+    jobs.run_firn(tmp_path, "kept", [*case.words, "--keep_halves"]).succeeded()
 
 
 def test_a_helical_refinement_finds_the_twist_and_the_rise(tmp_path, backend):

@@ -170,14 +170,26 @@ def test_particles_of_mirrored_micrographs_still_fit_their_map(tmp_path):
     tables.assert_refused(tmp_path, ["--i", "cut.star", "--upside_down"], "needs a .cs file")
 
 
+def test_failed_fits_and_filaments_are_carried_through(tmp_path):
+    failed = ("<f4", [0.5, np.nan, 2])
+    fields = {"pick_stats/ncc_score": failed, "ctf/df2_A": failed}
+    save(
+        tmp_path / "a.cs",
+        PLACES | CTF | fields | {"filament/filament_uid": ("<u8", [2**63, 7, 2**63])},
+    )
+    rows = tables.edit(tmp_path, "--i", "a.cs")["particles"]
+    expect(rows, AutopickFigureOfMerit=failed[1], DefocusV=failed[1], HelicalTubeID=[1, 2, 1])
+
+
 def test_what_is_left_out_is_said(tmp_path):
     odd = {"ctf/tilt_A": (("<f4", 2), [(0, 0), (0, 9), (0, 0)]), "blob/sign": ("<f4", [1] * 3)}
     save(tmp_path / "a.cs", IMAGES | POSES | odd | {"alignments3D/split": ("<u4", [0] * 3)})
     tables.assert_refused(tmp_path, ["--i", "a.cs"], "dark on light", "--allow_dark_images")
-    done = tables.run(tmp_path, "--i", "a.cs", "--allow_dark_images")
-    for phrase in "ctf/tilt_A is not converted", "has no CTF values":
-        assert phrase in done.stderr
-    assert "has no half sets" in done.stdout
+    words = ["--i", "a.cs", "--allow_dark_images"]
+    tables.assert_refused(tmp_path, words, "ctf/tilt_A", "--drop_aberrations")
+    done = tables.run(tmp_path, *words, "--drop_aberrations")
+    assert "has no CTF values" in done.stderr
+    assert "has no half sets" in done.stdout and "ctf/tilt_A is not converted" in done.stdout
     assert "RandomSubset" not in star.read(tmp_path / "out.star")["particles"]
 
 
@@ -185,7 +197,7 @@ def test_what_is_left_out_is_said(tmp_path):
     ("fields", "phrase"),
     [
         (POSES, "lacks the field blob/idx"),
-        (IMAGES | CTF | {"ctf/df2_A": ("<f4", [1, np.nan, 1])}, "row 2: nan"),
+        (IMAGES | CTF | {"ctf/accel_kv": ("<f4", [1, np.nan, 1])}, "row 2: nan"),
         (IMAGES | POSES | {"alignments3D/pose": ("<f4", [0] * 3)}, "does not hold 2 numbers"),
         (IMAGES | {"blob/path": ("O", ["a", "b", "c"])}, "Python objects"),
         (IMAGES | {"blob/path": ("S3", [b"a", b"", b"c"])}, "row 2: blob/path is not the name"),
