@@ -10,12 +10,15 @@
 #define LEAST_DEFOCUS_ANGSTROM 20
 /* A few odd rows are failed fits. More are a whole data set, perhaps joined to others. */
 #define MOST_ODD_SHARE 0.1
+/* Work near focus, as with a phase plate, does not stray so far to the other side. */
+#define CLEAR_DEFOCUS_ANGSTROM 5000
 
 const char *const firn_ctf_labels[] = {
     "rlnDefocusU",       "rlnDefocusV", "rlnDefocusAngle", "rlnPhaseShift", "rlnCtfBfactor",
     "rlnCtfScalefactor", NULL};
 
-/* Counts the particles of the optics groups in which no defocus is positive. */
+/* Counts the particles of the optics groups in which no defocus is positive, and the clearly
+ * overfocused ones of other groups, since joining tables merges their groups. */
 static firn_status count_negative(const firn_particles *particles, const double *u, const double *v,
                                   int64_t *count, firn_error *err)
 {
@@ -23,8 +26,9 @@ static firn_status count_negative(const firn_particles *particles, const double 
     FIRN_TRY(FIRN_ALLOCATE(has_positive, particles->optics_count, err));
     for (int64_t id = 0; id < particles->count; id++)
         has_positive[particles->optics_group[id]] |= u[id] + v[id] > 0;
-    for (int g = 0; g < particles->optics_count; g++)
-        *count += has_positive[g] ? 0 : particles->optics_sizes[g];
+    for (int64_t id = 0; id < particles->count; id++)
+        *count += !has_positive[particles->optics_group[id]] ||
+                  u[id] + v[id] < -2 * CLEAR_DEFOCUS_ANGSTROM;
     free(has_positive);
     return FIRN_OK;
 }
@@ -55,9 +59,19 @@ firn_status firn_defoci_check_counts(int64_t tiny, int64_t negative, int64_t cou
 static firn_status refuse_mistaken_defoci(const firn_particles *particles, const double *u,
                                           const double *v, firn_error *err)
 {
-    int64_t tiny = 0, negative = 0;
-    for (int64_t id = 0; id < particles->count; id++)
+    int64_t tiny = 0, negative = 0, unlike = 0;
+    for (int64_t id = 0; id < particles->count; id++) {
         tiny += firn_defocus_is_tiny(u[id], v[id]);
+        unlike += (u[id] < LEAST_DEFOCUS_ANGSTROM && v[id] > CLEAR_DEFOCUS_ANGSTROM) ||
+                  (v[id] < LEAST_DEFOCUS_ANGSTROM && u[id] > CLEAR_DEFOCUS_ANGSTROM);
+    }
+    if ((double)unlike > MOST_ODD_SHARE * (double)particles->count)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "in %" PRId64 " of %" PRId64
+                         " rows only one of rlnDefocusU and rlnDefocusV is an underfocus in "
+                         "angstrom. Convert the other too, with firn_star_handler --operate, or "
+                         "give --trust_defocus if this is meant",
+                         unlike, particles->count);
     FIRN_TRY(count_negative(particles, u, v, &negative, err));
     return firn_defoci_check_counts(tiny, negative, particles->count, err);
 }
@@ -98,6 +112,18 @@ bool firn_particles_have_defoci(const firn_particles *particles)
     return false;
 }
 
+/* NULL for a column of zeros, which is how cryoSPARC leaves a scale unset. */
+static const double *given_scales(const firn_particles *particles)
+{
+    const double *scale = firn_table_reals(particles->table, "rlnCtfScalefactor");
+    for (int64_t id = 0; scale && id < particles->count; id++)
+        if (scale[id] != 0)
+            return scale;
+    if (scale)
+        firn_log_note("rlnCtfScalefactor is 0 in every row, and is taken as 1");
+    return NULL;
+}
+
 firn_status firn_particles_read_ctfs(firn_particles *particles, firn_error *err)
 {
     FIRN_TRY(FIRN_ALLOCATE(particles->ctf, particles->count, err));
@@ -121,7 +147,7 @@ firn_status firn_particles_read_ctfs(firn_particles *particles, firn_error *err)
 
     const double *phase = firn_table_reals(particles->table, "rlnPhaseShift");
     const double *bfactor = firn_table_reals(particles->table, "rlnCtfBfactor");
-    const double *scale = firn_table_reals(particles->table, "rlnCtfScalefactor");
+    const double *scale = given_scales(particles);
     const double *cs_mm = firn_table_reals(particles->table, "rlnSphericalAberration");
     for (int64_t id = 0; id < particles->count; id++) {
         firn_defocus own = {defocus[0][id],

@@ -196,6 +196,25 @@ def test_mistaken_defoci_are_refused_and_the_remedy_works(
         )
 
 
+@pytest.mark.parametrize(
+    ("u", "v", "cause"),
+    [
+        (1, 1e-4, "only one of"),
+        (-1, 1, "only one of"),
+        (*[np.resize([1, -1], COUNT)] * 2, "negative"),
+    ],
+)
+def test_defoci_that_are_partly_converted_are_refused(workplace, u, v, cause):
+    table = rows(workplace / "particles.star")
+    update(workplace, DefocusU=u * table.reals("DefocusU"), DefocusV=v * table.reals("DefocusV"))
+    assert_refused(commands.run(workplace, "reconstruct"), f"{cause}.*--trust_defocus")
+
+
+def test_an_unset_ctf_scale_is_one(workplace, undisturbed):
+    update(workplace, CtfScalefactor=[0] * COUNT)
+    assert_usual(commands.run(workplace, "reconstruct"), undisturbed("reconstruct"))
+
+
 def test_a_few_odd_defoci_are_accepted(workplace):
     for label in ("DefocusU", "DefocusV"):
         set_field(label, 0, "-3000")(workplace)
