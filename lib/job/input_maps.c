@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "io/image_file.h"
 #include "io/mrc_header.h"
+#include "io/pixels.h"
 #include "job/checkpoint/checkpoint.h"
 #include "job/checkpoint/root_files.h"
 #include "star/star.h"
@@ -30,6 +31,29 @@ static int count_images(const char *path)
     return opened && layout.is_stack ? layout.nz : 0;
 }
 
+/* A map in bytes or counts may stand on a level that dwarfs its features. The solvent of any other
+ * is within a fraction of a standard deviation of zero. */
+static void remove_level(const char *path, bool planar, firn_mrc *map)
+{
+    enum { MOST_DEVIATIONS = 3 };
+    int box = map->nx, depth = planar ? 1 : box;
+    int64_t count = firn_map_value_count(box, planar);
+    firn_pixel_statistics all = firn_pixels_measure(map->values, NULL, (size_t)count);
+    if (all.deviation == 0 || fabs(all.mean) <= MOST_DEVIATIONS * all.deviation)
+        return;
+    double sum = 0, corner_count = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t x = i % box - box / 2, y = i / box % box - box / 2, z = i / box / box - depth / 2;
+        bool corner = 4 * (x * x + y * y + z * z) >= (int64_t)box * box;
+        sum += corner ? map->values[i] : 0;
+        corner_count += corner;
+    }
+    float level = (float)(sum / corner_count);
+    for (int64_t i = 0; i < count; i++)
+        map->values[i] -= level;
+    firn_log_note("the solvent of '%s' lies at %g, which is subtracted", path, level);
+}
+
 static firn_status read_reference(const firn_settings *settings, const char *path,
                                   firn_map_grid model, bool planar, float **map,
                                   firn_map_origin *origin, firn_error *err)
@@ -38,6 +62,8 @@ static firn_status read_reference(const firn_settings *settings, const char *pat
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
     FIRN_TRY(firn_map_file_read(path, planar, false, &mrc, err));
     *map = mrc.values;
+    if (!settings->keep_grey_scale)
+        remove_level(path, planar, &mrc);
     if (settings->reference_pixel_angstrom > 0)
         mrc.pixel_angstrom = settings->reference_pixel_angstrom;
     firn_map_grid grid = firn_map_file_grid(path, &mrc, model);

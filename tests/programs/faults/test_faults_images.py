@@ -248,6 +248,14 @@ def test_another_grey_scale_is_as_with_firstiter_cc(project, name, reference, sc
         assert_continues_alike(project, run, 0)
 
 
+def test_a_reference_loses_a_large_level(project):
+    expected = maps_of(commands.run(project, "class3d", "--K 1 --iter 1"))
+    edit_values("class1.mrc", lambda values: values + 30 * values.std())(project)
+    run = commands.run_afresh(project, "class3d", "--K 1 --iter 1")
+    assert run.stdout.count("which is subtracted") == 1
+    commands.assert_same(maps_of(run), expected, 0.02)
+
+
 @pytest.mark.parametrize("named, ranks", [(1, 0), (2, 3)])
 def test_each_half_starts_from_its_own_half_map(project, named, ranks):
     volume = mrc.read(project / "class1.mrc")
