@@ -1,11 +1,13 @@
-/* Private to star/: how tables and documents are laid out. */
+/* Private to star/: how tables are laid out. */
 #ifndef FIRN_STAR_COLUMN_H
 #define FIRN_STAR_COLUMN_H
 
 #include <stdatomic.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#include "star/star.h"
+#include "base/error.h"
+#include "star/labels.h"
 
 typedef struct firn_text_chunk firn_text_chunk;
 
@@ -64,15 +66,7 @@ struct firn_table {
 };
 
 /* Appends a column of 0 or "". A known label overrides the type. */
-FIRN_NODISCARD firn_status firn_table_append_column(firn_table *table, const char *label,
+FIRN_NODISCARD firn_status firn_table_append_column(struct firn_table *table, const char *label,
                                                     firn_star_type type, firn_error *err);
-
-struct firn_star {
-    firn_table **blocks;
-    int block_count, block_capacity;
-    atomic_int last_found;
-    firn_text comments; /* whole lines, each with its "#" */
-    bool failed;        /* adding a block ran out of memory */
-};
 
 #endif

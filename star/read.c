@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/offenders.h"
-#include "star/column.h"
+#include "star/document.h"
 #include "star/scan.h"
 
 enum { MOST_COLUMNS = 4096, LONGEST_QUOTATION = 60 };

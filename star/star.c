@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "star/column.h"
+#include "star/document.h"
 
 firn_status firn_star_create(firn_star **out, firn_error *err)
 {

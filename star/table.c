@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/offenders.h"
+#include "base/text.h"
 #include "star/column.h"
 
 firn_status firn_table_create_loop(const char *name, int64_t row_count, firn_table **out,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "star/column.h"
 
 static firn_status replace_string(char **string, const char *value, firn_error *err)

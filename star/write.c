@@ -7,8 +7,8 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "star/column.h"
 #include "star/digits.h"
+#include "star/document.h"
 #include "star/scan.h"
 
 enum { FLUSH_BYTES = 1 << 18, TEXT_WIDTH = 10, LABEL_GAP = 12, RUN_ROWS = 48 };

@@ -11,10 +11,6 @@
 
 #include "base/error.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Room for count zeroed items; a count of 0 is allowed. NULL, with the message set, when memory
  * is short or the count is negative or too large. */
 FIRN_NODISCARD void *firn_allocate(int64_t count, size_t item_bytes, firn_error *err);
@@ -37,15 +33,14 @@ FIRN_NODISCARD firn_status firn_resize(void *pointer_address, int64_t count, siz
                                count, sizeof(__typeof__(*(pointer))), err))
 #define FIRN_RESIZE(pointer, count, err)                                                           \
     firn_resize((void *)&(pointer), count, sizeof(__typeof__(*(pointer))), err)
+/* Makes room for one more item in an array of `count` that has only ever grown in this way. */
+#define FIRN_GROW(pointer, count, err)                                                             \
+    (((count) & ((count)-1)) ? FIRN_OK : FIRN_RESIZE(pointer, 2 * (int64_t)(count) + 1, err))
 /* NOLINTEND(bugprone-sizeof-expression) */
 
 FIRN_NODISCARD static inline firn_status firn_allocation_status(const void *pointer)
 {
     return pointer ? FIRN_OK : FIRN_NO_MEMORY;
 }
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

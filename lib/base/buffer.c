@@ -45,16 +45,16 @@ void *firn_carve(firn_carver *carver, int64_t count, size_t item_bytes)
     return start;
 }
 
-/* Each allocation starts with a cache line that points to the one before it. */
+/* Each allocation starts with a pointer to the one before it. The items follow at the next cache
+ * line; their pages take memory only once they are touched. */
 void *firn_pool_take(firn_pool *pool, int64_t count, size_t item_bytes, firn_error *err)
 {
-    void **block =
-        firn_allocate_aligned(count + LINE_BYTES / (int64_t)item_bytes + 1, item_bytes, err);
+    void **block = firn_allocate(count + LINE_BYTES / (int64_t)item_bytes + 1, item_bytes, err);
     if (!block)
         return NULL;
     *block = pool->last;
     pool->last = block;
-    return (char *)block + LINE_BYTES;
+    return (char *)block + LINE_BYTES - (uintptr_t)block % LINE_BYTES;
 }
 
 void firn_pool_release(firn_pool *pool)

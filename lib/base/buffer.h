@@ -1,5 +1,5 @@
-/* The memory of a search: large work arrays that outlive it, so that their pages are faulted in
- * only once, and small tables that end with it. */
+/* Memory in bulk: large work arrays that are kept, so that their pages are faulted in only once,
+ * and pools of arrays that are released together. */
 #ifndef FIRN_BASE_BUFFER_H
 #define FIRN_BASE_BUFFER_H
 

@@ -21,8 +21,7 @@
 static firn_status add(const char *root, const char *ending, firn_earlier_files *list,
                        firn_error *err)
 {
-    if ((list->count & (list->count - 1)) == 0)
-        FIRN_TRY(FIRN_RESIZE(list->files, 2 * list->count + 1, err));
+    FIRN_TRY(FIRN_GROW(list->files, list->count, err));
     char *path = NULL;
     struct stat info;
     FIRN_TRY(firn_format(&path, err, "%s%s", root, ending));

@@ -4,11 +4,9 @@
 #ifndef FIRN_BASE_FILE_H
 #define FIRN_BASE_FILE_H
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/text.h"
 
 /* Writes under a hidden temporary name in the file's folder. The first failure is remembered,
  * makes later writes do nothing, and is reported by the commit. Small writes are gathered; large
@@ -75,6 +73,9 @@ void firn_writer_abandon_all(void);
 FIRN_NODISCARD firn_status firn_file_write(const char *path, const void *bytes, size_t size,
                                            firn_error *err);
 
+/* The same for a text, unless building it has failed. Frees the text in either case. */
+FIRN_NODISCARD firn_status firn_file_write_text(const char *path, firn_text *text, firn_error *err);
+
 /* Reads until the bytes are there or the file ends: their number, or -1 with errno set. A negative
  * offset stands for the present place in a pipe. */
 int64_t firn_read_at(int descriptor, int64_t offset, void *bytes, size_t size);
@@ -95,6 +96,9 @@ FIRN_NODISCARD firn_status firn_reader_open(const char *path, firn_reader **out,
 /* *received is below size only at the end of the file. Damaged or cut gzip data are an error. */
 FIRN_NODISCARD firn_status firn_reader_read(firn_reader *reader, void *bytes, size_t size,
                                             size_t *received, firn_error *err);
+
+/* After the first read: the length of a plain file; negative for one that is gzipped or a pipe. */
+int64_t firn_reader_plain_bytes(const firn_reader *reader);
 
 void firn_reader_close(firn_reader *reader); /* accepts NULL */
 

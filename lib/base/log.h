@@ -10,10 +10,6 @@
 
 #include "base/error.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef enum {
     FIRN_LOG_ALL,      /* the default */
     FIRN_LOG_WARNINGS, /* no lines, notes or progress */
@@ -46,9 +42,5 @@ bool firn_log_is_terminal(void);
 
 /* On such a terminal, shows a line that the next output replaces; elsewhere does nothing. */
 FIRN_PRINTF(1, 2) void firn_log_transient(const char *format, ...);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

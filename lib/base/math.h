@@ -12,8 +12,25 @@
 #define FIRN_MATH static inline
 #endif
 
+/* Compiles a host function for AVX2 too; the loader picks the copy that the processor can run. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define FIRN_WIDE_CLONES __attribute__((target_clones("avx2", "default")))
+#else
+#define FIRN_WIDE_CLONES
+#endif
+
 #define FIRN_PI 3.14159265358979323846
 #define FIRN_RAD_PER_DEG (FIRN_PI / 180)
+
+FIRN_MATH int64_t firn_least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+FIRN_MATH int64_t firn_most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
 
 /* Laid out like fftwf_complex and float2. */
 typedef struct {

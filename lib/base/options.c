@@ -10,7 +10,6 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/offenders.h"
-#include "base/options_nearest.h"
 
 typedef struct {
     const firn_option *options;

@@ -141,9 +141,8 @@ bool firn_option_given(const firn_parsed *parsed, const char *name);
 /* The value as the user last wrote it; "" for a switch and NULL if not given. */
 const char *firn_option_given_text(const firn_parsed *parsed, const char *name);
 
-void firn_options_print_help(const firn_command *command, FILE *stream);
-void firn_options_print_markdown(const firn_command *command, FILE *stream);
-void firn_options_print_manual(const firn_command *command, FILE *stream);     /* in roff */
-void firn_options_print_completion(const firn_command *command, FILE *stream); /* for bash */
+/* A name that differs from `typed` by a slip of the keyboard, or the only one that starts with it,
+ * in whole words. Otherwise NULL: a user who follows a far-fetched suggestion runs another job. */
+const char *firn_option_nearest(const firn_option *options, const char *typed);
 
 #endif

@@ -1,14 +1,11 @@
-#include "base/options_nearest.h"
+/* The part of options.h that finds the option that a user most likely meant. */
+#include "base/math.h"
+#include "base/options.h"
 
 #include <ctype.h>
 #include <string.h>
 
 enum { LONGEST_NAME = 80, MOST_SLIPS = 2 };
-
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
 
 static bool are_alike(char a, char b)
 {
@@ -24,11 +21,12 @@ static int count_slips(const char *typed, const char *known)
         for (int j = 0; j <= columns; j++) {
             int least = i + j;
             if (i > 0 && j > 0)
-                least = smaller(slips[i - 1][j - 1] + !are_alike(typed[i - 1], known[j - 1]),
-                                1 + smaller(slips[i - 1][j], slips[i][j - 1]));
+                least =
+                    (int)firn_least(slips[i - 1][j - 1] + !are_alike(typed[i - 1], known[j - 1]),
+                                    1 + firn_least(slips[i - 1][j], slips[i][j - 1]));
             if (i > 1 && j > 1 && are_alike(typed[i - 1], known[j - 2]) &&
                 are_alike(typed[i - 2], known[j - 1]))
-                least = smaller(least, slips[i - 2][j - 2] + 1);
+                least = (int)firn_least(least, slips[i - 2][j - 2] + 1);
             slips[i][j] = least;
         }
     }
@@ -59,7 +57,7 @@ static const char *only_completion(const firn_option *options, const char *typed
 const char *firn_option_nearest(const firn_option *options, const char *typed)
 {
     /* None in two letters, one in up to six. */
-    int allowed = smaller(MOST_SLIPS, ((int)strnlen(typed, LONGEST_NAME) + 1) / 4);
+    int allowed = (int)firn_least(MOST_SLIPS, ((int)strnlen(typed, LONGEST_NAME) + 1) / 4);
     const char *nearest = count_slips(typed, "help") <= allowed ? "help" : NULL;
     for (const firn_option *option = options; option->name || option->section; option++) {
         if (!option->name || (is_negative(option->name) && !is_negative(typed)))

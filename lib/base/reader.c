@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -175,6 +176,13 @@ firn_status firn_reader_read(firn_reader *reader, void *bytes, size_t size, size
     if (reader->state == UNREAD)
         FIRN_TRY(look_for_member(reader, err));
     return (reader->state == PLAIN ? copy : unpack)(reader, bytes, size, received, err);
+}
+
+int64_t firn_reader_plain_bytes(const firn_reader *reader)
+{
+    struct stat info;
+    bool is_plain = reader->state == PLAIN && fstat(reader->descriptor, &info) == 0;
+    return is_plain && S_ISREG(info.st_mode) ? info.st_size : -1;
 }
 
 void firn_reader_close(firn_reader *reader)

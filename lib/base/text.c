@@ -133,3 +133,11 @@ bool firn_ends_with(const char *text, const char *suffix)
     size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
+
+bool firn_cut_suffix(char *text, const char *suffix)
+{
+    bool has = firn_ends_with(text, suffix);
+    if (has)
+        text[strlen(text) - strlen(suffix)] = '\0';
+    return has;
+}

@@ -49,4 +49,7 @@ firn_phrase firn_describe_duration(double seconds); /* "0.42 s", "3 min 05 s", "
 
 bool firn_ends_with(const char *text, const char *suffix);
 
+/* Takes a suffix off a text, and says whether it was there. */
+bool firn_cut_suffix(char *text, const char *suffix);
+
 #endif

@@ -305,3 +305,12 @@ firn_status firn_file_write(const char *path, const void *bytes, size_t size, fi
     firn_writer_write(writer, bytes, size);
     return firn_writer_commit(writer, err);
 }
+
+firn_status firn_file_write_text(const char *path, firn_text *text, firn_error *err)
+{
+    firn_status status = firn_text_check(text, err);
+    if (status == FIRN_OK)
+        status = firn_file_write(path, text->bytes, text->length, err);
+    firn_text_free(text);
+    return status;
+}

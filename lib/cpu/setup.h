@@ -155,16 +155,6 @@ static inline int firn_setup_shift_children(const firn_search_setup *setup)
     return 1 << (2 * setup->search->grid.oversampling);
 }
 
-static inline int64_t firn_least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t firn_most(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 static inline int firn_compare_keys(const void *a, const void *b)
 {
     uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;

@@ -3,6 +3,7 @@
 #define FIRN_ENGINE_DATASET_H
 
 #include "io/images/images.h"
+#include "io/images/source.h"
 
 typedef struct {
     firn_particles *particles;

@@ -63,8 +63,8 @@ firn_status firn_local_prior(const firn_engine_options *options, const firn_samp
                                                 sampling->sigma_tilt_deg, list, err)
                         : firn_local_psis(1, 0, 0, list, err)); /* index 0, with all the weight */
     FIRN_TRY(firn_prior_end_directions(directions, options->relax_order, list, particle, err));
-    FIRN_TRY((options->bimodal_psi ? firn_bimodal_psis : firn_local_psis)(
-        psi_count, centre.psi_deg, sampling->sigma_psi_deg, list, err));
+    FIRN_TRY(firn_multimodal_psis(psi_count, centre.psi_deg, sampling->sigma_psi_deg,
+                                  options->bimodal_psi ? 2 : 1, list, err));
     firn_prior_end_psis(list, particle);
     return FIRN_OK;
 }

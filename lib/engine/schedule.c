@@ -3,11 +3,6 @@
 #include "base/random.h"
 #include "volume/volume_math.h"
 
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 static int greatest(int a, int b)
 {
     return a > b ? a : b;
@@ -58,10 +53,10 @@ int firn_schedule_next_size(const firn_model *model)
 {
     const firn_schedule *schedule = &model->schedule;
     int largest_radius = model->shape.box_px / 2;
-    int margin = least(schedule->size_increment, largest_radius);
+    int margin = (int)firn_least(schedule->size_increment, largest_radius);
     if (schedule->high_fsc_at_limit && model->halves[0].average_pmax > 0.1)
         margin = (int)round(model->shape.box_px / 8.0);
-    return 2 * least(largest_radius, schedule->resolution_shell + margin);
+    return 2 * (int)firn_least(largest_radius, schedule->resolution_shell + margin);
 }
 
 /* Pass 1 needs no detail finer than what one angular step moves at the particle's rim. */
@@ -84,8 +79,8 @@ void firn_schedule_set_sizes(const firn_engine_options *options, firn_model *mod
     schedule->alignment_size = schedule->coarse_size = schedule->current_size;
     if (options->highres_limit_angstrom > 0)
         schedule->alignment_size = schedule->coarse_size =
-            least(schedule->current_size,
-                  2 * nearest_shell(&model->shape, options->highres_limit_angstrom));
+            (int)firn_least(schedule->current_size,
+                            2 * nearest_shell(&model->shape, options->highres_limit_angstrom));
     else if (options->oversampling > 0)
         schedule->coarse_size = coarse_size(options, model);
 }
@@ -97,7 +92,7 @@ static int64_t subset_size(const firn_engine_options *options, const firn_model 
     double all = (double)model->shape.particle_count;
     double first = (firn_shape_is_2d(&model->shape) ? 100.0 : 1500.0) * model->shape.class_count;
     double sizes[] = {first, 3 * first, fmax(3 * first, floor(0.3 * all)), all};
-    double size = sizes[least((model->schedule.iteration - 1) / ITERATIONS_PER_PHASE, 3)];
+    double size = sizes[(int)firn_least((model->schedule.iteration - 1) / ITERATIONS_PER_PHASE, 3)];
     return options->fast_subsets && size < all ? (int64_t)size : 0;
 }
 
@@ -142,7 +137,8 @@ static int resolution_shell(const firn_engine_options *options, const firn_model
         return nearest_shell(&model->shape, options->initial_lowpass_angstrom);
     if (options->from_scratch && model->schedule.iteration == 0)
         return (int)firn_schedule_first_shell(options, &model->shape);
-    int largest = model->shape.box_px / 2, shell = least(FIRN_FIRST_REGULARISED_SHELL, largest);
+    int largest = model->shape.box_px / 2,
+        shell = (int)firn_least(FIRN_FIRST_REGULARISED_SHELL, largest);
     for (int c = 0; c < model->shape.class_count; c++)
         shell = greatest(
             shell, class_resolution_shell(options, model->halves[0].classes[c].ssnr, largest - 1));

@@ -1,6 +1,7 @@
 #include "engine/statistics.h"
 
 #include "base/alloc.h"
+#include "base/sort.h"
 #include "volume/image_math.h"
 
 enum { TOTALS_LENGTH = sizeof(firn_totals) / sizeof(double) };
@@ -138,12 +139,6 @@ static firn_status update_noise(const firn_statistics *sums, firn_updates update
     return FIRN_OK;
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static firn_status update_scales(const firn_statistics *sums, firn_updates updates, int count,
                                  firn_half_model *half, firn_error *err)
 {
@@ -153,7 +148,7 @@ static firn_status update_scales(const firn_statistics *sums, firn_updates updat
         sorted[g] = scales[g] =
             blend(updates, scales[g],
                   sums->scale_power[g] > 0 ? sums->scale_cross[g] / sums->scale_power[g] : 1);
-    qsort(sorted, (size_t)count, sizeof *sorted, compare_doubles);
+    firn_sort_reals(sorted, count);
     double median = sorted[count / 2], sum = 0, particles = 0;
     free(sorted);
 

@@ -1,7 +1,6 @@
 #include "geometry/directions.h"
 
-#include <stdlib.h>
-
+#include "base/alloc.h"
 #include "geometry/healpix.h"
 
 enum { BLOCK_PIXELS = 64 };
@@ -107,13 +106,11 @@ static void write_pixels(firn_directions *directions)
 
 /* Drops each direction that has a symmetry mate within half a pixel radius of an earlier, kept
  * one. */
-static firn_status drop_near_duplicates(firn_directions *directions, firn_error *err)
+static void drop_near_duplicates(firn_directions *directions)
 {
     const firn_symmetry *symmetry = directions->symmetry;
     double reach = firn_healpix_radius_rad(directions->healpix_order) / 2, near = cos(reach);
-    firn_vector *kept = malloc(SHORT_LIST * sizeof *kept);
-    if (!kept)
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing directions");
+    firn_vector kept[SHORT_LIST];
     int kept_count = 0;
     for (int32_t i = 0; i < directions->count; i++) {
         int32_t pixel = directions->pixels[i];
@@ -131,10 +128,8 @@ static firn_status drop_near_duplicates(firn_directions *directions, firn_error 
         else
             kept[kept_count++] = centre;
     }
-    free(kept);
     count_listed(directions);
     write_pixels(directions);
-    return FIRN_OK;
 }
 
 static firn_status fill(firn_directions *directions, double limit_tilt_deg, firn_error *err)
@@ -157,7 +152,9 @@ static firn_status fill(firn_directions *directions, double limit_tilt_deg, firn
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the %d directions of order %d",
                          directions->count, order);
     write_pixels(directions);
-    return directions->count < SHORT_LIST ? drop_near_duplicates(directions, err) : FIRN_OK;
+    if (directions->count < SHORT_LIST)
+        drop_near_duplicates(directions);
+    return FIRN_OK;
 }
 
 firn_status firn_directions_create(const firn_symmetry *symmetry, int healpix_order,
@@ -167,9 +164,8 @@ firn_status firn_directions_create(const firn_symmetry *symmetry, int healpix_or
     if (healpix_order < 0 || healpix_order > FIRN_LARGEST_HEALPIX_ORDER)
         return firn_fail(err, FIRN_BAD_INPUT, "HEALPix order %d is not between 0 and %d",
                          healpix_order, FIRN_LARGEST_HEALPIX_ORDER);
-    firn_directions *directions = calloc(1, sizeof *directions);
-    if (!directions)
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing directions");
+    firn_directions *directions = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(directions, 1, err));
     directions->symmetry = symmetry;
     directions->healpix_order = healpix_order;
     firn_status status = fill(directions, limit_tilt_deg, err);

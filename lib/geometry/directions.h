@@ -7,15 +7,8 @@
 #include "geometry/orientation_math.h"
 #include "geometry/symmetry.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Steps of 0.015 degrees. Pixel numbers of this order fit 32 bits. */
 enum { FIRN_LARGEST_HEALPIX_ORDER = 12 };
-
-/* RELION's default for --limit_tilt, which keeps every direction. */
-#define FIRN_NO_TILT_LIMIT (-91.0)
 
 typedef struct firn_pixel_block firn_pixel_block;
 
@@ -44,9 +37,5 @@ int32_t firn_directions_find(const firn_directions *directions, int32_t pixel);
 
 /* How many listed pixels have a lower number; pixel may be 12 * 4^order. Takes constant time. */
 int32_t firn_directions_before(const firn_directions *directions, int32_t pixel);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -3,13 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "geometry/rotation.h"
-
 /* RELION's allowance, which keeps points on the rim inside the disc. */
 #define RIM_ALLOWANCE_ANGSTROM2 0.001
-
-/* Fine offsets; far beyond any search that could finish. */
-#define LARGEST_OFFSET_COUNT 1.6e7
 
 double firn_healpix_step_deg(int healpix_order)
 {
@@ -43,13 +38,14 @@ firn_orientation_grid firn_orientation_grid_for(int healpix_order, int psi_count
                                    firn_euler_to_matrix(turn)};
 }
 
-/* Counts the points of the disc, and lists them if points is not NULL. */
-static int list_disc(double range, double step, firn_offset *points)
+/* Counts the points of a lattice, and lists them if points is not NULL. */
+static int list_points(const firn_offset_lattice *lattice, firn_offset *points)
 {
-    int reach = (int)ceil(range / step), count = 0;
-    for (int i = -reach; i <= reach; i++) {
-        for (int l = -reach; l <= reach; l++) {
-            double x = i * step, y = l * step;
+    double range = lattice->range_angstrom;
+    int count = 0;
+    for (int i = -lattice->reach_x; i <= lattice->reach_x; i++) {
+        for (int l = -lattice->reach_y; l <= lattice->reach_y; l++) {
+            double x = i * lattice->step.x_angstrom, y = l * lattice->step.y_angstrom;
             if (x * x + y * y >= range * range + RIM_ALLOWANCE_ANGSTROM2)
                 continue;
             if (points)
@@ -60,18 +56,34 @@ static int list_disc(double range, double step, firn_offset *points)
     return count;
 }
 
-static void displace(firn_offsets *offsets, double step, int split, double perturbation)
+static void displace(firn_offsets *offsets, firn_offset step, int split, double perturbation)
 {
     firn_offset *child = offsets->fine;
     for (int i = 0; i < offsets->count; i++) {
-        double x = offsets->plain[i].x_angstrom + perturbation * step;
-        double y = offsets->plain[i].y_angstrom + perturbation * step;
+        double x = offsets->plain[i].x_angstrom + perturbation * step.x_angstrom;
+        double y = offsets->plain[i].y_angstrom + perturbation * step.y_angstrom;
         offsets->coarse[i] = (firn_offset){x, y};
         for (int column = 0; column < split; column++)
             for (int row = 0; row < split; row++)
-                *child++ = (firn_offset){x + ((column + 0.5) / split - 0.5) * step,
-                                         y + ((row + 0.5) / split - 0.5) * step};
+                *child++ = (firn_offset){x + ((column + 0.5) / split - 0.5) * step.x_angstrom,
+                                         y + ((row + 0.5) / split - 0.5) * step.y_angstrom};
     }
+}
+
+firn_status firn_offsets_on_lattice(const firn_offset_lattice *lattice, int oversampling,
+                                    double perturbation, firn_offsets **out, firn_error *err)
+{
+    int count = list_points(lattice, NULL), split = 1 << oversampling;
+    size_t point_count = (size_t)count * (size_t)(2 + split * split);
+    assert(count > 0);
+    *out = malloc(sizeof **out + point_count * sizeof(firn_offset));
+    if (!*out)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing %d offsets", count);
+    firn_offset *points = (firn_offset *)(*out + 1);
+    **out = (firn_offsets){count, split * split, points, points + count, points + 2L * count};
+    list_points(lattice, points);
+    displace(*out, lattice->step, split, perturbation);
+    return FIRN_OK;
 }
 
 firn_status firn_offsets_create(double range_angstrom, double step_angstrom, int oversampling,
@@ -84,32 +96,18 @@ firn_status firn_offsets_create(double range_angstrom, double step_angstrom, int
                          "the offset range (%g A) must not be negative, and the offset step (%g A) "
                          "must be positive",
                          range_angstrom, step_angstrom);
-    double side = ldexp(2 * ceil(range_angstrom / step_angstrom) + 1, oversampling);
-    if (side * side > LARGEST_OFFSET_COUNT)
+    double reach = ceil(range_angstrom / step_angstrom), side = ldexp(2 * reach + 1, oversampling);
+    if (side * side > FIRN_LARGEST_OFFSET_COUNT)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "an offset range of %g A in steps of %g A, at oversampling %d, has too "
                          "many offsets to search; use a larger step or a smaller range",
                          range_angstrom, step_angstrom, oversampling);
-
-    int count = list_disc(range_angstrom, step_angstrom, NULL), split = 1 << oversampling;
-    assert(count > 0);
-    firn_offsets *offsets = malloc(sizeof *offsets);
-    firn_offset *points = calloc((size_t)count * (size_t)(2 + split * split), sizeof *points);
-    if (!offsets || !points) {
-        free(offsets);
-        free(points);
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing %d offsets", count);
-    }
-    *offsets = (firn_offsets){count, split * split, points, points + count, points + 2 * count};
-    list_disc(range_angstrom, step_angstrom, offsets->plain);
-    displace(offsets, step_angstrom, split, perturbation);
-    *out = offsets;
-    return FIRN_OK;
+    firn_offset_lattice disc = {
+        {step_angstrom, step_angstrom}, (int)reach, (int)reach, range_angstrom};
+    return firn_offsets_on_lattice(&disc, oversampling, perturbation, out, err);
 }
 
 void firn_offsets_free(firn_offsets *offsets)
 {
-    if (offsets)
-        free(offsets->plain);
     free(offsets);
 }

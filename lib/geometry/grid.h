@@ -7,10 +7,6 @@
 #include "base/error.h"
 #include "geometry/orientation_math.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The nominal angular step, 60 / 2^order. */
 double firn_healpix_step_deg(int healpix_order);
 
@@ -43,10 +39,21 @@ FIRN_NODISCARD firn_status firn_offsets_create(double range_angstrom, double ste
                                                int oversampling, double perturbation,
                                                firn_offsets **out, firn_error *err);
 
-void firn_offsets_free(firn_offsets *offsets); /* accepts NULL */
+/* Fine offsets; far beyond any search that could finish. */
+#define FIRN_LARGEST_OFFSET_COUNT 1.6e7
 
-#ifdef __cplusplus
-}
-#endif
+/* The points up to so many steps from the origin along x and y, as far as they are within range. */
+typedef struct {
+    firn_offset step;
+    int reach_x, reach_y;
+    double range_angstrom;
+} firn_offset_lattice;
+
+/* The same for any lattice whose steps and size the caller has checked. */
+FIRN_NODISCARD firn_status firn_offsets_on_lattice(const firn_offset_lattice *lattice,
+                                                   int oversampling, double perturbation,
+                                                   firn_offsets **out, firn_error *err);
+
+void firn_offsets_free(firn_offsets *offsets); /* accepts NULL */
 
 #endif

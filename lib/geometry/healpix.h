@@ -4,7 +4,6 @@
 #define FIRN_GEOMETRY_HEALPIX_H
 
 #include "geometry/orientation_math.h"
-#include "geometry/rotation.h"
 
 enum { FIRN_HEALPIX_FACES = 12 };
 

@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/sort.h"
 #include "geometry/healpix.h"
-
-#define CUT_OFF_SIGMAS 3
 
 /* Widens bounds that only decide where to look, so that rounding loses no candidate. */
 #define SLACK_RAD 1e-7
@@ -19,7 +18,6 @@ typedef struct {
     firn_vector centre;
     double sigma_rad;
     firn_candidate_list *list;
-    bool out_of_memory;
 } query;
 
 void firn_candidate_list_release(firn_candidate_list *list)
@@ -28,24 +26,26 @@ void firn_candidate_list_release(firn_candidate_list *list)
     *list = (firn_candidate_list){0};
 }
 
-bool firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight)
+void firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight)
 {
+    if (log_weight == -INFINITY || list->out_of_memory)
+        return;
     if (list->count == list->capacity) {
         int64_t capacity = 2 * list->capacity + 256;
         firn_candidate *items = realloc(list->items, (size_t)capacity * sizeof *items);
+        list->out_of_memory = !items;
         if (!items)
-            return false;
+            return;
         list->items = items;
         list->capacity = capacity;
     }
     list->items[list->count++] = (firn_candidate){index, (float)log_weight};
-    return true;
 }
 
-firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t first,
-                                          bool out_of_memory, firn_error *err)
+firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t first, firn_error *err)
 {
-    if (out_of_memory) {
+    if (list->out_of_memory) {
+        list->out_of_memory = false;
         list->count = first;
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory listing a local search");
     }
@@ -61,28 +61,9 @@ firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t fir
 static firn_status append_all(firn_candidate_list *list, int32_t count, firn_error *err)
 {
     int64_t first = list->count;
-    bool fits = true;
-    for (int32_t i = 0; i < count && fits; i++)
-        fits = firn_candidate_list_append(list, i, 0);
-    return firn_candidate_list_normalise(list, first, !fits, err);
-}
-
-/* A grid point exactly at the cut-off is outside, however its distance was rounded. */
-static bool within_cut_off(double difference, double sigma)
-{
-    return difference < CUT_OFF_SIGMAS * sigma * (1 - 1e-10);
-}
-
-static double log_gaussian(double difference, double sigma)
-{
-    return -0.5 * (difference / sigma) * (difference / sigma);
-}
-
-static void consider(query *q, int32_t index, double difference_rad)
-{
-    if (within_cut_off(difference_rad, q->sigma_rad) &&
-        !firn_candidate_list_append(q->list, index, log_gaussian(difference_rad, q->sigma_rad)))
-        q->out_of_memory = true;
+    for (int32_t i = 0; i < count; i++)
+        firn_candidate_list_append(list, i, 0);
+    return firn_candidate_list_normalise(list, first, err);
 }
 
 /* ---- Both angles: a cap around each symmetry mate of the centre, ring by ring ---- */
@@ -123,7 +104,9 @@ static void search_ring(query *q, const mate_list *mates, int mate, const firn_r
         double rot = (position + ring->phase) * step_rad;
         firn_vector d = {ring->sin_tilt * cos(rot), ring->sin_tilt * sin(rot), ring->cos_tilt};
         if (mates->count == 1 || belongs_to(mates, mate, d))
-            consider(q, index, firn_vector_angle_rad(d, mates->vectors[mate]));
+            firn_candidate_list_append(
+                q->list, index,
+                firn_log_prior(firn_vector_angle_rad(d, mates->vectors[mate]), q->sigma_rad));
     }
 }
 
@@ -150,7 +133,7 @@ static void search_cap(query *q, const mate_list *mates, int mate, double radius
 static void search_caps(query *q)
 {
     const firn_symmetry *symmetry = q->directions->symmetry;
-    double radius_rad = fmin(CUT_OFF_SIGMAS * q->sigma_rad + SLACK_RAD, FIRN_PI);
+    double radius_rad = fmin(FIRN_CUT_OFF_SIGMAS * q->sigma_rad + SLACK_RAD, FIRN_PI);
     mate_list mates;
     mates.count = 0;
     for (int g = 0; g < symmetry->order; g++) {
@@ -218,9 +201,10 @@ static void search_tree(query *q, int order, int32_t first_pixel, int count)
 {
     branch open[FIRN_HEALPIX_FACES];
     int open_count = open_branches(q, order, first_pixel, count, open);
-    for (int i = 0; i < open_count && within_cut_off(open[i].bound_rad, q->sigma_rad); i++) {
+    for (int i = 0; i < open_count && open[i].bound_rad < FIRN_CUT_OFF_SIGMAS * q->sigma_rad; i++) {
         if (order == q->directions->healpix_order)
-            consider(q, open[i].first, open[i].bound_rad);
+            firn_candidate_list_append(q->list, open[i].first,
+                                       firn_log_prior(open[i].bound_rad, q->sigma_rad));
         else
             search_tree(q, order + 1, 4 * open[i].pixel, 4);
     }
@@ -272,12 +256,12 @@ firn_status firn_local_directions(const firn_directions *directions, firn_euler 
         search_caps(&q);
     else
         search_tree(&q, 0, 0, FIRN_HEALPIX_FACES);
-    if (list->count == first && !q.out_of_memory) {
+    if (list->count == first) {
         branch nearest = {.bound_rad = INFINITY};
         find_nearest(&q, 0, 0, FIRN_HEALPIX_FACES, &nearest);
-        q.out_of_memory = !firn_candidate_list_append(list, nearest.first, 0);
+        firn_candidate_list_append(list, nearest.first, 0);
     }
-    return firn_candidate_list_normalise(list, first, q.out_of_memory, err);
+    return firn_candidate_list_normalise(list, first, err);
 }
 
 /* ---- Relaxed symmetry ---- */
@@ -310,8 +294,8 @@ static int compare_candidates(const void *left, const void *right)
 {
     const firn_candidate *a = left, *b = right;
     if (a->index != b->index)
-        return a->index < b->index ? -1 : 1;
-    return (a->prior > b->prior) - (a->prior < b->prior);
+        return FIRN_ORDER(a->index, b->index);
+    return FIRN_ORDER(a->prior, b->prior);
 }
 
 static void merge_repeats(firn_candidate_list *list, int64_t first)
@@ -331,26 +315,23 @@ static void merge_repeats(firn_candidate_list *list, int64_t first)
 firn_status firn_relax_directions(const firn_directions *directions, int fold, int64_t first,
                                   firn_candidate_list *list, firn_error *err)
 {
-    bool fits = true;
-    for (int64_t i = first, end = list->count; i < end && fits; i++) {
+    for (int64_t i = first, end = list->count; i < end; i++) {
         firn_candidate own = list->items[i];
         firn_direction mate =
             firn_healpix_direction(directions->healpix_order, directions->pixels[own.index]);
-        for (int turn = 1; turn < fold && fits; turn++) {
+        for (int turn = 1; turn < fold; turn++) {
             mate.rot_rad += 2 * FIRN_PI / fold;
-            fits = firn_candidate_list_append(list, nearest_to_ring_point(directions, mate),
-                                              own.prior);
+            firn_candidate_list_append(list, nearest_to_ring_point(directions, mate), own.prior);
         }
     }
     merge_repeats(list, first);
-    return firn_candidate_list_normalise(list, first, !fits, err);
+    return firn_candidate_list_normalise(list, first, err);
 }
 
 /* ---- In-plane angles ---- */
 
-/* The Gaussian repeats mode_count times in a turn, and an angle belongs to the nearest mode. */
-static firn_status append_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
-                               int mode_count, firn_candidate_list *list, firn_error *err)
+firn_status firn_multimodal_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
+                                 int mode_count, firn_candidate_list *list, firn_error *err)
 {
     if (!(sigma_psi_deg > 0))
         return append_all(list, psi_count, err);
@@ -360,31 +341,22 @@ static firn_status append_psis(int psi_count, double centre_psi_deg, double sigm
     double centre = (firn_wrap_deg(centre_psi_deg) + 720) * psi_count / 360;
     double sigma = sigma_psi_deg * psi_count / 360, period = (double)psi_count / mode_count;
     int64_t first = list->count, low = (int64_t)ceil(centre - period / 2), next = low;
-    bool fits = true;
     for (int mode = 0; mode < mode_count; mode++) {
-        double middle = centre + mode * period, reach = CUT_OFF_SIGMAS * sigma;
+        double middle = centre + mode * period, reach = FIRN_CUT_OFF_SIGMAS * sigma;
         int64_t end = mode + 1 < mode_count ? (int64_t)ceil(middle + period / 2) : low + psi_count;
         for (int64_t i = (int64_t)fmax((double)next, ceil(middle - reach));
-             i < end && (double)i <= middle + reach && fits; i++)
-            if (within_cut_off(fabs((double)i - middle), sigma))
-                fits = firn_candidate_list_append(list, (int32_t)(i % psi_count),
-                                                  log_gaussian((double)i - middle, sigma));
+             i < end && (double)i <= middle + reach; i++)
+            firn_candidate_list_append(list, (int32_t)(i % psi_count),
+                                       firn_log_prior((double)i - middle, sigma));
         next = end;
     }
-    if (list->count == first && fits)
-        fits =
-            firn_candidate_list_append(list, (int32_t)((int64_t)ceil(centre - 0.5) % psi_count), 0);
-    return firn_candidate_list_normalise(list, first, !fits, err);
+    if (list->count == first)
+        firn_candidate_list_append(list, (int32_t)((int64_t)ceil(centre - 0.5) % psi_count), 0);
+    return firn_candidate_list_normalise(list, first, err);
 }
 
 firn_status firn_local_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
                             firn_candidate_list *list, firn_error *err)
 {
-    return append_psis(psi_count, centre_psi_deg, sigma_psi_deg, 1, list, err);
-}
-
-firn_status firn_bimodal_psis(int psi_count, double centre_psi_deg, double sigma_psi_deg,
-                              firn_candidate_list *list, firn_error *err)
-{
-    return append_psis(psi_count, centre_psi_deg, sigma_psi_deg, 2, list, err);
+    return firn_multimodal_psis(psi_count, centre_psi_deg, sigma_psi_deg, 1, list, err);
 }

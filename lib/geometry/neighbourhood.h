@@ -9,24 +9,31 @@
 
 #include "geometry/directions.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+enum { FIRN_CUT_OFF_SIGMAS = 3 };
+
+/* The logarithm of that Gaussian, and -INFINITY from the cut-off on. A grid point exactly there is
+ * outside, however its distance was rounded. */
+static inline double firn_log_prior(double difference, double sigma)
+{
+    bool within = fabs(difference) < FIRN_CUT_OFF_SIGMAS * sigma * (1 - 1e-10);
+    return within ? -0.5 * (difference / sigma) * (difference / sigma) : -INFINITY;
+}
 
 /* Grows as needed. Start from {0}; set count to 0 to use it again. */
 typedef struct {
     firn_candidate *items;
     int64_t count, capacity;
+    bool out_of_memory; /* an append has failed, which firn_candidate_list_normalise reports */
 } firn_candidate_list;
 
 void firn_candidate_list_release(firn_candidate_list *list); /* leaves it empty and usable */
 
-/* False if memory is short. */
-bool firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight);
+/* Does nothing for a log_weight of -INFINITY, or once memory is short. */
+void firn_candidate_list_append(firn_candidate_list *list, int32_t index, double log_weight);
 
 /* Normalises the candidates from first on, or takes them back if the list could not hold them. */
 FIRN_NODISCARD firn_status firn_candidate_list_normalise(firn_candidate_list *list, int64_t first,
-                                                         bool out_of_memory, firn_error *err);
+                                                         firn_error *err);
 
 /* Appends indices into directions, each once, in an order that depends only on the arguments.
  * With both sigmas set, the Gaussian has the larger one, and is in the angle between the centre and
@@ -44,19 +51,15 @@ FIRN_NODISCARD firn_status firn_local_psis(int psi_count, double centre_psi_deg,
                                            double sigma_psi_deg, firn_candidate_list *list,
                                            firn_error *err);
 
-/* The same with a second Gaussian of equal weight at the opposite angle. */
-FIRN_NODISCARD firn_status firn_bimodal_psis(int psi_count, double centre_psi_deg,
-                                             double sigma_psi_deg, firn_candidate_list *list,
-                                             firn_error *err);
+/* The same with mode_count equal Gaussians, evenly spaced. An angle belongs to the nearest. */
+FIRN_NODISCARD firn_status firn_multimodal_psis(int psi_count, double centre_psi_deg,
+                                                double sigma_psi_deg, int mode_count,
+                                                firn_candidate_list *list, firn_error *err);
 
 /* Shares the prior of each of the list's directions from `first` on equally with the directions
  * nearest to its mates under fold-fold symmetry about z, which `directions` must not have. */
 FIRN_NODISCARD firn_status firn_relax_directions(const firn_directions *directions, int fold,
                                                  int64_t first, firn_candidate_list *list,
                                                  firn_error *err);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

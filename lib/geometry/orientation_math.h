@@ -3,7 +3,7 @@
 #ifndef FIRN_GEOMETRY_ORIENTATION_MATH_H
 #define FIRN_GEOMETRY_ORIENTATION_MATH_H
 
-#include "base/math.h"
+#include "geometry/rotation.h"
 
 /* Coarse orientations are (nested HEALPix pixel, psi index). With f = 2^oversampling each has f^3
  * children, numbered (child pixel) * f + (child psi). With the order FIRN_IN_PLANE the only
@@ -67,18 +67,9 @@ FIRN_MATH firn_matrix firn_grid_orientation(const firn_orientation_grid *grid, i
                                    ((int64_t)pixel << (2 * levels)) + (number >> levels));
     double steps = psi_index + ((number & (split - 1)) + 0.5) / split - 0.5;
     double psi = 2 * FIRN_PI * steps / grid->psi_count;
-    double ca = cos(d.rot_rad), sa = sin(d.rot_rad), cg = cos(psi), sg = sin(psi);
-    double cb = d.cos_tilt, sb = d.sin_tilt;
-    double plain[3][3] = {{cg * cb * ca - sg * sa, cg * cb * sa + sg * ca, -cg * sb},
-                          {-sg * cb * ca - cg * sa, -sg * cb * sa + cg * ca, sg * sb},
-                          {sb * ca, sb * sa, cb}};
-    firn_matrix result;
-    for (int i = 0; i < 3; i++)
-        for (int j = 0; j < 3; j++)
-            result.m[i][j] = plain[i][0] * grid->perturbation.m[0][j] +
-                             plain[i][1] * grid->perturbation.m[1][j] +
-                             plain[i][2] * grid->perturbation.m[2][j];
-    return result;
+    firn_matrix plain = firn_euler_matrix(cos(d.rot_rad), sin(d.rot_rad), d.cos_tilt, d.sin_tilt,
+                                          cos(psi), sin(psi));
+    return firn_matrix_product(&plain, &grid->perturbation);
 }
 
 #endif

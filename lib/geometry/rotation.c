@@ -7,11 +7,7 @@ firn_matrix firn_euler_to_matrix(firn_euler angles)
 {
     double rot = angles.rot_deg * FIRN_RAD_PER_DEG, tilt = angles.tilt_deg * FIRN_RAD_PER_DEG;
     double psi = angles.psi_deg * FIRN_RAD_PER_DEG;
-    double ca = cos(rot), sa = sin(rot), cb = cos(tilt), sb = sin(tilt);
-    double cg = cos(psi), sg = sin(psi);
-    return (firn_matrix){{{cg * cb * ca - sg * sa, cg * cb * sa + sg * ca, -cg * sb},
-                          {-sg * cb * ca - cg * sa, -sg * cb * sa + cg * ca, sg * sb},
-                          {sb * ca, sb * sa, cb}}};
+    return firn_euler_matrix(cos(rot), sin(rot), cos(tilt), sin(tilt), cos(psi), sin(psi));
 }
 
 firn_euler firn_matrix_to_euler(const firn_matrix *a)
@@ -41,16 +37,6 @@ double firn_wrap_deg(double angle_deg)
 firn_matrix firn_matrix_identity(void)
 {
     return (firn_matrix){{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-}
-
-firn_matrix firn_matrix_product(const firn_matrix *left, const firn_matrix *right)
-{
-    firn_matrix product;
-    for (int i = 0; i < 3; i++)
-        for (int j = 0; j < 3; j++)
-            product.m[i][j] = left->m[i][0] * right->m[0][j] + left->m[i][1] * right->m[1][j] +
-                              left->m[i][2] * right->m[2][j];
-    return product;
 }
 
 firn_matrix firn_matrix_transpose(const firn_matrix *a)

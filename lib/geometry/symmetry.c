@@ -3,8 +3,9 @@
 #include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "base/alloc.h"
 
 #define GOLDEN_RATIO 1.61803398874989484820
 
@@ -182,13 +183,11 @@ firn_status firn_symmetry_create(const char *name, firn_symmetry **out, firn_err
     if (order == 0)
         return refuse(name, parts, err);
 
-    firn_symmetry *symmetry = calloc(1, sizeof *symmetry);
-    firn_matrix *operators = calloc((size_t)order, sizeof *operators);
-    if (!symmetry || !operators) {
-        free(symmetry);
-        free(operators);
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for symmetry '%s'", name);
-    }
+    firn_symmetry *symmetry =
+        firn_allocate(1, sizeof *symmetry + (size_t)order * sizeof(firn_matrix), err);
+    if (!symmetry)
+        return FIRN_NO_MEMORY;
+    firn_matrix *operators = (firn_matrix *)(symmetry + 1);
     *symmetry = (firn_symmetry){
         .name = {parts.family}, .family = parts.family, .order = order, .operators = operators};
     if (number > 0)
@@ -210,8 +209,6 @@ firn_status firn_symmetry_create(const char *name, firn_symmetry **out, firn_err
 
 void firn_symmetry_free(firn_symmetry *symmetry)
 {
-    if (symmetry)
-        free(symmetry->operators);
     free(symmetry);
 }
 
@@ -223,21 +220,6 @@ double firn_symmetry_depth(const firn_symmetry *symmetry, firn_vector direction)
         depth = height < depth ? height : depth;
     }
     return depth;
-}
-
-firn_matrix firn_symmetry_fold(const firn_symmetry *symmetry, const firn_matrix *a)
-{
-    firn_matrix best = *a;
-    double best_depth = firn_symmetry_depth(symmetry, firn_matrix_row(a, 2));
-    for (int i = 1; i < symmetry->order && best_depth < 0; i++) {
-        firn_matrix mate = firn_matrix_product(a, &symmetry->operators[i]);
-        double depth = firn_symmetry_depth(symmetry, firn_matrix_row(&mate, 2));
-        if (depth > best_depth) {
-            best = mate;
-            best_depth = depth;
-        }
-    }
-    return best;
 }
 
 static double sum_of_row_angles(const firn_matrix *a, const firn_matrix *b, const firn_matrix *turn)

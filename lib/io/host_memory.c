@@ -7,12 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/math.h"
 #include "base/text.h"
-
-static int64_t lower(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 /* A file that is absent or says "max" sets no limit. */
 static int64_t read_limit(const char *root, const char *controller, const char *group,
@@ -34,10 +30,10 @@ static int64_t lowest_limit_upwards(const char *root, bool version_2, char *grou
     int64_t limit = INT64_MAX;
     for (;;) {
         if (version_2) {
-            limit = lower(limit, read_limit(root, "", group, "memory.max"));
-            limit = lower(limit, read_limit(root, "", group, "memory.high"));
+            limit = firn_least(limit, read_limit(root, "", group, "memory.max"));
+            limit = firn_least(limit, read_limit(root, "", group, "memory.high"));
         } else {
-            limit = lower(limit, read_limit(root, "/memory", group, "memory.limit_in_bytes"));
+            limit = firn_least(limit, read_limit(root, "/memory", group, "memory.limit_in_bytes"));
         }
         char *slash = strrchr(group, '/');
         if (!slash)
@@ -59,7 +55,7 @@ int64_t firn_cgroup_limit_bytes(const char *list_path, const char *root)
         const char *controllers = strsep(&rest, ":");
         char *group = strsep(&rest, "\n");
         if (group && (controllers[0] == '\0' || strstr(controllers, "memory")))
-            limit = lower(limit, lowest_limit_upwards(root, controllers[0] == '\0', group));
+            limit = firn_least(limit, lowest_limit_upwards(root, controllers[0] == '\0', group));
     }
     (void)fclose(list);
     return limit;
@@ -68,7 +64,7 @@ int64_t firn_cgroup_limit_bytes(const char *list_path, const char *root)
 int64_t firn_host_memory_bytes(void)
 {
     int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    return lower(machine, firn_cgroup_limit_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return firn_least(machine, firn_cgroup_limit_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
 }
 
 firn_status firn_host_memory_check(const char *work, double bytes, const char *remedy,

@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "io/mrc_header.h"
 #include "io/tiff.h"
 
 struct firn_image_file {
@@ -58,7 +57,8 @@ static firn_status inspect(firn_image_file *file, firn_error *err)
     if (firn_read_patiently(file->descriptor, 0, start, sizeof start) < 0)
         return fail_to_read(file, err);
     if (firn_looks_like_tiff(start))
-        return firn_tiff_open(file->path, &file->layout, &file->tiff, err);
+        return firn_tiff_open(file->path, file->descriptor, info.st_size, &file->layout,
+                              &file->tiff, err);
 
     FIRN_TRY(firn_mrc_read_large(file->path, &file->header, NULL, err));
     file->is_read_whole = firn_looks_gzipped(start, sizeof start) || file->header.axes[0] != 0 ||
@@ -127,9 +127,9 @@ void firn_image_file_close(firn_image_file *file)
 {
     if (!file)
         return;
+    firn_tiff_close(file->tiff);
     if (file->descriptor >= 0)
         close(file->descriptor);
-    firn_tiff_close(file->tiff);
     firn_mrc_free(&file->whole);
     free(file->path);
     free(file);

@@ -2,16 +2,13 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "io/host_memory.h"
-#include "io/mrc_header.h"
 
 enum { SMALL_BYTES = 1 << 24 }; /* not worth a look at the limit on memory */
 
@@ -52,30 +49,15 @@ static firn_status skip_to(source *in, int64_t position, firn_error *err)
     return FIRN_OK;
 }
 
-/* The length of a plain file; negative for one that is gzipped or a pipe. */
-static int64_t plain_bytes(const char *path)
-{
-    struct stat info;
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
-        return -1;
-    unsigned char start[2] = {0};
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return -1;
-    size_t length = fread(start, 1, sizeof start, file);
-    (void)fclose(file);
-    return firn_looks_gzipped(start, length) ? -1 : info.st_size;
-}
-
 static firn_status read_header(source *in, firn_error *err)
 {
     unsigned char bytes[FIRN_MRC_HEADER_BYTES];
     size_t received = 0;
     FIRN_TRY(take_some(in, bytes, sizeof bytes, &received, err));
-    FIRN_TRY((in->large ? firn_mrc_header_parse_large
-                        : firn_mrc_header_parse)(bytes, (int64_t)received, &in->header, err));
+    int largest_px = in->large ? FIRN_LARGEST_MICROGRAPH : FIRN_LARGEST_BOX;
+    FIRN_TRY(firn_mrc_header_parse(bytes, (int64_t)received, largest_px, &in->header, err));
 
-    int64_t file_bytes = plain_bytes(in->path);
+    int64_t file_bytes = firn_reader_plain_bytes(in->reader);
     in->size_checked = file_bytes >= 0;
     return in->size_checked ? firn_mrc_header_check_size(&in->header, file_bytes, err) : FIRN_OK;
 }

@@ -6,14 +6,7 @@
 #ifndef FIRN_IO_MRC_H
 #define FIRN_IO_MRC_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/error.h"
-#include "io/mrc_origin.h"
-
-/* Along an edge, in pixels: of a particle or a map, and of a micrograph or any other image. */
-enum { FIRN_LARGEST_BOX = 4096, FIRN_LARGEST_MICROGRAPH = 32000 };
+#include "io/mrc_header.h"
 
 /* A map, or nz images. */
 typedef struct {
@@ -33,6 +26,11 @@ static inline firn_map_frame firn_mrc_frame(const firn_mrc *mrc)
  * ":mrcs", and "3@path" reads only the third section. *out is empty on failure. */
 FIRN_NODISCARD firn_status firn_mrc_read(const char *path, firn_mrc *out, firn_error *err);
 
+/* The same for a plain path and edges up to FIRN_LARGEST_MICROGRAPH. With NULL for out it stops
+ * after the header. */
+FIRN_NODISCARD firn_status firn_mrc_read_large(const char *path, firn_mrc_header *header,
+                                               firn_mrc *out, firn_error *err);
+
 /* The same for a reference or a mask: it must be a cube of finite values. One that is all zero is
  * an error unless allow_zero is set, as it is for the emptied class of a checkpoint. */
 FIRN_NODISCARD firn_status firn_mrc_read_map(const char *path, bool allow_zero, firn_mrc *out,
@@ -43,22 +41,6 @@ FIRN_NODISCARD firn_status firn_mrc_read_oblong_map(const char *path, bool allow
                                                     firn_mrc *out, firn_error *err);
 
 void firn_mrc_free(firn_mrc *mrc); /* frees the values; accepts an empty one */
-
-/* What a file to be written holds. */
-typedef struct {
-    int nx, ny, nz;
-    double pixel_angstrom;
-    bool is_stack; /* nz images, such as one micrograph, and not a map */
-    bool float16;  /* mode 12; a value beyond +-65504 is a FIRN_NUMERIC_ERROR */
-    firn_map_origin origin;
-    firn_voxel_shape voxel;
-} firn_mrc_layout;
-
-static inline firn_map_frame firn_layout_frame(const firn_mrc_layout *layout)
-{
-    return (firn_map_frame){
-        {layout->nx, layout->ny, layout->nz}, layout->pixel_angstrom, layout->origin};
-}
 
 /* Writing is atomic, borrows the values for the call, and may happen on any thread. Values that
  * are not finite are refused with FIRN_NUMERIC_ERROR. The same values give the same bytes. Long

@@ -119,8 +119,8 @@ static firn_voxel_shape read_voxel_shape(const stored_header *stored, const doub
     return voxel;
 }
 
-static firn_status parse(const void *bytes, int64_t byte_count, int largest_px,
-                         firn_mrc_header *out, firn_error *err)
+firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count, int largest_px,
+                                  firn_mrc_header *out, firn_error *err)
 {
     if (byte_count < FIRN_MRC_HEADER_BYTES)
         return firn_fail(err, FIRN_BAD_INPUT,
@@ -153,18 +153,6 @@ static firn_status parse(const void *bytes, int64_t byte_count, int largest_px,
     }
     out->voxel = read_voxel_shape(&stored, out->pixel_angstrom);
     return FIRN_OK;
-}
-
-firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count, firn_mrc_header *out,
-                                  firn_error *err)
-{
-    return parse(bytes, byte_count, FIRN_LARGEST_BOX, out, err);
-}
-
-firn_status firn_mrc_header_parse_large(const void *bytes, int64_t byte_count, firn_mrc_header *out,
-                                        firn_error *err)
-{
-    return parse(bytes, byte_count, FIRN_LARGEST_MICROGRAPH, out, err);
 }
 
 firn_status firn_mrc_header_check_size(const firn_mrc_header *header, int64_t file_bytes,

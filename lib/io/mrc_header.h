@@ -2,10 +2,30 @@
 #ifndef FIRN_IO_MRC_HEADER_H
 #define FIRN_IO_MRC_HEADER_H
 
-#include "io/mrc.h"
+#include "base/error.h"
+#include "io/mrc_origin.h"
 #include "io/pixels.h"
 
 enum { FIRN_MRC_HEADER_BYTES = 1024 };
+
+/* Along an edge, in pixels: of a particle or a map, and of a micrograph or any other image. */
+enum { FIRN_LARGEST_BOX = 4096, FIRN_LARGEST_MICROGRAPH = 32000 };
+
+/* What a file to be written holds. */
+typedef struct {
+    int nx, ny, nz;
+    double pixel_angstrom;
+    bool is_stack; /* nz images, such as one micrograph, and not a map */
+    bool float16;  /* mode 12; a value beyond +-65504 is a FIRN_NUMERIC_ERROR */
+    firn_map_origin origin;
+    firn_voxel_shape voxel;
+} firn_mrc_layout;
+
+static inline firn_map_frame firn_layout_frame(const firn_mrc_layout *layout)
+{
+    return (firn_map_frame){
+        {layout->nx, layout->ny, layout->nz}, layout->pixel_angstrom, layout->origin};
+}
 
 typedef struct {
     int columns, rows, sections;
@@ -17,17 +37,11 @@ typedef struct {
     int64_t data_offset, section_bytes;
 } firn_mrc_header;
 
-/* Errors here do not name the file. byte_count is how much of the header could be read. */
+/* Errors here do not name the file. byte_count is how much of the header could be read, and
+ * largest_px is FIRN_LARGEST_BOX or FIRN_LARGEST_MICROGRAPH. */
 FIRN_NODISCARD firn_status firn_mrc_header_parse(const void *bytes, int64_t byte_count,
-                                                 firn_mrc_header *out, firn_error *err);
-
-/* The same with edges up to FIRN_LARGEST_MICROGRAPH in place of FIRN_LARGEST_BOX. */
-FIRN_NODISCARD firn_status firn_mrc_header_parse_large(const void *bytes, int64_t byte_count,
-                                                       firn_mrc_header *out, firn_error *err);
-
-/* firn_mrc_read with that limit, for image_file.h. With NULL for out it stops after the header. */
-FIRN_NODISCARD firn_status firn_mrc_read_large(const char *path, firn_mrc_header *header,
-                                               firn_mrc *out, firn_error *err);
+                                                 int largest_px, firn_mrc_header *out,
+                                                 firn_error *err);
 
 /* No header that can be read starts as gzip data do. */
 static inline bool firn_looks_gzipped(const unsigned char *bytes, size_t byte_count)

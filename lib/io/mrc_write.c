@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "io/mrc_header.h"
 
 enum { PIECE = 1 << 15 }; /* values measured and converted at a time */
 

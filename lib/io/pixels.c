@@ -5,10 +5,9 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
-#define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
-#else
-#define WIDEST_VECTORS
 #endif
+
+#include "base/math.h"
 
 /* Pixels handled at a time: they fit the first cache, and their sums a float. */
 enum { RUN = 2048 };
@@ -115,8 +114,8 @@ typedef union {
     uint32_t uint32[RUN];
 } stored_run;
 
-WIDEST_VECTORS static void decode_run(firn_pixel_format format, stored_run *restrict run,
-                                      size_t count, float *restrict values)
+FIRN_WIDE_CLONES static void decode_run(firn_pixel_format format, stored_run *restrict run,
+                                        size_t count, float *restrict values)
 {
     if (format.swapped && firn_pixels_bytes(format, 2) == 4)
         for (size_t i = 0; i < count; i++)
@@ -175,8 +174,8 @@ typedef struct {
     double count, sum, squares;
 } moments;
 
-WIDEST_VECTORS static void add_run(const float *values, size_t count, float pivot, moments *total,
-                                   firn_pixel_statistics *statistics)
+FIRN_WIDE_CLONES static void add_run(const float *values, size_t count, float pivot, moments *total,
+                                     firn_pixel_statistics *statistics)
 {
     float sum = 0, squares = 0, least = statistics->minimum, most = statistics->maximum;
 #pragma omp simd reduction(+ : sum, squares) reduction(min : least) reduction(max : most)
@@ -192,8 +191,8 @@ WIDEST_VECTORS static void add_run(const float *values, size_t count, float pivo
     *total = (moments){total->count + (double)count, total->sum + sum, total->squares + squares};
 }
 
-WIDEST_VECTORS static void add_marked_run(const float *values, const uint8_t *marks, size_t count,
-                                          float pivot, moments *total)
+FIRN_WIDE_CLONES static void add_marked_run(const float *values, const uint8_t *marks, size_t count,
+                                            float pivot, moments *total)
 {
     float sum = 0, squares = 0;
     int marked = 0;

@@ -3,11 +3,9 @@
 #include <assert.h>
 #include <png.h>
 #include <setjmp.h>
-#include <stdlib.h>
 #include <zlib.h>
 
 #include "base/file.h"
-#include "base/text.h"
 
 static void append_bytes(png_structp png, png_bytep bytes, size_t size)
 {
@@ -47,48 +45,38 @@ static void write_rows(png_structp png, png_infop info, const firn_picture *pict
     png_write_end(png, info);
 }
 
-static firn_status write_guarded(png_structp png, png_infop info, const firn_picture *picture)
+static firn_status write_guarded(png_structp png, png_infop info, const firn_picture *picture,
+                                 firn_text *bytes)
 {
     if (setjmp(png_jmpbuf(png)))
         return FIRN_BAD_INPUT;
+    png_set_write_fn(png, bytes, append_bytes, flush_nothing);
     write_rows(png, info, picture);
     return FIRN_OK;
 }
 
-firn_status firn_png_encode(const firn_picture *picture, unsigned char **bytes, size_t *size,
-                            firn_error *err)
+firn_status firn_png_encode(const firn_picture *picture, firn_text *bytes, firn_error *err)
 {
     assert(picture->channels == 1 || picture->channels == 3);
-    firn_text encoded = {0};
     png_structp png =
         png_create_write_struct(PNG_LIBPNG_VER_STRING, err, take_error, ignore_warning);
     png_infop info = png ? png_create_info_struct(png) : NULL;
-    firn_status status;
-    if (info) {
-        png_set_write_fn(png, &encoded, append_bytes, flush_nothing);
-        status = write_guarded(png, info, picture);
-    } else {
-        status = firn_fail(err, FIRN_NO_MEMORY, "no memory to encode a PNG picture");
-    }
+    firn_status status = info ? write_guarded(png, info, picture, bytes)
+                              : firn_fail(err, FIRN_NO_MEMORY, "no memory to encode a PNG picture");
     png_destroy_write_struct(&png, &info);
     if (status == FIRN_OK)
-        status = firn_text_check(&encoded, err);
+        status = firn_text_check(bytes, err);
     if (status != FIRN_OK)
-        firn_text_free(&encoded);
-    *bytes = (unsigned char *)encoded.bytes;
-    *size = encoded.length;
+        firn_text_free(bytes);
     return status;
 }
 
 firn_status firn_png_write(const char *path, const firn_picture *picture, firn_error *err)
 {
-    unsigned char *bytes = NULL;
-    size_t size = 0;
-    firn_status status = firn_png_encode(picture, &bytes, &size, err);
+    firn_text bytes = {0};
+    firn_status status = firn_png_encode(picture, &bytes, err);
     if (status == FIRN_OK)
-        status = firn_file_write(path, bytes, size, err);
-    else
-        firn_error_context(err, "'%s'", path);
-    free(bytes);
+        return firn_file_write_text(path, &bytes, err);
+    firn_error_context(err, "'%s'", path);
     return status;
 }

@@ -2,10 +2,9 @@
 #ifndef FIRN_IO_PNG_H
 #define FIRN_IO_PNG_H
 
-#include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/text.h"
 
 typedef struct {
     int width, height;
@@ -13,9 +12,9 @@ typedef struct {
     const uint8_t *pixels; /* the top row first, without gaps; borrowed */
 } firn_picture;
 
-/* The caller frees *bytes, which is NULL on failure. */
-FIRN_NODISCARD firn_status firn_png_encode(const firn_picture *picture, unsigned char **bytes,
-                                           size_t *size, firn_error *err);
+/* *bytes starts as {0}. The caller frees it; it is empty on failure. */
+FIRN_NODISCARD firn_status firn_png_encode(const firn_picture *picture, firn_text *bytes,
+                                           firn_error *err);
 
 /* Atomic. */
 FIRN_NODISCARD firn_status firn_png_write(const char *path, const firn_picture *picture,

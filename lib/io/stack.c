@@ -43,7 +43,7 @@ static firn_status read_header(int descriptor, firn_mrc_header *header, firn_err
     if (firn_looks_gzipped(bytes, (size_t)length))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "the stack is gzipped, so its images cannot be read singly; unpack it");
-    FIRN_TRY(firn_mrc_header_parse(bytes, length, header, err));
+    FIRN_TRY(firn_mrc_header_parse(bytes, length, FIRN_LARGEST_BOX, header, err));
     if (header->axes[0] != 0 || header->axes[1] != 1)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "its axes are in the order %d, %d, %d, but a stack needs 1, 2, 3; correct "

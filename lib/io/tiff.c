@@ -2,19 +2,14 @@
 #include "io/tiff.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <tiffio.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/text.h"
-#include "io/pixels.h"
 
 enum { LARGEST_PIXEL_ANGSTROM = 10000 }; /* above this, a resolution is a printer's */
 
@@ -25,7 +20,7 @@ typedef struct {
 } page_shape;
 
 struct firn_tiff {
-    char *path;
+    const char *path;
     int descriptor;
     uint64_t bytes, position;
     int read_failure; /* an errno, or 0 */
@@ -198,8 +193,7 @@ static firn_status add_page(firn_tiff *tiff, firn_mrc_layout *layout, firn_error
     if (width != layout->nx || height != layout->ny)
         return firn_fail(err, FIRN_BAD_INPUT, "its size is %d x %d, but the first page is %d x %d",
                          width, height, layout->nx, layout->ny);
-    if ((count & (count - 1)) == 0)
-        FIRN_TRY(FIRN_RESIZE(tiff->page_offsets, 2 * (int64_t)count + 1, err));
+    FIRN_TRY(FIRN_GROW(tiff->page_offsets, count, err));
     tiff->page_offsets[count] = TIFFCurrentDirOffset(tiff->file);
     layout->nz = ++tiff->page_count;
     return FIRN_OK;
@@ -207,12 +201,7 @@ static firn_status add_page(firn_tiff *tiff, firn_mrc_layout *layout, firn_error
 
 static firn_status list_pages(firn_tiff *tiff, firn_mrc_layout *layout, firn_error *err)
 {
-    struct stat info;
     complaint[0] = '\0';
-    tiff->descriptor = open(tiff->path, O_RDONLY | O_CLOEXEC);
-    if (tiff->descriptor < 0 || fstat(tiff->descriptor, &info) != 0)
-        return firn_fail(err, FIRN_IO_ERROR, "cannot open it: %s", strerror(errno));
-    tiff->bytes = (uint64_t)info.st_size;
     /* Not mapped: a failed read must not be a signal. Nothing is written. */
     tiff->file = TIFFClientOpen(tiff->path, "rm", tiff, read_bytes, read_bytes, seek, leave_open,
                                 count_bytes, NULL, NULL);
@@ -236,18 +225,16 @@ static firn_status list_pages(firn_tiff *tiff, firn_mrc_layout *layout, firn_err
                                 : firn_fail(err, FIRN_BAD_INPUT, "it holds only thumbnails");
 }
 
-firn_status firn_tiff_open(const char *path, firn_mrc_layout *layout, firn_tiff **out,
-                           firn_error *err)
+firn_status firn_tiff_open(const char *path, int descriptor, int64_t file_bytes,
+                           firn_mrc_layout *layout, firn_tiff **out, firn_error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, take_over_messages);
     *out = NULL;
     firn_tiff *tiff = NULL;
     FIRN_TRY(FIRN_ALLOCATE(tiff, 1, err));
-    tiff->descriptor = -1;
-    firn_status status = firn_format(&tiff->path, err, "%s", path);
-    if (status == FIRN_OK)
-        status = check_reading(tiff, list_pages(tiff, layout, err), err);
+    *tiff = (firn_tiff){.path = path, .descriptor = descriptor, .bytes = (uint64_t)file_bytes};
+    firn_status status = check_reading(tiff, list_pages(tiff, layout, err), err);
     if (status == FIRN_OK) {
         *out = tiff;
     } else {
@@ -263,10 +250,7 @@ void firn_tiff_close(firn_tiff *tiff)
         return;
     if (tiff->file)
         TIFFClose(tiff->file);
-    if (tiff->descriptor >= 0)
-        close(tiff->descriptor);
     free(tiff->page_offsets);
-    free(tiff->path);
     free(tiff);
 }
 

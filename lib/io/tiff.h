@@ -16,10 +16,11 @@ bool firn_looks_like_tiff(const unsigned char start[4]);
  * or tiles, with any compression that libtiff knows. Thumbnails are not counted as pages. */
 typedef struct firn_tiff firn_tiff;
 
-/* Checks that every page is within the file, and describes them in *layout. The caller owns *out,
- * which is NULL on failure. */
-FIRN_NODISCARD firn_status firn_tiff_open(const char *path, firn_mrc_layout *layout,
-                                          firn_tiff **out, firn_error *err);
+/* Checks that every page is within the open file, and describes them in *layout. Borrows the path
+ * and the descriptor until the close. The caller owns *out, which is NULL on failure. */
+FIRN_NODISCARD firn_status firn_tiff_open(const char *path, int descriptor, int64_t file_bytes,
+                                          firn_mrc_layout *layout, firn_tiff **out,
+                                          firn_error *err);
 
 /* Pages count from 0. */
 FIRN_NODISCARD firn_status firn_tiff_read(firn_tiff *tiff, int page, float *values,

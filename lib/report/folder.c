@@ -44,8 +44,7 @@ static firn_status read_postprocess(const char *root, firn_job *job, firn_error 
                          "'%s' has no block data_fsc, so it is no result of post-processing",
                          path.text);
     }
-    firn_heading heading;
-    firn_heading_read(path.text, &heading);
+    firn_heading heading = firn_heading_read(path.text);
     firn_job_add_heading(job, &heading, "postprocess");
 
     firn_postprocess_results results = {.star = star};
@@ -69,8 +68,7 @@ static firn_job_path postprocess_root(const char *path)
     firn_job_path root;
     snprintf(root.text, sizeof root.text, "%s", path);
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
-        if (firn_ends_with(root.text, endings[i]))
-            root.text[strlen(root.text) - strlen(endings[i])] = '\0';
+        firn_cut_suffix(root.text, endings[i]);
     bool exists = firn_job_file(root.text, ".star").text[0] ||
                   firn_job_file(root.text, "_locres.mrc").text[0];
     return exists ? root : (firn_job_path){""};

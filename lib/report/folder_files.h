@@ -31,10 +31,6 @@ typedef struct {
     int count;
 } firn_saved_sets;
 
-/* Takes a root, a stem or a STAR file of a set apart. The caller frees set->stem. */
-FIRN_NODISCARD firn_status firn_saved_set_parse(const char *path, firn_saved_set *set,
-                                                firn_error *err);
-
 /* The set's model, or that of its first half. */
 firn_job_path firn_saved_set_model(const char *stem);
 
@@ -59,7 +55,8 @@ typedef struct {
     char arguments[8192];
 } firn_heading;
 
-void firn_heading_read(const char *path, firn_heading *heading);
+firn_heading firn_heading_read(const char *path);
+firn_heading firn_saved_set_heading(const firn_saved_set *set); /* of its optimiser file */
 
 /* Gives the job its program and, unless that is there already, its command. */
 void firn_job_add_heading(firn_job *job, const firn_heading *heading, const char *program_name);

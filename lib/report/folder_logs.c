@@ -25,11 +25,11 @@ static void copy_line(const char *line, char *to, size_t capacity)
     snprintf(to, capacity, "%.*s", (int)length, line);
 }
 
-void firn_heading_read(const char *path, firn_heading *heading)
+firn_heading firn_heading_read(const char *path)
 {
     static const char version_mark[] = "; version ";
-    heading->program[0] = heading->arguments[0] = '\0';
-    char text[sizeof heading->arguments] = "";
+    firn_heading heading = {"", ""};
+    char text[sizeof heading.arguments] = "";
     size_t size = 0;
     firn_error err;
     firn_reader *reader = NULL;
@@ -39,17 +39,18 @@ void firn_heading_read(const char *path, firn_heading *heading)
     char *line_end = strchr(text, '\n');
     bool ours = after(text, "# firn_");
     if (!was_read || !line_end || !(ours || after(text, "# RELION ")))
-        return;
+        return heading;
     *line_end = '\0';
     if (strncmp(line_end + 1, "# ", 2) == 0)
-        copy_line(line_end + 3, heading->arguments, sizeof heading->arguments);
+        copy_line(line_end + 3, heading.arguments, sizeof heading.arguments);
     const char *mark = strstr(text, version_mark);
     char version[64];
     copy_line(mark ? mark + strlen(version_mark) : "", version, sizeof version);
     const char *own_version = after(version, "firn-");
-    snprintf(heading->program, sizeof heading->program, "%s%s%s",
+    snprintf(heading.program, sizeof heading.program, "%s%s%s",
              ours || own_version ? "firn" : "RELION", mark ? " " : "",
              own_version ? own_version : version);
+    return heading;
 }
 
 void firn_job_add_heading(firn_job *job, const firn_heading *heading, const char *program_name)

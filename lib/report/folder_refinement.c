@@ -148,8 +148,7 @@ static firn_status read_set(const firn_saved_set *set, bool is_last, firn_job *j
 static firn_job_path continued_from(const firn_saved_set *set)
 {
     static const char option[] = "--continue ";
-    firn_heading heading;
-    firn_heading_read(firn_job_file(set->stem, "_optimiser.star").text, &heading);
+    firn_heading heading = firn_saved_set_heading(set);
     char *name = strstr(heading.arguments, option);
     if (!name)
         return (firn_job_path){""};
@@ -188,8 +187,7 @@ firn_status firn_job_read_sets(const firn_saved_sets *list, firn_job *job, firn_
         for (int i = 0; i < runs[r]->count && status == FIRN_OK; i++) {
             const firn_saved_set *set = &runs[r]->sets[i];
             status = excuse(read_set(set, i == runs[r]->count - 1, job, err), err);
-            firn_heading heading;
-            firn_heading_read(firn_job_file(set->stem, "_optimiser.star").text, &heading);
+            firn_heading heading = firn_saved_set_heading(set);
             firn_job_add_heading(job, &heading, "refine");
         }
         firn_saved_sets_release(&earlier[r]);

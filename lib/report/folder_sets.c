@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/sort.h"
 #include "report/folder_files.h"
 
 firn_job_path firn_job_file(const char *start, const char *ending)
@@ -45,14 +46,6 @@ static double written_seconds(const char *path)
 
 /* ---- Names ---- */
 
-static bool cut_ending(char *text, const char *ending)
-{
-    bool has = firn_ends_with(text, ending);
-    if (has)
-        text[strlen(text) - strlen(ending)] = '\0';
-    return has;
-}
-
 /* If the text's first *length bytes end with the mark and a number, takes those off. */
 static bool cut_number(const char *text, size_t *length, const char *mark, int *number)
 {
@@ -67,16 +60,17 @@ static bool cut_number(const char *text, size_t *length, const char *mark, int *
     return true;
 }
 
-firn_status firn_saved_set_parse(const char *path, firn_saved_set *set, firn_error *err)
+/* Takes a root, a stem or a STAR file of a set apart. The caller frees set->stem. */
+static firn_status parse_set(const char *path, firn_saved_set *set, firn_error *err)
 {
     static const char *const endings[] = {"_optimiser.star",   "_data.star",
                                           "_sampling.star",    "_half1_model.star",
                                           "_half2_model.star", "_model.star"};
     *set = (firn_saved_set){.number = FIRN_FINAL_SET};
     FIRN_TRY(firn_format(&set->stem, err, "%s", path));
-    cut_ending(set->stem, ".gz");
+    firn_cut_suffix(set->stem, ".gz");
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
-        if (cut_ending(set->stem, endings[i]))
+        if (firn_cut_suffix(set->stem, endings[i]))
             break;
     set->root_length = strlen(set->stem);
     cut_number(set->stem, &set->root_length, "_it", &set->number);
@@ -90,6 +84,11 @@ firn_job_path firn_saved_set_model(const char *stem)
 {
     firn_job_path path = firn_job_file(stem, "_model.star");
     return path.text[0] ? path : firn_job_file(stem, "_half1_model.star");
+}
+
+firn_heading firn_saved_set_heading(const firn_saved_set *set)
+{
+    return firn_heading_read(firn_job_file(set->stem, "_optimiser.star").text);
 }
 
 /* ---- Listing ---- */
@@ -108,7 +107,7 @@ static firn_status visit_folder(const char *folder, visitor visit, void *context
         char *path = NULL;
         status = firn_format(&path, err, "%s%s", folder, entry->d_name);
         if (status == FIRN_OK && entry->d_name[0] != '.') {
-            cut_ending(path, ".gz");
+            firn_cut_suffix(path, ".gz");
             status = visit(path, context, err);
         }
         free(path);
@@ -123,7 +122,7 @@ static firn_status collect_set(char *path, void *context, firn_error *err)
     if (!firn_ends_with(path, "_model.star") || firn_ends_with(path, "_half2_model.star"))
         return FIRN_OK;
     FIRN_TRY(FIRN_RESIZE(list->sets, list->count + 1, err));
-    FIRN_TRY(firn_saved_set_parse(path, &list->sets[list->count], err));
+    FIRN_TRY(parse_set(path, &list->sets[list->count], err));
     list->sets[list->count++].written_s = written_seconds(firn_job_file(path, "").text);
     return FIRN_OK;
 }
@@ -133,9 +132,9 @@ static int compare_sets(const void *first, const void *second)
 {
     const firn_saved_set *a = first, *b = second;
     if (a->number != b->number)
-        return a->number < b->number ? -1 : 1;
+        return FIRN_ORDER(a->number, b->number);
     if (a->root_length != b->root_length)
-        return a->root_length < b->root_length ? -1 : 1;
+        return FIRN_ORDER(a->root_length, b->root_length);
     return strcmp(a->stem, b->stem);
 }
 
@@ -152,20 +151,13 @@ static bool is_related(const firn_saved_set *a, const firn_saved_set *b)
     return a->family_length == b->family_length && memcmp(a->stem, b->stem, a->family_length) == 0;
 }
 
-static void read_heading(const firn_saved_set *set, firn_heading *heading)
-{
-    firn_heading_read(firn_job_file(set->stem, "_optimiser.star").text, heading);
-}
-
 /* Whether a longer, earlier run under the same root has left the set. Times alone would not do,
  * because copying a folder changes them. */
 static bool is_left_over(const firn_saved_set *set, const firn_saved_set *previous)
 {
     if (set->written_s >= previous->written_s)
         return false;
-    firn_heading own, other;
-    read_heading(set, &own);
-    read_heading(previous, &other);
+    firn_heading own = firn_saved_set_heading(set), other = firn_saved_set_heading(previous);
     return own.arguments[0] && strcmp(own.arguments, other.arguments) != 0 &&
            !strstr(own.arguments, "--continue") && !strstr(own.arguments, "--resume");
 }
@@ -199,7 +191,7 @@ firn_status firn_saved_sets_find(const char *path, firn_saved_sets *list, firn_e
             newest = &list->sets[i];
     bool is_folder = firn_ends_with(path, "/");
     firn_saved_set wanted;
-    FIRN_TRY(firn_saved_set_parse(is_folder ? newest->stem : path, &wanted, err));
+    FIRN_TRY(parse_set(is_folder ? newest->stem : path, &wanted, err));
     if (is_folder)
         wanted.number = FIRN_FINAL_SET;
     keep_line_to(&wanted, list);
@@ -227,9 +219,9 @@ static firn_status consider_postprocess(char *path, void *context, firn_error *e
     (void)err;
     const newest_root *newest = context;
     double written_s = 0;
-    if (cut_ending(path, "_locres.mrc"))
+    if (firn_cut_suffix(path, "_locres.mrc"))
         written_s = written_seconds(firn_job_file(path, "_locres.mrc").text);
-    else if (cut_ending(path, ".star") &&
+    else if (firn_cut_suffix(path, ".star") &&
              (firn_ends_with(path, "postprocess") || firn_job_file(path, "_fsc.xml").text[0]))
         written_s = written_seconds(firn_job_file(path, ".star").text);
     if (written_s > *newest->written_s) {

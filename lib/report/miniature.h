@@ -1,10 +1,19 @@
-/* A small copy of a map, and its shaded surface. Private to the pictures. */
+/* A small copy of a map, and its shaded surface. */
 #ifndef FIRN_REPORT_MINIATURE_H
 #define FIRN_REPORT_MINIATURE_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#include "report/pictures.h"
+#include "base/error.h"
+
+typedef struct {
+    const float *values; /* a cube, or a square for an average */
+    int box_px;
+    int shown_px;    /* the side of the central part that is drawn */
+    int class_count; /* on the page */
+} firn_map_window;
 
 enum { FIRN_TILES = 3 };
 

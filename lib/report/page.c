@@ -234,11 +234,7 @@ firn_status firn_page_write(const firn_job *job, const char *path, firn_error *e
     append_results(job, &page);
     append_commands(job, &page);
     firn_text_printf(&page, "</body></html>\n");
-    firn_status status = firn_text_check(&page, err);
-    if (status == FIRN_OK)
-        status = firn_file_write(path, page.bytes, page.length, err);
-    firn_text_free(&page);
-    return status;
+    return firn_file_write_text(path, &page, err);
 }
 
 firn_status firn_page_path(const char *output_root, char **path, firn_error *err)

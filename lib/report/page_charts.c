@@ -1,9 +1,7 @@
 /* The charts of a classification or refinement. */
 #include <math.h>
 #include <stddef.h>
-#include <stdio.h>
 
-#include "base/alloc.h"
 #include "report/page_parts.h"
 
 enum { MOST_SERIES = 40, MOST_POINTS = 256 };
@@ -18,9 +16,9 @@ typedef struct {
     firn_phrase names[MOST_SERIES];
     firn_series series[MOST_SERIES];
     firn_chart_axis axis;
-} sketch;
+} curve_set;
 
-static void begin(sketch *s, int length, firn_chart_axis axis)
+static void begin(curve_set *s, int length, firn_chart_axis axis)
 {
     s->count = 0;
     s->axis = axis;
@@ -29,7 +27,7 @@ static void begin(sketch *s, int length, firn_chart_axis axis)
         s->source[i] = i == 0 ? 0 : (int)((int64_t)i * (length - 1) / (s->point_count - 1));
 }
 
-static void begin_iterations(sketch *s)
+static void begin_iterations(curve_set *s)
 {
     const firn_job *job = s->job;
     double last = fmax(job->last_iteration, firn_job_latest(job)->number);
@@ -40,7 +38,7 @@ static void begin_iterations(sketch *s)
         s->x[i] = job->iterations[s->source[i]].number;
 }
 
-static void begin_shells(sketch *s)
+static void begin_shells(curve_set *s)
 {
     begin(s, firn_job_shell_count(s->job),
           (firn_chart_axis){"Resolution (Å)", FIRN_SCALE_RESOLUTION, 0,
@@ -50,7 +48,7 @@ static void begin_shells(sketch *s)
 }
 
 /* Gives the values to fill in. The name is a format for the number, or NULL. */
-static double *add_series(sketch *s, firn_series_kind kind, int colour, const char *name,
+static double *add_series(curve_set *s, firn_series_kind kind, int colour, const char *name,
                           int number)
 {
     int index = s->count++;
@@ -63,7 +61,7 @@ static double *add_series(sketch *s, firn_series_kind kind, int colour, const ch
 }
 
 /* Leaves out a chart with no course to show. */
-static void finish(sketch *s, const char *title, firn_chart_axis y, const firn_guide *guides,
+static void finish(curve_set *s, const char *title, firn_chart_axis y, const firn_guide *guides,
                    int guide_count)
 {
     bool has_points = false;
@@ -75,7 +73,7 @@ static void finish(sketch *s, const char *title, firn_chart_axis y, const firn_g
                         &(firn_chart){NULL, s->axis, y, s->series, s->count, guides, guide_count});
 }
 
-static const firn_job_iteration *iteration_at(const sketch *s, int point)
+static const firn_job_iteration *iteration_at(const curve_set *s, int point)
 {
     return &s->job->iterations[s->source[point]];
 }
@@ -91,7 +89,7 @@ static const char *class_name(const firn_job *job)
 }
 
 /* The top of an axis from zero for the curves so far. */
-static double top_of(const sketch *s)
+static double top_of(const curve_set *s)
 {
     double top = 0;
     for (int k = 0; k < s->count; k++)
@@ -100,7 +98,7 @@ static double top_of(const sketch *s)
     return top > 0 ? 1.06 * top : 1;
 }
 
-static void draw_resolution(sketch *s)
+static void draw_resolution(curve_set *s)
 {
     const firn_job *job = s->job;
     begin_iterations(s);
@@ -122,7 +120,7 @@ static void draw_resolution(sketch *s)
 }
 
 /* Stacked, with the first class on top. Of many classes, neighbours share a band. */
-static void draw_shares(sketch *s)
+static void draw_shares(curve_set *s)
 {
     const firn_job *job = s->job;
     int band = (job->class_count + MOST_SERIES - 1) / MOST_SERIES;
@@ -140,14 +138,14 @@ static void draw_shares(sketch *s)
 }
 
 /* offset is that of a double in firn_job_iteration. */
-static void add_figure(sketch *s, const char *name, size_t offset, double factor)
+static void add_figure(curve_set *s, const char *name, size_t offset, double factor)
 {
     double *y = add_series(s, FIRN_SERIES_MARKED, 0, name, 0);
     for (int i = 0; i < s->point_count; i++)
         y[i] = factor * *(const double *)((const char *)iteration_at(s, i) + offset);
 }
 
-static void draw_class_changes(sketch *s)
+static void draw_class_changes(curve_set *s)
 {
     begin_iterations(s);
     add_figure(s, NULL, offsetof(firn_job_iteration, class_change), 100);
@@ -155,7 +153,7 @@ static void draw_class_changes(sketch *s)
            (firn_chart_axis){.label = "% of particles", .high = top_of(s)}, NULL, 0);
 }
 
-static void draw_angles(sketch *s)
+static void draw_angles(curve_set *s)
 {
     begin_iterations(s);
     add_figure(s, "Mean change", offsetof(firn_job_iteration, change_deg), 1);
@@ -166,7 +164,7 @@ static void draw_angles(sketch *s)
     finish(s, "Angles", (firn_chart_axis){.label = "Degrees", .high = top_of(s)}, NULL, 0);
 }
 
-static void draw_certainty(sketch *s)
+static void draw_certainty(curve_set *s)
 {
     begin_iterations(s);
     add_figure(s, NULL, offsetof(firn_job_iteration, average_pmax), 1);
@@ -174,7 +172,7 @@ static void draw_certainty(sketch *s)
            (firn_chart_axis){.label = "Mean best probability", .high = 1}, NULL, 0);
 }
 
-static void draw_helix(sketch *s, bool twist)
+static void draw_helix(curve_set *s, bool twist)
 {
     begin_iterations(s);
     for (int c = 0; c < s->job->class_count && c < FIRN_CHART_COLOURS; c++) {
@@ -189,7 +187,7 @@ static void draw_helix(sketch *s, bool twist)
 }
 
 /* Shells beyond the size in use hold zeros, or RELION's floor of 0.001. */
-static void add_fsc(sketch *s, const firn_job_iteration *iteration, firn_series_kind kind,
+static void add_fsc(curve_set *s, const firn_job_iteration *iteration, firn_series_kind kind,
                     int colour)
 {
     int end = firn_job_shell_count(s->job);
@@ -202,7 +200,7 @@ static void add_fsc(sketch *s, const firn_job_iteration *iteration, firn_series_
         y[i] = s->source[i] <= end ? iteration->fsc[s->source[i]] : NAN;
 }
 
-static void draw_fsc(sketch *s)
+static void draw_fsc(curve_set *s)
 {
     const firn_job *job = s->job;
     const firn_job_iteration *now = firn_job_latest(job);
@@ -220,7 +218,7 @@ static void draw_fsc(sketch *s)
            (firn_chart_axis){.label = "FSC", .low = -0.1, .high = 1.02}, guides, 3);
 }
 
-static void draw_signal(sketch *s)
+static void draw_signal(curve_set *s)
 {
     const firn_job *job = s->job;
     if (!has_colours_for_classes(job) || firn_job_latest(job)->number == 0)
@@ -237,24 +235,9 @@ static void draw_signal(sketch *s)
            &(firn_guide){"SSNR = 1", false, 0}, 1);
 }
 
-static sketch *create_sketch(const firn_job *job, firn_text *page)
-{
-    firn_error err;
-    sketch *s = NULL;
-    if (FIRN_ALLOCATE(s, 1, &err) != FIRN_OK) {
-        page->failed = true;
-        return NULL;
-    }
-    s->job = job;
-    s->page = page;
-    return s;
-}
-
 void firn_page_progress_charts(const firn_job *job, firn_text *page)
 {
-    sketch *s = create_sketch(job, page);
-    if (!s)
-        return;
+    curve_set *s = &(curve_set){.job = job, .page = page};
     draw_resolution(s);
     if (job->class_count > 1) {
         draw_shares(s);
@@ -263,14 +246,11 @@ void firn_page_progress_charts(const firn_job *job, firn_text *page)
         (job->kind == FIRN_JOB_REFINEMENT ? draw_fsc : draw_signal)(s);
         draw_angles(s);
     }
-    free(s);
 }
 
 void firn_page_detail_charts(const firn_job *job, firn_text *page)
 {
-    sketch *s = create_sketch(job, page);
-    if (!s)
-        return;
+    curve_set *s = &(curve_set){.job = job, .page = page};
     if (job->class_count > 1 && job->kind != FIRN_JOB_CLASSES_2D)
         draw_signal(s);
     else
@@ -281,5 +261,4 @@ void firn_page_detail_charts(const firn_job *job, firn_text *page)
         draw_signal(s);
     draw_helix(s, true);
     draw_helix(s, false);
-    free(s);
 }

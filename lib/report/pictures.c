@@ -3,14 +3,15 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "report/miniature.h"
+#include "io/pixels.h"
 
 firn_status firn_picture_append(const firn_picture *picture, firn_text *address, firn_error *err)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    unsigned char *bytes = NULL;
-    size_t size = 0;
-    FIRN_TRY(firn_png_encode(picture, &bytes, &size, err));
+    firn_text png = {0};
+    FIRN_TRY(firn_png_encode(picture, &png, err));
+    const unsigned char *bytes = (unsigned char *)png.bytes;
+    size_t size = png.length;
     firn_text_printf(address, "data:image/png;base64,");
     if (firn_text_reserve(address, size / 3 * 4 + 4)) {
         char *to = address->bytes + address->length;
@@ -24,7 +25,7 @@ firn_status firn_picture_append(const firn_picture *picture, firn_text *address,
         *to = '\0';
         address->length = (size_t)(to - address->bytes);
     }
-    free(bytes);
+    firn_text_free(&png);
     return firn_text_check(address, err);
 }
 
@@ -33,17 +34,9 @@ static firn_status append_grey(const float *values, int width, int height, firn_
                                firn_error *err)
 {
     int count = width * height;
-    double sum = 0, squares = 0;
-    float least = INFINITY, most = -INFINITY;
-#pragma omp simd reduction(+ : sum, squares) reduction(min : least) reduction(max : most)
-    for (int i = 0; i < count; i++) {
-        sum += values[i];
-        squares += (double)values[i] * values[i];
-        least = values[i] < least ? values[i] : least;
-        most = values[i] > most ? values[i] : most;
-    }
-    double mean = sum / count, deviation = sqrt(fmax(squares / count - mean * mean, 0));
-    double low = fmax(least, mean - 2.5 * deviation), high = fmin(most, mean + 6 * deviation);
+    firn_pixel_statistics all = firn_pixels_measure(values, NULL, (size_t)count);
+    double low = fmax(all.minimum, all.mean - 2.5 * all.deviation);
+    double high = fmin(all.maximum, all.mean + 6 * all.deviation);
     float gain = high > low ? (float)(255 / (high - low)) : 0;
     uint8_t *pixels = NULL;
     FIRN_TRY(FIRN_ALLOCATE(pixels, count, err));

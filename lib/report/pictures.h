@@ -8,13 +8,7 @@
 
 #include "base/text.h"
 #include "io/png.h"
-
-typedef struct {
-    const float *values; /* a cube, or a square for an average */
-    int box_px;
-    int shown_px;    /* the side of the central part that is drawn */
-    int class_count; /* on the page */
-} firn_map_window;
+#include "report/miniature.h"
 
 /* Any may be empty. */
 typedef struct {

@@ -2,7 +2,8 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "report/miniature.h"
+#include "base/sort.h"
+#include "report/pictures.h"
 #include "report/plot/chart.h"
 #include "report/plot/ramp.h"
 
@@ -10,12 +11,6 @@ typedef struct {
     firn_miniature map, resolution, mask;
     float level;
 } miniatures;
-
-static int compare_reals(const void *first, const void *second)
-{
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
 
 static bool is_counted(const miniatures *m, int voxel)
 {
@@ -37,7 +32,7 @@ static firn_status find_figures(const miniatures *m, firn_local_pictures *out, f
     for (int i = 0, seen = 0; i < voxels; i++)
         if (is_counted(m, i) && seen++ % (total / SAMPLE + 1) == 0)
             values[count++] = m->resolution.values[i];
-    qsort(values, (size_t)count, sizeof *values, compare_reals);
+    firn_sort_reals(values, count);
     out->best_angstrom = values[count / 50];
     out->median_angstrom = values[count / 2];
     out->worst_angstrom = values[count - 1 - count / 50];

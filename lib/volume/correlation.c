@@ -45,18 +45,13 @@ int firn_correlator_box(const firn_correlator *correlator)
     return correlator->transforms[0]->box_px;
 }
 
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 firn_status firn_correlator_run(void *correlator, const firn_fsc_task *task, double *fsc,
                                 firn_error *err)
 {
     (void)err;
     const firn_correlator *c = correlator;
     int box = firn_correlator_box(c),
-        radius = smaller(task->last_shell, box / 2) + FIRN_MARGIN_SHELLS;
+        radius = (int)firn_least(task->last_shell, box / 2) + FIRN_MARGIN_SHELLS;
     for (int h = 0; h < 2; h++) {
         firn_fourier *transform = c->transforms[h];
         const float *map = task->maps[h];
@@ -123,7 +118,7 @@ firn_status firn_fsc_correct_for_mask(firn_fsc_function *correlate, void *contex
 {
     double *spare = NULL;
     FIRN_TRY(FIRN_ALLOCATE(spare, box_px / 2 + 1, err));
-    masked.last_shell = smaller(masked.last_shell, box_px / 2);
+    masked.last_shell = (int)firn_least(masked.last_shell, box_px / 2);
     firn_status status = correct(correlate, context, box_px / 2, masked, spare, fsc, err);
     free(spare);
     return status;

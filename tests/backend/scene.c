@@ -495,7 +495,7 @@ scene *make_scene(const recipe *given)
     firn_error err;
     assert_ok(firn_symmetry_create(r->symmetry, &symmetry, &err), &err);
     assert_ok(
-        firn_directions_create(symmetry, r->healpix_order, FIRN_NO_TILT_LIMIT, &s.directions, &err),
+        firn_directions_create(symmetry, r->healpix_order, NO_TILT_LIMIT, &s.directions, &err),
         &err);
     made->search = make_search(&s);
     make_particles(&s);

@@ -47,7 +47,7 @@ static void each_factor_of_a_local_prior_has_a_mean_of_one(void **state)
     firn_candidate_list list = {0};
     const firn_sampling sampling = {.sigma_rot_deg = 5, .sigma_tilt_deg = 5, .sigma_psi_deg = 6};
     assert_ok(firn_symmetry_create("C1", &symmetry, &err), &err);
-    assert_ok(firn_directions_create(symmetry, 3, FIRN_NO_TILT_LIMIT, &directions, &err), &err);
+    assert_ok(firn_directions_create(symmetry, 3, NO_TILT_LIMIT, &directions, &err), &err);
     for (int i = 0; i < 2; i++) {
         firn_batch_particle p = {0};
         firn_euler centre = {20.0 * i, 50, 1};
@@ -125,7 +125,7 @@ static void a_bimodal_prior_is_a_gaussian_about_the_nearer_mode(void **state)
         int count = (int)cases[i][0];
         double centre = cases[i][1], sigma = cases[i][2], listed[48] = {0}, wanted[48], total = 0;
         firn_candidate_list list = {0};
-        assert_ok(firn_bimodal_psis(count, centre, sigma, &list, &err), &err);
+        assert_ok(firn_multimodal_psis(count, centre, sigma, 2, &list, &err), &err);
         for (int64_t k = 0; k < list.count; k++)
             listed[list.items[k].index] += expf(list.items[k].prior);
         for (int k = 0; k < count; k++) {
@@ -147,7 +147,7 @@ static void relaxing_a_direction_adds_the_nearest_to_each_mate(void **state)
     firn_directions *directions = NULL;
     firn_candidate_list list = {0};
     assert_ok(firn_symmetry_create("C1", &symmetry, &err), &err);
-    assert_ok(firn_directions_create(symmetry, ORDER, FIRN_NO_TILT_LIMIT, &directions, &err), &err);
+    assert_ok(firn_directions_create(symmetry, ORDER, NO_TILT_LIMIT, &directions, &err), &err);
     for (int32_t d = 0; d < directions->count; d++) {
         firn_euler centre = firn_directions_angles(directions, d);
         double shares[12 << (2 * ORDER)] = {0};

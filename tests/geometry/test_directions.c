@@ -7,8 +7,8 @@ static void pixels_have_their_known_angles(void **state)
 {
     (void)state;
     firn_symmetry *group = group_named("C1");
-    firn_directions *first = directions_of(group, 1, FIRN_NO_TILT_LIMIT);
-    firn_directions *second = directions_of(group, 2, FIRN_NO_TILT_LIMIT);
+    firn_directions *first = directions_of(group, 1, NO_TILT_LIMIT);
+    firn_directions *second = directions_of(group, 2, NO_TILT_LIMIT);
     assert_close(firn_directions_angles(first, 0).rot_deg, 45, 1e-4);
     assert_close(firn_directions_angles(first, 0).tilt_deg, 70.5288, 1e-4);
     assert_close(firn_directions_angles(second, 100).rot_deg, -157.5, 1e-4);
@@ -90,7 +90,7 @@ static void long_lists_hold_the_whole_asymmetric_unit(void **state)
     for (int n = 0; n < COUNT_OF(names); n++) {
         firn_symmetry *group = group_named(names[n]);
         int order = group->order > 12 ? 8 : 6;
-        firn_directions *list = directions_of(group, order, FIRN_NO_TILT_LIMIT);
+        firn_directions *list = directions_of(group, order, NO_TILT_LIMIT);
         for (int32_t pixel = 0; pixel < FIRN_HEALPIX_FACES << (2 * order); pixel += 3) {
             double depth = firn_symmetry_depth(group, firn_healpix_vector(order, pixel));
             int32_t index = firn_directions_find(list, pixel);
@@ -111,10 +111,8 @@ static void impossible_lists_are_refused(void **state)
     firn_symmetry *group = group_named("C1");
     firn_directions *list = NULL;
     firn_error err;
-    assert_fails(firn_directions_create(group, -1, FIRN_NO_TILT_LIMIT, &list, &err), &err,
-                 "order -1");
-    assert_fails(firn_directions_create(group, 13, FIRN_NO_TILT_LIMIT, &list, &err), &err,
-                 "order 13");
+    assert_fails(firn_directions_create(group, -1, NO_TILT_LIMIT, &list, &err), &err, "order -1");
+    assert_fails(firn_directions_create(group, 13, NO_TILT_LIMIT, &list, &err), &err, "order 13");
     assert_fails(firn_directions_create(group, 1, -2, &list, &err), &err, "--limit_tilt");
     assert_null(list);
     firn_symmetry_free(group);

@@ -89,9 +89,9 @@ static void orientations_follow_from_their_indices(void **state)
 {
     (void)state;
     firn_symmetry *group = group_named("C1");
-    firn_directions *coarse = directions_of(group, 2, FIRN_NO_TILT_LIMIT);
+    firn_directions *coarse = directions_of(group, 2, NO_TILT_LIMIT);
     for (int oversampling = 0; oversampling <= 2; oversampling++) {
-        firn_directions *fine = directions_of(group, 2 + oversampling, FIRN_NO_TILT_LIMIT);
+        firn_directions *fine = directions_of(group, 2 + oversampling, NO_TILT_LIMIT);
         firn_orientation_grid grid = firn_orientation_grid_for(2, 24, oversampling, -0.2);
         int split = 1 << oversampling;
         assert_int_equal(split * split * split, firn_orientation_children(&grid));

@@ -91,7 +91,7 @@ static void directions_match_a_full_visit(void **state)
         firn_symmetry *group = group_named(names[n]);
         for (int order = 2; order <= 3; order++) {
             firn_directions *directions =
-                directions_of(group, order, n < 3 && order == 2 ? 50 : FIRN_NO_TILT_LIMIT);
+                directions_of(group, order, n < 3 && order == 2 ? 50 : NO_TILT_LIMIT);
             for (int i = 0; i < 2 * COUNT_OF(awkward); i++)
                 check_widths(directions, i % 2 ? awkward[i / 2] : random_angles(&draws));
             firn_directions_free(directions);
@@ -104,7 +104,7 @@ static void fine_grids_match_a_full_visit(void **state)
 {
     (void)state;
     firn_symmetry *group = group_named("D3");
-    firn_directions *directions = directions_of(group, 7, FIRN_NO_TILT_LIMIT);
+    firn_directions *directions = directions_of(group, 7, NO_TILT_LIMIT);
     const firn_euler centres[] = {{12, 0.4, 0}, {-90.2, 90.3, 0}, {150, 48.1, 0}};
     for (int i = 0; i < COUNT_OF(centres); i++) {
         check_query(directions, (query){centres[i], 0.47, 0.47});
@@ -121,7 +121,7 @@ static void order_10_is_queried_without_a_visit(void **state)
     (void)state;
     enum { QUERIES = 20000 };
     firn_symmetry *group = group_named("D2");
-    firn_directions *directions = directions_of(group, 10, FIRN_NO_TILT_LIMIT);
+    firn_directions *directions = directions_of(group, 10, NO_TILT_LIMIT);
     firn_test_draws draws = {.seed = 5};
     firn_candidate_list list = {0};
     firn_error err;
@@ -178,7 +178,7 @@ static void free_angles_are_uniform(void **state)
 {
     (void)state;
     firn_symmetry *group = group_named("C4");
-    firn_directions *directions = directions_of(group, 3, FIRN_NO_TILT_LIMIT);
+    firn_directions *directions = directions_of(group, 3, NO_TILT_LIMIT);
     firn_candidate_list list = {0};
     firn_error err;
     assert_ok(firn_local_directions(directions, (firn_euler){NAN, NAN, 0}, 0, 0, &list, &err),

@@ -125,14 +125,13 @@ static void threads_read_more_stacks_than_may_be_open(void **state)
     assert_int_equal(0, setrlimit(RLIMIT_NOFILE, &(struct rlimit){40, before.rlim_max}));
     opened set = open_with(firn_text_string(&text),
                            (firn_images_options){4, .max_memory_bytes = 20 * IMAGE_BYTES});
-    firn_image_source source = firn_images_source(set.images);
     int right = 0;
 #pragma omp parallel for num_threads(8) schedule(dynamic) reduction(+ : right)
     for (int i = 0; i < 20 * STACKS; i++) {
         firn_error own;
         float values[PIXELS];
         int id = i / 2 * 7 % STACKS;
-        right += source.read(source.context, id, false, values, &own) == FIRN_OK &&
+        right += firn_images_read(set.images, id, false, values, &own) == FIRN_OK &&
                  values[0] == (float)id / 64 && values[PIXELS - 1] == stored[1][PIXELS - 1];
     }
     assert_int_equal(0, setrlimit(RLIMIT_NOFILE, &before));

@@ -4,6 +4,7 @@
 #include "geometry/symmetry.h"
 #include "report/plot/ramp.h"
 #include "report/views.h"
+#include "tests/geometry/random_views.h"
 #include "tests/support/support.h"
 
 #include <png.h>
@@ -159,7 +160,7 @@ static firn_view even_view(const void *symmetry, int64_t particle)
 {
     double tilt_deg = acos(1 - (2.0 * (double)particle + 1) / PARTICLES) / FIRN_RAD_PER_DEG;
     firn_matrix a = firn_euler_to_matrix((firn_euler){137.5078 * (double)particle, tilt_deg, 0});
-    a = firn_symmetry_fold(symmetry, &a);
+    a = fold_into_unit(symmetry, &a);
     firn_euler folded = firn_matrix_to_euler(&a);
     return (firn_view){folded.rot_deg, folded.tilt_deg, 0};
 }

@@ -124,4 +124,7 @@ static inline void firn_test_write_text(const char *path, const char *text)
     firn_test_write_bytes(path, text, strlen(text));
 }
 
+/* RELION's default for --limit_tilt, which keeps every direction. */
+#define NO_TILT_LIMIT (-91.0)
+
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/math.h"
+#include "base/sort.h"
 
 /* How far a stack's median background may be from mean 0, and from deviation 1 as a factor. The
  * median of n images gets SCATTER / sqrt(n) more, on the mean and on the factor's logarithm. */
@@ -88,15 +89,9 @@ bool firn_background_is_normal(double mean, double deviation)
     return is_tolerable(mean, deviation, FIRN_BACKGROUND_SAMPLE);
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static double median(double *values, int count)
 {
-    qsort(values, (size_t)count, sizeof *values, compare_doubles);
+    firn_sort_reals(values, count);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 

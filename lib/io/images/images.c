@@ -306,17 +306,6 @@ const int64_t *firn_images_file_order(const firn_images *images)
     return images->particles->file_order;
 }
 
-static firn_status read_for_backend(void *context, int64_t id, bool kept, float *image,
-                                    firn_error *err)
-{
-    return firn_images_read(context, id, kept, image, err);
-}
-
-firn_image_source firn_images_source(firn_images *images)
-{
-    return (firn_image_source){images, read_for_backend};
-}
-
 static firn_status allocate_image(const firn_particles *particles, float **image, firn_error *err)
 {
     int64_t box_px = 0;

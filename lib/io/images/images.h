@@ -4,7 +4,6 @@
 #define FIRN_IO_IMAGES_IMAGES_H
 
 #include "io/images/scratch.h"
-#include "io/images/source.h"
 #include "io/particles/particles.h"
 
 typedef struct firn_images firn_images;
@@ -50,9 +49,6 @@ void firn_images_keep_grey_scale(firn_images *images);
 /* All ids, by stack and then by place in it: the order in which reading is fastest. Valid until
  * the images are closed. */
 const int64_t *firn_images_file_order(const firn_images *images);
-
-/* firn_images_read, for a backend. */
-firn_image_source firn_images_source(firn_images *images);
 
 /* Reads every image, and sets unusable[id] for those that firn_images_read refuses. If there are
  * any, *count says how many and report lists the first of them, ready to be an error or a warning.

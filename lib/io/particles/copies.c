@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "io/particles/key_set.h"
 #include "io/particles/steps.h"
@@ -16,6 +15,7 @@ typedef struct {
     firn_key_set names;  /* of stacks, as they are spelled; the particles' own come first */
     firn_key_set files;  /* what those names stand for */
     firn_key_set images; /* a file's number and a place in it */
+    firn_pool pool;
     int32_t *file_of_name;
     int32_t (*sources)[2]; /* each row's original image: a name and a place, or -1 */
     int64_t *first_row;    /* of each image */
@@ -28,7 +28,7 @@ static firn_status read_sources(const firn_particles *particles, identities *kno
     const char *const *texts = firn_table_texts(particles->table, "rlnImageOriginalName");
     if (!texts)
         return FIRN_OK;
-    FIRN_TRY(FIRN_ALLOCATE(known->sources, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&known->pool, known->sources, particles->count, err));
     for (int64_t id = 0; id < particles->count; id++) {
         firn_image_name name = firn_image_name_parse(texts[id]);
         bool valid = name.numbered && name.number >= 1 && name.number <= INT32_MAX;
@@ -60,22 +60,20 @@ static firn_status number_files(const char *star_path, identities *known, firn_e
 {
     int32_t count = known->names.count;
     uint64_t(*found)[2] = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(known->file_of_name, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(found, count, err));
+    FIRN_TRY(FIRN_TAKE(&known->pool, known->file_of_name, count, err));
+    FIRN_TRY(FIRN_TAKE(&known->pool, found, count, err));
 #pragma omp parallel for schedule(dynamic, 16) if (count > 64)
     for (int32_t n = 0; n < count; n++)
         identify_file(firn_key_set_text(&known->names, n), star_path, found[n]);
-    firn_status status = FIRN_OK;
-    for (int32_t n = 0; n < count && status == FIRN_OK; n++) {
+    for (int32_t n = 0; n < count; n++) {
         const char *name = firn_key_set_text(&known->names, n);
         name += strncmp(name, "./", 2) == 0 ? 2 : 0;
         bool exists = found[n][1] != 0;
-        status =
-            firn_key_set_add(&known->files, exists ? (const void *)found[n] : name,
-                             exists ? sizeof found[n] : strlen(name), &known->file_of_name[n], err);
+        FIRN_TRY(firn_key_set_add(&known->files, exists ? (const void *)found[n] : name,
+                                  exists ? sizeof found[n] : strlen(name), &known->file_of_name[n],
+                                  err));
     }
-    free(found);
-    return status;
+    return FIRN_OK;
 }
 
 static firn_status meet_image(identities *known, int64_t id, int32_t name, int32_t place,
@@ -99,7 +97,7 @@ static firn_status join_images(const firn_particles *particles, identities *know
     FIRN_TRY(number_files(particles->path, known, err));
     if (!known->sources && known->files.count == known->names.count)
         return FIRN_OK;
-    FIRN_TRY(FIRN_ALLOCATE(known->first_row, 2 * particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&known->pool, known->first_row, 2 * particles->count, err));
     for (int64_t id = 0; id < particles->count; id++) {
         FIRN_TRY(meet_image(known, id, particles->stack[id], particles->image_index[id], err));
         if (known->sources && known->sources[id][1] >= 0)
@@ -122,8 +120,8 @@ static int64_t flatten(int64_t *parent, int64_t count)
 firn_status firn_particles_find_copies(firn_particles *particles, firn_error *err)
 {
     int64_t count = particles->count;
-    FIRN_TRY(FIRN_ALLOCATE(particles->first_copy, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(particles->first_fixed_copy, count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->first_copy, count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->first_fixed_copy, count, err));
     int64_t *parent = particles->first_copy;
     memcpy(parent, particles->original, (size_t)count * sizeof *parent);
 
@@ -132,9 +130,7 @@ firn_status firn_particles_find_copies(firn_particles *particles, firn_error *er
     firn_key_set_free(&known.names);
     firn_key_set_free(&known.files);
     firn_key_set_free(&known.images);
-    free(known.file_of_name);
-    free(known.sources);
-    free(known.first_row);
+    firn_pool_release(&known.pool);
     FIRN_TRY(status);
     int64_t by_image = flatten(parent, count);
 

@@ -1,7 +1,6 @@
 /* Each particle's CTF, and tables whose CTFs cannot be meant. */
 #include <inttypes.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/particles/steps.h"
@@ -126,7 +125,7 @@ static const double *given_scales(const firn_particles *particles)
 
 firn_status firn_particles_read_ctfs(firn_particles *particles, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(particles->ctf, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->ctf, particles->count, err));
     if (!particles->has_ctf)
         return FIRN_OK;
     static const char *const needed[] = {"rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle"};

@@ -1,7 +1,6 @@
 /* The two independent half sets of a gold-standard refinement. */
 #include <inttypes.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "base/random.h"
@@ -91,8 +90,7 @@ static firn_status judge(const firn_particles *p, const division *found, firn_er
         &found->divided, err,
         "'%s': %" PRId64 " of %" PRId64 " particles have copies in both half sets, which would "
         "inflate the resolution. --keep_halves goes on regardless. To mend the halves, run this "
-        "and "
-        "refine its output afresh:\n    %s\nThe copies are:",
+        "and refine its output afresh:\n    %s\nThe copies are:",
         p->path, count, found->particle_count, firn_text_string(&command));
     firn_text_free(&command);
     return status;

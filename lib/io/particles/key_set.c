@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/alloc.h"
-
 static uint64_t hash(const char *key, size_t length)
 {
     uint64_t state = length;
@@ -78,10 +76,11 @@ firn_status firn_key_set_add(firn_key_set *set, const void *key, size_t length, 
     return FIRN_OK;
 }
 
-firn_status firn_key_set_export(const firn_key_set *set, char ***names, firn_error *err)
+firn_status firn_key_set_export(const firn_key_set *set, firn_pool *pool, char ***names,
+                                firn_error *err)
 {
-    FIRN_TRY(
-        FIRN_ALLOCATE(*names, set->count + (int64_t)(set->bytes.length / sizeof(char *)) + 1, err));
+    FIRN_TRY(FIRN_TAKE(pool, *names, set->count + (int64_t)(set->bytes.length / sizeof(char *)) + 1,
+                       err));
     char *texts = (char *)(*names + set->count);
     memcpy(texts, firn_text_string(&set->bytes), set->bytes.length);
     for (int32_t i = 0; i < set->count; i++)

@@ -2,8 +2,7 @@
 #ifndef FIRN_IO_PARTICLES_KEY_SET_H
 #define FIRN_IO_PARTICLES_KEY_SET_H
 
-#include <stdint.h>
-
+#include "base/buffer.h"
 #include "base/text.h"
 
 typedef struct {
@@ -21,9 +20,9 @@ FIRN_NODISCARD firn_status firn_key_set_add(firn_key_set *set, const void *key, 
 /* Valid until the next addition. */
 const char *firn_key_set_text(const firn_key_set *set, int32_t number);
 
-/* The keys as strings, in one block that the caller releases with free(). */
-FIRN_NODISCARD firn_status firn_key_set_export(const firn_key_set *set, char ***names,
-                                               firn_error *err);
+/* The keys as strings, in one block of the pool. */
+FIRN_NODISCARD firn_status firn_key_set_export(const firn_key_set *set, firn_pool *pool,
+                                               char ***names, firn_error *err);
 
 void firn_key_set_free(firn_key_set *set); /* leaves it empty */
 

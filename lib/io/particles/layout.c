@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/particles/key_set.h"
@@ -307,15 +306,14 @@ static firn_status complete_optics(const firn_particles *particles, firn_table *
     return firn_table_check(optics, err);
 }
 
-firn_status firn_particles_update_layout(firn_particles *particles,
-                                         const firn_particles_options *options, firn_error *err)
+firn_status firn_particles_update_layout(firn_particles *particles, firn_error *err)
 {
     FIRN_TRY(refuse_tomography(particles->document, err));
     FIRN_TRY(find_table(particles, err));
     firn_table *optics = firn_star_find(particles->document, "optics");
     FIRN_TRY(optics ? renumber_groups(particles->table, optics, err)
                     : create_optics(particles, &optics, err));
-    return complete_optics(particles, optics, options, err);
+    return complete_optics(particles, optics, &particles->options, err);
 }
 
 firn_status firn_particles_convert_lengths(firn_particles *particles, bool old_layout,

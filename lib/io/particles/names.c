@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
+#include "base/sort.h"
 #include "io/mrc_header.h"
 #include "io/particles/key_set.h"
 #include "io/particles/steps.h"
@@ -16,62 +16,49 @@ static int compare_keys(const void *left, const void *right, void *set)
 }
 
 /* A counting sort, so that only the distinct names are compared. */
-static firn_status order_rows(firn_key_set *names, const int32_t *name_of_row, int64_t count,
-                              int64_t *rows, firn_error *err)
+static firn_status sort_rows(firn_table *table, const char *const *micrographs, firn_key_set *names,
+                             firn_pool *pool, firn_error *err)
 {
-    int32_t *sorted = NULL;
-    int64_t *next = NULL;
-    firn_status status = FIRN_ALLOCATE(sorted, names->count, err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(next, names->count, err);
-    if (status == FIRN_OK) {
-        for (int32_t n = 0; n < names->count; n++)
-            sorted[n] = n;
-        qsort_r(sorted, (size_t)names->count, sizeof *sorted, compare_keys, names);
-        for (int64_t row = 0; row < count; row++)
-            next[name_of_row[row]]++;
-        for (int64_t n = 0, start = 0; n < names->count; n++) {
-            int64_t size = next[sorted[n]];
-            next[sorted[n]] = start;
-            start += size;
-        }
-        for (int64_t row = 0; row < count; row++)
-            rows[next[name_of_row[row]]++] = row;
+    int64_t count = firn_table_row_count(table), *rows = NULL, *next = NULL;
+    int32_t *name_of_row = NULL, *sorted = NULL;
+    FIRN_TRY(FIRN_TAKE(pool, name_of_row, count, err));
+    for (int64_t row = 0; row < count; row++)
+        FIRN_TRY(firn_key_set_add(names, micrographs[row], strlen(micrographs[row]),
+                                  &name_of_row[row], err));
+    FIRN_TRY(FIRN_TAKE(pool, rows, count, err));
+    FIRN_TRY(FIRN_TAKE(pool, sorted, names->count, err));
+    FIRN_TRY(FIRN_TAKE(pool, next, names->count, err));
+    for (int32_t n = 0; n < names->count; n++)
+        sorted[n] = n;
+    qsort_r(sorted, (size_t)names->count, sizeof *sorted, compare_keys, names);
+    for (int64_t row = 0; row < count; row++)
+        next[name_of_row[row]]++;
+    for (int64_t n = 0, start = 0; n < names->count; n++) {
+        int64_t size = next[sorted[n]];
+        next[sorted[n]] = start;
+        start += size;
     }
-    free(sorted);
-    free(next);
-    return status;
+    for (int64_t row = 0; row < count; row++)
+        rows[next[name_of_row[row]]++] = row;
+    return firn_table_select_rows(table, rows, count, err);
 }
 
 firn_status firn_particles_sort(firn_table *table, firn_error *err)
 {
     const char *const *micrographs = firn_table_texts(table, "rlnMicrographName");
-    if (!micrographs)
-        return FIRN_OK;
-    int64_t count = firn_table_row_count(table), *rows = NULL;
-    int32_t *name_of_row = NULL;
     firn_key_set names = {0};
-    firn_status status = FIRN_ALLOCATE(name_of_row, count, err);
-    for (int64_t row = 0; row < count && status == FIRN_OK; row++)
-        status = firn_key_set_add(&names, micrographs[row], strlen(micrographs[row]),
-                                  &name_of_row[row], err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(rows, count, err);
-    if (status == FIRN_OK)
-        status = order_rows(&names, name_of_row, count, rows, err);
-    if (status == FIRN_OK)
-        status = firn_table_select_rows(table, rows, count, err);
+    firn_pool pool = {0};
+    firn_status status = micrographs ? sort_rows(table, micrographs, &names, &pool, err) : FIRN_OK;
     firn_key_set_free(&names);
-    free(name_of_row);
-    free(rows);
+    firn_pool_release(&pool);
     return status;
 }
 
 static firn_status read_image_names(firn_particles *particles, const char *label,
                                     firn_key_set *stacks, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(particles->stack, particles->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(particles->image_index, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->stack, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->image_index, particles->count, err));
     const char *const *texts = firn_table_texts(particles->table, label);
     firn_offenders offenders = {0};
     for (int64_t id = 0; id < particles->count; id++) {
@@ -91,7 +78,7 @@ static firn_status read_image_names(firn_particles *particles, const char *label
                                    "its stack, as in 000001@stack.mrcs",
                                    label));
     particles->stack_count = stacks->count;
-    return firn_key_set_export(stacks, &particles->stack_names, err);
+    return firn_key_set_export(stacks, &particles->row_arrays, &particles->stack_names, err);
 }
 
 static int compare_places(const void *left, const void *right, void *context)
@@ -99,15 +86,15 @@ static int compare_places(const void *left, const void *right, void *context)
     const firn_particles *particles = context;
     int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
     if (particles->stack[a] != particles->stack[b])
-        return particles->stack[a] < particles->stack[b] ? -1 : 1;
+        return FIRN_ORDER(particles->stack[a], particles->stack[b]);
     if (particles->image_index[a] != particles->image_index[b])
-        return particles->image_index[a] < particles->image_index[b] ? -1 : 1;
-    return (a > b) - (a < b);
+        return FIRN_ORDER(particles->image_index[a], particles->image_index[b]);
+    return FIRN_ORDER(a, b);
 }
 
 static firn_status order_by_file(firn_particles *particles, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(particles->file_order, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->file_order, particles->count, err));
     int64_t *order = particles->file_order;
     bool ordered = true;
     for (int64_t id = 0; id < particles->count; id++) {
@@ -139,7 +126,7 @@ static firn_status read_images(firn_particles *particles, const char *label, fir
     firn_key_set_free(&stacks);
     FIRN_TRY(status);
     FIRN_TRY(order_by_file(particles, err));
-    FIRN_TRY(FIRN_ALLOCATE(particles->original, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->original, particles->count, err));
     find_originals(particles);
     return FIRN_OK;
 }
@@ -158,7 +145,7 @@ const char *firn_name_without_job(const char *name)
 static firn_status find_scale_groups(firn_particles *particles, firn_key_set *groups,
                                      firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(particles->scale_group, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->scale_group, particles->count, err));
     const char *const *given = firn_table_texts(particles->table, "rlnGroupName");
     const char *const *micrographs = firn_table_texts(particles->table, "rlnMicrographName");
     for (int64_t id = 0; id < particles->count; id++) {
@@ -168,10 +155,10 @@ static firn_status find_scale_groups(firn_particles *particles, firn_key_set *gr
         FIRN_TRY(firn_key_set_add(groups, name, strlen(name), &particles->scale_group[id], err));
     }
     particles->scale_group_count = groups->count;
-    FIRN_TRY(FIRN_ALLOCATE(particles->scale_group_sizes, groups->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->scale_group_sizes, groups->count, err));
     for (int64_t id = 0; id < particles->count; id++)
         particles->scale_group_sizes[particles->scale_group[id]]++;
-    return firn_key_set_export(groups, &particles->scale_group_names, err);
+    return firn_key_set_export(groups, &particles->row_arrays, &particles->scale_group_names, err);
 }
 
 firn_status firn_particles_read_names(firn_particles *particles, firn_error *err)
@@ -187,9 +174,7 @@ firn_status firn_particles_view_reconstruct_images(const firn_particles *particl
                                                    firn_particles *view, firn_error *err)
 {
     *view = *particles;
-    view->stack_names = NULL;
-    view->stack = view->image_index = NULL;
-    view->file_order = view->original = NULL;
+    view->row_arrays = (firn_pool){0};
     firn_status status = read_images(view, "rlnReconstructImageName", err);
     if (status != FIRN_OK)
         firn_error_context(err, "'%s'", particles->path);
@@ -198,10 +183,6 @@ firn_status firn_particles_view_reconstruct_images(const firn_particles *particl
 
 void firn_particles_release_view(firn_particles *view)
 {
-    free((void *)view->stack_names);
-    free(view->stack);
-    free(view->image_index);
-    free(view->file_order);
-    free(view->original);
+    firn_pool_release(&view->row_arrays);
     *view = (firn_particles){0};
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/number.h"
 #include "base/offenders.h"
@@ -256,7 +255,7 @@ firn_status firn_particles_find_geometries(firn_particles *particles, firn_error
     return status;
 }
 
-firn_status firn_particles_read_optics(firn_particles *particles, bool need_ctf, firn_error *err)
+firn_status firn_particles_read_optics(firn_particles *particles, firn_error *err)
 {
     const firn_table *optics = firn_star_find(particles->document, "optics");
     int count = (int)firn_table_row_count(optics);
@@ -264,7 +263,7 @@ firn_status firn_particles_read_optics(firn_particles *particles, bool need_ctf,
     particles->optics_count = count;
     FIRN_TRY(FIRN_ALLOCATE(particles->geometries, count, err));
     FIRN_TRY(FIRN_ALLOCATE(particles->geometry_of_optics, count, err));
-    FIRN_TRY(decide_ctf(particles, optics, need_ctf, err));
+    FIRN_TRY(decide_ctf(particles, optics, particles->options.need_ctf, err));
     FIRN_TRY(require_columns(optics, particles->has_ctf, err));
     FIRN_TRY(read_groups(particles, optics, err));
     return firn_particles_find_geometries(particles, err);

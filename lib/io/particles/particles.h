@@ -6,6 +6,7 @@
 #ifndef FIRN_IO_PARTICLES_PARTICLES_H
 #define FIRN_IO_PARTICLES_PARTICLES_H
 
+#include "base/buffer.h"
 #include "optics/optics.h"
 #include "star/star.h"
 
@@ -83,6 +84,8 @@ typedef struct {
     bool has_reconstruct_images;
 
     int64_t *line; /* in the file, for messages */
+
+    firn_pool row_arrays; /* owns all that is read from the rows */
 } firn_particles;
 
 /* Opens no stack, unless the file does not give the box. Tomography data and 3D images are errors.

@@ -6,7 +6,7 @@
  * frequent than those a little further apart predict. */
 #include <string.h>
 
-#include "base/alloc.h"
+#include "base/sort.h"
 #include "io/particles/copies.h"
 #include "io/particles/key_set.h"
 #include "io/particles/steps.h"
@@ -25,6 +25,7 @@ typedef struct {
 
 typedef struct {
     const firn_particles *particles;
+    firn_pool pool;
     const double *x_px, *y_px;
     bool with_origins, helical;
     double *pixel_angstrom; /* [optics group]: of the coordinates */
@@ -43,7 +44,7 @@ typedef struct {
 static int compare_picks(const void *left, const void *right)
 {
     const pick *a = left, *b = right;
-    return a->x != b->x ? (a->x < b->x ? -1 : 1) : (a->id > b->id) - (a->id < b->id);
+    return a->x != b->x ? FIRN_ORDER(a->x, b->x) : FIRN_ORDER(a->id, b->id);
 }
 
 /* Lists a micrograph's picks and gives its pixel size. Returns 0 if they all lie in one particle.
@@ -179,13 +180,13 @@ static void measure(survey *s)
 static firn_status join_picks(survey *s, const char *const *names, int64_t *parent, firn_error *err)
 {
     int64_t count = s->particles->count;
-    FIRN_TRY(FIRN_ALLOCATE(s->pixel_angstrom, s->particles->optics_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->last, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->previous, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->picks, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->cluster, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->too_long, count, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->partner, count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->pixel_angstrom, s->particles->optics_count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->last, count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->previous, count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->picks, count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->cluster, count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->too_long, count, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->partner, count, err));
     measure(s);
     FIRN_TRY(list_micrographs(s, names, parent, err));
     /* Exact copies stand out even where the picks are dense. */
@@ -209,9 +210,6 @@ firn_status firn_particles_join_picks(const firn_particles *particles, bool with
         (with_origins && (s.helical || !firn_table_has(table, "rlnOriginXAngst"))))
         return FIRN_OK;
     firn_status status = join_picks(&s, names, parent, err);
-    void *arrays[] = {s.pixel_angstrom, s.last,     s.previous, s.picks,
-                      s.cluster,        s.too_long, s.partner};
-    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
-        free(arrays[i]);
+    firn_pool_release(&s.pool);
     return status;
 }

@@ -1,5 +1,5 @@
-/* Private to lib/io: the steps of firn_particles_load, in their order. Each fills its part of the
- * set. Their errors do not name the file. */
+/* Private to this folder: the steps of firn_particles_load, in their order. Each fills its part of
+ * the set. Their errors do not name the file. */
 #ifndef FIRN_IO_PARTICLES_STEPS_H
 #define FIRN_IO_PARTICLES_STEPS_H
 
@@ -7,13 +7,10 @@
 
 /* Finds the table and brings the document into the current layout: an optics block that is
  * numbered from 1, and has every column that the file, the options or the stacks can supply. */
-FIRN_NODISCARD firn_status firn_particles_update_layout(firn_particles *particles,
-                                                        const firn_particles_options *options,
-                                                        firn_error *err);
+FIRN_NODISCARD firn_status firn_particles_update_layout(firn_particles *particles, firn_error *err);
 
 /* The optics groups, their geometries, and has_ctf. */
-FIRN_NODISCARD firn_status firn_particles_read_optics(firn_particles *particles, bool need_ctf,
-                                                      firn_error *err);
+FIRN_NODISCARD firn_status firn_particles_read_optics(firn_particles *particles, firn_error *err);
 
 /* Turns columns in pixels into columns in angstrom. */
 FIRN_NODISCARD firn_status firn_particles_convert_lengths(firn_particles *particles,
@@ -30,7 +27,7 @@ const char *firn_name_without_job(const char *name);
 /* first_copy and first_fixed_copy, with a note of the count. Needs the names and the poses. */
 FIRN_NODISCARD firn_status firn_particles_find_copies(firn_particles *particles, firn_error *err);
 
-/* For that: joins the trees of a forest (particle_copies.h) whose picks coincide, as they were cut
+/* For that: joins the trees of a forest (copies.h) whose picks coincide, as they were cut
  * or as their origins have moved them. */
 FIRN_NODISCARD firn_status firn_particles_join_picks(const firn_particles *particles,
                                                      bool with_origins, int64_t *parent,

@@ -24,8 +24,7 @@ static const firn_digest untaken = {.bytes = -1};
 firn_status firn_input_files_add(firn_input_files *inputs, const char *path, int sample_count,
                                  firn_digest digest, firn_error *err)
 {
-    if ((inputs->count & (inputs->count - 1)) == 0)
-        FIRN_TRY(FIRN_RESIZE(inputs->files, 2 * inputs->count + 1, err));
+    FIRN_TRY(FIRN_GROW(inputs->files, inputs->count, err));
     char *copy = NULL;
     FIRN_TRY(firn_format(&copy, err, "%s", path));
     inputs->files[inputs->count++] = (firn_input_file){copy, sample_count, digest};

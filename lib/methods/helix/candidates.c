@@ -2,8 +2,6 @@
 
 #include "geometry/healpix.h"
 
-#define CUT_OFF_SIGMAS 3
-
 /* A flip ratio up to this leaves one polarity. */
 #define NEGLIGIBLE_FLIP_RATIO 0.01
 
@@ -29,7 +27,8 @@ firn_helix_prior firn_helix_prior_for(const firn_segment *segment, firn_euler pr
     bool opposed = firn_psis_are_opposed(previous.psi_deg, centre.psi_deg);
     double from_tilt = fabs(previous.tilt_deg - centre.tilt_deg);
     double from_supplement = fabs(previous.tilt_deg - (180 - centre.tilt_deg));
-    bool left_behind = from_tilt > CUT_OFF_SIGMAS * sigma.tilt_deg && from_supplement < from_tilt;
+    bool left_behind =
+        from_tilt > FIRN_CUT_OFF_SIGMAS * sigma.tilt_deg && from_supplement < from_tilt;
     if (opposed)
         centre.psi_deg = firn_wrap_deg(centre.psi_deg + 180);
     if (!isnan(segment->prior.tilt_deg) && (opposed || left_behind))
@@ -37,13 +36,10 @@ firn_helix_prior firn_helix_prior_for(const firn_segment *segment, firn_euler pr
     return (firn_helix_prior){centre, sigma, false, 0};
 }
 
-/* The logarithm of the Gaussian, -INFINITY from the cut-off on, and 0 for a free angle. */
+/* A free angle has the same weight everywhere. */
 static double log_weight(double difference_deg, double sigma_deg)
 {
-    if (!(sigma_deg > 0))
-        return 0;
-    double sigmas = fabs(difference_deg) / sigma_deg;
-    return sigmas < CUT_OFF_SIGMAS * (1 - 1e-10) ? -0.5 * sigmas * sigmas : -INFINITY;
+    return sigma_deg > 0 ? firn_log_prior(difference_deg, sigma_deg) : 0;
 }
 
 static firn_status check_centre(double angle_deg, firn_error *err)
@@ -66,7 +62,6 @@ typedef struct {
     family families[4]; /* of the centre, of a two-fold's image of it, and their supplements */
     double sigma_rot_deg, sigma_tilt_deg;
     firn_candidate_list *list;
-    bool out_of_memory;
 } query;
 
 static void add_family(query *q, firn_vector v, bool both_polarities)
@@ -133,16 +128,15 @@ static void search_arc(query *q, int f, const firn_ring *ring, int first, int la
         double rot_deg = (position + ring->phase) * 360 / length, weight = tilt_weight;
         if (q->sigma_rot_deg > 0)
             weight += log_weight(rot_difference_deg(q, f, rot_deg), q->sigma_rot_deg);
-        if (isfinite(weight) && nearest_family(q, ring, rot_deg) == f &&
-            !firn_candidate_list_append(q->list, index, weight))
-            q->out_of_memory = true;
+        if (isfinite(weight) && nearest_family(q, ring, rot_deg) == f)
+            firn_candidate_list_append(q->list, index, weight);
     }
 }
 
 static void search_ring(query *q, int f, const firn_ring *ring)
 {
     double weight = log_weight(ring_tilt_deg(ring) - q->families[f].tilt_deg, q->sigma_tilt_deg);
-    double half_width_deg = CUT_OFF_SIGMAS * q->sigma_rot_deg + SLACK_DEG;
+    double half_width_deg = FIRN_CUT_OFF_SIGMAS * q->sigma_rot_deg + SLACK_DEG;
     double step_deg = 90.0 / ring->quarter;
     if (!isfinite(weight))
         return;
@@ -160,7 +154,8 @@ static void search_ring(query *q, int f, const firn_ring *ring)
 static void search_families(query *q)
 {
     int order = q->directions->healpix_order, ring_count = (4 << order) - 1;
-    double reach_deg = q->sigma_tilt_deg > 0 ? CUT_OFF_SIGMAS * q->sigma_tilt_deg + SLACK_DEG : 180;
+    double reach_deg =
+        q->sigma_tilt_deg > 0 ? FIRN_CUT_OFF_SIGMAS * q->sigma_tilt_deg + SLACK_DEG : 180;
     for (int f = 0; f < q->family_count; f++) {
         double low = fmax(q->families[f].tilt_deg - reach_deg, 0) * FIRN_RAD_PER_DEG;
         double high = fmin(q->families[f].tilt_deg + reach_deg, 180) * FIRN_RAD_PER_DEG;
@@ -178,9 +173,9 @@ static void search_families(query *q)
 static void search_nearest(query *q, int64_t first)
 {
     firn_candidate_list *list = q->list;
-    double sigma_deg = firn_healpix_step_deg(q->directions->healpix_order) / CUT_OFF_SIGMAS;
+    double sigma_deg = firn_healpix_step_deg(q->directions->healpix_order) / FIRN_CUT_OFF_SIGMAS;
     /* Windows are square, so the last one may have missed a nearer direction beside it. */
-    for (int finds = 0; finds < 2 && !q->out_of_memory; sigma_deg *= 1.5) {
+    for (int finds = 0; finds < 2 && !list->out_of_memory; sigma_deg *= 1.5) {
         q->sigma_tilt_deg = sigma_deg;
         q->sigma_rot_deg = q->sigma_rot_deg > 0 ? sigma_deg : 0;
         list->count = first;
@@ -213,7 +208,7 @@ firn_status firn_helix_directions(const firn_directions *directions, const firn_
     search_families(&q);
     if (list->count == first)
         search_nearest(&q, first);
-    return firn_candidate_list_normalise(list, first, q.out_of_memory, err);
+    return firn_candidate_list_normalise(list, first, err);
 }
 
 /* ---- In-plane angles ---- */
@@ -229,25 +224,24 @@ firn_status firn_helix_psis(int psi_count, const firn_helix_prior *prior, firn_c
     /* A polarity that the cut-off leaves without a sample gets its nearest, and stays open. */
     const double log_shares[2] = {log(1 - ratio), log(ratio)};
     double step_deg = 360.0 / psi_count;
-    double reach_deg = fmin(fmax(CUT_OFF_SIGMAS * sigma_deg, step_deg), 90) + SLACK_DEG;
+    double reach_deg = fmin(fmax(FIRN_CUT_OFF_SIGMAS * sigma_deg, step_deg), 90) + SLACK_DEG;
     int64_t first = list->count;
-    bool fits = true;
     for (int mode = 0; mode < 2; mode++) {
         if (!isfinite(log_shares[mode]))
             continue;
         /* Two turns ahead, so that no index is negative. */
         double middle_deg = firn_wrap_deg(prior->centre.psi_deg) + 720 + 180 * mode;
         int64_t start = list->count, low = (int64_t)ceil((middle_deg - reach_deg) / step_deg);
-        for (int64_t i = low; (double)i * step_deg <= middle_deg + reach_deg && fits; i++) {
+        for (int64_t i = low; (double)i * step_deg <= middle_deg + reach_deg; i++) {
             double difference_deg = fabs((double)i * step_deg - middle_deg);
             double weight = log_shares[mode] + log_weight(difference_deg, sigma_deg);
-            if (isfinite(weight) && difference_deg < 90 + (mode ? -0.5 : 0.5) * SLACK_DEG)
-                fits = firn_candidate_list_append(list, (int32_t)(i % psi_count), weight);
+            if (difference_deg < 90 + (mode ? -0.5 : 0.5) * SLACK_DEG)
+                firn_candidate_list_append(list, (int32_t)(i % psi_count), weight);
         }
-        if (list->count == start && fits && (psi_count > 1 || start == first))
-            fits = firn_candidate_list_append(
+        if (list->count == start && (psi_count > 1 || start == first))
+            firn_candidate_list_append(
                 list, (int32_t)((int64_t)ceil(middle_deg / step_deg - 0.5) % psi_count),
-                log_shares[mode] - 0.5 * CUT_OFF_SIGMAS * CUT_OFF_SIGMAS);
+                log_shares[mode] - 0.5 * FIRN_CUT_OFF_SIGMAS * FIRN_CUT_OFF_SIGMAS);
     }
-    return firn_candidate_list_normalise(list, first, !fits, err);
+    return firn_candidate_list_normalise(list, first, err);
 }

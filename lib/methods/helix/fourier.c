@@ -1,4 +1,5 @@
-#include "methods/helix/fourier.h"
+/* The part of helix.h that is about transforms. */
+#include "methods/helix/helix.h"
 
 #include <string.h>
 

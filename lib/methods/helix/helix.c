@@ -1,7 +1,5 @@
 #include "methods/helix/helix.h"
 
-#include "methods/helix/fourier.h"
-
 /* A limit is met by a value that was rounded to six decimals in a file. */
 #define ROUNDING 1e-6
 

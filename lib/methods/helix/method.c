@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "engine/particle.h"
-#include "methods/helix/fourier.h"
 #include "methods/helix/maps.h"
 #include "methods/helix/poses.h"
 

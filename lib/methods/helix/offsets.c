@@ -1,14 +1,7 @@
 #include "methods/helix/offsets.h"
 
-#include <stdlib.h>
-
-#include "base/alloc.h"
-
 /* A step that divides a length must not lose a point from having been rounded in a file. */
 #define ROUNDING 1e-5
-
-/* Fine offsets; far beyond any search that could finish. */
-#define LARGEST_OFFSET_COUNT 1.6e7
 
 enum { LOCAL_REACH = 2 };
 
@@ -51,20 +44,6 @@ double firn_helix_rot_widening(firn_helix initial, firn_axial_grid grid, double 
     return fmax(1, ceil(turn_deg / (6 * fine_step_deg)));
 }
 
-static void list_point(firn_offsets *offsets, int index, firn_offset plain, firn_offset step,
-                       int split, double perturbation)
-{
-    double x = plain.x_angstrom + perturbation * step.x_angstrom;
-    double y = plain.y_angstrom + perturbation * step.y_angstrom;
-    firn_offset *child = offsets->fine + (int64_t)index * offsets->children;
-    offsets->plain[index] = plain;
-    offsets->coarse[index] = (firn_offset){x, y};
-    for (int column = 0; column < split; column++)
-        for (int row = 0; row < split; row++)
-            *child++ = (firn_offset){x + ((column + 0.5) / split - 0.5) * step.x_angstrom,
-                                     y + ((row + 0.5) / split - 0.5) * step.y_angstrom};
-}
-
 firn_status firn_helix_offsets_create(firn_axial_grid along, double range_angstrom,
                                       double step_angstrom, int oversampling, double perturbation,
                                       firn_offsets **out, firn_error *err)
@@ -76,27 +55,15 @@ firn_status firn_helix_offsets_create(firn_axial_grid along, double range_angstr
                          "A) and along the filament (%g A) must be positive",
                          range_angstrom, step_angstrom, along.step_angstrom);
     int across = steps_within(range_angstrom, step_angstrom), split = 1 << oversampling;
-    if ((2.0 * across + 1) * (2.0 * along.reach + 1) * split * split > LARGEST_OFFSET_COUNT)
+    if ((2.0 * across + 1) * (2.0 * along.reach + 1) * split * split > FIRN_LARGEST_OFFSET_COUNT)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "steps of %g A across and %g A along the filament give too many offsets "
                          "to search; use a larger --offset_step or --helical_offset_step",
                          step_angstrom, along.step_angstrom);
 
-    int count = (2 * across + 1) * (2 * along.reach + 1), index = 0;
-    firn_offsets *offsets = NULL;
-    firn_offset *points = NULL, step = {along.step_angstrom, step_angstrom};
-    FIRN_TRY(FIRN_ALLOCATE(offsets, 1, err));
-    if (FIRN_ALLOCATE(points, (int64_t)count * (2 + split * split), err) != FIRN_OK) {
-        free(offsets);
-        return FIRN_NO_MEMORY;
-    }
-    *offsets = (firn_offsets){count, split * split, points, points + count, points + 2L * count};
-    for (int i = -along.reach; i <= along.reach; i++)
-        for (int l = -across; l <= across; l++)
-            list_point(offsets, index++, (firn_offset){i * step.x_angstrom, l * step.y_angstrom},
-                       step, split, perturbation);
-    *out = offsets;
-    return FIRN_OK;
+    firn_offset_lattice rectangle = {
+        {along.step_angstrom, step_angstrom}, along.reach, across, INFINITY};
+    return firn_offsets_on_lattice(&rectangle, oversampling, perturbation, out, err);
 }
 
 firn_offset firn_offset_to_filament(double psi_deg, firn_offset offset)

@@ -1,9 +1,9 @@
 /* How the priors of segments follow an iteration. */
 #include "base/alloc.h"
+#include "base/sort.h"
+#include "geometry/neighbourhood.h"
 #include "methods/helix/offsets.h"
 #include "methods/helix/segments.h"
-
-#define CUT_OFF_SIGMAS 3
 
 /* What a segment tells its neighbours, in the polarity of the priors, and what it learns. */
 typedef struct {
@@ -27,8 +27,8 @@ static int compare_tracks(const void *left, const void *right)
 {
     const neighbour *a = left, *b = right;
     if (a->track_angstrom != b->track_angstrom)
-        return a->track_angstrom < b->track_angstrom ? -1 : 1;
-    return (a->id > b->id) - (a->id < b->id);
+        return FIRN_ORDER(a->track_angstrom, b->track_angstrom);
+    return FIRN_ORDER(a->id, b->id);
 }
 
 /* Along one of start_count strands, which turn more slowly than the helix of single subunits. */
@@ -94,7 +94,8 @@ static void adopt_means(const firn_helix_options *options, const firn_smoothing 
                                      (smoothing->axial_fold * FIRN_RAD_PER_DEG);
 
     double across = sums->across_angstrom / sums->weight;
-    if (fabs(self->across_angstrom - across) > CUT_OFF_SIGMAS * smoothing->sigma_offset_angstrom) {
+    if (fabs(self->across_angstrom - across) >
+        FIRN_CUT_OFF_SIGMAS * smoothing->sigma_offset_angstrom) {
         firn_offset offset = firn_offset_to_filament(pose->angles.psi_deg, pose->origin);
         offset.y_angstrom = self->opposed ? -across : across;
         pose->origin = firn_offset_to_image(pose->angles.psi_deg, offset);
@@ -128,7 +129,7 @@ static void smooth_filament(const firn_helix_options *options, const firn_smooth
                             firn_segment *segments)
 {
     /* As in RELION, this width in pixels is taken for angstrom. */
-    double sigma = options->sigma_distance * smoothing->box_px, reach = CUT_OFF_SIGMAS * sigma;
+    double sigma = options->sigma_distance * smoothing->box_px, reach = FIRN_CUT_OFF_SIGMAS * sigma;
     qsort(all, (size_t)count, sizeof *all, compare_tracks);
     for (int64_t i = 0, first = 0; i < count; i++) {
         local_sums sums = {0};

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/random.h"
+#include "base/sort.h"
 #include "io/particles/copies.h"
 
 static bool has_both(const firn_table *table, const char *label, const char *other)
@@ -126,10 +127,10 @@ static int compare_entries(const void *left, const void *right)
 {
     const sort_entry *a = left, *b = right;
     if (a->major != b->major)
-        return a->major < b->major ? -1 : 1;
+        return FIRN_ORDER(a->major, b->major);
     if (a->minor != b->minor)
-        return a->minor < b->minor ? -1 : 1;
-    return (a->item > b->item) - (a->item < b->item);
+        return FIRN_ORDER(a->minor, b->minor);
+    return FIRN_ORDER(a->item, b->item);
 }
 
 static void group(const firn_particles *particles, sort_entry *entries, firn_filaments *filaments)

@@ -2,7 +2,7 @@
 #include <omp.h>
 #include <string.h>
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 #include "methods/helix/maps.h"
 #include "methods/helix/slab.h"
 
@@ -43,6 +43,7 @@ typedef struct {
     const firn_helix_options *options;
     const firn_helix_box *box;
     firn_slab slab;
+    firn_pool pool; /* holds the arrays below */
     int power_count;
     power *powers;
     float *inverse_count; /* by plane of the box: 1 over the number of powers that serve it */
@@ -56,8 +57,8 @@ static firn_status list_powers(symmetriser *s, firn_helix helix, firn_error *err
     int side = s->box->box_px, centre = side / 2;
     double rise_px = helix.rise_angstrom / s->box->pixel_angstrom, half = s->slab.half_height_px;
     int most = (int)((centre + half) / rise_px);
-    FIRN_TRY(FIRN_ALLOCATE(s->powers, 2 * most + 1, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->inverse_count, side, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->powers, 2 * most + 1, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->inverse_count, side, err));
     for (int j = -most; j <= most; j++) {
         double lift = j * rise_px;
         power p = {.turn = firn_turn_by(j * helix.twist_deg),
@@ -79,7 +80,7 @@ static firn_status tabulate_sphere(symmetriser *s, firn_error *err)
 {
     double radius = radius_px(s->box->diameter_angstrom, s->box);
     s->sphere_length = (int)ceil(pow(fmin(radius + s->box->edge_px, s->box->box_px), 2));
-    FIRN_TRY(FIRN_ALLOCATE(s->sphere, s->sphere_length, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->sphere, s->sphere_length, err));
     for (int squared = 0; squared < s->sphere_length; squared++)
         s->sphere[squared] =
             firn_soft_step(sqrtf((float)squared), (float)radius, (float)s->box->edge_px);
@@ -152,7 +153,7 @@ static firn_status symmetrise(symmetriser *s, firn_helix helix, float *map, firn
     FIRN_TRY(firn_slab_make(s->options, box, fmin(reach_px, box->box_px), map, &s->slab, err));
     FIRN_TRY(list_powers(s, helix, err));
     FIRN_TRY(tabulate_sphere(s, err));
-    FIRN_TRY(FIRN_ALLOCATE(s->scratch, omp_get_max_threads() * length, err));
+    FIRN_TRY(FIRN_TAKE(&s->pool, s->scratch, omp_get_max_threads() * length, err));
 #pragma omp parallel for schedule(dynamic)
     for (int y = 0; y < box->box_px; y++)
         symmetrise_row(s, y, s->scratch + omp_get_thread_num() * length, map);
@@ -169,9 +170,6 @@ firn_status firn_helix_symmetrise(const firn_helix_options *options, const firn_
     symmetriser s = {.options = options, .box = box};
     firn_status status = symmetrise(&s, helix, map, err);
     free(s.slab.values);
-    free(s.powers);
-    free(s.inverse_count);
-    free(s.sphere);
-    free(s.scratch);
+    firn_pool_release(&s.pool);
     return status;
 }

@@ -21,16 +21,6 @@ void firn_chart_append_svg(const firn_chart *chart, firn_text *text)
     firn_text_printf(text, "</svg>\n");
 }
 
-/* Frees the text. */
-static firn_status write_text(firn_text *text, const char *path, firn_error *err)
-{
-    firn_status status = firn_text_check(text, err);
-    if (status == FIRN_OK)
-        status = firn_file_write(path, text->bytes, text->length, err);
-    firn_text_free(text);
-    return status;
-}
-
 firn_status firn_chart_write_eps(const firn_chart *chart, const char *path, firn_error *err)
 {
     static const char pdf_operators[] =
@@ -52,7 +42,7 @@ firn_status firn_chart_write_eps(const firn_chart *chart, const char *path, firn
                      FIRN_CANVAS_WIDTH, FIRN_CANVAS_HEIGHT, pdf_operators);
     firn_chart_draw(chart, &firn_print_canvas, &text);
     firn_text_printf(&text, "end\nshowpage\n%%%%EOF\n");
-    return write_text(&text, path, err);
+    return firn_file_write_text(path, &text, err);
 }
 
 /* The objects of a PDF: these, then each page and its content. */
@@ -110,5 +100,5 @@ firn_status firn_charts_write_pdf(const firn_chart *charts, int count, const cha
     firn_text_printf(&text, "trailer\n<< /Size %d /Root %d 0 R >>\nstartxref\n%zu\n%%%%EOF\n",
                      object_count, CATALOGUE, table);
     free(offsets);
-    return write_text(&text, path, err);
+    return firn_file_write_text(path, &text, err);
 }

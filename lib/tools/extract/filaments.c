@@ -24,7 +24,7 @@ typedef struct {
 /* Segments closer than this would be the same pixels. */
 static const double least_step_px = 0.5;
 
-double firn_filament_psi_deg(double dx, double dy)
+double firn_pick_psi_deg(double dx, double dy)
 {
     return 0.0 - atan2(dy, dx) / FIRN_RAD_PER_DEG;
 }
@@ -42,8 +42,7 @@ static firn_status cut_tube(point start, point end, double margin_px, double ste
                             int64_t filament, segment_list *list, firn_error *err)
 {
     double dx = end.x - start.x, dy = end.y - start.y, length = hypot(dx, dy);
-    segment item = {
-        {start.x + dx / 2, start.y + dy / 2}, filament, firn_filament_psi_deg(dx, dy), 0};
+    segment item = {{start.x + dx / 2, start.y + dy / 2}, filament, firn_pick_psi_deg(dx, dy), 0};
     if (step_px == 0 && (length == 0 || !isfinite(length)))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "tube %" PRId64 " is %g pixels long, and so has no direction", filament,

@@ -40,6 +40,6 @@ FIRN_NODISCARD firn_status firn_filaments_complete(const firn_filament_settings 
                                                    firn_error *err);
 
 /* The psi prior of a filament that runs by (dx, dy). */
-double firn_filament_psi_deg(double dx, double dy);
+double firn_pick_psi_deg(double dx, double dy);
 
 #endif

@@ -213,7 +213,7 @@ static firn_status take_filament_ends(reader *r, const char *text, firn_error *e
             return firn_fail(err, FIRN_BAD_INPUT, "'#helix:' must be followed by two points");
         text += length;
     }
-    r->latest.filament_psi_deg = firn_filament_psi_deg(ends[2] - ends[0], ends[3] - ends[1]);
+    r->latest.filament_psi_deg = firn_pick_psi_deg(ends[2] - ends[0], ends[3] - ends[1]);
     r->latest.heading_count++;
     return FIRN_OK;
 }

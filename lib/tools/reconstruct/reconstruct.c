@@ -9,7 +9,6 @@
 #include "engine/spectra.h"
 #include "io/mrc.h"
 #include "job/dataset.h"
-#include "methods/helix/fourier.h"
 #include "parallel/placement.h"
 #include "tools/ranks/ranks.h"
 #include "tools/reconstruct/insertion.h"

@@ -22,12 +22,6 @@ enum { RUN = 64, PATCH_ROWS = 8 };
 /* Two voxels that are neighbours in x. */
 typedef float voxel_pair __attribute__((vector_size(32), aligned(16), may_alias));
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define WIDE_IF_POSSIBLE __attribute__((target_clones("avx2", "default")))
-#else
-#define WIDE_IF_POSSIBLE
-#endif
-
 /* Takes the row (y, z) to (yy y + yz z, zy y + zz z); an operator that reverses x conjugates. */
 typedef struct {
     int yy, yz, zy, zz;
@@ -158,7 +152,7 @@ static void fold(firn_volume_grid grid, const factored_group *group, int radius,
 
 /* Adds one turned copy of the volume, B times phase, to the voxels first ... first + count - 1 of a
  * row. */
-WIDE_IF_POSSIBLE static void add_turned(const turn *t, firn_volume_grid grid,
+FIRN_WIDE_CLONES static void add_turned(const turn *t, firn_volume_grid grid,
                                         const firn_voxel *volume, int first, int count, int y,
                                         int z, firn_complex phase, firn_voxel *restrict sums)
 {

@@ -74,7 +74,7 @@ static void directions_follow_the_definition(void **state)
         firn_symmetry *symmetry = NULL;
         firn_directions *directions = NULL;
         assert_ok(firn_symmetry_create(groups[g], &symmetry, &err), &err);
-        assert_ok(firn_directions_create(symmetry, 3, FIRN_NO_TILT_LIMIT, &directions, &err), &err);
+        assert_ok(firn_directions_create(symmetry, 3, NO_TILT_LIMIT, &directions, &err), &err);
         for (int trial = 0; trial < 60; trial++) {
             firn_helix_prior prior = {.both_polarities = trial % 2};
             prior.centre.rot_deg = 720 * firn_test_fraction(&draws) - 360;
@@ -95,7 +95,7 @@ static void a_narrow_prior_takes_the_nearest_direction_or_ring(void **state)
     firn_directions *directions = NULL;
     firn_candidate_list list = {0};
     assert_ok(firn_symmetry_create("C1", &symmetry, &err), &err);
-    assert_ok(firn_directions_create(symmetry, 2, FIRN_NO_TILT_LIMIT, &directions, &err), &err);
+    assert_ok(firn_directions_create(symmetry, 2, NO_TILT_LIMIT, &directions, &err), &err);
     firn_helix_prior prior = {.centre = {30, 93, 0}, .sigma = {0.1, 0.1, 0}};
     assert_ok(firn_helix_directions(directions, &prior, &list, &err), &err);
     assert_int_equal(1, list.count);

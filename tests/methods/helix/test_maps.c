@@ -2,7 +2,6 @@
 #include <omp.h>
 
 #include "io/mrc.h"
-#include "methods/helix/fourier.h"
 #include "methods/helix/maps.h"
 #include "tests/support/draws.h"
 #include "tests/support/programs.h"

@@ -1,25 +1,23 @@
-#include "io/particles/particles.h"
-
+/* Loading a particle set step by step, the values of its rows, and dropping rows. */
 #include <inttypes.h>
 
-#include "base/alloc.h"
 #include "base/offenders.h"
 #include "io/particles/steps.h"
 
 /* A millimetre. Larger values are in another unit, or damaged. */
 #define LARGEST_DEFOCUS_ANGSTROM 1e7
 
-static firn_status copy_reals(const firn_particles *particles, const char *label, double fallback,
+static firn_status copy_reals(firn_particles *particles, const char *label, double fallback,
                               double **out, firn_error *err)
 {
     const double *column = firn_table_reals(particles->table, label);
-    FIRN_TRY(FIRN_ALLOCATE(*out, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, *out, particles->count, err));
     for (int64_t id = 0; (column || fallback != 0) && id < particles->count; id++)
         (*out)[id] = column ? column[id] : fallback;
     return FIRN_OK;
 }
 
-static firn_status copy_prior(const firn_particles *particles, const char *label, double **out,
+static firn_status copy_prior(firn_particles *particles, const char *label, double **out,
                               firn_error *err)
 {
     if (!firn_table_has(particles->table, label))
@@ -32,11 +30,11 @@ static firn_status copy_prior(const firn_particles *particles, const char *label
 }
 
 /* Values that do not fit become the nearest that does, and nan becomes 0. */
-static firn_status copy_integers(const firn_particles *particles, const char *label, int32_t **out,
+static firn_status copy_integers(firn_particles *particles, const char *label, int32_t **out,
                                  firn_error *err)
 {
     const int64_t *column = firn_table_integers(particles->table, label);
-    FIRN_TRY(FIRN_ALLOCATE(*out, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, *out, particles->count, err));
     for (int64_t id = 0; column && id < particles->count; id++)
         (*out)[id] = column[id] == FIRN_STAR_NO_INTEGER ? 0
                      : column[id] > INT32_MAX           ? INT32_MAX
@@ -112,8 +110,9 @@ static firn_status read_rows(firn_particles *particles, firn_error *err)
 {
     particles->count = firn_table_row_count(particles->table);
     particles->has_reconstruct_images = firn_table_has(particles->table, "rlnReconstructImageName");
-    FIRN_TRY(FIRN_ALLOCATE(particles->line, particles->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(particles->optics_sizes, particles->optics_count, err));
+    FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->line, particles->count, err));
+    FIRN_TRY(
+        FIRN_TAKE(&particles->row_arrays, particles->optics_sizes, particles->optics_count, err));
     FIRN_TRY(copy_integers(particles, "rlnOpticsGroup", &particles->optics_group, err));
     for (int64_t id = 0; id < particles->count; id++) {
         particles->line[id] = firn_table_line(particles->table, id);
@@ -128,35 +127,7 @@ static firn_status read_rows(firn_particles *particles, firn_error *err)
 
 static void free_rows(firn_particles *p)
 {
-    void *arrays[] = {p->optics_sizes,
-                      p->optics_group,
-                      (void *)p->stack_names,
-                      p->stack,
-                      p->image_index,
-                      p->original,
-                      p->first_copy,
-                      p->first_fixed_copy,
-                      p->file_order,
-                      (void *)p->scale_group_names,
-                      p->scale_group_sizes,
-                      p->scale_group,
-                      p->ctf,
-                      p->rot_deg,
-                      p->tilt_deg,
-                      p->psi_deg,
-                      p->origin_x_angstrom,
-                      p->origin_y_angstrom,
-                      p->norm_correction,
-                      p->rot_prior_deg,
-                      p->tilt_prior_deg,
-                      p->psi_prior_deg,
-                      p->origin_x_prior_angstrom,
-                      p->origin_y_prior_angstrom,
-                      p->class_number,
-                      p->half,
-                      p->line};
-    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
-        free(arrays[i]);
+    firn_pool_release(&p->row_arrays);
     *p = (firn_particles){.path = p->path,
                           .options = p->options,
                           .document = p->document,
@@ -169,12 +140,11 @@ static void free_rows(firn_particles *p)
                           .has_ctf = p->has_ctf};
 }
 
-static firn_status interpret(firn_particles *particles, const firn_particles_options *options,
-                             firn_error *err)
+static firn_status interpret(firn_particles *particles, firn_error *err)
 {
     bool old_layout = !firn_star_find(particles->document, "optics");
-    FIRN_TRY(firn_particles_update_layout(particles, options, err));
-    FIRN_TRY(firn_particles_read_optics(particles, options->need_ctf, err));
+    FIRN_TRY(firn_particles_update_layout(particles, err));
+    FIRN_TRY(firn_particles_read_optics(particles, err));
     FIRN_TRY(firn_particles_convert_lengths(particles, old_layout, err));
     FIRN_TRY(firn_particles_sort(particles->table, err));
     return read_rows(particles, err);
@@ -202,7 +172,7 @@ firn_status firn_particles_adopt(firn_star *document, const char *path,
     particles->document = document;
     particles->options = *options;
     firn_status status = firn_format(&particles->path, err, "%s", path);
-    if (status == FIRN_OK && (status = interpret(particles, options, err)) != FIRN_OK)
+    if (status == FIRN_OK && (status = interpret(particles, err)) != FIRN_OK)
         firn_error_context(err, "'%s'", path);
     if (status == FIRN_OK)
         *out = particles;
