@@ -1,4 +1,4 @@
-/* Private to lib/ctf: keeping only as much of each fitted change as the data bear out.
+/* Private to lib/methods/ctf: keeping only as much of each fitted change as the data bear out.
  *
  * Units are optics groups, micrographs or particles, and each has been fitted freely. The prior is
  * that some share of the units has a true error, which is normal, and that the listed values of the

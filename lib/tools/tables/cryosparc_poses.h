@@ -1,4 +1,5 @@
-/* Private to lib/tables: cryoSPARC's alignments as RELION's angles, origins, classes and halves. */
+/* Private to lib/tools/tables: cryoSPARC's alignments as RELION's angles, origins, classes and
+ * halves. */
 #ifndef FIRN_TOOLS_TABLES_CRYOSPARC_POSES_H
 #define FIRN_TOOLS_TABLES_CRYOSPARC_POSES_H
 

@@ -1,5 +1,5 @@
-/* Private to lib/tables: a cryoSPARC file and its passthrough files as one table. The rows are
- * those of the first file. A field comes from the first file that has it, matched by uid. */
+/* Private to lib/tools/tables: a cryoSPARC file and its passthrough files as one table. The rows
+ * are those of the first file. A field comes from the first file that has it, matched by uid. */
 #ifndef FIRN_TOOLS_TABLES_DATASET_H
 #define FIRN_TOOLS_TABLES_DATASET_H
 

@@ -1,4 +1,4 @@
-/* Private to lib/tables: which points have a neighbour, in time n log n. */
+/* Private to lib/tools/tables: which points have a neighbour, in time n log n. */
 #ifndef FIRN_TOOLS_TABLES_NEIGHBOURS_H
 #define FIRN_TOOLS_TABLES_NEIGHBOURS_H
 
