@@ -115,7 +115,7 @@ typedef struct {
     /* The command line, with the program's name first. */
     int argument_count;
     char *const *arguments;
-    /* For settings_stored.h: the options as typed, and with those of a checkpoint. */
+    /* For stored.h: the options as typed, and with those of a checkpoint. */
     const char *typed[FIRN_MAX_OPTIONS], *in_force[FIRN_MAX_OPTIONS];
 } firn_settings;
 
