@@ -1,7 +1,7 @@
 /* A checkpoint, of firn or of RELION 3.1 to 5: an optimiser file and the files that it names.
  *
- * A job finds and opens one with checkpoint_choice.h, and takes its model with
- * checkpoint_restore.h. Every error names the file at fault. */
+ * A job finds and opens one with choice.h, and takes its model with job/restore.h.
+ * Every error names the file at fault. */
 #ifndef FIRN_JOB_CHECKPOINT_CHECKPOINT_H
 #define FIRN_JOB_CHECKPOINT_CHECKPOINT_H
 
