@@ -65,7 +65,7 @@ JOBS = {
     ),
     "image_handler": Job("image_handler", "--i half1.mrc --o out/map.mrc --lowpass 10"),
     "star_handler": Job(
-        "star_handler", "--i many.star --o out/near.star --select rlnDefocusU --maxval 15000"
+        "star_handler", "--i many.star --o out/upper.star --select rlnAngleTilt --maxval 90"
     ),
     "symmetry_expand": Job("particle_symmetry_expand", "--i truth.star --o out/all.star --sym I2"),
 }
