@@ -1,6 +1,6 @@
 /* Puts a firn_imaging on the device, and compares predictions for the accuracy estimate. */
+#include "gpu/handles.cuh"
 #include "gpu/search.cuh"
-#include "gpu/slots.cuh"
 
 namespace firn
 {
@@ -73,13 +73,15 @@ firn_status upload_imaging(Gpu &gpu, const firn_imaging &imaging, const bool *cl
     std::vector<const float2 *> references(imaging.class_count);
     std::vector<double> amplitude(gpu.job.box_px / 2 + 1);
     for (int c = 0; c < imaging.class_count; c++) {
-        Slot &slot = gpu.slots[imaging.first_slot + c];
-        if (slot.source.empty() || (class_active && !class_active[c]))
+        if ((class_active && !class_active[c]) || !imaging.references[c])
             continue;
-        FIRN_TRY(need_reference(gpu, slot, err));
-        references[c] = origin_of<float2>(slot.reference.data, gpu.grid);
+        Reference &reference = unwrap(imaging.references[c]);
+        if (reference.source.empty())
+            continue;
+        FIRN_TRY(need_reference(gpu, reference, err));
+        references[c] = origin_of<float2>(reference.buffer.data, gpu.grid);
         for (size_t j = 0; j < amplitude.size(); j++)
-            amplitude[j] = std::max(amplitude[j], slot.amplitude[j]);
+            amplitude[j] = std::max(amplitude[j], reference.amplitude[j]);
     }
     const firn_plane &plane = *imaging.plane;
     int pitch = round_up(plane.count, FIRN_PLANE_BLOCK);
@@ -102,7 +104,8 @@ static __global__ void separate(Imaging imaging, const firn_probe *probes, doubl
     const firn_plane &plane = imaging.plane;
     const float2 *reference = imaging.references[probe.class_index];
     const float *noise_weight = imaging.groups[probe.group].noise_weight;
-    Axes axes = axes_of(probe.orientation), other_axes = axes_of(probe.other_orientation);
+    firn_slice_axes axes = firn_slice_axes_of(&probe.orientation),
+                    other_axes = firn_slice_axes_of(&probe.other_orientation);
     Strides strides = imaging.strides;
     float sum = 0;
     for (int i = threadIdx.x; i < plane.alignment_count; i += blockDim.x) {

@@ -2,7 +2,7 @@
 #ifndef FIRN_GPU_MAPS_CUH
 #define FIRN_GPU_MAPS_CUH
 
-#include "gpu/slots.cuh"
+#include "gpu/handles.cuh"
 #include "gpu/transform.cuh"
 #include "gpu/volume.cuh"
 
@@ -39,7 +39,7 @@ struct MapWork {
 firn_status reserve_work(Gpu &gpu, firn_volume_grid grid, const firn_map_filter *filter,
                          MapWork *work, firn_error *err);
 
-/* Multiplies the transform of work.map by firn_soft_step(|q|, shell - 1, 2). */
+/* Multiplies the transform of work.map by firn_lowpass_at(|q|, shell). */
 firn_status lowpass(Gpu &gpu, const MapWork &work, float shell, firn_error *err);
 
 /* The series of a map times a mask, which may be NULL. t is unpadded and has the series' reach. */
@@ -68,7 +68,7 @@ __device__ inline float radius_at(size_t index, int box)
                      row / box - box / 2);
 }
 
-/* The sums of one slot with their prior. */
+/* Sums with their prior. */
 struct Posterior {
     firn_volume_grid grid;
     const float4 *sums;

@@ -5,7 +5,17 @@
 #ifndef FIRN_STAR_LABELS_H
 #define FIRN_STAR_LABELS_H
 
+#include <math.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+/* What a column of integers holds for nan. */
+#define FIRN_STAR_NO_INTEGER INT64_MIN
+
+static inline double firn_star_integer_as_real(int64_t value)
+{
+    return value == FIRN_STAR_NO_INTEGER ? NAN : (double)value;
+}
 
 typedef enum {
     FIRN_STAR_INTEGER, /* int64_t; booleans are 0 and 1 */
@@ -17,7 +27,9 @@ typedef struct {
     const char *name; /* in RELION's spelling */
     firn_star_type type;
     const char *description;
-    bool may_be_undefined; /* RELION writes inf or nan here for an empty class; others are finite */
+    /* It may hold nan or inf, as after a failed fit or for an empty class. Code that computes with
+     * such a column calls firn_table_require_finite. */
+    bool may_be_undefined;
 } firn_label;
 
 /* NULL if the label is unknown. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "star/column.h"
 
 static firn_status replace_string(char **string, const char *value, firn_error *err)
@@ -121,6 +122,16 @@ void firn_table_keep_digits(firn_table *table, const char *label)
         table->columns[index].keeps_digits = true;
 }
 
+void firn_table_keep_undefined(firn_table *table, const char *label)
+{
+    const double *values = firn_table_reals(table, label);
+    bool finite = true;
+    for (int64_t row = 0; values && row < table->row_count; row++)
+        finite &= isfinite(values[row]) != 0;
+    if (!finite)
+        firn_table_keep_digits(table, label);
+}
+
 void firn_table_remove(firn_table *table, const char *label)
 {
     int index = firn_table_find(table, label);
@@ -187,6 +198,7 @@ firn_status firn_table_append_rows(firn_table *table, const firn_table *more, fi
         int place = firn_table_find(more, column->label);
         assert(place >= 0);
         column->keeps_digits = column->keeps_digits || more->columns[place].keeps_digits;
+        column->may_be_undefined |= more->columns[place].may_be_undefined;
         FIRN_TRY(append_cells(column, table->row_count, more->columns[place].cells, more->row_count,
                               err));
     }

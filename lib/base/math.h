@@ -12,13 +12,49 @@
 #define FIRN_MATH static inline
 #endif
 
+/* Compiles a host function for AVX2 too; the loader picks the copy that the processor can run. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define FIRN_WIDE_CLONES __attribute__((target_clones("avx2", "default")))
+#else
+#define FIRN_WIDE_CLONES
+#endif
+
 #define FIRN_PI 3.14159265358979323846
 #define FIRN_RAD_PER_DEG (FIRN_PI / 180)
+
+FIRN_MATH int64_t firn_least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+FIRN_MATH int64_t firn_most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
 
 /* Laid out like fftwf_complex and float2. */
 typedef struct {
     float re, im;
 } firn_complex;
+
+FIRN_MATH firn_complex firn_complex_scaled(firn_complex value, float factor)
+{
+    firn_complex scaled = {value.re * factor, value.im * factor};
+    return scaled;
+}
+
+FIRN_MATH firn_complex firn_complex_product(firn_complex a, firn_complex b)
+{
+    firn_complex product = {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    return product;
+}
+
+/* exp(i angle). */
+FIRN_MATH firn_complex firn_phasor(double angle_rad)
+{
+    firn_complex phasor = {(float)cos(angle_rad), (float)sin(angle_rad)};
+    return phasor;
+}
 
 /* A 3 x 3 matrix, m[row][column]. As an orientation it takes map to image coordinates. */
 typedef struct {

@@ -12,8 +12,9 @@
  *     };
  *
  * The rules are RELION's: names are case-sensitive and never abbreviated, a value is the next
- * word even if it starts with "-", and the last of a repeated option wins (with a note). Unlike
- * there, an unknown option or a bad value is an error. */
+ * word even if it starts with "-", "true" may follow a switch, and the last of a repeated option
+ * wins (with a note). Unlike there, an unknown option, a bad value or "false" after a switch is an
+ * error. */
 #ifndef FIRN_BASE_OPTIONS_H
 #define FIRN_BASE_OPTIONS_H
 
@@ -48,6 +49,7 @@ typedef struct {
     size_t offset;
     firn_option_support support;
     bool required;
+    bool better_in_relion;    /* ignored here, so a relion_ link hands the job over if it can */
     const char *default_text; /* parsed like the user's text; without it the field is not set */
     const char *default_help; /* for a default that the program works out: "from the header" */
     const char *unit;         /* stands for the value in the help, as "angstrom" or "count" */
@@ -77,6 +79,7 @@ typedef struct {
 #define FIRN_IGNORED_VALUE .type = FIRN_OPTION_TEXT, .support = FIRN_OPTION_IGNORED
 #define FIRN_UNSUPPORTED_SWITCH .type = FIRN_OPTION_SWITCH, .support = FIRN_OPTION_UNSUPPORTED
 #define FIRN_UNSUPPORTED_VALUE .type = FIRN_OPTION_TEXT, .support = FIRN_OPTION_UNSUPPORTED
+#define FIRN_UNSUPPORTED_ANY .type = FIRN_OPTION_OPTIONAL_TEXT, .support = FIRN_OPTION_UNSUPPORTED
 
 enum { FIRN_MAX_OPTIONS = 512 }; /* rows of one table */
 
@@ -100,6 +103,7 @@ typedef enum {
 typedef struct {
     const firn_command *command;
     firn_request request;
+    bool denies_a_switch;                /* "false" follows one */
     const char *given[FIRN_MAX_OPTIONS]; /* by row; as firn_option_given_text */
 } firn_parsed;
 
@@ -122,6 +126,8 @@ void firn_options_scan(const firn_command *command, int argc, char *const *argv,
 /* The first option given that is not supported, or NULL. */
 const firn_option *firn_options_unsupported(const firn_parsed *parsed);
 
+const firn_option *firn_options_better_in_relion(const firn_parsed *parsed); /* the same */
+
 /* The row of the option whose name is the first `length` bytes, or -1. */
 int firn_option_row(const firn_option *options, const char *name, size_t length);
 
@@ -135,9 +141,8 @@ bool firn_option_given(const firn_parsed *parsed, const char *name);
 /* The value as the user last wrote it; "" for a switch and NULL if not given. */
 const char *firn_option_given_text(const firn_parsed *parsed, const char *name);
 
-void firn_options_print_help(const firn_command *command, FILE *stream);
-void firn_options_print_markdown(const firn_command *command, FILE *stream);
-void firn_options_print_manual(const firn_command *command, FILE *stream);     /* in roff */
-void firn_options_print_completion(const firn_command *command, FILE *stream); /* for bash */
+/* A name that differs from `typed` by a slip of the keyboard, or the only one that starts with it,
+ * in whole words. Otherwise NULL: a user who follows a far-fetched suggestion runs another job. */
+const char *firn_option_nearest(const firn_option *options, const char *typed);
 
 #endif

@@ -5,73 +5,39 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "cpu/worker.h"
 
 /* One thread takes up to this many neighbouring images, or particles of a local search. */
 enum { NEIGHBOURS = 16 };
 
-struct firn_expectation {
-    firn_plan plan;
-    bool searching;
-    firn_pool pool;
-    firn_image_plans image_plans;
-    firn_buffer coarse_cache, fine_cache, order;
-    firn_buffer *copies;  /* [thread] */
-    firn_worker *workers; /* [thread] */
-    int slot_count;
-    int64_t *unflushed; /* [a search's first slot]: particles */
-    firn_work work[FIRN_STAGE_COUNT];
-};
-
-firn_status firn_expectation_create(const firn_scene *scene, const firn_job_shape *job,
-                                    firn_expectation **out, firn_error *err)
+firn_status firn_expectation_configure(firn_expectation *expectation, firn_image_source images,
+                                       firn_error *err)
 {
-    firn_expectation *expectation = NULL;
-    *out = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(expectation, 1, err));
-    expectation->plan.scene = *scene;
-    expectation->plan.scene.pool = &expectation->pool;
-    expectation->plan.images = job->images;
-    expectation->slot_count = job->class_count * job->half_count;
-    if (FIRN_ALLOCATE(expectation->copies, scene->thread_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE_ALIGNED(expectation->workers, scene->thread_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE(expectation->unflushed, expectation->slot_count, err) != FIRN_OK) {
-        firn_expectation_free(expectation);
-        return FIRN_NO_MEMORY;
-    }
-    *out = expectation;
-    return FIRN_OK;
+    expectation->plan.setup.pool = &expectation->pool;
+    expectation->plan.images = images;
+    FIRN_TRY(FIRN_ALLOCATE(expectation->copies, expectation->plan.setup.thread_count, err));
+    return FIRN_ALLOCATE_ALIGNED(expectation->workers, expectation->plan.setup.thread_count, err);
 }
 
 /* A search that never ended has left terms in the threads' copies of the sums. */
 static void drop_copies(firn_expectation *expectation)
 {
-    for (int i = 0; i < expectation->plan.scene.thread_count && expectation->copies; i++)
+    for (int i = 0; i < expectation->plan.setup.thread_count && expectation->copies; i++)
         firn_buffer_release(&expectation->copies[i]);
     expectation->searching = false;
 }
 
-void firn_expectation_free(firn_expectation *expectation)
+void firn_expectation_release(firn_expectation *expectation)
 {
-    if (!expectation)
-        return;
     drop_copies(expectation);
-    for (int i = 0; i < expectation->plan.scene.thread_count && expectation->workers; i++)
+    for (int i = 0; i < expectation->plan.setup.thread_count && expectation->workers; i++)
         firn_worker_release(&expectation->workers[i]);
     firn_pool_release(&expectation->pool);
-    firn_image_plans_release(&expectation->image_plans);
+    firn_fft_release(&expectation->image_plans);
     firn_buffer_release(&expectation->coarse_cache);
     firn_buffer_release(&expectation->fine_cache);
     firn_buffer_release(&expectation->order);
     free(expectation->copies);
     free(expectation->workers);
-    free(expectation->unflushed);
-    free(expectation);
-}
-
-void firn_expectation_begin_iteration(firn_expectation *expectation)
-{
-    memset(expectation->unflushed, 0, (size_t)expectation->slot_count * sizeof(int64_t));
 }
 
 /* Items that threads take in turn. Of several failures, that of the first item is reported. */
@@ -80,12 +46,12 @@ typedef struct {
     int failed_at;
     firn_status status;
     firn_error *err;
-} handout;
+} work_items;
 
 /* Portions shrink towards the end, so that the threads finish together. */
-static bool take_portion(handout *items, int most, int threads, int *first, int *count)
+static bool take_portion(work_items *items, int most, int threads, int *first, int *count)
 {
-#pragma omp critical(firn_handout)
+#pragma omp critical(firn_work_items)
     {
         int left = items->status == FIRN_OK ? items->count - items->next : 0;
         int share = threads == 1 ? left : (left + 2 * threads - 1) / (2 * threads);
@@ -96,11 +62,11 @@ static bool take_portion(handout *items, int most, int threads, int *first, int 
     return *count > 0;
 }
 
-static void note_outcome(handout *items, int item, firn_status status, const firn_error *err)
+static void note_outcome(work_items *items, int item, firn_status status, const firn_error *err)
 {
     if (status == FIRN_OK)
         return;
-#pragma omp critical(firn_handout)
+#pragma omp critical(firn_work_items)
     if (item < items->failed_at) {
         items->failed_at = item;
         items->status = status;
@@ -108,15 +74,16 @@ static void note_outcome(handout *items, int item, firn_status status, const fir
     }
 }
 
-firn_status firn_expectation_load_images(firn_expectation *expectation, const int64_t *ids,
-                                         int count, int box_px, firn_error *err)
+firn_status firn_expectation_load_images(firn_device *device, const int64_t *ids, int count,
+                                         int box_px, firn_error *err)
 {
+    firn_expectation *expectation = (firn_expectation *)device;
     const firn_image_source *source = &expectation->plan.images;
-    int threads = expectation->plan.scene.thread_count;
+    int threads = expectation->plan.setup.thread_count;
     int64_t pixels = (int64_t)box_px * box_px;
     float *images = NULL;
     FIRN_TRY(FIRN_ALLOCATE_ALIGNED(images, threads * pixels, err));
-    handout items = {count, 0, INT_MAX, FIRN_OK, err};
+    work_items items = {count, 0, INT_MAX, FIRN_OK, err};
 #pragma omp parallel num_threads(threads)
     {
         float *image = images + omp_get_thread_num() * pixels;
@@ -133,30 +100,29 @@ firn_status firn_expectation_load_images(firn_expectation *expectation, const in
 static firn_status make_plan(firn_expectation *expectation, const firn_search *search,
                              firn_error *err)
 {
-    firn_plan *plan = &expectation->plan;
-    *plan = (firn_plan){.scene = plan->scene, .images = plan->images};
-    firn_scene *scene = &plan->scene;
-    scene->search = search;
-    scene->plane = search->imaging.plane;
-    scene->grid = firn_volumes_grid(scene->volumes);
+    firn_cpu_plan *plan = &expectation->plan;
+    *plan = (firn_cpu_plan){.setup = plan->setup, .images = plan->images};
+    firn_search_setup *setup = &plan->setup;
+    setup->search = search;
+    setup->plane = search->imaging.plane;
 
     FIRN_TRY(
-        FIRN_TAKE(scene->pool, plan->tallies.class_shifts, 2 * search->imaging.class_count, err));
-    FIRN_TRY(FIRN_TAKE(scene->pool, plan->tallies.direction_weights,
+        FIRN_TAKE(setup->pool, plan->totals.class_shifts, 2 * search->imaging.class_count, err));
+    FIRN_TRY(FIRN_TAKE(setup->pool, plan->totals.direction_weights,
                        (int64_t)search->imaging.class_count * search->direction_count, err));
-    FIRN_TRY(firn_preparation_plan(scene, &expectation->image_plans, &plan->preparation, err));
-    FIRN_TRY(firn_turns_plan(scene, &plan->turns, err));
-    if (firn_scene_has_panels(scene)) {
-        FIRN_TRY(firn_panels_plan(scene, &plan->turns, &expectation->coarse_cache, &plan->panels,
+    FIRN_TRY(firn_preparation_plan(setup, &expectation->image_plans, &plan->preparation, err));
+    FIRN_TRY(firn_turns_plan(setup, &plan->turns, err));
+    if (firn_setup_has_panels(setup)) {
+        FIRN_TRY(firn_panels_plan(setup, &plan->turns, &expectation->coarse_cache, &plan->panels,
                                   &expectation->work[FIRN_STAGE_COARSE], err));
     } else {
-        FIRN_TRY(firn_strips_plan(scene, FIRN_PASS_COARSE, &expectation->coarse_cache,
+        FIRN_TRY(firn_strips_plan(setup, FIRN_PASS_COARSE, &expectation->coarse_cache,
                                   &plan->coarse_strips, err));
     }
     FIRN_TRY(
-        firn_strips_plan(scene, FIRN_PASS_FINE, &expectation->fine_cache, &plan->fine_strips, err));
-    FIRN_TRY(firn_insertion_plan(scene, expectation->copies, &plan->insertion, err));
-    plan->group_size = firn_plan_group_size(plan);
+        firn_strips_plan(setup, FIRN_PASS_FINE, &expectation->fine_cache, &plan->fine_strips, err));
+    FIRN_TRY(firn_insertion_plan(setup, expectation->copies, &plan->insertion, err));
+    plan->group_size = firn_cpu_plan_group_size(plan);
     return FIRN_OK;
 }
 
@@ -169,8 +135,8 @@ firn_status firn_expectation_begin_search(firn_expectation *expectation, const f
     firn_pool_release(&expectation->pool);
     FIRN_TRY(make_plan(expectation, search, err));
 
-    int threads = expectation->plan.scene.thread_count;
-    handout items = {threads, 0, INT_MAX, FIRN_OK, err};
+    int threads = expectation->plan.setup.thread_count;
+    work_items items = {threads, 0, INT_MAX, FIRN_OK, err};
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
     for (int i = 0; i < threads; i++) {
         firn_error own;
@@ -186,19 +152,15 @@ firn_status firn_expectation_begin_search(firn_expectation *expectation, const f
 /* Divides the batch's seconds among the stages as the threads did. */
 static void collect_work(firn_expectation *expectation, double seconds)
 {
-    int threads = expectation->plan.scene.thread_count;
+    int threads = expectation->plan.setup.thread_count;
     double busy = 0;
     for (int i = 0; i < threads; i++)
         for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++)
             busy += expectation->workers[i].work[stage].seconds;
     for (int i = 0; i < threads && busy > 0; i++) {
         for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
-            firn_work *own = &expectation->workers[i].work[stage], *all = &expectation->work[stage];
-            all->seconds += seconds * own->seconds / busy;
-            all->products += own->products;
-            all->pixels_fetched += own->pixels_fetched;
-            all->pixels_scattered += own->pixels_scattered;
-            all->bytes += own->bytes;
+            firn_work *own = &expectation->workers[i].work[stage];
+            firn_work_add(&expectation->work[stage], *own, seconds / busy);
             *own = (firn_work){0};
         }
     }
@@ -212,15 +174,24 @@ static void merge_copies(firn_expectation *expectation)
     work->seconds += firn_clock_lap(&clock);
 }
 
-static firn_status flush_sums(firn_expectation *expectation, firn_error *err)
+/* Before so many particles are added: flushes the sums that have taken enough. */
+static firn_status keep_sums_precise(firn_expectation *expectation, int count, firn_error *err)
 {
-    const firn_scene *scene = &expectation->plan.scene;
-    const firn_imaging *imaging = &scene->search->imaging;
-    merge_copies(expectation);
-    for (int c = 0; c < imaging->class_count; c++)
-        if (scene->search->class_active[c])
-            FIRN_TRY(firn_volumes_flush(scene->volumes, imaging->first_slot + c, err));
-    expectation->unflushed[imaging->first_slot] = 0;
+    const firn_search *search = expectation->plan.setup.search;
+    bool merged = false;
+    for (int c = 0; c < search->imaging.class_count; c++) {
+        if (!search->class_active[c])
+            continue;
+        firn_cpu_handle *own = firn_cpu_sums(search->sums[c]);
+        if (own->unflushed >= FIRN_PARTICLES_PER_FLUSH) {
+            if (!merged)
+                merge_copies(expectation);
+            merged = true;
+            FIRN_TRY(firn_host_sums_flush(&own->sums, err));
+            own->unflushed = 0;
+        }
+        own->unflushed += count;
+    }
     return FIRN_OK;
 }
 
@@ -241,22 +212,21 @@ static void order_particles(const firn_search *search, const firn_batch *batch, 
     firn_sort_keys(order, batch->count);
 }
 
-firn_status firn_expectation_expect(firn_expectation *expectation, const firn_batch *batch,
+firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch,
                                     firn_posterior *posteriors, float *residuals, firn_error *err)
 {
-    const firn_plan *plan = &expectation->plan;
-    int64_t *unflushed = &expectation->unflushed[plan->scene.search->imaging.first_slot];
+    firn_expectation *expectation = (firn_expectation *)device;
+    const firn_cpu_plan *plan = &expectation->plan;
     FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, sizeof(uint64_t), err));
-    order_particles(plan->scene.search, batch, expectation->order.memory);
-    firn_request request = {batch, posteriors, residuals, expectation->order.memory};
-    int threads = plan->scene.thread_count;
-    int portion = firn_scene_has_panels(&plan->scene) ? plan->group_size : NEIGHBOURS;
+    order_particles(plan->setup.search, batch, expectation->order.memory);
+    firn_worker_batch request = {batch, posteriors, residuals, expectation->order.memory};
+    int threads = plan->setup.thread_count;
+    int portion = firn_setup_has_panels(&plan->setup) ? plan->group_size : NEIGHBOURS;
     for (int start = 0; start < batch->count; start += FIRN_PARTICLES_PER_FLUSH) {
-        if (*unflushed >= FIRN_PARTICLES_PER_FLUSH)
-            FIRN_TRY(flush_sums(expectation, err));
-        double clock = firn_clock_seconds();
         int end = (int)firn_least(batch->count, (int64_t)start + FIRN_PARTICLES_PER_FLUSH);
-        handout items = {end, start, INT_MAX, FIRN_OK, err};
+        FIRN_TRY(keep_sums_precise(expectation, end - start, err));
+        double clock = firn_clock_seconds();
+        work_items items = {end, start, INT_MAX, FIRN_OK, err};
 #pragma omp parallel num_threads(threads)
         {
             firn_worker *worker = &expectation->workers[omp_get_thread_num()];
@@ -266,26 +236,30 @@ firn_status firn_expectation_expect(firn_expectation *expectation, const firn_ba
                              firn_worker_expect(worker, &request, first, count, &own), &own);
         }
         collect_work(expectation, firn_clock_lap(&clock));
-        *unflushed += end - start;
         FIRN_TRY(items.status);
     }
     return FIRN_OK;
 }
 
-void firn_expectation_end_search(firn_expectation *expectation, double *direction_weights)
+firn_status firn_expectation_end_search(firn_device *device, double *direction_weights,
+                                        firn_error *err)
 {
-    const firn_search *search = expectation->plan.scene.search;
+    firn_expectation *expectation = (firn_expectation *)device;
+    (void)err;
+    const firn_search *search = expectation->plan.setup.search;
     merge_copies(expectation);
     for (int64_t i = 0; i < (int64_t)search->imaging.class_count * search->direction_count; i++)
-        direction_weights[i] += expectation->plan.tallies.direction_weights[i];
+        direction_weights[i] += expectation->plan.totals.direction_weights[i];
     for (int i = 0; i < 2 * search->imaging.class_count && search->class_shift_sums; i++)
-        search->class_shift_sums[i] += expectation->plan.tallies.class_shifts[i];
+        search->class_shift_sums[i] += expectation->plan.totals.class_shifts[i];
     firn_pool_release(&expectation->pool);
     expectation->searching = false;
+    return FIRN_OK;
 }
 
-void firn_expectation_take_work(firn_expectation *expectation, firn_work *work)
+void firn_expectation_take_work(firn_device *device, firn_work *work)
 {
+    firn_expectation *expectation = (firn_expectation *)device;
     memcpy(work, expectation->work, sizeof expectation->work);
     memset(expectation->work, 0, sizeof expectation->work);
 }

@@ -2,21 +2,8 @@
 #ifndef FIRN_CPU_PREPARE_H
 #define FIRN_CPU_PREPARE_H
 
-#include <fftw3.h>
-
-#include "cpu/scene.h"
-
-/* The transforms of one box size. Start from {0}. */
-typedef struct {
-    int box_px;
-    fftwf_plan forward, inverse;
-} firn_image_plans;
-
-/* Keeps plans that have this box already. Takes arrays from the pool to plan with. */
-FIRN_NODISCARD firn_status firn_image_plans_make(int box, firn_pool *pool, firn_image_plans *plans,
-                                                 firn_error *err);
-
-void firn_image_plans_release(firn_image_plans *plans); /* leaves them empty and usable */
+#include "cpu/setup.h"
+#include "fourier/fft.h"
 
 typedef struct {
     float *inside, *background; /* as in firn_mask_value */
@@ -25,8 +12,8 @@ typedef struct {
 
 /* Real images are stored with their centre at index 0, which puts the phase origin there. */
 typedef struct {
-    const firn_scene *scene;
-    const firn_image_plans *plans;
+    const firn_search_setup *setup;
+    const firn_fft *plans;
     firn_mask mask;  /* without a tube */
     int outer_count; /* the pixels of S(box) beyond the plane */
     int32_t *outer_source, *outer_shell;
@@ -38,18 +25,18 @@ typedef struct {
     firn_mask tube_mask;
     float *unmasked, *masked;
     firn_complex *unmasked_spectrum, *masked_spectrum;
-    firn_operand *operands; /* the result, by pixel of the plane, not yet times its match */
+    firn_pixel_operand *operands; /* the result, by pixel of the plane, not yet times its match */
 } firn_preparer;
 
 /* Makes the plans again if the box has changed. */
-FIRN_NODISCARD firn_status firn_preparation_plan(const firn_scene *scene, firn_image_plans *plans,
+FIRN_NODISCARD firn_status firn_preparation_plan(const firn_search_setup *setup, firn_fft *plans,
                                                  firn_preparation *preparation, firn_error *err);
 
 void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carver,
                          firn_preparer *preparer);
 
 /* Fills in the operands, and the member's shell power, constant and first tile_count tiles. */
-void firn_prepare(firn_preparer *preparer, int tile_count, firn_member *member);
+void firn_prepare(firn_preparer *preparer, int tile_count, firn_group_member *member);
 
 /* The CTF at the pixels of one tile of the plane. */
 void firn_tile_ctf(const firn_kernels *kernels, const firn_imaging *imaging, int group,

@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "io/mrc_header.h"
 #include "io/tiff.h"
 
 struct firn_image_file {
@@ -33,11 +32,10 @@ static void describe_mrc(firn_image_file *file)
     const int stored[3] = {header->columns, header->rows, header->sections};
     firn_mrc_layout *layout = &file->layout;
     int size[3] = {0};
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 3; i++)
         size[header->axes[i]] = stored[i];
-        layout->start_px[header->axes[i]] = header->start_px[i];
-        layout->origin_angstrom[i] = header->origin_angstrom[i];
-    }
+    layout->origin = header->origin;
+    layout->voxel = header->voxel;
     layout->nx = size[0];
     layout->ny = size[1];
     layout->nz = size[2];
@@ -59,7 +57,8 @@ static firn_status inspect(firn_image_file *file, firn_error *err)
     if (firn_read_patiently(file->descriptor, 0, start, sizeof start) < 0)
         return fail_to_read(file, err);
     if (firn_looks_like_tiff(start))
-        return firn_tiff_open(file->path, &file->layout, &file->tiff, err);
+        return firn_tiff_open(file->path, file->descriptor, info.st_size, &file->layout,
+                              &file->tiff, err);
 
     FIRN_TRY(firn_mrc_read_large(file->path, &file->header, NULL, err));
     file->is_read_whole = firn_looks_gzipped(start, sizeof start) || file->header.axes[0] != 0 ||
@@ -128,9 +127,9 @@ void firn_image_file_close(firn_image_file *file)
 {
     if (!file)
         return;
+    firn_tiff_close(file->tiff);
     if (file->descriptor >= 0)
         close(file->descriptor);
-    firn_tiff_close(file->tiff);
     firn_mrc_free(&file->whole);
     free(file->path);
     free(file);

@@ -4,9 +4,11 @@
 
 #include "base/alloc.h"
 #include "base/pipeline.h"
+#include "engine/particle.h"
 #include "engine/statistics.h"
-#include "methods/helix/method.h"
-#include "volume/fourier.h"
+#include "methods/helix/state.h"
+#include "volume/map_file.h"
+#include "volume/shells.h"
 
 /* What one thread works with. */
 typedef struct {
@@ -38,10 +40,10 @@ static int64_t spectrum_count(const firn_model_shape *shape)
     return (int64_t)shape->half_count * shape->optics_group_count;
 }
 
-static int64_t spectrum_of(const firn_refinement *job, int64_t id)
+static int64_t spectrum_of(const firn_model_source *source, int64_t id)
 {
-    return (int64_t)job->model->half_of[id] * job->model->shape.optics_group_count +
-           job->data.particles->optics_group[id];
+    return (int64_t)source->model->half_of[id] * source->model->shape.optics_group_count +
+           source->data->particles->optics_group[id];
 }
 
 static firn_status create_sums(const firn_model_shape *shape, firn_noise_sums *sums,
@@ -55,28 +57,28 @@ static firn_status create_sums(const firn_model_shape *shape, firn_noise_sums *s
     return FIRN_OK;
 }
 
-static firn_status choose_images(const firn_refinement *job, reading *r, firn_error *err)
+static firn_status choose_images(const firn_model_source *source, reading *r, firn_error *err)
 {
-    const firn_model_shape *shape = &job->model->shape;
-    int *taken = NULL, worker_count = firn_team_worker_count(job->team);
+    const firn_model_shape *shape = &source->model->shape;
+    int *taken = NULL, worker_count = firn_team_worker_count(source->team);
     FIRN_TRY(FIRN_ALLOCATE(r->ids, shape->particle_count / worker_count + 1, err));
     FIRN_TRY(FIRN_ALLOCATE(taken, spectrum_count(shape), err));
     for (int64_t id = 0, chosen = 0; id < shape->particle_count; id++) {
-        if (taken[spectrum_of(job, id)] == job->settings->noise_particle_count)
+        if (taken[spectrum_of(source, id)] == source->image_count)
             continue;
-        taken[spectrum_of(job, id)]++;
-        if (chosen++ % worker_count == firn_refinement_worker(job))
+        taken[spectrum_of(source, id)]++;
+        if (chosen++ % worker_count == firn_team_worker(source->team))
             r->ids[r->count++] = id;
     }
     free(taken);
     return FIRN_OK;
 }
 
-static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_error *err)
+static firn_status prepare_reading(const firn_model_source *source, reading *r, firn_error *err)
 {
-    const firn_model_shape *shape = &job->model->shape;
-    FIRN_TRY(choose_images(job, r, err));
-    int64_t widest = 2 * (int64_t)job->data.largest_shell_count;
+    const firn_model_shape *shape = &source->model->shape;
+    FIRN_TRY(choose_images(source, r, err));
+    int64_t widest = 2 * (int64_t)source->data->largest_shell_count;
     int thread_count = omp_get_max_threads();
     FIRN_TRY(FIRN_ALLOCATE(r->readers, thread_count, err));
     r->reader_count = thread_count;
@@ -85,7 +87,7 @@ static firn_status prepare_reading(const firn_refinement *job, reading *r, firn_
         FIRN_TRY(firn_fourier_create(shape->box_px, 2, &one->fourier, err));
         FIRN_TRY(FIRN_ALLOCATE(one->image, widest * widest, err));
         FIRN_TRY(FIRN_ALLOCATE(one->mask, widest * widest, err));
-        FIRN_TRY(FIRN_ALLOCATE(one->resamplers, job->data.particles->geometry_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(one->resamplers, source->data->particles->geometry_count, err));
         FIRN_TRY(FIRN_ALLOCATE(one->power, shape->shell_count, err));
     }
     return FIRN_OK;
@@ -108,27 +110,28 @@ static void release_reading(int geometry_count, reading *r)
 }
 
 /* As in a search, but a segment's band lies along its psi prior. */
-static void make_mask(const firn_refinement *job, int64_t id, firn_mask_value *mask)
+static void make_mask(const firn_model_source *source, int64_t id, firn_mask_value *mask)
 {
-    const firn_model *model = job->model;
-    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    const firn_model *model = source->model;
+    const firn_geometry *geometry = firn_particle_geometry(source->data->particles, id);
     int box = geometry->box_px;
     float radius_px = (float)(model->shape.diameter_angstrom / (2 * geometry->pixel_angstrom));
-    float tube_px = (float)(firn_tube_radius_angstrom(job) / geometry->pixel_angstrom);
-    firn_shift axis = firn_filament_axis(firn_filament_psi_deg(job, id));
+    float tube_px = (float)(source->options->tube_radius_angstrom / geometry->pixel_angstrom);
+    firn_shift axis =
+        firn_axis_at(firn_filament_psi_deg(source->data->particles, source->model, id));
     for (int y = 0; y < box; y++)
         for (int x = 0; x < box; x++)
-            *mask++ = firn_image_mask(radius_px, tube_px, (float)job->settings->engine.mask_edge_px,
+            *mask++ = firn_image_mask(radius_px, tube_px, (float)source->options->mask_edge_px,
                                       axis, x - box / 2, y - box / 2);
 }
 
-static void mask_image(const firn_refinement *job, int64_t id, reader *one)
+static void mask_image(const firn_model_source *source, int64_t id, reader *one)
 {
-    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    const firn_geometry *geometry = firn_particle_geometry(source->data->particles, id);
     const firn_mask_value *mask = one->mask;
     int count = geometry->box_px * geometry->box_px;
-    if (firn_tube_radius_angstrom(job) > 0 || one->masked != geometry)
-        make_mask(job, id, one->mask);
+    if (source->options->tube_radius_angstrom > 0 || one->masked != geometry)
+        make_mask(source, id, one->mask);
     one->masked = geometry;
     double sum = 0, weight = 0;
     for (int i = 0; i < count; i++) {
@@ -140,16 +143,16 @@ static void mask_image(const firn_refinement *job, int64_t id, reader *one)
         one->image[i] = mask[i].inside * one->image[i] + (1 - mask[i].inside) * fill;
 }
 
-static firn_status move_to_model_grid(const firn_refinement *job, int64_t id, reader *one)
+static firn_status move_to_model_grid(const firn_model_source *source, int64_t id, reader *one)
 {
-    const firn_geometry *geometry = firn_particle_geometry(job->data.particles, id);
+    const firn_geometry *geometry = firn_particle_geometry(source->data->particles, id);
     firn_map_grid from = {geometry->box_px, geometry->pixel_angstrom};
-    firn_map_grid to = {job->data.box_px, job->data.pixel_angstrom};
+    firn_map_grid to = {source->data->box_px, source->data->pixel_angstrom};
     if (fabs(from.pixel_angstrom - to.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM)
         from.pixel_angstrom = to.pixel_angstrom;
     if (from.box_px == to.box_px && from.pixel_angstrom == to.pixel_angstrom)
         return FIRN_OK;
-    const firn_particles *particles = job->data.particles;
+    const firn_particles *particles = source->data->particles;
     firn_image_resampler **resampler =
         &one->resamplers[particles->geometry_of_optics[particles->optics_group[id]]];
     if (!*resampler)
@@ -159,15 +162,15 @@ static firn_status move_to_model_grid(const firn_refinement *job, int64_t id, re
 }
 
 /* The image is not cached: which rank keeps it, and where, is decided when all are loaded. */
-static firn_status add_image(const firn_refinement *job, int64_t id, reader *one)
+static firn_status add_image(const firn_model_source *source, int64_t id, reader *one)
 {
-    const firn_model_shape *shape = &job->model->shape;
-    int64_t spectrum = spectrum_of(job, id), pixels = pixel_count(shape);
+    const firn_model_shape *shape = &source->model->shape;
+    int64_t spectrum = spectrum_of(source, id), pixels = pixel_count(shape);
     FIRN_TRY(firn_pipeline_check_stop(&one->err));
-    FIRN_TRY(firn_images_read(job->data.images, id, true, one->image, &one->err));
-    if (job->settings->engine.zero_mask)
-        mask_image(job, id, one);
-    FIRN_TRY(move_to_model_grid(job, id, one));
+    FIRN_TRY(firn_images_read(source->data->images, id, true, one->image, &one->err));
+    if (source->options->zero_mask)
+        mask_image(source, id, one);
+    FIRN_TRY(move_to_model_grid(source, id, one));
     for (int64_t i = 0; i < pixels; i++)
         one->sums.image[i] += one->image[i];
     firn_fourier_forward(one->fourier, one->image);
@@ -178,16 +181,17 @@ static firn_status add_image(const firn_refinement *job, int64_t id, reader *one
     return FIRN_OK;
 }
 
-static firn_status read_images(const firn_refinement *job, const reading *r, firn_noise_sums *sums,
-                               firn_error *err)
+static firn_status read_images(const firn_model_source *source, const reading *r,
+                               firn_noise_sums *sums, firn_error *err)
 {
 #pragma omp parallel for
     for (int t = 0; t < r->reader_count; t++) {
         reader *one = &r->readers[t];
         int64_t end = r->count * (t + 1) / r->reader_count;
         for (int64_t i = r->count * t / r->reader_count; i < end && one->status == FIRN_OK; i++) {
-            int64_t turn = i * firn_team_worker_count(job->team) + firn_refinement_worker(job);
-            one->status = add_image(job, r->ids[i], one);
+            int64_t turn =
+                i * firn_team_worker_count(source->team) + firn_team_worker(source->team);
+            one->status = add_image(source, r->ids[i], one);
             if (one->status == FIRN_OK && r->averages)
                 one->status =
                     firn_first_averages_add(r->averages, t, r->ids[i], turn, one->image, &one->err);
@@ -196,7 +200,7 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
     for (const reader *one = r->readers; one < r->readers + r->reader_count; one++) {
         if (one->status != FIRN_OK) {
             *err = one->err;
-            return firn_dataset_explain(&job->data, one->status, err);
+            return firn_dataset_explain(source->data, one->status, err);
         }
         for (int64_t i = 0; i < sums->block_length; i++)
             sums->block[i] += one->sums.block[i];
@@ -204,17 +208,17 @@ static firn_status read_images(const firn_refinement *job, const reading *r, fir
     return FIRN_OK;
 }
 
-firn_status firn_first_noise_sum(const firn_refinement *job, firn_first_averages *averages,
+firn_status firn_first_noise_sum(const firn_model_source *source, firn_first_averages *averages,
                                  firn_noise_sums *sums, firn_error *err)
 {
-    FIRN_TRY(create_sums(&job->model->shape, sums, err));
-    if (!firn_team_works(job->team))
+    FIRN_TRY(create_sums(&source->model->shape, sums, err));
+    if (!firn_team_works(source->team))
         return FIRN_OK;
     reading r = {.averages = averages};
-    firn_status status = prepare_reading(job, &r, err);
+    firn_status status = prepare_reading(source, &r, err);
     if (status == FIRN_OK)
-        status = read_images(job, &r, sums, err);
-    release_reading(job->data.particles->geometry_count, &r);
+        status = read_images(source, &r, sums, err);
+    release_reading(source->data->particles->geometry_count, &r);
     return status;
 }
 
@@ -261,16 +265,16 @@ static firn_status set_half(const firn_noise_sums *sums, const double *mean_powe
 }
 
 firn_status firn_first_noise_finish(const firn_noise_sums *sums, firn_model *model,
-                                    int profile_length, double *profile, double *image_count,
+
                                     firn_error *err)
 {
     const firn_model_shape *shape = &model->shape;
     firn_fourier *fourier = NULL;
     float *mean = NULL;
     double *mean_power = NULL;
-    *image_count = 0;
+    double image_count = 0;
     for (int64_t i = 0; i < spectrum_count(shape); i++)
-        *image_count += sums->counts[i];
+        image_count += sums->counts[i];
 
     firn_status status = firn_fourier_create(shape->box_px, 2, &fourier, err);
     if (status == FIRN_OK)
@@ -279,10 +283,9 @@ firn_status firn_first_noise_finish(const firn_noise_sums *sums, firn_model *mod
         status = FIRN_ALLOCATE(mean_power, shape->shell_count, err);
     if (status == FIRN_OK) {
         for (int64_t i = 0; i < pixel_count(shape); i++)
-            mean[i] = (float)(sums->image[i] / *image_count);
+            mean[i] = (float)(sums->image[i] / image_count);
         firn_fourier_forward(fourier, mean);
         firn_fourier_power(fourier, mean_power);
-        firn_fourier_radial_mean(fourier, profile_length, profile);
     }
     for (int h = 0; status == FIRN_OK && h < shape->half_count; h++)
         status = set_half(sums, mean_power, h, model, err);

@@ -1,14 +1,17 @@
 #include "job/input_maps.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log.h"
-#include "base/output_root.h"
 #include "base/text.h"
 #include "io/image_file.h"
 #include "io/mrc_header.h"
+#include "io/pixels.h"
 #include "job/checkpoint/checkpoint.h"
+#include "job/checkpoint/root_files.h"
 #include "star/star.h"
 #include "volume/mask_file.h"
 
@@ -28,16 +31,44 @@ static int count_images(const char *path)
     return opened && layout.is_stack ? layout.nz : 0;
 }
 
+/* A map in bytes or counts may stand on a level that dwarfs its features. The solvent of any other
+ * is within a fraction of a standard deviation of zero. */
+static void remove_level(const char *path, bool planar, firn_mrc *map)
+{
+    enum { MOST_DEVIATIONS = 3 };
+    int box = map->nx, depth = planar ? 1 : box;
+    int64_t count = firn_map_value_count(box, planar);
+    firn_pixel_statistics all = firn_pixels_measure(map->values, NULL, (size_t)count);
+    if (all.deviation == 0 || fabs(all.mean) <= MOST_DEVIATIONS * all.deviation)
+        return;
+    double sum = 0, corner_count = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t x = i % box - box / 2, y = i / box % box - box / 2, z = i / box / box - depth / 2;
+        bool corner = 4 * (x * x + y * y + z * z) >= (int64_t)box * box;
+        sum += corner ? map->values[i] : 0;
+        corner_count += corner;
+    }
+    float level = (float)(sum / corner_count);
+    for (int64_t i = 0; i < count; i++)
+        map->values[i] -= level;
+    firn_log_note("the solvent of '%s' lies at %g, which is subtracted", path, level);
+}
+
 static firn_status read_reference(const firn_settings *settings, const char *path,
-                                  firn_map_grid model, bool planar, float **map, firn_error *err)
+                                  firn_map_grid model, bool planar, float **map,
+                                  firn_map_origin *origin, firn_error *err)
 {
     firn_mrc mrc;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
     FIRN_TRY(firn_map_file_read(path, planar, false, &mrc, err));
     *map = mrc.values;
+    if (!settings->keep_grey_scale)
+        remove_level(path, planar, &mrc);
     if (settings->reference_pixel_angstrom > 0)
         mrc.pixel_angstrom = settings->reference_pixel_angstrom;
     firn_map_grid grid = firn_map_file_grid(path, &mrc, model);
+    if (origin)
+        *origin = firn_map_file_origin(mrc.origin, grid, model);
     if (firn_map_grids_equal(grid, model))
         return FIRN_OK;
     if (!settings->trust_reference_size)
@@ -60,8 +91,30 @@ static firn_status read_references(const firn_settings *settings, const char *co
     maps->reference_count = count;
     maps->planar = count_images(paths[0]) > 0;
     for (int i = 0; i < count; i++)
-        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i], err));
+        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i],
+                                i == 0 && !maps->planar ? &maps->origin : NULL, err));
     return FIRN_OK;
+}
+
+/* Half sets that start from a pair of half maps stay independent beyond --ini_high. */
+static firn_status read_map_or_halves(const firn_settings *settings, firn_map_grid grid,
+                                      firn_input_maps *maps, firn_error *err)
+{
+    const char *path = settings->reference_path, *paths[2] = {path, path};
+    char *twin = NULL;
+    FIRN_TRY(firn_format(&twin, err, "%s", path));
+    char *digit =
+        settings->split_halves && maps->class_count == 1 ? firn_name_other_half(twin) : NULL;
+    bool paired = digit && firn_file_exists(twin);
+    if (paired) {
+        paths[*digit - '1'] = twin;
+        firn_log_note("half set 1 starts from '%s', and half set 2 from '%s'", paths[0], paths[1]);
+    } else if (digit) {
+        firn_log_note("'%s' does not exist, so both half sets start from '%s'", twin, path);
+    }
+    firn_status status = read_references(settings, paths, paired ? 2 : 1, grid, maps, err);
+    free(twin);
+    return status;
 }
 
 static firn_status adopt_class_count(const firn_settings *settings, int count,
@@ -94,7 +147,7 @@ static firn_status read_stack(const firn_settings *settings, int count, firn_map
     for (int i = 0; status == FIRN_OK && i < count; i++) {
         char *path = NULL;
         FIRN_TRY(firn_format(&path, err, "%d@%s", i + 1, settings->reference_path));
-        status = read_reference(settings, path, grid, true, &maps->references[i], err);
+        status = read_reference(settings, path, grid, true, &maps->references[i], NULL, err);
         free(path);
     }
     return status;
@@ -135,7 +188,7 @@ static firn_status read_reference_option(const firn_settings *settings, firn_map
     if (!firn_ends_with(path, ".star") && !firn_ends_with(path, ".star.gz")) {
         int image_count = count_images(path);
         return image_count > 1 ? read_stack(settings, image_count, grid, maps, err)
-                               : read_references(settings, &path, 1, grid, maps, err);
+                               : read_map_or_halves(settings, grid, maps, err);
     }
     firn_star *star = NULL;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
@@ -159,14 +212,19 @@ static firn_status read_masks(const firn_settings *settings, firn_map_grid grid,
     const char *const paths[MASK_COUNT] = {
         settings->solvent_mask_path, settings->solvent_mask2_path, settings->lowpass_mask_path};
     bool adjusted[MASK_COUNT] = {false};
+    const firn_mask_target target = {.grid = grid,
+                                     .planar = maps->planar,
+                                     .map_path =
+                                         settings->checkpoint ? settings->checkpoint->models[0].path
+                                         : settings->engine.from_scratch ? NULL
+                                                                         : settings->reference_path,
+                                     .origin = maps->origin};
     for (int i = 0; i < MASK_COUNT; i++) {
         if (paths[i])
             FIRN_TRY(firn_root_spare_input(settings->output_root, paths[i], err));
         firn_status status =
-            paths[i]
-                ? firn_mask_read(paths[i], (firn_mask_target){.grid = grid, .planar = maps->planar},
-                                 mask_of(maps, i), &adjusted[i], err)
-                : FIRN_OK;
+            paths[i] ? firn_mask_read(paths[i], target, mask_of(maps, i), &adjusted[i], err)
+                     : FIRN_OK;
         if (status != FIRN_OK) {
             firn_error_context(err, "--%s", flags[i]);
             return status;
@@ -181,6 +239,7 @@ firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid gr
 {
     if (settings->checkpoint) { /* which has the references */
         maps->planar = settings->checkpoint->planar;
+        FIRN_TRY(firn_checkpoint_read_origin(settings->checkpoint, &maps->origin, err));
         return read_masks(settings, grid, maps, err);
     }
     if (settings->engine.from_scratch) {

@@ -1,7 +1,7 @@
 /* A checkpoint, of firn or of RELION 3.1 to 5: an optimiser file and the files that it names.
  *
- * A job finds and opens one with checkpoint_choice.h, and takes its model with
- * checkpoint_restore.h. Every error names the file at fault. */
+ * A job finds and opens one with choice.h, and takes its model with job/restore.h.
+ * Every error names the file at fault. */
 #ifndef FIRN_JOB_CHECKPOINT_CHECKPOINT_H
 #define FIRN_JOB_CHECKPOINT_CHECKPOINT_H
 
@@ -46,11 +46,19 @@ FIRN_NODISCARD firn_status firn_checkpoint_read_map(const firn_checkpoint *check
                                                     int class_index, firn_mrc *map,
                                                     firn_error *err);
 
+/* For a loaded checkpoint: that of its first map. */
+FIRN_NODISCARD firn_status firn_checkpoint_read_origin(const firn_checkpoint *checkpoint,
+                                                       firn_map_origin *origin, firn_error *err);
+
 /* For a loaded checkpoint of a gradient optimisation: all parts, as firn_moments_read takes them.
  */
 FIRN_NODISCARD firn_status firn_checkpoint_read_moments(const firn_checkpoint *checkpoint,
                                                         int class_index, firn_volume_grid kind,
                                                         firn_moments *moments, firn_error *err);
+
+/* Whether a job normalises its images. A continued one keeps to the grey scale that its maps have.
+ */
+bool firn_settings_normalise_images(const firn_settings *settings);
 
 /* ---- Values ---- */
 

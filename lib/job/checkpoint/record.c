@@ -7,16 +7,36 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "methods/ctf/method.h"
+#include "methods/helix/state.h"
 
 #define PREFIX "# firn "
 
 typedef enum { SWITCH, INTEGER, REAL } field_type;
 
+/* The parts of a model that the record draws on. Those that it lacks are zeros. */
+typedef struct {
+    firn_schedule schedule;
+    firn_sampling sampling;
+    firn_ctf_progress ctf;
+    firn_axial_grid axial;
+} recorded_state;
+
+static recorded_state state_of(const firn_model *model)
+{
+    recorded_state state = {.schedule = model->schedule, .sampling = model->sampling};
+    if (firn_ctf_progress_of(model))
+        state.ctf = *firn_ctf_progress_of(model);
+    if (firn_axial_grid_of(model))
+        state.axial = *firn_axial_grid_of(model);
+    return state;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot take parentheses */
 #define FIELD(name, member)                                                                        \
     {                                                                                              \
-        name, offsetof(firn_model, member),                                                        \
-            _Generic(((firn_model *)0)->member, bool                                               \
+        name, offsetof(recorded_state, member),                                                    \
+            _Generic(((recorded_state *)0)->member, bool                                           \
                      : SWITCH, int                                                                 \
                      : INTEGER, double                                                             \
                      : REAL)                                                                       \
@@ -32,8 +52,8 @@ static const struct {
 } fields[] = {
     FIELD("iteration", schedule.iteration),
     FIELD("fine_enough", schedule.fine_enough),
-    FIELD("ctf_fit_shell", schedule.ctf_fit_shell),
-    FIELD("ctf_fit_order", schedule.ctf_fit_order),
+    FIELD("ctf_fit_shell", ctf.shell),
+    FIELD("ctf_fit_order", ctf.order),
     FIELD("accuracy_angles", schedule.accuracy_deg),
     FIELD("accuracy_offsets", schedule.accuracy_angstrom),
     FIELD("changes_offsets", schedule.changes.offset_angstrom),
@@ -48,8 +68,8 @@ static const struct {
     FIELD("sigma_rot", sampling.sigma_rot_deg),
     FIELD("sigma_tilt", sampling.sigma_tilt_deg),
     FIELD("sigma_psi", sampling.sigma_psi_deg),
-    FIELD("axial_step", sampling.axial.step_angstrom),
-    FIELD("axial_reach", sampling.axial.reach),
+    FIELD("axial_step", axial.step_angstrom),
+    FIELD("axial_reach", axial.reach),
     FIELD("off_grid", sampling.off_grid),
 };
 
@@ -73,10 +93,10 @@ void firn_record_put_format(firn_text *text)
     firn_text_printf(text, PREFIX "format %d\n", FIRN_CHECKPOINT_FORMAT);
 }
 
-void firn_record_put_job(const firn_settings *settings, const firn_model *model, firn_text *text)
+void firn_record_put_job(const firn_settings *settings, const firn_model *model, bool normalises,
+                         firn_text *text)
 {
-    firn_text_printf(text, "\n" PREFIX "line %08" PRIx32 "\n",
-                     firn_settings_line_identity(settings));
+    firn_text_printf(text, "\n" PREFIX "line %08" PRIx32 "\n", firn_line_identity(settings->typed));
     firn_stored_options stored;
     firn_settings_store(settings, &stored);
     for (int i = 0; i < stored.count; i++) {
@@ -84,12 +104,26 @@ void firn_record_put_job(const firn_settings *settings, const firn_model *model,
         firn_text_printf(text, PREFIX "option %s%s", option->name, *option->value ? " " : "");
         put_escaped(option->value, text);
     }
+    recorded_state state = state_of(model);
     for (int i = 0; i < FIELD_COUNT; i++) {
-        const void *field = (const char *)model + fields[i].offset;
+        const void *field = (const char *)&state + fields[i].offset;
         double value = fields[i].type == REAL      ? *(const double *)field
                        : fields[i].type == INTEGER ? *(const int *)field
                                                    : *(const bool *)field;
         firn_text_printf(text, PREFIX "state %s %.17g\n", fields[i].name, value);
+    }
+    firn_text_printf(text, PREFIX "state normalises %d\n", normalises);
+}
+
+void firn_record_put_inputs(const firn_input_files *inputs, firn_text *text)
+{
+    for (int i = 0; i < inputs->count; i++) {
+        const firn_input_file *file = &inputs->files[i];
+        if (file->digest.bytes < 0)
+            continue;
+        firn_text_printf(text, PREFIX "input %" PRId64 " %08" PRIx32 " %d ", file->digest.bytes,
+                         file->digest.checksum, file->sample_count);
+        put_escaped(file->path, text);
     }
 }
 
@@ -158,8 +192,13 @@ static firn_status check_text(const char *path, size_t size, firn_record *record
                      path, record->format);
 }
 
+static firn_digest read_digest(const char *bytes, const char *checksum)
+{
+    return (firn_digest){strtoll(bytes, NULL, 10), (uint32_t)strtoul(checksum, NULL, 16)};
+}
+
 /* Kinds that are unknown come from a later firn, and are safe to pass over in this format. */
-static void read_line(char *kind, firn_record *record)
+static firn_status read_line(char *kind, firn_record *record, firn_error *err)
 {
     char *first = cut(kind, " "), *rest = cut(first, " ");
     double value = 0;
@@ -171,9 +210,14 @@ static void read_line(char *kind, firn_record *record)
         record->numbers[record->number_count++] = (firn_recorded_number){first, value};
     } else if (strcmp(kind, "file") == 0) {
         char *name = unescape(cut(rest, " "));
-        record->files[record->file_count++] = (firn_recorded_file){
-            name, {strtoll(first, NULL, 10), (uint32_t)strtoul(rest, NULL, 16)}};
+        record->files[record->file_count++] = (firn_recorded_file){name, read_digest(first, rest)};
+    } else if (strcmp(kind, "input") == 0) {
+        char *samples = cut(rest, " "), *path = unescape(cut(samples, " "));
+        int sample_count = (int)fmax(0, fmin(strtod(samples, NULL), UINT16_MAX));
+        return firn_input_files_add(&record->inputs, path, sample_count, read_digest(first, rest),
+                                    err);
     }
+    return FIRN_OK;
 }
 
 firn_status firn_record_read(const char *path, firn_record *record, firn_error *err)
@@ -193,7 +237,7 @@ firn_status firn_record_read(const char *path, firn_record *record, firn_error *
         line = next;
         next = cut(line, "\n");
         if (strncmp(line, PREFIX, strlen(PREFIX)) == 0)
-            read_line(line + strlen(PREFIX), record);
+            FIRN_TRY(read_line(line + strlen(PREFIX), record, err));
     }
     return FIRN_OK;
 }
@@ -202,6 +246,7 @@ void firn_record_release(firn_record *record)
 {
     free(record->files);
     free(record->numbers);
+    firn_input_files_release(&record->inputs);
     free(record->text);
     *record = (firn_record){0};
 }
@@ -214,10 +259,16 @@ double firn_record_number(const firn_record *record, const char *name, double ot
     return otherwise;
 }
 
+bool firn_record_normalises(const firn_record *record)
+{
+    return firn_record_number(record, "normalises", 0) != 0;
+}
+
 void firn_record_apply(const firn_record *record, firn_model *model)
 {
+    recorded_state state = state_of(model);
     for (int i = 0; i < FIELD_COUNT; i++) {
-        void *field = (char *)model + fields[i].offset;
+        void *field = (char *)&state + fields[i].offset;
         double value = firn_record_number(record, fields[i].name, NAN);
         if (isnan(value))
             continue;
@@ -228,4 +279,10 @@ void firn_record_apply(const firn_record *record, firn_model *model)
         else
             *(bool *)field = value != 0;
     }
+    model->schedule = state.schedule;
+    model->sampling = state.sampling;
+    if (firn_ctf_progress_of(model))
+        *firn_ctf_progress_of(model) = state.ctf;
+    if (firn_axial_grid_of(model))
+        *firn_axial_grid_of(model) = state.axial;
 }

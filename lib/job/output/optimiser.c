@@ -1,8 +1,7 @@
 /* The _optimiser.star file: the names of a set's other files, the settings, and the schedule. */
 #include "job/output/set.h"
 
-#include "job/checkpoint/record.h"
-#include "methods/gradient/schedule.h"
+#include "job/checkpoint/checkpoint.h"
 
 /* RELION writes -1 for a value that is not set. */
 static double or_unset(double value)
@@ -67,7 +66,8 @@ static void put_corrections(const firn_output_set *set, firn_table *table)
                                set->model->shape.scale_group_count > 1);
     firn_table_put_integer(table, "rlnDoCorrectCtf", set->particles->has_ctf);
     firn_table_put_integer(table, "rlnDoIgnoreCtfUntilFirstPeak", settings->ctf_intact_first_peak);
-    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped", settings->ctf_phase_flipped);
+    firn_table_put_integer(table, "rlnCtfDataArePhaseFlipped",
+                           settings->ctf_phase_flipped || set->particles->phase_flipped);
     firn_table_put_integer(table, "rlnDoOnlyFlipCtfPhases", settings->only_flip_phases);
     firn_table_put_integer(table, "rlnRefsAreCtfCorrected",
                            !settings->engine.ctf_uncorrected_reference ||
@@ -137,11 +137,13 @@ static const char *given(const firn_settings *settings, const char *name)
 
 static void put_gradient(const firn_settings *settings, const firn_model *model, firn_table *table)
 {
-    firn_gradient_options used = firn_gradient_in_effect(settings, &model->shape);
+    firn_gradient_schedule schedule = firn_settings_gradient(settings, &model->shape);
+    firn_gradient_options used = schedule.options;
     firn_table_put_integer(table, "rlnDoGradientRefine", 1);
     firn_table_put_integer(table, "rlnGradEmIters", used.closing_iterations);
     firn_table_put_integer(table, "rlnGradHasConverged", 0);
-    firn_table_put_real(table, "rlnGradCurrentStepsize", firn_gradient_step(settings, model));
+    firn_table_put_real(table, "rlnGradCurrentStepsize",
+                        firn_gradient_step(&schedule, model->schedule.iteration));
     firn_table_put_real(table, "rlnSgdInitialIterationsFraction", used.first_share);
     firn_table_put_real(table, "rlnSgdFinalIterationsFraction", used.last_share);
     firn_table_put_integer(table, "rlnSgdInitialSubsetSize", used.first_batch);
@@ -200,7 +202,7 @@ static firn_status put_block(const firn_output_set *set, firn_text *text, firn_e
     put_modes(set, table);
     if (set->settings->gradient.enabled)
         put_gradient(set->settings, set->model, table);
-    put_helix(&set->settings->helix, set->model->shape.planar, table);
+    put_helix(&set->settings->helix, firn_shape_is_2d(&set->model->shape), table);
     firn_status status = firn_table_check(table, err);
     if (status == FIRN_OK)
         status = firn_table_format(table, text, err);
@@ -222,7 +224,9 @@ firn_status firn_set_write_optimiser(const firn_output_set *set, const firn_set_
     firn_text text = {0};
     put_heading(set->settings, &text);
     firn_status status = put_block(set, &text, err);
-    firn_record_put_job(set->settings, set->model, &text);
+    firn_record_put_job(set->settings, set->model, firn_settings_normalise_images(set->settings),
+                        &text);
+    firn_record_put_inputs(set->inputs, &text);
     for (int i = 0; i < count; i++)
         if (is_needed(set, members[i].file.kind))
             firn_record_put_file(firn_set_file_path(set, members[i].file).text, members[i].digest,

@@ -23,11 +23,15 @@ typedef struct {
 void firn_stored_add(firn_stored_options *stored, const char *name, const char *value);
 void firn_stored_add_number(firn_stored_options *stored, const char *name, double value);
 
+/* Turns on --firstiter_cc, for the job and its checkpoints. */
+void firn_settings_add_first_correlation(firn_settings *settings);
+
 /* What a checkpoint of this job keeps. Borrows from the settings. */
 void firn_settings_store(const firn_settings *settings, firn_stored_options *stored);
 
-/* Equal for command lines that differ only in resources, in --o, in --resume and in order. */
-uint32_t firn_settings_line_identity(const firn_settings *settings);
+/* Of the options as typed, by row. Equal for command lines that differ only in resources, in --o,
+ * in --resume, in --allow_changed_inputs and in order. */
+uint32_t firn_line_identity(const char *const *typed);
 
 /* Completes the settings of a job that continues from the checkpoint at `path`, and borrows that
  * and the stored texts. A typed option replaces the stored one, or is an error if it cannot take

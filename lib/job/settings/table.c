@@ -9,6 +9,11 @@
 #define REAL(field) FIRN_REAL(firn_refine_flags, settings.field)
 #define PATH(field) FIRN_PATH(firn_refine_flags, settings.field)
 
+#define SYCL                                                                                       \
+    .type = FIRN_OPTION_OPTIONAL_TEXT, .support = FIRN_OPTION_IGNORED, .better_in_relion = true,   \
+    .unit = "ids", .note = "firn runs on the CPU, or with --gpu on NVIDIA cards"
+#define UNDOCUMENTED FIRN_UNSUPPORTED_ANY, .help = "Undocumented in RELION"
+
 /* RELION writes -1 for a length that is not set, so such ranges start there. */
 /* clang-format off */
 const firn_option firn_refine_options[] = {
@@ -46,6 +51,8 @@ const firn_option firn_refine_options[] = {
     {.name = "particle_diameter", REAL(particle_diameter_angstrom), .unit = "angstrom",
      .default_help = "the box less the mask edge", .range = "[-1, inf)",
      .help = "Diameter of the mask on particles and references"},
+    {.name = "allow_small_diameter", SWITCH(allow_small_diameter),
+     .help = "Accept a diameter below a tenth of the box"},
     {.name = "maskedge", INTEGER(engine.mask_edge_px), .unit = "pixels", .default_text = "5",
      .default_help = "5, or 10 for filaments", .range = "[1, 4096]",
      .help = "Width of that mask's soft edge"},
@@ -81,6 +88,8 @@ const firn_option firn_refine_options[] = {
      .help = "Go on from this _optimiser.star, with the options stored in it"},
     {.name = "resume", SWITCH(resume),
      .help = "Go on from the newest complete checkpoint under --o, if there is one"},
+    {.name = "allow_changed_inputs", SWITCH(allow_changed_inputs),
+     .help = "Go on from a checkpoint although input files have changed since it was written"},
     {.name = "forget", FIRN_TEXT(firn_refine_flags, forgotten), .unit = "names",
      .help = "Stored options that --continue leaves out, as in relax_sym,auto_ignore_angles"},
     {.name = "force_converge", SWITCH(force_converge),
@@ -100,6 +109,10 @@ const firn_option firn_refine_options[] = {
 
     {.section = "Corrections"},
     {.name = "ctf", SWITCH(ctf), .help = "Model the contrast transfer function"},
+    {.name = "no_ctf", SWITCH(no_ctf),
+     .help = "Let an auto-refinement run without --ctf although the particles have defoci"},
+    {.name = "trust_defocus", SWITCH(particles.trust_defocus),
+     .help = "Accept defoci that look like micrometres, or are all negative"},
     {.name = "ctf_intact_first_peak", SWITCH(ctf_intact_first_peak),
      .help = "Treat the CTF as 1 below its first maximum"},
     {.name = "ctf_phase_flipped", SWITCH(ctf_phase_flipped),
@@ -115,8 +128,12 @@ const firn_option firn_refine_options[] = {
     {.name = "no_norm", FIRN_SWITCH(firn_refine_flags, no_norm), .help = "Overrides --norm"},
     {.name = "scale", SWITCH(engine.correct_scale), .help = "Fit a signal scale for each group"},
     {.name = "no_scale", FIRN_SWITCH(firn_refine_flags, no_scale), .help = "Overrides --scale"},
+    {.name = "keep_grey_scale", SWITCH(keep_grey_scale),
+     .help = "Do not normalise images, and take the reference to be on their grey scale"},
     {.name = "dont_check_norm", SWITCH(dont_check_norm),
-     .help = "Do not warn about unnormalised images"},
+     .help = "Do not warn about images that stay unnormalised"},
+    {.name = "allow_opposite_contrast", SWITCH(allow_opposite_contrast),
+     .help = "Go on although stacks have the opposite contrast"},
 
     {.section = "Search"},
     {.name = "healpix_order", INTEGER(engine.healpix_order), .unit = "n", .default_text = "2",
@@ -187,6 +204,8 @@ const firn_option firn_refine_options[] = {
      .help = "Refine the sampling and stop automatically"},
     {.name = "split_random_halves", SWITCH(split_halves),
      .help = "Keep two independent half sets; --auto_refine needs them"},
+    {.name = "keep_halves", SWITCH(particles.keep_halves),
+     .help = "Keep given half sets that separate copies of a particle, or divide a filament"},
     {.name = "low_resol_join_halves", REAL(join_halves_angstrom), .unit = "angstrom",
      .default_help = "none", .range = "[-1, inf)",
      .help = "The halves share data coarser than this"},
@@ -366,6 +385,14 @@ const firn_option firn_refine_options[] = {
     {.name = "onthefly_shifts", FIRN_IGNORED_SWITCH, .help = "Shifted images are never stored"},
     {.name = "failsafe_threshold", FIRN_IGNORED_VALUE, .unit = "count",
      .help = "No particle is left without weight"},
+    {.name = "sequential_halves_recons", FIRN_IGNORED_SWITCH,
+     .help = "Reconstruct the halves in turn", .note = "firn plans its own use of memory"},
+    {.name = "sycl", SYCL, .help = "SYCL devices; a relion_ link hands the job over if it can"},
+    {.name = "sycl-levelzero", SYCL, .help = "Likewise"},
+    {.name = "sycl-opencl", SYCL, .help = "Likewise"},
+    {.name = "sycl-cuda", SYCL, .help = "Likewise"},
+    {.name = "sycl-hip", SYCL, .help = "Likewise"},
+    {.name = "sycl-cpu", SYCL, .help = "Likewise"},
 
     {.section = "Not built yet: further options"},
     {.name = "local_symmetry", FIRN_UNSUPPORTED_VALUE, .unit = "file", .default_text = "None",
@@ -387,6 +414,29 @@ const firn_option firn_refine_options[] = {
     {.name = "print_metadata_labels", FIRN_UNSUPPORTED_SWITCH, .help = "Listing the STAR labels"},
     {.name = "print_symmetry_ops", FIRN_UNSUPPORTED_SWITCH,
      .help = "Listing the symmetry operators"},
+    {.name = "abort_at_resolution", FIRN_UNSUPPORTED_VALUE, .unit = "angstrom", .default_text = "-1",
+     .help = "Stopping at a resolution"},
+    {.name = "maximum_angular_sampling", FIRN_UNSUPPORTED_VALUE, .unit = "degrees",
+     .default_text = "0", .help = "A limit on automatic sampling"},
+    {.name = "minimum_angular_sampling", FIRN_UNSUPPORTED_VALUE, .unit = "degrees",
+     .default_text = "0", .help = "The opposite limit"},
+    {.name = "accuracy_current_size", UNDOCUMENTED},
+    {.name = "always_join_random_halves", UNDOCUMENTED},
+    {.name = "asymmetric_padding", UNDOCUMENTED},
+    {.name = "bfactor", UNDOCUMENTED},
+    {.name = "debug1", UNDOCUMENTED},
+    {.name = "debug2", UNDOCUMENTED},
+    {.name = "debug3", UNDOCUMENTED},
+    {.name = "debug_split_random_half", UNDOCUMENTED},
+    {.name = "gridding_iter", UNDOCUMENTED},
+    {.name = "minres_map", UNDOCUMENTED},
+    {.name = "model", UNDOCUMENTED},
+    {.name = "no_map", UNDOCUMENTED},
+    {.name = "only_sample_tilt", UNDOCUMENTED},
+    {.name = "sampling", UNDOCUMENTED},
+    {.name = "sigma", UNDOCUMENTED},
+    {.name = "sigma2_fudge", UNDOCUMENTED},
+    {.name = "use_all_data", UNDOCUMENTED},
 
     {.section = "Not built yet: other optimisers"},
     {.name = "som", FIRN_UNSUPPORTED_SWITCH, .help = "A self-organising map of classes"},

@@ -5,12 +5,11 @@
 #ifndef FIRN_METHODS_CTF_OBSERVER_H
 #define FIRN_METHODS_CTF_OBSERVER_H
 
-#include <fftw3.h>
-
 #include "cpu/kernels.h"
+#include "fourier/fft.h"
 #include "methods/ctf/study.h"
 
-struct firn_observer {
+typedef struct {
     const firn_study *study;
     const firn_kernels *kernels;
     int group; /* -1 before it is focused */
@@ -37,9 +36,8 @@ struct firn_observer {
     void *memory;
     float *pixels;
     firn_complex *spectrum;
-    fftwf_plan plan;
-    int planned_box_px;
-};
+    firn_fft fft;
+} firn_observer;
 
 enum { FIRN_MOST_RINGS = 512 };
 
@@ -48,9 +46,6 @@ FIRN_NODISCARD firn_status firn_observer_create(const firn_study *study, firn_ob
                                                 firn_error *err);
 
 void firn_observer_free(firn_observer *observer); /* accepts NULL */
-
-/* Has the next focus read its optics group afresh. */
-void firn_observer_forget(firn_observer *observer);
 
 /* Costs nothing if the observer is on that group already. */
 FIRN_NODISCARD firn_status firn_observer_focus(firn_observer *observer, int group, firn_error *err);

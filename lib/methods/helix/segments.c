@@ -8,6 +8,8 @@
 #include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/random.h"
+#include "base/sort.h"
+#include "io/particles/copies.h"
 
 static bool has_both(const firn_table *table, const char *label, const char *other)
 {
@@ -36,6 +38,9 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
 {
     const int64_t *tube = firn_table_integers(particles->table, "rlnHelicalTubeID");
     const double *ratio = firn_table_reals(particles->table, "rlnAnglePsiFlipRatio");
+    static const char *const used[] = {"rlnHelicalTubeID", "rlnAnglePsiFlipRatio",
+                                       "rlnHelicalTrackLengthAngst", NULL};
+    FIRN_TRY(firn_table_require_finite(particles->table, used, NULL, err));
     firn_offenders offenders = {0};
     for (int64_t id = 0; id < particles->count; id++) {
         if (tube && tube[id] < 1)
@@ -122,10 +127,10 @@ static int compare_entries(const void *left, const void *right)
 {
     const sort_entry *a = left, *b = right;
     if (a->major != b->major)
-        return a->major < b->major ? -1 : 1;
+        return FIRN_ORDER(a->major, b->major);
     if (a->minor != b->minor)
-        return a->minor < b->minor ? -1 : 1;
-    return (a->item > b->item) - (a->item < b->item);
+        return FIRN_ORDER(a->minor, b->minor);
+    return FIRN_ORDER(a->item, b->item);
 }
 
 static void group(const firn_particles *particles, sort_entry *entries, firn_filaments *filaments)
@@ -177,33 +182,18 @@ void firn_filaments_free(firn_filaments *filaments)
 
 /* ---- Half sets ---- */
 
-/* A forest over the particles: those of one tree must share a half. */
-static int64_t root_of(int64_t *parent, int64_t id)
-{
-    for (; parent[id] != id; id = parent[id])
-        parent[id] = parent[parent[id]];
-    return id;
-}
-
-/* The root of a tree is its lowest id. */
-static void join(int64_t *parent, int64_t id, int64_t other)
-{
-    int64_t a = root_of(parent, id), b = root_of(parent, other);
-    parent[a > b ? a : b] = a > b ? b : a;
-}
-
 /* Lists the trees in a random order, with their sizes as the minor key, and counts them. */
 static int64_t shuffle_trees(const firn_filaments *filaments, const firn_particles *particles,
                              uint32_t seed, int64_t *parent, sort_entry *trees)
 {
     int64_t count = 0;
     for (int64_t id = 0; id < particles->count; id++)
-        parent[id] = particles->original[id];
+        parent[id] = particles->first_copy[id];
     for (int64_t f = 0; f < filaments->count; f++)
         for (int64_t i = filaments->starts[f] + 1; i < filaments->starts[f + 1]; i++)
-            join(parent, filaments->members[i - 1], filaments->members[i]);
+            firn_forest_join(parent, filaments->members[i - 1], filaments->members[i]);
     for (int64_t id = 0; id < particles->count; id++)
-        trees[root_of(parent, id)].minor++;
+        trees[firn_forest_root(parent, id)].minor++;
     for (int64_t id = 0; id < particles->count; id++) {
         firn_draw_key key = {seed, FIRN_DRAW_HALF_SET, 0, id};
         if (parent[id] == id)
@@ -221,7 +211,7 @@ static firn_status split(const firn_filaments *filaments, uint32_t seed, firn_pa
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s': half sets are made of whole filaments, and rlnMicrographName and "
                          "rlnHelicalTubeID show only one; number the filaments, or give the halves "
-                         "as rlnRandomSubset",
+                         "as rlnRandomSubset, with --keep_halves",
                          particles->path);
     for (int64_t t = 0; t < count; t++) {
         int half = sizes[0] < sizes[1] ? 0 : 1;
@@ -229,7 +219,7 @@ static firn_status split(const firn_filaments *filaments, uint32_t seed, firn_pa
         particles->half[trees[t].item] = half + 1;
     }
     for (int64_t id = 0; id < particles->count; id++)
-        particles->half[id] = particles->half[root_of(parent, id)];
+        particles->half[id] = particles->half[firn_forest_root(parent, id)];
     return FIRN_OK;
 }
 

@@ -1,12 +1,16 @@
 #include "tools/ctf_refine/job.h"
 
 #include <omp.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
-#include "engine/dataset.h"
+#include "job/dataset.h"
+#include "job/first_survey.h"
 #include "parallel/hosts.h"
+#include "parallel/image_reports.h"
+#include "tools/ctf_refine/pictures.h"
 #include "tools/ctf_refine/plots.h"
 
 typedef struct {
@@ -45,13 +49,12 @@ static bool needs_micrographs(const firn_ctf_request *request)
 static firn_status check_columns(const firn_ctf_request *request, firn_particles *particles,
                                  firn_error *err)
 {
-    static const char *const needed[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi",
-                                         "rlnRandomSubset"};
-    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
-        if (!firn_table_has(particles->table, needed[i]))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s' has no %s; give the _data.star file of an auto-refinement",
-                             particles->path, needed[i]);
+    FIRN_TRY(firn_particles_require_angles(particles, err));
+    if (!firn_table_has(particles->table, "rlnRandomSubset"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' has no rlnRandomSubset; give the _data.star file of an auto-refinement",
+            particles->path);
     if (particles->half[0] == 0)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' line %lld: rlnRandomSubset is 0; give the _data.star file of an "
@@ -63,6 +66,19 @@ static firn_status check_columns(const firn_ctf_request *request, firn_particles
                          "add the column, or fit by particle, as with --fit_mode fpfff",
                          particles->path);
     return firn_particles_split_halves(particles, 0, err);
+}
+
+/* The fits find the maps' grey scale for themselves. */
+static firn_status check_contrast(const firn_ctf_refine_job *job, holdings *held, firn_error *err)
+{
+    firn_mrc *half = &held->maps.halves[0];
+    firn_settings settings = {.keep_grey_scale = true};
+    firn_model_shape shape = {.box_px = half->nx, .pixel_angstrom = held->maps.pixel_angstrom};
+    firn_input_maps maps = {.reference_count = 1, .references = &half->values};
+    firn_survey_findings unused;
+    return job->allow_opposite_contrast
+               ? FIRN_OK
+               : firn_first_survey(&settings, &held->data, &shape, &maps, &unused, err);
 }
 
 static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *team,
@@ -81,6 +97,8 @@ static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *
     firn_particles *p = held->data.particles;
     FIRN_TRY(firn_ctf_check_particles(p, err));
     FIRN_TRY(check_columns(&job->request, p, err));
+    if (firn_team_leads(team))
+        FIRN_TRY(check_contrast(job, held, err));
     FIRN_TRY(FIRN_ALLOCATE(held->poses, p->count, err));
     for (int64_t id = 0; id < p->count; id++)
         held->poses[id] = (firn_ctf_pose){{p->rot_deg[id], p->tilt_deg[id], p->psi_deg[id]},
@@ -113,17 +131,66 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
                             .team = team,
                             .check_stop = firn_pipeline_check_stop};
     status = firn_ctf_fit(&job->request, &input, err);
+    if (status == FIRN_OK)
+        firn_team_report_backgrounds(team, held->data.images, false);
     if (!firn_team_leads(team))
         return status;
     FIRN_TRY(firn_dataset_explain(&held->data, status, err));
     FIRN_TRY(firn_star_write(input.particles->document, held->star_path, err));
     FIRN_TRY(firn_ctf_write_plots(&job->request, &input, held->plots_path, err));
+    FIRN_TRY(firn_ctf_write_pictures(&job->request, &input, job->output_folder, err));
     firn_log_line(" Wrote %s and %s", held->star_path, held->plots_path);
     return FIRN_OK;
 }
 
-firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team, firn_error *err)
+/* The limits of B in --fit_mode, where RELION has none. */
+#define WIDEST_BFACTOR_ANGSTROM2 500
+
+static firn_status choose_scopes(const firn_ctf_refine_job *job, firn_ctf_request *request,
+                                 firn_error *err)
 {
+    if (strlen(job->fit_mode) != 5 || strspn(job->fit_mode, "fpm") != 5)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--fit_mode %s: it takes five letters, each f, p or m", job->fit_mode);
+    const char *mode = !job->fit_defocus ? "fffff" : job->search_only ? "fpfff" : job->fit_mode;
+    request->defocus.phase_shift = (unsigned char)mode[0];
+    request->defocus.defocus = (unsigned char)mode[1];
+    request->defocus.astigmatism = (unsigned char)mode[2];
+    request->defocus.spherical_aberration = (unsigned char)mode[3];
+
+    firn_ctf_envelope_request *envelope = &request->envelope;
+    if (envelope->lowest_angstrom2 > envelope->highest_angstrom2)
+        return firn_fail(err, FIRN_BAD_INPUT, "--bfac_min_B %g is above --bfac_max_B %g",
+                         envelope->lowest_angstrom2, envelope->highest_angstrom2);
+    envelope->scope = job->bfactors_by_micrograph ? FIRN_CTF_BY_MICROGRAPH : FIRN_CTF_BY_PARTICLE;
+    envelope->offset_angstrom2 = -envelope->lowest_angstrom2;
+    if (!job->fit_bfactors)
+        *envelope = (firn_ctf_envelope_request){.scope = (unsigned char)mode[4],
+                                                .band = request->defocus.band,
+                                                .lowest_angstrom2 = -WIDEST_BFACTOR_ANGSTROM2,
+                                                .highest_angstrom2 = WIDEST_BFACTOR_ANGSTROM2,
+                                                .least_scale = envelope->least_scale};
+    if (strcmp(mode, "fffff") == 0 && !job->fit_bfactors && !request->odd.wanted &&
+        !request->even.wanted && !request->magnification.wanted)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "there is nothing to fit; give --fit_defocus with a p or an m in "
+                         "--fit_mode, --fit_bfacs, --fit_beamtilt, --fit_aberr or --fit_aniso");
+    return FIRN_OK;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_ctf_refine_job *job = args;
+    firn_team *team = job->common.team;
+    if (job->no_prior && firn_option_given(job->common.parsed, "defocus_spread"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "give --defocus_spread or --no_defocus_prior, not both");
+    if (job->no_prior)
+        job->request.defocus.spread_angstrom = -1;
+    job->particles.need_ctf = true;
+    firn_optics_options_resolve(&job->common, &job->particles);
+    FIRN_TRY(choose_scopes(job, &job->request, err));
+
     holdings held = {0};
     firn_status status = run(job, team, &held, err);
     free(held.defocus_change_angstrom);
@@ -135,3 +202,9 @@ firn_status firn_ctf_refine_run(const firn_ctf_refine_job *job, firn_team *team,
     free(held.root);
     return status;
 }
+
+/* The pictures stay, since Doppio runs its three kinds of fit in one folder and shows them all. */
+const firn_program firn_ctf_refine_program = {
+    .run = run_program,
+    .output_is_folder = true,
+    .results = "particles_ctf_refine(_skipped)?[.]star|logfile[.]pdf"};

@@ -1,5 +1,3 @@
-#include "tools/extract/extract.h"
-
 #include <assert.h>
 #include <inttypes.h>
 #include <omp.h>
@@ -13,9 +11,26 @@
 #include "parallel/hosts.h"
 #include "tools/extract/cutter.h"
 #include "tools/extract/join.h"
+#include "tools/extract/settings.h"
 
 /* What the ranks add up. The particles of each micrograph follow. */
-enum { PARTICLES, FINISHED, AT_EDGE, BESIDE_STAR, FLAT, TALLY_COUNT };
+enum {
+    PARTICLES,
+    IN_CORNER,
+    WITH_CTF,
+    TINY_DEFOCUS,
+    UNDERFOCUSED,
+    FINISHED,
+    REPLACED,
+    EMPTY,
+    AT_EDGE,
+    BESIDE_STAR,
+    FLAT,
+    TALLY_COUNT
+};
+
+/* So many picks do not all fall in one quarter of their micrographs by chance, even in clusters. */
+enum { MANY_PICKS = 100 };
 
 typedef struct {
     firn_team *team;
@@ -24,6 +39,40 @@ typedef struct {
     int plan_count;
     double *tallies;
 } extraction;
+
+static bool has_work(const firn_plan *plan)
+{
+    return plan->particle_count > 0 && !plan->is_finished;
+}
+
+/* Those that will be applied to the images, where no later correction of the table reaches them. */
+static void count_defoci(const firn_extract_settings *settings, const firn_plan *plan,
+                         double *tallies)
+{
+    if (!has_work(plan) || !(settings->phase_flip || settings->premultiply))
+        return;
+    const double *u = firn_table_reals(plan->table, "rlnDefocusU");
+    const double *v = firn_table_reals(plan->table, "rlnDefocusV");
+    v = v ? v : u;
+    for (int64_t row = 0; u && row < plan->particle_count; row++) {
+        tallies[WITH_CTF]++;
+        tallies[TINY_DEFOCUS] += firn_defocus_is_tiny(u[row], v[row]);
+        tallies[UNDERFOCUSED] += u[row] + v[row] > 0;
+    }
+}
+
+static firn_status check_defoci(const extraction *job, firn_error *err)
+{
+    const firn_extract_settings *settings = job->picks.settings;
+    int64_t count = (int64_t)job->tallies[WITH_CTF], tiny = (int64_t)job->tallies[TINY_DEFOCUS];
+    int64_t negative = job->tallies[UNDERFOCUSED] == 0 ? count : 0;
+    if (settings->trust_defocus || firn_defoci_check_counts(tiny, negative, count, err) == FIRN_OK)
+        return FIRN_OK;
+    bool own = job->picks.table && !settings->micrograph_ctfs &&
+               firn_table_has(job->picks.table, "rlnDefocusU");
+    firn_error_context(err, "'%s'", own ? job->picks.table_path : settings->micrographs_path);
+    return FIRN_BAD_INPUT;
+}
 
 static firn_status make_plans(extraction *job, firn_error *err)
 {
@@ -43,6 +92,10 @@ static firn_status make_plans(extraction *job, firn_error *err)
         job->tallies[TALLY_COUNT + m] = (double)plan->particle_count;
         job->tallies[PARTICLES] += (double)plan->particle_count;
         job->tallies[FINISHED] += plan->is_finished;
+        job->tallies[IN_CORNER] += plan->fills_only_corner ? (double)plan->particle_count : 0;
+        job->tallies[REPLACED] += has_work(plan) && firn_file_exists(plan->stack_path);
+        count_defoci(job->picks.settings, plan, job->tallies);
+        job->tallies[EMPTY] += plan->is_empty;
         job->tallies[AT_EDGE] += (double)plan->edge_count;
         job->tallies[BESIDE_STAR] += plan->beside_star;
         firn_progress_set(&progress, m + 1);
@@ -79,16 +132,26 @@ static firn_status announce(const extraction *job, firn_error *err)
                          "there is no particle to extract from the %d micrographs of '%s'; check "
                          "the picks, and any threshold on them",
                          job->picks.micrographs.count, job->picks.micrographs.path);
+    if (tallies[PARTICLES] >= MANY_PICKS && tallies[IN_CORNER] == tallies[PARTICLES] &&
+        !job->picks.settings->trust_scale)
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "all %.0f picks lie in the first half of their micrographs, in x and in y, "
+            "as do those made on binned copies; multiply them by the binning, or give "
+            "--trust_pick_scale if they are right for '%s'",
+            tallies[PARTICLES], job->picks.micrographs.path);
+    if (tallies[EMPTY] > 0)
+        firn_log_note("%.0f of %d micrographs have no picks", tallies[EMPTY],
+                      job->picks.micrographs.count);
+    if (tallies[REPLACED] > 0 && job->picks.settings->only_unfinished)
+        firn_log_note("%.0f stacks are made again, because they are incomplete or their settings, "
+                      "picks or micrographs have changed",
+                      tallies[REPLACED]);
     if (tallies[FINISHED] > 0)
         firn_log_note("%.0f micrographs were extracted before", tallies[FINISHED]);
     firn_log_line(" Extracting particles from %.0f micrographs",
                   job->picks.micrographs.count - tallies[FINISHED]);
     return FIRN_OK;
-}
-
-static bool has_work(const firn_plan *plan)
-{
-    return plan->particle_count > 0 && !plan->is_finished;
 }
 
 /* Each thread holds a micrograph, and for a while its packed form. They get half of the memory. */
@@ -126,8 +189,16 @@ static firn_status cut_share(const extraction *job, queue *work, firn_cutter *cu
     return FIRN_OK;
 }
 
+/* An older table must not outlive the stacks that it describes. */
+static firn_status remove_stale_table(const extraction *job, firn_error *err)
+{
+    const char *path = job->picks.settings->star_path;
+    return path && job->tallies[REPLACED] > 0 ? firn_plan_remove_output(path, err) : FIRN_OK;
+}
+
 static firn_status cut_all(extraction *job, firn_error *err)
 {
+    FIRN_TRY(remove_stale_table(job, err));
     queue work = {0};
     firn_status outcome = FIRN_OK;
     int64_t flat_count = 0;
@@ -160,9 +231,11 @@ static firn_status conclude(const extraction *job, firn_error *err)
     for (int g = 0; g < firn_table_row_count(job->picks.optics); g++)
         firn_log_line(" Optics group %d: box %d, %g A a pixel", g + 1,
                       firn_finished_box(&settings->finish, settings->box_px), pixel[g]);
-    firn_log_line(" Extracted %" PRId64 " particles%s%s", total,
-                  settings->star_path ? ", listed in " : "",
-                  settings->star_path ? settings->star_path : "");
+    if (settings->star_path) /* Doppio reads this line */
+        firn_log_line(" Written out STAR file with %" PRId64 " particles in %s", total,
+                      settings->star_path);
+    else
+        firn_log_line(" Extracted %" PRId64 " particles", total);
     return FIRN_OK;
 }
 
@@ -173,6 +246,7 @@ static firn_status run(const firn_extract_settings *settings, extraction *job, f
     FIRN_TRY(team->agree(team, "checking the micrographs", prepare(settings, job, err), err));
     assert(job->tallies); /* the ranks agree on success only if each has succeeded */
     team->sum(team, job->tallies, TALLY_COUNT + (size_t)job->picks.micrographs.count);
+    FIRN_TRY(check_defoci(job, err));
     FIRN_TRY(announce(job, err));
 
     team->enter(team, "extracting");
@@ -183,8 +257,20 @@ static firn_status run(const firn_extract_settings *settings, extraction *job, f
     return firn_team_leads(team) ? conclude(job, err) : FIRN_OK;
 }
 
-firn_status firn_extract(const firn_extract_settings *settings, firn_team *team, firn_error *err)
+static const char *name_output(const void *args)
 {
+    const firn_extract_settings *settings = args;
+    return settings->extract ? settings->star_path : settings->operate_out;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_extract_settings *settings = args;
+    firn_team *team = settings->common.team;
+    FIRN_TRY(firn_extract_settings_check(settings, err));
+    if (!settings->extract)
+        return firn_team_leads(team) ? firn_operate_on_stack(settings, err) : FIRN_OK;
+
     extraction job = {.team = team};
     firn_status status = run(settings, &job, err);
     for (int i = 0; i < job.plan_count; i++)
@@ -194,3 +280,5 @@ firn_status firn_extract(const firn_extract_settings *settings, firn_team *team,
     firn_picks_release(&job.picks);
     return status;
 }
+
+const firn_program firn_preprocess_program = {.run = run_program, .name_output = name_output};

@@ -24,7 +24,7 @@ typedef struct {
 /* Segments closer than this would be the same pixels. */
 static const double least_step_px = 0.5;
 
-double firn_filament_psi_deg(double dx, double dy)
+double firn_pick_psi_deg(double dx, double dy)
 {
     return 0.0 - atan2(dy, dx) / FIRN_RAD_PER_DEG;
 }
@@ -42,8 +42,11 @@ static firn_status cut_tube(point start, point end, double margin_px, double ste
                             int64_t filament, segment_list *list, firn_error *err)
 {
     double dx = end.x - start.x, dy = end.y - start.y, length = hypot(dx, dy);
-    segment item = {
-        {start.x + dx / 2, start.y + dy / 2}, filament, firn_filament_psi_deg(dx, dy), 0};
+    segment item = {{start.x + dx / 2, start.y + dy / 2}, filament, firn_pick_psi_deg(dx, dy), 0};
+    if (step_px == 0 && (length == 0 || !isfinite(length)))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "tube %" PRId64 " is %g pixels long, and so has no direction", filament,
+                         length);
     if (step_px == 0)
         return add_segment(list, item, err);
     if (!(length <= 2 * FIRN_LARGEST_MICROGRAPH))
@@ -102,7 +105,7 @@ static firn_status cut_within_corners(const firn_pick_line *lines, int64_t count
         const firn_pick_line *corners = lines + first;
         while (end < count && lines[end].heading_count == corners->heading_count)
             end++;
-        if (end - first != 4 && end - first != 5)
+        if (corners->heading_count == 0 || (end - first != 4 && end - first != 5))
             return firn_fail(err, FIRN_BAD_INPUT,
                              "line %" PRId64 ": a tube is a line 'Box N' and then its four corners",
                              corners->line);
@@ -151,7 +154,7 @@ static firn_status list_segments(const firn_pick_line *lines, int64_t count,
     if (helix->cut_into_segments && step_px < least_step_px)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "segments would lie %g pixels apart; raise --helical_nr_asu", step_px);
-    return format == FIRN_PICKS_XIMDISP
+    return format == FIRN_PICKS_OUTLINES
                ? cut_within_corners(lines, count, step_px, list, err)
                : cut_between_ends(lines, count, format == FIRN_PICKS_EMAN, step_px, list, err);
 }
@@ -200,8 +203,9 @@ firn_status firn_filaments_complete(const firn_filament_settings *helix, double 
             lengths[row] *= pixel_angstrom;
     }
     const char *const needed[] = {"rlnHelicalTubeID", "rlnAngleTiltPrior", "rlnAnglePsiPrior",
-                                  track};
-    for (size_t c = 0; c < sizeof needed / sizeof *needed; c++)
+                                  track, NULL};
+    FIRN_TRY(firn_table_require_finite(table, needed, NULL, err));
+    for (size_t c = 0; needed[c]; c++)
         if (!firn_table_has(table, needed[c]))
             return firn_fail(err, FIRN_BAD_INPUT,
                              "segments need the column %s; for the ends of tubes, give "

@@ -138,18 +138,32 @@ static firn_status choose_map(job *j, const char **path, firn_error *err)
     return status;
 }
 
+/* Doppio reads the angles from the log, by RELION's words. */
 static void describe(const job *j, const firn_axes *axes)
 {
     firn_matrix orientation = firn_matrix_transpose(&axes->turn);
     firn_euler angles = firn_matrix_to_euler(&orientation);
     firn_log_line(" Centre: x = %.2f, y = %.2f, z = %.2f pixels from that of the box",
                   axes->centre_px.x, axes->centre_px.y, axes->centre_px.z);
-    firn_log_line(" Rotation: rot = %.2f, tilt = %.2f, psi = %.2f degrees", angles.rot_deg,
+    firn_log_line(" The refined solution is ROT = %.2f TILT = %.2f PSI = %.2f", angles.rot_deg,
                   angles.tilt_deg, angles.psi_deg);
     firn_log_line(" Correlation with the copies under %s: %.3f", j->group->name, axes->correlation);
-    if (axes->correlation < POOR_CORRELATION)
-        firn_log_warning("'%s' shows little %s symmetry: its correlation with its copies is %.2f",
+}
+
+/* Turning a map loses nothing, but averaging it with unlike copies makes a false one. The
+ * class of an initial model is only a rough start, and the GUI's line for it takes no override. */
+static firn_status check_symmetry(const job *j, const firn_axes *axes, firn_error *err)
+{
+    if (axes->correlation >= POOR_CORRELATION)
+        return FIRN_OK;
+    if (j->settings->symmetrises && !j->settings->forces_symmetry && !j->model)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' shows little %s symmetry: its correlation with its copies is %.2f. "
+                         "Check --sym and the map, or give --force_sym to impose it anyway",
                          j->map_path, j->group->name, axes->correlation);
+    firn_log_warning("'%s' shows little %s symmetry: its correlation with its copies is %.2f",
+                     j->map_path, j->group->name, axes->correlation);
+    return FIRN_OK;
 }
 
 /* Each copy is interpolated once, straight from the input. */
@@ -190,17 +204,19 @@ static firn_status run(job *j, firn_error *err)
     FIRN_TRY(read_and_search(j, path, &axes, err));
     if (j->group->order > 1) {
         describe(j, &axes);
+        FIRN_TRY(check_symmetry(j, &axes, err));
         FIRN_TRY(turn_map(j, &axes, err));
     }
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(firn_mrc_write_map(s->output_path, j->aligned ? j->aligned : j->map.values, j->map.nx,
-                                j->map.pixel_angstrom, err));
+    FIRN_TRY(firn_mrc_write_map_at(s->output_path, j->aligned ? j->aligned : j->map.values,
+                                   j->map.nx, j->map.pixel_angstrom, j->map.origin, err));
     firn_log_line(" Wrote %s", s->output_path);
     return FIRN_OK;
 }
 
-firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error *err)
+static firn_status run_program(void *args, firn_error *err)
 {
+    firn_align_settings *settings = args;
     job j = {.settings = settings};
     firn_status status = run(&j, err);
     firn_symmetry_free(j.group);
@@ -211,3 +227,5 @@ firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error 
     free(j.turns);
     return status;
 }
+
+const firn_program firn_align_symmetry_program = {.run = run_program};

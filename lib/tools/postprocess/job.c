@@ -6,13 +6,16 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/host_memory.h"
-#include "job/input_maps.h"
 #include "tools/postprocess/mtf.h"
+#include "volume/map_file.h"
 #include "volume/mask_file.h"
 
 enum { SMALLEST_BOX = 4 };
 
 #define LARGEST_GAIN 1e25f
+
+/* Independent halves would need 500 times as much signal as noise for this, up to Nyquist. */
+#define COPY_FSC 0.998
 
 enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8 };
 
@@ -115,22 +118,42 @@ static firn_status read_halves(firn_post_job *job, firn_mrc maps[2], firn_error 
     return FIRN_OK;
 }
 
+/* The forms of RELION and Doppio send --angpix 1 unless it is changed, and no calibration moves a
+ * pixel size by a tenth. */
+static double given_pixel_angstrom(const firn_post_job *job, double header_angstrom)
+{
+    double given = job->settings->pixel_angstrom;
+    if (given != 1 || firn_pixel_is_placeholder(header_angstrom) || fabs(header_angstrom - 1) < 0.1)
+        return given;
+    firn_log_warning("--angpix 1 is a form's default, so the %g A in the header of '%s' is used "
+                     "instead; if 1 A is meant, give --angpix 1.0001",
+                     header_angstrom, job->half_paths[0]);
+    return header_angstrom;
+}
+
 firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
 {
     const firn_postprocess_settings *s = job->settings;
     firn_mrc maps[2];
     FIRN_TRY(read_halves(job, maps, err));
     job->grid.box_px = maps[0].nx;
-    FIRN_TRY(firn_choose_pixel_size(job->half_paths[0], &maps[0], s->pixel_angstrom,
+    FIRN_TRY(firn_choose_pixel_size(job->half_paths[0], &maps[0],
+                                    given_pixel_angstrom(job, maps[0].pixel_angstrom),
                                     "post-processing", &job->grid.pixel_angstrom, err));
     double pixel = job->grid.pixel_angstrom;
     firn_log_line(" Half maps: %s and %s, box %d at %g A a pixel", job->half_paths[0],
                   job->half_paths[1], job->grid.box_px, pixel);
+    job->origin = maps[0].origin;
+    firn_map_frame first = firn_cube_frame(job->grid.box_px, pixel, maps[0].origin);
+    firn_map_frame second = firn_cube_frame(job->grid.box_px, pixel, maps[1].origin);
+    firn_origin_compare(job->half_paths[1], &second, job->half_paths[0], &first);
+    firn_mask_target target = {.grid = job->grid,
+                               .alias_pixel_angstrom = maps[0].pixel_angstrom,
+                               .map_path = job->half_paths[0],
+                               .origin = job->origin,
+                               .pixel_option = s->pixel_angstrom > 0 ? NULL : "--angpix"};
     if (wants_mask && s->mask_path)
-        FIRN_TRY(firn_mask_read(
-            s->mask_path,
-            (firn_mask_target){.grid = job->grid, .alias_pixel_angstrom = maps[0].pixel_angstrom},
-            &job->mask, NULL, err));
+        FIRN_TRY(firn_mask_read(s->mask_path, target, &job->mask, NULL, err));
     FIRN_TRY(firn_filter_start(job->grid.box_px, 3, &job->filter, err));
     if (!s->mtf_path)
         return FIRN_OK;
@@ -138,6 +161,22 @@ firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
         firn_log_note("without --mtf_angpix, the detector's pixel size is taken to be the map's");
     double binning = s->mtf_pixel_angstrom > 0 ? pixel / s->mtf_pixel_angstrom : 1;
     return firn_mtf_divide(s->mtf_path, binning, &job->filter, err);
+}
+
+firn_status firn_post_check_halves(const firn_post_job *job, const double *fsc, firn_error *err)
+{
+    int last = firn_curve_last_shell(job->grid.box_px, fsc);
+    bool copies = true; /* one may have been scaled or sharpened, which cuts the last shell */
+    for (int j = 1; j < job->grid.box_px / 2; j++)
+        copies &= fsc[j] > COPY_FSC;
+    if (job->settings->trusts_halves || (last > 0 && !copies))
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "'%s' and '%s' %s, so no resolution can be measured; give the two unfiltered "
+                     "half maps of one refinement, or --trust_half_maps",
+                     job->half_paths[0], job->half_paths[1],
+                     copies ? "are copies of one map: their FSC is 1 in every shell"
+                            : "are unrelated: their FSC is below 0.143 from the first shell on");
 }
 
 firn_status firn_post_end_stage(firn_post_job *job, const char *name, firn_error *err)
@@ -182,8 +221,8 @@ firn_status firn_post_mean(const firn_post_job *job, float **mean, firn_error *e
 firn_status firn_post_write_map(const firn_post_job *job, firn_post_output output,
                                 const float *values, firn_error *err)
 {
-    FIRN_TRY(firn_mrc_write_map(job->paths[output], values, job->grid.box_px,
-                                job->grid.pixel_angstrom, err));
+    FIRN_TRY(firn_mrc_write_map_at(job->paths[output], values, job->grid.box_px,
+                                   job->grid.pixel_angstrom, job->origin, err));
     firn_log_line(" Wrote %s", job->paths[output]);
     return FIRN_OK;
 }
@@ -192,9 +231,9 @@ firn_status firn_post_start_star(const firn_post_job *job, firn_star **out, firn
 {
     FIRN_TRY(firn_star_create(out, err));
     firn_text command = {0};
-    for (int i = 1; i < job->settings->argument_count; i++) {
+    for (int i = 1; i < job->settings->common.argc; i++) {
         firn_text_append(&command, " ", i > 1);
-        firn_text_append_shell_word(&command, job->settings->arguments[i]);
+        firn_text_append_shell_word(&command, job->settings->common.argv[i]);
     }
     firn_star_add_comment(*out, "firn_postprocess; version %s\n%s", FIRN_VERSION,
                           firn_text_string(&command));

@@ -6,7 +6,7 @@
 #include "report/postprocess.h"
 #include "tools/postprocess/curves.h"
 #include "tools/postprocess/files.h"
-#include "tools/postprocess/postprocess.h"
+#include "tools/postprocess/settings.h"
 
 typedef enum {
     FIRN_POST_MAP,
@@ -38,6 +38,7 @@ typedef struct {
     char *paths[FIRN_POST_OUTPUT_COUNT]; /* NULL for what this job does not write */
 
     firn_map_grid grid;
+    firn_map_origin origin;
     float *halves[2], *mask; /* the mask may be NULL */
     firn_filter filter;      /* starts as the inverse of the MTF */
     unsigned seed;
@@ -58,6 +59,10 @@ FIRN_NODISCARD firn_status firn_post_check_outputs(const firn_post_job *job, fir
 
 /* Fills in the grid, the halves and the filter, and the mask if it is wanted. */
 FIRN_NODISCARD firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err);
+
+/* Fails if the unmasked FSC shows that the halves are not two independent maps of one particle. */
+FIRN_NODISCARD firn_status firn_post_check_halves(const firn_post_job *job, const double *fsc,
+                                                  firn_error *err);
 
 /* Records the time since the last stage, and checks for a request to stop. */
 FIRN_NODISCARD firn_status firn_post_end_stage(firn_post_job *job, const char *name,

@@ -1,8 +1,8 @@
 #include "tools/reconstruct/project_views.h"
 
 #include "base/log.h"
-#include "job/input_maps.h"
 #include "tools/reconstruct/stack_feeder.h"
+#include "volume/map_file.h"
 
 /* Stands for the stack of rows that name no image. */
 #define NO_STACK "(none)"
@@ -113,13 +113,14 @@ static firn_status load_views(const firn_project_options *options, firn_map_grid
         firn_star_free(document);
         return status;
     }
-    firn_particles_options wanted = {.need_ctf = options->ctf_mode.enabled,
-                                     .box_px = options->subtract_from_images ? 0 : grid.box_px,
-                                     .pixel_angstrom =
-                                         firn_gives_pixel_size(document) ? 0 : grid.pixel_angstrom};
+    firn_particles_options wanted = options->particles;
+    wanted.need_ctf = options->ctf_mode.enabled;
+    wanted.box_px = options->subtract_from_images ? 0 : grid.box_px;
+    wanted.pixel_angstrom = firn_gives_pixel_size(document) ? 0 : grid.pixel_angstrom;
     FIRN_TRY(firn_particles_adopt(document, path ? path : "the views on the command line", &wanted,
                                   &views->particles, err));
-    return firn_views_check_angles(views, err);
+    return options->subtract_from_images ? firn_particles_require_angles(views->particles, err)
+                                         : firn_views_check_angles(views, err);
 }
 
 firn_status firn_project_list_views(const firn_project_options *options, firn_map_grid *grid,
@@ -137,8 +138,14 @@ firn_status firn_project_list_views(const firn_project_options *options, firn_ma
     FIRN_TRY(load_views(options, *grid, views, err));
     if (!given)
         grid->pixel_angstrom = firn_views_first_geometry(views)->pixel_angstrom;
-    if (!given && in_header > 0 &&
-        fabs(in_header - grid->pixel_angstrom) > FIRN_PIXEL_TOLERANCE_ANGSTROM)
+    bool differs = !given && in_header > 0 &&
+                   fabs(in_header - grid->pixel_angstrom) > FIRN_PIXEL_TOLERANCE_ANGSTROM;
+    if (differs && options->subtract_from_images && in_header != 1) /* 1 is a placeholder */
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' has %g A a pixel in its header, but the images have %g A; give the "
+                         "map's true pixel size as --angpix",
+                         options->map_path, in_header, grid->pixel_angstrom);
+    if (differs)
         firn_log_warning(
             "'%s' has %g A a pixel in its header, but is taken to have the first optics "
             "group's %g A; give --angpix if the header is right",

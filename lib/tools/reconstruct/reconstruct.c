@@ -1,5 +1,3 @@
-#include "tools/reconstruct/reconstruct.h"
-
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -10,9 +8,12 @@
 #include "cpu/cpu.h"
 #include "engine/spectra.h"
 #include "io/mrc.h"
-#include "methods/helix/fourier.h"
+#include "job/dataset.h"
+#include "parallel/placement.h"
+#include "tools/ranks/ranks.h"
 #include "tools/reconstruct/insertion.h"
 #include "tools/reconstruct/reconstruct_input.h"
+#include "tools/reconstruct/settings.h"
 
 /* Ranks send their sums in such runs. */
 enum { RUN_VOXELS = 1 << 20 };
@@ -21,6 +22,7 @@ typedef struct {
     const firn_reconstruct_options *options;
     firn_team *team;
     firn_device *device;
+    firn_sums *sums;
     firn_reconstruct_input input;
     firn_queue queue;
     firn_feeder *feeder;
@@ -41,43 +43,41 @@ static firn_status start(job *j, firn_error *err)
     firn_job_shape shape = {.box_px = views->shape.box_px,
                             .padding = views->shape.padding,
                             .class_count = 1,
-                            .half_count = 1,
+                            .reference_count = !firn_cpu_is_device(j->device),
+                            .sums_count = 1,
                             .largest_size = views->shape.size,
                             .particle_count = views->particles->count,
-                            .images = firn_search_feeder_source(views),
-                            .sums_only = firn_cpu_is_device(j->device)};
+                            .images = firn_search_feeder_source(views)};
     FIRN_TRY(j->device->backend->configure(j->device, &shape, err));
     FIRN_TRY(j->device->backend->begin_iteration(j->device, views->shape.size, err));
+    FIRN_TRY(j->device->backend->create_sums(j->device, &j->sums, err));
     firn_feed feed = {.views = views,
+                      .sums = j->sums,
                       .weights = j->input.weights,
                       .subtracted = j->input.subtracted,
                       .ewald = j->options->ewald ? &j->options->sphere : NULL,
                       .particle_count = views->particles->count / j->team->size + 1};
-    if (shape.sums_only)
-        return firn_direct_feeder_open(&feed, firn_cpu_volumes(j->device), &j->feeder, err);
+    if (firn_cpu_is_device(j->device))
+        return firn_direct_feeder_open(&feed, j->device, &j->feeder, err);
     return firn_search_feeder_open(&feed, j->device, &j->feeder, err);
 }
 
 /* Collective. Brings one run of the followers' sums to the leader. */
-static firn_status gather_run(const job *j, size_t first, size_t count, firn_sum *own,
-                              firn_sum *others, firn_error *err)
+static firn_status gather_run(const job *j, size_t first, size_t count, firn_sum *run,
+                              firn_error *err)
 {
     firn_team *team = j->team;
     const firn_backend *backend = j->device->backend;
     int collector = firn_team_first_worker(team);
-    firn_status status = backend->read_sums(j->device, 0, first, count, own, err);
-    if (!firn_team_leads(team)) {
-        team->sum_to_worker(team, collector, &own->re, count * (sizeof *own / sizeof(float)));
-        if (team->rank == collector)
-            team->send(team, FIRN_LEADER, own, count * sizeof *own);
-        return status;
+    if (firn_team_leads(team)) {
+        team->receive(team, collector, run, count * sizeof *run);
+        return backend->add_to_sums(j->device, j->sums, first, count, run, err);
     }
-    team->receive(team, collector, others, count * sizeof *others);
-    FIRN_TRY(status);
-    for (size_t i = 0; i < count; i++)
-        own[i] = (firn_sum){own[i].re + others[i].re, own[i].im + others[i].im,
-                            own[i].weight + others[i].weight, 0};
-    return backend->write_sums(j->device, 0, first, count, own, err);
+    firn_status status = backend->read_sums(j->device, j->sums, first, count, run, err);
+    team->sum_to_worker(team, collector, &run->re, count * (sizeof *run / sizeof(float)));
+    if (team->rank == collector)
+        team->send(team, FIRN_LEADER, run, count * sizeof *run);
+    return status;
 }
 
 /* Collective. */
@@ -88,11 +88,10 @@ static firn_status gather_sums(job *j, firn_error *err)
         firn_volume_voxels(firn_volume_grid_for(shape.box_px, shape.padding, shape.size));
     size_t run = voxels < RUN_VOXELS ? voxels : RUN_VOXELS;
     firn_sum *room = NULL;
-    firn_status own = FIRN_TAKE(&j->pool, room, 2 * (int64_t)run, err);
+    firn_status own = FIRN_TAKE(&j->pool, room, (int64_t)run, err);
     FIRN_TRY(j->team->agree(j->team, "adding up the sums", own, err));
     for (size_t first = 0; room && first < voxels; first += run) {
-        own = gather_run(j, first, voxels - first < run ? voxels - first : run, room, room + run,
-                         err);
+        own = gather_run(j, first, voxels - first < run ? voxels - first : run, room, err);
         if (own == FIRN_OK)
             own = firn_pipeline_check_stop(err);
         FIRN_TRY(j->team->agree(j->team, "adding up the sums", own, err));
@@ -109,17 +108,18 @@ static firn_status symmetrise(job *j, firn_error *err)
     const firn_matrix *mates = symmetry->operators + 1;
     int mate_count = symmetry->order - 1, copy_count = j->options->asu_count - 1;
     if (copy_count < 1)
-        return backend->complete_sums(j->device, 0, mates, mate_count, err);
+        return backend->complete_sums(j->device, j->sums, mates, mate_count, err);
     firn_screw *screws = NULL;
     FIRN_TRY(FIRN_TAKE(&j->pool, screws, copy_count > mate_count ? copy_count : mate_count, err));
     firn_helix_screws(j->options->helix, copy_count + 1, j->input.views.shape.pixel_angstrom,
                       screws);
-    FIRN_TRY(backend->complete_sums(j->device, 0, mates, 0, err));
-    FIRN_TRY(backend->add_copies(j->device, 0, screws, copy_count, err));
+    FIRN_TRY(backend->complete_sums(j->device, j->sums, mates, 0, err));
+    FIRN_TRY(backend->add_copies(j->device, j->sums, screws, copy_count, err));
     FIRN_TRY(firn_pipeline_check_stop(err));
     for (int i = 0; i < mate_count; i++)
         screws[i] = (firn_screw){.turn = mates[i]};
-    return mate_count > 0 ? backend->add_copies(j->device, 0, screws, mate_count, err) : FIRN_OK;
+    return mate_count > 0 ? backend->add_copies(j->device, j->sums, screws, mate_count, err)
+                          : FIRN_OK;
 }
 
 /* As for the joined halves of an auto-refinement. */
@@ -130,7 +130,7 @@ static firn_status derive_prior(job *j, double **tau2, firn_error *err)
     FIRN_TRY(FIRN_TAKE(&j->pool, spectra.sigma2, shells, err));
     FIRN_TRY(FIRN_TAKE(&j->pool, spectra.ssnr, shells, err));
     FIRN_TRY(FIRN_TAKE(&j->pool, spectra.tau2, shells, err));
-    FIRN_TRY(j->device->backend->mean_weights(j->device, 0, spectra.sigma2, err));
+    FIRN_TRY(j->device->backend->mean_weights(j->device, j->sums, spectra.sigma2, err));
     firn_spectra_invert_weights(shells, j->options->padding, &spectra);
     firn_spectra_from_fsc(shells, 1, true, &spectra);
     *tau2 = spectra.tau2;
@@ -148,8 +148,9 @@ static firn_status write_map(job *j, firn_error *err)
     firn_buffer map = {0};
     FIRN_TRY(firn_buffer_reserve(&map, (int64_t)shape.box_px * shape.box_px * shape.box_px,
                                  sizeof(float), err));
-    firn_status status = j->device->backend->reconstruct(
-        j->device, 0, tau2, j->options->iterative_gridding ? 1 : 0, NULL, map.memory, NULL, err);
+    firn_status status = j->device->backend->reconstruct(j->device, j->sums, tau2,
+                                                         j->options->iterative_gridding ? 1 : 0,
+                                                         NULL, map.memory, NULL, err);
     if (status == FIRN_OK)
         status = firn_pipeline_check_stop(err);
     if (status == FIRN_OK)
@@ -159,8 +160,8 @@ static firn_status write_map(job *j, firn_error *err)
     return status;
 }
 
-firn_status firn_reconstruct(const firn_reconstruct_options *options, firn_team *team,
-                             firn_device *device, firn_error *err)
+static firn_status reconstruct(const firn_reconstruct_options *options, firn_team *team,
+                               firn_device *device, firn_error *err)
 {
     job j = {.options = options, .team = team, .device = device};
     double start_s = firn_clock_seconds();
@@ -185,3 +186,55 @@ firn_status firn_reconstruct(const firn_reconstruct_options *options, firn_team 
     firn_pool_release(&j.pool);
     return status;
 }
+
+static firn_status check(const firn_reconstruct_options *options, firn_error *err)
+{
+    const firn_ewald_options *sphere = &options->sphere;
+    const firn_rule rules[] = {
+        {!options->output_path, "--o needs the name of a map"},
+        {options->skip_gridding && options->iterative_gridding,
+         "--skip_gridding and --dont_skip_gridding contradict each other"},
+        {options->asu_count > 1 && options->helix.rise_angstrom == 0 &&
+             options->helix.twist_deg == 0,
+         "--nr_helical_asu needs --helical_rise and --helical_twist"},
+        {options->ewald && sphere->mask_diameter_angstrom <= 0 &&
+             !(sphere->skip_mask && sphere->skip_weighting),
+         "--ewald needs --mask_diameter, which is about that of the particle"},
+        {options->ewald && options->ctf_mode.phase_flipped,
+         "--ewald needs the images as they were recorded, and not --ctf_phase_flipped"},
+        {options->ewald && options->subtracted_path, "--subtract does not go with --ewald"},
+        {options->box_px > 0 && options->box_px < FIRN_SMALLEST_BOX, "--newbox must be at least 8"},
+        {options->gpu && (options->ewald || options->subtracted_path),
+         "--ewald and --subtract run only on the CPU; leave out --gpu"},
+        {0},
+    };
+    FIRN_TRY(firn_rules_check(rules, err));
+    return options->gpu ? firn_placement_check(options->gpu, err) : FIRN_OK;
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_reconstruct_options *options = args;
+    firn_team *team = options->common.team;
+    firn_optics_options_resolve(&options->common, &options->particles);
+    FIRN_TRY(check(options, err));
+    options->ctf_mode.enabled |= options->ewald;
+
+    firn_ranks_request request = {
+        .gpu = options->gpu, .thread_count = options->common.thread_count, .leader_works = true};
+    firn_ranks *ranks = NULL;
+    firn_device *device = NULL;
+    FIRN_TRY(firn_ranks_place(&request, team, &ranks, err));
+    firn_device_opener opener = firn_ranks_device_opener(ranks);
+    firn_status status =
+        team->agree(team, "opening the devices", opener.open(opener.context, &device, err), err);
+    if (status == FIRN_OK)
+        status = reconstruct(options, team, device, err);
+    if (device)
+        device->backend->close(device);
+    firn_ranks_free(ranks);
+    return status;
+}
+
+const firn_program firn_reconstruct_program = {
+    .run = run_program, .results = "_skipped[.]star", .results_replace_extension = true};

@@ -6,9 +6,11 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
-#include "engine/dataset.h"
 #include "io/mrc.h"
-#include "job/input_maps.h"
+#include "job/dataset.h"
+#include "job/first_survey.h"
+#include "tools/reconstruct/bench.h"
+#include "volume/map_file.h"
 
 /* ---- Particles ---- */
 
@@ -18,12 +20,12 @@ static firn_status load_particles(const firn_reconstruct_options *options, firn_
     firn_star *document = NULL;
     FIRN_TRY(firn_star_read(options->particles_path, &document, err));
     /* --angpix is the map's, and the images' only if the file gives them none. */
-    firn_particles_options wanted = {
-        .need_ctf = options->ctf_mode.enabled,
-        .pixel_angstrom = firn_gives_pixel_size(document) ? 0 : options->pixel_angstrom};
+    firn_particles_options wanted = options->particles;
+    wanted.need_ctf = options->ctf_mode.enabled;
+    wanted.pixel_angstrom = firn_gives_pixel_size(document) ? 0 : options->pixel_angstrom;
     FIRN_TRY(
         firn_particles_adopt(document, options->particles_path, &wanted, &views->particles, err));
-    return firn_views_check_angles(views, err);
+    return firn_particles_require_angles(views->particles, err);
 }
 
 static firn_status keep_only(firn_particles *particles, const char *label, const char *option,
@@ -56,9 +58,22 @@ static firn_status open_images(const firn_reconstruct_options *options, bool rep
         FIRN_TRY(firn_format(&skipped_path, err, "%.*s_skipped.star",
                              (int)strlen(output) - (firn_ends_with(output, ".mrc") ? 4 : 0),
                              output));
+    views->keep_grey_scale = options->keep_grey_scale;
+    views->allow_opposite_contrast = options->allow_opposite_contrast;
     firn_status status = firn_views_open_images(views, skipped_path, reports, err);
     free(skipped_path);
     return status;
+}
+
+static firn_status compare_contrasts(const firn_views *views, firn_error *err)
+{
+    const firn_geometry *first = firn_views_first_geometry(views);
+    const firn_dataset data = {.particles = views->particles,
+                               .images = views->images,
+                               .box_px = first->box_px,
+                               .pixel_angstrom = first->pixel_angstrom,
+                               .largest_shell_count = views->largest_box_px / 2 + 1};
+    return firn_survey_stacks(&data, err);
 }
 
 static firn_status read_weights(firn_reconstruct_input *input, firn_error *err)
@@ -74,7 +89,7 @@ static firn_status read_weights(firn_reconstruct_input *input, firn_error *err)
             firn_error_context(err, "--fom_weighting: '%s'", particles->path);
             return FIRN_BAD_INPUT;
         }
-        if (*weight < 0 || *weight > 1e9)
+        if (!(*weight >= 0 && *weight <= 1e9))
             firn_offenders_add(&offenders, "line %" PRId64 ": %g", particles->line[id], *weight);
         total += *weight;
     }
@@ -91,6 +106,10 @@ static firn_status check_optics(const firn_reconstruct_options *options,
     if (options->ewald && !particles->has_ctf)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--ewald: the images of '%s' are CTF-corrected already", particles->path);
+    if (options->ewald && particles->phase_flipped)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--ewald: the phases of '%s' are flipped; extract without --phase_flip",
+                         particles->path);
     for (int g = 0; g < particles->optics_count; g++) {
         const firn_optics_group *optics = &particles->optics[g];
         int box = optics->geometry.box_px;
@@ -123,6 +142,8 @@ static firn_status copy_curve(const firn_star *star, int shell_count, double *fs
                 return firn_fail(err, FIRN_BAD_INPUT,
                                  "block data_%s has %" PRId64 " shells, but the map has %d",
                                  firn_table_name(table), firn_table_row_count(table), shell_count);
+            FIRN_TRY(
+                firn_table_require_finite(table, (const char *[]){labels[l], NULL}, NULL, err));
             for (int j = 0; j < shell_count; j++)
                 FIRN_TRY(firn_table_get_real(table, labels[l], j, &fsc[j], err));
             firn_log_line(" Regularising with %s of block data_%s", labels[l],
@@ -190,8 +211,10 @@ firn_status firn_reconstruct_input_read(const firn_reconstruct_options *options,
         FIRN_TRY(firn_views_guard(views, options->output_path, others, 2, err));
         FIRN_TRY(firn_folder_prepare_for(options->output_path, err));
     }
-    if (options->half == 1 || options->half == 2)
+    if (options->half == 1 || options->half == 2) {
+        FIRN_TRY(firn_particles_gather_copies(views->particles, err));
         FIRN_TRY(keep_only(views->particles, "rlnRandomSubset", "subset", options->half, err));
+    }
     if (options->class_number >= 0)
         FIRN_TRY(
             keep_only(views->particles, "rlnClassNumber", "class", options->class_number, err));
@@ -202,8 +225,11 @@ firn_status firn_reconstruct_input_read(const firn_reconstruct_options *options,
         FIRN_TRY(read_weights(input, err));
     if (options->fsc_path)
         FIRN_TRY(read_curve(options->fsc_path, input, err));
-    return options->subtracted_path ? read_subtracted(options->subtracted_path, input, err)
-                                    : FIRN_OK;
+    if (!options->subtracted_path) /* with a map, the subtraction compares them */
+        return reports && !options->allow_opposite_contrast ? compare_contrasts(views, err)
+                                                            : FIRN_OK;
+    FIRN_TRY(read_subtracted(options->subtracted_path, input, err));
+    return firn_views_match_grey_scale(views, input->subtracted, err);
 }
 
 void firn_reconstruct_input_release(firn_reconstruct_input *input)

@@ -9,8 +9,7 @@
 /* Immutable, so threads may share it. */
 typedef struct firn_camera firn_camera;
 
-/* Borrows a settled simulation and a belt, which may be NULL. Uses FFTW's planner. *out is NULL on
- * failure. */
+/* Borrows a settled simulation and a belt, which may be NULL. *out is NULL on failure. */
 FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation,
                                               const firn_belt *belt, firn_camera **out,
                                               firn_error *err);
@@ -23,7 +22,7 @@ FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, 
 
 /* Fills image with gain times the view of a padded spectrum, unless that is NULL, and adds the
  * particle's noise if it is wanted. The noise has an expected variance of 1. */
-void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_spectrum *spectrum,
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourier *spectrum,
                         float gain, bool with_noise, firn_complex *work, float *image);
 
 #endif

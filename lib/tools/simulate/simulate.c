@@ -1,5 +1,3 @@
-#include "tools/simulate/simulate.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <omp.h>
@@ -17,6 +15,7 @@
 #include "io/mrc.h"
 #include "io/pixels.h"
 #include "tools/simulate/micrographs.h"
+#include "tools/simulate/settings.h"
 #include "tools/simulate/specimen.h"
 
 enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
@@ -27,7 +26,7 @@ enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
 typedef struct {
     firn_simulation settings; /* settled: no size or count is left open */
     firn_specimen specimen;
-    firn_spectrum spectra[FIRN_MOST_SIMULATED_CLASSES];
+    firn_fourier *spectra[FIRN_MOST_SIMULATED_CLASSES];
     firn_belt *belt;
     firn_camera *camera;
     float gain; /* from the specimen's grey scale to the images' */
@@ -141,7 +140,7 @@ static firn_status calibrate(simulator *run, firn_error *err)
             if (!image)
                 continue;
             int64_t id = (int64_t)view * run->settings.per_micrograph; /* each its own defocus */
-            firn_camera_expose(run->camera, id, &run->spectra[0], 1, false, work, image);
+            firn_camera_expose(run->camera, id, run->spectra[0], 1, false, work, image);
             variances[view] = pow(firn_pixels_measure(image, NULL, pixels).deviation, 2);
         }
         free(work);
@@ -225,8 +224,9 @@ static firn_status write_core_mask(const simulator *run, firn_error *err)
     float *mask = NULL;
     firn_status status = firn_belt_mask_core(run->belt, &mask, err);
     if (status == FIRN_OK)
-        status = firn_mrc_write_map(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
-                                    settings->pixel_angstrom, err);
+        status =
+            firn_mrc_write_map_at(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
+                                  settings->pixel_angstrom, run->specimen.origin, err);
     free(mask);
     return status;
 }
@@ -238,9 +238,9 @@ static firn_status write_maps(simulator *run, firn_error *err)
     for (int k = 0; k < specimen->class_count; k++) {
         for (int64_t i = 0; i < firn_specimen_voxels(specimen); i++)
             specimen->maps[k][i] *= run->gain;
-        FIRN_TRY(firn_mrc_write_map(path_of(settings, "truth_%d.mrc", k + 1).text,
-                                    specimen->maps[k], settings->box_px, settings->pixel_angstrom,
-                                    err));
+        FIRN_TRY(firn_mrc_write_map_at(path_of(settings, "truth_%d.mrc", k + 1).text,
+                                       specimen->maps[k], settings->box_px,
+                                       settings->pixel_angstrom, run->specimen.origin, err));
         if (run->belt) /* for the reference only */
             firn_belt_add_mean(run->belt, run->gain, specimen->maps[k]);
     }
@@ -250,8 +250,9 @@ static firn_status write_maps(simulator *run, firn_error *err)
     firn_status status = firn_specimen_blur(specimen, specimen->class_count,
                                             settings->reference_lowpass_angstrom, &reference, err);
     if (status == FIRN_OK)
-        status = firn_mrc_write_map(path_of(settings, "reference.mrc").text, reference,
-                                    settings->box_px, settings->pixel_angstrom, err);
+        status = firn_mrc_write_map_at(path_of(settings, "reference.mrc").text, reference,
+                                       settings->box_px, settings->pixel_angstrom,
+                                       run->specimen.origin, err);
     free(reference);
     return status;
 }
@@ -284,7 +285,7 @@ static firn_status write_stack(const simulator *run, int64_t micrograph, firn_co
     for (; count < settings->per_micrograph && first + count < settings->particle_count; count++) {
         FIRN_TRY(firn_pipeline_check_stop(err));
         int number = firn_truth_draw(settings, first + count).class_number;
-        firn_camera_expose(run->camera, first + count, number ? &run->spectra[number - 1] : NULL,
+        firn_camera_expose(run->camera, first + count, number ? run->spectra[number - 1] : NULL,
                            run->gain, settings->noise != FIRN_NOISE_NONE, work,
                            images + count * settings->box_px * settings->box_px);
         firn_progress_add(progress, 1);
@@ -358,14 +359,14 @@ static firn_status simulate(simulator *run, firn_error *err)
 firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
 {
     int callers_threads = omp_get_max_threads();
-    if (simulation->thread_count > 0)
-        omp_set_num_threads(simulation->thread_count);
+    if (simulation->common.thread_count > 0)
+        omp_set_num_threads(simulation->common.thread_count);
     simulator run = {.settings = *simulation};
     firn_status status = simulate(&run, err);
     firn_camera_free(run.camera);
     firn_belt_free(run.belt);
     for (int k = 0; k < run.specimen.class_count; k++)
-        firn_spectrum_free(&run.spectra[k]);
+        firn_fourier_free(run.spectra[k]);
     firn_specimen_free(&run.specimen);
     omp_set_num_threads(callers_threads);
     return status;

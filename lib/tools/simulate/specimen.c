@@ -10,6 +10,8 @@
 #include "io/mrc.h"
 #include "tools/simulate/atoms.h"
 #include "tools/simulate/spectrum.h"
+#include "volume/filter.h"
+#include "volume/map_file.h"
 #include "volume/resample.h"
 
 enum { PHANTOM_BOX = 64, SMALLEST_BOX = 8 };
@@ -89,9 +91,12 @@ static firn_status adopt_map(const firn_simulation *simulation, firn_mrc *mrc, i
         return firn_fail(err, FIRN_BAD_INPUT, "its header has no pixel size; give --angpix");
     if (own.pixel_angstrom == 0)
         own.pixel_angstrom = simulation->pixel_angstrom;
-    if (k == 0)
+    if (k == 0) {
         FIRN_TRY(choose_grid(simulation, own.box_px * own.pixel_angstrom, own.pixel_angstrom,
                              specimen, err));
+        specimen->origin = firn_map_file_origin(
+            mrc->origin, own, (firn_map_grid){specimen->box_px, specimen->pixel_angstrom});
+    }
     if (own.box_px != specimen->box_px ||
         fabs(own.pixel_angstrom / specimen->pixel_angstrom - 1) > 1e-5)
         return firn_map_resample(mrc->values, own,
@@ -275,11 +280,6 @@ void firn_specimen_free(firn_specimen *specimen)
     *specimen = (firn_specimen){0};
 }
 
-static double lowpass(double radius, double shell)
-{
-    return firn_soft_step((float)radius, (float)shell - 1, 2);
-}
-
 firn_status firn_specimen_blur(const firn_specimen *specimen, int class_count,
                                double resolution_angstrom, float **out, firn_error *err)
 {
@@ -289,6 +289,5 @@ firn_status firn_specimen_blur(const firn_specimen *specimen, int class_count,
         for (int64_t i = 0; i < voxels; i++)
             (*out)[i] += specimen->maps[k][i] / (float)class_count;
     double side_angstrom = specimen->box_px * specimen->pixel_angstrom;
-    return firn_map_filter_radially(*out, specimen->box_px, lowpass,
-                                    side_angstrom / resolution_angstrom, err);
+    return firn_map_lowpass(specimen->box_px, 3, side_angstrom / resolution_angstrom, *out, err);
 }

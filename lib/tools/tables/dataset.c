@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/offenders.h"
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 
 #define LARGEST_VALUE 1e15
 
@@ -92,10 +92,11 @@ static const firn_npy_field *find(const firn_cs_dataset *dataset, const char *na
 
 static firn_status refuse_absence(const firn_cs_dataset *dataset, const char *name, firn_error *err)
 {
-    return firn_fail(err, FIRN_BAD_INPUT,
-                     "'%s' lacks the field %s; give a file of particles, and its job's passthrough "
-                     "file with --passthrough",
-                     dataset->files[0].npy.path, name);
+    return firn_fail(
+        err, FIRN_BAD_INPUT,
+        "'%s' lacks the field %s; give a file of particles or exposures, and its job's passthrough "
+        "file with --passthrough",
+        dataset->files[0].npy.path, name);
 }
 
 static int64_t record_of(const firn_cs_file *file, int64_t row)
@@ -109,8 +110,21 @@ bool firn_cs_has(const firn_cs_dataset *dataset, const char *name)
     return find(dataset, name, &file);
 }
 
-firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, int item,
-                            double *values, firn_error *err)
+int firn_cs_file_with(const firn_cs_dataset *dataset, const char *name)
+{
+    const firn_cs_file *file = NULL;
+    return find(dataset, name, &file) ? (int)(file - dataset->files) : dataset->file_count;
+}
+
+int64_t firn_cs_item_count(const firn_cs_dataset *dataset, const char *name)
+{
+    const firn_cs_file *file = NULL;
+    const firn_npy_field *field = find(dataset, name, &file);
+    return field ? field->item_count : 0;
+}
+
+firn_status firn_cs_any_numbers(const firn_cs_dataset *dataset, const char *name, int item,
+                                double *values, firn_error *err)
 {
     const firn_cs_file *file = NULL;
     const firn_npy_field *field = find(dataset, name, &file);
@@ -119,9 +133,19 @@ firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, in
     if (!firn_npy_is_number(field) || item >= field->item_count)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s': field %s does not hold %d number%s a row",
                          file->npy.path, name, item + 1, item ? "s" : "");
+    for (int64_t row = 0; row < dataset->row_count; row++)
+        values[row] = firn_npy_number(&file->npy, field, record_of(file, row), item);
+    return FIRN_OK;
+}
+
+firn_status firn_cs_numbers(const firn_cs_dataset *dataset, const char *name, int item,
+                            double *values, firn_error *err)
+{
+    const firn_cs_file *file = NULL;
+    FIRN_TRY(firn_cs_any_numbers(dataset, name, item, values, err));
+    (void)find(dataset, name, &file);
     firn_offenders offenders = {0};
     for (int64_t row = 0; row < dataset->row_count; row++) {
-        values[row] = firn_npy_number(&file->npy, field, record_of(file, row), item);
         if (!(fabs(values[row]) <= LARGEST_VALUE))
             firn_offenders_add(&offenders, "row %" PRId64 ": %g", record_of(file, row) + 1,
                                values[row]);

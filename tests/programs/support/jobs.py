@@ -16,6 +16,7 @@ TIMEOUT_SECONDS = float(os.environ.get("FIRN_TEST_TIMEOUT", "600"))
 LAUNCHER = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n")
 # These make RELION 3.1 do what firn and RELION 5 do by default.
 RELION_DEFAULTS = ("--ctf_corrected_ref", "--skip_gridding")
+FIRN_ONLY = ("--keep_grey_scale", "--exhaustive")
 
 
 def firn_program(name: str) -> str:
@@ -23,6 +24,13 @@ def firn_program(name: str) -> str:
     if name.endswith("_mpi") and not (path.exists() and shutil.which("mpirun")):
         pytest.skip("firn was built without MPI, or mpirun is missing")
     assert path.exists(), f"{path} is missing: build firn, or name its folder in FIRN_BIN"
+    return str(path)
+
+
+def faulty_program(name: str) -> str:
+    """The copy of an MPI program that obeys FIRN_MPI_FAULT: see tests/mpi/faulty_team.c."""
+    path = Path(firn_program(name)).parents[1] / "tests" / "mpi" / f"faulty_{name}"
+    assert path.exists(), f"{path} is missing: build the target {path.name}"
     return str(path)
 
 
@@ -131,7 +139,7 @@ def run_relion(project: Path, name: str, words: list[str], ranks: int = 0) -> Ou
     program = [relion_program("relion_refine")]
     if ranks or "--split_random_halves" in words:
         program = [*LAUNCHER, str(ranks or 3), relion_program("relion_refine_mpi")]
-    words = [*RELION_DEFAULTS, *(word for word in words if word != "--exhaustive")]
+    words = [*RELION_DEFAULTS, *(word for word in words if word not in FIRN_ONLY)]
     if "--ctf_uncorrected_ref" in words:
         words = [word for word in words if not word.endswith("corrected_ref")]
     if "--dont_skip_gridding" in words:
