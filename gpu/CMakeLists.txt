@@ -1,5 +1,5 @@
 set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu handles.cu images.cu
-    imaging.cu link.cu maps.cu masking.cu memory.cu plans.cu prepare.cu references.cu score.cu
+    imaging.cu link.cu maps.cu masking.cu memory.cu peaks.cu plans.cu prepare.cu references.cu score.cu
     search.cu select.cu sums.cu survey.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")

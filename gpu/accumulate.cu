@@ -8,6 +8,7 @@ namespace firn
 {
 
 constexpr int THREADS = 128;
+constexpr int PEAK_PIXELS = 4 * THREADS; /* of a block that inserts peaks */
 static_assert(FIRN_PLANE_BLOCK % WARP == 0, "a warp is inside the padded pixel list or outside it");
 
 /* Spreads values trilinearly. Nearby orientations put a pixel into the same cell, so a cell's
@@ -165,6 +166,64 @@ void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int se
                dim3(divide_up(plan.imaging.pitch, THREADS),
                     std::min(MOST_BLOCKS, segment_count - first)),
                THREADS, plan, chunk, group, first);
+}
+
+/* Blocks run through a particle's pixels, and a thread through its sigma points. */
+static __global__ void __launch_bounds__(THREADS) accumulate_peaks_kernel(Plan plan, Chunk chunk)
+{
+    __shared__ firn_sigma_point points[FIRN_PEAK_COUNT * FIRN_SIGMA_POINT_COUNT];
+    __shared__ int point_count;
+    const Imaging &imaging = plan.imaging;
+    const firn_plane &plane = imaging.plane;
+    int particle = blockIdx.y;
+    if (!chunk.posteriors[particle].off_grid)
+        return;
+    if (threadIdx.x == 0)
+        point_count = 0;
+    __syncthreads();
+    if (threadIdx.x < FIRN_PEAK_COUNT * FIRN_SIGMA_POINT_COUNT) {
+        const firn_peak *peak =
+            &chunk.peaks[particle * FIRN_PEAK_COUNT + threadIdx.x / FIRN_SIGMA_POINT_COUNT];
+        int index = threadIdx.x % FIRN_SIGMA_POINT_COUNT;
+        if (index < firn_peak_point_count(&plane, peak))
+            points[atomicAdd(&point_count, 1)] = firn_peak_point(&plan.peaks, &plane, peak, index);
+    }
+    __syncthreads();
+
+    int end = min(imaging.pitch, (int)(blockIdx.x + 1) * PEAK_PIXELS);
+    for (int pixel = blockIdx.x * PEAK_PIXELS + threadIdx.x; pixel < end; pixel += THREADS) {
+        size_t at = (size_t)particle * imaging.pitch + pixel;
+        float2 masked = chunk.masked[at];
+        float4 inserted = chunk.inserted[at], position = imaging.pixels[pixel];
+        float2 turns_per_px = plan.shift_frequency(chunk.particles[particle].axis, pixel);
+        float squared = plane.kx[pixel] * plane.kx[pixel] + plane.ky[pixel] * plane.ky[pixel];
+        Agreement all = {};
+        Spreader spreader(imaging.strides);
+        for (int i = 0; i < point_count; i++) {
+            const firn_sigma_point &point = points[i];
+            firn_shift t = point.frame.shift;
+            Cell cell =
+                cell_at(firn_frame_axes(&point.frame), position.x, position.y, imaging.strides);
+            float2 slice = interpolate(imaging.references[0], cell, imaging.strides);
+            float2 phase = scaled(phase_of(turns_per_px.x * t.x + turns_per_px.y * t.y),
+                                  point.weight * expf(point.damping * squared));
+            all.cross += multiply_conjugate(multiply(masked, phase), slice).x;
+            all.power += point.weight * squared_modulus(slice);
+            if (plane.insert[pixel] > 0)
+                spreader.add(plan.sums[0], cell,
+                             multiply(make_float2(inserted.x, inserted.y), phase),
+                             point.weight * inserted.z);
+        }
+        spreader.send();
+        bool in_scale = pixel < plane.predicted_count && plan.scale_shells[plane.shell[pixel]];
+        report_agreement(plan, chunk, particle, pixel, all, in_scale ? all : Agreement{});
+    }
+}
+
+void accumulate_peaks(const Plan &plan, const Chunk &chunk)
+{
+    launch(accumulate_peaks_kernel, dim3(divide_up(plan.imaging.pitch, PEAK_PIXELS), chunk.count),
+           THREADS, plan, chunk);
 }
 
 /* The cached slices of one coarse orientation, which a block works on. */

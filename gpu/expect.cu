@@ -93,6 +93,8 @@ static void cut_chunk(const Search &search, Carver &carver, Chunk &chunk)
     chunk.compared = carver.take<float4>(pixels);
     chunk.inserted = carver.take<float4>(pixels);
     chunk.masked = carver.take<float2>(pixels);
+    if (plan.peaks.enabled)
+        chunk.peaks = carver.take<firn_peak>((size_t)chunk.count * FIRN_PEAK_COUNT);
     Carver preparation = carver;
     cut_preparation(plan, preparation, chunk);
     chunk.scores = carver.take<float>(views * plan.shift_count);
@@ -138,6 +140,8 @@ static firn_status finish_chunk(Gpu &gpu, Chunk chunk, double *clock, firn_error
     else
         score_locally(plan, chunk);
     select_coarse(plan, chunk);
+    if (plan.peaks.enabled)
+        FIRN_TRY(search_off_grid(gpu, chunk, clock, err));
     std::vector<Extent> extents(chunk.count);
     CUDA_TRY(to_host(extents.data(), chunk.extents, extents.size()));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, clock, err));
@@ -145,7 +149,8 @@ static firn_status finish_chunk(Gpu &gpu, Chunk chunk, double *clock, firn_error
     for (int first = 0; first < chunk.count;) {
         Group group = next_group(plan, gpu.work_limit, first, extents);
         CUDA_TRY(to_device(chunk.extents + first, &extents[first], group.particle_count));
-        FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
+        if (group.row_count > 0 || !plan.peaks.enabled)
+            FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
         first += group.particle_count;
     }
     return FIRN_OK;

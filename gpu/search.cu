@@ -106,7 +106,7 @@ static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
     Plan &plan = search.plan;
     size_t room = gpu.paths.small ? 0 : cache_room(gpu);
     size_t slice_count = plan.slice_count(), pixels = slice_count * plan.imaging.pitch;
-    bool pays = !plan.imaging.plane.correlation && !gpu.paths.uncached &&
+    bool pays = !plan.imaging.plane.correlation && !plan.peaks.enabled && !gpu.paths.uncached &&
                 (gpu.paths.cached ||
                  slice_count <= (size_t)MOST_SLICES_PER_PARTICLE * search.request->particle_count);
     auto layout = [&](Carver &carver) {
@@ -162,6 +162,7 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     plan.seed = request->seed;
     plan.adaptive_fraction = request->adaptive_fraction;
     plan.max_significant = request->max_significant;
+    plan.peaks = request->peaks;
 
     Tables tables(gpu, gpu.search_tables, err);
     FIRN_TRY(

@@ -7,6 +7,7 @@
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
+#include "backend/peak_math.h"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -71,6 +72,7 @@ struct Plan {
     uint32_t seed;
     double adaptive_fraction;
     int max_significant;
+    firn_peak_rule peaks;
 
     /* With an even number of psi steps only the first half needs slices; the others are their
      * conjugates. A global search has a column for each of those, and candidate
@@ -203,6 +205,8 @@ struct Chunk {
     float *scores;    /* [particle][shift][candidate] */
     float *view_best; /* [particle][candidate]: the largest over the shifts */
 
+    firn_peak *peaks; /* [particle][FIRN_PEAK_COUNT], if the plan has them */
+
     /* Scratch for preparation and, in the same memory, for a global pass 1. */
     float *real_images;
     float2 *spectra;
@@ -328,7 +332,12 @@ void select_coarse(const Plan &plan, const Chunk &chunk);
 void list_significant(const Plan &plan, const Chunk &chunk, const Group &group);
 void weigh_children(const Plan &plan, const Chunk &chunk, const Group &group);
 
+/* peaks.cu. Follows select_coarse, and leaves no rows to a particle whose peaks stand for its
+ * posterior. */
+firn_status search_off_grid(Gpu &gpu, const Chunk &chunk, double *clock, firn_error *err);
+
 /* accumulate.cu */
+void accumulate_peaks(const Plan &plan, const Chunk &chunk);
 void make_fine_slices(const Plan &plan);
 void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int segment_count);
 firn_status spread_slice_sums(Gpu &gpu, firn_error *err);

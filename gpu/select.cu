@@ -94,6 +94,8 @@ static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk c
 {
     __shared__ int next_row, next_sample;
     int particle = group.first_particle + blockIdx.x;
+    if (chunk.posteriors[particle].off_grid)
+        return;
     if (threadIdx.x == 0) {
         next_row = chunk.extents[particle].first_row;
         next_sample = chunk.extents[particle].first_sample;
@@ -268,6 +270,8 @@ static __global__ void __launch_bounds__(THREADS) weigh_kernel(Plan plan, Chunk 
     if (threadIdx.x == 0)
         entry_count = 0;
     int particle = group.first_particle + blockIdx.x;
+    if (chunk.posteriors[particle].off_grid)
+        return;
     Extent extent = chunk.extents[particle];
     long long family = plan.children * plan.shift_children, best_index;
     float *scores = group.scores + extent.first_sample * family;

@@ -5,7 +5,8 @@
 
 #include "volume/image_math.h"
 
-enum { COARSE_BAND, ALIGNMENT_BAND, PREDICTED_BAND, RIM_BAND, ARRAY_COUNT = 11 };
+/* The bands before these are the plane's levels. */
+enum { PREDICTED_BAND = FIRN_MOST_LEVELS, RIM_BAND, ARRAY_COUNT = 11 };
 
 typedef struct {
     uint64_t order; /* band, then position on the curve */
@@ -16,6 +17,7 @@ typedef struct {
 typedef struct {
     const firn_geometry *geometry;
     double box_ratio;
+    int level_count, level_sizes[FIRN_MOST_LEVELS];
 } frame;
 
 static int image_size(const frame *f, int model_size)
@@ -49,12 +51,21 @@ static bool predicted(const frame *f, int kx, int ky, int model_size, int refere
     return kx * kx + ky * ky <= radius * radius && reads_within(f, kx, ky, reference_size);
 }
 
+/* A size that falls just short of the last is not worth a level. */
+static void choose_levels(const firn_plane_sizes *sizes, frame *f)
+{
+    int size = sizes->coarse_size;
+    for (; size < sizes->alignment_size && f->level_count < FIRN_MOST_LEVELS - 1; size *= 2)
+        if (f->level_count == 0 || 4 * size <= 3 * sizes->alignment_size)
+            f->level_sizes[f->level_count++] = size;
+    f->level_sizes[f->level_count++] = sizes->alignment_size;
+}
+
 static int band_of(const frame *f, const firn_plane_sizes *sizes, int kx, int ky)
 {
-    if (predicted(f, kx, ky, sizes->coarse_size, sizes->current_size))
-        return COARSE_BAND;
-    if (predicted(f, kx, ky, sizes->alignment_size, sizes->current_size))
-        return ALIGNMENT_BAND;
+    for (int level = 0; level < f->level_count; level++)
+        if (predicted(f, kx, ky, f->level_sizes[level], sizes->current_size))
+            return level;
     return predicted(f, kx, ky, sizes->current_size, sizes->current_size) ? PREDICTED_BAND
                                                                           : RIM_BAND;
 }
@@ -131,8 +142,9 @@ static void describe_pixel(const frame *f, const firn_plane_sizes *sizes, int kx
 firn_status firn_plane_create(const firn_geometry *geometry, const firn_plane_sizes *sizes,
                               firn_plane **out, firn_error *err)
 {
-    frame f = {geometry, geometry->box_px * geometry->pixel_angstrom /
-                             (sizes->box_px * sizes->pixel_angstrom)};
+    frame f = {geometry, .box_ratio = geometry->box_px * geometry->pixel_angstrom /
+                                      (sizes->box_px * sizes->pixel_angstrom)};
+    choose_levels(sizes, &f);
     int radius = image_size(&f, sizes->current_size) / 2;
     firn_plane *plane = calloc(1, sizeof *plane);
     listed_pixel *list = malloc((size_t)(radius + 1) * (size_t)(2 * radius + 1) * sizeof *list);
@@ -144,6 +156,7 @@ firn_status firn_plane_create(const firn_geometry *geometry, const firn_plane_si
                           .coarse_size = image_size(&f, sizes->coarse_size),
                           .alignment_size = image_size(&f, sizes->alignment_size),
                           .radius = radius,
+                          .level_count = f.level_count,
                           .correlation = sizes->correlation};
     for (int ky = -radius; ky <= radius; ky++) {
         for (int kx = 0; kx <= radius; kx++) {
@@ -152,11 +165,13 @@ firn_status firn_plane_create(const firn_geometry *geometry, const firn_plane_si
             int band = band_of(&f, sizes, kx, ky);
             uint64_t position = curve_position((uint32_t)kx, (uint32_t)(ky + 4096));
             list[plane->count++] = (listed_pixel){(uint64_t)band << 32 | position, kx, ky};
-            plane->coarse_count += band <= COARSE_BAND;
-            plane->alignment_count += band <= ALIGNMENT_BAND;
+            for (int level = band; level < f.level_count; level++)
+                plane->level_ends[level]++;
             plane->predicted_count += band <= PREDICTED_BAND;
         }
     }
+    plane->coarse_count = plane->level_ends[0];
+    plane->alignment_count = plane->level_ends[f.level_count - 1];
     qsort(list, (size_t)plane->count, sizeof *list, compare_order);
     if (!allocate_arrays(plane))
         goto done;

@@ -28,6 +28,8 @@ typedef struct {
 /* Arrays are 64-byte aligned and padded with zeros to a multiple of this, plus one more block. */
 enum { FIRN_PLANE_BLOCK = 64 };
 
+enum { FIRN_MOST_LEVELS = 6 };
+
 typedef struct {
     int box_px;                      /* of the images */
     int coarse_size, alignment_size; /* on the images' grid */
@@ -35,6 +37,9 @@ typedef struct {
     bool correlation;
 
     int coarse_count, alignment_count, predicted_count, count; /* ends of the four bands */
+
+    /* Prefixes whose radius doubles, from coarse_count to alignment_count. */
+    int level_count, level_ends[FIRN_MOST_LEVELS];
 
     float *kx, *ky;  /* cycles per image box; a shift t multiplies by exp(-2 pi i k.t / box) */
     float *qx, *qy;  /* orientation A reads padded voxel qx A[0] + qy A[1] (rows of A) */

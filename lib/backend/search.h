@@ -37,6 +37,34 @@ typedef struct {
     bool reference_has_ctf; /* the prediction uses C = 1; back-projection still uses C */
 } firn_imaging;
 
+/* How a search leaves the grid; see backend/peak_math.h. Shifts are in the frame of the search. */
+typedef struct {
+    bool enabled;
+    float coarse_turn_rad, fine_turn_rad, fine_shift_px; /* the grid's steps */
+    firn_shift shift_reach;                              /* no shift goes further along each axis */
+    firn_shift shift_precision; /* of the prior: one over its variance, or 0 */
+    float temperature;          /* multiplies the variances that the scores imply */
+} firn_peak_rule;
+
+/* What such a search knows of a particle beforehand. */
+typedef struct {
+    /* The previous pose, with firn_batch_particle.orientation. Its prior is that of the nearest
+     * point of the grid, whose direction this is; -INFINITY if there is no such pose. */
+    firn_shift shift;
+    int32_t direction;
+    float prior;
+    firn_shift shift_centre; /* of the prior on shifts */
+    float shift_prior;       /* there */
+} firn_pose_start;
+
+FIRN_MATH float firn_peak_shift_prior(const firn_peak_rule *rule, const firn_pose_start *start,
+                                      firn_shift shift)
+{
+    float x = shift.x - start->shift_centre.x, y = shift.y - start->shift_centre.y;
+    return start->shift_prior -
+           (rule->shift_precision.x * x * x + rule->shift_precision.y * y * y) / 2;
+}
+
 typedef struct {
     firn_imaging imaging;
     firn_sums *const *sums; /* [class], all different: where particles are added */
@@ -78,6 +106,10 @@ typedef struct {
     /* Every sample with a finite prior is scored. Otherwise a backend may pass over those that
      * are unlikely to be significant. */
     bool exhaustive;
+    /* If enabled, sharp posteriors are found by their peaks in place of pass 2. For the likelihood
+     * of one 3D reference, without insert_residual. A local search may then give a particle with a
+     * previous pose no psi candidates, and it has no pass 1 either. */
+    firn_peak_rule peaks;
 
     const bool *scale_shells; /* [class][shell]: whether it enters the scale sums */
 } firn_search;
@@ -97,7 +129,14 @@ typedef struct {
     firn_shift axis;         /* the filament's (cos psi, sin psi), if the search uses it */
     float orientation[2][3]; /* the first two rows of its own, if the search uses it */
     int64_t inserted_id;     /* an image that is shifted like id, but not multiplied by intensity */
+    firn_pose_start start;   /* if the search has peaks */
 } firn_batch_particle;
+
+/* Whether a particle has a pass 1. */
+FIRN_MATH bool firn_has_grid(const firn_search *search, const firn_batch_particle *particle)
+{
+    return search->direction_prior || particle->psi_count > 0;
+}
 
 typedef struct {
     int count;
@@ -122,6 +161,11 @@ typedef struct {
     float shift_x, shift_y, shift_squared; /* sums of Gamma t and of Gamma |t|^2 */
     float shift_y_squared;                 /* sum of Gamma t_y^2 */
     float scale_cross, scale_power; /* of Gamma Re(X_t conj P0) and Gamma |P0|^2, P0 = P / scale */
+    /* For a posterior that was found by its peaks, the highest stands in place of the heaviest
+     * sample, and best_weight is that of a fine cell around it. */
+    bool off_grid;
+    float orientation[3][3];
+    firn_shift shift;
 } firn_posterior;
 
 /* A prediction against a turned and shifted copy of it, for the accuracy estimate. */

@@ -12,6 +12,15 @@
 #define FIRN_MATH static inline
 #endif
 
+/* Before a short loop of constant length, whose arrays should stay in registers. */
+#if defined(__CUDA_ARCH__)
+#define FIRN_UNROLLED _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define FIRN_UNROLLED
+#else
+#define FIRN_UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 /* Compiles a host function for AVX2 too; the loader picks the copy that the processor can run. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
 #define FIRN_WIDE_CLONES __attribute__((target_clones("avx2", "default")))

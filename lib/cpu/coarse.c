@@ -163,6 +163,54 @@ firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_selec
     return FIRN_OK;
 }
 
+static firn_coarse_pose view_at(const firn_coarse *coarse, int member, int block, int lane)
+{
+    return coarse->panels ? firn_panels_view(coarse->panels, block, lane)
+                          : firn_local_view(coarse->setup, &coarse->members[member], block, lane);
+}
+
+/* The block that comes after `last` when all are in falling order; -1 at the start and the end. */
+static int next_best_block(const firn_block_note *notes, int count, int last)
+{
+    float bound = last < 0 ? INFINITY : notes[last].highest, highest = -INFINITY;
+    int next = -1;
+    for (int block = 0; block < count; block++) {
+        float score = notes[block].highest;
+        if (score > highest && (score < bound || (score == bound && block > last))) {
+            highest = score;
+            next = block;
+        }
+    }
+    return next;
+}
+
+int firn_coarse_best(firn_coarse *coarse, int member, int most, firn_sample *best)
+{
+    const firn_block_note *notes = notes_of(coarse, member);
+    float floor = -INFINITY;
+    int count = 0, block = -1;
+    while ((block = next_best_block(notes, coarse->block_count, block)) >= 0 &&
+           notes[block].highest > floor) {
+        const float *scores = block_scores(coarse, member, block);
+        for (int lane = 0; lane < coarse->width; lane++) {
+            firn_sample sample = {.score = floor};
+            for (int s = 0; s < coarse->setup->search->shift_count; s++)
+                if (scores[s * coarse->width + lane] > sample.score)
+                    sample = (firn_sample){.shift = s, .score = scores[s * coarse->width + lane]};
+            if (sample.score == floor)
+                continue;
+            sample.view = view_at(coarse, member, block, lane);
+            count += count < most;
+            int place = count - 1;
+            for (; place > 0 && best[place - 1].score < sample.score; place--)
+                best[place] = best[place - 1];
+            best[place] = sample;
+            floor = count == most ? best[count - 1].score : floor;
+        }
+    }
+    return count;
+}
+
 /* Appends the row of one lane, if it has one. The rows have room for it. */
 static void list_view(const firn_coarse *coarse, int member, int block, int lane,
                       const float *scores, firn_rows *rows)
@@ -186,9 +234,7 @@ static void list_view(const firn_coarse *coarse, int member, int block, int lane
     }
     if (rows->shift_count == first)
         return;
-    firn_coarse_pose view = coarse->panels
-                                ? firn_panels_view(coarse->panels, block, lane)
-                                : firn_local_view(setup, &coarse->members[member], block, lane);
+    firn_coarse_pose view = view_at(coarse, member, block, lane);
     rows->rows[rows->count++] = (firn_row){view, member, first, rows->shift_count - first, highest};
 }
 

@@ -48,6 +48,17 @@ void firn_coarse_pack(firn_coarse *coarse, int member, const firn_pixel_operand 
 FIRN_NODISCARD firn_status firn_coarse_select(firn_coarse *coarse, int member_count,
                                               firn_selector *selector, firn_error *err);
 
+/* A view at its best shift. */
+typedef struct {
+    firn_coarse_pose view;
+    int32_t shift;
+    float score;
+} firn_sample;
+
+/* After firn_coarse_select, lists up to `most` of a member's views, best first. Returns how many.
+ */
+int firn_coarse_best(firn_coarse *coarse, int member, int most, firn_sample *best);
+
 /* Appends a member's rows from the view numbered *cursor on, which starts at 0. Returns false if
  * the rows filled up first; *cursor then says where to go on. Without oversampling the rows get
  * their scores too. */

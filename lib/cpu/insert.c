@@ -195,22 +195,31 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
     }
 }
 
-/* A particle whose shifts have their own frame is the only member of its group. */
-void firn_inserter_run(firn_inserter *inserter)
+static void make_phases(firn_inserter *inserter, const firn_sigma_point *point, int tile)
+{
+    const firn_search_setup *setup = inserter->insertion->setup;
+    const firn_plane *plane = setup->plane;
+    const float *kx = plane->kx + tile * FIRN_TILE, *ky = plane->ky + tile * FIRN_TILE;
+    int length = firn_tile_length(inserter->insertion->pixel_count, tile);
+    for (int slot = 0; slot < inserter->slot_count; slot++) {
+        firn_shift shift =
+            point ? point->frame.shift : setup->search->fine_shifts[inserter->shift_of_slot[slot]];
+        /* A particle whose shifts have their own frame is the only member of its group. */
+        setup->kernels->phases(kx, ky, firn_setup_image_shift(setup, inserter->members, shift),
+                               plane->box_px, length, &inserter->phases[slot]);
+    }
+    if (point)
+        setup->kernels->damp(kx, ky, point->damping, length, inserter->phases);
+}
+
+/* A point, if there is one, stands in for the only shift. */
+static void run(firn_inserter *inserter, const firn_sigma_point *point)
 {
     const firn_insertion *insertion = inserter->insertion;
-    const firn_search_setup *setup = insertion->setup;
-    const firn_plane *plane = setup->plane;
     firn_sum_tile sums[SLICES_PER_CLAIM];
     memset(sums, 0, sizeof sums);
     for (int tile = 0; tile < insertion->tile_count; tile++) {
-        for (int slot = 0; slot < inserter->slot_count; slot++)
-            setup->kernels->phases(
-                plane->kx + tile * FIRN_TILE, plane->ky + tile * FIRN_TILE,
-                firn_setup_image_shift(setup, inserter->members,
-                                       setup->search->fine_shifts[inserter->shift_of_slot[slot]]),
-                plane->box_px, firn_tile_length(insertion->pixel_count, tile),
-                &inserter->phases[slot]);
+        make_phases(inserter, point, tile);
         insert_tile(inserter, tile, sums);
     }
 
@@ -223,4 +232,18 @@ void firn_inserter_run(firn_inserter *inserter)
         inserter->slot_of_shift[inserter->shift_of_slot[slot]] = -1;
     inserter->slice_count = inserter->contribution_count = inserter->term_count =
         inserter->slot_count = 0;
+}
+
+void firn_inserter_run(firn_inserter *inserter)
+{
+    run(inserter, NULL);
+}
+
+void firn_inserter_run_point(firn_inserter *inserter, int member, const firn_sigma_point *point)
+{
+    firn_inserter_open(inserter, 0, firn_frame_axes(&point->frame));
+    firn_inserter_add(inserter,
+                      &(firn_contribution){&(firn_term){0, point->weight}, 1, member, point->weight,
+                                           inserter->members[member].particle->scale, false});
+    run(inserter, point);
 }

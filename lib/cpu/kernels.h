@@ -6,6 +6,7 @@
 #define FIRN_CPU_KERNELS_H
 
 #include "backend/backend.h"
+#include "backend/peak_math.h"
 
 enum {
     FIRN_TILE = 256,
@@ -59,6 +60,15 @@ typedef struct {
     int length;
     float curvature; /* a pixel lies curvature |q|^2 above the slice, along the viewing direction */
 } firn_patch;
+
+/* A particle's side of the score at any pose. Arrays are by pixel of the plane. */
+typedef struct {
+    firn_volume_grid grid;
+    int box_px;
+    const float *qx, *qy;
+    const float *kx, *ky;          /* in the frame of the shifts */
+    const firn_sum_tile *operands; /* as in firn_operand, times the match */
+} firn_peak_image;
 
 /* One fine shift of one particle at one fine orientation. */
 typedef struct {
@@ -205,6 +215,14 @@ typedef struct {
     void (*add_contribution)(const firn_contribution *contribution, const firn_complex_tile *phases,
                              const firn_complex_tile *slice, const float *scale_mask, int length,
                              firn_insert_tile *particle, firn_sum_tile *sums, double scale_sums[2]);
+
+    /* Gives the FIRN_PEAK_SUM_COUNT sums over the first `count` pixels. */
+    void (*measure_peak)(const firn_complex *reference, const firn_peak_image *image, int count,
+                         const firn_peak_frame *frame, float *sums);
+
+    /* Multiplies by exp(exponent |k|^2). */
+    void (*damp)(const float *kx, const float *ky, float exponent, int length,
+                 firn_complex_tile *values);
 } firn_kernels;
 
 /* name is "portable", "avx2" or "avx512", or NULL or empty for the best that this processor runs.

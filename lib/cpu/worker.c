@@ -45,6 +45,8 @@ static void carve_worker(const firn_cpu_plan *plan, int thread, firn_carver *car
     firn_coarse_carve(setup, &parts, carver, &worker->coarse);
     firn_fine_carve(&plan->fine_strips, worker->members, &worker->frames,
                     &worker->work[FIRN_STAGE_FINE], carver, &worker->fine);
+    firn_peak_finder_carve(&plan->insertion, &worker->coarse, &worker->frames,
+                           &worker->work[FIRN_STAGE_FINE], carver, &worker->finder);
 }
 
 firn_status firn_worker_begin(const firn_cpu_plan *plan, int thread, firn_worker *worker,
@@ -120,8 +122,10 @@ static firn_status admit(firn_worker *worker, const firn_batch *batch, int index
     worker->frames.particle = member->particle;
     FIRN_TRY(read_images(worker, member->particle, err));
     firn_prepare(&worker->preparer, plan->insertion.tile_count, member);
-    firn_coarse_pack(&worker->coarse, m, worker->preparer.operands);
-    if (plan->setup.search->grid.oversampling > 0)
+    bool has_grid = firn_has_grid(plan->setup.search, member->particle);
+    if (has_grid)
+        firn_coarse_pack(&worker->coarse, m, worker->preparer.operands);
+    if (has_grid && plan->setup.search->grid.oversampling > 0)
         firn_strips_pack(&plan->fine_strips, member->particle, worker->preparer.operands,
                          &member->fine_image);
     end_stage(worker, FIRN_STAGE_PREPARE);
@@ -240,21 +244,41 @@ static bool hold_rows(firn_worker *worker, int member)
     return false;
 }
 
+/* Finishes the members whose posteriors are found by their peaks. */
+static void finish_off_grid(firn_worker *worker, int count)
+{
+    end_stage(worker, FIRN_STAGE_COARSE);
+    for (int m = 0; m < count; m++) {
+        bool found = firn_find_peaks(&worker->finder, m);
+        end_stage(worker, FIRN_STAGE_FINE);
+        if (found)
+            firn_insert_peaks(&worker->finder, m, &worker->inserter,
+                              worker->plan->totals.direction_weights);
+        end_stage(worker, FIRN_STAGE_BACKPROJECT);
+    }
+}
+
 static void report(const firn_cpu_plan *plan, firn_group_member *member, firn_posterior *posterior,
                    float *residuals)
 {
     const firn_plane *plane = plan->setup.plane;
     *posterior = member->posterior;
-    posterior->significant_count = (int32_t)firn_least(member->coarse.run_length, INT32_MAX);
-    posterior->total_weight = (float)member->weight;
-    posterior->log_evidence = firn_log_evidence(plane->correlation, member->fine.best,
-                                                member->fine.total, member->constant);
-    if (member->weight == 0) /* no score was finite */
-        posterior->log_evidence = NAN;
-    posterior->shift_x = (float)member->shift_x;
-    posterior->shift_y = (float)member->shift_y;
-    posterior->shift_squared = (float)member->shift_squared;
-    posterior->shift_y_squared = (float)member->shift_y_squared;
+    if (firn_has_grid(plan->setup.search, member->particle))
+        posterior->significant_count = (int32_t)firn_least(member->coarse.run_length, INT32_MAX);
+    if (posterior->off_grid) {
+        member->weight = posterior->total_weight;
+        posterior->log_evidence -= member->constant;
+    } else {
+        posterior->total_weight = (float)member->weight;
+        posterior->log_evidence = firn_log_evidence(plane->correlation, member->fine.best,
+                                                    member->fine.total, member->constant);
+        if (member->weight == 0) /* no score was finite */
+            posterior->log_evidence = NAN;
+        posterior->shift_x = (float)member->shift_x;
+        posterior->shift_y = (float)member->shift_y;
+        posterior->shift_squared = (float)member->shift_squared;
+        posterior->shift_y_squared = (float)member->shift_y_squared;
+    }
     posterior->scale_cross = (float)member->scale_sums[0];
     posterior->scale_power = (float)member->scale_sums[1];
 
@@ -272,9 +296,15 @@ static firn_status expect_group(firn_worker *worker, const firn_worker_batch *re
 {
     for (int m = 0; m < count; m++)
         FIRN_TRY(admit(worker, request->batch, (int)(uint32_t)order[m], m, err));
-    FIRN_TRY(firn_coarse_select(&worker->coarse, count, &worker->selector, err));
-    for (int m = 0; m < count; m++) {
-        if (hold_rows(worker, m))
+    /* Only a local search can lack pass 1, and its groups have one member. */
+    const firn_search *search = worker->plan->setup.search;
+    bool has_grid = firn_has_grid(search, worker->members->particle);
+    if (has_grid)
+        FIRN_TRY(firn_coarse_select(&worker->coarse, count, &worker->selector, err));
+    if (search->peaks.enabled)
+        finish_off_grid(worker, count);
+    for (int m = 0; m < count && has_grid; m++) {
+        if (worker->members[m].posterior.off_grid || hold_rows(worker, m))
             continue;
         finish_held(worker);
         if (!hold_rows(worker, m))

@@ -5,6 +5,7 @@
 
 #include "cpu/coarse.h"
 #include "cpu/fine.h"
+#include "cpu/peaks.h"
 #include "cpu/prepare.h"
 
 /* The plans of all stages. Its parts point to each other, so it stays at one address. */
@@ -35,6 +36,7 @@ typedef struct {
     firn_coarse coarse;
     firn_fine fine;
     firn_inserter inserter;
+    firn_peak_finder finder;
 } firn_worker;
 
 /* The arguments of firn_backend.expect, and the order of work. */

@@ -7,7 +7,7 @@ target_link_libraries(backend_test_support
 
 # On the CPU with the best kernels.
 firn_test(volumes SOURCES test_volumes.c USES backend_test_support)
-firn_test(search SOURCES test_search.c plain_search.c recipes.c scene.c
+firn_test(search SOURCES test_search.c plain_peaks.c plain_search.c recipes.c scene.c
     USES backend_test_support)
 
 # The same programs again on another device or path. Each skips if this machine cannot run it.

@@ -1,36 +1,9 @@
 #include "tests/backend/plain_search.h"
 
+#include "tests/backend/plain_visit.h"
 #include "volume/image_math.h"
 
-typedef struct {
-    pose pose;    /* in pass 1 the child is FIRN_PARENT, and fine_shift holds the coarse shift */
-    double prior; /* logarithms, like the score, which includes it */
-    double score;
-} sample;
-
-typedef struct {
-    sample *items;
-    int count;
-} sample_list;
-
-/* One particle on its way through a search. Arrays are indexed like the plane. */
-typedef struct {
-    const scene *scene;
-    const firn_plane *plane;
-    const cube *references;
-    int index;
-    const firn_batch_particle *particle;
-    double complex *masked, *unmasked;    /* X and Y */
-    double *noise_weight, *predict, *ctf; /* P0 = predict V */
-    double rectangle_power;
-    double complex *phases, *fine_phases; /* [shift][pixel] */
-    pose slice_pose;
-    double complex *slice; /* V, of slice_pose */
-    double closest_call;
-} visit;
-
-/* The shift is x + i y. */
-static double complex phase_at(const firn_plane *plane, double complex t, int i)
+double complex phase_at(const firn_plane *plane, double complex t, int i)
 {
     double turns = (plane->kx[i] * creal(t) + plane->ky[i] * cimag(t)) / plane->box_px;
     return cexp(-2 * FIRN_PI * I * turns);
@@ -50,7 +23,7 @@ static void fill_phases(const visit *v, const firn_shift *shifts, int count, dou
     }
 }
 
-static firn_vector point_at(const firn_plane *plane, const firn_matrix *a, int i)
+firn_vector point_at(const firn_plane *plane, const firn_matrix *a, int i)
 {
     firn_matrix back = firn_matrix_transpose(a);
     return firn_matrix_apply(&back, (firn_vector){plane->qx[i], plane->qy[i], 0});
@@ -312,19 +285,39 @@ static sample_list fine_pass(visit *v, sample_list parents)
     return list;
 }
 
-/* The sums over a particle's samples, which firn_posterior holds in single precision. */
-typedef struct {
-    double weight, shift_x, shift_y, shift_squared, shift_y_squared, scale_cross, scale_power;
-} moments;
-
-static void add_sample(visit *v, pose h, double gamma, moments *m, outcome *o)
+void add_slice(const visit *v, int class_index, const firn_matrix *a, const double complex *phases,
+               double gamma, moments *m, outcome *o)
 {
     const scene *s = v->scene;
     const firn_plane *plane = v->plane;
     bool premultiplied = s->search.imaging.groups[v->particle->group].premultiplied;
+    double scale = v->particle->scale;
+    for (int i = 0; i < plane->count; i++) {
+        double complex phase = phases[i];
+        double complex shifted = v->masked[i] * phase, predicted = v->predict[i] * v->slice[i];
+        o->residuals[v->index * s->shell_count + plane->shell[i]] +=
+            gamma * (squared_modulus(v->masked[i]) + squared_modulus(scale * predicted) -
+                     2 * scale * creal(shifted * conj(predicted)));
+        if (s->search.scale_shells[class_index * s->shell_count + plane->shell[i]]) {
+            m->scale_cross += gamma * creal(shifted * conj(predicted));
+            m->scale_power += gamma * squared_modulus(predicted);
+        }
+        double share = gamma * plane->insert[i] * v->noise_weight[i], ctf = v->ctf[i];
+        double complex data = (premultiplied ? 1 : scale * ctf) * v->unmasked[i] * phase;
+        double weight = (premultiplied ? scale : scale * scale) * ctf * ctf;
+        if (s->search.insert_residual)
+            data -= weight * v->slice[i];
+        firn_vector point = point_at(plane, a, i);
+        cube_spread(o->sums[class_index].data, point, share * data);
+        cube_spread(o->sums[class_index].weight, point, share * weight);
+    }
+}
+
+static void add_sample(visit *v, pose h, double gamma, moments *m, outcome *o)
+{
+    const scene *s = v->scene;
     firn_matrix a = orientation_of(s, v->particle, h);
     firn_shift t = s->search.fine_shifts[h.fine_shift];
-    double scale = v->particle->scale;
     m->weight += gamma;
     m->shift_x += gamma * t.x;
     m->shift_y += gamma * t.y;
@@ -335,24 +328,7 @@ static void add_sample(visit *v, pose h, double gamma, moments *m, outcome *o)
     o->class_shift_sums[2 * h.class_index + 1] += gamma * (v->particle->shift_y + cimag(moved));
     o->direction_weights[h.class_index * s->search.direction_count + h.direction] += gamma;
     need_slice(v, h);
-    for (int i = 0; i < plane->count; i++) {
-        double complex phase = v->fine_phases[h.fine_shift * plane->count + i];
-        double complex shifted = v->masked[i] * phase, predicted = v->predict[i] * v->slice[i];
-        o->residuals[v->index * s->shell_count + plane->shell[i]] +=
-            gamma * squared_modulus(shifted - scale * predicted);
-        if (s->search.scale_shells[h.class_index * s->shell_count + plane->shell[i]]) {
-            m->scale_cross += gamma * creal(shifted * conj(predicted));
-            m->scale_power += gamma * squared_modulus(predicted);
-        }
-        double share = gamma * plane->insert[i] * v->noise_weight[i], ctf = v->ctf[i];
-        double complex data = (premultiplied ? 1 : scale * ctf) * v->unmasked[i] * phase;
-        double weight = (premultiplied ? scale : scale * scale) * ctf * ctf;
-        if (s->search.insert_residual)
-            data -= weight * v->slice[i];
-        firn_vector point = point_at(plane, &a, i);
-        cube_spread(o->sums[h.class_index].data, point, share * data);
-        cube_spread(o->sums[h.class_index].weight, point, share * weight);
-    }
+    add_slice(v, h.class_index, &a, v->fine_phases + h.fine_shift * v->plane->count, gamma, m, o);
 }
 
 static void search_particle(visit *v, outcome *o)
@@ -365,7 +341,13 @@ static void search_particle(visit *v, outcome *o)
     fill_phases(v, search->fine_shifts, search->shift_count * v->scene->shift_children,
                 v->fine_phases);
     sample_list coarse = coarse_pass(v);
-    int significant_count = select_run(v, coarse, search->max_significant, &log_total);
+    int significant_count =
+        coarse.count > 0 ? select_run(v, coarse, search->max_significant, &log_total) : 0;
+    if (search->peaks.enabled && search_peaks(v, coarse, o)) {
+        if (coarse.count > 0)
+            o->posteriors[v->index].significant_count = significant_count;
+        return;
+    }
     if (oversampled)
         coarse.count = significant_count;
     sample_list fine = fine_pass(v, coarse);

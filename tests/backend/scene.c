@@ -207,6 +207,14 @@ static firn_search make_search(studio *s)
                           .adaptive_fraction = r->adaptive_fraction,
                           .max_significant = r->max_significant};
     lay_out_grid(s, &search);
+    float step_rad = (float)(firn_healpix_step_deg(r->healpix_order) * FIRN_RAD_PER_DEG);
+    search.peaks = (firn_peak_rule){.enabled = r->peaks,
+                                    .coarse_turn_rad = step_rad,
+                                    .fine_turn_rad = step_rad / 2,
+                                    .fine_shift_px = 0.5f,
+                                    .shift_reach = {2, 2.5f},
+                                    .shift_precision = {r->filament_frame ? 0 : 0.2f, 0.3f},
+                                    .temperature = 1.3f};
     bool *active = SCRATCH(bool, r->class_count);
     bool *scale_shells = SCRATCH(bool, r->class_count *shell_count);
     float *priors = SCRATCH(float, r->class_count *search.direction_count);
@@ -352,10 +360,17 @@ static void set_own_pose(const scene *s, int index, pose truth, firn_batch_parti
     if (s->recipe.fraction)
         p->fraction = (firn_shift){0.45f * p->axis.y, 0.4f - 0.3f * (float)(index % 3)};
     firn_vector pivot = s->recipe.planar ? (firn_vector){0, 0, 1} : (firn_vector){0.6, 0, 0.8};
-    firn_matrix near = on_grid(s, truth), turn = firn_axis_rotation(pivot, 0.3);
+    firn_matrix near = on_grid(s, truth),
+                turn = firn_axis_rotation(pivot, s->recipe.peaks ? 0.1 : 0.3);
     firn_matrix own = firn_matrix_product(&near, &turn);
     for (int i = 0; i < 6; i++)
         p->orientation[i / 3][i % 3] = (float)own.m[i / 3][i % 3];
+    firn_shift shift = s->search.fine_shifts[truth.fine_shift];
+    p->start = (firn_pose_start){.shift = {shift.x + 0.2f, shift.y - 0.1f},
+                                 .direction = truth.direction,
+                                 .prior = index == 0 ? -INFINITY : -2.5f,
+                                 .shift_centre = {(float)-p->shift_x, (float)-p->shift_y},
+                                 .shift_prior = 0.5f};
 }
 
 static firn_batch_particle plant(studio *s, int index, pose *truth)
@@ -406,6 +421,8 @@ static void list_candidates(const studio *s, firn_batch_particle *particles, fir
             list.items[p->first_direction].index = truth->direction;
             p->direction_count = 1;
         }
+        if (r->peaks && i % 2 == 1)
+            p->psi_count = 0;
         if (r->own_orientations) {
             list.items[p->first_psi].index = truth->psi;
             p->psi_count = 1;

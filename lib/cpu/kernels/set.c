@@ -2,6 +2,7 @@
 #include "cpu/kernels/contribution.h"
 #include "cpu/kernels/functions.h"
 #include "cpu/kernels/panel.h"
+#include "cpu/kernels/peak.h"
 #include "cpu/kernels/strip.h"
 #include "cpu/kernels/trilinear.h"
 
@@ -26,4 +27,6 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .join_lanes = join_lanes,
     .score_strip = score_strip,
     .add_contribution = add_contribution,
+    .measure_peak = measure_peak,
+    .damp = damp,
 };
