@@ -21,6 +21,10 @@ typedef struct {
     /* Unless the search is global: appends the particle's candidates, and notes their places. */
     firn_status (*describe_angles)(const firn_search_plan *plan, firn_batch_particle *particle,
                                    firn_candidate_list *candidates, firn_error *err);
+    /* NULL, or what follows describe_shifts in place of describe_angles, in a global search too. */
+    firn_status (*describe_start)(const firn_search_plan *plan, firn_batch_particle *particle,
+                                  float *shift_prior, firn_candidate_list *candidates,
+                                  firn_error *err);
     /* Sets the origin of *pose, whose angles are still the previous ones. Gives the sum of Gamma
      * times the squared distance from the prior origin, in pixels. */
     double (*assign_shift)(const firn_search_plan *plan, const firn_batch_particle *particle,
@@ -51,9 +55,10 @@ typedef struct {
 struct firn_iteration {
     /* ---- The engine proposes these, and methods change them when they decide. ---- */
 
-    bool correlation; /* scores are correlations */
-    bool reviews;     /* accuracies are estimated, and the sampling is reconsidered */
-    bool is_saved;    /* the resulting model is written out */
+    bool correlation;  /* scores are correlations */
+    bool reviews;      /* accuracies are estimated, and the sampling is reconsidered */
+    bool has_sampling; /* a method has settled the sampling, and sampling_change, already */
+    bool is_saved;     /* the resulting model is written out */
     int set_count;
     int64_t *subset; /* the schedule.subset_size particles, if a method has listed them */
 
@@ -94,6 +99,7 @@ struct firn_iteration {
     firn_sampling_change sampling_change; /* what has just happened to the model's sampling */
     firn_offsets *offsets;                /* NULL for the usual disc */
     firn_search modes; /* the switches of each search; the rest is filled in for each run */
+    void (*complete_plan)(firn_search_plan *plan); /* has the last word on each run, if not NULL */
     firn_pose_rules poses;
 
     /* ---- The stages' own. ---- */

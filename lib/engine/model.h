@@ -54,6 +54,9 @@ typedef struct {
     int size_increment;        /* rlnIncrementImageSize */
     bool high_fsc_at_limit;
     int64_t subset_size; /* particles that this iteration used, if not all; otherwise 0 */
+    /* Off the grid, the sum of the FSC over the shells, and the share of it that this iteration
+     * has gained. */
+    double fsc_sum, fsc_gain;
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;

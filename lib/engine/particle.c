@@ -49,12 +49,17 @@ static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *p
                           half->sigma_offset_angstrom, shift_prior);
 }
 
-firn_status firn_particle_keep_angles(firn_euler angles, firn_batch_particle *particle,
-                                      firn_candidate_list *candidates, firn_error *err)
+void firn_particle_orient(firn_euler angles, firn_batch_particle *particle)
 {
     firn_matrix a = firn_euler_to_matrix(angles);
     for (int i = 0; i < 6; i++)
         particle->orientation[i / 3][i % 3] = (float)a.m[i / 3][i % 3];
+}
+
+firn_status firn_particle_keep_angles(firn_euler angles, firn_batch_particle *particle,
+                                      firn_candidate_list *candidates, firn_error *err)
+{
+    firn_particle_orient(angles, particle);
     particle->first_direction = particle->first_psi = candidates->count;
     particle->direction_count = particle->psi_count = 1;
     return firn_local_psis(1, 0, 0, candidates, err); /* index 0, with all the weight */
@@ -94,12 +99,35 @@ firn_status firn_particle_describe(const firn_search_plan *plan, int64_t id,
         .inserted_id = plan->search.separate_insertion ? particles->count + id : id};
     particle->axis = firn_axis_at(previous->psi_deg);
     plan->step->poses.describe_shifts(plan, particle, shift_prior);
+    if (plan->step->poses.describe_start)
+        return plan->step->poses.describe_start(plan, particle, shift_prior, candidates, err);
     if (!model->sampling.local && !plan->search.own_orientations)
         return FIRN_OK;
     return plan->step->poses.describe_angles(plan, particle, candidates, err);
 }
 
 /* ---- From the device ---- */
+
+firn_offset firn_best_offset(const firn_search_plan *plan, const firn_posterior *posterior)
+{
+    if (!posterior->off_grid)
+        return plan->step->offsets->fine[posterior->fine_shift];
+    return (firn_offset){posterior->shift.x * plan->pixel_angstrom,
+                         posterior->shift.y * plan->pixel_angstrom};
+}
+
+/* A peak may lie just outside the asymmetric unit. */
+static firn_matrix best_orientation(const firn_search_plan *plan, const firn_posterior *posterior)
+{
+    if (!posterior->off_grid)
+        return firn_grid_orientation(&plan->search.grid,
+                                     plan->search.direction_pixel[posterior->direction],
+                                     posterior->psi, posterior->child);
+    firn_matrix a;
+    for (int i = 0; i < 9; i++)
+        a.m[i / 3][i % 3] = posterior->orientation[i / 3][i % 3];
+    return firn_symmetry_fold(plan->symmetry, &a);
+}
 
 void firn_particle_move(const firn_search_plan *plan, const firn_batch_particle *particle,
                         firn_offset offset, firn_assignment *pose)
@@ -122,7 +150,7 @@ double firn_drift_squares(firn_drift drift, const firn_posterior *posterior)
 static double assign_shift(const firn_search_plan *plan, const firn_batch_particle *particle,
                            const firn_posterior *posterior, firn_assignment *pose)
 {
-    firn_particle_move(plan, particle, plan->step->offsets->fine[posterior->fine_shift], pose);
+    firn_particle_move(plan, particle, firn_best_offset(plan, posterior), pose);
     return firn_drift_squares(drift_of(plan, particle), posterior);
 }
 
@@ -137,8 +165,10 @@ static double assign_angles(const firn_search_plan *plan, const firn_matrix *bes
     return firn_orientation_distance_deg(plan->symmetry, &before, best);
 }
 
-const firn_pose_rules firn_usual_pose_rules = {describe_shifts, describe_angles, assign_shift,
-                                               assign_angles};
+const firn_pose_rules firn_usual_pose_rules = {.describe_shifts = describe_shifts,
+                                               .describe_angles = describe_angles,
+                                               .assign_shift = assign_shift,
+                                               .assign_angles = assign_angles};
 
 static void set_scores(const firn_search_plan *plan, const firn_batch_particle *particle,
                        const firn_posterior *posterior, const float *residual,
@@ -165,9 +195,7 @@ firn_totals firn_particle_assign(const firn_search_plan *plan, const firn_batch_
     firn_assignment *best = &plan->model->assignments[particle->id], old = *best;
     double squares_px2 = rules->assign_shift(plan, particle, posterior, best), turn_deg = 0;
     if (!plan->search.own_orientations) {
-        firn_matrix orientation = firn_grid_orientation(
-            &plan->search.grid, plan->search.direction_pixel[posterior->direction], posterior->psi,
-            posterior->child);
+        firn_matrix orientation = best_orientation(plan, posterior);
         turn_deg = rules->assign_angles(plan, &orientation, best);
     }
     set_scores(plan, particle, posterior, residual, best);

@@ -42,11 +42,16 @@ static inline firn_shift firn_axis_at(double psi_deg)
 void firn_particle_start_at(const firn_search_plan *plan, firn_offset origin,
                             firn_batch_particle *particle);
 
+void firn_particle_orient(firn_euler angles, firn_batch_particle *particle);
+
 /* Makes these angles the particle's only candidate. */
 FIRN_NODISCARD firn_status firn_particle_keep_angles(firn_euler angles,
                                                      firn_batch_particle *particle,
                                                      firn_candidate_list *candidates,
                                                      firn_error *err);
+
+/* That of the heaviest sample or the highest peak, in the frame of the search. */
+firn_offset firn_best_offset(const firn_search_plan *plan, const firn_posterior *posterior);
 
 /* Sets the pose's origin to where the search started plus this offset, if shifts were searched. */
 void firn_particle_move(const firn_search_plan *plan, const firn_batch_particle *particle,

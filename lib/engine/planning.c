@@ -133,7 +133,7 @@ firn_status firn_iteration_plan(firn_engine *engine, firn_iteration *step, firn_
     firn_engine_enter(engine, "preparing the references");
     FIRN_TRY(study_references(engine, step, err));
 
-    if (step->reviews)
+    if (step->reviews && !step->has_sampling)
         step->sampling_change = firn_sampling_update(&engine->options, model);
     FIRN_TRY(check_sampling(engine->team, &engine->options, engine->model, err));
     FIRN_TRY(firn_iteration_call_methods(engine, step, FIRN_PLAN_SEARCH, err));

@@ -48,8 +48,7 @@ firn_sampling firn_sampling_start(const firn_engine_options *options, const firn
 }
 
 /* --auto_resol_angles never hastens the step to local searches. */
-static bool resolution_needs_finer_angles(const firn_engine_options *options,
-                                          const firn_model *model)
+bool firn_sampling_lags_resolution(const firn_engine_options *options, const firn_model *model)
 {
     double resolution_angstrom =
         firn_model_resolution_angstrom(model, model->schedule.resolution_shell);
@@ -99,30 +98,39 @@ static void coarsen_sampling(const firn_engine_options *options, firn_model *mod
     sampling->steps = steps;
 }
 
-/* Says whether it was time to. */
-static bool refine_sampling(const firn_engine_options *options, firn_model *model)
+bool firn_sampling_is_fine_enough(const firn_engine_options *options, const firn_model *model)
 {
-    firn_schedule *schedule = &model->schedule;
-    firn_sampling *sampling = &model->sampling;
-    bool stalled =
-        schedule->iterations_without_gain >= 1 || resolution_needs_finer_angles(options, model);
-    if (schedule->iteration < 2 || !stalled || !firn_poses_have_settled(options, schedule))
-        return false;
-    schedule->fine_enough =
-        firn_sampling_fine_step_deg(options, sampling) < 0.75 * schedule->accuracy_deg;
-    if (schedule->fine_enough)
-        return false;
+    return firn_sampling_fine_step_deg(options, &model->sampling) <
+           0.75 * model->schedule.accuracy_deg;
+}
 
+void firn_sampling_raise_order(const firn_engine_options *options, firn_model *model)
+{
+    firn_sampling *sampling = &model->sampling;
     bool held_back = options->stays_global &&
                      sampling->steps.healpix_order + 1 >= options->auto_local_healpix_order;
     if (sampling->steps.healpix_order == FIRN_IN_PLANE)
         sampling->steps.psi_step_deg /= 2;
     else if (!held_back)
         sampling->steps.psi_step_deg = firn_healpix_step_deg(++sampling->steps.healpix_order);
-    refine_offsets(options, schedule, &sampling->steps);
     turn_local_if_due(options, sampling);
-    schedule->iterations_without_gain = schedule->iterations_without_change = 0;
-    schedule->smallest_changes = FIRN_UNMEASURED_CHANGES;
+    model->schedule.iterations_without_gain = model->schedule.iterations_without_change = 0;
+    model->schedule.smallest_changes = FIRN_UNMEASURED_CHANGES;
+}
+
+/* Says whether it was time to. */
+static bool refine_sampling(const firn_engine_options *options, firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    bool stalled =
+        schedule->iterations_without_gain >= 1 || firn_sampling_lags_resolution(options, model);
+    if (schedule->iteration < 2 || !stalled || !firn_poses_have_settled(options, schedule))
+        return false;
+    schedule->fine_enough = firn_sampling_is_fine_enough(options, model);
+    if (schedule->fine_enough)
+        return false;
+    firn_sampling_raise_order(options, model);
+    refine_offsets(options, schedule, &model->sampling.steps);
     return true;
 }
 

@@ -30,6 +30,15 @@ static inline bool firn_poses_have_settled(const firn_engine_options *options,
     return options->auto_ignore_angles || schedule->iterations_without_change >= 1;
 }
 
+/* Whether --auto_resol_angles asks for a finer angular step. */
+bool firn_sampling_lags_resolution(const firn_engine_options *options, const firn_model *model);
+
+/* Whether the angular step is below what the data can tell apart. */
+bool firn_sampling_is_fine_enough(const firn_engine_options *options, const firn_model *model);
+
+/* Halves the angular steps, turns local if that is due, and counts gains and changes afresh. */
+void firn_sampling_raise_order(const firn_engine_options *options, firn_model *model);
+
 typedef enum {
     FIRN_SAMPLING_KEPT,
     FIRN_SAMPLING_FITTED,  /* to the accuracies, by --allow_coarser_sampling */

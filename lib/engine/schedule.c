@@ -164,13 +164,27 @@ static void update_size_margin(firn_model *model)
         schedule->high_fsc_at_limit = true;
 }
 
+/* The sum of the FSC rises smoothly with the quality of the maps, where a shell moves in jumps. */
+static bool fsc_has_risen(firn_model *model)
+{
+    const double least_gain = 0.01;
+    firn_schedule *schedule = &model->schedule;
+    double sum = 0;
+    for (int j = 0; j < model->shape.shell_count; j++)
+        sum += fmax(0, model->halves[0].classes[0].fsc[j]);
+    schedule->fsc_gain = sum > schedule->fsc_sum ? 1 - schedule->fsc_sum / sum : 0;
+    schedule->fsc_sum = sum;
+    return schedule->fsc_gain > least_gain;
+}
+
 void firn_schedule_update_resolution(const firn_engine_options *options, firn_model *model)
 {
     firn_schedule *schedule = &model->schedule;
     int shell = resolution_shell(options, model);
     double gain_per_angstrom =
         (shell - schedule->resolution_shell) / (model->shape.box_px * model->shape.pixel_angstrom);
-    bool gained = schedule->iteration == 0 || gain_per_angstrom > 1e-4;
+    bool gained = model->sampling.off_grid ? fsc_has_risen(model)
+                                           : schedule->iteration == 0 || gain_per_angstrom > 1e-4;
     schedule->iterations_without_gain = gained ? 0 : schedule->iterations_without_gain + 1;
     schedule->resolution_shell = shell;
     schedule->best_resolution_shell = greatest(schedule->best_resolution_shell, shell);

@@ -150,6 +150,8 @@ firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *ste
     FIRN_TRY(weigh_directions(plan, err));
     FIRN_TRY(match_shells(plan, &engine->data.particles->geometries[geometry], err));
     FIRN_TRY(choose_scale_shells(plan, err));
+    if (step->complete_plan)
+        step->complete_plan(plan);
     return normalise_likelihoods(plan, err);
 }
 

@@ -222,6 +222,21 @@ double firn_symmetry_depth(const firn_symmetry *symmetry, firn_vector direction)
     return depth;
 }
 
+firn_matrix firn_symmetry_fold(const firn_symmetry *symmetry, const firn_matrix *a)
+{
+    firn_matrix best = *a;
+    double best_depth = firn_symmetry_depth(symmetry, firn_matrix_row(a, 2));
+    for (int i = 1; i < symmetry->order && best_depth < 0; i++) {
+        firn_matrix mate = firn_matrix_product(a, &symmetry->operators[i]);
+        double depth = firn_symmetry_depth(symmetry, firn_matrix_row(&mate, 2));
+        if (depth > best_depth) {
+            best = mate;
+            best_depth = depth;
+        }
+    }
+    return best;
+}
+
 static double sum_of_row_angles(const firn_matrix *a, const firn_matrix *b, const firn_matrix *turn)
 {
     firn_matrix mate = firn_matrix_product(b, turn);

@@ -32,6 +32,9 @@ void firn_symmetry_free(firn_symmetry *symmetry); /* accepts NULL */
  * negative outside, and 1 for C1. */
 double firn_symmetry_depth(const firn_symmetry *symmetry, firn_vector direction);
 
+/* The same view with its direction in the asymmetric unit; a itself if it is there already. */
+firn_matrix firn_symmetry_fold(const firn_symmetry *symmetry, const firn_matrix *a);
+
 /* The mean of the three angles between corresponding rows, minimised over the group. This is
  * RELION's measure of change, and not the angle of the relative rotation. */
 double firn_orientation_distance_deg(const firn_symmetry *symmetry, const firn_matrix *a,

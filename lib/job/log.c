@@ -150,6 +150,10 @@ void firn_refine_log_maximisation(const firn_settings *settings, const firn_mode
     }
     firn_log_line(" Auto-refine: Resolution= %g (no gain for %d iter)", resolution_angstrom(model),
                   schedule->iterations_without_gain);
+    if (model->sampling.off_grid)
+        firn_log_line(
+            " Auto-refine: Off the grid: the FSC summed over shells is %.2f, up by %.1f%%",
+            schedule->fsc_sum, 100 * schedule->fsc_gain);
     firn_log_line(" Auto-refine: Changes in angles= %g degrees; in offsets= %g Angstroms (settled "
                   "for %d iter)",
                   schedule->changes.orientation_deg, schedule->changes.offset_angstrom,

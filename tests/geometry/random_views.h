@@ -34,20 +34,4 @@ static inline firn_directions *directions_of(const firn_symmetry *group, int ord
     return directions;
 }
 
-/* The same view with its direction in the asymmetric unit; a itself if it is there already. */
-static inline firn_matrix fold_into_unit(const firn_symmetry *symmetry, const firn_matrix *a)
-{
-    firn_matrix best = *a;
-    double best_depth = firn_symmetry_depth(symmetry, firn_matrix_row(a, 2));
-    for (int i = 1; i < symmetry->order && best_depth < 0; i++) {
-        firn_matrix mate = firn_matrix_product(a, &symmetry->operators[i]);
-        double depth = firn_symmetry_depth(symmetry, firn_matrix_row(&mate, 2));
-        if (depth > best_depth) {
-            best = mate;
-            best_depth = depth;
-        }
-    }
-    return best;
-}
-
 #endif

@@ -75,7 +75,7 @@ static void each_view_has_one_mate_in_the_asymmetric_unit(void **state)
         firn_symmetry *group = group_named(GROUPS[i].name);
         for (int n = 0; n < 200; n++) {
             firn_matrix a = firn_euler_to_matrix(random_angles(&draws));
-            firn_matrix folded = fold_into_unit(group, &a);
+            firn_matrix folded = firn_symmetry_fold(group, &a);
             int inside = 0;
             for (int g = 0; g < group->order; g++) {
                 firn_matrix mate = firn_matrix_product(&a, &group->operators[g]);

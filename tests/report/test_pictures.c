@@ -160,7 +160,7 @@ static firn_view even_view(const void *symmetry, int64_t particle)
 {
     double tilt_deg = acos(1 - (2.0 * (double)particle + 1) / PARTICLES) / FIRN_RAD_PER_DEG;
     firn_matrix a = firn_euler_to_matrix((firn_euler){137.5078 * (double)particle, tilt_deg, 0});
-    a = fold_into_unit(symmetry, &a);
+    a = firn_symmetry_fold(symmetry, &a);
     firn_euler folded = firn_matrix_to_euler(&a);
     return (firn_view){folded.rot_deg, folded.tilt_deg, 0};
 }

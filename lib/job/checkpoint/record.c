@@ -71,6 +71,9 @@ static const struct {
     FIELD("axial_step", axial.step_angstrom),
     FIELD("axial_reach", axial.reach),
     FIELD("off_grid", sampling.off_grid),
+    FIELD("changes_angles", schedule.changes.orientation_deg),
+    FIELD("fsc_sum", schedule.fsc_sum),
+    FIELD("fsc_gain", schedule.fsc_gain),
 };
 
 enum { FIELD_COUNT = sizeof fields / sizeof fields[0] };

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "engine/new_class.h"
+#include "methods/auto_refine/off_grid.h"
+#include "methods/auto_refine/schedule.h"
 #include "methods/class3d/method.h"
 
 typedef struct {
@@ -107,14 +109,33 @@ bool firn_auto_refine_has_converged(const firn_engine_options *options,
            firn_poses_have_settled(options, schedule);
 }
 
+/* What one schedule has found fine enough need not be so for the other. */
+static bool follow_schedule(const firn_engine_options *options, firn_model *model,
+                            firn_iteration *step)
+{
+    firn_schedule *schedule = &model->schedule;
+    step->has_sampling = firn_leaves_grid(options);
+    bool off_grid = step->has_sampling && !step->correlation;
+    if (off_grid != model->sampling.off_grid)
+        schedule->fine_enough = false;
+    bool was_fine_enough = schedule->fine_enough; /* it then gets an iteration to show a gain */
+    if (step->has_sampling)
+        step->sampling_change = firn_off_grid_update_sampling(options, model);
+    model->sampling.off_grid = off_grid;
+    return off_grid
+               ? was_fine_enough && schedule->fine_enough && schedule->iterations_without_gain >= 1
+               : firn_auto_refine_has_converged(options, schedule);
+}
+
 static firn_status decide(void *self, firn_engine *engine, firn_iteration *step, firn_error *err)
 {
     (void)err;
     const firn_auto_refine_options *options = &((auto_refine *)self)->options;
     firn_schedule *schedule = &engine->model->schedule;
-    schedule->converged =
-        options->must_converge ||
-        (options->automatic && firn_auto_refine_has_converged(&engine->options, schedule));
+    bool converged = options->automatic && follow_schedule(&engine->options, engine->model, step);
+    schedule->converged = converged || options->must_converge;
+    if (engine->model->sampling.off_grid)
+        firn_off_grid_plan(step);
     if (schedule->converged)
         step->centres = step->flattens = step->flattening.flatten = false;
     step->make_classes = (firn_delegate){self, make_half_maps};

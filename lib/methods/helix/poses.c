@@ -38,7 +38,7 @@ static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *p
 static double assign_shift(const firn_search_plan *plan, const firn_batch_particle *particle,
                            const firn_posterior *posterior, firn_assignment *pose)
 {
-    firn_offset offset = plan->step->offsets->fine[posterior->fine_shift];
+    firn_offset offset = firn_best_offset(plan, posterior);
     firn_particle_move(plan, particle, firn_offset_to_image(pose->psi_deg, offset), pose);
     return firn_drift_squares(drift_across(plan, particle), posterior);
 }

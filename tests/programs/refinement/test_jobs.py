@@ -76,10 +76,12 @@ def check_classification(run):
     assert angle < 18 and origin < 3.2
 
 
-def check_refinement(run):
+def check_refinement(run, exhaustive):
     assert run.succeeded().stderr == ""
     assert "Auto-refine: Refinement has converged" in run.stdout
-    assert max(convergence.check_schedule(parse_settings(REFINE3D.split()), run)) > 2
+    if exhaustive:
+        assert max(convergence.check_schedule(parse_settings(REFINE3D.split()), run)) > 2
+    assert ("Off the grid" in run.stdout) != exhaustive
     names = ["class001.mrc", "class001_angdist.bild"]
     names += [f"{kind}.star" for kind in ("data", "model", "optimiser", "sampling")]
     names += [f"half{half}_class001_unfil.mrc" for half in (1, 2)]
@@ -98,16 +100,20 @@ def test_classification_finds_both_shapes(two_shapes):
     check_classification(jobs.run_firn(two_shapes, "job", [*CLASS3D.split(), "--j", "2"]))
 
 
-def test_refinement_converges_to_the_truth(one_shape):
-    check_refinement(jobs.run_firn(one_shape, "job", REFINE3D.split(), ranks=3))
+@pytest.mark.parametrize("flags", [[], ["--exhaustive"]])
+def test_refinement_converges_to_the_truth(one_shape, flags):
+    run = jobs.run_firn(one_shape, "job", REFINE3D.split() + flags, ranks=3)
+    check_refinement(run, exhaustive=bool(flags))
 
 
 def test_gpu_classification_finds_both_shapes(device, two_shapes):
     check_classification(jobs.run_firn(two_shapes, "job", [*CLASS3D.split(), *device, ""]))
 
 
-def test_gpu_refinement_converges_to_the_truth(device, one_shape):
-    check_refinement(jobs.run_firn(one_shape, "job", REFINE3D.split() + device))
+@pytest.mark.parametrize("flags", [[], ["--exhaustive"]])
+def test_gpu_refinement_converges_to_the_truth(device, one_shape, flags):
+    run = jobs.run_firn(one_shape, "job", REFINE3D.split() + flags + device)
+    check_refinement(run, exhaustive=bool(flags))
 
 
 def check_same_job(case, run, other):

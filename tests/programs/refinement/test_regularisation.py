@@ -103,8 +103,13 @@ def radii(dimensions):
     )
 
 
+@pytest.fixture(scope="module")
+def third_iteration(membrane):
+    return refine(membrane, "third", f"{BOTH} --auto_iter_max 3")
+
+
 @pytest.mark.parametrize("flags", ["--nonuniform", "--auto_mask", BOTH])
-def test_substituted_noise_does_not_correlate(membrane, first_iterations, tmp_path, flags):
+def test_substituted_noise_does_not_correlate(membrane, third_iteration, tmp_path, flags):
     """Chen et al. 2013. A mask spreads a shell over its neighbours, so two are left out."""
 
     def randomise_phases(images):
@@ -115,7 +120,7 @@ def test_substituted_noise_does_not_correlate(membrane, first_iterations, tmp_pa
 
     project = with_images(membrane, tmp_path, randomise_phases)
     run = refine(project, "job", f"{flags} --auto_iter_max 3")
-    assert reported_fsc(first_iterations["both"], 1)[12 : BOX // 2].mean() > 0.25
+    assert reported_fsc(third_iteration, 3)[12 : BOX // 2].mean() > 0.25
     for fsc in (reported_fsc(run, 3), reported_fsc(finish(run, 3), None)):
         assert fsc[7] > 0.5 and fsc[12 : BOX // 2].mean() < 0.08
 

@@ -1,0 +1,58 @@
+#include "methods/auto_refine/schedule.h"
+
+/* Poses have found their peaks when they turn by less than this share of a step on average. */
+#define SETTLED_STEP_SHARE (1.0 / 3)
+
+/* A map that still gains more than this may yet show a particle a better peak. */
+#define RAPID_GAIN 0.1
+
+bool firn_leaves_grid(const firn_engine_options *options)
+{
+    return !options->exhaustive && !options->skip_rotate && !options->always_cc;
+}
+
+/* An earlier grid is cheap, so it is kept for as long as poses still settle. */
+static bool grid_is_spent(const firn_engine_options *options, const firn_model *model)
+{
+    const firn_schedule *schedule = &model->schedule;
+    const firn_sampling_steps *steps = &model->sampling.steps;
+    bool stalled = schedule->iterations_without_gain >= 1;
+    bool settled =
+        schedule->changes.orientation_deg < SETTLED_STEP_SHARE * firn_angular_step_deg(steps);
+    if (steps->healpix_order + 1 >= options->auto_local_healpix_order)
+        return stalled || (settled && schedule->fsc_gain < RAPID_GAIN);
+    return settled || ((stalled || firn_sampling_lags_resolution(options, model)) &&
+                       firn_poses_have_settled(options, schedule));
+}
+
+/* Origins are known by now, and a climb mends what is left. Three by three offsets are enough, at
+ * steps that move the particle about as much as the angular step does. */
+static void narrow_offsets(const firn_model_shape *shape, firn_sampling_steps *steps)
+{
+    const double steps_in_range = 1.5;
+    double turn_angstrom =
+        shape->diameter_angstrom / 4 * firn_angular_step_deg(steps) * FIRN_RAD_PER_DEG;
+    if (steps->offset_range_angstrom < steps->offset_step_angstrom)
+        return;
+    steps->offset_step_angstrom =
+        fmin(turn_angstrom, steps->offset_range_angstrom / steps_in_range);
+    steps->offset_range_angstrom = steps_in_range * steps->offset_step_angstrom;
+}
+
+firn_sampling_change firn_off_grid_update_sampling(const firn_engine_options *options,
+                                                   firn_model *model)
+{
+    firn_schedule *schedule = &model->schedule;
+    bool spent = model->sampling.off_grid && grid_is_spent(options, model);
+    if (firn_sampling_in_local_phase(options, &model->sampling)) {
+        schedule->fine_enough |= spent;
+        return FIRN_SAMPLING_KEPT;
+    }
+    schedule->fine_enough = spent && firn_sampling_is_fine_enough(options, model);
+    if (!spent || schedule->fine_enough)
+        return FIRN_SAMPLING_KEPT;
+    firn_sampling_raise_order(options, model);
+    narrow_offsets(&model->shape, &model->sampling.steps);
+    schedule->fine_enough = firn_sampling_in_local_phase(options, &model->sampling);
+    return FIRN_SAMPLING_REFINED;
+}
