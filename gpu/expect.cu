@@ -102,6 +102,8 @@ static void cut_chunk(const Search &search, Carver &carver, Chunk &chunk)
     chunk.compared = carver.take<float4>(pixels);
     chunk.inserted = carver.take<float4>(pixels);
     chunk.masked = carver.take<float2>(pixels);
+    if (plan.peaks.enabled)
+        chunk.peaks = carver.take<firn_peak>((size_t)chunk.count * FIRN_PEAK_COUNT);
     Carver preparation = carver;
     cut_preparation(plan, preparation, chunk);
     chunk.scores = carver.take<float>(views * plan.shift_count);
@@ -134,42 +136,62 @@ static Chunk next_chunk(const Gpu &gpu, const Chunk &piece, int first)
     return chunk;
 }
 
-static firn_status finish_part(Gpu &gpu, const Chunk &chunk, const Part &part, double *clock,
-                               firn_error *err)
+/* Takes a chunk from its coarse scores to the sums. */
+static firn_status finish_scored(Gpu &gpu, const Chunk &chunk, double *clock, firn_error *err)
 {
     const Plan &plan = gpu.search->plan;
-    int first = part.first_particle, end = first + part.particle_count;
-    select_coarse(plan, chunk, part);
-    std::vector<Extent> extents(end);
-    CUDA_TRY(to_host(&extents[first], chunk.extents + first, part.particle_count));
+    select_coarse(plan, chunk);
+    if (plan.peaks.enabled)
+        FIRN_TRY(search_off_grid(gpu, chunk, clock, err));
+    std::vector<Extent> extents(chunk.count);
+    CUDA_TRY(to_host(extents.data(), chunk.extents, extents.size()));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, clock, err));
 
-    while (first < end) {
+    for (int first = 0; first < chunk.count;) {
         Group group = next_group(plan, gpu.work_limit, first, extents);
         CUDA_TRY(to_device(chunk.extents + first, &extents[first], group.particle_count));
-        FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
+        if (group.row_count > 0 || !plan.peaks.enabled)
+            FIRN_TRY(finish_group(gpu, chunk, group, clock, err));
         first += group.particle_count;
     }
     return FIRN_OK;
 }
 
+/* The particles of a screened chunk from first on. They have all its room for scores. */
+static Chunk rest_of(const Search &search, Chunk chunk, size_t first)
+{
+    const Plan &plan = search.plan;
+    skip_screened(search, first, chunk);
+    chunk.count -= (int)first;
+    chunk.particles += first;
+    chunk.shift_prior += plan.shift_prior_index(first, 0);
+    chunk.posteriors += first;
+    chunk.residuals += first * (plan.imaging.plane.box_px / 2 + 1);
+    chunk.progress += first;
+    chunk.extents += first;
+    chunk.compared += first * plan.imaging.pitch;
+    chunk.inserted += first * plan.imaging.pitch;
+    chunk.masked += first * plan.imaging.pitch;
+    return chunk;
+}
+
+/* Goes on with as many particles at a time as have room for the scores of their tiles. */
 static firn_status finish_screened(Gpu &gpu, const Chunk &chunk, double *clock, firn_error *err)
 {
     screen_chunk(gpu, chunk);
     std::vector<Listing> listings(chunk.count);
     CUDA_TRY(to_host(listings.data(), chunk.listings, listings.size()));
-    for (int next = 0; next < chunk.count;) {
-        Part part = {next, 0, 0};
-        for (;
-             next < chunk.count && part.tile_count + listings[next].tile_count <= chunk.most_tiles;
-             next++, part.particle_count++) {
-            listings[next].first_tile = part.tile_count;
-            part.tile_count += listings[next].tile_count;
+    for (int first = 0, end = 0; first < chunk.count; first = end) {
+        int tiles = 0;
+        for (; end < chunk.count && tiles + listings[end].tile_count <= chunk.most_tiles; end++) {
+            listings[end].first_tile = tiles;
+            tiles += listings[end].tile_count;
         }
-        CUDA_TRY(to_device(chunk.listings + part.first_particle, &listings[part.first_particle],
-                           part.particle_count));
-        score_listed(gpu, chunk, part);
-        FIRN_TRY(finish_part(gpu, chunk, part, clock, err));
+        Chunk part = rest_of(*gpu.search, chunk, first);
+        part.count = end - first;
+        CUDA_TRY(to_device(part.listings, &listings[first], part.count));
+        score_listed(gpu, part, tiles);
+        FIRN_TRY(finish_scored(gpu, part, clock, err));
     }
     return FIRN_OK;
 }
@@ -188,7 +210,7 @@ static firn_status finish_chunk(Gpu &gpu, Chunk chunk, double *clock, firn_error
         score_globally(gpu, chunk);
     else
         score_locally(plan, chunk);
-    return finish_part(gpu, chunk, {0, chunk.count, 0}, clock, err);
+    return finish_scored(gpu, chunk, clock, err);
 }
 
 /* The most candidates of any particle. Counts the work of pass 1 that depends on them. */

@@ -250,11 +250,11 @@ __device__ static void add_norms(const ColumnStep &high, const ColumnStep *low, 
     }
 }
 
-/* The particle that has a part's tile. */
-__device__ static int owner_of(const Chunk &chunk, const Part &part, int tile)
+/* The particle that has one of a chunk's tiles. */
+__device__ static int owner_of(const Chunk &chunk, int tile)
 {
-    int first = part.first_particle;
-    for (int count = part.particle_count; count > 1; count -= count / 2)
+    int first = 0;
+    for (int count = chunk.count; count > 1; count -= count / 2)
         first += chunk.listings[first + count / 2].first_tile <= tile ? count / 2 : 0;
     return first;
 }
@@ -262,12 +262,12 @@ __device__ static int owner_of(const Chunk &chunk, const Part &part, int tile)
 /* One warp for a listed tile. */
 template <int TERMS>
 static __global__ void __launch_bounds__(LISTED_WARPS *WARP, 4)
-    score_tiles(Plan plan, Chunk chunk, CoarseSlices slices, Part part)
+    score_tiles(Plan plan, Chunk chunk, CoarseSlices slices, int tile_count)
 {
     int number = blockIdx.x * LISTED_WARPS + threadIdx.x / WARP;
-    if (number >= part.tile_count)
+    if (number >= tile_count)
         return;
-    int particle = owner_of(chunk, part, number), steps = step_count(plan), depth = steps * TERMS;
+    int particle = owner_of(chunk, number), steps = step_count(plan), depth = steps * TERMS;
     number -= chunk.listings[particle].first_tile;
     Tile own = {particle, listed_column(plan, chunk, particle, number), number * TILE_CANDIDATES,
                 TILE_COLUMNS};
@@ -295,14 +295,14 @@ static __global__ void __launch_bounds__(LISTED_WARPS *WARP, 4)
     }
 }
 
-void score_listed(Gpu &gpu, const Chunk &chunk, const Part &part)
+void score_listed(Gpu &gpu, const Chunk &chunk, int tile_count)
 {
     const Search &search = *gpu.search;
     need_slices(gpu, 0);
     launch(search.coarse.terms == 1 ? score_tiles<1> : score_tiles<3>,
-           divide_up(part.tile_count, LISTED_WARPS), LISTED_WARPS * WARP, search.plan, chunk,
-           search.coarse, part);
-    count_products(gpu, (double)part.tile_count * TILE_COLUMNS);
+           divide_up(tile_count, LISTED_WARPS), LISTED_WARPS * WARP, search.plan, chunk,
+           search.coarse, tile_count);
+    count_products(gpu, (double)tile_count * TILE_COLUMNS);
 }
 
 } // namespace firn

@@ -26,6 +26,16 @@ void cut_screening(const Search &search, Carver &carver, Chunk &chunk)
                                               search.screen.step_count * WARP);
 }
 
+void skip_screened(const Search &search, size_t count, Chunk &chunk)
+{
+    const Plan &plan = search.plan;
+    size_t steps = count * step_count(plan);
+    chunk.listings += count;
+    chunk.tiles += count * (plan.column_pitch / TILE_COLUMNS);
+    chunk.norm_weights += steps * STEP_PIXELS;
+    chunk.shifted += steps * search.coarse.terms * divide_up(plan.shift_count, 8) * WARP;
+}
+
 /* One warp for 32 columns of features and one particle. It writes them as shifted images. */
 static __global__ void __launch_bounds__(4 * WARP)
     expand_images(Plan plan, Chunk chunk, Screen screen, int terms)
@@ -178,10 +188,15 @@ static __global__ void __launch_bounds__(PICK_THREADS) pick_tiles(Plan plan, Chu
         picked = 0;
     size_t count = plan.column_pitch / TILE_COLUMNS;
     const float2 *bounds = chunk.tile_bounds + blockIdx.x * count;
-    float highest = -INFINITY;
-    for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
-        highest = fmaxf(highest, bounds[tile].y);
-    float threshold = firn_screen_threshold(block_reduce(highest, Largest()));
+    float highest = INFINITY, ranked = INFINITY;
+    for (int rank = 0; rank < firn_screen_rank(plan.peaks.enabled); rank++) {
+        float next = -INFINITY;
+        for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
+            next = rank == 0 || bounds[tile].y < ranked ? fmaxf(next, bounds[tile].y) : next;
+        ranked = block_reduce(next, Largest());
+        highest = rank == 0 ? ranked : highest;
+    }
+    float threshold = firn_screen_threshold(highest, ranked);
     for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
         if (bounds[tile].x >= threshold)
             chunk.tiles[blockIdx.x * count + atomicAdd(&picked, 1)] = (int)tile;

@@ -9,6 +9,7 @@
 #define FIRN_GPU_SEARCH_CUH
 
 #include "backend/screen.h"
+#include "backend/peak_math.h"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -73,6 +74,7 @@ struct Plan {
     uint32_t seed;
     double adaptive_fraction;
     int max_significant;
+    firn_peak_rule peaks;
 
     /* With an even number of psi steps only the first half needs slices; the others are their
      * conjugates. A global search has a column for each of those, and candidate
@@ -193,15 +195,9 @@ struct Extent {
  */
 constexpr int TILE_COLUMNS = 32, TILE_CANDIDATES = 2 * TILE_COLUMNS;
 
-/* How many tiles a particle has, and where their scores start among those of its part. */
+/* How many tiles a particle has, and where their scores start. */
 struct Listing {
     int first_tile, tile_count;
-};
-
-/* Consecutive particles of a chunk whose coarse scores fit together. */
-struct Part {
-    int first_particle, particle_count;
-    int tile_count; /* with a screen */
 };
 
 struct Chunk {
@@ -230,6 +226,8 @@ struct Chunk {
     Listing *listings;
     int *tiles; /* [particle][its tile]: an index among all tiles */
     int most_tiles;
+
+    firn_peak *peaks; /* [particle][FIRN_PEAK_COUNT], if the plan has them */
 
     /* Scratch for preparation and, in the same memory, for a global pass 1. */
     float *real_images;
@@ -325,6 +323,7 @@ __host__ __device__ inline int candidate_count(const Plan &plan,
 struct ScoreRows {
     float *scores, *view_best;
     size_t pitch;
+    int view_count;
 
     __device__ ScoreRows(const Plan &plan, const Chunk &chunk, int particle)
         : pitch(chunk.candidate_pitch)
@@ -336,6 +335,7 @@ struct ScoreRows {
         }
         scores = chunk.scores + first * plan.shift_count;
         view_best = chunk.view_best + first;
+        view_count = chunk.listings ? (int)pitch : candidate_count(plan, chunk.particles[particle]);
     }
 };
 
@@ -371,6 +371,15 @@ __device__ inline View candidate_view(const Plan &plan, const Chunk &chunk,
     return {c, direction.index, psi.index, candidate % padded < count ? prior : -INFINITY};
 }
 
+/* The view of a candidate in a particle's ScoreRows. */
+__device__ inline View scored_view(const Plan &plan, const Chunk &chunk, int particle, int candidate)
+{
+    if (chunk.listings)
+        candidate = listed_column(plan, chunk, particle, candidate / TILE_CANDIDATES) +
+                    candidate % TILE_COLUMNS + candidate / TILE_COLUMNS % 2 * plan.column_pitch;
+    return candidate_view(plan, chunk, chunk.particles[particle], candidate);
+}
+
 /* From the sums of Re(w p X_t conj V) and of w p^2 |V|^2 / 2. */
 __device__ inline float score_of(const Plan &plan, float cross, float norm, float prior)
 {
@@ -389,7 +398,7 @@ firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err);
 void cut_coarse_slices(const Plan &plan, size_t most_bytes, Carver &carver, CoarseSlices &slices);
 void cut_global_pass(const Search &search, Carver &carver, Chunk &chunk);
 void score_globally(Gpu &gpu, const Chunk &chunk);
-void score_listed(Gpu &gpu, const Chunk &chunk, const Part &part);
+void score_listed(Gpu &gpu, const Chunk &chunk, int tile_count);
 
 /* screen_plan.cu, in this order. A search that has no use or no room for a screen gets none. */
 firn_status fit_screen(Gpu &gpu, Search &search, Tables &tables, firn_error *err);
@@ -399,6 +408,8 @@ firn_status make_screen(Gpu &gpu, const Search &search, firn_error *err);
 /* screen.cu */
 void cut_screening(const Search &search, Carver &carver, Chunk &chunk);
 void screen_chunk(Gpu &gpu, const Chunk &chunk);
+/* Moves the arrays that score_listed reads on by some particles. */
+void skip_screened(const Search &search, size_t count, Chunk &chunk);
 
 /* score.cu */
 const uint4 *make_phases(const Plan &plan, const firn_shift *shifts, int shift_count,
@@ -407,11 +418,16 @@ void score_locally(const Plan &plan, const Chunk &chunk);
 void score_children(const Plan &plan, const Chunk &chunk, const Group &group);
 
 /* select.cu */
-void select_coarse(const Plan &plan, const Chunk &chunk, const Part &part);
+void select_coarse(const Plan &plan, const Chunk &chunk);
 void list_significant(const Plan &plan, const Chunk &chunk, const Group &group);
 void weigh_children(const Plan &plan, const Chunk &chunk, const Group &group);
 
+/* peaks.cu. Follows select_coarse, and leaves no rows to a particle whose peaks stand for its
+ * posterior. */
+firn_status search_off_grid(Gpu &gpu, const Chunk &chunk, double *clock, firn_error *err);
+
 /* accumulate.cu */
+void accumulate_peaks(const Plan &plan, const Chunk &chunk);
 void make_fine_slices(const Plan &plan);
 void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int segment_count);
 firn_status spread_slice_sums(Gpu &gpu, firn_error *err);

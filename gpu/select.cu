@@ -8,13 +8,10 @@ constexpr int THREADS = 512;
 
 /* One particle's coarse scores. */
 struct CoarseScores : ScoreRows {
-    int view_count, shift_count;
+    int shift_count;
 
     __device__ CoarseScores(const Plan &plan, const Chunk &chunk, int particle)
-        : ScoreRows(plan, chunk, particle),
-          view_count(chunk.listings ? (int)pitch
-                                    : candidate_count(plan, chunk.particles[particle])),
-          shift_count(plan.shift_count)
+        : ScoreRows(plan, chunk, particle), shift_count(plan.shift_count)
     {
     }
 
@@ -54,9 +51,9 @@ struct CoarseScores : ScoreRows {
 };
 
 static __global__ void __launch_bounds__(THREADS)
-    select_coarse_kernel(Plan plan, Chunk chunk, int first_particle)
+    select_coarse_kernel(Plan plan, Chunk chunk)
 {
-    int particle = first_particle + blockIdx.x;
+    int particle = blockIdx.x;
     CoarseScores coarse(plan, chunk, particle);
     float best = -INFINITY;
     for (int first = 4 * threadIdx.x; first < coarse.view_count; first += 4 * THREADS) {
@@ -84,23 +81,17 @@ static __global__ void __launch_bounds__(THREADS)
     }
 }
 
-void select_coarse(const Plan &plan, const Chunk &chunk, const Part &part)
+void select_coarse(const Plan &plan, const Chunk &chunk)
 {
-    launch(select_coarse_kernel, part.particle_count, THREADS, plan, chunk, part.first_particle);
-}
-
-__device__ static View view_at(const Plan &plan, const Chunk &chunk, int particle, int candidate)
-{
-    if (chunk.listings)
-        candidate = listed_column(plan, chunk, particle, candidate / TILE_CANDIDATES) +
-                    candidate % TILE_COLUMNS + candidate / TILE_COLUMNS % 2 * plan.column_pitch;
-    return candidate_view(plan, chunk, chunk.particles[particle], candidate);
+    launch(select_coarse_kernel, chunk.count, THREADS, plan, chunk);
 }
 
 static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk chunk, Group group)
 {
     __shared__ int next_row, next_sample;
     int particle = group.first_particle + blockIdx.x;
+    if (chunk.posteriors[particle].off_grid)
+        return;
     if (threadIdx.x == 0) {
         next_row = chunk.extents[particle].first_row;
         next_sample = chunk.extents[particle].first_sample;
@@ -110,7 +101,7 @@ static __global__ void __launch_bounds__(THREADS) list_kernel(Plan plan, Chunk c
     Selection selection = chunk.progress[particle].coarse;
     coarse.each_view(selection, [&](int view) {
         int count = coarse.kept_shifts(selection, view), sample = atomicAdd(&next_sample, count);
-        group.rows[atomicAdd(&next_row, 1)] = {view_at(plan, chunk, particle, view), particle,
+        group.rows[atomicAdd(&next_row, 1)] = {scored_view(plan, chunk, particle, view), particle,
                                                sample, count};
         coarse.each_shift(view, [&](int shift, float score) {
             if (!selection.keeps(score))
@@ -275,6 +266,8 @@ static __global__ void __launch_bounds__(THREADS) weigh_kernel(Plan plan, Chunk 
     if (threadIdx.x == 0)
         entry_count = 0;
     int particle = group.first_particle + blockIdx.x;
+    if (chunk.posteriors[particle].off_grid)
+        return;
     Extent extent = chunk.extents[particle];
     long long family = plan.children * plan.shift_children, best_index;
     float *scores = group.scores + extent.first_sample * family;

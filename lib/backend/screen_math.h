@@ -69,11 +69,20 @@ FIRN_MATH firn_screen_bounds firn_screen_bounds_of(firn_screen_terms terms)
     return bounds;
 }
 
-/* A view whose upper bound is below this is not scored. Significant samples seldom lie deeper below
- * the best. A value that is not finite drops nothing. */
-FIRN_MATH float firn_screen_threshold(float highest_lower_bound)
+/* A search for peaks starts from the best views however faint they are, so it keeps this many
+ * directions at least. */
+enum { FIRN_SCREEN_MOST_RANKS = 12 };
+
+FIRN_MATH int firn_screen_rank(bool peaks)
 {
-    return highest_lower_bound < INFINITY ? highest_lower_bound - 10 : -INFINITY;
+    return peaks ? FIRN_SCREEN_MOST_RANKS : 1;
+}
+
+/* From the highest lower bound and the one of that rank. A view whose upper bound is below this is
+ * not scored, since significant samples seldom lie deeper. An overflow drops nothing. */
+FIRN_MATH float firn_screen_threshold(float highest, float ranked)
+{
+    return highest < INFINITY ? fminf(highest - 10, ranked) : -INFINITY;
 }
 
 #endif

@@ -25,7 +25,7 @@ void firn_screener_carve(const firn_screening *screening, int group_size, firn_c
     FIRN_CARVE(carver, screener->images, group_size * image_floats(screening));
     FIRN_CARVE(carver, screener->weights, group_size * weight_floats(screening));
     FIRN_CARVE(carver, screener->uppers, group_size * lanes * screening->block_count);
-    FIRN_CARVE(carver, screener->highest, group_size);
+    FIRN_CARVE(carver, screener->leaders, group_size);
     FIRN_CARVE(carver, screener->wanted, (int64_t)group_size * screening->panels->panel_count);
     FIRN_CARVE(carver, screener->sums,
                lanes * firn_most(2 * (int64_t)layout->shift_count,
@@ -98,6 +98,18 @@ static float *uppers_of(const firn_screener *screener, int64_t member, int block
     return screener->uppers + (member * screening->block_count + block) * screening->panels->lanes;
 }
 
+static int last_rank(const firn_screener *screener)
+{
+    return firn_screen_rank(screener->screening->panels->setup->search->peaks.enabled) - 1;
+}
+
+/* From the blocks so far. It only rises. */
+static float threshold_of(const firn_screener *screener, int member)
+{
+    const float *leaders = screener->leaders[member];
+    return firn_screen_threshold(leaders[0], leaders[last_rank(screener)]);
+}
+
 /* As firn_kernels.screen takes them. */
 static const float *shift_priors(firn_screener *screener, const firn_screen_block *block,
                                  const firn_group_member *member)
@@ -122,7 +134,7 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
     const firn_screen_block *block = &screening->blocks[index];
     int lanes = kernels->lanes, rings = screening->screen.polar.ring_count;
     int only = members[member].particle->only_class;
-    float *upper = uppers_of(screener, member, index), highest = screener->highest[member];
+    float *upper = uppers_of(screener, member, index);
     if (only >= 0 && (only < block->class_index[0] || only > block->class_index[lanes - 1])) {
         for (int lane = 0; lane < lanes; lane++)
             upper[lane] = -INFINITY;
@@ -136,7 +148,7 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
     kernels->mix(weights + rings, 2, powers + rings * lanes, 2 * rings, ripple);
 
     _Alignas(64) float lower[FIRN_MOST_LANES], floors[FIRN_MOST_LANES], peaks[FIRN_MOST_LANES];
-    float threshold = firn_screen_threshold(highest), scale = weights[5 * rings];
+    float threshold = threshold_of(screener, member), scale = weights[5 * rings];
 #pragma omp simd
     for (int lane = 0; lane < lanes; lane++) {
         firn_screen_bounds bounds = firn_screen_bounds_of((firn_screen_terms){
@@ -151,13 +163,13 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
         screening->coefficients + (int64_t)index * screening->screen.feature_count * lanes,
         screener->images + member * image_floats(screening),
         shift_priors(screener, block, &members[member]), floors, screener->scratch, peaks);
-#pragma omp simd reduction(max : highest)
-    for (int lane = 0; lane < lanes; lane++) {
+    float *leaders = screener->leaders[member];
+    for (int lane = 0, last = last_rank(screener); lane < lanes; lane++) {
         upper[lane] += peaks[lane];
-        lower[lane] += peaks[lane];
-        highest = lower[lane] > highest ? lower[lane] : highest;
+        float bound = lower[lane] + peaks[lane];
+        for (int rank = last; rank >= 0 && bound > leaders[rank]; rank--)
+            leaders[rank] = rank > 0 ? fminf(bound, leaders[rank - 1]) : bound;
     }
-    screener->highest[member] = highest;
     return true;
 }
 
@@ -167,7 +179,7 @@ static void name_panels(firn_screener *screener, int member)
     const firn_panels *panels = screening->panels;
     int lanes = panels->lanes, psi_count = firn_setup_distinct_psi(panels->setup);
     bool *wanted = screener->wanted + (int64_t)member * panels->panel_count;
-    float threshold = firn_screen_threshold(screener->highest[member]);
+    float threshold = threshold_of(screener, member);
     memset(wanted, 0, (size_t)panels->panel_count);
     for (int b = 0; b < screening->block_count; b++) {
         const firn_screen_block *block = &screening->blocks[b];
@@ -194,7 +206,8 @@ void firn_screener_run(firn_screener *screener, firn_global *global,
             sum_weights(screener, global, m,
                         (int)firn_least(FIRN_PANEL_PARTICLES, member_count - m));
         expand_image(screener, global, m);
-        screener->highest[m] = -INFINITY;
+        for (int rank = 0; rank < FIRN_SCREEN_MOST_RANKS; rank++)
+            screener->leaders[m][rank] = -INFINITY;
     }
     double products = 2.0 * setup->kernels->lanes * (double)image_floats(screening);
     for (int block = 0; block < screening->block_count; block++)

@@ -38,7 +38,7 @@ typedef struct {
     float *images;  /* [member][feature][shift] */
     float *weights; /* [member]: as in sum_weights */
     float *uppers;  /* [member][block][lane] */
-    float *highest; /* [member]: of the lower bounds */
+    float (*leaders)[FIRN_SCREEN_MOST_RANKS]; /* [member]: the highest lower bounds, falling */
     bool *wanted;   /* [member][panel] */
     float *sums, *zeros, *lane_priors, *scratch;
 } firn_screener;

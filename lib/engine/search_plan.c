@@ -148,6 +148,7 @@ static void describe_search(const firn_search_plan *plan, firn_search *search)
     search->class_active = plan->step->searched + (int64_t)plan->half * model->shape.class_count;
     search->own_orientations = options->skip_rotate;
     search->adaptive_fraction = options->adaptive_fraction;
+    search->exhaustive = options->exhaustive;
     search->max_significant = options->max_significant;
 }
 
@@ -178,6 +179,8 @@ firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *ste
     FIRN_TRY(match_shells(plan, &engine->data.particles->geometries[geometry], err));
     FIRN_TRY(choose_scale_shells(plan, err));
     FIRN_TRY(average_ctf_power(plan, geometry, err));
+    if (step->complete_plan)
+        step->complete_plan(plan);
     return normalise_likelihoods(plan, err);
 }
 

@@ -8,10 +8,6 @@
 #include "base/error.h"
 #include "geometry/rotation.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { FIRN_LARGEST_FOLD = 1000, FIRN_LARGEST_WALL_COUNT = 3 };
 
 typedef struct {
@@ -43,9 +39,5 @@ firn_matrix firn_symmetry_fold(const firn_symmetry *symmetry, const firn_matrix 
  * RELION's measure of change, and not the angle of the relative rotation. */
 double firn_orientation_distance_deg(const firn_symmetry *symmetry, const firn_matrix *a,
                                      const firn_matrix *b);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/particles/key_set.h"
@@ -307,15 +306,14 @@ static firn_status complete_optics(const firn_particles *particles, firn_table *
     return firn_table_check(optics, err);
 }
 
-firn_status firn_particles_update_layout(firn_particles *particles,
-                                         const firn_particles_options *options, firn_error *err)
+firn_status firn_particles_update_layout(firn_particles *particles, firn_error *err)
 {
     FIRN_TRY(refuse_tomography(particles->document, err));
     FIRN_TRY(find_table(particles, err));
     firn_table *optics = firn_star_find(particles->document, "optics");
     FIRN_TRY(optics ? renumber_groups(particles->table, optics, err)
                     : create_optics(particles, &optics, err));
-    return complete_optics(particles, optics, options, err);
+    return complete_optics(particles, optics, &particles->options, err);
 }
 
 firn_status firn_particles_convert_lengths(firn_particles *particles, bool old_layout,
@@ -343,6 +341,7 @@ firn_status firn_particles_convert_lengths(firn_particles *particles, bool old_l
         for (int64_t row = 0; row < firn_table_row_count(table); row++)
             if (!is_prior || values[row] != FIRN_NO_PRIOR)
                 values[row] *= particles->optics[groups[row] - 1].geometry.pixel_angstrom;
+        firn_table_keep_undefined(table, in_angstrom);
         if (!old_layout)
             firn_log_note("%s, in pixels, is converted to %s", in_pixels, in_angstrom);
     }

@@ -10,8 +10,8 @@
 #include "base/earlier_files.h"
 #include "base/offenders.h"
 #include "geometry/directions.h"
-#include "job/input_maps.h"
 #include "methods/gradient/moment_files.h"
+#include "volume/map_file.h"
 
 /* Those without which the job would have to be guessed. Each list ends with NULL. */
 static const char *const optimiser_labels[] = {"rlnModelStarFile",
@@ -327,6 +327,9 @@ firn_status firn_checkpoint_load(firn_checkpoint *checkpoint, bool verify, firn_
         FIRN_TRY(read_file("model_general", model_labels, model, err));
     }
     FIRN_TRY(check_shape(checkpoint, err));
+    /* A program that does not write this state has only the exhaustive search. */
+    if (isnan(firn_record_number(&checkpoint->record, "off_grid", NAN)))
+        firn_stored_add(&checkpoint->record.stored, "exhaustive", "");
     if (checkpoint->record.format > 0)
         return FIRN_OK;
     firn_checkpoint_derive_options(checkpoint);
@@ -360,4 +363,10 @@ void firn_checkpoint_free(firn_checkpoint *checkpoint)
     free(checkpoint->data_path);
     firn_record_release(&checkpoint->record);
     free(checkpoint);
+}
+
+bool firn_settings_normalise_images(const firn_settings *settings)
+{
+    return settings->checkpoint ? firn_record_normalises(&settings->checkpoint->record)
+                                : !settings->keep_grey_scale;
 }

@@ -150,12 +150,13 @@ static void describe(const job *j, const firn_axes *axes)
     firn_log_line(" Correlation with the copies under %s: %.3f", j->group->name, axes->correlation);
 }
 
-/* Turning a map loses nothing, but averaging it with unlike copies makes a false one. */
+/* Turning a map loses nothing, but averaging it with unlike copies makes a false one. The
+ * class of an initial model is only a rough start, and the GUI's line for it takes no override. */
 static firn_status check_symmetry(const job *j, const firn_axes *axes, firn_error *err)
 {
     if (axes->correlation >= POOR_CORRELATION)
         return FIRN_OK;
-    if (j->settings->symmetrises && !j->settings->forces_symmetry)
+    if (j->settings->symmetrises && !j->settings->forces_symmetry && !j->model)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' shows little %s symmetry: its correlation with its copies is %.2f. "
                          "Check --sym and the map, or give --force_sym to impose it anyway",
@@ -213,8 +214,9 @@ static firn_status run(job *j, firn_error *err)
     return FIRN_OK;
 }
 
-firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error *err)
+static firn_status run_program(void *args, firn_error *err)
 {
+    firn_align_settings *settings = args;
     job j = {.settings = settings};
     firn_status status = run(&j, err);
     firn_symmetry_free(j.group);
@@ -225,3 +227,5 @@ firn_status firn_align_symmetry(const firn_align_settings *settings, firn_error 
     free(j.turns);
     return status;
 }
+
+const firn_program firn_align_symmetry_program = {.run = run_program};
