@@ -8,8 +8,8 @@
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
-#include "backend/screen.h"
 #include "backend/peak_math.h"
+#include "backend/screen.h"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -372,7 +372,8 @@ __device__ inline View candidate_view(const Plan &plan, const Chunk &chunk,
 }
 
 /* The view of a candidate in a particle's ScoreRows. */
-__device__ inline View scored_view(const Plan &plan, const Chunk &chunk, int particle, int candidate)
+__device__ inline View scored_view(const Plan &plan, const Chunk &chunk, int particle,
+                                   int candidate)
 {
     if (chunk.listings)
         candidate = listed_column(plan, chunk, particle, candidate / TILE_CANDIDATES) +

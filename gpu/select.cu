@@ -50,8 +50,7 @@ struct CoarseScores : ScoreRows {
     }
 };
 
-static __global__ void __launch_bounds__(THREADS)
-    select_coarse_kernel(Plan plan, Chunk chunk)
+static __global__ void __launch_bounds__(THREADS) select_coarse_kernel(Plan plan, Chunk chunk)
 {
     int particle = blockIdx.x;
     CoarseScores coarse(plan, chunk, particle);

@@ -35,11 +35,11 @@ typedef struct {
 /* One thread's work space. */
 typedef struct {
     const firn_screening *screening;
-    float *images;  /* [member][feature][shift] */
-    float *weights; /* [member]: as in sum_weights */
-    float *uppers;  /* [member][block][lane] */
+    float *images;                            /* [member][feature][shift] */
+    float *weights;                           /* [member]: as in sum_weights */
+    float *uppers;                            /* [member][block][lane] */
     float (*leaders)[FIRN_SCREEN_MOST_RANKS]; /* [member]: the highest lower bounds, falling */
-    bool *wanted;   /* [member][panel] */
+    bool *wanted;                             /* [member][panel] */
     float *sums, *zeros, *lane_priors, *scratch;
 } firn_screener;
 

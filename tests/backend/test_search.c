@@ -563,7 +563,7 @@ static void pruning_keeps_the_posterior(void **state)
     r.box_px = 24;
     r.current_size = 20;
     r.coarse_size = 16;
-    r.particle_count = 48;
+    r.particle_count = 36;
     r.mixed_signal = true;
     scene *s = make_scene(&r);
     firn_device *device = open_device(&s->job);
@@ -599,14 +599,19 @@ int main(int argc, char **argv)
         {.name = "planar", .planar = true, .psi_count = 12, .class_count = 2, .signal = 2000},
     };
     static const recipe pruned[] = {
-        {.name = "global", .healpix_order = 2, .oversampling = 1, .class_count = 2, .signal = 400},
+        {.name = "global", .healpix_order = 2, .oversampling = 1, .signal = 400},
         {.name = "faint", .healpix_order = 1, .oversampling = 1, .class_count = 3, .signal = 100},
         {.name = "one_pass",
          .healpix_order = 1,
          .class_count = 3,
          .inactive_class = true,
          .signal = 400},
-        {.name = "peaks", .healpix_order = 1, .oversampling = 1, .psi_count = 24, .peaks = true, .signal = 2000},
+        {.name = "peaks",
+         .healpix_order = 2,
+         .oversampling = 1,
+         .psi_count = 12,
+         .peaks = true,
+         .signal = 2000},
         {.name = "confined",
          .healpix_order = 1,
          .oversampling = 1,

@@ -2,8 +2,8 @@
 #include "cpu/kernels/contribution.h"
 #include "cpu/kernels/functions.h"
 #include "cpu/kernels/panel.h"
-#include "cpu/kernels/screen.h"
 #include "cpu/kernels/peak.h"
+#include "cpu/kernels/screen.h"
 #include "cpu/kernels/strip.h"
 #include "cpu/kernels/trilinear.h"
 
