@@ -181,7 +181,8 @@ static __global__ void __launch_bounds__(BLOCK_COLUMNS *TILE_PARTICLES, 1)
 }
 
 /* One block a particle. */
-static __global__ void __launch_bounds__(PICK_THREADS) pick_tiles(Plan plan, Chunk chunk)
+static __global__ void __launch_bounds__(PICK_THREADS)
+    pick_tiles(Plan plan, Chunk chunk, firn_screen_rule rule)
 {
     __shared__ int picked;
     if (threadIdx.x == 0)
@@ -189,14 +190,14 @@ static __global__ void __launch_bounds__(PICK_THREADS) pick_tiles(Plan plan, Chu
     size_t count = plan.column_pitch / TILE_COLUMNS;
     const float2 *bounds = chunk.tile_bounds + blockIdx.x * count;
     float highest = INFINITY, ranked = INFINITY;
-    for (int rank = 0; rank < firn_screen_rank(plan.peaks.enabled); rank++) {
+    for (int rank = 0; rank < rule.rank; rank++) {
         float next = -INFINITY;
         for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
             next = rank == 0 || bounds[tile].y < ranked ? fmaxf(next, bounds[tile].y) : next;
         ranked = block_reduce(next, Largest());
         highest = rank == 0 ? ranked : highest;
     }
-    float threshold = firn_screen_threshold(highest, ranked);
+    float threshold = firn_screen_threshold(rule, highest, ranked);
     for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
         if (bounds[tile].x >= threshold)
             chunk.tiles[blockIdx.x * count + atomicAdd(&picked, 1)] = (int)tile;
@@ -222,7 +223,7 @@ void screen_chunk(Gpu &gpu, const Chunk &chunk)
            dim3(divide_up(chunk.count, TILE_PARTICLES * TILE_ROUNDS),
                 plan.column_pitch / BLOCK_COLUMNS),
            dim3(BLOCK_COLUMNS, TILE_PARTICLES), plan, chunk, screen);
-    launch(pick_tiles, chunk.count, PICK_THREADS, plan, chunk);
+    launch(pick_tiles, chunk.count, PICK_THREADS, plan, chunk, screen.fit.rule);
     double depth = 2.0 * plan.imaging.plane.coarse_count * search.coarse.terms;
     gpu.work_done[FIRN_STAGE_COARSE].products += (double)chunk.count * plan.shift_count *
                                                  screen.fit.feature_count *

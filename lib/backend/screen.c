@@ -37,6 +37,14 @@ static firn_polar_grid polar_grid_for(const firn_plane *plane)
                              (most - least) / (float)(ring_count - 1)};
 }
 
+/* A significant run seldom ends more than 3 deeper than the share that it leaves out. A search for
+ * peaks starts from the best few views however faint they are. */
+static firn_screen_rule rule_for(const firn_search *search)
+{
+    double depth = fmin(3 - log(1 - search->adaptive_fraction), FIRN_NEGLIGIBLE_LOG_WEIGHT);
+    return (firn_screen_rule){(float)depth, search->peaks.enabled ? FIRN_SCREEN_MOST_RANKS : 1};
+}
+
 static float typical_weight(const firn_search *search, int shell)
 {
     float sum = 0, count = 0;
@@ -53,7 +61,8 @@ firn_status firn_screen_plan(const firn_search *search, firn_pool *pool, firn_sc
 {
     firn_polar_grid polar = polar_grid_for(search->imaging.plane);
     int64_t angles = polar.angle_count;
-    *screen = (firn_screen){.polar = polar, .wave_count = 2 * polar.angle_count};
+    *screen = (firn_screen){
+        .rule = rule_for(search), .polar = polar, .wave_count = 2 * polar.angle_count};
     FIRN_TRY(FIRN_TAKE(pool, screen->qx, polar.ring_count * angles, err));
     FIRN_TRY(FIRN_TAKE(pool, screen->qy, polar.ring_count * angles, err));
     FIRN_TRY(FIRN_TAKE(pool, screen->waves, screen->wave_count * angles, err));

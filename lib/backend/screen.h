@@ -22,11 +22,13 @@ extern "C" {
 enum {
     FIRN_SCREEN_SAMPLES = 256,      /* slices that are enough for the covariance */
     FIRN_SCREEN_LARGEST_SIZE = 128, /* of pass 1; the covariance grows with its cube */
+    FIRN_SCREEN_MOST_RANKS = 12,
     FIRN_SCREEN_MOST_WAVES = 4 * FIRN_SCREEN_LARGEST_SIZE,
     FIRN_SCREEN_MOST_POWERS = FIRN_POWER_WAVES * FIRN_SCREEN_LARGEST_SIZE,
 };
 
 typedef struct {
+    firn_screen_rule rule;
     firn_polar_grid polar;
     int wave_count;     /* twice the number of angles, and of harmonics */
     float *qx, *qy;     /* [ring][angle], as in firn_plane */

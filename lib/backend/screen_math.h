@@ -69,20 +69,17 @@ FIRN_MATH firn_screen_bounds firn_screen_bounds_of(firn_screen_terms terms)
     return bounds;
 }
 
-/* A search for peaks starts from the best views however faint they are, so it keeps this many
- * directions at least. */
-enum { FIRN_SCREEN_MOST_RANKS = 12 };
+/* What a screen keeps: the views whose upper bounds lie within this depth of the highest lower
+ * bound, and those that reach the lower bound of this rank. */
+typedef struct {
+    float depth;
+    int rank;
+} firn_screen_rule;
 
-FIRN_MATH int firn_screen_rank(bool peaks)
+/* From the highest lower bound and the one of the rule's rank. An overflow drops nothing. */
+FIRN_MATH float firn_screen_threshold(firn_screen_rule rule, float highest, float ranked)
 {
-    return peaks ? FIRN_SCREEN_MOST_RANKS : 1;
-}
-
-/* From the highest lower bound and the one of that rank. A view whose upper bound is below this is
- * not scored, since significant samples seldom lie deeper. An overflow drops nothing. */
-FIRN_MATH float firn_screen_threshold(float highest, float ranked)
-{
-    return highest < INFINITY ? fminf(highest - 10, ranked) : -INFINITY;
+    return highest < INFINITY ? fminf(highest - rule.depth, ranked) : -INFINITY;
 }
 
 #endif

@@ -98,16 +98,12 @@ static float *uppers_of(const firn_screener *screener, int64_t member, int block
     return screener->uppers + (member * screening->block_count + block) * screening->panels->lanes;
 }
 
-static int last_rank(const firn_screener *screener)
-{
-    return firn_screen_rank(screener->screening->panels->setup->search->peaks.enabled) - 1;
-}
-
 /* From the blocks so far. It only rises. */
 static float threshold_of(const firn_screener *screener, int member)
 {
     const float *leaders = screener->leaders[member];
-    return firn_screen_threshold(leaders[0], leaders[last_rank(screener)]);
+    firn_screen_rule rule = screener->screening->screen.rule;
+    return firn_screen_threshold(rule, leaders[0], leaders[rule.rank - 1]);
 }
 
 /* As firn_kernels.screen takes them. */
@@ -164,7 +160,7 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
         screener->images + member * image_floats(screening),
         shift_priors(screener, block, &members[member]), floors, screener->scratch, peaks);
     float *leaders = screener->leaders[member];
-    for (int lane = 0, last = last_rank(screener); lane < lanes; lane++) {
+    for (int lane = 0, last = screening->screen.rule.rank - 1; lane < lanes; lane++) {
         upper[lane] += peaks[lane];
         float bound = lower[lane] + peaks[lane];
         for (int rank = last; rank >= 0 && bound > leaders[rank]; rank--)
