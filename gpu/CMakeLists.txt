@@ -1,6 +1,7 @@
-set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu handles.cu images.cu
-    imaging.cu link.cu maps.cu masking.cu memory.cu plans.cu prepare.cu references.cu score.cu
-    search.cu select.cu sums.cu survey.cu)
+set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu handles.cu
+    imaging.cu link.cu maps.cu masking.cu memory.cu plans.cu references.cu score.cu
+    search.cu select.cu sums.cu survey.cu
+    images/cache.cu images/prepare.cu images/raw.cu images/transform.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")
     include(emulator/emulator.cmake)

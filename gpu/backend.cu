@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "gpu/handles.cuh"
-#include "gpu/images.cuh"
+#include "gpu/images/raw.cuh"
 #include "gpu/link.cuh"
 #include "gpu/plans.cuh"
 #include "gpu/search.cuh"
@@ -43,7 +43,7 @@ static firn_status choose_budget(Gpu &gpu, firn_error *err)
 }
 
 /* The least that an iteration takes at the job's largest size, working on one half at a time. */
-static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging_bytes)
+static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid)
 {
     size_t voxels = firn_volume_voxels(grid);
     size_t halves = gpu.job.sums_count > gpu.job.class_count ? 2 : 1;
@@ -52,7 +52,16 @@ static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid, size_t staging
     size_t maximising = grid.planar ? 0
                                     : std::max(halves * voxels * sizeof(firn_sum),
                                                voxels * sizeof(firn_sum) + transform_bytes(grid));
-    return std::max(searching, maximising) + 2 * staging_bytes + 2 * BOUNCE_BYTES;
+    return std::max(searching, maximising) + staging_bytes(gpu) + 2 * BOUNCE_BYTES;
+}
+
+size_t unhindered_bytes(const Gpu &gpu, firn_volume_grid grid)
+{
+    size_t voxels = firn_volume_voxels(grid);
+    return gpu.job.reference_count * voxels * sizeof(float2) +
+           (gpu.job.sums_count + 1) * voxels * sizeof(firn_sum) + gpu.work_limit +
+           staging_bytes(gpu) + 2 * BOUNCE_BYTES +
+           std::max(gpu.work_limit, grid.planar ? 0 : transform_bytes(grid));
 }
 
 static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *err)
@@ -66,14 +75,14 @@ static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *er
                          job->box_px, job->padding);
     FIRN_TRY(choose_budget(gpu, err));
 
-    size_t image_bytes = (size_t)job->box_px * job->box_px * sizeof(float);
+    size_t image_bytes = raw_image_bytes(gpu, job->box_px);
     size_t staged = std::min(LARGEST_STAGING_BYTES, gpu.budget / 24) / image_bytes;
     gpu.batch_size = gpu.paths.small ? 16 : (int)std::clamp<size_t>(staged, 2, LARGEST_BATCH);
     gpu.work_limit = gpu.paths.small
                          ? 1 << 16
                          : std::clamp(gpu.budget / 12, SMALLEST_WORK_BYTES, LARGEST_WORK_BYTES);
     firn_volume_grid grid = firn_job_grid(job, job->largest_size);
-    size_t needed = needed_bytes(gpu, grid, gpu.batch_size * image_bytes);
+    size_t needed = needed_bytes(gpu, grid);
     if (needed > gpu.budget)
         return firn_fail(err, FIRN_NO_MEMORY,
                          "the job needs %.2f GB on the GPU at image size %d, and %.2f GB are "
@@ -82,7 +91,14 @@ static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *er
                          (double)(needed + CONTEXT_BYTES + LIBRARY_BYTES) / 1e9, job->largest_size,
                          (double)(gpu.budget + CONTEXT_BYTES + LIBRARY_BYTES) / 1e9);
     FIRN_TRY(reserve(gpu, gpu.bounce, BOUNCE_BYTES, err));
-    return open_images(gpu, gpu.budget - needed, err);
+    open_cache(gpu);
+    return open_raw_images(gpu, gpu.budget - needed, err);
+}
+
+static firn_status load_images(Gpu &gpu, const int64_t *ids, int count, int box_px, firn_error *err)
+{
+    expect_cached_particles(gpu, count);
+    return load_raw_images(gpu, ids, count, box_px, err);
 }
 
 /* Arguments other than handles pass as they are. */
@@ -152,7 +168,8 @@ static void close_device(firn_device *device)
     Gpu *gpu = static_cast<Gpu *>(device);
     cudaSetDevice(gpu->options.ordinal);
     close_link(*gpu);
-    close_images(*gpu);
+    close_raw_images(*gpu);
+    close_cache(*gpu);
     destroy_plans(*gpu);
     release_all(*gpu);
     delete gpu->search;
@@ -192,12 +209,8 @@ static firn_memory measure_memory(firn_device *device, int current_size)
 {
     const Gpu &gpu = *static_cast<Gpu *>(device);
     firn_volume_grid grid = firn_job_grid(&gpu.job, current_size);
-    size_t staging = (size_t)gpu.batch_size * gpu.job.box_px * gpu.job.box_px * sizeof(float);
-    size_t least = needed_bytes(gpu, grid, staging), voxels = firn_volume_voxels(grid);
-    size_t all = gpu.job.reference_count * voxels * sizeof(float2) +
-                 (gpu.job.sums_count + 1) * voxels * sizeof(firn_sum) + gpu.work_limit +
-                 2 * staging + 2 * BOUNCE_BYTES +
-                 std::max(gpu.work_limit, grid.planar ? 0 : transform_bytes(grid));
+    size_t least = needed_bytes(gpu, grid), all = unhindered_bytes(gpu, grid);
+    size_t voxels = firn_volume_voxels(grid);
     size_t parked = all > gpu.budget ? gpu.job.sums_count * voxels * sizeof(firn_sum) : 0;
     double outside = CONTEXT_BYTES + LIBRARY_BYTES;
     return {(double)parked, (double)least + outside, (double)std::max(all, least) + outside,
@@ -270,7 +283,7 @@ static Paths paths_from_environment()
     auto has = [&](const char *word) {
         return words.find(std::string(",") + word + ",") != std::string::npos;
     };
-    return {has("cached"), has("uncached"), has("stream"), has("page"), has("small")};
+    return {has("cached"), has("uncached"), has("stream"), has("fresh"), has("page"), has("small")};
 }
 
 } // namespace firn

@@ -2,8 +2,8 @@
  *
  * All device memory is counted against one budget. A buffer is held from the moment it is reserved
  * until the backend call ends or, within a search, until the search ends. To make room, buffers
- * that are not held give way: first those that are cheap to make again, then cached images, and
- * last sums, which move to the host. */
+ * that are not held give way: first those that are cheap to make again, then raw images, then their
+ * transforms, and last sums, which move to the host. */
 #ifndef FIRN_GPU_DEVICE_CUH
 #define FIRN_GPU_DEVICE_CUH
 
@@ -27,6 +27,11 @@ struct Buffer {
     char *data = nullptr;
     size_t bytes = 0;
     bool held = false;
+
+    bool contains(const void *address) const
+    {
+        return (uintptr_t)address - (uintptr_t)data < bytes;
+    }
 };
 
 /* What a reference is made from: a map and its filter, or a section. */
@@ -70,9 +75,10 @@ inline Sums &unwrap(firn_sums *handle)
 
 /* The words of FIRN_GPU_PATHS, with which tests reach the paths meant for large jobs. */
 struct Paths {
-    bool cached, uncached, stream, page, small;
+    bool cached, uncached, stream, fresh, page, small;
 };
 
+struct ImageCache;
 struct ImageStore;
 struct Link;
 struct Search;
@@ -96,6 +102,7 @@ struct Gpu : firn_device {
     std::map<std::pair<int, int>, cufftHandle> plans;
 
     ImageStore *images;
+    ImageCache *image_cache;
     Link *link;     /* NULL unless it is open */
     Search *search; /* NULL between searches */
     firn_work work_done[FIRN_STAGE_COUNT];
@@ -105,6 +112,18 @@ struct Gpu : firn_device {
 firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err);
 
 void release(Gpu &gpu, Buffer &buffer);
+
+/* Releases the buffer if it has memory and is not held, and says whether it did. */
+bool release_idle(Gpu &gpu, Buffer &buffer);
+
+/* What an iteration on this grid takes if no volume or work buffer is to give way. */
+size_t unhindered_bytes(const Gpu &gpu, firn_volume_grid grid);
+
+/* What the transforms of images leave to gpu.cache in any case. */
+inline size_t least_slice_bytes(const Gpu &gpu)
+{
+    return gpu.budget / 16;
+}
 
 /* Lets every buffer give way again. */
 void end_holds(Gpu &gpu);

@@ -1,7 +1,6 @@
 /* Takes a batch through the steps of search.cuh, in pieces that fit the buffers. */
 #include "base/clock.h"
 #include "gpu/handles.cuh"
-#include "gpu/images.cuh"
 #include "gpu/search.cuh"
 
 namespace firn
@@ -117,8 +116,7 @@ static Chunk next_chunk(const Gpu &gpu, const Chunk &piece, int first)
     }
     chunk.particles += first;
     chunk.images += first;
-    if (chunk.inserted_images)
-        chunk.inserted_images += first;
+    chunk.host_images += first;
     chunk.shift_prior += plan.shift_prior_index(first, 0);
     chunk.posteriors += first;
     chunk.residuals += (size_t)first * (plan.imaging.plane.box_px / 2 + 1);
@@ -198,18 +196,16 @@ static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterio
     piece.posteriors = tables.take<firn_posterior>(count);
     piece.residuals = tables.take<float>(count * shell_count);
     piece.candidate_pitch = count_candidates(gpu, batch.particles, batch.count);
-    std::vector<int64_t> ids = image_ids(*gpu.search->request, batch.particles, batch.count);
-    float **addresses = tables.take<float *>(ids.size());
-    piece.images = addresses;
-    piece.inserted_images = ids.size() > count ? addresses + count : nullptr;
+    ParticleImage *on_device = tables.take<ParticleImage>(count);
+    piece.images = on_device;
     FIRN_TRY(tables.status);
     CUDA_TRY(clear(piece.posteriors, count));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_PREPARE, &clock, err));
 
-    std::vector<float *> images;
-    FIRN_TRY(acquire_images(gpu, ids, {batch.upcoming, batch.upcoming + batch.upcoming_count},
-                            plan.imaging.plane.box_px, images, err));
-    CUDA_TRY(to_device(addresses, images.data(), images.size()));
+    std::vector<ParticleImage> images;
+    FIRN_TRY(acquire_images(gpu, batch, images, err));
+    piece.host_images = images.data();
+    CUDA_TRY(to_device(on_device, images.data(), count));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_IMAGE_WAIT, &clock, err));
 
     for (int first = 0; first < piece.count;) {

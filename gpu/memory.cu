@@ -1,7 +1,8 @@
 /* The memory budget of device.cuh. */
 #include "gpu/device.cuh"
 #include "gpu/handles.cuh"
-#include "gpu/images.cuh"
+#include "gpu/images/cache.cuh"
+#include "gpu/images/raw.cuh"
 
 namespace firn
 {
@@ -14,7 +15,7 @@ void release(Gpu &gpu, Buffer &buffer)
     buffer = Buffer();
 }
 
-static bool release_idle(Gpu &gpu, Buffer &buffer)
+bool release_idle(Gpu &gpu, Buffer &buffer)
 {
     if (!buffer.data || buffer.held)
         return false;
@@ -40,7 +41,7 @@ static bool release_something_cheap(Gpu &gpu)
 
 static firn_status make_room(Gpu &gpu, size_t bytes, firn_error *err)
 {
-    if (release_something_cheap(gpu) || drop_cached_images(gpu))
+    if (release_something_cheap(gpu) || drop_raw_images(gpu) || drop_entries(gpu))
         return FIRN_OK;
     for (Sums &sums : gpu.sums) {
         if (sums.buffer.data && !sums.buffer.held) {

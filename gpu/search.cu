@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "gpu/handles.cuh"
-#include "gpu/images.cuh"
+#include "gpu/images/raw.cuh"
 
 namespace firn
 {
@@ -90,14 +90,16 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
     return FIRN_OK;
 }
 
-/* What gpu.cache can have without pushing out anything but cached images. */
+/* What gpu.cache can have without pushing out anything but raw images, or the transforms to come. */
 static size_t cache_room(const Gpu &gpu)
 {
-    size_t taken = gpu.used - gpu.cache.bytes - cached_image_bytes(gpu) + gpu.budget / 64;
+    size_t taken = gpu.used - gpu.cache.bytes - cached_raw_bytes(gpu) + gpu.budget / 64;
     for (const Buffer *buffer : {&gpu.work, &gpu.fine})
         taken += gpu.work_limit - std::min(gpu.work_limit, buffer->bytes);
     taken += staging_bytes_missing(gpu);
-    return std::min(MOST_CACHE_BYTES, gpu.budget - std::min(gpu.budget, taken));
+    size_t room = gpu.budget - std::min(gpu.budget, taken);
+    size_t spare = room - std::min(room, entry_bytes_missing(gpu));
+    return std::min(MOST_CACHE_BYTES, std::max(spare, std::min(room, least_slice_bytes(gpu))));
 }
 
 /* A global search keeps its coarse slices and, if they fit and pay, its fine ones. */
@@ -142,6 +144,8 @@ static firn_status page_out_others(Gpu &gpu, firn_error *err)
             release(gpu, sums.buffer);
         }
     }
+    drop_raw_images(gpu);
+    drop_entries(gpu);
     return FIRN_OK;
 }
 
@@ -169,6 +173,7 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     describe_grid(*request, tables, plan);
     FIRN_TRY(tables.status);
     FIRN_TRY(describe_classes(gpu, *request, tables, plan, err));
+    FIRN_TRY(choose_entries(gpu, *request, tables, &plan.entries, err));
     if (gpu.paths.page)
         FIRN_TRY(page_out_others(gpu, err));
     if (plan.pairs)

@@ -7,6 +7,7 @@
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
+#include "gpu/images/cache.cuh"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -69,6 +70,7 @@ struct Plan {
     bool zero_mask, insert_residual, own_orientations;
     bool shifts_in_filament_frame, shift_prior_by_class;
     uint32_t seed;
+    EntryLayout entries;
     double adaptive_fraction;
     int max_significant;
 
@@ -182,11 +184,12 @@ struct Extent {
     int first_row, first_sample;
 };
 
+struct FreshImage;
+
 struct Chunk {
     int count;
     const firn_batch_particle *particles;
-    float *const *images;
-    float *const *inserted_images; /* NULL if they are the same */
+    const ParticleImage *images, *host_images;
     const float *shift_prior;
     const firn_candidate *candidates;
     firn_posterior *posteriors;
@@ -206,6 +209,7 @@ struct Chunk {
     /* Scratch for preparation and, in the same memory, for a global pass 1. */
     float *real_images;
     float2 *spectra;
+    FreshImage *fresh;
     uint4 *shifted;
     float *slice_norms;
 };
@@ -308,7 +312,10 @@ __device__ inline float score_of(const Plan &plan, float cross, float norm, floa
     return norm > 0 ? cross / sqrtf(2 * norm) : 0;
 }
 
-/* prepare.cu */
+/* images/. A batch's images stay where they are from acquire_images to done_with_images. */
+firn_status acquire_images(Gpu &gpu, const firn_batch &batch, std::vector<ParticleImage> &images,
+                           firn_error *err);
+void done_with_images(Gpu &gpu);
 void cut_preparation(const Plan &plan, Carver &carver, Chunk &chunk);
 firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err);
 

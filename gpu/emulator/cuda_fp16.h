@@ -52,6 +52,15 @@ inline void multiply_add(uint4 a, uint2 b, float (&sum)[4])
 
 } // namespace emulator
 
+struct __half {
+    uint16_t bits;
+};
+
+inline float __half2float(__half half)
+{
+    return emulator::from_half(half.bits);
+}
+
 struct __half2 {
     uint16_t x, y;
 };

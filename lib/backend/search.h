@@ -41,6 +41,7 @@ typedef struct {
     firn_imaging imaging;
     firn_sums *const *sums; /* [class], all different: where particles are added */
     int64_t particle_count; /* about how many this device will get; guides what is worth caching */
+    bool images_recur;      /* later searches will take these images too, with the same mask */
 
     float mask_radius_px, mask_edge_px;
     bool zero_mask; /* otherwise the fill is firn_noise_fill() */
@@ -75,6 +76,9 @@ typedef struct {
 
     double adaptive_fraction;
     int max_significant; /* 0 for no cap */
+    /* Every sample with a finite prior is scored. Otherwise a backend may pass over those that
+     * are unlikely to be significant. */
+    bool exhaustive;
 
     const bool *scale_shells; /* [class][shell]: whether it enters the scale sums */
 } firn_search;

@@ -45,9 +45,16 @@ static firn_status read_image(void *context, int64_t id, bool kept, float *image
                       : firn_images_read(data->reconstruct_images, id - count, true, image, err);
 }
 
+static firn_status read_float16(void *context, int64_t id, bool kept, uint16_t *image,
+                                firn_error *err)
+{
+    return firn_images_read_float16(((const firn_dataset *)context)->images, id, kept, image, err);
+}
+
 firn_image_source firn_dataset_source(firn_dataset *data)
 {
-    return (firn_image_source){data, read_image};
+    bool float16 = !data->reconstruct_images && firn_images_are_float16(data->images);
+    return (firn_image_source){data, read_image, float16 ? read_float16 : NULL};
 }
 
 int64_t firn_dataset_image_count(const firn_dataset *data)

@@ -109,6 +109,8 @@ static void describe_search(const firn_search_plan *plan, firn_search *search)
     search->mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * plan->pixel_angstrom));
     search->mask_edge_px = (float)options->mask_edge_px;
     search->zero_mask = options->zero_mask;
+    search->images_recur = !model->schedule.converged && !options->skip_maximize &&
+                           model->schedule.iteration != options->iteration_count;
     search->seed = model->seed;
     search->tube_radius_px = (float)(options->tube_radius_angstrom / plan->pixel_angstrom);
     search->separate_insertion = model->schedule.converged && plan->data->reconstruct_images;

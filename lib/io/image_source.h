@@ -12,6 +12,9 @@ typedef struct {
     /* Fills image with box^2 floats, checked to be usable. Any thread may call it. `kept` says that
      * the device holds on to this image, so that the source need not. */
     firn_status (*read)(void *context, int64_t id, bool kept, float *image, firn_error *err);
+    /* The same without the conversion, if all images are 16-bit floats. Otherwise NULL. */
+    firn_status (*read_float16)(void *context, int64_t id, bool kept, uint16_t *image,
+                                firn_error *err);
 } firn_image_source;
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -221,13 +222,53 @@ static firn_status check_once(firn_images *images, int64_t id, const float *imag
     return FIRN_OK;
 }
 
+static firn_status require_usable(firn_images *images, int64_t id, const float *image,
+                                  firn_error *err)
+{
+    firn_status status = check_once(images, id, image, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
+    return status;
+}
+
 firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *image,
                              firn_error *err)
 {
     FIRN_TRY(fetch(images, id, kept, image, err));
-    firn_status status = check_once(images, id, image, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
+    return require_usable(images, id, image, err);
+}
+
+bool firn_images_are_float16(const firn_images *images)
+{
+    const firn_particles *particles = images->particles;
+    for (int64_t id = 0; id < particles->count; id++) {
+        firn_pixel_format format = images->stacks[particles->stack[id]].header.format;
+        if (format.type != FIRN_PIXEL_FLOAT16 || format.swapped)
+            return false;
+    }
+    return true;
+}
+
+firn_status firn_images_read_float16(firn_images *images, int64_t id, bool kept, uint16_t *image,
+                                     firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_mrc_header *header = &images->stacks[particles->stack[id]].header;
+    const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
+    if (stored)
+        memcpy(image, stored, (size_t)header->section_bytes);
+    else
+        FIRN_TRY(read_stored(images, id, kept, image, err));
+    if (atomic_load_explicit(&images->checked[particles->original[id]], memory_order_relaxed))
+        return FIRN_OK;
+
+    size_t count = (size_t)header->columns * (size_t)header->rows;
+    float *values = malloc(count * sizeof *values);
+    if (!values)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for checking an image");
+    firn_pixels_decode(header->format, image, count, values);
+    firn_status status = require_usable(images, id, values, err);
+    free(values);
     return status;
 }
 
@@ -244,7 +285,7 @@ static firn_status read_for_backend(void *context, int64_t id, bool kept, float 
 
 firn_image_source firn_images_source(firn_images *images)
 {
-    return (firn_image_source){images, read_for_backend};
+    return (firn_image_source){.context = images, .read = read_for_backend};
 }
 
 static firn_status allocate_image(const firn_particles *particles, float **image, firn_error *err)

@@ -43,6 +43,12 @@ firn_scratch *firn_images_scratch(const firn_images *images); /* NULL without on
 FIRN_NODISCARD firn_status firn_images_read(firn_images *images, int64_t id, bool kept,
                                             float *image, firn_error *err);
 
+/* Whether every stack holds 16-bit floats in this machine's byte order. If so, they can be read as
+ * they are. */
+bool firn_images_are_float16(const firn_images *images);
+FIRN_NODISCARD firn_status firn_images_read_float16(firn_images *images, int64_t id, bool kept,
+                                                    uint16_t *image, firn_error *err);
+
 /* All ids, by stack and then by place in it: the order in which reading is fastest. Valid until
  * the images are closed. */
 const int64_t *firn_images_file_order(const firn_images *images);

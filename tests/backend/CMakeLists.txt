@@ -27,7 +27,7 @@ foreach(program volumes search)
         backend_variant(${program} gpu gpu-${path} FIRN_GPU_PATHS=${path})
     endforeach()
 endforeach()
-foreach(path cached uncached stream)
+foreach(path cached uncached stream fresh)
     backend_variant(search gpu gpu-${path} FIRN_GPU_PATHS=${path})
 endforeach()
 

@@ -2,6 +2,7 @@
 
 #include "geometry/grid.h"
 #include "geometry/neighbourhood.h"
+#include "io/pixels.h"
 
 /* Particles alternate between groups 0 and 2; group 1 belongs to another geometry. Their ids are
  * 1, 4, 7 ..., so that an id is not taken for a place in the batch. Each inserted image has the
@@ -327,7 +328,14 @@ static float *make_image(studio *s, const firn_batch_particle *p, const pose *tr
         double noise = box * sqrt(2 * s->noise_variance) * draw_normal(&s->draws);
         image.values[i] = (image.values[i] + noise) / p->intensity;
     }
-    return cube_real_parts(image);
+    float *pixels = cube_real_parts(image);
+    if (s->scene->recipe.float16) {
+        uint16_t *halves = SCRATCH(uint16_t, image.size);
+        firn_pixels_encode_float16(pixels, image.size, halves);
+        firn_pixels_decode((firn_pixel_format){.type = FIRN_PIXEL_FLOAT16}, halves, image.size,
+                           pixels);
+    }
+    return pixels;
 }
 
 /* Mostly near its peak and with a zero within the box, as suits so few pixels. */
@@ -465,6 +473,16 @@ static firn_status read_image(void *context, int64_t id, bool kept, float *image
     return FIRN_OK;
 }
 
+static firn_status read_float16(void *context, int64_t id, bool kept, uint16_t *image,
+                                firn_error *err)
+{
+    size_t box = (size_t)((const scene *)context)->geometry.box_px;
+    float values[box * box];
+    FIRN_TRY(read_image(context, id, kept, values, err));
+    firn_pixels_encode_float16(values, box * box, image);
+    return FIRN_OK;
+}
+
 scene *make_scene(const recipe *given)
 {
     scene *made = SCRATCH(scene, 1);
@@ -479,7 +497,7 @@ scene *make_scene(const recipe *given)
                                  .sums_count = (r->second_half ? 2 : 1) * r->class_count,
                                  .largest_size = r->current_size,
                                  .particle_count = (int64_t)ID_STEP * r->particle_count,
-                                 .images = {made, read_image},
+                                 .images = {made, read_image, r->float16 ? read_float16 : NULL},
                                  .planar = r->planar};
     made->grid = firn_volume_grid_for(r->box_px, r->padding, r->current_size);
     made->grid.planar = r->planar;

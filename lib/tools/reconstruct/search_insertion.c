@@ -43,7 +43,7 @@ static firn_status read_image(void *context, int64_t id, bool kept, float *image
 
 firn_image_source firn_search_feeder_source(firn_views *views)
 {
-    return (firn_image_source){views, read_image};
+    return (firn_image_source){.context = views, .read = read_image};
 }
 
 static firn_status finish(firn_feeder *feeder, firn_error *err)

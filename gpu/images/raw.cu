@@ -1,9 +1,10 @@
-#include "gpu/images.cuh"
+#include "gpu/images/raw.cuh"
 
 #include <atomic>
 #include <cassert>
 #include <mutex>
 #include <thread>
+#include <unordered_map>
 
 namespace firn
 {
@@ -20,41 +21,51 @@ struct Reader {
 
 struct Transfer {
     int64_t id;
-    float *destination;
+    char *destination;
     bool kept;
 };
 
-/* The images of one batch, and what must be sent for them. */
 struct Delivery {
-    std::vector<int64_t> ids;
-    std::vector<float *> addresses;
     std::vector<Transfer> transfers;
-    size_t pixels = 0;
+    size_t image_bytes = 0;
     std::thread sender;
     firn_status status = FIRN_OK;
     firn_error err;
 };
 
+/* Holds the images of one batch that have no lasting place. */
+struct Staging {
+    Buffer buffer;
+    std::unordered_map<int64_t, char *> places;
+    size_t used = 0;
+
+    void empty()
+    {
+        places.clear();
+        used = 0;
+    }
+};
+
 struct ImageStore {
-    std::vector<float *> cached; /* by id; NULL if not on the device */
+    std::vector<char *> cached; /* by id; NULL if not on the device */
     std::deque<Buffer> blocks;
     size_t room = 0;      /* bytes that new blocks may take */
     size_t last_used = 0; /* of the last block */
     bool in_use = false;
 
-    Buffer staging[2];
+    Staging staging[2];
     int next_staging = 0;
-    Delivery ahead;
+    Delivery ahead; /* to that one */
 
     std::vector<Reader> readers;
     char *pinned = nullptr;
     size_t read_bytes = 0;
 };
 
-firn_status open_images(Gpu &gpu, size_t cache_bytes, firn_error *err)
+firn_status open_raw_images(Gpu &gpu, size_t cache_bytes, firn_error *err)
 {
     ImageStore &store = *(gpu.images = new ImageStore());
-    size_t image_bytes = (size_t)gpu.job.box_px * gpu.job.box_px * sizeof(float);
+    size_t image_bytes = raw_image_bytes(gpu, gpu.job.box_px);
     store.cached.resize(gpu.job.particle_count);
     store.room = gpu.paths.stream ? 0 : cache_bytes;
     store.readers.resize(std::clamp(gpu.options.thread_count, 1, 32));
@@ -67,13 +78,22 @@ firn_status open_images(Gpu &gpu, size_t cache_bytes, firn_error *err)
 }
 
 /* How many transfers from the first on have destinations that follow each other. */
-static size_t adjacent_run(const Transfer *transfers, size_t count, size_t pixels)
+static size_t adjacent_run(const Transfer *transfers, size_t count, size_t bytes)
 {
     size_t length = 1;
     while (length < count &&
-           transfers[length].destination == transfers[0].destination + length * pixels)
+           transfers[length].destination == transfers[0].destination + length * bytes)
         length++;
     return length;
+}
+
+static firn_status read_image(const firn_image_source &source, Transfer transfer, char *image,
+                              firn_error *err)
+{
+    if (source.read_float16)
+        return source.read_float16(source.context, transfer.id, transfer.kept, (uint16_t *)image,
+                                   err);
+    return source.read(source.context, transfer.id, transfer.kept, (float *)image, err);
 }
 
 /* One reader's share: it takes the next few transfers until none is left. */
@@ -81,25 +101,22 @@ static firn_status read_and_send(const Gpu &gpu, size_t reader, const Delivery &
                                  std::atomic<size_t> &next, firn_error *err)
 {
     const ImageStore &store = *gpu.images;
-    const firn_image_source &source = gpu.job.images;
-    size_t pixels = delivery.pixels, total = delivery.transfers.size();
-    size_t together = store.read_bytes / (pixels * sizeof(float));
+    size_t bytes = delivery.image_bytes, total = delivery.transfers.size();
+    size_t together = store.read_bytes / bytes;
     assert(together > 0);
     CUDA_TRY(cudaSetDevice(gpu.options.ordinal));
     for (size_t first, turn = 0; (first = next.fetch_add(together)) < total; turn ^= 1) {
         const Transfer *transfers = &delivery.transfers[first];
         size_t count = std::min(together, total - first);
         cudaStream_t stream = store.readers[reader].streams[turn];
-        float *buffer = (float *)(store.pinned + (2 * reader + turn) * store.read_bytes);
+        char *buffer = store.pinned + (2 * reader + turn) * store.read_bytes;
         CUDA_TRY(cudaStreamSynchronize(stream));
         for (size_t i = 0; i < count; i++)
-            FIRN_TRY(source.read(source.context, transfers[i].id, transfers[i].kept,
-                                 buffer + i * pixels, err));
+            FIRN_TRY(read_image(gpu.job.images, transfers[i], buffer + i * bytes, err));
         for (size_t i = 0, length; i < count; i += length) {
-            length = adjacent_run(transfers + i, count - i, pixels);
+            length = adjacent_run(transfers + i, count - i, bytes);
             if (transfers[i].destination)
-                CUDA_TRY(cudaMemcpyAsync(transfers[i].destination, buffer + i * pixels,
-                                         length * pixels * sizeof(float), cudaMemcpyHostToDevice,
+                CUDA_TRY(cudaMemcpyAsync(transfers[i].destination, buffer + i * bytes, length * bytes, cudaMemcpyHostToDevice,
                                          stream));
         }
     }
@@ -146,14 +163,14 @@ static firn_status await(Delivery &delivery, firn_error *err)
 }
 
 /* A lasting place for one image, or NULL. It never takes memory from anything else. */
-static float *cache_place(Gpu &gpu, size_t bytes)
+static char *cache_place(Gpu &gpu, size_t bytes)
 {
     ImageStore &store = *gpu.images;
     if (store.blocks.empty() || store.last_used + bytes > store.blocks.back().bytes) {
         size_t images = std::min({CACHE_BLOCK_BYTES, store.room, gpu.budget - gpu.used}) / bytes;
         Buffer block;
         firn_error ignored;
-        images = std::min(images, (size_t)gpu.job.particle_count);
+        images = std::min(images, gpu.paths.small ? 2 : (size_t)gpu.job.particle_count);
         if (images == 0 || reserve(gpu, block, images * bytes, &ignored) != FIRN_OK) {
             store.room = 0;
             return nullptr;
@@ -163,93 +180,104 @@ static float *cache_place(Gpu &gpu, size_t bytes)
         store.last_used = 0;
     }
     store.last_used += bytes;
-    return (float *)(store.blocks.back().data + store.last_used - bytes);
+    return store.blocks.back().data + store.last_used - bytes;
 }
 
-/* Finds a place for each image: where it is, in the cache, or else in staging if there is one. */
-static void plan_delivery(Gpu &gpu, const std::vector<int64_t> &ids, size_t pixels, float *staging,
+static char *place_of(const ImageStore &store, const Staging *staging, int64_t id)
+{
+    if (store.cached[id] || !staging)
+        return store.cached[id];
+    auto staged = staging->places.find(id);
+    return staged == staging->places.end() ? nullptr : staged->second;
+}
+
+static size_t count_absent(const ImageStore &store, const Staging *staging,
+                           const std::vector<int64_t> &ids)
+{
+    return std::count_if(ids.begin(), ids.end(),
+                         [&](int64_t id) { return !place_of(store, staging, id); });
+}
+
+/* Finds a place for each image that has none: in the cache, or else in staging if there is one. */
+static void plan_delivery(Gpu &gpu, const std::vector<int64_t> &ids, size_t bytes, Staging *staging,
                           Delivery &delivery)
 {
     ImageStore &store = *gpu.images;
-    delivery.ids = ids;
-    delivery.pixels = pixels;
-    delivery.addresses.clear();
+    delivery.image_bytes = bytes;
     delivery.transfers.clear();
     for (int64_t id : ids) {
-        float *address = store.cached[id];
-        if (!address) {
-            address = store.cached[id] = cache_place(gpu, pixels * sizeof(float));
-            bool kept = address != nullptr;
-            if (!kept)
-                gpu.busy_threads = (int)searching_readers(store);
-            if (!kept && staging) {
-                address = staging;
-                staging += pixels;
-            }
-            delivery.transfers.push_back({id, address, kept});
+        if (place_of(store, staging, id))
+            continue;
+        char *address = store.cached[id] = cache_place(gpu, bytes);
+        bool kept = address != nullptr;
+        if (!kept && staging) {
+            address = staging->places[id] = staging->buffer.data + staging->used;
+            staging->used += bytes;
         }
-        delivery.addresses.push_back(address);
+        delivery.transfers.push_back({id, address, kept});
     }
+    if (staging)
+        gpu.work_done[FIRN_STAGE_IMAGE_WAIT].bytes += (double)(delivery.transfers.size() * bytes);
 }
 
-firn_status load_images(Gpu &gpu, const int64_t *ids, int count, int box_px, firn_error *err)
+static firn_status deliver_now(Gpu &gpu, const std::vector<int64_t> &ids, size_t bytes,
+                               Staging *staging, firn_error *err)
 {
-    ImageStore &store = *gpu.images;
-    FIRN_TRY(await(store.ahead, err));
     Delivery delivery;
-    store.in_use = true;
-    plan_delivery(gpu, {ids, ids + count}, (size_t)box_px * box_px, nullptr, delivery);
-    store.in_use = false;
-    send(gpu, delivery, store.readers.size());
+    plan_delivery(gpu, ids, bytes, staging, delivery);
+    if (!delivery.transfers.empty())
+        send(gpu, delivery, staging ? searching_readers(*gpu.images) : gpu.images->readers.size());
     return await(delivery, err);
 }
 
-static bool all_cached(const ImageStore &store, const std::vector<int64_t> &ids)
-{
-    return std::all_of(ids.begin(), ids.end(), [&](int64_t id) { return store.cached[id]; });
-}
-
-/* Plans store.ahead into the staging area that is free, and starts to send it. */
-static void start_delivery(Gpu &gpu, const std::vector<int64_t> &ids, size_t pixels)
+firn_status load_raw_images(Gpu &gpu, const int64_t *ids, int count, int box_px, firn_error *err)
 {
     ImageStore &store = *gpu.images;
-    plan_delivery(gpu, ids, pixels, (float *)store.staging[store.next_staging].data, store.ahead);
-    if (!store.ahead.transfers.empty())
-        store.ahead.sender = std::thread([&] { send(gpu, store.ahead, searching_readers(store)); });
-    gpu.work_done[FIRN_STAGE_IMAGE_WAIT].bytes +=
-        (double)(store.ahead.transfers.size() * pixels * sizeof(float));
-}
-
-firn_status acquire_images(Gpu &gpu, const std::vector<int64_t> &ids,
-                           const std::vector<int64_t> &upcoming, int box_px,
-                           std::vector<float *> &addresses, firn_error *err)
-{
-    ImageStore &store = *gpu.images;
-    size_t pixels = (size_t)box_px * box_px, bytes = gpu.batch_size * pixels * sizeof(float);
     FIRN_TRY(await(store.ahead, err));
-    if (store.staging[1].bytes < bytes &&
-        !(all_cached(store, ids) && all_cached(store, upcoming))) {
-        store.ahead.ids.clear();
-        for (Buffer &area : store.staging)
-            FIRN_TRY(reserve(gpu, area, bytes, err));
+    store.in_use = true;
+    firn_status status =
+        deliver_now(gpu, {ids, ids + count}, raw_image_bytes(gpu, box_px), nullptr, err);
+    store.in_use = false;
+    return status;
+}
+
+firn_status acquire_raw_images(Gpu &gpu, const std::vector<int64_t> &ids,
+                               const std::vector<int64_t> &upcoming, int box_px,
+                               std::vector<const void *> &addresses, firn_error *err)
+{
+    ImageStore &store = *gpu.images;
+    size_t bytes = raw_image_bytes(gpu, box_px);
+    FIRN_TRY(await(store.ahead, err));
+    if (store.staging[1].buffer.bytes < gpu.batch_size * bytes &&
+        count_absent(store, nullptr, ids) + count_absent(store, nullptr, upcoming) > 0) {
+        for (Staging &area : store.staging) {
+            area.empty();
+            FIRN_TRY(reserve(gpu, area.buffer, gpu.batch_size * bytes, err));
+        }
     }
     store.in_use = true;
-    if (store.ahead.ids != ids) {
-        start_delivery(gpu, ids, pixels);
-        FIRN_TRY(await(store.ahead, err));
-    }
-    addresses = store.ahead.addresses;
-    store.next_staging ^= 1;
-    start_delivery(gpu, upcoming, pixels);
+    Staging &now = store.staging[store.next_staging];
+    if (now.used + count_absent(store, &now, ids) * bytes > now.buffer.bytes)
+        now.empty(); /* other images were announced */
+    FIRN_TRY(deliver_now(gpu, ids, bytes, &now, err));
+    for (int64_t id : ids)
+        addresses.push_back(place_of(store, &now, id));
+
+    Staging &next = store.staging[store.next_staging ^= 1];
+    next.empty();
+    plan_delivery(gpu, upcoming, bytes, &next, store.ahead);
+    if (!store.ahead.transfers.empty())
+        store.ahead.sender = std::thread([&] { send(gpu, store.ahead, searching_readers(store)); });
+    gpu.busy_threads = now.used + next.used > 0 ? (int)searching_readers(store) : 0;
     return FIRN_OK;
 }
 
-void done_with_images(Gpu &gpu)
+void done_with_raw_images(Gpu &gpu)
 {
     gpu.images->in_use = false;
 }
 
-size_t cached_image_bytes(const Gpu &gpu)
+size_t cached_raw_bytes(const Gpu &gpu)
 {
     size_t bytes = 0;
     for (const Buffer &block : gpu.images->blocks)
@@ -259,30 +287,27 @@ size_t cached_image_bytes(const Gpu &gpu)
 
 size_t staging_bytes_missing(const Gpu &gpu)
 {
-    size_t area = (size_t)gpu.batch_size * gpu.job.box_px * gpu.job.box_px * sizeof(float);
-    return gpu.images->staging[1].data ? 0 : 2 * area;
+    return gpu.images->staging[1].buffer.data ? 0 : staging_bytes(gpu);
 }
 
-bool drop_cached_images(Gpu &gpu)
+/* The oldest go first, since a search has come to them first and may have their transforms. */
+bool drop_raw_images(Gpu &gpu)
 {
     if (!gpu.images || gpu.images->in_use || gpu.images->blocks.empty())
         return false;
     ImageStore &store = *gpu.images;
     if (store.ahead.sender.joinable())
         store.ahead.sender.join();
-    store.ahead.ids.clear();
-    Buffer &block = store.blocks.back();
-    for (float *&image : store.cached)
-        if ((char *)image >= block.data && (char *)image < block.data + block.bytes)
+    for (char *&image : store.cached)
+        if (store.blocks.front().contains(image))
             image = nullptr;
-    release(gpu, block);
-    store.blocks.pop_back();
-    store.last_used = store.blocks.empty() ? 0 : store.blocks.back().bytes;
+    release(gpu, store.blocks.front());
+    store.blocks.pop_front();
     store.room = 0;
     return true;
 }
 
-void close_images(Gpu &gpu)
+void close_raw_images(Gpu &gpu)
 {
     if (!gpu.images)
         return;
@@ -291,8 +316,8 @@ void close_images(Gpu &gpu)
         store.ahead.sender.join();
     for (Buffer &block : store.blocks)
         release(gpu, block);
-    for (Buffer &area : store.staging)
-        release(gpu, area);
+    for (Staging &area : store.staging)
+        release(gpu, area.buffer);
     for (Reader &reader : store.readers)
         for (cudaStream_t stream : reader.streams)
             if (stream)
