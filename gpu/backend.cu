@@ -159,8 +159,11 @@ static void free_reference(firn_device *device, firn_reference *reference)
 static void free_sums(firn_device *device, firn_sums *sums)
 {
     Gpu &gpu = *static_cast<Gpu *>(device);
-    if (sums)
-        free_handle(gpu, gpu.sums, unwrap(sums));
+    if (!sums)
+        return;
+    Buffer aside = unwrap(sums).aside;
+    free_handle(gpu, gpu.sums, unwrap(sums));
+    release(gpu, aside);
 }
 
 static void close_device(firn_device *device)
@@ -310,6 +313,7 @@ firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, fi
     gpu->backend = &backend;
     gpu->map_operations = &map_operations;
     gpu->map_device = gpu.get();
+    gpu->off_host = true;
     gpu->options = *options;
     gpu->paths = firn::paths_from_environment();
     snprintf(gpu->description, sizeof gpu->description, "GPU %d, %.100s, %.0f GB", options->ordinal,

@@ -54,13 +54,15 @@ struct Reference {
     bool ready = false; /* the buffer holds the source's transform */
 };
 
-/* What a firn_sums points to: the buffer's content, if it is ready, plus the part that is parked on
- * the host, if there is one. */
+/* What a firn_sums points to: the buffer's content, if it is ready, plus the parts that are set
+ * aside on the device and parked on the host, if there are any. */
 struct Sums {
     Buffer buffer;
     bool ready = false;
+    Buffer aside;
+    bool has_aside = false; /* only while the buffer is ready */
     std::vector<firn_sum> parked;
-    int64_t inserted = 0; /* particles in the buffer */
+    int64_t inserted = 0, inserted_aside = 0; /* particles in the two buffers */
 };
 
 inline Reference &unwrap(firn_reference *handle)
@@ -113,8 +115,9 @@ firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err);
 
 void release(Gpu &gpu, Buffer &buffer);
 
-/* Releases the buffer if it has memory and is not held, and says whether it did. */
-bool release_idle(Gpu &gpu, Buffer &buffer);
+/* Like reserve, for what the device can do without. Only raw images and an idle gpu.cache give way.
+ * Says whether there was room. */
+bool reserve_spare(Gpu &gpu, Buffer &buffer, size_t bytes);
 
 /* What an iteration on this grid takes if no volume or work buffer is to give way. */
 size_t unhindered_bytes(const Gpu &gpu, firn_volume_grid grid);

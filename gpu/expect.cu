@@ -1,4 +1,6 @@
 /* Takes a batch through the steps of search.cuh, in pieces that fit the buffers. */
+#include <utility>
+
 #include "base/clock.h"
 #include "gpu/handles.cuh"
 #include "gpu/search.cuh"
@@ -6,8 +8,9 @@
 namespace firn
 {
 
-/* After this many particles the single-precision sums are parked and start afresh. */
-constexpr int64_t PARTICLES_PER_SUM = 1 << 16;
+/* After this many particles the single-precision sums start afresh. Where images first go to 2D
+ * sums, each of those gets only its share of them. */
+constexpr int64_t PARTICLES_PER_SUM = 1 << 16, PARTICLES_PER_2D_SUMS = 1 << 20;
 
 static void cut_group(const Plan &plan, Carver &carver, Group &group)
 {
@@ -222,16 +225,18 @@ static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterio
 static firn_status keep_sums_precise(Gpu &gpu, int particle_count, firn_error *err)
 {
     const firn_search &search = *gpu.search->request;
+    int64_t most = gpu.search->plan.slices ? PARTICLES_PER_2D_SUMS : PARTICLES_PER_SUM;
+    bool spread = false;
     for (int c = 0; c < search.imaging.class_count; c++) {
         if (!search.class_active[c])
             continue;
         Sums &sums = unwrap(search.sums[c]);
         sums.inserted += particle_count;
-        if (sums.inserted < PARTICLES_PER_SUM && !gpu.paths.small)
+        if (sums.inserted < most && !gpu.paths.small)
             continue;
-        FIRN_TRY(spread_slice_sums(gpu, err));
-        FIRN_TRY(park_sums(gpu, sums, err));
-        FIRN_TRY(need_sums(gpu, sums, err));
+        if (!std::exchange(spread, true))
+            FIRN_TRY(spread_slice_sums(gpu, err));
+        FIRN_TRY(restart_sums(gpu, sums, err));
     }
     return FIRN_OK;
 }

@@ -18,7 +18,7 @@ firn_status create_sums(Gpu &gpu, firn_sums **out, firn_error *)
 
 void clear_sums(Sums &sums)
 {
-    sums.ready = false;
+    sums.ready = sums.has_aside = false;
     sums.parked = std::vector<firn_sum>();
     sums.inserted = 0;
 }
@@ -65,8 +65,19 @@ static firn_status add_from_host(Gpu &gpu, float4 *sums, const firn_sum *voxels,
     return FIRN_OK;
 }
 
-static firn_status add_parked(Gpu &gpu, Sums &sums, firn_error *err)
+void take_back_sums(Gpu &gpu, Sums &sums)
 {
+    if (!sums.has_aside)
+        return;
+    add_voxels((float4 *)sums.buffer.data, (const float4 *)sums.aside.data,
+               firn_volume_voxels(gpu.grid));
+    sums.has_aside = false;
+    sums.inserted += sums.inserted_aside;
+}
+
+static firn_status add_parts(Gpu &gpu, Sums &sums, firn_error *err)
+{
+    take_back_sums(gpu, sums);
     return add_from_host(gpu, (float4 *)sums.buffer.data, sums.parked.data(), sums.parked.size(),
                          err);
 }
@@ -74,7 +85,7 @@ static firn_status add_parked(Gpu &gpu, Sums &sums, firn_error *err)
 firn_status gather_sums(Gpu &gpu, Sums &sums, float4 **voxels, firn_error *err)
 {
     FIRN_TRY(need_sums(gpu, sums, err));
-    FIRN_TRY(add_parked(gpu, sums, err));
+    FIRN_TRY(add_parts(gpu, sums, err));
     sums.parked = std::vector<firn_sum>();
     *voxels = (float4 *)sums.buffer.data;
     return FIRN_OK;
@@ -84,10 +95,30 @@ firn_status park_sums(Gpu &gpu, Sums &sums, firn_error *err)
 {
     if (!sums.ready)
         return FIRN_OK;
-    FIRN_TRY(add_parked(gpu, sums, err));
+    FIRN_TRY(add_parts(gpu, sums, err));
     sums.parked.resize(firn_volume_voxels(gpu.grid));
     CUDA_TRY(to_host(sums.parked.data(), (const firn_sum *)sums.buffer.data, sums.parked.size()));
     sums.ready = false;
+    sums.inserted = 0;
+    return FIRN_OK;
+}
+
+firn_status restart_sums(Gpu &gpu, Sums &sums, firn_error *err)
+{
+    size_t voxels = firn_volume_voxels(gpu.grid);
+    if (gpu.paths.page || !reserve_spare(gpu, sums.aside, voxels * sizeof(firn_sum))) {
+        FIRN_TRY(park_sums(gpu, sums, err));
+        return need_sums(gpu, sums, err);
+    }
+    sums.aside.held = false;
+    if (!sums.has_aside) {
+        CUDA_TRY(clear((float4 *)sums.aside.data, voxels));
+        sums.inserted_aside = 0;
+    }
+    add_voxels((float4 *)sums.aside.data, (const float4 *)sums.buffer.data, voxels);
+    CUDA_TRY(clear((float4 *)sums.buffer.data, voxels));
+    sums.has_aside = true;
+    sums.inserted_aside += sums.inserted;
     sums.inserted = 0;
     return FIRN_OK;
 }

@@ -16,9 +16,15 @@ firn_status need_sums(Gpu &gpu, Sums &sums, firn_error *err);
 /* Holds the whole sums on the device. */
 firn_status gather_sums(Gpu &gpu, Sums &sums, float4 **voxels, firn_error *err);
 
-/* Adds the device's part to the host's, and leaves the device's buffer not ready. Besides making
- * room, this keeps a long single-precision sum from outgrowing its terms. */
+/* Adds the device's part to the host's, and leaves the device's buffer not ready. */
 firn_status park_sums(Gpu &gpu, Sums &sums, firn_error *err);
+
+/* Moves the content of a held buffer aside or, without room for that, to the host, and zeroes it.
+ * That keeps a long single-precision sum from outgrowing its terms. */
+firn_status restart_sums(Gpu &gpu, Sums &sums, firn_error *err);
+
+/* Adds what was set aside to the buffer. */
+void take_back_sums(Gpu &gpu, Sums &sums);
 
 /* The operations of backend/backend.h and backend/maps.h. */
 firn_status create_reference(Gpu &gpu, firn_reference **out, firn_error *err);

@@ -15,7 +15,7 @@ void release(Gpu &gpu, Buffer &buffer)
     buffer = Buffer();
 }
 
-bool release_idle(Gpu &gpu, Buffer &buffer)
+static bool release_idle(Gpu &gpu, Buffer &buffer)
 {
     if (!buffer.data || buffer.held)
         return false;
@@ -26,7 +26,8 @@ bool release_idle(Gpu &gpu, Buffer &buffer)
 static bool release_something_cheap(Gpu &gpu)
 {
     for (Sums &sums : gpu.sums)
-        if (!sums.ready && release_idle(gpu, sums.buffer))
+        if ((!sums.has_aside && release_idle(gpu, sums.aside)) ||
+            (!sums.ready && release_idle(gpu, sums.buffer)))
             return true;
     if (release_idle(gpu, gpu.cache) || release_idle(gpu, gpu.fine) || release_idle(gpu, gpu.work))
         return true;
@@ -44,6 +45,10 @@ static firn_status make_room(Gpu &gpu, size_t bytes, firn_error *err)
     if (release_something_cheap(gpu) || drop_raw_images(gpu) || drop_entries(gpu))
         return FIRN_OK;
     for (Sums &sums : gpu.sums) {
+        if (sums.has_aside) {
+            take_back_sums(gpu, sums);
+            return FIRN_OK;
+        }
         if (sums.buffer.data && !sums.buffer.held) {
             FIRN_TRY(park_sums(gpu, sums, err));
             release(gpu, sums.buffer);
@@ -76,6 +81,15 @@ firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err)
     return FIRN_OK;
 }
 
+bool reserve_spare(Gpu &gpu, Buffer &buffer, size_t bytes)
+{
+    while (buffer.bytes < bytes && gpu.used - buffer.bytes + bytes > gpu.budget)
+        if (!release_idle(gpu, gpu.cache) && !drop_raw_images(gpu))
+            return false;
+    firn_error ignored;
+    return reserve(gpu, buffer, bytes, &ignored) == FIRN_OK;
+}
+
 void end_holds(Gpu &gpu)
 {
     gpu.work.held = gpu.fine.held = gpu.cache.held = false;
@@ -91,8 +105,10 @@ void release_all(Gpu &gpu)
         release(gpu, *buffer);
     for (Reference &reference : gpu.references)
         release(gpu, reference.buffer);
-    for (Sums &sums : gpu.sums)
+    for (Sums &sums : gpu.sums) {
         release(gpu, sums.buffer);
+        release(gpu, sums.aside);
+    }
     for (std::deque<Buffer> *chain : {&gpu.search_tables, &gpu.batch_tables})
         for (Buffer &block : *chain)
             release(gpu, block);

@@ -90,7 +90,8 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
     return FIRN_OK;
 }
 
-/* What gpu.cache can have without pushing out anything but raw images, or the transforms to come. */
+/* What gpu.cache can have without pushing out anything but raw images, or the transforms to come.
+ */
 static size_t cache_room(const Gpu &gpu)
 {
     size_t taken = gpu.used - gpu.cache.bytes - cached_raw_bytes(gpu) + gpu.budget / 64;

@@ -113,7 +113,6 @@ void close_cache(Gpu &gpu)
     gpu.image_cache = nullptr;
 }
 
-/* Only raw images and slices that are no longer in use give way to it. */
 static bool add_block(Gpu &gpu, Series &series)
 {
     ImageCache &cache = *gpu.image_cache;
@@ -121,14 +120,8 @@ static bool add_block(Gpu &gpu, Series &series)
     size_t count = std::min(std::min(BLOCK_BYTES, room) / series.entry_bytes,
                             gpu.paths.small ? 2 : (size_t)cache.particle_count);
     size_t bytes = count * series.entry_bytes;
-    if (bytes == 0)
-        return false;
-    while (gpu.used + bytes > gpu.budget)
-        if (!release_idle(gpu, gpu.cache) && !drop_raw_images(gpu))
-            return false;
     Buffer block;
-    firn_error ignored;
-    if (reserve(gpu, block, bytes, &ignored) != FIRN_OK)
+    if (bytes == 0 || !reserve_spare(gpu, block, bytes))
         return false;
     series.blocks.push_back(block);
     series.last_used = 0;
@@ -214,7 +207,8 @@ firn_status choose_entries(Gpu &gpu, const firn_search &search, Tables &tables, 
                           ? std::min(series.tube_radius_px, series.mask_radius_px)
                           : series.mask_radius_px;
     cache.slack_px = search.exhaustive ? 0 : MASK_SLACK * narrowest;
-    if (getenv("X_SLACK")) cache.slack_px *= (float)atof(getenv("X_SLACK"));
+    if (getenv("X_SLACK"))
+        cache.slack_px *= (float)atof(getenv("X_SLACK"));
 
     std::vector<int> places(round_up(plane.count, FIRN_PLANE_BLOCK));
     for (int i = 0; i < plane.count; i++)

@@ -34,7 +34,8 @@ firn_status acquire_images(Gpu &gpu, const firn_batch &batch, std::vector<Partic
             image.raw = *next++;
     for (int i = 0; i < batch.count && search.separate_insertion; i++)
         images[i].inserted = *next++;
-    if (getenv("X_COUNT")) gpu.work_done[FIRN_STAGE_PREPARE].products += 1e9 * (double)ids.size();
+    if (getenv("X_COUNT"))
+        gpu.work_done[FIRN_STAGE_PREPARE].products += 1e9 * (double)ids.size();
     return FIRN_OK;
 }
 
@@ -107,7 +108,8 @@ static __global__ void __launch_bounds__(512, 2) pack_pixels(Plan plan, Chunk ch
         residuals[j] = power[j];
     if (threadIdx.x == 0) {
         Progress &progress = chunk.progress[index];
-        progress.constant = plane.correlation ? intensity * intensity * progress.constant : constant;
+        progress.constant =
+            plane.correlation ? intensity * intensity * progress.constant : constant;
         progress.operand_scale = ldexpf(1, OPERAND_EXPONENT - exponent);
     }
 }

@@ -116,8 +116,8 @@ static firn_status read_and_send(const Gpu &gpu, size_t reader, const Delivery &
         for (size_t i = 0, length; i < count; i += length) {
             length = adjacent_run(transfers + i, count - i, bytes);
             if (transfers[i].destination)
-                CUDA_TRY(cudaMemcpyAsync(transfers[i].destination, buffer + i * bytes, length * bytes, cudaMemcpyHostToDevice,
-                                         stream));
+                CUDA_TRY(cudaMemcpyAsync(transfers[i].destination, buffer + i * bytes,
+                                         length * bytes, cudaMemcpyHostToDevice, stream));
         }
     }
     for (cudaStream_t stream : store.readers[reader].streams)

@@ -97,8 +97,9 @@ static __global__ void __launch_bounds__(THREADS)
     ShiftedImage<Pixel> image(source.raw, particle, box), inserted(source.inserted, particle, box);
     firn_shift axis = particle.axis;
     float intensity = source.entry ? 1 : particle.intensity;
-    float background =
-        fresh.background_weight > 0 ? intensity * fresh.background_sum / fresh.background_weight : 0;
+    float background = fresh.background_weight > 0
+                           ? intensity * fresh.background_sum / fresh.background_weight
+                           : 0;
     float *__restrict__ masked = chunk.real_images + (size_t)blockIdx.y * box * box;
     float *__restrict__ unmasked = masked + (size_t)batch * box * box;
 

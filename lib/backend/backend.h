@@ -97,6 +97,7 @@ struct firn_device {
     firn_device *map_device;
     char description[160]; /* for the log */
     int batch_size;        /* particles a call at which it runs well; set by configure */
+    bool off_host;         /* expect leaves the host's other threads free */
     int busy_threads;      /* of the host, that it keeps reading images between a search's calls */
 };
 

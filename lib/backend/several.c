@@ -465,6 +465,7 @@ firn_status firn_several_open(firn_device *const *devices, int count, firn_devic
         return FIRN_NO_MEMORY;
     }
     self->device = (firn_device){.backend = &backend,
+                                 .off_host = devices[0]->off_host,
                                  .map_operations = devices[0]->map_operations,
                                  .map_device = devices[0]->map_device};
     self->count = count;

@@ -8,150 +8,279 @@
 #include "base/alloc.h"
 #include "engine/particle.h"
 
-/* For a batch up to this size, threads cost more than they save. */
-enum { SMALL_BATCH = 32 };
+/* A thread takes at least this many particles at a time; for fewer, it costs more than it saves. */
+enum { SMALL_BATCH = 32, MOST_PARTS = 128 };
 
-/* One thread's part of a batch. */
+/* A run of a batch, which one thread describes. */
 typedef struct {
     firn_candidate_list candidates;
     firn_status status;
     firn_error err;
 } batch_part;
 
-/* Arrays are by particle. */
-struct firn_batch_work {
+/* What the device is told. Arrays are by particle. */
+typedef struct {
+    int64_t count; /* 0 unless it is complete */
     firn_batch_particle *particles;
     float *shift_prior; /* [particle][firn_shift_prior_count] */
+    firn_candidate_list candidates;
+} description;
+
+struct firn_batch_work {
+    firn_device *device;
+    int64_t capacity;
+    int prior_count, shell_count;
+    char *shared; /* from the device; has the arrays that travel */
+    description now, next;
     firn_posterior *posteriors;
     float *residuals; /* [particle][shell] */
     firn_totals *totals;
-    firn_candidate_list candidates;
-    batch_part *parts;
-    int thread_count;
+    double *shell_sums;
+    batch_part parts[MOST_PARTS];
 };
 
-firn_status firn_batch_work_create(int64_t capacity, int prior_count, int shell_count,
-                                   firn_batch_work **out, firn_error *err)
+/* With base NULL it only measures. */
+static void *cut_array(char *base, size_t *used, int64_t count, size_t item_bytes)
 {
-    firn_batch_work *work = NULL;
-    *out = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(work, 1, err));
-    work->thread_count = omp_get_max_threads();
-    if (FIRN_ALLOCATE(work->particles, capacity, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->shift_prior, capacity * prior_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->posteriors, capacity, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->residuals, capacity * shell_count, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->totals, capacity, err) != FIRN_OK ||
-        FIRN_ALLOCATE(work->parts, work->thread_count, err) != FIRN_OK) {
-        firn_batch_work_free(work);
-        return FIRN_NO_MEMORY;
+    size_t start = *used;
+    *used += ((size_t)count * item_bytes + 63) / 64 * 64;
+    return base ? base + start : NULL;
+}
+
+static size_t cut_arrays(firn_batch_work *work, char *base)
+{
+    size_t used = 0;
+    for (int i = 0; i < (work->device->off_host ? 2 : 1); i++) {
+        description *d = i == 0 ? &work->now : &work->next;
+        d->particles = cut_array(base, &used, work->capacity, sizeof *d->particles);
+        d->shift_prior = cut_array(base, &used, work->capacity * work->prior_count, sizeof(float));
     }
-    *out = work;
-    return FIRN_OK;
+    work->posteriors = cut_array(base, &used, work->capacity, sizeof *work->posteriors);
+    work->residuals = cut_array(base, &used, work->capacity * work->shell_count, sizeof(float));
+    return used;
+}
+
+static firn_status allocate_arrays(firn_batch_work *work, firn_error *err)
+{
+    work->shared = work->device->backend->host_allocate(work->device, cut_arrays(work, NULL));
+    if (!work->shared)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a batch of particles");
+    cut_arrays(work, work->shared);
+    FIRN_TRY(FIRN_ALLOCATE(work->totals, work->capacity, err));
+    return FIRN_ALLOCATE(work->shell_sums, work->shell_count, err);
+}
+
+firn_status firn_batch_work_begin(firn_device *device, const firn_search_plan *plan,
+                                  firn_batch_work **work, firn_error *err)
+{
+    const firn_model_shape *shape = &plan->model->shape;
+    int prior_count = firn_shift_prior_count(plan->step, shape);
+    if (*work && (*work)->prior_count >= prior_count) {
+        (*work)->next.count = 0;
+        return FIRN_OK;
+    }
+    firn_batch_work_free(*work);
+    *work = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(*work, 1, err));
+    (*work)->device = device;
+    (*work)->capacity = (int64_t)fmin(device->batch_size, (double)shape->particle_count);
+    (*work)->prior_count = prior_count;
+    (*work)->shell_count = plan->data->largest_shell_count;
+    firn_status status = allocate_arrays(*work, err);
+    if (status != FIRN_OK) {
+        firn_batch_work_free(*work);
+        *work = NULL;
+    }
+    return status;
 }
 
 void firn_batch_work_free(firn_batch_work *work)
 {
     if (!work)
         return;
-    for (int i = 0; work->parts && i < work->thread_count; i++)
+    for (int i = 0; i < MOST_PARTS; i++)
         firn_candidate_list_release(&work->parts[i].candidates);
-    firn_candidate_list_release(&work->candidates);
-    free(work->parts);
-    free(work->particles);
-    free(work->shift_prior);
-    free(work->posteriors);
-    free(work->residuals);
+    firn_candidate_list_release(&work->now.candidates);
+    firn_candidate_list_release(&work->next.candidates);
+    if (work->shared)
+        work->device->backend->host_release(work->device, work->shared);
     free(work->totals);
+    free(work->shell_sums);
     free(work);
 }
 
 /* ---- To the device ---- */
 
-static int64_t part_start(int64_t count, int part, int part_count)
+static int count_parts(int64_t count)
 {
-    return count * part / part_count;
+    int64_t parts = (count + SMALL_BATCH - 1) / SMALL_BATCH;
+    return parts < MOST_PARTS ? (int)parts : MOST_PARTS;
 }
 
-/* Makes one list of the parts' candidates. */
-static firn_status join_parts(firn_batch_work *work, int64_t count, int part_count, firn_error *err)
+static int64_t part_start(int64_t count, int part)
 {
-    firn_candidate_list *all = &work->candidates;
-    all->count = 0;
-    for (int p = 0; p < part_count; p++) {
-        const batch_part *part = &work->parts[p];
-        if (part->status != FIRN_OK) {
-            *err = part->err;
-            return part->status;
-        }
-        if (part->candidates.count == 0)
-            continue;
-        if (all->count + part->candidates.count > all->capacity) {
-            int64_t capacity = all->count + (part_count - p + 1) * part->candidates.count;
-            FIRN_TRY(FIRN_RESIZE(all->items, capacity, err));
-            all->capacity = capacity;
-        }
-        memcpy(all->items + all->count, part->candidates.items,
-               (size_t)part->candidates.count * sizeof *all->items);
-        for (int64_t i = part_start(count, p, part_count); i < part_start(count, p + 1, part_count);
-             i++) {
-            work->particles[i].first_direction += all->count;
-            work->particles[i].first_psi += all->count;
-        }
-        all->count += part->candidates.count;
+    return count * part / count_parts(count);
+}
+
+/* Every thread of a parallel region calls it. */
+static void describe_parts(batch_part *parts, const firn_search_plan *plan, firn_id_list list,
+                           description *d)
+{
+    int prior_count = firn_shift_prior_count(plan->step, &plan->model->shape);
+#pragma omp for schedule(dynamic) nowait
+    for (int p = 0; p < count_parts(list.count); p++) {
+        batch_part *part = &parts[p];
+        int64_t end = part_start(list.count, p + 1);
+        part->candidates.count = 0;
+        part->status = FIRN_OK;
+        for (int64_t i = part_start(list.count, p); i < end && !part->status; i++)
+            part->status = firn_particle_describe(plan, list.ids[i], &d->particles[i],
+                                                  d->shift_prior + i * prior_count,
+                                                  &part->candidates, &part->err);
     }
+}
+
+/* Completes a description, with one list of the parts' candidates. */
+static firn_status join_parts(const batch_part *parts, int64_t count, description *d,
+                              firn_error *err)
+{
+    firn_candidate_list *all = &d->candidates;
+    int64_t total = 0;
+    d->count = all->count = 0;
+    for (int p = 0; p < count_parts(count); p++) {
+        if (parts[p].status != FIRN_OK) {
+            *err = parts[p].err;
+            return parts[p].status;
+        }
+        total += parts[p].candidates.count;
+    }
+    if (total > all->capacity) {
+        FIRN_TRY(FIRN_RESIZE(all->items, total + total / 8, err));
+        all->capacity = total + total / 8;
+    }
+    for (int p = 0; p < count_parts(count); p++) {
+        const firn_candidate_list *own = &parts[p].candidates;
+        if (own->count == 0)
+            continue;
+        memcpy(all->items + all->count, own->items, (size_t)own->count * sizeof *all->items);
+        for (int64_t i = part_start(count, p), end = part_start(count, p + 1); i < end; i++) {
+            d->particles[i].first_direction += all->count;
+            d->particles[i].first_psi += all->count;
+        }
+        all->count += own->count;
+    }
+    d->count = count;
     return FIRN_OK;
+}
+
+static bool describes(const description *d, firn_id_list list)
+{
+    for (int64_t i = 0; i < d->count && i < list.count; i++)
+        if (d->particles[i].id != list.ids[i])
+            return false;
+    return d->count >= list.count;
 }
 
 static firn_status describe_batch(firn_batch_work *work, const firn_search_plan *plan,
                                   firn_id_list list, firn_error *err)
 {
-    int part_count = list.count > SMALL_BATCH ? work->thread_count : 1;
-    int prior_count = firn_shift_prior_count(plan->step, &plan->model->shape);
-#pragma omp parallel for if (part_count > 1)
-    for (int p = 0; p < part_count; p++) {
-        batch_part *part = &work->parts[p];
-        int64_t end = part_start(list.count, p + 1, part_count);
-        part->candidates.count = 0;
-        part->status = FIRN_OK;
-        for (int64_t i = part_start(list.count, p, part_count); i < end && !part->status; i++)
-            part->status = firn_particle_describe(plan, list.ids[i], &work->particles[i],
-                                                  work->shift_prior + i * prior_count,
-                                                  &part->candidates, &part->err);
+    if (describes(&work->next, list)) {
+        description spent = work->now;
+        work->now = work->next;
+        work->next = spent;
+        return FIRN_OK;
     }
-    return join_parts(work, list.count, part_count, err);
+#pragma omp parallel if (list.count > SMALL_BATCH)
+    describe_parts(work->parts, plan, list, &work->now);
+    return join_parts(work->parts, list.count, &work->now, err);
+}
+
+/* The threads that a device leaves free describe the upcoming particles meanwhile. */
+static firn_status search_batch(firn_batch_work *work, const firn_search_plan *plan,
+                                firn_portion portion, firn_error *err)
+{
+    firn_device *device = work->device;
+    firn_batch batch = {.count = (int)portion.batch.count,
+                        .particles = work->now.particles,
+                        .shift_prior = work->now.shift_prior,
+                        .candidate_count = work->now.candidates.count,
+                        .candidates = work->now.candidates.items,
+                        .upcoming_count = (int)portion.upcoming.count,
+                        .upcoming = portion.upcoming.ids};
+    work->next.count = 0;
+    if (!device->off_host || portion.upcoming.count == 0)
+        return device->backend->expect(device, &batch, work->posteriors, work->residuals, err);
+    firn_status status = FIRN_OK;
+#pragma omp parallel
+    {
+        if (omp_get_thread_num() == 0)
+            status =
+                device->backend->expect(device, &batch, work->posteriors, work->residuals, err);
+        describe_parts(work->parts, plan, portion.upcoming, &work->next);
+    }
+    return status == FIRN_OK ? join_parts(work->parts, portion.upcoming.count, &work->next, err)
+                             : status;
 }
 
 /* ---- From the device ---- */
 
-static firn_status check_posteriors(const firn_batch_work *work, const firn_search_plan *plan,
-                                    int64_t count, firn_error *err)
+static bool is_sound(const firn_posterior *p, const float *residuals, int shell_count)
 {
-    const firn_particles *particles = plan->data->particles;
+    double all = p->log_evidence + p->best_weight + p->total_weight + p->shift_squared +
+                 p->scale_cross + p->scale_power;
+#pragma omp simd reduction(+ : all)
+    for (int j = 0; j < shell_count; j++)
+        all += residuals[j];
+    return isfinite(all) && p->total_weight > 0;
+}
+
+static firn_status assign_batch(firn_batch_work *work, const firn_search_plan *plan, int64_t count,
+                                firn_error *err)
+{
+    int64_t unsound = count;
+#pragma omp parallel for reduction(min : unsound) if (count > SMALL_BATCH)
     for (int64_t i = 0; i < count; i++) {
-        const firn_posterior *p = &work->posteriors[i];
-        int64_t id = work->particles[i].id;
-        double all = p->log_evidence + p->best_weight + p->total_weight + p->shift_squared +
-                     p->scale_cross + p->scale_power;
-        for (int j = 0; j < plan->shell_count; j++)
-            all += work->residuals[i * plan->shell_count + j];
-        if (!isfinite(all) || p->total_weight <= 0)
-            return firn_fail(err, FIRN_NUMERIC_ERROR,
-                             "'%s' line %" PRId64 ": the probabilities of image %" PRId32
-                             "@%s are not finite; check that image and its row, and that the "
-                             "reference has the grey scale of the data or --firstiter_cc is given",
-                             particles->path, particles->line[id], particles->image_index[id] + 1,
-                             particles->stack_names[particles->stack[id]]);
+        const float *residuals = work->residuals + i * plan->shell_count;
+        if (is_sound(&work->posteriors[i], residuals, plan->shell_count))
+            work->totals[i] = firn_particle_assign(plan, &work->now.particles[i],
+                                                   &work->posteriors[i], residuals);
+        else if (i < unsound)
+            unsound = i;
     }
-    return FIRN_OK;
+    if (unsound == count)
+        return FIRN_OK;
+    const firn_particles *particles = plan->data->particles;
+    int64_t id = work->now.particles[unsound].id;
+    return firn_fail(err, FIRN_NUMERIC_ERROR,
+                     "'%s' line %" PRId64 ": the probabilities of image %" PRId32
+                     "@%s are not finite; check that image and its row, and that the "
+                     "reference has the grey scale of the data or --firstiter_cc is given",
+                     particles->path, particles->line[id], particles->image_index[id] + 1,
+                     particles->stack_names[particles->stack[id]]);
+}
+
+/* Adds the residuals of the particles from first to end, exclusive, to the model's shells. */
+static void add_shells(const firn_batch_work *work, const firn_search_plan *plan, int64_t first,
+                       int64_t end, double *model_sums)
+{
+    int shells = plan->modelled_shell_count;
+    double *restrict sums = memset(work->shell_sums, 0, (size_t)shells * sizeof *sums);
+    for (int64_t i = first; i < end; i++) {
+        const float *residuals = work->residuals + i * plan->shell_count;
+#pragma omp simd
+        for (int j = 0; j < shells; j++)
+            sums[j] += residuals[j];
+    }
+    for (int j = 0; j < shells; j++)
+        model_sums[plan->model_shell[j]] += sums[j];
 }
 
 static void add_to_sums(const firn_batch_work *work, const firn_search_plan *plan, int64_t count,
                         firn_statistics *sums)
 {
     int64_t shells = plan->model->shape.shell_count;
-    for (int64_t i = 0; i < count; i++) {
-        const firn_batch_particle *particle = &work->particles[i];
+    for (int64_t i = 0, first_of_group = 0; i < count; i++) {
+        const firn_batch_particle *particle = &work->now.particles[i];
         const firn_posterior *posterior = &work->posteriors[i];
         int scale_group = plan->data->particles->scale_group[particle->id];
         firn_totals_add(sums->totals, &work->totals[i]);
@@ -163,9 +292,11 @@ static void add_to_sums(const firn_batch_work *work, const firn_search_plan *pla
         sums->optics_weight[particle->group] += posterior->total_weight;
         sums->scale_cross[scale_group] += posterior->scale_cross;
         sums->scale_power[scale_group] += posterior->scale_power;
-        for (int j = 0; j < plan->modelled_shell_count; j++)
-            sums->residual[particle->group * shells + plan->model_shell[j]] +=
-                work->residuals[i * plan->shell_count + j];
+        if (i + 1 == count || particle[1].group != particle->group) {
+            add_shells(work, plan, first_of_group, i + 1,
+                       sums->residual + particle->group * shells);
+            first_of_group = i + 1;
+        }
     }
 }
 
@@ -191,34 +322,19 @@ static void add_transfers(firn_batch_work *work, const firn_search_plan *plan, i
     int shells = plan->shell_count;
 #pragma omp parallel for
     for (int64_t i = 0; i < count; i++)
-        sum_transfer(&plan->search.imaging, &work->particles[i], shells,
+        sum_transfer(&plan->search.imaging, &work->now.particles[i], shells,
                      work->residuals + i * shells);
-    for (int64_t i = 0; i < count; i++)
-        for (int j = 0; j < plan->modelled_shell_count; j++)
-            sums->transfer[plan->model_shell[j]] += work->residuals[i * shells + j];
+    add_shells(work, plan, 0, count, sums->transfer);
 }
 
-firn_status firn_batch_expect(firn_device *device, firn_batch_work *work,
-                              const firn_search_plan *plan, firn_portion portion,
-                              firn_statistics *sums, firn_error *err)
+firn_status firn_batch_expect(firn_batch_work *work, const firn_search_plan *plan,
+                              firn_portion portion, firn_statistics *sums, firn_error *err)
 {
-    int64_t count = portion.batch.count, shells = plan->shell_count;
-    assert(count <= device->batch_size);
+    int64_t count = portion.batch.count;
+    assert(count <= work->capacity && portion.upcoming.count <= work->capacity);
     FIRN_TRY(describe_batch(work, plan, portion.batch, err));
-    firn_batch batch = {.count = (int)count,
-                        .particles = work->particles,
-                        .shift_prior = work->shift_prior,
-                        .candidate_count = work->candidates.count,
-                        .candidates = work->candidates.items,
-                        .upcoming_count = (int)portion.upcoming.count,
-                        .upcoming = portion.upcoming.ids};
-    FIRN_TRY(device->backend->expect(device, &batch, work->posteriors, work->residuals, err));
-    FIRN_TRY(check_posteriors(work, plan, count, err));
-
-#pragma omp parallel for if (count > SMALL_BATCH)
-    for (int64_t i = 0; i < count; i++)
-        work->totals[i] = firn_particle_assign(plan, &work->particles[i], &work->posteriors[i],
-                                               work->residuals + i * shells);
+    FIRN_TRY(search_batch(work, plan, portion, err));
+    FIRN_TRY(assign_batch(work, plan, count, err));
     add_to_sums(work, plan, count, sums);
     if (plan->data->premultiplied && plan->model->shape.half_count == 1)
         add_transfers(work, plan, count, sums);

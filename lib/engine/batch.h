@@ -9,18 +9,18 @@
 
 typedef struct firn_batch_work firn_batch_work;
 
-/* For batches of up to `capacity` particles, each with so many priors on shifts and shells.
- * The caller owns *out, NULL on failure. */
-FIRN_NODISCARD firn_status firn_batch_work_create(int64_t capacity, int prior_count,
-                                                  int shell_count, firn_batch_work **out,
-                                                  firn_error *err);
+/* Readies *work, which is NULL at first, for a search on the device, which is always the same.
+ * Memory that a device reads fast is slow to get, so the caller keeps *work until it closes the
+ * device. */
+FIRN_NODISCARD firn_status firn_batch_work_begin(firn_device *device, const firn_search_plan *plan,
+                                                 firn_batch_work **work, firn_error *err);
 
 void firn_batch_work_free(firn_batch_work *work); /* accepts NULL */
 
 /* Has the device search these particles, replaces their assignments in the model, and adds to
  * sums. A posterior that is not finite is an error that names the particle. */
-FIRN_NODISCARD firn_status firn_batch_expect(firn_device *device, firn_batch_work *work,
-                                             const firn_search_plan *plan, firn_portion portion,
-                                             firn_statistics *sums, firn_error *err);
+FIRN_NODISCARD firn_status firn_batch_expect(firn_batch_work *work, const firn_search_plan *plan,
+                                             firn_portion portion, firn_statistics *sums,
+                                             firn_error *err);
 
 #endif

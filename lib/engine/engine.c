@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "engine/batch.h"
 #include "engine/sampling.h"
 #include "engine/schedule.h"
 
@@ -215,6 +216,7 @@ void firn_engine_release(firn_engine *engine)
             engine->methods[i].table->release(engine->methods[i].self);
         free(engine->methods[i].self);
     }
+    firn_batch_work_free(engine->batch_work);
     firn_dispatch_free(engine->dispatch);
     firn_particle_queue_free(engine->queue);
     firn_map_store_free(engine->maps);

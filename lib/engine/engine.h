@@ -71,6 +71,7 @@ struct firn_engine {
     firn_reduction *reduction;
     firn_particle_queue *queue;
     firn_dispatch *dispatch;
+    struct firn_batch_work *batch_work;
 
     firn_ledger ledger;
     double clock_s; /* up to here the time is in the ledger */

@@ -7,8 +7,7 @@
 #include "engine/schedule.h"
 
 /* The search is begun with the first batch, so a worker that gets none has no cost. */
-static firn_status search_run(firn_engine *engine, firn_iteration *step, firn_batch_work *work,
-                              int run, firn_error *err)
+static firn_status search_run(firn_engine *engine, firn_iteration *step, int run, firn_error *err)
 {
     const firn_backend *backend = engine->device->backend;
     firn_portion portion = firn_dispatch_next(engine->dispatch, run);
@@ -19,11 +18,13 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, firn_ba
     firn_status status = firn_search_plan_make(engine, step, run, &plan, err);
     firn_statistics *sums = &step->sums[plan.half];
     if (status == FIRN_OK)
+        status = firn_batch_work_begin(engine->device, &plan, &engine->batch_work, err);
+    if (status == FIRN_OK)
         status = backend->begin_search(engine->device, &plan.search, err);
     while (status == FIRN_OK && portion.batch.count > 0) {
         int spare_threads = engine->options.thread_count - engine->device->busy_threads;
         omp_set_num_threads(spare_threads > 1 ? spare_threads : 1);
-        status = firn_batch_expect(engine->device, work, &plan, portion, sums, err);
+        status = firn_batch_expect(engine->batch_work, &plan, portion, sums, err);
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);
         if (status == FIRN_OK)
@@ -39,17 +40,13 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, firn_ba
 
 static firn_status search_runs(firn_engine *engine, firn_iteration *step, firn_error *err)
 {
-    firn_batch_work *work = NULL;
-    firn_status status = firn_batch_work_create(engine->device->batch_size,
-                                                firn_shift_prior_count(step, &engine->model->shape),
-                                                engine->data.largest_shell_count, &work, err);
+    firn_status status = FIRN_OK;
     for (int run = 0; status == FIRN_OK && run < firn_particle_queue_run_count(engine->queue);
          run++)
         if (firn_particle_queue_run_size(engine->queue, run) > 0)
-            status = search_run(engine, step, work, run, err);
+            status = search_run(engine, step, run, err);
     omp_set_num_threads(engine->options.thread_count);
     firn_dispatch_leave(engine->dispatch, status != FIRN_OK);
-    firn_batch_work_free(work);
     return status;
 }
 

@@ -40,7 +40,7 @@ typedef struct {
     bool fraction, class_prior, separate_insertion, insert_residual;
     bool shift_prior_by_class, class_shift_sums;
     bool float16; /* images are rounded to 16 bits, and offered so */
-    bool planar; /* with an in-plane grid; the references are the maps' projections along z */
+    bool planar;  /* with an in-plane grid; the references are the maps' projections along z */
     bool zero_centre, axial_gain; /* the parts of a reference filter */
 } recipe;
 
