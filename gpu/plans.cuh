@@ -16,7 +16,8 @@ inline int line_batch(int length)
 /* Particles whose images are transformed together. */
 inline int image_batch(int box_px)
 {
-    return std::clamp((8 << 20) / (box_px * box_px), 1, 128);
+    static int mega = getenv("X_BATCH") ? atoi(getenv("X_BATCH")) : 8;
+    return std::clamp((mega << 20) / (box_px * box_px), 1, 128);
 }
 
 /* All are unnormalised. direction is CUFFT_FORWARD or CUFFT_INVERSE. */

@@ -157,14 +157,15 @@ static Series &series_of(ImageCache &cache, const firn_search &search)
     return series;
 }
 
-/* Few classifications go beyond half of Nyquist, and a refinement then needs two more radii at
- * most. Where not all particles would fit, the room to grow shrinks. */
+/* A refinement is sure to reach its largest size, and few classifications go beyond half of
+ * Nyquist. Where not all particles would fit, the room to grow shrinks. */
 static int choose_radius(const Gpu &gpu, int box, int needed)
 {
     double bytes_each = (double)most_bytes(gpu) / (double)gpu.image_cache->particle_count;
     int fitting = (int)sqrt(bytes_each / sizeof(CachedPixel) / (FIRN_PI / 2)) - 2;
-    int radius = std::max(std::min(std::max(box / 4, 3 * needed / 2), fitting), 9 * needed / 8);
-    return std::min(radius, box / 2);
+    int sure = (int)((int64_t)gpu.job.largest_size * box / gpu.job.box_px / 2);
+    int wanted = std::max({sure, box / 4, 3 * needed / 2});
+    return std::min(std::max(std::min(wanted, fitting), 9 * needed / 8), box / 2);
 }
 
 static void lay_out(Series &series, int radius)

@@ -11,7 +11,7 @@
 #define FIRN_BACKEND_BACKEND_H
 
 #include "backend/search.h"
-#include "io/image_source.h"
+#include "io/images/source.h"
 #include "volume/masking.h"
 #include "volume/volume_math.h"
 
@@ -28,16 +28,14 @@ typedef struct {
     int64_t particle_count;          /* ids run from 0 to this, exclusive */
     firn_image_source images;
     /* References are images, on planar grids. The caller then transforms and reconstructs them, and
-     * of the operations on volumes uses only set_planar_reference, read_sums and write_sums. */
-    bool planar;
+     * of the operations on volumes uses only set_planar_reference, read_sums and add_to_sums. */
+    bool is_2d;
 } firn_job_shape;
 
 /* The grid of references and sums at a current size. */
 static inline firn_volume_grid firn_job_grid(const firn_job_shape *job, int current_size)
 {
-    firn_volume_grid grid = firn_volume_grid_for(job->box_px, job->padding, current_size);
-    grid.planar = job->planar;
-    return grid;
+    return firn_volume_grid_in(job->is_2d ? 2 : 3, job->box_px, job->padding, current_size);
 }
 
 /* Work done since the last call of take_work, for the log. */
@@ -56,6 +54,16 @@ typedef struct {
     double pixels_fetched, pixels_scattered; /* interpolated from, and spread into, a volume */
     double bytes;                            /* of images, scores, cached slices and 2D sums */
 } firn_work;
+
+/* Adds more, with its seconds times time_share. */
+static inline void firn_work_add(firn_work *sum, firn_work more, double time_share)
+{
+    sum->seconds += more.seconds * time_share;
+    sum->products += more.products;
+    sum->pixels_fetched += more.pixels_fetched;
+    sum->pixels_scattered += more.pixels_scattered;
+    sum->bytes += more.bytes;
+}
 
 /* In bytes, with the job at some current size. */
 typedef struct {
@@ -165,11 +173,9 @@ struct firn_backend {
     void (*clear_sums)(firn_device *device, firn_sums *sums);
 
     /* Move a run of voxels between the device and the host. Every backend uses the layout of
-     * firn_volume_index. write_sums overwrites. */
+     * firn_volume_index. */
     firn_status (*read_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                              firn_sum *voxels, firn_error *err);
-    firn_status (*write_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
-                              const firn_sum *voxels, firn_error *err);
     firn_status (*add_to_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                                const firn_sum *voxels, firn_error *err);
 

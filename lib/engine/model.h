@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "geometry/grid.h"
+#include "io/mrc_origin.h"
 #include "volume/volume_math.h"
 
 /* Stands for an accuracy or a change that has not been measured. */
@@ -102,7 +103,8 @@ typedef struct {
     double diameter_angstrom; /* of the particles' mask, with the default filled in */
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
-    int dimensions; /* of the references: 2 or 3 */
+    int dimensions;         /* of the references: 2 or 3 */
+    firn_map_origin origin; /* for the headers of its maps */
 } firn_model_shape;
 
 static inline bool firn_shape_is_2d(const firn_model_shape *shape)

@@ -8,13 +8,14 @@
 
 typedef struct {
     int class_count;
-    int reference_count; /* class_count, or 1 where the classes are to be split from one map */
+    int reference_count; /* class_count; 1 to split the classes from one map; 2 for half maps */
     bool from_one_map;   /* they are; this outlasts a checkpoint from before the split */
     bool planar;         /* references and masks are images */
     float **references;  /* zeros where the job makes up its own */
     float *solvent_mask; /* NULL for the sphere */
     bool mask_adjusted;  /* it was resampled or clipped */
     float *second_mask, *lowpass_mask; /* NULL for none */
+    firn_map_origin origin; /* of the first reference, on the model's grid; only the leader's */
 } firn_input_maps;
 
 /* *maps starts as {0}, and is released also after a failure. */

@@ -1,6 +1,9 @@
 #include "volume/map_file.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/math.h"
 
@@ -12,6 +15,13 @@ firn_map_grid firn_map_file_grid(const char *path, const firn_mrc *mrc, firn_map
                          wanted.pixel_angstrom);
     bool same = own <= 0 || fabs(own - wanted.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM;
     return (firn_map_grid){mrc->nx, same ? wanted.pixel_angstrom : own};
+}
+
+firn_map_origin firn_map_file_origin(firn_map_origin origin, firn_map_grid from, firn_map_grid to)
+{
+    firn_map_frame frame = firn_cube_frame(from.box_px, from.pixel_angstrom, origin);
+    return firn_origin_resized(&frame, (const int[3]){to.box_px, to.box_px, to.box_px},
+                               to.pixel_angstrom);
 }
 
 static firn_status resample_image(const float *image, firn_map_grid from, firn_map_grid to,
@@ -65,4 +75,15 @@ firn_status firn_map_file_read(const char *path, bool planar, bool allow_zero, f
     if (status != FIRN_OK)
         firn_mrc_free(out);
     return status;
+}
+
+char *firn_name_other_half(char *path)
+{
+    char *digit = NULL;
+    for (char *at = path + firn_path_folder_length(path); (at = strstr(at, "half")); at++)
+        if (at[4] == '1' || at[4] == '2')
+            digit = at + 4;
+    if (digit)
+        *digit = *digit == '1' ? '2' : '1';
+    return digit;
 }

@@ -92,11 +92,9 @@ static void add_values(const void *context, int y, int z, int count, double *bin
     const firn_complex *row = row_of(t->first, y, z);
     for (int x = 0; x < count; x++) {
         double *bin = bins + 2 * shell_at(x, y, z);
-        double mates = t->kind == FIRN_MEAN_REAL_PART && x > 0 ? 2 : 1;
-        bin[0] += t->kind == FIRN_MEAN_POWER       ? firn_power_of(row[x])
-                  : t->kind == FIRN_MEAN_AMPLITUDE ? sqrt(firn_power_of(row[x]))
-                                                   : mates * row[x].re;
-        bin[1] += mates;
+        double power = firn_power_of(row[x]);
+        bin[0] += t->kind == FIRN_MEAN_POWER ? power : sqrt(power);
+        bin[1]++;
     }
 }
 
@@ -113,11 +111,4 @@ void firn_fourier_power(const firn_fourier *fourier, double *power)
     firn_fourier_shell_means(fourier, FIRN_MEAN_POWER, fourier->box_px / 2 + 1, power);
     for (int j = 0; j <= fourier->box_px / 2; j++)
         power[j] /= 2 * pow(fourier->box_px, 4);
-}
-
-void firn_fourier_radial_mean(const firn_fourier *fourier, int shell_count, double *mean)
-{
-    firn_fourier_shell_means(fourier, FIRN_MEAN_REAL_PART, shell_count, mean);
-    for (int j = 0; j < shell_count; j++)
-        mean[j] /= pow(fourier->box_px, 2);
 }

@@ -44,7 +44,6 @@ void firn_fourier_correlate(const firn_fourier *a, const firn_fourier *b, int la
 typedef enum {
     FIRN_MEAN_AMPLITUDE,
     FIRN_MEAN_POWER,
-    FIRN_MEAN_REAL_PART, /* over the whole transform, with the Friedel mates */
 } firn_shell_mean;
 
 void firn_fourier_shell_means(const firn_fourier *fourier, firn_shell_mean kind, int shell_count,
@@ -54,8 +53,5 @@ void firn_fourier_shell_means(const firn_fourier *fourier, firn_shell_mean kind,
 
 /* Half the mean power, in each of box / 2 + 1 shells. */
 void firn_fourier_power(const firn_fourier *fourier, double *power);
-
-/* The transform of the rotational average. shell_count is at most (box + 1) / 2. */
-void firn_fourier_radial_mean(const firn_fourier *fourier, int shell_count, double *mean);
 
 #endif

@@ -9,14 +9,15 @@
 
 #include "backend/backend.h"
 #include "engine/model.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "job/output/live_page.h"
 #include "job/settings/settings.h"
 
 typedef struct firn_output firn_output;
 
-/* Borrows settings and particles, which must not change, until closed. The caller closes *out,
- * which is NULL on failure. */
+/* For a job whose inputs have passed their checks: moves the files of earlier jobs aside. Borrows
+ * settings and particles, which must not change, until closed. The caller closes *out, which is
+ * NULL on failure. */
 FIRN_NODISCARD firn_status firn_output_open(const firn_settings *settings,
                                             const firn_particles *particles, firn_output **out,
                                             firn_error *err);

@@ -9,7 +9,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "engine/model.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
+#include "job/checkpoint/inputs.h"
 #include "job/settings/settings.h"
 
 typedef enum {
@@ -44,6 +45,7 @@ typedef struct {
     const firn_model *model;
     firn_direction_text *directions; /* changed by the writer of the sampling file alone */
     bool flush;                      /* wait until the files are on the disk */
+    const firn_input_files *inputs;
 } firn_output_set;
 
 /* A root that has passed firn_root_claim_take fits, with any ending. */

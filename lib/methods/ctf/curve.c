@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "methods/ctf/micrograph.h"
+#include "methods/ctf/pass.h"
 
 enum { MOST_REACH = 200, MOST_POINTS = 2 * MOST_REACH + 1, SPREAD_COUNT = 50 };
 
-/* The evidence, in cost, on which a whole micrograph is taken to be off. */
-#define OFFSET_EVIDENCE 4
+/* Of the particles' signal strengths about their mean, from ice, damage and errors of pose. */
+#define SCALE_DEVIATION 0.2
 
 /* Point j is a change of (j - reach) steps. */
 typedef struct {
@@ -31,10 +32,11 @@ static curve flat_curve(const firn_observer *o)
     return (curve){.reach = reach, .count = 2 * reach + 1, .step_angstrom = range / reach};
 }
 
-/* The factors of cos(u d), sin(u d), cos(2 u d) and sin(2 u d). */
-static void sum_rings(const firn_micrograph *m, firn_products products, float (*rings)[4])
+/* The factors of cos(u d), sin(u d), cos(2 u d) and sin(2 u d). Gives the constant term. */
+static double sum_rings(const firn_micrograph *m, firn_products products, float (*rings)[4])
 {
     const firn_observer *o = m->observer;
+    double constant = 0;
     memset(rings, 0, (size_t)o->ring_count * sizeof *rings);
     for (int i = 0; i < o->count; i++) {
         float c = o->sine[i], d = o->cosine[i], *ring = rings[o->ring[i]];
@@ -44,7 +46,19 @@ static void sum_rings(const firn_micrograph *m, firn_products products, float (*
         ring[1] -= a * d;
         ring[2] += 0.25f * b * (c * c - d * d);
         ring[3] += 0.5f * b * c * d;
+        constant += 0.25f * b * (c * c + d * d);
     }
+    return constant;
+}
+
+/* The cost is linear s + square s^2 at a strength s of the signal, and this is its least value
+ * under a prior. At poor resolution, a stronger particle would otherwise pass for a higher defocus.
+ */
+static double cost_at_best_scale(double linear, double square)
+{
+    double precision = 1 / (SCALE_DEVIATION * SCALE_DEVIATION);
+    double scale = fmax(0, (precision - linear) / (precision + 2 * square));
+    return (linear + square * scale) * scale + precision * (scale - 1) * (scale - 1) / 2;
 }
 
 static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out, firn_error *err)
@@ -55,7 +69,7 @@ static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out,
     firn_observer_ctf(o, &m->values[particle], true);
     float rings[FIRN_MOST_RINGS][4], factors[4][FIRN_MOST_RINGS];
     float c[FIRN_MOST_RINGS], s[FIRN_MOST_RINGS], step_c[FIRN_MOST_RINGS], step_s[FIRN_MOST_RINGS];
-    sum_rings(m, products, rings);
+    double constant = sum_rings(m, products, rings);
     *out = flat_curve(o);
     for (int r = 0; r < o->ring_count; r++) {
         float angle = o->ring_phase_rad[r] * (float)out->step_angstrom;
@@ -64,17 +78,21 @@ static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out,
         c[r] = 1, s[r] = 0, step_c[r] = cosf(angle), step_s[r] = sinf(angle);
     }
     for (int j = 0; j <= out->reach; j++) {
-        float even = 0, odd = 0;
-#pragma omp simd reduction(+ : even, odd)
+        float even = 0, odd = 0, even_square = 0, odd_square = 0;
+#pragma omp simd reduction(+ : even, odd, even_square, odd_square)
         for (int r = 0; r < o->ring_count; r++) {
             float x = c[r], y = s[r];
-            even += factors[0][r] * x + factors[2][r] * (x * x - y * y);
-            odd += factors[1][r] * y + factors[3][r] * 2 * x * y;
+            even += factors[0][r] * x;
+            odd += factors[1][r] * y;
+            even_square += factors[2][r] * (x * x - y * y);
+            odd_square += factors[3][r] * 2 * x * y;
             c[r] = x * step_c[r] - y * step_s[r];
             s[r] = y * step_c[r] + x * step_s[r];
         }
-        out->cost[out->reach + j] = even + odd;
-        out->cost[out->reach - j] = even - odd;
+        out->cost[out->reach + j] =
+            cost_at_best_scale(even + odd, constant + even_square + odd_square);
+        out->cost[out->reach - j] =
+            cost_at_best_scale(even - odd, constant + even_square - odd_square);
     }
     return FIRN_OK;
 }
@@ -147,16 +165,25 @@ static void add_marginals(const curve *own, double change_angstrom, double preci
     }
 }
 
-static firn_status find_centre(firn_micrograph *m, firn_error *err)
+firn_status firn_defocus_fit_centre(const firn_micrograph *micrograph, firn_estimate centre,
+                                    firn_error *err)
 {
+    const firn_micrograph *m = micrograph;
     curve all = flat_curve(m->observer), own;
     for (int64_t p = 0; p < m->count; p++) {
         FIRN_TRY(trace(m, p, &own, err));
         add_marginals(&own, m->values[p].of[FIRN_CTF_CHANGE], m->precision, &all);
     }
-    int best = best_point(&all);
-    if (all.cost[best] < all.cost[all.reach] - OFFSET_EVIDENCE)
-        m->centre_angstrom = change_at(&all, best);
+    /* The parabola through the best point and its neighbours. */
+    int best = best_point(&all), middle = (int)fmax(1, fmin(best, all.count - 2));
+    const double *near = all.cost + middle;
+    double slope = (near[1] - near[-1]) / 2, bend = near[1] - 2 * near[0] + near[-1];
+    double steps = middle == best && bend > 0 ? -slope / bend : 0;
+    double change = change_at(&all, best) + steps * all.step_angstrom;
+    *centre.change = change;
+    *centre.gain = all.cost[all.reach] - all.cost[best] - slope * steps / 2;
+    *centre.matrix = fmax(bend / pow(all.step_angstrom, 2),
+                          best != all.reach ? 2 * *centre.gain / (change * change) : 0);
     return FIRN_OK;
 }
 
@@ -170,12 +197,10 @@ static firn_status trace_posterior(const firn_micrograph *m, int64_t particle, c
     return FIRN_OK;
 }
 
-firn_status firn_defocus_search(firn_micrograph *micrograph, bool afresh, firn_error *err)
+firn_status firn_defocus_search(firn_micrograph *micrograph, firn_error *err)
 {
     if (micrograph->observer->study->request->defocus.defocus == FIRN_CTF_BY_MICROGRAPH)
         return search_together(micrograph, err);
-    if (afresh && micrograph->precision > 0)
-        FIRN_TRY(find_centre(micrograph, err));
     for (int64_t p = 0; p < micrograph->count; p++) {
         curve own;
         FIRN_TRY(trace_posterior(micrograph, p, &own, err));
@@ -235,12 +260,13 @@ firn_status firn_defocus_estimate_spread(firn_study *study, double *spread_angst
     FIRN_TRY(
         firn_study_run_sample(study, (firn_pass){.visit = weigh_spreads, .context = costs}, err));
     study->input->team->sum(study->input->team, costs, SPREAD_COUNT);
-    /* The narrowest that fits about as well as the best, for data that say little. */
+    /* The narrowest that fits about as well as the best, for data that say little; and the
+     * narrowest of all unless there is evidence against it. */
     double least = INFINITY;
     for (int i = 0; i < SPREAD_COUNT; i++)
         least = fmin(least, costs[i]);
     int chosen = 0;
-    while (costs[chosen] > least + 1)
+    while (costs[0] > least + FIRN_LEAST_EVIDENCE && costs[chosen] > least + 1)
         chosen++;
     *spread_angstrom = spread_at(chosen);
     return FIRN_OK;

@@ -3,9 +3,7 @@
 #ifndef FIRN_TOOLS_EXTRACT_SETTINGS_H
 #define FIRN_TOOLS_EXTRACT_SETTINGS_H
 
-#include <stdbool.h>
-
-#include "base/error.h"
+#include "tools/program/program.h"
 
 /* What is done to a particle once it is cut out, in this order. */
 typedef struct {
@@ -23,19 +21,21 @@ typedef struct {
 } firn_filament_settings;
 
 typedef struct {
+    firn_common_args common;
     bool extract;
     const char *micrographs_path;
     const char *coordinate_list, *coordinate_folder, *coordinate_suffix;
     double least_merit; /* of a pick; FIRN_ANY_MERIT takes all */
     int selection_type;
     double bias_px[2];
+    bool trust_scale; /* of the coordinates */
 
     const char *particles_path; /* to extract again */
     bool micrograph_ctfs, reset_offsets, recentre;
     double centre_px[3], reference_pixel_angstrom;
 
     int box_px, ctf_box_px;
-    bool premultiply, phase_flip, intact_first_peak;
+    bool premultiply, phase_flip, intact_first_peak, trust_defocus;
     firn_finish_settings finish;
     firn_filament_settings helix;
 
@@ -67,5 +67,14 @@ static inline double firn_finished_pixel(const firn_finish_settings *finish, int
 {
     return pixel_angstrom * box_px / firn_scaled_box(finish, box_px);
 }
+
+/* Checks every coordinate file and micrograph header, then writes a stack and a STAR
+ * file for each micrograph, and last the joined STAR file. Ranks and threads share the micrographs,
+ * and their numbers never change the results. */
+extern const firn_program firn_preprocess_program;
+
+/* Finishes the images of settings->operate_on into settings->operate_out. */
+FIRN_NODISCARD firn_status firn_operate_on_stack(const firn_extract_settings *settings,
+                                                 firn_error *err);
 
 #endif

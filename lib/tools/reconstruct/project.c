@@ -1,5 +1,3 @@
-#include "tools/reconstruct/project.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +5,7 @@
 #include "io/mrc.h"
 #include "tools/reconstruct/project_noise.h"
 #include "tools/reconstruct/project_views.h"
+#include "tools/reconstruct/settings.h"
 #include "tools/reconstruct/stack_feeder.h"
 #include "volume/mask.h"
 #include "volume/mask_file.h"
@@ -63,13 +62,17 @@ static firn_status read_input(job *j, firn_error *err)
     firn_map_grid grid = {j->map.nx, j->map.pixel_angstrom};
     FIRN_TRY(firn_project_list_views(options, &grid, &j->views, err));
     FIRN_TRY(name_outputs(j, err));
+    j->views.allow_opposite_contrast = options->allow_opposite_contrast;
     if (options->subtract_from_images)
         FIRN_TRY(firn_views_open_images(&j->views, j->skipped_path, true, err));
     if (options->noise_model_path)
         FIRN_TRY(firn_noise_read(options->noise_model_path, j->views.particles, &j->pool,
                                  &j->noise_weights, err));
     if (options->mask_path) {
-        firn_mask_target target = {.grid = grid, .alias_pixel_angstrom = j->map.pixel_angstrom};
+        firn_mask_target target = {.grid = grid,
+                                   .alias_pixel_angstrom = j->map.pixel_angstrom,
+                                   .map_path = options->map_path,
+                                   .origin = j->map.origin};
         FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
         firn_mask_multiply(j->mask, (int64_t)grid.box_px * grid.box_px * grid.box_px, j->map.values,
                            j->map.values);
@@ -97,7 +100,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
                                          .aberrated = options->all_optics});
     if (options->subtract_from_images) {
         FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
-        firn_bench_compare(bench, box);
+        firn_bench_compare(bench, id);
         for (int i = 0; i < box * box; i++)
             image[i] = bench->image[i] - bench->other_image[i];
     } else {
@@ -127,6 +130,7 @@ static firn_status write_images(job *j, firn_team *team, firn_error *err)
     FIRN_TRY(firn_queue_make(particles, FIRN_BY_LINE, &j->queue, err));
     if (j->options->subtract_from_images) {
         int64_t *places = NULL;
+        FIRN_TRY(firn_views_match_grey_scale(&j->views, j->projector, err));
         FIRN_TRY(firn_queue_make(particles, FIRN_BY_GEOMETRY, &j->reading, err));
         FIRN_TRY(FIRN_TAKE(&j->pool, places, j->queue.count, err));
         for (int64_t place = 0; place < j->queue.count; place++)
@@ -144,11 +148,44 @@ static firn_status write_table(const job *j, firn_error *err)
     FIRN_TRY(firn_table_select_rows(particles->table, j->queue.ids, j->queue.count, err));
     for (int64_t row = 0; row < j->queue.count; row++)
         FIRN_TRY(firn_name_image(particles->table, row, row, j->stack_path, err));
+    firn_table *optics = firn_star_find(particles->document, "optics");
+    bool flipped = j->views.ctf_mode.enabled && j->views.ctf_mode.phase_flipped;
+    for (int g = 0; flipped && g < particles->optics_count; g++)
+        firn_table_set_integer(optics, "rlnCtfDataArePhaseFlipped", g, 1);
     return firn_star_write(particles->document, j->table_path, err);
 }
 
-firn_status firn_project(const firn_project_options *options, firn_team *team, firn_error *err)
+static firn_status check(const firn_project_options *options, firn_error *err)
 {
+    bool has_view = options->angles.rot_deg != 0 || options->angles.tilt_deg != 0 ||
+                    options->angles.psi_deg != 0 || options->origin_x_px != 0 ||
+                    options->origin_y_px != 0;
+    int noise_count = (options->noise_deviation > 0) + (options->noise_model_path != NULL);
+    const firn_rule rules[] = {
+        {!options->output, "--o needs a name"},
+        {has_view + (options->views_path != NULL) + (options->random_count > 0) > 1,
+         "give only one of --ang, --nr_uniform, and the angles and shifts of a single view"},
+        {!options->views_path && (options->ctf_mode.enabled || options->subtract_from_images),
+         "--ctf, --ctf2 and --subtract_exp need the particles of --ang"},
+        {options->origin_deviation_angstrom > 0 && options->random_count <= 0,
+         "--sigma_offset is only for --nr_uniform"},
+        {options->add_noise && noise_count != 1,
+         "--add_noise needs either --white_noise or --model_noise"},
+        {!options->add_noise && noise_count > 0,
+         "--white_noise and --model_noise need --add_noise"},
+        {0},
+    };
+    return firn_rules_check(rules, err);
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_project_options *options = args;
+    firn_team *team = options->common.team;
+    firn_optics_options_resolve(&options->common, &options->particles);
+    options->ctf_mode.enabled |= options->squared_ctf;
+    FIRN_TRY(check(options, err));
+
     job j = {.options = options};
     firn_status status = read_input(&j, err);
     firn_mrc_free(&j.map);
@@ -172,3 +209,5 @@ firn_status firn_project(const firn_project_options *options, firn_team *team, f
     free(j.skipped_path);
     return status;
 }
+
+const firn_program firn_project_program = {.run = run_program, .results = "_skipped[.]star"};

@@ -1,9 +1,9 @@
-#include "tools/reconstruct/subtract.h"
-
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "io/particles/recentring.h"
+#include "tools/reconstruct/settings.h"
 #include "tools/reconstruct/stack_feeder.h"
 #include "tools/reconstruct/subtract_model.h"
 #include "volume/mask_file.h"
@@ -61,7 +61,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
         .scale = j->model.scale[id], .squared_ctf = optics->premultiplied, .aberrated = true};
     FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
     firn_bench_predict(bench, j->model.projectors[j->model.slot[id]], id, how);
-    firn_bench_compare(bench, box);
+    firn_bench_compare(bench, id);
 
     recentring r = recentre(j, id);
     float intensity = j->model.intensity[id];
@@ -104,15 +104,19 @@ static firn_status read_mask(job *j, firn_error *err)
 {
     const firn_subtract_options *options = j->options;
     firn_map_grid grid = {j->model.shape.box_px, j->model.shape.pixel_angstrom};
-    FIRN_TRY(
-        firn_mask_read(options->mask_path, (firn_mask_target){.grid = grid}, &j->mask, NULL, err));
+    firn_mask_target target = {.grid = grid, .map_path = j->model.checkpoint->models[0].path};
+    FIRN_TRY(firn_checkpoint_read_origin(j->model.checkpoint, &target.origin, err));
+    if (options->mask_path)
+        FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
     j->centres = options->centre_on_mask || options->centre_on_point;
     if (!j->centres)
         return FIRN_OK;
     firn_vector c =
         options->centre_on_mask ? centre_of_mass_px(j->mask, grid.box_px) : options->point_px;
-    firn_log_line(" The particles are centred on the point (%g, %g, %g), in pixels of the map", c.x,
-                  c.y, c.z);
+    /* Doppio reads this line. */
+    firn_log_line(" + The subtracted particles will be re-centred on projections of 3D-coordinate: "
+                  "(%g , %g , %g)",
+                  c.x, c.y, c.z);
     j->centre_angstrom = (firn_vector){c.x * grid.pixel_angstrom, c.y * grid.pixel_angstrom,
                                        c.z * grid.pixel_angstrom};
     return FIRN_OK;
@@ -157,14 +161,18 @@ static firn_status start(job *j, firn_error *err)
     const char *path = options->particles_path;
     FIRN_TRY(firn_subtract_model_open(options->optimiser_path, !path && firn_team_leads(team),
                                       &j->model, err));
-    firn_particles_options wanted = {.need_ctf = j->model.ctf_mode.enabled};
+    firn_particles_options wanted = options->particles;
+    wanted.need_ctf = j->model.ctf_mode.enabled;
     FIRN_TRY(firn_particles_load(path ? path : j->model.checkpoint->data_path, &wanted,
                                  &views->particles, err));
-    FIRN_TRY(firn_views_check_angles(views, err));
+    FIRN_TRY(firn_particles_require_angles(views->particles, err));
     FIRN_TRY(read_mask(j, err));
     FIRN_TRY(name_outputs(j, err));
+    views->keep_grey_scale = !firn_record_normalises(&j->model.checkpoint->record);
+    views->allow_opposite_contrast = options->allow_opposite_contrast;
     FIRN_TRY(firn_views_open_images(views, j->skipped_path, firn_team_leads(team), err));
-    FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class, err));
+    FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class,
+                                        options->ignore_missing_scales, err));
     firn_padded_shape whole = j->model.shape; /* the maps alone set the limit of the slices */
     whole.size = whole.box_px / 2 * 2;
     FIRN_TRY(firn_views_aim(views, whole, j->model.ctf_mode, err));
@@ -201,31 +209,70 @@ static firn_status name_images(const job *j, int rank, firn_table *table, firn_e
     return status;
 }
 
+/* With the record that lets --revert and a re-extraction find the particles again. */
+static firn_status move_origins(const job *j, firn_table *table, firn_error *err)
+{
+    const firn_particles *particles = j->views.particles;
+    double *record[FIRN_RECENTRING_VALUES];
+    FIRN_TRY(firn_recentring_columns(table, false, record, err));
+    for (int64_t id = 0; id < particles->count; id++) {
+        recentring r = recentre(j, id);
+        double pixel_angstrom = firn_particle_geometry(particles, id)->pixel_angstrom;
+        firn_table_set_real(table, "rlnOriginXAngst", id, r.x_angstrom);
+        firn_table_set_real(table, "rlnOriginYAngst", id, r.y_angstrom);
+        record[0][id] += r.x_px * pixel_angstrom;
+        record[1][id] += r.y_px * pixel_angstrom;
+        record[2][id] += j->centre_angstrom.x;
+        record[3][id] += j->centre_angstrom.y;
+        record[4][id] += j->centre_angstrom.z;
+    }
+    return FIRN_OK;
+}
+
 static firn_status write_table(const job *j, firn_error *err)
 {
     const firn_particles *particles = j->views.particles;
     firn_table *table = particles->table, *optics = firn_star_find(particles->document, "optics");
     const char *const *names = firn_table_texts(table, "rlnImageName");
-    for (int64_t id = 0; id < particles->count; id++) {
+    for (int64_t id = 0; id < particles->count; id++)
         firn_table_set_text(table, "rlnImageOriginalName", id, names[id]);
-        if (j->centres) {
-            recentring r = recentre(j, id);
-            firn_table_set_real(table, "rlnOriginXAngst", id, r.x_angstrom);
-            firn_table_set_real(table, "rlnOriginYAngst", id, r.y_angstrom);
-        }
-    }
+    FIRN_TRY(firn_recentring_inherit(table, err));
+    if (j->centres)
+        FIRN_TRY(move_origins(j, table, err));
     for (int rank = 0; rank < j->team->size; rank++)
         FIRN_TRY(name_images(j, rank, table, err));
     for (int g = 0; j->options->box_px > 0 && g < particles->optics_count; g++)
         firn_table_set_integer(optics, "rlnImageSize", g, j->options->box_px);
     FIRN_TRY(firn_star_write(particles->document, j->table_path, err));
-    firn_log_line(" Wrote %" PRId64 " subtracted particles to '%s'", particles->count,
-                  j->table_path);
+    /* Doppio reads this line. */
+    firn_log_line(" + Saved STAR file with %" PRId64 " subtracted particles in %s",
+                  particles->count, j->table_path);
     return FIRN_OK;
 }
 
-firn_status firn_subtract(const firn_subtract_options *options, firn_team *team, firn_error *err)
+/* RELION's value for a coordinate that is not given. */
+#define NO_COORDINATE 9999
+
+static firn_status check(firn_subtract_options *options, firn_error *err)
 {
+    int given = (options->point_px.x != NO_COORDINATE) + (options->point_px.y != NO_COORDINATE) +
+                (options->point_px.z != NO_COORDINATE);
+    options->centre_on_point = given > 0;
+    const firn_rule rules[] = {
+        {!options->optimiser_path, "--i is required, unless --revert is given"},
+        {options->centre_on_mask && !options->mask_path, "--recenter_on_mask needs --mask"},
+        {given == 1 || given == 2, "give all of --center_x, --center_y and --center_z, or none"},
+        {given > 0 && options->centre_on_mask,
+         "give either --recenter_on_mask or a point to centre on"},
+        {options->box_px > 0 && options->box_px % 2 != 0, "--new_box must be even"},
+        {0},
+    };
+    return firn_rules_check(rules, err);
+}
+
+static firn_status subtract(firn_subtract_options *options, firn_team *team, firn_error *err)
+{
+    FIRN_TRY(check(options, err));
     job j = {.options = options, .team = team};
     firn_status status = team->agree(team, "reading the input", start(&j, err), err);
     if (status == FIRN_OK)
@@ -245,3 +292,31 @@ firn_status firn_subtract(const firn_subtract_options *options, firn_team *team,
     firn_subtract_model_release(&j.model);
     return status;
 }
+
+static const char *name_results(const void *untyped)
+{
+    const firn_subtract_options *options = untyped;
+    return options->reverted_path ? NULL : "particles_(subtracted|skipped)[.]star";
+}
+
+static firn_status run_program(void *args, firn_error *err)
+{
+    firn_subtract_options *options = args;
+    firn_team *team = options->common.team;
+    const char *given = options->folder ? options->folder : ".";
+    char *folder = NULL;
+    firn_optics_options_resolve(&options->common, &options->particles);
+    firn_status status =
+        firn_format(&folder, err, "%s%s", given, firn_ends_with(given, "/") ? "" : "/");
+    status = team->agree(team, "starting", status, err);
+    options->folder = folder;
+    if (status == FIRN_OK && !options->reverted_path)
+        status = subtract(options, team, err);
+    else if (status == FIRN_OK && firn_team_leads(team))
+        status = firn_subtract_revert(options->reverted_path, folder, options->keep_origins, err);
+    free(folder);
+    return status;
+}
+
+const firn_program firn_particle_subtract_program = {
+    .run = run_program, .output_is_folder = true, .name_results = name_results};

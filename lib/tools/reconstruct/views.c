@@ -22,23 +22,21 @@ bool firn_gives_pixel_size(const firn_star *document)
 
 firn_status firn_views_check_angles(const firn_views *views, firn_error *err)
 {
-    static const char *const labels[] = {"rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"};
     const firn_particles *particles = views->particles;
     if (!particles->has_angles)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' lacks the columns rlnAngleRot, rlnAngleTilt and rlnAnglePsi; give "
                          "the _data.star of a 3D classification or refinement",
                          particles->path);
-    for (int i = 0; i < 3; i++)
-        if (!firn_table_has(particles->table, labels[i]))
-            firn_log_warning("'%s' lacks the column %s, so that angle is 0", particles->path,
-                             labels[i]);
     return FIRN_OK;
 }
 
 static firn_status open_images(firn_views *views, firn_error *err)
 {
-    firn_images_options uncached = {.thread_count = omp_get_max_threads()};
+    firn_images_options uncached = {.thread_count = omp_get_max_threads(),
+                                    .keep_grey_scale = views->keep_grey_scale};
+    if (!views->allow_opposite_contrast && !views->contrast)
+        FIRN_TRY(FIRN_ALLOCATE(views->contrast, views->particles->stack_count, err));
     return firn_images_open(views->particles, &uncached, &views->images, err);
 }
 
@@ -113,6 +111,7 @@ firn_status firn_views_aim(firn_views *views, firn_padded_shape shape, firn_ctf_
     views->shape = shape;
     views->ctf_mode = ctf_mode;
     views->ctf_mode.enabled &= particles->has_ctf;
+    views->ctf_mode.phase_flipped |= particles->phase_flipped;
     FIRN_TRY(firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &views->kernels, err));
     FIRN_TRY(FIRN_ALLOCATE(views->planes, particles->geometry_count, err));
     FIRN_TRY(FIRN_ALLOCATE(views->tables, particles->optics_count, err));
@@ -132,6 +131,7 @@ void firn_views_close(firn_views *views)
     free((void *)views->planes);
     free(views->tables);
     free(views->groups);
+    free(views->contrast);
     firn_images_close(views->images);
     firn_particles_free(views->particles);
     *views = (firn_views){0};

@@ -10,7 +10,7 @@
 #include "base/number.h"
 #include "base/offenders.h"
 #include "base/pipeline.h"
-#include "io/particles.h"
+#include "io/particles/particles.h"
 #include "tools/tables/cryosparc.h"
 #include "tools/tables/npy.h"
 
@@ -18,13 +18,17 @@ static firn_status read_document(const char *path, const firn_sheet_options *opt
                                  firn_star **out, firn_error *err)
 {
     if (options->passthrough_count == 0 && !firn_npy_is_file(path))
-        return firn_star_read(path, out, err);
+        return options->cryosparc.upside_down
+                   ? firn_fail(err, FIRN_BAD_INPUT, "--upside_down needs a .cs file, not '%s'",
+                               path)
+                   : firn_star_read_for_editing(path, out, err);
     const char **paths = NULL;
     FIRN_TRY(FIRN_ALLOCATE(paths, options->passthrough_count + 1, err));
     paths[0] = path;
     for (int i = 0; i < options->passthrough_count; i++)
         paths[i + 1] = options->passthrough_paths[i];
-    firn_status status = firn_cryosparc_read(paths, options->passthrough_count + 1, out, err);
+    firn_status status =
+        firn_cryosparc_read(paths, options->passthrough_count + 1, options->cryosparc, out, err);
     free((void *)paths);
     return status;
 }
@@ -43,16 +47,14 @@ static firn_table *usual_table(const firn_star *document)
     return table ? table : firn_star_block(document, 0);
 }
 
-static firn_status drop_other_blocks(firn_sheet *sheet, firn_error *err)
+firn_status firn_sheet_drop_other_blocks(firn_sheet *sheet, firn_error *err)
 {
     firn_star *alone = NULL;
     FIRN_TRY(firn_star_create(&alone, err));
-    if (firn_star_block_count(sheet->document) > 1)
-        firn_log_note("only block data_%s of '%s' is kept, as --ignore_optics asks",
-                      firn_table_name(sheet->table), sheet->path);
     sheet->table = firn_star_add_copy(alone, sheet->table);
     firn_star_free(sheet->document);
     sheet->document = alone;
+    sheet->optics = NULL;
     return firn_star_check(alone, err);
 }
 
@@ -67,8 +69,12 @@ firn_status firn_sheet_open(const char *path, const firn_sheet_options *options,
     if (!sheet->table)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no block data_%s", path,
                          options->table_name);
-    if (options->table_alone)
-        FIRN_TRY(drop_other_blocks(sheet, err));
+    if (options->table_alone) {
+        if (firn_star_block_count(sheet->document) > 1)
+            firn_log_note("only block data_%s of '%s' is kept, as --ignore_optics asks",
+                          firn_table_name(sheet->table), sheet->path);
+        FIRN_TRY(firn_sheet_drop_other_blocks(sheet, err));
+    }
     firn_table *optics = firn_star_find(sheet->document, "optics");
     sheet->optics = optics == sheet->table ? NULL : optics;
     return FIRN_OK;
@@ -94,8 +100,14 @@ firn_status firn_sheet_require(const firn_sheet *sheet, const char *label, firn_
     return FIRN_BAD_INPUT;
 }
 
-firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, double **values,
-                               firn_error *err)
+static bool parse_number(const char *text, bool must_be_finite, double *value)
+{
+    return firn_parse_real(text, strlen(text), value) ||
+           (!must_be_finite && firn_star_parse_undefined(text, strlen(text), value));
+}
+
+static firn_status copy_numbers(const firn_sheet *sheet, const char *label, bool must_be_finite,
+                                double **values, firn_error *err)
 {
     const firn_table *table = sheet->table;
     FIRN_TRY(firn_sheet_require(sheet, label, err));
@@ -111,12 +123,30 @@ firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, doubl
             (*values)[row] = reals[row];
         else if (integers)
             (*values)[row] = (double)integers[row];
-        else if (texts && !firn_parse_real(texts[row], strlen(texts[row]), &(*values)[row]))
+        else if (texts && !parse_number(texts[row], must_be_finite, &(*values)[row]))
             firn_offenders_add(&offenders, "line %" PRId64 ": '%s'", firn_table_line(table, row),
                                texts[row]);
     }
     return firn_offenders_report(&offenders, err, "'%s': %s must hold numbers for this",
                                  sheet->path, label);
+}
+
+firn_status firn_sheet_require_finite(const firn_sheet *sheet, const char *label, firn_error *err)
+{
+    return firn_table_require_finite(sheet->table, (const char *[]){label, NULL}, sheet->path, err);
+}
+
+firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, double **values,
+                               firn_error *err)
+{
+    FIRN_TRY(copy_numbers(sheet, label, true, values, err));
+    return firn_sheet_require_finite(sheet, label, err);
+}
+
+firn_status firn_sheet_scores(const firn_sheet *sheet, const char *label, double **values,
+                              firn_error *err)
+{
+    return copy_numbers(sheet, label, false, values, err);
 }
 
 firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows, firn_error *err)

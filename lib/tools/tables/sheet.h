@@ -5,8 +5,9 @@
 #ifndef FIRN_TOOLS_TABLES_SHEET_H
 #define FIRN_TOOLS_TABLES_SHEET_H
 
-#include "io/key_set.h"
+#include "io/particles/key_set.h"
 #include "star/star.h"
+#include "tools/tables/cryosparc.h"
 
 typedef struct {
     const char *table_name; /* NULL for the particles, micrographs or movies, else the first loop */
@@ -14,6 +15,7 @@ typedef struct {
     double pixel_angstrom;  /* counts if positive, unless an optics table has the size */
     const char *const *passthrough_paths;
     int passthrough_count;
+    firn_cryosparc_options cryosparc;
 } firn_sheet_options;
 
 typedef struct {
@@ -30,9 +32,16 @@ FIRN_NODISCARD firn_status firn_sheet_open(const char *path, const firn_sheet_op
 
 void firn_sheet_close(firn_sheet *sheet); /* accepts {0} */
 
+/* Leaves the table alone in its document. */
+FIRN_NODISCARD firn_status firn_sheet_drop_other_blocks(firn_sheet *sheet, firn_error *err);
+
 /* An error that lists the table's columns, unless the label is one of them. */
 FIRN_NODISCARD firn_status firn_sheet_require(const firn_sheet *sheet, const char *label,
                                               firn_error *err);
+
+/* An error that lists the lines where a column holds nan or inf. An absent column passes. */
+FIRN_NODISCARD firn_status firn_sheet_require_finite(const firn_sheet *sheet, const char *label,
+                                                     firn_error *err);
 
 /* A column of text, valid until it is changed. */
 FIRN_NODISCARD firn_status firn_sheet_texts(const firn_sheet *sheet, const char *label,
@@ -40,9 +49,13 @@ FIRN_NODISCARD firn_status firn_sheet_texts(const firn_sheet *sheet, const char 
 
 /* ---- A value for each row, in an array that the caller frees, after a failure too ---- */
 
-/* A column of any type. Text must spell finite numbers. */
+/* A column of any type. The numbers must be finite, and text must spell them. */
 FIRN_NODISCARD firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label,
                                               double **values, firn_error *err);
+
+/* The same for choosing and counting rows, where nan and inf may occur. */
+FIRN_NODISCARD firn_status firn_sheet_scores(const firn_sheet *sheet, const char *label,
+                                             double **values, firn_error *err);
 
 /* The row of the optics table. */
 FIRN_NODISCARD firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows,
