@@ -4,7 +4,7 @@
  * make and free at any time outside a search. All lie on the grid of the current iteration. A GPU
  * that is short of memory moves sums to the host, and makes references again from their maps.
  *
- * Calls on a device come from one thread, run in order, and are complete
+ * Calls on a device come from one thread at a time, run in order, and are complete
  * when they return. Every pointer is a host pointer. Maps are box^3 floats, x fastest, centred on
  * voxel box / 2. Spectra have box / 2 + 1 shells. docs/architecture.md has the model. */
 #ifndef FIRN_BACKEND_BACKEND_H

@@ -59,6 +59,7 @@ void firn_writer_set_digest(firn_digest *digest);
 
 /* Continues a digest, which starts as {0}. */
 void firn_digest_add(firn_digest *digest, const void *bytes, size_t size);
+void firn_digest_add_zeros(firn_digest *digest, size_t size);
 
 /* Removes the temporary file and frees the writer. Accepts NULL. */
 void firn_writer_discard(firn_writer *writer);

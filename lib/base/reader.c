@@ -225,6 +225,13 @@ void firn_digest_add(firn_digest *digest, const void *bytes, size_t size)
     digest->bytes += (int64_t)size;
 }
 
+/* Zeros only multiply the register, which is the checksum's complement. */
+void firn_digest_add_zeros(firn_digest *digest, size_t size)
+{
+    digest->checksum = ~(uint32_t)crc32_combine((uint32_t)~digest->checksum, 0, (z_off_t)size);
+    digest->bytes += (int64_t)size;
+}
+
 firn_status firn_file_digest(const char *path, firn_digest *digest, firn_error *err)
 {
     enum { PIECE_BYTES = 1 << 20 };

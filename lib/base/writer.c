@@ -208,12 +208,10 @@ void firn_writer_printf(firn_writer *writer, const char *format, ...)
 
 void firn_writer_skip(firn_writer *writer, size_t size)
 {
-    static const char zeros[4096];
     flush_buffer(writer);
     writer->size += (int64_t)size;
-    for (size_t done = 0; writer->digest && done < size; done += sizeof zeros)
-        firn_digest_add(writer->digest, zeros,
-                        size - done < sizeof zeros ? size - done : sizeof zeros);
+    if (writer->digest)
+        firn_digest_add_zeros(writer->digest, size);
 }
 
 void firn_writer_patch(firn_writer *writer, int64_t offset, const void *bytes, size_t size)

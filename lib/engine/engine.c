@@ -126,9 +126,9 @@ firn_status firn_engine_connect(firn_engine *engine, int largest_size, firn_stat
         .largest_grid = firn_shape_grid(shape, engine->options.padding, shape->box_px)};
     status = firn_exchange_open(&setup, &engine->exchange, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_START, stage, status, err));
-    status = firn_map_store_create(engine->team, engine->device, firn_shape_voxels(shape),
-                                   engine->bank_count, firn_engine_maps_per_bank(engine),
-                                   &engine->maps, err);
+    status = firn_map_store_create(engine->team, engine->whole_maps.device,
+                                   firn_shape_voxels(shape), engine->bank_count,
+                                   firn_engine_maps_per_bank(engine), &engine->maps, err);
     return firn_engine_agree(engine, FIRN_COST_START, stage, status, err);
 }
 

@@ -183,8 +183,11 @@ static void write_values(firn_writer *writer, const float *values, size_t count)
         if (!is_all_zero(values + start, block))
             continue;
         firn_writer_write(writer, values + done, (start - done) * sizeof *values);
-        firn_writer_skip(writer, block * sizeof *values);
         done = start + block;
+        while (done + block < count && is_all_zero(values + done, block))
+            done += block;
+        firn_writer_skip(writer, (done - start) * sizeof *values);
+        start = done - block;
     }
     firn_writer_write(writer, values + done, (count - done) * sizeof *values);
 }

@@ -1,5 +1,7 @@
 #include "methods/host_classes.h"
 
+#include <omp.h>
+
 #include "base/alloc.h"
 #include "engine/new_class.h"
 #include "volume/reconstruction/sums.h"
@@ -70,57 +72,65 @@ static firn_status fetch_sums(const firn_class_task *task, firn_error *err)
         if (!grid.planar)
             FIRN_TRY(step->symmetrise_sums.run(step->symmetrise_sums.self, task->engine, c, theirs,
                                                err));
-        FIRN_TRY(
-            device->backend->read_sums(device, theirs, grid.planar ? count : 0, count, sums, err));
+        firn_status status = FIRN_OK;
+#pragma omp critical(firn_host_classes_device)
+        status =
+            device->backend->read_sums(device, theirs, grid.planar ? count : 0, count, sums, err);
+        FIRN_TRY(status);
         if (grid.planar)
             firn_sums_add_mates(grid, sums);
     }
     return FIRN_OK;
 }
 
-static firn_status run_tasks(firn_class_work *work, const firn_class_task *tasks, int count,
-                             firn_error *err)
+/* After a failure the scratch keeps its message, and takes no more tasks. */
+static void run_task(firn_class_choice choice, firn_class_work *work, firn_class_task task, int c,
+                     firn_class_scratch *scratch)
 {
-    if (count == 1) { /* outside a region, where a map's loops find the pool of threads */
-        tasks->scratch->status = work(tasks);
-    } else {
-#pragma omp parallel for schedule(static, 1)
-        for (int i = 0; i < count; i++)
-            tasks[i].scratch->status = work(&tasks[i]);
-    }
-    for (int i = 0; i < count; i++) {
-        if (tasks[i].scratch->status != FIRN_OK) {
-            *err = tasks[i].scratch->err;
-            return tasks[i].scratch->status;
-        }
-    }
-    return FIRN_OK;
+    bool chosen = choice == FIRN_OWN_CLASSES ? firn_iteration_makes(task.engine, task.step, c)
+                                             : task.step->searched[c];
+    if (!chosen || scratch->status != FIRN_OK)
+        return;
+    task.class_index = scratch->class_index = c;
+    task.scratch = scratch;
+    if (choice == FIRN_OWN_CLASSES)
+        scratch->status = fetch_sums(&task, &scratch->err);
+    if (scratch->status == FIRN_OK)
+        scratch->status = work(&task);
 }
 
 firn_status firn_host_classes_run(firn_host_classes *host, firn_class_choice choice,
                                   firn_class_work *work, firn_class_task task, firn_error *err)
 {
-    int class_count = task.engine->model->shape.class_count, count = 0;
-    firn_class_task *tasks = NULL;
+    int class_count = task.engine->model->shape.class_count;
     if (!task.engine->device)
         return FIRN_OK;
     FIRN_TRY(fit_host(task.engine, host, err));
-    FIRN_TRY(FIRN_ALLOCATE(tasks, host->count, err));
-    firn_status status = FIRN_OK;
-    for (int c = 0; status == FIRN_OK && c < class_count; c++) {
-        if (choice == FIRN_OWN_CLASSES ? firn_iteration_makes(task.engine, task.step, c)
-                                       : task.step->searched[c]) {
-            task.class_index = c;
-            task.scratch = &host->scratch[count];
-            tasks[count++] = task;
-            status = choice == FIRN_OWN_CLASSES ? fetch_sums(&task, err) : FIRN_OK;
-        }
-        if (status == FIRN_OK && (count == host->count || c == class_count - 1)) {
-            status = run_tasks(work, tasks, count, err);
-            count = 0;
-        }
+    if (host->count == 1) { /* outside a region, where a map's loops find the pool of threads */
+        for (int c = 0; c < class_count; c++)
+            run_task(choice, work, task, c, host->scratch);
+    } else {
+#pragma omp parallel for schedule(dynamic) num_threads(host->count)
+        for (int c = 0; c < class_count; c++)
+            run_task(choice, work, task, c, &host->scratch[omp_get_thread_num()]);
     }
-    free(tasks);
+    const firn_class_scratch *failed = NULL;
+    for (const firn_class_scratch *s = host->scratch; s < host->scratch + host->count; s++)
+        if (s->status != FIRN_OK && (!failed || s->class_index < failed->class_index))
+            failed = s;
+    if (!failed)
+        return FIRN_OK;
+    *err = failed->err;
+    return failed->status;
+}
+
+firn_status firn_host_class_set_reference(const firn_class_task *task, const firn_complex *section)
+{
+    firn_device *device = task->engine->device;
+    firn_status status = FIRN_OK;
+#pragma omp critical(firn_host_classes_device)
+    status = device->backend->set_planar_reference(
+        device, task->engine->references[task->class_index], section, &task->scratch->err);
     return status;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     firn_complex *coefficients;
     firn_sum *sums[2]; /* [set] */
     double *prior;     /* [shell] */
+    int class_index;   /* of its last task, as are the status and the message */
     firn_status status;
     firn_error err;
 } firn_class_scratch;
@@ -49,6 +50,10 @@ typedef enum {
 FIRN_NODISCARD firn_status firn_host_classes_run(firn_host_classes *host, firn_class_choice choice,
                                                  firn_class_work *work, firn_class_task task,
                                                  firn_error *err);
+
+/* The device's set_planar_reference, taking turns with the other tasks. */
+FIRN_NODISCARD firn_status firn_host_class_set_reference(const firn_class_task *task,
+                                                         const firn_complex *section);
 
 /* Sets the class's spectra from the sums of the first set, and leaves its prior in the scratch. */
 FIRN_NODISCARD firn_status firn_host_class_spectra(const firn_class_task *task);

@@ -6,6 +6,8 @@
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
+enum { LARGE_MAP_BYTES = 16 << 20 };
+
 typedef struct {
     float *values;
     bool from_device, pinned;
@@ -69,6 +71,20 @@ void firn_map_store_free(firn_map_store *store)
     free(store);
 }
 
+/* A driver takes longer over such memory, since it faults in small pages one by one. */
+static void pin_own_memory(const firn_map_store *store, stored_map *stored)
+{
+    firn_error ignored;
+    if (firn_buffer_reserve(&stored->own, 1, store->map_bytes, &ignored) != FIRN_OK)
+        return;
+    char *memory = stored->own.memory;
+#pragma omp parallel for
+    for (size_t byte = 0; byte < stored->own.bytes; byte += FIRN_PAGE_BYTES)
+        memory[byte] = 0;
+    stored->values = stored->own.memory;
+    stored->pinned = store->device->backend->host_pin(store->device, memory, stored->own.bytes);
+}
+
 firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float **map,
                                firn_error *err)
 {
@@ -80,6 +96,9 @@ firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float 
         stored->pinned = device && device->backend->host_pin &&
                          device->backend->host_pin(device, stored->values, bytes);
     }
+    if (!stored->values && store->device && store->device->off_host && !getenv("X_NOPIN") &&
+        store->map_bytes >= LARGE_MAP_BYTES)
+        pin_own_memory(store, stored);
     if (!stored->values && store->device) {
         stored->values = store->device->backend->host_allocate(store->device, store->map_bytes);
         stored->from_device = stored->values != NULL;

@@ -29,7 +29,7 @@ static firn_status transform_class(const firn_class_task *task)
                                  section, &scratch->err));
     firn_padded_power(scratch->padded, grid, section, power);
     firn_padded_filter(grid, &task->step->reference_filter, section);
-    return FIRN_OK;
+    return firn_host_class_set_reference(task, section);
 }
 
 static firn_status set_references(void *context, firn_engine *engine, firn_iteration *step,
@@ -42,12 +42,7 @@ static firn_status set_references(void *context, firn_engine *engine, firn_itera
     free(self->sections);
     FIRN_TRY(FIRN_ALLOCATE(self->sections, class_count * voxels, err));
     firn_class_task task = {.context = self, .engine = engine, .step = step};
-    FIRN_TRY(firn_host_classes_run(&self->host, FIRN_SEARCHED_CLASSES, transform_class, task, err));
-    for (int c = 0; c < class_count; c++)
-        if (step->searched[c])
-            FIRN_TRY(engine->device->backend->set_planar_reference(
-                engine->device, engine->references[c], self->sections + c * voxels, err));
-    return FIRN_OK;
+    return firn_host_classes_run(&self->host, FIRN_SEARCHED_CLASSES, transform_class, task, err);
 }
 
 /* ---- Poses. As in RELION, rot and tilt stay as they came. ---- */
