@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "star/column.h"
 
 static firn_status replace_string(char **string, const char *value, firn_error *err)
@@ -119,6 +120,16 @@ void firn_table_keep_digits(firn_table *table, const char *label)
     int index = table ? firn_table_find(table, label) : -1;
     if (index >= 0)
         table->columns[index].keeps_digits = true;
+}
+
+void firn_table_keep_undefined(firn_table *table, const char *label)
+{
+    const double *values = firn_table_reals(table, label);
+    bool finite = true;
+    for (int64_t row = 0; values && row < table->row_count; row++)
+        finite &= isfinite(values[row]) != 0;
+    if (!finite)
+        firn_table_keep_digits(table, label);
 }
 
 void firn_table_remove(firn_table *table, const char *label)

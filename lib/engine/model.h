@@ -33,6 +33,7 @@ typedef struct {
     double perturbation; /* rlnSamplingPerturbInstance, in coarse steps */
     bool local;          /* rlnOrientationalPriorMode */
     double sigma_rot_deg, sigma_tilt_deg, sigma_psi_deg; /* 0 leaves the angle free */
+    bool off_grid; /* posteriors with sharp peaks are found between the points of the grid */
 } firn_sampling;
 
 /* Between the best samples of successive iterations. */
@@ -53,6 +54,9 @@ typedef struct {
     int size_increment;        /* rlnIncrementImageSize */
     bool high_fsc_at_limit;
     int64_t subset_size; /* particles that this iteration used, if not all; otherwise 0 */
+    /* Off the grid, the sum of the FSC over the shells, and the share of it that this iteration
+     * has gained. */
+    double fsc_sum, fsc_gain;
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;

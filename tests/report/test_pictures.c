@@ -4,6 +4,7 @@
 #include "geometry/symmetry.h"
 #include "report/plot/ramp.h"
 #include "report/views.h"
+#include "tests/geometry/random_views.h"
 #include "tests/support/support.h"
 
 #include <png.h>

@@ -6,6 +6,7 @@
 #ifndef FIRN_IO_PARTICLES_PARTICLES_H
 #define FIRN_IO_PARTICLES_PARTICLES_H
 
+#include "base/buffer.h"
 #include "optics/optics.h"
 #include "star/star.h"
 
@@ -83,6 +84,8 @@ typedef struct {
     bool has_reconstruct_images;
 
     int64_t *line; /* in the file, for messages */
+
+    firn_pool row_arrays; /* owns all that is read from the rows */
 } firn_particles;
 
 /* Opens no stack, unless the file does not give the box. Tomography data and 3D images are errors.
@@ -144,6 +147,11 @@ bool firn_particles_have_defoci(const firn_particles *particles);
 FIRN_NODISCARD firn_status firn_particles_start_from_angles(firn_particles *particles,
                                                             const bool needed[3],
                                                             const char *purpose, firn_error *err);
+
+/* Fails for nan in the norm corrections and the priors on origins, which every search uses, and in
+ * the priors on angles if the job will come to use them. */
+FIRN_NODISCARD firn_status firn_particles_require_search_values(const firn_particles *particles,
+                                                                bool angle_priors, firn_error *err);
 
 /* For a job that takes the angles for aligned ones: it needs all three, and no prior will do. */
 FIRN_NODISCARD firn_status firn_particles_require_angles(const firn_particles *particles,
