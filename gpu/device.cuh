@@ -7,6 +7,7 @@
 #ifndef FIRN_GPU_DEVICE_CUH
 #define FIRN_GPU_DEVICE_CUH
 
+#include <array>
 #include <cufft.h>
 #include <deque>
 #include <list>
@@ -101,7 +102,7 @@ struct Gpu : firn_device {
     Buffer bounce;     /* spectra, and pieces of parked sums */
     std::deque<Buffer> search_tables, batch_tables;
     std::map<const void *, Buffer> constants;
-    std::map<std::pair<int, int>, cufftHandle> plans;
+    std::map<std::array<int, 3>, cufftHandle> plans; /* by type, length and batch */
 
     ImageStore *images;
     ImageCache *image_cache;

@@ -16,10 +16,10 @@ static firn_status fft_checked(cufftResult code, int length, firn_error *err)
                      (int)code, length);
 }
 
-static firn_status plan_for(Gpu &gpu, cufftType type, int length, cufftHandle *plan,
+static firn_status plan_for(Gpu &gpu, cufftType type, int length, int batch, cufftHandle *plan,
                             firn_error *err)
 {
-    auto known = gpu.plans.find({type, length});
+    auto known = gpu.plans.find({type, length, batch});
     if (known != gpu.plans.end()) {
         *plan = known->second;
         return FIRN_OK;
@@ -27,41 +27,39 @@ static firn_status plan_for(Gpu &gpu, cufftType type, int length, cufftHandle *p
     int shape[2] = {length, length};
     cufftResult code;
     if (type == CUFFT_C2C) {
-        int batch = line_batch(length);
         code = cufftPlanMany(plan, 1, shape, shape, batch, 1, shape, batch, 1, type, batch);
     } else {
-        int batch = image_batch(length) * (type == CUFFT_R2C ? 2 : 1);
         code = cufftPlanMany(plan, 2, shape, nullptr, 1, 0, nullptr, 1, 0, type, batch);
     }
     FIRN_TRY(fft_checked(code, length, err));
-    gpu.plans[{type, length}] = *plan;
+    gpu.plans[{type, length, batch}] = *plan;
     return FIRN_OK;
 }
 
 firn_status transform_lines(Gpu &gpu, int length, int direction, float2 *lines, firn_error *err)
 {
     cufftHandle plan;
-    FIRN_TRY(plan_for(gpu, CUFFT_C2C, length, &plan, err));
+    FIRN_TRY(plan_for(gpu, CUFFT_C2C, length, line_batch(length), &plan, err));
     return fft_checked(cufftExecC2C(plan, lines, lines, direction), length, err);
 }
 
-firn_status transform_images(Gpu &gpu, int box_px, float *images, float2 *spectra, firn_error *err)
+firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, float2 *spectra, firn_error *err)
 {
     cufftHandle plan;
-    FIRN_TRY(plan_for(gpu, CUFFT_R2C, box_px, &plan, err));
+    FIRN_TRY(plan_for(gpu, CUFFT_R2C, box_px, 2 * batch, &plan, err));
     return fft_checked(cufftExecR2C(plan, images, spectra), box_px, err);
 }
 
-firn_status invert_images(Gpu &gpu, int box_px, float2 *spectra, float *images, firn_error *err)
+firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images, firn_error *err)
 {
     cufftHandle plan;
-    FIRN_TRY(plan_for(gpu, CUFFT_C2R, box_px, &plan, err));
+    FIRN_TRY(plan_for(gpu, CUFFT_C2R, box_px, batch, &plan, err));
     return fft_checked(cufftExecC2R(plan, spectra, images), box_px, err);
 }
 
 void forget_line_plan(Gpu &gpu, int length)
 {
-    auto known = gpu.plans.find({CUFFT_C2C, length});
+    auto known = gpu.plans.find({CUFFT_C2C, length, line_batch(length)});
     if (known == gpu.plans.end())
         return;
     cufftDestroy(known->second);

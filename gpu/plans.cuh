@@ -1,4 +1,4 @@
-/* cuFFT plans. Each has a fixed batch, so that a job makes three or four in all. */
+/* cuFFT plans. Each has a fixed batch, so that a job makes only a few. */
 #ifndef FIRN_GPU_PLANS_CUH
 #define FIRN_GPU_PLANS_CUH
 
@@ -16,18 +16,24 @@ inline int line_batch(int length)
 /* Particles whose images are transformed together. */
 inline int image_batch(int box_px)
 {
-    static int mega = getenv("X_BATCH") ? atoi(getenv("X_BATCH")) : 8;
-    return std::clamp((mega << 20) / (box_px * box_px), 1, 128);
+    return std::clamp((8 << 20) / (box_px * box_px), 1, 128);
+}
+
+/* The batch for the next of so many particles. A smaller one serves the last few. */
+inline int image_batch(int box_px, int count)
+{
+    int whole = image_batch(box_px);
+    return 2 * count > whole ? whole : divide_up(whole, 8);
 }
 
 /* All are unnormalised. direction is CUFFT_FORWARD or CUFFT_INVERSE. */
 firn_status transform_lines(Gpu &gpu, int length, int direction, float2 *lines, firn_error *err);
 
 /* Two images a particle. */
-firn_status transform_images(Gpu &gpu, int box_px, float *images, float2 *spectra, firn_error *err);
+firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, float2 *spectra, firn_error *err);
 
 /* One image a particle. Overwrites spectra. */
-firn_status invert_images(Gpu &gpu, int box_px, float2 *spectra, float *images, firn_error *err);
+firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images, firn_error *err);
 
 void forget_line_plan(Gpu &gpu, int length);
 void destroy_plans(Gpu &gpu);

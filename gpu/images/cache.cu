@@ -208,8 +208,6 @@ firn_status choose_entries(Gpu &gpu, const firn_search &search, Tables &tables, 
                           ? std::min(series.tube_radius_px, series.mask_radius_px)
                           : series.mask_radius_px;
     cache.slack_px = search.exhaustive ? 0 : MASK_SLACK * narrowest;
-    if (getenv("X_SLACK"))
-        cache.slack_px *= (float)atof(getenv("X_SLACK"));
 
     std::vector<int> places(round_up(plane.count, FIRN_PLANE_BLOCK));
     for (int i = 0; i < plane.count; i++)

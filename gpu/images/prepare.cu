@@ -34,8 +34,6 @@ firn_status acquire_images(Gpu &gpu, const firn_batch &batch, std::vector<Partic
             image.raw = *next++;
     for (int i = 0; i < batch.count && search.separate_insertion; i++)
         images[i].inserted = *next++;
-    if (getenv("X_COUNT"))
-        gpu.work_done[FIRN_STAGE_PREPARE].products += 1e9 * (double)ids.size();
     return FIRN_OK;
 }
 

@@ -146,7 +146,8 @@ static void send(const Gpu &gpu, Delivery &delivery, size_t reader_count)
         }
     };
     std::vector<std::thread> others;
-    for (size_t i = 1; i < std::min(reader_count, delivery.transfers.size()); i++)
+    size_t together = gpu.images->read_bytes / delivery.image_bytes;
+    for (size_t i = 1; i < reader_count && i * together < delivery.transfers.size(); i++)
         others.emplace_back(serve, i);
     serve(0);
     for (std::thread &thread : others)

@@ -230,25 +230,26 @@ static firn_status transform_listed(Gpu &gpu, const Chunk &chunk,
                                     const std::vector<FreshImage> &fresh, firn_error *err)
 {
     const Plan &plan = gpu.search->plan;
-    int box = plan.imaging.plane.box_px, batch = image_batch(box), total = (int)fresh.size();
+    int box = plan.imaging.plane.box_px, total = (int)fresh.size();
     auto has_entry = [&](FreshImage image) { return chunk.host_images[image.particle].entry; };
     if (plan.zero_mask)
         launch(sum_background<Pixel>, dim3(total, divide_up(box, 64)), THREADS, plan, chunk);
-    /* cuFFT may transform real images in pairs, so those not in use must be finite. */
-    if (total < batch) {
-        CUDA_TRY(clear(chunk.real_images, (size_t)2 * batch * box * box));
-        if (!plan.zero_mask)
-            CUDA_TRY(clear(chunk.spectra, (size_t)batch * box * (box / 2 + 1)));
-    }
-    for (int first = 0; first < total; first += batch) {
+    for (int first = 0, batch; first < total; first += batch) {
+        batch = image_batch(box, total - first);
         int count = std::min(batch, total - first);
+        /* cuFFT may transform real images in pairs, so those not in use must be finite. */
+        if (count < batch) {
+            CUDA_TRY(clear(chunk.real_images, (size_t)2 * batch * box * box));
+            if (!plan.zero_mask)
+                CUDA_TRY(clear(chunk.spectra, (size_t)batch * box * (box / 2 + 1)));
+        }
         dim3 by_rows(divide_up(box, BLOCK_ROWS), count);
         if (!plan.zero_mask) {
             draw_noise_fill(plan, chunk, first, count);
-            FIRN_TRY(invert_images(gpu, box, chunk.spectra, chunk.real_images, err));
+            FIRN_TRY(invert_images(gpu, box, batch, chunk.spectra, chunk.real_images, err));
         }
         launch(shift_and_mask<Pixel>, by_rows, THREADS, plan, chunk, first, batch);
-        FIRN_TRY(transform_images(gpu, box, chunk.real_images, chunk.spectra, err));
+        FIRN_TRY(transform_images(gpu, box, batch, chunk.real_images, chunk.spectra, err));
         launch(scan_spectra, by_rows, THREADS, plan, chunk, first, batch);
         if (!std::all_of(&fresh[first], &fresh[first] + count, has_entry))
             launch(gather_pixels, dim3(divide_up(plan.imaging.pitch, THREADS), count), THREADS,

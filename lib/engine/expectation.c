@@ -6,6 +6,16 @@
 #include "engine/batch.h"
 #include "engine/schedule.h"
 
+/* Threads spin while they wait for a GPU. With one on every core, each batch would wait for those
+ * that the writing of files has pushed aside. */
+static int batch_threads(const firn_engine *engine)
+{
+    const firn_device *device = engine->device;
+    int all = engine->options.thread_count, spare = all - device->busy_threads;
+    int wanted = device->off_host && all > 4 ? 4 + (all - 4) / 4 : all;
+    return spare < 1 ? 1 : spare < wanted ? spare : wanted;
+}
+
 /* The search is begun with the first batch, so a worker that gets none has no cost. */
 static firn_status search_run(firn_engine *engine, firn_iteration *step, int run, firn_error *err)
 {
@@ -22,8 +32,7 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
     if (status == FIRN_OK)
         status = backend->begin_search(engine->device, &plan.search, err);
     while (status == FIRN_OK && portion.batch.count > 0) {
-        int spare_threads = engine->options.thread_count - engine->device->busy_threads;
-        omp_set_num_threads(spare_threads > 1 ? spare_threads : 1);
+        omp_set_num_threads(batch_threads(engine));
         status = firn_batch_expect(engine->batch_work, &plan, portion, sums, err);
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);

@@ -43,7 +43,7 @@ static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *p
                            particle);
     if (plan->search.shift_prior_by_class)
         firn_class_offset_prior(plan->step->offsets, drift_of(plan, particle), pixel_angstrom, half,
-                                model->shape.class_count, shift_prior);
+                                model->shape.class_count, plan->class_prior_means, shift_prior);
     else
         firn_offset_prior(plan->step->offsets, drift_of(plan, particle), pixel_angstrom,
                           half->sigma_offset_angstrom, shift_prior);

@@ -115,24 +115,49 @@ void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pix
         prior[t] -= log_mean;
 }
 
+static float log_mean_of(const float *priors, int count)
+{
+    float highest = -INFINITY, sum = 0;
+    for (int i = 0; i < count; i++)
+        highest = priors[i] > highest ? priors[i] : highest;
+    for (int i = 0; i < count; i++)
+        sum += expf(priors[i] - highest);
+    return highest + logf(sum / (float)count);
+}
+
+/* NULL unless the drift is in the table. */
+static _Atomic float *place_of(firn_class_prior_means *means, firn_drift drift)
+{
+    bool listed = fmax(fabs(drift.x_px), fabs(drift.y_px)) <= FIRN_LISTED_DRIFT_PX &&
+                  drift.x_px == floor(drift.x_px) && drift.y_px == floor(drift.y_px);
+    return listed ? &means->log_mean[(int)drift.y_px + FIRN_LISTED_DRIFT_PX]
+                                    [(int)drift.x_px + FIRN_LISTED_DRIFT_PX]
+                  : NULL;
+}
+
 void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                             const firn_half_model *half, int class_count, float *prior)
+                             const firn_half_model *half, int class_count,
+                             firn_class_prior_means *means, float *prior)
 {
     double steepness = 0.5 * pow(pixel_angstrom / half->sigma_offset_angstrom, 2);
     int count = class_count * offsets->count;
-    float highest = -INFINITY, sum = 0;
-    for (int c = 0, i = 0; c < class_count; c++) {
+    for (int c = 0; c < class_count; c++) {
         firn_offset centre = half->classes[c].summary.mean_offset;
         firn_drift own = {.x_px = drift.x_px - centre.x_angstrom,
                           .y_px = drift.y_px - centre.y_angstrom};
-        for (int t = 0; t < offsets->count; t++, i++) {
-            prior[i] = (float)(-steepness * mixed_square(offsets->plain[t], own));
-            highest = prior[i] > highest ? prior[i] : highest;
-        }
+        float *row = prior + c * offsets->count;
+#pragma omp simd
+        for (int t = 0; t < offsets->count; t++)
+            row[t] = (float)(-steepness * mixed_square(offsets->plain[t], own));
     }
-    for (int i = 0; i < count; i++)
-        sum += expf(prior[i] - highest);
-    float log_mean = highest + logf(sum / (float)count);
+    _Atomic float *known = place_of(means, drift);
+    float log_mean = known ? *known : 0;
+    if (log_mean == 0) {
+        log_mean = log_mean_of(prior, count);
+        if (known)
+            *known = log_mean;
+    }
+#pragma omp simd
     for (int i = 0; i < count; i++)
         prior[i] -= log_mean;
 }

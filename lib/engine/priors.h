@@ -55,10 +55,18 @@ firn_drift firn_origin_drift(const firn_particles *particles, const firn_batch_p
 void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
                        double sigma_angstrom, float *prior);
 
+enum { FIRN_LISTED_DRIFT_PX = 31 };
+
+/* The normalisers of one search's priors by class, for drifts of whole pixels, which many particles
+ * share. It starts as zeros, and threads may fill it together. */
+typedef struct firn_class_prior_means {
+    _Atomic float log_mean[2 * FIRN_LISTED_DRIFT_PX + 1][2 * FIRN_LISTED_DRIFT_PX + 1];
+} firn_class_prior_means;
+
 /* The same with a centre for each class, as [class][offset]. Each class's mean offset,
  * again taken for pixels, stands in for the particle's prior origin, so the drift is from zero. */
 void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                             const firn_half_model *half, int class_count, float *prior);
+                             const firn_half_model *half, int class_count, firn_class_prior_means *means, float *prior);
 
 /* The class to which a particle is confined in the iteration that splits one map into several. */
 int firn_split_class(uint32_t seed, int64_t id, int class_count);

@@ -145,8 +145,10 @@ firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *ste
     plan->search.sums = engine->sums + (int64_t)(set % step->set_count) * model->shape.class_count;
     plan->search.particle_count = worker_share(engine, run);
     describe_search(plan, &plan->search);
-    if (plan->search.shift_prior_by_class)
+    if (plan->search.shift_prior_by_class) {
         FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(plan->class_prior_means, 1, err));
+    }
     plan->search.class_shift_sums = plan->class_shift_sums;
     FIRN_TRY(list_shifts(plan, pixel_angstrom, err));
     FIRN_TRY(weigh_directions(plan, err));
@@ -165,6 +167,7 @@ void firn_search_plan_release(firn_search_plan *plan)
     free(plan->model_shell);
     free(plan->scale_shells);
     free(plan->class_shift_sums);
+    free(plan->class_prior_means);
     free(plan->log_normaliser);
     *plan = (firn_search_plan){0};
 }

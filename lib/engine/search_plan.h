@@ -24,6 +24,7 @@ struct firn_search_plan {
     float *direction_prior, *class_prior;
     bool *scale_shells;
     double *class_shift_sums;
+    struct firn_class_prior_means *class_prior_means;
     double *log_normaliser; /* [optics group]: the sum of ln(2 pi sigma^2) over the plane */
 };
 

@@ -96,7 +96,7 @@ firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float 
         stored->pinned = device && device->backend->host_pin &&
                          device->backend->host_pin(device, stored->values, bytes);
     }
-    if (!stored->values && store->device && store->device->off_host && !getenv("X_NOPIN") &&
+    if (!stored->values && store->device && store->device->off_host &&
         store->map_bytes >= LARGE_MAP_BYTES)
         pin_own_memory(store, stored);
     if (!stored->values && store->device) {
