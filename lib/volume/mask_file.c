@@ -23,6 +23,14 @@ static firn_status find_grid(const char *path, const firn_mrc *mrc, const firn_m
     *grid = firn_map_file_grid(path, mrc, to);
     if (fabs(grid->pixel_angstrom - target->alias_pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM)
         grid->pixel_angstrom = to.pixel_angstrom;
+    if (firn_pixel_is_placeholder(grid->pixel_angstrom) &&
+        !firn_pixel_is_placeholder(to.pixel_angstrom) &&
+        1.5 * mrc->nx < to.box_px * to.pixel_angstrom)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "the mask '%s' has box %d and the placeholder 1 A for its pixel size, and "
+                         "would cover little of a box of %d at %g A. Set its true pixel size with "
+                         "firn_image_handler --force_header_angpix; if 1 A is meant, give 1.0001",
+                         path, mrc->nx, to.box_px, to.pixel_angstrom);
     if (target->pixel_option && firn_pixel_is_placeholder(to.pixel_angstrom) &&
         grid->box_px == to.box_px && !firn_map_grids_equal(*grid, to))
         return firn_fail(err, FIRN_BAD_INPUT,

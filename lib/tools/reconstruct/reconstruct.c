@@ -154,8 +154,8 @@ static firn_status write_map(job *j, firn_error *err)
     if (status == FIRN_OK)
         status = firn_pipeline_check_stop(err);
     if (status == FIRN_OK)
-        status = firn_mrc_write_map(j->options->output_path, map.memory, shape.box_px,
-                                    shape.pixel_angstrom, err);
+        status = firn_mrc_write_map_at(j->options->output_path, map.memory, shape.box_px,
+                                       shape.pixel_angstrom, j->input.origin, err);
     firn_buffer_release(&map);
     return status;
 }

@@ -173,6 +173,7 @@ static firn_status read_subtracted(const char *path, firn_reconstruct_input *inp
     firn_padded_shape shape = input->views.shape;
     firn_mrc map;
     FIRN_TRY(firn_mrc_read_map(path, false, &map, err));
+    input->origin = map.origin;
     bool fits = map.nx == shape.box_px &&
                 (map.pixel_angstrom <= 0 ||
                  fabs(map.pixel_angstrom - shape.pixel_angstrom) <= FIRN_PIXEL_TOLERANCE_ANGSTROM);

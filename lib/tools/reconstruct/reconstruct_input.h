@@ -3,6 +3,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_RECONSTRUCT_INPUT_H
 
 #include "geometry/symmetry.h"
+#include "io/mrc_origin.h"
 #include "tools/reconstruct/settings.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     double *weights;            /* [particle], or NULL */
     double *fsc;                /* by the map's shells, or NULL */
     firn_projector *subtracted; /* or NULL */
+    firn_map_origin origin;     /* of the subtracted map, if any */
 } firn_reconstruct_input;
 
 /* The same on every rank; the one that `reports` also makes ready for the output. *input starts as

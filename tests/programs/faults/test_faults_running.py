@@ -235,6 +235,12 @@ def test_memory_that_may_run_short_later_draws_a_warning(workplace):
     assert run.stderr.count("may run out of memory") == 1
 
 
+def test_a_disk_that_looks_too_small_draws_a_warning(workplace):
+    for iterations, warns in (2, False), (2_000_000_000, True):
+        run = commands.run_afresh(workplace, "class3d", f"--iter {iterations} --dry_run")
+        assert run.status == 0 and ("the disk looks too small" in run.stderr) == warns
+
+
 @pytest.mark.parametrize("name", ["class3d", *MPI_COMPANIONS])
 def test_independent_copies_are_refused_before_any_write(workplace, name):
     launcher = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "0"}

@@ -58,6 +58,7 @@ MAKERS = {
     "postprocess local": "--i KIND_half1.mrc --locres --locres_sampling 20 --o OUT/post",
     "align_symmetry": "--i KIND_reference.mrc --sym C1 --o OUT/map.mrc",
     "image_handler": "--i KIND_blob.mrc --lowpass 8 --o OUT/map.mrc",
+    "reconstruct": "--i truth.star --ctf --subtract KIND_reference.mrc --o OUT/map.mrc",
     "simulate": "--map KIND_blob.mrc --particles 2 --o OUT",
     "refine": f"{REFINE} --ref KIND_reference.mrc --solvent_mask KIND_mask.mrc --auto_iter_max 1 "
     "--o OUT/run",
@@ -172,6 +173,17 @@ def test_a_mask_is_used_voxel_for_voxel_whatever_its_placeholder_or_origin(proje
         assert result == expected, mask
         assert ("origins differ" in outcome.stderr) == (mask == "start_mask")
         assert ("voxel for voxel" in outcome.stdout) == (mask != "start_mask")
+
+
+def test_a_cropped_mask_with_a_placeholder_is_refused_until_it_is_set(project):
+    mrc.write(project / "cropped.mrc", mrc.read(project / "mask.mrc")[1:-1, 1:-1, 1:-1], 1)
+    words = "--i half1.mrc --o cropped/post --mask"
+    outcome = run(project, "cropped", "postprocess", f"{words} cropped.mrc")
+    assert outcome.markers == ["FAILURE"] and "--force_header_angpix" in outcome.stderr
+    remedy = f"--i cropped.mrc --force_header_angpix {PIXEL} --o set/mask.mrc"
+    run(project, "set", "image_handler", remedy).succeeded()
+    words = words.replace("cropped", "mended")
+    run(project, "mended", "postprocess", f"{words} set/mask.mrc").succeeded()
 
 
 @pytest.mark.parametrize(
