@@ -16,12 +16,17 @@ int firn_hosts_count(const firn_team *team)
     return count;
 }
 
-int firn_hosts_workers_here(const firn_team *team)
+int firn_hosts_ranks_here(const firn_team *team)
 {
     int count = 0;
-    for (int rank = firn_team_first_worker(team); rank < team->size; rank++)
+    for (int rank = 0; rank < team->size; rank++)
         count += firn_hosts_is_here(team, rank);
     return count;
+}
+
+int firn_hosts_workers_here(const firn_team *team)
+{
+    return firn_hosts_ranks_here(team) - (team->size > 1 && firn_hosts_is_here(team, FIRN_LEADER));
 }
 
 /* A sum with zeros from all other ranks, in words that a double holds exactly. */

@@ -15,6 +15,7 @@ static inline bool firn_hosts_is_here(const firn_team *team, int rank)
 }
 
 int firn_hosts_count(const firn_team *team);
+int firn_hosts_ranks_here(const firn_team *team);
 int firn_hosts_workers_here(const firn_team *team);
 
 /* Collective. Every rank gets all[rank] for all ranks; it comes with its own entry filled. */

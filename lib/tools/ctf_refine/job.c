@@ -3,14 +3,13 @@
 #include <omp.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "job/dataset.h"
 #include "job/first_survey.h"
 #include "parallel/hosts.h"
 #include "parallel/image_reports.h"
-#include "tools/ctf_refine/pictures.h"
+#include "tools/common/names.h"
 #include "tools/ctf_refine/plots.h"
 
 typedef struct {
@@ -19,19 +18,22 @@ typedef struct {
     firn_postprocessed maps;
     firn_ctf_pose *poses;
     double *defocus_change_angstrom;
-} holdings;
+    firn_pool pool;
+} job_state;
 
-static firn_status name_outputs(const firn_ctf_refine_job *job, holdings *held, firn_error *err)
+static firn_status name_outputs(const firn_ctf_refine_job *job, job_state *state, firn_error *err)
 {
     const char *folder = job->output_folder, *slash = firn_ends_with(folder, "/") ? "" : "/";
-    FIRN_TRY(firn_format(&held->root, err, "%s%sparticles_ctf_refine", folder, slash));
-    FIRN_TRY(firn_format(&held->star_path, err, "%s.star", held->root));
-    FIRN_TRY(firn_format(&held->plots_path, err, "%s%slogfile.pdf", folder, slash));
-    if (firn_file_is_same(held->star_path, job->particles_path) ||
-        firn_file_is_same(held->star_path, job->maps.star_path))
+    FIRN_TRY(firn_pool_format(&state->pool, &state->root, err, "%s%sparticles_ctf_refine", folder,
+                              slash));
+    FIRN_TRY(firn_pool_format(&state->pool, &state->star_path, err, "%s.star", state->root));
+    FIRN_TRY(
+        firn_pool_format(&state->pool, &state->plots_path, err, "%s%slogfile.pdf", folder, slash));
+    if (firn_file_is_same(state->star_path, job->particles_path) ||
+        firn_file_is_same(state->star_path, job->maps.star_path))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--o %s would overwrite the input '%s'; choose another folder", folder,
-                         held->star_path);
+                         state->star_path);
     return FIRN_OK;
 }
 
@@ -69,59 +71,58 @@ static firn_status check_columns(const firn_ctf_request *request, firn_particles
 }
 
 /* The fits find the maps' grey scale for themselves. */
-static firn_status check_contrast(const firn_ctf_refine_job *job, holdings *held, firn_error *err)
+static firn_status check_contrast(const firn_ctf_refine_job *job, job_state *state, firn_error *err)
 {
-    firn_mrc *half = &held->maps.halves[0];
+    firn_mrc *half = &state->maps.halves[0];
     firn_settings settings = {.keep_grey_scale = true};
-    firn_model_shape shape = {.box_px = half->nx, .pixel_angstrom = held->maps.pixel_angstrom};
+    firn_model_shape shape = {.box_px = half->nx, .pixel_angstrom = state->maps.pixel_angstrom};
     firn_input_maps maps = {.reference_count = 1, .references = &half->values};
     firn_survey_findings unused;
     return job->allow_opposite_contrast
                ? FIRN_OK
-               : firn_first_survey(&settings, &held->data, &shape, &maps, &unused, err);
+               : firn_first_survey(&settings, &state->data, &shape, &maps, &unused, err);
 }
 
 static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *team,
-                               holdings *held, firn_error *err)
+                               job_state *state, firn_error *err)
 {
     firn_settings settings = {.particles_path = job->particles_path,
-                              .output_root = held->root,
+                              .output_root = state->root,
                               .particles = job->particles,
                               .skip_bad_images = job->skip_bad_images,
                               .engine.thread_count = omp_get_max_threads(),
-                              .max_memory_bytes = -1};
-    for (int rank = 0; rank < team->size; rank++)
-        settings.processes_on_host += firn_hosts_is_here(team, rank);
-    FIRN_TRY(firn_postprocessed_read(&job->maps, &held->maps, err));
-    FIRN_TRY(firn_dataset_open(&settings, firn_team_leads(team), &held->data, err));
-    firn_particles *p = held->data.particles;
+                              .max_memory_bytes = -1,
+                              .processes_on_host = firn_hosts_ranks_here(team)};
+    FIRN_TRY(firn_postprocessed_read(&job->maps, &state->maps, err));
+    FIRN_TRY(firn_dataset_open(&settings, firn_team_leads(team), &state->data, err));
+    firn_particles *p = state->data.particles;
     FIRN_TRY(firn_ctf_check_particles(p, err));
     FIRN_TRY(check_columns(&job->request, p, err));
     if (firn_team_leads(team))
-        FIRN_TRY(check_contrast(job, held, err));
-    FIRN_TRY(FIRN_ALLOCATE(held->poses, p->count, err));
+        FIRN_TRY(check_contrast(job, state, err));
+    FIRN_TRY(FIRN_TAKE(&state->pool, state->poses, p->count, err));
     for (int64_t id = 0; id < p->count; id++)
-        held->poses[id] = (firn_ctf_pose){{p->rot_deg[id], p->tilt_deg[id], p->psi_deg[id]},
-                                          p->origin_x_angstrom[id],
-                                          p->origin_y_angstrom[id]};
-    return FIRN_ALLOCATE(held->defocus_change_angstrom, p->count, err);
+        state->poses[id] = (firn_ctf_pose){{p->rot_deg[id], p->tilt_deg[id], p->psi_deg[id]},
+                                           p->origin_x_angstrom[id],
+                                           p->origin_y_angstrom[id]};
+    return FIRN_TAKE(&state->pool, state->defocus_change_angstrom, p->count, err);
 }
 
 /* Collective. */
-static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings *held,
+static firn_status run(const firn_ctf_refine_job *job, firn_team *team, job_state *state,
                        firn_error *err)
 {
-    firn_status status = name_outputs(job, held, err);
+    firn_status status = name_outputs(job, state, err);
     if (status == FIRN_OK && firn_team_leads(team))
-        status = firn_folder_prepare_for(held->root, err);
+        status = firn_folder_prepare_for(state->root, err);
     FIRN_TRY(team->agree(team, "opening the output", status, err));
-    FIRN_TRY(team->agree(team, "reading the input", read_inputs(job, team, held, err), err));
+    FIRN_TRY(team->agree(team, "reading the input", read_inputs(job, team, state, err), err));
 
-    const firn_postprocessed *maps = &held->maps;
-    firn_ctf_input input = {.particles = held->data.particles,
-                            .images = held->data.images,
-                            .poses = held->poses,
-                            .defocus_change_angstrom = held->defocus_change_angstrom,
+    const firn_postprocessed *maps = &state->maps;
+    firn_ctf_input input = {.particles = state->data.particles,
+                            .images = state->data.images,
+                            .poses = state->poses,
+                            .defocus_change_angstrom = state->defocus_change_angstrom,
                             .half_maps = {maps->halves[0].values, maps->halves[1].values},
                             .mask = maps->mask,
                             .box_px = maps->halves[0].nx,
@@ -132,14 +133,14 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, holdings
                             .check_stop = firn_pipeline_check_stop};
     status = firn_ctf_fit(&job->request, &input, err);
     if (status == FIRN_OK)
-        firn_team_report_backgrounds(team, held->data.images, false);
+        firn_team_report_backgrounds(team, state->data.images, false);
     if (!firn_team_leads(team))
         return status;
-    FIRN_TRY(firn_dataset_explain(&held->data, status, err));
-    FIRN_TRY(firn_star_write(input.particles->document, held->star_path, err));
-    FIRN_TRY(firn_ctf_write_plots(&job->request, &input, held->plots_path, err));
+    FIRN_TRY(firn_dataset_explain(&state->data, status, err));
+    FIRN_TRY(firn_star_write(input.particles->document, state->star_path, err));
+    FIRN_TRY(firn_ctf_write_plots(&job->request, &input, state->plots_path, err));
     FIRN_TRY(firn_ctf_write_pictures(&job->request, &input, job->output_folder, err));
-    firn_log_line(" Wrote %s and %s", held->star_path, held->plots_path);
+    firn_log_line(" Wrote %s and %s", state->star_path, state->plots_path);
     return FIRN_OK;
 }
 
@@ -191,15 +192,11 @@ static firn_status run_program(void *args, firn_error *err)
     firn_optics_options_resolve(&job->common, &job->particles);
     FIRN_TRY(choose_scopes(job, &job->request, err));
 
-    holdings held = {0};
-    firn_status status = run(job, team, &held, err);
-    free(held.defocus_change_angstrom);
-    free(held.poses);
-    firn_postprocessed_release(&held.maps);
-    firn_dataset_close(&held.data);
-    free(held.plots_path);
-    free(held.star_path);
-    free(held.root);
+    job_state state = {0};
+    firn_status status = run(job, team, &state, err);
+    firn_postprocessed_release(&state.maps);
+    firn_dataset_close(&state.data);
+    firn_pool_release(&state.pool);
     return status;
 }
 

@@ -1,5 +1,3 @@
-#include "tools/ctf_refine/pictures.h"
-
 #include <stdio.h>
 
 #include "base/alloc.h"

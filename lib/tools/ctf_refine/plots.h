@@ -11,4 +11,11 @@ FIRN_NODISCARD firn_status firn_ctf_write_plots(const firn_ctf_request *request,
                                                 const firn_ctf_input *input, const char *path,
                                                 firn_error *err);
 
+/* The fitted aberrations and magnification of the first FIRN_CTF_DRAWN_GROUPS optics groups, as
+ * images under RELION's names, which Doppio shows. Each reaches the maps' Nyquist frequency, with
+ * zero at its centre. Phases are in radians, and displacements in Fourier pixels of the maps. */
+FIRN_NODISCARD firn_status firn_ctf_write_pictures(const firn_ctf_request *request,
+                                                   const firn_ctf_input *input, const char *folder,
+                                                   firn_error *err);
+
 #endif

@@ -15,7 +15,7 @@
 #include "parallel/launch.h"
 #include "parallel/versions.h"
 #include "tools/program/outcome.h"
-#include "tools/program/program_team.h"
+#include "tools/program/program.h"
 #include "tools/program/team_check.h"
 
 typedef enum { PASSED, NOTED, WARNED, FAILED, VERDICT_COUNT } verdict;
@@ -24,6 +24,7 @@ typedef struct {
     const firn_doctor_settings *settings;
     firn_team *team;
     char host_name[128];
+    bool examines_itself;      /* each rank now has findings of its own */
     int counts[VERDICT_COUNT]; /* of what this rank has printed */
 } doctor;
 
@@ -42,32 +43,22 @@ static void print_finding(doctor *d, const finding *found)
     firn_log_line("%-7s  %-9s  %s", words[found->verdict], found->topic, found->text);
 }
 
-/* For what all ranks know. */
-FIRN_PRINTF(4, 5) static void say(doctor *d, verdict kind, const char *topic, const char *text, ...)
-{
-    finding found = {.verdict = kind};
-    snprintf(found.topic, sizeof found.topic, "%s", topic);
-    va_list arguments;
-    va_start(arguments, text);
-    vsnprintf(found.text, sizeof found.text, text, arguments);
-    va_end(arguments);
-    print_finding(d, &found);
-}
-
-/* For what only this rank knows; finish_telling must follow. */
+/* Only the leader prints. What one rank alone has found is sent there, and finish_telling must
+ * follow. */
 FIRN_PRINTF(4, 5)
-static void tell(doctor *d, verdict kind, const char *topic, const char *text, ...)
+static void say(doctor *d, verdict kind, const char *topic, const char *text, ...)
 {
     finding found = {.verdict = kind};
     snprintf(found.topic, sizeof found.topic, "%s", topic);
-    int length = d->team->size > 1 ? snprintf(found.text, sizeof found.text,
-                                              "rank %d on %s: ", d->team->rank, d->host_name)
-                                   : 0;
+    int length = d->examines_itself && d->team->size > 1
+                     ? snprintf(found.text, sizeof found.text, "rank %d on %s: ", d->team->rank,
+                                d->host_name)
+                     : 0;
     va_list arguments;
     va_start(arguments, text);
     vsnprintf(found.text + length, sizeof found.text - (size_t)length, text, arguments);
     va_end(arguments);
-    if (firn_team_leads(d->team))
+    if (firn_team_leads(d->team) || !d->examines_itself)
         print_finding(d, &found);
     else
         d->team->send(d->team, FIRN_LEADER, &found, sizeof found);
@@ -221,17 +212,17 @@ static void examine_binding(doctor *d)
     long host_cores = sysconf(_SC_NPROCESSORS_ONLN);
 
     if (cores < threads && cores < host_cores)
-        tell(d, WARNED, "binding",
-             "%d threads are bound to %d of %ld cores: use mpirun --bind-to none, or srun "
-             "--cpus-per-task %d",
-             threads, cores, host_cores, threads);
+        say(d, WARNED, "binding",
+            "%d threads are bound to %d of %ld cores: use mpirun --bind-to none, or srun "
+            "--cpus-per-task %d",
+            threads, cores, host_cores, threads);
     else if ((long)workers * threads > host_cores)
-        tell(d, WARNED, "binding",
-             "%d x %d threads share the host's %ld cores: lower --j, or start fewer ranks here",
-             workers, threads, host_cores);
+        say(d, WARNED, "binding",
+            "%d x %d threads share the host's %ld cores: lower --j, or start fewer ranks here",
+            workers, threads, host_cores);
     else
-        tell(d, PASSED, "binding", "%d thread%s on %d of %ld cores", threads,
-             threads > 1 ? "s" : "", cores, host_cores);
+        say(d, PASSED, "binding", "%d thread%s on %d of %ld cores", threads, threads > 1 ? "s" : "",
+            cores, host_cores);
 }
 
 /* ---- GPUs ---- */
@@ -241,37 +232,37 @@ static void examine_gpu(doctor *d, int ordinal)
     firn_gpu_facts facts;
     firn_error err;
     if (firn_gpu_describe(ordinal, &facts, &err) != FIRN_OK)
-        tell(d, FAILED, "GPU", "%s", err.message);
+        say(d, FAILED, "GPU", "%s", err.message);
     else if (firn_gpu_test(ordinal, &err) != FIRN_OK)
-        tell(d, FAILED, "GPU",
-             "device %d, %s: %s. See with nvidia-smi whether it is full, faulty or held "
-             "exclusively, and whether firn was built for compute capability %d.%d (CUDAARCHS); "
-             "leave it out with CUDA_VISIBLE_DEVICES",
-             ordinal, facts.uuid, err.message, facts.capability / 10, facts.capability % 10);
+        say(d, FAILED, "GPU",
+            "device %d, %s: %s. See with nvidia-smi whether it is full, faulty or held "
+            "exclusively, and whether firn was built for compute capability %d.%d (CUDAARCHS); "
+            "leave it out with CUDA_VISIBLE_DEVICES",
+            ordinal, facts.uuid, err.message, facts.capability / 10, facts.capability % 10);
     else
-        tell(d, PASSED, "GPU", "device %d, %s, %s, %s: the test kernel is right", ordinal,
-             facts.name, firn_describe_bytes((double)facts.total_bytes).text, facts.uuid);
+        say(d, PASSED, "GPU", "device %d, %s, %s, %s: the test kernel is right", ordinal,
+            facts.name, firn_describe_bytes((double)facts.total_bytes).text, facts.uuid);
 }
 
 static void examine_gpus(doctor *d)
 {
     verdict absent = d->settings->needs_gpu ? FAILED : NOTED;
     if (!firn_gpu_built()) {
-        tell(d, absent, "GPU", "built without CUDA: build again with nvcc on PATH to use GPUs");
+        say(d, absent, "GPU", "built without CUDA: build again with nvcc on PATH to use GPUs");
         return;
     }
     int driver = 0, toolkit = 0, count = 0;
     firn_error err;
     firn_gpu_versions(&driver, &toolkit);
     if (firn_cuda_check_driver(driver, toolkit, &err) != FIRN_OK) {
-        tell(d, driver > 0 ? FAILED : absent, "driver", "%s", err.message);
+        say(d, driver > 0 ? FAILED : absent, "driver", "%s", err.message);
         return;
     }
-    tell(d, PASSED, "driver", "supports CUDA %d.%d; firn was built with %d.%d", driver / 1000,
-         driver % 1000 / 10, toolkit / 1000, toolkit % 1000 / 10);
+    say(d, PASSED, "driver", "supports CUDA %d.%d; firn was built with %d.%d", driver / 1000,
+        driver % 1000 / 10, toolkit / 1000, toolkit % 1000 / 10);
     if (firn_gpu_count(&count, &err) != FIRN_OK)
-        tell(d, absent, "GPU", "%s. Ask the scheduler for one, as with sbatch --gres gpu:1",
-             err.message);
+        say(d, absent, "GPU", "%s. Ask the scheduler for one, as with sbatch --gres gpu:1",
+            err.message);
     for (int ordinal = 0; ordinal < count; ordinal++)
         examine_gpu(d, ordinal);
 }
@@ -286,6 +277,7 @@ static bool examine(const firn_doctor_settings *settings, firn_team *team)
     if (examine_launcher(&d)) {
         examine_network(&d);
         team->enter(team, "testing the GPUs");
+        d.examines_itself = true;
         if (firn_team_works(team)) {
             examine_binding(&d);
             examine_gpus(&d);

@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "tools/common/names.h"
 #include "tools/extract/filaments.h"
 #include "tools/extract/pick_text.h"
-#include "tools/images/names.h"
 
 static const char *const coordinate_labels[2] = {"rlnCoordinateX", "rlnCoordinateY"};
 

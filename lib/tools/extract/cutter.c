@@ -60,6 +60,8 @@ static firn_status check_microscope(const firn_picks *picks, firn_error *err)
 firn_status firn_cutter_check(const firn_picks *picks, const firn_plan *plan, firn_error *err)
 {
     const firn_extract_settings *settings = picks->settings;
+    if (!plan->table || plan->is_empty)
+        return FIRN_OK;
     if (needs_ctf(settings) && !firn_table_has(plan->table, "rlnDefocusU"))
         return firn_fail(err, FIRN_BAD_INPUT, "applying the CTF needs the column rlnDefocusU");
     if (needs_ctf(settings))
@@ -331,7 +333,7 @@ firn_status firn_cutter_run(firn_cutter *cutter, const firn_plan *plan, firn_err
     FIRN_TRY(write_stack(cutter, plan, err));
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
-    firn_star_add_comment(star, "%s", plan->stamp.text);
+    firn_star_add_comment(star, "%s", plan->fingerprint);
     firn_star_add_copy(star, plan->table);
     firn_status status = firn_star_write(star, plan->star_path, err);
     firn_star_free(star);

@@ -1,6 +1,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <omp.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -9,8 +10,11 @@
 #include "base/progress.h"
 #include "io/host_memory.h"
 #include "parallel/hosts.h"
+#include "tools/common/names.h"
+#include "tools/common/tasks.h"
 #include "tools/extract/cutter.h"
-#include "tools/extract/join.h"
+#include "tools/extract/picks.h"
+#include "tools/extract/plan.h"
 #include "tools/extract/settings.h"
 
 /* What the ranks add up. The particles of each micrograph follow. */
@@ -38,6 +42,8 @@ typedef struct {
     firn_plan *plans; /* of this rank's micrographs: rank, rank + size, ... */
     int plan_count;
     double *tallies;
+    firn_cutter *cutters; /* one for each thread */
+    firn_progress progress;
 } extraction;
 
 static bool has_work(const firn_plan *plan)
@@ -86,7 +92,8 @@ static firn_status make_plans(extraction *job, firn_error *err)
     for (int m = rank; m < micrographs->count; m += size) {
         FIRN_TRY(firn_pipeline_check_stop(err));
         firn_plan *plan = &job->plans[job->plan_count++];
-        if (firn_plan_make(&job->picks, m, plan, err) != FIRN_OK)
+        if (firn_plan_make(&job->picks, m, plan, err) != FIRN_OK ||
+            firn_cutter_check(&job->picks, plan, err) != FIRN_OK)
             firn_offenders_add(&offenders, "line %" PRId64 ": %s",
                                firn_table_line(micrographs->table, m), err->message);
         job->tallies[TALLY_COUNT + m] = (double)plan->particle_count;
@@ -157,35 +164,24 @@ static firn_status announce(const extraction *job, firn_error *err)
 /* Each thread holds a micrograph, and for a while its packed form. They get half of the memory. */
 static int affordable_threads(const extraction *job)
 {
-    int64_t largest = 1, count = 0, ranks_here = 0;
+    int64_t largest = 1, count = 0;
     for (const firn_plan *plan = job->plans; plan < job->plans + job->plan_count; plan++) {
         int64_t pixels = (int64_t)plan->layout.nx * plan->layout.ny;
         largest = pixels > largest ? pixels : largest;
         count += has_work(plan);
     }
-    for (int rank = 0; rank < job->team->size; rank++)
-        ranks_here += firn_hosts_is_here(job->team, rank);
-    double room = (double)firn_host_memory_bytes() / 2 / (double)ranks_here;
+    double room = (double)firn_host_memory_bytes() / 2 / firn_hosts_ranks_here(job->team);
     double fitting = room / (2.0 * sizeof(float) * (double)largest);
     return (int)fmax(1, fmin(fmin(fitting, (double)count), omp_get_max_threads()));
 }
 
-/* What the threads share. */
-typedef struct {
-    atomic_int next;
-    atomic_bool failed;
-    firn_progress progress;
-} queue;
-
-static firn_status cut_share(const extraction *job, queue *work, firn_cutter *cutter,
-                             firn_error *err)
+static firn_status cut_micrograph(void *context, int64_t index, int thread, firn_error *err)
 {
-    FIRN_TRY(firn_cutter_start(&job->picks, cutter, err));
-    for (int i; !work->failed && (i = work->next++) < job->plan_count;) {
-        if (has_work(&job->plans[i]))
-            FIRN_TRY(firn_cutter_run(cutter, &job->plans[i], err));
-        firn_progress_add(&work->progress, 1);
-    }
+    extraction *job = context;
+    omp_set_num_threads(1);
+    if (has_work(&job->plans[index]))
+        FIRN_TRY(firn_cutter_run(&job->cutters[thread], &job->plans[index], err));
+    firn_progress_add(&job->progress, 1);
     return FIRN_OK;
 }
 
@@ -199,34 +195,140 @@ static firn_status remove_stale_table(const extraction *job, firn_error *err)
 static firn_status cut_all(extraction *job, firn_error *err)
 {
     FIRN_TRY(remove_stale_table(job, err));
-    queue work = {0};
-    firn_status outcome = FIRN_OK;
-    int64_t flat_count = 0;
-    firn_progress_start(&work.progress, "Extraction", job->plan_count);
-#pragma omp parallel num_threads(affordable_threads(job)) reduction(+ : flat_count)
-    {
-        omp_set_num_threads(1);
-        firn_cutter cutter;
-        firn_error own;
-        firn_status status = cut_share(job, &work, &cutter, &own);
-        if (status != FIRN_OK && !atomic_exchange(&work.failed, true)) {
-            outcome = status;
-            *err = own;
-        }
-        flat_count += cutter.finisher.flat_count;
-        firn_cutter_release(&cutter);
+    int thread_count = affordable_threads(job);
+    FIRN_TRY(FIRN_ALLOCATE(job->cutters, thread_count, err));
+    firn_status status = FIRN_OK;
+    for (int t = 0; t < thread_count && status == FIRN_OK; t++)
+        status = firn_cutter_start(&job->picks, &job->cutters[t], err);
+    firn_progress_start(&job->progress, "Extraction", job->plan_count);
+    if (status == FIRN_OK)
+        status = firn_tasks_run(job->plan_count, thread_count, cut_micrograph, job, err);
+    firn_progress_finish(&job->progress);
+    for (int t = 0; t < thread_count; t++) {
+        job->tallies[FLAT] += (double)job->cutters[t].finisher.flat_count;
+        firn_cutter_release(&job->cutters[t]);
     }
-    firn_progress_finish(&work.progress);
-    job->tallies[FLAT] = (double)flat_count;
-    return outcome;
+    free(job->cutters);
+    return status;
 }
+
+/* ---- The STAR files of the whole extraction, from those of its micrographs ---- */
+
+typedef struct {
+    firn_table *particles; /* NULL before the first micrograph */
+    firn_table *list;
+    int64_t list_row;     /* the next to fill */
+    firn_key_set dropped; /* labels */
+} joint;
+
+static firn_status drop_label(joint *all, const char *label, const char *path, firn_error *err)
+{
+    int32_t known = all->dropped.count, number = 0;
+    FIRN_TRY(firn_key_set_add(&all->dropped, label, strlen(label), &number, err));
+    if (number == known)
+        firn_log_warning("the column %s is left out, because only some micrographs have it ('%s' "
+                         "differs from the first)",
+                         label, path);
+    firn_table_remove(all->particles, firn_key_set_text(&all->dropped, number));
+    return FIRN_OK;
+}
+
+static firn_status append_rows(joint *all, const firn_table *table, const char *path,
+                               firn_error *err)
+{
+    if (!all->particles)
+        return firn_table_copy(table, &all->particles, err);
+    for (int c = firn_table_column_count(all->particles) - 1; c >= 0; c--)
+        if (!firn_table_has(table, firn_table_label(all->particles, c)))
+            FIRN_TRY(drop_label(all, firn_table_label(all->particles, c), path, err));
+    for (int c = 0; c < firn_table_column_count(table); c++)
+        if (!firn_table_has(all->particles, firn_table_label(table, c)))
+            FIRN_TRY(drop_label(all, firn_table_label(table, c), path, err));
+    return firn_table_append_rows(all->particles, table, err);
+}
+
+static firn_status append_micrograph(const firn_picks *picks, int m, int64_t count, joint *all,
+                                     firn_error *err)
+{
+    firn_plan plan;
+    firn_star *star = NULL;
+    firn_status status = firn_plan_name(picks, m, &plan, err);
+    if (status == FIRN_OK)
+        status = firn_star_read(plan.star_path, &star, err);
+    if (status == FIRN_OK) {
+        const firn_table *table = firn_block_with_label(star, "rlnImageName");
+        status = table && firn_table_row_count(table) == count
+                     ? append_rows(all, table, plan.star_path, err)
+                     : firn_fail(err, FIRN_BAD_INPUT, "'%s' was replaced during the job",
+                                 plan.star_path);
+        firn_table_set_text(all->list, "rlnMicrographName", all->list_row,
+                            firn_micrograph_name(&picks->micrographs, m));
+        firn_table_set_text(all->list, "rlnMicrographCoordinates", all->list_row++, plan.star_path);
+    }
+    firn_star_free(star);
+    firn_plan_release(&plan);
+    return status;
+}
+
+static firn_status fill(const firn_picks *picks, const double *counts, firn_star *particles,
+                        firn_star *list, joint *all, firn_error *err)
+{
+    int used = 0, count = picks->micrographs.count;
+    for (int m = 0; m < count; m++)
+        used += counts[m] > 0;
+    all->list = firn_star_add_loop(list, "coordinate_files", used);
+    /* Doppio reads this line. */
+    firn_log_line(" Joining metadata of all particles from %d micrographs in one STAR file...",
+                  used);
+    firn_progress progress;
+    firn_progress_start(&progress, "Joining", count);
+    for (int m = 0; m < count; m++) {
+        FIRN_TRY(firn_pipeline_check_stop(err));
+        if (counts[m] > 0)
+            FIRN_TRY(append_micrograph(picks, m, (int64_t)counts[m], all, err));
+        firn_progress_add(&progress, 1);
+    }
+    firn_progress_finish(&progress);
+    FIRN_TRY(firn_table_rename(all->particles, "particles", err));
+    firn_star_add_copy(particles, picks->optics);
+    firn_star_add_copy(particles, all->particles);
+    return FIRN_OK;
+}
+
+/* Writes the particle file and the list of picks, as far as the settings name them. counts gives
+ * the particles of each micrograph, not all 0. Columns that only some micrographs have are left
+ * out, with a warning. */
+static firn_status join(const firn_picks *picks, const double *counts, firn_error *err)
+{
+    const firn_extract_settings *settings = picks->settings;
+    if (!settings->star_path && !settings->pick_list_path)
+        return FIRN_OK;
+    firn_star *particles = NULL, *list = NULL;
+    joint all = {0};
+    firn_status status = firn_star_create(&particles, err);
+    if (status == FIRN_OK)
+        status = firn_star_create(&list, err);
+    if (status == FIRN_OK)
+        status = fill(picks, counts, particles, list, &all, err);
+    if (status == FIRN_OK && settings->pick_list_path)
+        status = firn_star_write(list, settings->pick_list_path, err);
+    if (status == FIRN_OK && settings->star_path)
+        status = firn_star_write(particles, settings->star_path, err);
+    firn_key_set_free(&all.dropped);
+    firn_table_free(all.particles);
+    firn_star_free(particles);
+    firn_star_free(list);
+    return status;
+}
+
+/* ---- The job ---- */
 
 static firn_status conclude(const extraction *job, firn_error *err)
 {
     const firn_extract_settings *settings = job->picks.settings;
     int64_t total = (int64_t)job->tallies[PARTICLES];
     firn_finisher_warn_of_flat((int64_t)job->tallies[FLAT]);
-    FIRN_TRY(firn_extract_join(&job->picks, job->tallies + TALLY_COUNT, err));
+    FIRN_TRY(join(&job->picks, job->tallies + TALLY_COUNT, err));
     const double *pixel = firn_table_reals(job->picks.optics, "rlnImagePixelSize");
     for (int g = 0; g < firn_table_row_count(job->picks.optics); g++)
         firn_log_line(" Optics group %d: box %d, %g A a pixel", g + 1,

@@ -1,4 +1,4 @@
-/* Private to lib/tools/extract: helical segments from what a file of picks holds. */
+/* Helical segments from what a file of picks holds. */
 #ifndef FIRN_TOOLS_EXTRACT_FILAMENTS_H
 #define FIRN_TOOLS_EXTRACT_FILAMENTS_H
 

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/particles/particles.h"
-#include "tools/images/names.h"
+#include "tools/common/names.h"
 
 /* What follows "Type/jobNNN/", or the whole name. */
 static const char *after_job_folder(const char *name)

@@ -1,11 +1,9 @@
-#include "tools/extract/old_particles.h"
-
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "io/particles/recentring.h"
-#include "tools/images/names.h"
+#include "tools/common/names.h"
+#include "tools/extract/picks.h"
 
 static bool centres_on_point(const firn_extract_settings *settings)
 {
@@ -80,18 +78,13 @@ static firn_status complete(const firn_extract_settings *settings,
     table = table ? table : firn_block_with_label(document, "rlnMicrographName");
     FIRN_TRY(check_coordinates(table, err));
     *options = (firn_particles_options){.box_px = settings->box_px};
-    if (!firn_block_with_label(document, "rlnImagePixelSize") &&
-        !(firn_block_with_label(document, "rlnDetectorPixelSize") &&
-          firn_block_with_label(document, "rlnMagnification"))) {
+    if (!firn_gives_pixel_size(document)) {
         FIRN_TRY(check_without_pixel_size(settings, table, err));
         options->pixel_angstrom = firn_micrograph_pixel_angstrom(micrographs, 0);
     }
     bool named = firn_table_has(table, "rlnImageName");
-    for (int64_t row = 0; !named && row < firn_table_row_count(table); row++) {
-        char name[48];
-        (void)snprintf(name, sizeof name, "%" PRId64 "@none", row + 1);
-        firn_table_set_text(table, "rlnImageName", row, name);
-    }
+    for (int64_t row = 0; !named && row < firn_table_row_count(table); row++)
+        firn_name_image(table, "rlnImageName", row, row, "none");
     FIRN_TRY(firn_table_check(table, err));
     return firn_recentring_return_to_coordinates(table, err);
 }

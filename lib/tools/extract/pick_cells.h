@@ -1,5 +1,4 @@
-/* Private to lib/tools/extract: one line of a table of picks as cells, and what a heading's cells
- * mean.
+/* One line of a table of picks as cells, and what a heading's cells mean.
  */
 #ifndef FIRN_TOOLS_EXTRACT_PICK_CELLS_H
 #define FIRN_TOOLS_EXTRACT_PICK_CELLS_H

@@ -1,4 +1,4 @@
-/* Private to lib/tools/extract: the rows of a file of picks that is a plain table. */
+/* The rows of a file of picks that is a plain table. */
 #ifndef FIRN_TOOLS_EXTRACT_PICK_TEXT_H
 #define FIRN_TOOLS_EXTRACT_PICK_TEXT_H
 

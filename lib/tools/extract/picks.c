@@ -8,9 +8,8 @@
 #include "base/offenders.h"
 #include "geometry/rotation.h"
 #include "io/stack.h"
+#include "tools/common/names.h"
 #include "tools/extract/coordinates.h"
-#include "tools/extract/old_particles.h"
-#include "tools/images/names.h"
 
 static const char *const coordinate_labels[2] = {"rlnCoordinateX", "rlnCoordinateY"};
 static const char *const origin_labels[2] = {"rlnOriginXAngst", "rlnOriginYAngst"};

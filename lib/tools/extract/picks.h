@@ -34,4 +34,13 @@ void firn_picks_release(firn_picks *picks); /* accepts {0} */
 FIRN_NODISCARD firn_status firn_picks_of(const firn_picks *picks, int micrograph, firn_table **out,
                                          firn_error *err);
 
+/* For a re-extraction: loads settings->particles_path, which needs only a micrograph, x and y in
+ * each row. Origins count from the coordinates, also after a subtraction. *has_optics says whether
+ * the file describes the microscope as fully as the micrographs do. The caller frees *out, also
+ * after a failure. */
+FIRN_NODISCARD firn_status firn_old_particles_load(const firn_extract_settings *settings,
+                                                   const firn_micrographs *micrographs,
+                                                   firn_particles **out, bool *has_optics,
+                                                   firn_error *err);
+
 #endif

@@ -2,14 +2,100 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "io/image_file.h"
 #include "io/stack.h"
-#include "tools/extract/cutter.h"
-#include "tools/images/names.h"
+#include "tools/common/names.h"
+#include "tools/extract/picks.h"
+
+/* ---- The fingerprint ---- */
+
+/* Those that choose or move the picks show in the rows. */
+static void describe_settings(const firn_picks *picks, firn_text *text)
+{
+    const firn_extract_settings *s = picks->settings;
+    const firn_finish_settings *f = &s->finish;
+    firn_text_printf(text, "%d %d %d %d %d %d %d %d\n", s->box_px, s->ctf_box_px, s->premultiply,
+                     s->phase_flip, s->intact_first_peak, s->float16, s->micrograph_ctfs,
+                     picks->keeps_optics);
+    firn_text_printf(text, "%d %d %d %d %a %a %a %d\n", f->scale_px, f->window_px, f->normalise,
+                     f->keep_ramp, f->background_radius_px, f->white_dust_sigma,
+                     f->black_dust_sigma, f->invert);
+    firn_text_printf(text, "%d %d %a\n", s->helix.enabled, !s->particles_path,
+                     s->helix.outer_diameter_angstrom);
+}
+
+static firn_status describe_row(const firn_table *table, int64_t row, firn_text *text,
+                                firn_error *err)
+{
+    firn_table *copy = NULL;
+    FIRN_TRY(firn_table_copy(table, &copy, err));
+    firn_status status = firn_table_select_rows(copy, &row, 1, err);
+    if (status == FIRN_OK)
+        status = firn_table_format(copy, text, err);
+    firn_table_free(copy);
+    return status;
+}
+
+static firn_status describe_inputs(const firn_picks *picks, int micrograph, const firn_table *rows,
+                                   firn_text *text, firn_error *err)
+{
+    const firn_micrographs *micrographs = &picks->micrographs;
+    int64_t group = firn_table_integers(micrographs->table, "rlnOpticsGroup")[micrograph];
+    FIRN_TRY(firn_table_format(rows, text, err));
+    FIRN_TRY(describe_row(micrographs->table, micrograph, text, err));
+    FIRN_TRY(describe_row(micrographs->optics, group - 1, text, err));
+    if (picks->keeps_optics)
+        FIRN_TRY(firn_table_format(picks->optics, text, err));
+    return firn_text_check(text, err);
+}
+
+/* A checksum of the settings, the picks and the micrograph's row, and then the size and date of the
+ * micrograph's file. If that file is gone, the fingerprint ends before them, and so fits any. */
+static firn_status make_fingerprint(const firn_picks *picks, firn_plan *plan, firn_error *err)
+{
+    firn_text text = {0};
+    firn_digest digest = {0};
+    firn_text_printf(&text, "%s\n", plan->stack_path);
+    describe_settings(picks, &text);
+    firn_status status = describe_inputs(picks, plan->micrograph, plan->table, &text, err);
+    firn_digest_add(&digest, text.bytes, text.length);
+    firn_text_free(&text);
+    FIRN_TRY(status);
+
+    size_t length = (size_t)snprintf(plan->fingerprint, sizeof plan->fingerprint,
+                                     "Settings and picks %08" PRIx32 ";", digest.checksum);
+    char *path = NULL;
+    bool beside_star = false;
+    struct stat file;
+    if (firn_locate_file(firn_micrograph_name(&picks->micrographs, plan->micrograph),
+                         picks->micrographs.path, &path, &beside_star, err) == FIRN_OK &&
+        stat(path, &file) == 0)
+        (void)snprintf(plan->fingerprint + length, sizeof plan->fingerprint - length,
+                       " micrograph %jd %jd.%09ld;", (intmax_t)file.st_size,
+                       (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    free(path);
+    return FIRN_OK;
+}
+
+static bool has_fingerprint(const firn_plan *plan)
+{
+    char *text = NULL;
+    size_t size = 0;
+    firn_error ignored;
+    bool found = firn_file_read(plan->star_path, &text, &size, &ignored) == FIRN_OK &&
+                 strstr(text, plan->fingerprint);
+    free(text);
+    return found;
+}
+
+/* ---- The plan ---- */
 
 static firn_status refuse_overwriting(const char *output, const char *input, firn_error *err)
 {
@@ -62,8 +148,7 @@ static void look_for_outputs(firn_plan *plan)
     firn_star *star = NULL;
     firn_image_file *stack = NULL;
     firn_mrc_layout layout;
-    if (firn_stamp_is_in(&plan->stamp, plan->star_path) &&
-        firn_star_read(plan->star_path, &star, &ignored) == FIRN_OK &&
+    if (has_fingerprint(plan) && firn_star_read(plan->star_path, &star, &ignored) == FIRN_OK &&
         firn_image_file_open(plan->stack_path, &layout, &stack, &ignored) == FIRN_OK) {
         const firn_table *table = firn_block_with_label(star, "rlnImageName");
         plan->is_finished = table && firn_table_row_count(table) == layout.nz;
@@ -178,10 +263,7 @@ static firn_status name_particles(const firn_picks *picks, firn_plan *plan, firn
     const char *name = firn_micrograph_name(micrographs, plan->micrograph);
     int64_t group = firn_table_integers(micrographs->table, "rlnOpticsGroup")[plan->micrograph];
     for (int64_t row = 0; row < plan->particle_count; row++) {
-        char *image = NULL;
-        FIRN_TRY(firn_format(&image, err, "%06" PRId64 "@%s", row + 1, plan->stack_path));
-        firn_table_set_text(plan->table, "rlnImageName", row, image);
-        free(image);
+        firn_name_image(plan->table, "rlnImageName", row, row, plan->stack_path);
         firn_table_set_text(plan->table, "rlnMicrographName", row, name);
         if (!picks->keeps_optics)
             firn_table_set_integer(plan->table, "rlnOpticsGroup", row, group);
@@ -209,7 +291,7 @@ firn_status firn_plan_make(const firn_picks *picks, int micrograph, firn_plan *p
     plan->is_empty = plan->table && firn_table_row_count(plan->table) == 0;
     if (!plan->table || plan->is_empty)
         return FIRN_OK;
-    FIRN_TRY(firn_stamp_make(picks, micrograph, plan->table, plan->stack_path, &plan->stamp, err));
+    FIRN_TRY(make_fingerprint(picks, plan, err));
     if (settings->only_unfinished)
         look_for_outputs(plan);
     if (plan->is_finished) {
@@ -225,8 +307,7 @@ firn_status firn_plan_make(const firn_picks *picks, int micrograph, firn_plan *p
     plan->particle_count = firn_table_row_count(plan->table);
     plan->fills_only_corner = fills_only_corner(plan);
     FIRN_TRY(name_particles(picks, plan, err));
-    FIRN_TRY(copy_ctf(picks, plan, err));
-    return firn_cutter_check(picks, plan, err);
+    return copy_ctf(picks, plan, err);
 }
 
 void firn_plan_release(firn_plan *plan)

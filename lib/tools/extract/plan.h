@@ -4,7 +4,6 @@
 
 #include "io/mrc.h"
 #include "tools/extract/picks.h"
-#include "tools/extract/stamp.h"
 
 typedef struct {
     int micrograph;
@@ -12,7 +11,9 @@ typedef struct {
     int64_t particle_count;
     bool is_finished; /* by an earlier run */
     bool is_empty;    /* it has a file of picks that gives none */
-    firn_stamp stamp;
+    /* What the stack was made from, kept as a comment in its STAR file, so that
+     * --only_do_unfinished keeps only what this run would make too. */
+    char fingerprint[96];
 
     /* The rest is set only if there are particles to extract. */
     firn_table *table; /* their rows, complete */

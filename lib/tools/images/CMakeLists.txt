@@ -1,1 +1,1 @@
-firn_library(images USES firn_program firn_volume)
+firn_library(images USES firn_program firn_volume firn_tools_common)

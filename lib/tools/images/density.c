@@ -3,7 +3,10 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/pipeline.h"
+#include "base/progress.h"
 #include "io/pixels.h"
+#include "volume/rotate.h"
 
 firn_status firn_density_shape(firn_density *density, firn_extent extent, firn_error *err)
 {
@@ -78,4 +81,21 @@ firn_status firn_density_square(firn_density *density, bool even, firn_density *
         FIRN_TRY(firn_density_window(density, square, (float)mean, spare, err));
     }
     return firn_fourier_fit(box, old.nz > 1 ? 3 : 2, transform, err);
+}
+
+firn_status firn_map_symmetrise(const char *label, const float *map, int box_px,
+                                const firn_matrix *matrices, int count, firn_vector offset_px,
+                                float *out, firn_error *err)
+{
+    firn_progress progress;
+    firn_progress_start(&progress, label, box_px);
+#pragma omp parallel for schedule(dynamic)
+    for (int z = 0; z < box_px; z++) {
+        firn_error ignored;
+        if (firn_pipeline_check_stop(&ignored) == FIRN_OK)
+            firn_map_symmetrise_section(map, box_px, matrices, count, offset_px, z, out);
+        firn_progress_add(&progress, 1);
+    }
+    firn_progress_finish(&progress);
+    return firn_pipeline_check_stop(err);
 }

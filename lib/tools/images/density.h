@@ -38,4 +38,19 @@ FIRN_NODISCARD firn_status firn_density_square(firn_density *density, bool even,
                                                firn_density *spare, firn_fourier **transform,
                                                firn_error *err);
 
+/* firn_map_symmetrise_section for all sections, with progress under a label, heeding a stop. */
+FIRN_NODISCARD firn_status firn_map_symmetrise(const char *label, const float *map, int box_px,
+                                               const firn_matrix *matrices, int count,
+                                               firn_vector offset_px, float *out, firn_error *err);
+
+/* ---- Reports, on stdout and in RELION's layout ---- */
+
+void firn_print_statistics(const char *name, const firn_density *density);
+void firn_print_centre_of_mass(const char *name, const firn_density *density);
+
+/* A STAR block: the power in each shell, or the correlation with `other` unless that is NULL. The
+ * two have one extent. Errors do not name the image. */
+FIRN_NODISCARD firn_status firn_print_spectrum(const firn_density *density,
+                                               const firn_density *other, firn_error *err);
+
 #endif

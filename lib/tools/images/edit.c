@@ -2,11 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/pipeline.h"
-#include "base/progress.h"
 #include "io/host_memory.h"
 #include "io/mrc.h"
-#include "volume/rotate.h"
 
 void firn_editor_release(firn_editor *editor)
 {
@@ -157,19 +154,9 @@ static firn_status symmetrise(const firn_symmetry *symmetry, firn_density *densi
     if (box < 2 || box != density->extent.ny || box != density->extent.nz)
         return firn_fail(err, FIRN_BAD_INPUT, "--sym needs a map that is a cube");
     FIRN_TRY(firn_density_shape(spare, density->extent, err));
-    firn_progress progress;
-    firn_progress_start(&progress, "Symmetrising", box);
-#pragma omp parallel for schedule(dynamic)
-    for (int z = 0; z < box; z++) {
-        firn_error ignored;
-        if (firn_pipeline_check_stop(&ignored) == FIRN_OK)
-            firn_map_symmetrise_section(density->values, box, symmetry->operators, symmetry->order,
-                                        (firn_vector){0}, z, spare->values);
-        firn_progress_add(&progress, 1);
-    }
-    firn_progress_finish(&progress);
     firn_density_swap(density, spare);
-    return firn_pipeline_check_stop(err);
+    return firn_map_symmetrise("Symmetrising", spare->values, box, symmetry->operators,
+                               symmetry->order, (firn_vector){0}, density->values, err);
 }
 
 static void threshold(const firn_edits *edits, firn_density *density)

@@ -6,8 +6,9 @@
 #include "base/pipeline.h"
 #include "base/progress.h"
 #include "io/pixels.h"
-#include "tools/images/measure.h"
-#include "tools/images/names.h"
+#include "tools/common/names.h"
+#include "tools/common/tasks.h"
+#include "tools/images/density.h"
 #include "tools/images/routing.h"
 #include "tools/images/settings.h"
 
@@ -87,18 +88,19 @@ static firn_status check_request(const firn_handler_settings *s, const firn_edit
     for (int i = 0; i < FIRN_COLOURS_COUNT; i++)
         colour_count += s->style.colours[i];
     bool reports = firn_handler_reports(s);
-    const char *fault = !s->output && (!reports || firn_edits_any(edits))
-                            ? "give --o, or only ask for reports such as --stats"
-                        : edits->constants[FIRN_DIVIDE] == 0 ? "--divide_constant must not be 0"
-                        : edits->highest < edits->lowest
-                            ? "--threshold_above is less than --threshold_below"
-                        : edits->fit_subtracted && !s->operand_names[FIRN_SUBTRACT]
-                            ? "--optimise_scale_subtract needs --subtract"
-                        : s->operand_names[FIRN_SCALE_MASK] && !edits->fit_subtracted
-                            ? "--mask_optimise_subtract needs --optimise_scale_subtract"
-                        : colour_count > 1 ? "give only one scheme of colours"
-                                           : NULL;
-    return fault ? firn_fail(err, FIRN_BAD_INPUT, "%s", fault) : FIRN_OK;
+    const firn_rule rules[] = {
+        {!s->output && (!reports || firn_edits_any(edits)),
+         "give --o, or only ask for reports such as --stats"},
+        {edits->constants[FIRN_DIVIDE] == 0, "--divide_constant must not be 0"},
+        {edits->highest < edits->lowest, "--threshold_above is less than --threshold_below"},
+        {edits->fit_subtracted && !s->operand_names[FIRN_SUBTRACT],
+         "--optimise_scale_subtract needs --subtract"},
+        {s->operand_names[FIRN_SCALE_MASK] && !edits->fit_subtracted,
+         "--mask_optimise_subtract needs --optimise_scale_subtract"},
+        {colour_count > 1, "give only one scheme of colours"},
+        {0},
+    };
+    return firn_rules_check(rules, err);
 }
 
 static firn_status prepare(handling *job, firn_error *err)
@@ -194,28 +196,17 @@ static firn_status fill_slot(handling *job, int64_t result, slot *item, firn_err
     return status;
 }
 
-/* Reports the first image that fails. */
-static firn_status edit_batch(handling *job, int count, firn_error *err)
+static firn_status edit_slot(void *context, int64_t index, int thread, firn_error *err)
 {
-    firn_status outcome = FIRN_OK;
-    int failed = count;
-#pragma omp parallel for schedule(dynamic) if (count > 1)
-    for (int i = 0; i < count; i++) {
-        slot *item = &job->slots[i];
-        firn_error own;
-        firn_status status = firn_edit(&job->edits, &job->editors[omp_get_thread_num()],
-                                       item->image, &item->density, &item->findings, &own);
-#pragma omp critical(firn_edit_failure)
-        if (status != FIRN_OK && i < failed) {
-            failed = i;
-            outcome = status;
-            *err = own;
-        }
+    handling *job = context;
+    slot *item = &job->slots[index];
+    firn_status status = firn_edit(&job->edits, &job->editors[thread], item->image, &item->density,
+                                   &item->findings, err);
+    if (status != FIRN_OK && status != FIRN_ABORTED) {
+#pragma omp critical(firn_listing_description)
+        firn_error_context(err, "'%s'", firn_listing_describe(&job->listing, item->image));
     }
-    if (outcome != FIRN_OK && outcome != FIRN_ABORTED)
-        firn_error_context(err, "'%s'",
-                           firn_listing_describe(&job->listing, job->slots[failed].image));
-    return outcome;
+    return status;
 }
 
 static void tell_findings(handling *job, const slot *item)
@@ -302,7 +293,7 @@ static firn_status work_through(handling *job, firn_error *err)
         }
         if (routing->file_count == 0)
             continue;
-        FIRN_TRY(edit_batch(job, count, err));
+        FIRN_TRY(firn_tasks_run(count, job->thread_count, edit_slot, job, err));
         FIRN_TRY(firn_pipeline_check_stop(err));
         for (int i = 0; i < count; i++)
             FIRN_TRY(write_result(job, &job->slots[i], err));

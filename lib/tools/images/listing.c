@@ -8,7 +8,7 @@
 #include "base/offenders.h"
 #include "io/particles/particles.h"
 #include "io/stack.h"
-#include "tools/images/names.h"
+#include "tools/common/names.h"
 
 /* A file that cannot be opened keeps a NULL path, and fails only at its first mention. */
 static firn_status add_file(firn_listing *listing, firn_image_name name, int32_t *number,

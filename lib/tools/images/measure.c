@@ -1,10 +1,9 @@
-#include "tools/images/measure.h"
-
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "io/pixels.h"
 #include "star/star.h"
+#include "tools/images/density.h"
 #include "volume/shells.h"
 
 void firn_print_statistics(const char *name, const firn_density *density)

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "io/mrc_header.h"
-#include "tools/images/names.h"
+#include "tools/common/names.h"
 
 static bool adds_images(const firn_handler_settings *settings)
 {
@@ -37,8 +37,8 @@ static firn_status order_results(const firn_handler_settings *settings, const fi
         firn_log_note("the last %" PRId64 " images fill no bin, and are left out", count % step);
     routing->images_per_result = step;
     routing->result_count = count / step;
-    FIRN_TRY(FIRN_ALLOCATE(routing->order, routing->result_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(routing->sequence, routing->result_count, err));
+    FIRN_TRY(FIRN_TAKE(&routing->pool, routing->order, routing->result_count, err));
+    FIRN_TRY(FIRN_TAKE(&routing->pool, routing->sequence, routing->result_count, err));
     for (int64_t r = 0; r < routing->result_count; r++) {
         routing->order[r] = first - 1 + r * step;
         routing->sequence[r] = r;
@@ -48,17 +48,19 @@ static firn_status order_results(const firn_handler_settings *settings, const fi
 
 static firn_status start_files(firn_routing *routing, int32_t count, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(routing->paths, count, err));
+    FIRN_TRY(FIRN_TAKE(&routing->pool, routing->paths, count, err));
     routing->file_count = count;
-    return FIRN_ALLOCATE(routing->file_sizes, count, err);
+    return FIRN_TAKE(&routing->pool, routing->file_sizes, count, err);
 }
 
 /* "a.mrcs.gz" becomes "a_suffix.mrcs". */
-static firn_status insert_suffix(const char *path, const char *suffix, char **out, firn_error *err)
+static firn_status insert_suffix(const char *path, const char *suffix, firn_pool *pool, char **out,
+                                 firn_error *err)
 {
     int stem = (int)firn_length_without_extension(path);
     int extension = (int)strlen(path + stem) - (firn_ends_with(path, ".gz") ? 3 : 0);
-    return firn_format(out, err, "%.*s_%s%.*s", stem, path, suffix, extension, path + stem);
+    return firn_pool_format(pool, out, err, "%.*s_%s%.*s", stem, path, suffix, extension,
+                            path + stem);
 }
 
 /* A counting sort by file. */
@@ -72,16 +74,16 @@ static firn_status route_by_file(const char *suffix, const firn_listing *listing
                          suffix);
     FIRN_TRY(start_files(routing, listing->file_names.count, err));
     for (int32_t f = 0; f < routing->file_count; f++)
-        FIRN_TRY(insert_suffix(listing->files[f].path, suffix, &routing->paths[f], err));
+        FIRN_TRY(
+            insert_suffix(listing->files[f].path, suffix, &routing->pool, &routing->paths[f], err));
     int64_t *next = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(next, routing->file_count, err));
+    FIRN_TRY(FIRN_TAKE(&routing->pool, next, routing->file_count, err));
     for (int64_t i = 0; i < listing->count; i++)
         routing->file_sizes[listing->images[i].file]++;
     for (int32_t f = 1; f < routing->file_count; f++)
         next[f] = next[f - 1] + routing->file_sizes[f - 1];
     for (int64_t i = 0; i < listing->count; i++)
         routing->order[next[listing->images[i].file]++] = i;
-    free(next);
     return FIRN_OK;
 }
 
@@ -93,7 +95,7 @@ static firn_status route_to_one(const char *path, firn_routing *routing, firn_er
                          path);
     FIRN_TRY(start_files(routing, 1, err));
     routing->file_sizes[0] = routing->result_count;
-    return firn_format(&routing->paths[0], err, "%s", path);
+    return firn_pool_format(&routing->pool, &routing->paths[0], err, "%s", path);
 }
 
 typedef struct {
@@ -140,7 +142,7 @@ static firn_status number_file(firn_key_set *files, const char *path, int32_t *n
 }
 
 static firn_status protect_inputs(const firn_handler_settings *settings,
-                                  const firn_listing *listing, const firn_routing *routing,
+                                  const firn_listing *listing, firn_routing *routing,
                                   firn_key_set *files, firn_error *err)
 {
     int32_t number = 0;
@@ -151,10 +153,9 @@ static firn_status protect_inputs(const firn_handler_settings *settings,
             continue;
         firn_image_name name = firn_image_name_parse(settings->operand_names[i]);
         char *path = NULL;
-        FIRN_TRY(firn_format(&path, err, "%.*s", (int)name.path_length, name.path));
-        firn_status status = number_file(files, path, &number, err);
-        free(path);
-        FIRN_TRY(status);
+        FIRN_TRY(
+            firn_pool_format(&routing->pool, &path, err, "%.*s", (int)name.path_length, name.path));
+        FIRN_TRY(number_file(files, path, &number, err));
     }
     for (int32_t f = 0; f < routing->file_count; f++) {
         int32_t known = files->count;
@@ -174,12 +175,13 @@ static firn_status protect_inputs(const firn_handler_settings *settings,
 static firn_status plan_star(const char *output, const firn_listing *listing, firn_routing *routing,
                              firn_error *err)
 {
-    FIRN_TRY(insert_suffix(listing->name, output + firn_path_folder_length(output),
+    FIRN_TRY(insert_suffix(listing->name, output + firn_path_folder_length(output), &routing->pool,
                            &routing->star_path, err));
     FIRN_TRY(firn_folder_prepare_for(routing->star_path, err));
     if (!listing->optics)
         return FIRN_OK;
-    FIRN_TRY(FIRN_ALLOCATE(routing->described, firn_table_row_count(listing->optics), err));
+    FIRN_TRY(
+        FIRN_TAKE(&routing->pool, routing->described, firn_table_row_count(listing->optics), err));
     return firn_table_copy(listing->optics, &routing->optics, err);
 }
 
@@ -205,14 +207,7 @@ firn_status firn_routing_make(const firn_handler_settings *settings, const firn_
 
 void firn_routing_release(firn_routing *routing)
 {
-    for (int32_t f = 0; f < routing->file_count; f++)
-        free(routing->paths[f]);
-    free(routing->paths);
-    free(routing->file_sizes);
-    free(routing->order);
-    free(routing->sequence);
-    free(routing->star_path);
-    free(routing->described);
+    firn_pool_release(&routing->pool);
     firn_table_free(routing->optics);
     *routing = (firn_routing){0};
 }
@@ -240,11 +235,10 @@ static firn_status rename_rows(const firn_routing *routing, firn_listing *listin
         for (int64_t i = 1; i <= routing->file_sizes[f]; i++, image++) {
             bool numbered =
                 listing->images[*image].section != FIRN_WHOLE_FILE || routing->file_sizes[f] > 1;
-            char *name = NULL;
-            FIRN_TRY(numbered ? firn_format(&name, err, "%06" PRId64 "@%s", i, path)
-                              : firn_format(&name, err, "%s", path));
-            firn_table_set_text(listing->table, listing->label, *image, name);
-            free(name);
+            if (numbered)
+                firn_name_image(listing->table, listing->label, *image, i - 1, path);
+            else
+                firn_table_set_text(listing->table, listing->label, *image, path);
         }
     }
     return firn_table_check(listing->table, err);

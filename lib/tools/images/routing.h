@@ -2,6 +2,7 @@
 #ifndef FIRN_TOOLS_IMAGES_ROUTING_H
 #define FIRN_TOOLS_IMAGES_ROUTING_H
 
+#include "base/buffer.h"
 #include "tools/images/listing.h"
 #include "tools/images/settings.h"
 
@@ -21,6 +22,7 @@ typedef struct {
     char *star_path;    /* NULL if no STAR file is written */
     firn_table *optics; /* for that file; may be NULL */
     bool *described;    /* by row of optics */
+    firn_pool pool;
 } firn_routing;
 
 /* Whether the job prints something about each image. */

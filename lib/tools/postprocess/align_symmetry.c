@@ -3,13 +3,11 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
-#include "base/progress.h"
 #include "io/host_memory.h"
 #include "star/star.h"
+#include "tools/images/density.h"
 #include "tools/postprocess/axes.h"
 #include "tools/postprocess/files.h"
-#include "volume/resample.h"
-#include "volume/rotate.h"
 
 #define POOR_CORRELATION 0.5
 
@@ -169,25 +167,13 @@ static firn_status check_symmetry(const job *j, const firn_axes *axes, firn_erro
 /* Each copy is interpolated once, straight from the input. */
 static firn_status turn_map(job *j, const firn_axes *axes, firn_error *err)
 {
-    enum { BATCH = 16 };
     int box = j->map.nx, count = j->settings->symmetrises ? j->group->order : 1;
     FIRN_TRY(FIRN_ALLOCATE(j->turns, count, err));
     FIRN_TRY(FIRN_ALLOCATE(j->aligned, firn_cube(box), err));
     for (int g = 0; g < count; g++)
         j->turns[g] = firn_matrix_product(&axes->turn, &j->group->operators[g]);
-    firn_progress progress;
-    firn_progress_start(&progress, "Turning the map", box);
-    for (int first = 0; first < box; first += BATCH) {
-        int end = box - first < BATCH ? box : first + BATCH;
-#pragma omp parallel for schedule(dynamic)
-        for (int section = first; section < end; section++)
-            firn_map_symmetrise_section(j->map.values, box, j->turns, count, axes->centre_px,
-                                        section, j->aligned);
-        firn_progress_set(&progress, end);
-        FIRN_TRY(firn_pipeline_check_stop(err));
-    }
-    firn_progress_finish(&progress);
-    return FIRN_OK;
+    return firn_map_symmetrise("Turning the map", j->map.values, box, j->turns, count,
+                               axes->centre_px, j->aligned, err);
 }
 
 static firn_status run(job *j, firn_error *err)

@@ -4,7 +4,7 @@
 #include "base/pipeline.h"
 #include "base/progress.h"
 #include "tools/postprocess/files.h"
-#include "tools/postprocess/likeness.h"
+#include "tools/postprocess/similarity.h"
 
 /* Trials and their copies under the group leave gaps of about 8 degrees. Small groups need fewer,
  * because several of their settings are as good as each other. */
@@ -35,7 +35,7 @@ typedef struct {
     const firn_axes_search *search;
     firn_symmetry *cube; /* the group O, which permutes the axes of D2 */
     double radius_px;    /* of gyration */
-    firn_likeness likeness;
+    firn_similarity similarity;
     candidate *trials;
 } finder;
 
@@ -111,7 +111,7 @@ static int compare_candidates(const void *a, const void *b)
 static void score(const finder *f, double enough, candidate *c)
 {
     c->mismatch =
-        firn_likeness_mismatch(&f->likeness, f->search->group, &c->turn, c->centre, enough);
+        firn_similarity_mismatch(&f->similarity, f->search->group, &c->turn, c->centre, enough);
 }
 
 /* Leaves the best that are unlike each other at the front, and gives their number. */
@@ -221,10 +221,10 @@ static firn_status enter_level(finder *f, const float *map, int box, int level, 
     int points = efforts[level].samples / (f->search->group->order - 1);
     if (points < efforts[level].fewest_points)
         points = efforts[level].fewest_points;
-    firn_likeness_release(&f->likeness);
-    FIRN_TRY(firn_likeness_start(map, box, (int)fmax(shell + 0.5, 2), centre, points, &f->likeness,
-                                 err));
-    if (f->likeness.point_count == 0)
+    firn_similarity_release(&f->similarity);
+    FIRN_TRY(firn_similarity_start(map, box, (int)fmax(shell + 0.5, 2), centre, points,
+                                   &f->similarity, err));
+    if (f->similarity.point_count == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "the map has no features around its centre to align");
     return firn_pipeline_check_stop(err);
 }
@@ -255,7 +255,7 @@ static firn_status find(finder *f, const float *map, int box, firn_axes *out, fi
     }
     const firn_matrix *turn = &f->trials[0].turn;
     *out = (firn_axes){smallest_turn(f, turn), centre,
-                       firn_likeness_correlation(&f->likeness, search->group, turn, centre)};
+                       firn_similarity_correlation(&f->similarity, search->group, turn, centre)};
     return FIRN_OK;
 }
 
@@ -265,7 +265,7 @@ firn_status firn_axes_find(const float *map, int box_px, const firn_axes_search 
     finder f = {.search = search};
     firn_status status = find(&f, map, box_px, out, err);
     firn_symmetry_free(f.cube);
-    firn_likeness_release(&f.likeness);
+    firn_similarity_release(&f.similarity);
     free(f.trials);
     return status;
 }

@@ -1,10 +1,6 @@
-#include "tools/postprocess/global.h"
-
 #include "base/log.h"
 #include "base/pipeline.h"
-#include "tools/postprocess/plots.h"
-#include "tools/postprocess/scramble.h"
-#include "tools/postprocess/sharpen.h"
+#include "tools/postprocess/steps.h"
 #include "volume/correlation.h"
 #include "volume/mask.h"
 
@@ -39,7 +35,7 @@ static firn_status choose_random_shell(const firn_post_job *job, findings *f, fi
 }
 
 static firn_status correlate(const firn_post_job *job, firn_correlator *correlator,
-                             float *scrambled[2], findings *f, firn_error *err)
+                             float *randomised[2], findings *f, firn_error *err)
 {
     const float *const halves[2] = {job->halves[0], job->halves[1]};
     const firn_fsc_curves *c = &f->curves;
@@ -50,9 +46,9 @@ static firn_status correlate(const firn_post_job *job, firn_correlator *correlat
         return FIRN_OK;
     FIRN_TRY(choose_random_shell(job, f, err));
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(firn_post_scramble(job, f->first_random_shell, scrambled, err));
+    FIRN_TRY(firn_post_randomise_phases(job, f->first_random_shell, randomised, err));
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(firn_correlate_maps(correlator, (const float *const[2]){scrambled[0], scrambled[1]},
+    FIRN_TRY(firn_correlate_maps(correlator, (const float *const[2]){randomised[0], randomised[1]},
                                  job->mask, nyquist, c->randomised, err));
     FIRN_TRY(firn_correlate_maps(correlator, halves, job->mask, nyquist, c->masked, err));
     firn_curves_correct(job->grid.box_px, f->first_random_shell, c);
@@ -102,10 +98,10 @@ static firn_status measure(firn_post_job *job, findings *f, firn_error *err)
     }
     firn_correlator *correlator = NULL;
     FIRN_TRY(firn_correlator_create(job->grid.box_px, &correlator, err));
-    float *scrambled[2] = {NULL, NULL};
-    firn_status status = correlate(job, correlator, scrambled, f, err);
-    free(scrambled[0]);
-    free(scrambled[1]);
+    float *randomised[2] = {NULL, NULL};
+    firn_status status = correlate(job, correlator, randomised, f, err);
+    free(randomised[0]);
+    free(randomised[1]);
     firn_correlator_free(correlator);
     FIRN_TRY(status);
     find_resolution(job, f);

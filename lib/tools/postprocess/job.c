@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/host_memory.h"
-#include "tools/postprocess/mtf.h"
+#include "star/star.h"
+#include "tools/common/names.h"
+#include "volume/filter.h"
 #include "volume/map_file.h"
 #include "volume/mask_file.h"
 
@@ -60,8 +62,8 @@ firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
 {
     const firn_postprocess_settings *s = job->settings;
     const char *first = s->half_paths[0], *second = s->half_paths[1], *root = s->output_root;
-    FIRN_TRY(firn_format(&job->half_paths[0], err, "%s", first));
-    FIRN_TRY(firn_format(&job->half_paths[1], err, "%s", second ? second : first));
+    FIRN_TRY(firn_pool_format(&job->pool, &job->half_paths[0], err, "%s", first));
+    FIRN_TRY(firn_pool_format(&job->pool, &job->half_paths[1], err, "%s", second ? second : first));
     if (!second && !exchange_halves(job->half_paths[1]))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "the name of '%s' holds neither half1 nor half2; give the other half map "
@@ -72,8 +74,8 @@ firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
     for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++) {
         size_t length = outputs[i].in_folder ? firn_path_folder_length(root) : strlen(root);
         if ((outputs[i].needs & ~has) == 0)
-            FIRN_TRY(
-                firn_format(&job->paths[i], err, "%.*s%s", (int)length, root, outputs[i].name));
+            FIRN_TRY(firn_pool_format(&job->pool, &job->paths[i], err, "%.*s%s", (int)length, root,
+                                      outputs[i].name));
     }
     return FIRN_OK;
 }
@@ -131,6 +133,62 @@ static double given_pixel_angstrom(const firn_post_job *job, double header_angst
     return header_angstrom;
 }
 
+/* ---- Undoing the modulation transfer function of a detector ---- */
+
+#define LEAST_TRANSFER 1e-10
+
+static firn_status divide(const firn_table *table, double binning, firn_filter *filter,
+                          firn_error *err)
+{
+    int64_t count = table ? firn_table_row_count(table) : 0;
+    const double *frequencies = table ? firn_table_reals(table, "rlnResolutionInversePixel") : NULL;
+    const double *values = table ? firn_table_reals(table, "rlnMtfValue") : NULL;
+    if (!frequencies || !values)
+        return firn_fail(err, FIRN_BAD_INPUT, "the first block has no column %s",
+                         frequencies ? "rlnMtfValue" : "rlnResolutionInversePixel");
+    if (count < 2)
+        return firn_fail(err, FIRN_BAD_INPUT, "the curve needs at least two rows");
+    for (int64_t i = 1; i < count; i++)
+        if (frequencies[i] <= frequencies[i - 1])
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "line %lld: rlnResolutionInversePixel must rise from row to row",
+                             (long long)firn_table_line(table, i));
+    int box = filter->box_px;
+    int64_t row = 0;
+    for (int squared = 0; squared < filter->count && 4 * squared < box * box; squared++) {
+        double frequency = sqrt(squared) / box / binning;
+        while (row < count - 2 && frequencies[row + 1] < frequency)
+            row++;
+        double share = (frequency - frequencies[row]) / (frequencies[row + 1] - frequencies[row]);
+        double value = values[row] + fmin(fmax(share, 0), 1) * (values[row + 1] - values[row]);
+        if (value < LEAST_TRANSFER)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "line %lld: rlnMtfValue must be positive up to the map's Nyquist "
+                             "frequency; check --mtf_angpix",
+                             (long long)firn_table_line(table, row + (share > 0)));
+        filter->gains[squared] /= (float)value;
+    }
+    return FIRN_OK;
+}
+
+/* Divides the filter, below the map's Nyquist frequency, by the curve in the first block of a STAR
+ * file. The curve is interpolated linearly, and keeps its value beyond either end. binning is the
+ * map's pixel size over the detector's. */
+static firn_status divide_by_mtf(const char *path, double binning, firn_filter *filter,
+                                 firn_error *err)
+{
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_read_curve(path, &star, err));
+    const firn_table *table = firn_star_block_count(star) > 0 ? firn_star_block(star, 0) : NULL;
+    firn_status status = divide(table, binning, filter, err);
+    if (status != FIRN_OK)
+        firn_error_context(err, "--mtf '%s'", path);
+    firn_star_free(star);
+    return status;
+}
+
+/* ---- The steps ---- */
+
 firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
 {
     const firn_postprocess_settings *s = job->settings;
@@ -160,7 +218,7 @@ firn_status firn_post_read(firn_post_job *job, bool wants_mask, firn_error *err)
     if (s->mtf_pixel_angstrom <= 0)
         firn_log_note("without --mtf_angpix, the detector's pixel size is taken to be the map's");
     double binning = s->mtf_pixel_angstrom > 0 ? pixel / s->mtf_pixel_angstrom : 1;
-    return firn_mtf_divide(s->mtf_path, binning, &job->filter, err);
+    return divide_by_mtf(s->mtf_path, binning, &job->filter, err);
 }
 
 firn_status firn_post_check_halves(const firn_post_job *job, const double *fsc, firn_error *err)
@@ -244,12 +302,8 @@ firn_status firn_post_start_star(const firn_post_job *job, firn_star **out, firn
 
 void firn_post_release(firn_post_job *job)
 {
-    for (int h = 0; h < 2; h++) {
-        free(job->half_paths[h]);
-        free(job->halves[h]);
-    }
-    for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++)
-        free(job->paths[i]);
+    free(job->halves[0]);
+    free(job->halves[1]);
     free(job->mask);
     free(job->map);
     free(job->local_resolution);

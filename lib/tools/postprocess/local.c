@@ -1,13 +1,10 @@
-#include "tools/postprocess/local.h"
-
 #include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "base/progress.h"
-#include "tools/postprocess/plots.h"
-#include "tools/postprocess/scramble.h"
+#include "tools/postprocess/steps.h"
 #include "volume/correlation.h"
 #include "volume/sphere.h"
 
@@ -22,7 +19,7 @@ typedef struct {
     firn_sphere_centre *centres;
     double *unmasked;
     double *curves; /* [sphere][curve][shell] */
-    float *scrambled[2];
+    float *randomised[2];
     firn_sphere *sphere;
     double *section; /* for sums over the ranks */
     float *sum;      /* of the filtered maps times their masks */
@@ -111,7 +108,7 @@ static firn_status prepare(survey *s, bool leads, firn_error *err)
     FIRN_TRY(place_spheres(s, err));
     FIRN_TRY(firn_post_random_shell(job, "locres_randomize_at", job->settings->local.randomise_from,
                                     &s->first_random_shell, err));
-    FIRN_TRY(firn_post_scramble(job, s->first_random_shell, s->scrambled, err));
+    FIRN_TRY(firn_post_randomise_phases(job, s->first_random_shell, s->randomised, err));
     if (leads)
         FIRN_TRY(correlate_whole(s, err));
     FIRN_TRY(firn_pipeline_check_stop(err));
@@ -125,7 +122,8 @@ static firn_status prepare(survey *s, bool leads, firn_error *err)
 static firn_status visit(survey *s, int64_t sphere, firn_error *err)
 {
     const firn_post_job *job = s->job;
-    const float *const maps[4] = {job->halves[0], job->halves[1], s->scrambled[0], s->scrambled[1]};
+    const float *const maps[4] = {job->halves[0], job->halves[1], s->randomised[0],
+                                  s->randomised[1]};
     firn_fsc_curves curves = curves_of(s, sphere);
     firn_sphere_correlate(s->sphere, s->centres[sphere], maps,
                           (double *const[2]){curves.masked, curves.randomised});
@@ -170,11 +168,11 @@ static void gather(const survey *s, firn_team *team)
     }
 }
 
-/* Hands the job its two maps. The scrambled halves serve as room for the sums of the masks. */
+/* Hands the job its two maps. The randomised halves serve as room for the sums of the masks. */
 static void blend(survey *s)
 {
     int64_t voxels = firn_cube(s->box);
-    float *masks = s->scrambled[0], *frequencies = s->scrambled[1];
+    float *masks = s->randomised[0], *frequencies = s->randomised[1];
     memset(masks, 0, (size_t)voxels * sizeof *masks);
     memset(frequencies, 0, (size_t)voxels * sizeof *frequencies);
     for (int64_t sphere = 0; sphere < s->count; sphere++) {
@@ -189,7 +187,7 @@ static void blend(survey *s)
     }
     s->job->map = s->sum;
     s->job->local_resolution = masks;
-    s->sum = s->scrambled[0] = NULL;
+    s->sum = s->randomised[0] = NULL;
 }
 
 static firn_status write_curves(const survey *s, firn_error *err)
@@ -243,8 +241,8 @@ firn_status firn_post_local(firn_post_job *job, firn_team *team, firn_error *err
     survey s = {.job = job, .box = job->grid.box_px, .shell_count = job->grid.box_px / 2 + 1};
     firn_status status = run(&s, team, err);
     firn_sphere_free(s.sphere);
-    free(s.scrambled[0]);
-    free(s.scrambled[1]);
+    free(s.randomised[0]);
+    free(s.randomised[1]);
     free(s.sum);
     return status;
 }

@@ -1,9 +1,8 @@
-#include "tools/postprocess/plots.h"
-
 #include <stdio.h>
 
 #include "base/log.h"
 #include "report/plot/chart.h"
+#include "tools/postprocess/steps.h"
 
 enum { CURVE_COUNT = 4, BIN_COUNT = 50, FINE_BINS_PER_BIN = 100 };
 

@@ -3,9 +3,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "tools/postprocess/global.h"
-#include "tools/postprocess/local.h"
 #include "tools/postprocess/settings.h"
+#include "tools/postprocess/steps.h"
 
 static firn_status check(const firn_postprocess_settings *s, firn_error *err)
 {

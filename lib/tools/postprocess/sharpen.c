@@ -1,6 +1,6 @@
-#include "tools/postprocess/sharpen.h"
-
+/* Sharpening the mean of two half maps (Rosenthal and Henderson 2003, J. Mol. Biol. 333, 721). */
 #include "base/log.h"
+#include "tools/postprocess/steps.h"
 #include "volume/image_math.h"
 #include "volume/shells.h"
 

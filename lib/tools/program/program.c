@@ -16,15 +16,11 @@
 #include "parallel/launch.h"
 #include "tools/program/handover.h"
 #include "tools/program/outcome.h"
-#include "tools/program/program_team.h"
 #include "tools/program/team_check.h"
 
 static int default_thread_count(const firn_team *team)
 {
-    int ranks_here = 0;
-    for (int rank = 0; rank < team->size; rank++)
-        ranks_here += firn_hosts_is_here(team, rank);
-    int share = ranks_here > 1 ? omp_get_max_threads() / ranks_here : omp_get_max_threads();
+    int share = omp_get_max_threads() / firn_hosts_ranks_here(team);
     return share > 1 ? share : 1;
 }
 

@@ -64,4 +64,15 @@ FIRN_NODISCARD firn_status firn_rules_check(const firn_rule *rules, firn_error *
 /* Notes whether --cs and --amplitude_contrast were given, since zero is a value like any other. */
 void firn_optics_options_resolve(const firn_common_args *common, firn_particles_options *options);
 
+/* ---- The team. Each program links one of team_alone.c and team_mpi.c. ---- */
+
+/* What follows the program's name: "" or "_mpi". */
+extern const char firn_program_suffix[];
+
+/* Collective. A team that breaks later is reported through firn_outcome_report. */
+FIRN_NODISCARD firn_status firn_program_open_team(int argc, char *const *argv, firn_team **out,
+                                                  firn_error *err);
+
+void firn_program_close_team(firn_team *team); /* collective */
+
 #endif

@@ -1,4 +1,4 @@
-#include "tools/program/program_team.h"
+#include "tools/program/program.h"
 
 const char firn_program_suffix[] = "";
 

@@ -1,6 +1,6 @@
 #include "mpi/mpi_team.h"
 #include "tools/program/outcome.h"
-#include "tools/program/program_team.h"
+#include "tools/program/program.h"
 
 const char firn_program_suffix[] = "_mpi";
 

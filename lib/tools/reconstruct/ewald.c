@@ -5,35 +5,6 @@
 
 #include "cpu/prepare.h"
 
-struct firn_ewald {
-    const firn_views *views;
-    firn_ewald_options options;
-
-    int geometry; /* that the rest is for, or -1 */
-    firn_pool pool;
-    firn_plane whole;        /* every pixel of the half transform, in its order */
-    const firn_plane *plane; /* those that are inserted */
-    float *mask;
-    double outside_area;
-    int32_t *sector;        /* by pixel of the plane */
-    firn_complex *centring; /* the same; with the scale of all the transforms */
-};
-
-firn_status firn_ewald_create(const firn_views *views, const firn_ewald_options *options,
-                              firn_ewald **out, firn_error *err)
-{
-    FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
-    **out = (firn_ewald){.views = views, .options = *options, .geometry = -1};
-    return FIRN_OK;
-}
-
-void firn_ewald_free(firn_ewald *ewald)
-{
-    if (ewald)
-        firn_pool_release(&ewald->pool);
-    free(ewald);
-}
-
 /* ---- One geometry ---- */
 
 static firn_status list_whole(firn_ewald *ewald, const firn_geometry *geometry, firn_error *err)
@@ -94,14 +65,14 @@ static firn_status describe_pixels(firn_ewald *ewald, firn_error *err)
 firn_status firn_ewald_begin(firn_ewald *ewald, int geometry, firn_error *err)
 {
     const firn_geometry *own = &ewald->views->particles->geometries[geometry];
-    if (geometry == ewald->geometry)
+    if (ewald->fft == &ewald->views->ffts[geometry])
         return FIRN_OK;
     firn_pool_release(&ewald->pool);
     ewald->plane = ewald->views->planes[geometry];
     FIRN_TRY(list_whole(ewald, own, err));
     FIRN_TRY(make_mask(ewald, own->pixel_angstrom, err));
     FIRN_TRY(describe_pixels(ewald, err));
-    ewald->geometry = geometry;
+    ewald->fft = &ewald->views->ffts[geometry];
     return FIRN_OK;
 }
 
@@ -150,12 +121,12 @@ static void apply_factor(const firn_ewald *ewald, int64_t id, int sector, const 
     }
 }
 
-/* Blends the outside into its mean, from and to bench->other_spectrum. */
-static void apply_mask(const firn_ewald *ewald, firn_bench *bench)
+/* Blends the outside into its mean, from and to scratch->other_spectrum. */
+static void apply_mask(const firn_ewald *ewald, firn_thread_scratch *scratch)
 {
     int box = ewald->whole.box_px;
-    float *image = bench->other_image;
-    firn_bench_inverse(bench, box, bench->other_spectrum, image);
+    float *image = scratch->other_image;
+    firn_fft_inverse(ewald->fft, scratch->other_spectrum, image);
     double total = 0;
     for (int first = 0; first < box * box; first += box) {
         float sum = 0;
@@ -167,7 +138,7 @@ static void apply_mask(const firn_ewald *ewald, firn_bench *bench)
     float mean = ewald->outside_area > 0 ? (float)(total / ewald->outside_area) : 0;
     for (int i = 0; i < box * box; i++)
         image[i] = mean + ewald->mask[i] * (image[i] - mean);
-    firn_bench_forward(bench, box, image, bench->other_spectrum);
+    firn_fft_forward(ewald->fft, image, scratch->other_spectrum);
 }
 
 /* The share of two discs of the mask's diameter that overlaps, once defocus has parted them. */
@@ -205,22 +176,22 @@ static void fill_weights(const firn_ewald *ewald, int64_t id, float weight, floa
     }
 }
 
-void firn_ewald_split(const firn_ewald *ewald, int64_t id, float weight, firn_bench *bench,
-                      firn_slice_terms sidebands[2])
+void firn_ewald_split(const firn_ewald *ewald, int64_t id, float weight,
+                      firn_thread_scratch *scratch, firn_slice_terms sidebands[2])
 {
     const firn_views *views = ewald->views;
     const firn_plane *plane = ewald->plane;
     firn_slice_terms *plus = &sidebands[0], *minus = &sidebands[1];
-    centre_particle(ewald, id, bench->spectrum);
+    centre_particle(ewald, id, scratch->spectrum);
     for (int sector = -1; sector < ewald->options.sector_count; sector++) {
-        apply_factor(ewald, id, sector, bench->spectrum, bench->other_spectrum);
+        apply_factor(ewald, id, sector, scratch->spectrum, scratch->other_spectrum);
         if (!ewald->options.skip_mask)
-            apply_mask(ewald, bench);
+            apply_mask(ewald, scratch);
         for (int i = 0; i < plane->count; i++) {
             if (sector >= 0 && ewald->sector[i] != sector)
                 continue;
             firn_complex part =
-                firn_complex_product(bench->other_spectrum[plane->source[i]], ewald->centring[i]);
+                firn_complex_product(scratch->other_spectrum[plane->source[i]], ewald->centring[i]);
             firn_complex shared =
                 sector < 0 ? (firn_complex){0, 0} : (firn_complex){plus->re[i], plus->im[i]};
             plus->re[i] = shared.re + weight * part.re;

@@ -7,7 +7,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_EWALD_H
 
 #include "cpu/spreading.h"
-#include "tools/reconstruct/bench.h"
+#include "tools/reconstruct/prediction.h"
 
 typedef struct {
     double mask_diameter_angstrom;
@@ -15,21 +15,27 @@ typedef struct {
     bool reversed, skip_mask, skip_weighting;
 } firn_ewald_options;
 
-typedef struct firn_ewald firn_ewald;
+/* Starts with the views and the options alone. The caller releases the pool. */
+typedef struct {
+    const firn_views *views;
+    firn_ewald_options options;
 
-/* Borrows both. The caller owns *out, which is NULL on failure. */
-FIRN_NODISCARD firn_status firn_ewald_create(const firn_views *views,
-                                             const firn_ewald_options *options, firn_ewald **out,
-                                             firn_error *err);
-
-void firn_ewald_free(firn_ewald *ewald); /* accepts NULL */
+    const firn_fft *fft; /* of the geometry that the rest is for */
+    firn_pool pool;
+    firn_plane whole;        /* every pixel of the half transform, in its order */
+    const firn_plane *plane; /* those that are inserted */
+    float *mask;
+    double outside_area;
+    int32_t *sector;        /* by pixel of the plane */
+    firn_complex *centring; /* the same; with the scale of all the transforms */
+} firn_ewald;
 
 /* Makes ready for the particles of one geometry. */
 FIRN_NODISCARD firn_status firn_ewald_begin(firn_ewald *ewald, int geometry, firn_error *err);
 
-/* Takes the image's plain transform in bench->spectrum, and fills in the terms and the curvature of
- * both sidebands. Any thread may call it. */
-void firn_ewald_split(const firn_ewald *ewald, int64_t id, float weight, firn_bench *bench,
-                      firn_slice_terms sidebands[2]);
+/* Takes the image's plain transform in scratch->spectrum, and fills in the terms and the curvature
+ * of both sidebands. Any thread may call it. */
+void firn_ewald_split(const firn_ewald *ewald, int64_t id, float weight,
+                      firn_thread_scratch *scratch, firn_slice_terms sidebands[2]);
 
 #endif

@@ -1,7 +1,7 @@
 #include "tools/reconstruct/project_views.h"
 
 #include "base/log.h"
-#include "tools/reconstruct/stack_feeder.h"
+#include "tools/common/names.h"
 #include "volume/map_file.h"
 
 /* Stands for the stack of rows that name no image. */
@@ -64,7 +64,7 @@ static firn_status complete_views(firn_star *document, firn_error *err)
                          "it has no table of rlnAngleRot, rlnAngleTilt and rlnAnglePsi");
     bool named = firn_table_has(table, "rlnImageName");
     for (int64_t row = 0; !named && row < firn_table_row_count(table); row++)
-        FIRN_TRY(firn_name_image(table, row, row, NO_STACK, err));
+        firn_name_image(table, "rlnImageName", row, row, NO_STACK);
     return firn_star_check(document, err);
 }
 
@@ -119,8 +119,14 @@ static firn_status load_views(const firn_project_options *options, firn_map_grid
     wanted.pixel_angstrom = firn_gives_pixel_size(document) ? 0 : grid.pixel_angstrom;
     FIRN_TRY(firn_particles_adopt(document, path ? path : "the views on the command line", &wanted,
                                   &views->particles, err));
-    return options->subtract_from_images ? firn_particles_require_angles(views->particles, err)
-                                         : firn_views_check_angles(views, err);
+    if (options->subtract_from_images)
+        return firn_particles_require_angles(views->particles, err);
+    if (!views->particles->has_angles)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "'%s' lacks the columns rlnAngleRot, rlnAngleTilt and rlnAnglePsi; give "
+                         "the _data.star of a 3D classification or refinement",
+                         views->particles->path);
+    return FIRN_OK;
 }
 
 firn_status firn_project_list_views(const firn_project_options *options, firn_map_grid *grid,

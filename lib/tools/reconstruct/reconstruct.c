@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -25,8 +24,6 @@ typedef struct {
     firn_sums *sums;
     firn_reconstruct_input input;
     firn_queue queue;
-    firn_feeder *feeder;
-    firn_pool pool;
 } job;
 
 /* ---- Insertion ---- */
@@ -35,7 +32,7 @@ static firn_status start(job *j, firn_error *err)
 {
     firn_views *views = &j->input.views;
     FIRN_TRY(firn_reconstruct_input_read(j->options, firn_team_leads(j->team), &j->input, err));
-    FIRN_TRY(firn_queue_make(views->particles, FIRN_BY_GEOMETRY, &j->queue, err));
+    FIRN_TRY(firn_queue_make(views, FIRN_BY_GEOMETRY, &j->queue, err));
     firn_log_line(" Reconstructing %" PRId64 " particles in %s, to %.4g A, in a box of %d at %g A",
                   views->particles->count, j->input.symmetry->name,
                   2 * views->shape.box_px * views->shape.pixel_angstrom / views->shape.size,
@@ -47,19 +44,25 @@ static firn_status start(job *j, firn_error *err)
                             .sums_count = 1,
                             .largest_size = views->shape.size,
                             .particle_count = views->particles->count,
-                            .images = firn_search_feeder_source(views)};
+                            .images = firn_search_image_source(views)};
     FIRN_TRY(j->device->backend->configure(j->device, &shape, err));
     FIRN_TRY(j->device->backend->begin_iteration(j->device, views->shape.size, err));
-    FIRN_TRY(j->device->backend->create_sums(j->device, &j->sums, err));
-    firn_feed feed = {.views = views,
-                      .sums = j->sums,
-                      .weights = j->input.weights,
-                      .subtracted = j->input.subtracted,
-                      .ewald = j->options->ewald ? &j->options->sphere : NULL,
-                      .particle_count = views->particles->count / j->team->size + 1};
-    if (firn_cpu_is_device(j->device))
-        return firn_direct_feeder_open(&feed, j->device, &j->feeder, err);
-    return firn_search_feeder_open(&feed, j->device, &j->feeder, err);
+    return j->device->backend->create_sums(j->device, &j->sums, err);
+}
+
+/* Collective. */
+static firn_status insert(const job *j, firn_error *err)
+{
+    firn_insertion_job job = {.views = &j->input.views,
+                              .queue = &j->queue,
+                              .team = j->team,
+                              .device = j->device,
+                              .sums = j->sums,
+                              .weights = j->input.weights,
+                              .subtracted = j->input.subtracted,
+                              .ewald = j->options->ewald ? &j->options->sphere : NULL};
+    return (firn_cpu_is_device(j->device) ? firn_insert_directly : firn_insert_by_search)(&job,
+                                                                                          err);
 }
 
 /* Collective. Brings one run of the followers' sums to the leader. */
@@ -88,7 +91,7 @@ static firn_status gather_sums(job *j, firn_error *err)
         firn_volume_voxels(firn_volume_grid_for(shape.box_px, shape.padding, shape.size));
     size_t run = voxels < RUN_VOXELS ? voxels : RUN_VOXELS;
     firn_sum *room = NULL;
-    firn_status own = FIRN_TAKE(&j->pool, room, (int64_t)run, err);
+    firn_status own = FIRN_TAKE(&j->input.views.pool, room, (int64_t)run, err);
     FIRN_TRY(j->team->agree(j->team, "adding up the sums", own, err));
     for (size_t first = 0; room && first < voxels; first += run) {
         own = gather_run(j, first, voxels - first < run ? voxels - first : run, room, err);
@@ -110,7 +113,8 @@ static firn_status symmetrise(job *j, firn_error *err)
     if (copy_count < 1)
         return backend->complete_sums(j->device, j->sums, mates, mate_count, err);
     firn_screw *screws = NULL;
-    FIRN_TRY(FIRN_TAKE(&j->pool, screws, copy_count > mate_count ? copy_count : mate_count, err));
+    FIRN_TRY(FIRN_TAKE(&j->input.views.pool, screws,
+                       copy_count > mate_count ? copy_count : mate_count, err));
     firn_helix_screws(j->options->helix, copy_count + 1, j->input.views.shape.pixel_angstrom,
                       screws);
     FIRN_TRY(backend->complete_sums(j->device, j->sums, mates, 0, err));
@@ -127,9 +131,9 @@ static firn_status derive_prior(job *j, double **tau2, firn_error *err)
 {
     int shells = j->input.views.shape.box_px / 2 + 1;
     firn_class_model spectra = {.fsc = j->input.fsc};
-    FIRN_TRY(FIRN_TAKE(&j->pool, spectra.sigma2, shells, err));
-    FIRN_TRY(FIRN_TAKE(&j->pool, spectra.ssnr, shells, err));
-    FIRN_TRY(FIRN_TAKE(&j->pool, spectra.tau2, shells, err));
+    FIRN_TRY(FIRN_TAKE(&j->input.views.pool, spectra.sigma2, shells, err));
+    FIRN_TRY(FIRN_TAKE(&j->input.views.pool, spectra.ssnr, shells, err));
+    FIRN_TRY(FIRN_TAKE(&j->input.views.pool, spectra.tau2, shells, err));
     FIRN_TRY(j->device->backend->mean_weights(j->device, j->sums, spectra.sigma2, err));
     firn_spectra_invert_weights(shells, j->options->padding, &spectra);
     firn_spectra_from_fsc(shells, 1, true, &spectra);
@@ -167,11 +171,9 @@ static firn_status reconstruct(const firn_reconstruct_options *options, firn_tea
     double start_s = firn_clock_seconds();
     firn_status status = team->agree(team, "reading the input", start(&j, err), err);
     if (status == FIRN_OK)
-        status = firn_feed_queue(&j.input.views, &j.queue, "Inserting images", team, j.feeder, err);
+        status = insert(&j, err);
     if (status == FIRN_OK && team->size > 1)
         status = gather_sums(&j, err);
-    if (j.feeder)
-        j.feeder->free(j.feeder);
     double inserted_s = firn_clock_seconds();
     if (status == FIRN_OK && firn_team_leads(team)) {
         firn_log_line(" Inserted the images in %s; making the map",
@@ -182,8 +184,6 @@ static firn_status reconstruct(const firn_reconstruct_options *options, firn_tea
         firn_log_line(" Wrote '%s' after another %s", options->output_path,
                       firn_describe_duration(firn_clock_seconds() - inserted_s).text);
     firn_reconstruct_input_release(&j.input);
-    firn_queue_release(&j.queue);
-    firn_pool_release(&j.pool);
     return status;
 }
 

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/mrc.h"
 #include "job/dataset.h"
 #include "job/first_survey.h"
-#include "tools/reconstruct/bench.h"
+#include "tools/common/names.h"
+#include "tools/reconstruct/prediction.h"
 #include "volume/map_file.h"
 
 /* ---- Particles ---- */
@@ -55,14 +55,12 @@ static firn_status open_images(const firn_reconstruct_options *options, bool rep
     const char *output = options->output_path;
     char *skipped_path = NULL;
     if (options->skip_bad_images)
-        FIRN_TRY(firn_format(&skipped_path, err, "%.*s_skipped.star",
-                             (int)strlen(output) - (firn_ends_with(output, ".mrc") ? 4 : 0),
-                             output));
+        FIRN_TRY(firn_pool_format(&views->pool, &skipped_path, err, "%.*s_skipped.star",
+                                  (int)strlen(output) - (firn_ends_with(output, ".mrc") ? 4 : 0),
+                                  output));
     views->keep_grey_scale = options->keep_grey_scale;
     views->allow_opposite_contrast = options->allow_opposite_contrast;
-    firn_status status = firn_views_open_images(views, skipped_path, reports, err);
-    free(skipped_path);
-    return status;
+    return firn_views_open_images(views, skipped_path, reports, err);
 }
 
 static firn_status compare_contrasts(const firn_views *views, firn_error *err)
@@ -81,7 +79,7 @@ static firn_status read_weights(firn_reconstruct_input *input, firn_error *err)
     const firn_particles *particles = input->views.particles;
     const char *label = "rlnParticleFigureOfMerit";
     firn_offenders offenders = {0};
-    FIRN_TRY(FIRN_ALLOCATE(input->weights, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&input->views.pool, input->weights, particles->count, err));
     double total = 0;
     for (int64_t id = 0; id < particles->count; id++) {
         double *weight = &input->weights[id];
@@ -159,7 +157,7 @@ static firn_status read_curve(const char *path, firn_reconstruct_input *input, f
 {
     int shell_count = input->views.shape.box_px / 2 + 1;
     firn_star *star = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(input->fsc, shell_count, err));
+    FIRN_TRY(FIRN_TAKE(&input->views.pool, input->fsc, shell_count, err));
     FIRN_TRY(firn_star_read(path, &star, err));
     firn_status status = copy_curve(star, shell_count, input->fsc, err);
     if (status != FIRN_OK)
@@ -230,7 +228,8 @@ firn_status firn_reconstruct_input_read(const firn_reconstruct_options *options,
         return reports && !options->allow_opposite_contrast ? compare_contrasts(views, err)
                                                             : FIRN_OK;
     FIRN_TRY(read_subtracted(options->subtracted_path, input, err));
-    return firn_views_match_grey_scale(views, input->subtracted, err);
+    firn_views_match_grey_scale(views, input->subtracted);
+    return FIRN_OK;
 }
 
 void firn_reconstruct_input_release(firn_reconstruct_input *input)
@@ -238,7 +237,4 @@ void firn_reconstruct_input_release(firn_reconstruct_input *input)
     firn_views_close(&input->views);
     firn_symmetry_free(input->symmetry);
     firn_projector_free(input->subtracted);
-    free(input->weights);
-    free(input->fsc);
-    *input = (firn_reconstruct_input){0};
 }

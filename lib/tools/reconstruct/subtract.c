@@ -3,8 +3,10 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "io/particles/recentring.h"
+#include "tools/common/names.h"
+#include "tools/images/frame.h"
 #include "tools/reconstruct/settings.h"
-#include "tools/reconstruct/stack_feeder.h"
+#include "tools/reconstruct/stacks.h"
 #include "tools/reconstruct/subtract_model.h"
 #include "volume/mask_file.h"
 
@@ -19,7 +21,6 @@ typedef struct {
     char *table_path, *skipped_path;
     char **stack_paths; /* this rank's, by optics group */
     firn_queue queue;
-    firn_feeder *feeder;
 } job;
 
 /* ---- Images ---- */
@@ -50,7 +51,7 @@ static int wrapped(int index, int box)
     return (index % box + box) % box;
 }
 
-static firn_status render(void *context, int64_t id, firn_bench *bench, float *image,
+static firn_status render(void *context, int64_t id, firn_thread_scratch *scratch, float *image,
                           firn_error *err)
 {
     const job *j = context;
@@ -59,9 +60,9 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
     int box = optics->geometry.box_px, side = j->options->box_px > 0 ? j->options->box_px : box;
     firn_prediction how = {
         .scale = j->model.scale[id], .squared_ctf = optics->premultiplied, .aberrated = true};
-    FIRN_TRY(firn_images_read(j->views.images, id, true, bench->image, err));
-    firn_bench_predict(bench, j->model.projectors[j->model.slot[id]], id, how);
-    firn_bench_compare(bench, id);
+    FIRN_TRY(firn_images_read(j->views.images, id, true, scratch->image, err));
+    firn_predict(&j->views, scratch, j->model.projectors[j->model.slot[id]], id, how);
+    firn_prediction_compare(&j->views, scratch, id);
 
     recentring r = recentre(j, id);
     float intensity = j->model.intensity[id];
@@ -69,7 +70,7 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
     int before_edge = box - first < side ? box - first : side;
     for (int y = 0; y < side; y++, image += side) {
         int row = wrapped(y + margin - r.y_px, box) * box;
-        const float *seen = bench->image + row, *predicted = bench->other_image + row;
+        const float *seen = scratch->image + row, *predicted = scratch->other_image + row;
         for (int x = 0; x < before_edge; x++)
             image[x] = intensity * seen[first + x] - predicted[first + x];
         for (int x = before_edge; x < side; x++)
@@ -79,26 +80,6 @@ static firn_status render(void *context, int64_t id, firn_bench *bench, float *i
 }
 
 /* ---- Input ---- */
-
-static firn_vector centre_of_mass_px(const float *mask, int box)
-{
-    firn_vector moment = {0, 0, 0};
-    double total = 0;
-    for (int line = 0; line < box * box; line++) {
-        int y = line % box, z = line / box;
-        double sum = 0;
-        for (int x = 0; x < box; x++) {
-            sum += mask[(int64_t)line * box + x];
-            moment.x += (double)mask[(int64_t)line * box + x] * x;
-        }
-        moment.y += sum * y;
-        moment.z += sum * z;
-        total += sum;
-    }
-    int centre = box / 2;
-    return (firn_vector){moment.x / total - centre, moment.y / total - centre,
-                         moment.z / total - centre};
-}
 
 static firn_status read_mask(job *j, firn_error *err)
 {
@@ -111,8 +92,9 @@ static firn_status read_mask(job *j, firn_error *err)
     j->centres = options->centre_on_mask || options->centre_on_point;
     if (!j->centres)
         return FIRN_OK;
+    firn_extent cube = {grid.box_px, grid.box_px, grid.box_px};
     firn_vector c =
-        options->centre_on_mask ? centre_of_mass_px(j->mask, grid.box_px) : options->point_px;
+        options->centre_on_mask ? firn_frame_centre_of_mass(j->mask, cube) : options->point_px;
     /* Doppio reads this line. */
     firn_log_line(" + The subtracted particles will be re-centred on projections of 3D-coordinate: "
                   "(%g , %g , %g)",
@@ -122,13 +104,15 @@ static firn_status read_mask(job *j, firn_error *err)
     return FIRN_OK;
 }
 
-static firn_status name_stack(const job *j, int rank, int group, char **path, firn_error *err)
+static firn_status name_stack(job *j, int rank, int group, char **path, firn_error *err)
 {
     if (j->team->size == 1)
-        return firn_format(path, err, "%sParticles/subtracted_opticsgroup%d.mrcs",
-                           j->options->folder, group + 1);
-    return firn_format(path, err, "%sParticles/subtracted_rank%d_opticsgroup%d.mrcs",
-                       j->options->folder, rank + 1, group + 1);
+        return firn_pool_format(&j->views.pool, path, err,
+                                "%sParticles/subtracted_opticsgroup%d.mrcs", j->options->folder,
+                                group + 1);
+    return firn_pool_format(&j->views.pool, path, err,
+                            "%sParticles/subtracted_rank%d_opticsgroup%d.mrcs", j->options->folder,
+                            rank + 1, group + 1);
 }
 
 static firn_status name_outputs(job *j, firn_error *err)
@@ -136,11 +120,13 @@ static firn_status name_outputs(job *j, firn_error *err)
     const firn_particles *particles = j->views.particles;
     const char *const inputs[] = {j->options->mask_path, j->options->optimiser_path};
     const char *folder = j->options->folder;
-    FIRN_TRY(firn_format(&j->table_path, err, "%sparticles_subtracted.star", folder));
+    FIRN_TRY(firn_pool_format(&j->views.pool, &j->table_path, err, "%sparticles_subtracted.star",
+                              folder));
     FIRN_TRY(firn_views_guard(&j->views, j->table_path, inputs, 2, err));
     if (j->options->skip_bad_images)
-        FIRN_TRY(firn_format(&j->skipped_path, err, "%sparticles_skipped.star", folder));
-    FIRN_TRY(FIRN_ALLOCATE(j->stack_paths, particles->optics_count, err));
+        FIRN_TRY(firn_pool_format(&j->views.pool, &j->skipped_path, err, "%sparticles_skipped.star",
+                                  folder));
+    FIRN_TRY(FIRN_TAKE(&j->views.pool, j->stack_paths, particles->optics_count, err));
     for (int g = 0; g < particles->optics_count; g++) {
         int box = particles->optics[g].geometry.box_px;
         if (particles->optics_sizes[g] > 0 && j->options->box_px > box)
@@ -176,37 +162,25 @@ static firn_status start(job *j, firn_error *err)
     firn_padded_shape whole = j->model.shape; /* the maps alone set the limit of the slices */
     whole.size = whole.box_px / 2 * 2;
     FIRN_TRY(firn_views_aim(views, whole, j->model.ctf_mode, err));
-    FIRN_TRY(firn_queue_make(views->particles, FIRN_BY_OPTICS_GROUP, &j->queue, err));
+    FIRN_TRY(firn_queue_make(views, FIRN_BY_OPTICS_GROUP, &j->queue, err));
     int64_t first = firn_queue_start(&j->queue, team->rank, team->size);
     int64_t end = firn_queue_start(&j->queue, team->rank + 1, team->size);
-    FIRN_TRY(
-        firn_subtract_model_project(&j->model, j->mask, j->queue.ids + first, end - first, err));
-    firn_stack_plan plan = {.views = views,
-                            .paths = j->stack_paths,
-                            .table_path = j->table_path,
-                            .box_px = options->box_px,
-                            .float16 = options->float16,
-                            .context = j,
-                            .render = render};
-    return firn_stack_feeder_open(&plan, &j->feeder, err);
+    return firn_subtract_model_project(&j->model, j->mask, j->queue.ids + first, end - first, err);
 }
 
 /* ---- The table, on the leader ---- */
 
-static firn_status name_images(const job *j, int rank, firn_table *table, firn_error *err)
+static firn_status name_images(job *j, int rank, firn_table *table, firn_error *err)
 {
     const firn_queue *queue = &j->queue;
     int64_t end = firn_queue_start(queue, rank + 1, j->team->size);
-    firn_status status = FIRN_OK;
-    for (int64_t i = firn_queue_start(queue, rank, j->team->size); i < end && status == FIRN_OK;) {
+    for (int64_t i = firn_queue_start(queue, rank, j->team->size); i < end;) {
         char *path = NULL;
         FIRN_TRY(name_stack(j, rank, queue->kinds[i], &path, err));
-        for (int64_t first = i;
-             i < end && queue->kinds[i] == queue->kinds[first] && status == FIRN_OK; i++)
-            status = firn_name_image(table, queue->ids[i], i - first, path, err);
-        free(path);
+        for (int64_t first = i; i < end && queue->kinds[i] == queue->kinds[first]; i++)
+            firn_name_image(table, "rlnImageName", queue->ids[i], i - first, path);
     }
-    return status;
+    return FIRN_OK;
 }
 
 /* With the record that lets --revert and a re-extraction find the particles again. */
@@ -229,7 +203,7 @@ static firn_status move_origins(const job *j, firn_table *table, firn_error *err
     return FIRN_OK;
 }
 
-static firn_status write_table(const job *j, firn_error *err)
+static firn_status write_table(job *j, firn_error *err)
 {
     const firn_particles *particles = j->views.particles;
     firn_table *table = particles->table, *optics = firn_star_find(particles->document, "optics");
@@ -275,19 +249,18 @@ static firn_status subtract(firn_subtract_options *options, firn_team *team, fir
     FIRN_TRY(check(options, err));
     job j = {.options = options, .team = team};
     firn_status status = team->agree(team, "reading the input", start(&j, err), err);
+    firn_stack_plan plan = {.views = &j.views,
+                            .paths = j.stack_paths,
+                            .table_path = j.table_path,
+                            .box_px = options->box_px,
+                            .float16 = options->float16,
+                            .context = &j,
+                            .render = render};
     if (status == FIRN_OK)
-        status = firn_feed_queue(&j.views, &j.queue, "Subtracting", team, j.feeder, err);
+        status = firn_write_stacks(&plan, &j.queue, "Subtracting", team, err);
     if (status == FIRN_OK && firn_team_leads(team))
         status = write_table(&j, err);
-    if (j.feeder)
-        j.feeder->free(j.feeder);
-    for (int g = 0; j.stack_paths && g < j.views.particles->optics_count; g++)
-        free(j.stack_paths[g]);
-    free((void *)j.stack_paths);
-    free(j.table_path);
-    free(j.skipped_path);
     free(j.mask);
-    firn_queue_release(&j.queue);
     firn_views_close(&j.views);
     firn_subtract_model_release(&j.model);
     return status;

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/pipeline.h"
 #include "io/particles/key_set.h"
@@ -152,11 +151,10 @@ static firn_status read_scales(firn_subtract_model *model, const firn_particles 
 {
     int32_t *rows = NULL;
     int64_t unknown_count = 0;
-    firn_status status = FIRN_ALLOCATE(rows, particles->scale_group_count, err);
+    firn_status status = FIRN_TAKE(&model->pool, rows, particles->scale_group_count, err);
     for (int half = 0; half < model->checkpoint->half_count && status == FIRN_OK; half++)
         if ((status = assign_scales(model, particles, half, rows, &unknown_count, err)) != FIRN_OK)
             firn_error_context(err, "'%s'", model->checkpoint->models[half].path);
-    free(rows);
     if (status != FIRN_OK || unknown_count == 0 || may_lack)
         return status;
     return firn_fail(err, FIRN_BAD_INPUT,
@@ -172,9 +170,9 @@ firn_status firn_subtract_model_assign(firn_subtract_model *model, const firn_pa
                                        firn_error *err)
 {
     const firn_checkpoint *checkpoint = model->checkpoint;
-    FIRN_TRY(FIRN_ALLOCATE(model->slot, particles->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(model->intensity, particles->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(model->scale, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&model->pool, model->slot, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&model->pool, model->intensity, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&model->pool, model->scale, particles->count, err));
     FIRN_TRY(assign_slots(model, particles, ignore_class, err));
     bool normalises = is_set(model, "rlnDoCorrectNorm");
     if (normalises && !firn_table_has(particles->table, "rlnNormCorrection")) {
@@ -229,7 +227,7 @@ static int slot_count(const firn_subtract_model *model)
 firn_status firn_subtract_model_project(firn_subtract_model *model, const float *mask,
                                         const int64_t *ids, int64_t count, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(model->projectors, slot_count(model), err));
+    FIRN_TRY(FIRN_TAKE(&model->pool, model->projectors, slot_count(model), err));
     for (int64_t i = 0; i < count; i++)
         if (!model->projectors[model->slot[ids[i]]])
             FIRN_TRY(make_projector(model, mask, model->slot[ids[i]], err));
@@ -240,10 +238,7 @@ void firn_subtract_model_release(firn_subtract_model *model)
 {
     for (int slot = 0; model->projectors && slot < slot_count(model); slot++)
         firn_projector_free(model->projectors[slot]);
-    free((void *)model->projectors);
-    free(model->slot);
-    free(model->intensity);
-    free(model->scale);
+    firn_pool_release(&model->pool);
     firn_checkpoint_free(model->checkpoint);
     *model = (firn_subtract_model){0};
 }

@@ -10,6 +10,7 @@ typedef struct {
     firn_checkpoint *checkpoint;
     firn_padded_shape shape;
     firn_ctf_mode ctf_mode;
+    firn_pool pool;
 
     /* By particle. */
     int32_t *slot;    /* half * class_count + class */

@@ -8,53 +8,13 @@
 #include "geometry/rotation.h"
 #include "io/stack.h"
 
-bool firn_gives_pixel_size(const firn_star *document)
-{
-    for (int b = 0; b < firn_star_block_count(document); b++) {
-        const firn_table *table = firn_star_block(document, b);
-        if (firn_table_has(table, "rlnImagePixelSize") ||
-            (firn_table_has(table, "rlnDetectorPixelSize") &&
-             firn_table_has(table, "rlnMagnification")))
-            return true;
-    }
-    return false;
-}
-
-firn_status firn_views_check_angles(const firn_views *views, firn_error *err)
-{
-    const firn_particles *particles = views->particles;
-    if (!particles->has_angles)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "'%s' lacks the columns rlnAngleRot, rlnAngleTilt and rlnAnglePsi; give "
-                         "the _data.star of a 3D classification or refinement",
-                         particles->path);
-    return FIRN_OK;
-}
-
 static firn_status open_images(firn_views *views, firn_error *err)
 {
     firn_images_options uncached = {.thread_count = omp_get_max_threads(),
                                     .keep_grey_scale = views->keep_grey_scale};
     if (!views->allow_opposite_contrast && !views->contrast)
-        FIRN_TRY(FIRN_ALLOCATE(views->contrast, views->particles->stack_count, err));
+        FIRN_TRY(FIRN_TAKE(&views->pool, views->contrast, views->particles->stack_count, err));
     return firn_images_open(views->particles, &uncached, &views->images, err);
-}
-
-static firn_status drop_unusable(firn_views *views, bool *unusable, const char *list_path,
-                                 bool reports, firn_error *err)
-{
-    int64_t count = 0;
-    firn_error report;
-    FIRN_TRY(firn_views_guard(views, list_path, NULL, 0, err));
-    FIRN_TRY(firn_images_find_unusable(views->images, unusable, &count, &report, err));
-    if (count == 0)
-        return FIRN_OK;
-    firn_log_warning("%s", report.message);
-    firn_images_close(views->images);
-    views->images = NULL;
-    FIRN_TRY(firn_particles_drop(views->particles, unusable, reports ? list_path : NULL, err));
-    firn_log_warning("those images are skipped, and their rows are listed in '%s'", list_path);
-    return open_images(views, err);
 }
 
 firn_status firn_views_open_images(firn_views *views, const char *skipped_path, bool reports,
@@ -64,10 +24,19 @@ firn_status firn_views_open_images(firn_views *views, const char *skipped_path, 
     if (!skipped_path)
         return FIRN_OK;
     bool *unusable = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(unusable, views->particles->count, err));
-    firn_status status = drop_unusable(views, unusable, skipped_path, reports, err);
-    free(unusable);
-    return status;
+    FIRN_TRY(FIRN_TAKE(&views->pool, unusable, views->particles->count, err));
+    int64_t count = 0;
+    firn_error report;
+    FIRN_TRY(firn_views_guard(views, skipped_path, NULL, 0, err));
+    FIRN_TRY(firn_images_find_unusable(views->images, unusable, &count, &report, err));
+    if (count == 0)
+        return FIRN_OK;
+    firn_log_warning("%s", report.message);
+    firn_images_close(views->images);
+    views->images = NULL;
+    FIRN_TRY(firn_particles_drop(views->particles, unusable, reports ? skipped_path : NULL, err));
+    firn_log_warning("those images are skipped, and their rows are listed in '%s'", skipped_path);
+    return open_images(views, err);
 }
 
 static firn_status make_plane(const firn_views *views, const firn_geometry *geometry,
@@ -93,6 +62,8 @@ static firn_status aim_group(firn_views *views, int g, firn_error *err)
     firn_plane **plane = &views->planes[particles->geometry_of_optics[g]];
     if (!*plane)
         FIRN_TRY(make_plane(views, &optics->geometry, plane, err));
+    FIRN_TRY(firn_fft_plan_real(optics->geometry.box_px, 2,
+                                &views->ffts[particles->geometry_of_optics[g]], err));
     if (optics->geometry.box_px > views->largest_box_px)
         views->largest_box_px = optics->geometry.box_px;
     FIRN_TRY(firn_optics_tables_create(particles->optics, particles->optics_count, g,
@@ -101,6 +72,19 @@ static firn_status aim_group(firn_views *views, int g, firn_error *err)
         (firn_group_optics){.even_aberration_rad = views->tables[g].even_aberration_rad,
                             .correction = views->tables[g].correction,
                             .premultiplied = optics->premultiplied};
+    return FIRN_OK;
+}
+
+static firn_status make_scratch(firn_views *views, firn_error *err)
+{
+    int64_t box = views->largest_box_px, coefficients = box * (box / 2 + 1) + FIRN_TILE;
+    FIRN_TRY(FIRN_TAKE(&views->pool, views->scratch, omp_get_max_threads(), err));
+    for (firn_thread_scratch *s = views->scratch; s < views->scratch + omp_get_max_threads(); s++) {
+        FIRN_TRY(FIRN_TAKE(&views->pool, s->image, box * box, err));
+        FIRN_TRY(FIRN_TAKE(&views->pool, s->other_image, box * box, err));
+        FIRN_TRY(FIRN_TAKE(&views->pool, s->spectrum, coefficients, err));
+        FIRN_TRY(FIRN_TAKE(&views->pool, s->other_spectrum, coefficients, err));
+    }
     return FIRN_OK;
 }
 
@@ -113,25 +97,25 @@ firn_status firn_views_aim(firn_views *views, firn_padded_shape shape, firn_ctf_
     views->ctf_mode.enabled &= particles->has_ctf;
     views->ctf_mode.phase_flipped |= particles->phase_flipped;
     FIRN_TRY(firn_kernels_choose(getenv("FIRN_CPU_KERNELS"), &views->kernels, err));
-    FIRN_TRY(FIRN_ALLOCATE(views->planes, particles->geometry_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(views->tables, particles->optics_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(views->groups, particles->optics_count, err));
+    FIRN_TRY(FIRN_TAKE(&views->pool, views->planes, particles->geometry_count, err));
+    FIRN_TRY(FIRN_TAKE(&views->pool, views->ffts, particles->geometry_count, err));
+    FIRN_TRY(FIRN_TAKE(&views->pool, views->tables, particles->optics_count, err));
+    FIRN_TRY(FIRN_TAKE(&views->pool, views->groups, particles->optics_count, err));
     for (int g = 0; g < particles->optics_count; g++)
         if (particles->optics_sizes[g] > 0)
             FIRN_TRY(aim_group(views, g, err));
-    return FIRN_OK;
+    return make_scratch(views, err);
 }
 
 void firn_views_close(firn_views *views)
 {
-    for (int g = 0; views->planes && g < views->particles->geometry_count; g++)
+    for (int g = 0; views->ffts && g < views->particles->geometry_count; g++) {
         firn_plane_free(views->planes[g]);
+        firn_fft_release(&views->ffts[g]);
+    }
     for (int g = 0; views->tables && g < views->particles->optics_count; g++)
         firn_optics_tables_free(&views->tables[g]);
-    free((void *)views->planes);
-    free(views->tables);
-    free(views->groups);
-    free(views->contrast);
+    firn_pool_release(&views->pool);
     firn_images_close(views->images);
     firn_particles_free(views->particles);
     *views = (firn_views){0};

@@ -3,10 +3,18 @@
 #ifndef FIRN_TOOLS_RECONSTRUCT_VIEWS_H
 #define FIRN_TOOLS_RECONSTRUCT_VIEWS_H
 
+#include "base/buffer.h"
 #include "cpu/kernels.h"
 #include "cpu/projector.h"
+#include "fourier/fft.h"
 #include "io/images/contrast.h"
 #include "io/images/images.h"
+
+/* Each array holds the largest image, or its half transform and FIRN_TILE values more. */
+typedef struct {
+    float *image, *other_image;
+    firn_complex *spectrum, *other_spectrum;
+} firn_thread_scratch;
 
 /* Start from {0}, and fill `particles` before the calls below, which come in their order. */
 typedef struct {
@@ -24,21 +32,19 @@ typedef struct {
     firn_plane **planes;        /* [geometry]; NULL for one without particles */
     firn_optics_tables *tables; /* [optics group] */
     firn_group_optics *groups;  /* the same as a backend takes them, without noise weights */
+    firn_fft *ffts;             /* [geometry] */
     int largest_box_px;
+    firn_thread_scratch *scratch; /* for each of the OpenMP threads */
+    firn_pool pool; /* for these arrays, and for whatever else lives as long as the views */
 } firn_views;
-
-/* Whether any block of a particle file has the images' pixel size. */
-bool firn_gives_pixel_size(const firn_star *document);
-
-/* Fails unless the particles have angles. */
-FIRN_NODISCARD firn_status firn_views_check_angles(const firn_views *views, firn_error *err);
 
 /* Images are not cached. With a skipped_path, unusable images are dropped, and the rank that
  * `reports` lists their rows in that file. */
 FIRN_NODISCARD firn_status firn_views_open_images(firn_views *views, const char *skipped_path,
                                                   bool reports, firn_error *err);
 
-/* Makes the planes and tables. The CTF is off whatever the mode says if the particles have none. */
+/* Makes the planes, tables, transforms and scratch space. The CTF is off whatever the mode says if
+ * the particles have none. */
 FIRN_NODISCARD firn_status firn_views_aim(firn_views *views, firn_padded_shape shape,
                                           firn_ctf_mode ctf_mode, firn_error *err);
 
@@ -59,6 +65,11 @@ const firn_geometry *firn_views_first_geometry(const firn_views *views);
 static inline int firn_view_geometry(const firn_views *views, int64_t id)
 {
     return views->particles->geometry_of_optics[views->particles->optics_group[id]];
+}
+
+static inline const firn_fft *firn_view_fft(const firn_views *views, int64_t id)
+{
+    return &views->ffts[firn_view_geometry(views, id)];
 }
 
 firn_imaging firn_views_imaging(const firn_views *views, int geometry);

@@ -1,6 +1,5 @@
-/* A file that cannot be read is left for firn to report. */
-#include "tools/refine/handover.h"
-
+/* The refinements that firn leaves to RELION. A file that cannot be read is left for firn to
+ * report. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "job/settings/table.h"
 #include "tools/program/handover.h"
 #include "tools/program/outcome.h"
+#include "tools/refine/refine.h"
 
 typedef struct {
     char text[96]; /* "" if firn can do the job */

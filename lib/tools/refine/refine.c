@@ -14,7 +14,6 @@
 #include "parallel/hosts.h"
 #include "tools/program/team_check.h"
 #include "tools/ranks/ranks.h"
-#include "tools/refine/handover.h"
 
 static void draw_seed(firn_settings *settings, firn_team *team)
 {

@@ -2,6 +2,7 @@
 #ifndef FIRN_TOOLS_REFINE_REFINE_H
 #define FIRN_TOOLS_REFINE_REFINE_H
 
+#include "base/error.h"
 #include "job/settings/settings.h"
 #include "tools/program/program.h"
 
@@ -11,5 +12,9 @@ typedef struct {
 } firn_refine_args;
 
 extern const firn_program firn_refine_program;
+
+/* Called through a link with a refinement that firn cannot do, this is firn_hand_over. Otherwise
+ * it does nothing. */
+FIRN_NODISCARD firn_status firn_hand_over_refinement(int argc, char *const *argv, firn_error *err);
 
 #endif

@@ -1,1 +1,1 @@
-firn_library(simulate USES firn_methods)
+firn_library(simulate USES firn_methods firn_tools_common)

@@ -24,14 +24,6 @@ enum { MEAN_DRAWS = 200, FIRST_GRAIN_DRAW = 3 };
 #define BODY_LEVEL 0.2f /* of the blurred map's maximum */
 #define MASK_BLUR_PX 2
 
-struct firn_belt {
-    const firn_simulation *simulation;
-    bool *body;
-    double radius_px, half_thickness_px; /* the rim lies outside that radius */
-    int try_count;                       /* places in the enclosing block */
-    double head_weight;
-};
-
 static int64_t voxel_count(const firn_belt *belt)
 {
     int64_t box = belt->simulation->box_px;
@@ -85,28 +77,16 @@ static firn_status fit(firn_belt *belt, const float *blurred, firn_error *err)
     return FIRN_OK;
 }
 
-firn_status firn_belt_create(const firn_simulation *simulation, const firn_specimen *specimen,
-                             firn_belt **out, firn_error *err)
+firn_status firn_belt_start(const firn_simulation *simulation, const firn_specimen *specimen,
+                            firn_belt *belt, firn_error *err)
 {
-    FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
-    (*out)->simulation = simulation;
+    *belt = (firn_belt){.simulation = simulation};
     float *blurred = NULL;
     firn_status status = firn_specimen_blur(specimen, 1, BODY_RESOLUTION_ANGSTROM, &blurred, err);
     if (status == FIRN_OK)
-        status = fit(*out, blurred, err);
+        status = fit(belt, blurred, err);
     free(blurred);
-    if (status != FIRN_OK) {
-        firn_belt_free(*out);
-        *out = NULL;
-    }
     return status;
-}
-
-void firn_belt_free(firn_belt *belt)
-{
-    if (belt)
-        free(belt->body);
-    free(belt);
 }
 
 /* ---- One particle's belt ---- */

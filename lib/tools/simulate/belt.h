@@ -7,15 +7,19 @@
 #include "tools/simulate/specimen.h"
 
 /* Immutable, so threads may share it. */
-typedef struct firn_belt firn_belt;
+typedef struct {
+    const firn_simulation *simulation;
+    bool *body;
+    double radius_px, half_thickness_px; /* the rim lies outside that radius */
+    int try_count;                       /* places in the enclosing block */
+    double head_weight;
+} firn_belt;
 
 /* Fits the belt to the specimen's first map, on whose grey scale it is. Borrows a settled
- * simulation. The caller owns *out, which is NULL on failure. */
-FIRN_NODISCARD firn_status firn_belt_create(const firn_simulation *simulation,
-                                            const firn_specimen *specimen, firn_belt **out,
-                                            firn_error *err);
-
-void firn_belt_free(firn_belt *belt); /* accepts NULL */
+ * simulation. The caller frees belt->body, also after a failure. */
+FIRN_NODISCARD firn_status firn_belt_start(const firn_simulation *simulation,
+                                           const firn_specimen *specimen, firn_belt *belt,
+                                           firn_error *err);
 
 /* Adds the grains of a particle's belt, as points, to a periodic image whose origin is pixel 0 and
  * whose rows are stride apart. view takes a place in the map to x and y in the image. */

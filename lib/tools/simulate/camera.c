@@ -9,15 +9,6 @@
 /* Ice doubles the power at low resolution; the excess falls off with this B-factor. */
 #define ICE_BFACTOR_ANGSTROM2 400
 
-struct firn_camera {
-    const firn_simulation *simulation;
-    const firn_belt *belt;
-    int box_px, width;
-    float *noise_levels; /* standard deviation of each part of each coefficient */
-    size_t plane_size;   /* of a transform, in whole cache lines */
-    firn_fft fft;
-};
-
 /* Whether a column holds both members of its Friedel pairs. */
 static bool is_own_mate(int x, int box_px)
 {
@@ -47,35 +38,21 @@ firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **
     return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(3 * camera->plane_size) + 2 * camera->width, err);
 }
 
-static firn_status set_up(firn_camera *camera, firn_error *err)
+firn_status firn_camera_start(const firn_simulation *simulation, const firn_belt *belt,
+                              firn_camera *camera, firn_error *err)
 {
+    *camera =
+        (firn_camera){simulation, belt, simulation->box_px, .width = simulation->box_px / 2 + 1};
     FIRN_TRY(FIRN_ALLOCATE(camera->noise_levels, camera->box_px * camera->width, err));
     set_noise_levels(camera);
     camera->plane_size = ((size_t)camera->box_px * camera->width + 7) / 8 * 8;
     return firn_fft_plan_real(camera->box_px, 2, &camera->fft, err);
 }
 
-firn_status firn_camera_create(const firn_simulation *simulation, const firn_belt *belt,
-                               firn_camera **out, firn_error *err)
+void firn_camera_release(firn_camera *camera)
 {
-    FIRN_TRY(FIRN_ALLOCATE(*out, 1, err));
-    **out =
-        (firn_camera){simulation, belt, simulation->box_px, .width = simulation->box_px / 2 + 1};
-    firn_status status = set_up(*out, err);
-    if (status != FIRN_OK) {
-        firn_camera_free(*out);
-        *out = NULL;
-    }
-    return status;
-}
-
-void firn_camera_free(firn_camera *camera)
-{
-    if (!camera)
-        return;
     firn_fft_release(&camera->fft);
     free(camera->noise_levels);
-    free(camera);
 }
 
 static void draw_noise(const firn_camera *camera, int64_t id, firn_complex *plane)

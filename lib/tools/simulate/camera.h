@@ -2,19 +2,26 @@
 #ifndef FIRN_TOOLS_SIMULATE_CAMERA_H
 #define FIRN_TOOLS_SIMULATE_CAMERA_H
 
+#include "fourier/fft.h"
 #include "tools/simulate/belt.h"
 #include "tools/simulate/spectrum.h"
 #include "tools/simulate/truth.h"
 
 /* Immutable, so threads may share it. */
-typedef struct firn_camera firn_camera;
+typedef struct {
+    const firn_simulation *simulation;
+    const firn_belt *belt;
+    int box_px, width;
+    float *noise_levels; /* standard deviation of each part of each coefficient */
+    size_t plane_size;   /* of a transform, in whole cache lines */
+    firn_fft fft;
+} firn_camera;
 
-/* Borrows a settled simulation and a belt, which may be NULL. *out is NULL on failure. */
-FIRN_NODISCARD firn_status firn_camera_create(const firn_simulation *simulation,
-                                              const firn_belt *belt, firn_camera **out,
-                                              firn_error *err);
-
-void firn_camera_free(firn_camera *camera); /* accepts NULL */
+/* Borrows a settled simulation and a belt, which may be NULL. Release it also after a failure. */
+FIRN_NODISCARD firn_status firn_camera_start(const firn_simulation *simulation,
+                                             const firn_belt *belt, firn_camera *camera,
+                                             firn_error *err);
+void firn_camera_release(firn_camera *camera); /* accepts {0} */
 
 /* One thread's work space for the calls below, which it releases with free(). */
 FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,

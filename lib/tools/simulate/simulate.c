@@ -2,7 +2,6 @@
 #include <limits.h>
 #include <omp.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include "io/host_memory.h"
 #include "io/mrc.h"
 #include "io/pixels.h"
+#include "tools/common/tasks.h"
 #include "tools/simulate/micrographs.h"
 #include "tools/simulate/settings.h"
 #include "tools/simulate/specimen.h"
@@ -24,11 +24,19 @@ enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
 #define STACK_MEMORY_SHARE 0.25
 
 typedef struct {
+    firn_complex *work; /* the camera's */
+    float *images;
+} thread_scratch;
+
+typedef struct {
     firn_simulation settings; /* settled: no size or count is left open */
     firn_specimen specimen;
     firn_fourier *spectra[FIRN_MOST_SIMULATED_CLASSES];
-    firn_belt *belt;
-    firn_camera *camera;
+    firn_belt belt; /* without a body if there is none */
+    firn_camera camera;
+    thread_scratch *scratch;
+    double variances[CALIBRATION_VIEWS];
+    firn_progress progress;
     float gain; /* from the specimen's grey scale to the images' */
 } simulator;
 
@@ -121,35 +129,35 @@ static firn_status settle(firn_simulation *settings, const firn_specimen *specim
     return FIRN_OK;
 }
 
+static firn_status reserve(const simulator *run, int64_t image_count, thread_scratch *own,
+                           firn_error *err)
+{
+    if (!own->work)
+        FIRN_TRY(firn_camera_allocate_work(&run->camera, &own->work, err));
+    return FIRN_RESIZE(own->images, image_count * run->settings.box_px * run->settings.box_px, err);
+}
+
+static firn_status measure_view(void *context, int64_t view, int thread, firn_error *err)
+{
+    simulator *run = context;
+    thread_scratch *own = &run->scratch[thread];
+    if (reserve(run, 1, own, err) != FIRN_OK)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the threads' images; lower --j");
+    int64_t id = view * run->settings.per_micrograph; /* each its own defocus */
+    firn_camera_expose(&run->camera, id, run->spectra[0], 1, false, own->work, own->images);
+    size_t pixels = (size_t)run->settings.box_px * (size_t)run->settings.box_px;
+    run->variances[view] = pow(firn_pixels_measure(own->images, NULL, pixels).deviation, 2);
+    return FIRN_OK;
+}
+
 /* Always from the same views, so that a larger set starts with the images of a smaller one. */
 static firn_status calibrate(simulator *run, firn_error *err)
 {
-    size_t pixels = (size_t)run->settings.box_px * (size_t)run->settings.box_px;
-    double variances[CALIBRATION_VIEWS] = {0}, variance = 0;
-    atomic_bool short_of_memory = false;
-#pragma omp parallel
-    {
-        firn_error ignored;
-        firn_complex *work = NULL;
-        float *image = NULL;
-        if (firn_camera_allocate_work(run->camera, &work, &ignored) != FIRN_OK ||
-            FIRN_ALLOCATE(image, (int64_t)pixels, &ignored) != FIRN_OK)
-            short_of_memory = true;
-#pragma omp for
-        for (int view = 0; view < CALIBRATION_VIEWS; view++) {
-            if (!image)
-                continue;
-            int64_t id = (int64_t)view * run->settings.per_micrograph; /* each its own defocus */
-            firn_camera_expose(run->camera, id, run->spectra[0], 1, false, work, image);
-            variances[view] = pow(firn_pixels_measure(image, NULL, pixels).deviation, 2);
-        }
-        free(work);
-        free(image);
-    }
-    if (short_of_memory)
-        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the threads' images; lower --j");
+    FIRN_TRY(FIRN_ALLOCATE(run->scratch, omp_get_max_threads(), err));
+    FIRN_TRY(firn_tasks_run(CALIBRATION_VIEWS, omp_get_max_threads(), measure_view, run, err));
+    double variance = 0;
     for (int view = 0; view < CALIBRATION_VIEWS; view++)
-        variance += variances[view] / CALIBRATION_VIEWS;
+        variance += run->variances[view] / CALIBRATION_VIEWS;
     run->gain = (float)sqrt(run->settings.snr / variance);
     if (!isfinite(run->gain) || run->gain == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "the specimen gives images without usable contrast");
@@ -165,8 +173,9 @@ static firn_status prepare(simulator *run, firn_error *err)
         FIRN_TRY(firn_spectrum_create(specimen->maps[k], specimen->box_px, specimen->padding,
                                       &run->spectra[k], err));
     if (run->settings.belt_angstrom > 0)
-        FIRN_TRY(firn_belt_create(&run->settings, specimen, &run->belt, err));
-    FIRN_TRY(firn_camera_create(&run->settings, run->belt, &run->camera, err));
+        FIRN_TRY(firn_belt_start(&run->settings, specimen, &run->belt, err));
+    FIRN_TRY(
+        firn_camera_start(&run->settings, run->belt.body ? &run->belt : NULL, &run->camera, err));
     return calibrate(run, err);
 }
 
@@ -218,15 +227,19 @@ static firn_status claim_folder(const firn_simulation *settings, firn_error *err
     return firn_folder_create(path_of(settings, FIRN_SIMULATED_STACKS).text, err);
 }
 
+static firn_status write_map(const simulator *run, output_path path, const float *map,
+                             firn_error *err)
+{
+    return firn_mrc_write_map_at(path.text, map, run->settings.box_px, run->settings.pixel_angstrom,
+                                 run->specimen.origin, err);
+}
+
 static firn_status write_core_mask(const simulator *run, firn_error *err)
 {
-    const firn_simulation *settings = &run->settings;
     float *mask = NULL;
-    firn_status status = firn_belt_mask_core(run->belt, &mask, err);
+    firn_status status = firn_belt_mask_core(&run->belt, &mask, err);
     if (status == FIRN_OK)
-        status =
-            firn_mrc_write_map_at(path_of(settings, "core_mask.mrc").text, mask, settings->box_px,
-                                  settings->pixel_angstrom, run->specimen.origin, err);
+        status = write_map(run, path_of(&run->settings, "core_mask.mrc"), mask, err);
     free(mask);
     return status;
 }
@@ -238,21 +251,17 @@ static firn_status write_maps(simulator *run, firn_error *err)
     for (int k = 0; k < specimen->class_count; k++) {
         for (int64_t i = 0; i < firn_specimen_voxels(specimen); i++)
             specimen->maps[k][i] *= run->gain;
-        FIRN_TRY(firn_mrc_write_map_at(path_of(settings, "truth_%d.mrc", k + 1).text,
-                                       specimen->maps[k], settings->box_px,
-                                       settings->pixel_angstrom, run->specimen.origin, err));
-        if (run->belt) /* for the reference only */
-            firn_belt_add_mean(run->belt, run->gain, specimen->maps[k]);
+        FIRN_TRY(write_map(run, path_of(settings, "truth_%d.mrc", k + 1), specimen->maps[k], err));
+        if (run->belt.body) /* for the reference only */
+            firn_belt_add_mean(&run->belt, run->gain, specimen->maps[k]);
     }
-    if (run->belt)
+    if (run->belt.body)
         FIRN_TRY(write_core_mask(run, err));
     float *reference = NULL;
     firn_status status = firn_specimen_blur(specimen, specimen->class_count,
                                             settings->reference_lowpass_angstrom, &reference, err);
     if (status == FIRN_OK)
-        status = firn_mrc_write_map_at(path_of(settings, "reference.mrc").text, reference,
-                                       settings->box_px, settings->pixel_angstrom,
-                                       run->specimen.origin, err);
+        status = write_map(run, path_of(settings, "reference.mrc"), reference, err);
     free(reference);
     return status;
 }
@@ -266,7 +275,7 @@ static firn_status write_micrograph(const simulator *run, int64_t micrograph, co
     float *values = NULL;
     FIRN_TRY(
         FIRN_ALLOCATE(values, side * side + (int64_t)settings->box_px * settings->box_px, err));
-    firn_micrograph_compose(settings, run->camera, micrograph, images, count, work,
+    firn_micrograph_compose(settings, &run->camera, micrograph, images, count, work,
                             values + side * side, values);
     firn_status status = firn_mrc_write_stack(path_of(settings, "%s", name.text).text, values,
                                               (int)side, 1, settings->pixel_angstrom, err);
@@ -277,18 +286,21 @@ static firn_status write_micrograph(const simulator *run, int64_t micrograph, co
                                        path_of(settings, "%s", name.text).text, err);
 }
 
-static firn_status write_stack(const simulator *run, int64_t micrograph, firn_complex *work,
-                               float *images, firn_progress *progress, firn_error *err)
+static firn_status write_stack(void *context, int64_t micrograph, int thread, firn_error *err)
 {
+    simulator *run = context;
     const firn_simulation *settings = &run->settings;
+    FIRN_TRY(reserve(run, settings->per_micrograph, &run->scratch[thread], err));
+    firn_complex *work = run->scratch[thread].work;
+    float *images = run->scratch[thread].images;
     int64_t first = micrograph * settings->per_micrograph, count = 0;
     for (; count < settings->per_micrograph && first + count < settings->particle_count; count++) {
         FIRN_TRY(firn_pipeline_check_stop(err));
         int number = firn_truth_draw(settings, first + count).class_number;
-        firn_camera_expose(run->camera, first + count, number ? run->spectra[number - 1] : NULL,
+        firn_camera_expose(&run->camera, first + count, number ? run->spectra[number - 1] : NULL,
                            run->gain, settings->noise != FIRN_NOISE_NONE, work,
                            images + count * settings->box_px * settings->box_px);
-        firn_progress_add(progress, 1);
+        firn_progress_add(&run->progress, 1);
     }
     if (settings->micrographs)
         FIRN_TRY(write_micrograph(run, micrograph, images, (int)count, work, err));
@@ -304,33 +316,17 @@ static int count_threads(int64_t stack_count, int64_t stack_pixels)
 }
 
 /* Each thread makes and writes whole stacks, so that waiting for the disk overlaps with work. */
-static firn_status write_stacks(const simulator *run, firn_error *err)
+static firn_status write_stacks(simulator *run, firn_error *err)
 {
     const firn_simulation *settings = &run->settings;
     int64_t stack_count = firn_truth_micrograph_count(settings);
     int64_t pixels = (int64_t)settings->per_micrograph * settings->box_px * settings->box_px;
 
-    _Atomic firn_status outcome = FIRN_OK;
-    _Atomic int64_t next = 0;
-    firn_progress progress;
-    firn_progress_start(&progress, "Simulating images", settings->particle_count);
-#pragma omp parallel num_threads(count_threads(stack_count, pixels))
-    {
-        firn_error own;
-        firn_complex *work = NULL;
-        float *images = NULL;
-        firn_status status = firn_camera_allocate_work(run->camera, &work, &own), none = FIRN_OK;
-        if (status == FIRN_OK)
-            status = FIRN_ALLOCATE(images, pixels, &own);
-        for (int64_t m; status == FIRN_OK && outcome == FIRN_OK && (m = next++) < stack_count;)
-            status = write_stack(run, m, work, images, &progress, &own);
-        if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
-            *err = own;
-        free(work);
-        free(images);
-    }
-    firn_progress_finish(&progress);
-    return outcome;
+    firn_progress_start(&run->progress, "Simulating images", settings->particle_count);
+    firn_status status =
+        firn_tasks_run(stack_count, count_threads(stack_count, pixels), write_stack, run, err);
+    firn_progress_finish(&run->progress);
+    return status;
 }
 
 static firn_status simulate(simulator *run, firn_error *err)
@@ -363,8 +359,13 @@ firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
         omp_set_num_threads(simulation->common.thread_count);
     simulator run = {.settings = *simulation};
     firn_status status = simulate(&run, err);
-    firn_camera_free(run.camera);
-    firn_belt_free(run.belt);
+    for (int t = 0; run.scratch && t < omp_get_max_threads(); t++) {
+        free(run.scratch[t].work);
+        free(run.scratch[t].images);
+    }
+    free(run.scratch);
+    firn_camera_release(&run.camera);
+    free(run.belt.body);
     for (int k = 0; k < run.specimen.class_count; k++)
         firn_fourier_free(run.spectra[k]);
     firn_specimen_free(&run.specimen);

@@ -187,34 +187,24 @@ static firn_status make_filaments(firn_helix helix, double radius_angstrom, firn
     return status;
 }
 
-static firn_status make_bundle(const firn_simulation *simulation, firn_specimen *specimen,
-                               firn_error *err)
-{
-    FIRN_TRY(choose_grid(simulation, BUNDLE_SIDE_ANGSTROM, BUNDLE_PIXEL_ANGSTROM, specimen, err));
-    firn_cloud cloud = {0};
-    firn_status status = firn_cloud_make_bundle(&cloud, err);
-    if (status == FIRN_OK)
-        status = add_density(&cloud, "the phantom", (firn_vector){0, 0, 0}, 0, specimen, err);
-    free(cloud.atoms);
-    return status;
-}
-
 static firn_status make_phantom(const firn_simulation *simulation, int symmetry_order,
                                 firn_specimen *specimen, firn_error *err)
 {
-    if (simulation->belt_angstrom > 0)
-        return make_bundle(simulation, specimen, err);
+    bool bundle = simulation->belt_angstrom > 0; /* never a helix */
     double side =
         (simulation->box_px > 0 ? simulation->box_px : PHANTOM_BOX) *
         (simulation->pixel_angstrom > 0 ? simulation->pixel_angstrom : USUAL_PIXEL_ANGSTROM);
-    FIRN_TRY(choose_grid(simulation, side, USUAL_PIXEL_ANGSTROM, specimen, err));
-    firn_log_line(" Phantom: diameter %.0f A", DIAMETER_SHARE * side);
+    FIRN_TRY(choose_grid(simulation, bundle ? BUNDLE_SIDE_ANGSTROM : side,
+                         bundle ? BUNDLE_PIXEL_ANGSTROM : USUAL_PIXEL_ANGSTROM, specimen, err));
+    if (!bundle)
+        firn_log_line(" Phantom: diameter %.0f A", DIAMETER_SHARE * side);
     if (simulation->rise_angstrom > 0)
         return make_filaments((firn_helix){simulation->twist_deg, simulation->rise_angstrom},
                               DIAMETER_SHARE * side / 2, specimen, err);
     firn_cloud cloud = {0};
     firn_status status =
-        firn_cloud_make_phantom(DIAMETER_SHARE * side / 2, symmetry_order, &cloud, err);
+        bundle ? firn_cloud_make_bundle(&cloud, err)
+               : firn_cloud_make_phantom(DIAMETER_SHARE * side / 2, symmetry_order, &cloud, err);
     if (status == FIRN_OK)
         status = add_density(&cloud, "the phantom", (firn_vector){0, 0, 0}, 0, specimen, err);
     free(cloud.atoms);

@@ -1,5 +1,3 @@
-#include "tools/tables/columns.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -7,26 +5,27 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "tools/tables/operations.h"
 
 #define LARGEST_EXACT_INTEGER 9007199254740992.0
 
-/* The sheet as seen by a label. It borrows everything. */
-static firn_sheet view_for(const firn_sheet *sheet, const char *label)
+/* The file as seen by a label. It borrows everything. */
+static firn_table_file view_for(const firn_table_file *file, const char *label)
 {
-    firn_sheet view = *sheet;
-    if (sheet->optics && !firn_table_has(sheet->table, label) &&
-        firn_table_has(sheet->optics, label)) {
+    firn_table_file view = *file;
+    if (file->optics && !firn_table_has(file->table, label) &&
+        firn_table_has(file->optics, label)) {
         firn_log_note("%s is a column of the optics table, and is changed there", label);
-        view.table = sheet->optics;
+        view.table = file->optics;
     }
     return view;
 }
 
-firn_status firn_column_require(const firn_sheet *sheet, const char *label, firn_error *err)
+firn_status firn_column_require(const firn_table_file *file, const char *label, firn_error *err)
 {
-    return sheet->optics && firn_table_has(sheet->optics, label)
+    return file->optics && firn_table_has(file->optics, label)
                ? FIRN_OK
-               : firn_sheet_require(sheet, label, err);
+               : firn_input_require(file, label, err);
 }
 
 static firn_star_type type_of(const char *label, firn_star_type otherwise)
@@ -36,18 +35,18 @@ static firn_star_type type_of(const char *label, firn_star_type otherwise)
 }
 
 /* The setters add a column only through a row. */
-static firn_status require_rows(const firn_sheet *sheet, firn_error *err)
+static firn_status require_rows(const firn_table_file *file, firn_error *err)
 {
-    if (firn_table_row_count(sheet->table) > 0)
+    if (firn_table_row_count(file->table) > 0)
         return FIRN_OK;
-    return firn_fail(err, FIRN_BAD_INPUT, "'%s': block data_%s has no rows", sheet->path,
-                     firn_table_name(sheet->table));
+    return firn_fail(err, FIRN_BAD_INPUT, "'%s': block data_%s has no rows", file->path,
+                     firn_table_name(file->table));
 }
 
-firn_status firn_column_fill(firn_sheet *sheet, const char *label, const char *value,
+firn_status firn_column_fill(firn_table_file *file, const char *label, const char *value,
                              firn_error *err)
 {
-    firn_sheet view = view_for(sheet, label);
+    firn_table_file view = view_for(file, label);
     FIRN_TRY(require_rows(&view, err));
     firn_star_type type = type_of(label, FIRN_STAR_TEXT);
     double real = 0;
@@ -68,16 +67,16 @@ firn_status firn_column_fill(firn_sheet *sheet, const char *label, const char *v
     return firn_table_check(view.table, err);
 }
 
-static firn_status store_integers(const firn_sheet *sheet, const char *label, const double *values,
-                                  firn_error *err)
+static firn_status store_integers(const firn_table_file *file, const char *label,
+                                  const double *values, firn_error *err)
 {
     int64_t *integers = NULL, cut_count = 0;
-    FIRN_TRY(firn_table_edit_integers(sheet->table, label, &integers, err));
-    for (int64_t row = 0; row < firn_table_row_count(sheet->table); row++) {
+    FIRN_TRY(firn_table_edit_integers(file->table, label, &integers, err));
+    for (int64_t row = 0; row < firn_table_row_count(file->table); row++) {
         if (!(fabs(values[row]) < LARGEST_EXACT_INTEGER))
             return firn_fail(err, FIRN_BAD_INPUT,
                              "'%s', line %" PRId64 ": %s would be %g, which it cannot hold",
-                             sheet->path, firn_table_line(sheet->table, row), label, values[row]);
+                             file->path, firn_table_line(file->table, row), label, values[row]);
         integers[row] = (int64_t)values[row];
         cut_count += (double)integers[row] != values[row];
     }
@@ -88,26 +87,26 @@ static firn_status store_integers(const firn_sheet *sheet, const char *label, co
 }
 
 /* An unknown label takes the given type. */
-static firn_status store_numbers(const firn_sheet *sheet, const char *label, firn_star_type type,
-                                 const double *values, firn_error *err)
+static firn_status store_numbers(const firn_table_file *file, const char *label,
+                                 firn_star_type type, const double *values, firn_error *err)
 {
     type = type_of(label, type);
     if (type == FIRN_STAR_TEXT)
         return firn_fail(err, FIRN_BAD_INPUT, "%s holds text, not numbers", label);
     if (type == FIRN_STAR_INTEGER)
-        return store_integers(sheet, label, values, err);
+        return store_integers(file, label, values, err);
     double *reals = NULL;
-    FIRN_TRY(firn_table_edit_reals(sheet->table, label, &reals, err));
-    memcpy(reals, values, (size_t)firn_table_row_count(sheet->table) * sizeof *reals);
+    FIRN_TRY(firn_table_edit_reals(file->table, label, &reals, err));
+    memcpy(reals, values, (size_t)firn_table_row_count(file->table) * sizeof *reals);
     return FIRN_OK;
 }
 
-firn_status firn_column_copy(firn_sheet *sheet, const char *label, const char *source_label,
+firn_status firn_column_copy(firn_table_file *file, const char *label, const char *source_label,
                              firn_error *err)
 {
-    firn_table *table = sheet->table;
-    FIRN_TRY(firn_sheet_require(sheet, source_label, err));
-    FIRN_TRY(require_rows(sheet, err));
+    firn_table *table = file->table;
+    FIRN_TRY(firn_input_require(file, source_label, err));
+    FIRN_TRY(require_rows(file, err));
     if (firn_table_find(table, label) == firn_table_find(table, source_label))
         return FIRN_OK;
     firn_star_type type = firn_table_type(table, firn_table_find(table, source_label));
@@ -118,22 +117,22 @@ firn_status firn_column_copy(firn_sheet *sheet, const char *label, const char *s
         return firn_table_check(table, err);
     }
     double *values = NULL;
-    firn_status status = firn_sheet_numbers(sheet, source_label, &values, err);
+    firn_status status = firn_input_numbers(file, source_label, &values, err);
     if (!firn_label_find(label)) /* it may hold text that is no number */
         firn_table_remove(table, label);
     if (status == FIRN_OK)
-        status = store_numbers(sheet, label, type, values, err);
+        status = store_numbers(file, label, type, values, err);
     firn_table_keep_digits(table, label);
     free(values);
     return status;
 }
 
-firn_status firn_column_scale(firn_sheet *sheet, const char *label, double factor, double addend,
-                              firn_error *err)
+firn_status firn_column_scale(firn_table_file *file, const char *label, double factor,
+                              double addend, firn_error *err)
 {
-    firn_sheet view = view_for(sheet, label);
+    firn_table_file view = view_for(file, label);
     double *values = NULL;
-    firn_status status = firn_sheet_numbers(&view, label, &values, err);
+    firn_status status = firn_input_numbers(&view, label, &values, err);
     for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(view.table); row++)
         values[row] = values[row] * factor + addend;
     if (status == FIRN_OK)
@@ -142,10 +141,10 @@ firn_status firn_column_scale(firn_sheet *sheet, const char *label, double facto
     return status;
 }
 
-firn_status firn_column_remove(firn_sheet *sheet, const char *label, firn_error *err)
+firn_status firn_column_remove(firn_table_file *file, const char *label, firn_error *err)
 {
-    firn_sheet view = view_for(sheet, label);
-    FIRN_TRY(firn_sheet_require(&view, label, err));
+    firn_table_file view = view_for(file, label);
+    FIRN_TRY(firn_input_require(&view, label, err));
     firn_table_remove(view.table, label);
     return FIRN_OK;
 }

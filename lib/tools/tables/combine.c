@@ -1,5 +1,3 @@
-#include "tools/tables/combine.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,29 +8,28 @@
 #include "base/offenders.h"
 #include "io/particles/particles.h"
 #include "io/particles/recentring.h"
-#include "tools/tables/columns.h"
-#include "tools/tables/poses.h"
+#include "tools/tables/operations.h"
 
 #define NAME "rlnOpticsGroupName"
 #define NUMBER "rlnOpticsGroup"
 
-static firn_status convert_layout(firn_sheet *sheet, firn_error *err)
+static firn_status convert_layout(firn_table_file *file, firn_error *err)
 {
-    if (!firn_table_has(sheet->table, "rlnImageName"))
+    if (!firn_table_has(file->table, "rlnImageName"))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' has no optics table, but other files have; add one, or join only "
                          "the rows with --ignore_optics",
-                         sheet->path);
-    const firn_particles_options options = {.pixel_angstrom = sheet->pixel_angstrom};
+                         file->path);
+    const firn_particles_options options = {.pixel_angstrom = file->pixel_angstrom};
     firn_particles *particles = NULL;
-    firn_star *old = sheet->document;
-    sheet->document = NULL;
-    FIRN_TRY(firn_particles_adopt(old, sheet->path, &options, &particles, err));
-    firn_status status = firn_star_copy(particles->document, &sheet->document, err);
+    firn_star *old = file->document;
+    file->document = NULL;
+    FIRN_TRY(firn_particles_adopt(old, file->path, &options, &particles, err));
+    firn_status status = firn_star_copy(particles->document, &file->document, err);
     firn_particles_free(particles);
     FIRN_TRY(status);
-    sheet->table = firn_star_find(sheet->document, "particles");
-    sheet->optics = firn_star_find(sheet->document, "optics");
+    file->table = firn_star_find(file->document, "particles");
+    file->optics = firn_star_find(file->document, "optics");
     return FIRN_OK;
 }
 
@@ -61,17 +58,18 @@ static const char *neutral_value(const char *label)
     return firn_recentring_has_label(label) ? "0" : NULL;
 }
 
-/* Whether the label is the one that the sheet has, or would have, for an origin. */
-static bool is_origin(const firn_sheet *sheet, const char *label)
+/* Whether the label is the one that the file has, or would have, for an origin. */
+static bool is_origin(const firn_table_file *file, const char *label)
 {
     for (int axis = 0; axis < 2; axis++)
-        if (strcasecmp(label, firn_origin_column_of(sheet, axis).label) == 0)
+        if (strcasecmp(label, firn_origin_column_of(file, axis).label) == 0)
             return true;
     return false;
 }
 
 /* Gives a column to all of the views, or takes it from all. */
-static firn_status settle_column(firn_sheet *views, int count, const char *label, firn_error *err)
+static firn_status settle_column(firn_table_file *views, int count, const char *label,
+                                 firn_error *err)
 {
     const char *lacking = NULL;
     for (int i = 0; i < count; i++) {
@@ -101,15 +99,15 @@ static firn_status settle_column(firn_sheet *views, int count, const char *label
 }
 
 /* Appends the tables, or the optics tables, to the first. */
-static firn_status join_tables(firn_sheet *sheets, int count, bool optics, firn_error *err)
+static firn_status join_tables(firn_table_file *files, int count, bool optics, firn_error *err)
 {
-    firn_sheet *views = NULL;
+    firn_table_file *views = NULL;
     FIRN_TRY(FIRN_ALLOCATE(views, count, err));
     firn_key_set labels = {0};
     firn_status status = FIRN_OK;
     for (int i = 0; i < count; i++) {
-        firn_table *table = optics ? sheets[i].optics : sheets[i].table;
-        views[i] = (firn_sheet){.path = sheets[i].path, .table = table};
+        firn_table *table = optics ? files[i].optics : files[i].table;
+        views[i] = (firn_table_file){.path = files[i].path, .table = table};
         for (int c = 0, number = 0; c < firn_table_column_count(table) && status == FIRN_OK; c++) {
             const char *label = firn_table_label(table, c);
             status = firn_key_set_add(&labels, label, strlen(label), &number, err);
@@ -126,26 +124,26 @@ static firn_status join_tables(firn_sheet *sheets, int count, bool optics, firn_
 
 /* ---- Optics groups ---- */
 
-/* Numbers a sheet's groups from first + 1, and names those that have no name. */
-static firn_status offset_groups(firn_sheet *sheet, int64_t first, firn_error *err)
+/* Numbers a file's groups from first + 1, and names those that have no name. */
+static firn_status offset_groups(firn_table_file *file, int64_t first, firn_error *err)
 {
     int64_t *places = NULL, *numbers = NULL;
-    firn_status status = firn_sheet_optics_rows(sheet, &places, err);
+    firn_status status = firn_input_optics_rows(file, &places, err);
     if (status == FIRN_OK)
-        status = firn_table_edit_integers(sheet->table, NUMBER, &numbers, err);
-    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++)
+        status = firn_table_edit_integers(file->table, NUMBER, &numbers, err);
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(file->table); row++)
         numbers[row] = first + places[row] + 1;
     free(places);
     FIRN_TRY(status);
-    bool named = firn_table_has(sheet->optics, NAME);
-    for (int64_t g = 0; g < firn_table_row_count(sheet->optics); g++) {
+    bool named = firn_table_has(file->optics, NAME);
+    for (int64_t g = 0; g < firn_table_row_count(file->optics); g++) {
         char name[32];
         (void)snprintf(name, sizeof name, "opticsGroup%" PRId64, g + 1);
         if (!named)
-            firn_table_set_text(sheet->optics, NAME, g, name);
-        firn_table_set_integer(sheet->optics, NUMBER, g, 0); /* so that equal groups are equal */
+            firn_table_set_text(file->optics, NAME, g, name);
+        firn_table_set_integer(file->optics, NUMBER, g, 0); /* so that equal groups are equal */
     }
-    return firn_table_check(sheet->optics, err);
+    return firn_table_check(file->optics, err);
 }
 
 /* Numbers count as far as RELION writes them. */
@@ -215,74 +213,75 @@ static firn_status name_groups(firn_table *optics, firn_error *err)
     return status == FIRN_OK ? firn_table_check(optics, err) : status;
 }
 
-static firn_status settle_groups(firn_sheet *sheet, firn_error *err)
+static firn_status settle_groups(firn_table_file *file, firn_error *err)
 {
     int32_t *places = NULL;
-    int64_t *kept = NULL, *numbers = NULL, count = firn_table_row_count(sheet->optics);
+    int64_t *kept = NULL, *numbers = NULL, count = firn_table_row_count(file->optics);
     firn_status status = FIRN_ALLOCATE(places, count, err);
     if (status == FIRN_OK)
         status = FIRN_ALLOCATE(kept, count, err);
     if (status == FIRN_OK)
-        status = merge_groups(sheet->optics, places, kept, err);
+        status = merge_groups(file->optics, places, kept, err);
     if (status == FIRN_OK)
-        status = firn_table_edit_integers(sheet->table, NUMBER, &numbers, err);
-    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++)
+        status = firn_table_edit_integers(file->table, NUMBER, &numbers, err);
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(file->table); row++)
         numbers[row] = places[numbers[row] - 1] + 1;
     free(places);
     free(kept);
-    return status == FIRN_OK ? name_groups(sheet->optics, err) : status;
+    return status == FIRN_OK ? name_groups(file->optics, err) : status;
 }
 
-/* Moves the sheets that have rows to the front, and counts them. */
-static int gather_full_sheets(firn_sheet *sheets, int count)
+/* Moves the files that have rows to the front, and counts them. */
+static int gather_full_files(firn_table_file *files, int count)
 {
     int full_count = 0;
     for (int i = 0; i < count; i++) {
-        firn_sheet sheet = sheets[i];
-        if (firn_table_row_count(sheet.table) == 0) {
-            firn_log_note("'%s' has no rows", sheet.path);
+        firn_table_file file = files[i];
+        if (firn_table_row_count(file.table) == 0) {
+            firn_log_note("'%s' has no rows", file.path);
             continue;
         }
-        sheets[i] = sheets[full_count];
-        sheets[full_count++] = sheet;
+        files[i] = files[full_count];
+        files[full_count++] = file;
     }
     return full_count;
 }
 
-firn_status firn_sheets_combine(firn_sheet *sheets, int count, firn_error *err)
+firn_status firn_tables_combine(firn_table_file *files, int count, firn_error *err)
 {
-    count = gather_full_sheets(sheets, count);
+    count = gather_full_files(files, count);
     bool has_optics = false;
     for (int i = 0; i < count; i++)
-        has_optics = has_optics || sheets[i].optics;
+        has_optics = has_optics || files[i].optics;
     int64_t group_count = 0;
     for (int i = 0; has_optics && i < count; i++) {
-        if (!sheets[i].optics)
-            FIRN_TRY(convert_layout(&sheets[i], err));
-        if (firn_table_has(sheets[i].table, "rlnImageName") !=
-            firn_table_has(sheets[0].table, "rlnImageName"))
+        if (!files[i].optics)
+            FIRN_TRY(convert_layout(&files[i], err));
+        if (firn_table_has(files[i].table, "rlnImageName") !=
+            firn_table_has(files[0].table, "rlnImageName"))
             return firn_fail(err, FIRN_BAD_INPUT, "only one of '%s' and '%s' holds particles",
-                             sheets[0].path, sheets[i].path);
-        FIRN_TRY(offset_groups(&sheets[i], group_count, err));
-        group_count += firn_table_row_count(sheets[i].optics);
+                             files[0].path, files[i].path);
+        FIRN_TRY(offset_groups(&files[i], group_count, err));
+        group_count += firn_table_row_count(files[i].optics);
     }
-    FIRN_TRY(join_tables(sheets, count, false, err));
-    if (count > 0 && firn_table_column_count(sheets[0].table) == 0)
+    FIRN_TRY(join_tables(files, count, false, err));
+    if (count > 0 && firn_table_column_count(files[0].table) == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' and the other files have no column in common",
-                         sheets[0].path);
+                         files[0].path);
     if (!has_optics)
         return FIRN_OK;
-    FIRN_TRY(join_tables(sheets, count, true, err));
-    return settle_groups(&sheets[0], err);
+    FIRN_TRY(join_tables(files, count, true, err));
+    return settle_groups(&files[0], err);
 }
 
-firn_status firn_sheet_warn_of_repeats(const firn_sheet *sheet, const char *label, firn_error *err)
+firn_status firn_rows_warn_of_repeats(const firn_table_file *file, const char *label,
+                                      firn_error *err)
 {
     firn_key_set texts = {0};
     int32_t *numbers = NULL, seen = 0;
     firn_offenders repeats = {0};
-    firn_status status = firn_sheet_classify(sheet, label, &texts, &numbers, err);
-    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(sheet->table); row++) {
+    firn_status status = firn_input_classify(file, label, &texts, &numbers, err);
+    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(file->table); row++) {
         if (numbers[row] == seen)
             seen++;
         else

@@ -9,7 +9,6 @@
 #include "base/math.h"
 #include "geometry/rotation.h"
 #include "io/particles/key_set.h"
-#include "tools/tables/cryosparc_poses.h"
 #include "tools/tables/dataset.h"
 
 #define DEG_PER_RAD (1 / FIRN_RAD_PER_DEG)

@@ -1,11 +1,10 @@
-#include "tools/tables/cryosparc_poses.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "geometry/rotation.h"
+#include "tools/tables/dataset.h"
 
 /* The fields' prefixes. The last is followed by the class. */
 typedef enum { PLANAR, SINGLE, STACKED, NUMBERED } alignment_kind;

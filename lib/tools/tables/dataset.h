@@ -1,9 +1,10 @@
-/* Private to lib/tools/tables: a cryoSPARC file and its passthrough files as one table. The rows
- * are those of the first file. A field comes from the first file that has it, matched by uid. */
+/* A cryoSPARC file and its passthrough files as one table. The rows are
+ * those of the first file. A field comes from the first file that has it, matched by uid. */
 #ifndef FIRN_TOOLS_TABLES_DATASET_H
 #define FIRN_TOOLS_TABLES_DATASET_H
 
 #include "base/text.h"
+#include "star/table.h"
 #include "tools/tables/npy.h"
 
 typedef struct {
@@ -45,5 +46,11 @@ bool firn_cs_differs(const firn_cs_dataset *dataset, const char *name, double va
 /* Appends a file's name, without the ">" that an export puts before it. */
 FIRN_NODISCARD firn_status firn_cs_append_path(const firn_cs_dataset *dataset, const char *name,
                                                int64_t row, firn_text *text, firn_error *err);
+
+/* Adds RELION's angles, origins, classes and halves to a table of the dataset's rows, if it has
+ * alignments. Where there is one for each class, a particle takes that of its likeliest. With
+ * upside_down they are for images mirrored in y, and the same map. */
+FIRN_NODISCARD firn_status firn_cs_convert_poses(const firn_cs_dataset *dataset, bool upside_down,
+                                                 firn_table *table, firn_error *err);
 
 #endif

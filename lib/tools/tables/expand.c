@@ -1,6 +1,4 @@
 /* A row for each particle and each of its symmetry mates. */
-#include "tools/tables/output.h"
-#include "tools/tables/poses.h"
 #include "tools/tables/settings.h"
 
 static firn_status check_arguments(const firn_expand_args *args, int order, firn_error *err)
@@ -37,30 +35,28 @@ static firn_helical_places helical_places(const firn_expand_args *args)
 }
 
 static firn_status expand(const firn_expand_args *args, const firn_symmetry *symmetry,
-                          firn_sheet *sheet, firn_error *err)
+                          firn_table_file *file, firn_error *err)
 {
-    const firn_sheet_output output = {args->output, &args->input, 1};
-    const firn_sheet_options reading = {.table_alone = args->ignore_optics,
-                                        .pixel_angstrom = args->pixel_angstrom};
+    const firn_table_output output = {args->output, &args->input, 1};
     const firn_helical_places places = helical_places(args);
-    FIRN_TRY(firn_sheet_output_check(&output, "", err));
-    FIRN_TRY(firn_sheet_open(args->input, &reading, sheet, err));
-    FIRN_TRY(args->helix ? firn_poses_expand_helix(sheet, &places, err)
-                         : firn_poses_expand(sheet, symmetry, err));
-    return firn_sheet_write(sheet, &output, err);
+    FIRN_TRY(firn_table_output_check(&output, "", err));
+    FIRN_TRY(firn_table_file_open(args->input, &args->reading, file, err));
+    FIRN_TRY(args->helix ? firn_poses_expand_helix(file, &places, err)
+                         : firn_poses_expand(file, symmetry, err));
+    return firn_table_file_write(file, &output, err);
 }
 
 static firn_status run_program(void *context, firn_error *err)
 {
     const firn_expand_args *args = context;
     firn_symmetry *symmetry = NULL;
-    firn_sheet sheet = {0};
+    firn_table_file file = {0};
     firn_status status = firn_symmetry_create(args->symmetry, &symmetry, err);
     if (status != FIRN_OK)
         firn_error_context(err, "--sym");
     else if ((status = check_arguments(args, symmetry->order, err)) == FIRN_OK)
-        status = expand(args, symmetry, &sheet, err);
-    firn_sheet_close(&sheet);
+        status = expand(args, symmetry, &file, err);
+    firn_table_file_close(&file);
     firn_symmetry_free(symmetry);
     return status;
 }

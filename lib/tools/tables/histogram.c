@@ -1,11 +1,10 @@
-#include "tools/tables/histogram.h"
-
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "report/plot/chart.h"
+#include "tools/tables/operations.h"
 
 static int compare_reals(const void *first, const void *second)
 {
@@ -58,13 +57,13 @@ static void fill_bins(const double *sorted, int64_t count, const firn_histogram 
 }
 
 static firn_status draw(const double *sorted, int64_t count, const char *label,
-                        const firn_histogram *h, const firn_sheet_output *output, firn_error *err)
+                        const firn_histogram *h, const firn_table_output *output, firn_error *err)
 {
     char *path = NULL;
     FIRN_TRY(
         firn_format(&path, err, "%.*s.eps", firn_path_stem_length(output->path), output->path));
-    firn_sheet_output picture = {path, output->input_paths, output->input_count};
-    firn_status status = firn_sheet_output_check(&picture, "", err);
+    firn_table_output picture = {path, output->input_paths, output->input_count};
+    firn_status status = firn_table_output_check(&picture, "", err);
     if (status == FIRN_OK) {
         double centres[FIRN_MOST_BINS + 2], heights[FIRN_MOST_BINS + 2];
         log_summary(sorted, count);
@@ -84,18 +83,18 @@ static firn_status draw(const double *sorted, int64_t count, const char *label,
     return status;
 }
 
-firn_status firn_sheet_histogram(const firn_sheet *sheet, const char *label,
-                                 firn_histogram histogram, const firn_sheet_output *output,
-                                 firn_error *err)
+firn_status firn_rows_histogram(const firn_table_file *file, const char *label,
+                                firn_histogram histogram, const firn_table_output *output,
+                                firn_error *err)
 {
     double *values = NULL;
-    int64_t count = 0, total = firn_table_row_count(sheet->table);
-    firn_status status = firn_sheet_scores(sheet, label, &values, err);
+    int64_t count = 0, total = firn_table_row_count(file->table);
+    firn_status status = firn_input_scores(file, label, &values, err);
     for (int64_t row = 0; status == FIRN_OK && row < total; row++)
         if (isfinite(values[row]))
             values[count++] = values[row];
     if (status == FIRN_OK && count == 0)
-        status = firn_fail(err, FIRN_BAD_INPUT, "'%s' has no value of %s", sheet->path, label);
+        status = firn_fail(err, FIRN_BAD_INPUT, "'%s' has no value of %s", file->path, label);
     if (status == FIRN_OK) {
         if (count < total)
             firn_log_note("%" PRId64 " values are not finite, and are left out", total - count);

@@ -10,7 +10,7 @@
 #include "base/progress.h"
 #include "io/image_file.h"
 #include "io/stack.h"
-#include "tools/tables/rows.h"
+#include "tools/tables/operations.h"
 
 /* The file of the latest row, which the next is likely to share. */
 typedef struct {
@@ -82,10 +82,10 @@ static int compare_places(const void *left, const void *right)
 }
 
 /* Marks the images that are not finite. Reads them in the order of their files. */
-static firn_status measure_images(const firn_sheet *sheet, const char *const *names, double *means,
-                                  double *deviations, bool *marks, firn_error *err)
+static firn_status measure_images(const firn_table_file *file, const char *const *names,
+                                  double *means, double *deviations, bool *marks, firn_error *err)
 {
-    int64_t count = firn_table_row_count(sheet->table);
+    int64_t count = firn_table_row_count(file->table);
     place *places = NULL;
     FIRN_TRY(FIRN_ALLOCATE(places, count, err));
     for (int64_t row = 0; row < count; row++)
@@ -99,10 +99,10 @@ static firn_status measure_images(const firn_sheet *sheet, const char *const *na
     for (int64_t i = 0; i < count && status == FIRN_OK; i++) {
         int64_t row = places[i].row;
         firn_pixel_statistics statistics = {0};
-        status = measure_image(&open, names[row], sheet->path, &statistics, err);
+        status = measure_image(&open, names[row], file->path, &statistics, err);
         if (status != FIRN_OK) {
-            firn_error_context(err, "'%s', line %" PRId64, sheet->path,
-                               firn_table_line(sheet->table, row));
+            firn_error_context(err, "'%s', line %" PRId64, file->path,
+                               firn_table_line(file->table, row));
             break;
         }
         means[row] = statistics.mean;
@@ -150,15 +150,15 @@ static void log_statistics(const spread usual[2], const bool *marks, int64_t cou
     firn_log_line(" Discarded %" PRId64 " of %" PRId64 " images", discarded, count);
 }
 
-firn_status firn_mark_outliers(const firn_sheet *sheet, const char *label, double deviations,
+firn_status firn_mark_outliers(const firn_table_file *file, const char *label, double deviations,
                                bool *marks, firn_error *err)
 {
     const char *const *names = NULL;
-    FIRN_TRY(firn_sheet_texts(sheet, label, &names, err));
-    int64_t count = firn_table_row_count(sheet->table);
+    FIRN_TRY(firn_input_texts(file, label, &names, err));
+    int64_t count = firn_table_row_count(file->table);
     double *values = NULL; /* the means, then the deviations */
     FIRN_TRY(FIRN_ALLOCATE(values, 2 * count, err));
-    firn_status status = measure_images(sheet, names, values, values + count, marks, err);
+    firn_status status = measure_images(file, names, values, values + count, marks, err);
     if (status == FIRN_OK) {
         const spread usual[2] = {spread_of(values, marks, count),
                                  spread_of(values + count, marks, count)};

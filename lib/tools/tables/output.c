@@ -13,7 +13,7 @@ int firn_path_stem_length(const char *path)
     return (int)(dot ? (size_t)(dot - path) : strlen(path));
 }
 
-/* These would mislead other programs, or replace the images that a sheet names. */
+/* These would mislead other programs, or replace the images that a file names. */
 static bool suits_star_file(const char *path)
 {
     static const char *const others[] = {"/",     ".gz",  ".cs",  ".mrc",
@@ -24,7 +24,7 @@ static bool suits_star_file(const char *path)
     return *path;
 }
 
-firn_status firn_sheet_output_name(const firn_sheet_output *output, const char *suffix, char **path,
+firn_status firn_table_output_name(const firn_table_output *output, const char *suffix, char **path,
                                    firn_error *err)
 {
     int stem = firn_path_stem_length(output->path);
@@ -43,22 +43,22 @@ firn_status firn_sheet_output_name(const firn_sheet_output *output, const char *
     return FIRN_OK;
 }
 
-firn_status firn_sheet_output_check(const firn_sheet_output *output, const char *suffix,
+firn_status firn_table_output_check(const firn_table_output *output, const char *suffix,
                                     firn_error *err)
 {
     char *path = NULL;
-    firn_status status = firn_sheet_output_name(output, suffix, &path, err);
+    firn_status status = firn_table_output_name(output, suffix, &path, err);
     free(path);
     return status;
 }
 
 static firn_status write_document(const firn_star *document, int64_t row_count,
-                                  const firn_sheet_output *output, const char *suffix,
+                                  const firn_table_output *output, const char *suffix,
                                   firn_error *err)
 {
     FIRN_TRY(firn_pipeline_check_stop(err));
     char *path = NULL;
-    firn_status status = firn_sheet_output_name(output, suffix, &path, err);
+    firn_status status = firn_table_output_name(output, suffix, &path, err);
     if (status == FIRN_OK)
         status = firn_star_write(document, path, err);
     if (status == FIRN_OK)
@@ -68,19 +68,19 @@ static firn_status write_document(const firn_star *document, int64_t row_count,
     return status;
 }
 
-firn_status firn_sheet_write(const firn_sheet *sheet, const firn_sheet_output *output,
-                             firn_error *err)
-{
-    return write_document(sheet->document, firn_table_row_count(sheet->table), output, "", err);
-}
-
-firn_status firn_sheet_write_rows(const firn_sheet *sheet, const int64_t *rows, int64_t count,
-                                  const firn_sheet_output *output, const char *suffix,
+firn_status firn_table_file_write(const firn_table_file *file, const firn_table_output *output,
                                   firn_error *err)
 {
+    return write_document(file->document, firn_table_row_count(file->table), output, "", err);
+}
+
+firn_status firn_table_file_write_rows(const firn_table_file *file, const int64_t *rows,
+                                       int64_t count, const firn_table_output *output,
+                                       const char *suffix, firn_error *err)
+{
     firn_star *copy = NULL;
-    FIRN_TRY(firn_star_copy(sheet->document, &copy, err));
-    firn_table *table = firn_star_find(copy, firn_table_name(sheet->table));
+    FIRN_TRY(firn_star_copy(file->document, &copy, err));
+    firn_table *table = firn_star_find(copy, firn_table_name(file->table));
     firn_status status = firn_table_select_rows(table, rows, count, err);
     if (status == FIRN_OK)
         status = write_document(copy, count, output, suffix, err);
@@ -88,22 +88,22 @@ firn_status firn_sheet_write_rows(const firn_sheet *sheet, const int64_t *rows, 
     return status;
 }
 
-firn_status firn_sheet_write_marked(const firn_sheet *sheet, const bool *marks, bool wanted,
-                                    const firn_sheet_output *output, const char *suffix,
-                                    firn_error *err)
+firn_status firn_table_file_write_marked(const firn_table_file *file, const bool *marks,
+                                         bool wanted, const firn_table_output *output,
+                                         const char *suffix, firn_error *err)
 {
-    int64_t *rows = NULL, count = 0, total = firn_table_row_count(sheet->table);
+    int64_t *rows = NULL, count = 0, total = firn_table_row_count(file->table);
     FIRN_TRY(FIRN_ALLOCATE(rows, total, err));
     for (int64_t row = 0; row < total; row++)
         if (marks[row] == wanted)
             rows[count++] = row;
     firn_status status =
         count > 0 || *suffix
-            ? firn_sheet_write_rows(sheet, rows, count, output, suffix, err)
+            ? firn_table_file_write_rows(file, rows, count, output, suffix, err)
             : firn_fail(err, FIRN_BAD_INPUT,
                         "the selection keeps no row of '%s', which has %" PRId64 "; widen it, and "
                         "see the values with --hist_column",
-                        sheet->path, total);
+                        file->path, total);
     free(rows);
     return status;
 }

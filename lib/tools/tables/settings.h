@@ -3,14 +3,12 @@
 #define FIRN_TOOLS_TABLES_SETTINGS_H
 
 #include "tools/program/program.h"
-#include "tools/tables/histogram.h"
+#include "tools/tables/operations.h"
 
 typedef struct {
     firn_common_args common;
-    const char *input, *output, *passthrough, *table_name;
-    bool ignore_optics;
-    firn_cryosparc_options cryosparc;
-    double pixel_angstrom;
+    const char *input, *output, *passthrough;
+    firn_table_options reading;
 
     const char *select_label, *text_label, *included, *excluded;
     double lowest, highest;
@@ -22,10 +20,9 @@ typedef struct {
     const char *compared_path, *compared_labels[3];
     double compared_distance;
 
-    bool combine, split, shuffled;
+    bool combine, split;
     const char *unique_label;
-    int64_t part_count, part_rows;
-    int seed;
+    firn_split parts;
 
     const char *operated_labels[3], *set_value;
     double factor, addend;
@@ -35,7 +32,7 @@ typedef struct {
     double diameter_angstrom;
 
     bool recentre;
-    double centre_px[3];
+    firn_vector centre_px;
 
     const char *histogram_label;
     firn_histogram histogram;
@@ -47,8 +44,9 @@ extern const firn_program firn_star_handler_program;
 typedef struct {
     firn_common_args common;
     const char *input, *output, *symmetry;
-    bool helix, ignore_optics;
-    double twist_deg, rise_angstrom, pixel_angstrom, fraction_range;
+    firn_table_options reading;
+    bool helix;
+    double twist_deg, rise_angstrom, fraction_range;
     int subunit_count, fraction_count;
 } firn_expand_args;
 

@@ -1,11 +1,11 @@
-#include "tools/tables/split.h"
-
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "tools/tables/operations.h"
 
 static firn_phrase suffix_of(int64_t part)
 {
@@ -17,7 +17,7 @@ static firn_phrase suffix_of(int64_t part)
 static void order_rows(const firn_split *split, int64_t count, int64_t *rows)
 {
     for (int64_t i = 0; i < count; i++) { /* Fisher and Yates, from the inside out */
-        firn_draw_key key = {split->seed, FIRN_DRAW_SHUFFLE, 0, i};
+        firn_draw_key key = {(uint32_t)split->seed, FIRN_DRAW_SHUFFLE, 0, i};
         int64_t j = split->shuffled ? (int64_t)(firn_random_uniform(key, 0) * (double)(i + 1)) : i;
         rows[i] = rows[j];
         rows[j] = i;
@@ -26,17 +26,17 @@ static void order_rows(const firn_split *split, int64_t count, int64_t *rows)
 
 /* Checks every name before any file is written. RELION 3.1 reads the type's number, and later
  * versions its label. */
-static firn_status list_parts(const firn_sheet *sheet, const firn_sheet_output *output,
+static firn_status list_parts(const firn_table_file *file, const firn_table_output *output,
                               firn_table *nodes, firn_error *err)
 {
-    bool particles = firn_table_has(sheet->table, "rlnImageName");
-    bool micrographs = firn_table_has(sheet->table, "rlnMicrographName");
+    bool particles = firn_table_has(file->table, "rlnImageName");
+    bool micrographs = firn_table_has(file->table, "rlnMicrographName");
     const char *label = particles     ? "ParticleGroupMetadata.star.relion"
                         : micrographs ? "MicrographGroupMetadata.star.relion"
                                       : "MicrographMovieGroupMetadata.star.relion";
     for (int64_t part = 0; part < firn_table_row_count(nodes); part++) {
         char *path = NULL;
-        firn_status status = firn_sheet_output_name(output, suffix_of(part).text, &path, err);
+        firn_status status = firn_table_output_name(output, suffix_of(part).text, &path, err);
         if (status == FIRN_OK)
             firn_table_set_text(nodes, "rlnPipeLineNodeName", part, path);
         free(path);
@@ -47,16 +47,17 @@ static firn_status list_parts(const firn_sheet *sheet, const firn_sheet_output *
     return FIRN_OK;
 }
 
-static firn_status write_parts(const firn_sheet *sheet, const firn_split *split,
-                               const firn_sheet_output *output, firn_error *err)
+static firn_status write_parts(const firn_table_file *file, const firn_split *split,
+                               const firn_table_output *output, firn_error *err)
 {
-    int64_t count = firn_table_row_count(sheet->table), *rows = NULL, done = 0, empty_count = 0;
+    int64_t count = firn_table_row_count(file->table), *rows = NULL, done = 0, empty_count = 0;
     FIRN_TRY(FIRN_ALLOCATE(rows, count, err));
     order_rows(split, count, rows);
     firn_status status = FIRN_OK;
     for (int64_t part = 0; part < split->part_count && status == FIRN_OK; part++) {
         int64_t size = count - done < split->part_rows ? count - done : split->part_rows;
-        status = firn_sheet_write_rows(sheet, rows + done, size, output, suffix_of(part).text, err);
+        status =
+            firn_table_file_write_rows(file, rows + done, size, output, suffix_of(part).text, err);
         done += size;
         empty_count += size == 0;
     }
@@ -68,7 +69,7 @@ static firn_status write_parts(const firn_sheet *sheet, const firn_split *split,
     return status;
 }
 
-static firn_status write_nodes(const firn_star *list, const firn_sheet_output *output,
+static firn_status write_nodes(const firn_star *list, const firn_table_output *output,
                                firn_error *err)
 {
     int folder = (int)firn_path_folder_length(output->path);
@@ -76,20 +77,24 @@ static firn_status write_nodes(const firn_star *list, const firn_sheet_output *o
         return FIRN_OK;
     char *path = NULL;
     FIRN_TRY(firn_format(&path, err, "%.*sRELION_OUTPUT_NODES.star", folder, output->path));
-    firn_sheet_output nodes = {path, output->input_paths, output->input_count};
-    firn_status status = firn_sheet_output_check(&nodes, "", err);
+    firn_table_output nodes = {path, output->input_paths, output->input_count};
+    firn_status status = firn_table_output_check(&nodes, "", err);
     if (status == FIRN_OK)
         status = firn_star_write(list, path, err);
     free(path);
     return status;
 }
 
-firn_status firn_sheet_split(const firn_sheet *sheet, firn_split split,
-                             const firn_sheet_output *output, firn_error *err)
+firn_status firn_rows_split(const firn_table_file *file, firn_split split,
+                            const firn_table_output *output, firn_error *err)
 {
-    int64_t count = firn_table_row_count(sheet->table);
+    if (split.shuffled && split.seed < 0) {
+        split.seed = (int)(time(NULL) % INT32_MAX);
+        firn_log_note("--random_seed %d repeats this split", split.seed);
+    }
+    int64_t count = firn_table_row_count(file->table);
     if (count == 0)
-        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no rows to split", sheet->path);
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no rows to split", file->path);
     if (split.part_count <= 0)
         split.part_count = (count - 1) / split.part_rows + 1;
     if (split.part_rows <= 0)
@@ -97,15 +102,15 @@ firn_status firn_sheet_split(const firn_sheet *sheet, firn_split split,
     if (split.part_count > FIRN_MOST_PARTS)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "splitting '%s' would give %" PRId64 " files, but the limit is %d",
-                         sheet->path, split.part_count, FIRN_MOST_PARTS);
+                         file->path, split.part_count, FIRN_MOST_PARTS);
     firn_star *list = NULL;
     FIRN_TRY(firn_star_create(&list, err));
     firn_table *nodes = firn_star_add_loop(list, "output_nodes", split.part_count);
     firn_status status = firn_star_check(list, err);
     if (status == FIRN_OK)
-        status = list_parts(sheet, output, nodes, err);
+        status = list_parts(file, output, nodes, err);
     if (status == FIRN_OK)
-        status = write_parts(sheet, &split, output, err);
+        status = write_parts(file, &split, output, err);
     if (status == FIRN_OK)
         status = write_nodes(list, output, err);
     firn_star_free(list);

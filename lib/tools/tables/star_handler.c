@@ -1,106 +1,93 @@
 /* From the arguments of firn_star_handler to one operation of this folder. */
 #include <glob.h>
 #include <string.h>
-#include <time.h>
 
-#include "base/alloc.h"
-#include "base/log.h"
-#include "tools/tables/columns.h"
-#include "tools/tables/combine.h"
-#include "tools/tables/halves.h"
-#include "tools/tables/poses.h"
-#include "tools/tables/rows.h"
+#include "tools/common/names.h"
 #include "tools/tables/settings.h"
-#include "tools/tables/split.h"
 
 #define SPACES " \t\n"
 
 typedef struct {
     const firn_star_handler_args *args;
-    char **inputs; /* those of the sheets, then the passthrough files */
+    char **inputs; /* those of the files, then the passthrough files */
     int input_count;
-    firn_sheet *sheets; /* one, unless files are joined or compared */
-    int sheet_count;
+    firn_table_file *files; /* one, unless files are joined or compared */
+    int file_count;
     bool *marks[2]; /* for the rows of the first two */
-    firn_sheet_output output;
+    firn_table_output output;
+    firn_pool pool;
 } task;
 
 /* ---- The operations ---- */
 
 static firn_status rewrite(task *t, firn_error *err)
 {
-    return firn_sheet_write(t->sheets, &t->output, err);
+    return firn_table_file_write(t->files, &t->output, err);
 }
 
 static firn_status keep(task *t, bool marked, firn_error *err)
 {
-    return firn_sheet_write_marked(t->sheets, t->marks[0], marked, &t->output, "", err);
+    return firn_table_file_write_marked(t->files, t->marks[0], marked, &t->output, "", err);
 }
 
 static firn_status select_range(task *t, firn_error *err)
 {
     const firn_star_handler_args *a = t->args;
-    FIRN_TRY(firn_mark_range(t->sheets, a->select_label, a->lowest, a->highest, t->marks[0], err));
+    FIRN_TRY(firn_mark_range(t->files, a->select_label, a->lowest, a->highest, t->marks[0], err));
     return keep(t, true, err);
 }
 
 static firn_status select_text(task *t, firn_error *err)
 {
     const firn_star_handler_args *a = t->args;
-    FIRN_TRY(firn_mark_substring(t->sheets, a->text_label, a->included ? a->included : a->excluded,
+    FIRN_TRY(firn_mark_substring(t->files, a->text_label, a->included ? a->included : a->excluded,
                                  t->marks[0], err));
     return keep(t, a->included, err);
 }
 
 static firn_status discard_outliers(task *t, firn_error *err)
 {
-    FIRN_TRY(firn_sheet_output_check(&t->output, "", err));
-    FIRN_TRY(firn_mark_outliers(t->sheets, t->args->discard_label, t->args->discard_deviations,
+    FIRN_TRY(firn_table_output_check(&t->output, "", err));
+    FIRN_TRY(firn_mark_outliers(t->files, t->args->discard_label, t->args->discard_deviations,
                                 t->marks[0], err));
     return keep(t, false, err);
 }
 
 static firn_status remove_duplicates(task *t, firn_error *err)
 {
-    FIRN_TRY(firn_sheet_output_check(&t->output, "_removed", err));
-    FIRN_TRY(firn_mark_duplicates(t->sheets, t->args->duplicate_angstrom,
+    FIRN_TRY(firn_table_output_check(&t->output, "_removed", err));
+    FIRN_TRY(firn_mark_duplicates(t->files, t->args->duplicate_angstrom,
                                   t->args->micrograph_pixel_angstrom, t->marks[0], err));
     FIRN_TRY(keep(t, false, err));
     if (t->args->common.pipeline_control) /* Doppio counts the rows of that file's only block */
-        FIRN_TRY(firn_sheet_drop_other_blocks(t->sheets, err));
-    return firn_sheet_write_marked(t->sheets, t->marks[0], true, &t->output, "_removed", err);
+        FIRN_TRY(firn_table_file_drop_other_blocks(t->files, err));
+    return firn_table_file_write_marked(t->files, t->marks[0], true, &t->output, "_removed", err);
 }
 
 static firn_status compare(task *t, firn_error *err)
 {
     static const char *const suffixes[] = {"_both", "_only1", "_only2"};
     for (int i = 0; i < 3; i++)
-        FIRN_TRY(firn_sheet_output_check(&t->output, suffixes[i], err));
-    FIRN_TRY(firn_mark_matches(t->sheets, t->args->compared_labels, t->args->compared_distance,
+        FIRN_TRY(firn_table_output_check(&t->output, suffixes[i], err));
+    FIRN_TRY(firn_mark_matches(t->files, t->args->compared_labels, t->args->compared_distance,
                                t->marks, err));
     for (int i = 0; i < 3; i++)
-        FIRN_TRY(firn_sheet_write_marked(&t->sheets[i / 2], t->marks[i / 2], i == 0, &t->output,
-                                         suffixes[i], err));
+        FIRN_TRY(firn_table_file_write_marked(&t->files[i / 2], t->marks[i / 2], i == 0, &t->output,
+                                              suffixes[i], err));
     return FIRN_OK;
 }
 
 static firn_status combine(task *t, firn_error *err)
 {
-    FIRN_TRY(firn_sheets_combine(t->sheets, t->sheet_count, err));
+    FIRN_TRY(firn_tables_combine(t->files, t->file_count, err));
     if (t->args->unique_label)
-        FIRN_TRY(firn_sheet_warn_of_repeats(t->sheets, t->args->unique_label, err));
+        FIRN_TRY(firn_rows_warn_of_repeats(t->files, t->args->unique_label, err));
     return rewrite(t, err);
 }
 
 static firn_status split(task *t, firn_error *err)
 {
-    const firn_star_handler_args *a = t->args;
-    int seed = a->seed < 0 ? (int)(time(NULL) % INT32_MAX) : a->seed;
-    if (a->shuffled && a->seed < 0)
-        firn_log_note("--random_seed %d repeats this split", seed);
-    return firn_sheet_split(t->sheets,
-                            (firn_split){a->part_count, a->part_rows, a->shuffled, (uint32_t)seed},
-                            &t->output, err);
+    return firn_rows_split(t->files, t->args->parts, &t->output, err);
 }
 
 static firn_status operate(task *t, firn_error *err)
@@ -109,45 +96,44 @@ static firn_status operate(task *t, firn_error *err)
     for (int i = 0; i < 3; i++) {
         const char *label = a->operated_labels[i];
         if (label && !firn_label_find(label)) /* a misspelt label must not become a column */
-            FIRN_TRY(firn_column_require(t->sheets, label, err));
+            FIRN_TRY(firn_column_require(t->files, label, err));
         if (label)
-            FIRN_TRY(a->set_value ? firn_column_fill(t->sheets, label, a->set_value, err)
-                                  : firn_column_scale(t->sheets, label, a->factor, a->addend, err));
+            FIRN_TRY(a->set_value ? firn_column_fill(t->files, label, a->set_value, err)
+                                  : firn_column_scale(t->files, label, a->factor, a->addend, err));
     }
     return rewrite(t, err);
 }
 
 static firn_status remove_column(task *t, firn_error *err)
 {
-    FIRN_TRY(firn_column_remove(t->sheets, t->args->removed_label, err));
+    FIRN_TRY(firn_column_remove(t->files, t->args->removed_label, err));
     return rewrite(t, err);
 }
 
 static firn_status add_column(task *t, firn_error *err)
 {
     const firn_star_handler_args *a = t->args;
-    FIRN_TRY(a->source_label ? firn_column_copy(t->sheets, a->added_label, a->source_label, err)
-                             : firn_column_fill(t->sheets, a->added_label, a->added_value, err));
+    FIRN_TRY(a->source_label ? firn_column_copy(t->files, a->added_label, a->source_label, err)
+                             : firn_column_fill(t->files, a->added_label, a->added_value, err));
     return rewrite(t, err);
 }
 
 static firn_status mend_halves(task *t, firn_error *err)
 {
-    FIRN_TRY(firn_sheet_mend_halves(t->sheets, t->args->diameter_angstrom, err));
+    FIRN_TRY(firn_rows_mend_halves(t->files, t->args->diameter_angstrom, err));
     return rewrite(t, err);
 }
 
 static firn_status recentre(task *t, firn_error *err)
 {
-    const double *point = t->args->centre_px;
-    FIRN_TRY(firn_poses_recentre(t->sheets, (firn_vector){point[0], point[1], point[2]}, err));
+    FIRN_TRY(firn_poses_recentre(t->files, t->args->centre_px, err));
     return rewrite(t, err);
 }
 
 static firn_status histogram(task *t, firn_error *err)
 {
-    return firn_sheet_histogram(t->sheets, t->args->histogram_label, t->args->histogram, &t->output,
-                                err);
+    return firn_rows_histogram(t->files, t->args->histogram_label, t->args->histogram, &t->output,
+                               err);
 }
 
 /* ---- Choosing one ---- */
@@ -213,7 +199,7 @@ static firn_status check_settings(const firn_star_handler_args *a, const firn_pa
          "--select_by_str needs either --select_include or --select_exclude"},
         {a->compared_path && !a->compared_labels[0], "--compare needs --label1"},
         {a->compared_labels[2] && !a->compared_labels[1], "--label3 needs --label2"},
-        {a->split && a->part_count <= 0 && a->part_rows <= 0,
+        {a->split && a->parts.part_count <= 0 && a->parts.part_rows <= 0,
          "--split needs a positive --nr_split or --size_split"},
         {a->operated_labels[0] && !a->set_value == !scales,
          "--operate needs either --set_to, or --multiply_by and --add_to"},
@@ -242,7 +228,7 @@ static void trim_labels(firn_star_handler_args *a)
 static firn_status add_input(task *t, const char *path, firn_error *err)
 {
     FIRN_TRY(FIRN_RESIZE(t->inputs, t->input_count + 1, err));
-    FIRN_TRY(firn_format(&t->inputs[t->input_count], err, "%s", path));
+    FIRN_TRY(firn_pool_format(&t->pool, &t->inputs[t->input_count], err, "%s", path));
     t->input_count++;
     return FIRN_OK;
 }
@@ -253,7 +239,7 @@ static firn_status add_inputs(task *t, const char *list, firn_error *err)
     if (firn_file_exists(list) || !list[strspn(list, SPACES)])
         return add_input(t, list, err);
     char *copy = NULL;
-    firn_status status = firn_format(&copy, err, "%s", list);
+    firn_status status = firn_pool_format(&t->pool, &copy, err, "%s", list);
     for (char *rest = copy, *word; status == FIRN_OK && (word = strsep(&rest, SPACES));) {
         glob_t found = {0};
         if (*word && glob(word, GLOB_NOCHECK, NULL, &found) != 0)
@@ -262,11 +248,10 @@ static firn_status add_inputs(task *t, const char *list, firn_error *err)
             status = add_input(t, found.gl_pathv[i], err);
         globfree(&found);
     }
-    free(copy);
     return status;
 }
 
-static firn_status open_sheets(task *t, firn_error *err)
+static firn_status open_files(task *t, firn_error *err)
 {
     const firn_star_handler_args *a = t->args;
     FIRN_TRY(a->combine ? add_inputs(t, a->input, err) : add_input(t, a->input, err));
@@ -279,16 +264,18 @@ static firn_status open_sheets(task *t, firn_error *err)
     if (a->passthrough)
         FIRN_TRY(add_inputs(t, a->passthrough, err));
     const char *const *paths = (const char *const *)t->inputs;
-    t->output = (firn_sheet_output){a->output, paths, t->input_count};
+    t->output = (firn_table_output){a->output, paths, t->input_count};
 
-    const firn_sheet_options options = {a->table_name, a->ignore_optics,       a->pixel_angstrom,
-                                        paths + count, t->input_count - count, a->cryosparc};
-    FIRN_TRY(FIRN_ALLOCATE(t->sheets, count, err));
-    t->sheet_count = count;
+    firn_table_options options = a->reading;
+    options.passthrough_paths = paths + count;
+    options.passthrough_count = t->input_count - count;
+    FIRN_TRY(FIRN_TAKE(&t->pool, t->files, count, err));
+    t->file_count = count;
     for (int i = 0; i < count; i++) {
-        FIRN_TRY(firn_sheet_open(paths[i], &options, &t->sheets[i], err));
+        FIRN_TRY(firn_table_file_open(paths[i], &options, &t->files[i], err));
         if (i < 2)
-            FIRN_TRY(FIRN_ALLOCATE(t->marks[i], firn_table_row_count(t->sheets[i].table), err));
+            FIRN_TRY(
+                FIRN_TAKE(&t->pool, t->marks[i], firn_table_row_count(t->files[i].table), err));
     }
     return FIRN_OK;
 }
@@ -315,17 +302,13 @@ static firn_status run_program(void *args, firn_error *err)
     FIRN_TRY(check_settings(a, a->common.parsed, err));
 
     task t = {.args = a};
-    firn_status status = open_sheets(&t, err);
+    firn_status status = open_files(&t, err);
     if (status == FIRN_OK)
         status = chosen(&t, err);
-    for (int i = 0; i < t.sheet_count; i++)
-        firn_sheet_close(&t.sheets[i]);
-    for (int i = 0; i < t.input_count; i++)
-        free(t.inputs[i]);
-    free(t.sheets);
+    for (int i = 0; i < t.file_count; i++)
+        firn_table_file_close(&t.files[i]);
     free((void *)t.inputs);
-    free(t.marks[0]);
-    free(t.marks[1]);
+    firn_pool_release(&t.pool);
     return status;
 }
 

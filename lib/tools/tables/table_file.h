@@ -1,9 +1,9 @@
 /* A STAR or cryoSPARC file that is open for editing, and the table in it that is to be edited.
  *
- * Unlike a particle set, a sheet keeps the file's layout and the order of its rows, and needs no
+ * Unlike a particle set, it keeps the file's layout and the order of its rows, and needs no
  * column until an operation does. Every error names the file. */
-#ifndef FIRN_TOOLS_TABLES_SHEET_H
-#define FIRN_TOOLS_TABLES_SHEET_H
+#ifndef FIRN_TOOLS_TABLES_TABLE_FILE_H
+#define FIRN_TOOLS_TABLES_TABLE_FILE_H
 
 #include "io/particles/key_set.h"
 #include "star/star.h"
@@ -16,7 +16,7 @@ typedef struct {
     const char *const *passthrough_paths;
     int passthrough_count;
     firn_cryosparc_options cryosparc;
-} firn_sheet_options;
+} firn_table_options;
 
 typedef struct {
     const char *path;
@@ -24,49 +24,50 @@ typedef struct {
     firn_table *table;
     firn_table *optics; /* NULL without one, and if it is the table */
     double pixel_angstrom;
-} firn_sheet;
+} firn_table_file;
 
-/* Borrows path. Close the sheet after a failure too. */
-FIRN_NODISCARD firn_status firn_sheet_open(const char *path, const firn_sheet_options *options,
-                                           firn_sheet *sheet, firn_error *err);
+/* Borrows path. Close the file after a failure too. */
+FIRN_NODISCARD firn_status firn_table_file_open(const char *path, const firn_table_options *options,
+                                                firn_table_file *file, firn_error *err);
 
-void firn_sheet_close(firn_sheet *sheet); /* accepts {0} */
+void firn_table_file_close(firn_table_file *file); /* accepts {0} */
 
 /* Leaves the table alone in its document. */
-FIRN_NODISCARD firn_status firn_sheet_drop_other_blocks(firn_sheet *sheet, firn_error *err);
+FIRN_NODISCARD firn_status firn_table_file_drop_other_blocks(firn_table_file *file,
+                                                             firn_error *err);
 
 /* An error that lists the table's columns, unless the label is one of them. */
-FIRN_NODISCARD firn_status firn_sheet_require(const firn_sheet *sheet, const char *label,
+FIRN_NODISCARD firn_status firn_input_require(const firn_table_file *file, const char *label,
                                               firn_error *err);
 
 /* An error that lists the lines where a column holds nan or inf. An absent column passes. */
-FIRN_NODISCARD firn_status firn_sheet_require_finite(const firn_sheet *sheet, const char *label,
+FIRN_NODISCARD firn_status firn_input_require_finite(const firn_table_file *file, const char *label,
                                                      firn_error *err);
 
 /* A column of text, valid until it is changed. */
-FIRN_NODISCARD firn_status firn_sheet_texts(const firn_sheet *sheet, const char *label,
+FIRN_NODISCARD firn_status firn_input_texts(const firn_table_file *file, const char *label,
                                             const char *const **texts, firn_error *err);
 
 /* ---- A value for each row, in an array that the caller frees, after a failure too ---- */
 
 /* A column of any type. The numbers must be finite, and text must spell them. */
-FIRN_NODISCARD firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label,
+FIRN_NODISCARD firn_status firn_input_numbers(const firn_table_file *file, const char *label,
                                               double **values, firn_error *err);
 
 /* The same for choosing and counting rows, where nan and inf may occur. */
-FIRN_NODISCARD firn_status firn_sheet_scores(const firn_sheet *sheet, const char *label,
+FIRN_NODISCARD firn_status firn_input_scores(const firn_table_file *file, const char *label,
                                              double **values, firn_error *err);
 
 /* The row of the optics table. */
-FIRN_NODISCARD firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows,
+FIRN_NODISCARD firn_status firn_input_optics_rows(const firn_table_file *file, int64_t **rows,
                                                   firn_error *err);
 
 /* The pixel size of the images, from wherever the file's layout has it. */
-FIRN_NODISCARD firn_status firn_sheet_pixels(const firn_sheet *sheet, double **pixel_angstrom,
+FIRN_NODISCARD firn_status firn_input_pixels(const firn_table_file *file, double **pixel_angstrom,
                                              firn_error *err);
 
 /* The number of its text in a set, to which new texts are added. */
-FIRN_NODISCARD firn_status firn_sheet_classify(const firn_sheet *sheet, const char *label,
+FIRN_NODISCARD firn_status firn_input_classify(const firn_table_file *file, const char *label,
                                                firn_key_set *known, int32_t **numbers,
                                                firn_error *err);
 

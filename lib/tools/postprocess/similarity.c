@@ -1,4 +1,4 @@
-#include "tools/postprocess/likeness.h"
+#include "tools/postprocess/similarity.h"
 
 #include <string.h>
 
@@ -22,27 +22,27 @@ static firn_status blur(int box, int shell, float *map, firn_error *err)
 }
 
 typedef struct {
-    const firn_likeness *likeness;
+    const firn_similarity *similarity;
     firn_vector centre; /* from the first voxel */
     double reach;       /* of the largest sphere around it in the box */
     double *levels;     /* by whole radius */
 } sampler;
 
 /* The voxel as a point without a level; gives its distance from the centre. */
-static double locate(const sampler *s, int64_t voxel, firn_likeness_point *p)
+static double locate(const sampler *s, int64_t voxel, firn_similarity_point *p)
 {
-    int box = s->likeness->box_px, row = (int)(voxel / box), section = row / box;
-    *p = (firn_likeness_point){(float)(voxel % box), (float)(row % box), (float)section,
-                               s->likeness->map[voxel], 0};
+    int box = s->similarity->box_px, row = (int)(voxel / box), section = row / box;
+    *p = (firn_similarity_point){(float)(voxel % box), (float)(row % box), (float)section,
+                                 s->similarity->map[voxel], 0};
     firn_vector d = {p->x - s->centre.x, p->y - s->centre.y, p->z - s->centre.z};
     return sqrt(firn_vector_dot(d, d));
 }
 
 static void find_levels(const sampler *s, double *counts)
 {
-    int box = s->likeness->box_px;
+    int box = s->similarity->box_px;
     for (int64_t voxel = 0; voxel < firn_cube(box); voxel++) {
-        firn_likeness_point p;
+        firn_similarity_point p;
         int ring = (int)fmin(locate(s, voxel, &p) + 0.5, box - 1);
         s->levels[ring] += p.value;
         counts[ring]++;
@@ -51,7 +51,7 @@ static void find_levels(const sampler *s, double *counts)
         s->levels[ring] /= fmax(counts[ring], 1);
 }
 
-static double importance(const sampler *s, int64_t voxel, firn_likeness_point *p)
+static double importance(const sampler *s, int64_t voxel, firn_similarity_point *p)
 {
     double radius = locate(s, voxel, p);
     if (radius >= s->reach)
@@ -62,10 +62,10 @@ static double importance(const sampler *s, int64_t voxel, firn_likeness_point *p
 }
 
 /* Systematic sampling: a voxel is taken whenever the running importance passes another share. */
-static int pick_points(const sampler *s, int wanted, firn_likeness_point *points)
+static int pick_points(const sampler *s, int wanted, firn_similarity_point *points)
 {
-    int64_t voxels = firn_cube(s->likeness->box_px);
-    firn_likeness_point p;
+    int64_t voxels = firn_cube(s->similarity->box_px);
+    firn_similarity_point p;
     double total = 0;
     for (int64_t voxel = 0; voxel < voxels; voxel++)
         total += importance(s, voxel, &p);
@@ -87,7 +87,7 @@ static firn_vector from_first_voxel(firn_vector v, int box)
     return (firn_vector){v.x + middle, v.y + middle, v.z + middle};
 }
 
-static firn_status refine_grid(firn_likeness *l, firn_error *err)
+static firn_status refine_grid(firn_similarity *l, firn_error *err)
 {
     float *fine = NULL;
     FIRN_TRY(firn_map_resample(l->map, (firn_map_grid){l->box_px, 2},
@@ -98,10 +98,10 @@ static firn_status refine_grid(firn_likeness *l, firn_error *err)
     return FIRN_OK;
 }
 
-firn_status firn_likeness_start(const float *map, int box_px, int shell, firn_vector centre_px,
-                                int point_count, firn_likeness *out, firn_error *err)
+firn_status firn_similarity_start(const float *map, int box_px, int shell, firn_vector centre_px,
+                                  int point_count, firn_similarity *out, firn_error *err)
 {
-    *out = (firn_likeness){.box_px = box_px, .fineness = 1};
+    *out = (firn_similarity){.box_px = box_px, .fineness = 1};
     FIRN_TRY(FIRN_ALLOCATE(out->map, firn_cube(box_px), err));
     FIRN_TRY(FIRN_ALLOCATE(out->points, point_count, err));
     memcpy(out->map, map, (size_t)firn_cube(box_px) * sizeof *map);
@@ -116,11 +116,11 @@ firn_status firn_likeness_start(const float *map, int box_px, int shell, firn_ve
     return shell * VOXELS_PER_WAVE > box_px ? refine_grid(out, err) : FIRN_OK;
 }
 
-void firn_likeness_release(firn_likeness *likeness)
+void firn_similarity_release(firn_similarity *similarity)
 {
-    free(likeness->map);
-    free(likeness->points);
-    *likeness = (firn_likeness){0};
+    free(similarity->map);
+    free(similarity->points);
+    *similarity = (firn_similarity){0};
 }
 
 /* Takes a point to its copy in the map: a matrix, and a shift in the last column. */
@@ -128,7 +128,7 @@ typedef struct {
     float m[3][4];
 } motion;
 
-static motion motion_of(const firn_likeness *l, const firn_matrix *g, const firn_matrix *turn,
+static motion motion_of(const firn_similarity *l, const firn_matrix *g, const firn_matrix *turn,
                         firn_vector centre_px)
 {
     firn_vector centre = from_first_voxel(centre_px, l->box_px);
@@ -145,14 +145,15 @@ static motion motion_of(const firn_likeness *l, const firn_matrix *g, const firn
     return result;
 }
 
-static inline float coordinate(const float row[4], const firn_likeness_point *p, float last)
+static inline float coordinate(const float row[4], const firn_similarity_point *p, float last)
 {
     float c = row[0] * p->x + row[1] * p->y + row[2] * p->z + row[3];
     c = c > 0 ? c : 0;
     return c < last ? c : last;
 }
 
-static inline float copy_of(const firn_likeness *l, const motion *m, const firn_likeness_point *p)
+static inline float copy_of(const firn_similarity *l, const motion *m,
+                            const firn_similarity_point *p)
 {
     int side = l->fineness * l->box_px;
     float last = (float)(side - 1);
@@ -160,30 +161,30 @@ static inline float copy_of(const firn_likeness *l, const motion *m, const firn_
                                 coordinate(m->m[1], p, last), coordinate(m->m[2], p, last));
 }
 
-double firn_likeness_mismatch(const firn_likeness *likeness, const firn_symmetry *group,
-                              const firn_matrix *turn, firn_vector centre_px, double enough)
+double firn_similarity_mismatch(const firn_similarity *similarity, const firn_symmetry *group,
+                                const firn_matrix *turn, firn_vector centre_px, double enough)
 {
     double sum = 0;
     for (int g = 1; g < group->order && sum <= enough; g++) {
-        motion m = motion_of(likeness, &group->operators[g], turn, centre_px);
-        for (int i = 0; i < likeness->point_count; i++) {
-            const firn_likeness_point *p = &likeness->points[i];
-            double difference = copy_of(likeness, &m, p) - p->value;
+        motion m = motion_of(similarity, &group->operators[g], turn, centre_px);
+        for (int i = 0; i < similarity->point_count; i++) {
+            const firn_similarity_point *p = &similarity->points[i];
+            double difference = copy_of(similarity, &m, p) - p->value;
             sum += difference * difference;
         }
     }
     return sum;
 }
 
-double firn_likeness_correlation(const firn_likeness *likeness, const firn_symmetry *group,
-                                 const firn_matrix *turn, firn_vector centre_px)
+double firn_similarity_correlation(const firn_similarity *similarity, const firn_symmetry *group,
+                                   const firn_matrix *turn, firn_vector centre_px)
 {
     double cross = 0, own = 0, copied = 0;
     for (int g = 1; g < group->order; g++) {
-        motion m = motion_of(likeness, &group->operators[g], turn, centre_px);
-        for (int i = 0; i < likeness->point_count; i++) {
-            const firn_likeness_point *p = &likeness->points[i];
-            double a = p->value - p->level, b = copy_of(likeness, &m, p) - p->level;
+        motion m = motion_of(similarity, &group->operators[g], turn, centre_px);
+        for (int i = 0; i < similarity->point_count; i++) {
+            const firn_similarity_point *p = &similarity->points[i];
+            double a = p->value - p->level, b = copy_of(similarity, &m, p) - p->level;
             cross += a * b;
             own += a * a;
             copied += b * b;

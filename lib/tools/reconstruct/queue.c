@@ -1,4 +1,4 @@
-#include "tools/reconstruct/feeder.h"
+#include "tools/reconstruct/queue.h"
 
 #include "base/alloc.h"
 #include "base/pipeline.h"
@@ -23,13 +23,14 @@ static int compare_entries(const void *left, const void *right)
     return (a->id > b->id) - (a->id < b->id);
 }
 
-firn_status firn_queue_make(const firn_particles *particles, firn_queue_order order,
-                            firn_queue *queue, firn_error *err)
+firn_status firn_queue_make(firn_views *views, firn_queue_order order, firn_queue *queue,
+                            firn_error *err)
 {
+    const firn_particles *particles = views->particles;
     entry *entries = NULL;
     queue->count = particles->count;
-    FIRN_TRY(FIRN_ALLOCATE(queue->ids, queue->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(queue->kinds, queue->count, err));
+    FIRN_TRY(FIRN_TAKE(&views->pool, queue->ids, queue->count, err));
+    FIRN_TRY(FIRN_TAKE(&views->pool, queue->kinds, queue->count, err));
     FIRN_TRY(FIRN_ALLOCATE(entries, queue->count, err));
     for (int64_t i = 0; i < queue->count; i++) {
         int64_t id = particles->file_order[i];
@@ -48,28 +49,21 @@ firn_status firn_queue_make(const firn_particles *particles, firn_queue_order or
     return FIRN_OK;
 }
 
-void firn_queue_release(firn_queue *queue)
-{
-    free(queue->ids);
-    free(queue->kinds);
-    *queue = (firn_queue){0};
-}
-
 int64_t firn_queue_start(const firn_queue *queue, int rank, int rank_count)
 {
     return (queue->count * rank + rank_count - 1) / rank_count;
 }
 
-static firn_status feed_run(const firn_queue *queue, int64_t first, int64_t end,
-                            firn_feeder *feeder, firn_progress *progress, firn_error *err)
+static firn_status process_run(const firn_queue *queue, int64_t first, int64_t end,
+                               firn_batch_sink *sink, firn_progress *progress, firn_error *err)
 {
     while (first < end) {
         int count = 1;
-        while (first + count < end && count < feeder->batch_size &&
+        while (first + count < end && count < sink->batch_size &&
                queue->kinds[first + count] == queue->kinds[first])
             count++;
         FIRN_TRY(firn_pipeline_check_stop(err));
-        FIRN_TRY(feeder->add(feeder, queue->ids + first, count, err));
+        FIRN_TRY(sink->add(sink, queue->ids + first, count, err));
         firn_progress_add(progress, count);
         first += count;
     }
@@ -85,9 +79,12 @@ static void list_unusable(firn_images *images, firn_error *err)
         *err = report;
 }
 
-firn_status firn_feed_queue(const firn_views *views, const firn_queue *queue, const char *label,
-                            firn_team *team, firn_feeder *feeder, firn_error *err)
+firn_status firn_queue_process(const firn_views *views, const firn_queue *queue, const char *label,
+                               firn_team *team, firn_batch_sink *sink, firn_status ready,
+                               firn_error *err)
 {
+    FIRN_TRY(team->agree(team, label, ready, err));
+    FIRN_TRY(ready); /* which static analysis cannot see in agree */
     int64_t first = firn_queue_start(queue, team->rank, team->size);
     int64_t end = firn_queue_start(queue, team->rank + 1, team->size);
     int64_t longest = firn_queue_start(queue, 1, team->size);
@@ -98,7 +95,7 @@ firn_status firn_feed_queue(const firn_views *views, const firn_queue *queue, co
     for (int64_t done = 0; done < longest && status == FIRN_OK; done += round) {
         int64_t from = first + done;
         status =
-            feed_run(queue, from, from + round < end ? from + round : end, feeder, &progress, err);
+            process_run(queue, from, from + round < end ? from + round : end, sink, &progress, err);
         status = team->agree(team, label, status, err);
     }
     firn_progress_finish(&progress);
@@ -109,5 +106,5 @@ firn_status firn_feed_queue(const firn_views *views, const firn_queue *queue, co
         firn_team_report_backgrounds(team, views->images, false);
     if (views->contrast)
         FIRN_TRY(firn_team_check_contrast(team, views->particles, views->contrast, "the map", err));
-    return team->agree(team, label, feeder->finish ? feeder->finish(feeder, err) : FIRN_OK, err);
+    return team->agree(team, label, sink->finish ? sink->finish(sink, err) : FIRN_OK, err);
 }

@@ -1,8 +1,10 @@
-#include "tools/postprocess/scramble.h"
-
+/* The phases are those that RELION draws on Linux from the same seed, and not the counter-based
+ * ones of refinement. Another draw moves the B-factor of a small map by several square angstrom,
+ * and a local resolution by shells; with this one, both programs report the same figures. */
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "tools/postprocess/steps.h"
 /* The size of rand()'s own state, which makes random_r give the same sequence. */
 enum { STATE_WORDS = 32 };
 
@@ -41,24 +43,24 @@ static void set_phases(const void *context, int y, int z, int count, firn_comple
     }
 }
 
-firn_status firn_post_scramble(const firn_post_job *job, int first_shell, float *scrambled[2],
-                               firn_error *err)
+firn_status firn_post_randomise_phases(const firn_post_job *job, int first_shell,
+                                       float *randomised[2], firn_error *err)
 {
     int box = job->grid.box_px;
     firn_log_line("  + randomize phases beyond:       %g Angstroms",
                   firn_shell_angstrom(job->grid, first_shell));
     for (int h = 0; h < 2; h++)
-        FIRN_TRY(FIRN_ALLOCATE(scrambled[h], firn_cube(box), err));
+        FIRN_TRY(FIRN_ALLOCATE(randomised[h], firn_cube(box), err));
     int32_t state[STATE_WORDS] = {0};
     struct random_data generator = {0};
     initstate_r(job->seed, (char *)state, sizeof state, &generator);
     firn_fourier *fourier = NULL;
     FIRN_TRY(firn_fourier_create(box, 3, &fourier, err));
     for (int h = 0; h < 2; h++) {
-        draw_phases(&generator, box, first_shell, scrambled[h]);
+        draw_phases(&generator, box, first_shell, randomised[h]);
         firn_fourier_forward(fourier, job->halves[h]);
-        firn_fourier_visit(fourier, set_phases, &(drawn_phases){box, first_shell, scrambled[h]});
-        firn_fourier_inverse(fourier, scrambled[h]);
+        firn_fourier_visit(fourier, set_phases, &(drawn_phases){box, first_shell, randomised[h]});
+        firn_fourier_inverse(fourier, randomised[h]);
     }
     firn_fourier_free(fourier);
     return FIRN_OK;

@@ -1,4 +1,4 @@
-#include "tools/tables/sheet.h"
+#include "tools/tables/table_file.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +14,7 @@
 #include "tools/tables/cryosparc.h"
 #include "tools/tables/npy.h"
 
-static firn_status read_document(const char *path, const firn_sheet_options *options,
+static firn_status read_document(const char *path, const firn_table_options *options,
                                  firn_star **out, firn_error *err)
 {
     if (options->passthrough_count == 0 && !firn_npy_is_file(path))
@@ -47,54 +47,54 @@ static firn_table *usual_table(const firn_star *document)
     return table ? table : firn_star_block(document, 0);
 }
 
-firn_status firn_sheet_drop_other_blocks(firn_sheet *sheet, firn_error *err)
+firn_status firn_table_file_drop_other_blocks(firn_table_file *file, firn_error *err)
 {
     firn_star *alone = NULL;
     FIRN_TRY(firn_star_create(&alone, err));
-    sheet->table = firn_star_add_copy(alone, sheet->table);
-    firn_star_free(sheet->document);
-    sheet->document = alone;
-    sheet->optics = NULL;
+    file->table = firn_star_add_copy(alone, file->table);
+    firn_star_free(file->document);
+    file->document = alone;
+    file->optics = NULL;
     return firn_star_check(alone, err);
 }
 
-firn_status firn_sheet_open(const char *path, const firn_sheet_options *options, firn_sheet *sheet,
-                            firn_error *err)
+firn_status firn_table_file_open(const char *path, const firn_table_options *options,
+                                 firn_table_file *file, firn_error *err)
 {
-    *sheet = (firn_sheet){.path = path, .pixel_angstrom = options->pixel_angstrom};
+    *file = (firn_table_file){.path = path, .pixel_angstrom = options->pixel_angstrom};
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(read_document(path, options, &sheet->document, err));
-    sheet->table = options->table_name ? firn_star_find(sheet->document, options->table_name)
-                                       : usual_table(sheet->document);
-    if (!sheet->table)
+    FIRN_TRY(read_document(path, options, &file->document, err));
+    file->table = options->table_name ? firn_star_find(file->document, options->table_name)
+                                      : usual_table(file->document);
+    if (!file->table)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no block data_%s", path,
                          options->table_name);
     if (options->table_alone) {
-        if (firn_star_block_count(sheet->document) > 1)
+        if (firn_star_block_count(file->document) > 1)
             firn_log_note("only block data_%s of '%s' is kept, as --ignore_optics asks",
-                          firn_table_name(sheet->table), sheet->path);
-        FIRN_TRY(firn_sheet_drop_other_blocks(sheet, err));
+                          firn_table_name(file->table), file->path);
+        FIRN_TRY(firn_table_file_drop_other_blocks(file, err));
     }
-    firn_table *optics = firn_star_find(sheet->document, "optics");
-    sheet->optics = optics == sheet->table ? NULL : optics;
+    firn_table *optics = firn_star_find(file->document, "optics");
+    file->optics = optics == file->table ? NULL : optics;
     return FIRN_OK;
 }
 
-void firn_sheet_close(firn_sheet *sheet)
+void firn_table_file_close(firn_table_file *file)
 {
-    firn_star_free(sheet->document);
-    *sheet = (firn_sheet){0};
+    firn_star_free(file->document);
+    *file = (firn_table_file){0};
 }
 
-firn_status firn_sheet_require(const firn_sheet *sheet, const char *label, firn_error *err)
+firn_status firn_input_require(const firn_table_file *file, const char *label, firn_error *err)
 {
-    if (firn_table_has(sheet->table, label))
+    if (firn_table_has(file->table, label))
         return FIRN_OK;
     firn_text labels = {0};
-    for (int i = 0; i < firn_table_column_count(sheet->table); i++)
-        firn_text_printf(&labels, " %s", firn_table_label(sheet->table, i));
-    firn_error_set(err, "'%s': block data_%s lacks the column %s; it has%.4000s", sheet->path,
-                   firn_table_name(sheet->table), label,
+    for (int i = 0; i < firn_table_column_count(file->table); i++)
+        firn_text_printf(&labels, " %s", firn_table_label(file->table, i));
+    firn_error_set(err, "'%s': block data_%s lacks the column %s; it has%.4000s", file->path,
+                   firn_table_name(file->table), label,
                    labels.length ? firn_text_string(&labels) : " none");
     firn_text_free(&labels);
     return FIRN_BAD_INPUT;
@@ -106,11 +106,11 @@ static bool parse_number(const char *text, bool must_be_finite, double *value)
            (!must_be_finite && firn_star_parse_undefined(text, strlen(text), value));
 }
 
-static firn_status copy_numbers(const firn_sheet *sheet, const char *label, bool must_be_finite,
+static firn_status copy_numbers(const firn_table_file *file, const char *label, bool must_be_finite,
                                 double **values, firn_error *err)
 {
-    const firn_table *table = sheet->table;
-    FIRN_TRY(firn_sheet_require(sheet, label, err));
+    const firn_table *table = file->table;
+    FIRN_TRY(firn_input_require(file, label, err));
     int64_t count = firn_table_row_count(table);
     FIRN_TRY(FIRN_ALLOCATE(*values, count, err));
     firn_star_type type = firn_table_type(table, firn_table_find(table, label));
@@ -127,33 +127,34 @@ static firn_status copy_numbers(const firn_sheet *sheet, const char *label, bool
             firn_offenders_add(&offenders, "line %" PRId64 ": '%s'", firn_table_line(table, row),
                                texts[row]);
     }
-    return firn_offenders_report(&offenders, err, "'%s': %s must hold numbers for this",
-                                 sheet->path, label);
+    return firn_offenders_report(&offenders, err, "'%s': %s must hold numbers for this", file->path,
+                                 label);
 }
 
-firn_status firn_sheet_require_finite(const firn_sheet *sheet, const char *label, firn_error *err)
+firn_status firn_input_require_finite(const firn_table_file *file, const char *label,
+                                      firn_error *err)
 {
-    return firn_table_require_finite(sheet->table, (const char *[]){label, NULL}, sheet->path, err);
+    return firn_table_require_finite(file->table, (const char *[]){label, NULL}, file->path, err);
 }
 
-firn_status firn_sheet_numbers(const firn_sheet *sheet, const char *label, double **values,
+firn_status firn_input_numbers(const firn_table_file *file, const char *label, double **values,
                                firn_error *err)
 {
-    FIRN_TRY(copy_numbers(sheet, label, true, values, err));
-    return firn_sheet_require_finite(sheet, label, err);
+    FIRN_TRY(copy_numbers(file, label, true, values, err));
+    return firn_input_require_finite(file, label, err);
 }
 
-firn_status firn_sheet_scores(const firn_sheet *sheet, const char *label, double **values,
+firn_status firn_input_scores(const firn_table_file *file, const char *label, double **values,
                               firn_error *err)
 {
-    return copy_numbers(sheet, label, false, values, err);
+    return copy_numbers(file, label, false, values, err);
 }
 
-firn_status firn_sheet_optics_rows(const firn_sheet *sheet, int64_t **rows, firn_error *err)
+firn_status firn_input_optics_rows(const firn_table_file *file, int64_t **rows, firn_error *err)
 {
-    firn_status status = firn_find_optics_rows(sheet->table, sheet->optics, rows, err);
+    firn_status status = firn_find_optics_rows(file->table, file->optics, rows, err);
     if (status != FIRN_OK)
-        firn_error_context(err, "'%s'", sheet->path);
+        firn_error_context(err, "'%s'", file->path);
     return status;
 }
 
@@ -173,48 +174,48 @@ static bool find_pixels(const firn_table *table, const int64_t *rows, int64_t co
     return true;
 }
 
-firn_status firn_sheet_pixels(const firn_sheet *sheet, double **pixel_angstrom, firn_error *err)
+firn_status firn_input_pixels(const firn_table_file *file, double **pixel_angstrom, firn_error *err)
 {
-    int64_t count = firn_table_row_count(sheet->table), *rows = NULL;
+    int64_t count = firn_table_row_count(file->table), *rows = NULL;
     FIRN_TRY(FIRN_ALLOCATE(*pixel_angstrom, count, err));
-    firn_status status = sheet->optics ? firn_sheet_optics_rows(sheet, &rows, err) : FIRN_OK;
-    bool found = status == FIRN_OK && find_pixels(sheet->optics ? sheet->optics : sheet->table,
-                                                  rows, count, *pixel_angstrom);
+    firn_status status = file->optics ? firn_input_optics_rows(file, &rows, err) : FIRN_OK;
+    bool found = status == FIRN_OK && find_pixels(file->optics ? file->optics : file->table, rows,
+                                                  count, *pixel_angstrom);
     free(rows);
     FIRN_TRY(status);
-    if (!found && sheet->pixel_angstrom <= 0)
+    if (!found && file->pixel_angstrom <= 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no rlnImagePixelSize; give --angpix",
-                         sheet->path);
+                         file->path);
     for (int64_t row = 0; row < count; row++) {
         double *size = &(*pixel_angstrom)[row];
-        if (!found || (sheet->pixel_angstrom > 0 && !sheet->optics))
-            *size = sheet->pixel_angstrom;
+        if (!found || (file->pixel_angstrom > 0 && !file->optics))
+            *size = file->pixel_angstrom;
         if (!(*size > 0 && isfinite(*size)))
             return firn_fail(err, FIRN_BAD_INPUT,
-                             "'%s', line %" PRId64 ": the pixel size is %g; correct it",
-                             sheet->path, firn_table_line(sheet->table, row), *size);
+                             "'%s', line %" PRId64 ": the pixel size is %g; correct it", file->path,
+                             firn_table_line(file->table, row), *size);
     }
     return FIRN_OK;
 }
 
-firn_status firn_sheet_texts(const firn_sheet *sheet, const char *label, const char *const **texts,
-                             firn_error *err)
+firn_status firn_input_texts(const firn_table_file *file, const char *label,
+                             const char *const **texts, firn_error *err)
 {
-    FIRN_TRY(firn_sheet_require(sheet, label, err));
-    if (firn_table_type(sheet->table, firn_table_find(sheet->table, label)) != FIRN_STAR_TEXT)
+    FIRN_TRY(firn_input_require(file, label, err));
+    if (firn_table_type(file->table, firn_table_find(file->table, label)) != FIRN_STAR_TEXT)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s': %s holds numbers, but this needs text",
-                         sheet->path, label);
-    *texts = firn_table_texts(sheet->table, label);
+                         file->path, label);
+    *texts = firn_table_texts(file->table, label);
     return FIRN_OK;
 }
 
-firn_status firn_sheet_classify(const firn_sheet *sheet, const char *label, firn_key_set *known,
+firn_status firn_input_classify(const firn_table_file *file, const char *label, firn_key_set *known,
                                 int32_t **numbers, firn_error *err)
 {
     const char *const *texts = NULL;
-    FIRN_TRY(firn_sheet_texts(sheet, label, &texts, err));
-    FIRN_TRY(FIRN_ALLOCATE(*numbers, firn_table_row_count(sheet->table), err));
-    for (int64_t row = 0; row < firn_table_row_count(sheet->table); row++)
+    FIRN_TRY(firn_input_texts(file, label, &texts, err));
+    FIRN_TRY(FIRN_ALLOCATE(*numbers, firn_table_row_count(file->table), err));
+    for (int64_t row = 0; row < firn_table_row_count(file->table); row++)
         FIRN_TRY(firn_key_set_add(known, texts[row], strlen(texts[row]), &(*numbers)[row], err));
     return FIRN_OK;
 }

@@ -1,18 +1,17 @@
-#include "tools/reconstruct/stack_feeder.h"
+#include "tools/reconstruct/stacks.h"
 
-#include <inttypes.h>
 #include <omp.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "io/mrc.h"
+#include "tools/common/tasks.h"
 
 enum { IMAGES_PER_THREAD = 16 };
 
 typedef struct {
-    firn_feeder base;
+    firn_batch_sink base;
     firn_stack_plan plan;
-    firn_benches *benches;
     float *images;
     firn_mrc_writer *writer;
     const char *path;   /* of the writer */
@@ -20,8 +19,9 @@ typedef struct {
     const int64_t *ids; /* of the batch */
 } stacker;
 
-static firn_status close_stack(stacker *self, firn_error *err)
+static firn_status close_stack(firn_batch_sink *sink, firn_error *err)
 {
+    stacker *self = (stacker *)sink;
     firn_mrc_writer *writer = self->writer;
     if (!writer)
         return FIRN_OK;
@@ -29,11 +29,6 @@ static firn_status close_stack(stacker *self, firn_error *err)
     if (self->plan.table_path)
         (void)unlink(self->plan.table_path); /* if that fails, so will its writing */
     return firn_mrc_writer_commit(writer, err);
-}
-
-static firn_status finish(firn_feeder *feeder, firn_error *err)
-{
-    return close_stack((stacker *)feeder, err);
 }
 
 static firn_status open_stack(stacker *self, int group, firn_error *err)
@@ -45,27 +40,28 @@ static firn_status open_stack(stacker *self, int group, firn_error *err)
                               .pixel_angstrom = geometry->pixel_angstrom,
                               .is_stack = true,
                               .float16 = self->plan.float16};
-    FIRN_TRY(close_stack(self, err));
+    FIRN_TRY(close_stack(&self->base, err));
     self->path = self->plan.paths[group];
     self->pixels = (int64_t)box * box;
     return firn_mrc_writer_open(self->path, &layout, &self->writer, err);
 }
 
-static firn_status render(void *context, int index, firn_bench *bench, firn_error *err)
+static firn_status render(void *context, int64_t index, int thread, firn_error *err)
 {
     const stacker *self = context;
-    return self->plan.render(self->plan.context, self->ids[index], bench,
+    return self->plan.render(self->plan.context, self->ids[index],
+                             &self->plan.views->scratch[thread],
                              self->images + index * self->pixels, err);
 }
 
-static firn_status add(firn_feeder *feeder, const int64_t *ids, int count, firn_error *err)
+static firn_status add(firn_batch_sink *sink, const int64_t *ids, int count, firn_error *err)
 {
-    stacker *self = (stacker *)feeder;
+    stacker *self = (stacker *)sink;
     int group = self->plan.views->particles->optics_group[ids[0]];
     if (self->plan.paths[group] != self->path)
         FIRN_TRY(open_stack(self, group, err));
     self->ids = ids;
-    FIRN_TRY(firn_benches_run(self->benches, count, render, self, err));
+    FIRN_TRY(firn_tasks_run(count, omp_get_max_threads(), render, self, err));
     if (!self->plan.places)
         return firn_mrc_writer_append(self->writer, self->images, count, err);
     for (int i = 0; i < count; i++)
@@ -74,33 +70,15 @@ static firn_status add(firn_feeder *feeder, const int64_t *ids, int count, firn_
     return FIRN_OK;
 }
 
-static void free_feeder(firn_feeder *feeder)
+firn_status firn_write_stacks(const firn_stack_plan *plan, const firn_queue *queue,
+                              const char *label, firn_team *team, firn_error *err)
 {
-    stacker *self = (stacker *)feeder;
-    firn_mrc_writer_discard(self->writer);
-    firn_benches_free(self->benches);
-    free(self->images);
-    free(self);
-}
-
-firn_status firn_stack_feeder_open(const firn_stack_plan *plan, firn_feeder **out, firn_error *err)
-{
-    stacker *self = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
-    *self = (stacker){.base = {IMAGES_PER_THREAD * omp_get_max_threads(), add, finish, free_feeder},
-                      .plan = *plan};
-    *out = &self->base;
+    stacker self = {.base = {IMAGES_PER_THREAD * omp_get_max_threads(), add, close_stack},
+                    .plan = *plan};
     int64_t box = plan->box_px > 0 ? plan->box_px : plan->views->largest_box_px;
-    FIRN_TRY(FIRN_ALLOCATE(self->images, self->base.batch_size * box * box, err));
-    return firn_benches_create(plan->views, &self->benches, err);
-}
-
-firn_status firn_name_image(firn_table *table, int64_t row, int64_t index, const char *path,
-                            firn_error *err)
-{
-    char *name = NULL;
-    FIRN_TRY(firn_format(&name, err, "%06" PRId64 "@%s", index + 1, path));
-    firn_table_set_text(table, "rlnImageName", row, name);
-    free(name);
-    return FIRN_OK;
+    firn_status status = FIRN_ALLOCATE(self.images, self.base.batch_size * box * box, err);
+    status = firn_queue_process(plan->views, queue, label, team, &self.base, status, err);
+    firn_mrc_writer_discard(self.writer);
+    free(self.images);
+    return status;
 }

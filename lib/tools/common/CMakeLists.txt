@@ -1,0 +1,1 @@
+firn_library(tools_common USES firn_io)
