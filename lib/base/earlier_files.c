@@ -1,6 +1,5 @@
 #include "base/earlier_files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
@@ -36,22 +35,16 @@ static firn_status add(const char *root, const char *ending, firn_earlier_files 
 static firn_status list_matches(const char *root, const regex_t *endings, firn_earlier_files *list,
                                 firn_error *err)
 {
-    char path[PATH_MAX];
-    const char *stem = root + firn_path_folder_length(root);
-    snprintf(path, sizeof path, "%.*s.", (int)(stem - root), root);
-    DIR *folder = opendir(path);
-    if (!folder && (errno == ENOENT || errno == ENOTDIR))
-        return FIRN_OK;
-    if (!folder)
-        return firn_fail(err, FIRN_IO_ERROR, "cannot list the folder of '%s': %s", root,
-                         strerror(errno));
+    firn_text found = {0};
+    int cause = firn_folder_list(root, &found);
     firn_status status = FIRN_OK;
-    for (const struct dirent *entry = readdir(folder); entry && status == FIRN_OK;
-         entry = readdir(folder))
-        if (strncmp(entry->d_name, stem, strlen(stem)) == 0 &&
-            regexec(endings, entry->d_name + strlen(stem), 0, NULL, 0) == 0)
-            status = add(root, entry->d_name + strlen(stem), list, err);
-    closedir(folder);
+    if (cause != 0 && cause != ENOENT && cause != ENOTDIR)
+        status = firn_fail(err, FIRN_IO_ERROR, "cannot list the folder of '%s': %s", root,
+                           strerror(cause));
+    for (size_t at = 0; at < found.length && status == FIRN_OK; at += strlen(found.bytes + at) + 1)
+        if (regexec(endings, found.bytes + at, 0, NULL, 0) == 0)
+            status = add(root, found.bytes + at, list, err);
+    firn_text_free(&found);
     return status;
 }
 
@@ -120,7 +113,8 @@ static firn_status move(const char *path, const char *folder, firn_error *err)
     return status;
 }
 
-/* A file that vouches for others goes before them, since the job may be killed in between. */
+/* The job may be killed in between, so a STAR file moves before the files that it names: what is
+ * left must never look like a complete checkpoint. */
 static int turn_of(const firn_earlier_file *file)
 {
     return strstr(file->ending, "_optimiser.star") ? 0 : strstr(file->ending, ".star") ? 1 : 2;

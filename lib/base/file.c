@@ -1,13 +1,15 @@
 /* The part of file.h that is about names and folders. */
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 
 bool firn_file_is_same(const char *path, const char *other_path)
 {
@@ -19,6 +21,22 @@ bool firn_file_is_same(const char *path, const char *other_path)
 bool firn_file_exists(const char *path)
 {
     return access(path, F_OK) == 0;
+}
+
+int firn_folder_list(const char *prefix, firn_text *endings)
+{
+    char path[PATH_MAX];
+    const char *stem = prefix + firn_path_folder_length(prefix);
+    snprintf(path, sizeof path, "%.*s.", (int)(stem - prefix), prefix);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno;
+    size_t length = strlen(stem);
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
+        if (strncmp(entry->d_name, stem, length) == 0)
+            firn_text_append(endings, entry->d_name + length, strlen(entry->d_name + length) + 1);
+    closedir(folder);
+    return endings->failed ? ENOMEM : 0;
 }
 
 static firn_status create_one_folder(const char *path, firn_error *err)

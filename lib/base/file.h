@@ -115,6 +115,10 @@ bool firn_file_is_same(const char *path, const char *other_path);
 
 bool firn_file_exists(const char *path);
 
+/* Lists the files whose paths start with a prefix, such as "Class3D/job001/run". Appends what
+ * follows the prefix in each, and a NUL. Gives 0, or the errno if the folder cannot be listed. */
+int firn_folder_list(const char *prefix, firn_text *endings);
+
 /* Creates a folder and its missing parents. An existing folder is fine. */
 FIRN_NODISCARD firn_status firn_folder_create(const char *path, firn_error *err);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/first_failure.h"
 
 /* One thread takes up to this many neighbouring images, or particles of a local search. */
 enum { NEIGHBOURS = 16 };
@@ -40,12 +41,10 @@ void firn_expectation_release(firn_expectation *expectation)
     free(expectation->workers);
 }
 
-/* Items that threads take in turn. Of several failures, that of the first item is reported. */
+/* Items that threads take in turn. */
 typedef struct {
     int count, next;
-    int failed_at;
-    firn_status status;
-    firn_error *err;
+    firn_first_failure failure;
 } work_items;
 
 /* Portions shrink towards the end, so that the threads finish together. */
@@ -53,25 +52,13 @@ static bool take_portion(work_items *items, int most, int threads, int *first, i
 {
 #pragma omp critical(firn_work_items)
     {
-        int left = items->status == FIRN_OK ? items->count - items->next : 0;
+        int left = items->failure.status == FIRN_OK ? items->count - items->next : 0;
         int share = threads == 1 ? left : (left + 2 * threads - 1) / (2 * threads);
         *first = items->next;
         *count = (int)firn_least(share, most);
         items->next += *count;
     }
     return *count > 0;
-}
-
-static void note_outcome(work_items *items, int item, firn_status status, const firn_error *err)
-{
-    if (status == FIRN_OK)
-        return;
-#pragma omp critical(firn_work_items)
-    if (item < items->failed_at) {
-        items->failed_at = item;
-        items->status = status;
-        *items->err = *err;
-    }
 }
 
 firn_status firn_expectation_load_images(firn_device *device, const int64_t *ids, int count,
@@ -83,18 +70,19 @@ firn_status firn_expectation_load_images(firn_device *device, const int64_t *ids
     int64_t pixels = (int64_t)box_px * box_px;
     float *images = NULL;
     FIRN_TRY(FIRN_ALLOCATE_ALIGNED(images, threads * pixels, err));
-    work_items items = {count, 0, INT_MAX, FIRN_OK, err};
+    work_items items = {count, 0, {.err = err}};
 #pragma omp parallel num_threads(threads)
     {
         float *image = images + omp_get_thread_num() * pixels;
         firn_error own;
         for (int first, length; take_portion(&items, NEIGHBOURS, threads, &first, &length);)
             for (int i = first; i < first + length; i++)
-                note_outcome(&items, i, source->read(source->context, ids[i], false, image, &own),
-                             &own);
+                firn_first_failure_note(&items.failure, i,
+                                        source->read(source->context, ids[i], false, image, &own),
+                                        &own);
     }
     free(images);
-    return items.status;
+    return items.failure.status;
 }
 
 static firn_status make_plan(firn_expectation *expectation, const firn_search *search,
@@ -136,17 +124,17 @@ firn_status firn_expectation_begin_search(firn_expectation *expectation, const f
     FIRN_TRY(make_plan(expectation, search, err));
 
     int threads = expectation->plan.setup.thread_count;
-    work_items items = {threads, 0, INT_MAX, FIRN_OK, err};
+    work_items items = {threads, 0, {.err = err}};
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
     for (int i = 0; i < threads; i++) {
         firn_error own;
-        note_outcome(&items, i,
-                     firn_worker_begin(&expectation->plan, i, &expectation->workers[i], &own),
-                     &own);
+        firn_first_failure_note(
+            &items.failure, i,
+            firn_worker_begin(&expectation->plan, i, &expectation->workers[i], &own), &own);
     }
     expectation->searching = true;
     expectation->work[FIRN_STAGE_COARSE].seconds += firn_clock_lap(&clock);
-    return items.status;
+    return items.failure.status;
 }
 
 /* Divides the batch's seconds among the stages as the threads did. */
@@ -226,17 +214,18 @@ firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch
         int end = (int)firn_least(batch->count, (int64_t)start + FIRN_PARTICLES_PER_FLUSH);
         FIRN_TRY(keep_sums_precise(expectation, end - start, err));
         double clock = firn_clock_seconds();
-        work_items items = {end, start, INT_MAX, FIRN_OK, err};
+        work_items items = {end, start, {.err = err}};
 #pragma omp parallel num_threads(threads)
         {
             firn_worker *worker = &expectation->workers[omp_get_thread_num()];
             firn_error own;
             for (int first, count; take_portion(&items, portion, threads, &first, &count);)
-                note_outcome(&items, first,
-                             firn_worker_expect(worker, &request, first, count, &own), &own);
+                firn_first_failure_note(&items.failure, first,
+                                        firn_worker_expect(worker, &request, first, count, &own),
+                                        &own);
         }
         collect_work(expectation, firn_clock_lap(&clock));
-        FIRN_TRY(items.status);
+        FIRN_TRY(items.failure.status);
     }
     return FIRN_OK;
 }

@@ -23,7 +23,8 @@ typedef struct {
 
 size_t firn_pixels_bytes(firn_pixel_format format, size_t count);
 
-/* Where stored pixels may lie within their own output: at its end. */
+/* The place at the end of `values` to read stored pixels to, so that they can be decoded in place.
+ */
 void *firn_pixels_landing(firn_pixel_format format, size_t count, float *values);
 
 /* stored is either apart from values or at their firn_pixels_landing. */

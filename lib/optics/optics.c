@@ -158,14 +158,6 @@ static bool has_terms(const firn_zernike *zernike)
     return false;
 }
 
-static bool has_any_mtf(const firn_optics_group *groups, int group_count)
-{
-    for (int g = 0; g < group_count; g++)
-        if (groups[g].mtf.count > 0)
-            return true;
-    return false;
-}
-
 static double relative_mtf(const firn_optics_group *groups, int group_count, int group,
                            double per_angstrom)
 {
@@ -209,7 +201,9 @@ firn_status firn_optics_tables_create(const firn_optics_group *groups, int group
     const firn_optics_group *own = &groups[group];
     size_t pixels = (size_t)own->geometry.box_px * (size_t)(own->geometry.box_px / 2 + 1);
     bool with_even = has_terms(&own->even);
-    bool with_mtf = has_any_mtf(groups, group_count);
+    bool with_mtf = false;
+    for (int g = 0; g < group_count; g++)
+        with_mtf |= groups[g].mtf.count > 0;
     bool with_correction = with_mtf || has_terms(&own->odd) || own->beam_tilt_x_mrad != 0 ||
                            own->beam_tilt_y_mrad != 0;
 

@@ -79,11 +79,8 @@ static firn_status read_results(const char *path, firn_saved_sets *list, firn_jo
                                 firn_error *err)
 {
     FIRN_TRY(firn_saved_sets_find(path, list, err));
-    firn_job_path other = postprocess_root(path);
-    double written_s = 0;
-    if (firn_ends_with(path, "/"))
-        FIRN_TRY(firn_find_postprocess(path, &other, &written_s, err));
-    if (list->count > 0 && list->sets[list->count - 1].written_s >= written_s)
+    firn_job_path other = firn_ends_with(path, "/") ? list->postprocess : postprocess_root(path);
+    if (list->count > 0 && list->sets[list->count - 1].written_s >= list->postprocess_written_s)
         return read_refinement(list, job, root, err);
     FIRN_TRY(firn_format(root, err, "%s", other.text[0] ? other.text : path));
     if (other.text[0])

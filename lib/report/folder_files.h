@@ -29,6 +29,9 @@ typedef struct {
 typedef struct {
     firn_saved_set *sets;
     int count;
+    /* If a whole folder was asked for: the root of its post-processing that was written last. */
+    firn_job_path postprocess;
+    double postprocess_written_s;
 } firn_saved_sets;
 
 /* The set's model, or that of its first half. */
@@ -44,10 +47,6 @@ void firn_saved_sets_release(firn_saved_sets *list);
 /* Adds their iterations and commands, after those of the runs that the first one continued. */
 FIRN_NODISCARD firn_status firn_job_read_sets(const firn_saved_sets *list, firn_job *job,
                                               firn_error *err);
-
-/* The root of the post-processing in a folder that was written last, or "". */
-FIRN_NODISCARD firn_status firn_find_postprocess(const char *folder, firn_job_path *root,
-                                                 double *written_s, firn_error *err);
 
 /* The comments at the top of an optimiser file or a postprocess.star. Both may stay empty. */
 typedef struct {

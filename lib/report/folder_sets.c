@@ -1,7 +1,5 @@
 /* Which files of a folder belong to which job and iteration. */
 #include <ctype.h>
-#include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -93,38 +91,51 @@ firn_heading firn_saved_set_heading(const firn_saved_set *set)
 
 /* ---- Listing ---- */
 
-typedef firn_status (*visitor)(char *path, void *context, firn_error *err);
-
-/* Gives the visitor each path, without ".gz", to change as it likes. */
-static firn_status visit_folder(const char *folder, visitor visit, void *context, firn_error *err)
+static firn_status consider_set(const char *path, firn_saved_sets *list, firn_error *err)
 {
-    DIR *listing = opendir(*folder ? folder : ".");
-    if (!listing)
-        return firn_fail(err, FIRN_IO_ERROR, "cannot list the folder '%s': %s", folder,
-                         strerror(errno));
-    firn_status status = FIRN_OK;
-    for (struct dirent *entry; status == FIRN_OK && (entry = readdir(listing));) {
-        char *path = NULL;
-        status = firn_format(&path, err, "%s%s", folder, entry->d_name);
-        if (status == FIRN_OK && entry->d_name[0] != '.') {
-            firn_cut_suffix(path, ".gz");
-            status = visit(path, context, err);
-        }
-        free(path);
-    }
-    closedir(listing);
-    return status;
-}
-
-static firn_status collect_set(char *path, void *context, firn_error *err)
-{
-    firn_saved_sets *list = context;
     if (!firn_ends_with(path, "_model.star") || firn_ends_with(path, "_half2_model.star"))
         return FIRN_OK;
     FIRN_TRY(FIRN_RESIZE(list->sets, list->count + 1, err));
     FIRN_TRY(parse_set(path, &list->sets[list->count], err));
     list->sets[list->count++].written_s = written_seconds(firn_job_file(path, "").text);
     return FIRN_OK;
+}
+
+static void consider_postprocess(char *path, firn_saved_sets *list)
+{
+    double written_s = 0;
+    if (firn_cut_suffix(path, "_locres.mrc"))
+        written_s = written_seconds(firn_job_file(path, "_locres.mrc").text);
+    else if (firn_cut_suffix(path, ".star") &&
+             (firn_ends_with(path, "postprocess") || firn_job_file(path, "_fsc.xml").text[0]))
+        written_s = written_seconds(firn_job_file(path, ".star").text);
+    if (written_s > list->postprocess_written_s) {
+        list->postprocess_written_s = written_s;
+        snprintf(list->postprocess.text, sizeof list->postprocess.text, "%s", path);
+    }
+}
+
+static firn_status list_folder(const char *folder, bool with_postprocess, firn_saved_sets *list,
+                               firn_error *err)
+{
+    firn_text names = {0};
+    int cause = firn_folder_list(folder, &names);
+    firn_status status = cause ? firn_fail(err, FIRN_IO_ERROR, "cannot list the folder '%s': %s",
+                                           folder, strerror(cause))
+                               : FIRN_OK;
+    for (size_t at = 0; at < names.length && status == FIRN_OK;
+         at += strlen(names.bytes + at) + 1) {
+        char path[PATH_MAX];
+        if (names.bytes[at] == '.' ||
+            snprintf(path, sizeof path, "%s%s", folder, names.bytes + at) >= PATH_MAX)
+            continue;
+        firn_cut_suffix(path, ".gz");
+        status = consider_set(path, list, err);
+        if (with_postprocess)
+            consider_postprocess(path, list);
+    }
+    firn_text_free(&names);
+    return status;
 }
 
 /* Of two sets of one iteration, that of the continued run comes last. */
@@ -181,7 +192,8 @@ static void keep_line_to(const firn_saved_set *wanted, firn_saved_sets *list)
 
 firn_status firn_saved_sets_find(const char *path, firn_saved_sets *list, firn_error *err)
 {
-    FIRN_TRY(visit_folder(folder_of(path).text, collect_set, list, err));
+    bool is_folder = firn_ends_with(path, "/");
+    FIRN_TRY(list_folder(folder_of(path).text, is_folder, list, err));
     if (list->count == 0)
         return FIRN_OK;
     qsort(list->sets, (size_t)list->count, sizeof *list->sets, compare_sets);
@@ -189,7 +201,6 @@ firn_status firn_saved_sets_find(const char *path, firn_saved_sets *list, firn_e
     for (int i = 1; i < list->count; i++)
         if (list->sets[i].written_s >= newest->written_s)
             newest = &list->sets[i];
-    bool is_folder = firn_ends_with(path, "/");
     firn_saved_set wanted;
     FIRN_TRY(parse_set(is_folder ? newest->stem : path, &wanted, err));
     if (is_folder)
@@ -205,36 +216,4 @@ void firn_saved_sets_release(firn_saved_sets *list)
         drop_set(list, list->count - 1);
     free(list->sets);
     list->sets = NULL;
-}
-
-/* ---- Post-processing ---- */
-
-typedef struct {
-    firn_job_path *root;
-    double *written_s;
-} newest_root;
-
-static firn_status consider_postprocess(char *path, void *context, firn_error *err)
-{
-    (void)err;
-    const newest_root *newest = context;
-    double written_s = 0;
-    if (firn_cut_suffix(path, "_locres.mrc"))
-        written_s = written_seconds(firn_job_file(path, "_locres.mrc").text);
-    else if (firn_cut_suffix(path, ".star") &&
-             (firn_ends_with(path, "postprocess") || firn_job_file(path, "_fsc.xml").text[0]))
-        written_s = written_seconds(firn_job_file(path, ".star").text);
-    if (written_s > *newest->written_s) {
-        *newest->written_s = written_s;
-        snprintf(newest->root->text, sizeof newest->root->text, "%s", path);
-    }
-    return FIRN_OK;
-}
-
-firn_status firn_find_postprocess(const char *folder, firn_job_path *root, double *written_s,
-                                  firn_error *err)
-{
-    root->text[0] = '\0';
-    *written_s = 0;
-    return visit_folder(folder, consider_postprocess, &(newest_root){root, written_s}, err);
 }

@@ -17,7 +17,8 @@ typedef struct {
 
 enum { FIRN_TILES = 3 };
 
-/* Where a tile's pixel lies in a cube: origin + column * right + row * down + depth * away. */
+/* The view of a cube that one tile of a picture shows. The voxel behind a pixel has the index
+ * origin + column * right + row * down + depth * away. */
 typedef struct {
     ptrdiff_t origin, right, down, away;
 } firn_sight;

@@ -1,7 +1,6 @@
 #include "io/images/background.h"
 
 #include <complex.h>
-#include <stdlib.h>
 
 #include "base/math.h"
 #include "base/sort.h"
@@ -25,16 +24,14 @@
 /* The root mean square of a CTF. Noise that was multiplied after its normalisation keeps this. */
 #define CTF_GAIN 0.7
 
-uint8_t *firn_background_marks(int box_px)
+void firn_background_mark(int box_px, uint8_t *marks)
 {
     size_t count = (size_t)box_px * (size_t)box_px;
-    uint8_t *marks = calloc(3, count);
-    for (size_t i = 0; marks && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         int dx = (int)i % box_px - box_px / 2, dy = (int)i / box_px - box_px / 2;
         marks[i] = marks[(dx * dy > 0 ? 1 : 2) * count + i] =
             4 * (dx * dx + dy * dy) > box_px * box_px;
     }
-    return marks;
 }
 
 firn_background firn_background_measure(const float *image, int box_px, const uint8_t *marks,

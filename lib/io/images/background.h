@@ -13,9 +13,8 @@ typedef struct {
     double image_deviation; /* of all pixels */
 } firn_background;
 
-/* Three planes of box^2 marks: all corners, and those on each diagonal. The caller frees them; NULL
- * if memory is short. */
-uint8_t *firn_background_marks(int box_px);
+/* Fills three zeroed planes of box^2 marks: all corners, and those on each diagonal. */
+void firn_background_mark(int box_px, uint8_t *marks);
 
 /* A filament may cross two corners of a segment, so there the quieter diagonal counts. */
 firn_background firn_background_measure(const float *image, int box_px, const uint8_t *marks,

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/first_failure.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "base/progress.h"
@@ -28,6 +29,7 @@ enum { UNCHECKED, NORMAL, DOUBTFUL, UNNORMALISED };
 struct firn_images {
     const firn_particles *particles;
     int thread_count;
+    firn_pool pool; /* owns the arrays */
     firn_stack *stacks;
     firn_file_pool *files;
     firn_image_cache *cache;
@@ -46,16 +48,16 @@ struct firn_images {
 static firn_status mark_backgrounds(firn_images *images, firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    FIRN_TRY(FIRN_ALLOCATE(images->background_marks, particles->optics_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(images->geometry_of_optics, particles->optics_count, err));
+    FIRN_TRY(FIRN_TAKE(&images->pool, images->background_marks, particles->optics_count, err));
+    FIRN_TRY(FIRN_TAKE(&images->pool, images->geometry_of_optics, particles->optics_count, err));
     for (int g = 0; g < particles->optics_count; g++) {
         images->geometry_of_optics[g] = particles->geometry_of_optics[g];
         uint8_t **marks = &images->background_marks[images->geometry_of_optics[g]];
         if (*marks || particles->optics_sizes[g] == 0)
             continue;
-        *marks = firn_background_marks(particles->optics[g].geometry.box_px);
-        if (!*marks)
-            return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the images' background");
+        int box_px = particles->optics[g].geometry.box_px;
+        FIRN_TRY(FIRN_TAKE(&images->pool, *marks, (int64_t)3 * box_px * box_px, err));
+        firn_background_mark(box_px, *marks);
     }
     return FIRN_OK;
 }
@@ -76,8 +78,8 @@ static firn_status set_up(firn_images *images, const firn_images_options *option
     FIRN_TRY(firn_stack_set_inspect(particles, images->thread_count, &images->stacks, err));
     FIRN_TRY(mark_backgrounds(images, err));
     FIRN_TRY(firn_file_pool_create(&images->files, err));
-    FIRN_TRY(FIRN_ALLOCATE(images->states, particles->count, err));
-    FIRN_TRY(FIRN_ALLOCATE(images->stack_kinds, particles->stack_count, err));
+    FIRN_TRY(FIRN_TAKE(&images->pool, images->states, particles->count, err));
+    FIRN_TRY(FIRN_TAKE(&images->pool, images->stack_kinds, particles->stack_count, err));
     images->keeps_grey_scale = options->keep_grey_scale;
     images->has_segments = firn_table_has(particles->table, "rlnHelicalTubeID");
     for (int64_t id = 0; id < particles->count; id++)
@@ -111,16 +113,11 @@ void firn_images_close(firn_images *images)
 {
     if (!images)
         return;
-    for (int g = 0; images->background_marks && g < images->particles->optics_count; g++)
-        free(images->background_marks[g]);
-    free(images->background_marks);
-    free(images->geometry_of_optics);
+    firn_pool_release(&images->pool);
     firn_stack_set_free(images->stacks, images->particles->stack_count);
     firn_file_pool_free(images->files);
     firn_image_cache_free(images->cache);
     firn_scratch_close(images->scratch);
-    free(images->states);
-    free(images->stack_kinds);
     free(images);
 }
 
@@ -319,30 +316,27 @@ static firn_status allocate_image(const firn_particles *particles, float **image
 static firn_status check_all(firn_images *images, firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    _Atomic firn_status outcome = FIRN_OK;
+    firn_first_failure failure = {.err = err};
     firn_progress progress;
     firn_progress_start(&progress, "Checking images", particles->count);
 #pragma omp parallel num_threads(images->thread_count)
     {
         firn_error own, ignored;
         float *image = NULL;
-        firn_status status = allocate_image(particles, &image, &own), none = FIRN_OK;
+        firn_first_failure_note(&failure, 0, allocate_image(particles, &image, &own), &own);
 #pragma omp for schedule(dynamic, 32)
         for (int64_t i = 0; i < particles->count; i++) {
             int64_t id = particles->file_order[i];
-            if (status == FIRN_OK && outcome == FIRN_OK &&
-                images->states[particles->original[id]] == UNCHECKED)
-                status = fetch(images, id, false, image, &own);
-            if (status != FIRN_OK && atomic_compare_exchange_strong(&outcome, &none, status))
-                *err = own;
-            if (outcome == FIRN_OK)
+            if (failure.status == FIRN_OK && images->states[particles->original[id]] == UNCHECKED)
+                firn_first_failure_note(&failure, i, fetch(images, id, false, image, &own), &own);
+            if (failure.status == FIRN_OK)
                 (void)check_once(images, id, image, &ignored);
             firn_progress_add(&progress, 1);
         }
         free(image);
     }
     firn_progress_finish(&progress);
-    return outcome;
+    return failure.status;
 }
 
 firn_status firn_images_find_unusable(firn_images *images, bool *unusable, int64_t *count,

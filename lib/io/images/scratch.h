@@ -16,9 +16,9 @@ typedef struct firn_scratch firn_scratch;
 typedef struct {
     const char *folder;     /* is made if it is missing */
     double keep_free_bytes; /* nothing is written that would leave less */
-    bool keep;              /* fill the lasting copy of these images, and leave it behind */
+    bool keep;              /* fill the permanent copy of these images, and leave it behind */
     bool reuse;             /* use that copy if there is one */
-    uint64_t job;           /* otherwise processes with the same number share a passing file */
+    uint64_t job;           /* otherwise processes with this number share a temporary file */
 } firn_scratch_options;
 
 /* The caller closes *out, which is NULL on failure. */
@@ -27,7 +27,7 @@ FIRN_NODISCARD firn_status firn_scratch_open(const firn_particles *particles,
                                              const firn_scratch_options *options,
                                              firn_scratch **out, firn_error *err);
 
-/* Once all its processes have opened it, takes the name from a passing file. The system then frees
+/* Once all its processes have opened it, unlinks a temporary file. The system then frees
  * it when they end, however they end. */
 FIRN_NODISCARD firn_status firn_scratch_unlink(firn_scratch *scratch, firn_error *err);
 
@@ -36,7 +36,7 @@ void firn_scratch_close(firn_scratch *scratch); /* accepts NULL */
 /* id is that of an original. False, with any content in stored, for a miss. */
 bool firn_scratch_find(firn_scratch *scratch, int64_t id, void *stored, size_t bytes);
 
-/* A passing file takes only the images that are `needed`, because memory has no room for them. */
+/* A temporary file takes only the images that are `needed`, because memory has no room for them. */
 void firn_scratch_offer(firn_scratch *scratch, int64_t id, bool needed, const void *stored,
                         size_t bytes);
 

@@ -6,7 +6,8 @@
 
 #include "star/table.h"
 
-/* A forest is an array of parents, in which a root is its own parent and its tree's lowest id. */
+/* Union-find. A forest is an array of parents, and each tree a set of ids. A root is its own parent
+ * and its tree's lowest id. */
 static inline int64_t firn_forest_root(int64_t *parent, int64_t id)
 {
     for (; parent[id] != id; id = parent[id])

@@ -16,7 +16,7 @@ static bool is_half(int32_t half)
     return half == 1 || half == 2;
 }
 
-static int32_t toss(uint32_t seed, int64_t id)
+static int32_t draw_half(uint32_t seed, int64_t id)
 {
     firn_draw_key key = {seed, FIRN_DRAW_HALF_SET, 0, id};
     return firn_random_uniform(key, 0) < 0.5 ? 1 : 2;
@@ -51,12 +51,12 @@ static firn_status find_divided(const firn_particles *p, const int64_t *first_co
     return FIRN_OK;
 }
 
-/* The coin needs no seed, so that the jobs for either half agree. */
+/* The draw ignores the job's seed, so that separate jobs for the two halves agree. */
 static void move_together(firn_particles *p, const division *found)
 {
     for (int64_t id = 0; id < p->count; id++)
         if (found->halves[p->first_copy[id]] == IN_BOTH && is_half(p->half[id]))
-            p->half[id] = toss(0, p->first_copy[id]);
+            p->half[id] = draw_half(0, p->first_copy[id]);
     firn_log_note("%" PRId64 " of %" PRId64 " particles had copies in both half sets; the copies "
                   "of each are moved into one half",
                   found->divided.count, found->particle_count);
@@ -156,7 +156,7 @@ firn_status firn_particles_split_halves(firn_particles *particles, uint32_t seed
         return check_sizes(particles, AFRESH, err);
     }
     for (int64_t id = 0; id < particles->count; id++)
-        particles->half[id] = toss(seed, particles->first_copy[id]);
+        particles->half[id] = draw_half(seed, particles->first_copy[id]);
     return check_sizes(particles, "there are too few distinct images to split", err);
 }
 

@@ -110,8 +110,8 @@ FIRN_NODISCARD firn_status firn_particles_view_reconstruct_images(const firn_par
 void firn_particles_release_view(firn_particles *view); /* accepts {0} */
 
 /* Makes `half` 1 or 2 everywhere. Given halves are kept, as far as firn_particles_gather_copies
- * allows; without any, a seeded coin decides, once for all copies of a particle. A mixture and an
- * empty half are errors. */
+ * allows; without any, a seeded random draw decides, once for all copies of a particle. A mixture
+ * and an empty half are errors. */
 FIRN_NODISCARD firn_status firn_particles_split_halves(firn_particles *particles, uint32_t seed,
                                                        firn_error *err);
 

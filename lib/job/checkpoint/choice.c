@@ -1,12 +1,11 @@
 #include "job/checkpoint/choice.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "job/checkpoint/root_files.h"
 
@@ -37,26 +36,21 @@ static int number_in(const char *name)
  * gives "". The folder is read again each time, since the first is nearly always the one. */
 static firn_status find_older(const char *root, int64_t *number, choice *found, firn_error *err)
 {
-    int folder_length = (int)firn_path_folder_length(root), best = -1;
-    const char *stem = root + folder_length;
-    snprintf(found->path, sizeof found->path, "%.*s.", folder_length, root);
-    DIR *folder = opendir(found->path);
+    firn_text endings = {0};
+    int cause = firn_folder_list(root, &endings), best = -1;
     found->path[0] = '\0';
-    if (!folder)
-        return firn_fail(err, FIRN_IO_ERROR, "cannot list the folder of '%s': %s", root,
-                         strerror(errno));
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        if (strncmp(entry->d_name, stem, strlen(stem)) != 0)
-            continue;
-        int candidate = number_in(entry->d_name + strlen(stem));
+    for (size_t at = 0; at < endings.length; at += strlen(endings.bytes + at) + 1) {
+        int candidate = number_in(endings.bytes + at);
         if (candidate > best && candidate < *number) {
             best = candidate;
-            snprintf(found->path, sizeof found->path, "%.*s%s", folder_length, root, entry->d_name);
+            snprintf(found->path, sizeof found->path, "%s%s", root, endings.bytes + at);
         }
     }
-    closedir(folder);
+    firn_text_free(&endings);
     *number = best;
-    return FIRN_OK;
+    return cause ? firn_fail(err, FIRN_IO_ERROR, "cannot list the folder of '%s': %s", root,
+                             strerror(cause))
+                 : FIRN_OK;
 }
 
 static firn_status open_verified(const char *path, firn_checkpoint **out, firn_error *err)

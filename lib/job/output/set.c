@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/first_failure.h"
 #include "io/mrc.h"
 #include "methods/gradient/method.h"
 #include "methods/gradient/moment_files.h"
@@ -159,8 +160,7 @@ typedef struct {
     firn_set_member *files;
     int count;
     atomic_int next;
-    _Atomic firn_status status;
-    firn_error *err; /* belongs to the thread that is first to fail */
+    firn_first_failure failure;
 } work_list;
 
 static void *write_listed_files(void *context)
@@ -168,7 +168,8 @@ static void *write_listed_files(void *context)
     work_list *list = context;
     firn_error err;
     firn_writer_set_flushing(list->set->flush);
-    for (int i = list->next++; i < list->count && list->status == FIRN_OK; i = list->next++) {
+    for (int i = list->next++; i < list->count && list->failure.status == FIRN_OK;
+         i = list->next++) {
         /* Only a long particle table is worth more threads than its writer. */
         firn_set_file file = list->files[i].file;
         omp_set_num_threads(file.kind == FIRN_FILE_DATA ? list->set->settings->engine.thread_count
@@ -176,10 +177,9 @@ static void *write_listed_files(void *context)
 
         firn_set_path path = firn_set_file_path(list->set, file);
         firn_writer_set_digest(&list->files[i].digest);
-        firn_status status = write_content(list->set, file, path.text, &err), none = FIRN_OK;
+        firn_first_failure_note(&list->failure, i, write_content(list->set, file, path.text, &err),
+                                &err);
         firn_writer_set_digest(NULL);
-        if (status != FIRN_OK && atomic_compare_exchange_strong(&list->status, &none, status))
-            *list->err = err;
     }
     return NULL;
 }
@@ -188,7 +188,7 @@ static void *write_listed_files(void *context)
 static firn_status write_files(const firn_output_set *set, firn_set_member *files, int count,
                                double *bytes, firn_error *err)
 {
-    work_list list = {.set = set, .files = files, .count = count, .err = err};
+    work_list list = {.set = set, .files = files, .count = count, .failure.err = err};
     pthread_t helpers[MOST_WRITERS - 1];
     int helper_count = 0;
     while (helper_count < count - 1 && helper_count < MOST_WRITERS - 1 &&
@@ -199,7 +199,7 @@ static firn_status write_files(const firn_output_set *set, firn_set_member *file
         pthread_join(helpers[i], NULL);
     for (int i = 0; i < count; i++)
         *bytes += (double)files[i].digest.bytes;
-    return list.status;
+    return list.failure.status;
 }
 
 firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error *err)

@@ -1,9 +1,9 @@
 #include "methods/ctf/pass.h"
 
 #include <omp.h>
-#include <stdatomic.h>
 
 #include "base/alloc.h"
+#include "base/first_failure.h"
 
 /* A worker reads about so many pixels between two reports of progress. */
 #define ROUND_PIXELS 2e8
@@ -12,25 +12,20 @@ static firn_status visit_items(const firn_study *study, firn_observer **observer
                                const firn_pass *pass, int64_t first, int64_t end, firn_error *err)
 {
     _Atomic int64_t next = first;
-    firn_status status = FIRN_OK;
+    firn_first_failure failure = {.err = err};
 #pragma omp parallel num_threads(study->thread_count)
     {
         int thread = omp_get_thread_num();
-        firn_error own_err;
-        firn_status own =
-            observers[thread] ? FIRN_OK : firn_observer_create(study, &observers[thread], &own_err);
-        for (int64_t item = next++; item < end && own == FIRN_OK; item = next++)
-            own = pass->visit(pass->context, observers[thread], thread, item, &own_err);
-        if (own != FIRN_OK) {
-            atomic_store(&next, end);
-#pragma omp critical(firn_ctf_failure)
-            {
-                status = own;
-                *err = own_err;
-            }
-        }
+        firn_error own;
+        if (!observers[thread])
+            firn_first_failure_note(&failure, first,
+                                    firn_observer_create(study, &observers[thread], &own), &own);
+        for (int64_t item = next++; item < end && failure.status == FIRN_OK; item = next++)
+            firn_first_failure_note(
+                &failure, item, pass->visit(pass->context, observers[thread], thread, item, &own),
+                &own);
     }
-    return status;
+    return failure.status;
 }
 
 static firn_status run_rounds(const firn_study *study, firn_observer **observers,

@@ -64,11 +64,11 @@ static inline void firn_slab_read(const firn_slab *slab, firn_slab_point point, 
     }
 }
 
-/* Compiles a function, and all that it calls, for wider vectors too. The results are the same. */
-#if defined(__x86_64__) && !defined(__clang__)
-#define FIRN_WIDE_VECTORS __attribute__((target_clones("avx2", "default"), flatten))
-#else
+/* FIRN_WIDE_CLONES for a function and all that it calls. The results are the same. */
+#ifdef __clang__
 #define FIRN_WIDE_VECTORS
+#else
+#define FIRN_WIDE_VECTORS FIRN_WIDE_CLONES __attribute__((flatten))
 #endif
 
 #endif
