@@ -43,14 +43,16 @@ firn_status transform_lines(Gpu &gpu, int length, int direction, float2 *lines, 
     return fft_checked(cufftExecC2C(plan, lines, lines, direction), length, err);
 }
 
-firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, float2 *spectra, firn_error *err)
+firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, float2 *spectra,
+                             firn_error *err)
 {
     cufftHandle plan;
     FIRN_TRY(plan_for(gpu, CUFFT_R2C, box_px, 2 * batch, &plan, err));
     return fft_checked(cufftExecR2C(plan, images, spectra), box_px, err);
 }
 
-firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images, firn_error *err)
+firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images,
+                          firn_error *err)
 {
     cufftHandle plan;
     FIRN_TRY(plan_for(gpu, CUFFT_C2R, box_px, batch, &plan, err));

@@ -30,10 +30,12 @@ inline int image_batch(int box_px, int count)
 firn_status transform_lines(Gpu &gpu, int length, int direction, float2 *lines, firn_error *err);
 
 /* Two images a particle. */
-firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, float2 *spectra, firn_error *err);
+firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, float2 *spectra,
+                             firn_error *err);
 
 /* One image a particle. Overwrites spectra. */
-firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images, firn_error *err);
+firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images,
+                          firn_error *err);
 
 void forget_line_plan(Gpu &gpu, int length);
 void destroy_plans(Gpu &gpu);

@@ -66,7 +66,8 @@ typedef struct firn_class_prior_means {
 /* The same with a centre for each class, as [class][offset]. Each class's mean offset,
  * again taken for pixels, stands in for the particle's prior origin, so the drift is from zero. */
 void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                             const firn_half_model *half, int class_count, firn_class_prior_means *means, float *prior);
+                             const firn_half_model *half, int class_count,
+                             firn_class_prior_means *means, float *prior);
 
 /* The class to which a particle is confined in the iteration that splits one map into several. */
 int firn_split_class(uint32_t seed, int64_t id, int class_count);

@@ -170,6 +170,24 @@ static firn_status make_reference(const firn_first_averages *a, const map_tools 
     return firn_map_filter_apply(shape->box_px, field.dimensions, &filter, map, err);
 }
 
+/* Of every stride-th class from the first on. */
+static firn_status make_references(const firn_first_averages *averages, int first, int stride,
+                                   firn_error *err)
+{
+    int class_count = averages->source->model->shape.class_count;
+    if (first >= class_count)
+        return FIRN_OK;
+    map_tools tools = {0};
+    firn_status status = firn_padded_create(averages->grid, &tools.padded, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(tools.sums, firn_host_voxels(averages->grid), err);
+    for (int c = first; status == FIRN_OK && c < class_count; c += stride)
+        status = make_reference(averages, &tools, c, err);
+    firn_padded_free(tools.padded);
+    free(tools.sums);
+    return status;
+}
+
 firn_status firn_first_references_make(firn_first_averages *averages, firn_error *err)
 {
     firn_team *team = averages->source->team;
@@ -178,13 +196,19 @@ firn_status firn_first_references_make(firn_first_averages *averages, firn_error
               (size_t)(3 * firn_host_voxels(averages->grid) * class_count));
     if (!firn_team_leads(team))
         return FIRN_OK;
-    map_tools tools = {0};
-    firn_status status = firn_padded_create(averages->grid, &tools.padded, err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(tools.sums, firn_host_voxels(averages->grid), err);
-    for (int c = 0; status == FIRN_OK && c < class_count; c++)
-        status = make_reference(averages, &tools, c, err);
-    firn_padded_free(tools.padded);
-    free(tools.sums);
+    if (!averages->grid.planar) /* outside a region, where a map's loops find the pool of threads */
+        return make_references(averages, 0, 1, err);
+    firn_status status = FIRN_OK;
+#pragma omp parallel
+    {
+        firn_error own;
+        firn_status made =
+            make_references(averages, omp_get_thread_num(), omp_get_num_threads(), &own);
+#pragma omp critical(firn_first_averages)
+        if (made != FIRN_OK && status == FIRN_OK) {
+            status = made;
+            *err = own;
+        }
+    }
     return status;
 }

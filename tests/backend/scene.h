@@ -40,7 +40,7 @@ typedef struct {
     bool fraction, class_prior, separate_insertion, insert_residual;
     bool shift_prior_by_class, class_shift_sums;
     bool float16; /* images are rounded to 16 bits, and offered so */
-    bool planar; /* with an in-plane grid; the references are the maps' projections along z */
+    bool planar;  /* with an in-plane grid; the references are the maps' projections along z */
     /* The search leaves the grid. Particles but the first have a previous pose near the truth, and
      * in a local search the odd ones have no pass 1. */
     bool peaks;

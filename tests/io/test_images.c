@@ -2,6 +2,7 @@
 
 #include "io/host_memory.h"
 #include "io/images/images.h"
+#include "io/pixels.h"
 #include "tests/io/fixtures.h"
 
 enum { BOX = 32, PIXELS = BOX * BOX, DEPTH = 6, IMAGE_BYTES = PIXELS * sizeof(float) };
@@ -78,6 +79,35 @@ static void every_mode_reads_the_same_from_file_and_cache(void **state)
         assert_memory_equal(order, firn_images_file_order(set.images), sizeof order);
         close_set(set);
     }
+}
+
+/* Images 3 to 5 are of a stack that is normalised as it is read, and one of them is constant. */
+static void float16_stacks_are_read_as_they_are(void **state)
+{
+    (void)state;
+    draw_images(12);
+    write_stack("a.mrcs", (mrc_layout){{BOX, BOX, DEPTH}, .mode = 12});
+    write_stack("other.mrcs", (mrc_layout){{BOX, BOX, DEPTH}, .mode = 12, .big_endian = true});
+    for (int i = 0; i < DEPTH * PIXELS; i++)
+        stored[i / PIXELS][i % PIXELS] = i / PIXELS == 2 ? 1 : (float)(100 + i * i % 37);
+    write_stack("b.mrcs", (mrc_layout){{BOX, BOX, DEPTH}, .mode = 12});
+    opened set = open_with(HEAD "1@a.mrcs 1\n1@other.mrcs 1\n", (firn_images_options){0});
+    assert_false(firn_images_are_float16(set.images));
+    close_set(set);
+
+    set = open_normalising(HEAD "1@a.mrcs 1\n2@a.mrcs 1\n1@b.mrcs 1\n2@b.mrcs 1\n3@b.mrcs 1\n",
+                           (firn_images_options){.max_memory_bytes = -1});
+    assert_true(firn_images_are_float16(set.images));
+    uint16_t halves[PIXELS], expected[PIXELS];
+    for (int turn = 0; turn < 8; turn++) { /* from the files, and then from the cache */
+        assert_ok(firn_images_read_float16(set.images, turn % 4, false, halves, &err), &err);
+        assert_ok(firn_images_read(set.images, turn % 4, false, image, &err), &err);
+        firn_pixels_encode_float16(image, PIXELS, expected);
+        assert_memory_equal(expected, halves, sizeof halves);
+    }
+    assert_true(fabsf(image[0]) < 10);
+    assert_fails(firn_images_read_float16(set.images, 4, false, halves, &err), &err, "constant");
+    close_set(set);
 }
 
 static void the_cache_keeps_to_its_limit(void **state)
@@ -327,6 +357,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         firn_test_in_folder(every_mode_reads_the_same_from_file_and_cache),
+        firn_test_in_folder(float16_stacks_are_read_as_they_are),
         firn_test_in_folder(the_cache_keeps_to_its_limit),
         firn_test_in_folder(threads_read_more_stacks_than_may_be_open),
         firn_test_in_folder(bad_stacks_are_refused_by_row_and_name),

@@ -173,7 +173,9 @@ static firn_status prepare(searcher *self, firn_error *err)
 firn_status firn_insert_by_search(const firn_insertion_job *job, firn_error *err)
 {
     firn_device *device = job->device;
-    searcher self = {.base = {device->batch_size, add, finish}, .job = *job, .geometry = -1};
+    /* Within a call, a GPU reads the next images while it inserts the last. */
+    int batch_size = (device->off_host ? 8 : 1) * device->batch_size;
+    searcher self = {.base = {batch_size, add, finish}, .job = *job, .geometry = -1};
     firn_status status = firn_queue_process(job->views, job->queue, "Inserting images", job->team,
                                             &self.base, prepare(&self, err), err);
     firn_error ignored;
