@@ -1,8 +1,8 @@
 /* The memory budget of device.cuh. */
 #include "gpu/device.cuh"
 #include "gpu/handles.cuh"
-#include "gpu/images/cache.cuh"
-#include "gpu/images/raw.cuh"
+#include "gpu/image_cache.cuh"
+#include "gpu/images.cuh"
 
 namespace firn
 {

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "gpu/handles.cuh"
-#include "gpu/images/raw.cuh"
+#include "gpu/images.cuh"
 
 namespace firn
 {

@@ -8,7 +8,7 @@
 #define FIRN_GPU_SEARCH_CUH
 
 #include "backend/peak_math.h"
-#include "gpu/images/cache.cuh"
+#include "gpu/image_cache.cuh"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 

@@ -1,6 +1,6 @@
-#include "gpu/images/cache.cuh"
+#include "gpu/image_cache.cuh"
 
-#include "gpu/images/raw.cuh"
+#include "gpu/images.cuh"
 
 namespace firn
 {

@@ -1,5 +1,5 @@
 /* From a batch's particles to the packed pixels that both passes and back-projection read. */
-#include "gpu/images/raw.cuh"
+#include "gpu/images.cuh"
 #include "gpu/images/transform.cuh"
 
 namespace firn

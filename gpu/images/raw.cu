@@ -1,4 +1,4 @@
-#include "gpu/images/raw.cuh"
+#include "gpu/images.cuh"
 
 #include <atomic>
 #include <cassert>

@@ -3,7 +3,7 @@
  * Real images are stored with their centre at index 0, which puts the phase origin there. */
 #include <cuda_fp16.h>
 
-#include "gpu/images/raw.cuh"
+#include "gpu/images.cuh"
 #include "gpu/images/transform.cuh"
 #include "gpu/plans.cuh"
 

@@ -105,7 +105,7 @@ typedef struct {
     double adaptive_fraction;
     int max_significant; /* 0 for no cap */
     /* Every sample with a finite prior is scored. Otherwise a backend may pass over those that
-     * are unlikely to be significant. */
+     * are unlikely to be significant, and leave a mask a little off the particle's origin. */
     bool exhaustive;
     /* If enabled, sharp posteriors are found by their peaks in place of pass 2. For the likelihood
      * of one 3D reference, without insert_residual. A local search may then give a particle with a

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/buffer.h"
 #include "engine/particle.h"
 
 /* A thread takes at least this many particles at a time; for fewer, it costs more than it saves. */
@@ -30,7 +31,6 @@ struct firn_batch_work {
     firn_device *device;
     int64_t capacity;
     int prior_count, shell_count;
-    char *shared; /* from the device; has the arrays that travel */
     description now, next;
     firn_posterior *posteriors;
     float *residuals; /* [particle][shell] */
@@ -39,58 +39,44 @@ struct firn_batch_work {
     batch_part parts[MOST_PARTS];
 };
 
-/* With base NULL it only measures. */
-static void *cut_array(char *base, size_t *used, int64_t count, size_t item_bytes)
+/* The arrays that travel to and from the device. */
+static void carve_arrays(firn_carver *carver, firn_batch_work *work)
 {
-    size_t start = *used;
-    *used += ((size_t)count * item_bytes + 63) / 64 * 64;
-    return base ? base + start : NULL;
-}
-
-static size_t cut_arrays(firn_batch_work *work, char *base)
-{
-    size_t used = 0;
     for (int i = 0; i < (work->device->off_host ? 2 : 1); i++) {
         description *d = i == 0 ? &work->now : &work->next;
-        d->particles = cut_array(base, &used, work->capacity, sizeof *d->particles);
-        d->shift_prior = cut_array(base, &used, work->capacity * work->prior_count, sizeof(float));
+        FIRN_CARVE(carver, d->particles, work->capacity);
+        FIRN_CARVE(carver, d->shift_prior, work->capacity * work->prior_count);
     }
-    work->posteriors = cut_array(base, &used, work->capacity, sizeof *work->posteriors);
-    work->residuals = cut_array(base, &used, work->capacity * work->shell_count, sizeof(float));
-    return used;
+    FIRN_CARVE(carver, work->posteriors, work->capacity);
+    FIRN_CARVE(carver, work->residuals, work->capacity * work->shell_count);
 }
 
-static firn_status allocate_arrays(firn_batch_work *work, firn_error *err)
+static firn_status allocate_arrays(firn_engine *engine, firn_batch_work *work, firn_error *err)
 {
-    work->shared = work->device->backend->host_allocate(work->device, cut_arrays(work, NULL));
-    if (!work->shared)
-        return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a batch of particles");
-    cut_arrays(work, work->shared);
+    firn_carver measure = {0};
+    carve_arrays(&measure, work);
+    FIRN_TRY(firn_engine_reserve_batch_memory(engine, measure.used, err));
+    carve_arrays(&(firn_carver){.memory = engine->batch_memory}, work);
     FIRN_TRY(FIRN_ALLOCATE(work->totals, work->capacity, err));
     return FIRN_ALLOCATE(work->shell_sums, work->shell_count, err);
 }
 
-firn_status firn_batch_work_begin(firn_device *device, const firn_search_plan *plan,
-                                  firn_batch_work **work, firn_error *err)
+firn_status firn_batch_work_create(firn_engine *engine, const firn_search_plan *plan,
+                                   firn_batch_work **out, firn_error *err)
 {
     const firn_model_shape *shape = &plan->model->shape;
-    int prior_count = firn_shift_prior_count(plan->step, shape);
-    if (*work && (*work)->prior_count >= prior_count) {
-        (*work)->next.count = 0;
-        return FIRN_OK;
-    }
-    firn_batch_work_free(*work);
-    *work = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(*work, 1, err));
-    (*work)->device = device;
-    (*work)->capacity = (int64_t)fmin(device->batch_size, (double)shape->particle_count);
-    (*work)->prior_count = prior_count;
-    (*work)->shell_count = plan->data->largest_shell_count;
-    firn_status status = allocate_arrays(*work, err);
-    if (status != FIRN_OK) {
-        firn_batch_work_free(*work);
-        *work = NULL;
-    }
+    firn_batch_work *work = NULL;
+    *out = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(work, 1, err));
+    work->device = engine->device;
+    work->capacity = (int64_t)fmin(engine->device->batch_size, (double)shape->particle_count);
+    work->prior_count = firn_shift_prior_count(plan->step, shape);
+    work->shell_count = plan->shell_count;
+    firn_status status = allocate_arrays(engine, work, err);
+    if (status == FIRN_OK)
+        *out = work;
+    else
+        firn_batch_work_free(work);
     return status;
 }
 
@@ -102,8 +88,6 @@ void firn_batch_work_free(firn_batch_work *work)
         firn_candidate_list_release(&work->parts[i].candidates);
     firn_candidate_list_release(&work->now.candidates);
     firn_candidate_list_release(&work->next.candidates);
-    if (work->shared)
-        work->device->backend->host_release(work->device, work->shared);
     free(work->totals);
     free(work->shell_sums);
     free(work);

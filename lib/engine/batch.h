@@ -1,6 +1,7 @@
 /* One batch of particles on its way to the device, and its posteriors on their way back.
  *
- * The work for single particles is shared among the caller's OpenMP threads. Sums are added in the
+ * The work for single particles is shared among the caller's OpenMP threads, which also
+ * describe the upcoming batch while a device off the host searches. Sums are added in the
  * batch's order, so the number of threads does not change them. */
 #ifndef FIRN_ENGINE_BATCH_H
 #define FIRN_ENGINE_BATCH_H
@@ -9,11 +10,10 @@
 
 typedef struct firn_batch_work firn_batch_work;
 
-/* Readies *work, which is NULL at first, for a search on the device, which is always the same.
- * Memory that a device reads fast is slow to get, so the caller keeps *work until it closes the
- * device. */
-FIRN_NODISCARD firn_status firn_batch_work_begin(firn_device *device, const firn_search_plan *plan,
-                                                 firn_batch_work **work, firn_error *err);
+/* For one search on the engine's device. It borrows the engine's batch memory. The caller owns
+ * *out, NULL on failure. */
+FIRN_NODISCARD firn_status firn_batch_work_create(firn_engine *engine, const firn_search_plan *plan,
+                                                  firn_batch_work **out, firn_error *err);
 
 void firn_batch_work_free(firn_batch_work *work); /* accepts NULL */
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "engine/batch.h"
 #include "engine/sampling.h"
 #include "engine/schedule.h"
 
@@ -175,6 +174,26 @@ firn_status firn_engine_wait_for_readers(firn_engine *engine, int pending, firn_
     return status;
 }
 
+static void release_batch_memory(firn_engine *engine)
+{
+    if (engine->batch_memory)
+        engine->device->backend->host_release(engine->device, engine->batch_memory);
+    engine->batch_memory = NULL;
+    engine->batch_bytes = 0;
+}
+
+firn_status firn_engine_reserve_batch_memory(firn_engine *engine, size_t bytes, firn_error *err)
+{
+    if (bytes <= engine->batch_bytes)
+        return FIRN_OK;
+    release_batch_memory(engine);
+    engine->batch_memory = engine->device->backend->host_allocate(engine->device, bytes);
+    if (!engine->batch_memory)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a batch of particles");
+    engine->batch_bytes = bytes;
+    return FIRN_OK;
+}
+
 firn_status firn_engine_update_directions(firn_engine *engine, firn_error *err)
 {
     firn_model *model = engine->model;
@@ -216,7 +235,7 @@ void firn_engine_release(firn_engine *engine)
             engine->methods[i].table->release(engine->methods[i].self);
         free(engine->methods[i].self);
     }
-    firn_batch_work_free(engine->batch_work);
+    release_batch_memory(engine);
     firn_dispatch_free(engine->dispatch);
     firn_particle_queue_free(engine->queue);
     firn_map_store_free(engine->maps);

@@ -71,7 +71,8 @@ struct firn_engine {
     firn_reduction *reduction;
     firn_particle_queue *queue;
     firn_dispatch *dispatch;
-    struct firn_batch_work *batch_work;
+    void *batch_memory; /* from the device, which is slow to give it */
+    size_t batch_bytes;
 
     firn_ledger ledger;
     double clock_s; /* up to here the time is in the ledger */
@@ -124,6 +125,10 @@ void firn_engine_enter(const firn_engine *engine, const char *stage);
 /* Calls the readers' wait. The time before it is charged to maximisation. */
 FIRN_NODISCARD firn_status firn_engine_wait_for_readers(firn_engine *engine, int pending,
                                                         firn_error *err);
+
+/* Makes batch_memory at least this large. Growing loses its content. */
+FIRN_NODISCARD firn_status firn_engine_reserve_batch_memory(firn_engine *engine, size_t bytes,
+                                                            firn_error *err);
 
 /* Lists the directions anew if the sampling's order has changed, which resets their weights. */
 FIRN_NODISCARD firn_status firn_engine_update_directions(firn_engine *engine, firn_error *err);

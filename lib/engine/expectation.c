@@ -25,15 +25,16 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
         return FIRN_OK;
 
     firn_search_plan plan = {0};
+    firn_batch_work *work = NULL;
     firn_status status = firn_search_plan_make(engine, step, run, &plan, err);
     firn_statistics *sums = &step->sums[plan.half];
     if (status == FIRN_OK)
-        status = firn_batch_work_begin(engine->device, &plan, &engine->batch_work, err);
+        status = firn_batch_work_create(engine, &plan, &work, err);
     if (status == FIRN_OK)
         status = backend->begin_search(engine->device, &plan.search, err);
     while (status == FIRN_OK && portion.batch.count > 0) {
         omp_set_num_threads(batch_threads(engine));
-        status = firn_batch_expect(engine->batch_work, &plan, portion, sums, err);
+        status = firn_batch_expect(work, &plan, portion, sums, err);
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);
         if (status == FIRN_OK)
@@ -43,6 +44,7 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
         status = backend->end_search(engine->device, sums->direction_weight, err);
     for (int i = 0; plan.class_shift_sums && i < 2 * engine->model->shape.class_count; i++)
         sums->class_offset[i] += plan.class_shift_sums[i] * plan.pixel_angstrom;
+    firn_batch_work_free(work);
     firn_search_plan_release(&plan);
     return status;
 }

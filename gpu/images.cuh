@@ -1,7 +1,7 @@
 /* Raw images on the device. As many as fit stay there; the others stream through two staging
  * areas, one filled by host threads while kernels read the other. */
-#ifndef FIRN_GPU_IMAGES_RAW_CUH
-#define FIRN_GPU_IMAGES_RAW_CUH
+#ifndef FIRN_GPU_IMAGES_CUH
+#define FIRN_GPU_IMAGES_CUH
 
 #include "gpu/device.cuh"
 

@@ -4,8 +4,8 @@
  * size room to grow, and the masked one's power in all shells. It serves for as long as the
  * particle's mask stays near the place where it was drawn; a phase makes up the difference in the
  * origin. In an exhaustive search the mask must not have moved at all. */
-#ifndef FIRN_GPU_IMAGES_CACHE_CUH
-#define FIRN_GPU_IMAGES_CACHE_CUH
+#ifndef FIRN_GPU_IMAGE_CACHE_CUH
+#define FIRN_GPU_IMAGE_CACHE_CUH
 
 #include "gpu/device.cuh"
 
@@ -64,7 +64,7 @@ struct EntryLayout {
 /* Where a particle's transforms come from. */
 struct ParticleImage {
     bool fresh;           /* they must be made from raw, and go to the entry if there is one */
-    const void *raw;      /* pixels as in images/raw.cuh */
+    const void *raw;      /* pixels as in images.cuh */
     const void *inserted; /* the raw image of the unmasked one, if that is another */
     CachedPixel *entry;
     firn_shift moved; /* the particle's rounded origin less that of its entry */
