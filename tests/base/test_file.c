@@ -298,6 +298,24 @@ static void a_pipe_is_read_like_a_file(void **state)
     close(ends[0]);
 }
 
+static void holes_count_as_zeros_in_a_digest(void **state)
+{
+    (void)state;
+    firn_error err;
+    firn_digest kept, found;
+    firn_writer_set_digest(&kept);
+    firn_writer *writer = open_writer("sparse");
+    firn_writer_set_digest(NULL);
+    for (size_t size = 1; size < NOISE_BYTES; size *= 7) {
+        firn_writer_skip(writer, size);
+        firn_writer_write(writer, noise, size);
+    }
+    assert_ok(firn_writer_commit(writer, &err), &err);
+    assert_ok(firn_file_digest("sparse", &found, &err), &err);
+    assert_int_equal(found.bytes, kept.bytes);
+    assert_int_equal(found.checksum, kept.checksum);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +327,7 @@ int main(void)
         firn_test_in_folder(a_failed_write_is_reported_and_leaves_the_old_file),
         firn_test_in_folder(files_are_as_safe_without_flushing),
         firn_test_in_folder(a_failure_is_not_forgotten_when_space_returns),
+        firn_test_in_folder(holes_count_as_zeros_in_a_digest),
         firn_test_in_folder(unwritable_places_are_named),
         firn_test_in_folder(the_longest_name_can_be_written),
         firn_test_in_folder(folders_are_made_with_their_parents),
