@@ -1,14 +1,16 @@
 /* Takes a batch through the steps of search.cuh, in pieces that fit the buffers. */
+#include <utility>
+
 #include "base/clock.h"
 #include "gpu/handles.cuh"
-#include "gpu/images.cuh"
 #include "gpu/search.cuh"
 
 namespace firn
 {
 
-/* After this many particles the single-precision sums are parked and start afresh. */
-constexpr int64_t PARTICLES_PER_SUM = 1 << 16;
+/* After this many particles the single-precision sums start afresh. Where images first go to 2D
+ * sums, each of those gets only its share of them. */
+constexpr int64_t PARTICLES_PER_SUM = 1 << 16, PARTICLES_PER_2D_SUMS = 1 << 20;
 
 /* A screened chunk has room for the scores of so many tiles a particle. */
 constexpr int USUAL_TILES = 128;
@@ -128,8 +130,7 @@ static Chunk next_chunk(const Gpu &gpu, const Chunk &piece, int first)
     }
     chunk.particles += first;
     chunk.images += first;
-    if (chunk.inserted_images)
-        chunk.inserted_images += first;
+    chunk.host_images += first;
     chunk.shift_prior += plan.shift_prior_index(first, 0);
     chunk.posteriors += first;
     chunk.residuals += (size_t)first * (plan.imaging.plane.box_px / 2 + 1);
@@ -260,18 +261,16 @@ static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterio
     piece.posteriors = tables.take<firn_posterior>(count);
     piece.residuals = tables.take<float>(count * shell_count);
     piece.candidate_pitch = count_candidates(gpu, batch.particles, batch.count);
-    std::vector<int64_t> ids = image_ids(*gpu.search->request, batch.particles, batch.count);
-    float **addresses = tables.take<float *>(ids.size());
-    piece.images = addresses;
-    piece.inserted_images = ids.size() > count ? addresses + count : nullptr;
+    ParticleImage *on_device = tables.take<ParticleImage>(count);
+    piece.images = on_device;
     FIRN_TRY(tables.status);
     CUDA_TRY(clear(piece.posteriors, count));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_PREPARE, &clock, err));
 
-    std::vector<float *> images;
-    FIRN_TRY(acquire_images(gpu, ids, {batch.upcoming, batch.upcoming + batch.upcoming_count},
-                            plan.imaging.plane.box_px, images, err));
-    CUDA_TRY(to_device(addresses, images.data(), images.size()));
+    std::vector<ParticleImage> images;
+    FIRN_TRY(acquire_images(gpu, batch, images, err));
+    piece.host_images = images.data();
+    CUDA_TRY(to_device(on_device, images.data(), count));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_IMAGE_WAIT, &clock, err));
 
     for (int first = 0; first < piece.count;) {
@@ -288,16 +287,18 @@ static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterio
 static firn_status keep_sums_precise(Gpu &gpu, int particle_count, firn_error *err)
 {
     const firn_search &search = *gpu.search->request;
+    int64_t most = gpu.search->plan.slices ? PARTICLES_PER_2D_SUMS : PARTICLES_PER_SUM;
+    bool spread = false;
     for (int c = 0; c < search.imaging.class_count; c++) {
         if (!search.class_active[c])
             continue;
         Sums &sums = unwrap(search.sums[c]);
         sums.inserted += particle_count;
-        if (sums.inserted < PARTICLES_PER_SUM && !gpu.paths.small)
+        if (sums.inserted < most && !gpu.paths.small)
             continue;
-        FIRN_TRY(spread_slice_sums(gpu, err));
-        FIRN_TRY(park_sums(gpu, sums, err));
-        FIRN_TRY(need_sums(gpu, sums, err));
+        if (!std::exchange(spread, true))
+            FIRN_TRY(spread_slice_sums(gpu, err));
+        FIRN_TRY(restart_sums(gpu, sums, err));
     }
     return FIRN_OK;
 }

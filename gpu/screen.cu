@@ -190,16 +190,16 @@ static __global__ void __launch_bounds__(PICK_THREADS)
     size_t count = plan.column_pitch / TILE_COLUMNS;
     const float2 *bounds = chunk.tile_bounds + blockIdx.x * count;
     float highest = INFINITY, ranked = INFINITY;
-    for (int rank = 0; rank < rule.rank; rank++) {
+    for (int rank = 0; rank < rule.leader_count; rank++) {
         float next = -INFINITY;
         for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
             next = rank == 0 || bounds[tile].y < ranked ? fmaxf(next, bounds[tile].y) : next;
         ranked = block_reduce(next, Largest());
         highest = rank == 0 ? ranked : highest;
     }
-    float threshold = firn_screen_threshold(rule, highest, ranked);
+    float threshold = firn_screen_threshold(rule, highest);
     for (size_t tile = threadIdx.x; tile < count; tile += PICK_THREADS)
-        if (bounds[tile].x >= threshold)
+        if (bounds[tile].x >= threshold || bounds[tile].y >= ranked)
             chunk.tiles[blockIdx.x * count + atomicAdd(&picked, 1)] = (int)tile;
     __syncthreads();
     if (threadIdx.x == 0)

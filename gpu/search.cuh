@@ -10,6 +10,7 @@
 
 #include "backend/peak_math.h"
 #include "backend/screen.h"
+#include "gpu/image_cache.cuh"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -72,6 +73,7 @@ struct Plan {
     bool zero_mask, insert_residual, own_orientations;
     bool shifts_in_filament_frame, shift_prior_by_class;
     uint32_t seed;
+    EntryLayout entries;
     double adaptive_fraction;
     int max_significant;
     firn_peak_rule peaks;
@@ -191,8 +193,7 @@ struct Extent {
     int first_row, first_sample;
 };
 
-/* A screen lists columns by the tile. A tile's candidates are its columns, then their conjugates.
- */
+/* A screen lists columns by the tile. Its candidates are its columns, then their conjugates. */
 constexpr int TILE_COLUMNS = 32, TILE_CANDIDATES = 2 * TILE_COLUMNS;
 
 /* How many tiles a particle has, and where their scores start. */
@@ -200,11 +201,12 @@ struct Listing {
     int first_tile, tile_count;
 };
 
+struct FreshImage;
+
 struct Chunk {
     int count;
     const firn_batch_particle *particles;
-    float *const *images;
-    float *const *inserted_images; /* NULL if they are the same */
+    const ParticleImage *images, *host_images;
     const float *shift_prior;
     const firn_candidate *candidates;
     firn_posterior *posteriors;
@@ -232,6 +234,7 @@ struct Chunk {
     /* Scratch for preparation and, in the same memory, for a global pass 1. */
     float *real_images;
     float2 *spectra;
+    FreshImage *fresh;
     uint4 *shifted;
     float *slice_norms;
     uint4 *image_features;             /* as shifted, with features for pixels */
@@ -391,7 +394,10 @@ __device__ inline float score_of(const Plan &plan, float cross, float norm, floa
     return norm > 0 ? cross / sqrtf(2 * norm) : 0;
 }
 
-/* prepare.cu */
+/* images/. A batch's images stay where they are from acquire_images to done_with_images. */
+firn_status acquire_images(Gpu &gpu, const firn_batch &batch, std::vector<ParticleImage> &images,
+                           firn_error *err);
+void done_with_images(Gpu &gpu);
 void cut_preparation(const Plan &plan, Carver &carver, Chunk &chunk);
 firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err);
 

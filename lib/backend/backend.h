@@ -4,7 +4,7 @@
  * make and free at any time outside a search. All lie on the grid of the current iteration. A GPU
  * that is short of memory moves sums to the host, and makes references again from their maps.
  *
- * Calls on a device come from one thread, run in order, and are complete
+ * Calls on a device come from one thread at a time, run in order, and are complete
  * when they return. Every pointer is a host pointer. Maps are box^3 floats, x fastest, centred on
  * voxel box / 2. Spectra have box / 2 + 1 shells. docs/architecture.md has the model. */
 #ifndef FIRN_BACKEND_BACKEND_H
@@ -105,6 +105,7 @@ struct firn_device {
     firn_device *map_device;
     char description[160]; /* for the log */
     int batch_size;        /* particles a call at which it runs well; set by configure */
+    bool off_host;         /* expect leaves the host's other threads free */
     int busy_threads;      /* of the host, that it keeps reading images between a search's calls */
 };
 

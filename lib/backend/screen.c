@@ -42,7 +42,7 @@ static firn_polar_grid polar_grid_for(const firn_plane *plane)
 static firn_screen_rule rule_for(const firn_search *search)
 {
     double depth = fmin(3 - log(1 - search->adaptive_fraction), FIRN_NEGLIGIBLE_LOG_WEIGHT);
-    return (firn_screen_rule){(float)depth, search->peaks.enabled ? FIRN_SCREEN_MOST_RANKS : 1};
+    return (firn_screen_rule){(float)depth, search->peaks.enabled ? FIRN_SCREEN_MOST_LEADERS : 1};
 }
 
 static float typical_weight(const firn_search *search, int shell)

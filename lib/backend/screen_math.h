@@ -70,16 +70,16 @@ FIRN_MATH firn_screen_bounds firn_screen_bounds_of(firn_screen_terms terms)
 }
 
 /* What a screen keeps: the views whose upper bounds lie within this depth of the highest lower
- * bound, and those that reach the lower bound of this rank. */
+ * bound, and in any case so many directions with the highest lower bounds. */
 typedef struct {
     float depth;
-    int rank;
+    int leader_count;
 } firn_screen_rule;
 
-/* From the highest lower bound and the one of the rule's rank. An overflow drops nothing. */
-FIRN_MATH float firn_screen_threshold(firn_screen_rule rule, float highest, float ranked)
+/* The least upper bound that is kept. An overflow drops nothing. */
+FIRN_MATH float firn_screen_threshold(firn_screen_rule rule, float highest)
 {
-    return highest < INFINITY ? fminf(highest - rule.depth, ranked) : -INFINITY;
+    return highest < INFINITY ? highest - rule.depth : -INFINITY;
 }
 
 #endif

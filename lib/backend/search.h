@@ -71,6 +71,7 @@ typedef struct {
     int64_t particle_count; /* about how many this device will get; guides what is worth caching */
     /* By shell, about the mean of (P / V)^2, or NULL for 1. It guides what is worth scoring. */
     const float *ctf_power;
+    bool images_recur;      /* later searches will take these images too, with the same mask */
 
     float mask_radius_px, mask_edge_px;
     bool zero_mask; /* otherwise the fill is firn_noise_fill() */
@@ -106,7 +107,7 @@ typedef struct {
     double adaptive_fraction;
     int max_significant; /* 0 for no cap */
     /* Every sample with a finite prior is scored. Otherwise a backend may pass over those that
-     * are unlikely to be significant. */
+     * are unlikely to be significant, and leave a mask a little off the particle's origin. */
     bool exhaustive;
     /* If enabled, sharp posteriors are found by their peaks in place of pass 2. For the likelihood
      * of one 3D reference, without insert_residual. A local search may then give a particle with a

@@ -101,9 +101,16 @@ static float *uppers_of(const firn_screener *screener, int64_t member, int block
 /* From the blocks so far. It only rises. */
 static float threshold_of(const firn_screener *screener, int member)
 {
-    const float *leaders = screener->leaders[member];
-    firn_screen_rule rule = screener->screening->screen.rule;
-    return firn_screen_threshold(rule, leaders[0], leaders[rule.rank - 1]);
+    return firn_screen_threshold(screener->screening->screen.rule,
+                                 screener->leaders[member]->lower_bound);
+}
+
+static void offer_leader(firn_screen_leader leader, int count, firn_screen_leader *leaders)
+{
+    for (int rank = count - 1; rank >= 0 && leader.lower_bound > leaders[rank].lower_bound; rank--)
+        leaders[rank] = rank > 0 && leader.lower_bound > leaders[rank - 1].lower_bound
+                            ? leaders[rank - 1]
+                            : leader;
 }
 
 /* As firn_kernels.screen takes them. */
@@ -145,6 +152,8 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
 
     _Alignas(64) float lower[FIRN_MOST_LANES], floors[FIRN_MOST_LANES], peaks[FIRN_MOST_LANES];
     float threshold = threshold_of(screener, member), scale = weights[5 * rings];
+    int leader_count = screening->screen.rule.leader_count;
+    float last_leader = screener->leaders[member][leader_count - 1].lower_bound;
 #pragma omp simd
     for (int lane = 0; lane < lanes; lane++) {
         firn_screen_bounds bounds = firn_screen_bounds_of((firn_screen_terms){
@@ -152,42 +161,44 @@ static bool screen_block(firn_screener *screener, int index, const firn_group_me
         float prior = only < 0 || only == block->class_index[lane] ? block->prior[lane] : -INFINITY;
         upper[lane] = bounds.upper + prior;
         lower[lane] = bounds.lower + prior;
-        floors[lane] = prior > -INFINITY ? threshold - upper[lane] : INFINITY;
+        float deep = threshold - upper[lane], leading = last_leader - lower[lane];
+        floors[lane] = prior == -INFINITY ? INFINITY : deep < leading ? deep : leading;
     }
     kernels->screen(
         &screening->layout,
         screening->coefficients + (int64_t)index * screening->screen.feature_count * lanes,
         screener->images + member * image_floats(screening),
         shift_priors(screener, block, &members[member]), floors, screener->scratch, peaks);
-    float *leaders = screener->leaders[member];
-    for (int lane = 0, last = screening->screen.rule.rank - 1; lane < lanes; lane++) {
+    for (int lane = 0; lane < lanes; lane++) {
         upper[lane] += peaks[lane];
-        float bound = lower[lane] + peaks[lane];
-        for (int rank = last; rank >= 0 && bound > leaders[rank]; rank--)
-            leaders[rank] = rank > 0 ? fminf(bound, leaders[rank - 1]) : bound;
+        offer_leader((firn_screen_leader){lower[lane] + peaks[lane], block->first_view[lane]},
+                     leader_count, screener->leaders[member]);
     }
     return true;
+}
+
+static void want_direction(const firn_panels *panels, int first_view, bool *wanted)
+{
+    int last_view = first_view + firn_setup_distinct_psi(panels->setup) - 1;
+    for (int panel = first_view / panels->lanes; panel <= last_view / panels->lanes; panel++)
+        wanted[panel] = true;
 }
 
 static void name_panels(firn_screener *screener, int member)
 {
     const firn_screening *screening = screener->screening;
     const firn_panels *panels = screening->panels;
-    int lanes = panels->lanes, psi_count = firn_setup_distinct_psi(panels->setup);
     bool *wanted = screener->wanted + (int64_t)member * panels->panel_count;
     float threshold = threshold_of(screener, member);
     memset(wanted, 0, (size_t)panels->panel_count);
     for (int b = 0; b < screening->block_count; b++) {
-        const firn_screen_block *block = &screening->blocks[b];
         const float *upper = uppers_of(screener, member, b);
-        for (int lane = 0; lane < lanes; lane++) {
-            if (upper[lane] < threshold)
-                continue;
-            int first = block->first_view[lane];
-            for (int panel = first / lanes; panel <= (first + psi_count - 1) / lanes; panel++)
-                wanted[panel] = true;
-        }
+        for (int lane = 0; lane < panels->lanes; lane++)
+            if (!(upper[lane] < threshold))
+                want_direction(panels, screening->blocks[b].first_view[lane], wanted);
     }
+    for (int rank = 0; rank < screening->screen.rule.leader_count; rank++)
+        want_direction(panels, screener->leaders[member][rank].first_view, wanted);
 }
 
 void firn_screener_run(firn_screener *screener, firn_global *global,
@@ -202,8 +213,8 @@ void firn_screener_run(firn_screener *screener, firn_global *global,
             sum_weights(screener, global, m,
                         (int)firn_least(FIRN_PANEL_PARTICLES, member_count - m));
         expand_image(screener, global, m);
-        for (int rank = 0; rank < FIRN_SCREEN_MOST_RANKS; rank++)
-            screener->leaders[m][rank] = -INFINITY;
+        for (int rank = 0; rank < FIRN_SCREEN_MOST_LEADERS; rank++)
+            screener->leaders[m][rank] = (firn_screen_leader){-INFINITY, 0};
     }
     double products = 2.0 * setup->kernels->lanes * (double)image_floats(screening);
     for (int block = 0; block < screening->block_count; block++)

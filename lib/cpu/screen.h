@@ -32,14 +32,19 @@ typedef struct {
     float *power_panels; /* [panel][pixel][lane]: the functions that weights are summed against */
 } firn_screening;
 
+typedef struct {
+    float lower_bound;
+    int32_t first_view;
+} firn_screen_leader;
+
 /* One thread's work space. */
 typedef struct {
     const firn_screening *screening;
-    float *images;                            /* [member][feature][shift] */
-    float *weights;                           /* [member]: as in sum_weights */
-    float *uppers;                            /* [member][block][lane] */
-    float (*leaders)[FIRN_SCREEN_MOST_RANKS]; /* [member]: the highest lower bounds, falling */
-    bool *wanted;                             /* [member][panel] */
+    float *images;                                           /* [member][feature][shift] */
+    float *weights;                                          /* [member]: as in sum_weights */
+    float *uppers;                                           /* [member][block][lane] */
+    firn_screen_leader (*leaders)[FIRN_SCREEN_MOST_LEADERS]; /* [member], best first */
+    bool *wanted;                                            /* [member][panel] */
     float *sums, *zeros, *lane_priors, *scratch;
 } firn_screener;
 

@@ -137,6 +137,8 @@ static void describe_search(const firn_search_plan *plan, firn_search *search)
     search->mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * plan->pixel_angstrom));
     search->mask_edge_px = (float)options->mask_edge_px;
     search->zero_mask = options->zero_mask;
+    search->images_recur = !model->schedule.converged && !options->skip_maximize &&
+                           model->schedule.iteration != options->iteration_count;
     search->seed = model->seed;
     search->tube_radius_px = (float)(options->tube_radius_angstrom / plan->pixel_angstrom);
     search->separate_insertion = model->schedule.converged && plan->data->reconstruct_images;
@@ -171,8 +173,10 @@ firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *ste
     plan->search.sums = engine->sums + (int64_t)(set % step->set_count) * model->shape.class_count;
     plan->search.particle_count = worker_share(engine, run);
     describe_search(plan, &plan->search);
-    if (plan->search.shift_prior_by_class)
+    if (plan->search.shift_prior_by_class) {
         FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(plan->class_prior_means, 1, err));
+    }
     plan->search.class_shift_sums = plan->class_shift_sums;
     FIRN_TRY(list_shifts(plan, pixel_angstrom, err));
     FIRN_TRY(weigh_directions(plan, err));
@@ -193,6 +197,7 @@ void firn_search_plan_release(firn_search_plan *plan)
     free(plan->model_shell);
     free(plan->scale_shells);
     free(plan->class_shift_sums);
+    free(plan->class_prior_means);
     free(plan->log_normaliser);
     *plan = (firn_search_plan){0};
 }
