@@ -22,7 +22,7 @@ extern "C" {
 enum {
     FIRN_SCREEN_SAMPLES = 256,      /* slices that are enough for the covariance */
     FIRN_SCREEN_LARGEST_SIZE = 128, /* of pass 1; the covariance grows with its cube */
-    FIRN_SCREEN_MOST_LEADERS = 12,
+    FIRN_SCREEN_MOST_LEADERS = 16,
     FIRN_SCREEN_MOST_WAVES = 4 * FIRN_SCREEN_LARGEST_SIZE,
     FIRN_SCREEN_MOST_POWERS = FIRN_POWER_WAVES * FIRN_SCREEN_LARGEST_SIZE,
 };
