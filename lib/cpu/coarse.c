@@ -26,6 +26,7 @@ void firn_coarse_carve(const firn_search_setup *setup, const firn_coarse_parts *
         firn_screener_carve(parts->screening, parts->group_size, carver, &coarse->screener);
         firn_global_carve(parts->panels, parts->group_size, parts->frames, parts->work, carver,
                           &coarse->global);
+        coarse->global.sparse = parts->screening->block_count > 0;
     } else {
         firn_local_carve(parts->strips, parts->frames, parts->work, carver, &coarse->local);
     }
@@ -122,6 +123,17 @@ static const float *block_scores(firn_coarse *coarse, int member, int block)
     return coarse->fresh;
 }
 
+/* Of a block, over its shifts. */
+static void find_lane_maxima(const firn_coarse *coarse, const float *scores, float *highest)
+{
+    for (int lane = 0; lane < coarse->width; lane++)
+        highest[lane] = -INFINITY;
+    for (int s = 0; s < coarse->setup->search->shift_count; s++, scores += coarse->width)
+#pragma omp simd
+        for (int lane = 0; lane < coarse->width; lane++)
+            highest[lane] = scores[lane] > highest[lane] ? scores[lane] : highest[lane];
+}
+
 typedef struct {
     firn_coarse *coarse;
     int member;
@@ -196,13 +208,14 @@ int firn_coarse_best(firn_coarse *coarse, int member, int most, firn_sample *bes
     while ((block = next_best_block(notes, coarse->block_count, block)) >= 0 &&
            notes[block].highest > floor) {
         const float *scores = block_scores(coarse, member, block);
+        float highest[2 * FIRN_MOST_LANES];
+        find_lane_maxima(coarse, scores, highest);
         for (int lane = 0; lane < coarse->width; lane++) {
-            firn_sample sample = {.score = floor};
-            for (int s = 0; s < coarse->setup->search->shift_count; s++)
-                if (scores[s * coarse->width + lane] > sample.score)
-                    sample = (firn_sample){.shift = s, .score = scores[s * coarse->width + lane]};
-            if (sample.score == floor)
+            if (!(highest[lane] > floor))
                 continue;
+            firn_sample sample = {.score = highest[lane]};
+            while (scores[sample.shift * coarse->width + lane] != sample.score)
+                sample.shift++;
             sample.view = view_at(coarse, member, block, lane);
             count += count < most;
             int place = count - 1;
@@ -253,7 +266,11 @@ bool firn_coarse_list(firn_coarse *coarse, int member, int64_t *cursor, firn_row
         if (!firn_selection_keeps(&coarse->members[member].coarse, notes[block].highest))
             continue;
         const float *scores = block_scores(coarse, member, block);
+        float highest[2 * FIRN_MOST_LANES];
+        find_lane_maxima(coarse, scores, highest);
         for (; lane < coarse->width; lane++) {
+            if (!firn_selection_keeps(&coarse->members[member].coarse, highest[lane]))
+                continue;
             if (rows->shift_count + longest_row > rows->most_shifts) {
                 *cursor = (int64_t)block * coarse->width + lane;
                 return false;

@@ -12,12 +12,12 @@
 
 enum { MEGA = 1 << 20 };
 
-static const firn_limits usual_limits = {.group_size = 32,
+static const firn_limits usual_limits = {.group_size = 256,
                                          .group_bytes = 16 * MEGA,
                                          .coarse_scores = 16 * MEGA,
                                          .fine_scores = 8 * MEGA,
                                          .selector_scores = MEGA,
-                                         .contributions = 2048,
+                                         .contributions = 8192,
                                          .panel_bytes = 512 * MEGA,
                                          .slice_bytes = 512 * MEGA,
                                          .private_bytes = 64 * MEGA};

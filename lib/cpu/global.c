@@ -249,13 +249,14 @@ float firn_global_multiply(firn_global *global, int member, const float *slices,
 float firn_global_score(firn_global *global, int member, const float *shift_prior, float *scores)
 {
     const firn_panels *panels = global->panels;
-    int block = member / FIRN_PANEL_PARTICLES;
-    if (block != global->powered_block)
+    int block = member / FIRN_PANEL_PARTICLES, own = member % FIRN_PANEL_PARTICLES;
+    int first = global->sparse ? own : 0;
+    if (global->sparse || block != global->powered_block)
         panels->setup->kernels->panel_powers(global->slices, panels->layout.pixel_count,
-                                             weights_of_block(global, block), global->powers);
+                                             weights_of_block(global, block) + first,
+                                             global->sparse, global->powers);
     global->powered_block = block;
-    firn_panel_operands operands = {NULL,
-                                    global->powers + member % FIRN_PANEL_PARTICLES * panels->lanes,
+    firn_panel_operands operands = {NULL, global->powers + (own - first) * panels->lanes,
                                     global->priors, shift_prior};
     return firn_global_multiply(global, member, global->slices, operands, scores);
 }

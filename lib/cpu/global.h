@@ -28,6 +28,7 @@ typedef struct {
     float *images;  /* [member]: as firn_panel_operands.image */
     float *weights; /* [member / FIRN_PANEL_PARTICLES][pixel][member % FIRN_PANEL_PARTICLES] */
     float *fetched, *scratch;
+    bool sparse; /* few members meet each panel, so they do not share the sums of its powers */
 
     /* The open panel. */
     const float *slices;

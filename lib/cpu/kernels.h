@@ -198,8 +198,10 @@ typedef struct {
     void (*fetch_panel)(const firn_complex *reference, const firn_tile_place *place,
                         const firn_slice_axes *axes, float *panel);
 
-    /* From weights[pixel][particle] to powers[particle][lane], for FIRN_PANEL_PARTICLES. */
-    void (*panel_powers)(const float *panel, int pixel_count, const float *weights, float *powers);
+    /* From weights[pixel][particle] to powers[particle][lane], for FIRN_PANEL_PARTICLES or for the
+     * first alone. */
+    void (*panel_powers)(const float *panel, int pixel_count, const float *weights, bool alone,
+                         float *powers);
 
     /* Writes scores[shift][lane, then mate] and returns the highest. scratch has room for
      * 4 * lanes * line_count * column_count values. */

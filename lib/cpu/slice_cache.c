@@ -28,8 +28,10 @@ firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_search_pa
         search->particle_count * (coarse ? COARSE_SLICES_PER_PARTICLE : FINE_SLICES_PER_PARTICLE);
     int64_t total = per_class * search->imaging.class_count;
     int64_t room = setup->limits.slice_bytes / (2 * part_floats(cache) * (int64_t)sizeof(float));
+    /* In a global search a particle reads the slices of few classes. */
+    int64_t offered = search->direction_prior ? total : per_class;
     /* With room for too small a share, hardly an octet would be found whole. */
-    if (search->own_orientations || per_class > wanted || total > 8 * room) {
+    if (search->own_orientations || offered > wanted || total > 8 * room) {
         firn_buffer_release(memory);
         return FIRN_OK;
     }

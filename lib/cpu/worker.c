@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+enum { SMALL_GROUP = 32 };
+
 static void carve_member(const firn_cpu_plan *plan, firn_carver *carver, firn_group_member *member)
 {
     FIRN_CARVE(carver, member->shift_prior, firn_setup_shift_prior_count(&plan->setup));
@@ -22,7 +24,12 @@ int firn_cpu_plan_group_size(const firn_cpu_plan *plan)
     carve_member(plan, &carver, &member);
     int64_t bytes = (int64_t)carver.used + firn_panels_member_bytes(&plan->panels);
     const firn_limits *limits = &plan->setup.limits;
-    return (int)firn_most(1, firn_least(limits->group_size, limits->group_bytes / bytes));
+    /* A large group meets more of its slices and voxels twice, but its scores should find room. */
+    int64_t scores = 2 * (int64_t)plan->panels.lanes * plan->panels.panel_count *
+                     plan->setup.search->shift_count / (plan->screening.block_count > 0 ? 8 : 1);
+    int64_t size = firn_most(SMALL_GROUP, limits->coarse_scores / (scores + 1));
+    size = firn_least(size, firn_least(limits->group_size, limits->group_bytes / bytes));
+    return (int)firn_most(1, size);
 }
 
 static void carve_worker(const firn_cpu_plan *plan, int thread, firn_carver *carver,

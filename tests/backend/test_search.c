@@ -630,7 +630,18 @@ static outcome run_counted(firn_device *device, scene *s, bool exhaustive, firn_
 }
 
 /* The evidence is the posterior's weight before it is normalised, so the ratio of the two is the
- * share that is kept. Samples that only the pruned search has count against it too. */
+ * share that is kept. Samples that only the pruned search has count against it too. The evidence of
+ * a peak depends on where its climb stopped, so it is kept if it is the same peak. */
+static double kept_share(const firn_posterior *pruned, const firn_posterior *exhaustive)
+{
+    if (!pruned->off_grid || !exhaustive->off_grid)
+        return exp(-fabs(pruned->log_evidence - exhaustive->log_evidence));
+    double trace = 0;
+    for (int i = 0; i < 9; i++)
+        trace += pruned->orientation[i / 3][i % 3] * exhaustive->orientation[i / 3][i % 3];
+    return trace > 1 + 2 * cos(2 * FIRN_RAD_PER_DEG);
+}
+
 static void pruning_keeps_the_posterior(void **state)
 {
     recipe r = *(const recipe *)*state;
@@ -646,8 +657,7 @@ static void pruning_keeps_the_posterior(void **state)
     outcome pruned = run_counted(device, s, false, &some);
     double kept = 0;
     for (int i = 0; i < s->batch.count; i++)
-        kept +=
-            exp(-fabs(pruned.posteriors[i].log_evidence - exhaustive.posteriors[i].log_evidence));
+        kept += kept_share(&pruned.posteriors[i], &exhaustive.posteriors[i]);
     check_close(kept / s->batch.count, 1, 0.001, "the share of the weight that is kept");
     check_values("direction weights", pruned.direction_weights, exhaustive.direction_weights,
                  r.class_count * s->search.direction_count, 0.02, 0.02);

@@ -27,7 +27,8 @@ INLINE int next_rows(int rows_left)
      : (rows) == 2 ? function(2, __VA_ARGS__)                                                      \
                    : function(1, __VA_ARGS__))
 
-static void panel_powers(const float *panel, int pixel_count, const float *weights, float *powers)
+INLINE void sum_powers(int particles, const float *panel, int pixel_count, const float *weights,
+                       float *powers)
 {
     enum { RUN = 64 }; /* short runs keep rounding small */
     floats total[FIRN_PANEL_PARTICLES] = {0};
@@ -37,14 +38,23 @@ static void panel_powers(const float *panel, int pixel_count, const float *weigh
         for (int i = 0; i < count; i++, panel += 2 * LANES, weights += FIRN_PANEL_PARTICLES) {
             floats re = load(panel), im = load(panel + LANES), power = re * re + im * im;
             UNROLLED
-            for (int p = 0; p < FIRN_PANEL_PARTICLES; p++)
+            for (int p = 0; p < particles; p++)
                 sum[p] += power * weights[p];
         }
         UNROLLED
-        for (int p = 0; p < FIRN_PANEL_PARTICLES; p++)
+        for (int p = 0; p < particles; p++)
             total[p] += sum[p];
     }
-    memcpy(powers, total, sizeof total);
+    memcpy(powers, total, (size_t)particles * sizeof *total);
+}
+
+static void panel_powers(const float *panel, int pixel_count, const float *weights, bool alone,
+                         float *powers)
+{
+    if (alone)
+        sum_powers(1, panel, pixel_count, weights, powers);
+    else
+        sum_powers(FIRN_PANEL_PARTICLES, panel, pixel_count, weights, powers);
 }
 
 /* Sums each column for some lines, into partial[line][column][part of Z][part of V]. */
