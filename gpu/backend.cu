@@ -275,6 +275,8 @@ static firn_map_operations make_map_operations()
     operations.filter_locally = map_entry<filter_locally>;
     operations.outline = map_entry<outline_map>;
     operations.correlate = correlate_in_mask;
+    operations.analyse = map_entry<analyse_map>;
+    operations.synthesise = map_entry<synthesise_map>;
     return operations;
 }
 

@@ -54,6 +54,10 @@ firn_status filter_locally(Gpu &gpu, const firn_band_task *task, firn_error *err
 firn_status outline_map(Gpu &gpu, const firn_outline *outline, const float *map, float *mask,
                         firn_error *err);
 firn_status correlate_maps(Gpu &gpu, const firn_fsc_task *task, double *fsc, firn_error *err);
+firn_status analyse_map(Gpu &gpu, const float *map, const firn_padded_spectrum *spectrum,
+                        firn_error *err);
+firn_status synthesise_map(Gpu &gpu, const firn_padded_spectrum *spectrum,
+                           const firn_map_filter *filter, float *map, firn_error *err);
 firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double gridding_weight,
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err);

@@ -145,8 +145,9 @@ static __global__ void sum_corners(const float *map, int box, double *totals)
     }
 }
 
-/* Blends the corners into their mean, and undoes the taper of trilinear spreading. */
-static firn_status correct_map(firn_volume_grid grid, float *map, double *totals, firn_error *err)
+/* Blends the corners into their mean, and undoes the taper of trilinear spreading if it has one. */
+static firn_status correct_map(firn_volume_grid grid, bool tapered, float *map, double *totals,
+                               firn_error *err)
 {
     int box = grid.box_px;
     CUDA_TRY(clear(totals, 2));
@@ -154,9 +155,39 @@ static firn_status correct_map(firn_volume_grid grid, float *map, double *totals
     for_each(map_voxels(box), [=] __device__(size_t i) {
         float radius = radius_at(i, box), share = corner_share(radius, box);
         float mean = share > 0 ? (float)totals[0] / (float)totals[1] : 0;
-        map[i] = (map[i] + share * (mean - map[i])) / firn_interpolation_taper(radius, grid);
+        map[i] = (map[i] + share * (mean - map[i])) /
+                 (tapered ? firn_interpolation_taper(radius, grid) : 1);
     });
     return FIRN_OK;
+}
+
+/* From spectrum(x, y, z), with a reference's scale, to a filtered map on the host. Uses gpu.bounce.
+ */
+template <class Spectrum>
+static firn_status make_map(Gpu &gpu, firn_volume_grid grid, Spectrum spectrum, bool tapered,
+                            const firn_map_filter *filter, float *map, firn_error *err)
+{
+    float factor = 1.0f / (float)(grid.padding * grid.padding * grid.padding * grid.box_px);
+    MapWork work;
+    FIRN_TRY(reserve_work(gpu, grid, filter, &work, err));
+    FIRN_TRY(inverse_transform(gpu, work.padded, spectrum, factor, work.map, err));
+    FIRN_TRY(correct_map(grid, tapered, work.map, (double *)gpu.bounce.data, err));
+    return deliver(gpu, work, filter, map, err);
+}
+
+firn_status synthesise_map(Gpu &gpu, const firn_padded_spectrum *spectrum,
+                           const firn_map_filter *filter, float *map, firn_error *err)
+{
+    firn_volume_grid grid = spectrum->grid;
+    size_t count = firn_volume_voxels(grid);
+    FIRN_TRY(reserve(gpu, gpu.cache, count * sizeof(float2), err));
+    CUDA_TRY(to_device((firn_complex *)gpu.cache.data, spectrum->coefficients, count));
+    Series series = {(float2 *)gpu.cache.data, grid};
+    auto within = [=] __device__(int x, int y, int z) {
+        return x * x + y * y + z * z <= grid.radius * grid.radius ? series(x, y, z)
+                                                                  : make_float2(0, 0);
+    };
+    return make_map(gpu, grid, within, false, filter, map, err);
 }
 
 firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double gridding_weight,
@@ -180,7 +211,6 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
     else
         FIRN_TRY(band_weights(gpu, p, means.data(), err));
     const double *band_means = tables.upload(means);
-    double *corner_totals = tables.take<double>(2);
     FIRN_TRY(tables.status);
     auto divided = [=] __device__(int x, int y, int z) {
         int squared_radius = x * x + y * y + z * z;
@@ -194,12 +224,7 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
                   (float)band_means[p.band(squared_radius)] / (float)FIRN_WEIGHT_FLOOR_DIVISOR);
         return weight > 0 ? make_float2(sum.x / weight, sum.y / weight) : make_float2(0, 0);
     };
-    float factor = 1.0f / (float)(grid.padding * grid.padding * grid.padding * grid.box_px);
-    MapWork work;
-    FIRN_TRY(reserve_work(gpu, grid, filter, &work, err));
-    FIRN_TRY(inverse_transform(gpu, work.padded, divided, factor, work.map, err));
-    FIRN_TRY(correct_map(grid, work.map, corner_totals, err));
-    return deliver(gpu, work, filter, map, err);
+    return make_map(gpu, grid, divided, true, filter, map, err);
 }
 
 } // namespace firn

@@ -33,18 +33,18 @@ static firn_status upload_section(firn_volume_grid grid, const Reference &refere
     return FIRN_OK;
 }
 
-static firn_status transform_map(Gpu &gpu, const Reference &reference, firn_error *err)
+/* for_slices makes up for the taper of the interpolation that will read the voxels. */
+static firn_status transform_map(Gpu &gpu, firn_volume_grid grid, const float *host_map,
+                                 bool for_slices, float2 *voxels, firn_error *err)
 {
-    firn_volume_grid grid = gpu.grid;
-
     MapWork work;
     FIRN_TRY(reserve_work(gpu, grid, nullptr, &work, err));
     int box = grid.box_px;
-    CUDA_TRY(to_device(work.map, reference.source.map, map_voxels(box)));
+    CUDA_TRY(to_device(work.map, host_map, map_voxels(box)));
     const float *map = work.map;
-    float2 *voxels = (float2 *)reference.buffer.data;
     auto corrected = [=] __device__(int x, int y, int z) {
-        return map[map_index(x, y, z, box)] / firn_interpolation_taper(length_of(x, y, z), grid);
+        float value = map[map_index(x, y, z, box)];
+        return for_slices ? value / firn_interpolation_taper(length_of(x, y, z), grid) : value;
     };
     auto put = [=] __device__(int x, int y, int z, float2 value) {
         bool inside =
@@ -53,6 +53,23 @@ static firn_status transform_map(Gpu &gpu, const Reference &reference, firn_erro
     };
     FIRN_TRY(forward_transform(gpu, work.padded, corrected, put, err));
     gpu.work.held = false;
+    return FIRN_OK;
+}
+
+firn_status analyse_map(Gpu &gpu, const float *map, const firn_padded_spectrum *spectrum,
+                        firn_error *err)
+{
+    size_t count = firn_volume_voxels(spectrum->grid);
+    FIRN_TRY(reserve(gpu, gpu.cache, count * sizeof(float2), err));
+    FIRN_TRY(transform_map(gpu, spectrum->grid, map, false, (float2 *)gpu.cache.data, err));
+    CUDA_TRY(to_host(spectrum->coefficients, (const firn_complex *)gpu.cache.data, count));
+    return FIRN_OK;
+}
+
+static firn_status make_reference(Gpu &gpu, const Reference &reference, firn_error *err)
+{
+    FIRN_TRY(transform_map(gpu, gpu.grid, reference.source.map, true,
+                           (float2 *)reference.buffer.data, err));
     return apply_filter(gpu, reference, err);
 }
 
@@ -60,7 +77,7 @@ firn_status need_reference(Gpu &gpu, Reference &reference, firn_error *err)
 {
     FIRN_TRY(reserve(gpu, reference.buffer, firn_volume_voxels(gpu.grid) * sizeof(float2), err));
     if (!reference.ready)
-        FIRN_TRY(reference.source.map ? transform_map(gpu, reference, err)
+        FIRN_TRY(reference.source.map ? make_reference(gpu, reference, err)
                                       : upload_section(gpu.grid, reference, err));
     reference.ready = true;
     return FIRN_OK;

@@ -187,8 +187,8 @@ firn_status choose_entries(Gpu &gpu, const firn_search &search, Tables &tables, 
     const firn_plane &plane = *search.imaging.plane;
     cache.current = nullptr;
     cache.reads = cache.writes = false;
-    while (cache.bytes > most_bytes(gpu)) /* the volumes have grown */
-        drop_entries(gpu);
+    while (cache.bytes > most_bytes(gpu) && drop_entries(gpu)) /* the volumes have grown */
+        continue;
     /* A fill of noise changes with the model, and does not follow the image's intensity. */
     if (!search.zero_mask || search.separate_insertion || gpu.paths.fresh)
         return FIRN_OK;

@@ -37,8 +37,25 @@ static firn_status correlate_on_host(firn_maps *maps, const firn_fsc_task *task,
                                      fsc, err);
 }
 
-static const firn_map_operations host = {filter_on_host, filter_locally_on_host, outline_on_host,
-                                         correlate_on_host};
+static firn_status analyse_on_host(firn_maps *maps, const float *map,
+                                   const firn_padded_spectrum *spectrum, firn_error *err)
+{
+    (void)maps;
+    return firn_padded_analyse(spectrum->padded, map, false, spectrum->grid, spectrum->coefficients,
+                               err);
+}
+
+static firn_status synthesise_on_host(firn_maps *maps, const firn_padded_spectrum *spectrum,
+                                      const firn_map_filter *filter, float *map, firn_error *err)
+{
+    FIRN_TRY(
+        firn_padded_synthesise(spectrum->padded, spectrum->grid, spectrum->coefficients, map, err));
+    return filter ? filter_on_host(maps, filter, map, err) : FIRN_OK;
+}
+
+static const firn_map_operations host = {filter_on_host,  filter_locally_on_host,
+                                         outline_on_host, correlate_on_host,
+                                         analyse_on_host, synthesise_on_host};
 
 void firn_maps_release(firn_maps *maps)
 {
@@ -75,6 +92,18 @@ firn_status firn_maps_correlate(firn_maps *maps, const firn_fsc_task *task, doub
                                 firn_error *err)
 {
     RUN(maps, correlate, task, fsc, err);
+}
+
+firn_status firn_maps_analyse(firn_maps *maps, const float *map,
+                              const firn_padded_spectrum *spectrum, firn_error *err)
+{
+    RUN(maps, analyse, map, spectrum, err);
+}
+
+firn_status firn_maps_synthesise(firn_maps *maps, const firn_padded_spectrum *spectrum,
+                                 const firn_map_filter *filter, float *map, firn_error *err)
+{
+    RUN(maps, synthesise, spectrum, filter, map, err);
 }
 
 /* ---- Solvent flattening ---- */

@@ -12,16 +12,24 @@ extern "C" {
 #endif
 
 #include "volume/correlation.h"
+#include "volume/padded.h"
 
 /* The caller fills in the first three, and releases it. */
 typedef struct {
     firn_device *device; /* configured for this box, or NULL */
     int box_px;
-    bool is_2d; /* they are images, which have no device and can only be filtered and flattened */
+    bool is_2d; /* they are images, which have no device and no bands, outlines or FSC */
     firn_correlator *correlator; /* the host's, made at its first use */
 } firn_maps;
 
 void firn_maps_release(firn_maps *maps); /* accepts {0} */
+
+/* A map's coefficients as in volume/padded.h, with the tables that the host makes them with. */
+typedef struct {
+    firn_volume_grid grid;
+    firn_padded *padded;
+    firn_complex *coefficients;
+} firn_padded_spectrum;
 
 /* The functions below. The host has every entry, and a device those that it likes. A device that
  * gives FIRN_NO_MEMORY leaves the inputs unchanged, and stays usable. */
@@ -33,6 +41,10 @@ struct firn_map_operations {
                            float *mask, firn_error *err);
     firn_status (*correlate)(firn_maps *maps, const firn_fsc_task *task, double *fsc,
                              firn_error *err);
+    firn_status (*analyse)(firn_maps *maps, const float *map, const firn_padded_spectrum *spectrum,
+                           firn_error *err);
+    firn_status (*synthesise)(firn_maps *maps, const firn_padded_spectrum *spectrum,
+                              const firn_map_filter *filter, float *map, firn_error *err);
 };
 
 FIRN_NODISCARD firn_status firn_maps_filter(firn_maps *maps, const firn_map_filter *filter,
@@ -47,6 +59,15 @@ FIRN_NODISCARD firn_status firn_maps_outline(firn_maps *maps, const firn_outline
 /* The masked FSC of firn_fsc_correct_for_mask. */
 FIRN_NODISCARD firn_status firn_maps_correlate(firn_maps *maps, const firn_fsc_task *task,
                                                double *fsc, firn_error *err);
+
+/* firn_padded_analyse, not for slices, and firn_padded_synthesise, followed by a filter that may be
+ * NULL. Threads may do these to different images at once. */
+FIRN_NODISCARD firn_status firn_maps_analyse(firn_maps *maps, const float *map,
+                                             const firn_padded_spectrum *spectrum, firn_error *err);
+FIRN_NODISCARD firn_status firn_maps_synthesise(firn_maps *maps,
+                                                const firn_padded_spectrum *spectrum,
+                                                const firn_map_filter *filter, float *map,
+                                                firn_error *err);
 
 /* RELION's two further masks for solvent flattening. Either may be NULL. */
 typedef struct {

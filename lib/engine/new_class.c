@@ -43,6 +43,12 @@ double firn_new_class_gridding_weight(const firn_engine *engine, const firn_iter
            step->sums[half].totals->weight;
 }
 
+bool firn_new_class_is_only_filtered(const firn_engine *engine, const firn_iteration *step)
+{
+    return step->regulariser_count == 0 && !step->centres &&
+           !(step->flattens && (engine->second_mask || engine->lowpass_mask));
+}
+
 firn_status firn_new_class_regularise(firn_engine *engine, firn_iteration *step, int half,
                                       int class_index, double moved_px[3], firn_error *err)
 {

@@ -30,4 +30,7 @@ FIRN_NODISCARD firn_status firn_new_class_regularise(firn_engine *engine, firn_i
 FIRN_NODISCARD firn_status firn_new_class_flatten(firn_engine *engine, const firn_iteration *step,
                                                   float *map, firn_error *err);
 
+/* Whether those two steps amount to step->flattening, which can be done as the map is made. */
+bool firn_new_class_is_only_filtered(const firn_engine *engine, const firn_iteration *step);
+
 #endif

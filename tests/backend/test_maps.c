@@ -1,5 +1,4 @@
-/* The entries that a GPU has for --nonuniform and masks, against the host's way of doing the same.
- */
+/* The entries that a GPU has for whole maps, against the host's way of doing the same. */
 #include "backend/maps.h"
 #include "tests/backend/plain_volumes.h"
 #include "volume/envelope.h"
@@ -128,10 +127,47 @@ static void the_corrected_fsc_matches_the_hosts(void **state)
     check_values("FSC", fsc, on_host, box / 2 + 1, 0, 1e-4);
 }
 
+static void check_padded_transforms(int box, int padding, int size)
+{
+    firn_error err;
+    firn_volume_grid grid = firn_volume_grid_for(box, padding, size);
+    int count = (int)firn_volume_voxels(grid);
+    firn_padded_spectrum own = {grid, NULL, SCRATCH(firn_complex, count)}, on_host = own;
+    on_host.coefficients = SCRATCH(firn_complex, count);
+    assert_ok(firn_padded_create(grid, &on_host.padded, &err), &err);
+    firn_device *device = open_for(box);
+    firn_maps host = {.box_px = box};
+    const float *map = noisy_lump(box, 1, 1);
+    ON_MAPS(device, box, analyse, map, &own);
+    assert_ok(firn_maps_analyse(&host, map, &on_host, &err), &err);
+    double largest = on_host.coefficients[firn_volume_index(grid, 0, 0, 0)].re, worst = 0;
+    for (int i = 0; i < count; i++)
+        worst = fmax(worst, hypot(own.coefficients[i].re - on_host.coefficients[i].re,
+                                  own.coefficients[i].im - on_host.coefficients[i].im));
+    check_close(worst, 0, ROUNDING * largest, "coefficients with padding %d", padding);
+
+    const firn_map_filter sphere = {.flatten = true, .radius_px = 0.3f * (float)box, .edge_px = 3};
+    const firn_map_filter *filter = padding == 1 ? &sphere : NULL;
+    float *made = noisy_lump(box, 0, 1), *expected = noisy_lump(box, 0, 1);
+    ON_MAPS(device, box, synthesise, &own, filter, made);
+    assert_ok(firn_maps_synthesise(&host, &on_host, filter, expected, &err), &err);
+    firn_padded_free(on_host.padded);
+    extent span = map_extent(box);
+    check_cube("map", cube_from_floats(span, made), cube_from_floats(span, expected), ROUNDING, 1);
+}
+
+static void padded_transforms_match_the_hosts(void **state)
+{
+    const shape *s = *state;
+    for (int padding = 1; padding <= 2; padding++)
+        check_padded_transforms(s->box_px, padding, 2 * s->last_shell);
+}
+
 int main(int argc, char **argv)
 {
     for (const shape *s = SHAPES; s < SHAPES + sizeof SHAPES / sizeof *SHAPES; s++) {
         add_test("filter", s->name, the_filter_matches_the_hosts, s);
+        add_test("padded", s->name, padded_transforms_match_the_hosts, s);
         add_test("outline", s->name, the_outline_matches_the_hosts, s);
         add_test("corrected_fsc", s->name, the_corrected_fsc_matches_the_hosts, s);
     }

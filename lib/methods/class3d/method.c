@@ -38,8 +38,7 @@ static firn_status make_map(firn_engine *engine, firn_iteration *step, int half,
     firn_spectra_invert_weights(model->shape.shell_count, engine->options.padding, class);
     FIRN_TRY(firn_new_class_spectra(model, step, half, c, prior, err));
 
-    bool at_once = step->regulariser_count == 0 && !step->centres &&
-                   !(step->flattens && (engine->second_mask || engine->lowpass_mask));
+    bool at_once = firn_new_class_is_only_filtered(engine, step);
     firn_map_filter filter = at_once ? step->flattening : (firn_map_filter){0};
     filter.lowpass_shell = firn_new_class_lowpass(&engine->options, model, class);
     FIRN_TRY(device->backend->reconstruct(device, engine->sums[slot], prior,

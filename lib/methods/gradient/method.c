@@ -78,7 +78,8 @@ static bool replace_class(gradient *self, firn_team *team, firn_volume_grid grid
 /* ---- The step ---- */
 
 /* A small class takes a smaller step. */
-static firn_status descend(const firn_class_task *task, const float *old_map, float *map)
+static firn_status descend(const firn_class_task *task, const float *old_map,
+                           const firn_map_filter *filter, float *map)
 {
     const gradient *self = task->context;
     const firn_model *model = task->engine->model;
@@ -90,11 +91,11 @@ static firn_status descend(const firn_class_task *task, const float *old_map, fl
     FIRN_TRY(firn_host_class_spectra(task));
     firn_sums_completeness(scratch->padded, scratch->grid, scratch->sums[0], scratch->prior,
                            model->halves[0].classes[c].completeness);
-    FIRN_TRY(firn_padded_analyse(scratch->padded, old_map, false, scratch->grid,
-                                 scratch->coefficients, err));
+    firn_padded_spectrum spectrum = {scratch->grid, scratch->padded, scratch->coefficients};
+    FIRN_TRY(firn_maps_analyse(&task->engine->whole_maps, old_map, &spectrum, err));
     FIRN_TRY(firn_descend(scratch->grid, scratch->sums, step, task->step->tau2_fudge,
                           &self->moments->own[c], scratch->coefficients, err));
-    return firn_padded_synthesise(scratch->padded, scratch->grid, scratch->coefficients, map, err);
+    return firn_maps_synthesise(&task->engine->whole_maps, &spectrum, filter, map, err);
 }
 
 /* A class that the batch has missed takes no step, and nor does a new copy, which thus parts from
@@ -109,8 +110,10 @@ static firn_status move_class(const firn_class_task *task)
     if (c == self->replaced_class ||
         firn_statistics_class_weight(&task->step->sums[0], model, c) == 0)
         memcpy(map, old_map, firn_shape_voxels(&model->shape) * sizeof *map);
+    else if (firn_new_class_is_only_filtered(task->engine, task->step))
+        return descend(task, old_map, &task->step->flattening, map);
     else
-        FIRN_TRY(descend(task, old_map, map));
+        FIRN_TRY(descend(task, old_map, NULL, map));
     double moved_px[3];
     FIRN_TRY(
         firn_new_class_regularise(task->engine, task->step, 0, c, moved_px, &task->scratch->err));
