@@ -1,11 +1,10 @@
 /* One pixel's share of a score and of its derivatives by the pose. Valid as both C and CUDA.
  *
- * The five parameters are small turns about the image's x, y and z axes, in radians, and the two
- * shifts, in pixels. Code that works on vectors of pixels defines FIRN_PEAK_LANES as their type. */
+ * Code that works on vectors of pixels defines FIRN_PEAK_LANES as their type. */
 #ifndef FIRN_BACKEND_PEAK_TERMS_H
 #define FIRN_BACKEND_PEAK_TERMS_H
 
-#include "backend/peak_math.h"
+#include "backend/peak_climb.h"
 
 #ifndef FIRN_PEAK_LANES
 #define FIRN_PEAK_LANES float

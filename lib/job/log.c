@@ -164,12 +164,15 @@ static void warn_unconverged(const firn_settings *settings, const firn_model *mo
 {
     const firn_schedule *schedule = &model->schedule;
     firn_text reasons = {0};
-    if (!schedule->fine_enough)
+    bool on_grid = !model->sampling.off_grid;
+    if (!schedule->fine_enough && !on_grid)
+        firn_text_printf(&reasons, "; particles may still find better poses");
+    if (!schedule->fine_enough && on_grid)
         firn_text_printf(&reasons, "; the angular step of %g degrees is not yet fine enough",
                          firn_sampling_fine_step_deg(&settings->engine, &model->sampling));
     if (schedule->iterations_without_gain < 1)
         firn_text_printf(&reasons, "; the resolution is still improving");
-    if (schedule->iterations_without_change < 1 && !settings->engine.auto_ignore_angles)
+    if (on_grid && schedule->iterations_without_change < 1 && !settings->engine.auto_ignore_angles)
         firn_text_printf(&reasons, "; the poses are still changing");
     if (reasons.length == 0)
         firn_text_printf(&reasons, "; the next iteration would have been the last");
