@@ -55,6 +55,6 @@ else()
 endif()
 
 # For the benchmark; not installed.
-add_executable(firn_star_timing firn_star_timing.c)
+add_executable(firn_star_timing ${PROJECT_SOURCE_DIR}/scripts/bench/star_timing.c)
 target_link_libraries(firn_star_timing PRIVATE firn_io)
 set_target_properties(firn_star_timing PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

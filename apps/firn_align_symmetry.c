@@ -1,4 +1,4 @@
-#include "tools/postprocess/align_symmetry.h"
+#include "tools/postprocess/settings.h"
 #include "tools/program/options.h"
 
 #define SETTINGS firn_align_settings

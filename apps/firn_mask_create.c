@@ -1,4 +1,4 @@
-#include "tools/postprocess/mask_create.h"
+#include "tools/postprocess/settings.h"
 #include "tools/program/options.h"
 
 #define SETTINGS firn_mask_settings

@@ -22,7 +22,7 @@ LAYERS = [
     ["lib/methods"],
     ["lib/report", "lib/job"],
     ["lib/tools"],
-    ["apps"],
+    ["apps", "scripts/bench"],
 ]
 # Headers of other projects that belong to one folder.
 CONFINED = {r"mpi\.h": ("mpi",), r"cuda|cufft": ("gpu",), r"fftw3\.h": ("lib/fourier", "gpu")}

@@ -44,6 +44,16 @@ FIRN_PRINTF(2, 3) void firn_error_context(firn_error *err, const char *format, .
             return try_status;                                                                     \
     } while (0)
 
+/* The same, with context put in front of the message. */
+#define FIRN_TRY_IN(call, err, ...)                                                                \
+    do {                                                                                           \
+        firn_status try_status = (call);                                                           \
+        if (try_status != FIRN_OK) {                                                               \
+            firn_error_context(err, __VA_ARGS__);                                                  \
+            return try_status;                                                                     \
+        }                                                                                          \
+    } while (0)
+
 #ifdef __cplusplus
 }
 #endif

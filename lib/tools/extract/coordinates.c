@@ -8,8 +8,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "tools/common/names.h"
-#include "tools/extract/filaments.h"
-#include "tools/extract/pick_text.h"
+#include "tools/extract/pick_lines.h"
 
 static const char *const coordinate_labels[2] = {"rlnCoordinateX", "rlnCoordinateY"};
 

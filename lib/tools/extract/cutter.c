@@ -89,13 +89,13 @@ firn_status firn_cutter_start(const firn_picks *picks, firn_cutter *cutter, firn
     *cutter = (firn_cutter){.picks = picks};
     FIRN_TRY(firn_finisher_start(&settings->finish, box, settings->helix.enabled, &cutter->finisher,
                                  err));
-    FIRN_TRY(FIRN_ALLOCATE(cutter->box, (int64_t)box * box, err));
+    FIRN_TRY(FIRN_TAKE(&cutter->pool, cutter->box, (int64_t)box * box, err));
     if (!needs_ctf(settings))
         return FIRN_OK;
     FIRN_TRY(check_microscope(picks, err));
-    FIRN_TRY(FIRN_ALLOCATE(cutter->wide_box, (int64_t)wide * wide, err));
-    FIRN_TRY(FIRN_ALLOCATE(cutter->ctf, (int64_t)wide * (wide / 2 + 1), err));
-    FIRN_TRY(FIRN_ALLOCATE(cutter->even_rad, (int64_t)wide * (wide / 2 + 1), err));
+    FIRN_TRY(FIRN_TAKE(&cutter->pool, cutter->wide_box, (int64_t)wide * wide, err));
+    FIRN_TRY(FIRN_TAKE(&cutter->pool, cutter->ctf, (int64_t)wide * (wide / 2 + 1), err));
+    FIRN_TRY(FIRN_TAKE(&cutter->pool, cutter->even_rad, (int64_t)wide * (wide / 2 + 1), err));
     return firn_fourier_create(wide, 2, &cutter->transform, err);
 }
 
@@ -104,10 +104,7 @@ void firn_cutter_release(firn_cutter *cutter)
     firn_finisher_release(&cutter->finisher);
     firn_fourier_free(cutter->transform);
     free(cutter->micrograph);
-    free(cutter->box);
-    free(cutter->wide_box);
-    free(cutter->ctf);
-    free(cutter->even_rad);
+    firn_pool_release(&cutter->pool);
     *cutter = (firn_cutter){0};
 }
 

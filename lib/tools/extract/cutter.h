@@ -11,6 +11,7 @@ typedef struct {
     float *micrograph;
     int64_t micrograph_capacity;
     float *box;
+    firn_pool pool;
 
     /* For --premultiply_ctf and --phase_flip. The tables are kept while they stay the same. */
     firn_fourier *transform;

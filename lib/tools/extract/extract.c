@@ -217,11 +217,13 @@ static firn_status cut_all(extraction *job, firn_error *err)
 typedef struct {
     firn_table *particles; /* NULL before the first micrograph */
     firn_table *list;
-    int64_t list_row;     /* the next to fill */
+    int64_t list_row; /* the next to fill */
+    firn_star *particle_file, *list_file;
     firn_key_set dropped; /* labels */
-} joint;
+} joined_tables;
 
-static firn_status drop_label(joint *all, const char *label, const char *path, firn_error *err)
+static firn_status drop_label(joined_tables *all, const char *label, const char *path,
+                              firn_error *err)
 {
     int32_t known = all->dropped.count, number = 0;
     FIRN_TRY(firn_key_set_add(&all->dropped, label, strlen(label), &number, err));
@@ -233,7 +235,7 @@ static firn_status drop_label(joint *all, const char *label, const char *path, f
     return FIRN_OK;
 }
 
-static firn_status append_rows(joint *all, const firn_table *table, const char *path,
+static firn_status append_rows(joined_tables *all, const firn_table *table, const char *path,
                                firn_error *err)
 {
     if (!all->particles)
@@ -247,8 +249,8 @@ static firn_status append_rows(joint *all, const firn_table *table, const char *
     return firn_table_append_rows(all->particles, table, err);
 }
 
-static firn_status append_micrograph(const firn_picks *picks, int m, int64_t count, joint *all,
-                                     firn_error *err)
+static firn_status append_micrograph(const firn_picks *picks, int m, int64_t count,
+                                     joined_tables *all, firn_error *err)
 {
     firn_plan plan;
     firn_star *star = NULL;
@@ -270,13 +272,15 @@ static firn_status append_micrograph(const firn_picks *picks, int m, int64_t cou
     return status;
 }
 
-static firn_status fill(const firn_picks *picks, const double *counts, firn_star *particles,
-                        firn_star *list, joint *all, firn_error *err)
+static firn_status fill(const firn_picks *picks, const double *counts, joined_tables *all,
+                        firn_error *err)
 {
+    FIRN_TRY(firn_star_create(&all->particle_file, err));
+    FIRN_TRY(firn_star_create(&all->list_file, err));
     int used = 0, count = picks->micrographs.count;
     for (int m = 0; m < count; m++)
         used += counts[m] > 0;
-    all->list = firn_star_add_loop(list, "coordinate_files", used);
+    all->list = firn_star_add_loop(all->list_file, "coordinate_files", used);
     /* Doppio reads this line. */
     firn_log_line(" Joining metadata of all particles from %d micrographs in one STAR file...",
                   used);
@@ -290,8 +294,8 @@ static firn_status fill(const firn_picks *picks, const double *counts, firn_star
     }
     firn_progress_finish(&progress);
     FIRN_TRY(firn_table_rename(all->particles, "particles", err));
-    firn_star_add_copy(particles, picks->optics);
-    firn_star_add_copy(particles, all->particles);
+    firn_star_add_copy(all->particle_file, picks->optics);
+    firn_star_add_copy(all->particle_file, all->particles);
     return FIRN_OK;
 }
 
@@ -303,21 +307,16 @@ static firn_status join(const firn_picks *picks, const double *counts, firn_erro
     const firn_extract_settings *settings = picks->settings;
     if (!settings->star_path && !settings->pick_list_path)
         return FIRN_OK;
-    firn_star *particles = NULL, *list = NULL;
-    joint all = {0};
-    firn_status status = firn_star_create(&particles, err);
-    if (status == FIRN_OK)
-        status = firn_star_create(&list, err);
-    if (status == FIRN_OK)
-        status = fill(picks, counts, particles, list, &all, err);
+    joined_tables all = {0};
+    firn_status status = fill(picks, counts, &all, err);
     if (status == FIRN_OK && settings->pick_list_path)
-        status = firn_star_write(list, settings->pick_list_path, err);
+        status = firn_star_write(all.list_file, settings->pick_list_path, err);
     if (status == FIRN_OK && settings->star_path)
-        status = firn_star_write(particles, settings->star_path, err);
+        status = firn_star_write(all.particle_file, settings->star_path, err);
     firn_key_set_free(&all.dropped);
     firn_table_free(all.particles);
-    firn_star_free(particles);
-    firn_star_free(list);
+    firn_star_free(all.particle_file);
+    firn_star_free(all.list_file);
     return status;
 }
 

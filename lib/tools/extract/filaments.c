@@ -1,10 +1,9 @@
-#include "tools/extract/filaments.h"
-
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/math.h"
 #include "io/mrc.h"
+#include "tools/extract/pick_lines.h"
 
 typedef struct {
     double x, y;
@@ -31,8 +30,7 @@ double firn_pick_psi_deg(double dx, double dy)
 
 static firn_status add_segment(segment_list *list, segment item, firn_error *err)
 {
-    if ((list->count & (list->count - 1)) == 0)
-        FIRN_TRY(FIRN_RESIZE(list->items, 2 * list->count + 1, err));
+    FIRN_TRY(FIRN_GROW(list->items, list->count, err));
     list->items[list->count++] = item;
     return FIRN_OK;
 }

@@ -224,10 +224,8 @@ firn_status firn_micrographs_read(const char *path, firn_micrographs *out, firn_
 {
     *out = (firn_micrographs){.path = path};
     FIRN_TRY(firn_star_read(path, &out->document, err));
-    firn_status status = read_tables(out, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "'%s'", path);
-    return status;
+    FIRN_TRY_IN(read_tables(out, err), err, "'%s'", path);
+    return FIRN_OK;
 }
 
 void firn_micrographs_release(firn_micrographs *micrographs)

@@ -1,5 +1,3 @@
-#include "tools/extract/pick_text.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -9,6 +7,7 @@
 #include "base/number.h"
 #include "io/mrc.h"
 #include "tools/extract/pick_cells.h"
+#include "tools/extract/pick_lines.h"
 
 #define NAME_COLUMNS "put a line that names the columns, as 'x y score', above the rows"
 
@@ -165,8 +164,7 @@ static firn_status take_row(reader *r, firn_pick_cells *cells, firn_error *err)
         (r->latest.fields[2] < 0 || r->latest.fields[3] < 0))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "a box is 'x y width height', but the size is negative");
-    if ((list->count & (list->count - 1)) == 0)
-        FIRN_TRY(FIRN_RESIZE(list->lines, 2 * list->count + 1, err));
+    FIRN_TRY(FIRN_GROW(list->lines, list->count, err));
     list->lines[list->count++] = r->latest;
     return FIRN_OK;
 }
@@ -355,11 +353,7 @@ firn_status firn_pick_text_read(char *text, const firn_filament_settings *helix,
         r.latest = (firn_pick_line){.line = r.latest.line + 1,
                                     .heading_count = r.latest.heading_count,
                                     .filament_psi_deg = r.latest.filament_psi_deg};
-        firn_status status = take_line(&r, line, err);
-        if (status != FIRN_OK) {
-            firn_error_context(err, "line %" PRId64, r.latest.line);
-            return status;
-        }
+        FIRN_TRY_IN(take_line(&r, line, err), err, "line %" PRId64, r.latest.line);
     }
     if (r.title_line)
         return firn_fail(err, FIRN_BAD_INPUT,

@@ -99,8 +99,8 @@ static firn_status sort_rows(firn_picks *picks, firn_error *err)
     const char *const *names = firn_table_texts(picks->table, "rlnMicrographName");
     int64_t row_count = firn_table_row_count(picks->table);
     int count = picks->micrographs.count, m = 0;
-    FIRN_TRY(FIRN_ALLOCATE(picks->starts, count + 2, err));
-    FIRN_TRY(FIRN_ALLOCATE(picks->rows, row_count, err));
+    FIRN_TRY(FIRN_TAKE(&picks->pool, picks->starts, count + 2, err));
+    FIRN_TRY(FIRN_TAKE(&picks->pool, picks->rows, row_count, err));
     for (int pass = 0; pass < 2; pass++) {
         for (int64_t row = 0; row < row_count; row++) {
             if (row == 0 || names[row] != names[row - 1])
@@ -223,13 +223,13 @@ static firn_status make_optics(firn_picks *picks, firn_error *err)
                                 : picks->micrographs.optics;
     FIRN_TRY(firn_table_copy(old, &picks->optics, err));
     double *matched = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(matched, firn_table_row_count(old), err));
-    firn_status status = picks->keeps_optics ? match_groups(picks, matched, err) : FIRN_OK;
+    FIRN_TRY(FIRN_TAKE(&picks->pool, matched, firn_table_row_count(old), err));
+    if (picks->keeps_optics)
+        FIRN_TRY(match_groups(picks, matched, err));
     describe_images(picks->settings,
                     picks->keeps_optics ? matched : firn_table_reals(old, "rlnMicrographPixelSize"),
                     picks->optics);
-    free(matched);
-    return status == FIRN_OK ? firn_table_check(picks->optics, err) : status;
+    return firn_table_check(picks->optics, err);
 }
 
 firn_status firn_picks_open(const firn_extract_settings *settings, firn_picks *picks,
@@ -246,8 +246,7 @@ void firn_picks_release(firn_picks *picks)
     for (int m = 0; picks->paths && m < picks->micrographs.count; m++)
         free(picks->paths[m]);
     free(picks->paths);
-    free(picks->rows);
-    free(picks->starts);
+    firn_pool_release(&picks->pool);
     firn_particles_free(picks->particles);
     firn_table_free(picks->table);
     firn_table_free(picks->optics);
@@ -349,11 +348,8 @@ firn_status firn_picks_of(const firn_picks *picks, int micrograph, firn_table **
                  : firn_coordinates_read(
                        path, &settings->helix,
                        firn_micrograph_pixel_angstrom(&picks->micrographs, micrograph), out, err));
-    firn_status status = keep_wanted(picks, micrograph, *out, err);
-    if (status != FIRN_OK) {
-        firn_error_context(err, "choosing among the picks of '%s'", path);
-        return status;
-    }
+    FIRN_TRY_IN(keep_wanted(picks, micrograph, *out, err), err, "choosing among the picks of '%s'",
+                path);
     for (int axis = 0; axis < 2; axis++) {
         double *values = NULL;
         FIRN_TRY(firn_table_edit_reals(*out, coordinate_labels[axis], &values, err));

@@ -3,6 +3,7 @@
 #ifndef FIRN_TOOLS_EXTRACT_PICKS_H
 #define FIRN_TOOLS_EXTRACT_PICKS_H
 
+#include "base/buffer.h"
 #include "io/particles/particles.h"
 #include "tools/extract/micrographs.h"
 #include "tools/extract/settings.h"
@@ -21,6 +22,7 @@ typedef struct {
     const char *table_path;
     firn_particles *particles; /* the same rows, in a re-extraction */
     int64_t *rows, *starts;
+    firn_pool pool;
 } firn_picks;
 
 /* Borrows the settings. The caller releases *picks, also after a failure. */

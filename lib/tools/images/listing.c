@@ -1,7 +1,6 @@
 #include "tools/images/listing.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -15,8 +14,7 @@ static firn_status add_file(firn_listing *listing, firn_image_name name, int32_t
                             int *moved, firn_error *err)
 {
     int32_t known = listing->file_names.count;
-    if ((known & (known - 1)) == 0)
-        FIRN_TRY(FIRN_RESIZE(listing->files, 2 * (int64_t)known + 1, err));
+    FIRN_TRY(FIRN_GROW(listing->files, known, err));
     FIRN_TRY(firn_key_set_add(&listing->file_names, name.path, name.path_length, number, err));
     if (*number < known)
         return FIRN_OK;
@@ -97,11 +95,9 @@ static firn_status find_optics(firn_listing *listing, firn_error *err)
     listing->optics = firn_star_find(listing->document, "optics");
     if (!listing->optics)
         return FIRN_OK;
-    firn_status status =
-        firn_find_optics_rows(listing->table, listing->optics, &listing->optics_rows, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "'%s'", listing->name);
-    return status;
+    FIRN_TRY_IN(firn_find_optics_rows(listing->table, listing->optics, &listing->optics_rows, err),
+                err, "'%s'", listing->name);
+    return FIRN_OK;
 }
 
 static firn_status list_rows(firn_listing *listing, firn_error *err)

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/sort.h"
 #include "io/mrc_header.h"
 #include "tools/common/names.h"
 
@@ -110,7 +111,7 @@ static int compare_sources(const void *left, const void *right)
         return a->image.file > b->image.file ? 1 : -1;
     if (a->image.section != b->image.section)
         return a->image.section > b->image.section ? 1 : -1;
-    return (a->result > b->result) - (a->result < b->result);
+    return FIRN_ORDER(a->result, b->result);
 }
 
 static firn_status follow_stacks(const firn_listing *listing, firn_routing *routing,

@@ -1,5 +1,3 @@
-#include "tools/postprocess/align_symmetry.h"
-
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
@@ -8,6 +6,7 @@
 #include "tools/images/density.h"
 #include "tools/postprocess/axes.h"
 #include "tools/postprocess/files.h"
+#include "tools/postprocess/settings.h"
 
 #define POOR_CORRELATION 0.5
 
@@ -179,11 +178,7 @@ static firn_status turn_map(job *j, const firn_axes *axes, firn_error *err)
 static firn_status run(job *j, firn_error *err)
 {
     const firn_align_settings *s = j->settings;
-    firn_status status = firn_symmetry_create(s->symmetry, &j->group, err);
-    if (status != FIRN_OK) {
-        firn_error_context(err, "--sym");
-        return status;
-    }
+    FIRN_TRY_IN(firn_symmetry_create(s->symmetry, &j->group, err), err, "--sym");
     const char *path = NULL;
     firn_axes axes = {0};
     FIRN_TRY(choose_map(j, &path, err));

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/pipeline.h"
 #include "base/progress.h"
+#include "base/sort.h"
 #include "tools/postprocess/files.h"
 #include "tools/postprocess/similarity.h"
 
@@ -105,7 +106,7 @@ static firn_matrix trial_turn(const firn_axes_search *search, int index, int cou
 static int compare_candidates(const void *a, const void *b)
 {
     double left = ((const candidate *)a)->mismatch, right = ((const candidate *)b)->mismatch;
-    return (left > right) - (left < right);
+    return FIRN_ORDER(left, right);
 }
 
 static void score(const finder *f, double enough, candidate *c)

@@ -1,5 +1,3 @@
-#include "tools/postprocess/mask_create.h"
-
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
@@ -7,6 +5,7 @@
 #include "io/pixels.h"
 #include "tools/images/frame.h"
 #include "tools/postprocess/files.h"
+#include "tools/postprocess/settings.h"
 #include "volume/envelope.h"
 #include "volume/filter.h"
 

@@ -1,8 +1,11 @@
-/* What firn_postprocess does, from two half maps to its files. */
+/* What the programs that work on whole maps are asked to do. */
 #ifndef FIRN_TOOLS_POSTPROCESS_SETTINGS_H
 #define FIRN_TOOLS_POSTPROCESS_SETTINGS_H
 
+#include "geometry/rotation.h"
 #include "tools/program/program.h"
+
+/* ---- Post-processing of two half maps ---- */
 
 /* Lengths in angstrom. A radius or an edge that is negative follows from the spacing. */
 typedef struct {
@@ -32,5 +35,47 @@ typedef struct {
 
 /* The ranks share the spheres of local resolution; the leader does all else. */
 extern const firn_program firn_postprocess_program;
+
+/* ---- Making a mask ---- */
+
+typedef enum {
+    FIRN_COMBINE_AND,
+    FIRN_COMBINE_OR,
+    FIRN_COMBINE_AND_NOT,
+    FIRN_COMBINE_OR_NOT,
+    FIRN_COMBINATION_COUNT,
+} firn_combination;
+
+/* Sizes in angstrom that are not positive count as not given. */
+typedef struct {
+    firn_common_args common;
+    const char *map_path, *output_path;
+    const char *second_paths[FIRN_COMBINATION_COUNT]; /* at most one is not NULL */
+    double pixel_angstrom, lowpass_angstrom, threshold, extension_px, edge_px;
+    bool invert, helix;
+    double helix_fraction;
+
+    bool draws_shell; /* in place of reading a map */
+    int box_px;
+    double inner_radius_px, outer_radius_px;
+    firn_vector centre_px;
+} firn_mask_settings;
+
+extern const firn_program firn_mask_create_program;
+
+/* ---- Aligning a map with its symmetry axes ---- */
+
+/* Sizes in angstrom that are not positive count as not given. */
+typedef struct {
+    firn_common_args common;
+    const char *input_path; /* a map, or a model file */
+    const char *output_path, *symmetry;
+    bool selects_largest_class, selects_finest_class; /* otherwise the most symmetric one */
+    bool symmetrises, forces_symmetry, only_about_z, keeps_centre;
+    double pixel_angstrom, finest_angstrom, first_step_deg;
+    int working_box_px, trial_count;
+} firn_align_settings;
+
+extern const firn_program firn_align_symmetry_program;
 
 #endif

@@ -7,7 +7,6 @@
 #include "io/mrc.h"
 #include "tools/common/names.h"
 #include "tools/reconstruct/prediction.h"
-#include "tools/reconstruct/project_views.h"
 #include "tools/reconstruct/settings.h"
 #include "tools/reconstruct/stacks.h"
 #include "tools/reconstruct/subtract_model.h"

@@ -1,7 +1,6 @@
-#include "tools/reconstruct/project_views.h"
-
 #include "base/log.h"
 #include "tools/common/names.h"
+#include "tools/reconstruct/settings.h"
 #include "volume/map_file.h"
 
 /* Stands for the stack of rows that name no image. */

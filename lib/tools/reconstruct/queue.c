@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/pipeline.h"
 #include "base/progress.h"
+#include "base/sort.h"
 #include "parallel/image_reports.h"
 
 /* Ranks hear of each other's failures after this many particles each. */
@@ -20,7 +21,7 @@ static int compare_entries(const void *left, const void *right)
         return a->kind > b->kind ? 1 : -1;
     if (a->rank != b->rank)
         return a->rank > b->rank ? 1 : -1;
-    return (a->id > b->id) - (a->id < b->id);
+    return FIRN_ORDER(a->id, b->id);
 }
 
 firn_status firn_queue_make(firn_views *views, firn_queue_order order, firn_queue *queue,

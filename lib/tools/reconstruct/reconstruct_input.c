@@ -83,10 +83,8 @@ static firn_status read_weights(firn_reconstruct_input *input, firn_error *err)
     double total = 0;
     for (int64_t id = 0; id < particles->count; id++) {
         double *weight = &input->weights[id];
-        if (firn_table_get_real(particles->table, label, id, weight, err) != FIRN_OK) {
-            firn_error_context(err, "--fom_weighting: '%s'", particles->path);
-            return FIRN_BAD_INPUT;
-        }
+        FIRN_TRY_IN(firn_table_get_real(particles->table, label, id, weight, err), err,
+                    "--fom_weighting: '%s'", particles->path);
         if (!(*weight >= 0 && *weight <= 1e9))
             firn_offenders_add(&offenders, "line %" PRId64 ": %g", particles->line[id], *weight);
         total += *weight;

@@ -7,6 +7,7 @@
 #include "optics/ctf_math.h"
 #include "tools/program/program.h"
 #include "tools/reconstruct/ewald.h"
+#include "volume/resample.h"
 
 /* ---- One map from particles whose poses are known ---- */
 
@@ -59,6 +60,13 @@ typedef struct {
 } firn_project_options;
 
 extern const firn_program firn_project_program;
+
+/* Lists the views of a projection as views->particles. Takes the grid in the map's header, and
+ * gives the one that counts. The optics groups take that grid too, unless their own images are
+ * used. */
+FIRN_NODISCARD firn_status firn_project_list_views(const firn_project_options *options,
+                                                   firn_map_grid *grid, firn_views *views,
+                                                   firn_error *err);
 
 /* ---- Signal subtraction (Bai et al. 2015, eLife 4, e11182) ---- */
 

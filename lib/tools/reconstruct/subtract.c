@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "io/particles/recentring.h"
 #include "tools/common/names.h"

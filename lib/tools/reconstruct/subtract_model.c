@@ -34,11 +34,7 @@ firn_status firn_subtract_model_open(const char *optimiser_path, bool verify,
                                      firn_subtract_model *model, firn_error *err)
 {
     FIRN_TRY(firn_checkpoint_open(optimiser_path, &model->checkpoint, err));
-    firn_status status = firn_checkpoint_load(model->checkpoint, verify, err);
-    if (status != FIRN_OK) {
-        firn_error_context(err, "'%s'", optimiser_path);
-        return status;
-    }
+    FIRN_TRY_IN(firn_checkpoint_load(model->checkpoint, verify, err), err, "'%s'", optimiser_path);
     const char *kind = firn_checkpoint_foreign_kind(model->checkpoint);
     if (firn_checkpoint_number(&model->checkpoint->models[0], "rlnReferenceDimensionality", 3) != 3)
         kind = "a 2D classification";
@@ -151,12 +147,12 @@ static firn_status read_scales(firn_subtract_model *model, const firn_particles 
 {
     int32_t *rows = NULL;
     int64_t unknown_count = 0;
-    firn_status status = FIRN_TAKE(&model->pool, rows, particles->scale_group_count, err);
-    for (int half = 0; half < model->checkpoint->half_count && status == FIRN_OK; half++)
-        if ((status = assign_scales(model, particles, half, rows, &unknown_count, err)) != FIRN_OK)
-            firn_error_context(err, "'%s'", model->checkpoint->models[half].path);
-    if (status != FIRN_OK || unknown_count == 0 || may_lack)
-        return status;
+    FIRN_TRY(FIRN_TAKE(&model->pool, rows, particles->scale_group_count, err));
+    for (int half = 0; half < model->checkpoint->half_count; half++)
+        FIRN_TRY_IN(assign_scales(model, particles, half, rows, &unknown_count, err), err, "'%s'",
+                    model->checkpoint->models[half].path);
+    if (unknown_count == 0 || may_lack)
+        return FIRN_OK;
     return firn_fail(err, FIRN_BAD_INPUT,
                      "%" PRId64
                      " particles of '%s' are in groups that the refinement did not have, "

@@ -2,7 +2,6 @@
 
 #include <omp.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "geometry/rotation.h"

@@ -167,3 +167,29 @@ void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourie
     firn_fft_inverse(&camera->fft, work, pixels);
     memcpy(image, pixels, box * box * sizeof *image);
 }
+
+/* Negates an image into the micrograph, as far as it fits. */
+static void paste(const float *image, int box_px, int left, int top, int side, float *values)
+{
+    for (int y = 0; y < box_px && top + y < side; y++)
+        for (int x = 0; x < box_px && left + x < side; x++)
+            values[(int64_t)(top + y) * side + left + x] = -image[y * box_px + x];
+}
+
+void firn_micrograph_compose(const firn_camera *camera, int64_t micrograph, const float *images,
+                             int count, firn_complex *work, float *tile, float *values)
+{
+    const firn_simulation *simulation = camera->simulation;
+    int box = simulation->box_px, side = firn_truth_micrograph_px(simulation);
+    int across = (side - 1) / box + 1;
+    for (int t = 0; t < across * across; t++) {
+        int64_t id = -1 - (micrograph * across * across + t); /* that of no particle */
+        firn_camera_expose(camera, id, NULL, 0, simulation->noise != FIRN_NOISE_NONE, work, tile);
+        paste(tile, box, t % across * box, t / across * box, side, values);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        firn_truth truth = firn_truth_draw(simulation, micrograph * simulation->per_micrograph + i);
+        paste(images + i * box * box, box, truth.x_px - box / 2, truth.y_px - box / 2, side,
+              values);
+    }
+}

@@ -32,4 +32,9 @@ FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, 
 void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourier *spectrum,
                         float gain, bool with_noise, firn_complex *work, float *image);
 
+/* Fills side^2 values with noise and with the micrograph's `count` images, all negated. work and
+ * tile, which has room for an image, are the calling thread's. */
+void firn_micrograph_compose(const firn_camera *camera, int64_t micrograph, const float *images,
+                             int count, firn_complex *work, float *tile, float *values);
+
 #endif

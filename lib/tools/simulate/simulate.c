@@ -14,9 +14,8 @@
 #include "io/mrc.h"
 #include "io/pixels.h"
 #include "tools/common/tasks.h"
-#include "tools/simulate/micrographs.h"
+#include "tools/simulate/camera.h"
 #include "tools/simulate/settings.h"
-#include "tools/simulate/specimen.h"
 
 enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
 
@@ -275,8 +274,8 @@ static firn_status write_micrograph(const simulator *run, int64_t micrograph, co
     float *values = NULL;
     FIRN_TRY(
         FIRN_ALLOCATE(values, side * side + (int64_t)settings->box_px * settings->box_px, err));
-    firn_micrograph_compose(settings, &run->camera, micrograph, images, count, work,
-                            values + side * side, values);
+    firn_micrograph_compose(&run->camera, micrograph, images, count, work, values + side * side,
+                            values);
     firn_status status = firn_mrc_write_stack(path_of(settings, "%s", name.text).text, values,
                                               (int)side, 1, settings->pixel_angstrom, err);
     free(values);

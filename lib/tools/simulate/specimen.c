@@ -251,11 +251,8 @@ firn_status firn_specimen_create(const firn_simulation *simulation, firn_specime
     *out = (firn_specimen){0};
     firn_symmetry *symmetry = NULL;
     path_list files = {0};
-    firn_status status = firn_symmetry_create(simulation->symmetry_name, &symmetry, err);
-    if (status == FIRN_OK)
-        status = build(simulation, symmetry, &files, out, err);
-    else
-        firn_error_context(err, "--sym");
+    FIRN_TRY_IN(firn_symmetry_create(simulation->symmetry_name, &symmetry, err), err, "--sym");
+    firn_status status = build(simulation, symmetry, &files, out, err);
     if (status != FIRN_OK)
         firn_specimen_free(out);
     free(files.text);

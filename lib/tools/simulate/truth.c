@@ -182,8 +182,9 @@ static void set_aberrations(const firn_simulation *simulation, const firn_optics
     set_zernike(&group->even, "rlnEvenZernike", row, table);
 }
 
-firn_table *firn_truth_add_microscopes(const firn_simulation *simulation, bool with_aberrations,
-                                       firn_star *star)
+/* Adds the optics table, without the columns that describe images. */
+static firn_table *add_microscopes(const firn_simulation *simulation, bool with_aberrations,
+                                   firn_star *star)
 {
     firn_table *table = firn_star_add_loop(star, "optics", simulation->optics_count);
     for (int g = 0; g < simulation->optics_count; g++) {
@@ -201,8 +202,9 @@ firn_table *firn_truth_add_microscopes(const firn_simulation *simulation, bool w
     return table;
 }
 
-void firn_truth_set_micrograph(const firn_simulation *simulation, const firn_truth *truth,
-                               bool complete, int64_t row, firn_table *table)
+/* Sets a row's micrograph, optics group and defocus: the true one if `complete` is set. */
+static void set_micrograph(const firn_simulation *simulation, const firn_truth *truth,
+                           bool complete, int64_t row, firn_table *table)
 {
     const firn_defocus *defocus = complete ? &truth->defocus : &truth->listed_defocus;
     firn_table_set_text(table, "rlnMicrographName", row,
@@ -223,7 +225,7 @@ static void add_particle(const firn_simulation *simulation, bool complete, int64
     (void)snprintf(name, sizeof name, "%06" PRId64 "@" FIRN_SIMULATED_STACK,
                    id % simulation->per_micrograph + 1, truth.micrograph);
     firn_table_set_text(table, "rlnImageName", id, name);
-    firn_truth_set_micrograph(simulation, &truth, complete, id, table);
+    set_micrograph(simulation, &truth, complete, id, table);
     if (simulation->micrographs) {
         firn_table_set_real(table, "rlnCoordinateX", id, truth.x_px);
         firn_table_set_real(table, "rlnCoordinateY", id, truth.y_px);
@@ -245,13 +247,19 @@ static void add_particle(const firn_simulation *simulation, bool complete, int64
     firn_table_set_integer(table, "rlnClassNumber", id, truth.class_number);
 }
 
+static firn_status finish(firn_star *star, const char *path, firn_error *err)
+{
+    firn_status status = firn_star_write(star, path, err);
+    firn_star_free(star);
+    return status;
+}
+
 firn_status firn_truth_write(const firn_simulation *simulation, bool complete, const char *path,
                              firn_error *err)
 {
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
-    firn_table *optics =
-        firn_truth_add_microscopes(simulation, complete || !simulation->hide_optics, star);
+    firn_table *optics = add_microscopes(simulation, complete || !simulation->hide_optics, star);
     for (int g = 0; g < simulation->optics_count; g++) {
         firn_table_set_real(optics, "rlnImagePixelSize", g, simulation->pixel_angstrom);
         firn_table_set_integer(optics, "rlnImageSize", g, simulation->box_px);
@@ -260,7 +268,55 @@ firn_status firn_truth_write(const firn_simulation *simulation, bool complete, c
     firn_table *table = firn_star_add_loop(star, "particles", simulation->particle_count);
     for (int64_t id = 0; table && id < simulation->particle_count; id++)
         add_particle(simulation, complete, id, table);
-    firn_status status = firn_star_write(star, path, err);
-    firn_star_free(star);
-    return status;
+    return finish(star, path, err);
+}
+
+firn_status firn_micrograph_write_picks(const firn_simulation *simulation, int64_t micrograph,
+                                        int count, const char *path, firn_error *err)
+{
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_create(&star, err));
+    firn_table *table = firn_star_add_loop(star, "", count);
+    for (int i = 0; i < count; i++) {
+        firn_truth truth = firn_truth_draw(simulation, micrograph * simulation->per_micrograph + i);
+        firn_table_set_real(table, "rlnCoordinateX", i, truth.x_px);
+        firn_table_set_real(table, "rlnCoordinateY", i, truth.y_px);
+    }
+    return finish(star, path, err);
+}
+
+firn_status firn_micrographs_write_list(const firn_simulation *simulation, const char *path,
+                                        firn_error *err)
+{
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_create(&star, err));
+    firn_table *optics = add_microscopes(simulation, !simulation->hide_optics, star);
+    for (int g = 0; g < simulation->optics_count; g++) {
+        firn_table_set_real(optics, "rlnMicrographOriginalPixelSize", g,
+                            simulation->pixel_angstrom);
+        firn_table_set_real(optics, "rlnMicrographPixelSize", g, simulation->pixel_angstrom);
+    }
+    int64_t count = firn_truth_micrograph_count(simulation);
+    firn_table *table = firn_star_add_loop(star, "micrographs", count);
+    for (int64_t m = 0; m < count; m++) {
+        firn_truth first = firn_truth_draw(simulation, m * simulation->per_micrograph);
+        set_micrograph(simulation, &first, false, m, table);
+    }
+    return finish(star, path, err);
+}
+
+firn_status firn_micrographs_write_pick_list(const firn_simulation *simulation, const char *path,
+                                             firn_error *err)
+{
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_create(&star, err));
+    int64_t count = firn_truth_micrograph_count(simulation);
+    firn_table *table = firn_star_add_loop(star, "coordinate_files", count);
+    for (int64_t m = 0; m < count; m++) {
+        firn_table_set_text(table, "rlnMicrographName", m,
+                            firn_truth_micrograph_name(simulation, m, ".mrc").text);
+        firn_table_set_text(table, "rlnMicrographCoordinates", m,
+                            firn_truth_micrograph_name(simulation, m, FIRN_SIMULATED_PICKS).text);
+    }
+    return finish(star, path, err);
 }

@@ -45,16 +45,21 @@ int firn_truth_micrograph_px(const firn_simulation *simulation); /* they are squ
 firn_simulated_name firn_truth_micrograph_name(const firn_simulation *simulation,
                                                int64_t micrograph, const char *ending);
 
-/* Adds the optics table, without the columns that describe images. */
-firn_table *firn_truth_add_microscopes(const firn_simulation *simulation, bool with_aberrations,
-                                       firn_star *star);
-
-/* Sets a row's micrograph, optics group and defocus: the true one if `complete` is set. */
-void firn_truth_set_micrograph(const firn_simulation *simulation, const firn_truth *truth,
-                               bool complete, int64_t row, firn_table *table);
-
 /* Without `complete`, only what a user would know: no poses and no classes. */
 FIRN_NODISCARD firn_status firn_truth_write(const firn_simulation *simulation, bool complete,
                                             const char *path, firn_error *err);
+
+/* The coordinates of one micrograph's `count` particles. */
+FIRN_NODISCARD firn_status firn_micrograph_write_picks(const firn_simulation *simulation,
+                                                       int64_t micrograph, int count,
+                                                       const char *path, firn_error *err);
+
+/* The micrographs with their optics and defoci. */
+FIRN_NODISCARD firn_status firn_micrographs_write_list(const firn_simulation *simulation,
+                                                       const char *path, firn_error *err);
+
+/* The micrographs with their coordinate files. */
+FIRN_NODISCARD firn_status firn_micrographs_write_pick_list(const firn_simulation *simulation,
+                                                            const char *path, firn_error *err);
 
 #endif

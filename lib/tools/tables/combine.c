@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 #include "base/offenders.h"
 #include "io/particles/particles.h"
@@ -99,10 +98,11 @@ static firn_status settle_column(firn_table_file *views, int count, const char *
 }
 
 /* Appends the tables, or the optics tables, to the first. */
-static firn_status join_tables(firn_table_file *files, int count, bool optics, firn_error *err)
+static firn_status join_tables(firn_table_file *files, int count, bool optics, firn_pool *pool,
+                               firn_error *err)
 {
     firn_table_file *views = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(views, count, err));
+    FIRN_TRY(FIRN_TAKE(pool, views, count, err));
     firn_key_set labels = {0};
     firn_status status = FIRN_OK;
     for (int i = 0; i < count; i++) {
@@ -118,7 +118,6 @@ static firn_status join_tables(firn_table_file *files, int count, bool optics, f
     for (int i = 1; i < count && status == FIRN_OK; i++)
         status = firn_table_append_rows(views[0].table, views[i].table, err);
     firn_key_set_free(&labels);
-    free(views);
     return status;
 }
 
@@ -213,22 +212,17 @@ static firn_status name_groups(firn_table *optics, firn_error *err)
     return status == FIRN_OK ? firn_table_check(optics, err) : status;
 }
 
-static firn_status settle_groups(firn_table_file *file, firn_error *err)
+static firn_status settle_groups(firn_table_file *file, firn_pool *pool, firn_error *err)
 {
     int32_t *places = NULL;
     int64_t *kept = NULL, *numbers = NULL, count = firn_table_row_count(file->optics);
-    firn_status status = FIRN_ALLOCATE(places, count, err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(kept, count, err);
-    if (status == FIRN_OK)
-        status = merge_groups(file->optics, places, kept, err);
-    if (status == FIRN_OK)
-        status = firn_table_edit_integers(file->table, NUMBER, &numbers, err);
-    for (int64_t row = 0; status == FIRN_OK && row < firn_table_row_count(file->table); row++)
+    FIRN_TRY(FIRN_TAKE(pool, places, count, err));
+    FIRN_TRY(FIRN_TAKE(pool, kept, count, err));
+    FIRN_TRY(merge_groups(file->optics, places, kept, err));
+    FIRN_TRY(firn_table_edit_integers(file->table, NUMBER, &numbers, err));
+    for (int64_t row = 0; row < firn_table_row_count(file->table); row++)
         numbers[row] = places[numbers[row] - 1] + 1;
-    free(places);
-    free(kept);
-    return status == FIRN_OK ? name_groups(file->optics, err) : status;
+    return name_groups(file->optics, err);
 }
 
 /* Moves the files that have rows to the front, and counts them. */
@@ -247,7 +241,7 @@ static int gather_full_files(firn_table_file *files, int count)
     return full_count;
 }
 
-firn_status firn_tables_combine(firn_table_file *files, int count, firn_error *err)
+firn_status firn_tables_combine(firn_table_file *files, int count, firn_pool *pool, firn_error *err)
 {
     count = gather_full_files(files, count);
     bool has_optics = false;
@@ -264,14 +258,14 @@ firn_status firn_tables_combine(firn_table_file *files, int count, firn_error *e
         FIRN_TRY(offset_groups(&files[i], group_count, err));
         group_count += firn_table_row_count(files[i].optics);
     }
-    FIRN_TRY(join_tables(files, count, false, err));
+    FIRN_TRY(join_tables(files, count, false, pool, err));
     if (count > 0 && firn_table_column_count(files[0].table) == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' and the other files have no column in common",
                          files[0].path);
     if (!has_optics)
         return FIRN_OK;
-    FIRN_TRY(join_tables(files, count, true, err));
-    return settle_groups(&files[0], err);
+    FIRN_TRY(join_tables(files, count, true, pool, err));
+    return settle_groups(&files[0], pool, err);
 }
 
 firn_status firn_rows_warn_of_repeats(const firn_table_file *file, const char *label,

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 #include "base/log.h"
 #include "base/math.h"
 #include "geometry/rotation.h"
@@ -25,6 +25,7 @@ typedef struct {
     firn_table *table;
     double *scratch; /* a value for each row */
     firn_text text;
+    firn_pool pool;
 } conversion;
 
 /* A column of reals: one item of a field, times a factor. A failed fit is carried through. */
@@ -195,8 +196,12 @@ static void describe_group(const conversion *c, const optics_key *key, firn_tabl
 }
 
 /* Groups are numbered in the order of their exposure groups. */
-static firn_status group_rows(conversion *c, optics_key *keys, firn_error *err)
+static firn_status convert_optics(conversion *c, firn_error *err)
 {
+    if (c->content == PICKS && !firn_cs_has(&c->dataset, "ctf/accel_kv"))
+        return FIRN_OK;
+    optics_key *keys = NULL;
+    FIRN_TRY(FIRN_TAKE(&c->pool, keys, c->count, err));
     for (int i = 0; i < OPTICS_COUNT; i++) {
         if (!optics_field(c, i))
             continue;
@@ -221,17 +226,6 @@ static firn_status group_rows(conversion *c, optics_key *keys, firn_error *err)
     for (int64_t group = 0; group < group_count; group++)
         describe_group(c, &keys[group], optics, group);
     return firn_star_insert(c->document, 0, optics, err);
-}
-
-static firn_status convert_optics(conversion *c, firn_error *err)
-{
-    if (c->content == PICKS && !firn_cs_has(&c->dataset, "ctf/accel_kv"))
-        return FIRN_OK;
-    optics_key *keys = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(keys, c->count, err));
-    firn_status status = group_rows(c, keys, err);
-    free(keys);
-    return status;
 }
 
 static firn_status check_aberrations(const conversion *c, firn_error *err)
@@ -308,7 +302,7 @@ static firn_status convert(conversion *c, firn_error *err)
     c->content = find_content(&c->dataset);
     if (c->count == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no %s", c->path, blocks[c->content]);
-    FIRN_TRY(FIRN_ALLOCATE(c->scratch, c->count, err));
+    FIRN_TRY(FIRN_TAKE(&c->pool, c->scratch, c->count, err));
     FIRN_TRY(firn_star_create(&c->document, err));
     c->table = firn_star_add_loop(c->document, blocks[c->content], c->count);
     FIRN_TRY(firn_star_check(c->document, err));
@@ -331,7 +325,7 @@ firn_status firn_cryosparc_read(const char *const *paths, int path_count,
         status = convert(&c, err);
     firn_cs_release(&c.dataset);
     firn_text_free(&c.text);
-    free(c.scratch);
+    firn_pool_release(&c.pool);
     if (status != FIRN_OK)
         firn_star_free(c.document);
     *out = status == FIRN_OK ? c.document : NULL;

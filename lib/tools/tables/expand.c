@@ -40,7 +40,7 @@ static firn_status expand(const firn_expand_args *args, const firn_symmetry *sym
     const firn_table_output output = {args->output, &args->input, 1};
     const firn_helical_places places = helical_places(args);
     FIRN_TRY(firn_table_output_check(&output, "", err));
-    FIRN_TRY(firn_table_file_open(args->input, &args->reading, file, err));
+    FIRN_TRY(firn_table_file_open(&args->input, 1, &args->reading, file, err));
     FIRN_TRY(args->helix ? firn_poses_expand_helix(file, &places, err)
                          : firn_poses_expand(file, symmetry, err));
     return firn_table_file_write(file, &output, err);
@@ -51,10 +51,9 @@ static firn_status run_program(void *context, firn_error *err)
     const firn_expand_args *args = context;
     firn_symmetry *symmetry = NULL;
     firn_table_file file = {0};
-    firn_status status = firn_symmetry_create(args->symmetry, &symmetry, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "--sym");
-    else if ((status = check_arguments(args, symmetry->order, err)) == FIRN_OK)
+    FIRN_TRY_IN(firn_symmetry_create(args->symmetry, &symmetry, err), err, "--sym");
+    firn_status status = check_arguments(args, symmetry->order, err);
+    if (status == FIRN_OK)
         status = expand(args, symmetry, &file, err);
     firn_table_file_close(&file);
     firn_symmetry_free(symmetry);

@@ -3,14 +3,9 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/sort.h"
 #include "report/plot/chart.h"
 #include "tools/tables/operations.h"
-
-static int compare_reals(const void *first, const void *second)
-{
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
 
 static void log_summary(const double *sorted, int64_t count)
 {
@@ -98,7 +93,7 @@ firn_status firn_rows_histogram(const firn_table_file *file, const char *label,
     if (status == FIRN_OK) {
         if (count < total)
             firn_log_note("%" PRId64 " values are not finite, and are left out", total - count);
-        qsort(values, (size_t)count, sizeof *values, compare_reals);
+        firn_sort_reals(values, count);
         choose_bins(values, count, &histogram);
         status = draw(values, count, label, &histogram, output, err);
     }

@@ -184,10 +184,8 @@ firn_status firn_npy_read(const char *path, firn_npy *npy, firn_error *err)
     *npy = (firn_npy){.path = path};
     size_t size = 0;
     FIRN_TRY(firn_file_read(path, &npy->bytes, &size, err));
-    firn_status status = interpret(npy, (int64_t)size, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "'%s'", path);
-    return status;
+    FIRN_TRY_IN(interpret(npy, (int64_t)size, err), err, "'%s'", path);
+    return FIRN_OK;
 }
 
 void firn_npy_release(firn_npy *npy)

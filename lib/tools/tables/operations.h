@@ -1,7 +1,8 @@
-/* What can be done with a file. */
+/* What can be done with a table that is open for editing. */
 #ifndef FIRN_TOOLS_TABLES_OPERATIONS_H
 #define FIRN_TOOLS_TABLES_OPERATIONS_H
 
+#include "base/buffer.h"
 #include "geometry/symmetry.h"
 #include "tools/tables/output.h"
 
@@ -95,7 +96,8 @@ FIRN_NODISCARD firn_status firn_rows_mend_halves(firn_table_file *file, double d
  * lack are dropped with a warning, unless they are aberrations, which are zero where absent. Optics
  * groups are joined if their names and all their values agree. Particles of the old layout are
  * converted if others have an optics table. */
-FIRN_NODISCARD firn_status firn_tables_combine(firn_table_file *files, int count, firn_error *err);
+FIRN_NODISCARD firn_status firn_tables_combine(firn_table_file *files, int count, firn_pool *pool,
+                                               firn_error *err);
 
 /* Warns of the texts that a column has more than once. */
 FIRN_NODISCARD firn_status firn_rows_warn_of_repeats(const firn_table_file *file, const char *label,

@@ -8,6 +8,7 @@
 #include "base/offenders.h"
 #include "base/pipeline.h"
 #include "base/progress.h"
+#include "base/sort.h"
 #include "io/image_file.h"
 #include "io/stack.h"
 #include "tools/tables/operations.h"
@@ -78,7 +79,7 @@ static int compare_places(const void *left, const void *right)
 {
     const firn_image_name *a = &((const place *)left)->name, *b = &((const place *)right)->name;
     int order = strcmp(a->path, b->path);
-    return order ? order : (a->number > b->number) - (a->number < b->number);
+    return order ? order : FIRN_ORDER(a->number, b->number);
 }
 
 /* Marks the images that are not finite. Reads them in the order of their files. */

@@ -1,5 +1,5 @@
-/* Writing files. Each call honours a request to stop, makes the folder, and logs the file's name.
- * The file stays as it is. */
+/* Writing an edited table, which stays as it is. Each call honours a request to stop, makes the
+ * folder, and logs the new file's name. */
 #ifndef FIRN_TOOLS_TABLES_OUTPUT_H
 #define FIRN_TOOLS_TABLES_OUTPUT_H
 

@@ -79,7 +79,7 @@ static firn_status compare(task *t, firn_error *err)
 
 static firn_status combine(task *t, firn_error *err)
 {
-    FIRN_TRY(firn_tables_combine(t->files, t->file_count, err));
+    FIRN_TRY(firn_tables_combine(t->files, t->file_count, &t->pool, err));
     if (t->args->unique_label)
         FIRN_TRY(firn_rows_warn_of_repeats(t->files, t->args->unique_label, err));
     return rewrite(t, err);
@@ -266,13 +266,11 @@ static firn_status open_files(task *t, firn_error *err)
     const char *const *paths = (const char *const *)t->inputs;
     t->output = (firn_table_output){a->output, paths, t->input_count};
 
-    firn_table_options options = a->reading;
-    options.passthrough_paths = paths + count;
-    options.passthrough_count = t->input_count - count;
     FIRN_TRY(FIRN_TAKE(&t->pool, t->files, count, err));
     t->file_count = count;
     for (int i = 0; i < count; i++) {
-        FIRN_TRY(firn_table_file_open(paths[i], &options, &t->files[i], err));
+        FIRN_TRY(firn_table_file_open(&paths[i], 1 + t->input_count - count, &a->reading,
+                                      &t->files[i], err));
         if (i < 2)
             FIRN_TRY(
                 FIRN_TAKE(&t->pool, t->marks[i], firn_table_row_count(t->files[i].table), err));

@@ -14,23 +14,14 @@
 #include "tools/tables/cryosparc.h"
 #include "tools/tables/npy.h"
 
-static firn_status read_document(const char *path, const firn_table_options *options,
-                                 firn_star **out, firn_error *err)
+static firn_status read_document(const char *const *paths, int path_count,
+                                 firn_cryosparc_options options, firn_star **out, firn_error *err)
 {
-    if (options->passthrough_count == 0 && !firn_npy_is_file(path))
-        return options->cryosparc.upside_down
-                   ? firn_fail(err, FIRN_BAD_INPUT, "--upside_down needs a .cs file, not '%s'",
-                               path)
-                   : firn_star_read_for_editing(path, out, err);
-    const char **paths = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(paths, options->passthrough_count + 1, err));
-    paths[0] = path;
-    for (int i = 0; i < options->passthrough_count; i++)
-        paths[i + 1] = options->passthrough_paths[i];
-    firn_status status =
-        firn_cryosparc_read(paths, options->passthrough_count + 1, options->cryosparc, out, err);
-    free((void *)paths);
-    return status;
+    if (path_count > 1 || firn_npy_is_file(paths[0]))
+        return firn_cryosparc_read(paths, path_count, options, out, err);
+    if (options.upside_down)
+        return firn_fail(err, FIRN_BAD_INPUT, "--upside_down needs a .cs file, not '%s'", paths[0]);
+    return firn_star_read_for_editing(paths[0], out, err);
 }
 
 static firn_table *usual_table(const firn_star *document)
@@ -58,12 +49,14 @@ firn_status firn_table_file_drop_other_blocks(firn_table_file *file, firn_error 
     return firn_star_check(alone, err);
 }
 
-firn_status firn_table_file_open(const char *path, const firn_table_options *options,
-                                 firn_table_file *file, firn_error *err)
+firn_status firn_table_file_open(const char *const *paths, int path_count,
+                                 const firn_table_options *options, firn_table_file *file,
+                                 firn_error *err)
 {
+    const char *path = paths[0];
     *file = (firn_table_file){.path = path, .pixel_angstrom = options->pixel_angstrom};
     FIRN_TRY(firn_pipeline_check_stop(err));
-    FIRN_TRY(read_document(path, options, &file->document, err));
+    FIRN_TRY(read_document(paths, path_count, options->cryosparc, &file->document, err));
     file->table = options->table_name ? firn_star_find(file->document, options->table_name)
                                       : usual_table(file->document);
     if (!file->table)
@@ -152,10 +145,9 @@ firn_status firn_input_scores(const firn_table_file *file, const char *label, do
 
 firn_status firn_input_optics_rows(const firn_table_file *file, int64_t **rows, firn_error *err)
 {
-    firn_status status = firn_find_optics_rows(file->table, file->optics, rows, err);
-    if (status != FIRN_OK)
-        firn_error_context(err, "'%s'", file->path);
-    return status;
+    FIRN_TRY_IN(firn_find_optics_rows(file->table, file->optics, rows, err), err, "'%s'",
+                file->path);
+    return FIRN_OK;
 }
 
 /* Gives each row the size in row rows[row] of a table, or in its own. False if it has none. */

@@ -13,8 +13,6 @@ typedef struct {
     const char *table_name; /* NULL for the particles, micrographs or movies, else the first loop */
     bool table_alone;       /* the other blocks are dropped */
     double pixel_angstrom;  /* counts if positive, unless an optics table has the size */
-    const char *const *passthrough_paths;
-    int passthrough_count;
     firn_cryosparc_options cryosparc;
 } firn_table_options;
 
@@ -26,8 +24,9 @@ typedef struct {
     double pixel_angstrom;
 } firn_table_file;
 
-/* Borrows path. Close the file after a failure too. */
-FIRN_NODISCARD firn_status firn_table_file_open(const char *path, const firn_table_options *options,
+/* Borrows the first path; any others are its passthrough files. Close it after a failure too. */
+FIRN_NODISCARD firn_status firn_table_file_open(const char *const *paths, int path_count,
+                                                const firn_table_options *options,
                                                 firn_table_file *file, firn_error *err);
 
 void firn_table_file_close(firn_table_file *file); /* accepts {0} */

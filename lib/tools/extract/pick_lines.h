@@ -1,6 +1,6 @@
-/* Helical segments from what a file of picks holds. */
-#ifndef FIRN_TOOLS_EXTRACT_FILAMENTS_H
-#define FIRN_TOOLS_EXTRACT_FILAMENTS_H
+/* The rows of a file of picks, and the helical segments that they describe. */
+#ifndef FIRN_TOOLS_EXTRACT_PICK_LINES_H
+#define FIRN_TOOLS_EXTRACT_PICK_LINES_H
 
 #include "star/table.h"
 #include "tools/extract/settings.h"
@@ -41,5 +41,19 @@ FIRN_NODISCARD firn_status firn_filaments_complete(const firn_filament_settings 
 
 /* The psi prior of a filament that runs by (dx, dy). */
 double firn_pick_psi_deg(double dx, double dy);
+
+/* ---- Plain tables ---- */
+
+typedef struct {
+    firn_pick_format format; /* the caller's, from the extension; reading may refine it */
+    firn_pick_line *lines;
+    int64_t count;
+} firn_pick_list;
+
+/* Cuts the text up in place; the lines point into it. Every line that is no comment is a row, a
+ * heading that names x and y, or a title above such a heading: anything else is an error that gives
+ * the line. The caller frees list->lines, also after a failure. */
+FIRN_NODISCARD firn_status firn_pick_text_read(char *text, const firn_filament_settings *helix,
+                                               firn_pick_list *list, firn_error *err);
 
 #endif
