@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 
-/* Start from {.err = err}. Any thread may read the status, so as to stop early. */
+/* Start from {.err = err}. Any thread may read the status and the item, so as to stop early. */
 typedef struct {
     firn_error *err;
     _Atomic firn_status status;
-    int64_t item;
+    _Atomic int64_t item; /* that failed */
 } firn_first_failure;
 
 /* Takes the outcome of an item, with the thread's own message. Any thread may call it. */

@@ -107,8 +107,7 @@ static void simplify(const char *text, char word[NAME_CAPACITY + 2])
             name[length++] = (char)tolower((unsigned char)*text);
     static const char *const units[] = {"pixels", "pixel", "pix", "px"};
     for (size_t i = 0; i < sizeof units / sizeof *units; i++)
-        if (firn_ends_with(name, units[i]))
-            name[strlen(name) - strlen(units[i])] = '\0';
+        firn_cut_suffix(name, units[i]);
     (void)snprintf(word, NAME_CAPACITY + 2, " %s ", strncmp(name, "rln", 3) ? name : name + 3);
 }
 
