@@ -7,8 +7,9 @@ static void filaments_and_copies_stay_in_one_quarter(void **state)
 {
     (void)state;
     int32_t half[] = {1, 1, 1, 1, 2, 2, 2, 1};
-    int64_t original[] = {0, 1, 2, 3, 4, 5, 6, 1}, count = 0;
-    firn_particles particles = {.path = "a.star", .count = 8, .half = half, .original = original};
+    int64_t first_copy[] = {0, 1, 2, 3, 4, 5, 6, 1}, count = 0;
+    firn_particles particles = {
+        .path = "a.star", .count = 8, .half = half, .first_fixed_copy = first_copy};
     bool chosen[8];
     assert_ok(firn_quarters_choose(&particles, NULL, 1, chosen, &count, &err), &err);
     assert_memory_equal(chosen, ((bool[]){0, 1, 0, 1, 0, 1, 0, 1}), sizeof chosen);
