@@ -48,10 +48,7 @@ void firn_mrc_free(firn_mrc *mrc); /* frees the values; accepts an empty one */
 FIRN_NODISCARD firn_status firn_mrc_write(const char *path, const float *values,
                                           const firn_mrc_layout *layout, firn_error *err);
 
-/* The same for a cube, for a cube with an origin, and for square images, of 32-bit floats. */
-FIRN_NODISCARD firn_status firn_mrc_write_map(const char *path, const float *values, int box_px,
-                                              double pixel_angstrom, firn_error *err);
-
+/* The same for a cube with an origin, and for square images, of 32-bit floats. */
 FIRN_NODISCARD firn_status firn_mrc_write_map_at(const char *path, const float *values, int box_px,
                                                  double pixel_angstrom, firn_map_origin origin,
                                                  firn_error *err);

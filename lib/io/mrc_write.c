@@ -221,12 +221,6 @@ firn_status firn_mrc_write(const char *path, const float *values, const firn_mrc
     return firn_writer_commit(writer, err);
 }
 
-firn_status firn_mrc_write_map(const char *path, const float *values, int box_px,
-                               double pixel_angstrom, firn_error *err)
-{
-    return firn_mrc_write_map_at(path, values, box_px, pixel_angstrom, (firn_map_origin){0}, err);
-}
-
 firn_status firn_mrc_write_map_at(const char *path, const float *values, int box_px,
                                   double pixel_angstrom, firn_map_origin origin, firn_error *err)
 {

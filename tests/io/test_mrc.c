@@ -209,7 +209,7 @@ static const float *write_map_and_stack(void)
     firn_test_draws draws = {.seed = 3};
     for (int i = 0; i < VOXELS; i++)
         values[i] = i / 4000 % 2 ? draw_value(&draws, 2) : 0;
-    assert_ok(firn_mrc_write_map("a.mrc", values, BOX, 1.07, &err), &err);
+    assert_ok(firn_mrc_write_map_at("a.mrc", values, BOX, 1.07, (firn_map_origin){0}, &err), &err);
     assert_ok(firn_mrc_write_stack("a.mrcs", values, BOX, 5, 1.07, &err), &err);
     return values;
 }
@@ -259,11 +259,12 @@ static void a_failed_write_leaves_no_file(void **state)
 {
     (void)state;
     float values[8] = {[3] = NAN};
-    assert_int_equal(FIRN_NUMERIC_ERROR, firn_mrc_write_map("a.mrc", values, 2, 1, &err));
+    assert_int_equal(FIRN_NUMERIC_ERROR,
+                     firn_mrc_write_map_at("a.mrc", values, 2, 1, (firn_map_origin){0}, &err));
     assert_contains(err.message, "'a.mrc' was not written");
     values[3] = 1;
     rlim_t before = firn_test_limit_file_size(1030);
-    firn_status status = firn_mrc_write_map("a.mrc", values, 2, 1, &err);
+    firn_status status = firn_mrc_write_map_at("a.mrc", values, 2, 1, (firn_map_origin){0}, &err);
     firn_test_limit_file_size(before);
     assert_fails(status, &err, "cannot write 'a.mrc'");
     assert_int_equal(0, firn_test_count_files("."));

@@ -15,7 +15,9 @@ static void write_constant(const char *path, int box_px, double pixel_angstrom, 
     firn_error err;
     for (size_t i = 0; i < sizeof values / sizeof *values; i++)
         values[i] = value;
-    assert_ok(firn_mrc_write_map(path, values, box_px, pixel_angstrom, &err), &err);
+    assert_ok(
+        firn_mrc_write_map_at(path, values, box_px, pixel_angstrom, (firn_map_origin){0}, &err),
+        &err);
 }
 
 static firn_status read_maps(fixture *f, const char *flags)

@@ -157,7 +157,9 @@ static void symmetrising_agrees_with_relion(void **state)
     (void)state;
     firn_mrc theirs;
     draw_helix(truth, 1, map);
-    assert_ok(firn_mrc_write_map("in.mrc", map, BOX, box.pixel_angstrom, &err), &err);
+    assert_ok(
+        firn_mrc_write_map_at("in.mrc", map, BOX, box.pixel_angstrom, (firn_map_origin){0}, &err),
+        &err);
     firn_test_run("relion_helix_toolbox", "--impose", "--i", "in.mrc", "--o", "out.mrc",
                   "--cyl_inner_diameter", "60", "--cyl_outer_diameter", "220", "--angpix", "10.5",
                   "--rise", "40", "--twist", "50", "--z_percentage", "0.45", "--sphere_percentage",

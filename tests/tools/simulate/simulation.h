@@ -71,7 +71,7 @@ static inline void write_blob(const char *path, int box_px)
         map[i] = (float)exp(-(x * x + y * y + z * z) / 4.5);
     }
     firn_error err;
-    assert_ok(firn_mrc_write_map(path, map, box_px, 2, &err), &err);
+    assert_ok(firn_mrc_write_map_at(path, map, box_px, 2, (firn_map_origin){0}, &err), &err);
     free(map);
 }
 
