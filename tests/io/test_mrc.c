@@ -240,7 +240,8 @@ static void runs_of_zeros_read_back_wherever_they_end(void **state)
             values[i] = i == places[p] ? 1 : -0.0f;
         firn_error failure;
         firn_mrc map;
-        assert_ok(firn_mrc_write_map("map.mrc", values, SIDE, 1, &failure), &failure);
+        assert_ok(firn_mrc_write_map_at("map.mrc", values, SIDE, 1, (firn_map_origin){0}, &failure),
+                  &failure);
         assert_ok(firn_mrc_read_map("map.mrc", false, &map, &failure), &failure);
         for (int i = 0; i < COUNT; i++)
             assert_true(map.values[i] == values[i]);
