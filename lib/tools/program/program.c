@@ -125,7 +125,7 @@ static firn_status run_on(const firn_command *command, const firn_program *progr
     bool leads = firn_team_leads(team), answered = false, is_echo = false, is_busy = false;
     if (!leads)
         firn_log_set_level(FIRN_LOG_NOTHING);
-    firn_parsed parsed = {0};
+    firn_parsed parsed = {.command = command};
     if (status == FIRN_OK)
         status = parse(command, program, common, &parsed, &answered, err);
     if (answered)
