@@ -160,14 +160,17 @@ static firn_status refuse_forgotten_ctf(const firn_particles *particles, bool ch
     return chosen ? FIRN_OK : FIRN_BAD_INPUT;
 }
 
+/* Numbered segments overlap also in a job without --helix. */
 static firn_status split_halves(const firn_settings *settings, firn_particles *particles,
                                 firn_error *err)
 {
     firn_filaments *filaments = NULL;
-    if (settings->helix.enabled)
+    if (settings->helix.enabled ||
+        (!settings->checkpoint && firn_table_has(particles->table, "rlnHelicalTubeID")))
         FIRN_TRY(firn_filaments_create(particles, &filaments, err));
+    bool by_filament = filaments && (settings->helix.enabled || filaments->count > 1);
     firn_status status = settle_halves((uint32_t)settings->random_seed, settings->checkpoint,
-                                       filaments, particles, err);
+                                       by_filament ? filaments : NULL, particles, err);
     firn_filaments_free(filaments);
     return status;
 }

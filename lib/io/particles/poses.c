@@ -21,6 +21,24 @@ static bool lacks_views(const firn_particles *p)
     return p->count > 1 && is_all_zero(p->rot_deg, p->count) && is_all_zero(p->tilt_deg, p->count);
 }
 
+/* Even particles of a single view differ in psi by more than 2 pi degrees. */
+static firn_status refuse_radians(const firn_particles *p, firn_error *err)
+{
+    enum { FEWEST_ROWS = 20 };
+    double largest_turn = 0, largest_tilt = 0;
+    for (int64_t id = 0; id < p->count; id++) {
+        largest_turn = fmax(largest_turn, fmax(fabs(p->rot_deg[id]), fabs(p->psi_deg[id])));
+        largest_tilt = fmax(largest_tilt, fabs(p->tilt_deg[id]));
+    }
+    if (p->count < FEWEST_ROWS || largest_turn > 6.29 || largest_tilt > 3.15 || largest_tilt < 1)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "'%s': no angle is beyond 2 pi, so they are in radians, not degrees; convert "
+                     "them with firn_star_handler --operate rlnAngleRot --operate2 rlnAngleTilt "
+                     "--operate3 rlnAnglePsi --multiply_by 57.29578",
+                     p->path);
+}
+
 firn_status firn_particles_start_from_angles(firn_particles *p, const bool needed[3],
                                              const char *purpose, firn_error *err)
 {
@@ -45,7 +63,7 @@ firn_status firn_particles_start_from_angles(firn_particles *p, const bool neede
                              p->path, purpose, angle_labels[a],
                              has_column ? "0 in every row" : "missing", angle_labels[a]);
     }
-    return FIRN_OK;
+    return needed[0] || needed[1] || needed[2] ? refuse_radians(p, err) : FIRN_OK;
 }
 
 firn_status firn_particles_require_search_values(const firn_particles *p, bool angle_priors,
@@ -68,5 +86,5 @@ firn_status firn_particles_require_angles(const firn_particles *particles, firn_
                          "'%s': rlnAngleRot and rlnAngleTilt are 0 in every row, as after a 2D "
                          "classification; " REMEDY,
                          particles->path);
-    return FIRN_OK;
+    return refuse_radians(particles, err);
 }

@@ -284,6 +284,29 @@ def test_jobs_that_need_angles_refuse_particles_without(workplace, name, flags):
     assert_refused(commands.run(workplace, name, flags), "particles.star.*rlnAngle")
 
 
+@pytest.mark.parametrize(("name", "flags"), [("class3d", "--skip_align"), ("reconstruct", "")])
+def test_angles_in_radians_are_refused_with_a_remedy_that_works(
+    workplace, undisturbed, name, flags
+):
+    table = rows(workplace / "particles.star")
+    update(workplace, **{label: np.radians(table.reals(label)) for label in ANGLES})
+    run = commands.run(workplace, name, flags)
+    assert_refused(run, "particles.star.*radians")
+    remedy = re.search("firn_star_handler .*", run.stderr)[0]
+    succeed(workplace, f"{remedy} --i particles.star --o degrees.star")
+    (workplace / "degrees.star").replace(workplace / "particles.star")
+    assert_usual(commands.run(workplace, name, flags), undisturbed(name, flags), 1e-3)
+
+
+def test_numbered_segments_stay_in_one_half_without_helix(workplace):
+    update(workplace, HelicalTubeID=np.arange(COUNT) // 6 + 1)
+    run = commands.run(workplace, "refine3d").succeeded()
+    table = rows(run.folder / "run_it000_data.star")
+    halves = table.reals("RandomSubset").reshape(-1, 6)
+    assert (halves == halves[:, :1]).all()
+    assert set(halves[:, 0]) == {1, 2}
+
+
 @pytest.mark.parametrize("flags", ["--sigma_ang 5", "--skip_align"])
 def test_priors_stand_in_for_angles(workplace, undisturbed, flags):
     edit_table("particles", lambda t: t.update({k + "Prior": t.pop(k) for k in ANGLES}))(workplace)

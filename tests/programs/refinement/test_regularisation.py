@@ -91,7 +91,7 @@ def test_one_half_does_not_shape_the_others_filter_or_mask(membrane, first_itera
 
     project = with_images(membrane, tmp_path, turn_second_half)
     # The first noise spectrum is of all images, so both runs start from the same checkpoint.
-    words = ["--continue", "both/run_it000_optimiser.star"]
+    words = ["--continue", "both/run_it000_optimiser.star", "--allow_changed_inputs"]
     runs = [jobs.run_firn(at, "again", words).succeeded() for at in (membrane, project)]
     assert comparison.relative_error(*(half_map(run, 1, 1) for run in runs)) < 1e-5
     assert comparison.relative_error(*(half_map(run, 1, 2) for run in runs)) > 0.1
