@@ -2,11 +2,12 @@
  *
  * All device memory is counted against one budget. A buffer is held from the moment it is reserved
  * until the backend call ends or, within a search, until the search ends. To make room, buffers
- * that are not held give way: first those that are cheap to make again, then cached images, and
- * last sums, which move to the host. */
+ * that are not held give way: first those that are cheap to make again, then raw images, then their
+ * transforms, and last sums, which move to the host. */
 #ifndef FIRN_GPU_DEVICE_CUH
 #define FIRN_GPU_DEVICE_CUH
 
+#include <array>
 #include <cufft.h>
 #include <deque>
 #include <list>
@@ -27,6 +28,11 @@ struct Buffer {
     char *data = nullptr;
     size_t bytes = 0;
     bool held = false;
+
+    bool contains(const void *address) const
+    {
+        return (uintptr_t)address - (uintptr_t)data < bytes;
+    }
 };
 
 /* What a reference is made from: a map and its filter, or a section. */
@@ -49,13 +55,15 @@ struct Reference {
     bool ready = false; /* the buffer holds the source's transform */
 };
 
-/* What a firn_sums points to: the buffer's content, if it is ready, plus the part that is parked on
- * the host, if there is one. */
+/* What a firn_sums points to: the buffer's content, if it is ready, plus the parts that are set
+ * aside on the device and parked on the host, if there are any. */
 struct Sums {
     Buffer buffer;
     bool ready = false;
+    Buffer aside;
+    bool has_aside = false; /* only while the buffer is ready */
     std::vector<firn_sum> parked;
-    int64_t inserted = 0; /* particles in the buffer */
+    int64_t inserted = 0, inserted_aside = 0; /* particles in the two buffers */
 };
 
 inline Reference &unwrap(firn_reference *handle)
@@ -70,9 +78,10 @@ inline Sums &unwrap(firn_sums *handle)
 
 /* The words of FIRN_GPU_PATHS, with which tests reach the paths meant for large jobs. */
 struct Paths {
-    bool cached, uncached, stream, page, small;
+    bool cached, uncached, stream, fresh, page, small;
 };
 
+struct ImageCache;
 struct ImageStore;
 struct Link;
 struct Search;
@@ -93,9 +102,10 @@ struct Gpu : firn_device {
     Buffer bounce;     /* spectra, and pieces of parked sums */
     std::deque<Buffer> search_tables, batch_tables;
     std::map<const void *, Buffer> constants;
-    std::map<std::pair<int, int>, cufftHandle> plans;
+    std::map<std::array<int, 3>, cufftHandle> plans; /* by type, length and batch */
 
     ImageStore *images;
+    ImageCache *image_cache;
     Link *link;     /* NULL unless it is open */
     Search *search; /* NULL between searches */
     firn_work work_done[FIRN_STAGE_COUNT];
@@ -105,6 +115,19 @@ struct Gpu : firn_device {
 firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err);
 
 void release(Gpu &gpu, Buffer &buffer);
+
+/* Like reserve, for what the device can do without. Only raw images and an idle gpu.cache give way.
+ * Says whether there was room. */
+bool reserve_spare(Gpu &gpu, Buffer &buffer, size_t bytes);
+
+/* What an iteration on this grid takes if no volume or work buffer is to give way. */
+size_t unhindered_bytes(const Gpu &gpu, firn_volume_grid grid);
+
+/* What the transforms of images leave to gpu.cache in any case. */
+inline size_t least_slice_bytes(const Gpu &gpu)
+{
+    return gpu.budget / 16;
+}
 
 /* Lets every buffer give way again. */
 void end_holds(Gpu &gpu);

@@ -7,6 +7,8 @@
 #ifndef FIRN_GPU_SEARCH_CUH
 #define FIRN_GPU_SEARCH_CUH
 
+#include "backend/peak_math.h"
+#include "gpu/image_cache.cuh"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -69,8 +71,10 @@ struct Plan {
     bool zero_mask, insert_residual, own_orientations;
     bool shifts_in_filament_frame, shift_prior_by_class;
     uint32_t seed;
+    EntryLayout entries;
     double adaptive_fraction;
     int max_significant;
+    firn_peak_rule peaks;
 
     /* With an even number of psi steps only the first half needs slices; the others are their
      * conjugates. A global search has a column for each of those, and candidate
@@ -182,11 +186,12 @@ struct Extent {
     int first_row, first_sample;
 };
 
+struct FreshImage;
+
 struct Chunk {
     int count;
     const firn_batch_particle *particles;
-    float *const *images;
-    float *const *inserted_images; /* NULL if they are the same */
+    const ParticleImage *images, *host_images;
     const float *shift_prior;
     const firn_candidate *candidates;
     firn_posterior *posteriors;
@@ -203,9 +208,12 @@ struct Chunk {
     float *scores;    /* [particle][shift][candidate] */
     float *view_best; /* [particle][candidate]: the largest over the shifts */
 
+    firn_peak *peaks; /* [particle][FIRN_PEAK_COUNT], if the plan has them */
+
     /* Scratch for preparation and, in the same memory, for a global pass 1. */
     float *real_images;
     float2 *spectra;
+    FreshImage *fresh;
     uint4 *shifted;
     float *slice_norms;
 };
@@ -308,7 +316,10 @@ __device__ inline float score_of(const Plan &plan, float cross, float norm, floa
     return norm > 0 ? cross / sqrtf(2 * norm) : 0;
 }
 
-/* prepare.cu */
+/* images/. A batch's images stay where they are from acquire_images to done_with_images. */
+firn_status acquire_images(Gpu &gpu, const firn_batch &batch, std::vector<ParticleImage> &images,
+                           firn_error *err);
+void done_with_images(Gpu &gpu);
 void cut_preparation(const Plan &plan, Carver &carver, Chunk &chunk);
 firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err);
 
@@ -328,7 +339,12 @@ void select_coarse(const Plan &plan, const Chunk &chunk);
 void list_significant(const Plan &plan, const Chunk &chunk, const Group &group);
 void weigh_children(const Plan &plan, const Chunk &chunk, const Group &group);
 
+/* peaks.cu. Follows select_coarse, and leaves no rows to a particle whose peaks stand for its
+ * posterior. */
+firn_status search_off_grid(Gpu &gpu, const Chunk &chunk, double *clock, firn_error *err);
+
 /* accumulate.cu */
+void accumulate_peaks(const Plan &plan, const Chunk &chunk);
 void make_fine_slices(const Plan &plan);
 void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int segment_count);
 firn_status spread_slice_sums(Gpu &gpu, firn_error *err);

@@ -125,9 +125,9 @@ firn_status firn_engine_connect(firn_engine *engine, int largest_size, firn_stat
         .largest_grid = firn_shape_grid(shape, engine->options.padding, shape->box_px)};
     status = firn_exchange_open(&setup, &engine->exchange, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_START, stage, status, err));
-    status = firn_map_store_create(engine->team, engine->device, firn_shape_voxels(shape),
-                                   engine->bank_count, firn_engine_maps_per_bank(engine),
-                                   &engine->maps, err);
+    status = firn_map_store_create(engine->team, engine->whole_maps.device,
+                                   firn_shape_voxels(shape), engine->bank_count,
+                                   firn_engine_maps_per_bank(engine), &engine->maps, err);
     return firn_engine_agree(engine, FIRN_COST_START, stage, status, err);
 }
 
@@ -174,6 +174,26 @@ firn_status firn_engine_wait_for_readers(firn_engine *engine, int pending, firn_
     return status;
 }
 
+static void release_batch_memory(firn_engine *engine)
+{
+    if (engine->batch_memory)
+        engine->device->backend->host_release(engine->device, engine->batch_memory);
+    engine->batch_memory = NULL;
+    engine->batch_bytes = 0;
+}
+
+firn_status firn_engine_reserve_batch_memory(firn_engine *engine, size_t bytes, firn_error *err)
+{
+    if (bytes <= engine->batch_bytes)
+        return FIRN_OK;
+    release_batch_memory(engine);
+    engine->batch_memory = engine->device->backend->host_allocate(engine->device, bytes);
+    if (!engine->batch_memory)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of host memory for a batch of particles");
+    engine->batch_bytes = bytes;
+    return FIRN_OK;
+}
+
 firn_status firn_engine_update_directions(firn_engine *engine, firn_error *err)
 {
     firn_model *model = engine->model;
@@ -215,6 +235,7 @@ void firn_engine_release(firn_engine *engine)
             engine->methods[i].table->release(engine->methods[i].self);
         free(engine->methods[i].self);
     }
+    release_batch_memory(engine);
     firn_dispatch_free(engine->dispatch);
     firn_particle_queue_free(engine->queue);
     firn_map_store_free(engine->maps);

@@ -6,9 +6,18 @@
 #include "engine/batch.h"
 #include "engine/schedule.h"
 
+/* Threads spin while they wait for a GPU. With one on every core, each batch would wait for those
+ * that the writing of files has pushed aside. */
+static int batch_threads(const firn_engine *engine)
+{
+    const firn_device *device = engine->device;
+    int all = engine->options.thread_count, spare = all - device->busy_threads;
+    int wanted = device->off_host && all > 4 ? 4 + (all - 4) / 4 : all;
+    return spare < 1 ? 1 : spare < wanted ? spare : wanted;
+}
+
 /* The search is begun with the first batch, so a worker that gets none has no cost. */
-static firn_status search_run(firn_engine *engine, firn_iteration *step, firn_batch_work *work,
-                              int run, firn_error *err)
+static firn_status search_run(firn_engine *engine, firn_iteration *step, int run, firn_error *err)
 {
     const firn_backend *backend = engine->device->backend;
     firn_portion portion = firn_dispatch_next(engine->dispatch, run);
@@ -16,14 +25,16 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, firn_ba
         return FIRN_OK;
 
     firn_search_plan plan = {0};
+    firn_batch_work *work = NULL;
     firn_status status = firn_search_plan_make(engine, step, run, &plan, err);
     firn_statistics *sums = &step->sums[plan.half];
     if (status == FIRN_OK)
+        status = firn_batch_work_create(engine, &plan, &work, err);
+    if (status == FIRN_OK)
         status = backend->begin_search(engine->device, &plan.search, err);
     while (status == FIRN_OK && portion.batch.count > 0) {
-        int spare_threads = engine->options.thread_count - engine->device->busy_threads;
-        omp_set_num_threads(spare_threads > 1 ? spare_threads : 1);
-        status = firn_batch_expect(engine->device, work, &plan, portion, sums, err);
+        omp_set_num_threads(batch_threads(engine));
+        status = firn_batch_expect(work, &plan, portion, sums, err);
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);
         if (status == FIRN_OK)
@@ -33,23 +44,20 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, firn_ba
         status = backend->end_search(engine->device, sums->direction_weight, err);
     for (int i = 0; plan.class_shift_sums && i < 2 * engine->model->shape.class_count; i++)
         sums->class_offset[i] += plan.class_shift_sums[i] * plan.pixel_angstrom;
+    firn_batch_work_free(work);
     firn_search_plan_release(&plan);
     return status;
 }
 
 static firn_status search_runs(firn_engine *engine, firn_iteration *step, firn_error *err)
 {
-    firn_batch_work *work = NULL;
-    firn_status status = firn_batch_work_create(engine->device->batch_size,
-                                                firn_shift_prior_count(step, &engine->model->shape),
-                                                engine->data.largest_shell_count, &work, err);
+    firn_status status = FIRN_OK;
     for (int run = 0; status == FIRN_OK && run < firn_particle_queue_run_count(engine->queue);
          run++)
         if (firn_particle_queue_run_size(engine->queue, run) > 0)
-            status = search_run(engine, step, work, run, err);
+            status = search_run(engine, step, run, err);
     omp_set_num_threads(engine->options.thread_count);
     firn_dispatch_leave(engine->dispatch, status != FIRN_OK);
-    firn_batch_work_free(work);
     return status;
 }
 

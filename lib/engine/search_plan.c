@@ -109,6 +109,8 @@ static void describe_search(const firn_search_plan *plan, firn_search *search)
     search->mask_radius_px = (float)(model->shape.diameter_angstrom / (2 * plan->pixel_angstrom));
     search->mask_edge_px = (float)options->mask_edge_px;
     search->zero_mask = options->zero_mask;
+    search->images_recur = !model->schedule.converged && !options->skip_maximize &&
+                           model->schedule.iteration != options->iteration_count;
     search->seed = model->seed;
     search->tube_radius_px = (float)(options->tube_radius_angstrom / plan->pixel_angstrom);
     search->separate_insertion = model->schedule.converged && plan->data->reconstruct_images;
@@ -120,6 +122,7 @@ static void describe_search(const firn_search_plan *plan, firn_search *search)
     search->class_active = plan->step->searched + (int64_t)plan->half * model->shape.class_count;
     search->own_orientations = options->skip_rotate;
     search->adaptive_fraction = options->adaptive_fraction;
+    search->exhaustive = options->exhaustive;
     search->max_significant = options->max_significant;
 }
 
@@ -142,13 +145,17 @@ firn_status firn_search_plan_make(const firn_engine *engine, firn_iteration *ste
     plan->search.sums = engine->sums + (int64_t)(set % step->set_count) * model->shape.class_count;
     plan->search.particle_count = worker_share(engine, run);
     describe_search(plan, &plan->search);
-    if (plan->search.shift_prior_by_class)
+    if (plan->search.shift_prior_by_class) {
         FIRN_TRY(FIRN_ALLOCATE(plan->class_shift_sums, (int64_t)2 * model->shape.class_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(plan->class_prior_means, 1, err));
+    }
     plan->search.class_shift_sums = plan->class_shift_sums;
     FIRN_TRY(list_shifts(plan, pixel_angstrom, err));
     FIRN_TRY(weigh_directions(plan, err));
     FIRN_TRY(match_shells(plan, &engine->data.particles->geometries[geometry], err));
     FIRN_TRY(choose_scale_shells(plan, err));
+    if (step->complete_plan)
+        step->complete_plan(plan);
     return normalise_likelihoods(plan, err);
 }
 
@@ -160,6 +167,7 @@ void firn_search_plan_release(firn_search_plan *plan)
     free(plan->model_shell);
     free(plan->scale_shells);
     free(plan->class_shift_sums);
+    free(plan->class_prior_means);
     free(plan->log_normaliser);
     *plan = (firn_search_plan){0};
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/first_failure.h"
@@ -261,12 +262,19 @@ static firn_status judge_stack(firn_images *images, int64_t id, firn_error *err)
     return status;
 }
 
+/* Whether the image is known to be usable without a change. */
+static bool is_as_stored(const firn_images *images, int64_t id)
+{
+    unsigned char state = images->states[images->particles->original[id]];
+    return state == NORMAL || (state == UNNORMALISED && images->keeps_grey_scale);
+}
+
 static firn_status normalise(firn_images *images, int64_t id, float *image, firn_error *err)
 {
     const firn_particles *particles = images->particles;
     atomic_uchar *state = &images->states[particles->original[id]];
     unsigned char doubtful = DOUBTFUL;
-    if (*state == NORMAL || (*state == UNNORMALISED && images->keeps_grey_scale))
+    if (is_as_stored(images, id))
         return FIRN_OK;
     if (images->stack_kinds[particles->stack[id]] == FIRN_STACK_UNJUDGED)
         FIRN_TRY(judge_stack(images, id, err));
@@ -282,14 +290,56 @@ static firn_status normalise(firn_images *images, int64_t id, float *image, firn
     return FIRN_OK;
 }
 
-firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *image,
-                             firn_error *err)
+static firn_status make_usable(firn_images *images, int64_t id, float *image,
+                                  firn_error *err)
 {
-    FIRN_TRY(fetch(images, id, kept, image, err));
     firn_status status = check_once(images, id, image, err);
     if (status == FIRN_OK)
         return normalise(images, id, image, err);
     firn_error_context(err, "'%s': an image cannot be used; " REMEDY, images->particles->path);
+    return status;
+}
+
+firn_status firn_images_read(firn_images *images, int64_t id, bool kept, float *image,
+                             firn_error *err)
+{
+    FIRN_TRY(fetch(images, id, kept, image, err));
+    return make_usable(images, id, image, err);
+}
+
+bool firn_images_are_float16(const firn_images *images)
+{
+    const firn_particles *particles = images->particles;
+    for (int64_t id = 0; id < particles->count; id++) {
+        firn_pixel_format format = images->stacks[particles->stack[id]].header.format;
+        if (format.type != FIRN_PIXEL_FLOAT16 || format.swapped)
+            return false;
+    }
+    return true;
+}
+
+firn_status firn_images_read_float16(firn_images *images, int64_t id, bool kept, uint16_t *image,
+                                     firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_mrc_header *header = &images->stacks[particles->stack[id]].header;
+    const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
+    if (stored)
+        memcpy(image, stored, (size_t)header->section_bytes);
+    else
+        FIRN_TRY(read_stored(images, id, kept, image, err));
+    if (is_as_stored(images, id))
+        return FIRN_OK;
+
+    size_t count = (size_t)header->columns * (size_t)header->rows;
+    float *values = malloc(count * sizeof *values);
+    if (!values)
+        return firn_fail(err, FIRN_NO_MEMORY, "out of memory for checking an image");
+    firn_pixels_decode(header->format, image, count, values);
+    firn_status status = make_usable(images, id, values, err);
+    if (status == FIRN_OK && !is_as_stored(images, id))
+        firn_pixels_encode_float16(values, count, image);
+    free(values);
     return status;
 }
 

@@ -46,6 +46,12 @@ FIRN_NODISCARD firn_status firn_images_read(firn_images *images, int64_t id, boo
 /* Changes that option. No thread may be reading. */
 void firn_images_keep_grey_scale(firn_images *images);
 
+/* Whether every stack holds 16-bit floats in this machine's byte order. If so, they can be read as
+ * they are; one that is normalised as it is read is rounded again. */
+bool firn_images_are_float16(const firn_images *images);
+FIRN_NODISCARD firn_status firn_images_read_float16(firn_images *images, int64_t id, bool kept,
+                                                    uint16_t *image, firn_error *err);
+
 /* All ids, by stack and then by place in it: the order in which reading is fastest. Valid until
  * the images are closed. */
 const int64_t *firn_images_file_order(const firn_images *images);

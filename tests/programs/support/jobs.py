@@ -16,6 +16,7 @@ TIMEOUT_SECONDS = float(os.environ.get("FIRN_TEST_TIMEOUT", "600"))
 LAUNCHER = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n")
 # These make RELION 3.1 do what firn and RELION 5 do by default.
 RELION_DEFAULTS = ("--ctf_corrected_ref", "--skip_gridding")
+FIRN_ONLY = ("--keep_grey_scale", "--exhaustive")
 
 
 def firn_program(name: str) -> str:
@@ -138,7 +139,7 @@ def run_relion(project: Path, name: str, words: list[str], ranks: int = 0) -> Ou
     program = [relion_program("relion_refine")]
     if ranks or "--split_random_halves" in words:
         program = [*LAUNCHER, str(ranks or 3), relion_program("relion_refine_mpi")]
-    words = [*RELION_DEFAULTS, *(word for word in words if word != "--keep_grey_scale")]
+    words = [*RELION_DEFAULTS, *(word for word in words if word not in FIRN_ONLY)]
     if "--ctf_uncorrected_ref" in words:
         words = [word for word in words if not word.endswith("corrected_ref")]
     if "--dont_skip_gridding" in words:
