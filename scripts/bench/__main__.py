@@ -17,6 +17,7 @@ from statistics import mean
 from .accuracy import RECORDED, breaches
 from .companions import JOBS, time_companion
 from .datasets import BenchmarkError, check_sources, prepare
+from .experiments import Experiment
 from .initial_model import SEEDS, make_model, refine_from, trial_breaches
 from .jobs import firn_command, peer_command, run_job, split_command
 from .report import append_json, print_ratio, print_table, say
@@ -104,8 +105,8 @@ def parse_arguments() -> argparse.Namespace:
 def announce(name: str, workload: Workload, args: argparse.Namespace) -> None:
     data = workload.data
     check_sources(data, args.data)
-    if not data.specimen:
-        kind = "experimental beta-galactosidase (Namba group, EMPIAR-10204)"
+    if isinstance(data.specimen, Experiment):
+        kind = f"experimental {data.specimen.credit}"
     elif args.data:
         kind = f"simulated from {data.specimen.model}"
     else:
@@ -150,7 +151,10 @@ def compare(name: str, args: argparse.Namespace) -> bool:
         return True
     if args.peer:
         print_ratio(firn, peer)
-    faults = breaches(firn, peer)
+    if any(Path(word).name.startswith("firn_") for word in commands.get("peer", [])):
+        faults = breaches(firn, peer, 1.01 if workload.data.simulated else 1.03)
+    else:
+        faults = breaches(firn, peer)
     say(
         "\n    ".join(["  The accuracy rule is BROKEN:", *faults])
         if faults

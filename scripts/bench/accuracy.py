@@ -59,7 +59,8 @@ RECORDED: dict[str, Figures] = {
 }
 
 
-def limits_from(peer: Figures) -> Limits:
+def limits_from(peer: Figures, coarser: float = 1.05) -> Limits:
+    """The resolution to the truth may be `coarser` times the peer's."""
     if "half_set_resolution_A" in peer and "reported_resolution_A" not in peer:
         # Of an unfinished run, only the half sets are known.
         coarsest = floor(10.5 * peer["half_set_resolution_A"]) / 10  # 5% more, down to 0.1 A
@@ -68,7 +69,7 @@ def limits_from(peer: Figures) -> Limits:
     if reported := peer.get("reported_resolution_A"):
         limits["reported_resolution_A"] = (0.85 * reported, 1.15 * reported)
     if "resolution_to_truth_A" in peer:
-        limits["resolution_to_truth_A"] = (0, 1.05 * peer["resolution_to_truth_A"])
+        limits["resolution_to_truth_A"] = (0, coarser * peer["resolution_to_truth_A"])
     for error in ("median_angle_error_deg", "median_origin_error_A", "view_spread_deg"):
         if error in peer:
             limits[error] = (0, 1.15 * peer[error])
@@ -81,10 +82,10 @@ def limits_from(peer: Figures) -> Limits:
     return limits
 
 
-def breaches(figures: Figures, peer: Figures) -> list[str]:
+def breaches(figures: Figures, peer: Figures, coarser: float = 1.05) -> list[str]:
     """A phrase for each figure that is outside its limits, or missing."""
     phrases = []
-    for name, (low, high) in limits_from(peer).items():
+    for name, (low, high) in limits_from(peer, coarser).items():
         value = figures.get(name, nan)
         if not low <= value <= high:
             limit = f"at least {low:.3f}" if value < low else f"at most {high:.3f}"

@@ -9,23 +9,10 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from .experiments import Experiment
 from .formats import read_mrc, read_star, write_mrc, write_star
 from .geometry import ANGLES, ORIGINS
 from .workloads import Data
-
-POSED = "particles/betagal/particles_posed.star"
-TRUE_MAP = "maps/betagal_reference_box64.mrc"
-EXPERIMENTAL_NEEDS = f"""\
-real-refine and real-initial need experimental particles in the folder of --data:
-  {POSED}
-      beta-galactosidase particles with CTF values and the poses of an earlier refinement, and
-      beside it the stacks that it names: box 64 at 3.54 A, 200 kV
-  {TRUE_MAP}
-      an independent map in the same box and frame
-The images are the Namba group's (EMPIAR-10204, CC0), as used in RELION's tutorial. On GitHub, the
-stacks are in Conecsion/sppractice (Extract/job009; its defocus values are wrong), poses and defocus
-values in 3dem/emtable (emtable/tests/star/refine3d/run_it016_data.star; match them by coordinate),
-and the map in nglviewer/ngl (data/betaGal.mrc; crop it and turn it by 90 degrees about z)."""
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -44,9 +31,10 @@ def in_own_process(
 
 
 def check_sources(data: Data, sources: Path | None) -> None:
-    if not data.specimen:
-        if not sources or not all((sources / name).exists() for name in (POSED, TRUE_MAP)):
-            raise BenchmarkError(EXPERIMENTAL_NEEDS)
+    if isinstance(data.specimen, Experiment):
+        names = data.specimen.table, data.specimen.true_map
+        if not sources or not all((sources / name).exists() for name in names):
+            raise BenchmarkError(data.specimen.needs)
     elif sources and not (sources / data.specimen.model).exists():
         raise BenchmarkError(
             f"{sources / data.specimen.model} is missing. It is {data.specimen.source}. "
@@ -54,15 +42,15 @@ def check_sources(data: Data, sources: Path | None) -> None:
         )
 
 
-def copy_experimental(data: Data, sources: Path, folder: Path) -> None:
+def copy_experimental(data: Data, experiment: Experiment, sources: Path, folder: Path) -> None:
     """The "truth" is other people's estimate. Stacks become float32, which RELION 3.1 needs."""
-    project = (sources / POSED).parent
+    project = (sources / experiment.table).parent
     for stack in project.rglob("*.mrcs"):
         copy = folder / stack.relative_to(project)
         copy.parent.mkdir(parents=True, exist_ok=True)
         write_mrc(copy, read_mrc(stack), data.angpix)
-    shutil.copyfile(sources / TRUE_MAP, folder / "truth_1.mrc")
-    blocks = read_star(sources / POSED)
+    shutil.copyfile(sources / experiment.true_map, folder / "truth_1.mrc")
+    blocks = read_star(sources / experiment.table)
     posed = blocks["particles"]
     known = {k: v for k, v in posed.items() if k not in (*ANGLES, *ORIGINS, "rlnRandomSubset")}
     classes = {"rlnClassNumber": np.ones(len(posed["rlnImageName"]), int)}
@@ -74,13 +62,14 @@ def make(data: Data, sources: Path | None, folder: Path, seed: int) -> None:
     # Imported late, because it may load CuPy and take hold of the GPU.
     from .simulate import simulate, write_reference
 
-    if data.specimen:
+    if isinstance(data.specimen, Experiment):
+        assert sources
+        copy_experimental(data, data.specimen, sources, folder)
+        truth = read_mrc(folder / "truth_1.mrc")
+        write_reference(folder, truth, data.specimen.reference_limit, 1, data)
+    else:
         model = sources / data.specimen.model if sources else None
         simulate(data, data.specimen.states(model), folder, seed)
-    else:
-        assert sources
-        copy_experimental(data, sources, folder)
-        write_reference(folder, read_mrc(folder / "truth_1.mrc"), 30, 1, data)
 
 
 def prepare(data: Data, sources: Path | None, work: Path, seed: int) -> Path:

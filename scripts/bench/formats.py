@@ -19,17 +19,19 @@ def read_mrc(path: Path) -> Array:
 
 
 def write_mrc(path: Path, data: Array, angpix: float) -> None:
+    """Half floats stay that, and all else becomes single precision."""
+    mode, kind = (12, "<f2") if data.dtype == np.float16 else (2, "<f4")
     words = np.zeros(256, "<i4")
     reals = words.view("<f4")
     words[0:3] = words[7:10] = data.shape[::-1]
-    words[3], words[16:19], words[27] = 2, (1, 2, 3), 20140
+    words[3], words[16:19], words[27] = mode, (1, 2, 3), 20140
     words[22] = 0 if path.suffix == ".mrcs" else 1
     reals[10:13], reals[13:16] = np.array(data.shape[::-1]) * angpix, 90
     reals[19:22], reals[54] = (0, -1, -2), -1  # statistics marked as not computed
     words[52:54] = np.frombuffer(b"MAP DD\0\0", "<i4")
     with path.open("wb") as file:
         words.tofile(file)
-        data.astype("<f4", copy=False).tofile(file)
+        data.astype(kind, copy=False).tofile(file)
 
 
 def read_star(path: Path) -> dict[str, Table]:

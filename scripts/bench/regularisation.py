@@ -15,6 +15,7 @@ from .datasets import BenchmarkError, check_sources, prepare
 from .formats import read_mrc
 from .jobs import run_job, split_command
 from .score import Figures, resolution_to_truth
+from .specimens import PHANTOM
 from .workloads import WORKLOADS, Data, Workload
 
 
@@ -30,13 +31,13 @@ FLAGS = (
     " --offset_step 2 --low_resol_join_halves 40"
 )
 IMAGING = "--shift 0.7 --ref_lowpass 12 --defocus_min 6000 --defocus_max 15000 --per_micrograph 50"
-BUNDLE = Data(None, 1, 1500, 48, 2.6, 115, 0.05)
+BUNDLE = Data(PHANTOM, 1, 1500, 48, 2.6, 115, 0.05)
 TRIALS = {
     "membrane": Trial(Workload(BUNDLE, FLAGS), f"{IMAGING} --belt 44"),
     "bare": Trial(
         Workload(replace(BUNDLE, snr=0.04), FLAGS), f"{IMAGING} --belt 44 --belt_contrast 0"
     ),
-    "lobes": Trial(Workload(Data(None, 1, 600, 48, 2.6, 100, 0.05, "C4"), FLAGS), IMAGING),
+    "lobes": Trial(Workload(Data(PHANTOM, 1, 600, 48, 2.6, 100, 0.05, "C4"), FLAGS), IMAGING),
     "real": Trial(WORKLOADS["real-refine"], None),
 }
 VARIANTS = {

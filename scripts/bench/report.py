@@ -28,6 +28,8 @@ ROWS = {
     "view_spread_deg": ("View spread, deg", ".1f"),
     "average_correlation": ("Averages against the truth", ".3f"),
     "right_class": ("Right class", ".1%"),
+    "mean_recall": ("Mean recall of the states", ".1%"),
+    "states_found": ("States found", ".3g"),
     "right_polarity": ("Right polarity", ".1%"),
     "twist_deg": ("Twist, deg", ".3f"),
     "rise_A": ("Rise, A", ".3f"),

@@ -56,11 +56,15 @@ def helical_figures(found: Table, truth: Table) -> Figures:
 
 
 def paired_particles(path: Path, truth_path: Path) -> tuple[Table, Table]:
-    """A job's particles and the true ones in the same order, without the empty images."""
+    """A job's particles and the true ones in the same order."""
     tables = (read_star(p)["particles"] for p in (path, truth_path))
     found, truth = ({k: v[np.argsort(t["rlnImageName"])] for k, v in t.items()} for t in tables)
     if not np.array_equal(found["rlnImageName"], truth["rlnImageName"]):
         raise ValueError(f"{path} does not list the input's particles")
+    return found, truth
+
+
+def without_empty(found: Table, truth: Table) -> tuple[Table, Table]:
     present = truth["rlnClassNumber"].astype(int) > 0
     return {k: v[present] for k, v in found.items()}, {k: v[present] for k, v in truth.items()}
 
@@ -100,12 +104,38 @@ def planar_figures(data: Data, folder: Path, stack: Path, found: Table, truth: T
     }
 
 
+def sorting_figures(found: Table, truth: Table, data: Data) -> Figures:
+    """Each class stands for the state that is commonest in it, or for the empty images. A state is
+    found if the classes that stand for it hold half of its particles."""
+    classes, states = (t["rlnClassNumber"].astype(int) for t in (found, truth))
+    counts = np.zeros((classes.max() + 1, data.states + 1))
+    np.add.at(counts, (classes, states), 1)
+    right = counts.argmax(1)[classes] == states
+    recall = np.array([right[states == state + 1].mean() for state in range(data.states)])
+    return {
+        "states_found": int((recall >= 0.5).sum()),
+        "right_class": float(right[states > 0].mean()),
+        "mean_recall": float(recall.mean()),
+    }
+
+
+def judged_classes(classes: Array, states: Array, data: Data) -> dict[int, int]:
+    """The state that each judged class is compared with. Of a mixture with given shares, only the
+    main class of the commonest state is judged, or of the middle one among equals."""
+    if data.shares:
+        main = int(np.median(np.flatnonzero(np.array(data.shares) == max(data.shares))))
+        return {int(np.bincount(classes[states == main]).argmax()): main}
+    orders = (np.array(order) for order in itertools.permutations(range(data.states)))
+    return dict(enumerate(max(orders, key=lambda order: int((order[classes] == states).sum()))))
+
+
 def score(data: Data, folder: Path, job: Path) -> Figures:
     """`job` holds the outputs of `--o job/run`; `folder` holds the data set."""
     last = max(job.glob("run_it*_data.star")).name.removesuffix("_data.star")
     converged = (job / "run_data.star").exists()
     stem = "run" if converged else last
-    found, truth = paired_particles(job / f"{stem}_data.star", folder / "truth.star")
+    everything = paired_particles(job / f"{stem}_data.star", folder / "truth.star")
+    found, truth = without_empty(*everything)
     figures: Figures = {
         "iterations": int(last.removeprefix("run_it")),
         "reported_resolution_A": reported_resolution(job / f"{stem}_model.star"),
@@ -114,12 +144,13 @@ def score(data: Data, folder: Path, job: Path) -> Figures:
         return figures | planar_figures(data, folder, stack, found, truth)
 
     classes, states = (t["rlnClassNumber"].astype(int) - 1 for t in (found, truth))
-    orders = (np.array(order) for order in itertools.permutations(range(data.states)))
-    match = max(orders, key=lambda order: int((order[classes] == states).sum()))
+    match = judged_classes(classes, states, data)
     if converged:
         figures["half_set_resolution_A"] = reported_resolution(job / f"{last}_half1_model.star")
-    if data.states > 1:
-        figures["right_class"] = float((match[classes] == states).mean())
+    if data.shares and not converged:
+        figures |= sorting_figures(*everything, data)
+    elif data.states > 1 and not data.shares:
+        figures["right_class"] = float((np.array([*match.values()])[classes] == states).mean())
     if data.helical:
         if data.states == 1:
             helix = read_star(job / f"{stem}_model.star")["model_classes"]
@@ -129,16 +160,17 @@ def score(data: Data, folder: Path, job: Path) -> Figures:
 
     resolutions = [
         resolution_to_truth(
-            read_mrc(job / f"{stem}_class{k:03d}.mrc"),
+            read_mrc(job / f"{stem}_class{k + 1:03d}.mrc"),
             read_mrc(folder / f"truth_{state + 1}.mrc"),
             data,
         )
-        for k, state in enumerate(match, 1)
+        for k, state in match.items()
     ]
     figures["resolution_to_truth_A"] = float(np.mean(resolutions))
-    errors = angular_errors(found, truth, data.symmetry)
-    figures["median_angle_error_deg"] = float(np.median(errors))
-    if data.specimen:
+    if "rlnAngleRot" in truth:
+        errors = angular_errors(found, truth, data.symmetry)
+        figures["median_angle_error_deg"] = float(np.median(errors))
+    if data.simulated:
         x, y = (found[k].astype(float) - truth[k].astype(float) for k in ORIGINS)
         figures["median_origin_error_A"] = float(np.median(np.hypot(x, y)))
     return figures

@@ -137,7 +137,11 @@ def draw_particles(data: Data, rng: np.random.Generator) -> tuple[Table, Table]:
         np.degrees(np.arccos(rng.uniform(-1, 1, n))),
         rng.uniform(-180, 180, n),
     ]
-    state = rng.integers(data.states, size=n)
+    state = (
+        rng.choice(data.states, n, p=data.shares)
+        if data.shares
+        else rng.integers(data.states, size=n)
+    )
     if data.helical:
         filament, segment = np.divmod(np.arange(n), PER_FILAMENT)
         state, direction = state[filament], angles[2][filament]
@@ -189,10 +193,15 @@ def simulate(data: Data, states: list[Array], folder: Path, seed: int) -> None:
     for micrograph, first in enumerate(range(0, data.particles, PER_MICROGRAPH)):
         batch = {k: v[first : first + PER_MICROGRAPH] for k, v in rows.items()}
         images = noise(len(batch["rlnImageName"]), data, seed * 100000 + micrograph)
+        spread = np.random.default_rng([seed, micrograph]).lognormal(
+            0, data.signal_spread, len(images)
+        )
         for state in np.setdiff1d(batch["rlnClassNumber"], [0]):
             mine = batch["rlnClassNumber"] == state
             chosen = {k: v[mine] for k, v in batch.items()}
-            images[xp.asarray(mine)] += gain * signal(spectra[state - 1], chosen, data)
+            strength = xp.asarray(gain * spread[mine, None, None], xp.float32)
+            images[xp.asarray(mine)] += strength * signal(spectra[state - 1], chosen, data)
+        images = images.astype(xp.float16 if data.half_floats else xp.float32)
         write_mrc(folder / f"Particles/mic{micrograph:04d}.mrcs", to_host(images), data.angpix)
 
     for number, volume in enumerate(volumes, 1):

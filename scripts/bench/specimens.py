@@ -47,8 +47,8 @@ def lobe(
     return domains(grid[np.linalg.norm(grid / semi_axes, axis=1) < 1] + centre, 19, rng)
 
 
-def ribosome_states(model: Path | None) -> list[Array]:
-    """70S; large subunit alone; small subunit turned by 15 degrees; a 45 A lobe removed."""
+def ribosome(model: Path | None) -> tuple[Array, Array]:
+    """The atoms, and which of them belong to the small subunit."""
     if model:
         atoms, chains = read_atoms(model)
         small = np.char.startswith(chains, "A")
@@ -57,13 +57,40 @@ def ribosome_states(model: Path | None) -> list[Array]:
         subunits = lobe((-35, 0, 0), (60, 90, 80), rng), lobe((60, 0, 0), (35, 65, 95), rng)
         atoms = np.concatenate(subunits)
         small = np.arange(len(atoms)) >= len(subunits[0])
-    atoms -= atoms.mean(0)
-    pivot = atoms[small].mean(0)
-    turned = atoms.copy()
-    turned[small] = (atoms[small] - pivot) @ turn(2, 15).T + pivot
-    tip = atoms[small][np.argmax(np.linalg.norm(atoms[small] - pivot, axis=1))]
-    removed = np.linalg.norm(atoms - (0.7 * tip + 0.3 * pivot), axis=1) < 45
-    return [atoms, atoms[~small], turned, atoms[~removed]]
+    return atoms - atoms.mean(0), small
+
+
+def with_turned_part(atoms: Array, part: Array, axis: int, degrees: float) -> Array:
+    pivot = atoms[part].mean(0)
+    return np.where(part[:, None], (atoms - pivot) @ turn(axis, degrees).T + pivot, atoms)
+
+
+def without_lobe(atoms: Array, part: Array, outward: float, radius: float) -> Array:
+    """The lobe lies that share of the way from the part's centre to its farthest atom."""
+    centre = atoms[part].mean(0)
+    tip = atoms[part][np.argmax(np.linalg.norm(atoms[part] - centre, axis=1))]
+    distances = np.linalg.norm(atoms - (outward * tip + (1 - outward) * centre), axis=1)
+    return np.asarray(atoms[distances >= radius])
+
+
+def ribosome_states(model: Path | None) -> list[Array]:
+    """70S; large subunit alone; small subunit turned by 15 degrees; a 45 A lobe of it removed;
+    small subunit rolled by 8 degrees; a 35 A lobe of the large subunit removed."""
+    atoms, small = ribosome(model)
+    return [
+        atoms,
+        atoms[~small],
+        with_turned_part(atoms, small, 2, 15),
+        without_lobe(atoms, small, 0.7, 45),
+        with_turned_part(atoms, small, 0, 8),
+        without_lobe(atoms, ~small, 0.6, 35),
+    ]
+
+
+def ratchet_states(model: Path | None) -> list[Array]:
+    """One motion in nine steps: the small subunit turned by -10 to 10 degrees."""
+    atoms, small = ribosome(model)
+    return [with_turned_part(atoms, small, 2, degrees) for degrees in np.linspace(-10, 10, 9)]
 
 
 def subunit(model: Path | None) -> Array:
@@ -94,6 +121,11 @@ def barrel_states(model: Path | None) -> list[Array]:
     return [np.concatenate([top, top @ turn(0, 180).T])]
 
 
+def trimer_states(model: Path | None) -> list[Array]:
+    """170 kDa in C3."""
+    return [ring(subunit(model) + np.array([27, 0, 0]), 3)]
+
+
 def tube_states(model: Path | None) -> list[Array]:
     """Three C14 helical tubes whose walls lie at diameters of about 390 to 520 A."""
     atoms, across, outward = subunit(model), np.array([0, 24, 0]), np.array([1, 0, 0])
@@ -115,5 +147,10 @@ RIBOSOME = Specimen(
 BARREL = Specimen(
     "barrel", "models/1mnf_groel_D7.pdb.gz", "PDB entry 1MNF, in gzipped PDB format", barrel_states
 )
+RATCHET = Specimen("ratchet", RIBOSOME.model, RIBOSOME.source, ratchet_states)
+TRIMER = Specimen("trimer", BARREL.model, BARREL.source, trimer_states)
 TUBE = Specimen("tube", BARREL.model, BARREL.source, tube_states, helical=True)
 FILAMENT = Specimen("filament", BARREL.model, BARREL.source, filament_states, helical=True)
+# Stand for firn_simulate's specimens in the scoring, which asks one only whether it is helical.
+PHANTOM = Specimen("phantom", "", "firn_simulate", lambda _: [])
+SCREW = Specimen("screw", "", "firn_simulate", lambda _: [], helical=True)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .specimens import BARREL, FILAMENT, RIBOSOME, TUBE, Specimen
+from . import experiments
+from .specimens import BARREL, FILAMENT, RATCHET, RIBOSOME, TRIMER, TUBE, Specimen
 
 
 @dataclass(frozen=True)
 class Data:
-    specimen: Specimen | None  # None: the experimental particles
+    specimen: Specimen | experiments.Experiment
     states: int
     particles: int
     box: int
@@ -19,14 +20,21 @@ class Data:
     symmetry: str = "C1"
     empty: float = 0  # share of the images that hold only noise
     intact_first_peak: bool = False  # the reference is as a job with that flag would leave it
+    shares: tuple[float, ...] = ()  # of the states; equal if not given
+    signal_spread: float = 0  # deviation of the logarithm of each particle's signal
+    half_floats: bool = False
+
+    @property
+    def simulated(self) -> bool:
+        return isinstance(self.specimen, Specimen)
 
     @property
     def helical(self) -> bool:
-        return bool(self.specimen and self.specimen.helical)
+        return isinstance(self.specimen, Specimen) and self.specimen.helical
 
     @property
     def name(self) -> str:
-        name = self.specimen.name if self.specimen else "betagal"
+        name = self.specimen.name
         return f"{name}-{self.states}-{self.particles}-{self.box}-{self.snr:g}-{self.empty:g}"
 
 
@@ -45,8 +53,8 @@ class Workload:
         return "--denovo_3dref" in self.flags
 
     def scaled(self, factor: float) -> Workload:
-        """The experimental set has a fixed size."""
-        if not self.data.specimen:
+        """The experimental sets have a fixed size."""
+        if not self.data.simulated:
             return self
         particles = max(1, round(self.data.particles * factor))
         return replace(self, data=replace(self.data, particles=particles))
@@ -79,13 +87,45 @@ REFINE_FILAMENT = (
     " --helical_rise_min 13.3 --helical_rise_max 14.9"
 )
 
-BETAGAL = Data(None, 1, 720, 64, 3.54, 200, float("nan"), "D2")
+BETAGAL = Data(experiments.BETAGAL, 1, 720, 64, 3.54, 200, float("nan"), "D2")
 SMALL_MIXTURE = Data(RIBOSOME, 3, 900, 64, 6.0, 300, 0.3)
 MIXTURE = Data(RIBOSOME, 4, 5000, 256, 1.5, 300, 0.03)
 SINGLE = replace(MIXTURE, states=1)
 TUBES = Data(TUBE, 3, 1200, 96, 8.0, 600, 0.2, "C14", intact_first_peak=True)
+FERRITIN = Data(experiments.APOFERRITIN, 1, 1366, 64, 3.0, 144, float("nan"), "O")
+SHARES = (0.35, 0.25, 0.2, 0.1, 0.06, 0.04)
+STATES = Data(RIBOSOME, 6, 30000, 128, 3.0, 300, 0.1, empty=0.15, shares=SHARES, signal_spread=0.2)
+FEW_STATES = replace(STATES, particles=5000, box=48, angpix=8.0, snr=0.8)
+MOTION = Data(RATCHET, 9, 3000, 64, 6.0, 300, 0.08, shares=(1 / 9,) * 9, signal_spread=0.2)
+# The sizes of EMPIAR-10028, on which RELION is usually timed, and of EMPIAR-10097.
+RIBOSOMES = replace(
+    STATES,
+    particles=105000,
+    box=360,
+    angpix=1.34,
+    diameter=360,
+    snr=0.03,
+    empty=0,
+    half_floats=True,
+)
+TRIMERS = Data(TRIMER, 1, 130000, 256, 1.31, 180, 0.005, "C3", signal_spread=0.2, half_floats=True)
 
 WORKLOADS = {
+    "full-refine": Workload(RIBOSOMES, REFINE, on_gpu=True),
+    "full-small": Workload(TRIMERS, f"{AUTO} --ini_high 20", on_gpu=True),
+    "full-class3d": Workload(
+        RIBOSOMES, f"{CLASS3D.replace('high 40', 'high 60')} --K 6 --iter 25", on_gpu=True
+    ),
+    "full-class2d": Workload(
+        RIBOSOMES, f"{ALIGN} --tau2_fudge 2 --psi_step 6 --K 200 --iter 25", on_gpu=True
+    ),
+    "gpu-states": Workload(STATES, f"{CLASS3D} --K 8 --iter 25", on_gpu=True),
+    "gpu-states-fine": Workload(
+        STATES, f"{CLASS3D.replace('order 2', 'order 3')} --K 12 --iter 10", on_gpu=True
+    ),
+    "cpu-states": Workload(FEW_STATES, f"{CLASS3D} --K 8 --iter 25"),
+    "cpu-motion": Workload(MOTION, REFINE),
+    "real-ferritin": Workload(FERRITIN, f"{AUTO} --ini_high 20"),
     "real-refine": Workload(BETAGAL, REFINE),
     "real-initial": Workload(BETAGAL, INITIAL_MODEL),
     "cpu-class2d": Workload(SMALL_MIXTURE, f"{CLASS2D} --K 12"),

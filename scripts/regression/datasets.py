@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.formats import Array, read_star, write_mrc, write_star
 from bench.geometry import ANGLES, ORIGINS
-from bench.specimens import Specimen
+from bench.specimens import PHANTOM, SCREW
 from bench.workloads import Data
 
 from .machine import Machine
@@ -15,9 +15,6 @@ from .machine import Machine
 DATA = Path(__file__).resolve().parents[2] / "data"
 BOX = 32
 TWIST_DEG, RISE_A = 66, 14
-# For the benchmark's scoring, which asks a specimen only whether it is helical.
-PHANTOM = Specimen("phantom", "", "firn_simulate", lambda _: [])
-SCREW = Specimen("screw", "", "firn_simulate", lambda _: [], helical=True)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from bench.alignment import aligned, average_correlation
 from bench.datasets import make
 from bench.formats import read_mrc, read_star, write_star
 from bench.initial_model import trial_breaches
-from bench.score import angular_errors, helical_figures, score
+from bench.score import angular_errors, helical_figures, score, sorting_figures
 from bench.workloads import WORKLOADS
 
 BENCHMARK = Path(__file__).parents[2] / "scripts" / "benchmark"
@@ -177,3 +177,12 @@ def test_companions_are_timed_beside_their_twins(tmp_path):
     records = [json.loads(line) for line in (tmp_path / "runs.jsonl").read_text().splitlines()]
     assert [record["job"] for record in records if record["program"] == "firn"] == words[1:3]
     assert run.stdout.count("times as fast as the peer") == len(records) - 2 == len(peer)
+
+
+def test_a_state_is_found_if_its_classes_hold_half_of_it():
+    data = replace(WORKLOADS["cpu-states"].data, states=3)
+    states = {"rlnClassNumber": np.array([1, 1, 1, 1, 2, 2, 2, 3, 0, 0])}
+    classes = {"rlnClassNumber": np.array([1, 1, 4, 4, 2, 2, 1, 2, 3, 3])}
+    assert sorting_figures(classes, states, data) == pytest.approx(
+        {"states_found": 2, "right_class": 6 / 8, "mean_recall": (1 + 2 / 3 + 0) / 3}
+    )
