@@ -1,11 +1,12 @@
 /* The backend on FFTW, OpenMP and SIMD kernels chosen at run time.
  *
- * Two environment variables serve tests. FIRN_CPU_KERNELS names a set of kernels (cpu/kernels.h).
- * FIRN_CPU_PATHS=small shrinks all work space, so that a tiny job takes the steps of a huge one. */
+ * Two environment variables serve tests. FIRN_CPU_KERNELS names a set of kernels
+ * (cpu/kernels/kernels.h). FIRN_CPU_PATHS=small shrinks all work space, so that a tiny job takes
+ * the steps of a huge one. */
 #ifndef FIRN_CPU_CPU_H
 #define FIRN_CPU_CPU_H
 
-#include "cpu/handles.h"
+#include "cpu/setup/handles.h"
 
 /* The caller closes *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err);

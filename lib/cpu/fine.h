@@ -5,8 +5,8 @@
 #ifndef FIRN_CPU_FINE_H
 #define FIRN_CPU_FINE_H
 
-#include "cpu/axes.h"
 #include "cpu/insert.h"
+#include "cpu/setup/axes.h"
 #include "cpu/strips.h"
 
 typedef struct {

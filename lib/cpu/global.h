@@ -5,8 +5,8 @@
 #ifndef FIRN_CPU_GLOBAL_H
 #define FIRN_CPU_GLOBAL_H
 
-#include "cpu/axes.h"
-#include "cpu/lattice.h"
+#include "cpu/setup/axes.h"
+#include "cpu/setup/lattice.h"
 
 typedef struct {
     const firn_search_setup *setup;

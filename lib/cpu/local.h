@@ -3,7 +3,7 @@
 #ifndef FIRN_CPU_LOCAL_H
 #define FIRN_CPU_LOCAL_H
 
-#include "cpu/axes.h"
+#include "cpu/setup/axes.h"
 #include "cpu/strips.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cpu/lattice.h"
+#include "cpu/setup/lattice.h"
 
 static void make_mask(const firn_search_setup *setup, float tube_radius_px, firn_shift axis,
                       firn_mask *mask)

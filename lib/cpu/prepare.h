@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_PREPARE_H
 #define FIRN_CPU_PREPARE_H
 
-#include "cpu/setup.h"
+#include "cpu/setup/setup.h"
 #include "fourier/fft.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cpu/axes.h"
+#include "cpu/setup/axes.h"
 #include "io/host_memory.h"
 #include "volume/reconstruction/storage.h"
 

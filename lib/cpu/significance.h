@@ -5,7 +5,7 @@
 #ifndef FIRN_CPU_SIGNIFICANCE_H
 #define FIRN_CPU_SIGNIFICANCE_H
 
-#include "cpu/setup.h"
+#include "cpu/setup/setup.h"
 
 enum { FIRN_SELECTOR_BINS = 256 };
 

@@ -7,8 +7,8 @@
 
 #include <stdatomic.h>
 
-#include "cpu/axes.h"
-#include "cpu/lattice.h"
+#include "cpu/setup/axes.h"
+#include "cpu/setup/lattice.h"
 
 /* A class in a coarse orientation or in one of its children. */
 typedef struct {

@@ -6,7 +6,7 @@
 #ifndef FIRN_CPU_SPREADING_H
 #define FIRN_CPU_SPREADING_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 
 /* The arrays are in the order of a plane's pixels, and padded like the plane's own. */
 typedef struct {

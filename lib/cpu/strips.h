@@ -3,7 +3,7 @@
 #ifndef FIRN_CPU_STRIPS_H
 #define FIRN_CPU_STRIPS_H
 
-#include "cpu/lattice.h"
+#include "cpu/setup/lattice.h"
 #include "cpu/slice_cache.h"
 
 /* The pixels and shifts of one pass. */

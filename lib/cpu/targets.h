@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "cpu/setup.h"
+#include "cpu/setup/setup.h"
 
 /* In padded voxels. It stands for its Friedel mate too. */
 typedef struct {

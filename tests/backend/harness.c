@@ -4,7 +4,7 @@
 
 #include "backend/several.h"
 #include "cpu/cpu.h"
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "gpu/gpu.h"
 
 enum { MOST_TESTS = 200, MOST_DEVICES = 4, MOST_HANDLES = 16, MOST_REPORTS = 40, THREAD_COUNT = 3 };

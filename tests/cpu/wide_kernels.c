@@ -1,7 +1,7 @@
 /* Stands in for cpu/kernels.c, so that the best kernels are portable ones with sixteen lanes. */
 #include <string.h>
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 
 extern const firn_kernels firn_kernels_portable, firn_kernels_wide;
 

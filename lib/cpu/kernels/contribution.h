@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_KERNELS_CONTRIBUTION_H
 #define FIRN_CPU_KERNELS_CONTRIBUTION_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
 static void add_contribution(const firn_contribution *contribution, const firn_complex_tile *phases,

@@ -2,7 +2,7 @@
 #ifndef FIRN_CPU_KERNELS_FUNCTIONS_H
 #define FIRN_CPU_KERNELS_FUNCTIONS_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
 /* Subtracts the nearest multiple of pi, in three parts whose products are exact (Cody and Waite),

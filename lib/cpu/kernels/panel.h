@@ -5,7 +5,7 @@
 #ifndef FIRN_CPU_KERNELS_PANEL_H
 #define FIRN_CPU_KERNELS_PANEL_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
 /* Two sums a row and three operands fit in sixteen registers. */

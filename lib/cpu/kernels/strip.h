@@ -6,7 +6,7 @@
 #ifndef FIRN_CPU_KERNELS_STRIP_H
 #define FIRN_CPU_KERNELS_STRIP_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
 enum { NARROW = FIRN_LANES < FIRN_OCTET ? LANES : FIRN_OCTET, STRIP_HEIGHTS = 3 };

@@ -6,7 +6,7 @@
 #ifndef FIRN_CPU_KERNELS_TRILINEAR_H
 #define FIRN_CPU_KERNELS_TRILINEAR_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 #ifndef FIRN_METHODS_CTF_OBSERVER_H
 #define FIRN_METHODS_CTF_OBSERVER_H
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "fourier/fft.h"
 #include "methods/ctf/study.h"
 

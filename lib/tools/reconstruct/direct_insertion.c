@@ -1,9 +1,9 @@
 #include <omp.h>
 
 #include "base/pipeline.h"
-#include "cpu/axes.h"
 #include "cpu/cpu.h"
 #include "cpu/prepare.h"
+#include "cpu/setup/axes.h"
 #include "tools/common/tasks.h"
 #include "tools/reconstruct/insertion.h"
 

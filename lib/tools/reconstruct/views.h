@@ -4,7 +4,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_VIEWS_H
 
 #include "base/buffer.h"
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "cpu/projector.h"
 #include "fourier/fft.h"
 #include "io/images/contrast.h"

@@ -1,8 +1,8 @@
 /* The axes of a grid's orientations, without trigonometry for each of them. */
-#ifndef FIRN_CPU_AXES_H
-#define FIRN_CPU_AXES_H
+#ifndef FIRN_CPU_SETUP_AXES_H
+#define FIRN_CPU_SETUP_AXES_H
 
-#include "cpu/setup.h"
+#include "cpu/setup/setup.h"
 
 enum { FIRN_REMEMBERED_DIRECTIONS = 512 };
 

@@ -1,4 +1,4 @@
-#include "cpu/lattice.h"
+#include "cpu/setup/lattice.h"
 
 #include <float.h>
 

@@ -1,8 +1,8 @@
 /* Pixels by column and shifts by line, which turn a sum over both into two shorter sums. */
-#ifndef FIRN_CPU_LATTICE_H
-#define FIRN_CPU_LATTICE_H
+#ifndef FIRN_CPU_SETUP_LATTICE_H
+#define FIRN_CPU_SETUP_LATTICE_H
 
-#include "cpu/setup.h"
+#include "cpu/setup/setup.h"
 
 /* Finds the pixels that count in one pass by their frequency. */
 typedef struct {

@@ -3,12 +3,12 @@
  * Each stage has a plan, which is made once and then only read, and work space for each thread. A
  * thread takes a group of particles, its members, through all stages on its own. A view is a class
  * in a coarse orientation, and its children are the finer orientations of pass 2. */
-#ifndef FIRN_CPU_SETUP_H
-#define FIRN_CPU_SETUP_H
+#ifndef FIRN_CPU_SETUP_SETUP_H
+#define FIRN_CPU_SETUP_SETUP_H
 
 #include "base/buffer.h"
-#include "cpu/handles.h"
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/setup/handles.h"
 
 /* The bounds of the work space. Beyond them a search takes more steps. */
 typedef struct {

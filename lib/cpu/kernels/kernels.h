@@ -2,8 +2,8 @@
  *
  * Most loops work on a tile: a run of the plane's pixels, short enough to stay in the first-level
  * cache. A length is a multiple of FIRN_TILE_STEP, and every tile is 64-byte aligned. */
-#ifndef FIRN_CPU_KERNELS_H
-#define FIRN_CPU_KERNELS_H
+#ifndef FIRN_CPU_KERNELS_KERNELS_H
+#define FIRN_CPU_KERNELS_KERNELS_H
 
 #include "backend/backend.h"
 #include "backend/peak_math.h"

@@ -1,4 +1,4 @@
-#include "cpu/axes.h"
+#include "cpu/setup/axes.h"
 
 firn_status firn_turns_plan(const firn_search_setup *setup, firn_turns *turns, firn_error *err)
 {

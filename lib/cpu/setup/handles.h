@@ -1,6 +1,6 @@
 /* What the CPU backend's firn_reference and firn_sums point to. */
-#ifndef FIRN_CPU_HANDLES_H
-#define FIRN_CPU_HANDLES_H
+#ifndef FIRN_CPU_SETUP_HANDLES_H
+#define FIRN_CPU_SETUP_HANDLES_H
 
 #include "backend/backend.h"
 #include "volume/reconstruction/storage.h"
