@@ -262,7 +262,7 @@ static __global__ void __launch_bounds__(THREADS) make_fine_slices_kernel(Plan p
 
 void make_fine_slices(const Plan &plan)
 {
-    launch(make_fine_slices_kernel, (unsigned)(plan.slice_count() / plan.children), THREADS, plan);
+    launch(make_fine_slices_kernel, (unsigned)plan.coarse_slice_count(), THREADS, plan);
 }
 
 /* Empties the 2D sums that are in use into the volumes, and counts them. */
@@ -300,7 +300,7 @@ firn_status spread_slice_sums(Gpu &gpu, firn_error *err)
         return FIRN_OK;
     int *counter = (int *)gpu.bounce.data, count;
     CUDA_TRY(clear(counter, 1));
-    launch(spread_kernel, (unsigned)(plan.slice_count() / plan.children), THREADS, plan, counter);
+    launch(spread_kernel, (unsigned)plan.coarse_slice_count(), THREADS, plan, counter);
     CUDA_TRY(to_host(&count, counter, 1));
     gpu.work_done[FIRN_STAGE_BACKPROJECT].pixels_scattered +=
         (double)count * plan.imaging.plane.count;

@@ -224,7 +224,8 @@ static int count_candidates(Gpu &gpu, const firn_batch_particle *particles, int 
         int views = candidate_count(plan, particles[i]);
         double pixels = plan.pairs ? 0 : (double)views * plan.imaging.plane.coarse_count;
         most = std::max(most, views);
-        work.pixels_fetched += pixels;
+        work.pixels_fetched += plan.local_slices ? 0 : pixels;
+        work.bytes += plan.local_slices ? pixels * sizeof(float2) : 0;
         work.products += 3 * 2 * pixels * plan.shift_count;
         work.bytes += plan.pairs ? 0 : (double)views * (plan.shift_count + 5) * sizeof(float);
     }

@@ -2,9 +2,9 @@
  *
  * A warp takes eight orientations of one particle. Each lane fetches two slice pixels a step and
  * multiplies them by the image, which leaves them in the very registers that the tensor cores read.
- * The other operand, the phase of each shift, is the same for all particles. No slice is ever
- * stored, and each is fetched once for up to 64 shifts. Only where shifts follow each filament are
- * the phases computed as they are needed. */
+ * The other operand, the phase of each shift, is the same for all particles. A slice is stored
+ * only where many particles read it, and each is fetched once for up to 64 shifts. Only where
+ * shifts follow each filament are the phases computed as they are needed. */
 #include "gpu/search.cuh"
 #include "gpu/tensor.cuh"
 
@@ -189,8 +189,27 @@ __device__ void score_octet(const Operands &in, const Slice &slice, int count, S
     }
 }
 
+/* One block a slice. */
+static __global__ void local_slices_kernel(Plan plan)
+{
+    __shared__ firn_slice_axes axes;
+    const Imaging &imaging = plan.imaging;
+    int pair = blockIdx.x / plan.distinct_psi, pitch = plan.local_slice_pitch();
+    if (threadIdx.x == 0)
+        axes = plan.axes(pair % plan.direction_count, blockIdx.x % plan.distinct_psi, FIRN_PARENT);
+    __syncthreads();
+    VolumeSlice slice = {imaging.references[pair / plan.direction_count], axes, imaging.strides};
+    for (int i = threadIdx.x; i < pitch && slice.origin; i += blockDim.x)
+        plan.local_slices[(size_t)blockIdx.x * pitch + i] = slice.at(i, imaging.pixels[i]);
+}
+
+void make_local_slices(const Plan &plan)
+{
+    launch(local_slices_kernel, (unsigned)plan.coarse_slice_count(), BLOCK_WARPS * WARP, plan);
+}
+
 /* Blocks run through a particle's candidates before the next particle, to share its voxels. */
-template <bool TABLE>
+template <bool CACHED, bool TABLE>
 static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
     score_candidates(Plan plan, Chunk chunk)
 {
@@ -200,21 +219,28 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
     if (first >= candidate_count(plan, particle))
         return;
     View view = candidate_view(plan, chunk, particle, first + lane / 4);
-    VolumeSlice slice = {plan.imaging.references[view.class_index],
-                         plan.axes(particle, view, FIRN_PARENT), plan.imaging.strides};
     float prior[2] = {__shfl_sync(ALL_LANES, view.prior, 8 * c),
                       __shfl_sync(ALL_LANES, view.prior, 8 * c + 4)};
     float best[2] = {-INFINITY, -INFINITY};
     size_t pitch = chunk.candidate_pitch, first_shift = (size_t)index * plan.shift_count;
     const float *shift_prior = chunk.shift_prior + plan.shift_prior_index(index, view.class_index);
-    score_octet<true, TABLE>(
-        Operands(plan, chunk, index, true), slice, plan.shift_count,
-        [](int shift) { return shift; },
-        [&](int shift, int k, float cross, float norm) {
-            float score = score_of(plan, cross, norm, prior[k] + shift_prior[shift]);
-            chunk.scores[(first_shift + shift) * pitch + first + 2 * c + k] = score;
-            best[k] = fmaxf(best[k], score);
-        });
+    auto shift_at = [](int shift) { return shift; };
+    auto store = [&](int shift, int k, float cross, float norm) {
+        float score = score_of(plan, cross, norm, prior[k] + shift_prior[shift]);
+        chunk.scores[(first_shift + shift) * pitch + first + 2 * c + k] = score;
+        best[k] = fmaxf(best[k], score);
+    };
+    Operands operands(plan, chunk, index, true);
+    if (CACHED) {
+        CachedSlice slice = {plan.local_slices +
+                                 (size_t)plan.coarse_slice_index(view) * plan.local_slice_pitch(),
+                             view.psi < plan.distinct_psi ? 1.0f : -1.0f};
+        score_octet<true, TABLE>(operands, slice, plan.shift_count, shift_at, store);
+    } else {
+        VolumeSlice slice = {plan.imaging.references[view.class_index],
+                             plan.axes(particle, view, FIRN_PARENT), plan.imaging.strides};
+        score_octet<true, TABLE>(operands, slice, plan.shift_count, shift_at, store);
+    }
 #pragma unroll
     for (int k = 0; k < 2; k++) {
         for (int distance = 4; distance < WARP; distance *= 2)
@@ -226,7 +252,11 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
 
 void score_locally(const Plan &plan, const Chunk &chunk)
 {
-    launch(plan.coarse_phases ? score_candidates<true> : score_candidates<false>,
+    auto with_table =
+        plan.local_slices ? score_candidates<true, true> : score_candidates<false, true>;
+    auto without =
+        plan.local_slices ? score_candidates<true, false> : score_candidates<false, false>;
+    launch(plan.coarse_phases ? with_table : without,
            dim3(divide_up(chunk.candidate_pitch, OCTET * BLOCK_WARPS), chunk.count),
            BLOCK_WARPS * WARP, plan, chunk);
 }

@@ -5,6 +5,7 @@ namespace firn
 {
 
 constexpr int THREADS = 256;
+constexpr double LEAST_PAIRS = 2e7;
 
 /* Where take_apart leaves what it finds: the waves of a sample, or else the rest. */
 struct Expansions {
@@ -113,7 +114,7 @@ static void upload_features(const firn_screen &host, Tables &tables, Screen &scr
 firn_status fit_screen(Gpu &gpu, Search &search, Tables &tables, firn_error *err)
 {
     const Plan &plan = search.plan;
-    if (!firn_screen_pays(search.request, plan.pair_count()))
+    if (!firn_screen_pays(search.request, plan.pair_count(), LEAST_PAIRS))
         return FIRN_OK;
     Pool pool;
     firn_screen host;

@@ -16,6 +16,8 @@ constexpr int COLUMN_BLOCK = 128;
 /* A particle reads tens to thousands of fine slices; with more than this many for each particle,
  * making them all would not pay. */
 constexpr int MOST_SLICES_PER_PARTICLE = 64;
+/* A particle reads some tens to hundreds of each class's coarse slices in a local search. */
+constexpr int MOST_LOCAL_SLICES_PER_PARTICLE = 16;
 constexpr size_t MOST_CACHE_BYTES = (size_t)24 << 30;
 
 static std::vector<ClassDirection> searched_pairs(const firn_search &search)
@@ -131,6 +133,23 @@ static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
     return FIRN_OK;
 }
 
+/* Where peaks replace pass 2, few particles of a local search have a pass 1. */
+static firn_status keep_local_slices(Gpu &gpu, Search &search, firn_error *err)
+{
+    Plan &plan = search.plan;
+    size_t pixels = plan.coarse_slice_count() * plan.local_slice_pitch();
+    size_t most = (size_t)MOST_LOCAL_SLICES_PER_PARTICLE * search.request->particle_count;
+    bool pays = !plan.own_orientations && !plan.peaks.enabled && !gpu.paths.uncached &&
+                (gpu.paths.cached || plan.coarse_slice_count() <= most * plan.active_count);
+    if (!pays || gpu.paths.small || pixels * sizeof(float2) > cache_room(gpu))
+        return FIRN_OK;
+    FIRN_TRY(reserve(gpu, gpu.cache, pixels * sizeof(float2), err));
+    plan.local_slices = (float2 *)gpu.cache.data;
+    make_local_slices(plan);
+    gpu.work_done[FIRN_STAGE_COARSE].pixels_fetched += (double)pixels;
+    return FIRN_OK;
+}
+
 /* Sends away all references and sums but the search's own, as a full device would. */
 static firn_status page_out_others(Gpu &gpu, firn_error *err)
 {
@@ -179,7 +198,8 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     FIRN_TRY(choose_entries(gpu, *request, tables, &plan.entries, err));
     if (gpu.paths.page)
         FIRN_TRY(page_out_others(gpu, err));
-    FIRN_TRY(fit_screen(gpu, *search, tables, err));
+    FIRN_TRY(plan.pairs ? fit_screen(gpu, *search, tables, err)
+                        : keep_local_slices(gpu, *search, err));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, &clock, err));
     if (plan.pairs)
         FIRN_TRY(make_caches(gpu, *search, err));

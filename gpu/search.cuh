@@ -99,6 +99,9 @@ struct Plan {
     float4 *slice_sums;
     bool *slice_used;
 
+    /* [class][direction][distinct psi][pixel], or NULL: the coarse slices of a local search. */
+    float2 *local_slices;
+
     __host__ __device__ int pair_count() const
     {
         return column_count / distinct_psi;
@@ -142,15 +145,30 @@ struct Plan {
                shift_count;
     }
 
+    __host__ __device__ size_t coarse_slice_count() const
+    {
+        return (size_t)class_count * direction_count * distinct_psi;
+    }
+
+    __host__ __device__ int local_slice_pitch() const
+    {
+        return round_up(imaging.plane.coarse_count, 16);
+    }
+
     __host__ __device__ size_t slice_count() const
     {
-        return (size_t)class_count * direction_count * distinct_psi * children;
+        return coarse_slice_count() * children;
+    }
+
+    __device__ int coarse_slice_index(const View &view) const
+    {
+        int pair = view.class_index * direction_count + view.direction;
+        return pair * distinct_psi + view.psi % distinct_psi;
     }
 
     __device__ int slice_index(const View &view, int child) const
     {
-        int pair = view.class_index * direction_count + view.direction;
-        return (pair * distinct_psi + view.psi % distinct_psi) * children + child;
+        return coarse_slice_index(view) * children + child;
     }
 };
 
@@ -421,6 +439,7 @@ void skip_screened(const Search &search, size_t count, Chunk &chunk);
 /* score.cu */
 const uint4 *make_phases(const Plan &plan, const firn_shift *shifts, int shift_count,
                          int pixel_count, Tables &tables);
+void make_local_slices(const Plan &plan);
 void score_locally(const Plan &plan, const Chunk &chunk);
 void score_children(const Plan &plan, const Chunk &chunk, const Group &group);
 

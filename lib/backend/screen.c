@@ -8,19 +8,29 @@
 #define NEGLIGIBLE_POWER 0.5f
 
 /* Below this size there are too few rings. */
-enum { SMALLEST_SIZE = 8, FEWEST_PARTICLES = 32, POWER_STEPS = 8 };
+enum { SMALLEST_SIZE = 8, POWER_STEPS = 8 };
 
-bool firn_screen_pays(const firn_search *search, int64_t direction_count)
+/* A significant run seldom ends more than 3 deeper than the share that it leaves out. A search for
+ * peaks starts from the best few views however faint they are. */
+static firn_screen_rule rule_for(const firn_search *search)
+{
+    double depth = fmin(3 - log(1 - search->adaptive_fraction), FIRN_NEGLIGIBLE_LOG_WEIGHT);
+    return (firn_screen_rule){(float)depth, search->peaks.enabled ? FIRN_SCREEN_MOST_LEADERS : 1};
+}
+
+bool firn_screen_pays(const firn_search *search, int64_t direction_count, double least_pairs)
 {
     const firn_plane *plane = search->imaging.plane;
     int psi_count = search->grid.psi_count;
-    /* Expanding an image costs about as much as scoring a quarter as many slices as it has pixels.
-     */
-    return !search->exhaustive && search->direction_prior && !plane->correlation &&
-           psi_count % 2 == 0 && plane->coarse_size >= SMALLEST_SIZE &&
-           plane->coarse_size <= FIRN_SCREEN_LARGEST_SIZE &&
-           search->particle_count >= FEWEST_PARTICLES &&
-           direction_count * (psi_count / 2) >= plane->coarse_count;
+    if (search->exhaustive || !search->direction_prior || plane->correlation ||
+        psi_count % 2 != 0 || plane->coarse_size < SMALLEST_SIZE ||
+        plane->coarse_size > FIRN_SCREEN_LARGEST_SIZE)
+        return false;
+    /* To expand an image is to score it against a quarter as many slices as it has pixels. */
+    double slice_count = (double)direction_count * psi_count / 2;
+    return slice_count >= plane->coarse_count &&
+           direction_count >= 4 * rule_for(search).leader_count &&
+           slice_count * (double)search->particle_count >= least_pairs;
 }
 
 /* Two rings a pixel, and angles enough for a reference that fills its box. */
@@ -35,14 +45,6 @@ static firn_polar_grid polar_grid_for(const firn_plane *plane)
     int ring_count = plane->coarse_size - 1;
     return (firn_polar_grid){ring_count, (int)(FIRN_PI * plane->coarse_size / 2) + 2, least,
                              (most - least) / (float)(ring_count - 1)};
-}
-
-/* A significant run seldom ends more than 3 deeper than the share that it leaves out. A search for
- * peaks starts from the best few views however faint they are. */
-static firn_screen_rule rule_for(const firn_search *search)
-{
-    double depth = fmin(3 - log(1 - search->adaptive_fraction), FIRN_NEGLIGIBLE_LOG_WEIGHT);
-    return (firn_screen_rule){(float)depth, search->peaks.enabled ? FIRN_SCREEN_MOST_LEADERS : 1};
 }
 
 static float typical_weight(const firn_search *search, int shell)

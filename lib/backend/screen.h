@@ -49,8 +49,9 @@ typedef struct {
     int32_t *feature_column;
 } firn_screen;
 
-/* Whether a search with so many classes and directions can have a screen, and is likely to gain. */
-bool firn_screen_pays(const firn_search *search, int64_t direction_count);
+/* Whether a search with so many classes and directions can have a screen, and is likely to gain.
+ * Making one takes as long as scoring least_pairs pairs of a particle and a slice. */
+bool firn_screen_pays(const firn_search *search, int64_t direction_count, double least_pairs);
 
 /* Both take their memory from the pool. */
 FIRN_NODISCARD firn_status firn_screen_plan(const firn_search *search, firn_pool *pool,

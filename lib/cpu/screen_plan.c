@@ -4,6 +4,8 @@
 
 #include "cpu/screen.h"
 
+#define LEAST_PAIRS 2e5
+
 static firn_status list_blocks(firn_screening *screening, firn_error *err)
 {
     const firn_panels *panels = screening->panels;
@@ -273,7 +275,7 @@ firn_status firn_screening_plan(const firn_panels *panels, const firn_turns *tur
     firn_screen *screen = &screening->screen;
     *screening = (firn_screening){.panels = panels};
     FIRN_TRY(list_blocks(screening, err));
-    if (!firn_screen_pays(setup->search, screening->pair_count))
+    if (!firn_screen_pays(setup->search, screening->pair_count, LEAST_PAIRS))
         return FIRN_OK;
     screening->block_count = (screening->pair_count + panels->lanes - 1) / panels->lanes;
     FIRN_TRY(firn_screen_plan(setup->search, setup->pool, screen, err));

@@ -651,6 +651,7 @@ static void pruning_keeps_the_posterior(void **state)
     r.particle_count = 36;
     r.mixed_signal = true;
     scene *s = make_scene(&r);
+    s->search.particle_count = 100000; /* so that a screen pays */
     firn_device *device = open_device(&s->job);
     firn_work all, some;
     outcome exhaustive = run_counted(device, s, true, &all);
