@@ -102,6 +102,7 @@ __device__ static void report_agreement(const Plan &plan, const Chunk &chunk, in
     }
 }
 
+/* Takes the entries of the cached classes, or of the others. */
 template <bool CACHED>
 static __global__ void __launch_bounds__(THREADS)
     accumulate_kernel(Plan plan, Chunk chunk, Group group, int first_segment)
@@ -123,6 +124,8 @@ static __global__ void __launch_bounds__(THREADS)
     Spreader spreader(imaging.strides);
     for (int i = 0; i < segment.entry_count; i++) {
         const Entry &entry = group.entries[segment.first_entry + i];
+        if (plan.is_cached(entry.class_index) != CACHED)
+            continue;
         float sign = entry.slice < 0 ? -1.0f : 1.0f;
         size_t cached =
             (size_t)(entry.slice < 0 ? ~entry.slice : entry.slice) * imaging.pitch + pixel;
@@ -161,11 +164,14 @@ static __global__ void __launch_bounds__(THREADS)
 void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int segment_count)
 {
     constexpr int MOST_BLOCKS = 65535;
-    for (int first = 0; first < segment_count; first += MOST_BLOCKS)
-        launch(plan.slices ? accumulate_kernel<true> : accumulate_kernel<false>,
-               dim3(divide_up(plan.imaging.pitch, THREADS),
-                    std::min(MOST_BLOCKS, segment_count - first)),
-               THREADS, plan, chunk, group, first);
+    for (int first = 0; first < segment_count; first += MOST_BLOCKS) {
+        dim3 grid(divide_up(plan.imaging.pitch, THREADS),
+                  std::min(MOST_BLOCKS, segment_count - first));
+        if (plan.cached_count > 0)
+            launch(accumulate_kernel<true>, grid, THREADS, plan, chunk, group, first);
+        if (plan.cached_count < plan.active_count)
+            launch(accumulate_kernel<false>, grid, THREADS, plan, chunk, group, first);
+    }
 }
 
 /* Blocks run through a particle's pixels, and a thread through its sigma points. */
@@ -240,11 +246,16 @@ struct Family {
             shared_axes[child] =
                 plan.axes(pair % plan.direction_count, blockIdx.x % plan.distinct_psi, child);
         __syncthreads();
-        class_index = pair / plan.direction_count;
+        class_index = plan.cached_classes[pair / plan.direction_count];
         first_slice = (size_t)blockIdx.x * plan.children;
         axes = shared_axes;
     }
 };
+
+static unsigned family_count(const Plan &plan)
+{
+    return (unsigned)(plan.cached_count * plan.direction_count * plan.distinct_psi);
+}
 
 static __global__ void __launch_bounds__(THREADS) make_fine_slices_kernel(Plan plan)
 {
@@ -262,7 +273,7 @@ static __global__ void __launch_bounds__(THREADS) make_fine_slices_kernel(Plan p
 
 void make_fine_slices(const Plan &plan)
 {
-    launch(make_fine_slices_kernel, (unsigned)plan.coarse_slice_count(), THREADS, plan);
+    launch(make_fine_slices_kernel, family_count(plan), THREADS, plan);
 }
 
 /* Empties the 2D sums that are in use into the volumes, and counts them. */
@@ -300,7 +311,7 @@ firn_status spread_slice_sums(Gpu &gpu, firn_error *err)
         return FIRN_OK;
     int *counter = (int *)gpu.bounce.data, count;
     CUDA_TRY(clear(counter, 1));
-    launch(spread_kernel, (unsigned)plan.coarse_slice_count(), THREADS, plan, counter);
+    launch(spread_kernel, family_count(plan), THREADS, plan, counter);
     CUDA_TRY(to_host(&count, counter, 1));
     gpu.work_done[FIRN_STAGE_BACKPROJECT].pixels_scattered +=
         (double)count * plan.imaging.plane.count;

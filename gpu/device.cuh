@@ -64,6 +64,7 @@ struct Sums {
     bool has_aside = false; /* only while the buffer is ready */
     std::vector<firn_sum> parked;
     int64_t inserted = 0, inserted_aside = 0; /* particles in the two buffers */
+    double entry_count = 0;                   /* fine orientations that the last search added */
 };
 
 inline Reference &unwrap(firn_reference *handle)

@@ -48,25 +48,20 @@ static Group next_group(const Plan &plan, size_t bytes, int first, std::vector<E
     return group;
 }
 
-static void count_group_work(Gpu &gpu, const Group &group, GroupTotals totals)
+static void count_group_work(Gpu &gpu, const Group &group)
 {
     const Plan &plan = gpu.search->plan;
     const firn_plane &plane = plan.imaging.plane;
-    firn_work &fine = gpu.work_done[FIRN_STAGE_FINE], &back = gpu.work_done[FIRN_STAGE_BACKPROJECT];
+    firn_work &fine = gpu.work_done[FIRN_STAGE_FINE];
     double scores = (double)group.sample_count * plan.children * plan.shift_children;
     double read =
         plan.children > 1 ? (double)group.row_count * plan.children * plane.alignment_count : 0;
-    double added = (double)totals.entry_count * plane.count;
     fine.products += plan.children > 1 ? 3 * 2 * scores * plane.alignment_count : 0;
     fine.bytes += 6 * scores * sizeof(float);
-    if (plan.slices) {
+    if (plan.cached_count == plan.active_count)
         fine.bytes += read * sizeof(float2);
-        back.bytes += added * (sizeof(float2) + 2 * sizeof(float4));
-    } else {
+    else
         fine.pixels_fetched += read;
-        back.pixels_fetched += added;
-        back.pixels_scattered += added;
-    }
 }
 
 static firn_status finish_group(Gpu &gpu, const Chunk &chunk, Group group, double *clock,
@@ -84,7 +79,7 @@ static firn_status finish_group(Gpu &gpu, const Chunk &chunk, Group group, doubl
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_FINE, clock, err));
 
     accumulate(plan, chunk, group, totals.segment_count);
-    count_group_work(gpu, group, totals);
+    count_group_work(gpu, group);
     return end_stage(gpu, FIRN_STAGE_BACKPROJECT, clock, err);
 }
 
@@ -288,7 +283,9 @@ static firn_status expect_piece(Gpu &gpu, const firn_batch &batch, firn_posterio
 static firn_status keep_sums_precise(Gpu &gpu, int particle_count, firn_error *err)
 {
     const firn_search &search = *gpu.search->request;
-    int64_t most = gpu.search->plan.slices ? PARTICLES_PER_2D_SUMS : PARTICLES_PER_SUM;
+    const Plan &plan = gpu.search->plan;
+    int64_t most =
+        plan.cached_count == plan.active_count ? PARTICLES_PER_2D_SUMS : PARTICLES_PER_SUM;
     bool spread = false;
     for (int c = 0; c < search.imaging.class_count; c++) {
         if (!search.class_active[c])

@@ -271,6 +271,8 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
     if (job / octets >= group.row_count)
         return;
     Row row = group.rows[job / octets];
+    if (plan.is_cached(row.view.class_index) != CACHED)
+        return;
     int first_child = job % octets * OCTET, child = min(first_child + lane / 4, plan.children - 1);
     int split_bits = 2 * plan.grid.oversampling, count = row.sample_count << split_bits;
     const int *samples = group.sample_shifts + row.first_sample;
@@ -305,10 +307,13 @@ void score_children(const Plan &plan, const Chunk &chunk, const Group &group)
     if (plan.children == 1)
         return;
     size_t jobs = (size_t)group.row_count * divide_up(plan.children, OCTET);
-    auto with_table = plan.slices ? score_rows<true, true> : score_rows<false, true>;
-    auto without = plan.slices ? score_rows<true, false> : score_rows<false, false>;
-    launch(plan.fine_phases ? with_table : without, (unsigned)divide_up(jobs, BLOCK_WARPS),
-           BLOCK_WARPS * WARP, plan, chunk, group);
+    unsigned blocks = (unsigned)divide_up(jobs, BLOCK_WARPS);
+    if (plan.cached_count > 0)
+        launch(plan.fine_phases ? score_rows<true, true> : score_rows<true, false>, blocks,
+               BLOCK_WARPS * WARP, plan, chunk, group);
+    if (plan.cached_count < plan.active_count)
+        launch(plan.fine_phases ? score_rows<false, true> : score_rows<false, false>, blocks,
+               BLOCK_WARPS * WARP, plan, chunk, group);
 }
 
 } // namespace firn

@@ -15,7 +15,7 @@ constexpr int COLUMN_BLOCK = 128;
 
 /* A particle reads tens to thousands of fine slices; with more than this many for each particle,
  * making them all would not pay. */
-constexpr int MOST_SLICES_PER_PARTICLE = 64;
+constexpr int MOST_SLICES_PER_PARTICLE = 64, LEAST_USES_OF_A_SLICE = 3;
 /* A particle reads some tens to hundreds of each class's coarse slices in a local search. */
 constexpr int MOST_LOCAL_SLICES_PER_PARTICLE = 16;
 constexpr size_t MOST_CACHE_BYTES = (size_t)24 << 30;
@@ -86,6 +86,7 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
         plan.class_prior = tables.upload(search.class_prior, plan.class_count);
     if (search.class_shift_sums)
         plan.class_shift_sums = tables.upload(std::vector<double>(2 * plan.class_count));
+    plan.entry_counts = tables.upload(std::vector<double>(plan.class_count));
     plan.direction_weights = tables.take<double>(pair_count);
     FIRN_TRY(tables.status);
     CUDA_TRY(clear(plan.direction_weights, pair_count));
@@ -105,27 +106,61 @@ static size_t cache_room(const Gpu &gpu)
     return std::min(MOST_CACHE_BYTES, std::max(spare, std::min(room, least_slice_bytes(gpu))));
 }
 
-/* A global search keeps its coarse slices and, if they fit and pay, its fine ones. */
-static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
+/* The classes whose fine slices are worth keeping, of which most_classes have room. If that is not
+ * all, it is those that the last search added to most, such as a class of empty images. */
+static std::vector<int> classes_to_cache(const Gpu &gpu, const Search &search, size_t most_classes)
+{
+    const Plan &plan = search.plan;
+    std::vector<int> classes;
+    if (plan.imaging.plane.correlation || plan.peaks.enabled || gpu.paths.uncached)
+        return classes;
+    for (int c = 0; c < plan.class_count; c++)
+        if (search.request->class_active[c])
+            classes.push_back(c);
+    size_t most_slices = (size_t)MOST_SLICES_PER_PARTICLE * search.request->particle_count;
+    if (gpu.paths.page)
+        most_classes = std::min<size_t>(most_classes, 1);
+    if (classes.size() <= most_classes &&
+        (gpu.paths.cached || classes.size() * plan.slices_per_class() <= most_slices))
+        return classes;
+    auto uses = [&](int c) { return unwrap(search.request->sums[c]).entry_count; };
+    std::sort(classes.begin(), classes.end(), [&](int a, int b) { return uses(a) > uses(b); });
+    double least = gpu.paths.page ? 0 : LEAST_USES_OF_A_SLICE * (double)plan.slices_per_class();
+    while (!classes.empty() && (classes.size() > most_classes || uses(classes.back()) < least))
+        classes.pop_back();
+    return classes;
+}
+
+/* A global search keeps its coarse slices and, as far as they fit and pay, its fine ones. */
+static firn_status make_caches(Gpu &gpu, Search &search, Tables &tables, firn_error *err)
 {
     Plan &plan = search.plan;
-    size_t room = gpu.paths.small ? 0 : cache_room(gpu);
-    size_t slice_count = plan.slice_count(), pixels = slice_count * plan.imaging.pitch;
-    bool pays = !plan.imaging.plane.correlation && !plan.peaks.enabled && !gpu.paths.uncached &&
-                (gpu.paths.cached ||
-                 slice_count <= (size_t)MOST_SLICES_PER_PARTICLE * search.request->particle_count);
+    size_t room = gpu.paths.small ? 0 : cache_room(gpu), slice_count = 0, pixels = 0;
+    size_t slice_bytes = plan.imaging.pitch * (sizeof(float2) + sizeof(float4));
+    std::vector<int> classes;
     auto layout = [&](Carver &carver) {
         cut_coarse_slices(plan, room, carver, search.coarse);
         cut_screen(search, room, carver);
-        if (pays && carver.used + pixels * (sizeof(float2) + sizeof(float4)) <= room) {
+        classes = classes_to_cache(gpu, search,
+                                   (room - std::min(room, carver.used)) / slice_bytes /
+                                       plan.slices_per_class());
+        slice_count = classes.size() * plan.slices_per_class();
+        pixels = slice_count * plan.imaging.pitch;
+        if (slice_count > 0) {
             plan.slices = carver.take<float2>(pixels);
             plan.slice_sums = carver.take<float4>(pixels);
             plan.slice_used = carver.take<bool>(slice_count);
         }
     };
     FIRN_TRY(carve(gpu, gpu.cache, 0, layout, err));
+    search.cache_place.assign(plan.class_count, -1);
+    for (int c : classes)
+        search.cache_place[c] = plan.cached_count++;
     if (!plan.slices)
         return FIRN_OK;
+    plan.cached_classes = tables.upload(classes);
+    plan.cache_place = tables.upload(search.cache_place);
+    FIRN_TRY(tables.status);
     CUDA_TRY(clear(plan.slice_sums, pixels));
     CUDA_TRY(clear(plan.slice_used, slice_count));
     make_fine_slices(plan);
@@ -202,7 +237,7 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
                         : keep_local_slices(gpu, *search, err));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_COARSE, &clock, err));
     if (plan.pairs)
-        FIRN_TRY(make_caches(gpu, *search, err));
+        FIRN_TRY(make_caches(gpu, *search, tables, err));
     FIRN_TRY(end_stage(gpu, FIRN_STAGE_FINE, &clock, err));
     if (search->screen.columns)
         FIRN_TRY(make_screen(gpu, *search, err));
@@ -220,6 +255,27 @@ static firn_status add_to_host(double *totals, const double *sums, size_t count,
     return FIRN_OK;
 }
 
+static firn_status count_entries(Gpu &gpu, const Search &search, firn_error *err)
+{
+    const Plan &plan = search.plan;
+    firn_work &work = gpu.work_done[FIRN_STAGE_BACKPROJECT];
+    std::vector<double> counts(plan.class_count);
+    CUDA_TRY(to_host(counts.data(), plan.entry_counts, counts.size()));
+    for (int c = 0; c < plan.class_count; c++) {
+        if (!search.request->class_active[c])
+            continue;
+        unwrap(search.request->sums[c]).entry_count = counts[c];
+        double pixels = counts[c] * plan.imaging.plane.count;
+        if (plan.slices && search.cache_place[c] >= 0) {
+            work.bytes += pixels * (sizeof(float2) + 2 * sizeof(float4));
+        } else {
+            work.pixels_fetched += pixels;
+            work.pixels_scattered += pixels;
+        }
+    }
+    return FIRN_OK;
+}
+
 firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
 {
     double clock = firn_clock_seconds();
@@ -228,6 +284,7 @@ firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
     gpu.search = nullptr;
     const Plan &plan = search->plan;
     size_t classes = plan.class_count;
+    FIRN_TRY(count_entries(gpu, *search, err));
     FIRN_TRY(add_to_host(direction_weights, plan.direction_weights, classes * plan.direction_count,
                          err));
     if (plan.class_shift_sums)

@@ -93,8 +93,12 @@ struct Plan {
     double *direction_weights; /* [class][direction] */
     double *class_shift_sums;  /* NULL if not wanted */
 
-    /* [class][direction][distinct psi][child][pixel], or NULL: the fine slices, and the 2D sums
-     * of what is back-projected at each, with a flag for those in use. */
+    double *entry_counts; /* by class */
+
+    /* [cached class][direction][distinct psi][child][pixel], or NULL: the fine slices, and the 2D
+     * sums of what is back-projected at each, with a flag for those in use. */
+    int cached_count;
+    const int *cached_classes, *cache_place; /* the second is by class, and -1 if not cached */
     float2 *slices;
     float4 *slice_sums;
     bool *slice_used;
@@ -155,9 +159,14 @@ struct Plan {
         return round_up(imaging.plane.coarse_count, 16);
     }
 
-    __host__ __device__ size_t slice_count() const
+    __host__ __device__ size_t slices_per_class() const
     {
-        return coarse_slice_count() * children;
+        return (size_t)direction_count * distinct_psi * children;
+    }
+
+    __device__ bool is_cached(int class_index) const
+    {
+        return cached_count > 0 && cache_place[class_index] >= 0;
     }
 
     __device__ int coarse_slice_index(const View &view) const
@@ -166,8 +175,9 @@ struct Plan {
         return pair * distinct_psi + view.psi % distinct_psi;
     }
 
-    __device__ int slice_index(const View &view, int child) const
+    __device__ int slice_index(View view, int child) const
     {
+        view.class_index = cache_place[view.class_index];
         return coarse_slice_index(view) * children + child;
     }
 };
@@ -284,7 +294,7 @@ struct Segment {
 };
 
 struct GroupTotals {
-    int segment_count, entry_count;
+    int segment_count;
 };
 
 struct Group {
@@ -329,6 +339,7 @@ struct Search {
     Plan plan;
     CoarseSlices coarse;
     Screen screen;
+    std::vector<int> cache_place; /* as in the plan */
 };
 
 __host__ __device__ inline int candidate_count(const Plan &plan,

@@ -204,7 +204,8 @@ __device__ static Entry entry_for(const Plan &plan, const firn_batch_particle &p
                                   const Row &row, int child, float weight)
 {
     Entry entry = {{}, row.view.class_index, 0, row.first_sample, row.sample_count, child, weight};
-    if (!plan.slices) {
+    atomicAdd(&plan.entry_counts[row.view.class_index], 1.0);
+    if (!plan.is_cached(row.view.class_index)) {
         entry.axes = plan.axes(particle, row.view, child);
         return entry;
     }
@@ -253,7 +254,6 @@ __device__ static void report(const Plan &plan, const Chunk &chunk, const Group 
 
     int first_entry = chunk.extents[particle].first_row * plan.children;
     int segment = atomicAdd(&group.totals->segment_count, divide_up(entry_count, Segment::LONGEST));
-    atomicAdd(&group.totals->entry_count, entry_count);
     for (int first = 0; first < entry_count; first += Segment::LONGEST)
         group.segments[segment++] = {particle, first_entry + first,
                                      min(Segment::LONGEST, entry_count - first)};
