@@ -22,6 +22,7 @@ struct Reader {
 struct Transfer {
     int64_t id;
     char *destination;
+    const char *buffer; /* that the destination lies in */
     bool kept;
 };
 
@@ -77,11 +78,12 @@ firn_status open_raw_images(Gpu &gpu, size_t cache_bytes, firn_error *err)
     return FIRN_OK;
 }
 
-/* How many transfers from the first on have destinations that follow each other. */
+/* How many transfers from the first on have destinations that follow each other. Buffers may
+ * follow each other too, but one copy must not span two. */
 static size_t adjacent_run(const Transfer *transfers, size_t count, size_t bytes)
 {
     size_t length = 1;
-    while (length < count &&
+    while (length < count && transfers[length].buffer == transfers[0].buffer &&
            transfers[length].destination == transfers[0].destination + length * bytes)
         length++;
     return length;
@@ -211,11 +213,13 @@ static void plan_delivery(Gpu &gpu, const std::vector<int64_t> &ids, size_t byte
             continue;
         char *address = store.cached[id] = cache_place(gpu, bytes);
         bool kept = address != nullptr;
+        const char *buffer = kept ? store.blocks.back().data : nullptr;
         if (!kept && staging) {
+            buffer = staging->buffer.data;
             address = staging->places[id] = staging->buffer.data + staging->used;
             staging->used += bytes;
         }
-        delivery.transfers.push_back({id, address, kept});
+        delivery.transfers.push_back({id, address, buffer, kept});
     }
     if (staging)
         gpu.work_done[FIRN_STAGE_IMAGE_WAIT].bytes += (double)(delivery.transfers.size() * bytes);
