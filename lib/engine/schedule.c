@@ -59,11 +59,15 @@ int firn_schedule_next_size(const firn_model *model)
     return 2 * (int)firn_least(largest_radius, schedule->resolution_shell + margin);
 }
 
-/* Pass 1 needs no detail finer than what one angular step moves at the particle's rim. */
+/* Pass 1 needs no detail finer than what one angular step moves at the particle's rim. It needs
+ * less where it only starts climbs, and a coarser order has already placed most particles. */
 static int coarse_size(const firn_engine_options *options, const firn_model *model)
 {
     double step_deg = firn_angular_step_deg(&model->sampling.steps);
-    double margin = firn_shape_is_2d(&model->shape) ? 1.5 : 1.2;
+    const firn_sampling *sampling = &model->sampling;
+    bool follows_climbs =
+        sampling->off_grid && sampling->steps.healpix_order > sampling->original.healpix_order;
+    double margin = firn_shape_is_2d(&model->shape) ? 1.5 : follows_climbs ? 0.9 : 1.2;
     double rim_step_angstrom = FIRN_PI * model->shape.diameter_angstrom * step_deg / 360;
     double size = 2 * ceil(margin * firn_shell_at(&model->shape, rim_step_angstrom));
     if (options->coarse_size_px > 0)
