@@ -7,6 +7,8 @@
 #ifndef FIRN_BACKEND_PEAK_MATH_H
 #define FIRN_BACKEND_PEAK_MATH_H
 
+#include <string.h>
+
 #include "backend/peak_climb.h"
 
 enum {
@@ -43,13 +45,12 @@ FIRN_MATH firn_seed firn_seed_at(const float x[3], const float y[3], firn_shift 
 
 FIRN_MATH void firn_peak_start(const firn_peak_rule *rule, const firn_seed *seed, firn_peak *peak)
 {
+    memset(peak, 0, sizeof *peak);
     peak->frame = seed->frame;
     peak->frame.shift.x = firn_within(seed->frame.shift.x, rule->shift_reach.x);
     peak->frame.shift.y = firn_within(seed->frame.shift.y, rule->shift_reach.y);
     peak->direction = seed->direction;
     peak->height = peak->prior = seed->prior;
-    peak->step_count = 0;
-    peak->weight = 0;
 }
 
 /* Fills FIRN_PEAK_COUNT peaks. The seeds come best first, and those next to a better one on the
