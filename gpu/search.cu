@@ -123,6 +123,11 @@ static firn_status make_caches(Gpu &gpu, Search &search, firn_error *err)
             plan.slice_used = carver.take<bool>(slice_count);
         }
     };
+    /* A search holds all of the buffer, so the room of slices that no longer fit is given back. */
+    Carver measure;
+    layout(measure);
+    if (gpu.cache.bytes > measure.used + least_slice_bytes(gpu))
+        release(gpu, gpu.cache);
     FIRN_TRY(carve(gpu, gpu.cache, 0, layout, err));
     if (!plan.slices)
         return FIRN_OK;
