@@ -119,6 +119,8 @@ static const firn_option options[] = {
     {.name = "debug", FIRN_UNSUPPORTED_SWITCH, .help = "Files for debugging"},
 
     FIRN_TEAM_OPTIONS,
+    {.name = "gpu", FIRN_OPTIONAL_TEXT(SETTINGS, gpu), .unit = "ids", .default_help = "the CPU",
+     .help = "Run on a GPU, named as for firn_refine. Every rank takes one, the first too"},
     {.name = "verb", INTEGER(common.verbosity), .unit = "level", .default_text = "1",
      .range = "[0, inf)", .help = "0 prints only warnings and errors"},
     {0},

@@ -7,6 +7,7 @@
 #include "gpu/handles.cuh"
 #include "gpu/images.cuh"
 #include "gpu/link.cuh"
+#include "gpu/observer.cuh"
 #include "gpu/plans.cuh"
 #include "gpu/search.cuh"
 
@@ -132,6 +133,24 @@ static firn_status map_entry(firn_maps *maps, Arguments... arguments)
     return entry<operation>(maps->device->map_device, arguments...);
 }
 
+template <auto operation, class... Arguments>
+static firn_status observer_entry(firn_observer *observer, Arguments... arguments)
+{
+    return entry<operation>(observer->device, observer, arguments...);
+}
+
+static firn_status observe(firn_device *device, const firn_observer_setup *setup,
+                           firn_observer **out, firn_error *err)
+{
+    static const firn_observer_operations operations = {close_observer,
+                                                        observer_entry<focus_observer>,
+                                                        observer_entry<sum_pixels>,
+                                                        observer_entry<hold_products>,
+                                                        observer_entry<sum_rings>,
+                                                        observer_entry<sum_phases>};
+    return entry<open_observer>(device, &operations, setup, out, err);
+}
+
 static firn_status correlate_in_mask(firn_maps *maps, const firn_fsc_task *task, double *fsc,
                                      firn_error *err)
 {
@@ -248,6 +267,7 @@ static firn_backend make_backend()
     backend.filter_reference = entry<filter_reference>;
     backend.set_planar_reference = entry<set_planar_reference>;
     backend.probe = entry<probe>;
+    backend.open_observer = observe;
     backend.begin_search = entry<begin_search>;
     backend.expect = entry<expect>;
     backend.end_search = entry<end_search>;

@@ -96,6 +96,8 @@ typedef struct {
 
 typedef struct firn_backend firn_backend;
 typedef struct firn_map_operations firn_map_operations; /* see backend/maps.h */
+typedef struct firn_observer firn_observer;             /* see backend/observer.h */
+typedef struct firn_observer_setup firn_observer_setup;
 
 /* Each backend's state starts with this. */
 struct firn_device {
@@ -155,6 +157,10 @@ struct firn_backend {
      * Outside a search only. */
     firn_status (*probe)(firn_device *device, const firn_imaging *imaging, const firn_probe *probes,
                          int count, double *separations, firn_error *err);
+
+    /* The caller closes *out, which is NULL on failure, before it frees the references. */
+    firn_status (*open_observer)(firn_device *device, const firn_observer_setup *setup,
+                                 firn_observer **out, firn_error *err);
 
     /* Borrows search, and all that it points to, until end_search. */
     firn_status (*begin_search)(firn_device *device, const firn_search *search, firn_error *err);

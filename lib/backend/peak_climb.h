@@ -45,11 +45,6 @@ typedef struct {
     float weight; /* Gamma, after firn_peaks_conclude */
 } firn_peak;
 
-FIRN_MATH int firn_triangle_index(int row, int column)
-{
-    return row * (row + 1) / 2 + column;
-}
-
 FIRN_MATH bool firn_peak_is_live(const firn_peak *peak)
 {
     return peak->height > -INFINITY;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/observer.h"
 #include "backend/several_batch.h"
 #include "base/alloc.h"
 
@@ -335,6 +336,15 @@ static firn_status probe(firn_device *device, const firn_imaging *imaging, const
     return CALL(first_of(device), probe, &own, probes, count, separations, err);
 }
 
+static firn_status open_observer(firn_device *device, const firn_observer_setup *setup,
+                                 firn_observer **out, firn_error *err)
+{
+    firn_observer_setup own = *setup;
+    for (int h = 0; h < 2; h++)
+        own.halves[h] = part_of(setup->halves[h], 0);
+    return CALL(first_of(device), open_observer, &own, out, err);
+}
+
 static firn_status read_sums(firn_device *device, firn_sums *sums, size_t first, size_t count,
                              firn_sum *voxels, firn_error *err)
 {
@@ -417,6 +427,7 @@ static const firn_backend backend = {
     .filter_reference = filter_reference,
     .set_planar_reference = set_planar_reference,
     .probe = probe,
+    .open_observer = open_observer,
     .begin_search = begin_search,
     .expect = firn_several_expect,
     .end_search = end_search,

@@ -70,6 +70,12 @@ typedef struct {
     double m[3][3];
 } firn_matrix;
 
+/* The place of an entry in a lower triangle that is stored row by row. */
+FIRN_MATH int firn_triangle_index(int row, int column)
+{
+    return row * (row + 1) / 2 + column;
+}
+
 /* The raised cosine that is 1 up to start and 0 from start + width. */
 FIRN_MATH float firn_soft_step(float radius, float start, float width)
 {

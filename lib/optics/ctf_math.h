@@ -19,14 +19,21 @@ typedef struct {
     bool intact_first_peak, phase_flipped, only_flip_phases;
 } firn_ctf_mode;
 
+/* chi */
+FIRN_MATH float firn_ctf_phase(const firn_ctf *ctf, float sx, float sy, float even_aberration_rad)
+{
+    float s2 = sx * sx + sy * sy;
+    return ctf->xx * sx * sx + ctf->xy * sx * sy + ctf->yy * sy * sy + ctf->quartic * s2 * s2 +
+           ctf->phase_rad - even_aberration_rad;
+}
+
 FIRN_MATH float firn_ctf_value(const firn_ctf *ctf, firn_ctf_mode mode, float sx, float sy,
                                float even_aberration_rad)
 {
     if (!mode.enabled)
         return 1;
     float s2 = sx * sx + sy * sy;
-    float chi = ctf->xx * sx * sx + ctf->xy * sx * sy + ctf->yy * sy * sy + ctf->quartic * s2 * s2 +
-                ctf->phase_rad - even_aberration_rad;
+    float chi = firn_ctf_phase(ctf, sx, sy, even_aberration_rad);
     float value = mode.intact_first_peak && fabsf(chi) < (float)(FIRN_PI / 2) ? 1 : sinf(chi);
     if (mode.only_flip_phases && !mode.phase_flipped)
         return value < 0 ? -ctf->scale : ctf->scale;

@@ -9,6 +9,7 @@ target_link_libraries(backend_test_support
 firn_test(volumes SOURCES test_volumes.c USES backend_test_support)
 firn_test(search SOURCES test_search.c plain_peaks.c plain_search.c recipes.c scene.c
     USES backend_test_support)
+firn_test(observer SOURCES test_observer.c USES backend_test_support firn_methods)
 
 # The same programs again on another device or path. Each skips if this machine cannot run it.
 function(backend_variant program device name environment)
@@ -19,9 +20,10 @@ endfunction()
 
 foreach(kernels portable avx2)
     backend_variant(search cpu ${kernels} FIRN_CPU_KERNELS=${kernels})
+    backend_variant(observer cpu ${kernels} FIRN_CPU_KERNELS=${kernels})
 endforeach()
 backend_variant(search cpu small FIRN_CPU_PATHS=small)
-foreach(program volumes search)
+foreach(program volumes search observer)
     backend_variant(${program} gpu gpu FIRN_GPU_PATHS=)
     foreach(path page small)
         backend_variant(${program} gpu gpu-${path} FIRN_GPU_PATHS=${path})
@@ -30,6 +32,7 @@ endforeach()
 foreach(path cached uncached stream fresh)
     backend_variant(search gpu gpu-${path} FIRN_GPU_PATHS=${path})
 endforeach()
+backend_variant(observer gpu gpu-stream FIRN_GPU_PATHS=stream,small)
 
 add_executable(test_backend_maps test_maps.c)
 target_link_libraries(test_backend_maps PRIVATE backend_test_support firn_volume)

@@ -5,7 +5,7 @@
 #ifndef FIRN_CPU_KERNELS_KERNELS_H
 #define FIRN_CPU_KERNELS_KERNELS_H
 
-#include "backend/backend.h"
+#include "backend/observer.h"
 #include "backend/peak_math.h"
 
 enum {
@@ -53,6 +53,15 @@ typedef struct {
     const float *qx, *qy;
     int length;
 } firn_tile_place;
+
+/* A particle at a tile of an observer's pixels, as in firn_observed_pixel. */
+typedef struct {
+    firn_complex_tile image, own, other, slopes[2];
+    const firn_observed_pixels *pixels;
+    const firn_ctf *ctf;
+    const float *own_gain; /* from the tile's first pixel on */
+    int first, length;
+} firn_observed_tile;
 
 /* Terms of B and W at up to FIRN_TILE pixels of a slice. FIRN_MOST_LANES values after the last may
  * be read, and no array need be aligned. */
@@ -177,6 +186,15 @@ typedef struct {
 
     void (*phases)(const float *kx, const float *ky, firn_shift shift, int box_px, int length,
                    firn_complex_tile *phases);
+
+    /* An observer's sums. The first adds to [sum][pixel]; the others read a particle's products, by
+     * cell, and overwrite its sums. */
+    void (*add_pixel_terms)(const firn_observed_tile *tile, firn_pixel_purpose purpose,
+                            double (*sums)[FIRN_TILE]);
+    void (*sum_rings)(const firn_observed_pixels *pixels, const firn_ctf *ctf, const float *cross,
+                      const float *power, float *sums);
+    void (*sum_phases)(const firn_observed_pixels *pixels, const firn_ctf *ctf, const float *cross,
+                       const float *power, firn_phase_sums *sums);
 
     /* Lists the depths that lie in [from, to), with exp(score - best), and returns how many there
      * are. Both outputs need room for count + FIRN_MOST_LANES values. */

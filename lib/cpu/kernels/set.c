@@ -1,6 +1,7 @@
 /* One set of kernels. The build gives FIRN_KERNEL_SET, FIRN_LANES and the instruction set. */
 #include "cpu/kernels/contribution.h"
 #include "cpu/kernels/functions.h"
+#include "cpu/kernels/observed.h"
 #include "cpu/kernels/panel.h"
 #include "cpu/kernels/peak.h"
 #include "cpu/kernels/screen.h"
@@ -17,6 +18,9 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .lanes = LANES,
     .ctf = ctf_values,
     .phases = phase_ramp,
+    .add_pixel_terms = add_pixel_terms,
+    .sum_rings = sum_rings,
+    .sum_phases = sum_phases,
     .weigh = weigh,
     .fetch = fetch,
     .scatter = scatter,

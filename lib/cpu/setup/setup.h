@@ -19,7 +19,7 @@ typedef struct {
     int selector_scores;   /* scores that the significance rule holds at once */
     int contributions;     /* contributions that wait for back-projection */
     int64_t panel_bytes;   /* cached coarse slices, for all threads */
-    int64_t slice_bytes;   /* each pass's other cached slices, for all threads */
+    int64_t slice_bytes;   /* each pass's other cached slices, or an observer's products */
     int64_t private_bytes; /* a thread's own copy of the centres of the sums */
 } firn_limits;
 

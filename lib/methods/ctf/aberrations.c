@@ -61,27 +61,29 @@ static double term_at(const problem *p, int t, double radius, double angle)
 static pixel_cost cost_of(const firn_pixel_sums *sums, bool odd, double gain, double noise_weight)
 {
     double cross = gain * noise_weight, power = gain * cross;
+    const double *of = sums->of;
     if (odd)
-        return (pixel_cost){.cos = {-cross * sums->cross_re},
-                            .sin = {-cross * sums->cross_im},
-                            .curvature = power * sums->power};
+        return (pixel_cost){.cos = {-cross * of[FIRN_SUM_CROSS]},
+                            .sin = {-cross * of[FIRN_SUM_CROSS_IM]},
+                            .curvature = power * of[FIRN_SUM_POWER]};
     return (pixel_cost){
-        .cos = {-cross * sums->cross_re, power * (sums->power - sums->turned_power) / 4},
-        .sin = {cross * sums->turned_cross, -power * sums->mixed_power / 2},
-        .curvature = power * sums->turned_power};
+        .cos = {-cross * of[FIRN_SUM_CROSS],
+                power * (of[FIRN_SUM_POWER] - of[FIRN_SUM_TURNED_POWER]) / 4},
+        .sin = {cross * of[FIRN_SUM_TURNED_CROSS], -power * of[FIRN_SUM_MIXED_POWER] / 2},
+        .curvature = power * of[FIRN_SUM_TURNED_POWER]};
 }
 
-static void list_pixels(const firn_observer *o, const firn_pixel_sums *sums, bool odd, problem *p)
+static void list_pixels(const firn_study *study, const firn_pixel_sums *sums, bool odd, problem *p)
 {
-    const firn_study *study = o->study;
+    const firn_observed_pixels *list = &study->pixels.list;
     const firn_ctf_band *band = odd ? &study->request->odd.band : &study->request->even.band;
-    const double *weights = study->calibration.noise_weight + o->group * study->shell_count;
-    for (int i = 0; i < o->count; i++) {
-        int shell = o->shell[i];
+    const double *weights = firn_study_noise_weights(study);
+    for (int i = 0; i < list->count; i++) {
+        int shell = study->pixels.shell[i];
         if (!firn_study_uses(study, band, shell))
             continue;
-        double radius = hypot((double)o->sx[i], o->sy[i]),
-               angle = atan2((double)o->sy[i], o->sx[i]);
+        double radius = hypot((double)list->sx[i], list->sy[i]),
+               angle = atan2((double)list->sy[i], list->sx[i]);
         double *terms = p->terms + (int64_t)p->pixel_count * p->term_count;
         for (int t = 0; t < p->term_count; t++)
             terms[t] = term_at(p, t, radius, angle);
@@ -206,14 +208,15 @@ double firn_aberration_rms_rad(const firn_ctf_request *request, bool odd, const 
     return sqrt(squares / RINGS / ANGLES);
 }
 
-firn_status firn_fit_aberration(const firn_observer *observer, const firn_pixel_sums *sums,
-                                bool odd, firn_finding *finding, firn_error *err)
+firn_status firn_fit_aberration(const firn_study *study, const firn_pixel_sums *sums, bool odd,
+                                firn_finding *finding, firn_error *err)
 {
-    problem p = list_terms(observer->study->request, odd);
-    FIRN_TRY(FIRN_ALLOCATE(p.pixels, observer->count, err));
-    firn_status status = FIRN_ALLOCATE(p.terms, (int64_t)observer->count * p.term_count, err);
+    problem p = list_terms(study->request, odd);
+    FIRN_TRY(FIRN_ALLOCATE(p.pixels, study->pixels.list.count, err));
+    firn_status status =
+        FIRN_ALLOCATE(p.terms, (int64_t)study->pixels.list.count * p.term_count, err);
     if (status == FIRN_OK) {
-        list_pixels(observer, sums, odd, &p);
+        list_pixels(study, sums, odd, &p);
         *finding = (firn_finding){.unknown_count = p.term_count};
         finding->gain = solve(&p, finding->change);
         sum_curvature(&p, INFINITY, finding->matrix);

@@ -1,64 +1,57 @@
 /* How well each shell of a half map predicts the particles, and how much noise is left. */
-#include <string.h>
-
 #include "base/alloc.h"
 #include "methods/ctf/pass.h"
 
-/* Sums over a shell. Y is the slice of the other half, and Z that of the particle's own. */
-enum {
-    PIXELS,
-    IMAGE_POWER, /* |X|^2 */
-    CTF_POWER,   /* C^2 */
-    CROSS,       /* C Re(X conj Y) */
-    OWN_CROSS,   /* C Re(X conj Z) */
-    POWER,       /* C^2 |Y|^2 */
-    MUTUAL,      /* C^2 Re(Z conj Y) */
-    SUM_COUNT,
-};
+/* The calibration's sums of backend/observer.h over a shell, and then the number of its pixels. */
+enum { PIXELS = FIRN_SUM_POWER + 1, SUM_COUNT };
 
 typedef double shell_sums[SUM_COUNT];
 
 typedef struct {
-    const firn_study *study;
+    firn_study *study;
     const firn_ctf_values *values;
-    shell_sums *groups;  /* [optics group][shell] */
-    shell_sums *threads; /* [thread][shell] */
+    shell_sums *groups; /* [optics group][shell] */
 } survey;
 
-static firn_status measure(void *context, firn_observer *o, int thread, int64_t item,
-                           firn_error *err)
+static firn_status measure_group(const survey *all, int group, const int64_t *ids, int count,
+                                 firn_error *err)
+{
+    firn_study *study = all->study;
+    firn_pixel_sums *sums = NULL;
+    FIRN_TRY(firn_study_focus(study, group, err));
+    FIRN_TRY(FIRN_ALLOCATE(sums, study->pixels.list.count, err));
+    firn_status status =
+        firn_study_sum_pixels(study, ids, count, all->values, FIRN_FOR_CALIBRATION, sums, err);
+    for (int i = 0; i < study->pixels.list.count; i++) {
+        double *sum = all->groups[group * study->shell_count + study->pixels.shell[i]];
+        for (int k = 0; k < PIXELS; k++)
+            sum[k] += sums[i].of[k];
+        sum[PIXELS] += count;
+    }
+    free(sums);
+    return status;
+}
+
+static firn_status measure(void *context, int64_t first, int64_t end, firn_error *err)
 {
     const survey *all = context;
-    int64_t id = all->study->sample.ids[item], shells = all->study->shell_count;
-    FIRN_TRY(firn_observer_read(o, id, err));
-    firn_observer_slice(o, id, false, o->slices[0]);
-    firn_observer_slice(o, id, true, o->slices[1]);
-    firn_observer_ctf(o, &all->values[id], false);
-
-    shell_sums *sums = all->threads + thread * shells;
-    memset(sums, 0, (size_t)shells * sizeof *sums);
-    for (int i = 0; i < o->count; i++) {
-        firn_complex x = o->image[i], y = o->slices[0][i], z = o->slices[1][i];
-        double c = o->sine[i], *sum = sums[o->shell[i]];
-        sum[PIXELS]++;
-        sum[IMAGE_POWER] += firn_inner(x, x);
-        sum[CTF_POWER] += c * c;
-        sum[CROSS] += c * firn_inner(x, y);
-        sum[OWN_CROSS] += c * firn_inner(x, z);
-        sum[POWER] += c * c * firn_inner(y, y);
-        sum[MUTUAL] += c * c * firn_inner(z, y);
+    const int64_t *ids = all->study->sample.ids;
+    const int32_t *group_of = all->study->input->particles->optics_group;
+    for (int64_t next = first; first < end; first = next) {
+        while (next < end && group_of[ids[next]] == group_of[ids[first]])
+            next++;
+        FIRN_TRY(measure_group(all, group_of[ids[first]], ids + first, (int)(next - first), err));
     }
-#pragma omp critical(firn_ctf_survey)
-    for (int j = 0; j < shells; j++)
-        for (int k = 0; k < SUM_COUNT; k++)
-            all->groups[o->group * shells + j][k] += sums[j][k];
     return FIRN_OK;
 }
 
 static double noise_weight(const double *sum, double gain)
 {
-    double residual = sum[IMAGE_POWER] - 2 * gain * sum[CROSS] + gain * gain * sum[POWER];
-    return sum[IMAGE_POWER] > 0 ? 2 * sum[PIXELS] / fmax(residual, 1e-4 * sum[IMAGE_POWER]) : 0;
+    double residual = sum[FIRN_SUM_IMAGE_POWER] - 2 * gain * sum[FIRN_SUM_CROSS] +
+                      gain * gain * sum[FIRN_SUM_POWER];
+    return sum[FIRN_SUM_IMAGE_POWER] > 0
+               ? 2 * sum[PIXELS] / fmax(residual, 1e-4 * sum[FIRN_SUM_IMAGE_POWER])
+               : 0;
 }
 
 /* Gives the correlation of the particles with the maps, in standard deviations. */
@@ -71,17 +64,20 @@ static double conclude(const survey *all, firn_calibration *calibration)
         for (int64_t g = 0; g < groups; g++)
             for (int k = 0; k < SUM_COUNT; k++)
                 sum[k] += all->groups[g * shells + j][k];
-        bool predicts = sum[CROSS] > 0 && sum[POWER] > 0;
-        calibration->gain[j] = predicts ? sum[CROSS] / sum[POWER] : 0;
-        calibration->own_gain[j] = predicts && sum[MUTUAL] > 0 ? sum[CROSS] / sum[MUTUAL] : 0;
+        bool predicts = sum[FIRN_SUM_CROSS] > 0 && sum[FIRN_SUM_POWER] > 0;
+        calibration->gain[j] = predicts ? sum[FIRN_SUM_CROSS] / sum[FIRN_SUM_POWER] : 0;
+        calibration->own_gain[j] =
+            predicts && sum[FIRN_SUM_MUTUAL] > 0 ? sum[FIRN_SUM_CROSS] / sum[FIRN_SUM_MUTUAL] : 0;
         if (all->values == all->study->values)
-            calibration->echo[j] = predicts ? (sum[OWN_CROSS] - sum[CROSS]) / sum[CTF_POWER] : 0;
+            calibration->echo[j] =
+                predicts ? (sum[FIRN_SUM_OWN_CROSS] - sum[FIRN_SUM_CROSS]) / sum[FIRN_SUM_CTF_POWER]
+                         : 0;
         for (int64_t g = 0; g < groups; g++)
             calibration->noise_weight[g * shells + j] =
                 noise_weight(all->groups[g * shells + j], calibration->gain[j]);
         double weight = noise_weight(sum, calibration->gain[j]);
-        cross += weight * sum[CROSS];
-        variance += weight * sum[POWER];
+        cross += weight * sum[FIRN_SUM_CROSS];
+        variance += weight * sum[FIRN_SUM_POWER];
     }
     return variance > 0 ? cross / sqrt(variance) : 0;
 }
@@ -91,13 +87,9 @@ firn_status firn_study_calibrate(firn_study *study, const firn_ctf_values *value
     firn_team *team = study->input->team;
     int64_t shells = study->shell_count, group_shells = study->groups.count * shells;
     survey all = {.study = study, .values = values};
-    firn_status status =
-        FIRN_ALLOCATE(all.groups, group_shells + study->thread_count * shells, err);
-    status = firn_ctf_agree(team, status, err);
-    if (status == FIRN_OK) {
-        all.threads = all.groups + group_shells;
+    firn_status status = firn_ctf_agree(team, FIRN_ALLOCATE(all.groups, group_shells, err), err);
+    if (status == FIRN_OK)
         status = firn_study_run_sample(study, (firn_pass){.visit = measure, .context = &all}, err);
-    }
     if (status == FIRN_OK) {
         team->sum(team, (double *)all.groups, (size_t)group_shells * SUM_COUNT);
         double deviations = conclude(&all, &study->calibration);

@@ -1,9 +1,7 @@
 /* A particle's cost as a function of its defocus, and what follows from such curves.
  *
  * A change d turns the CTF into C cos(u d) + D sin(u d), where u is the same all around a ring. So
- * one pass over the pixels, which sums four products in each ring, gives the whole curve. */
-#include <string.h>
-
+ * one pass over the pixels, which sums five products in each ring, gives the whole curve. */
 #include "methods/ctf/micrograph.h"
 #include "methods/ctf/pass.h"
 
@@ -24,29 +22,29 @@ static double change_at(const curve *c, int point)
     return (point - c->reach) * c->step_angstrom;
 }
 
-static curve flat_curve(const firn_observer *o)
+static curve flat_curve(const firn_study *study)
 {
-    double range = o->study->request->defocus.range_angstrom;
-    double step = fmin(50, 0.3 / o->ring_phase_rad[o->ring_count - 1]);
+    double range = study->request->defocus.range_angstrom;
+    double step = fmin(50, 0.3 / study->pixels.ring_phase_rad[study->pixels.ring_count - 1]);
     int reach = (int)fmin(ceil(range / step), MOST_REACH);
     return (curve){.reach = reach, .count = 2 * reach + 1, .step_angstrom = range / reach};
 }
 
 /* The factors of cos(u d), sin(u d), cos(2 u d) and sin(2 u d). Gives the constant term. */
-static double sum_rings(const firn_micrograph *m, firn_products products, float (*rings)[4])
+static double factorise_rings(const firn_micrograph *m, int particle,
+                              float (*factors)[FIRN_MOST_RINGS])
 {
-    const firn_observer *o = m->observer;
+    const float *sums[FIRN_RING_SUM_COUNT];
     double constant = 0;
-    memset(rings, 0, (size_t)o->ring_count * sizeof *rings);
-    for (int i = 0; i < o->count; i++) {
-        float c = o->sine[i], d = o->cosine[i], *ring = rings[o->ring[i]];
-        float a = m->cross_weight[i] * products.cross[i],
-              b = m->power_weight[i] * products.power[i];
-        ring[0] -= a * c;
-        ring[1] -= a * d;
-        ring[2] += 0.25f * b * (c * c - d * d);
-        ring[3] += 0.5f * b * c * d;
-        constant += 0.25f * b * (c * c + d * d);
+    for (int k = 0; k < FIRN_RING_SUM_COUNT; k++)
+        sums[k] = firn_ring_sums_of(m, particle, k);
+    for (int r = 0; r < m->study->pixels.ring_count; r++) {
+        float power = sums[FIRN_RING_POWER][r], turned_power = sums[FIRN_RING_TURNED_POWER][r];
+        factors[0][r] = -sums[FIRN_RING_CROSS][r];
+        factors[1][r] = -sums[FIRN_RING_TURNED_CROSS][r];
+        factors[2][r] = 0.25f * (power - turned_power);
+        factors[3][r] = 0.5f * sums[FIRN_RING_MIXED_POWER][r];
+        constant += 0.25f * (power + turned_power);
     }
     return constant;
 }
@@ -61,26 +59,22 @@ static double cost_at_best_scale(double linear, double square)
     return (linear + square * scale) * scale + precision * (scale - 1) * (scale - 1) / 2;
 }
 
-static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out, firn_error *err)
+/* About the values of the particle's ring sums. */
+static void trace(const firn_micrograph *m, int particle, curve *out)
 {
-    firn_observer *o = m->observer;
-    firn_products products;
-    FIRN_TRY(firn_micrograph_products(m, particle, &products, err));
-    firn_observer_ctf(o, &m->values[particle], true);
-    float rings[FIRN_MOST_RINGS][4], factors[4][FIRN_MOST_RINGS];
+    const firn_group_pixels *pixels = &m->study->pixels;
+    float factors[4][FIRN_MOST_RINGS];
     float c[FIRN_MOST_RINGS], s[FIRN_MOST_RINGS], step_c[FIRN_MOST_RINGS], step_s[FIRN_MOST_RINGS];
-    double constant = sum_rings(m, products, rings);
-    *out = flat_curve(o);
-    for (int r = 0; r < o->ring_count; r++) {
-        float angle = o->ring_phase_rad[r] * (float)out->step_angstrom;
-        for (int k = 0; k < 4; k++)
-            factors[k][r] = rings[r][k];
+    double constant = factorise_rings(m, particle, factors);
+    *out = flat_curve(m->study);
+    for (int r = 0; r < pixels->ring_count; r++) {
+        float angle = pixels->ring_phase_rad[r] * (float)out->step_angstrom;
         c[r] = 1, s[r] = 0, step_c[r] = cosf(angle), step_s[r] = sinf(angle);
     }
     for (int j = 0; j <= out->reach; j++) {
         float even = 0, odd = 0, even_square = 0, odd_square = 0;
 #pragma omp simd reduction(+ : even, odd, even_square, odd_square)
-        for (int r = 0; r < o->ring_count; r++) {
+        for (int r = 0; r < pixels->ring_count; r++) {
             float x = c[r], y = s[r];
             even += factors[0][r] * x;
             odd += factors[1][r] * y;
@@ -94,7 +88,6 @@ static firn_status trace(const firn_micrograph *m, int64_t particle, curve *out,
         out->cost[out->reach - j] =
             cost_at_best_scale(even - odd, constant + even_square - odd_square);
     }
-    return FIRN_OK;
 }
 
 /* The middle, unless another is better. */
@@ -130,17 +123,16 @@ static void move(firn_ctf_values *values, double change_angstrom)
 
 /* ---- A micrograph ---- */
 
-static firn_status search_together(firn_micrograph *m, firn_error *err)
+static void search_together(const firn_micrograph *m)
 {
-    curve all = flat_curve(m->observer), own;
-    for (int64_t p = 0; p < m->count; p++) {
-        FIRN_TRY(trace(m, p, &own, err));
+    curve all = flat_curve(m->study), own;
+    for (int p = 0; p < m->count; p++) {
+        trace(m, p, &own);
         for (int j = 0; j < all.count; j++)
             all.cost[j] += own.cost[j];
     }
-    for (int64_t p = 0; p < m->count; p++)
+    for (int p = 0; p < m->count; p++)
         move(&m->values[p], change_at(&all, best_point(&all)));
-    return FIRN_OK;
 }
 
 /* Adds to all->cost[j] the marginal cost under a prior whose centre is all's change j. */
@@ -165,13 +157,11 @@ static void add_marginals(const curve *own, double change_angstrom, double preci
     }
 }
 
-firn_status firn_defocus_fit_centre(const firn_micrograph *micrograph, firn_estimate centre,
-                                    firn_error *err)
+static void fit_centre(const firn_micrograph *m, firn_estimate centre)
 {
-    const firn_micrograph *m = micrograph;
-    curve all = flat_curve(m->observer), own;
-    for (int64_t p = 0; p < m->count; p++) {
-        FIRN_TRY(trace(m, p, &own, err));
+    curve all = flat_curve(m->study), own;
+    for (int p = 0; p < m->count; p++) {
+        trace(m, p, &own);
         add_marginals(&own, m->values[p].of[FIRN_CTF_CHANGE], m->precision, &all);
     }
     /* The parabola through the best point and its neighbours. */
@@ -184,45 +174,71 @@ firn_status firn_defocus_fit_centre(const firn_micrograph *micrograph, firn_esti
     *centre.gain = all.cost[all.reach] - all.cost[best] - slope * steps / 2;
     *centre.matrix = fmax(bend / pow(all.step_angstrom, 2),
                           best != all.reach ? 2 * *centre.gain / (change * change) : 0);
-    return FIRN_OK;
 }
 
-static firn_status trace_posterior(const firn_micrograph *m, int64_t particle, curve *out,
-                                   firn_error *err)
+static void trace_posterior(const firn_micrograph *m, int particle, curve *out)
 {
-    FIRN_TRY(trace(m, particle, out, err));
+    trace(m, particle, out);
     for (int j = 0; j < out->count; j++)
         out->cost[j] +=
             firn_prior_cost(m, m->values[particle].of[FIRN_CTF_CHANGE] + change_at(out, j));
-    return FIRN_OK;
 }
 
-firn_status firn_defocus_search(firn_micrograph *micrograph, firn_error *err)
+static void search_each(const firn_micrograph *m)
 {
-    if (micrograph->observer->study->request->defocus.defocus == FIRN_CTF_BY_MICROGRAPH)
-        return search_together(micrograph, err);
-    for (int64_t p = 0; p < micrograph->count; p++) {
+    for (int p = 0; p < m->count; p++) {
         curve own;
-        FIRN_TRY(trace_posterior(micrograph, p, &own, err));
-        move(&micrograph->values[p], change_at(&own, best_point(&own)));
+        trace_posterior(m, p, &own);
+        move(&m->values[p], change_at(&own, best_point(&own)));
     }
-    return FIRN_OK;
 }
 
-firn_status firn_defocus_average(firn_micrograph *micrograph, firn_error *err)
+static void average_each(const firn_micrograph *m)
 {
-    for (int64_t p = 0; p < micrograph->count; p++) {
+    for (int p = 0; p < m->count; p++) {
         curve own;
-        FIRN_TRY(trace_posterior(micrograph, p, &own, err));
+        trace_posterior(m, p, &own);
         double least = own.cost[best_point(&own)], weights = 0, changes = 0;
         for (int j = 0; j < own.count; j++) {
             double weight = exp(least - own.cost[j]);
             weights += weight;
             changes += weight * change_at(&own, j);
         }
-        move(&micrograph->values[p], changes / weights);
+        move(&m->values[p], changes / weights);
     }
+}
+
+/* ---- A batch ---- */
+
+firn_status firn_defocus_fit_centres(firn_micrograph_batch *batch, const firn_estimates *centres,
+                                     firn_error *err)
+{
+    FIRN_TRY(firn_batch_sum(batch, FIRN_RING_SUMS, batch->values, err));
+#pragma omp parallel for schedule(dynamic)
+    for (int m = 0; m < batch->micrograph_count; m++)
+        fit_centre(&batch->micrographs[m], firn_estimate_of(centres, batch->micrographs[m].number));
     return FIRN_OK;
+}
+
+static firn_status move_defoci(firn_micrograph_batch *batch,
+                               void (*move_micrograph)(const firn_micrograph *), firn_error *err)
+{
+    FIRN_TRY(firn_batch_sum(batch, FIRN_RING_SUMS, batch->values, err));
+#pragma omp parallel for schedule(dynamic)
+    for (int m = 0; m < batch->micrograph_count; m++)
+        move_micrograph(&batch->micrographs[m]);
+    return FIRN_OK;
+}
+
+firn_status firn_defocus_search(firn_micrograph_batch *batch, firn_error *err)
+{
+    bool together = batch->study->request->defocus.defocus == FIRN_CTF_BY_MICROGRAPH;
+    return move_defoci(batch, together ? search_together : search_each, err);
+}
+
+firn_status firn_defocus_average(firn_micrograph_batch *batch, firn_error *err)
+{
+    return move_defoci(batch, average_each, err);
 }
 
 /* ---- The prior's width ---- */
@@ -232,33 +248,29 @@ static double spread_at(int index)
     return 25 * exp2(index / 8.0);
 }
 
-/* context has a cost for each spread. */
-static firn_status weigh_spreads(void *context, firn_observer *observer, int thread, int64_t item,
-                                 firn_error *err)
+/* context has a cost for each spread, and each particle stands alone. */
+static firn_status weigh_spreads(void *context, firn_micrograph_batch *batch, firn_error *err)
 {
-    (void)thread;
     double *costs = context;
-    firn_micrograph m;
-    curve own;
-    firn_status status =
-        firn_micrograph_open(observer, observer->study->sample.ids + item, 1, &m, err);
-    if (status == FIRN_OK)
-        status = trace(&m, 0, &own, err);
-    for (int i = 0; status == FIRN_OK && i < SPREAD_COUNT; i++) {
-        double cost = marginal_cost(&own, -m.values[0].of[FIRN_CTF_CHANGE], pow(spread_at(i), -2));
-#pragma omp atomic
-        costs[i] += cost;
+    FIRN_TRY(firn_batch_sum(batch, FIRN_RING_SUMS, batch->values, err));
+#pragma omp parallel for reduction(+ : costs[:SPREAD_COUNT])
+    for (int p = 0; p < batch->count; p++) {
+        curve own;
+        trace(&batch->micrographs[p], 0, &own);
+        for (int i = 0; i < SPREAD_COUNT; i++)
+            costs[i] +=
+                marginal_cost(&own, -batch->values[p].of[FIRN_CTF_CHANGE], pow(spread_at(i), -2));
     }
-    firn_micrograph_release(&m);
-    return status;
+    return FIRN_OK;
 }
 
 firn_status firn_defocus_estimate_spread(firn_study *study, double *spread_angstrom,
                                          firn_error *err)
 {
     double costs[SPREAD_COUNT] = {0};
-    FIRN_TRY(
-        firn_study_run_sample(study, (firn_pass){.visit = weigh_spreads, .context = costs}, err));
+    firn_batch_task task = {study, &study->sample, .fit = weigh_spreads, .context = costs};
+    FIRN_TRY(firn_study_run_sample(study, (firn_pass){.visit = firn_batch_visit, .context = &task},
+                                   err));
     study->input->team->sum(study->input->team, costs, SPREAD_COUNT);
     /* The narrowest that fits about as well as the best, for data that say little; and the
      * narrowest of all unless there is evidence against it. */

@@ -5,7 +5,9 @@
 #include "methods/ctf/linear.h"
 #include "methods/ctf/micrograph.h"
 
-enum { TERMS = FIRN_CTF_TERM_COUNT };
+enum { TERMS = FIRN_CTF_TERM_COUNT, MOST_HALVINGS = 6 };
+
+_Static_assert((int)TERMS == FIRN_PHASE_TERM_COUNT, "a value has the place of its term");
 
 /* The root mean square of a particle's change of phase in one step. */
 #define LARGEST_STEP_RAD 0.7
@@ -14,6 +16,7 @@ enum { TERMS = FIRN_CTF_TERM_COUNT };
 typedef struct {
     int own_count, count;
     int term[TERMS];
+    double unit[TERMS]; /* by term: its size for one unit of the particle's value */
 } unknowns;
 
 /* A particle's cost to second order, by unknown. */
@@ -47,59 +50,35 @@ static unknowns list_unknowns(const firn_ctf_defocus_request *request)
 
 /* ---- One particle ---- */
 
-/* Single precision within a tile, and double between tiles. */
-static double sum_products(const float *a, const float *b, const float *c, int count)
+/* With their units for the group that the study is focused on. */
+static unknowns unknowns_of(const firn_study *study, bool defoci_alone)
 {
-    double total = 0;
-    for (int first = 0; first < count; first += FIRN_TILE) {
-        int end = first + FIRN_TILE < count ? first + FIRN_TILE : count;
-        float sum = 0;
-#pragma omp simd reduction(+ : sum)
-        for (int i = first; i < end; i++)
-            sum += a[i] * b[i] * c[i];
-        total += sum;
-    }
-    return total;
-}
-
-/* Gives the cost. Leaves in the observer's work its slope by C, negated, and its curvature. */
-static double weigh_pixels(const firn_micrograph *m, firn_products products)
-{
-    const firn_observer *o = m->observer;
-    float *rest = o->work[0], *curvature = o->work[1];
-    double cost = 0;
-#pragma omp simd reduction(+ : cost)
-    for (int i = 0; i < o->count; i++) {
-        float a = m->cross_weight[i] * products.cross[i],
-              b = m->power_weight[i] * products.power[i];
-        float c = o->sine[i];
-        cost += c * (0.5f * b * c - a);
-        rest[i] = a - b * c;
-        curvature[i] = b * o->cosine[i] * o->cosine[i];
-    }
-    return cost;
+    unknowns list = defoci_alone ? (unknowns){1, 1, .term = {FIRN_CTF_DEFOCUS}}
+                                 : list_unknowns(&study->request->defocus);
+    double voltage_kv = study->pixels.optics->voltage_kv;
+    list.unit[FIRN_CTF_PHASE_DEG] = FIRN_RAD_PER_DEG;
+    for (int t = FIRN_CTF_DEFOCUS; t <= FIRN_CTF_ASTIG_SIN; t++)
+        list.unit[t] = FIRN_PI * firn_wavelength_angstrom(voltage_kv);
+    list.unit[FIRN_CTF_CS_MM] = firn_ctf_quartic(voltage_kv, 1);
+    return list;
 }
 
 /* The matrix is the expected one, which is never negative, scaled to the curvature that this
  * particle shows in its defocus. */
-static void expand(const firn_micrograph *m, const unknowns *list, expansion *e)
+static void expand(const double *sums, const unknowns *list, expansion *e)
 {
-    const firn_observer *o = m->observer;
-    const float *defocus = o->basis[FIRN_CTF_DEFOCUS], *phase = o->basis[FIRN_CTF_PHASE_DEG];
-    float *rest = o->work[0], *curvature = o->work[1];
-    for (int u = 0; u < list->count; u++)
-        e->pull[u] = sum_products(rest, o->cosine, o->basis[list->term[u]], o->count);
-    for (int i = 0; i < o->count; i++)
-        rest[i] *= o->sine[i];
-    double expected = sum_products(curvature, defocus, defocus, o->count);
-    double excess = sum_products(rest, defocus, defocus, o->count);
-    double factor = expected > 0 ? fmax(0.5, 1 + excess / expected) : 0;
-    e->signal = factor * sum_products(curvature, phase, phase, o->count) / pow(FIRN_RAD_PER_DEG, 2);
-    for (int u = 0; u < list->count; u++)
-        for (int v = 0; v <= u; v++)
-            e->matrix[u][v] = e->matrix[v][u] =
-                factor *
-                sum_products(curvature, o->basis[list->term[u]], o->basis[list->term[v]], o->count);
+    double expected = sums[firn_phase_matrix_sum(FIRN_CTF_DEFOCUS, FIRN_CTF_DEFOCUS)];
+    double factor = expected > 0 ? fmax(0.5, 1 + sums[FIRN_PHASE_EXCESS] / expected) : 0;
+    e->signal = factor * sums[firn_phase_matrix_sum(FIRN_CTF_PHASE_DEG, FIRN_CTF_PHASE_DEG)];
+    for (int u = 0; u < list->count; u++) {
+        int t = list->term[u];
+        e->pull[u] = list->unit[t] * sums[FIRN_PHASE_PULL + t];
+        for (int v = 0; v <= u; v++) {
+            int s = list->term[v];
+            double sum = sums[s < t ? firn_phase_matrix_sum(t, s) : firn_phase_matrix_sum(s, t)];
+            e->matrix[u][v] = e->matrix[v][u] = factor * list->unit[t] * list->unit[s] * sum;
+        }
+    }
 }
 
 static void add_prior(const firn_micrograph *m, const unknowns *list, double change_angstrom,
@@ -113,30 +92,13 @@ static void add_prior(const firn_micrograph *m, const unknowns *list, double cha
     }
 }
 
-/* One particle's cost at some values and, unless e is NULL, its derivatives. */
-static double evaluate_particle(const firn_micrograph *m, const unknowns *list,
-                                firn_products products, const firn_ctf_values *values, expansion *e)
+/* Gives a particle's cost and fills in its derivatives, from phase sums at its present values. */
+static double evaluate(const firn_micrograph *m, const unknowns *list, int particle, expansion *e)
 {
-    double change_angstrom = values->of[FIRN_CTF_CHANGE];
-    firn_observer_ctf(m->observer, values, true);
-    double cost = weigh_pixels(m, products) + firn_prior_cost(m, change_angstrom);
-    if (e) {
-        expand(m, list, e);
-        add_prior(m, list, change_angstrom, e);
-    }
-    return cost;
-}
-
-static firn_status evaluate(const firn_micrograph *m, const unknowns *list, double *cost,
-                            expansion *expansions, firn_error *err)
-{
-    *cost = 0;
-    for (int64_t p = 0; p < m->count; p++) {
-        firn_products products;
-        FIRN_TRY(firn_micrograph_products(m, p, &products, err));
-        *cost += evaluate_particle(m, list, products, &m->values[p], &expansions[p]);
-    }
-    return FIRN_OK;
+    double change_angstrom = m->values[particle].of[FIRN_CTF_CHANGE];
+    expand(m->phase_sums[particle].of, list, e);
+    add_prior(m, list, change_angstrom, e);
+    return m->phase_sums[particle].of[FIRN_PHASE_COST] + firn_prior_cost(m, change_angstrom);
 }
 
 /* ---- The step ---- */
@@ -182,20 +144,20 @@ static void plan_own_step(const unknowns *list, const double *shared_step, expan
 static bool plan_step(const firn_micrograph *m, const unknowns *list, expansion *expansions)
 {
     double matrix[TERMS * TERMS] = {0}, pull[TERMS] = {0}, step[TERMS], own_gain = 0;
-    for (int64_t p = 0; p < m->count; p++)
+    for (int p = 0; p < m->count; p++)
         own_gain += eliminate(list, &expansions[p], matrix, pull);
     double gain = firn_solve_normal(list->count - list->own_count, matrix, pull, step);
-    for (int64_t p = 0; p < m->count; p++) {
+    for (int p = 0; p < m->count; p++) {
         expansions[p].start = m->values[p];
         plan_own_step(list, step, &expansions[p]);
     }
     return gain > 0.005 || own_gain > 0.002 * (double)m->count;
 }
 
-static void take_step(firn_micrograph *m, const unknowns *list, const expansion *expansions,
+static void take_step(const firn_micrograph *m, const unknowns *list, const expansion *expansions,
                       double share)
 {
-    for (int64_t p = 0; p < m->count; p++) {
+    for (int p = 0; p < m->count; p++) {
         m->values[p] = expansions[p].start;
         for (int u = 0; u < list->count; u++) {
             m->values[p].of[list->term[u]] += share * expansions[p].step[u];
@@ -205,32 +167,59 @@ static void take_step(firn_micrograph *m, const unknowns *list, const expansion 
     }
 }
 
-static firn_status descend(firn_micrograph *m, expansion *expansions, firn_error *err)
+/* Where a micrograph stands. */
+typedef struct {
+    bool started, ended;
+    int steps, halvings;
+    double cost; /* at the start of the step that is being tried */
+} descent;
+
+/* Judges the present values, and moves on to the next ones to try. */
+static void advance(const firn_micrograph *m, const unknowns *list, expansion *expansions,
+                    descent *d)
 {
-    const firn_ctf_defocus_request *request = &m->observer->study->request->defocus;
-    unknowns list = m->defoci_alone ? (unknowns){1, 1, {FIRN_CTF_DEFOCUS}} : list_unknowns(request);
     double cost = 0;
-    FIRN_TRY(evaluate(m, &list, &cost, expansions, err));
-    for (int n = 0; n < request->iteration_limit && plan_step(m, &list, expansions); n++) {
-        double new_cost = INFINITY;
-        for (int halvings = 0; halvings < 6 && !(new_cost < cost); halvings++) {
-            take_step(m, &list, expansions, ldexp(1, -halvings));
-            FIRN_TRY(evaluate(m, &list, &new_cost, expansions, err));
+    for (int p = 0; p < m->count; p++)
+        cost += evaluate(m, list, p, &expansions[p]);
+    if (d->started && !(cost < d->cost)) {
+        d->ended = ++d->halvings == MOST_HALVINGS;
+        take_step(m, list, expansions, d->ended ? 0 : ldexp(1, -d->halvings));
+        return;
+    }
+    *d = (descent){.started = true, .steps = d->steps + d->started, .cost = cost};
+    d->ended =
+        d->steps >= m->study->request->defocus.iteration_limit || !plan_step(m, list, expansions);
+    if (!d->ended)
+        take_step(m, list, expansions, 1);
+}
+
+static firn_status descend(firn_micrograph_batch *batch, const unknowns *list,
+                           expansion *expansions, descent *descents, firn_error *err)
+{
+    for (int going = 1; going > 0;) {
+        FIRN_TRY(firn_batch_sum(batch, FIRN_PHASE_SUMS, batch->values, err));
+        going = 0;
+#pragma omp parallel for schedule(dynamic) reduction(+ : going)
+        for (int i = 0; i < batch->micrograph_count; i++) {
+            const firn_micrograph *m = &batch->micrographs[i];
+            if (!descents[i].ended)
+                advance(m, list, expansions + m->first, &descents[i]);
+            going += !descents[i].ended;
         }
-        if (!(new_cost < cost)) {
-            take_step(m, &list, expansions, 0);
-            break;
-        }
-        cost = new_cost;
     }
     return FIRN_OK;
 }
 
-firn_status firn_phases_descend(firn_micrograph *micrograph, firn_error *err)
+firn_status firn_phases_descend(firn_micrograph_batch *batch, bool defoci_alone, firn_error *err)
 {
+    unknowns list = unknowns_of(batch->study, defoci_alone);
     expansion *expansions = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(expansions, micrograph->count, err));
-    firn_status status = descend(micrograph, expansions, err);
+    descent *descents = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(expansions, batch->count, err));
+    firn_status status = FIRN_ALLOCATE(descents, batch->micrograph_count, err);
+    if (status == FIRN_OK)
+        status = descend(batch, &list, expansions, descents, err);
+    free(descents);
     free(expansions);
     return status;
 }
@@ -271,46 +260,79 @@ void firn_phases_set(const firn_ctf_defocus_request *request, bool own,
     }
 }
 
-/* Notes a particle's change in the shared terms or in its own, and adds what that has gained. */
-static void record_change(const firn_micrograph *m, int64_t particle, firn_products products,
-                          double cost, bool own, firn_estimate estimate)
+static firn_estimate estimate_for(const firn_estimates *estimates, bool own,
+                                  const firn_micrograph *m, int particle)
 {
-    const firn_study *study = m->observer->study;
-    const firn_ctf_values *listed = &study->values[m->ids[particle]];
-    firn_ctf_values without = m->values[particle];
-    unknowns part = part_of(&study->request->defocus, own);
-    for (int u = 0; u < part.count; u++) {
-        int term = part.term[u];
-        estimate.change[u] = without.of[term] - listed->of[term];
-        if (!own || term != FIRN_CTF_DEFOCUS)
-            without.of[term] = listed->of[term];
-    }
-    *estimate.gain += evaluate_particle(m, NULL, products, &without, NULL) - cost;
+    return firn_estimate_of(estimates, own ? m->ids[particle] : m->number);
 }
 
-firn_status firn_phases_record(firn_micrograph *micrograph, int64_t number,
-                               const firn_estimates *shared, const firn_estimates *own,
-                               firn_error *err)
+/* Notes the curvatures, and takes the present costs from the gains. */
+static void record_minimum(const firn_micrograph *m, const unknowns *list,
+                           const firn_estimates *shared, const firn_estimates *own)
 {
-    const firn_micrograph *m = micrograph;
-    unknowns list = list_unknowns(&m->observer->study->request->defocus);
-    for (int64_t p = 0; p < m->count && shared->unit_count + own->unit_count > 0; p++) {
-        firn_products products;
+    for (int p = 0; p < m->count; p++) {
         expansion e = {0};
-        FIRN_TRY(firn_micrograph_products(m, p, &products, err));
-        double cost = evaluate_particle(m, &list, products, &m->values[p], &e);
+        evaluate(m, list, p, &e);
         if (shared->unit_count > 0) {
             double pull[TERMS] = {0};
-            firn_estimate estimate = firn_estimate_of(shared, number);
-            eliminate(&list, &e, estimate.matrix, pull);
-            record_change(m, p, products, cost, false, estimate);
+            firn_estimate estimate = estimate_for(shared, false, m, p);
+            eliminate(list, &e, estimate.matrix, pull);
+            *estimate.gain -= m->phase_sums[p].of[FIRN_PHASE_COST];
         }
         if (own->unit_count > 0) {
-            firn_estimate estimate = firn_estimate_of(own, m->ids[p]);
-            for (int u = 0; u < list.own_count * list.own_count; u++)
-                estimate.matrix[u] = e.matrix[u / list.own_count][u % list.own_count];
-            record_change(m, p, products, cost, true, estimate);
+            firn_estimate estimate = estimate_for(own, true, m, p);
+            for (int u = 0; u < list->own_count * list->own_count; u++)
+                estimate.matrix[u] = e.matrix[u / list->own_count][u % list->own_count];
+            *estimate.gain -= m->phase_sums[p].of[FIRN_PHASE_COST];
         }
     }
+}
+
+/* Notes the changes in the shared terms or in the own, and adds the costs without them to the
+ * gains. `without` is room for each particle's values. */
+static firn_status record_changes(firn_micrograph_batch *batch, bool own,
+                                  const firn_estimates *estimates, firn_ctf_values *without,
+                                  firn_error *err)
+{
+    const firn_study *study = batch->study;
+    const firn_micrograph *end = batch->micrographs + batch->micrograph_count;
+    unknowns part = part_of(&study->request->defocus, own);
+    for (const firn_micrograph *m = batch->micrographs; m < end; m++) {
+        for (int p = 0; p < m->count; p++) {
+            const firn_ctf_values *listed = &study->values[m->ids[p]];
+            double *change = estimate_for(estimates, own, m, p).change;
+            without[m->first + p] = m->values[p];
+            for (int u = 0; u < part.count; u++) {
+                int term = part.term[u];
+                change[u] = m->values[p].of[term] - listed->of[term];
+                if (!own || term != FIRN_CTF_DEFOCUS)
+                    without[m->first + p].of[term] = listed->of[term];
+            }
+        }
+    }
+    FIRN_TRY(firn_batch_sum(batch, FIRN_PHASE_SUMS, without, err));
+    for (const firn_micrograph *m = batch->micrographs; m < end; m++)
+        for (int p = 0; p < m->count; p++)
+            *estimate_for(estimates, own, m, p).gain += m->phase_sums[p].of[FIRN_PHASE_COST];
     return FIRN_OK;
+}
+
+firn_status firn_phases_record(firn_micrograph_batch *batch, const firn_estimates *shared,
+                               const firn_estimates *own, firn_error *err)
+{
+    if (shared->unit_count + own->unit_count == 0)
+        return FIRN_OK;
+    unknowns list = unknowns_of(batch->study, false);
+    FIRN_TRY(firn_batch_sum(batch, FIRN_PHASE_SUMS, batch->values, err));
+#pragma omp parallel for schedule(dynamic)
+    for (int m = 0; m < batch->micrograph_count; m++)
+        record_minimum(&batch->micrographs[m], &list, shared, own);
+    firn_ctf_values *without = NULL;
+    firn_status status = FIRN_ALLOCATE(without, batch->count, err);
+    if (status == FIRN_OK && shared->unit_count > 0)
+        status = record_changes(batch, false, shared, without, err);
+    if (status == FIRN_OK && own->unit_count > 0)
+        status = record_changes(batch, true, own, without, err);
+    free(without);
+    return status;
 }

@@ -73,6 +73,11 @@ firn_stretch firn_ctf_stretch(const firn_geometry *geometry)
 
 /* ---- The fits ---- */
 
+int firn_ctf_reference_size(int box_px, const double *fsc)
+{
+    return firn_study_size(box_px, firn_study_shell_count(box_px, fsc));
+}
+
 static firn_ctf_columns columns_of(const firn_ctf_request *request)
 {
     const firn_ctf_defocus_request *defocus = &request->defocus;

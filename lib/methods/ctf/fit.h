@@ -9,9 +9,12 @@
 FIRN_NODISCARD firn_status firn_ctf_check_particles(const firn_particles *particles,
                                                     firn_error *err);
 
-/* Collective, on the caller's OpenMP threads. Fits the optics groups, then the particles, and logs
- * what it changes. A listed value changes only as far as the data bear out. Every rank gets the
- * same values. After a failure they are unspecified. */
+/* The current size at which the fits use the half maps. fsc is as in firn_ctf_input. */
+int firn_ctf_reference_size(int box_px, const double *fsc);
+
+/* Collective, on the device and the caller's OpenMP threads. Fits the optics groups, then the
+ * particles, and logs what it changes. A listed value changes only as far as the data bear out.
+ * Every rank gets the same values. After a failure they are unspecified. */
 FIRN_NODISCARD firn_status firn_ctf_fit(const firn_ctf_request *request,
                                         const firn_ctf_input *input, firn_error *err);
 

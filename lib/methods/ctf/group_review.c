@@ -113,6 +113,7 @@ firn_status firn_group_review_conclude(firn_study *study, firn_group_review *rev
     FIRN_TRY(shrink(team, &review->magnification, err));
 
     firn_study_read_values(study);
+    firn_group_pixels_release(&study->pixels);
     for (int g = 0; g < study->groups.count; g++) {
         firn_optics_group *group = &study->input->particles->optics[g];
         *group = review->listed[g];

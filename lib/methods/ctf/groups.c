@@ -26,9 +26,7 @@ typedef struct {
 typedef struct {
     firn_study *study;
     int round, group;
-    firn_observer *observer; /* for the pixels of the group whose sums are being solved */
-    int64_t capacity;
-    firn_pixel_sums *sums; /* [thread][capacity] */
+    firn_pixel_sums *sums; /* [pixel], of that group */
     standing *standings;   /* [optics group] */
     double (*steps)[2][2]; /* [optics group] */
     firn_group_review review;
@@ -36,74 +34,32 @@ typedef struct {
 
 /* ---- Sums ---- */
 
-static void add_aberration_sums(const firn_observer *o, const firn_complex *slice,
-                                firn_pixel_sums *sums)
-{
-    for (int i = 0; i < o->count; i++) {
-        firn_complex x = o->image[i], y = slice[i];
-        float c = o->sine[i], d = o->cosine[i], cross = firn_inner(x, y), power = firn_inner(y, y);
-        sums[i].cross_re += c * cross;
-        sums[i].cross_im += c * (x.im * y.re - x.re * y.im);
-        sums[i].power += c * c * power;
-        sums[i].turned_cross += d * cross;
-        sums[i].turned_power += d * d * power;
-        sums[i].mixed_power += c * d * power;
-    }
-}
-
-/* The observer holds the slopes. */
-static void add_magnification_sums(firn_observer *o, int64_t id, firn_pixel_sums *sums)
-{
-    const double *own_gain = o->study->calibration.own_gain;
-    const firn_complex *along_x = o->slices[1], *along_y = o->slices[2], *own = o->slices[3];
-    firn_observer_slice(o, id, true, o->slices[3]);
-    for (int i = 0; i < o->count; i++) {
-        float c = o->sine[i], factor = (float)own_gain[o->shell[i]] * c;
-        firn_complex rest = {o->image[i].re - factor * own[i].re,
-                             o->image[i].im - factor * own[i].im};
-        sums[i].pull[0] += c * firn_inner(rest, along_x[i]);
-        sums[i].pull[1] += c * firn_inner(rest, along_y[i]);
-        sums[i].stiffness[0] += c * c * firn_inner(along_x[i], along_x[i]);
-        sums[i].stiffness[1] += c * c * firn_inner(along_x[i], along_y[i]);
-        sums[i].stiffness[2] += c * c * firn_inner(along_y[i], along_y[i]);
-    }
-}
-
-static firn_status add_particle(void *context, firn_observer *o, int thread, int64_t item,
-                                firn_error *err)
+static firn_status add_particles(void *context, int64_t first, int64_t end, firn_error *err)
 {
     const rounds *r = context;
     const firn_study *study = r->study;
-    int64_t id = study->groups.ids[study->groups.start[r->group] + item];
-    firn_pixel_sums *sums = r->sums + thread * r->capacity;
-    FIRN_TRY(firn_observer_read(o, id, err));
-    firn_observer_ctf(o, &study->values[id], true);
-    if (study->request->magnification.wanted) {
-        firn_observer_slopes(o, id, o->slices);
-        add_magnification_sums(o, id, sums);
-    } else {
-        firn_observer_slice(o, id, false, o->slices[0]);
-    }
-    add_aberration_sums(o, o->slices[0], sums);
-    return FIRN_OK;
+    const int64_t *ids = study->groups.ids + study->groups.start[r->group];
+    firn_pixel_purpose purpose =
+        study->request->magnification.wanted ? FIRN_FOR_MAGNIFICATION : FIRN_FOR_ABERRATIONS;
+    return firn_study_sum_pixels(study, ids + first, (int)(end - first), study->values, purpose,
+                                 r->sums, err);
 }
 
-/* Collective. Leaves the group's sums in those of the first thread, and the observer focused. */
+/* Collective. Leaves the study focused on the group. */
 static firn_status sum_group(rounds *r, firn_progress *progress, firn_error *err)
 {
     firn_study *study = r->study;
     firn_team *team = study->input->team;
     int64_t size = firn_run_size(&study->groups, r->group);
-    size_t length = (size_t)r->capacity * (sizeof *r->sums / sizeof(double));
-    double *all = (double *)r->sums;
-    memset(all, 0, study->thread_count * length * sizeof *all);
-    FIRN_TRY(firn_study_run(study, &(firn_pass){size, size, add_particle, r, progress}, err));
-    for (int t = 1; t < study->thread_count; t++)
-        for (size_t i = 0; i < length; i++)
-            all[i] += all[t * length + i];
-    team->sum(team, all, length);
-    r->observer->group = -1; /* its optics may have changed since the last round */
-    return firn_ctf_agree(team, firn_observer_focus(r->observer, r->group, err), err);
+    firn_status status = firn_study_focus(study, r->group, err);
+    free(r->sums);
+    r->sums = NULL;
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(r->sums, study->pixels.list.count, err);
+    FIRN_TRY(firn_ctf_agree(team, status, err));
+    FIRN_TRY(firn_study_run(study, &(firn_pass){size, size, add_particles, r, progress}, err));
+    team->sum(team, (double *)r->sums, (size_t)study->pixels.list.count * FIRN_PIXEL_SUM_COUNT);
+    return FIRN_OK;
 }
 
 /* ---- Solving ---- */
@@ -131,7 +87,7 @@ static bool judge(const rounds *r, const firn_finding *finding, double settled_r
 static firn_status solve_aberration(const rounds *r, bool odd, firn_finding *finding,
                                     firn_error *err)
 {
-    FIRN_TRY(firn_fit_aberration(r->observer, r->sums, odd, finding, err));
+    FIRN_TRY(firn_fit_aberration(r->study, r->sums, odd, finding, err));
     if (judge(r, finding, SETTLED_ABERRATION_RAD, odd ? &r->review.odd : &r->review.even))
         firn_aberration_add(r->study->request, odd, finding->change,
                             &r->study->input->particles->optics[r->group]);
@@ -152,7 +108,7 @@ static firn_status solve_group(const rounds *r, firn_error *err)
         FIRN_TRY(solve_aberration(r, false, &finding, err));
     if (!request->magnification.wanted)
         return FIRN_OK;
-    finding = firn_fit_magnification(r->observer, r->sums);
+    finding = firn_fit_magnification(r->study, r->sums);
     if (judge(r, &finding, SETTLED_MAGNIFICATION_RAD, &r->review.magnification))
         firn_magnification_join(finding.change, r->steps[r->group]);
     return FIRN_OK;
@@ -173,6 +129,7 @@ static firn_status fit_group(rounds *r, firn_progress *progress, firn_error *err
     group->beam_tilt_y_mrad = fitted.beam_tilt_y_mrad;
     group->odd = fitted.odd;
     group->even = fitted.even;
+    firn_group_pixels_release(&r->study->pixels);
     return FIRN_OK;
 }
 
@@ -220,9 +177,6 @@ static void note_weak_groups(const rounds *r)
 static firn_status allocate(rounds *r, firn_error *err)
 {
     const firn_study *study = r->study;
-    FIRN_TRY(firn_observer_create(study, &r->observer, err));
-    r->capacity = r->observer->capacity;
-    FIRN_TRY(FIRN_ALLOCATE(r->sums, study->thread_count * r->capacity, err));
     FIRN_TRY(FIRN_ALLOCATE(r->standings, study->groups.count, err));
     FIRN_TRY(FIRN_ALLOCATE(r->steps, study->groups.count, err));
     return firn_group_review_open(study, &r->review, err);
@@ -239,7 +193,6 @@ firn_status firn_study_fit_groups(firn_study *study, firn_error *err)
     if (status == FIRN_OK)
         note_weak_groups(&r);
     firn_group_review_close(&r.review);
-    firn_observer_free(r.observer);
     free(r.steps);
     free(r.standings);
     free(r.sums);

@@ -2,20 +2,8 @@
 #ifndef FIRN_METHODS_CTF_GROUPS_H
 #define FIRN_METHODS_CTF_GROUPS_H
 
-#include "methods/ctf/observer.h"
 #include "methods/ctf/shrinkage.h"
-
-/* At one pixel. Y is the other half's slice, G its slope, Z the own half's slice, and D the
- * derivative of C by its phase. */
-typedef struct {
-    double cross_re, cross_im; /* C X conj Y */
-    double power;              /* C^2 |Y|^2 */
-    double turned_cross;       /* D Re(X conj Y) */
-    double turned_power;       /* D^2 |Y|^2 */
-    double mixed_power;        /* C D |Y|^2 */
-    double pull[2];            /* C Re((X - own_gain C Z) conj G) */
-    double stiffness[3];       /* C^2 Re(G conj G), for xx, xy and yy */
-} firn_pixel_sums;
+#include "methods/ctf/study.h"
 
 /* What a fit has found. */
 typedef struct {
@@ -32,10 +20,9 @@ typedef struct {
 
 firn_blocks firn_aberration_blocks(const firn_ctf_request *request, bool odd);
 
-/* The observer is focused on the group that the sums belong to. */
-FIRN_NODISCARD firn_status firn_fit_aberration(const firn_observer *observer,
-                                               const firn_pixel_sums *sums, bool odd,
-                                               firn_finding *finding, firn_error *err);
+/* The study is focused on the group that the sums belong to. */
+FIRN_NODISCARD firn_status firn_fit_aberration(const firn_study *study, const firn_pixel_sums *sums,
+                                               bool odd, firn_finding *finding, firn_error *err);
 
 void firn_aberration_add(const firn_ctf_request *request, bool odd, const double *sizes,
                          firn_optics_group *group);
@@ -52,7 +39,7 @@ void firn_magnification_split(double step[2][2], double parts[4]);
 void firn_magnification_join(const double parts[4], double step[2][2]);
 
 /* One Gauss-Newton step. */
-firn_finding firn_fit_magnification(const firn_observer *observer, const firn_pixel_sums *sums);
+firn_finding firn_fit_magnification(const firn_study *study, const firn_pixel_sums *sums);
 
 /* Takes each group's step, [optics group], and changes its particles' defoci so that their Thon
  * rings stay. If the request says so, the steps first lose their turns and the particles' mean

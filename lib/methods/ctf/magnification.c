@@ -47,34 +47,34 @@ void firn_magnification_follow(double total[2][2], double step[2][2])
 static void add_pixel(const firn_pixel_sums *sums, const double q[2], double weight, double gain,
                       double *pull, double *matrix)
 {
+    const double *slope = sums->of + FIRN_SUM_PULL, *stiffness = sums->of + FIRN_SUM_STIFFNESS;
     double moves[4][2]; /* of the frequency, by unknown */
     for (int u = 0; u < 4; u++) {
         const double *part = part_matrices[u];
         double x = moves[u][0] = part[0] * q[0] + part[1] * q[1];
         double y = moves[u][1] = part[2] * q[0] + part[3] * q[1];
-        pull[u] += weight * (sums->pull[0] * x + sums->pull[1] * y);
+        pull[u] += weight * (slope[0] * x + slope[1] * y);
         for (int v = 0; v <= u; v++)
             matrix[4 * u + v] += weight * gain *
-                                 ((sums->stiffness[0] * x + sums->stiffness[1] * y) * moves[v][0] +
-                                  (sums->stiffness[1] * x + sums->stiffness[2] * y) * moves[v][1]);
+                                 ((stiffness[0] * x + stiffness[1] * y) * moves[v][0] +
+                                  (stiffness[1] * x + stiffness[2] * y) * moves[v][1]);
     }
 }
 
-firn_finding firn_fit_magnification(const firn_observer *observer, const firn_pixel_sums *sums)
+firn_finding firn_fit_magnification(const firn_study *study, const firn_pixel_sums *sums)
 {
-    const firn_study *study = observer->study;
+    const firn_observed_pixels *list = &study->pixels.list;
     const firn_calibration *calibration = &study->calibration;
     double pull[4] = {0}, step[2][2], largest = LARGEST_STEP;
     firn_finding finding = {.unknown_count = 4};
-    for (int i = 0; i < observer->count; i++) {
-        int shell = observer->shell[i];
+    for (int i = 0; i < list->count; i++) {
+        int shell = study->pixels.shell[i];
         if (!firn_study_uses(study, &study->request->magnification.band, shell) ||
             calibration->own_gain[shell] == 0)
             continue;
-        double gain = calibration->gain[shell], q[2] = {observer->qx[i], observer->qy[i]};
-        double weight =
-            gain * calibration->noise_weight[observer->group * study->shell_count + shell];
-        finding.signal += weight * gain * sums[i].power;
+        double gain = calibration->gain[shell], q[2] = {list->qx[i], list->qy[i]};
+        double weight = gain * firn_study_noise_weights(study)[shell];
+        finding.signal += weight * gain * sums[i].of[FIRN_SUM_POWER];
         add_pixel(&sums[i], q, weight, gain, pull, finding.matrix);
     }
     finding.gain = firn_solve_normal(4, finding.matrix, pull, finding.change);
@@ -143,6 +143,7 @@ void firn_magnification_apply(firn_study *study, double (*steps)[2][2])
     firn_particles *particles = study->input->particles;
     if (study->request->magnification.keep_size_and_turn)
         keep_size_and_turn(study, steps);
+    firn_group_pixels_release(&study->pixels);
     for (int g = 0; g < particles->optics_count; g++) {
         firn_geometry *geometry = &particles->optics[g].geometry, old = *geometry;
         for (int i = 0; i < 2; i++)

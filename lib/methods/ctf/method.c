@@ -115,7 +115,6 @@ static firn_status fit(const firn_engine *engine, const fit_arrays *arrays, firn
         request.defocus.astigmatism = FIRN_CTF_FIXED;
     firn_ctf_input input = {
         .particles = engine->data.particles,
-        .images = engine->data.images,
         .poses = arrays->poses,
         .defocus_change_angstrom = arrays->defocus_change_angstrom,
         .half_maps = {model->halves[0].classes[0].map, model->halves[1].classes[0].map},
@@ -123,6 +122,7 @@ static firn_status fit(const firn_engine *engine, const fit_arrays *arrays, firn
         .padding = engine->options.padding,
         .pixel_angstrom = model->shape.pixel_angstrom,
         .fsc = arrays->fsc,
+        .device = engine->device,
         .team = engine->team,
         .first_worker = firn_team_first_worker(engine->team),
         .check_stop = firn_pipeline_check_stop};

@@ -1,49 +1,9 @@
-/* Private to lib/methods/ctf: the particles of one micrograph and one optics group, as their fits
- * see them.
- *
- * Each particle is compared with its own half map alone, so that the halves stay independent. With
- * Y its slice, a particle's cost is the sum over the observer's pixels of
- *
- *     power_weight power C^2 / 2 - cross_weight cross C */
+/* Private to lib/methods/ctf: the fits of particles and micrographs. */
 #ifndef FIRN_METHODS_CTF_MICROGRAPH_H
 #define FIRN_METHODS_CTF_MICROGRAPH_H
 
-#include "methods/ctf/observer.h"
+#include "methods/ctf/batch.h"
 #include "methods/ctf/shrinkage.h"
-
-typedef struct {
-    firn_observer *observer;
-    const int64_t *ids;
-    int64_t count;
-    firn_ctf_values *values; /* [particle]: those that are being fitted */
-
-    /* The prior on FIRN_CTF_CHANGE is normal; a precision of 0 means none. */
-    double centre_angstrom, precision;
-    bool defoci_alone; /* the particles' other terms are settled */
-
-    float *cross_weight, *power_weight; /* [pixel] */
-    /* Some particles' products are kept. The others share one more place, and are made again. */
-    int64_t kept_count;
-    float *products; /* [particle][cross, power][pixel] */
-} firn_micrograph;
-
-/* Reads the particles, and starts from the study's values. *micrograph is released also after a
- * failure. */
-FIRN_NODISCARD firn_status firn_micrograph_open(firn_observer *observer, const int64_t *ids,
-                                                int64_t count, firn_micrograph *micrograph,
-                                                firn_error *err);
-
-void firn_micrograph_release(firn_micrograph *micrograph);
-
-typedef struct {
-    const float *cross; /* Re(X conj Y), less the echo under the study's values */
-    const float *power; /* |Y|^2 */
-} firn_products;
-
-/* Valid until the next call. It may overwrite the observer's results. */
-FIRN_NODISCARD firn_status firn_micrograph_products(const firn_micrograph *micrograph,
-                                                    int64_t particle, firn_products *products,
-                                                    firn_error *err);
 
 static inline double firn_prior_cost(const firn_micrograph *micrograph, double change_angstrom)
 {
@@ -53,15 +13,15 @@ static inline double firn_prior_cost(const firn_micrograph *micrograph, double c
 
 /* ---- curve.c: the search in defocus ---- */
 
-/* Fits the centre of the prior, for a whole micrograph may be off. */
-FIRN_NODISCARD firn_status firn_defocus_fit_centre(const firn_micrograph *micrograph,
-                                                   firn_estimate centre, firn_error *err);
+/* Fits the centre of each micrograph's prior, for a whole one may be off. */
+FIRN_NODISCARD firn_status firn_defocus_fit_centres(firn_micrograph_batch *batch,
+                                                    const firn_estimates *centres, firn_error *err);
 
 /* Moves the defoci to the best places within the request's range. */
-FIRN_NODISCARD firn_status firn_defocus_search(firn_micrograph *micrograph, firn_error *err);
+FIRN_NODISCARD firn_status firn_defocus_search(firn_micrograph_batch *batch, firn_error *err);
 
 /* Moves each defocus to the mean of its posterior. */
-FIRN_NODISCARD firn_status firn_defocus_average(firn_micrograph *micrograph, firn_error *err);
+FIRN_NODISCARD firn_status firn_defocus_average(firn_micrograph_batch *batch, firn_error *err);
 
 /* Collective. The deviation of the prior under which the study's sample is likeliest. */
 FIRN_NODISCARD firn_status firn_defocus_estimate_spread(firn_study *study, double *spread_angstrom,
@@ -69,14 +29,16 @@ FIRN_NODISCARD firn_status firn_defocus_estimate_spread(firn_study *study, doubl
 
 /* ---- descent.c: all terms of the phase together ---- */
 
-/* Goes to the nearest minimum of the cost. */
-FIRN_NODISCARD firn_status firn_phases_descend(firn_micrograph *micrograph, firn_error *err);
+/* Goes to the nearest minimum of the cost, in all terms or in the particles' defoci alone. */
+FIRN_NODISCARD firn_status firn_phases_descend(firn_micrograph_batch *batch, bool defoci_alone,
+                                               firn_error *err);
 
 /* The terms that the particles share, or each one's own. Defoci alone are none, having a prior. */
 firn_blocks firn_phases_blocks(const firn_ctf_defocus_request *request, bool own);
 
-/* At a minimum: fills in the micrograph's unit of `shared`, and its particles' units of `own`. */
-FIRN_NODISCARD firn_status firn_phases_record(firn_micrograph *micrograph, int64_t number,
+/* At a minimum: fills in the micrographs' units of `shared`, and their particles' units of `own`.
+ */
+FIRN_NODISCARD firn_status firn_phases_record(firn_micrograph_batch *batch,
                                               const firn_estimates *shared,
                                               const firn_estimates *own, firn_error *err);
 
@@ -118,6 +80,6 @@ void firn_log_changes(const firn_study *study, const firn_ctf_values *values);
 /* ---- envelope.c ---- */
 
 /* B-factors and scales, relative to the half map as it is. */
-FIRN_NODISCARD firn_status firn_envelope_fit(firn_micrograph *micrograph, firn_error *err);
+FIRN_NODISCARD firn_status firn_envelope_fit(firn_micrograph_batch *batch, firn_error *err);
 
 #endif

@@ -2,9 +2,9 @@
 #ifndef FIRN_METHODS_CTF_REQUEST_H
 #define FIRN_METHODS_CTF_REQUEST_H
 
-#include "cpu/projector.h"
+#include "backend/backend.h"
 #include "geometry/rotation.h"
-#include "io/images/images.h"
+#include "io/particles/particles.h"
 #include "parallel/team.h"
 
 /* Shells with a lower FSC are not used. */
@@ -68,12 +68,11 @@ typedef struct {
     double origin_x_angstrom, origin_y_angstrom;
 } firn_ctf_pose;
 
-/* What the fits compare. All of it is the same on every rank. */
+/* What the fits compare. All of it but the device is the same on every rank. */
 typedef struct {
     /* With halves of 1 or 2. Its optics, its CTFs and its document get the new values. Its
      * geometries do not. */
     firn_particles *particles;
-    firn_images *images;
     const firn_ctf_pose *poses;
     /* How far earlier fits have moved each defocus from the value that the prior is centred on;
      * this fit adds to it. NULL for zeros. */
@@ -86,6 +85,9 @@ typedef struct {
     double pixel_angstrom;
     const double *fsc; /* box_px / 2 + 1 shells */
 
+    /* Configured for these particles' images and this box and padding, and between two of its
+     * iterations: the fits begin one of their own. NULL on a rank that gets no particles. */
+    firn_device *device;
     firn_team *team;
     int first_worker;                           /* ranks below it get no particles */
     firn_status (*check_stop)(firn_error *err); /* any thread may call it */

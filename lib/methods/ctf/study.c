@@ -1,6 +1,5 @@
 #include "methods/ctf/study.h"
 
-#include <omp.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -73,37 +72,53 @@ static firn_status choose_sample(firn_study *study, firn_error *err)
     const firn_runs *groups = &study->groups;
     firn_runs *sample = &study->sample;
     int64_t all = study->input->particles->count;
-    sample->count = 1;
-    FIRN_TRY(FIRN_ALLOCATE(sample->start, 2, err));
+    FIRN_TRY(FIRN_ALLOCATE(sample->start, all + 1, err));
     FIRN_TRY(FIRN_ALLOCATE(sample->ids, all, err));
     for (int64_t g = 0; g < groups->count; g++) {
         int64_t size = firn_run_size(groups, g);
         for (int64_t i = 0; i < size; i++)
             if (fmod((double)i * 0.6180339887498949, 1) <
                 fmax(SAMPLE_SIZE / (double)all, LEAST_SAMPLE_OF_GROUP / (double)size))
-                sample->ids[sample->start[1]++] = groups->ids[groups->start[g] + i];
+                sample->ids[sample->count++] = groups->ids[groups->start[g] + i];
     }
+    for (int64_t run = 0; run <= sample->count; run++)
+        sample->start[run] = run;
     return FIRN_OK;
 }
 
 /* ---- Opening ---- */
 
-static firn_status transform_maps(firn_study *study, firn_error *err)
+static firn_status set_halves(firn_study *study, double *power, firn_error *err)
 {
     const firn_ctf_input *input = study->input;
+    firn_device *device = input->device;
     int64_t voxels = (int64_t)input->box_px * input->box_px * input->box_px;
-    float *masked = NULL;
-    firn_status status = input->mask ? FIRN_ALLOCATE(masked, voxels, err) : FIRN_OK;
-    for (int h = 0; h < 2 && status == FIRN_OK; h++) {
-        if (masked)
-            firn_mask_multiply(input->mask, voxels, input->half_maps[h], masked);
-        status = firn_projector_create(masked ? masked : input->half_maps[h], study->shape,
-                                       &study->projectors[h], err);
-        if (status == FIRN_OK)
-            status = input->check_stop(err);
+    if (input->mask)
+        FIRN_TRY(FIRN_ALLOCATE(study->masked_maps, 2 * voxels, err));
+    FIRN_TRY(device->backend->begin_iteration(device, study->shape.size, err));
+    for (int h = 0; h < 2; h++) {
+        const float *map = input->half_maps[h];
+        if (input->mask) {
+            firn_mask_multiply(input->mask, voxels, map, study->masked_maps + h * voxels);
+            map = study->masked_maps + h * voxels;
+        }
+        FIRN_TRY(device->backend->create_reference(device, &study->halves[h], err));
+        FIRN_TRY(device->backend->set_reference(device, study->halves[h], map, power, err));
+        FIRN_TRY(input->check_stop(err));
     }
-    free(masked);
-    return status;
+    return FIRN_OK;
+}
+
+static firn_status open_observer(firn_study *study, firn_error *err)
+{
+    firn_device *device = study->input->device;
+    double *power = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(power, study->input->box_px / 2 + 1, err));
+    firn_status status = set_halves(study, power, err);
+    free(power);
+    FIRN_TRY(status);
+    firn_observer_setup setup = {{study->halves[0], study->halves[1]}, study->input->check_stop};
+    return device->backend->open_observer(device, &setup, &study->observer, err);
 }
 
 static firn_status allocate_calibration(firn_study *study, firn_error *err)
@@ -129,16 +144,12 @@ firn_status firn_study_open(const firn_ctf_request *request, const firn_ctf_inpu
                             firn_study *study, firn_error *err)
 {
     const firn_particles *particles = input->particles;
-    int last = input->box_px / 2;
-    while (last > 0 && !(input->fsc[last] >= FIRN_CTF_LEAST_FSC))
-        last--;
-    int radius = last + 2 < input->box_px / 2 ? last + 2 : input->box_px / 2;
-    *study =
-        (firn_study){.request = request,
-                     .input = input,
-                     .shape = {input->box_px, input->pixel_angstrom, input->padding, 2 * radius},
-                     .shell_count = last + 1,
-                     .thread_count = omp_get_max_threads()};
+    int shell_count = firn_study_shell_count(input->box_px, input->fsc);
+    int size = firn_study_size(input->box_px, shell_count);
+    *study = (firn_study){.request = request,
+                          .input = input,
+                          .shape = {input->box_px, input->pixel_angstrom, input->padding, size},
+                          .shell_count = shell_count};
     FIRN_TRY(FIRN_ALLOCATE(study->values, particles->count, err));
     firn_study_read_values(study);
     FIRN_TRY(sort_into_runs(particles->optics_group, particles->file_order, particles->count,
@@ -146,7 +157,7 @@ firn_status firn_study_open(const firn_ctf_request *request, const firn_ctf_inpu
     FIRN_TRY(list_micrographs(study, err));
     FIRN_TRY(choose_sample(study, err));
     FIRN_TRY(allocate_calibration(study, err));
-    return input->team->rank >= input->first_worker ? transform_maps(study, err) : FIRN_OK;
+    return input->team->rank >= input->first_worker ? open_observer(study, err) : FIRN_OK;
 }
 
 void firn_study_close(firn_study *study)
@@ -156,9 +167,25 @@ void firn_study_close(firn_study *study)
     release_runs(&study->micrographs);
     release_runs(&study->groups);
     free(study->values);
-    for (int h = 0; h < 2; h++)
-        firn_projector_free(study->projectors[h]);
+    if (study->observer)
+        study->observer->operations->close(study->observer);
+    for (int h = 0; h < 2 && study->halves[h]; h++)
+        study->input->device->backend->free_reference(study->input->device, study->halves[h]);
+    free(study->masked_maps);
+    firn_group_pixels_release(&study->pixels);
     *study = (firn_study){0};
+}
+
+firn_status firn_study_focus(firn_study *study, int group, firn_error *err)
+{
+    if (study->pixels.optics && study->pixels.group == group)
+        return FIRN_OK;
+    firn_group_pixels_release(&study->pixels);
+    FIRN_TRY(firn_group_pixels_list(study->input->particles, group, study->shape,
+                                    study->shell_count, study->request->defocus.range_angstrom,
+                                    &study->pixels, err));
+    firn_observer *observer = study->observer;
+    return observer ? observer->operations->focus(observer, &study->pixels.list, err) : FIRN_OK;
 }
 
 bool firn_study_uses(const firn_study *study, const firn_ctf_band *band, int shell)

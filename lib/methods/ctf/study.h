@@ -5,6 +5,7 @@
 #ifndef FIRN_METHODS_CTF_STUDY_H
 #define FIRN_METHODS_CTF_STUDY_H
 
+#include "methods/ctf/pixels.h"
 #include "methods/ctf/request.h"
 #include "methods/ctf/values.h"
 
@@ -28,17 +29,35 @@ typedef struct {
     const firn_ctf_request *request;
     const firn_ctf_input *input;
     firn_padded_shape shape;
-    int shell_count;               /* that the fits may use */
-    firn_projector *projectors[2]; /* only on workers */
+    int shell_count;          /* that the fits may use */
+    firn_group_pixels pixels; /* of the group that the study is focused on */
+
+    /* Only on workers. */
+    float *masked_maps; /* [half][voxel]; NULL without a mask */
+    firn_reference *halves[2];
+    firn_observer *observer;
 
     firn_ctf_values *values; /* [particle] */
     firn_runs groups;        /* one for each optics group */
     firn_runs micrographs;   /* the particles that share a micrograph and an optics group */
-    firn_runs sample;        /* one run of about a thousand, with some of each group */
+    firn_runs sample;        /* about a thousand runs of one, with some of each group */
     firn_calibration calibration;
-
-    int thread_count;
 } firn_study;
+
+/* The shells up to the last with a high enough FSC. */
+static inline int firn_study_shell_count(int box_px, const double *fsc)
+{
+    int last = box_px / 2;
+    while (last > 0 && !(fsc[last] >= FIRN_CTF_LEAST_FSC))
+        last--;
+    return last + 1;
+}
+
+/* Of references that hold those shells, with room for their slopes. */
+static inline int firn_study_size(int box_px, int shell_count)
+{
+    return 2 * (shell_count + 1 < box_px / 2 ? shell_count + 1 : box_px / 2);
+}
 
 /* *study starts as {0}, and is closed also after a failure. */
 FIRN_NODISCARD firn_status firn_study_open(const firn_ctf_request *request,
@@ -49,6 +68,16 @@ void firn_study_close(firn_study *study);
 
 /* Takes the particles' values from the input, as opening does. */
 void firn_study_read_values(firn_study *study);
+
+/* Lists an optics group's pixels, and gives them to the observer. That costs nothing if the study
+ * is on that group already, so whoever changes a group releases study->pixels. */
+FIRN_NODISCARD firn_status firn_study_focus(firn_study *study, int group, firn_error *err);
+
+/* By shell, of the group that the study is focused on. */
+static inline const double *firn_study_noise_weights(const firn_study *study)
+{
+    return study->calibration.noise_weight + (int64_t)study->pixels.group * study->shell_count;
+}
 
 static inline int64_t firn_run_size(const firn_runs *runs, int64_t run)
 {

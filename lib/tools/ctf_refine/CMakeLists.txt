@@ -1,1 +1,1 @@
-firn_library(ctf_refine USES firn_job firn_program firn_tools_common)
+firn_library(ctf_refine USES firn_job firn_program firn_ranks firn_tools_common)

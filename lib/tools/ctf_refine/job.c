@@ -9,10 +9,13 @@
 #include "job/first_survey.h"
 #include "parallel/hosts.h"
 #include "parallel/image_reports.h"
+#include "parallel/placement.h"
 #include "tools/common/names.h"
 #include "tools/ctf_refine/plots.h"
+#include "tools/ranks/ranks.h"
 
 typedef struct {
+    const firn_ctf_refine_job *job;
     char *root, *star_path, *plots_path;
     firn_dataset data;
     firn_postprocessed maps;
@@ -108,19 +111,34 @@ static firn_status read_inputs(const firn_ctf_refine_job *job, const firn_team *
     return FIRN_TAKE(&state->pool, state->defocus_change_angstrom, p->count, err);
 }
 
-/* Collective. */
-static firn_status run(const firn_ctf_refine_job *job, firn_team *team, job_state *state,
-                       firn_error *err)
+static firn_status configure_device(job_state *state, firn_device *device, firn_error *err)
 {
+    int box_px = state->maps.halves[0].nx;
+    firn_job_shape shape = {.box_px = box_px,
+                            .padding = state->job->padding,
+                            .class_count = 1,
+                            .reference_count = 2,
+                            .largest_size = firn_ctf_reference_size(box_px, state->maps.fsc),
+                            .particle_count = state->data.particles->count,
+                            .images = firn_dataset_source(&state->data)};
+    return device->backend->configure(device, &shape, err);
+}
+
+/* Collective. */
+static firn_status run(void *context, firn_device *device, firn_error *err)
+{
+    job_state *state = context;
+    const firn_ctf_refine_job *job = state->job;
+    firn_team *team = job->common.team;
     firn_status status = name_outputs(job, state, err);
     if (status == FIRN_OK && firn_team_leads(team))
         status = firn_folder_prepare_for(state->root, err);
     FIRN_TRY(team->agree(team, "opening the output", status, err));
     FIRN_TRY(team->agree(team, "reading the input", read_inputs(job, team, state, err), err));
+    FIRN_TRY(team->agree(team, "preparing the devices", configure_device(state, device, err), err));
 
     const firn_postprocessed *maps = &state->maps;
     firn_ctf_input input = {.particles = state->data.particles,
-                            .images = state->data.images,
                             .poses = state->poses,
                             .defocus_change_angstrom = state->defocus_change_angstrom,
                             .half_maps = {maps->halves[0].values, maps->halves[1].values},
@@ -129,6 +147,7 @@ static firn_status run(const firn_ctf_refine_job *job, firn_team *team, job_stat
                             .padding = job->padding,
                             .pixel_angstrom = maps->pixel_angstrom,
                             .fsc = maps->fsc,
+                            .device = device,
                             .team = team,
                             .check_stop = firn_pipeline_check_stop};
     status = firn_ctf_fit(&job->request, &input, err);
@@ -182,7 +201,6 @@ static firn_status choose_scopes(const firn_ctf_refine_job *job, firn_ctf_reques
 static firn_status run_program(void *args, firn_error *err)
 {
     firn_ctf_refine_job *job = args;
-    firn_team *team = job->common.team;
     if (job->no_prior && firn_option_given(job->common.parsed, "defocus_spread"))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "give --defocus_spread or --no_defocus_prior, not both");
@@ -191,9 +209,12 @@ static firn_status run_program(void *args, firn_error *err)
     job->particles.need_ctf = true;
     firn_optics_options_resolve(&job->common, &job->particles);
     FIRN_TRY(choose_scopes(job, &job->request, err));
+    if (job->gpu)
+        FIRN_TRY(firn_placement_check(job->gpu, err));
 
-    job_state state = {0};
-    firn_status status = run(job, team, &state, err);
+    job_state state = {.job = job};
+    firn_status status =
+        firn_ranks_work(job->gpu, job->common.thread_count, job->common.team, run, &state, err);
     firn_postprocessed_release(&state.maps);
     firn_dataset_close(&state.data);
     firn_pool_release(&state.pool);

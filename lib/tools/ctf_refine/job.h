@@ -13,6 +13,7 @@ typedef struct {
     bool skip_bad_images, allow_opposite_contrast;
     firn_postprocessed_source maps;
     int padding;
+    const char *gpu; /* or NULL */
     firn_ctf_request request;
     /* These complete the request. */
     bool fit_defocus, search_only, no_prior, fit_bfactors, bfactors_by_micrograph;

@@ -326,6 +326,25 @@ firn_device_opener firn_ranks_device_opener(firn_ranks *ranks)
     return (firn_device_opener){ranks, open_device, ranks->request.gpu ? ranks->placements : NULL};
 }
 
+firn_status firn_ranks_work(const char *gpu, int thread_count, firn_team *team,
+                            firn_status (*work)(void *context, firn_device *device,
+                                                firn_error *err),
+                            void *context, firn_error *err)
+{
+    firn_ranks_request request = {.gpu = gpu, .thread_count = thread_count, .leader_works = true};
+    firn_ranks *ranks = NULL;
+    firn_device *device = NULL;
+    FIRN_TRY(firn_ranks_place(&request, team, &ranks, err));
+    firn_status status =
+        team->agree(team, "opening the devices", open_device(ranks, &device, err), err);
+    if (status == FIRN_OK)
+        status = work(context, device, err);
+    if (device)
+        device->backend->close(device);
+    firn_ranks_free(ranks);
+    return status;
+}
+
 void firn_ranks_log_memory(firn_ranks *ranks)
 {
     if (ranks->team->size == 1)

@@ -24,6 +24,13 @@ void firn_ranks_free(firn_ranks *ranks); /* accepts NULL */
 /* Opens the CPU, or this worker's GPUs. Borrows ranks. */
 firn_device_opener firn_ranks_device_opener(firn_ranks *ranks);
 
+/* Collective, for a program in which every rank works, the leader too. Places the ranks, and calls
+ * `work` with this rank's device, which is closed afterwards. gpu is as in firn_ranks_request. */
+FIRN_NODISCARD firn_status firn_ranks_work(const char *gpu, int thread_count, firn_team *team,
+                                           firn_status (*work)(void *context, firn_device *device,
+                                                               firn_error *err),
+                                           void *context, firn_error *err);
+
 /* Collective. Prints the followers' peak host memory, if there are any. */
 void firn_ranks_log_memory(firn_ranks *ranks);
 

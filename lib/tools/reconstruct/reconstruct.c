@@ -164,9 +164,10 @@ static firn_status write_map(job *j, firn_error *err)
     return status;
 }
 
-static firn_status reconstruct(const firn_reconstruct_options *options, firn_team *team,
-                               firn_device *device, firn_error *err)
+static firn_status reconstruct(void *context, firn_device *device, firn_error *err)
 {
+    const firn_reconstruct_options *options = context;
+    firn_team *team = options->common.team;
     job j = {.options = options, .team = team, .device = device};
     double start_s = firn_clock_seconds();
     firn_status status = team->agree(team, "reading the input", start(&j, err), err);
@@ -215,25 +216,11 @@ static firn_status check(const firn_reconstruct_options *options, firn_error *er
 static firn_status run_program(void *args, firn_error *err)
 {
     firn_reconstruct_options *options = args;
-    firn_team *team = options->common.team;
     firn_optics_options_resolve(&options->common, &options->particles);
     FIRN_TRY(check(options, err));
     options->ctf_mode.enabled |= options->ewald;
-
-    firn_ranks_request request = {
-        .gpu = options->gpu, .thread_count = options->common.thread_count, .leader_works = true};
-    firn_ranks *ranks = NULL;
-    firn_device *device = NULL;
-    FIRN_TRY(firn_ranks_place(&request, team, &ranks, err));
-    firn_device_opener opener = firn_ranks_device_opener(ranks);
-    firn_status status =
-        team->agree(team, "opening the devices", opener.open(opener.context, &device, err), err);
-    if (status == FIRN_OK)
-        status = reconstruct(options, team, device, err);
-    if (device)
-        device->backend->close(device);
-    firn_ranks_free(ranks);
-    return status;
+    return firn_ranks_work(options->gpu, options->common.thread_count, options->common.team,
+                           reconstruct, options, err);
 }
 
 const firn_program firn_reconstruct_program = {

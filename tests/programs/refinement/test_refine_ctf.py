@@ -13,8 +13,8 @@ PARTICLES = "--defocus_error 300 --beam_tilt 1.5 --anisotropy 3 --hide_optics --
 PARTICLES += " --particles 200 --per_micrograph 25 --optics_groups 2"
 
 
-def refine(project, name, flags="--i particles.star --refine_ctf", ranks=0):
-    return jobs.run_firn(project, name, [*planted.REFINE.split(), *flags.split()], ranks)
+def refine(project, name, flags="--i particles.star --refine_ctf", ranks=0, backend=()):
+    return jobs.run_firn(project, name, [*planted.REFINE.split(), *flags.split(), *backend], ranks)
 
 
 def shells_to_truth(run):
@@ -45,21 +45,22 @@ def whole(project):
     return refine(project, "whole", "--i particles.star --refine_ctf --resume").succeeded()
 
 
-def test_the_map_comes_close_to_that_of_the_true_values(project, whole):
+def test_the_map_comes_close_to_that_of_the_true_values(project, whole, backend):
+    run = refine(project, "on_device", backend=backend).succeeded() if backend else whole
     true, wrong = (
         refine(project, name, f"--i {name}.star").succeeded() for name in ("truth", "particles")
     )
     best, worst = shells_to_truth(true), shells_to_truth(wrong)
-    assert shells_to_truth(whole) > best - (best - worst) / 4 and best - worst > 0.5
-    assert "CTF refinement" not in wrong.stdout and whole.stderr == ""
+    assert shells_to_truth(run) > best - (best - worst) / 4 and best - worst > 0.5
+    assert "CTF refinement" not in wrong.stdout and run.stderr == ""
     before = planted.errors(wrong.folder / "run_data.star", project / "truth.star")
-    after = planted.errors(whole.folder / "run_data.star", project / "truth.star")
+    after = planted.errors(run.folder / "run_data.star", project / "truth.star")
     assert all(after[name] < 0.45 * before[name] for name in before), after
 
 
-def test_right_values_stay_right_with_three_particles_a_micrograph(tmp_path):
+def test_right_values_stay_right_with_three_particles_a_micrograph(tmp_path, backend):
     planted.simulate(tmp_path, "--particles 150 --per_micrograph 3 --snr 0.2")
-    run = refine(tmp_path, "right").succeeded()
+    run = refine(tmp_path, "right", backend=backend).succeeded()
     left = planted.errors(run.folder / "run_data.star", tmp_path / "truth.star")
     assert fitted_before(run) and left.pop("defocus") < 25 and max(left.values()) < 1e-3, left
 
@@ -104,6 +105,14 @@ def test_ranks_share_the_fit_and_all_use_its_values(project, whole):
     assert maps.fsc(*map(mrc.read, paths))[:-3].min() > 0.999
 
 
+@pytest.mark.parametrize(("gpus", "ranks"), [("0", 0), ("0,0", 0), ("0:0", 3)])
+def test_a_gpu_makes_the_fit_that_the_cpu_makes(project, whole, device, gpus, ranks):
+    number = fitted_before(whole)[0]
+    words = ["--continue", f"{whole.stem(number - 1)}_optimiser.star", "--auto_iter_max", number]
+    run = jobs.run_firn(project, "same_fit", [*map(str, words), *device, gpus], ranks).succeeded()
+    assert_same_values(whole, run, number)
+
+
 def test_a_gpu_gets_the_tables_of_each_fit(project, whole, device):
     """It starts with tables in use, which the next fit replaces."""
     first, second = fitted_before(whole)[:2]
@@ -114,7 +123,7 @@ def test_a_gpu_gets_the_tables_of_each_fit(project, whole, device):
     assert maps.fsc(*map(mrc.read, paths))[:-3].min() > 0.99
 
 
-def test_the_fsc_does_not_rise_where_the_images_are_noise(project, tmp_path):
+def test_the_fsc_does_not_rise_where_the_images_are_noise(project, tmp_path, backend):
     """Phases are random beyond shell 10. The masks carry a little signal two shells further."""
     shutil.copytree(project, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("run_*"))
     generator, k = np.random.default_rng(1), np.fft.fftfreq(planted.BOX, 1 / planted.BOX)
@@ -124,7 +133,7 @@ def test_the_fsc_does_not_rise_where_the_images_are_noise(project, tmp_path):
         noise = np.fft.rfft2(generator.normal(size=stack.shape))
         spectra[:, beyond] = (np.abs(spectra) * np.exp(1j * np.angle(noise)))[:, beyond]
         mrc.write(path, np.fft.irfft2(spectra), planted.ANGPIX)
-    run = refine(tmp_path, "noise").succeeded()
+    run = refine(tmp_path, "noise", backend=backend).succeeded()
     assert fitted_before(run)
     halves = star.read(run.folder / "run_model.star")["model_class_1"]
     fsc = halves.reals("GoldStandardFsc")

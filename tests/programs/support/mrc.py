@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 HEADER_BYTES = 1024
+KINDS = {2: "<f4", 12: "<f2"}
 
 
 def read(path: Path) -> np.ndarray:
     content = path.read_bytes()
     words = np.frombuffer(content, "<i4", 24)
-    kind = {2: "<f4", 12: "<f2"}[int(words[3])]
+    kind = KINDS[int(words[3])]
     values = np.frombuffer(content, kind, offset=HEADER_BYTES + int(words[23]))
     return values.reshape(tuple(words[2::-1])).astype(float)
 
@@ -35,13 +36,13 @@ def place(path: Path, origin: ArrayLike = (0, 0, 0), start: ArrayLike = (0, 0, 0
     path.write_bytes(content)
 
 
-def write(path: Path, values: np.ndarray, pixel_angstrom: float) -> None:
+def write(path: Path, values: np.ndarray, pixel_angstrom: float, mode: int = 2) -> None:
     words = np.zeros(HEADER_BYTES // 4, "<i4")
     reals = words.view("<f4")
     words[0:3] = words[7:10] = values.shape[::-1]
-    words[3] = 2
+    words[3] = mode
     reals[10:13] = words[0:3] * pixel_angstrom
     reals[13:16] = 90
     words[16:19] = 1, 2, 3
     words[52:54] = np.frombuffer(b"MAP \x44\x41\0\0", "<i4")
-    path.write_bytes(words.tobytes() + values.astype("<f4").tobytes())
+    path.write_bytes(words.tobytes() + values.astype(KINDS[mode]).tobytes())

@@ -17,10 +17,18 @@ CYCLE = (
     "--fit_defocus --fit_mode fpmff",
 )
 EVERYTHING = " ".join(CYCLE)
+BACKEND = []
+
+
+@pytest.fixture(scope="module", params=["cpu", "gpu"], autouse=True)
+def backend(request):
+    """Every test runs on each backend, in projects of its own."""
+    BACKEND[:] = request.getfixturevalue("device") if request.param == "gpu" else []
 
 
 def start(project, name, flags, particles="particles.star", program="firn", ranks=0):
     words = ["--i", particles, "--f", "post.star", "--o", f"{name}/", "--j", "1", *flags.split()]
+    words += BACKEND if program == "firn" else []
     return jobs.run_companion(project, name, f"{program}_ctf_refine", words, ranks)
 
 
@@ -46,7 +54,7 @@ def by_micrograph(table, values):
 
 
 @pytest.fixture(scope="module")
-def refined(tmp_path_factory):
+def refined(tmp_path_factory, backend):
     """A refinement on the wrong values, with its own poses, half maps and FSC."""
     flags = f"{planted.ERRORS} --particles 400 --per_micrograph 40 --optics_groups 2 --snr 1"
     project = planted.simulate(tmp_path_factory.mktemp("refined"), flags)
@@ -58,7 +66,7 @@ def refined(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def exact(tmp_path_factory):
+def exact(tmp_path_factory, backend):
     """Strong particles, with the true map for both halves."""
     flags = "--particles 60 --per_micrograph 20 --snr 100 --trefoil 1 --fourth_order 1"
     flags += " --beam_tilt 4 --anisotropy 3 --hide_optics"
@@ -203,7 +211,7 @@ def test_the_prior_helps_weak_particles(refined):
 
 
 @pytest.fixture(scope="module")
-def weak(tmp_path_factory):
+def weak(tmp_path_factory, backend):
     """Right values, three particles a micrograph, and half maps from these particles."""
     flags = "--particles 300 --per_micrograph 3 --optics_groups 3 --snr 0.1"
     project = planted.simulate(tmp_path_factory.mktemp("weak"), flags)
@@ -289,8 +297,20 @@ def test_the_layout_changes_nothing(refined, layout, monkeypatch):
     alone = refined / "all" / RESULT if (refined / "all" / RESULT).exists() else run("all")
     if layout == "little memory":
         monkeypatch.setenv("FIRN_CPU_PATHS", "small")
-    other = run("other", "--j 3" if layout == "threads" else "", 3 if layout == "ranks" else 0)
+        monkeypatch.setenv("FIRN_GPU_PATHS", "small,stream")
+    ranks = 2 if BACKEND else 3  # a small card has no room for three
+    other = run("other", "--j 3" if layout == "threads" else "", ranks if layout == "ranks" else 0)
     assert max(planted.errors(other, alone).values()) < 1e-2
+
+
+def test_stacks_of_half_floats_give_the_result_of_the_same_values_in_floats(exact, tmp_path):
+    shutil.copytree(exact, tmp_path, dirs_exist_ok=True)
+    paths = []
+    for name, mode in (("floats", 2), ("halves", 12)):
+        for stack in (tmp_path / "Particles").glob("mic????.mrcs"):
+            mrc.write(stack, mrc.read(stack).astype(np.float16), planted.ANGPIX, mode=mode)
+        paths.append(fit(tmp_path, name, EVERYTHING))
+    assert max(planted.errors(*paths).values()) < 1e-2
 
 
 def test_images_of_another_box_are_compared_at_their_own_scale(exact):
@@ -397,7 +417,7 @@ def test_an_input_is_never_overwritten(exact):
 
 
 def test_a_request_to_abort_and_a_full_disk_stop_the_job(exact):
-    words = ["--i", "truth.star", "--f", "post.star", "--fit_defocus", "--j", "1", "--o"]
+    words = ["--i", "truth.star", "--f", "post.star", "--fit_defocus", *BACKEND, "--j", "1", "--o"]
     maps.check_abort(exact, "firn_ctf_refine", [*words, "aborted"])
     assert not (exact / "aborted" / RESULT).exists()
     maps.check_full_disk(exact, "firn_ctf_refine", [*words, "full"])
