@@ -152,6 +152,11 @@ static firn_status make_caches(Gpu &gpu, Search &search, Tables &tables, firn_er
             plan.slice_used = carver.take<bool>(slice_count);
         }
     };
+    /* A search holds all of the buffer, so the room of slices that no longer fit is given back. */
+    Carver measure;
+    layout(measure);
+    if (gpu.cache.bytes > measure.used + least_slice_bytes(gpu))
+        release(gpu, gpu.cache);
     FIRN_TRY(carve(gpu, gpu.cache, 0, layout, err));
     search.cache_place.assign(plan.class_count, -1);
     for (int c : classes)
