@@ -5,7 +5,7 @@ namespace firn
 {
 
 constexpr int THREADS = 256;
-constexpr double LEAST_PAIRS = 2e7;
+constexpr double LEAST_PAIRS = 2e7; /* see firn_screen_pays */
 
 /* Where take_apart leaves what it finds: the waves of a sample, or else the rest. */
 struct Expansions {

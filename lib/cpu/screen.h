@@ -17,7 +17,8 @@ typedef struct {
 typedef struct {
     const firn_panels *panels;
     firn_screen screen;
-    int pair_count, block_count; /* 0 if the search has no screen */
+    int pair_count;
+    int block_count; /* 0 if the search has no screen */
     firn_screen_block *blocks;
     float *coefficients; /* [block][feature][lane], with features in the order of the layout */
     float *ring_powers;  /* [block][power wave][ring][lane] */

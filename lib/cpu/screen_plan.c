@@ -4,7 +4,7 @@
 
 #include "cpu/screen.h"
 
-#define LEAST_PAIRS 2e5
+#define LEAST_PAIRS 2e5 /* see firn_screen_pays */
 
 static firn_status list_blocks(firn_screening *screening, firn_error *err)
 {

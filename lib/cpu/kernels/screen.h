@@ -1,7 +1,7 @@
 /* Kernels of the screen, with one class and direction in each lane.
  *
  * The features of an image and of a slice give the cross term as a Fourier series in psi. Its sums
- * over even and odd harmonics, with cosines and with sines, serve psi, -psi and the mates of both.
+ * over even and odd harmonics, with cosines and with sines, serve psi, -psi and both their mates.
  */
 #ifndef FIRN_CPU_KERNELS_SCREEN_H
 #define FIRN_CPU_KERNELS_SCREEN_H
