@@ -662,7 +662,9 @@ static void pruning_keeps_the_posterior(void **state)
     check_close(kept / s->batch.count, 1, 0.001, "the share of the weight that is kept");
     check_values("direction weights", pruned.direction_weights, exhaustive.direction_weights,
                  r.class_count * s->search.direction_count, 0.02, 0.02);
-    check_close(some.products / all.products, 0, 0.99, "the share of the products");
+    const char *paths = testing_gpu() ? getenv("FIRN_GPU_PATHS") : NULL;
+    if (!paths || !strstr(paths, "small")) /* small buffers have no room for a screen */
+        check_close(some.products / all.products, 0, 0.99, "the share of the products");
 }
 
 int main(int argc, char **argv)
