@@ -70,6 +70,13 @@ def parse_arguments() -> argparse.Namespace:
         "each makes an initial model (default: 1 to 5)",
     )
     add(
+        "--starts",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="the job's own seeds, each run on every data set (default: the data's seed)",
+    )
+    add(
         "--threads",
         type=int,
         default=len(os.sched_getaffinity(0)),
@@ -94,10 +101,8 @@ def parse_arguments() -> argparse.Namespace:
     for name in args.workloads:
         if name not in NAMES:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(NAMES)}")
-    if (
-        not args.scale > 0
-        or min(args.threads, 1, *(args.seeds or []), *(args.thread_counts or [])) < 1
-    ):
+    counts = [args.threads, *(args.seeds or []), *(args.starts or []), *(args.thread_counts or [])]
+    if not args.scale > 0 or min(counts) < 1:
         parser.error("the scale, seeds and numbers of threads must be positive")
     return args
 
@@ -117,15 +122,17 @@ def announce(name: str, workload: Workload, args: argparse.Namespace) -> None:
 def measure(
     name: str, workload: Workload, label: str, command: list[str], args: argparse.Namespace
 ) -> Figures:
-    """The mean figures over the seeds."""
+    """The mean figures over the seeds and starts."""
     say(f"  {label}: {shlex.join(command)}")
     runs = []
     for seed in args.seeds or [1]:
         folder = prepare(workload.data, args.data, args.work, seed)
-        runs.append(run_job(command, workload, folder / f"job-{label.replace(' ', '-')}", seed))
-        append_json(
-            args.json, runs[-1], workload=name, data=folder.name, program=shlex.join(command)
-        )
+        job = folder / f"job-{label.replace(' ', '-')}"
+        for start in args.starts or [seed]:
+            runs.append(run_job(command, workload, job, start))
+            append_json(
+                args.json, runs[-1], workload=name, data=folder.name, program=shlex.join(command)
+            )
     return {k: mean(run[k] for run in runs) for k in runs[0] if all(k in run for run in runs)}
 
 

@@ -141,12 +141,14 @@ def test_the_trial_of_initial_models_has_its_limits():
 
 def test_a_small_run_reports_its_figures(tmp_path):
     log = tmp_path / "figures.jsonl"
-    options = ("--scale", "0.03", "--threads", "1", "--json", log)
+    options = ("--scale", "0.03", "--threads", "1", "--starts", "1", "2", "--json", log)
     result = benchmark(tmp_path, "cpu-class3d", "star", *options)
     assert result.returncode == 0, result.stderr
     assert "built-in specimen" in result.stdout
     assert "not judged" in result.stdout
-    job, star = map(json.loads, log.read_text().splitlines())
+    job, again, star = map(json.loads, log.read_text().splitlines())
+    assert again["data"] == job["data"]
+    assert again["median_angle_error_deg"] != job["median_angle_error_deg"]
     assert job["iterations"] == 10
     assert job["median_angle_error_deg"] < 45  # 27 particles give 23; random poses give 130
     assert star["particles"] == 30000
