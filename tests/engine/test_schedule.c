@@ -1,5 +1,6 @@
 #include "job/refinement.h"
 #include "methods/auto_refine/method.h"
+#include "methods/auto_refine/schedule.h"
 #include "methods/helix/poses.h"
 #include "tests/engine/small_model.h"
 
@@ -185,6 +186,29 @@ static int order_after_update(const char *flags, int without_gain, int without_c
     return order;
 }
 
+/* From a poor reference the FSC falls at first. Order 3, the last global one, has steps of 7.5. */
+static void a_stall_ends_the_global_search_only_once_poses_are_found(void **state)
+{
+    (void)state;
+    const struct {
+        double turn_deg;
+        int iterations_without_change;
+        bool ends;
+    } cases[] = {{38, 0, false}, {8, 0, false}, {7, 0, true}, {38, 1, true}};
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        small_model m;
+        open_job(&m, 64, AUTO "--healpix_order 3");
+        stall(m.model);
+        m.model->sampling.off_grid = true;
+        m.model->schedule.changes.orientation_deg = cases[i].turn_deg;
+        m.model->schedule.iterations_without_change = cases[i].iterations_without_change;
+        firn_off_grid_update_sampling(m.options, m.model);
+        assert_int_equal(m.model->schedule.fine_enough, cases[i].ends);
+        assert_int_equal(m.model->sampling.local, cases[i].ends);
+        close_job();
+    }
+}
+
 static void each_flag_waives_one_condition_for_a_finer_sampling(void **state)
 {
     (void)state;
@@ -201,7 +225,7 @@ static void a_fine_enough_sampling_converges_at_full_size(void **state)
 {
     (void)state;
     small_model m;
-    open_job(&m, 65, AUTO);
+    open_job(&m, 65, AUTO "--exhaustive");
     firn_schedule *schedule = &m.model->schedule;
     stall(m.model);
     schedule->accuracy_deg = 10.1;
@@ -378,6 +402,7 @@ int main(void)
         cmocka_unit_test(the_first_filter_sets_the_resolution_until_a_likelihood_has),
         cmocka_unit_test(the_margin_of_the_size_follows_the_fsc),
         cmocka_unit_test(a_stalled_sampling_becomes_finer_and_then_local),
+        cmocka_unit_test(a_stall_ends_the_global_search_only_once_poses_are_found),
         cmocka_unit_test(each_flag_waives_one_condition_for_a_finer_sampling),
         cmocka_unit_test(a_fine_enough_sampling_converges_at_full_size),
         cmocka_unit_test(changes_settle_when_small_or_no_longer_falling),
