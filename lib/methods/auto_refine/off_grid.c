@@ -134,9 +134,8 @@ static bool needs_pass_1(const firn_search_plan *plan, const firn_assignment *pr
 {
     const firn_engine_options *options = plan->options;
     return !plan->model->schedule.fine_enough ||
-           !firn_sampling_in_local_phase(options, &plan->model->sampling) ||
-           options->relax_order > 1 || options->bimodal_psi || previous->class_index < 0 ||
-           previous->max_probability < LEAST_TRUSTED_WEIGHT;
+           !firn_sampling_in_local_phase(options, &plan->model->sampling) || options->bimodal_psi ||
+           previous->class_index < 0 || previous->max_probability < LEAST_TRUSTED_WEIGHT;
 }
 
 static firn_status describe_start(const firn_search_plan *plan, firn_batch_particle *particle,

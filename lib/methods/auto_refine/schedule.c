@@ -6,9 +6,12 @@
 /* A map that still gains more than this may yet show a particle a better peak. */
 #define RAPID_GAIN 0.1
 
+/* Under --relax_sym, particles change over to the right one of the related poses for many
+ * iterations after the FSC has stalled. */
 bool firn_leaves_grid(const firn_engine_options *options)
 {
-    return !options->exhaustive && !options->skip_rotate && !options->always_cc;
+    return !options->exhaustive && !options->skip_rotate && !options->always_cc &&
+           options->relax_order <= 1;
 }
 
 /* An earlier grid is cheap, so it is kept for as long as poses still settle. A stall alone proves

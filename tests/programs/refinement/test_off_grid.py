@@ -96,6 +96,12 @@ def test_a_continued_job_may_change_schedule(whole):
     assert np.median(turns(poses(back), poses(whole))) < 1.5
 
 
+def test_a_relaxed_symmetry_keeps_relions_schedule(project):
+    """Particles change between the related poses long after the FSC has stalled."""
+    flags = "--i truth.star --sym C1 --relax_sym C2 --healpix_order 3 --auto_iter_max 2"
+    assert "Off the grid" not in refine(project, "relaxed", flags).stdout
+
+
 def test_relion_continues_the_job(whole):
     number = last_iteration(whole)
     words = ["--continue", f"{whole.stem(number)}_optimiser.star", "--force_converge"]
