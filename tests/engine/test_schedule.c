@@ -194,7 +194,7 @@ static void a_stall_ends_the_global_search_only_once_poses_are_found(void **stat
         double turn_deg;
         int iterations_without_change;
         bool ends;
-    } cases[] = {{38, 0, false}, {8, 0, false}, {7, 0, true}, {38, 1, true}};
+    } cases[] = {{38, 0, false}, {3, 0, false}, {2, 0, true}, {38, 1, true}};
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         small_model m;
         open_job(&m, 64, AUTO "--healpix_order 3");

@@ -16,18 +16,18 @@ bool firn_leaves_grid(const firn_engine_options *options)
 
 /* An earlier grid is cheap, so it is kept for as long as poses still settle. A stall alone proves
  * nothing: broad posteriors hand the reference back to both halves, so from a poor start the FSC
- * begins too high, and falls while the particles find their poses. */
+ * begins too high, and falls while the particles find their poses. Nor does it show those that
+ * still change between the poses of a near symmetry. */
 static bool grid_is_spent(const firn_engine_options *options, const firn_model *model)
 {
     const firn_schedule *schedule = &model->schedule;
     const firn_sampling_steps *steps = &model->sampling.steps;
     bool stalled = schedule->iterations_without_gain >= 1;
-    double turn_steps = schedule->changes.orientation_deg / firn_angular_step_deg(steps);
-    bool settled = turn_steps < SETTLED_STEP_SHARE;
+    bool settled =
+        schedule->changes.orientation_deg < SETTLED_STEP_SHARE * firn_angular_step_deg(steps);
     bool steady = firn_poses_have_settled(options, schedule);
     if (steps->healpix_order + 1 >= options->auto_local_healpix_order)
-        return (stalled && (steady || turn_steps < 1)) ||
-               (settled && schedule->fsc_gain < RAPID_GAIN);
+        return (stalled && steady) || (settled && schedule->fsc_gain < RAPID_GAIN);
     return settled || ((stalled || firn_sampling_lags_resolution(options, model)) && steady);
 }
 
