@@ -56,9 +56,15 @@ static bool in_asymmetric_unit(const firn_symmetry *symmetry, firn_euler angles)
     return firn_symmetry_depth(symmetry, direction) >= 0;
 }
 
-double firn_tilt_margin_deg(double limit_deg, double tilt_deg)
+bool firn_tilt_is_limited(double limit_tilt_deg)
 {
-    if (fabs(limit_deg) >= 90 || limit_deg == 0)
+    return fabs(limit_tilt_deg) < 90 && limit_tilt_deg != 0;
+}
+
+/* How far a tilt of 0 to 180 degrees lies within the limit; negative outside. */
+static double tilt_margin_deg(double limit_deg, double tilt_deg)
+{
+    if (!firn_tilt_is_limited(limit_deg))
         return 180;
     double from_axis_deg = tilt_deg > 90 ? 180 - tilt_deg : tilt_deg;
     return limit_deg > 0 ? from_axis_deg - limit_deg : -limit_deg - from_axis_deg;
@@ -69,7 +75,7 @@ static void list_within(firn_directions *directions, double limit_tilt_deg, int 
                         int32_t pixel)
 {
     firn_euler angles = pixel_angles(order, pixel);
-    double tilt_margin = firn_tilt_margin_deg(limit_tilt_deg, angles.tilt_deg) * FIRN_RAD_PER_DEG;
+    double tilt_margin = tilt_margin_deg(limit_tilt_deg, angles.tilt_deg) * FIRN_RAD_PER_DEG;
     int levels = directions->healpix_order - order;
     if (levels == 0) {
         if (tilt_margin >= 0 && in_asymmetric_unit(directions->symmetry, angles))

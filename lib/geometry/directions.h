@@ -20,8 +20,8 @@ typedef struct {
     firn_pixel_block *blocks; /* private: finds a pixel's place in the list */
 } firn_directions;
 
-/* How far a tilt of 0 to 180 degrees lies within the limit below; negative outside. */
-double firn_tilt_margin_deg(double limit_deg, double tilt_deg);
+/* Whether the limit below leaves out any direction. */
+bool firn_tilt_is_limited(double limit_tilt_deg);
 
 /* With |limit_tilt_deg| < 90, keeps only directions at least that far from the z axis (positive) or
  * at most that far from it (negative). An order out of range, or a list that would be empty, is an

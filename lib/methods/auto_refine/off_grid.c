@@ -152,13 +152,11 @@ static firn_status describe_start(const firn_search_plan *plan, firn_batch_parti
     FIRN_TRY(find_nearest_direction(plan, angles, candidates, &start->direction, err));
 
     /* The usual local search is centred on the previous pose, which is then within its ranges. */
-    bool allowed = firn_tilt_margin_deg(plan->options->tilt_limit_deg, angles.tilt_deg) >= 0;
-    bool keeps_grid = !allowed || needs_pass_1(plan, previous);
+    bool keeps_grid = needs_pass_1(plan, previous);
     if (keeps_grid || rules->describe_angles != firn_usual_pose_rules.describe_angles) {
         if (plan->model->sampling.local)
             FIRN_TRY(rules->describe_angles(plan, particle, candidates, err));
-        start->prior =
-            allowed ? previous_prior(plan, particle, angles.psi_deg, candidates->items) : -INFINITY;
+        start->prior = previous_prior(plan, particle, angles.psi_deg, candidates->items);
     }
     if (keeps_grid || start->prior == -INFINITY)
         return FIRN_OK;

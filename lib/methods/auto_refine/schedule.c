@@ -1,5 +1,7 @@
 #include "methods/auto_refine/schedule.h"
 
+#include "geometry/directions.h"
+
 /* Poses have found their peaks when they turn by less than this share of a step on average. */
 #define SETTLED_STEP_SHARE (1.0 / 3)
 
@@ -7,11 +9,11 @@
 #define RAPID_GAIN 0.1
 
 /* Under --relax_sym, particles change over to the right one of the related poses for many
- * iterations after the FSC has stalled. */
+ * iterations after the FSC has stalled. A climb would cross a limit on the tilt. */
 bool firn_leaves_grid(const firn_engine_options *options)
 {
     return !options->exhaustive && !options->skip_rotate && !options->always_cc &&
-           options->relax_order <= 1;
+           options->relax_order <= 1 && !firn_tilt_is_limited(options->tilt_limit_deg);
 }
 
 /* An earlier grid is cheap, so it is kept for as long as poses still settle. A stall alone proves

@@ -122,12 +122,12 @@ def test_shifts_keep_to_the_range(project):
     assert "Off the grid" in run.stdout and 1.2 < found < 1.5 and true > 2.5
 
 
-def test_a_given_pose_beyond_the_tilt_limit_is_not_kept(project):
-    """A third of the true poses are side views. A climb may go some way beyond the limit."""
+def test_poses_keep_to_the_tilt_limit(project):
+    """A third of the true poses are side views. A fine sample may lie a step beyond the limit."""
     flags = "--i truth.star --limit_tilt -40 --healpix_order 2 --auto_iter_max 1"
     words = f"{REFINE.replace('--firstiter_cc', '')} {flags}".split()
     tilts = poses(jobs.run_firn(project, "top", words).succeeded(), 1).reals("AngleTilt")
-    assert np.mean(np.abs(tilts - 90) < 20) < 0.05
+    assert np.minimum(tilts, 180 - tilts).max() < 40 + 15
 
 
 def test_substituted_noise_does_not_correlate(project, whole, tmp_path):
