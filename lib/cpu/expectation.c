@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/first_failure.h"
+#include "cpu/setup/sort.h"
 
 /* One thread takes up to this many neighbouring images, or particles of a local search. */
 enum { NEIGHBOURS = 16 };
@@ -199,7 +200,7 @@ static void order_particles(const firn_search *search, const firn_batch *batch, 
             nearest = directions[d].prior > nearest->prior ? &directions[d] : nearest;
         order[i] |= (uint64_t)search->direction_pixel[nearest->index] << 32;
     }
-    firn_sort_keys(order, batch->count);
+    firn_sort_keys(order, batch->count, 32);
 }
 
 firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch,
@@ -207,7 +208,7 @@ firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch
 {
     firn_expectation *expectation = (firn_expectation *)device;
     const firn_cpu_plan *plan = &expectation->plan;
-    FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, sizeof(uint64_t), err));
+    FIRN_TRY(firn_buffer_reserve(&expectation->order, batch->count, 2 * sizeof(uint64_t), err));
     order_particles(plan->setup.search, batch, expectation->order.memory);
     firn_worker_batch request = {batch, posteriors, residuals, expectation->order.memory};
     int threads = plan->setup.thread_count;

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "cpu/setup/sort.h"
+
 /* A grid of HEALPix order 10 has 2^35 views that are not mates, which leaves 2^7 for the classes.
  */
 enum { ROW_BITS = 21 };
@@ -25,7 +27,7 @@ void firn_fine_carve(const firn_strips *strips, firn_group_member *members,
     assert(most_rows <= 1 << ROW_BITS);
     firn_strip_queue_carve(strips, frames, work, carver, &fine->queue);
     FIRN_CARVE(carver, fine->terms, longest_row);
-    FIRN_CARVE(carver, fine->order, most_rows);
+    FIRN_CARVE(carver, fine->order, 2 * most_rows);
     FIRN_CARVE(carver, rows->rows, most_rows);
     FIRN_CARVE(carver, rows->shifts, rows->most_shifts);
     FIRN_CARVE(carver, rows->scores, (int64_t)rows->most_shifts * rows->octets * FIRN_OCTET);
@@ -42,7 +44,7 @@ static void order_rows(firn_fine *fine)
         fine->order[i] =
             (pair * psi_count + (uint64_t)view.psi % psi_count) << ROW_BITS | (uint64_t)i;
     }
-    firn_sort_keys(fine->order, fine->rows.count);
+    firn_sort_keys(fine->order, fine->rows.count, ROW_BITS);
 }
 
 static firn_row *row_at(const firn_fine *fine, int position)

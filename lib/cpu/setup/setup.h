@@ -155,15 +155,4 @@ static inline int firn_setup_shift_children(const firn_search_setup *setup)
     return 1 << (2 * setup->search->grid.oversampling);
 }
 
-static inline int firn_compare_keys(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
-static inline void firn_sort_keys(uint64_t *keys, int count)
-{
-    qsort(keys, (size_t)count, sizeof *keys, firn_compare_keys);
-}
-
 #endif
