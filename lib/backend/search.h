@@ -71,7 +71,7 @@ typedef struct {
     int64_t particle_count; /* about how many this device will get; guides what is worth caching */
     /* By shell, about the mean of (P / V)^2, or NULL for 1. It guides what is worth scoring. */
     const float *ctf_power;
-    bool images_recur;      /* later searches will take these images too, with the same mask */
+    bool images_recur; /* later searches will take these images too, with the same mask */
 
     float mask_radius_px, mask_edge_px;
     bool zero_mask; /* otherwise the fill is firn_noise_fill() */
@@ -113,6 +113,9 @@ typedef struct {
      * of one 3D reference, without insert_residual. A local search may then give a particle with a
      * previous pose no psi candidates, and it has no pass 1 either. */
     firn_peak_rule peaks;
+    /* The point group, the identity first, if a backend may merge peaks that are symmetry mates. */
+    const firn_matrix *operators;
+    int operator_count;
 
     const bool *scale_shells; /* [class][shell]: whether it enters the scale sums */
 } firn_search;

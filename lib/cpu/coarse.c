@@ -87,10 +87,10 @@ static void score_globally(firn_coarse *coarse, int member_count)
 static void score_locally(firn_coarse *coarse)
 {
     const firn_group_member *member = coarse->members;
-    int per_class = firn_local_octets_per_class(coarse->setup, member);
+    firn_local_shape shape = firn_local_shape_of(&coarse->local, member);
     for (int first = 0, count = 0; first < coarse->block_count; first += count) {
-        count = (int)firn_least(FIRN_QUEUED_OCTETS, per_class - first % per_class);
-        if (!firn_setup_searches(coarse->setup, member, first / per_class)) {
+        count = (int)firn_least(FIRN_QUEUED_OCTETS, shape.run_length - first % shape.run_length);
+        if (!firn_local_searches(&coarse->local, member, first / shape.run_length)) {
             for (int i = 0; i < count; i++)
                 notes_of(coarse, 0)[first + i] = (firn_block_note){-INFINITY, -1};
             continue;
@@ -153,10 +153,12 @@ firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_selec
                                firn_error *err)
 {
     const firn_search *search = coarse->setup->search;
-    coarse->block_count = coarse->panels
-                              ? coarse->panels->panel_count
-                              : firn_local_octets_per_class(coarse->setup, coarse->members) *
-                                    search->imaging.class_count;
+    if (coarse->panels) {
+        coarse->block_count = coarse->panels->panel_count;
+    } else {
+        firn_local_shape shape = firn_local_shape_of(&coarse->local, coarse->members);
+        coarse->block_count = shape.run_count * shape.run_length;
+    }
     FIRN_TRY(firn_buffer_reserve(&coarse->notes, (int64_t)member_count * coarse->block_count,
                                  sizeof(firn_block_note), err));
     coarse->stored_count = 0;
@@ -182,7 +184,7 @@ firn_status firn_coarse_select(firn_coarse *coarse, int member_count, firn_selec
 static firn_coarse_pose view_at(const firn_coarse *coarse, int member, int block, int lane)
 {
     return coarse->panels ? firn_panels_view(coarse->panels, block, lane)
-                          : firn_local_view(coarse->setup, &coarse->members[member], block, lane);
+                          : firn_local_view(&coarse->local, &coarse->members[member], block, lane);
 }
 
 /* The block that comes after `last` when all are in falling order; -1 at the start and the end. */

@@ -1,5 +1,6 @@
 #include "cpu/insert.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { TERMS_PER_CONTRIBUTION = 16, SLICES_PER_CLAIM = 8 };
@@ -59,6 +60,7 @@ void firn_inserter_carve(const firn_insertion *insertion, int thread, firn_group
 {
     const firn_search_setup *setup = insertion->setup;
     int shift_count = setup->search->shift_count * firn_setup_shift_children(setup);
+    shift_count = (int)firn_most(shift_count, FIRN_SIGMA_POINT_COUNT);
     *inserter = (firn_inserter){insertion,
                                 thread,
                                 members,
@@ -195,31 +197,31 @@ static void insert_tile(const firn_inserter *inserter, int tile, firn_sum_tile *
     }
 }
 
-static void make_phases(firn_inserter *inserter, const firn_sigma_point *point, int tile)
+static void make_phases(firn_inserter *inserter, const firn_sigma_point *points, int tile)
 {
     const firn_search_setup *setup = inserter->insertion->setup;
     const firn_plane *plane = setup->plane;
     const float *kx = plane->kx + tile * FIRN_TILE, *ky = plane->ky + tile * FIRN_TILE;
     int length = firn_tile_length(inserter->insertion->pixel_count, tile);
     for (int slot = 0; slot < inserter->slot_count; slot++) {
-        firn_shift shift =
-            point ? point->frame.shift : setup->search->fine_shifts[inserter->shift_of_slot[slot]];
+        int index = inserter->shift_of_slot[slot];
+        firn_shift shift = points ? points[index].frame.shift : setup->search->fine_shifts[index];
         /* A particle whose shifts have their own frame is the only member of its group. */
         setup->kernels->phases(kx, ky, firn_setup_image_shift(setup, inserter->members, shift),
                                plane->box_px, length, &inserter->phases[slot]);
+        if (points)
+            setup->kernels->damp(kx, ky, points[index].damping, length, &inserter->phases[slot]);
     }
-    if (point)
-        setup->kernels->damp(kx, ky, point->damping, length, inserter->phases);
 }
 
-/* A point, if there is one, stands in for the only shift. */
-static void run(firn_inserter *inserter, const firn_sigma_point *point)
+/* Points, if there are any, stand in for the shifts. */
+static void run(firn_inserter *inserter, const firn_sigma_point *points)
 {
     const firn_insertion *insertion = inserter->insertion;
     firn_sum_tile sums[SLICES_PER_CLAIM];
     memset(sums, 0, sizeof sums);
     for (int tile = 0; tile < insertion->tile_count; tile++) {
-        make_phases(inserter, point, tile);
+        make_phases(inserter, points, tile);
         insert_tile(inserter, tile, sums);
     }
 
@@ -239,11 +241,16 @@ void firn_inserter_run(firn_inserter *inserter)
     run(inserter, NULL);
 }
 
-void firn_inserter_run_point(firn_inserter *inserter, int member, const firn_sigma_point *point)
+void firn_inserter_run_points(firn_inserter *inserter, int member, const firn_sigma_point *points,
+                              int count)
 {
-    firn_inserter_open(inserter, 0, firn_frame_axes(&point->frame));
-    firn_inserter_add(inserter,
-                      &(firn_contribution){&(firn_term){0, point->weight}, 1, member, point->weight,
-                                           inserter->members[member].particle->scale, false});
-    run(inserter, point);
+    assert(count <= FIRN_SIGMA_POINT_COUNT && count <= inserter->most_contributions);
+    float scale = inserter->members[member].particle->scale;
+    for (int i = 0; i < count; i++) {
+        firn_term term = {i, points[i].weight};
+        firn_inserter_open(inserter, 0, firn_frame_axes(&points[i].frame));
+        firn_inserter_add(inserter,
+                          &(firn_contribution){&term, 1, member, term.weight, scale, false});
+    }
+    run(inserter, points);
 }

@@ -59,7 +59,8 @@ void firn_inserter_add(firn_inserter *inserter, const firn_contribution *contrib
 /* Adds all waiting contributions to the volumes and to their members. */
 void firn_inserter_run(firn_inserter *inserter);
 
-/* Adds a member at a point of the first class, while no contribution is waiting. */
-void firn_inserter_run_point(firn_inserter *inserter, int member, const firn_sigma_point *point);
+/* Adds a member at the points of one peak of the first class, while no contribution is waiting. */
+void firn_inserter_run_points(firn_inserter *inserter, int member, const firn_sigma_point *points,
+                              int count);
 
 #endif

@@ -24,20 +24,41 @@ static int64_t candidate_count(const firn_search *search, const firn_group_membe
     return directions * psi_count_of(search, member);
 }
 
-int firn_local_octets_per_class(const firn_search_setup *setup, const firn_group_member *member)
+/* NULL if the member's lanes are orientations. */
+static const firn_class_lanes *class_lanes_of(const firn_local *local,
+                                              const firn_group_member *member)
 {
-    return (int)((candidate_count(setup->search, member) + FIRN_OCTET - 1) / FIRN_OCTET);
+    const firn_class_lanes *lanes = &local->queue.strips->class_lanes;
+    return lanes->block_count > 0 && member->particle->only_class < 0 ? lanes : NULL;
 }
 
-firn_coarse_pose firn_local_view(const firn_search_setup *setup, const firn_group_member *member,
+firn_local_shape firn_local_shape_of(const firn_local *local, const firn_group_member *member)
+{
+    const firn_search *search = local->queue.strips->setup->search;
+    const firn_class_lanes *lanes = class_lanes_of(local, member);
+    int64_t count = candidate_count(search, member);
+    return lanes ? (firn_local_shape){lanes->block_count, (int)count}
+                 : (firn_local_shape){search->imaging.class_count,
+                                      (int)((count + FIRN_OCTET - 1) / FIRN_OCTET)};
+}
+
+bool firn_local_searches(const firn_local *local, const firn_group_member *member, int run)
+{
+    return class_lanes_of(local, member) ||
+           firn_setup_searches(local->queue.strips->setup, member, run);
+}
+
+firn_coarse_pose firn_local_view(const firn_local *local, const firn_group_member *member,
                                  int octet, int lane)
 {
+    const firn_search_setup *setup = local->queue.strips->setup;
     const firn_search *search = setup->search;
-    int per_class = firn_local_octets_per_class(setup, member),
-        psi_count = psi_count_of(search, member);
-    int64_t number = (int64_t)(octet % per_class) * FIRN_OCTET + lane;
-    firn_coarse_pose view = {octet / per_class, 0, 0, -INFINITY};
-    if (number >= candidate_count(search, member))
+    const firn_class_lanes *lanes = class_lanes_of(local, member);
+    int length = firn_local_shape_of(local, member).run_length, run = octet / length;
+    int psi_count = psi_count_of(search, member), place = run * FIRN_OCTET + lane;
+    int64_t number = lanes ? octet % length : (int64_t)(octet % length) * FIRN_OCTET + lane;
+    firn_coarse_pose view = {lanes ? lanes->classes[place] : run, 0, 0, -INFINITY};
+    if (lanes ? place >= lanes->class_count : number >= candidate_count(search, member))
         return view;
     view.direction = (int32_t)(number / psi_count);
     view.psi = (int32_t)(number % psi_count);
@@ -62,7 +83,7 @@ static void queue_octet(firn_local *local, const firn_group_member *member, int 
     int shift_count = setup->search->shift_count, lane_count = 0;
     firn_pose poses[FIRN_OCTET];
     for (int lane = 0; lane < FIRN_OCTET; lane++) {
-        firn_coarse_pose view = firn_local_view(setup, member, octet, lane);
+        firn_coarse_pose view = firn_local_view(local, member, octet, lane);
         poses[lane] = (firn_pose){view.class_index, view.direction, view.psi, FIRN_PARENT};
         priors[lane] = view.prior;
         lane_count = priors[lane] > -INFINITY ? lane + 1 : lane_count;
@@ -71,7 +92,12 @@ static void queue_octet(firn_local *local, const firn_group_member *member, int 
         memset(scores, 0, (size_t)shift_count * FIRN_OCTET * sizeof *scores);
         return;
     }
-    firn_strip_queue_octet(&local->queue, poses, lane_count);
+    if (class_lanes_of(local, member))
+        firn_strip_queue_classes(&local->queue,
+                                 octet / firn_local_shape_of(local, member).run_length, poses,
+                                 lane_count);
+    else
+        firn_strip_queue_octet(&local->queue, poses, lane_count);
     firn_strip_queue_compare(&local->queue, &member->coarse_image, false, local->all_shifts,
                              shift_count, scores);
 }
@@ -80,8 +106,7 @@ void firn_local_score(firn_local *local, const firn_group_member *member, int fi
                       int octet_count, float *scores, float *highest)
 {
     const firn_search_setup *setup = local->queue.strips->setup;
-    int shift_count = setup->search->shift_count,
-        per_class = firn_local_octets_per_class(setup, member);
+    int shift_count = setup->search->shift_count;
     float priors[FIRN_QUEUED_OCTETS][FIRN_OCTET];
     for (int o = 0; o < octet_count; o++)
         queue_octet(local, member, first_octet + o, priors[o],
@@ -89,8 +114,8 @@ void firn_local_score(firn_local *local, const firn_group_member *member, int fi
     firn_strip_queue_run(&local->queue);
 
     for (int o = 0; o < octet_count; o++) {
-        const float *shift_prior =
-            firn_setup_shift_prior(setup, member, (first_octet + o) / per_class);
+        const float *shift_prior = firn_setup_shift_prior(
+            setup, member, firn_local_view(local, member, first_octet + o, 0).class_index);
         float lanes[FIRN_OCTET];
         for (int lane = 0; lane < FIRN_OCTET; lane++)
             lanes[lane] = -INFINITY;

@@ -82,7 +82,12 @@ firn_status firn_strips_plan(const firn_search_setup *setup, firn_search_pass pa
     FIRN_TRY(FIRN_TAKE(setup->pool, phases, firn_shift_phase_count(&strips->lines), err));
     strips->table = firn_shift_table_for(&strips->lines, (firn_shift){1, 0}, phases);
     firn_tile_place pixels = {setup->grid, strips->qx, strips->qy, 2 * strips->pair_count};
-    return firn_slice_cache_plan(setup, pass, pixels, cache, &strips->cache, err);
+    FIRN_TRY(firn_slice_cache_plan(setup, pass, pixels, cache, &strips->cache, err));
+    if (pass == FIRN_PASS_COARSE && strips->cache.capacity == 0)
+        FIRN_TRY(firn_class_lanes_plan(setup, pixels, cache, &strips->class_lanes, err));
+    if (strips->cache.capacity == 0 && !strips->class_lanes.voxels)
+        firn_buffer_release(cache);
+    return FIRN_OK;
 }
 
 void firn_strip_image_carve(const firn_strips *strips, firn_carver *carver, firn_strip_image *image)
@@ -126,14 +131,35 @@ void firn_strip_queue_carve(const firn_strips *strips, firn_frame_cache *frames,
         memset(queue->listed, 0, (size_t)heights);
 }
 
-void firn_strip_queue_octet(firn_strip_queue *queue, const firn_pose *poses, int lane_count)
+static firn_octet *open_octet(firn_strip_queue *queue, const firn_pose *poses, int lane_count)
 {
     if (queue->octet_count == FIRN_QUEUED_OCTETS ||
         queue->comparison_count > FIRN_QUEUED_COMPARISONS / 2)
         firn_strip_queue_run(queue);
     firn_octet *octet = &queue->octets[queue->octet_count++];
-    *octet = (firn_octet){firn_setup_reference(queue->strips->setup, poses->class_index), true,
-                          .lane_count = lane_count, .first_comparison = queue->comparison_count};
+    *octet = (firn_octet){.lane_count = lane_count, .first_comparison = queue->comparison_count};
+    for (int lane = 0; lane < lane_count; lane++)
+        octet->references[lane] =
+            firn_setup_reference(queue->strips->setup, poses[lane].class_index);
+    return octet;
+}
+
+void firn_strip_queue_classes(firn_strip_queue *queue, int block, const firn_pose *poses,
+                              int lane_count)
+{
+    firn_octet *octet = open_octet(queue, poses, lane_count);
+    octet->interleaved = firn_class_lanes_block(&queue->strips->class_lanes, block);
+    octet->axes[0] =
+        firn_frame_cache_axes(queue->frames, poses->direction, poses->psi, poses->child);
+    for (int lane = 1; lane < lane_count; lane++)
+        octet->axes[lane] = octet->axes[0];
+    queue->work->pixels_fetched += 2.0 * queue->strips->pair_count * lane_count;
+}
+
+void firn_strip_queue_octet(firn_strip_queue *queue, const firn_pose *poses, int lane_count)
+{
+    firn_octet *octet = open_octet(queue, poses, lane_count);
+    octet->one_class = octet->cached = true;
     for (int lane = 0; lane < FIRN_OCTET && octet->cached; lane++)
         octet->cached = firn_slice_cache_find(&queue->strips->cache, poses[lane % lane_count],
                                               queue->frames, queue->work, &octet->lanes[lane]);
@@ -192,15 +218,20 @@ static void fetch_octet(const firn_strips *strips, const firn_strip *strip, cons
         kernels->join_lanes(octet->lanes, 2 * strip->first_pair, place.length, slices);
         return;
     }
-    if (octet->lane_count > FEW_LANES) {
-        kernels->fetch_strip(octet->reference, &place, octet->axes, slices);
+    if (octet->interleaved) {
+        place.grid = strips->class_lanes.grid;
+        kernels->fetch_classes(octet->interleaved, &place, octet->axes, slices);
+        return;
+    }
+    if (octet->one_class && octet->lane_count > FEW_LANES) {
+        kernels->fetch_strip(octet->references[0], &place, octet->axes, slices);
         return;
     }
     place.length = firn_tile_length(place.length, 0);
-    firn_complex_tile tiles[FEW_LANES];
+    firn_complex_tile tiles[FIRN_OCTET];
     firn_lane lanes[FIRN_OCTET];
     for (int lane = 0; lane < octet->lane_count; lane++)
-        kernels->fetch(octet->reference, &place, &octet->axes[lane], &tiles[lane]);
+        kernels->fetch(octet->references[lane], &place, &octet->axes[lane], &tiles[lane]);
     for (int lane = 0; lane < FIRN_OCTET; lane++)
         lanes[lane] = (firn_lane){tiles[lane % octet->lane_count].re,
                                   tiles[lane % octet->lane_count].im, false};

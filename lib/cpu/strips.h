@@ -3,6 +3,7 @@
 #ifndef FIRN_CPU_STRIPS_H
 #define FIRN_CPU_STRIPS_H
 
+#include "cpu/class_lanes.h"
 #include "cpu/setup/lattice.h"
 #include "cpu/slice_cache.h"
 
@@ -17,12 +18,14 @@ typedef struct {
     firn_shift_lines lines;
     firn_shift_table table; /* in the image's frame */
     firn_slice_cache cache;
+    firn_class_lanes class_lanes; /* for a pass 1 without that cache */
 } firn_strips;
 
-/* Orientations of one class, and the consecutive comparisons that use them. */
+/* Up to eight poses, and the consecutive comparisons that use them. */
 typedef struct {
-    const firn_complex *reference;
-    bool cached;
+    const firn_complex *references[FIRN_OCTET];
+    const firn_class_voxel *interleaved; /* those references, if they share an orientation */
+    bool one_class, cached;
     firn_lane lanes[FIRN_OCTET];      /* if it is cached */
     firn_slice_axes axes[FIRN_OCTET]; /* if not */
     int lane_count, first_comparison, comparison_count;
@@ -62,6 +65,10 @@ void firn_strip_queue_carve(const firn_strips *strips, firn_frame_cache *frames,
 /* Starts the octet of the following comparisons, with poses of one class. The scores of the lanes
  * from lane_count on mean nothing. */
 void firn_strip_queue_octet(firn_strip_queue *queue, const firn_pose *poses, int lane_count);
+
+/* The same for the poses of a block of the class lanes, which share their orientation. */
+void firn_strip_queue_classes(firn_strip_queue *queue, int block, const firn_pose *poses,
+                              int lane_count);
 
 /* scores gets [shift][lane], without priors, by the end of the next firn_strip_queue_run. */
 void firn_strip_queue_compare(firn_strip_queue *queue, const firn_strip_image *image, bool mate,

@@ -63,6 +63,11 @@ static float *make_map(studio *s, blob *blobs)
         b->centre.z = draw_between(&s->draws, -reach, reach);
         b->width = draw_between(&s->draws, 0.9, 1.3);
         b->height = r->grey_scale * draw_between(&s->draws, 0.5, 1.5);
+        if (r->twofold && (b - blobs) % 2 == 1)
+            *b = (blob){
+                {-b[-1].centre.x, -b[-1].centre.y, b[-1].centre.z}, b[-1].width, b[-1].height};
+        else if (r->twofold && b == blobs + BLOB_COUNT - 1)
+            b->centre.x = b->centre.y = 0;
         FOR_VOXELS (map, x, y, z) {
             double distance = hypot(hypot(x - b->centre.x, y - b->centre.y), z - b->centre.z);
             *cube_at(map, x, y, z) += b->height * exp(-pow(distance / b->width, 2) / 2);

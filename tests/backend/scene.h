@@ -5,7 +5,7 @@
 
 #include "tests/backend/plain_volumes.h"
 
-enum { MOST_CLASSES = 5 };
+enum { MOST_CLASSES = 10 };
 
 /* Members left at zero take the values in brackets. */
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
     int class_count, particle_count;               /* [1], [3] */
     int batch_size;                                /* [all] */
     bool second_half;
+    bool twofold; /* the maps are symmetric about z */
 
     int healpix_order, psi_count; /* 0, [6 * 2^order] */
     int oversampling;

@@ -1,5 +1,6 @@
 /* The expectation step, against plain loops, the portable CPU kernels and planted poses. */
 
+#include "cpu/cpu.h"
 #include "geometry/grid.h"
 #include "geometry/healpix.h"
 #include "tests/backend/plain_search.h"
@@ -267,6 +268,35 @@ static void wrong_peaks_are_left(void **state)
         for (int k = 0; k < 9; k++)
             check_close(o.posteriors[i].orientation[k / 3][k % 3], truth.m[k / 3][k % 3], 0.1,
                         "particle %d, element %d of the orientation", i, k);
+    }
+}
+
+/* The directions cover the sphere, so every peak is found twice. Only a CPU merges them. */
+static void symmetry_mates_are_one_peak(void **state)
+{
+    scene *s = make_scene(*state);
+    firn_device *device = open_device(&s->job);
+    if (!firn_cpu_is_device(device))
+        skip();
+    memset((float *)s->search.direction_prior, 0,
+           (size_t)s->search.direction_count * sizeof(float));
+    for (int i = 1; i < s->batch.count; i++)
+        ((firn_batch_particle *)s->batch.particles)[i].start.prior = 0;
+    outcome apart = run_on(device, s);
+    firn_matrix operators[] = {firn_matrix_identity(),
+                               firn_axis_rotation((firn_vector){0, 0, 1}, FIRN_PI)};
+    s->search.operators = operators;
+    s->search.operator_count = 2;
+    outcome merged = run_on(open_device(&s->job), s);
+    for (int i = 0; i < s->batch.count; i++) {
+        const firn_posterior *a = &merged.posteriors[i], *b = &apart.posteriors[i];
+        assert_true(a->off_grid);
+        /* Two climbs stop a little apart. */
+        check_close(a->best_weight / b->best_weight, 2, 0.2, "particle %d, weight", i);
+        check_close(a->scale_cross / b->scale_cross, 1, 0.01, "particle %d, scale", i);
+        for (int row = 0; row < 3; row++)
+            check_close(a->orientation[row][2], b->orientation[row][2], 0.02,
+                        "particle %d, element %d of the symmetry axis", i, row);
     }
 }
 
@@ -760,6 +790,9 @@ int main(int argc, char **argv)
     static const recipe strong = {
         .peaks = true, .healpix_order = 1, .oversampling = 1, .signal = 5000};
     static const recipe faint = {.peaks = true, .healpix_order = 1, .oversampling = 1, .signal = 2};
+    static const recipe symmetric = {
+        .peaks = true, .twofold = true, .healpix_order = 2, .oversampling = 1, .signal = 1000};
+    add_test("peaks", "mates", symmetry_mates_are_one_peak, &symmetric);
     add_test("peaks", "escape", wrong_peaks_are_left, &strong);
     add_test("peaks", "broad", broad_posteriors_stay_on_the_grid, &faint);
     const recipe *global = recipe_named("global");

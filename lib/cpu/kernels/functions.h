@@ -5,18 +5,24 @@
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
 
-/* Subtracts the nearest multiple of pi, in three parts whose products are exact (Cody and Waite),
- * and sums the Taylor series. The error is below 2e-7 up to 1e4 radians. */
+/* The Taylor series, for up to a quarter of a turn. */
+INLINE floats small_sine(floats x)
+{
+    floats x2 = x * x, series = x2 * (-1.0f / 39916800) + 1.0f / 362880;
+    series = series * x2 - 1.0f / 5040;
+    series = series * x2 + 1.0f / 120;
+    series = series * x2 - 1.0f / 6;
+    return series * x2 * x + x;
+}
+
+/* Subtracts the nearest multiple of pi, in three parts whose products are exact (Cody and Waite).
+ * The error is below 2e-7 up to 1e4 radians. */
 INLINE floats sine(floats angle)
 {
     floats turns = round_down(angle * (float)(1 / FIRN_PI) + 0.5f);
     floats x = angle - turns * 3.140625f - turns * 9.67502593994140625e-4f -
                turns * 1.509957990978376432e-7f;
-    floats x2 = x * x, series = x2 * (-1.0f / 39916800) + 1.0f / 362880;
-    series = series * x2 - 1.0f / 5040;
-    series = series * x2 + 1.0f / 120;
-    series = series * x2 - 1.0f / 6;
-    return flip(series * x2 * x + x, -(to_ints(turns) & 1) & INT32_MIN);
+    return flip(small_sine(x), -(to_ints(turns) & 1) & INT32_MIN);
 }
 
 /* Within 2e-7 of exp(x); x is first clamped to +-87. */
@@ -65,8 +71,9 @@ static void phase_ramp(const float *kx, const float *ky, firn_shift shift, int b
     for (int i = 0; i < length; i += LANES) {
         floats turns = load(kx + i) * x + load(ky + i) * y;
         turns -= round_down(turns + 0.5f);
-        store(phases->re + i, sine((0.25f - magnitude(turns)) * (float)(2 * FIRN_PI)));
-        store(phases->im + i, sine(turns * (float)(2 * FIRN_PI)));
+        floats size = magnitude(turns), folded = -larger(-size, size - 0.5f);
+        store(phases->re + i, small_sine((0.25f - size) * (float)(2 * FIRN_PI)));
+        store(phases->im + i, flip(small_sine(folded * (float)(2 * FIRN_PI)), sign_bits(turns)));
     }
 }
 

@@ -141,6 +141,12 @@ typedef struct {
     float im[2][FIRN_OCTET];
 } firn_pair_values;
 
+/* One voxel of the references of an octet of classes. */
+typedef struct {
+    _Alignas(64) float re[FIRN_OCTET];
+    float im[FIRN_OCTET];
+} firn_class_voxel;
+
 /* The slice of one lane of an octet, on its own. */
 typedef struct {
     const float *re, *im;
@@ -238,6 +244,10 @@ typedef struct {
     /* Takes FIRN_OCTET sets of axes; the length is any even number. */
     void (*fetch_strip)(const firn_complex *reference, const firn_tile_place *place,
                         const firn_slice_axes *axes, firn_pair_values *slices);
+
+    /* Makes the same with a class in each lane. It reads up to FIRN_TILE_STEP places too many. */
+    void (*fetch_classes)(const firn_class_voxel *references, const firn_tile_place *place,
+                          const firn_slice_axes *axes, firn_pair_values *slices);
 
     /* Makes the same from the pixels of each lane that start at `first`. It reads up to
      * FIRN_TILE_STEP pixels too many. */

@@ -27,23 +27,31 @@ INLINE int next_rows(int rows_left)
      : (rows) == 2 ? function(2, __VA_ARGS__)                                                      \
                    : function(1, __VA_ARGS__))
 
+/* A lone particle takes several pixels at a time, so that no sum waits for itself. */
 INLINE void sum_powers(int particles, const float *panel, int pixel_count, const float *weights,
                        float *powers)
 {
     enum { RUN = 64 }; /* short runs keep rounding small */
+    const int step = FIRN_PANEL_PARTICLES / particles;
     floats total[FIRN_PANEL_PARTICLES] = {0};
     for (int first = 0; first < pixel_count; first += RUN) {
         floats sum[FIRN_PANEL_PARTICLES] = {0};
-        int count = pixel_count - first < RUN ? pixel_count - first : RUN;
-        for (int i = 0; i < count; i++, panel += 2 * LANES, weights += FIRN_PANEL_PARTICLES) {
-            floats re = load(panel), im = load(panel + LANES), power = re * re + im * im;
+        int end = pixel_count - first < RUN ? pixel_count : first + RUN;
+        for (int64_t i = first; i < end; i += step) {
             UNROLLED
-            for (int p = 0; p < particles; p++)
-                sum[p] += power * weights[p];
+            for (int j = 0; j < FIRN_PANEL_PARTICLES; j++) {
+                int64_t pixel = i + j / particles;
+                if (pixel >= end)
+                    continue;
+                floats re = load(panel + 2 * LANES * pixel),
+                       im = load(panel + 2 * LANES * pixel + LANES);
+                sum[j] +=
+                    (re * re + im * im) * weights[pixel * FIRN_PANEL_PARTICLES + j % particles];
+            }
         }
         UNROLLED
-        for (int p = 0; p < particles; p++)
-            total[p] += sum[p];
+        for (int j = 0; j < FIRN_PANEL_PARTICLES; j++)
+            total[j % particles] += sum[j];
     }
     memcpy(powers, total, (size_t)particles * sizeof *total);
 }
@@ -61,27 +69,30 @@ static void panel_powers(const float *panel, int pixel_count, const float *weigh
 INLINE void sum_columns(int rows, const firn_panel_layout *layout, const float *panel,
                         const float *image, float *partial)
 {
+    /* Both parts of Z go together if the registers hold their sums. AVX-512 has twice as many. */
+    const int parts = LANES == 16 || 2 * rows <= PANEL_ROWS ? 2 : 1;
     int64_t lines = layout->line_count, columns = layout->column_count;
     for (int column = 0; column < columns; column++) {
         int64_t length = layout->column_length[column];
         const float *end = panel + length * 2 * LANES;
-        for (int part = 0; part < 2; part++, partial += 2 * LANES) {
-            floats with_re[PANEL_ROWS] = {0}, with_im[PANEL_ROWS] = {0};
+        for (int part = 0; part < 2; part += parts, partial += parts * 2 * LANES) {
+            floats with_re[2 * PANEL_ROWS] = {0}, with_im[2 * PANEL_ROWS] = {0};
             const float *z = image + part * lines, *v = panel;
             do {
                 floats re = load(v), im = load(v + LANES);
                 UNROLLED
-                for (int row = 0; row < rows; row++) {
-                    with_re[row] += re * z[row];
-                    with_im[row] += im * z[row];
+                for (int i = 0; i < parts * rows; i++) {
+                    with_re[i] += re * z[i / rows * lines + i % rows];
+                    with_im[i] += im * z[i / rows * lines + i % rows];
                 }
                 z += 2 * lines;
                 v += 2 * LANES;
             } while (v != end);
             UNROLLED
-            for (int row = 0; row < rows; row++) {
-                store(partial + row * columns * 4 * LANES, with_re[row]);
-                store(partial + row * columns * 4 * LANES + LANES, with_im[row]);
+            for (int i = 0; i < parts * rows; i++) {
+                float *to = partial + (i % rows * columns * 4 + i / rows * 2) * LANES;
+                store(to, with_re[i]);
+                store(to + LANES, with_im[i]);
             }
         }
         panel = end;

@@ -8,50 +8,30 @@
 #define FIRN_PEAK_LANES floats
 #include "backend/peak_terms.h"
 
-/* For each pixel, at its two x: the value, and its slopes along y and z. */
-typedef struct {
-    _Alignas(64) quad value[FIRN_TILE];
-    quad along_y[FIRN_TILE], along_z[FIRN_TILE];
-} sloped_edges;
-
-INLINE void read_sloped_edges(rows r, const cells *found, int count, sloped_edges *edges)
-{
-    for (int64_t at = 0; at < count; at += LANES) {
-        UNROLLED
-        for (int lane = 0; lane < LANES; lane++) {
-            int64_t offset = found->voxel[at + lane] * (int64_t)sizeof(firn_complex);
-            quad near = load_quad(r.near + offset), back = load_quad(r.back + offset);
-            quad rise = load_quad(r.up + offset) - near;
-            quad back_rise = load_quad(r.far + offset) - back;
-            near += rise * found->y[at + lane];
-            quad depth = back + back_rise * found->y[at + lane] - near;
-            edges->value[at + quad_place(lane)] = near + depth * found->z[at + lane];
-            edges->along_y[at + quad_place(lane)] = rise + (back_rise - rise) * found->z[at + lane];
-            edges->along_z[at + quad_place(lane)] = depth;
-        }
-    }
-}
-
 /* Interpolates along x, and gives the slope of that. */
-INLINE firn_peak_value along_edge(const quad *edges, floats x, firn_peak_value *slope)
+INLINE firn_peak_value along_edge(floats v[4], floats x, firn_peak_value *slope)
 {
-    const float *from = (const float *)edges;
-    floats v[4] = {load(from), load(from + LANES), load(from + 2 * LANES), load(from + 3 * LANES)};
     transpose(v);
     *slope = (firn_peak_value){v[2] - v[0], v[3] - v[1]};
     return (firn_peak_value){v[0] + slope->re * x, v[1] + slope->im * x};
 }
 
 /* V(q) is the conjugate of V(-q), so a mate's gradient changes the sign of its real part. */
-INLINE void finish_sloped_edges(const sloped_edges *edges, const cells *found, int at,
-                                firn_peak_pixel *pixel)
+INLINE void read_sloped_pixels(rows r, const cells *found, int at, firn_peak_pixel *pixel)
 {
-    floats x = load(found->x + at);
+    floats value[4], along_y[4], along_z[4], x = load(found->x + at);
+    UNROLLED
+    for (int item = 0; item < 4; item++) {
+        edge e = read_edge(r, found, at, item);
+        value[item] = e.value;
+        along_y[item] = e.along_y;
+        along_z[item] = e.along_z;
+    }
     ints mirrored = mirrored_at(found, at);
     firn_peak_value unused;
-    pixel->slice = along_edge(edges->value + at, x, &pixel->gradient[0]);
-    pixel->gradient[1] = along_edge(edges->along_y + at, x, &unused);
-    pixel->gradient[2] = along_edge(edges->along_z + at, x, &unused);
+    pixel->slice = along_edge(value, x, &pixel->gradient[0]);
+    pixel->gradient[1] = along_edge(along_y, x, &unused);
+    pixel->gradient[2] = along_edge(along_z, x, &unused);
     pixel->slice.im = flip(pixel->slice.im, mirrored);
     for (int i = 0; i < 3; i++)
         pixel->gradient[i].re = flip(pixel->gradient[i].re, mirrored);
@@ -65,14 +45,15 @@ static void measure_peak(const firn_complex *reference, const firn_peak_image *i
     rows volume = rows_of(reference, image->grid, sizeof *reference);
     floats totals[FIRN_PEAK_SUM_COUNT] = {0};
     cells found;
-    sloped_edges edges;
+    firn_peak_pixel pixels[FIRN_TILE / LANES]; /* read first, so that cache misses overlap */
     firn_complex_tile phases;
     for (int first = 0; first < count; first += FIRN_TILE) {
         const firn_sum_tile *operands = image->operands + first / FIRN_TILE;
         firn_tile_place place = {image->grid, image->qx + first, image->qy + first,
                                  firn_tile_length(count, first / FIRN_TILE)};
         locate_tile(&place, &axes, &found);
-        read_sloped_edges(volume, &found, place.length, &edges);
+        for (int i = 0; i < place.length; i += LANES)
+            read_sloped_pixels(volume, &found, i, &pixels[i / LANES]);
         phase_ramp(image->kx + first, image->ky + first, f.shift, image->box_px, place.length,
                    &phases);
         for (int i = 0; i < place.length; i += LANES) {
@@ -81,13 +62,13 @@ static void measure_peak(const firn_complex *reference, const firn_peak_image *i
             floats re = counted * load(operands->data.re + i), cosine = load(phases.re + i);
             floats im = counted * load(operands->data.im + i), sine = load(phases.im + i);
             float radians = (float)(2 * FIRN_PI) / (float)image->box_px;
-            firn_peak_pixel pixel = {.qx = load(place.qx + i),
-                                     .qy = load(place.qy + i),
-                                     .fx = radians * load(image->kx + first + i),
-                                     .fy = radians * load(image->ky + first + i),
-                                     .image = {re * cosine + im * sine, im * cosine - re * sine},
-                                     .weight = counted * load(operands->weight + i)};
-            finish_sloped_edges(&edges, &found, i, &pixel);
+            firn_peak_pixel pixel = pixels[i / LANES];
+            pixel.qx = load(place.qx + i);
+            pixel.qy = load(place.qy + i);
+            pixel.fx = radians * load(image->kx + first + i);
+            pixel.fy = radians * load(image->ky + first + i);
+            pixel.image = (firn_peak_value){re * cosine + im * sine, im * cosine - re * sine};
+            pixel.weight = counted * load(operands->weight + i);
             firn_peak_add_pixel(&f, &pixel, totals);
         }
     }

@@ -31,6 +31,7 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .mix = mix,
     .screen = screen,
     .fetch_strip = fetch_strip,
+    .fetch_classes = fetch_classes,
     .join_lanes = join_lanes,
     .score_strip = score_strip,
     .add_contribution = add_contribution,

@@ -148,6 +148,36 @@ INLINE quad quad_of(floats value, int index)
                   value[4 * index + 3]};
 }
 
+/* The vector whose quad i lies at from + 8 * index[4 * i] bytes. */
+INLINE floats gather_quads(const char *from, const int32_t *index)
+{
+    quad first = load_quad(from + 8 * (int64_t)index[0]);
+#if defined(SIMD_AVX512)
+    floats value = _mm512_castps128_ps512(first);
+    value = _mm512_insertf32x4(value, load_quad(from + 8 * (int64_t)index[4]), 1);
+    value = _mm512_insertf32x4(value, load_quad(from + 8 * (int64_t)index[8]), 2);
+    return _mm512_insertf32x4(value, load_quad(from + 8 * (int64_t)index[12]), 3);
+#elif defined(SIMD_AVX2)
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(first),
+                                load_quad(from + 8 * (int64_t)index[4]), 1);
+#else
+    floats value;
+    for (int i = 0; i < QUADS; i++)
+        store_quad((quad *)&value + i,
+                   i == 0 ? first : load_quad(from + 8 * (int64_t)index[4 * i]));
+    return value;
+#endif
+}
+
+/* Fills each quad with one of its items. */
+INLINE floats repeat_item(floats v, int item)
+{
+    return item == 0   ? SHUFFLE(v, v, 0, 0, 0, 0)
+           : item == 1 ? SHUFFLE(v, v, 1, 1, 1, 1)
+           : item == 2 ? SHUFFLE(v, v, 2, 2, 2, 2)
+                       : SHUFFLE(v, v, 3, 3, 3, 3);
+}
+
 /* Transposes each 4 x 4 block that the four vectors' quads form. */
 INLINE void transpose(floats v[4])
 {

@@ -2,7 +2,7 @@
  *
  * Each locates a run of pixels with vector arithmetic, and visits them in a loop of its own, which
  * is short enough for many cache misses to overlap. Two values of a reference that are neighbours
- * in x are one load, which beats a hardware gather. */
+ * in x are one load into a quad, which beats a hardware gather. */
 #ifndef FIRN_CPU_KERNELS_TRILINEAR_H
 #define FIRN_CPU_KERNELS_TRILINEAR_H
 
@@ -75,31 +75,43 @@ INLINE rows rows_of(const void *volume, firn_volume_grid grid, int64_t voxel_byt
     return r;
 }
 
+INLINE void prefetch_rows(rows r, int64_t offset)
+{
+    __builtin_prefetch(r.near + offset);
+    __builtin_prefetch(r.up + offset);
+    __builtin_prefetch(r.back + offset);
+    __builtin_prefetch(r.far + offset);
+}
+
 /* Pixels pass between lanes and quads by transposition. This is the place of a lane's quad. */
 INLINE int quad_place(int lane)
 {
     return lane % 4 * QUADS + lane / 4;
 }
 
-/* For each pixel, the values at its two x, interpolated in y and z. */
-INLINE void read_edges(rows r, const cells *found, int count, quad *edges)
+/* A pixel in each quad, at its two x: the value, and its slopes along y and z. */
+typedef struct {
+    floats value, along_y, along_z;
+} edge;
+
+/* Of the pixels from `at` on, those that are this item of their quad. */
+INLINE edge read_edge(rows r, const cells *found, int at, int item)
 {
-    for (int64_t at = 0; at < count; at += LANES) {
-        UNROLLED
-        for (int lane = 0; lane < LANES; lane++) {
-            int64_t offset = found->voxel[at + lane] * (int64_t)sizeof(firn_complex);
-            quad near = load_quad(r.near + offset), back = load_quad(r.back + offset);
-            near += (load_quad(r.up + offset) - near) * found->y[at + lane];
-            back += (load_quad(r.far + offset) - back) * found->y[at + lane];
-            edges[at + quad_place(lane)] = near + (back - near) * found->z[at + lane];
-        }
-    }
+    const int32_t *voxel = found->voxel + at + item;
+    floats y = repeat_item(load(found->y + at), item), z = repeat_item(load(found->z + at), item);
+    floats near = gather_quads(r.near, voxel), rise = gather_quads(r.up, voxel) - near;
+    floats back = gather_quads(r.back, voxel), back_rise = gather_quads(r.far, voxel) - back;
+    near += rise * y;
+    floats depth = back + back_rise * y - near;
+    return (edge){near + depth * z, rise + (back_rise - rise) * z, depth};
 }
 
-INLINE void finish_edges(const quad *edges, const cells *found, int at, float *re, float *im)
+INLINE void read_pixels(rows r, const cells *found, int at, float *re, float *im)
 {
-    const float *from = (const float *)(edges + at);
-    floats v[4] = {load(from), load(from + LANES), load(from + 2 * LANES), load(from + 3 * LANES)};
+    floats v[4];
+    UNROLLED
+    for (int item = 0; item < 4; item++)
+        v[item] = read_edge(r, found, at, item).value;
     transpose(v);
     floats x = load(found->x + at);
     store(re, v[0] + (v[2] - v[0]) * x);
@@ -111,11 +123,10 @@ static void fetch(const firn_complex *reference, const firn_tile_place *place,
 {
     int length = place->length;
     cells found;
-    _Alignas(64) quad edges[FIRN_TILE];
     locate_tile(place, axes, &found);
-    read_edges(rows_of(reference, place->grid, sizeof *reference), &found, length, edges);
+    rows volume = rows_of(reference, place->grid, sizeof *reference);
     for (int i = 0; i < length; i += LANES)
-        finish_edges(edges, &found, i, slice->re + i, slice->im + i);
+        read_pixels(volume, &found, i, slice->re + i, slice->im + i);
 }
 
 /* The value of its own pixel in each lane, where `width` consecutive items share a pixel. */
@@ -145,7 +156,6 @@ INLINE void fetch_together(int width, int block, const firn_complex *reference,
         }
     }
     cells found;
-    _Alignas(64) quad edges[FIRN_TILE];
     for (int first = 0; first < items; first += FIRN_TILE) {
         unsigned count = items - first < FIRN_TILE ? items - first : FIRN_TILE;
         const float *qx = place->qx + first / width, *qy = place->qy + first / width;
@@ -154,10 +164,9 @@ INLINE void fetch_together(int width, int block, const firn_complex *reference,
             const floats *x = along_x[i / LANES % parts], *y = along_y[i / LANES % parts];
             locate(u * x[0] + v * y[0], u * x[1] + v * y[1], u * x[2] + v * y[2], step, i, &found);
         }
-        read_edges(volume, &found, count, edges);
         for (unsigned i = 0; i < count; i += LANES) {
             float *re = values + 2 * (int64_t)first + 2 * i - i % block;
-            finish_edges(edges, &found, i, re, re + block);
+            read_pixels(volume, &found, i, re, re + block);
         }
     }
 }
@@ -172,6 +181,48 @@ static void fetch_strip(const firn_complex *reference, const firn_tile_place *pl
                         const firn_slice_axes *axes, firn_pair_values *slices)
 {
     fetch_together(FIRN_OCTET, 2 * FIRN_OCTET, reference, place, axes, (float *)slices);
+}
+
+INLINE floats along_row(const char *row, int64_t offset, float x)
+{
+    floats left = load((const float *)(row + offset));
+    return left + (load((const float *)(row + offset + sizeof(firn_class_voxel))) - left) * x;
+}
+
+INLINE void prefetch_class_cell(rows r, int64_t voxel)
+{
+    prefetch_rows(r, voxel * (int64_t)sizeof(firn_class_voxel));
+    prefetch_rows(r, (voxel + 1) * (int64_t)sizeof(firn_class_voxel));
+}
+
+static void fetch_classes(const firn_class_voxel *references, const firn_tile_place *place,
+                          const firn_slice_axes *axes, firn_pair_values *slices)
+{
+    enum { RUN = FIRN_LANES < FIRN_OCTET ? LANES : FIRN_OCTET, AHEAD = 24 };
+    int length = place->length;
+    cells found;
+    locate_tile(place, axes, &found);
+    rows r = rows_of(references, place->grid, sizeof *references);
+    for (int i = 0; i < AHEAD && i < length; i++)
+        prefetch_class_cell(r, found.voxel[i]);
+    for (int i = 0; i < length; i++) {
+        if (i + AHEAD < length)
+            prefetch_class_cell(r, found.voxel[i + AHEAD]);
+        float x = found.x[i], *to = (float *)&slices[i / 2] + i % 2 * FIRN_OCTET;
+        UNROLLED
+        for (int first = 0; first < 2 * FIRN_OCTET; first += LANES) {
+            int64_t offset = found.voxel[i] * (int64_t)sizeof *references + 4 * first;
+            floats near = along_row(r.near, offset, x), back = along_row(r.back, offset, x);
+            near += (along_row(r.up, offset, x) - near) * found.y[i];
+            back += (along_row(r.far, offset, x) - back) * found.y[i];
+            ints imaginary = (ints){EACH_QUAD(0, 1, 2, 3)} + first >= FIRN_OCTET;
+            floats value = flip(near + (back - near) * found.z[i], imaginary & found.mirrored[i]);
+            UNROLLED
+            for (int at = first; at < first + LANES; at += RUN)
+                memcpy(to + at + at / FIRN_OCTET * FIRN_OCTET, (float *)&value + at - first,
+                       RUN * sizeof(float));
+        }
+    }
 }
 
 typedef struct {
@@ -194,12 +245,15 @@ INLINE void share_out(const cells *found, int at, floats re, floats im, floats w
     store(out->share[3] + at, y * z);
 }
 
-/* Voxels are written one by one. Neighbouring pixels share some, and a load that overlapped a
- * recent store only in part would have to wait for it. */
 INLINE void deposit(char *row, quad left, quad right, float share)
 {
+#if defined(SIMD_AVX512) || defined(SIMD_AVX2)
+    float *both = (float *)row;
+    _mm256_storeu_ps(both, _mm256_loadu_ps(both) + _mm256_set_m128(right, left) * share);
+#else
     store_quad(row, load_quad(row) + left * share);
     store_quad(row + sizeof(firn_sum), load_quad(row + sizeof(firn_sum)) + right * share);
+#endif
 }
 
 INLINE void deposit_pixel(rows r, const cells *found, const deposits *ready, int64_t at, int lane)
@@ -213,13 +267,15 @@ INLINE void deposit_pixel(rows r, const cells *found, const deposits *ready, int
     deposit(r.far + offset, left, right, ready->share[3][i]);
 }
 
+/* Neighbouring pixels share voxels, and a load that overlaps a recent store only in part has to
+ * wait for it. So neighbours are not taken in turn. */
 INLINE void deposit_all(rows r, const cells *found, const deposits *ready, int length)
 {
     int64_t at = 0;
     for (; at + LANES <= length; at += LANES) {
         UNROLLED
-        for (int lane = 0; lane < LANES; lane++)
-            deposit_pixel(r, found, ready, at, lane);
+        for (int i = 0; i < LANES; i++)
+            deposit_pixel(r, found, ready, at, i % QUADS * 4 + i / QUADS);
     }
     for (int lane = 0; at + lane < length; lane++)
         deposit_pixel(r, found, ready, at, lane);
@@ -263,13 +319,8 @@ static void spread(firn_volume_grid grid, const firn_patch *patch, const firn_sl
                   kept * load(p.weight + i), &ready);
     }
     rows r = rows_of(sums, grid, sizeof *sums);
-    for (int i = 0; i < p.length; i++) {
-        int64_t offset = found.voxel[i] * (int64_t)sizeof *sums;
-        __builtin_prefetch(r.near + offset, 1);
-        __builtin_prefetch(r.up + offset, 1);
-        __builtin_prefetch(r.back + offset, 1);
-        __builtin_prefetch(r.far + offset, 1);
-    }
+    for (int i = 0; i < p.length; i++)
+        prefetch_rows(r, found.voxel[i] * (int64_t)sizeof *sums);
     deposit_all(r, &found, &ready, p.length);
 }
 

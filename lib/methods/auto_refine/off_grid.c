@@ -50,6 +50,8 @@ static void complete_plan(firn_search_plan *plan)
         .shift_reach = shift_reach_px(plan),
         .shift_precision = {search->shifts_in_filament_frame ? 0 : precision, precision},
         .temperature = temperature_of(search)};
+    search->operators = plan->symmetry->operators;
+    search->operator_count = plan->direction_prior ? plan->symmetry->order : 0;
     for (int d = 0; plan->direction_prior && d < search->direction_count; d++)
         plan->direction_prior[d] = logf(EVEN_DIRECTION_SHARE + (1 - EVEN_DIRECTION_SHARE) *
                                                                    expf(plan->direction_prior[d]));
