@@ -2,8 +2,9 @@
 
 #include "fourier/ball.h"
 
-/* With fewer classes, octets of orientations are faster. */
-enum { LEAST_CLASSES = 4 };
+/* The copy pushes the references of pass 2 out of the cache. It repays that only with this many
+ * classes, and with three quarters of the lanes in use. */
+enum { LEAST_CLASSES = 7 };
 
 static firn_volume_grid grid_around(firn_tile_place pixels)
 {
@@ -52,7 +53,8 @@ firn_status firn_class_lanes_plan(const firn_search_setup *setup, firn_tile_plac
     int block_count = (count + FIRN_OCTET - 1) / FIRN_OCTET;
     int64_t bytes =
         block_count * (int64_t)(firn_volume_voxels(lanes->grid) * sizeof(firn_class_voxel));
-    bool copy_pays = count >= LEAST_CLASSES && bytes <= setup->limits.slice_bytes;
+    bool copy_pays = count >= LEAST_CLASSES && 4 * count >= 3 * block_count * FIRN_OCTET &&
+                     bytes <= setup->limits.slice_bytes;
     if (search->shift_prior_by_class || !(search->own_orientations || copy_pays))
         return FIRN_OK;
     lanes->class_count = count;

@@ -5,7 +5,7 @@
 
 #include "tests/backend/plain_volumes.h"
 
-enum { MOST_CLASSES = 10 };
+enum { MOST_CLASSES = 13 };
 
 /* Members left at zero take the values in brackets. */
 typedef struct {
