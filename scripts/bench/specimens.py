@@ -138,6 +138,10 @@ def filament_states(model: Path | None) -> list[Array]:
     return [helix(subunit(model) + np.array([45, 0, 0]), 65.9, 14, 320)]
 
 
+def no_states(_model: Path | None) -> list[Array]:
+    return []
+
+
 RIBOSOME = Specimen(
     "ribosome",
     "models/4v5a_70S_ribosome_C1.cif.gz",
@@ -152,5 +156,5 @@ TRIMER = Specimen("trimer", BARREL.model, BARREL.source, trimer_states)
 TUBE = Specimen("tube", BARREL.model, BARREL.source, tube_states, helical=True)
 FILAMENT = Specimen("filament", BARREL.model, BARREL.source, filament_states, helical=True)
 # Stand for firn_simulate's specimens in the scoring, which asks one only whether it is helical.
-PHANTOM = Specimen("phantom", "", "firn_simulate", lambda _: [])
-SCREW = Specimen("screw", "", "firn_simulate", lambda _: [], helical=True)
+PHANTOM = Specimen("phantom", "", "firn_simulate", no_states)
+SCREW = Specimen("screw", "", "firn_simulate", no_states, helical=True)
