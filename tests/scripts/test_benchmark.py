@@ -1,6 +1,7 @@
 """The benchmark judges firn, so its own judgement is tested."""
 
 import json
+import pickle
 import shutil
 import subprocess
 from dataclasses import replace
@@ -14,6 +15,7 @@ from bench.alignment import aligned, average_correlation
 from bench.datasets import make
 from bench.formats import read_mrc, read_star, write_star
 from bench.initial_model import trial_breaches
+from bench.regularisation import TRIALS
 from bench.score import angular_errors, helical_figures, score, sorting_figures
 from bench.workloads import WORKLOADS
 
@@ -188,3 +190,8 @@ def test_a_state_is_found_if_its_classes_hold_half_of_it():
     assert sorting_figures(classes, states, data) == pytest.approx(
         {"states_found": 2, "right_class": 6 / 8, "mean_recall": (1 + 2 / 3 + 0) / 3}
     )
+
+
+def test_all_data_can_be_sent_to_the_process_that_scores():
+    for workload in [*WORKLOADS.values(), *(trial.workload for trial in TRIALS.values())]:
+        assert pickle.loads(pickle.dumps(workload.data)).specimen == workload.data.specimen
