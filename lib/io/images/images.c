@@ -290,8 +290,7 @@ static firn_status normalise(firn_images *images, int64_t id, float *image, firn
     return FIRN_OK;
 }
 
-static firn_status make_usable(firn_images *images, int64_t id, float *image,
-                                  firn_error *err)
+static firn_status make_usable(firn_images *images, int64_t id, float *image, firn_error *err)
 {
     firn_status status = check_once(images, id, image, err);
     if (status == FIRN_OK)
