@@ -26,6 +26,7 @@ DEVICE_PATHS += [
     for case in ("correlation", "single_pass", "oversampling_2", "narrowed_search")
     for path in ("cached", "uncached")
 ]
+DEVICE_PATHS += [(case, "fresh") for case in ("global", "aberrations")]
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +35,10 @@ def check():
     takes the other side of a near tie; the reference then starts from that run's own files."""
     known = {}
 
-    def check_iteration(case, run, number, actual):
+    def check_iteration(case, run, number, actual, tolerances):
         def violations(expected):
-            return comparison.violations(comparison.errors(actual, expected, case.settings.sym))
+            errors = comparison.errors(actual, expected, case.settings.sym)
+            return comparison.violations(errors, tolerances=tolerances)
 
         directions = actual.models[0].classes[0].direction_weights
         key = case.name, number, len(actual.models), len(directions)
@@ -44,11 +46,11 @@ def check():
             known[key] = comparison.reference_step(case.settings, run, number, actual)
         assert not violations(known[key]), f"iteration {number}: {violations(known[key])}"
 
-    def check_run(case, run):
+    def check_run(case, run, tolerances=comparison.TOLERANCES):
         run.succeeded()
         assert not comparison.violations(comparison.start_errors(case.settings, run))
         for number, actual in comparison.iterations(run, case.iterations):
-            check_iteration(case, run, number, actual)
+            check_iteration(case, run, number, actual, tolerances)
         if not case.iterations:
             assert len(set(convergence.check_schedule(case.settings, run))) > 1
 
@@ -72,7 +74,9 @@ def test_cpu_agrees_with_the_reference(projects, check, name, path):
 def test_gpu_agrees_with_the_reference(device, projects, check, name, path):
     environment = {"FIRN_GPU_PATHS": "" if path == "default" else path}
     words = [*CASES[name].words, *device]
-    check(CASES[name], jobs.run_firn(projects(name), path, words, environment=environment))
+    run = jobs.run_firn(projects(name), path, words, environment=environment)
+    tolerances = comparison.TOLERANCES if path == "fresh" else comparison.WITH_KEPT_TRANSFORMS
+    check(CASES[name], run, tolerances)
 
 
 @pytest.mark.parametrize("path", CPU_PATHS)

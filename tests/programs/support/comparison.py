@@ -43,6 +43,9 @@ TOLERANCES = {
     "priors and track lengths, absolute": 0.01,
     "twists and rises": 1e-3,
 }
+# A GPU keeps transforms in 14 bits. That moves all scores of a particle nearly alike, so it shows
+# in the likelihood of a strong one, and hardly in its weights.
+WITH_KEPT_TRANSFORMS = TOLERANCES | {"log-likelihoods, absolute": 0.06}
 # One particle on the other side of a near tie can move these beyond their tolerances. Two programs
 # cannot be each other's witness, so they are not compared on these.
 MOVED_BY_TIES = ("best weights", "log-likelihoods, absolute", "direction weights")
@@ -139,12 +142,16 @@ def job_violations(
     return {}
 
 
-def violations(found: dict[str, float], ignored: tuple[str, ...] = ()) -> dict[str, str]:
+def violations(
+    found: dict[str, float],
+    ignored: tuple[str, ...] = (),
+    tolerances: dict[str, float] = TOLERANCES,
+) -> dict[str, str]:
     """Empty if all is within tolerance, which a NaN is not."""
     return {
-        name: f"{error:.3g} > {TOLERANCES[name]}"
+        name: f"{error:.3g} > {tolerances[name]}"
         for name, error in found.items()
-        if name not in ignored and not error <= TOLERANCES[name]
+        if name not in ignored and not error <= tolerances[name]
     }
 
 
