@@ -8,6 +8,7 @@ target_link_libraries(backend_test_support
 # On the CPU with the best kernels.
 firn_test(volumes SOURCES test_volumes.c USES backend_test_support)
 firn_test(search SOURCES test_search.c plain_peaks.c plain_search.c recipes.c scene.c
+    search_checks.c search_device.c search_kept_images.c search_peaks.c search_pruning.c search_run.c
     USES backend_test_support)
 firn_test(observer SOURCES test_observer.c USES backend_test_support firn_methods)
 
