@@ -69,14 +69,3 @@ int firn_dataset_model_shell(const firn_dataset *data, const firn_geometry *geom
     double model_shell = round(shell / box_ratio);
     return model_shell <= data->box_px / 2 ? (int)model_shell : -1;
 }
-
-firn_status firn_dataset_explain(const firn_dataset *data, firn_status status, firn_error *err)
-{
-    int64_t count = 0;
-    firn_error report, unreadable;
-    if (status == FIRN_BAD_INPUT &&
-        firn_images_find_unusable(data->images, NULL, &count, &report, &unreadable) == FIRN_OK &&
-        count > 0)
-        *err = report;
-    return status;
-}

@@ -37,8 +37,4 @@ int64_t firn_dataset_image_count(const firn_dataset *data);
 /* The model's shell at the resolution of an image's shell; -1 beyond the model's last. */
 int firn_dataset_model_shell(const firn_dataset *data, const firn_geometry *geometry, int shell);
 
-/* For a failure to read images: if it is about one bad image, makes the message list them all. */
-FIRN_NODISCARD firn_status firn_dataset_explain(const firn_dataset *data, firn_status status,
-                                                firn_error *err);
-
 #endif

@@ -200,7 +200,7 @@ static firn_status read_images(const firn_model_source *source, const reading *r
     for (const reader *one = r->readers; one < r->readers + r->reader_count; one++) {
         if (one->status != FIRN_OK) {
             *err = one->err;
-            return firn_dataset_explain(source->data, one->status, err);
+            return firn_images_explain(source->data->images, one->status, err);
         }
         for (int64_t i = 0; i < sums->block_length; i++)
             sums->block[i] += one->sums.block[i];

@@ -101,7 +101,7 @@ static firn_status read_stacks(const survey *s, int32_t stride, int64_t wanted, 
     }
     for (int32_t i = 0; i < count; i += stride) /* again, to learn the cause */
         if (s->stacks[i].status != FIRN_OK)
-            FIRN_TRY(firn_dataset_explain(s->data, read_stack(s, i, wanted, err), err));
+            FIRN_TRY(firn_images_explain(s->data->images, read_stack(s, i, wanted, err), err));
     return FIRN_OK;
 }
 
@@ -131,7 +131,8 @@ static firn_status expect_largest_stack(survey *s, firn_error *err)
     for (int32_t i = 1; i < s->data->particles->stack_count; i++)
         if (s->stacks[i].count > s->stacks[largest].count)
             largest = i;
-    FIRN_TRY(firn_dataset_explain(s->data, read_stack(s, largest, FIRN_CONTRAST_IMAGES, err), err));
+    FIRN_TRY(firn_images_explain(s->data->images, read_stack(s, largest, FIRN_CONTRAST_IMAGES, err),
+                                 err));
     s->expected = s->stacks[largest].sum;
     snprintf(s->subject, sizeof s->subject, "'%s'", s->data->particles->stack_names[largest]);
     return FIRN_OK;

@@ -104,7 +104,7 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
     for (int64_t turn = 0; status == FIRN_OK && turn < rounds; turn++) {
         int64_t first = count * turn / rounds, end = count * (turn + 1) / rounds;
         status = load_by_box(job->engine.device, &job->engine.data, ids + first, end - first, err);
-        status = firn_dataset_explain(&job->engine.data, status, err);
+        status = firn_images_explain(job->engine.data.images, status, err);
         status = firn_engine_agree(&job->engine, FIRN_COST_READ, "reading the images", status, err);
         firn_progress_set(&progress, shape->particle_count * (turn + 1) / rounds);
     }

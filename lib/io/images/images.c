@@ -417,6 +417,17 @@ firn_status firn_images_find_unusable(firn_images *images, bool *unusable, int64
     return status;
 }
 
+firn_status firn_images_explain(firn_images *images, firn_status status, firn_error *err)
+{
+    int64_t count = 0;
+    firn_error report, unreadable;
+    if (status == FIRN_BAD_INPUT &&
+        firn_images_find_unusable(images, NULL, &count, &report, &unreadable) == FIRN_OK &&
+        count > 0)
+        *err = report;
+    return status;
+}
+
 firn_backgrounds firn_images_backgrounds(firn_images *images)
 {
     pthread_mutex_lock(&images->background_lock);

@@ -63,6 +63,11 @@ FIRN_NODISCARD firn_status firn_images_find_unusable(firn_images *images, bool *
                                                      int64_t *count, firn_error *report,
                                                      firn_error *err);
 
+/* Returns the status of a read. If that failed for one bad image, the message then lists them all.
+ */
+FIRN_NODISCARD firn_status firn_images_explain(firn_images *images, firn_status status,
+                                               firn_error *err);
+
 /* Sums over the images that this process has read so far. Ranks may add theirs field by field. */
 typedef struct {
     double count, unnormalised_count;

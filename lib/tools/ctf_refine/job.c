@@ -155,7 +155,7 @@ static firn_status run(void *context, firn_device *device, firn_error *err)
         firn_team_report_backgrounds(team, state->data.images, false);
     if (!firn_team_leads(team))
         return status;
-    FIRN_TRY(firn_dataset_explain(&state->data, status, err));
+    FIRN_TRY(firn_images_explain(state->data.images, status, err));
     FIRN_TRY(firn_star_write(input.particles->document, state->star_path, err));
     FIRN_TRY(firn_ctf_write_plots(&job->request, &input, state->plots_path, err));
     FIRN_TRY(firn_ctf_write_pictures(&job->request, &input, job->output_folder, err));

@@ -71,15 +71,6 @@ static firn_status process_run(const firn_queue *queue, int64_t first, int64_t e
     return FIRN_OK;
 }
 
-static void list_unusable(firn_images *images, firn_error *err)
-{
-    int64_t count = 0;
-    firn_error report, unreadable;
-    if (firn_images_find_unusable(images, NULL, &count, &report, &unreadable) == FIRN_OK &&
-        count > 0)
-        *err = report;
-}
-
 firn_status firn_queue_process(const firn_views *views, const firn_queue *queue, const char *label,
                                firn_team *team, firn_batch_sink *sink, firn_status ready,
                                firn_error *err)
@@ -100,8 +91,8 @@ firn_status firn_queue_process(const firn_views *views, const firn_queue *queue,
         status = team->agree(team, label, status, err);
     }
     firn_progress_finish(&progress);
-    if (status == FIRN_BAD_INPUT && views->images && firn_team_leads(team))
-        list_unusable(views->images, err);
+    if (views->images && firn_team_leads(team))
+        status = firn_images_explain(views->images, status, err);
     FIRN_TRY(status);
     if (views->images)
         firn_team_report_backgrounds(team, views->images, false);
