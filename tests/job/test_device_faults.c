@@ -6,7 +6,7 @@
 #include "job/refine.h"
 #include "tests/job/command_line.h"
 #include "tests/parallel/any_team.h"
-#include "tools/simulate/settings.h"
+#include "tests/tools/simulate/simulation.h"
 
 static firn_team *team;
 static const firn_backend *sound;
@@ -155,26 +155,20 @@ static void every_rank_learns_of_a_fault(void **state)
 }
 
 /* Each rank makes the same particles in a folder of its own. */
-static int simulate(void **state)
+static int prepare(void **state)
 {
-    char *words[] = {"firn_simulate", "--o", ".", "--box", "16", "--particles", "12"};
-    firn_simulation simulation = {0};
-    static firn_parsed parsed;
-    firn_error err;
     if (firn_test_enter_folder(state) != 0)
         return -1;
-    assert_ok(firn_options_parse(&firn_simulate_command, 7, words, &simulation, &parsed, &err),
-              &err);
-    assert_ok(firn_simulate(&simulation, &err), &err);
+    simulate("--box 16 --particles 12");
+    firn_log_set_level(FIRN_LOG_NOTHING);
     return 0;
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_rank_learns_of_a_fault)};
-    firn_log_set_level(FIRN_LOG_NOTHING);
     team = firn_test_open_team();
-    int failures = cmocka_run_group_tests(tests, simulate, firn_test_leave_folder);
+    int failures = cmocka_run_group_tests(tests, prepare, firn_test_leave_folder);
     firn_test_close_team(team);
     return failures;
 }

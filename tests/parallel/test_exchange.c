@@ -9,7 +9,7 @@
 #include "tests/job/command_line.h"
 #include "tests/parallel/any_team.h"
 #include "tests/support/files.h"
-#include "tools/simulate/settings.h"
+#include "tests/tools/simulate/simulation.h"
 
 enum { BOX = 16, VOXELS = BOX * BOX * BOX, MOST_WORKERS = 8, MOST_SUMS = 1 << 15 };
 
@@ -200,15 +200,10 @@ static void a_link_is_used_only_by_sole_users_and_after_its_check(void **state)
 /* Each rank makes the same particles in a folder of its own. */
 static int prepare(void **state)
 {
-    char *words[] = {"firn_simulate", "--o", ".", "--box", "16", "--particles", "40"};
-    firn_simulation simulation = {0};
-    static firn_parsed parsed;
-    firn_error err;
     if (firn_test_enter_folder(state) != 0)
         return -1;
-    assert_ok(firn_options_parse(&firn_simulate_command, 7, words, &simulation, &parsed, &err),
-              &err);
-    assert_ok(firn_simulate(&simulation, &err), &err);
+    simulate("--box 16 --particles 40");
+    firn_log_set_level(FIRN_LOG_NOTHING);
     firn_team alone = firn_team_of_one();
     if (firn_team_leads(team))
         run(&alone, &(firn_worker_placement){0}, "alone");
@@ -223,7 +218,6 @@ int main(void)
         cmocka_unit_test(cpus_beside_a_gpu_rest_at_first_or_work_if_they_must),
         cmocka_unit_test(a_link_is_used_only_by_sole_users_and_after_its_check),
     };
-    firn_log_set_level(FIRN_LOG_NOTHING);
     team = firn_test_open_team();
     int failures = cmocka_run_group_tests(tests, prepare, firn_test_leave_folder);
     firn_test_close_team(team);
