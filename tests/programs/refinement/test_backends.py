@@ -75,8 +75,8 @@ def test_gpu_agrees_with_the_reference(device, projects, check, name, path):
     environment = {"FIRN_GPU_PATHS": "" if path == "default" else path}
     words = [*CASES[name].words, *device]
     run = jobs.run_firn(projects(name), path, words, environment=environment)
-    tolerances = comparison.TOLERANCES if path == "fresh" else comparison.WITH_KEPT_TRANSFORMS
-    check(CASES[name], run, tolerances)
+    rounded = (name, path) == ("aberrations", "default")  # only its particles are strong enough
+    check(CASES[name], run, comparison.WITH_KEPT_TRANSFORMS if rounded else comparison.TOLERANCES)
 
 
 @pytest.mark.parametrize("path", CPU_PATHS)
