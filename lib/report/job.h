@@ -1,12 +1,12 @@
-/* What the page of a job shows. A running job fills this from memory, and report/folder.h from
- * files. It starts as {0}. A figure that is not known is NAN, or 0 if it is a count. */
+/* What the page of a job shows. A running job fills this from memory, and report/folder/folder.h
+ * from files. It starts as {0}. A figure that is not known is NAN, or 0 if it is a count. */
 #ifndef FIRN_REPORT_JOB_H
 #define FIRN_REPORT_JOB_H
 
 #include <stdint.h>
 
 #include "base/text.h"
-#include "report/pictures.h"
+#include "report/pictures/pictures.h"
 #include "star/star.h"
 
 typedef enum {

@@ -1,5 +1,5 @@
 /* What the pictures show, and where. */
-#include "report/pictures.h"
+#include "report/pictures/pictures.h"
 
 #include "geometry/symmetry.h"
 #include "report/plot/ramp.h"

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "methods/helix/state.h"
-#include "report/folder.h"
-#include "report/page.h"
+#include "report/folder/folder.h"
+#include "report/page/page.h"
 #include "report/views.h"
 
 static const double share_of_time = 0.005, first_guess_of_drawing_s = 0.02;

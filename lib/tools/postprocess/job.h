@@ -3,7 +3,7 @@
 #define FIRN_TOOLS_POSTPROCESS_JOB_H
 
 #include "base/buffer.h"
-#include "report/postprocess.h"
+#include "report/page/postprocess.h"
 #include "tools/postprocess/curves.h"
 #include "tools/postprocess/files.h"
 #include "tools/postprocess/settings.h"

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "report/folder.h"
-#include "report/page.h"
+#include "report/folder/folder.h"
+#include "report/page/page.h"
 
 static firn_status write_page(firn_job *job, const char *path, firn_error *err)
 {

@@ -1,4 +1,4 @@
-/* The parts of a page. Private to it.
+/* The parts of a page.
  *
  * Titles and notes are our own HTML. Whatever comes from a user or a file goes through
  * firn_markup_append. */

@@ -1,5 +1,5 @@
 /* Which kind of job a path names, and the files of a post-processing. */
-#include "report/folder.h"
+#include "report/folder/folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,8 +8,8 @@
 
 #include "base/log.h"
 #include "report/columns.h"
-#include "report/folder_files.h"
-#include "report/postprocess.h"
+#include "report/folder/files.h"
+#include "report/page/postprocess.h"
 
 static firn_status read_refinement(const firn_saved_sets *list, firn_job *job, char **root,
                                    firn_error *err)

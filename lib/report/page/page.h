@@ -1,6 +1,6 @@
 /* A job as one HTML file that needs no other file, no script and no network. */
-#ifndef FIRN_REPORT_PAGE_H
-#define FIRN_REPORT_PAGE_H
+#ifndef FIRN_REPORT_PAGE_PAGE_H
+#define FIRN_REPORT_PAGE_PAGE_H
 
 #include "report/job.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "report/page_parts.h"
+#include "report/page/parts.h"
 
 static const firn_class_pictures *pictures_of(const firn_job *job, int class_index)
 {

@@ -1,4 +1,4 @@
-#include "report/miniature.h"
+#include "report/pictures/miniature.h"
 
 #include <math.h>
 

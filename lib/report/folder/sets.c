@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/sort.h"
-#include "report/folder_files.h"
+#include "report/folder/files.h"
 
 firn_job_path firn_job_file(const char *start, const char *ending)
 {

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/sort.h"
-#include "report/pictures.h"
+#include "report/pictures/pictures.h"
 #include "report/plot/chart.h"
 #include "report/plot/ramp.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "report/page_parts.h"
+#include "report/page/parts.h"
 
 enum { MOST_SERIES = 40, MOST_POINTS = 256 };
 

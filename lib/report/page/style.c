@@ -1,4 +1,4 @@
-#include "report/page_parts.h"
+#include "report/page/parts.h"
 
 /* --c1 to --c10 are the colours of the charts' series, and so of the classes. */
 const char firn_page_style[] =

@@ -1,5 +1,5 @@
 /* The iterations and pictures of a classification or refinement, from its files. */
-#include "report/folder.h"
+#include "report/folder/folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "io/mrc.h"
 #include "report/columns.h"
-#include "report/folder_files.h"
+#include "report/folder/files.h"
 #include "report/plot/chart.h"
 #include "report/views.h"
 

@@ -1,4 +1,4 @@
-#include "report/page_parts.h"
+#include "report/page/parts.h"
 
 #include <inttypes.h>
 #include <math.h>

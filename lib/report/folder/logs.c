@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "report/folder_files.h"
+#include "report/folder/files.h"
 
 /* What follows that start of a line, whatever the indent and the case, or NULL. */
 static const char *after(const char *line, const char *start)

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "report/page_parts.h"
+#include "report/page/parts.h"
 
 static void append_resolution(const firn_job *job, firn_text *page)
 {

@@ -1,7 +1,7 @@
-#include "report/postprocess.h"
+#include "report/page/postprocess.h"
 
 #include "base/log.h"
-#include "report/page.h"
+#include "report/page/page.h"
 
 static const float *cube_of(const firn_mrc *map, int box_px)
 {

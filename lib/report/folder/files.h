@@ -1,4 +1,4 @@
-/* Finding a job's files, and reading what is not a table. Private to report/folder.h. */
+/* Finding a job's files, and reading what is not a table. Private to report/folder/folder.h. */
 #ifndef FIRN_REPORT_FOLDER_FILES_H
 #define FIRN_REPORT_FOLDER_FILES_H
 

@@ -1,6 +1,6 @@
 /* The page of a post-processing job, from the results in memory. */
-#ifndef FIRN_REPORT_POSTPROCESS_H
-#define FIRN_REPORT_POSTPROCESS_H
+#ifndef FIRN_REPORT_PAGE_POSTPROCESS_H
+#define FIRN_REPORT_PAGE_POSTPROCESS_H
 
 #include "io/mrc.h"
 #include "report/job.h"

@@ -2,8 +2,8 @@
  *
  * Files may be gzipped, and the folder may have moved. What is absent is left out, and what is
  * damaged is a warning in the log. */
-#ifndef FIRN_REPORT_FOLDER_H
-#define FIRN_REPORT_FOLDER_H
+#ifndef FIRN_REPORT_FOLDER_FOLDER_H
+#define FIRN_REPORT_FOLDER_FOLDER_H
 
 #include "report/job.h"
 

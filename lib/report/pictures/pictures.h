@@ -3,12 +3,12 @@
  * A strip has three square tiles: the map seen from +z (x right, y up), from -y (x right, z up) and
  * from +x (y right, z up). The work is bounded whatever the box: the more classes a page shows, the
  * smaller each picture, and a large map is sampled at every second or third voxel. */
-#ifndef FIRN_REPORT_PICTURES_H
-#define FIRN_REPORT_PICTURES_H
+#ifndef FIRN_REPORT_PICTURES_PICTURES_H
+#define FIRN_REPORT_PICTURES_PICTURES_H
 
 #include "base/text.h"
 #include "io/png.h"
-#include "report/miniature.h"
+#include "report/pictures/miniature.h"
 
 /* Any may be empty. */
 typedef struct {

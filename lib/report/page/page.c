@@ -1,27 +1,15 @@
-/* The frame of a page, and what every kind of job shows. */
-#include "report/page.h"
+/* What every kind of job shows. */
+#include "report/page/page.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/file.h"
 #include "base/log.h"
-#include "report/page_parts.h"
+#include "report/page/frame.h"
+#include "report/page/parts.h"
 #include "report/plot/markup.h"
-
-enum { RELOAD_S = 15 };
-
-static const struct {
-    const char *style, *word;
-} states[] = {
-    [FIRN_JOB_RUNNING] = {"running", "Running"},
-    [FIRN_JOB_FINISHED] = {"finished", "Finished"},
-    [FIRN_JOB_FAILED] = {"failed", "Failed"},
-    [FIRN_JOB_ABORTED] = {"aborted", "Aborted"},
-    [FIRN_JOB_UNFINISHED] = {"unfinished", "Not finished"},
-};
 
 static const char *kind_name(const firn_job *job)
 {
@@ -45,30 +33,13 @@ static bool has_ended_unconverged(const firn_job *job)
 
 static void append_head(const firn_job *job, firn_text *page)
 {
-    bool unconverged = has_ended_unconverged(job);
-    const char *word = unconverged ? "Not converged" : states[job->state].word;
-    firn_text_printf(page, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-                           "<meta name=\"viewport\" content=\"width=device-width\">\n"
-                           "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
-                           "'none'; img-src data:; style-src 'unsafe-inline'\">\n");
-    if (job->state == FIRN_JOB_RUNNING)
-        firn_text_printf(page, "<meta http-equiv=\"refresh\" content=\"%d\">\n", RELOAD_S);
-    firn_text_printf(page, "<title>%s: ", word);
-    firn_markup_append(page, firn_text_string(&job->name));
-    firn_text_printf(page, "</title>\n<style>\n%s</style></head>\n", firn_page_style);
-
-    firn_text_printf(page, "<body><header><h1>%s</h1><span class=\"state %s\">%s</span><code>",
-                     kind_name(job), unconverged ? "warning" : states[job->state].style, word);
-    firn_markup_append(page, firn_text_string(&job->name));
-    firn_text_printf(page, "</code><small>");
-    firn_markup_append(page, firn_text_string(&job->program));
-    char date[64] = "";
-    time_t now = time(NULL);
-    struct tm local;
-    if (localtime_r(&now, &local))
-        strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S %z", &local);
-    firn_text_printf(page, "%spage of %s</small></header>\n", job->program.length ? " · " : "",
-                     date);
+    firn_page_begin(page, &(firn_page_heading){
+                              .title = kind_name(job),
+                              .name = firn_text_string(&job->name),
+                              .program = firn_text_string(&job->program),
+                              .state = job->state,
+                              .doubt = has_ended_unconverged(job) ? "Not converged" : NULL,
+                          });
 }
 
 static void append_element(firn_text *page, const char *tag, const char *text, size_t length)
@@ -225,7 +196,7 @@ firn_status firn_page_write(const firn_job *job, const char *path, firn_error *e
     append_head(job, &page);
     if (job->message.length > 0) {
         firn_text_printf(&page, "<section class=\"card alert %s\"><h2>Why the job stopped</h2>\n",
-                         states[job->state].style);
+                         firn_page_state_style(job->state));
         append_element(&page, "pre", job->message.bytes, job->message.length);
         firn_text_printf(&page, "</section>\n");
     }
@@ -233,8 +204,7 @@ firn_status firn_page_write(const firn_job *job, const char *path, firn_error *e
     append_warnings(job, &page);
     append_results(job, &page);
     append_commands(job, &page);
-    firn_text_printf(&page, "</body></html>\n");
-    return firn_file_write_text(path, &page, err);
+    return firn_page_end(&page, path, err);
 }
 
 firn_status firn_page_path(const char *output_root, char **path, firn_error *err)

@@ -1,4 +1,4 @@
-#include "report/pictures.h"
+#include "report/pictures/pictures.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* A small copy of a map, and its shaded surface. */
-#ifndef FIRN_REPORT_MINIATURE_H
-#define FIRN_REPORT_MINIATURE_H
+#ifndef FIRN_REPORT_PICTURES_MINIATURE_H
+#define FIRN_REPORT_PICTURES_MINIATURE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "report/columns.h"
-#include "report/page_parts.h"
+#include "report/page/parts.h"
 
 enum { CURVES = 4 };
 
