@@ -98,6 +98,8 @@ typedef struct firn_backend firn_backend;
 typedef struct firn_map_operations firn_map_operations; /* see backend/maps.h */
 typedef struct firn_observer firn_observer;             /* see backend/observer.h */
 typedef struct firn_observer_setup firn_observer_setup;
+typedef struct firn_posed_images firn_posed_images; /* see backend/posed.h */
+typedef struct firn_posed_setup firn_posed_setup;
 
 /* Each backend's state starts with this. */
 struct firn_device {
@@ -161,6 +163,10 @@ struct firn_backend {
     /* The caller closes *out, which is NULL on failure, before it frees the references. */
     firn_status (*open_observer)(firn_device *device, const firn_observer_setup *setup,
                                  firn_observer **out, firn_error *err);
+
+    /* The caller closes *out, which is NULL on failure, before it closes the device. */
+    firn_status (*open_posed)(firn_device *device, const firn_posed_setup *setup,
+                              firn_posed_images **out, firn_error *err);
 
     /* Borrows search, and all that it points to, until end_search. */
     firn_status (*begin_search)(firn_device *device, const firn_search *search, firn_error *err);
