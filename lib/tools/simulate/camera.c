@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "fourier/fft.h"
+#include "tools/simulate/junk.h"
 
 /* Ice doubles the power at low resolution; the excess falls off with this B-factor. */
 #define ICE_BFACTOR_ANGSTROM2 400
@@ -33,9 +34,9 @@ static void set_noise_levels(firn_camera *camera)
 firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
                                       firn_error *err)
 {
-    /* The image's transform, the belt's, pixels, and a row each for a shift's phases and a slice.
-     */
-    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(3 * camera->plane_size) + 2 * camera->width, err);
+    /* The image's transform, the belt's or the junk's, pixels, and a row each for a shift's phases
+     * and two slices. */
+    return FIRN_ALLOCATE_ALIGNED(*work, (int64_t)(3 * camera->plane_size) + 3 * camera->width, err);
 }
 
 firn_status firn_camera_start(const firn_simulation *simulation, const firn_belt *belt,
@@ -107,8 +108,27 @@ static void transform_belt(const firn_camera *camera, int64_t id, const firn_mat
     firn_fft_forward(&camera->fft, pixels, plane);
 }
 
+/* Fills the first of two rows with `count` values of a class's slice. */
+static void sample_class(const firn_simulated_class *class, const firn_matrix *a,
+                         const firn_truth *truth, const firn_geometry *geometry, int ky, int count,
+                         firn_complex *slice)
+{
+    firn_spectrum_sample(class->resting, line_of_row(a, geometry, ky), count, slice);
+    if (!class->turning)
+        return;
+    firn_matrix turn =
+        firn_axis_rotation((firn_vector){0, 0, 1}, truth->motion_deg * FIRN_RAD_PER_DEG);
+    firn_matrix turned = firn_matrix_product(a, &turn);
+    firn_spectrum_sample(class->turning, line_of_row(&turned, geometry, ky), count, slice + count);
+    for (int kx = 0; kx < count; kx++) {
+        slice[kx].re += slice[count + kx].re;
+        slice[kx].im += slice[count + kx].im;
+    }
+}
+
+/* Adds the view of a class to the plane or, without one, the transform that follows the plane. */
 static void add_view(const firn_camera *camera, int64_t id, const firn_truth *truth,
-                     const firn_fourier *spectrum, float gain, firn_complex *plane)
+                     const firn_simulated_class *class, float gain, firn_complex *plane)
 {
     const firn_simulation *simulation = camera->simulation;
     int box = camera->box_px, width = camera->width;
@@ -121,7 +141,8 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
 
     firn_complex *column_phases = plane + 3 * camera->plane_size, *slice = column_phases + width;
     firn_complex *belt = plane + camera->plane_size;
-    if (camera->belt)
+    bool has_belt = class && camera->belt;
+    if (has_belt)
         transform_belt(camera, id, &a, &optics.geometry, belt);
     for (int x = 0; x < width; x++)
         column_phases[x] = firn_phasor(x * shift_rate(camera, truth->origin_x_angstrom));
@@ -129,11 +150,14 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
         int ky = firn_frequency(y, box);
         firn_complex row_phase = firn_phasor(ky * shift_rate(camera, truth->origin_y_angstrom));
         int count = abs(ky) > radius ? 0 : 1 + (int)sqrt(radius * radius - ky * ky);
-        firn_spectrum_sample(spectrum, line_of_row(&a, &optics.geometry, ky), count, slice);
+        if (class)
+            sample_class(class, &a, truth, &optics.geometry, ky, count, slice);
+        else
+            memcpy(slice, belt + y * width, (size_t)count * sizeof *slice);
         for (int kx = 0; kx < count; kx++) {
             double sx = per_side * (magnification[0][0] * kx + magnification[0][1] * ky);
             double sy = per_side * (magnification[1][0] * kx + magnification[1][1] * ky);
-            if (camera->belt) {
+            if (has_belt) {
                 float form = (float)firn_belt_form_factor(sx * sx + sy * sy);
                 slice[kx].re += form * belt[y * width + kx].re;
                 slice[kx].im += form * belt[y * width + kx].im;
@@ -151,7 +175,33 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
     }
 }
 
-void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourier *spectrum,
+/* Adds junk to a plane, with the variance that it draws. */
+static void add_junk(const firn_camera *camera, int64_t id, const firn_truth *truth,
+                     firn_complex *plane)
+{
+    int box = camera->box_px, width = camera->width;
+    firn_complex *mass = plane + camera->plane_size;
+    float *pixels = (float *)(mass + camera->plane_size);
+    double wanted = camera->simulation->snr * firn_junk_draw(camera->simulation, id, pixels);
+    firn_fft_forward(&camera->fft, pixels, mass);
+    mass[0] = (firn_complex){0, 0};
+
+    firn_optics_group optics = firn_truth_optics(camera->simulation, truth->optics_group);
+    firn_ctf ctf = firn_ctf_make(&optics, &truth->defocus);
+    firn_ctf_mode mode = {.enabled = !camera->simulation->no_ctf};
+    float per_side = (float)(1 / (box * camera->simulation->pixel_angstrom));
+    double variance = 0;
+    for (int i = 0; i < box * width; i++) {
+        int kx = i % width, ky = firn_frequency(i / width, box);
+        double transfer = firn_ctf_value(&ctf, mode, per_side * (float)kx, per_side * (float)ky, 0);
+        variance += (is_own_mate(kx, box) ? 1 : 2) * transfer * transfer *
+                    (mass[i].re * mass[i].re + mass[i].im * mass[i].im);
+    }
+    if (variance > 0)
+        add_view(camera, id, truth, NULL, (float)sqrt(wanted / variance), plane);
+}
+
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_simulated_class *class,
                         float gain, bool with_noise, firn_complex *work, float *image)
 {
     size_t box = (size_t)camera->box_px, width = (size_t)camera->width;
@@ -159,9 +209,12 @@ void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourie
         draw_noise(camera, id, work);
     else
         memset(work, 0, box * width * sizeof *work);
-    if (spectrum) {
+    if (id >= 0) {
         firn_truth truth = firn_truth_draw(camera->simulation, id);
-        add_view(camera, id, &truth, spectrum, gain / (float)(box * box), work);
+        if (class)
+            add_view(camera, id, &truth, class, gain / (float)(box * box), work);
+        else if (truth.is_junk)
+            add_junk(camera, id, &truth, work);
     }
     float *pixels = (float *)(work + 2 * camera->plane_size);
     firn_fft_inverse(&camera->fft, work, pixels);

@@ -7,6 +7,12 @@
 #include "tools/simulate/spectrum.h"
 #include "tools/simulate/truth.h"
 
+/* The padded spectra of a class: all of it or, with a motion, the part that rests and the part that
+ * turns. */
+typedef struct {
+    firn_fourier *resting, *turning; /* turning may be NULL */
+} firn_simulated_class;
+
 /* Immutable, so threads may share it. */
 typedef struct {
     const firn_simulation *simulation;
@@ -27,9 +33,9 @@ void firn_camera_release(firn_camera *camera); /* accepts {0} */
 FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, firn_complex **work,
                                                      firn_error *err);
 
-/* Fills image with gain times the view of a padded spectrum, unless that is NULL, and adds the
- * particle's noise if it is wanted. The noise has an expected variance of 1. */
-void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_fourier *spectrum,
+/* Fills image with gain times the view of a class or, if that is NULL, with the particle's junk if
+ * it has any. Adds its noise if that is wanted, which has an expected variance of 1. */
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_simulated_class *class,
                         float gain, bool with_noise, firn_complex *work, float *image);
 
 /* Fills side^2 values with noise and with the micrograph's `count` images, all negated. work and

@@ -21,6 +21,9 @@ typedef struct {
     double pixel_angstrom;
     const char *symmetry_name;
     int class_count;
+    const char *shares_text; /* separated by commas; NULL for equal shares */
+    double share_limits[FIRN_MOST_SIMULATED_CLASSES]; /* their running sum, up to 1; worked out */
+    double motion_deg; /* the range through which the half z > 0 turns about z */
     double reference_lowpass_angstrom;
 
     double rise_angstrom, twist_deg; /* a positive rise makes the particles helical segments */
@@ -30,7 +33,8 @@ typedef struct {
 
     int64_t particle_count;
     int per_micrograph;
-    double snr, empty_share, shift_px;
+    double snr, signal_spread, empty_share, junk_share, shift_px;
+    double preferred_share, preferred_rot_deg, preferred_tilt_deg, preferred_spread_deg;
     firn_noise_kind noise;
 
     bool no_ctf;

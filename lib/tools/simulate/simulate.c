@@ -15,6 +15,7 @@
 #include "io/pixels.h"
 #include "tools/common/tasks.h"
 #include "tools/simulate/camera.h"
+#include "tools/simulate/motion.h"
 #include "tools/simulate/settings.h"
 
 enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
@@ -30,7 +31,7 @@ typedef struct {
 typedef struct {
     firn_simulation settings; /* settled: no size or count is left open */
     firn_specimen specimen;
-    firn_fourier *spectra[FIRN_MOST_SIMULATED_CLASSES];
+    firn_simulated_class classes[FIRN_MOST_SIMULATED_CLASSES];
     firn_belt belt; /* without a body if there is none */
     firn_camera camera;
     thread_scratch *scratch;
@@ -56,7 +57,8 @@ FIRN_PRINTF(2, 3) static output_path path_of(const firn_simulation *settings, co
 
 /* Files that only some simulations have. */
 static const char *const optional_names[] = {"core_mask.mrc", "micrographs_ctf.star",
-                                             "coordinates.star"};
+                                             "coordinates.star", "resting_mask.mrc",
+                                             "turning_mask.mrc"};
 
 static firn_status check_absent(const firn_simulation *settings, const char *name, firn_error *err)
 {
@@ -96,9 +98,17 @@ static firn_status check_settings(const firn_simulation *settings, firn_error *e
     if (settings->twist_deg != 0 && settings->rise_angstrom == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "--helical_twist %g needs a --helical_rise",
                          settings->twist_deg);
-    if (settings->rise_angstrom > 0 && (settings->micrographs || settings->belt_angstrom > 0))
+    const char *not_helical = settings->micrographs           ? "micrographs"
+                              : settings->belt_angstrom > 0   ? "belt"
+                              : settings->motion_deg > 0      ? "motion"
+                              : settings->preferred_share > 0 ? "preferred_views"
+                                                              : NULL;
+    if (settings->rise_angstrom > 0 && not_helical)
         return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --helical_rise",
-                         settings->micrographs ? "micrographs" : "belt");
+                         not_helical);
+    if (settings->empty_share + settings->junk_share > 1)
+        return firn_fail(err, FIRN_BAD_INPUT, "--empty %g and --junk %g add up to more than 1",
+                         settings->empty_share, settings->junk_share);
     if (settings->no_ctf &&
         (settings->defocus_error_angstrom > 0 || settings->fourth_order_rad > 0))
         return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --no_ctf",
@@ -143,7 +153,7 @@ static firn_status measure_view(void *context, int64_t view, int thread, firn_er
     if (reserve(run, 1, own, err) != FIRN_OK)
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory for the threads' images; lower --j");
     int64_t id = view * run->settings.per_micrograph; /* each its own defocus */
-    firn_camera_expose(&run->camera, id, run->spectra[0], 1, false, own->work, own->images);
+    firn_camera_expose(&run->camera, id, &run->classes[0], 1, false, own->work, own->images);
     size_t pixels = (size_t)run->settings.box_px * (size_t)run->settings.box_px;
     run->variances[view] = pow(firn_pixels_measure(own->images, NULL, pixels).deviation, 2);
     return FIRN_OK;
@@ -166,11 +176,11 @@ static firn_status calibrate(simulator *run, firn_error *err)
 static firn_status prepare(simulator *run, firn_error *err)
 {
     firn_specimen *specimen = &run->specimen;
+    FIRN_TRY(firn_truth_read_shares(&run->settings, err));
     FIRN_TRY(firn_specimen_create(&run->settings, specimen, err));
     FIRN_TRY(settle(&run->settings, specimen, err));
     for (int k = 0; k < specimen->class_count; k++)
-        FIRN_TRY(firn_spectrum_create(specimen->maps[k], specimen->box_px, specimen->padding,
-                                      &run->spectra[k], err));
+        FIRN_TRY(firn_motion_split(&run->settings, specimen, k, &run->classes[k], err));
     if (run->settings.belt_angstrom > 0)
         FIRN_TRY(firn_belt_start(&run->settings, specimen, &run->belt, err));
     FIRN_TRY(
@@ -187,8 +197,9 @@ static firn_status remove_file(const char *path, firn_error *err)
 
 static bool is_written_map(const firn_simulation *settings, const char *path)
 {
-    bool written = firn_file_is_same(path, path_of(settings, "reference.mrc").text) ||
-                   firn_file_is_same(path, path_of(settings, "core_mask.mrc").text);
+    bool written = firn_file_is_same(path, path_of(settings, "reference.mrc").text);
+    for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
+        written |= firn_file_is_same(path, path_of(settings, "%s", optional_names[i]).text);
     for (int k = 1; k <= FIRN_MOST_SIMULATED_CLASSES; k++)
         written |= firn_file_is_same(path, path_of(settings, "truth_%d.mrc", k).text);
     return written;
@@ -243,6 +254,21 @@ static firn_status write_core_mask(const simulator *run, firn_error *err)
     return status;
 }
 
+static firn_status write_motion_masks(const simulator *run, firn_error *err)
+{
+    float *mask = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(mask, firn_specimen_voxels(&run->specimen), err));
+    firn_status status = FIRN_OK;
+    for (int turning = 0; turning < 2 && status == FIRN_OK; turning++) {
+        firn_motion_mask(run->settings.box_px, turning, mask);
+        status =
+            write_map(run, path_of(&run->settings, "%s_mask.mrc", turning ? "turning" : "resting"),
+                      mask, err);
+    }
+    free(mask);
+    return status;
+}
+
 static firn_status write_maps(simulator *run, firn_error *err)
 {
     const firn_simulation *settings = &run->settings;
@@ -256,6 +282,8 @@ static firn_status write_maps(simulator *run, firn_error *err)
     }
     if (run->belt.body)
         FIRN_TRY(write_core_mask(run, err));
+    if (settings->motion_deg > 0)
+        FIRN_TRY(write_motion_masks(run, err));
     float *reference = NULL;
     firn_status status = firn_specimen_blur(specimen, specimen->class_count,
                                             settings->reference_lowpass_angstrom, &reference, err);
@@ -295,10 +323,11 @@ static firn_status write_stack(void *context, int64_t micrograph, int thread, fi
     int64_t first = micrograph * settings->per_micrograph, count = 0;
     for (; count < settings->per_micrograph && first + count < settings->particle_count; count++) {
         FIRN_TRY(firn_pipeline_check_stop(err));
-        int number = firn_truth_draw(settings, first + count).class_number;
-        firn_camera_expose(&run->camera, first + count, number ? run->spectra[number - 1] : NULL,
-                           run->gain, settings->noise != FIRN_NOISE_NONE, work,
-                           images + count * settings->box_px * settings->box_px);
+        firn_truth truth = firn_truth_draw(settings, first + count);
+        firn_camera_expose(&run->camera, first + count,
+                           truth.class_number ? &run->classes[truth.class_number - 1] : NULL,
+                           run->gain * (float)truth.signal, settings->noise != FIRN_NOISE_NONE,
+                           work, images + count * settings->box_px * settings->box_px);
         firn_progress_add(&run->progress, 1);
     }
     if (settings->micrographs)
@@ -365,8 +394,10 @@ firn_status firn_simulate(const firn_simulation *simulation, firn_error *err)
     free(run.scratch);
     firn_camera_release(&run.camera);
     free(run.belt.body);
-    for (int k = 0; k < run.specimen.class_count; k++)
-        firn_fourier_free(run.spectra[k]);
+    for (int k = 0; k < run.specimen.class_count; k++) {
+        firn_fourier_free(run.classes[k].resting);
+        firn_fourier_free(run.classes[k].turning);
+    }
     firn_specimen_free(&run.specimen);
     omp_set_num_threads(callers_threads);
     return status;

@@ -69,7 +69,7 @@ static firn_status choose_grid(const firn_simulation *simulation, double side_an
     specimen->box_px = (int)box;
     specimen->pixel_angstrom = round(pixel * 1e6) / 1e6; /* as the STAR file has it */
 
-    double count = specimen->class_count;
+    double count = specimen->class_count * (simulation->motion_deg > 0 ? 2 : 1);
     specimen->padding = count * firn_spectrum_bytes((int)box, 3) < FINE_PADDING_BYTES ? 3 : 2;
     double needed = count * firn_spectrum_bytes((int)box, specimen->padding) +
                     (count + 2) * firn_spectrum_bytes((int)box, 1);

@@ -1,5 +1,8 @@
 #include "tools/simulate/truth.h"
 
+#include <string.h>
+
+#include "base/number.h"
 #include "methods/helix/offsets.h"
 
 #define DEFOCUS_SCATTER_ANGSTROM 300 /* between the particles of a micrograph */
@@ -15,6 +18,43 @@
 firn_draw_key firn_truth_key(const firn_simulation *simulation, firn_owner owner, int64_t item)
 {
     return (firn_draw_key){(uint32_t)simulation->seed, FIRN_DRAW_SIMULATED_PARTICLE, owner, item};
+}
+
+firn_status firn_truth_read_shares(firn_simulation *simulation, firn_error *err)
+{
+    int count = 0;
+    double total = 0;
+    for (const char *rest = simulation->shares_text; rest; count++) {
+        size_t length = strcspn(rest, ",");
+        double share = 0;
+        if (count == FIRN_MOST_SIMULATED_CLASSES || !firn_parse_real(rest, length, &share) ||
+            !(share > 0) || !isfinite(total + share))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "--shares %s must list 1 to %d positive numbers, with single commas "
+                             "between",
+                             simulation->shares_text, FIRN_MOST_SIMULATED_CLASSES);
+        total += share;
+        simulation->share_limits[count] = total;
+        rest = rest[length] ? rest + length + 1 : NULL;
+    }
+    for (int k = 0; k < count; k++)
+        simulation->share_limits[k] /= total;
+    if (simulation->class_count == 0)
+        simulation->class_count = count;
+    if (count > 0 && count != simulation->class_count)
+        return firn_fail(err, FIRN_BAD_INPUT, "--shares %s lists %d classes, but --classes is %d",
+                         simulation->shares_text, count, simulation->class_count);
+    return FIRN_OK;
+}
+
+static int class_number_at(const firn_simulation *simulation, double uniform)
+{
+    if (!simulation->shares_text)
+        return 1 + (int)(simulation->class_count * uniform);
+    int k = 0;
+    while (k + 1 < simulation->class_count && uniform >= simulation->share_limits[k])
+        k++;
+    return k + 1;
 }
 
 static void add_aberrations(const firn_simulation *simulation, double angle,
@@ -114,7 +154,20 @@ static void put_on_filament(const firn_simulation *simulation, firn_draw_key own
         rises * simulation->rise_angstrom +
         sense * firn_offset_to_filament(truth->angles.psi_deg, origin).x_angstrom;
     if (truth->class_number > 0)
-        truth->class_number = 1 + (int)(simulation->class_count * firn_random_uniform(shared, 3));
+        truth->class_number = class_number_at(simulation, firn_random_uniform(shared, 3));
+}
+
+/* Tips the preferred direction by a normal angle along each axis. Psi stays uniform. */
+static void prefer_view(const firn_simulation *simulation, firn_draw_key own, firn_euler *angles)
+{
+    firn_complex tip = firn_random_normal_pair(own, 13);
+    firn_matrix preferred = firn_euler_to_matrix(
+        (firn_euler){simulation->preferred_rot_deg, simulation->preferred_tilt_deg, 0});
+    firn_matrix away = firn_euler_to_matrix(
+        (firn_euler){atan2f(tip.im, tip.re) / FIRN_RAD_PER_DEG,
+                     simulation->preferred_spread_deg * hypotf(tip.re, tip.im), angles->psi_deg});
+    firn_matrix view = firn_matrix_product(&away, &preferred);
+    *angles = firn_matrix_to_euler(&view);
 }
 
 firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
@@ -129,7 +182,8 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
                      (simulation->micrographs ? 0 : DEFOCUS_SCATTER_ANGSTROM * scatter.re);
     firn_complex shift = firn_random_normal_pair(own, 1);
     double shift_angstrom = simulation->shift_px * simulation->pixel_angstrom;
-    bool empty = firn_random_uniform(own, 5) < simulation->empty_share;
+    double content = firn_random_uniform(own, 5);
+    bool is_particle = content >= simulation->empty_share + simulation->junk_share;
     firn_truth truth = {
         .micrograph = micrograph,
         .optics_group = (int)(micrograph % simulation->optics_count),
@@ -140,9 +194,14 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
                    360 * firn_random_uniform(own, 4) - 180},
         .origin_x_angstrom = shift_angstrom * shift.re + 0.0, /* adding 0 turns -0 into 0 */
         .origin_y_angstrom = shift_angstrom * shift.im + 0.0,
-        .class_number =
-            empty ? 0 : 1 + (int)(simulation->class_count * firn_random_uniform(own, 6)),
+        .class_number = is_particle ? class_number_at(simulation, firn_random_uniform(own, 6)) : 0,
+        .is_junk = !is_particle && content >= simulation->empty_share,
+        .signal = exp(simulation->signal_spread * firn_random_normal_pair(own, 10).re),
+        .motion_deg =
+            is_particle ? simulation->motion_deg * (firn_random_uniform(own, 11) - 0.5) : 0,
     };
+    if (firn_random_uniform(own, 12) < simulation->preferred_share)
+        prefer_view(simulation, own, &truth.angles);
     truth.listed_defocus = truth.defocus;
     truth.defocus.defocus_u_angstrom += simulation->defocus_error_angstrom * scatter.im;
     truth.defocus.defocus_v_angstrom += simulation->defocus_error_angstrom * scatter.im;
@@ -245,6 +304,10 @@ static void add_particle(const firn_simulation *simulation, bool complete, int64
     firn_table_set_real(table, "rlnOriginXAngst", id, truth.origin_x_angstrom);
     firn_table_set_real(table, "rlnOriginYAngst", id, truth.origin_y_angstrom);
     firn_table_set_integer(table, "rlnClassNumber", id, truth.class_number);
+    if (simulation->motion_deg > 0)
+        firn_table_set_real(table, "firnMotionAngle", id, truth.motion_deg);
+    if (simulation->junk_share > 0)
+        firn_table_set_integer(table, "firnIsJunk", id, truth.is_junk);
 }
 
 static firn_status finish(firn_star *star, const char *path, firn_error *err)

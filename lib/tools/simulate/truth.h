@@ -16,7 +16,13 @@
 #define FIRN_SIMULATED_MICROGRAPHS "Movies"
 #define FIRN_SIMULATED_PICKS "_pick.star" /* replaces a micrograph's extension */
 
-typedef enum { FIRN_OF_PARTICLE, FIRN_OF_MICROGRAPH, FIRN_OF_FILAMENT, FIRN_OF_BELT } firn_owner;
+typedef enum {
+    FIRN_OF_PARTICLE,
+    FIRN_OF_MICROGRAPH,
+    FIRN_OF_FILAMENT,
+    FIRN_OF_BELT,
+    FIRN_OF_JUNK
+} firn_owner;
 
 firn_draw_key firn_truth_key(const firn_simulation *simulation, firn_owner owner, int64_t item);
 
@@ -27,8 +33,10 @@ typedef struct {
     int x_px, y_px; /* the centre of its box in a micrograph, if those are written */
     firn_euler angles;
     double origin_x_angstrom, origin_y_angstrom;
-    int class_number; /* from 1; 0 for an empty image */
-    int tube_id;      /* this and the rest are for helical segments */
+    int class_number; /* from 1; 0 for an empty image and for junk */
+    bool is_junk;
+    double signal, motion_deg;
+    int tube_id; /* this and the rest are for helical segments */
     double track_angstrom, psi_prior_deg;
 } firn_truth;
 
@@ -36,7 +44,10 @@ typedef struct {
     char text[64];
 } firn_simulated_name;
 
-/* These need a simulation whose box, pixel size and class count are settled. The first five are
+/* Sets the limits of the classes' shares, and the class count if it is open. */
+FIRN_NODISCARD firn_status firn_truth_read_shares(firn_simulation *simulation, firn_error *err);
+
+/* These need a simulation whose box, pixel size and classes are settled. The first five are
  * pure functions. */
 firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group);
 firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id);
