@@ -186,7 +186,6 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
                          firn_ledger *ledger)
 {
     const char *root = settings->output_root;
-    int iteration = model->schedule.iteration;
     firn_log_line("%s", "");
     if (model->schedule.converged) {
         firn_log_line(" Auto-refine: + Final map: %s_class001.mrc", root);
@@ -201,10 +200,8 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
     } else if (settings->auto_refine) {
         warn_unconverged(settings, model);
     } else {
-        firn_log_line(" Classification has finished: see %s_it%03d%s_model.star and "
-                      "%s_it%03d_data.star",
-                      root, iteration, model->shape.half_count == 2 ? "_half1" : "", root,
-                      iteration);
+        firn_log_line(" Classification has finished: see %s%s_model.star and %s_data.star", root,
+                      model->shape.half_count == 2 ? "_half1" : "", root);
     }
     firn_refine_log_totals(ledger);
 }

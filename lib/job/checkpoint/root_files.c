@@ -15,6 +15,9 @@ static bool is_output_ending(const char *ending)
                                            "_it[0-9][0-9][0-9]*_classes.mrcs",
                                            "_data.star",
                                            "_model.star",
+                                           "_classes.mrcs",
+                                           "_half[12]_model.star",
+                                           "_half[12]_class[0-9][0-9][0-9].mrc",
                                            "_skipped.star",
                                            "_solvent_mask.mrc",
                                            "_class[0-9][0-9][0-9].mrc",
@@ -54,8 +57,8 @@ static const char endings_of_refinements[] =
     "_(data|model|sampling|optimiser|optimisation_set)[.]star|_classes[.]mrcs|"
     "_[12]moment([0-9]{3,}[.]mrc|[.]mrcs)|"
     "(_half[12])?_(class|body|grad)[0-9]{3,}([.]mrc|_unfil[.]mrc|_angdist[.]bild)|"
-    "(_half[12])?_class[0-9]{3,}_external_reconstruct(_[a-z_]+)?[.](mrc|star))|"
-    "_it[0-9]{3,}_half[12]_model[.]star|_bodies[.]bild|"
+    "(_half[12])?_class[0-9]{3,}_external_reconstruct(_[a-z_]+)?[.](mrc|star)|"
+    "_half[12]_model[.]star)|_bodies[.]bild|"
     "_skipped[.]star|_solvent_mask[.]mrc|_unmasked_classes[.]mrcs)([.]gz)?";
 
 int firn_root_iteration_in(const char *ending)

@@ -81,7 +81,8 @@ static void write_set(firn_output *output, const firn_model *model)
                            model,
                            &output->directions,
                            is_flush_due(output, &model->schedule),
-                           &output->inputs};
+                           &output->inputs,
+                           false};
     firn_set_path optimiser =
         firn_set_file_path(&set, (firn_set_file){.kind = FIRN_FILE_OPTIMISER});
     /* The checkpoint that the job started from is left as it is. */
@@ -220,7 +221,7 @@ firn_status firn_output_submit(firn_output *output, const firn_model *model, fir
 firn_status firn_output_write_data(firn_output *output, const firn_model *model, firn_error *err)
 {
     FIRN_TRY(firn_output_wait(output, 0, err));
-    const firn_output_set set = {output->settings, output->particles, model, NULL, true, NULL};
+    const firn_output_set set = {output->settings, output->particles, model, .flush = true};
     char *path = NULL;
     FIRN_TRY(firn_format(&path, err, "%s_data.star", output->settings->output_root));
     firn_status status = firn_set_write_data(&set, path, err);

@@ -21,6 +21,12 @@ enum { MOST_WRITERS = 12 };
 
 /* ---- Names ---- */
 
+static bool is_result(firn_file_kind kind)
+{
+    return kind == FIRN_FILE_DATA || kind == FIRN_FILE_MODEL || kind == FIRN_FILE_MAP ||
+           kind == FIRN_FILE_AVERAGES;
+}
+
 int firn_set_half_count(const firn_output_set *set)
 {
     return set->model->schedule.converged ? 1 : set->model->shape.half_count;
@@ -49,7 +55,8 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
     if (file.kind == FIRN_FILE_FIRST_MOMENT || file.kind == FIRN_FILE_SECOND_MOMENT)
         snprintf(moment, sizeof moment, firn_shape_is_2d(shape) ? ".mrcs" : "%03d.mrc",
                  file.half * shape->class_count + file.class_index + 1);
-    if (!set->model->schedule.converged && file.kind != FIRN_FILE_UNMASKED_AVERAGES)
+    if (!set->model->schedule.converged && file.kind != FIRN_FILE_UNMASKED_AVERAGES &&
+        !(set->fixed_names && is_result(file.kind)))
         snprintf(iteration, sizeof iteration, "_it%03d", set->model->schedule.iteration);
     if (kinds[file.kind].of_half &&
         (firn_set_half_count(set) == 2 || file.kind == FIRN_FILE_UNFILTERED_MAP))
@@ -87,9 +94,13 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
     int count = 0;
     for (size_t k = 0; k < sizeof kinds / sizeof kinds[0]; k++)
         for (int half = 0; half < kinds[k].half_count; half++)
-            for (int c = 0; c < kinds[k].class_count; c++, count++)
+            for (int c = 0; c < kinds[k].class_count; c++) {
+                if (set->fixed_names && !is_result(kinds[k].kind))
+                    continue;
                 if (files)
                     files[count].file = (firn_set_file){kinds[k].kind, half, c};
+                count++;
+            }
     return count;
 }
 
@@ -202,6 +213,22 @@ static firn_status write_files(const firn_output_set *set, firn_set_member *file
     return list.failure.status;
 }
 
+/* Copies, not links: a result that a user edits in place must not damage the checkpoint. */
+static firn_status write_fixed_names(const firn_output_set *set, double *bytes, firn_error *err)
+{
+    const firn_schedule *schedule = &set->model->schedule;
+    if (set->settings->auto_refine || schedule->converged ||
+        schedule->iteration < firn_settings_last_iteration(set->settings))
+        return FIRN_OK;
+    firn_output_set results = *set;
+    results.fixed_names = true;
+    firn_set_member *files = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(files, list_files(&results, NULL), err));
+    firn_status status = write_files(&results, files, list_files(&results, files), bytes, err);
+    free(files);
+    return status;
+}
+
 firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error *err)
 {
     /* That of an earlier run would vouch for a mixture of old and new files. */
@@ -213,6 +240,8 @@ firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error
     FIRN_TRY(FIRN_ALLOCATE(files, list_files(set, NULL), err));
     int count = list_files(set, files);
     firn_status status = write_files(set, files, count, bytes, err);
+    if (status == FIRN_OK)
+        status = write_fixed_names(set, bytes, err);
     if (status == FIRN_OK)
         status = firn_set_write_optimiser(set, files, count, err);
     free(files);

@@ -46,6 +46,7 @@ typedef struct {
     firn_direction_text *directions; /* changed by the writer of the sampling file alone */
     bool flush;                      /* wait until the files are on the disk */
     const firn_input_files *inputs;
+    bool fixed_names; /* the results are named without the iteration */
 } firn_output_set;
 
 /* A root that has passed firn_root_claim_take fits, with any ending. */
@@ -81,7 +82,8 @@ FIRN_NODISCARD firn_status firn_set_write_angles(const firn_output_set *set, int
                                                  int class_index, const char *path,
                                                  firn_error *err);
 
-/* Writes all files, side by side, and then the optimiser file. Adds their sizes to *bytes. */
+/* Writes all files, side by side, and then the optimiser file. Adds their sizes to *bytes. The last
+ * set of a classification writes its results under fixed names too, before the optimiser file. */
 FIRN_NODISCARD firn_status firn_set_write(const firn_output_set *set, double *bytes,
                                           firn_error *err);
 

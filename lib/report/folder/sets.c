@@ -173,6 +173,15 @@ static bool is_left_over(const firn_saved_set *set, const firn_saved_set *previo
            !strstr(own.arguments, "--continue") && !strstr(own.arguments, "--resume");
 }
 
+/* Whether the set is a classification's last one again, under the fixed names. The final set of an
+ * auto-refinement has one model where the others have two. */
+static bool is_copy(const firn_saved_set *set, const firn_saved_set *previous)
+{
+    return set->number == FIRN_FINAL_SET && !firn_job_file(set->stem, "_optimiser.star").text[0] &&
+           !firn_job_file(set->stem, "_model.star").text[0] ==
+               !firn_job_file(previous->stem, "_model.star").text[0];
+}
+
 /* Keeps one set for each iteration of the wanted one's family, up to that. */
 static void keep_line_to(const firn_saved_set *wanted, firn_saved_sets *list)
 {
@@ -185,7 +194,8 @@ static void keep_line_to(const firn_saved_set *wanted, firn_saved_sets *list)
             drop_set(list, i);
     }
     for (int i = 1; i < list->count && wanted->number == FIRN_FINAL_SET; i++)
-        if (is_left_over(&list->sets[i], &list->sets[i - 1]))
+        if (is_left_over(&list->sets[i], &list->sets[i - 1]) ||
+            is_copy(&list->sets[i], &list->sets[i - 1]))
             while (list->count > i)
                 drop_set(list, list->count - 1);
 }

@@ -249,7 +249,7 @@ def test_a_checkpoint_may_move_and_be_gzipped(first):
 
 
 def test_the_loaded_checkpoint_is_not_written_again(first):
-    before = contents(first.folder)
+    before = {name: data for name, data in contents(first.folder).items() if "_it0" in name}
     continued(first, 3, "first", "--iter 4").succeeded()
     assert contents(first.folder).items() > before.items()
 
