@@ -47,6 +47,7 @@ firn_twin(reconstruct MPI USES firn_reconstruct)
 firn_twin(star_handler USES firn_tables)
 
 firn_program(firn_report SOURCES firn_report.c USES firn_report_tool firn_team_alone)
+firn_program(firn_select SOURCES firn_select.c USES firn_select firn_team_alone)
 firn_program(firn_simulate SOURCES firn_simulate.c USES firn_program firn_simulate firn_team_alone)
 if(TARGET firn_mpi)
     firn_program(firn_doctor SOURCES firn_doctor.c USES firn_doctor firn_team_mpi)

@@ -1,4 +1,4 @@
-/* Finding a job's files, and reading what is not a table. Private to report/folder/folder.h. */
+/* Finding a job's files, and reading what is not a table. */
 #ifndef FIRN_REPORT_FOLDER_FILES_H
 #define FIRN_REPORT_FOLDER_FILES_H
 
@@ -15,6 +15,15 @@ firn_job_path firn_job_file(const char *start, const char *ending);
 
 /* The file that a table names, looked for in the folder of `beside`. "" if it is not there. */
 firn_job_path firn_job_named_file(const char *beside, const char *name);
+
+/* The same for a map, or for an image as "3@stack", whose number stays in front. */
+firn_job_path firn_job_named_image(const char *beside, const char *name);
+
+/* Ends with a slash if it names a folder. */
+firn_job_path firn_job_path_with_slash(const char *path);
+
+/* Takes "_data.star", "_model.star" or the like off a name, and says whether it was there. */
+bool firn_cut_set_ending(char *name);
 
 enum { FIRN_FINAL_SET = INT_MAX };
 

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/log.h"
 #include "report/columns.h"
@@ -93,17 +92,12 @@ static firn_status read_results(const char *path, firn_saved_sets *list, firn_jo
 
 firn_status firn_job_read(const char *path, firn_job *job, char **root, firn_error *err)
 {
-    struct stat info;
-    bool lacks_slash =
-        stat(path, &info) == 0 && S_ISDIR(info.st_mode) && !firn_ends_with(path, "/");
-    char *full_path = NULL;
+    firn_job_path full_path = firn_job_path_with_slash(path);
     *root = NULL;
-    FIRN_TRY(firn_format(&full_path, err, "%s%s", path, lacks_slash ? "/" : ""));
     job->state = FIRN_JOB_UNFINISHED;
     firn_saved_sets list = {0};
-    firn_status status = read_results(full_path, &list, job, root, err);
+    firn_status status = read_results(full_path.text, &list, job, root, err);
     firn_saved_sets_release(&list);
-    free(full_path);
     if (status != FIRN_OK)
         return status;
     if (job->name.length == 0)

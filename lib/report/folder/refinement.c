@@ -213,12 +213,10 @@ firn_status firn_job_read_history(const char *optimiser_path, firn_job *job, fir
 static firn_status draw_class(const char *stem, const char *name, int class_index, firn_job *job,
                               firn_error *err)
 {
-    size_t digits = strspn(name, "0123456789"), prefix = name[digits] == '@' ? digits + 1 : 0;
-    firn_job_path file = firn_job_named_file(stem, name + prefix);
-    if (!file.text[0])
+    firn_job_path file = firn_job_named_image(stem, name);
+    const char *path = file.text;
+    if (!*path)
         return FIRN_OK;
-    char *path = NULL;
-    FIRN_TRY(firn_format(&path, err, "%.*s%s", (int)prefix, name, file.text));
     firn_mrc map;
     firn_status status = firn_mrc_read(path, &map, err);
     int depth = job->kind == FIRN_JOB_CLASSES_2D ? 1 : job->box_px;
@@ -228,7 +226,6 @@ static firn_status draw_class(const char *stem, const char *name, int class_inde
     if (status == FIRN_OK)
         status = firn_job_draw_class(job, class_index, map.values, err);
     firn_mrc_free(&map);
-    free(path);
     return status;
 }
 

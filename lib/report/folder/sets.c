@@ -34,6 +34,24 @@ firn_job_path firn_job_named_file(const char *beside, const char *name)
     return *name ? firn_job_file(folder_of(beside).text, name) : (firn_job_path){""};
 }
 
+firn_job_path firn_job_named_image(const char *beside, const char *name)
+{
+    size_t digits = strspn(name, "0123456789"), prefix = name[digits] == '@' ? digits + 1 : 0;
+    firn_job_path file = firn_job_named_file(beside, name + prefix), image;
+    int length = snprintf(image.text, sizeof image.text, "%.*s%s", (int)prefix, name, file.text);
+    return file.text[0] && length < (int)sizeof image.text ? image : (firn_job_path){""};
+}
+
+firn_job_path firn_job_path_with_slash(const char *path)
+{
+    struct stat info;
+    bool lacks_slash =
+        stat(path, &info) == 0 && S_ISDIR(info.st_mode) && !firn_ends_with(path, "/");
+    firn_job_path full;
+    snprintf(full.text, sizeof full.text, "%s%s", path, lacks_slash ? "/" : "");
+    return full;
+}
+
 static double written_seconds(const char *path)
 {
     struct stat info;
@@ -58,18 +76,24 @@ static bool cut_number(const char *text, size_t *length, const char *mark, int *
     return true;
 }
 
-/* Takes a root, a stem or a STAR file of a set apart. The caller frees set->stem. */
-static firn_status parse_set(const char *path, firn_saved_set *set, firn_error *err)
+bool firn_cut_set_ending(char *name)
 {
     static const char *const endings[] = {"_optimiser.star",   "_data.star",
                                           "_sampling.star",    "_half1_model.star",
                                           "_half2_model.star", "_model.star"};
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
+        if (firn_cut_suffix(name, endings[i]))
+            return true;
+    return false;
+}
+
+/* Takes a root, a stem or a STAR file of a set apart. The caller frees set->stem. */
+static firn_status parse_set(const char *path, firn_saved_set *set, firn_error *err)
+{
     *set = (firn_saved_set){.number = FIRN_FINAL_SET};
     FIRN_TRY(firn_format(&set->stem, err, "%s", path));
     firn_cut_suffix(set->stem, ".gz");
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
-        if (firn_cut_suffix(set->stem, endings[i]))
-            break;
+    firn_cut_set_ending(set->stem);
     set->root_length = strlen(set->stem);
     cut_number(set->stem, &set->root_length, "_it", &set->number);
     set->family_length = set->root_length;

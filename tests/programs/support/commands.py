@@ -125,6 +125,7 @@ PROGRAMS = REFINEMENTS | {
         "--i particles.star --o job/kept.star --discard_on_stats",
         "table images",
     ),
+    "select": Program("firn_select", "--i first/ --largest --o job/kept.star --o_map job/map.mrc"),
     "symmetry_expand": Program(
         "firn_particle_symmetry_expand", "--i particles.star --o job/copies.star --sym c2", "table"
     ),

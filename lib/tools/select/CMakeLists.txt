@@ -1,0 +1,1 @@
+firn_library(select USES firn_tables firn_volume)
