@@ -98,7 +98,7 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
                 if (set->fixed_names && !is_result(kinds[k].kind))
                     continue;
                 if (files)
-                    files[count].file = (firn_set_file){kinds[k].kind, half, c};
+                    files[count] = (firn_set_member){set, .file = {kinds[k].kind, half, c}};
                 count++;
             }
     return count;
@@ -186,10 +186,10 @@ static void *write_listed_files(void *context)
         omp_set_num_threads(file.kind == FIRN_FILE_DATA ? list->set->settings->engine.thread_count
                                                         : 1);
 
-        firn_set_path path = firn_set_file_path(list->set, file);
+        const firn_output_set *set = list->files[i].set;
+        firn_set_path path = firn_set_file_path(set, file);
         firn_writer_set_digest(&list->files[i].digest);
-        firn_first_failure_note(&list->failure, i, write_content(list->set, file, path.text, &err),
-                                &err);
+        firn_first_failure_note(&list->failure, i, write_content(set, file, path.text, &err), &err);
         firn_writer_set_digest(NULL);
     }
     return NULL;
@@ -213,20 +213,11 @@ static firn_status write_files(const firn_output_set *set, firn_set_member *file
     return list.failure.status;
 }
 
-/* Copies, not links: a result that a user edits in place must not damage the checkpoint. */
-static firn_status write_fixed_names(const firn_output_set *set, double *bytes, firn_error *err)
+static bool ends_classification(const firn_output_set *set)
 {
     const firn_schedule *schedule = &set->model->schedule;
-    if (set->settings->auto_refine || schedule->converged ||
-        schedule->iteration < firn_settings_last_iteration(set->settings))
-        return FIRN_OK;
-    firn_output_set results = *set;
-    results.fixed_names = true;
-    firn_set_member *files = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(files, list_files(&results, NULL), err));
-    firn_status status = write_files(&results, files, list_files(&results, files), bytes, err);
-    free(files);
-    return status;
+    return !set->settings->auto_refine && !schedule->converged &&
+           schedule->iteration >= firn_settings_last_iteration(set->settings);
 }
 
 firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error *err)
@@ -236,12 +227,14 @@ firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error
     if (unlink(path.text) != 0 && errno != ENOENT)
         return firn_fail(err, FIRN_IO_ERROR, "cannot replace '%s': %s", path.text, strerror(errno));
 
+    /* Copies, not links: a result that a user edits in place must not damage the checkpoint. */
+    firn_output_set results = *set;
+    results.fixed_names = true;
     firn_set_member *files = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(files, list_files(set, NULL), err));
+    FIRN_TRY(FIRN_ALLOCATE(files, list_files(set, NULL) + list_files(&results, NULL), err));
     int count = list_files(set, files);
-    firn_status status = write_files(set, files, count, bytes, err);
-    if (status == FIRN_OK)
-        status = write_fixed_names(set, bytes, err);
+    int copy_count = ends_classification(set) ? list_files(&results, files + count) : 0;
+    firn_status status = write_files(set, files, count + copy_count, bytes, err);
     if (status == FIRN_OK)
         status = firn_set_write_optimiser(set, files, count, err);
     free(files);

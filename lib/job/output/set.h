@@ -68,6 +68,7 @@ FIRN_NODISCARD firn_status firn_set_write_sampling(const firn_output_set *set, c
 
 /* A file of a set that has been written. */
 typedef struct {
+    const firn_output_set *set;
     firn_set_file file;
     firn_digest digest;
 } firn_set_member;
