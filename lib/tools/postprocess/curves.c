@@ -15,10 +15,10 @@ void firn_curves_correct(int box_px, int first_shell, const firn_fsc_curves *cur
     }
 }
 
-int firn_curve_last_shell(int box_px, const double *fsc)
+int firn_curve_last_shell_above(int box_px, const double *fsc, double threshold)
 {
     int shell = 0;
-    while (shell < box_px / 2 && fsc[shell + 1] >= FIRN_FSC_THRESHOLD)
+    while (shell < box_px / 2 && fsc[shell + 1] >= threshold)
         shell++;
     return shell;
 }
@@ -61,14 +61,21 @@ static void add_shell(const firn_fsc_curves *curves, const double signal_ratios[
                         curves->randomised[j]);
 }
 
-void firn_curves_add_block(const firn_fsc_curves *curves, firn_map_grid grid,
-                           const double signal_ratios[2], const char *name, firn_star *star)
+firn_table *firn_curve_add_shells(firn_map_grid grid, const char *name, firn_star *star)
 {
     firn_table *table = firn_star_add_loop(star, name, grid.box_px / 2 + 1);
     for (int j = 0; j <= grid.box_px / 2; j++) {
         firn_table_set_integer(table, "rlnSpectralIndex", j, j);
         firn_table_set_real(table, "rlnResolution", j, 1 / firn_shell_angstrom(grid, j));
         firn_table_set_real(table, "rlnAngstromResolution", j, firn_shell_angstrom(grid, j));
-        add_shell(curves, signal_ratios, j, table);
     }
+    return table;
+}
+
+void firn_curves_add_block(const firn_fsc_curves *curves, firn_map_grid grid,
+                           const double signal_ratios[2], const char *name, firn_star *star)
+{
+    firn_table *table = firn_curve_add_shells(grid, name, star);
+    for (int j = 0; j <= grid.box_px / 2; j++)
+        add_shell(curves, signal_ratios, j, table);
 }

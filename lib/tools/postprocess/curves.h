@@ -20,7 +20,12 @@ typedef struct {
 void firn_curves_correct(int box_px, int first_shell, const firn_fsc_curves *curves);
 
 /* The last shell before the curve first drops below the threshold. */
-int firn_curve_last_shell(int box_px, const double *fsc);
+int firn_curve_last_shell_above(int box_px, const double *fsc, double threshold);
+
+static inline int firn_curve_last_shell(int box_px, const double *fsc)
+{
+    return firn_curve_last_shell_above(box_px, fsc, FIRN_FSC_THRESHOLD);
+}
 
 /* Of a shell, which need not be whole. RELION's files give 999 for shell 0. */
 double firn_shell_angstrom(firn_map_grid grid, double shell);
@@ -28,6 +33,9 @@ double firn_shell_angstrom(firn_map_grid grid, double shell);
 /* Multiplies the filter by sqrt(2 FSC / (1 + FSC)) (Rosenthal and Henderson 2003, J. Mol. Biol.
  * 333, 721), and by zero from the first shell without correlation. */
 void firn_curve_weigh(const double *fsc, firn_filter *filter);
+
+/* Appends a block with a row for each shell, and its index and resolution. */
+firn_table *firn_curve_add_shells(firn_map_grid grid, const char *name, firn_star *star);
 
 /* Appends the block of these curves. Without a mask it holds only the unmasked one. For each of
  * the two ratios that is positive, it also holds the unmasked curve as it would be with that much

@@ -3,6 +3,7 @@
 #define FIRN_TOOLS_POSTPROCESS_FILES_H
 
 #include "io/mrc.h"
+#include "volume/cube.h"
 
 /* Creates the output's folder if it is missing. Fails if that takes no files, or if the output is
  * one of the inputs, which are names as firn_mrc_read takes them, or NULL. */
@@ -14,10 +15,5 @@ FIRN_NODISCARD firn_status firn_output_prepare(const char *path, const char *con
 FIRN_NODISCARD firn_status firn_choose_pixel_size(const char *path, const firn_mrc *map,
                                                   double given_angstrom, const char *needed_by,
                                                   double *pixel_angstrom, firn_error *err);
-
-static inline int64_t firn_cube(int box_px)
-{
-    return (int64_t)box_px * box_px * box_px;
-}
 
 #endif

@@ -33,6 +33,8 @@ typedef struct {
     firn_local_settings local;
 } firn_postprocess_settings;
 
+extern const firn_command firn_postprocess_command;
+
 /* The ranks share the spheres of local resolution; the leader does all else. */
 extern const firn_program firn_postprocess_program;
 
@@ -62,20 +64,5 @@ typedef struct {
 } firn_mask_settings;
 
 extern const firn_program firn_mask_create_program;
-
-/* ---- Aligning a map with its symmetry axes ---- */
-
-/* Sizes in angstrom that are not positive count as not given. */
-typedef struct {
-    firn_common_args common;
-    const char *input_path; /* a map, or a model file */
-    const char *output_path, *symmetry;
-    bool selects_largest_class, selects_finest_class; /* otherwise the most symmetric one */
-    bool symmetrises, forces_symmetry, only_about_z, keeps_centre;
-    double pixel_angstrom, finest_angstrom, first_step_deg;
-    int working_box_px, trial_count;
-} firn_align_settings;
-
-extern const firn_program firn_align_symmetry_program;
 
 #endif

@@ -257,6 +257,7 @@ CLASHES = [
     ("locres", "--i2", "half2.mrc", "local_locres_filtered.mrc"),
     ("mask_create", "--i", "class1.mrc", "mask.mrc"),
     ("align_symmetry", "--i", "class1.mrc", "map.mrc"),
+    ("align_maps", "--ref", "half2.mrc", "map.mrc"),
     ("edit_map", "--i", "class1.mrc", "map.mrc"),
     ("edit_images", "--i", "stack01.mrcs", "all.mrcs"),
     ("extract", "--i", "micrographs.star", "particles.star"),

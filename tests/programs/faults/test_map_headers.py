@@ -57,6 +57,7 @@ MAKERS = {
     "postprocess": "--i KIND_half1.mrc --mask KIND_mask.mrc --half_maps --o OUT/post",
     "postprocess local": "--i KIND_half1.mrc --locres --locres_sampling 20 --o OUT/post",
     "align_symmetry": "--i KIND_reference.mrc --sym C1 --o OUT/map.mrc",
+    "align_maps": "--i half1.mrc --ref KIND_half2.mrc --local --o OUT/map.mrc",
     "image_handler": "--i KIND_blob.mrc --lowpass 8 --o OUT/map.mrc",
     "reconstruct": "--i truth.star --ctf --subtract KIND_reference.mrc --o OUT/map.mrc",
     "simulate": "--map KIND_blob.mrc --particles 2 --o OUT",

@@ -104,6 +104,11 @@ PROGRAMS = REFINEMENTS | {
     "align_symmetry": Program(
         "firn_align_symmetry", "--i class1.mrc --sym c2 --only_rot --o job/map.mrc", "map nonzero"
     ),
+    "align_maps": Program(
+        "firn_align_maps",
+        "--i class1.mrc --ref half2.mrc --mask mask.mrc --local --o job/map.mrc",
+        "map nonzero mask",
+    ),
     "edit_map": Program("firn_image_handler", "--i class1.mrc --o job/map.mrc --lowpass 20", "map"),
     "edit_images": Program(
         "firn_image_handler", "--i particles.star --o job/all.mrcs --lowpass 20", "table images"

@@ -1,19 +1,19 @@
-/* How like a blurred map is to its copies under a point group, judged at a sample of its voxels. */
-#ifndef FIRN_TOOLS_POSTPROCESS_SIMILARITY_H
-#define FIRN_TOOLS_POSTPROCESS_SIMILARITY_H
+/* How like a blurred map is to its copies under a point group, or to another map, judged at a
+ * sample of its voxels. */
+#ifndef FIRN_VOLUME_ALIGNMENT_SIMILARITY_H
+#define FIRN_VOLUME_ALIGNMENT_SIMILARITY_H
 
 #include "geometry/symmetry.h"
 
 typedef struct {
     float x, y, z; /* from the first voxel */
     float value;
-    float level; /* the mean at this distance from the centre */
 } firn_similarity_point;
 
 /* Immutable, so threads may share it. */
 typedef struct {
-    int box_px, point_count;
-    int fineness; /* the map has this many voxels along each pixel */
+    int box_px, shell, point_count;
+    bool has_splines; /* the map holds their coefficients */
     float *map;
     firn_similarity_point *points;
 } firn_similarity;
@@ -25,6 +25,9 @@ FIRN_NODISCARD firn_status firn_similarity_start(const float *map, int box_px, i
                                                  firn_vector centre_px, int point_count,
                                                  firn_similarity *out, firn_error *err);
 
+/* For a map that is to be interpolated: fits splines if its waves span few voxels. */
+void firn_similarity_prepare_copies(firn_similarity *similarity);
+
 void firn_similarity_release(firn_similarity *similarity); /* accepts {0} */
 
 /* The sum of the squared differences, if the group acts as turn G turn^T about centre_px. It may
@@ -32,8 +35,18 @@ void firn_similarity_release(firn_similarity *similarity); /* accepts {0} */
 double firn_similarity_mismatch(const firn_similarity *similarity, const firn_symmetry *group,
                                 const firn_matrix *turn, firn_vector centre_px, double enough);
 
-/* Of the points' values with those of their copies, both less the level. */
+/* Leaves only the features (radial.h) about a centre, in the map and in the points. */
+FIRN_NODISCARD firn_status firn_similarity_keep_features(firn_similarity *similarity,
+                                                         firn_vector centre_px, firn_error *err);
+
+/* Of the points' values with those of their copies. */
 double firn_similarity_correlation(const firn_similarity *similarity, const firn_symmetry *group,
                                    const firn_matrix *turn, firn_vector centre_px);
+
+/* The correlation of every stride-th point's value with that of another map of the same box, if the
+ * point at from_px + r lies at to_px + turn r there. */
+double firn_similarity_match(const firn_similarity *similarity, const firn_similarity *other,
+                             const firn_matrix *turn, firn_vector from_px, firn_vector to_px,
+                             int stride);
 
 #endif

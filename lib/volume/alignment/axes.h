@@ -3,8 +3,8 @@
  * The search minimises the squared difference between the map and its copies under the group: first
  * over trial orientations on a blurred map, and then by ever smaller steps on sharper ones. The
  * result does not depend on the number of threads. */
-#ifndef FIRN_TOOLS_POSTPROCESS_AXES_H
-#define FIRN_TOOLS_POSTPROCESS_AXES_H
+#ifndef FIRN_VOLUME_ALIGNMENT_AXES_H
+#define FIRN_VOLUME_ALIGNMENT_AXES_H
 
 #include "geometry/symmetry.h"
 

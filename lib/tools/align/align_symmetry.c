@@ -3,10 +3,10 @@
 #include "base/pipeline.h"
 #include "io/host_memory.h"
 #include "star/star.h"
+#include "tools/align/settings.h"
 #include "tools/images/density.h"
-#include "tools/postprocess/axes.h"
 #include "tools/postprocess/files.h"
-#include "tools/postprocess/settings.h"
+#include "volume/alignment/axes.h"
 
 #define POOR_CORRELATION 0.5
 

@@ -1,0 +1,1 @@
+firn_library(align USES firn_postprocess)
