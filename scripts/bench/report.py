@@ -29,6 +29,8 @@ ROWS = {
     "average_correlation": ("Averages against the truth", ".3f"),
     "right_class": ("Right class", ".1%"),
     "mean_recall": ("Mean recall of the states", ".1%"),
+    "classes_of_states": ("Classes of states", ".3g"),
+    "empty_set_aside": ("Empty images set aside", ".1%"),
     "states_found": ("States found", ".3g"),
     "right_polarity": ("Right polarity", ".1%"),
     "twist_deg": ("Twist, deg", ".3f"),

@@ -112,10 +112,14 @@ def sorting_figures(found: Table, truth: Table, data: Data) -> Figures:
     np.add.at(counts, (classes, states), 1)
     right = counts.argmax(1)[classes] == states
     recall = np.array([right[states == state + 1].mean() for state in range(data.states)])
+    is_used = counts.sum(1) >= 0.005 * len(classes)
     return {
+        "classes_used": int(is_used.sum()),
+        "classes_of_states": int((is_used & (counts.argmax(1) > 0)).sum()),
         "states_found": int((recall >= 0.5).sum()),
         "right_class": float(right[states > 0].mean()),
         "mean_recall": float(recall.mean()),
+        "empty_set_aside": float(right[states == 0].mean()) if (states == 0).any() else 1.0,
     }
 
 
@@ -132,8 +136,8 @@ def judged_classes(classes: Array, states: Array, data: Data) -> dict[int, int]:
 def score(data: Data, folder: Path, job: Path) -> Figures:
     """`job` holds the outputs of `--o job/run`; `folder` holds the data set."""
     last = max(job.glob("run_it*_data.star")).name.removesuffix("_data.star")
-    converged = (job / "run_data.star").exists()
-    stem = "run" if converged else last
+    stem = "run" if (job / "run_data.star").exists() else last
+    converged = stem == "run" and (job / f"{last}_half1_model.star").exists()
     everything = paired_particles(job / f"{stem}_data.star", folder / "truth.star")
     found, truth = without_empty(*everything)
     figures: Figures = {

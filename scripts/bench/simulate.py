@@ -181,7 +181,7 @@ def optics_table(data: Data) -> Table:
 
 
 def simulate(data: Data, states: list[Array], folder: Path, seed: int) -> None:
-    """Writes particles.star, its stacks, reference.mrc, truth.star and a truth_N.mrc a state."""
+    """Writes particles.star, its stacks, reference.mrc, truth.star and the true maps."""
     (folder / "Particles").mkdir(parents=True, exist_ok=True)
     known, truth = draw_particles(data, np.random.default_rng(seed))
     rows = known | truth
@@ -206,6 +206,11 @@ def simulate(data: Data, states: list[Array], folder: Path, seed: int) -> None:
 
     for number, volume in enumerate(volumes, 1):
         write_mrc(folder / f"truth_{number}.mrc", to_host(gain * volume), data.angpix)
+    names = [f"truth_{state + 1}.mrc" for state in range(data.states)]
+    if data.empty:  # a class for the empty images
+        write_mrc(folder / "faint.mrc", to_host(0.02 * gain * volumes[0]), data.angpix)
+        names.append("faint.mrc")
+    write_star(folder / "truths.star", {"model_classes": {"rlnReferenceImage": np.array(names)}})
     defocus = float(known["rlnDefocusU"].mean())
     left_in = transfer_to_first_peak(data, defocus) if data.intact_first_peak else 1
     write_reference(folder, sum(volumes) / len(volumes), 18, gain * left_in, data)

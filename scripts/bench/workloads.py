@@ -75,6 +75,12 @@ AUTO = (
     " --low_resol_join_halves 40"
 )
 REFINE = f"{AUTO} --ini_high 40"
+AUTO_CLASSIFY = "--ref reference.mrc --ini_high 40 --ctf --auto_classify"
+# Classification that is handed the true maps and poses: more than a search for states could know.
+FROM_TRUTH = (
+    f"{BASIC} --pad 2 --norm --scale --i truth.star --ref truths.star --skip_align --tau2_fudge 4"
+    " --iter 6"
+)
 PRIORS = "--helix --helical_keep_tilt_prior_fixed --sigma_tilt 5 --sigma_psi 3.33333 --sigma_rot 0"
 CLASSIFY_TUBES = (
     f"{COMMON} {PRIORS} --ini_high 40 --skip_gridding --ctf_intact_first_peak --tau2_fudge 4 --K 3"
@@ -96,6 +102,7 @@ FERRITIN = Data(experiments.APOFERRITIN, 1, 1366, 64, 3.0, 144, float("nan"), "O
 SHARES = (0.35, 0.25, 0.2, 0.1, 0.06, 0.04)
 STATES = Data(RIBOSOME, 6, 30000, 128, 3.0, 300, 0.1, empty=0.15, shares=SHARES, signal_spread=0.2)
 FEW_STATES = replace(STATES, particles=5000, box=48, angpix=8.0, snr=0.8)
+ONE_STATE = replace(FEW_STATES, states=1, shares=(1.0,))
 MOTION = Data(RATCHET, 9, 3000, 64, 6.0, 300, 0.08, shares=(1 / 9,) * 9, signal_spread=0.2)
 # The sizes of EMPIAR-10028, on which RELION is usually timed, and of EMPIAR-10097.
 RIBOSOMES = replace(
@@ -124,6 +131,14 @@ WORKLOADS = {
         STATES, f"{CLASS3D.replace('order 2', 'order 3')} --K 12 --iter 10", on_gpu=True
     ),
     "cpu-states": Workload(FEW_STATES, f"{CLASS3D} --K 8 --iter 25"),
+    "full-states-auto": Workload(RIBOSOMES, AUTO_CLASSIFY, on_gpu=True),
+    "gpu-states-auto": Workload(STATES, AUTO_CLASSIFY, on_gpu=True),
+    "cpu-states-auto": Workload(FEW_STATES, AUTO_CLASSIFY),
+    "cpu-one-state-auto": Workload(ONE_STATE, AUTO_CLASSIFY),
+    "full-states-ceiling": Workload(RIBOSOMES, f"{FROM_TRUTH} --ini_high 8", on_gpu=True),
+    "gpu-states-ceiling": Workload(STATES, f"{FROM_TRUTH} --ini_high 10", on_gpu=True),
+    "cpu-states-ceiling": Workload(FEW_STATES, f"{FROM_TRUTH} --ini_high 20"),
+    "cpu-motion-ceiling": Workload(MOTION, f"{FROM_TRUTH} --ini_high 14 --iter 1"),
     "cpu-motion": Workload(MOTION, REFINE),
     "real-ferritin": Workload(FERRITIN, f"{AUTO} --ini_high 20"),
     "real-refine": Workload(BETAGAL, REFINE),

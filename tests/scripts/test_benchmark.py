@@ -189,6 +189,7 @@ def test_a_state_is_found_if_its_classes_hold_half_of_it():
     classes = {"rlnClassNumber": np.array([1, 1, 4, 4, 2, 2, 1, 2, 3, 3])}
     assert sorting_figures(classes, states, data) == pytest.approx(
         {"states_found": 2, "right_class": 6 / 8, "mean_recall": (1 + 2 / 3 + 0) / 3}
+        | {"classes_used": 4, "classes_of_states": 3, "empty_set_aside": 1}
     )
 
 
