@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/sort.h"
+#include "geometry/rotation.h"
 #include "volume/filter.h"
 #include "volume/resample.h"
 
@@ -33,6 +34,14 @@ static void release(workspace *w)
     free(w->list);
 }
 
+/* From the centre. */
+static firn_vector place_of(const workspace *w, int pixel)
+{
+    int n = w->box_px, x = pixel % n - n / 2, y = pixel / n % n - n / 2;
+    int z = w->dimensions == 3 ? pixel / n / n - n / 2 : 0;
+    return (firn_vector){x, y, z};
+}
+
 static firn_status shrink(const firn_class_image *image, workspace *w, firn_error *err)
 {
     int box = image->box_px, dimensions = w->dimensions = image->dimensions;
@@ -52,9 +61,9 @@ static firn_status shrink(const firn_class_image *image, workspace *w, firn_erro
     FIRN_TRY(firn_fourier_create(box, dimensions, &whole, err));
     firn_fourier_rescale(whole, w->fourier, image->values, w->values);
     firn_fourier_free(whole);
-    for (int i = 0, n = w->box_px; i < w->count; i++) {
-        int x = i % n - n / 2, y = i / n % n - n / 2, z = dimensions == 3 ? i / n / n - n / 2 : 0;
-        double radius = sqrt(x * x + y * y + z * z);
+    for (int i = 0; i < w->count; i++) {
+        firn_vector place = place_of(w, i);
+        double radius = sqrt(firn_vector_dot(place, place));
         w->rings[i] = 2 * radius < w->diameter_px ? (int)radius : -1;
     }
     return FIRN_OK;
@@ -165,7 +174,8 @@ static double claim_piece(workspace *w, int start, int piece, double level)
  * belongs to it, as do the halves of a dumbbell. A smaller one is a neighbour or a speck. */
 static void find_body(workspace *w)
 {
-    double level = fmax(0.3 * quantile(w, w->dimensions == 2 ? 0.97 : 0.99), 0), largest = 0;
+    double solvent = fmax(quantile(w, 0.2), 0), top = quantile(w, w->dimensions == 2 ? 0.97 : 0.99);
+    double level = solvent + 0.3 * fmax(top - solvent, 0), largest = 0;
     int piece = 0;
     memset(w->pieces, 0, (size_t)w->count * sizeof *w->pieces);
     for (int i = 0; i < w->count; i++)
@@ -177,6 +187,32 @@ static void find_body(workspace *w)
         w->smooth[i] = w->pieces[i] > 0 && w->list[w->pieces[i] - 1] >= largest / 2 ? 1 : 0;
 }
 
+static firn_vector plus_times(firn_vector a, firn_vector b, double factor)
+{
+    return (firn_vector){a.x + factor * b.x, a.y + factor * b.y, a.z + factor * b.z};
+}
+
+/* The long axis is found by power iteration. */
+static double body_length(const workspace *w, double size)
+{
+    firn_vector centre = {0}, axis = {0.48, 0.6, 0.64};
+    for (int i = 0; i < w->count; i++)
+        centre = plus_times(centre, place_of(w, i), w->smooth[i] / size);
+    double variance = 0;
+    for (int step = 0; step < 8; step++) {
+        firn_vector sum = {0};
+        for (int i = 0; i < w->count; i++) {
+            if (w->smooth[i] == 0)
+                continue;
+            firn_vector arm = plus_times(place_of(w, i), centre, -1);
+            sum = plus_times(sum, arm, firn_vector_dot(arm, axis) / size);
+        }
+        variance = sqrt(firn_vector_dot(sum, sum));
+        axis = plus_times((firn_vector){0}, sum, 1 / fmax(variance, 1e-9));
+    }
+    return sqrt(12 * variance) / w->diameter_px;
+}
+
 static void weigh_body(const workspace *w, firn_appearance *out)
 {
     double sum = 0, power = 0, size = 0, mask_size = 0;
@@ -186,7 +222,9 @@ static void weigh_body(const workspace *w, firn_appearance *out)
         size += w->smooth[i];
         mask_size += w->rings[i] >= 0;
     }
-    *out = (firn_appearance){fmax(sum, 0) / mask_size, sqrt(power / fmax(size, 1)), INFINITY};
+    size = fmax(size, 1);
+    *out = (firn_appearance){fmax(sum, 0) / mask_size, sqrt(power / size), body_length(w, size),
+                             INFINITY};
 }
 
 /* Each ring's mean is taken off, since a dark halo, or the flank of a particle that fills its mask,

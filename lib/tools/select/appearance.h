@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     double mass;     /* the body's sum, as a share of the mask's pixels */
     double contrast; /* the body's root mean square */
+    double length;   /* of an even rod with its spread along its long axis, over the diameter */
     double clutter;  /* the background's deviation from its own radial profile, over the contrast */
 } firn_appearance;
 

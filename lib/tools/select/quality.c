@@ -34,6 +34,11 @@ static double contrast_of(const firn_class_quality *c)
     return c->looks.contrast;
 }
 
+static double length_of(const firn_class_quality *c)
+{
+    return c->looks.length;
+}
+
 static double resolution_of(const firn_class_quality *c)
 {
     return c->resolution_angstrom;
@@ -91,6 +96,9 @@ void firn_classes_score(firn_class_quality *classes, int count, int dimensions)
               : heavier > 0          ? "too much mass"
                                      : "too little mass");
     }
+    double length = fmax(typical(classes, count, length_of, 0.5), 0.65);
+    for (firn_class_quality *c = classes; c < end; c++)
+        apply(c, tolerance(c->looks.length / length, 1.2, 1.35), "runs across the mask");
     double resolution = typical(classes, count, resolution_of, 0.5);
     for (firn_class_quality *c = classes; c < end; c++)
         apply(c, tolerance(c->resolution_angstrom / resolution, 1.2, 1.8), "low resolution");

@@ -1,10 +1,11 @@
 /* A score from 0 to 1 for each class of a 2D or 3D classification, with no trained weights.
  *
- * It is the product of three factors. Each compares a class with the job's convincing classes:
+ * It is the product of four factors. Each compares a class with the job's convincing classes:
  *
  * - Background. Aligned particles reinforce each other and all else averages out, so that a good
  *   class is one body in flat solvent. Junk leaves neighbours, edges and fitted noise around it.
  * - Mass. Every projection of a molecule has the same integral. Empty picks and ice have another.
+ * - Length. The edge of a hole crosses the mask, which particles do only if they are filaments.
  * - Resolution. A class of unlike objects is blurred. */
 #ifndef FIRN_TOOLS_SELECT_QUALITY_H
 #define FIRN_TOOLS_SELECT_QUALITY_H

@@ -131,17 +131,18 @@ def test_each_kind_of_junk_is_dropped_for_its_reason(tmp_path, dimensions):
         "cluttered background": body + noise(dimensions, 3, 0.13),
         "too little mass": 0.3 * body,
         "too dense": draw(dimensions, (0, 0, 2.5, 4)),
+        "runs across the mask": draw(dimensions, *((x, 2, 1.7, 0.5) for x in range(-18, 19, 2))),
         "low resolution": body,
         "marked as junk by the job": body,
     }
-    resolutions, junk = [12.0, 15.0, 12.0, 12.0, 12.0, 30.0, 12.0, 0.0], [0] * 6 + [1, 0]
-    counts = [40, 15, 30, 20, 10, 10, 50, 0]
+    resolutions, junk = [12.0, 15.0, *[12.0] * 4, 30.0, 12.0, 0.0], [0] * 7 + [1, 0]
+    counts = [40, 15, 30, 20, 10, 10, 10, 50, 0]
     write_job(tmp_path, [*classes.values(), 0 * body], counts, resolutions, junk)
     done = tables.run(tmp_path, "--i", "job", "--auto", "--o", "o.star", program="firn_select")
     for line, ending in zip(done.stdout.splitlines()[1:], classes, strict=False):
         assert line.endswith(ending), done.stdout
     assert set(star.read(tmp_path / "o.star")["particles"]["ClassNumber"]) == {"1", "2"}
-    assert kept_classes(tmp_path, "--i", "job", "--auto", "--min_score", 0) == [1, 2, 3, 4, 5, 6]
+    assert kept_classes(tmp_path, "--i", "job", "--auto", "--min_score", 0) == [*range(1, 8)]
 
 
 def test_a_round_particle_may_have_neighbours(tmp_path):
