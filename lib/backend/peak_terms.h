@@ -40,10 +40,9 @@ FIRN_MATH void firn_peak_value_add(firn_peak_value *sum, firn_peak_value a, FIRN
     sum->im += a.im * factor;
 }
 
-/* Adds to the FIRN_PEAK_SUM_COUNT sums. The curvature is that of Gauss and Newton, which leaves out
- * the second derivatives of the slice. */
-FIRN_MATH void firn_peak_add_pixel(const firn_peak_frame *frame, const firn_peak_pixel *p,
-                                   FIRN_PEAK_LANES *sums)
+/* Of the slice, by the FIRN_POSE_PARAMETERS. The pixel needs no image or weight. */
+FIRN_MATH void firn_pose_derivatives(const firn_peak_frame *frame, const firn_peak_pixel *p,
+                                     firn_peak_value *derivative)
 {
     FIRN_PEAK_LANES zero = {0};
     /* The slopes of V out of the slice, and around the origin within it. */
@@ -55,9 +54,20 @@ FIRN_MATH void firn_peak_add_pixel(const firn_peak_frame *frame, const firn_peak
         firn_peak_value_add(&around, p->gradient[i], tangent);
     }
     firn_peak_value turned = {-p->slice.im, p->slice.re};
-    firn_peak_value derivative[FIRN_POSE_PARAMETERS] = {
-        firn_peak_times(across, p->qy), firn_peak_times(across, -p->qx), around,
-        firn_peak_times(turned, p->fx), firn_peak_times(turned, p->fy)};
+    derivative[0] = firn_peak_times(across, p->qy);
+    derivative[1] = firn_peak_times(across, -p->qx);
+    derivative[2] = around;
+    derivative[3] = firn_peak_times(turned, p->fx);
+    derivative[4] = firn_peak_times(turned, p->fy);
+}
+
+/* Adds to the FIRN_PEAK_SUM_COUNT sums. The curvature is that of Gauss and Newton, which leaves out
+ * the second derivatives of the slice. */
+FIRN_MATH void firn_peak_add_pixel(const firn_peak_frame *frame, const firn_peak_pixel *p,
+                                   FIRN_PEAK_LANES *sums)
+{
+    firn_peak_value derivative[FIRN_POSE_PARAMETERS];
+    firn_pose_derivatives(frame, p, derivative);
     firn_peak_value residual = {p->image.re - p->weight * p->slice.re,
                                 p->image.im - p->weight * p->slice.im};
     FIRN_PEAK_LANES cross = firn_peak_dot(p->image, p->slice);

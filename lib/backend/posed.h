@@ -7,12 +7,13 @@
  * and follow the rules of backend/backend.h.
  *
  * A particle has a list of terms, which are images: its own centred transform X; if there is a
- * mean, the mean's slice and that slice's five derivatives by the pose; and a slice of each map.
- * All but X are multiplied by the CTF C, which is squared for a premultiplied image. */
+ * mean, the mean's slice and that slice's derivatives by the pose and by a blur; and a slice of
+ * each map. All but X are multiplied by the CTF C, which is squared for a premultiplied image. */
 #ifndef FIRN_BACKEND_POSED_H
 #define FIRN_BACKEND_POSED_H
 
 #include "backend/backend.h"
+#include "base/buffer.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,8 +25,11 @@ enum {
     /* By radians about the image's x, y and z axes. A turn t moves the point p that a pixel reads,
      * in the image's frame, to p + t x p. */
     FIRN_TERM_TURN,
-    FIRN_TERM_SHIFT = FIRN_TERM_TURN + 3, /* by moving the slice along x and y, in image pixels */
-    FIRN_TERMS_WITH_MEAN = FIRN_TERM_SHIFT + 2,
+    FIRN_TERM_SHIFT = FIRN_TERM_TURN + 3, /* by the particle's origin x and y, in image pixels */
+    /* The slice times |k|^2, in squared radians a pixel: what a B-factor changes and, at second
+     * order, an error of the pose. */
+    FIRN_TERM_BLUR = FIRN_TERM_SHIFT + 2,
+    FIRN_TERMS_WITH_MEAN,
     FIRN_MOST_POSED_MAPS = 16,
     FIRN_MOST_TERMS = FIRN_TERMS_WITH_MEAN + FIRN_MOST_POSED_MAPS,
     FIRN_MOST_TARGETS = 32,
@@ -43,6 +47,13 @@ typedef struct {
     firn_complex *correction; /* as in firn_optics_tables, with the transform's normalisation */
     int32_t *ends;            /* [last shell]: the pixels with |q| below that */
 } firn_posed_pixels;
+
+/* Lists the pixels of a plane that was made without padding, for maps of shell_count shells. They
+ * lie in the pool. */
+FIRN_NODISCARD firn_status firn_posed_pixels_list(const firn_plane *plane,
+                                                  const firn_group_optics *optics, int shell_count,
+                                                  firn_pool *pool, firn_posed_pixels *pixels,
+                                                  firn_error *err);
 
 /* All is borrowed until the images are closed. */
 struct firn_posed_setup {
@@ -64,7 +75,7 @@ typedef struct {
 } firn_posed_particle;
 
 /* Spectra are those of firn_padded_analyse for slices, followed by FIRN_VOLUME_SLACK_BYTES. Every
- * grid of a call reaches last_shell or further. */
+ * grid of a call reaches last_shell or further. Pixels with |q| < last_shell count. */
 typedef struct {
     int last_shell;
     const float *noise_weight; /* [group][shell]: w, which is 1 / sigma^2 */
@@ -106,6 +117,9 @@ typedef struct {
     double *power;                     /* [group][shell], added to: |Y|^2; may be NULL */
 } firn_posed_insertion;
 
+/* For backends, which gather sums elsewhere first. */
+void firn_posed_add_sums(firn_sum *sums, const firn_sum *more, int64_t count);
+
 typedef struct {
     void (*close)(firn_posed_images *images);
 
@@ -120,7 +134,7 @@ typedef struct {
                           const firn_posed_insertion *insertion, firn_error *err);
 } firn_posed_operations;
 
-/* Each backend's state starts with this. No particle comes twice in one call. */
+/* Each backend's state starts with this. A particle may come several times in a call. */
 struct firn_posed_images {
     const firn_posed_operations *operations;
     firn_device *device;

@@ -428,6 +428,7 @@ static const firn_backend backend = {
     .set_planar_reference = set_planar_reference,
     .probe = probe,
     .open_observer = open_observer,
+    .open_posed = firn_several_open_posed,
     .begin_search = begin_search,
     .expect = firn_several_expect,
     .end_search = end_search,

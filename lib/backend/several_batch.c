@@ -43,7 +43,7 @@ firn_status firn_several_run(firn_several *self, firn_subdevice_task *task, cons
 }
 
 /* Short runs of ids stay together, for the reader, and any large batch is divided evenly. */
-static int home_of(const firn_several *self, int64_t id)
+int firn_several_home(const firn_several *self, int64_t id)
 {
     uint64_t turn = (uint64_t)(id / 4) * 0x9e3779b97f4a7c15;
     return (int)((turn >> 32) * (uint64_t)self->count >> 32);
@@ -55,7 +55,7 @@ static firn_status list_own(firn_subdevice *member, const int64_t *ids, int coun
     *own_count = 0;
     FIRN_TRY(FIRN_TAKE(&member->pool, *own, count, &member->err));
     for (int i = 0; i < count; i++)
-        if (home_of(member->all, ids[i]) == member->index)
+        if (firn_several_home(member->all, ids[i]) == member->index)
             (*own)[(*own_count)++] = ids[i];
     return FIRN_OK;
 }
@@ -108,7 +108,7 @@ static void divide(const firn_several *self, division *d)
 {
     find_room(self, d);
     for (int i = 0; i < d->batch->count; i++) {
-        int home = home_of(self, d->batch->particles[i].id);
+        int home = firn_several_home(self, d->batch->particles[i].id);
         d->taker[i] = self->members[home].room > 0 ? home : -1;
         self->members[home].room -= d->taker[i] >= 0;
     }

@@ -51,7 +51,13 @@ struct firn_several {
 FIRN_NODISCARD firn_status firn_several_run(firn_several *self, firn_subdevice_task *task,
                                             const void *context, firn_error *err);
 
+/* The member that an image goes to unless their speeds differ. */
+int firn_several_home(const firn_several *self, int64_t id);
+
 /* The entries of firn_backend that divide particles. */
+FIRN_NODISCARD firn_status firn_several_open_posed(firn_device *device,
+                                                   const firn_posed_setup *setup,
+                                                   firn_posed_images **out, firn_error *err);
 FIRN_NODISCARD firn_status firn_several_load_images(firn_device *device, const int64_t *ids,
                                                     int count, int box_px, firn_error *err);
 FIRN_NODISCARD firn_status firn_several_expect(firn_device *device, const firn_batch *batch,

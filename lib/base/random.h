@@ -26,6 +26,7 @@ typedef enum {
     FIRN_DRAW_FIRST_ANGLES,
     FIRN_DRAW_BLOBS,
     FIRN_DRAW_BATCH,
+    FIRN_DRAW_COMPONENTS,
 } firn_draw_purpose;
 
 typedef struct {

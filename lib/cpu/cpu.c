@@ -353,6 +353,7 @@ static const firn_backend backend = {
     .set_planar_reference = set_planar_reference,
     .probe = firn_cpu_probe,
     .open_observer = firn_cpu_open_observer,
+    .open_posed = firn_cpu_open_posed,
     .begin_search = begin_search,
     .expect = firn_expectation_expect,
     .end_search = firn_expectation_end_search,

@@ -14,4 +14,8 @@ FIRN_NODISCARD firn_status firn_cpu_open_observer(firn_device *device,
                                                   const firn_observer_setup *setup,
                                                   firn_observer **out, firn_error *err);
 
+/* In cpu/posed. */
+FIRN_NODISCARD firn_status firn_cpu_open_posed(firn_device *device, const firn_posed_setup *setup,
+                                               firn_posed_images **out, firn_error *err);
+
 #endif

@@ -7,6 +7,7 @@
 
 #include "backend/observer.h"
 #include "backend/peak_math.h"
+#include "backend/posed.h"
 
 enum {
     FIRN_TILE = 256,
@@ -62,6 +63,17 @@ typedef struct {
     const float *own_gain; /* from the tile's first pixel on */
     int first, length;
 } firn_observed_tile;
+
+/* A particle's terms at a tile of its pixels, as in backend/posed.h but without the CTF. */
+typedef struct {
+    firn_complex_tile terms[FIRN_MOST_TERMS];
+    float ctf[FIRN_TILE];
+    float noise_weight[FIRN_TILE]; /* zero from `count` on */
+    const firn_posed_pixels *pixels;
+    const firn_posed_particle *particle;
+    const float *re, *im; /* the image's transform, from the first pixel of all on */
+    int first, count, length;
+} firn_posed_tile;
 
 /* Terms of B and W at up to FIRN_TILE pixels of a slice. FIRN_MOST_LANES values after the last may
  * be read, and no array need be aligned. */
@@ -201,6 +213,13 @@ typedef struct {
                       const float *power, float *sums);
     void (*sum_phases)(const firn_observed_pixels *pixels, const firn_ctf *ctf, const float *cross,
                        const float *power, firn_phase_sums *sums);
+
+    /* The first fills a tile's terms, and the others use them up. One adds to the particle's
+     * products, and one gives w C Y, w C^2 and |Y|^2 for a combination Y. */
+    void (*fetch_terms)(const firn_posed_terms *terms, firn_posed_tile *tile);
+    void (*multiply_terms)(firn_posed_tile *tile, int term_count, float *products);
+    void (*combine_terms)(const firn_posed_tile *tile, int term_count, const float *coefficients,
+                          firn_sum_tile *combined, float *power);
 
     /* Lists the depths that lie in [from, to), with exp(score - best), and returns how many there
      * are. Both outputs need room for count + FIRN_MOST_LANES values. */

@@ -4,6 +4,7 @@
 #include "cpu/kernels/observed.h"
 #include "cpu/kernels/panel.h"
 #include "cpu/kernels/peak.h"
+#include "cpu/kernels/posed.h"
 #include "cpu/kernels/screen.h"
 #include "cpu/kernels/strip.h"
 #include "cpu/kernels/trilinear.h"
@@ -21,6 +22,9 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .add_pixel_terms = add_pixel_terms,
     .sum_rings = sum_rings,
     .sum_phases = sum_phases,
+    .fetch_terms = fetch_terms,
+    .multiply_terms = multiply_terms,
+    .combine_terms = combine_terms,
     .weigh = weigh,
     .fetch = fetch,
     .scatter = scatter,

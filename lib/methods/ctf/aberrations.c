@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "methods/ctf/groups.h"
-#include "methods/ctf/linear.h"
+#include "methods/linear.h"
 
 /* A pixel's cost at a phase p is the sum over h of cos[h] cos((h + 1) p) + sin[h] sin((h + 1) p).
  */

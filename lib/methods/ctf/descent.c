@@ -2,8 +2,8 @@
  *
  * Each particle's own unknowns are eliminated, which leaves a system in the shared ones. */
 #include "base/alloc.h"
-#include "methods/ctf/linear.h"
 #include "methods/ctf/micrograph.h"
+#include "methods/linear.h"
 
 enum { TERMS = FIRN_CTF_TERM_COUNT, MOST_HALVINGS = 6 };
 

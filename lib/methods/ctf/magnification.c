@@ -3,7 +3,7 @@
  * The residual is taken against the particle's own half and the slope from the other, so that the
  * noise of neither map pulls the size of the particle. */
 #include "methods/ctf/groups.h"
-#include "methods/ctf/linear.h"
+#include "methods/linear.h"
 
 /* The slopes say nothing of a larger change. */
 #define LARGEST_STEP 0.03

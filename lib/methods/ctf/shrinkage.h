@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "methods/ctf/linear.h"
+#include "methods/linear.h"
 
 /* The log-likelihood that true errors must add to chance. For one unit, that takes a change of
  * about three standard deviations. */

@@ -23,7 +23,8 @@ typedef struct {
     const firn_dataset *data;
     /* [particle]. Angles, origins and norm corrections are read anew at each call. */
     const firn_assignment *poses;
-    int last_shell; /* the finest that any call will use; at most half the model's box */
+    int last_shell;     /* the finest that any call will use; at most half the model's box */
+    int64_t host_bytes; /* for this rank's transforms; 0 for its share of a quarter of the host's */
 } firn_aligned_input;
 
 typedef struct {
@@ -38,11 +39,12 @@ typedef struct {
     float *noise_weight;
 
     /* Private. */
-    firn_posed_pixels *groups;
+    firn_pool pool;
     firn_posed_setup setup;
     firn_posed_images *images;
     int worker, worker_count;
     int thread_count;
+    firn_buffer particles, rows, own_products;
     firn_padded **transforms; /* [padding - 1][thread], made at their first use */
 } firn_aligned;
 
@@ -61,7 +63,7 @@ FIRN_NODISCARD static inline firn_status firn_aligned_agree(const firn_aligned *
     return agreed != FIRN_OK ? agreed : status;
 }
 
-/* Some particles, each once. */
+/* Some particles. */
 typedef struct {
     int64_t count;
     const int64_t *ids;
@@ -70,11 +72,12 @@ typedef struct {
 /* ---- Maps. None of these is collective. ---- */
 
 /* Padding is 1 or 2. Without it a slice is off by a few percent of its power, which is good enough
- * for a difference from the mean but not for the mean, and volumes are an eighth the size. */
+ * for a difference from the mean but not for the mean, and volumes are an eighth the size. The
+ * grid has one more shell, which the outermost pixels touch. */
 static inline firn_volume_grid firn_aligned_grid(const firn_aligned *set, int padding,
                                                  int last_shell)
 {
-    return firn_volume_grid_for(set->box_px, padding, 2 * last_shell);
+    return firn_volume_grid_for(set->box_px, padding, 2 * (last_shell + 1));
 }
 
 /* Between a map of the model's box and a small one. */
@@ -108,6 +111,10 @@ typedef struct {
     firn_buffer buffer;
 } firn_volumes;
 
+/* Leaves any content. */
+FIRN_NODISCARD firn_status firn_volumes_reserve(firn_volumes *volumes, firn_volume_grid grid,
+                                                int count, size_t voxel_bytes, firn_error *err);
+
 void firn_volumes_release(firn_volumes *volumes);
 
 static inline firn_complex *firn_spectrum_in(const firn_volumes *spectra, int index)
@@ -124,6 +131,18 @@ static inline firn_sum *firn_sums_in(const firn_volumes *sums, int index)
 FIRN_NODISCARD firn_status firn_aligned_analyse(firn_aligned *set, const float *maps, int count,
                                                 firn_volume_grid grid, firn_volumes *spectra,
                                                 firn_error *err);
+
+typedef struct {
+    const firn_volumes *sums; /* of residuals; the one at `index` */
+    int index;
+    const float *prior; /* by shell, positive: one over the variance of the new map */
+    float kept_share;   /* of the map that was subtracted from the images */
+    firn_complex *work; /* room for a spectrum on the sums' grid */
+} firn_map_update;
+
+/* Replaces the map V by (B + kept_share W V) / (W + prior). */
+FIRN_NODISCARD firn_status firn_map_add_residuals(const firn_map_update *update,
+                                                  firn_padded *padded, float *map, firn_error *err);
 
 /* The terms of a call: the first spectrum of `mean`, and `count` of `maps` from `first` on. Either
  * may be NULL. */
