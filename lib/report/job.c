@@ -139,6 +139,7 @@ void firn_job_release(firn_job *job)
     firn_text_free(&job->commands);
     firn_text_free(&job->message);
     firn_text_free(&job->warnings);
+    firn_text_free(&job->own_results);
     drop_iterations(job, 0);
     free(job->iterations);
     free(job->ssnr);

@@ -72,6 +72,10 @@ typedef struct {
 
     firn_star *postprocess; /* its blocks general, fsc and guinier */
     firn_local_pictures local;
+
+    /* For a program that draws its own results: its heading, and our own HTML. */
+    const char *own_title;
+    firn_text own_results;
 } firn_job;
 
 static inline int firn_job_shell_count(const firn_job *job)

@@ -18,6 +18,8 @@ static const char *kind_name(const firn_job *job)
         [FIRN_JOB_CLASSES_3D] = "3D classification",  [FIRN_JOB_REFINEMENT] = "3D auto-refinement",
         [FIRN_JOB_POSTPROCESS] = "Post-processing",
     };
+    if (job->own_title)
+        return job->own_title;
     if (strstr(firn_text_string(&job->commands), " --denovo_3dref"))
         return "Initial model";
     return job->local.median_angstrom > 0 && !job->postprocess ? "Local resolution"
@@ -202,6 +204,8 @@ firn_status firn_page_write(const firn_job *job, const char *path, firn_error *e
     }
     append_figures(job, &page);
     append_warnings(job, &page);
+    firn_text_append(&page, firn_text_string(&job->own_results), job->own_results.length);
+    page.failed |= job->own_results.failed;
     append_results(job, &page);
     append_commands(job, &page);
     return firn_page_end(&page, path, err);

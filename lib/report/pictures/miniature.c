@@ -36,6 +36,24 @@ firn_status firn_miniature_create(const firn_map_window *map, firn_miniature *ou
     return FIRN_OK;
 }
 
+void firn_miniature_project(const firn_miniature *map, float *pixels)
+{
+    ptrdiff_t side = map->side, width = FIRN_TILES * side;
+    const float *row = map->values;
+    for (ptrdiff_t z = 0; z < side; z++)
+        for (ptrdiff_t y = 0; y < side; y++, row += side) {
+            float *along_z = pixels + (side - 1 - y) * width;
+            float *along_y = pixels + (side - 1 - z) * width + side, sum = 0;
+#pragma omp simd reduction(+ : sum)
+            for (ptrdiff_t x = 0; x < side; x++) {
+                along_z[x] += row[x];
+                along_y[x] += row[x];
+                sum += row[x];
+            }
+            along_y[side + y] = sum;
+        }
+}
+
 /* ---- The level ---- */
 
 enum { LEVELS = 128 };

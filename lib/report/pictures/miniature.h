@@ -40,6 +40,9 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_miniature_create(const firn_map_window *map, firn_miniature *out,
                                                  firn_error *err);
 
+/* Adds the three projections to a strip of FIRN_TILES side x side values. */
+void firn_miniature_project(const firn_miniature *map, float *pixels);
+
 /* A level between the solvent and the particle. */
 float firn_miniature_level(const firn_miniature *map);
 

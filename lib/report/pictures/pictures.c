@@ -29,9 +29,8 @@ firn_status firn_picture_append(const firn_picture *picture, firn_text *address,
     return firn_text_check(address, err);
 }
 
-/* From black to white over the values' range, less the far tails. */
-static firn_status append_grey(const float *values, int width, int height, firn_text *address,
-                               firn_error *err)
+firn_status firn_grey_picture_append(const float *values, int width, int height, firn_text *address,
+                                     firn_error *err)
 {
     int count = width * height;
     firn_pixel_statistics all = firn_pixels_measure(values, NULL, (size_t)count);
@@ -77,7 +76,7 @@ static firn_status draw_slices(const firn_map_window *map, firn_text *address, f
                       depth * sight.away,
                   sight, axis, pixels + (ptrdiff_t)tile * axis.side, width);
     }
-    firn_status status = append_grey(pixels, width, axis.side, address, err);
+    firn_status status = firn_grey_picture_append(pixels, width, axis.side, address, err);
     free(pixels);
     return status;
 }
@@ -87,20 +86,8 @@ static firn_status draw_projections(const firn_miniature *map, firn_text *addres
     ptrdiff_t side = map->side, width = FIRN_TILES * side;
     float *pixels = NULL;
     FIRN_TRY(FIRN_ALLOCATE(pixels, width * side, err));
-    const float *row = map->values;
-    for (ptrdiff_t z = 0; z < side; z++)
-        for (ptrdiff_t y = 0; y < side; y++, row += side) {
-            float *along_z = pixels + (side - 1 - y) * width;
-            float *along_y = pixels + (side - 1 - z) * width + side, sum = 0;
-#pragma omp simd reduction(+ : sum)
-            for (ptrdiff_t x = 0; x < side; x++) {
-                along_z[x] += row[x];
-                along_y[x] += row[x];
-                sum += row[x];
-            }
-            along_y[side + y] = sum;
-        }
-    firn_status status = append_grey(pixels, (int)width, map->side, address, err);
+    firn_miniature_project(map, pixels);
+    firn_status status = firn_grey_picture_append(pixels, (int)width, map->side, address, err);
     free(pixels);
     return status;
 }
@@ -145,7 +132,8 @@ firn_status firn_draw_average(const firn_map_window *image, firn_class_pictures 
     bin_plane(image->values + (ptrdiff_t)axis.first * (image->box_px + 1),
               (firn_sight){.right = 1, .down = image->box_px}, axis, pixels, axis.side);
     pictures->width_px = image->shown_px;
-    firn_status status = append_grey(pixels, axis.side, axis.side, &pictures->average, err);
+    firn_status status =
+        firn_grey_picture_append(pixels, axis.side, axis.side, &pictures->average, err);
     free(pixels);
     return status;
 }

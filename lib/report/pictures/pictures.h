@@ -45,4 +45,8 @@ void firn_local_pictures_release(firn_local_pictures *pictures);
 FIRN_NODISCARD firn_status firn_picture_append(const firn_picture *picture, firn_text *address,
                                                firn_error *err);
 
+/* The same in grey, from black to white over the values' range, less the far tails. */
+FIRN_NODISCARD firn_status firn_grey_picture_append(const float *values, int width, int height,
+                                                    firn_text *address, firn_error *err);
+
 #endif

@@ -1,0 +1,1 @@
+firn_library(variability USES firn_job firn_program firn_ranks firn_tools_common)

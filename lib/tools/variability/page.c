@@ -1,0 +1,144 @@
+/* The page of firn_variability. */
+#include "report/page/page.h"
+#include "base/log.h"
+#include "report/page/movie.h"
+#include "report/page/parts.h"
+#include "report/page/scatter.h"
+#include "report/plot/markup.h"
+#include "tools/variability/state.h"
+
+/* Each of the first few components is plotted against each other, and a later one against the one
+ * before it. */
+enum { FULLY_PAIRED = 4 };
+
+/* A mask may be smaller than the particle, and off its centre. */
+static int shown_px(const firn_variability *v, int box_px)
+{
+    double share = v->diameter_angstrom / firn_variability_resolution(v, 1);
+    return (int)fmin(box_px, ceil(1.1 * (v->given_mask ? fmax(share, 0.8) : share) * box_px));
+}
+
+static void append_name(const firn_variability *v, firn_text *page, const char *ending)
+{
+    const char *root = v->job->output_root;
+    firn_text_printf(page, "<code>");
+    firn_markup_append(page, root + firn_path_folder_length(root));
+    firn_text_printf(page, "%s</code>", ending);
+}
+
+firn_status firn_variability_draw_series(firn_variability *v, int component, firn_error *err)
+{
+    const firn_component_evidence *evidence = &v->found.evidence[component];
+    firn_text *card = &v->component_cards;
+    char ending[48];
+    snprintf(ending, sizeof ending, "_component%03d_frame*.mrc", component + 1);
+    firn_text_printf(card,
+                     "<section class=\"card class %s\"><div class=\"head\"><b>Component %d</b>"
+                     "<span class=\"state\">%s</span><small>Its halves correlate %.2f, where "
+                     "chance reaches %.2f. Signal to noise %.2f.</small><small class=\"end\">",
+                     evidence->repeats ? "finished" : "aborted", component + 1,
+                     evidence->repeats ? "Repeats" : "Does not repeat", evidence->correlation,
+                     evidence->chance, fmax(evidence->signal, 0));
+    append_name(v, card, ending);
+    firn_text_printf(card, "</small></div>\n%s<div class=\"pictures\">\n",
+                     evidence->repeats
+                         ? ""
+                         : "<p><em>Do not interpret this movie: particles that are sorted by noise "
+                           "give maps that change too.</em></p>\n");
+    firn_map_window first = {v->series.maps, v->set.box_px, shown_px(v, v->set.box_px),
+                             v->job->component_count};
+    FIRN_TRY(firn_page_movie(card, &first, v->series.count, err));
+    firn_text_printf(card, "</div></section>\n");
+    return firn_text_check(card, err);
+}
+
+static firn_status append_projections(firn_variability *v, const char *title, const float *map,
+                                      firn_error *err)
+{
+    firn_class_pictures pictures = {0};
+    firn_map_window window = {map, v->data.box_px, shown_px(v, v->data.box_px), 2};
+    firn_status status = firn_draw_map(&window, &pictures, err);
+    firn_page_strip(&v->variance_card, title, "", &pictures.projections);
+    firn_class_pictures_release(&pictures);
+    return status;
+}
+
+firn_status firn_variability_draw_variance(firn_variability *v, const float *deviation,
+                                           const float *mask, firn_error *err)
+{
+    firn_text *card = &v->variance_card;
+    firn_text_printf(card, "<section class=\"card\"><h2>Where the map varies</h2>\n<p>");
+    if (mask) {
+        firn_text_printf(card, "To classify or refine that part, use the mask ");
+        append_name(v, card, "_variance_mask.mrc");
+    } else {
+        firn_text_printf(card, "No component repeats, so this shows noise, and there is no mask");
+    }
+    firn_text_printf(card, ".</p><div class=\"pictures\">\n");
+    FIRN_TRY(append_projections(v, "Standard deviation, projected", deviation, err));
+    if (mask)
+        FIRN_TRY(append_projections(v, "Mask, projected", mask, err));
+    firn_text_printf(card, "</div></section>\n");
+    return firn_text_check(card, err);
+}
+
+static void append_figures(const firn_variability *v, firn_text *page)
+{
+    char repeats[32];
+    snprintf(repeats, sizeof repeats, "%d of %d", firn_variability_repeat_count(v),
+             v->job->component_count);
+    firn_text_printf(page, "<dl class=\"card\">\n");
+    firn_page_figure(page, "Components", repeats, "repeat between the halves");
+    firn_page_figure(page, "Particles", firn_page_count(v->data.particles->count).text, "%s",
+                     v->symmetry->name);
+    firn_page_figure(
+        page, "Detail",
+        firn_page_angstrom(firn_variability_resolution(v, v->population.last_shell)).text,
+        "the finest that is used");
+    firn_page_figure(page, "Region",
+                     v->given_mask ? "Mask" : firn_page_number("%.0f Å", v->diameter_angstrom).text,
+                     "%s", v->given_mask ? "as given" : "a sphere");
+    firn_text_printf(page, "</dl>\n");
+}
+
+static firn_status append_charts(const firn_variability *v, firn_text *page, firn_error *err)
+{
+    const firn_particles *particles = v->data.particles;
+    firn_phrase labels[FIRN_MOST_COMPONENTS];
+    firn_coordinate axes[FIRN_MOST_COMPONENTS];
+    char title[64];
+    firn_text_printf(page, "<div class=\"row\">");
+    for (int j = 0; j < v->job->component_count; j++) {
+        labels[j] = firn_component_label(j);
+        axes[j] =
+            (firn_coordinate){labels[j].text, firn_table_reals(particles->table, labels[j].text)};
+        snprintf(title, sizeof title, "Particles along component %d", j + 1);
+        FIRN_TRY(firn_page_histogram(page, title, axes[j], particles->count, err));
+    }
+    firn_text_printf(page, "</div>\n<div class=\"row\">");
+    for (int j = 1; j < v->job->component_count; j++) {
+        for (int l = j < FULLY_PAIRED ? 0 : j - 1; l < j; l++) {
+            snprintf(title, sizeof title, "Components %d and %d", l + 1, j + 1);
+            FIRN_TRY(firn_page_scatter(page, title, axes[l], axes[j], particles->count, err));
+        }
+    }
+    firn_text_printf(page, "</div>\n");
+    return FIRN_OK;
+}
+
+firn_status firn_variability_draw_results(firn_variability *v, firn_error *err)
+{
+    firn_text *page = &v->page.own_results;
+    append_figures(v, page);
+    firn_text_append(page, v->component_cards.bytes, v->component_cards.length);
+    FIRN_TRY(append_charts(v, page, err));
+    firn_text_append(page, v->variance_card.bytes, v->variance_card.length);
+    return firn_text_check(page, err);
+}
+
+void firn_variability_publish(firn_variability *v)
+{
+    firn_error err;
+    if (firn_page_publish(&v->page, v->job->output_root, &err) != FIRN_OK)
+        firn_log_warning("the job's page is not up to date: %s", err.message);
+}
