@@ -1,6 +1,6 @@
 /* How aligned particles differ from their mean: principal components, and maps along them. */
 #include "tools/program/options.h"
-#include "tools/variability/job.h"
+#include "tools/variability/settings.h"
 
 #define SETTINGS firn_variability_job
 

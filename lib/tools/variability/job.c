@@ -1,5 +1,4 @@
-#include "tools/variability/job.h"
-
+/* The job of firn_variability, from its files to its files. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "methods/variability/components.h"
 #include "methods/variability/series.h"
 #include "report/job.h"
-#include "tools/variability/job.h"
+#include "tools/variability/settings.h"
 
 /* Sought besides those that are asked for. The last of those then converge sooner, and both halves
  * find them also if they rank them differently. */

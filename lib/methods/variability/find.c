@@ -1,5 +1,4 @@
-#include "methods/variability/components.h"
-
+/* The course of a component analysis. */
 #include <assert.h>
 #include <string.h>
 

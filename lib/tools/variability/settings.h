@@ -1,6 +1,6 @@
-/* The job of firn_variability, from its files to its files. */
-#ifndef FIRN_TOOLS_VARIABILITY_JOB_H
-#define FIRN_TOOLS_VARIABILITY_JOB_H
+/* What firn_variability is asked to do. */
+#ifndef FIRN_TOOLS_VARIABILITY_SETTINGS_H
+#define FIRN_TOOLS_VARIABILITY_SETTINGS_H
 
 #include "tools/program/program.h"
 
