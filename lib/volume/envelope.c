@@ -56,8 +56,28 @@ firn_status firn_mask_grow(int box_px, double extension_px, double edge_px, floa
     return edge_px > 1 ? soften(box_px, edge_px, mask, err) : FIRN_OK;
 }
 
-/* Zeroes what lies outside the sphere, and gives the highest value within. */
-static float keep_sphere(int box_px, double radius_px, float *values)
+#define FINEST_OUTLINE_ANGSTROM 15
+#define MASK_LEVEL 0.2 /* of the low-passed map's maximum */
+
+/* The mask reaches this far beyond that level, and then falls over this width. */
+#define EXTENSION_ANGSTROM 6
+#define LEAST_EXTENSION_PX 1.5
+#define EDGE_ANGSTROM 10
+#define LEAST_EDGE_PX 4
+
+firn_outline firn_outline_choose(firn_map_grid grid, double resolution_shell, double radius_px)
+{
+    double pixel = grid.pixel_angstrom;
+    double finest = grid.box_px * pixel / FINEST_OUTLINE_ANGSTROM;
+    return (firn_outline){.box_px = grid.box_px,
+                          .lowpass_shell = fmax(fmin(resolution_shell, finest), 2),
+                          .radius_px = radius_px,
+                          .level = MASK_LEVEL,
+                          .extension_px = fmax(LEAST_EXTENSION_PX, EXTENSION_ANGSTROM / pixel),
+                          .edge_px = fmax(LEAST_EDGE_PX, EDGE_ANGSTROM / pixel)};
+}
+
+float firn_outline_keep_sphere(int box_px, double radius_px, float *values)
 {
     int centre = box_px / 2;
     float highest = 0;
@@ -82,7 +102,7 @@ firn_status firn_mask_outline(const firn_outline *outline, const float *map, flo
     firn_fourier_forward_lowpass(fourier, map, outline->lowpass_shell);
     firn_fourier_inverse(fourier, mask);
     firn_fourier_free(fourier);
-    float highest = keep_sphere(box, outline->radius_px, mask);
+    float highest = firn_outline_keep_sphere(box, outline->radius_px, mask);
     firn_mask_threshold(firn_outline_threshold(outline, highest), (int64_t)box * box * box, mask);
     return firn_mask_grow(box, outline->extension_px, outline->edge_px, mask, err);
 }

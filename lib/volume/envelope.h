@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "geometry/rotation.h"
 #include "volume/masking.h"
+#include "volume/resample.h"
 
 /* 1 where the value is at least the threshold, and 0 elsewhere. Gives the number of ones. */
 int64_t firn_mask_threshold(double threshold, int64_t count, float *values);
@@ -16,6 +17,12 @@ int64_t firn_mask_threshold(double threshold, int64_t count, float *values);
  * clears those that are as close to a zero. Then adds a raised cosine of edge_px outside. */
 FIRN_NODISCARD firn_status firn_mask_grow(int box_px, double extension_px, double edge_px,
                                           float *mask, firn_error *err);
+
+/* The outline that --auto_mask draws about a map of this resolution, within a radius. */
+firn_outline firn_outline_choose(firn_map_grid grid, double resolution_shell, double radius_px);
+
+/* Zeroes what lies outside the sphere, and gives the highest value within, or 0. */
+float firn_outline_keep_sphere(int box_px, double radius_px, float *values);
 
 FIRN_NODISCARD firn_status firn_mask_outline(const firn_outline *outline, const float *map,
                                              float *mask, firn_error *err);

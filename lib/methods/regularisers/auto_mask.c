@@ -1,16 +1,8 @@
 #include "methods/regularisers/auto_mask.h"
 
 #include "engine/iteration.h"
+#include "volume/envelope.h"
 #include "volume/mask.h"
-
-#define FINEST_OUTLINE_ANGSTROM 15
-#define MASK_LEVEL 0.2 /* of the low-passed map's maximum */
-
-/* The mask reaches this far beyond that level, and then falls over this width. */
-#define EXTENSION_ANGSTROM 6
-#define LEAST_EXTENSION_PX 1.5
-#define EDGE_ANGSTROM 10
-#define LEAST_EDGE_PX 4
 
 typedef struct {
     firn_map_store *store; /* made at its first use */
@@ -21,15 +13,9 @@ static firn_status make_mask(firn_maps *maps, const firn_model *model, const flo
                              float *mask, firn_error *err)
 {
     const firn_model_shape *shape = &model->shape;
-    double shell =
-        fmin(model->schedule.resolution_shell, firn_shell_at(shape, FINEST_OUTLINE_ANGSTROM));
-    firn_outline outline = {
-        .box_px = shape->box_px,
-        .lowpass_shell = fmax(shell, 2),
-        .radius_px = shape->diameter_angstrom / (2 * shape->pixel_angstrom),
-        .level = MASK_LEVEL,
-        .extension_px = fmax(LEAST_EXTENSION_PX, EXTENSION_ANGSTROM / shape->pixel_angstrom),
-        .edge_px = fmax(LEAST_EDGE_PX, EDGE_ANGSTROM / shape->pixel_angstrom)};
+    firn_outline outline = firn_outline_choose(
+        (firn_map_grid){shape->box_px, shape->pixel_angstrom}, model->schedule.resolution_shell,
+        shape->diameter_angstrom / (2 * shape->pixel_angstrom));
     return firn_maps_outline(maps, &outline, map, mask, err);
 }
 

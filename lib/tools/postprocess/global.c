@@ -123,7 +123,7 @@ static void fill_general(const firn_post_job *job, const findings *f, firn_table
     }
     if (job->mask) {
         firn_table_put_real(t, "rlnParticleBoxFractionSolventMask", f->signal_ratios[0]);
-        firn_table_put_text(t, "rlnMaskName", s->mask_path);
+        firn_table_put_text(t, "rlnMaskName", job->mask_path);
         firn_table_put_real(t, "rlnRandomiseFrom",
                             firn_shell_angstrom(job->grid, f->first_random_shell));
         firn_table_put_text(t, "rlnPostprocessedMapMasked", job->paths[FIRN_POST_MASKED_MAP]);
@@ -148,6 +148,7 @@ static firn_status write_maps(firn_post_job *job, firn_error *err)
             FIRN_TRY(firn_post_write_map(job, FIRN_POST_MASKED_HALF1 + h, half, err));
         }
     }
+    FIRN_TRY(firn_post_write_auto_mask(job, err));
     FIRN_TRY(firn_post_write_map(job, FIRN_POST_MAP, job->map, err));
     if (!job->mask)
         return FIRN_OK;
@@ -165,6 +166,9 @@ static void log_result(const firn_post_job *job, const findings *f)
     else
         firn_log_note("the FSC stays above %g up to Nyquist; smaller pixels may show more",
                       FIRN_FSC_THRESHOLD);
+    if (!job->mask)
+        firn_log_note("without a mask, the solvent's noise makes the resolution look worse than it "
+                      "is; add --auto_mask, or give a --mask");
     firn_log_line("  + apply b-factor of:             %g", f->sharpening.b_angstrom2);
     if (job->settings->interpolates)
         firn_log_line("  + FINAL RESOLUTION:              %g (%g)", angstrom,

@@ -19,7 +19,7 @@ enum { SMALLEST_BOX = 4 };
 /* Independent halves would need 500 times as much signal as noise for this, up to Nyquist. */
 #define COPY_FSC 0.998
 
-enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8 };
+enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8, AUTO_MASKED = 16 };
 
 static const struct {
     const char *name; /* follows the root, or its folder if that is said */
@@ -28,6 +28,7 @@ static const struct {
 } outputs[FIRN_POST_OUTPUT_COUNT] = {
     [FIRN_POST_MAP] = {".mrc", GLOBAL, false},
     [FIRN_POST_MASKED_MAP] = {"_masked.mrc", GLOBAL | MASKED, false},
+    [FIRN_POST_AUTO_MASK] = {"_automask.mrc", AUTO_MASKED, false},
     [FIRN_POST_HALF1] = {"_half1.mrc", GLOBAL | HALVES, false},
     [FIRN_POST_HALF2] = {"_half2.mrc", GLOBAL | HALVES, false},
     [FIRN_POST_MASKED_HALF1] = {"_half1_masked.mrc", GLOBAL | HALVES | MASKED, false},
@@ -70,13 +71,14 @@ firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
                          "with --i2",
                          first);
     int has = (s->local.enabled ? LOCAL : GLOBAL) | (s->mask_path ? MASKED : 0) |
-              (s->writes_halves ? HALVES : 0);
+              (s->writes_halves ? HALVES : 0) | (s->auto_mask.enabled ? MASKED | AUTO_MASKED : 0);
     for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++) {
         size_t length = outputs[i].in_folder ? firn_path_folder_length(root) : strlen(root);
         if ((outputs[i].needs & ~has) == 0)
             FIRN_TRY(firn_pool_format(&job->pool, &job->paths[i], err, "%.*s%s", (int)length, root,
                                       outputs[i].name));
     }
+    job->mask_path = s->auto_mask.enabled ? job->paths[FIRN_POST_AUTO_MASK] : s->mask_path;
     return FIRN_OK;
 }
 

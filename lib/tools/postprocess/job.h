@@ -11,6 +11,7 @@
 typedef enum {
     FIRN_POST_MAP,
     FIRN_POST_MASKED_MAP,
+    FIRN_POST_AUTO_MASK,
     FIRN_POST_HALF1,
     FIRN_POST_HALF2,
     FIRN_POST_MASKED_HALF1,
@@ -29,12 +30,13 @@ typedef enum {
     FIRN_POST_OUTPUT_COUNT,
 } firn_post_output;
 
-enum { FIRN_POST_MOST_STAGES = 6 };
+enum { FIRN_POST_MOST_STAGES = 8 };
 
 /* Starts with the settings alone. Owns all that it points to but those. */
 typedef struct {
     const firn_postprocess_settings *settings;
     char *half_paths[2];
+    const char *mask_path; /* the given one or the one that is made; NULL without a mask */
     char *paths[FIRN_POST_OUTPUT_COUNT]; /* NULL for what this job does not write */
 
     firn_map_grid grid;

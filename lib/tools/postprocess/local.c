@@ -229,6 +229,7 @@ static firn_status run(survey *s, firn_team *team, firn_error *err)
         return FIRN_OK;
     blend(s);
     FIRN_TRY(firn_post_end_stage(job, "spheres", err));
+    FIRN_TRY(firn_post_write_auto_mask(job, err));
     FIRN_TRY(firn_post_write_map(job, FIRN_POST_LOCAL_RESOLUTION, job->local_resolution, err));
     FIRN_TRY(firn_post_write_map(job, FIRN_POST_LOCAL_MAP, job->map, err));
     FIRN_TRY(write_curves(s, err));

@@ -135,8 +135,7 @@ firn_status firn_post_write_histogram(const firn_post_job *job, firn_error *err)
     if (count > 0)
         log_quartiles(job->mask ? "Within the mask" : "Within the spheres", values, count);
     else if (job->mask)
-        firn_log_warning("no voxel where '%s' is above 0.5 has a local resolution",
-                         job->settings->mask_path);
+        firn_log_warning("no voxel where '%s' is above 0.5 has a local resolution", job->mask_path);
     firn_chart_histogram(values, count, BIN_COUNT, centres, heights);
     free(values);
     log_bins(centres, heights);

@@ -10,6 +10,12 @@ static firn_status check(const firn_postprocess_settings *s, firn_error *err)
 {
     if (s->fits_b_factor && s->b_angstrom2 != 0)
         return firn_fail(err, FIRN_BAD_INPUT, "give either --auto_bfac or --adhoc_bfac");
+    if (s->auto_mask.enabled && s->mask_path)
+        return firn_fail(err, FIRN_BAD_INPUT, "give either --auto_mask or --mask");
+    const char *const shapes[] = {"inimask_threshold", "extend_inimask", "width_mask_edge"};
+    for (int i = 0; i < 3 && !s->auto_mask.enabled; i++)
+        if (firn_option_given(s->common.parsed, shapes[i]))
+            firn_log_note("--%s has no effect without --auto_mask", shapes[i]);
     if (s->fits_b_factor && s->local.enabled)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--locres cannot fit a B-factor; give the one that a job without it "
@@ -77,10 +83,12 @@ static firn_status start(firn_post_job *job, bool leads, bool *owns_folder, firn
     }
     if (leads || job->settings->local.enabled)
         FIRN_TRY(firn_post_read(job, leads, err));
-    return firn_post_end_stage(job, "read", err);
+    FIRN_TRY(firn_post_end_stage(job, "read", err));
+    return leads && job->settings->auto_mask.enabled ? firn_post_make_auto_mask(job, err) : FIRN_OK;
 }
 
-#define GLOBAL_RESULTS "((_half[12])?_masked)?[.]mrc|[.]star|_fsc[.](xml|dat|eps)|_guinier[.]eps"
+#define GLOBAL_RESULTS                                                                             \
+    "((_half[12])?_masked|_automask)?[.]mrc|[.]star|_fsc[.](xml|dat|eps)|_guinier[.]eps"
 
 static const char *name_results(const void *untyped)
 {

@@ -13,6 +13,12 @@ typedef struct {
     double spacing, radius, edge, randomise_from, coarsest;
 } firn_local_settings;
 
+/* Each value that the command line does not give is chosen. */
+typedef struct {
+    bool enabled;
+    double threshold, extension_px, edge_px;
+} firn_auto_mask_settings;
+
 /* Sizes and masses that are not positive count as not given, unless said otherwise. */
 typedef struct {
     firn_common_args common;
@@ -30,6 +36,7 @@ typedef struct {
     double lowpass_angstrom; /* negative: the resolution found */
     int edge_shells;
 
+    firn_auto_mask_settings auto_mask;
     firn_local_settings local;
 } firn_postprocess_settings;
 

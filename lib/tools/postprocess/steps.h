@@ -12,6 +12,12 @@ FIRN_NODISCARD firn_status firn_post_global(firn_post_job *job, firn_error *err)
  */
 FIRN_NODISCARD firn_status firn_post_local(firn_post_job *job, firn_team *team, firn_error *err);
 
+/* Makes the job's mask from its halves, and logs how. */
+FIRN_NODISCARD firn_status firn_post_make_auto_mask(firn_post_job *job, firn_error *err);
+
+/* Does nothing for a mask that was given. */
+FIRN_NODISCARD firn_status firn_post_write_auto_mask(const firn_post_job *job, firn_error *err);
+
 /* The half maps with random phases from a radius of first_shell on, which show what a mask alone
  * correlates. The caller frees both maps, also after a failure. */
 FIRN_NODISCARD firn_status firn_post_randomise_phases(const firn_post_job *job, int first_shell,

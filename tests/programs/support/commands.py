@@ -94,6 +94,11 @@ PROGRAMS = REFINEMENTS | {
         "--i class1.mrc --i2 half2.mrc --mask mask.mrc --o job/postprocess --adhoc_bfac -20",
         "map nonzero mask",
     ),
+    "postprocess_auto_mask": Program(
+        "firn_postprocess",
+        "--i class1.mrc --i2 half2.mrc --auto_mask --o job/postprocess",
+        "map nonzero",
+    ),
     "locres": Program(
         "firn_postprocess",
         "--i class1.mrc --i2 half2.mrc --o job/local --locres --locres_sampling 40",
