@@ -7,6 +7,8 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "io/mrc.h"
+#include "volume/resample.h"
 
 static void drop_iterations(firn_job *job, int from_number)
 {
@@ -49,6 +51,8 @@ void firn_job_complete_iteration(const firn_job *job, firn_job_iteration *iterat
     keep_between(&iteration->resolution_angstrom, least, 998);
     iteration->accuracy_deg = iteration->accuracy_angstrom = NAN;
     keep_between(&iteration->average_pmax, least, most);
+    if (iteration->number == 0 || iteration->log_likelihood == 0)
+        iteration->log_likelihood = NAN;
     keep_between(&iteration->change_deg, 0, most);
     keep_between(&iteration->change_angstrom, 0, most);
     keep_between(&iteration->class_change, 0, job->class_count > 1 ? fmin(1, most) : -1);
@@ -72,6 +76,7 @@ static void free_pictures(firn_job *job)
         firn_class_pictures_release(&job->pictures[c]);
     free(job->pictures);
     job->pictures = NULL;
+    firn_text_free(&job->particles_path);
 }
 
 firn_status firn_job_clear_pictures(firn_job *job, firn_error *err)
@@ -81,16 +86,61 @@ firn_status firn_job_clear_pictures(firn_job *job, firn_error *err)
     return FIRN_ALLOCATE(job->pictures, job->class_count, err);
 }
 
-firn_status firn_job_draw_class(firn_job *job, int class_index, const float *values,
-                                firn_error *err)
+firn_map_window firn_job_window(const firn_job *job, const float *values)
 {
     firn_map_window window = {values, job->box_px, job->box_px, job->class_count};
     double wanted_px = 1.1 * job->diameter_angstrom / job->pixel_angstrom;
-    if (!job->helical && wanted_px >= 16 && wanted_px < job->box_px)
+    if (job->shown_px > 0)
+        window.shown_px = job->shown_px;
+    else if (!job->helical && wanted_px >= 16 && wanted_px < job->box_px)
         window.shown_px = (int)wanted_px;
+    return window;
+}
+
+firn_status firn_job_take_mask(firn_job *job, const float *mask, firn_error *err)
+{
+    firn_map_window window = firn_job_window(job, mask);
+    if (job->kind == FIRN_JOB_POSTPROCESS)
+        window.shown_px = (job->box_px + 1) / 2; /* it has no diameter, so the mask decides */
+    firn_mask_pictures_release(&job->mask);
+    firn_status status = firn_draw_mask(&window, &job->mask, err);
+    job->shown_px = window.shown_px;
+    return status;
+}
+
+firn_status firn_job_read_mask(firn_job *job, const char *path, firn_error *err)
+{
+    firn_mrc mask;
+    float *resampled = NULL;
+    FIRN_TRY(firn_mrc_read_map(path, true, &mask, err));
+    firn_status status = FIRN_OK;
+    if (mask.nx != job->box_px && mask.pixel_angstrom > 0 && job->pixel_angstrom > 0)
+        status =
+            firn_map_resample(mask.values, (firn_map_grid){mask.nx, mask.pixel_angstrom},
+                              (firn_map_grid){job->box_px, job->pixel_angstrom}, &resampled, err);
+    if (resampled || mask.nx == job->box_px)
+        status = firn_job_take_mask(job, resampled ? resampled : mask.values, err);
+    free(resampled);
+    firn_mrc_free(&mask);
+    return status;
+}
+
+firn_status firn_job_draw_class(firn_job *job, int class_index, const float *values,
+                                firn_error *err)
+{
+    firn_map_window window = firn_job_window(job, values);
+    firn_class_pictures *pictures = &job->pictures[class_index];
+    const firn_job_iteration *latest = firn_job_latest(job);
+    pictures->sketch.share = latest ? latest->classes[class_index].share : 1;
     if (job->kind == FIRN_JOB_CLASSES_2D)
-        return firn_draw_average(&window, &job->pictures[class_index], err);
-    return firn_draw_map(&window, &job->pictures[class_index], err);
+        return firn_sketch_average(&window, pictures, err);
+    return firn_sketch_map(&window, &job->mask, pictures, err);
+}
+
+firn_status firn_job_finish_pictures(firn_job *job, firn_error *err)
+{
+    return firn_draw_sketches(job->pictures, job->class_count,
+                              firn_job_classifies(job) ? &job->base_class : NULL, err);
 }
 
 void firn_job_set_symmetry(firn_job *job, const char *name)
@@ -144,6 +194,8 @@ void firn_job_release(firn_job *job)
     free(job->iterations);
     free(job->ssnr);
     free_pictures(job);
+    firn_text_free(&job->mask_name);
+    firn_mask_pictures_release(&job->mask);
     firn_star_free(job->postprocess);
     firn_local_pictures_release(&job->local);
     *job = (firn_job){0};

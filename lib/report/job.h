@@ -34,6 +34,7 @@ typedef struct {
     int number;
     bool joined; /* the end of an auto-refinement */
     double resolution_angstrom, average_pmax;
+    double log_likelihood, image_size_px;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     double change_deg, change_angstrom, class_change;
     firn_job_class *classes; /* [class_count] */
@@ -69,6 +70,11 @@ typedef struct {
     double *ssnr;                  /* [class][shell], of the last iteration */
     firn_class_pictures *pictures; /* [class] */
     int pictured_iteration;
+    int base_class;           /* that the differences are from */
+    firn_text particles_path; /* of the pictured iteration; empty until its classes are counted */
+    firn_text mask_name;      /* as the job's files give it */
+    firn_mask_pictures mask;
+    int shown_px; /* the side of the window that holds the mask, if there is one */
 
     firn_star *postprocess; /* its blocks general, fsc and guinier */
     firn_local_pictures local;
@@ -101,9 +107,26 @@ void firn_job_complete_iteration(const firn_job *job, firn_job_iteration *iterat
 /* Leaves empty pictures for each class. */
 FIRN_NODISCARD firn_status firn_job_clear_pictures(firn_job *job, firn_error *err);
 
-/* Draws a class's map, or its image in a 2D job. */
+/* Has the classes drawn with a mask of the job's box from now on. */
+FIRN_NODISCARD firn_status firn_job_take_mask(firn_job *job, const float *mask, firn_error *err);
+
+/* The same from a file, which may be on another grid. */
+FIRN_NODISCARD firn_status firn_job_read_mask(firn_job *job, const char *path, firn_error *err);
+
+/* The part of a map of the job that its pictures show. */
+firn_map_window firn_job_window(const firn_job *job, const float *values);
+
+/* Takes a class's map, or its image in a 2D job. The second call follows after the last. */
 FIRN_NODISCARD firn_status firn_job_draw_class(firn_job *job, int class_index, const float *values,
                                                firn_error *err);
+
+FIRN_NODISCARD firn_status firn_job_finish_pictures(firn_job *job, firn_error *err);
+
+/* Whether the particles are sorted among several classes. */
+static inline bool firn_job_classifies(const firn_job *job)
+{
+    return job->class_count > 1 && job->kind != FIRN_JOB_REFINEMENT;
+}
 
 void firn_job_set_symmetry(firn_job *job, const char *name);
 

@@ -136,3 +136,15 @@ firn_status firn_job_draw_views(firn_job *job,
     free(counts);
     return status;
 }
+
+void firn_job_count_classes(firn_job *job,
+                            firn_view (*view_of)(const void *source, int64_t particle),
+                            const void *source, const char *particles_path)
+{
+    for (int64_t particle = 0; particle < job->particle_count; particle++) {
+        int64_t class_index = view_of(source, particle).class_index;
+        if (class_index >= 0 && class_index < job->class_count)
+            job->pictures[class_index].particle_count++;
+    }
+    firn_text_printf(&job->particles_path, "%s", particles_path);
+}

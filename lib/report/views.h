@@ -23,4 +23,9 @@ FIRN_NODISCARD firn_status firn_job_draw_views(firn_job *job,
                                                                     int64_t particle),
                                                const void *source, firn_error *err);
 
+/* Counts every particle for its class, and notes the file that lists them. */
+void firn_job_count_classes(firn_job *job,
+                            firn_view (*view_of)(const void *source, int64_t particle),
+                            const void *source, const char *particles_path);
+
 #endif

@@ -56,6 +56,8 @@ static firn_status add_iteration(const firn_model *model, firn_job *job, firn_er
     added->joined = schedule->converged;
     added->resolution_angstrom = firn_model_resolution_angstrom(model, schedule->resolution_shell);
     added->average_pmax = half->average_pmax;
+    added->log_likelihood = half->log_likelihood;
+    added->image_size_px = schedule->current_size;
     added->change_deg = schedule->changes.orientation_deg;
     added->change_angstrom = schedule->changes.offset_angstrom;
     added->class_change = schedule->changes.class_share;
@@ -81,11 +83,20 @@ static firn_view view_in_model(const void *assignments, int64_t particle)
     return (firn_view){best->rot_deg, best->tilt_deg, best->class_index};
 }
 
-static firn_status draw(const firn_model *model, firn_job *job, firn_error *err)
+static firn_status draw(const firn_settings *settings, const firn_model *model, firn_job *job,
+                        firn_error *err)
 {
+    if (settings->solvent_mask_path && job->kind != FIRN_JOB_CLASSES_2D && job->shown_px == 0)
+        FIRN_TRY(firn_job_read_mask(job, settings->solvent_mask_path, err));
     FIRN_TRY(firn_job_clear_pictures(job, err));
     for (int c = 0; c < job->class_count; c++)
         FIRN_TRY(firn_job_draw_class(job, c, model->halves[0].classes[c].map, err));
+    FIRN_TRY(firn_job_finish_pictures(job, err));
+    char *path = NULL;
+    FIRN_TRY(firn_format(&path, err, "%s_it%03d_data.star", settings->output_root,
+                         model->schedule.iteration));
+    firn_job_count_classes(job, view_in_model, model->assignments, path);
+    free(path);
     return firn_job_draw_views(job, view_in_model, model->assignments, err);
 }
 
@@ -128,6 +139,9 @@ static void describe_run(const firn_settings *settings, firn_job *job)
     firn_text_free(&job->program);
     firn_text_printf(&job->name, "%s", settings->output_root);
     firn_text_printf(&job->program, "firn %s", FIRN_VERSION);
+    firn_text_free(&job->mask_name);
+    if (settings->solvent_mask_path)
+        firn_text_printf(&job->mask_name, "%s", settings->solvent_mask_path);
     firn_job_add_command(job, settings->argument_count, settings->arguments);
     if (settings->auto_refine)
         job->kind = FIRN_JOB_REFINEMENT;
@@ -169,7 +183,7 @@ static void *refresh(void *context)
     bool last = model->schedule.converged ||
                 model->schedule.iteration >= firn_settings_last_iteration(page->settings);
     if (status == FIRN_OK && (last || allowed_s >= page->drawing_s + page->writing_s)) {
-        status = draw(model, job, &err);
+        status = draw(page->settings, model, job, &err);
         page->drawing_s = charge(page, &mark_s);
     }
     warn_once(page, status, &err);

@@ -19,6 +19,9 @@ firn_job_path firn_job_named_file(const char *beside, const char *name);
 /* The same for a map, or for an image as "3@stack", whose number stays in front. */
 firn_job_path firn_job_named_image(const char *beside, const char *name);
 
+/* A file named from the project's folder, which is here or above `beside`. "" if it is in none. */
+firn_job_path firn_job_project_file(const char *beside, const char *name);
+
 /* Ends with a slash if it names a folder. */
 firn_job_path firn_job_path_with_slash(const char *path);
 

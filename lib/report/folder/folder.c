@@ -52,9 +52,12 @@ static firn_status read_postprocess(const char *root, firn_job *job, firn_error 
         read_map(firn_job_file(root, "_locres_filtered.mrc"), &results.map);
     if (!results.map.values)
         read_map(firn_job_file(root, ".mrc"), &results.map);
+    const firn_table *general = star ? firn_star_find(star, "general") : NULL;
+    read_map(firn_job_project_file(root, firn_text_of(general, "rlnMaskName", 0)), &results.mask);
     firn_status status = firn_job_take_postprocess(job, &results, err);
     job->state = FIRN_JOB_FINISHED;
     firn_mrc_free(&results.map);
+    firn_mrc_free(&results.mask);
     firn_mrc_free(&results.local_resolution);
     firn_star_free(star);
     return status;

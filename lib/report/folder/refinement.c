@@ -72,6 +72,8 @@ static void take_model(const firn_star *model, firn_job *job, firn_job_iteration
     const firn_table *classes = block_of(model, "model_classes");
     iteration->resolution_angstrom = firn_number_of(general, "rlnCurrentResolution", 0);
     iteration->average_pmax = firn_number_of(general, "rlnAveragePmax", 0);
+    iteration->log_likelihood = firn_number_of(general, "rlnLogLikelihood", 0);
+    iteration->image_size_px = firn_number_of(general, "rlnCurrentImageSize", 0);
     int shell_count = firn_job_shell_count(job);
     for (int c = 0; c < job->class_count; c++) {
         iteration->classes[c] =
@@ -109,6 +111,8 @@ static void take_optimiser(const firn_table *table, firn_job *job, firn_job_iter
     job->diameter_angstrom = firn_number_of(table, "rlnParticleDiameter", 0);
     job->helical = firn_number_of(table, "rlnDoHelicalRefine", 0) > 0;
     job->masked_fsc = firn_number_of(table, "rlnDoSolventFscCorrection", 0) > 0;
+    firn_text_free(&job->mask_name);
+    firn_text_printf(&job->mask_name, "%s", firn_text_of(table, "rlnSolventMaskName", 0));
     firn_text_free(&job->name);
     firn_text_printf(&job->name, "%s", firn_text_of(table, "rlnOutputRootName", 0));
 }
@@ -143,8 +147,7 @@ static firn_status read_set(const firn_saved_set *set, bool is_last, firn_job *j
     return status;
 }
 
-/* The checkpoint that a set's run continued, if it can be found from here or from a project folder
- * above the set. */
+/* The checkpoint that a set's run continued, if it can be found. */
 static firn_job_path continued_from(const firn_saved_set *set)
 {
     static const char option[] = "--continue ";
@@ -156,14 +159,7 @@ static firn_job_path continued_from(const firn_saved_set *set)
     bool quoted = *name == '\'';
     name += quoted;
     name[strcspn(name, quoted ? "'" : " ")] = '\0';
-    firn_job_path above;
-    for (int levels = 0; levels < 3; levels++) {
-        snprintf(above.text, sizeof above.text, "%.*s%.*s", (int)firn_path_folder_length(set->stem),
-                 set->stem, 3 * levels, "../../");
-        if (firn_job_file(above.text, name).text[0])
-            return firn_job_file(above.text, name);
-    }
-    return firn_job_file(name, "");
+    return firn_job_project_file(set->stem, name);
 }
 
 firn_status firn_job_read_sets(const firn_saved_sets *list, firn_job *job, firn_error *err)
@@ -238,7 +234,12 @@ static firn_view view_in_table(const void *source, int64_t row)
 {
     const view_columns *columns = source;
     int64_t number = columns->class_number ? columns->class_number[row] : 1;
-    return (firn_view){columns->rot_deg[row], columns->tilt_deg[row], number > 0 ? number - 1 : -1};
+    firn_view view = {NAN, NAN, number > 0 ? number - 1 : -1};
+    if (columns->rot_deg && columns->tilt_deg) {
+        view.rot_deg = columns->rot_deg[row];
+        view.tilt_deg = columns->tilt_deg[row];
+    }
+    return view;
 }
 
 static firn_status read_particles(const char *stem, firn_job *job, firn_error *err)
@@ -259,11 +260,20 @@ static firn_status read_particles(const char *stem, firn_job *job, firn_error *e
     view_columns columns = {firn_table_reals(table, "rlnAngleRot"),
                             firn_table_reals(table, "rlnAngleTilt"),
                             firn_table_integers(table, "rlnClassNumber")};
-    firn_status status = FIRN_OK;
-    if (columns.rot_deg && columns.tilt_deg)
-        status = firn_job_draw_views(job, view_in_table, &columns, err);
+    if (columns.class_number)
+        firn_job_count_classes(job, view_in_table, &columns,
+                               firn_job_file(stem, "_data.star").text);
+    firn_status status = firn_job_draw_views(job, view_in_table, &columns, err);
     firn_star_free(star);
     return status;
+}
+
+static firn_status read_mask(const char *stem, firn_job *job, firn_error *err)
+{
+    firn_job_path path = firn_job_project_file(stem, firn_text_string(&job->mask_name));
+    if (!path.text[0] || job->kind == FIRN_JOB_CLASSES_2D || job->shown_px > 0)
+        return FIRN_OK;
+    return excuse(firn_job_read_mask(job, path.text, err), err);
 }
 
 firn_status firn_job_read_pictures(const char *root, firn_job *job, firn_error *err)
@@ -277,6 +287,7 @@ firn_status firn_job_read_pictures(const char *root, firn_job *job, firn_error *
     firn_job_path path = firn_saved_set_model(stem.text);
     if (!path.text[0])
         return FIRN_OK;
+    FIRN_TRY(read_mask(stem.text, job, err));
     firn_star *model = NULL;
     FIRN_TRY(firn_star_read_start(path.text, 2, &model, err));
     const firn_table *classes = block_of(model, "model_classes");
@@ -289,5 +300,7 @@ firn_status firn_job_read_pictures(const char *root, firn_job *job, firn_error *
             break;
     }
     firn_star_free(model);
-    return status == FIRN_OK ? read_particles(stem.text, job, err) : status;
+    FIRN_TRY(status);
+    FIRN_TRY(firn_job_finish_pictures(job, err));
+    return read_particles(stem.text, job, err);
 }

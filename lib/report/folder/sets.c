@@ -42,6 +42,20 @@ firn_job_path firn_job_named_image(const char *beside, const char *name)
     return file.text[0] && length < (int)sizeof image.text ? image : (firn_job_path){""};
 }
 
+firn_job_path firn_job_project_file(const char *beside, const char *name)
+{
+    if (!*name)
+        return (firn_job_path){""};
+    firn_job_path above;
+    for (int levels = 0; levels < 3; levels++) {
+        snprintf(above.text, sizeof above.text, "%.*s%.*s", (int)firn_path_folder_length(beside),
+                 beside, 3 * levels, "../../");
+        if (firn_job_file(above.text, name).text[0])
+            return firn_job_file(above.text, name);
+    }
+    return firn_job_file(name, "");
+}
+
 firn_job_path firn_job_path_with_slash(const char *path)
 {
     struct stat info;

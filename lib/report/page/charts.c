@@ -172,6 +172,14 @@ static void draw_certainty(curve_set *s)
            (firn_chart_axis){.label = "Mean best probability", .high = 1}, NULL, 0);
 }
 
+static void draw_likelihood(curve_set *s)
+{
+    begin_iterations(s);
+    add_figure(s, NULL, offsetof(firn_job_iteration, log_likelihood), 1e-6);
+    finish(s, "Log-likelihood <small>comparable only at one image size</small>",
+           (firn_chart_axis){.label = "Millions"}, NULL, 0);
+}
+
 static void draw_helix(curve_set *s, bool twist)
 {
     begin_iterations(s);
@@ -251,6 +259,12 @@ void firn_page_progress_charts(const firn_job *job, firn_text *page)
 void firn_page_detail_charts(const firn_job *job, firn_text *page)
 {
     curve_set *s = &(curve_set){.job = job, .page = page};
+    if (job->class_count == 1 && job->pictures && job->pictures->views.length > 0) {
+        firn_text_printf(page, "<section class=\"card\">");
+        firn_page_views(page, &job->pictures->views);
+        firn_text_printf(page, "</section>\n");
+    }
+    draw_likelihood(s);
     if (job->class_count > 1 && job->kind != FIRN_JOB_CLASSES_2D)
         draw_signal(s);
     else

@@ -30,7 +30,8 @@ void firn_page_begin(firn_text *page, const firn_page_heading *heading)
     firn_text_printf(page, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
                            "<meta name=\"viewport\" content=\"width=device-width\">\n"
                            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src "
-                           "'none'; img-src data:; style-src 'unsafe-inline'\">\n");
+                           "'none'; img-src data:; style-src 'unsafe-inline'; "
+                           "script-src 'unsafe-inline'\">\n");
     if (heading->state == FIRN_JOB_RUNNING)
         firn_text_printf(page, "<meta http-equiv=\"refresh\" content=\"%d\">\n", RELOAD_S);
     firn_text_printf(page, "<title>%s: ", word);
@@ -53,6 +54,6 @@ void firn_page_begin(firn_text *page, const firn_page_heading *heading)
 
 firn_status firn_page_end(firn_text *page, const char *path, firn_error *err)
 {
-    firn_text_printf(page, "</body></html>\n");
+    firn_text_printf(page, "<script>\n%s</script></body></html>\n", firn_page_script);
     return firn_file_write_text(path, page, err);
 }

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/first_failure.h"
-#include "report/pictures/pictures.h"
+#include "report/pictures/raster.h"
 
 /* Of one pass through the frames. */
 #define SECONDS 1.2
@@ -73,7 +73,8 @@ static firn_status draw_projections(film *f, firn_text *address, firn_error *err
     FIRN_TRY(FIRN_TAKE(&f->pool, pixels, f->count * area, err));
     for (int i = 0; i < f->count; i++)
         firn_miniature_project(&f->frames[i], pixels + i * area);
-    return firn_grey_picture_append(pixels, FIRN_TILES * side, f->count * side, address, err);
+    firn_raster frames = {FIRN_TILES * side, f->count * side, pixels};
+    return firn_raster_draw(&frames, firn_raster_scale(&frames), address, err);
 }
 
 firn_status firn_page_movie(firn_text *page, const firn_map_window *first, int frame_count,

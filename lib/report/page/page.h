@@ -1,4 +1,4 @@
-/* A job as one HTML file that needs no other file, no script and no network. */
+/* A job as one HTML file that needs no other file and no network. */
 #ifndef FIRN_REPORT_PAGE_PAGE_H
 #define FIRN_REPORT_PAGE_PAGE_H
 

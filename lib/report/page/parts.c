@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "report/plot/markup.h"
@@ -64,6 +65,12 @@ void firn_page_chart(firn_text *page, const char *title, const firn_chart *chart
 void firn_page_strip(firn_text *page, const char *title, const char *style,
                      const firn_text *address)
 {
+    firn_page_outlined_strip(page, title, style, address, &(firn_text){0});
+}
+
+void firn_page_outlined_strip(firn_text *page, const char *title, const char *style,
+                              const firn_text *address, const firn_text *outline)
+{
     if (address->length == 0)
         return;
     firn_text_printf(page,
@@ -71,7 +78,35 @@ void firn_page_strip(firn_text *page, const char *title, const char *style,
                      "<img alt=\"%s\" src=\"",
                      title, style, title);
     firn_text_append(page, address->bytes, address->length);
-    firn_text_printf(page, "\"><i>z</i><i>y</i><i>x</i></div></figure>\n");
+    firn_text_printf(page,
+                     "\">%s<i data-axes=\"x→ y↑\">z</i><i data-axes=\"x→ z↑\">y</i>"
+                     "<i data-axes=\"y→ z↑\">x</i></div></figure>\n",
+                     firn_text_string(outline));
+}
+
+/* The ellipse has the half axes 112 and 56 about (154, 65), as the style sheet places it. */
+void firn_page_views(firn_text *page, const firn_text *address)
+{
+    if (address->length == 0)
+        return;
+    firn_text_printf(page, "<figure><figcaption>Views</figcaption><div class=\"views\">"
+                           "<div class=\"globe\"><img alt=\"Views\" src=\"");
+    firn_text_append(page, address->bytes, address->length);
+    firn_text_printf(
+        page,
+        "\"><svg viewBox=\"0 0 300 150\"><path d=\"M42 65H266M154 9V121M64 31.8H244M64 98.2H244"
+        "M154 9A56 56 0 0 0 154 121A56 56 0 0 0 154 9\"/>"
+        "<text x=\"8\" y=\"65\" transform=\"rotate(-90 8 65)\">Tilt</text>");
+    static const struct {
+        int x, y, degrees;
+    } ticks[] = {{27, 13, 0},     {27, 36, 45},   {27, 69, 90},  {27, 102, 135}, {27, 122, 180},
+                 {46, 135, -180}, {98, 135, -90}, {154, 135, 0}, {210, 135, 90}, {266, 135, 180}};
+    for (size_t i = 0; i < sizeof ticks / sizeof *ticks; i++)
+        firn_text_printf(page, "<text x=\"%d\" y=\"%d\">%s%d°</text>", ticks[i].x, ticks[i].y,
+                         ticks[i].degrees < 0 ? "−" : "", abs(ticks[i].degrees));
+    firn_text_printf(page, "<text x=\"154\" y=\"147\">Rot, at the equator</text></svg></div>");
+    firn_page_colour_key(page, FIRN_RAMP_DARK_LIGHT, (const char *const[]){"¼", "even", "4×"});
+    firn_text_printf(page, "</div></figure>\n");
 }
 
 void firn_page_colour_key(firn_text *page, firn_ramp ramp, const char *const labels[3])

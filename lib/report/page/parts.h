@@ -9,7 +9,7 @@
 #include "report/plot/chart.h"
 #include "report/plot/ramp.h"
 
-extern const char firn_page_style[];
+extern const char firn_page_style[], firn_page_script[]; /* from page/assets */
 
 /* The format's text for a value, or a dash if that is not finite. */
 firn_phrase firn_page_number(const char *format, double value);
@@ -28,6 +28,13 @@ void firn_page_chart(firn_text *page, const char *title, const firn_chart *chart
 void firn_page_strip(firn_text *page, const char *title, const char *style,
                      const firn_text *address);
 
+/* The same with an <svg> on top, which may be empty. */
+void firn_page_outlined_strip(firn_text *page, const char *title, const char *style,
+                              const firn_text *address, const firn_text *outline);
+
+/* A map of report/views.h, with its axes and its key. Leaves out an empty address. */
+void firn_page_views(firn_text *page, const firn_text *address);
+
 /* The ramp of colours, under three labels. */
 void firn_page_colour_key(firn_text *page, firn_ramp ramp, const char *const labels[3]);
 
@@ -36,6 +43,12 @@ void firn_page_progress_charts(const firn_job *job, firn_text *page);
 void firn_page_detail_charts(const firn_job *job, firn_text *page);
 void firn_page_iteration_table(const firn_job *job, firn_text *page);
 void firn_page_classes(const firn_job *job, firn_text *page);
+
+/* Whether classes can be clicked. If so, each has the style "pick" and a box, and the card with the
+ * command follows them. */
+bool firn_page_offers_choice(const firn_job *job);
+void firn_page_class_box(const firn_job *job, int class_index, firn_text *page);
+void firn_page_chooser(const firn_job *job, firn_text *page);
 
 void firn_page_postprocess_figures(const firn_job *job, firn_text *page);
 void firn_page_postprocess_charts(const firn_job *job, firn_text *page);

@@ -15,19 +15,20 @@ firn_status firn_job_take_postprocess(firn_job *job, const firn_postprocess_resu
     if (results->star)
         FIRN_TRY(firn_star_copy(results->star, &job->postprocess, err));
     int box_px = results->map.nx;
-    firn_map_window map = {cube_of(&results->map, box_px), box_px, box_px, 1};
-    if (!map.values)
+    const float *values = cube_of(&results->map, box_px), *mask = cube_of(&results->mask, box_px);
+    if (!values)
         return FIRN_OK;
     job->class_count = 1;
     job->box_px = box_px;
     job->pixel_angstrom = results->map.pixel_angstrom;
+    if (mask)
+        FIRN_TRY(firn_job_take_mask(job, mask, err));
     FIRN_TRY(firn_job_clear_pictures(job, err));
-    FIRN_TRY(firn_draw_map(&map, job->pictures, err));
+    FIRN_TRY(firn_job_draw_class(job, 0, values, err));
+    FIRN_TRY(firn_job_finish_pictures(job, err));
     const float *local = cube_of(&results->local_resolution, box_px);
-    if (!local)
-        return FIRN_OK;
-    return firn_draw_local_resolution(&map, local, cube_of(&results->mask, box_px), &job->local,
-                                      err);
+    firn_map_window map = firn_job_window(job, values);
+    return local ? firn_draw_local_resolution(&map, local, mask, &job->local, err) : FIRN_OK;
 }
 
 void firn_report_postprocess(const firn_postprocess_results *results)

@@ -19,7 +19,7 @@ typedef struct {
     const firn_star *star;     /* as postprocess.star: the blocks general, fsc and guinier */
     firn_mrc map;              /* sharpened, or locally filtered */
     firn_mrc local_resolution; /* in Å, of the same box; 0 where there is none */
-    firn_mrc mask;             /* the voxels that the figures of local resolution count */
+    firn_mrc mask;             /* also the voxels that the figures of local resolution count */
 
     const firn_stage_time *stages;
     int stage_count;

@@ -58,6 +58,10 @@ void firn_page_refinement_figures(const firn_job *job, firn_text *page)
     else if (isfinite(now->accuracy_deg))
         firn_page_figure(page, "Accuracy", firn_page_number("%.2f°", now->accuracy_deg).text,
                          "and %s in shifts", firn_page_angstrom(now->accuracy_angstrom).text);
+    if (isfinite(now->log_likelihood))
+        firn_page_figure(
+            page, "Log-likelihood", firn_page_number("%.4g", 1e-6 * now->log_likelihood).text,
+            "million, at image size %s", firn_page_number("%.0f", now->image_size_px).text);
     if (job->particle_count > 0)
         firn_page_figure(page, "Particles", firn_page_count(job->particle_count).text, "%s",
                          job->helical ? "helical segments" : "");
@@ -71,17 +75,20 @@ void firn_page_iteration_table(const firn_job *job, firn_text *page)
     firn_text_printf(page, "<details class=\"card\"><summary><h2>All iterations</h2></summary>"
                            "<div class=\"wide\"><table>\n<tr><th>Iteration<th>Resolution"
                            "<th>Angular accuracy<th>Shift accuracy<th>Change of angles"
-                           "<th>Change of shifts<th>Changed class<th>Mean best probability\n");
+                           "<th>Change of shifts<th>Changed class<th>Mean best "
+                           "probability<th>Image size<th>Log-likelihood\n");
     for (int i = job->iteration_count - 1; i >= 0; i--) {
         const firn_job_iteration *row = &job->iterations[i];
-        firn_text_printf(page, "<tr><td>%d<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s\n",
+        firn_text_printf(page, "<tr><td>%d<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s<td>%s\n",
                          row->number, firn_page_angstrom(row->resolution_angstrom).text,
                          firn_page_number("%.2f°", row->accuracy_deg).text,
                          firn_page_angstrom(row->accuracy_angstrom).text,
                          firn_page_number("%.2f°", row->change_deg).text,
                          firn_page_angstrom(row->change_angstrom).text,
                          firn_page_number("%.1f%%", 100 * row->class_change).text,
-                         firn_page_number("%.3f", row->average_pmax).text);
+                         firn_page_number("%.3f", row->average_pmax).text,
+                         firn_page_number("%.0f", row->image_size_px).text,
+                         firn_page_number("%.7g", row->log_likelihood).text);
     }
     firn_text_printf(page, "</table></div></details>\n");
 }

@@ -54,6 +54,53 @@ void firn_miniature_project(const firn_miniature *map, float *pixels)
         }
 }
 
+/* Two voxels of an axis, and the share of the second. */
+typedef struct {
+    size_t first, second;
+    float share;
+} tap;
+
+static tap tap_at(const firn_map_window *map, int index, double step)
+{
+    int start = map->box_px / 2 - map->shown_px / 2, last = map->box_px - 1;
+    double place = start + (index + 0.5) * step - 0.5;
+    if (step >= 2)
+        return (tap){(size_t)lround(place - step / 4), (size_t)lround(place + step / 4), 0.5f};
+    return (tap){(size_t)place, (size_t)fmin(place + 1, last), (float)(place - floor(place))};
+}
+
+static float mix(const float *row, tap x)
+{
+    return row[x.first] + x.share * (row[x.second] - row[x.first]);
+}
+
+firn_status firn_miniature_interpolate(const firn_map_window *map, firn_miniature *out,
+                                       firn_error *err)
+{
+    enum { LEAST_SIDE = 40, MOST_SIDE = 96 };
+    const double voxels_of_a_page = 1.2e6;
+    double wanted = fmin(fmax(cbrt(voxels_of_a_page / map->class_count), LEAST_SIDE), MOST_SIDE);
+    int side = out->side = (int)fmin(wanted, map->shown_px);
+    FIRN_TRY(FIRN_ALLOCATE(out->values, (int64_t)side * side * side, err));
+    tap taps[MOST_SIDE];
+    for (int i = 0; i < side; i++)
+        taps[i] = tap_at(map, i, (double)map->shown_px / side);
+    size_t box = map->box_px;
+    float *to = out->values;
+    for (const tap *z = taps; z < taps + side; z++)
+        for (const tap *y = taps; y < taps + side; y++, to += side)
+            for (int corner = 0; corner < 4; corner++) {
+                size_t section = corner / 2 ? z->second : z->first;
+                const float *row =
+                    map->values + (section * box + (corner % 2 ? y->second : y->first)) * box;
+                float share =
+                    (corner / 2 ? z->share : 1 - z->share) * (corner % 2 ? y->share : 1 - y->share);
+                for (int x = 0; x < side && share > 0; x++)
+                    to[x] += share * mix(row, taps[x]);
+            }
+    return FIRN_OK;
+}
+
 /* ---- The level ---- */
 
 enum { LEVELS = 128 };

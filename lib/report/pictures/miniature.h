@@ -37,11 +37,16 @@ typedef struct {
     float *values; /* the owner frees them */
 } firn_miniature;
 
+/* Takes every first, second or further voxel as it is. */
 FIRN_NODISCARD firn_status firn_miniature_create(const firn_map_window *map, firn_miniature *out,
                                                  firn_error *err);
 
 /* Adds the three projections to a strip of FIRN_TILES side x side values. */
 void firn_miniature_project(const firn_miniature *map, float *pixels);
+
+/* Mixes eight voxels for each, which is smoother. The page's maps share about a million. */
+FIRN_NODISCARD firn_status firn_miniature_interpolate(const firn_map_window *map,
+                                                      firn_miniature *out, firn_error *err);
 
 /* A level between the solvent and the particle. */
 float firn_miniature_level(const firn_miniature *map);

@@ -1,103 +1,83 @@
 #include "report/pictures/pictures.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "base/alloc.h"
-#include "io/pixels.h"
+#include "report/pictures/difference.h"
 
-firn_status firn_picture_append(const firn_picture *picture, firn_text *address, firn_error *err)
+firn_status firn_sketch_map(const firn_map_window *map, const firn_mask_pictures *mask,
+                            firn_class_pictures *pictures, firn_error *err)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    firn_text png = {0};
-    FIRN_TRY(firn_png_encode(picture, &png, err));
-    const unsigned char *bytes = (unsigned char *)png.bytes;
-    size_t size = png.length;
-    firn_text_printf(address, "data:image/png;base64,");
-    if (firn_text_reserve(address, size / 3 * 4 + 4)) {
-        char *to = address->bytes + address->length;
-        for (size_t i = 0; i < size; i += 3) {
-            uint32_t group = 0;
-            for (size_t k = 0; k < 3; k++)
-                group = group << 8 | (i + k < size ? bytes[i + k] : 0);
-            for (size_t k = 0; k < 4; k++)
-                *to++ = (char)(i + k <= size ? digits[group >> (18 - 6 * k) & 63] : '=');
-        }
-        *to = '\0';
-        address->length = (size_t)(to - address->bytes);
-    }
-    firn_text_free(&png);
-    return firn_text_check(address, err);
+    firn_sketch *sketch = &pictures->sketch;
+    pictures->width_px = map->shown_px;
+    sketch->surface_px = map->class_count > 1 ? 112 : 200;
+    FIRN_TRY(firn_raster_of_slices(map, mask->offsets_px, &sketch->slices, err));
+    FIRN_TRY(firn_miniature_interpolate(map, &sketch->miniature, err));
+    return firn_raster_of_projections(&sketch->miniature, &sketch->projections, err);
 }
 
-firn_status firn_grey_picture_append(const float *values, int width, int height, firn_text *address,
-                                     firn_error *err)
-{
-    int count = width * height;
-    firn_pixel_statistics all = firn_pixels_measure(values, NULL, (size_t)count);
-    double low = fmax(all.minimum, all.mean - 2.5 * all.deviation);
-    double high = fmin(all.maximum, all.mean + 6 * all.deviation);
-    float gain = high > low ? (float)(255 / (high - low)) : 0;
-    uint8_t *pixels = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(pixels, count, err));
-    for (int i = 0; i < count; i++) {
-        float grey = (values[i] - (float)low) * gain + 0.5f;
-        pixels[i] = (uint8_t)(grey > 0 ? grey < 255 ? grey : 255 : 0);
-    }
-    firn_status status =
-        firn_picture_append(&(firn_picture){width, height, 1, pixels}, address, err);
-    free(pixels);
-    return status;
-}
-
-/* Adds up squares of step x step values of a plane, which starts at the picture's top left. */
-static void bin_plane(const float *plane, firn_sight sight, firn_sampled_axis axis, float *pixels,
-                      ptrdiff_t row_length)
-{
-    for (int y = 0; y < axis.side * axis.step; y++) {
-        float *to = pixels + y / axis.step * row_length;
-        const float *from = plane + y * sight.down;
-        for (int x = 0; x < axis.side; x++)
-            for (int k = 0; k < axis.step; k++, from += sight.right)
-                to[x] += *from;
-    }
-}
-
-static firn_status draw_slices(const firn_map_window *map, firn_text *address, firn_error *err)
-{
-    firn_sampled_axis axis = firn_sample_window(map, map->class_count > 1 ? 128 : 256);
-    int width = FIRN_TILES * axis.side, box = map->box_px;
-    float *pixels = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(pixels, (int64_t)width * axis.side, err));
-    for (int tile = 0; tile < FIRN_TILES; tile++) {
-        firn_sight sight = firn_tile_sight(tile, box);
-        int top = box - axis.first - axis.side * axis.step;
-        int depth = sight.away > 0 ? box / 2 : box - 1 - box / 2;
-        bin_plane(map->values + sight.origin + axis.first * sight.right + top * sight.down +
-                      depth * sight.away,
-                  sight, axis, pixels + (ptrdiff_t)tile * axis.side, width);
-    }
-    firn_status status = firn_grey_picture_append(pixels, width, axis.side, address, err);
-    free(pixels);
-    return status;
-}
-
-static firn_status draw_projections(const firn_miniature *map, firn_text *address, firn_error *err)
-{
-    ptrdiff_t side = map->side, width = FIRN_TILES * side;
-    float *pixels = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(pixels, width * side, err));
-    firn_miniature_project(map, pixels);
-    firn_status status = firn_grey_picture_append(pixels, (int)width, map->side, address, err);
-    free(pixels);
-    return status;
-}
-
-static firn_status draw_surface(const firn_miniature *map, int least_px, firn_text *address,
+firn_status firn_sketch_average(const firn_map_window *image, firn_class_pictures *pictures,
                                 firn_error *err)
 {
+    pictures->width_px = image->shown_px;
+    return firn_raster_of_average(image, &pictures->sketch.projections, err);
+}
+
+static void release_sketch(firn_sketch *sketch)
+{
+    free(sketch->slices.values);
+    free(sketch->projections.values);
+    free(sketch->miniature.values);
+    *sketch = (firn_sketch){0};
+}
+
+/* ---- One scale ---- */
+
+/* What each class alone would be drawn with. */
+static void measure(firn_sketch *sketch)
+{
+    double *own = sketch->measures;
+    firn_grey_scale scale = firn_raster_scale(&sketch->projections);
+    own[FIRN_PROJECTION_BLACK] = scale.black;
+    own[FIRN_PROJECTION_WHITE] = scale.white;
+    if (!sketch->miniature.values)
+        return;
+    scale = firn_raster_scale(&sketch->slices);
+    own[FIRN_SLICE_BLACK] = scale.black;
+    own[FIRN_SLICE_WHITE] = scale.white;
+    own[FIRN_SURFACE_LEVEL] = firn_miniature_level(&sketch->miniature);
+}
+
+/* Neither a few bright images of ice nor many faint empty ones should set the scale. */
+static double weight_of(const firn_sketch *sketch)
+{
+    double weight = fmax(sketch->share, 1e-6) * sketch->measures[FIRN_PROJECTION_WHITE];
+    return weight > 0 && weight < INFINITY ? weight : 0;
+}
+
+/* A weighted quantile, counted from zero outward, with headroom as far as any class needs it. */
+static double common(const firn_class_pictures *classes, int count, int measure, double headroom)
+{
+    const double share = headroom > 1 ? 0.7 : 0.5;
+    double found = INFINITY, farthest = 0;
+    for (int c = 0; c < count; c++) {
+        double own = classes[c].sketch.measures[measure], within = 0, total = 0;
+        for (int other = 0; other < count; other++) {
+            const firn_sketch *sketch = &classes[other].sketch;
+            total += weight_of(sketch);
+            within += fabs(sketch->measures[measure]) <= fabs(own) ? weight_of(sketch) : 0;
+        }
+        found = within >= share * total && fabs(own) < fabs(found) ? own : found;
+        farthest = fmax(farthest, fabs(own));
+    }
+    return copysign(fmin(headroom * fabs(found), farthest), found);
+}
+
+static firn_status draw_surface(const firn_miniature *map, float level, int least_px,
+                                firn_text *address, firn_error *err)
+{
     firn_surface surface;
-    firn_status status =
-        firn_miniature_surface(map, firn_miniature_level(map), least_px, &surface, err);
+    firn_status status = firn_miniature_surface(map, level, least_px, &surface, err);
     if (status == FIRN_OK)
         status = firn_picture_append(
             &(firn_picture){FIRN_TILES * surface.side, surface.side, 1, surface.light}, address,
@@ -107,35 +87,52 @@ static firn_status draw_surface(const firn_miniature *map, int least_px, firn_te
     return status;
 }
 
+static firn_status draw_class(const double *scale, firn_class_pictures *pictures, firn_error *err)
+{
+    const firn_sketch *sketch = &pictures->sketch;
+    firn_grey_scale grey = {scale[FIRN_PROJECTION_BLACK], scale[FIRN_PROJECTION_WHITE]};
+    if (!sketch->miniature.values)
+        return firn_raster_draw(&sketch->projections, grey, &pictures->average, err);
+    FIRN_TRY(firn_raster_draw(&sketch->projections, grey, &pictures->projections, err));
+    grey = (firn_grey_scale){scale[FIRN_SLICE_BLACK], scale[FIRN_SLICE_WHITE]};
+    FIRN_TRY(firn_raster_draw(&sketch->slices, grey, &pictures->slices, err));
+    float level = (float)scale[FIRN_SURFACE_LEVEL];
+    FIRN_TRY(draw_surface(&sketch->miniature, level, sketch->surface_px, &pictures->surface, err));
+    return firn_pack_miniature(&sketch->miniature, level, &pictures->packed, err);
+}
+
+firn_status firn_draw_sketches(firn_class_pictures *classes, int count, int *base, firn_error *err)
+{
+    int heaviest = 0;
+    for (int c = 0; c < count; c++) {
+        if (classes[c].sketch.projections.values)
+            measure(&classes[c].sketch);
+        if (weight_of(&classes[c].sketch) > weight_of(&classes[heaviest].sketch))
+            heaviest = c;
+    }
+    double scale[FIRN_MEASURES];
+    for (int m = 0; m < FIRN_MEASURES; m++)
+        scale[m] = common(classes, count, m, m == FIRN_SURFACE_LEVEL ? 1 : 1.25);
+    const firn_raster *from = &classes[heaviest].sketch.projections;
+    for (int c = 0; c < count; c++) {
+        const firn_sketch *sketch = &classes[c].sketch;
+        if (sketch->projections.values)
+            FIRN_TRY(draw_class(scale, &classes[c], err));
+        if (base && c != heaviest && sketch->miniature.values && from->values)
+            FIRN_TRY(firn_draw_difference(from, &sketch->projections, &classes[c].difference, err));
+    }
+    for (int c = 0; c < count; c++)
+        release_sketch(&classes[c].sketch);
+    if (base)
+        *base = heaviest;
+    return FIRN_OK;
+}
+
 firn_status firn_draw_map(const firn_map_window *map, firn_class_pictures *pictures,
                           firn_error *err)
 {
-    pictures->width_px = map->shown_px;
-    FIRN_TRY(draw_slices(map, &pictures->slices, err));
-    firn_miniature small;
-    FIRN_TRY(firn_miniature_create(map, &small, err));
-    firn_status status = draw_projections(&small, &pictures->projections, err);
-    if (status == FIRN_OK)
-        status = draw_surface(&small, map->class_count > 1 ? 112 : 200, &pictures->surface, err);
-    free(small.values);
-    return status;
-}
-
-firn_status firn_draw_average(const firn_map_window *image, firn_class_pictures *pictures,
-                              firn_error *err)
-{
-    const double pixels_of_a_page = 1.5e6;
-    int most_px = (int)fmax(64, fmin(sqrt(pixels_of_a_page / image->class_count), 200));
-    firn_sampled_axis axis = firn_sample_window(image, most_px);
-    float *pixels = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(pixels, (int64_t)axis.side * axis.side, err));
-    bin_plane(image->values + (ptrdiff_t)axis.first * (image->box_px + 1),
-              (firn_sight){.right = 1, .down = image->box_px}, axis, pixels, axis.side);
-    pictures->width_px = image->shown_px;
-    firn_status status =
-        firn_grey_picture_append(pixels, axis.side, axis.side, &pictures->average, err);
-    free(pixels);
-    return status;
+    FIRN_TRY(firn_sketch_map(map, &(firn_mask_pictures){0}, pictures, err));
+    return firn_draw_sketches(pictures, 1, NULL, err);
 }
 
 void firn_class_pictures_release(firn_class_pictures *pictures)
@@ -145,4 +142,7 @@ void firn_class_pictures_release(firn_class_pictures *pictures)
     firn_text_free(&pictures->slices);
     firn_text_free(&pictures->views);
     firn_text_free(&pictures->average);
+    firn_text_free(&pictures->difference);
+    firn_text_free(&pictures->packed.address);
+    release_sketch(&pictures->sketch);
 }

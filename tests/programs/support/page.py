@@ -6,7 +6,7 @@ from pathlib import Path
 
 OWN_TAGS = (
     "html head meta title style body header h1 h2 span code small section div dl dt dd b em i p pre"
-    " figure figcaption img svg path text details summary table tr th td"
+    " figure figcaption img svg path text details summary table tr th td script input button a"
 )
 
 
@@ -22,18 +22,20 @@ class Page(HTMLParser):
         self.feed(self.source)
         assert self.source.endswith("</html>\n")
         assert not re.search(r"url\(|@import|\b(nan|inf)\b", re.sub('src="[^"]*', "", self.source))
+        assert self.source.count("<script") == 1
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: value or "" for name, value in attrs}
         assert tag in OWN_TAGS.split()
-        assert not [name for name in values if name.startswith("on") or "href" in name]
+        assert not [name for name in values if name.startswith("on")]
+        assert all(tag == "a" and values[name][0] in "./" for name in values if "href" in name)
         if tag == "img":
             assert values["src"].startswith("data:image/png;base64,")
             self.pictures.append((values["alt"], values["src"]))
         self.tag = tag
 
     def handle_data(self, data: str) -> None:
-        if self.tag != "style" and data.strip():
+        if self.tag not in ("style", "script") and data.strip():
             self.texts.append((self.tag, data))
 
     def under(self, tag: str) -> list[str]:

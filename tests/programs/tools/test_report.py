@@ -71,7 +71,14 @@ def check_classes(page: Page, run: jobs.Outcome, iteration: int) -> None:
     assert sorted(page.iterations) == list(range(iteration + 1))
     for number, share in enumerate(shares, 1):
         assert f"Class {number}{100 * float(share):.1f}%" in page.text
-    assert page.picture_names == PICTURES * len(shares)
+    numbers = star.read(run.project / f"{run.stem(iteration)}_data.star")["particles"]
+    counts = [numbers["ClassNumber"].count(str(c + 1)) for c in range(len(shares))]
+    assert re.findall(r"Å(\d+) particles?, accuracy", page.text) == list(map(str, counts))
+    likelihood = model["model_general"].real("LogLikelihood")
+    assert page.iterations[iteration][-1] == pytest.approx(likelihood, rel=1e-6)
+    differences = [name for name in page.picture_names if name.startswith("Difference from")]
+    assert len(differences) == len(shares) - 1
+    assert [name for name in page.picture_names if name in PICTURES] == PICTURES * len(shares)
     assert {"Resolution", "Class shares", "Command"} <= set(page.under("h2"))
 
 
@@ -184,7 +191,7 @@ def test_a_running_job_says_so_until_it_is_aborted(project, remade):
     assert 'http-equiv="refresh"' in running.source
     assert max(page.iterations) == machines.newest_iteration(job.folder)
     assert "The last complete checkpoint is endless/" in page.text
-    assert (page.picture_names, "The pictures are of" in page.text) == (PICTURES, False)
+    assert (page.picture_names, "counts are of" in page.text) == (PICTURES, False)
     check_same(page, remade(job.folder))
     (job.folder / "RELION_JOB_EXIT_ABORTED").unlink()
     (job.folder / "run.err").unlink()
@@ -297,7 +304,7 @@ def test_post_processing(project, refined, remade, program):
         assert page.figures["B-factor"] == "-80.0 Å²"
         assert "FSC 0.143, mask-corrected" in page.text
         assert {"FSC between the half maps", "Guinier plot"} <= set(page.under("h2"))
-        assert page.picture_names == PICTURES[:3]
+        assert page.picture_names == ["Surface", "Slices through the mask", "Projections"]
         assert f"{program} --i refined/" in page.text
 
 
