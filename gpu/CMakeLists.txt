@@ -1,7 +1,8 @@
 set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu handles.cu
-    imaging.cu link.cu maps.cu masking.cu memory.cu peaks.cu plans.cu references.cu score.cu
+    imaging.cu maps.cu masking.cu memory.cu peaks.cu plans.cu references.cu score.cu
     screen.cu screen_plan.cu search.cu select.cu sums.cu survey.cu
     ctf/reading.cu ctf/trials.cu
+    exchange/link.cu exchange/packing.cu
     images/cache.cu images/prepare.cu images/raw.cu images/transform.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "base/clock.h"
+#include "gpu/exchange.cuh"
 #include "gpu/handles.cuh"
 #include "gpu/images.cuh"
-#include "gpu/link.cuh"
 #include "gpu/observer.cuh"
 #include "gpu/plans.cuh"
 #include "gpu/search.cuh"
@@ -189,7 +189,9 @@ static void close_device(firn_device *device)
 {
     Gpu *gpu = static_cast<Gpu *>(device);
     cudaSetDevice(gpu->options.ordinal);
-    close_link(*gpu);
+    firn_error ignored;
+    if (close_link(*gpu, &ignored) != FIRN_OK)
+        return; /* freeing memory would wait for NCCL's kernel */
     close_raw_images(*gpu);
     close_cache(*gpu);
     destroy_plans(*gpu);
@@ -248,9 +250,8 @@ static void take_work(firn_device *device, firn_work *work)
 
 static firn_backend make_backend()
 {
-    static const firn_link link = {
-        entry<name_link>, entry<open_link>, entry<sum_values>, entry<reduce_sums>,
-        [](firn_device *device) { close_link(*static_cast<Gpu *>(device)); }};
+    static const firn_link link = {entry<name_link>, entry<open_link>, entry<sum_values>,
+                                   entry<reduce_sums>, entry<close_link>};
     firn_backend backend = {};
     backend.close = close_device;
     backend.configure = entry<configure>;
@@ -273,6 +274,9 @@ static firn_backend make_backend()
     backend.end_search = entry<end_search>;
     backend.read_sums = entry<read_sums>;
     backend.add_to_sums = entry<add_to_sums>;
+    backend.holds_sums = [](firn_device *, firn_sums *sums) { return holds_sums(unwrap(sums)); };
+    backend.pack_sums = entry<pack_sums>;
+    backend.add_packed = entry<add_packed>;
     backend.complete_sums = entry<complete_sums>;
     backend.add_copies = entry<add_copies>;
     backend.join_sums = entry<join_sums>;
@@ -285,6 +289,10 @@ static firn_backend make_backend()
     backend.host_pin = host_pin;
     backend.host_unpin = host_unpin;
     backend.link = &link;
+    backend.open_inbox = entry<open_inbox>;
+    backend.place_reference = [](firn_device *, firn_reference *reference, firn_complex *memory) {
+        unwrap(reference).placed = memory;
+    };
     return backend;
 }
 

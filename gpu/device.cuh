@@ -52,7 +52,8 @@ struct Reference {
     ReferenceSource source;
     std::vector<double> amplitude; /* root mean square by shell */
     Buffer buffer;
-    bool ready = false; /* the buffer holds the source's transform */
+    bool ready = false;             /* the buffer holds the source's transform */
+    firn_complex *placed = nullptr; /* its copy in the memory that a host's processes share */
 };
 
 /* What a firn_sums points to: the buffer's content, if it is ready, plus the parts that are set
@@ -101,6 +102,7 @@ struct Gpu : firn_device {
     Buffer fine;       /* pass 2 of a group of particles */
     Buffer cache;      /* a search's slices and 2D sums, or a spare volume */
     Buffer bounce;     /* spectra, and pieces of parked sums */
+    Buffer inbox;      /* packed sums from other devices; stays held */
     std::deque<Buffer> search_tables, batch_tables;
     std::map<const void *, Buffer> constants;
     std::map<std::array<int, 3>, cufftHandle> plans; /* by type, length and batch */

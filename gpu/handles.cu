@@ -29,6 +29,7 @@ firn_status begin_iteration(Gpu &gpu, int current_size, firn_error *)
     for (Reference &reference : gpu.references) {
         reference.source = {};
         reference.ready = false;
+        reference.placed = nullptr;
     }
     for (Sums &sums : gpu.sums)
         clear_sums(sums);

@@ -76,7 +76,7 @@ firn_status upload_imaging(Gpu &gpu, const firn_imaging &imaging, const bool *cl
         if ((class_active && !class_active[c]) || !imaging.references[c])
             continue;
         Reference &reference = unwrap(imaging.references[c]);
-        if (reference.source.empty())
+        if (reference.source.empty() && !reference.placed)
             continue;
         FIRN_TRY(need_reference(gpu, reference, err));
         references[c] = origin_of<float2>(reference.buffer.data, gpu.grid);

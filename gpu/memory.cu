@@ -101,7 +101,7 @@ void end_holds(Gpu &gpu)
 
 void release_all(Gpu &gpu)
 {
-    for (Buffer *buffer : {&gpu.work, &gpu.fine, &gpu.cache, &gpu.bounce})
+    for (Buffer *buffer : {&gpu.work, &gpu.fine, &gpu.cache, &gpu.bounce, &gpu.inbox})
         release(gpu, *buffer);
     for (Reference &reference : gpu.references)
         release(gpu, reference.buffer);

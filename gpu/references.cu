@@ -73,16 +73,6 @@ static firn_status make_reference(Gpu &gpu, const Reference &reference, firn_err
     return apply_filter(gpu, reference, err);
 }
 
-firn_status need_reference(Gpu &gpu, Reference &reference, firn_error *err)
-{
-    FIRN_TRY(reserve(gpu, reference.buffer, firn_volume_voxels(gpu.grid) * sizeof(float2), err));
-    if (!reference.ready)
-        FIRN_TRY(reference.source.map ? make_reference(gpu, reference, err)
-                                      : upload_section(gpu.grid, reference, err));
-    reference.ready = true;
-    return FIRN_OK;
-}
-
 /* sums holds half the power and the number of voxels, by shell. */
 static void keep_amplitudes(Reference &reference, const std::vector<double> &sums, double *power)
 {
@@ -92,14 +82,9 @@ static void keep_amplitudes(Reference &reference, const std::vector<double> &sum
         reference.amplitude[j] = sqrt(2 * power[j]);
 }
 
-firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, double *power,
-                          firn_error *err)
+/* power may be NULL. */
+static firn_status measure_reference(Gpu &gpu, Reference &reference, double *power, firn_error *err)
 {
-    reference.source = {};
-    reference.source.map = map;
-    reference.ready = false;
-    FIRN_TRY(need_reference(gpu, reference, err));
-
     firn_volume_grid grid = gpu.grid;
     const float2 *voxels = (const float2 *)reference.buffer.data;
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
@@ -107,10 +92,48 @@ firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, doub
         terms[1] = !firn_beyond_nyquist(grid, y, z);
         return firn_padded_shell(x * x + y * y + z * z, grid.padding);
     };
-    std::vector<double> sums;
+    std::vector<double> sums, unread(grid.box_px / 2 + 1);
     FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, sums, err));
-    keep_amplitudes(reference, sums, power);
+    keep_amplitudes(reference, sums, power ? power : unread.data());
     return FIRN_OK;
+}
+
+/* Another process has made it. */
+static firn_status fetch_placed(Gpu &gpu, Reference &reference, firn_error *err)
+{
+    CUDA_TRY(to_device((firn_complex *)reference.buffer.data, reference.placed,
+                       firn_volume_voxels(gpu.grid)));
+    return measure_reference(gpu, reference, nullptr, err);
+}
+
+static firn_status deliver_placed(Gpu &gpu, const Reference &reference, firn_error *err)
+{
+    if (reference.placed)
+        CUDA_TRY(to_host(reference.placed, (const firn_complex *)reference.buffer.data,
+                         firn_volume_voxels(gpu.grid)));
+    return FIRN_OK;
+}
+
+firn_status need_reference(Gpu &gpu, Reference &reference, firn_error *err)
+{
+    FIRN_TRY(reserve(gpu, reference.buffer, firn_volume_voxels(gpu.grid) * sizeof(float2), err));
+    if (!reference.ready)
+        FIRN_TRY(reference.source.map       ? make_reference(gpu, reference, err)
+                 : reference.source.section ? upload_section(gpu.grid, reference, err)
+                                            : fetch_placed(gpu, reference, err));
+    reference.ready = true;
+    return FIRN_OK;
+}
+
+firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, double *power,
+                          firn_error *err)
+{
+    reference.source = {};
+    reference.source.map = map;
+    reference.ready = false;
+    FIRN_TRY(need_reference(gpu, reference, err));
+    FIRN_TRY(measure_reference(gpu, reference, power, err));
+    return deliver_placed(gpu, reference, err);
 }
 
 firn_status filter_reference(Gpu &gpu, Reference &reference, const firn_reference_filter *filter,
@@ -118,7 +141,8 @@ firn_status filter_reference(Gpu &gpu, Reference &reference, const firn_referenc
 {
     FIRN_TRY(need_reference(gpu, reference, err));
     reference.source.filter = *filter;
-    return apply_filter(gpu, reference, err);
+    FIRN_TRY(apply_filter(gpu, reference, err));
+    return deliver_placed(gpu, reference, err);
 }
 
 firn_status set_planar_reference(Gpu &gpu, Reference &reference, const firn_complex *section,

@@ -110,21 +110,9 @@ firn_status join_sums(Gpu &gpu, Sums &sums, Sums &other, int shell, firn_error *
 __device__ static float2 unpadded_mean(const float4 *sums, firn_volume_grid grid, int qx, int qy,
                                        int qz)
 {
-    firn_padded_span xs = firn_padded_span_of(qx, grid, 0),
-                     ys = firn_padded_span_of(qy, grid, -grid.reach);
-    firn_padded_span zs = firn_padded_span_of(qz, grid, -grid.reach);
-    float re = 0, im = 0, weight = 0;
-    for (int z = zs.first; z <= zs.last; z++) {
-        for (int y = ys.first; y <= ys.last; y++) {
-            for (int x = xs.first; x <= xs.last; x++) {
-                float4 voxel = sums[firn_volume_index(grid, x, y, z)];
-                re += voxel.x;
-                im += voxel.y;
-                weight += voxel.z;
-            }
-        }
-    }
-    return weight > 0 ? make_float2(re / weight, im / weight) : make_float2(0, 0);
+    firn_sum sum = firn_unpadded_sum(grid, (const firn_sum *)sums, qx, qy, qz);
+    return sum.weight > 0 ? make_float2(sum.re / sum.weight, sum.im / sum.weight)
+                          : make_float2(0, 0);
 }
 
 firn_status correlate_sums(Gpu &gpu, Sums &sums, Sums &other, double *fsc, firn_error *err)

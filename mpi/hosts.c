@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "mpi/shared_file.h"
+#include "parallel/team.h"
 
 /* Every rank has an entry. Those of other hosts are never touched, and so take no memory. */
 static size_t shared_bytes(const firn_mpi_hosts *hosts)
@@ -52,22 +54,42 @@ void *firn_mpi_hosts_share(const firn_mpi_hosts *hosts, size_t bytes)
     return all_have_it ? memory : NULL;
 }
 
-static void form_group(firn_mpi_hosts *hosts, firn_rank_group group, int first_rank)
+static firn_status form_group(const firn_mpi_hosts *hosts, int first_rank, firn_host_group *group,
+                              firn_error *err)
 {
-    int root = hosts->rank, count = 0;
-    for (int rank = hosts->size - 1; rank >= first_rank; rank--) {
-        if (rank == hosts->rank || firn_mpi_hosts_rank_state(hosts, rank)) {
-            root = rank;
-            count++;
-        }
+    *group = (firn_host_group){.roots = MPI_COMM_NULL, .root = -1, .other_count = -1};
+    FIRN_TRY(FIRN_ALLOCATE(group->places, hosts->size, err));
+    for (int rank = 0; rank < hosts->size; rank++) {
+        int root = hosts->shared ? first_rank : rank;
+        while (root < rank && hosts->lowest[root] != hosts->lowest[rank])
+            root++;
+        group->places[rank] = rank < first_rank ? -1
+                              : root == rank    ? group->host_count++
+                                                : group->places[root];
+        if (rank == hosts->rank && rank >= first_rank)
+            group->root = root;
     }
-    hosts->groups[group].root = root;
-    hosts->groups[group].other_count = count - 1;
-    bool belongs = hosts->rank >= first_rank;
-    hosts->groups[group].roots = MPI_COMM_NULL;
+    for (int rank = first_rank; rank < hosts->size; rank++)
+        group->other_count += group->places[rank] == group->places[hosts->rank];
     if (!hosts->single)
-        MPI_Comm_split(MPI_COMM_WORLD, belongs && root == hosts->rank ? 0 : MPI_UNDEFINED,
-                       hosts->rank, &hosts->groups[group].roots);
+        MPI_Comm_split(MPI_COMM_WORLD, group->root == hosts->rank ? 0 : MPI_UNDEFINED, hosts->rank,
+                       &group->roots);
+    return FIRN_OK;
+}
+
+/* Where a test asks for several hosts, the leader is on the first. */
+static MPI_Comm join_own_host(const firn_mpi_hosts *hosts)
+{
+    MPI_Comm real, pretended;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, hosts->rank, MPI_INFO_NULL, &real);
+    const char *asked = firn_team_test_word("hosts=");
+    if (!asked)
+        return real;
+    long count = labs(strtol(asked, NULL, 10) % INT16_MAX);
+    int host = hosts->rank > 0 ? (int)((hosts->rank - 1) * count / (hosts->size - 1)) : 0;
+    MPI_Comm_split(real, host, hosts->rank, &pretended);
+    MPI_Comm_free(&real);
+    return pretended;
 }
 
 firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, firn_error *err)
@@ -81,19 +103,22 @@ firn_status firn_mpi_hosts_survey(firn_mpi_hosts *hosts, firn_error *err)
     gethostname(name, sizeof name - 1);
     MPI_Allgather(name, sizeof name, MPI_CHAR, hosts->names, sizeof name, MPI_CHAR, MPI_COMM_WORLD);
     int lowest = hosts->rank, count_here = 0;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, hosts->rank, MPI_INFO_NULL,
-                        &hosts->here);
+    hosts->here = join_own_host(hosts);
     MPI_Comm_size(hosts->here, &count_here);
     MPI_Bcast(&lowest, 1, MPI_INT, 0, hosts->here);
     MPI_Allgather(&lowest, 1, MPI_INT, hosts->lowest, 1, MPI_INT, MPI_COMM_WORLD);
 
     hosts->shared = firn_mpi_hosts_share(hosts, shared_bytes(hosts));
+    hosts->can_share = hosts->shared != NULL;
+    if (hosts->shared && firn_team_test_word("messages")) {
+        munmap(hosts->shared, shared_bytes(hosts));
+        hosts->shared = NULL;
+    }
     if (hosts->shared)
         hosts->shared->ranks[hosts->rank].process = getpid();
     hosts->single = hosts->shared && count_here == hosts->size;
-    form_group(hosts, FIRN_ALL_RANKS, 0);
-    form_group(hosts, FIRN_WORKERS, hosts->size > 1 ? 1 : 0);
-    return FIRN_OK;
+    FIRN_TRY(form_group(hosts, 0, &hosts->groups[FIRN_ALL_RANKS], err));
+    return form_group(hosts, hosts->size > 1 ? 1 : 0, &hosts->groups[FIRN_WORKERS], err);
 }
 
 static void free_communicator(MPI_Comm *communicator)
@@ -104,8 +129,10 @@ static void free_communicator(MPI_Comm *communicator)
 
 void firn_mpi_hosts_release(firn_mpi_hosts *hosts)
 {
-    for (int group = 0; group < FIRN_RANK_GROUP_COUNT; group++)
+    for (int group = 0; group < FIRN_RANK_GROUP_COUNT; group++) {
         free_communicator(&hosts->groups[group].roots);
+        free(hosts->groups[group].places);
+    }
     free_communicator(&hosts->here);
     if (hosts->shared)
         munmap(hosts->shared, shared_bytes(hosts));
@@ -156,4 +183,21 @@ void firn_mpi_hosts_barrier(const firn_mpi_hosts *hosts, firn_rank_group group,
         memcpy(hosts->shared->barriers[group].values, values, sizeof hosts->shared->ranks->values);
         firn_wakeup_signal(&hosts->shared->barriers[group].released);
     }
+}
+
+void firn_mpi_hosts_step(const firn_mpi_hosts *hosts, firn_rank_group group)
+{
+    const double awake_s = 200e-6; /* yielding would cost a time slice on a busy host */
+    if (hosts->groups[group].other_count == 0)
+        return;
+    firn_wakeup *released = &hosts->shared->steps[group].released;
+    uint32_t next = *released + 1;
+    if (hosts->shared->steps[group].arrived++ == (uint32_t)hosts->groups[group].other_count) {
+        hosts->shared->steps[group].arrived = 0;
+        firn_wakeup_signal(released);
+    }
+    double end_s = firn_clock_seconds() + awake_s;
+    while (*released != next && firn_clock_seconds() < end_s)
+        continue;
+    firn_wait_for_count(released, released, next);
 }

@@ -34,9 +34,21 @@ typedef struct {
         firn_wakeup released;
         int64_t values[FIRN_BARRIER_VALUES];
     } barriers[FIRN_RANK_GROUP_COUNT];
+    struct {
+        _Alignas(64) _Atomic uint32_t arrived;
+        firn_wakeup released;
+    } steps[FIRN_RANK_GROUP_COUNT];
     atomic_bool ending; /* a rank here is ending the job */
     firn_rank_state ranks[];
 } firn_host_state;
+
+/* A group of ranks, by the hosts that they are on. Without shared memory each counts as a host. */
+typedef struct {
+    MPI_Comm roots;        /* MPI_COMM_NULL for other ranks, and on a single host */
+    int root, other_count; /* the group's lowest rank on this host, and the others here */
+    int host_count;
+    int *places; /* [rank]: that of its root in `roots`; -1 outside the group */
+} firn_host_group;
 
 typedef struct {
     int rank, size;
@@ -45,10 +57,8 @@ typedef struct {
     bool single;                           /* all ranks share one memory */
     MPI_Comm here;                         /* the ranks of this host */
     firn_host_state *shared;               /* NULL without shared memory */
-    struct {
-        MPI_Comm roots;        /* MPI_COMM_NULL for other ranks, and on a single host */
-        int root, other_count; /* the group's lowest rank on this host, and the others here */
-    } groups[FIRN_RANK_GROUP_COUNT];
+    bool can_share;                        /* memory; tests may still leave `shared` NULL */
+    firn_host_group groups[FIRN_RANK_GROUP_COUNT];
 } firn_mpi_hosts;
 
 /* Collective, and blocks in MPI. After a failure the job cannot go on. */
@@ -72,6 +82,10 @@ static inline int firn_mpi_hosts_next_buffer(const firn_mpi_hosts *hosts)
  * the ranks. */
 void firn_mpi_hosts_barrier(const firn_mpi_hosts *hosts, firn_rank_group group,
                             int64_t values[FIRN_BARRIER_VALUES]);
+
+/* Between the steps of a transfer: waits for the group's other ranks on this host, who are about to
+ * come, and so stays awake at first. */
+void firn_mpi_hosts_step(const firn_mpi_hosts *hosts, firn_rank_group group);
 
 /* Collective. See share in parallel/team.h. */
 void *firn_mpi_hosts_share(const firn_mpi_hosts *hosts, size_t bytes);

@@ -6,12 +6,13 @@
 
 #include "base/alloc.h"
 #include "mpi/library.h"
-#include "mpi/route.h"
+#include "mpi/summing.h"
 #include "mpi/watch.h"
+#include "parallel/hosts.h"
+#include "parallel/versions.h"
 
 enum {
-    DEFAULT_PIECE_BYTES = 4 << 20,
-    DEFAULT_TIMEOUT_S = 120,
+    DEFAULT_PIECE_BYTES = 8 << 20,
     INLINE_BYTES = 1024, /* a message up to this size travels in its envelope */
 };
 
@@ -184,7 +185,7 @@ static void sum(firn_team *team, double *values, size_t count)
     if (buffer >= 0) {
         add_buffers(self, buffer, values, count);
     } else {
-        firn_route_reduce(&self->route, 0, FIRN_LEADER, values, count, sizeof *values);
+        firn_sum_to_root(&self->route, FIRN_ALL_RANKS, FIRN_LEADER, values, count, sizeof *values);
         firn_route_broadcast(&self->route, FIRN_LEADER, values, bytes);
     }
     leave();
@@ -196,8 +197,18 @@ static void sum_to_worker(firn_team *team, int root, float *values, size_t count
         return;
     const mpi_team *self = arrive(team);
     check_in(self, FIRN_WORKERS, "a sum of volumes", root, count * sizeof *values, 0);
-    firn_route_reduce(&self->route, firn_team_first_worker(team), root, values, count,
-                      sizeof *values);
+    firn_sum_to_root(&self->route, FIRN_WORKERS, root, values, count, sizeof *values);
+    leave();
+}
+
+static void sum_parts(firn_team *team, const firn_sum_parts *parts)
+{
+    const mpi_team *self = arrive(team);
+    size_t bytes = 0;
+    for (int64_t i = 0; i < parts->count; i++)
+        bytes += parts->describe(parts->context, i).count * sizeof(float);
+    check_in(self, FIRN_WORKERS, "a sum of volumes", (int)parts->count, bytes, 0);
+    firn_sum_in_parts(&self->route, FIRN_WORKERS, parts, sizeof(float));
     leave();
 }
 
@@ -206,9 +217,21 @@ static void *share(firn_team *team, size_t bytes)
     const mpi_team *self = arrive(team);
     check_in(self, FIRN_ALL_RANKS, "sharing memory", 0, 0, 0);
     void *memory =
-        self->hosts.shared && team->size > 1 ? firn_mpi_hosts_share(&self->hosts, bytes) : NULL;
+        self->hosts.can_share && team->size > 1 ? firn_mpi_hosts_share(&self->hosts, bytes) : NULL;
     leave();
     return memory;
+}
+
+static void publish(firn_team *team, int root, void *shared, size_t bytes)
+{
+    const mpi_team *self = arrive(team);
+    check_in(self, FIRN_ALL_RANKS, "sending a map", root, bytes, 0);
+    if (firn_hosts_count(team) > 1) {
+        if (team->rank == self->hosts.groups[FIRN_ALL_RANKS].root)
+            firn_route_between_hosts(&self->route, root, shared, bytes);
+        firn_mpi_hosts_step(&self->hosts, FIRN_ALL_RANKS);
+    }
+    leave();
 }
 
 /* ---- Messages ---- */
@@ -266,6 +289,12 @@ static void enter(firn_team *team, const char *stage)
     firn_watch_enter(stage);
 }
 
+static void discount_other_threads(firn_team *team)
+{
+    (void)team;
+    firn_watch_count_own_thread();
+}
+
 #ifdef __SANITIZE_ADDRESS__
 /* Open MPI leaks from modules that it has unloaded, which no suppression can name. The same code
  * is checked for leaks when it runs without a launcher. */
@@ -278,17 +307,19 @@ int __lsan_is_turned_off(void)
 }
 #endif
 
+/* See firn_mpi_lock. */
 static firn_status start_mpi(firn_error *err)
 {
-    int level = 0;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level) != MPI_SUCCESS)
+    bool needs_multiple = firn_mpi_ignores_serialized(firn_mpi_library_loaded());
+    int wanted = needs_multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, level = 0;
+    if (MPI_Init_thread(NULL, NULL, wanted, &level) != MPI_SUCCESS)
         return firn_fail(err, FIRN_IO_ERROR, "MPI did not start: use the mpirun of %s",
                          firn_mpi_library_built());
-    if (level < MPI_THREAD_SERIALIZED)
+    if (level < wanted)
         return firn_fail(err, FIRN_IO_ERROR,
-                         "%s lacks MPI_THREAD_SERIALIZED: build firn with an MPI that supports "
-                         "threads",
-                         firn_mpi_library_loaded());
+                         "%s lacks %s: build firn with an MPI that supports threads",
+                         firn_mpi_library_loaded(),
+                         needs_multiple ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SERIALIZED");
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(on_mpi_error, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
@@ -296,16 +327,29 @@ static firn_status start_mpi(firn_error *err)
     return FIRN_OK;
 }
 
+/* A host's buffers lie in one run, and those of a rank that shares them in another. */
+static void list_sum_buffers(const firn_route *route, firn_memory_span *spans)
+{
+    const firn_mpi_hosts *hosts = route->hosts;
+    char *first = hosts->single ? firn_route_totals(route, 0) : firn_route_arrivals(route, 0);
+    char *last = firn_route_totals(route, firn_route_stage_count(route) - 1);
+    spans[0] = (firn_memory_span){first, (size_t)(last - first) + route->buffer_bytes};
+    if (hosts->groups[FIRN_WORKERS].other_count > (hosts->single ? 1 : 0))
+        spans[1] = (firn_memory_span){firn_route_terms(route, hosts->rank, 0),
+                                      FIRN_TERM_BUFFERS * route->buffer_bytes};
+}
+
 static firn_status join_ranks(mpi_team *self, firn_mpi_options options, firn_error *err)
 {
-    options.timeout_s = options.timeout_s > 0 ? options.timeout_s : DEFAULT_TIMEOUT_S;
-    self->route.hosts = &self->hosts;
-    FIRN_TRY(FIRN_ALLOCATE(self->route.terms, self->route.piece_bytes / sizeof(double) + 1, err));
+    options.timeout_s = options.timeout_s > 0 ? options.timeout_s : FIRN_DEFAULT_TIMEOUT_S;
+    options.piece_bytes = options.piece_bytes > 0 ? options.piece_bytes : DEFAULT_PIECE_BYTES;
     firn_mpi_library_prepare();
     FIRN_TRY(firn_watch_start(&options, err));
     firn_status status = start_mpi(err);
     if (status == FIRN_OK)
         status = firn_mpi_hosts_survey(&self->hosts, err);
+    if (status == FIRN_OK)
+        status = firn_route_open(&self->hosts, options.piece_bytes, &self->route, err);
     if (status == FIRN_OK)
         status = firn_watch_connect(&self->hosts, err);
     if (status != FIRN_OK)
@@ -314,14 +358,20 @@ static firn_status join_ranks(mpi_team *self, firn_mpi_options options, firn_err
     self->team = (firn_team){.rank = self->hosts.rank,
                              .size = self->hosts.size,
                              .host = self->hosts.lowest,
+                             .timeout_s = options.timeout_s,
+                             .piece_bytes = options.piece_bytes,
                              .enter = enter,
+                             .discount_other_threads = discount_other_threads,
                              .agree = agree,
                              .broadcast = broadcast,
                              .sum = sum,
                              .sum_to_worker = sum_to_worker,
+                             .sum_parts = sum_parts,
                              .share = share,
+                             .publish = publish,
                              .send = send_message,
                              .receive = receive_message};
+    list_sum_buffers(&self->route, self->team.sum_buffers);
     firn_watch_enter("starting");
     return FIRN_OK;
 }
@@ -344,11 +394,9 @@ firn_status firn_mpi_open(const firn_mpi_options *options, firn_team **out, firn
     FIRN_TRY(FIRN_ALLOCATE(self, 1, err));
     self->team = firn_team_of_one();
     self->launched = firn_mpi_library_is_launched();
-    self->route.piece_bytes = options->piece_bytes > 0 ? options->piece_bytes : DEFAULT_PIECE_BYTES;
 
     firn_status status = self->launched ? join_ranks(self, *options, err) : FIRN_OK;
     if (status != FIRN_OK) {
-        free(self->route.terms);
         free(self);
         return status;
     }
@@ -364,8 +412,8 @@ void firn_mpi_close(firn_team *team)
     if (self && self->launched) {
         check_in(arrive(team), FIRN_ALL_RANKS, "the end", 0, 0, 0);
         firn_watch_stop();
+        firn_route_close(&self->route);
         firn_mpi_hosts_release(&self->hosts);
-        free(self->route.terms);
         MPI_Finalize();
     }
     free(self);

@@ -7,10 +7,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The team's thread and that of the heartbeat share MPI under one recursive lock.
- * MPI_THREAD_MULTIPLE would do too, but libraries answer it by quietly dropping the transports that
- * lack it, InfiniBand among them. No call blocks while it holds the lock, so a rank that waits
- * still sends its heartbeat. */
+/* The team's thread and that of the heartbeat share MPI under one recursive lock. No call blocks
+ * while it holds the lock, so a rank that waits still sends its heartbeat. That is what
+ * MPI_THREAD_SERIALIZED is for. Libraries answer MPI_THREAD_MULTIPLE by quietly dropping the
+ * transports that lack it, so it is asked only of those that ignore the lower level. */
 void firn_mpi_lock(void);
 bool firn_mpi_lock_within(double seconds); /* gives whether it has the lock */
 void firn_mpi_unlock(void);

@@ -31,6 +31,7 @@ static struct {
     firn_wakeup wakeup;
     atomic_bool connected, over, waiting;
     _Atomic uint64_t call_count;
+    _Atomic clockid_t work_clock; /* the processor time that counts as work */
     const firn_mpi_hosts *hosts;
     firn_heartbeat heartbeat;
     pthread_mutex_t stage_lock;
@@ -88,7 +89,7 @@ static _Noreturn void blame(int rank, const char *finding, const char *remedy)
 static firn_beat own_beat(void)
 {
     struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    clock_gettime(watch.work_clock, &used);
     double cpu_s = (double)used.tv_sec + 1e-9 * (double)used.tv_nsec, now_s = firn_clock_seconds();
     /* More than this thread and those of MPI and CUDA use while they wait. */
     bool computes = cpu_s - watch.work_mark_cpu_s > 0.03 + 0.005 * (now_s - watch.work_mark_s);
@@ -252,6 +253,7 @@ firn_status firn_watch_start(const firn_mpi_options *options, firn_error *err)
 {
     watch.options = *options;
     watch.missing_rank = -1;
+    watch.work_clock = CLOCK_PROCESS_CPUTIME_ID;
     pthread_mutex_init(&watch.stage_lock, NULL);
     int code = pthread_create(&watch.thread, NULL, keep_watch, NULL);
     if (code != 0)
@@ -284,6 +286,14 @@ void firn_watch_enter(const char *stage)
     pthread_mutex_lock(&watch.stage_lock);
     snprintf(watch.stage, sizeof watch.stage, "%s", stage);
     pthread_mutex_unlock(&watch.stage_lock);
+}
+
+void firn_watch_count_own_thread(void)
+{
+    clockid_t own;
+    if (pthread_getcpuclockid(pthread_self(), &own) == 0)
+        watch.work_clock = own;
+    watch.call_count++; /* the next look starts from the new clock */
 }
 
 void firn_watch_set_waiting(bool waiting)

@@ -29,6 +29,9 @@ void firn_watch_stop(void);
 
 void firn_watch_enter(const char *stage);
 
+/* See discount_other_threads in parallel/team.h. */
+void firn_watch_count_own_thread(void);
+
 /* Brackets each of the team's calls. Does not return once the job is ending. */
 void firn_watch_set_waiting(bool waiting);
 

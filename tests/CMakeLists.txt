@@ -12,6 +12,7 @@ function(firn_test name)
 endfunction()
 
 # Also runs a test of this folder on several MPI ranks, as FOLDER/NAME_of_COUNT, if MPI is built.
+# A further argument is the value of FIRN_EXCHANGE.
 function(firn_test_on_ranks name count)
     if(NOT TARGET firn_mpi)
         return()
@@ -22,7 +23,8 @@ function(firn_test_on_ranks name count)
     target_link_libraries(${target} PRIVATE firn_mpi)
     add_test(NAME ${folder}/${name}_of_${count}
         COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${count} $<TARGET_FILE:${target}>)
-    set(environment CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    set(environment FIRN_EXCHANGE=${ARGN}
+        CMOCKA_TEST_ABORT=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
         OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
     set_tests_properties(${folder}/${name}_of_${count} PROPERTIES
         ENVIRONMENT "${environment}" TIMEOUT 300)

@@ -158,7 +158,12 @@ using std::max;
 using std::min;
 
 enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorNoDevice, cudaErrorNotReady };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
+enum cudaMemcpyKind {
+    cudaMemcpyHostToDevice,
+    cudaMemcpyDeviceToHost,
+    cudaMemcpyDeviceToDevice,
+    cudaMemcpyDefault
+};
 enum { cudaStreamNonBlocking, cudaHostRegisterPortable };
 using cudaStream_t = void *;
 
@@ -180,6 +185,9 @@ template <class... Arguments> cudaError_t nothing_to_do(Arguments...)
 
 #define cudaGetLastError nothing_to_do
 #define cudaSetDevice nothing_to_do
+#define cudaDeviceCanAccessPeer nothing_to_do
+#define cudaDeviceEnablePeerAccess nothing_to_do
+#define cudaDeviceDisablePeerAccess nothing_to_do
 #define cudaHostRegister nothing_to_do
 #define cudaHostUnregister nothing_to_do
 #define cudaStreamQuery nothing_to_do

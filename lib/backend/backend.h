@@ -13,7 +13,7 @@
 #include "backend/search.h"
 #include "io/images/source.h"
 #include "volume/masking.h"
-#include "volume/volume_math.h"
+#include "volume/packing.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -78,20 +78,24 @@ typedef struct {
 } firn_link_name;
 
 /* Sums straight between devices, each in a process of its own. All of them call open and the sums
- * together. root is an index; the values of the others stay as they are. */
+ * together. root is an index; the values of the others stay as they are. Each call fails if the
+ * others keep it waiting for patience_s, and a link that has failed can only be closed. */
 typedef struct firn_device firn_device;
 typedef struct {
     /* Fails, saying why, if this process can have no link. One name serves all devices, so the
      * others pass NULL. */
     firn_status (*name)(firn_device *device, firn_link_name *name, firn_error *err);
     firn_status (*open)(firn_device *device, const firn_link_name *name, int index, int count,
-                        firn_error *err);
-    /* For checking the link with up to 2^20 values. Gives up if the others do not answer. */
+                        double patience_s, firn_error *err);
+    /* For checking the link with up to 2^20 values. */
     firn_status (*sum_values)(firn_device *device, int root, float *values, size_t count,
-                              firn_error *err);
-    /* Follows a read_sums of these sums, which may be empty and does all that can run short. */
-    firn_status (*reduce)(firn_device *device, int root, firn_sums *sums, firn_error *err);
-    void (*close)(firn_device *device); /* also if it is not open; closing the device does it too */
+                              double patience_s, firn_error *err);
+    /* On the root, and where the sums hold anything, it follows a pack_sums of an empty piece. */
+    firn_status (*reduce)(firn_device *device, int root, firn_sums *sums,
+                          const firn_packed_ball *ball, double patience_s, firn_error *err);
+    /* Also if it is not open. After a failure the device is of no more use. Closing the device
+     * closes its link. */
+    firn_status (*close)(firn_device *device, firn_error *err);
 } firn_link;
 
 typedef struct firn_backend firn_backend;
@@ -191,6 +195,16 @@ struct firn_backend {
     firn_status (*add_to_sums)(firn_device *device, firn_sums *sums, size_t first, size_t count,
                                const firn_sum *voxels, firn_error *err);
 
+    /* False for sums that nothing has used since they were zeroed. */
+    bool (*holds_sums)(firn_device *device, firn_sums *sums);
+
+    /* The same moves for packed sums. values may also be an inbox; see open_inbox. Packing an empty
+     * piece does all that can run short. */
+    firn_status (*pack_sums)(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
+                             float *values, firn_error *err);
+    firn_status (*add_packed)(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
+                              const float *values, firn_error *err);
+
     /* Adds other to sums. */
     firn_status (*add_sums)(firn_device *device, firn_sums *sums, firn_sums *other,
                             firn_error *err);
@@ -240,9 +254,14 @@ struct firn_backend {
 
     const firn_link *link;
 
-    /* For devices that work in host memory, after begin_iteration. The reference lies
-     * in the caller's memory for this iteration, where set_reference, here or in another process,
-     * makes it. The memory is page-aligned, and a page longer than the voxels. */
+    /* Gives FIRN_PIECE_BYTES of this device's own memory, to which `sender`, another device of the
+     * same backend, can pack sums. It lasts as long as the device. */
+    firn_status (*open_inbox)(firn_device *device, firn_device *sender, float **inbox,
+                              firn_error *err);
+
+    /* After begin_iteration. The reference lies in the caller's memory for this iteration, where
+     * set_reference, here or in another process, makes it. The memory is page-aligned, and a page
+     * longer than the voxels. A GPU copies it from there at its first use. */
     void (*place_reference)(firn_device *device, firn_reference *reference, firn_complex *memory);
 };
 

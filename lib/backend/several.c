@@ -8,8 +8,6 @@
 #include "backend/several_batch.h"
 #include "base/alloc.h"
 
-enum { PIECE_VOXELS = 1 << 20 };
-
 /* Calls an entry of a device. */
 #define CALL(device, entry, ...) (device)->backend->entry(device, __VA_ARGS__)
 
@@ -100,8 +98,8 @@ static void close_all(firn_device *device)
     firn_several *self = (firn_several *)device;
     for (int m = 0; m < self->count; m++) {
         firn_subdevice *member = &self->members[m];
-        if (member->piece)
-            CALL(member->device, host_release, member->piece);
+        if (member->inbox && !member->device->backend->open_inbox)
+            CALL(member->device, host_release, member->inbox);
         member->device->backend->close(member->device);
         free(member->power);
         free((void *)member->references);
@@ -113,6 +111,15 @@ static void close_all(firn_device *device)
     }
     free(self->members);
     free(self);
+}
+
+static firn_status open_inbox(firn_subdevice *member, firn_error *err)
+{
+    if (member->device->backend->open_inbox)
+        return CALL(member->device, open_inbox, member[1].device, &member->inbox, err);
+    member->inbox = CALL(member->device, host_allocate, FIRN_PIECE_BYTES);
+    return member->inbox ? FIRN_OK
+                         : firn_fail(err, FIRN_NO_MEMORY, "out of memory for adding devices' sums");
 }
 
 /* Leaves room for the chance that a batch has more than its share of one device's images. */
@@ -128,6 +135,8 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
         FIRN_TRY(CALL(member->device, configure, job, err));
         device->batch_size += member->device->batch_size - member->device->batch_size / 8;
     }
+    for (int m = 0; m + 1 < self->count; m++)
+        FIRN_TRY(open_inbox(&self->members[m], err));
     return FIRN_OK;
 }
 
@@ -264,44 +273,65 @@ static firn_memory measure_memory(firn_device *device, int current_size)
 
 /* ---- Bringing sums together ---- */
 
-/* One level of a binary tree. */
+/* Pieces pass from the last device to the first, and each device adds its own terms on the way.
+ * All work at once, on different pieces, so the time hardly grows with their number. */
 typedef struct {
     firn_sums *sums;
-    int distance;
-} level;
+    const firn_ball_piece *pieces;
+    int piece_count, step;
+} relay;
 
-static firn_status fetch_sums(firn_subdevice *member, const void *context)
+/* The piece that a member sends in this step, or NULL. */
+static const firn_ball_piece *piece_of(const relay *r, const firn_several *self, int member)
 {
-    const level *l = context;
-    const firn_several *self = member->all;
-    int index = member->index;
-    if (index % (2 * l->distance) != 0 || index + l->distance >= self->count)
-        return FIRN_OK;
-    if (!member->piece)
-        member->piece = CALL(member->device, host_allocate, sizeof(firn_sum) * PIECE_VOXELS);
-    if (!member->piece)
-        return firn_fail(&member->err, FIRN_NO_MEMORY,
-                         "out of host memory for adding devices' sums");
+    int index = r->step - (self->count - 1 - member);
+    bool sends = member > 0 && member < self->count && index >= 0 && index < r->piece_count;
+    return sends ? &r->pieces[index] : NULL;
+}
 
-    size_t voxels = firn_volume_voxels(firn_job_grid(&self->job, self->current_size));
-    firn_device *sender = member[l->distance].device;
-    firn_sums *from = part_of(l->sums, index + l->distance), *to = part_of(l->sums, index);
-    for (size_t first = 0; first < voxels; first += PIECE_VOXELS) {
-        size_t count = voxels - first < PIECE_VOXELS ? voxels - first : PIECE_VOXELS;
-        FIRN_TRY(CALL(sender, read_sums, from, first, count, member->piece, &member->err));
-        FIRN_TRY(CALL(member->device, add_to_sums, to, first, count, member->piece, &member->err));
+static firn_status send_piece(firn_subdevice *member, const void *context)
+{
+    const relay *r = context;
+    const firn_ball_piece *piece = piece_of(r, member->all, member->index);
+    return piece ? CALL(member->device, pack_sums, part_of(r->sums, member->index), piece,
+                        member[-1].inbox, &member->err)
+                 : FIRN_OK;
+}
+
+static firn_status add_piece(firn_subdevice *member, const void *context)
+{
+    const relay *r = context;
+    const firn_ball_piece *piece = piece_of(r, member->all, member->index + 1);
+    return piece ? CALL(member->device, add_packed, part_of(r->sums, member->index), piece,
+                        member->inbox, &member->err)
+                 : FIRN_OK;
+}
+
+static firn_status relay_sums(firn_several *self, firn_sums *sums, firn_error *err)
+{
+    firn_ball_piece *pieces = NULL;
+    relay r = {.sums = sums};
+    firn_packed_ball ball = firn_packed_ball_whole(firn_job_grid(&self->job, self->current_size));
+    FIRN_TRY(firn_ball_pieces_list(ball, FIRN_PIECE_BYTES, &pieces, &r.piece_count, err));
+    r.pieces = pieces;
+    firn_status status = FIRN_OK;
+    for (; status == FIRN_OK && r.step < r.piece_count + self->count - 2; r.step++) {
+        status = firn_several_run(self, send_piece, &r, err);
+        if (status == FIRN_OK)
+            status = firn_several_run(self, add_piece, &r, err);
     }
-    CALL(sender, clear_sums, from);
-    return FIRN_OK;
+    free(pieces);
+    for (int m = 1; m < self->count; m++)
+        CALL(self->members[m].device, clear_sums, part_of(sums, m));
+    return status;
 }
 
 /* Brings the sums together on the first device, and replaces *sums by that device's handle. */
 static firn_status gather(firn_device *device, firn_sums **sums, firn_error *err)
 {
-    firn_several *self = (firn_several *)device;
     handle *h = (handle *)*sums;
-    for (int distance = 1; h->scattered && distance < self->count; distance *= 2)
-        FIRN_TRY(firn_several_run(self, fetch_sums, &(level){*sums, distance}, err));
+    if (h->scattered)
+        FIRN_TRY(relay_sums((firn_several *)device, *sums, err));
     h->scattered = false;
     *sums = h->parts[0];
     return FIRN_OK;
@@ -357,6 +387,25 @@ static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t firs
 {
     FIRN_TRY(gather(device, &sums, err));
     return CALL(first_of(device), add_to_sums, sums, first, count, voxels, err);
+}
+
+static bool holds_sums(firn_device *device, firn_sums *sums)
+{
+    return ((handle *)sums)->scattered || CALL(first_of(device), holds_sums, part_of(sums, 0));
+}
+
+static firn_status pack_sums(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
+                             float *values, firn_error *err)
+{
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), pack_sums, sums, piece, values, err);
+}
+
+static firn_status add_packed(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
+                              const float *values, firn_error *err)
+{
+    FIRN_TRY(gather(device, &sums, err));
+    return CALL(first_of(device), add_packed, sums, piece, values, err);
 }
 
 static firn_status complete_sums(firn_device *device, firn_sums *sums, const firn_matrix *operators,
@@ -435,6 +484,9 @@ static const firn_backend backend = {
     .clear_sums = clear_sums,
     .read_sums = read_sums,
     .add_to_sums = add_to_sums,
+    .holds_sums = holds_sums,
+    .pack_sums = pack_sums,
+    .add_packed = add_packed,
     .complete_sums = complete_sums,
     .add_copies = add_copies,
     .join_sums = join_sums,

@@ -2,7 +2,8 @@
  *
  * Every device holds all references and takes a part of each batch, on a thread of its own. An
  * image keeps going to the same device unless the devices' measured speeds differ. Sums are
- * brought together on the first device when they are needed, and all else runs there. */
+ * brought together on the first device when they are needed, by copies from GPU to GPU, and all
+ * else runs there. */
 #ifndef FIRN_BACKEND_SEVERAL_H
 #define FIRN_BACKEND_SEVERAL_H
 

@@ -18,7 +18,7 @@ struct firn_subdevice {
     int index;
     firn_device *device;
     double *power;       /* [shell]: where that of a reference goes unread */
-    firn_sum *piece;     /* sums on their way to this device; made at first use */
+    float *inbox;        /* packed sums from the next device */
     double done, busy_s; /* its recent particles, and the time for them */
     double room;         /* particles of the current batch that it can still take */
 

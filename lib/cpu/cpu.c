@@ -254,6 +254,30 @@ static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t firs
     return FIRN_OK;
 }
 
+static bool holds_sums(firn_device *device, firn_sums *sums)
+{
+    (void)device;
+    return firn_cpu_sums(sums)->sums.voxels != NULL;
+}
+
+static firn_status pack_sums(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
+                             float *values, firn_error *err)
+{
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    firn_sums_pack(((cpu *)device)->grid, own, piece, values);
+    return FIRN_OK;
+}
+
+static firn_status add_packed(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
+                              const float *values, firn_error *err)
+{
+    firn_sum *own = NULL;
+    FIRN_TRY(gather(device, sums, &own, err));
+    firn_sums_add_packed(((cpu *)device)->grid, piece, values, own);
+    return FIRN_OK;
+}
+
 static firn_status add_sums(firn_device *device, firn_sums *sums, firn_sums *other, firn_error *err)
 {
     FIRN_TRY(firn_cpu_need_sums(device, sums, err));
@@ -360,6 +384,9 @@ static const firn_backend backend = {
     .clear_sums = clear_sums,
     .read_sums = read_sums,
     .add_to_sums = add_to_sums,
+    .holds_sums = holds_sums,
+    .pack_sums = pack_sums,
+    .add_packed = add_packed,
     .complete_sums = complete_sums,
     .add_copies = add_copies,
     .join_sums = join_sums,

@@ -147,10 +147,21 @@ firn_status firn_engine_share_particles(firn_engine *engine, firn_cost cost, fir
             firn_dispatch_create(engine->team, &engine->balance, engine->queue,
                                  engine->model->assignments, sizeof(firn_assignment),
                                  (int)(engine->device ? batch_size : all), &engine->dispatch, err);
+    if (status == FIRN_OK && firn_engine_allows(engine, FIRN_LOCAL_ASSIGNMENTS))
+        status =
+            firn_dispatch_send_records(engine->dispatch, engine->model->shape.particle_count, err);
     return firn_engine_agree(engine, cost, "sharing out the particles", status, err);
 }
 
 /* ---- For the stages ---- */
+
+bool firn_engine_allows(const firn_engine *engine, firn_allowance allowance)
+{
+    for (int i = 0; i < engine->method_count; i++)
+        if (!(engine->methods[i].table->allows & allowance))
+            return false;
+    return true;
+}
 
 void firn_engine_charge(firn_engine *engine, firn_cost cost)
 {

@@ -103,6 +103,9 @@ FIRN_NODISCARD firn_status firn_engine_share_particles(firn_engine *engine, firn
 
 /* ---- For the stages ---- */
 
+/* Whether every method does. */
+bool firn_engine_allows(const firn_engine *engine, firn_allowance allowance);
+
 /* Charges the time since the last charge to a cost. */
 void firn_engine_charge(firn_engine *engine, firn_cost cost);
 

@@ -52,10 +52,12 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
 static firn_status search_runs(firn_engine *engine, firn_iteration *step, firn_error *err)
 {
     firn_status status = FIRN_OK;
-    for (int run = 0; status == FIRN_OK && run < firn_particle_queue_run_count(engine->queue);
-         run++)
+    int run_count = firn_particle_queue_run_count(engine->queue);
+    for (int turn = 0; status == FIRN_OK && turn < run_count; turn++) {
+        int run = firn_dispatch_run_of_turn(engine->dispatch, turn);
         if (firn_particle_queue_run_size(engine->queue, run) > 0)
             status = search_run(engine, step, run, err);
+    }
     omp_set_num_threads(engine->options.thread_count);
     firn_dispatch_leave(engine->dispatch, status != FIRN_OK);
     return status;
@@ -132,23 +134,35 @@ static void account_for_devices(firn_engine *engine)
     }
 }
 
-/* Collective. Of a listed subset, only its own assignments travel, a piece at a time. */
-static void share_assignments(firn_team *team, const int64_t *subset, firn_model *model)
+/* Collective. */
+static void share_listed(firn_team *team, const int64_t *ids, int64_t count, firn_model *model)
 {
     enum { PIECE = 2048 };
     firn_assignment piece[PIECE];
-    if (!subset)
-        team->broadcast(team, FIRN_LEADER, model->assignments,
-                        (size_t)model->shape.particle_count * sizeof *model->assignments);
-    int64_t count = subset && team->size > 1 ? model->schedule.subset_size : 0;
-    for (int64_t first = 0; first < count; first += PIECE) {
+    for (int64_t first = 0; first < count && team->size > 1; first += PIECE) {
         int64_t length = count - first < PIECE ? count - first : PIECE;
         for (int64_t i = 0; i < length; i++)
-            piece[i] = model->assignments[subset[first + i]];
+            piece[i] = model->assignments[ids[first + i]];
         team->broadcast(team, FIRN_LEADER, piece, (size_t)length * sizeof *piece);
         for (int64_t i = 0; i < length; i++)
-            model->assignments[subset[first + i]] = piece[i];
+            model->assignments[ids[first + i]] = piece[i];
     }
+}
+
+/* Collective. Local assignments travel with their batches, but for those that accuracies need. */
+static void share_assignments(const firn_engine *engine, const int64_t *subset)
+{
+    firn_team *team = engine->team;
+    firn_model *model = engine->model;
+    const firn_accuracy_sample *samples = engine->accuracy_samples;
+    if (firn_engine_allows(engine, FIRN_LOCAL_ASSIGNMENTS))
+        for (int h = 0; h < model->shape.half_count; h++)
+            share_listed(team, samples[h].ids, samples[h].count, model);
+    else if (subset)
+        share_listed(team, subset, model->schedule.subset_size, model);
+    else
+        team->broadcast(team, FIRN_LEADER, model->assignments,
+                        (size_t)model->shape.particle_count * sizeof *model->assignments);
 }
 
 firn_status firn_expect(firn_engine *engine, firn_iteration *step, firn_error *err)
@@ -161,7 +175,7 @@ firn_status firn_expect(firn_engine *engine, firn_iteration *step, firn_error *e
     FIRN_TRY(step->search.run(step->search.self, engine, step, err));
     for (int h = 0; h < engine->model->shape.half_count; h++)
         team->sum(team, step->sums[h].block, (size_t)step->sums[h].block_length);
-    share_assignments(team, step->subset, engine->model);
+    share_assignments(engine, step->subset);
     account_for_devices(engine);
     firn_engine_charge(engine, team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_EXPECT_OTHER);
     return FIRN_OK;

@@ -104,21 +104,42 @@ firn_imaging firn_iteration_imaging(const firn_engine *engine, firn_iteration *s
                                                engine->model->schedule.iteration == 1};
 }
 
+firn_status firn_iteration_send_sums(firn_engine *engine, const firn_iteration *step,
+                                     firn_packed_ball ball, const int *owners, firn_error *err)
+{
+    firn_reduced_sums volumes = {ball, step->set_count, engine->model->shape.class_count,
+                                 engine->sums, owners};
+    firn_work moved = {0};
+    firn_exchange_borrow_threads(engine->exchange, false);
+    firn_status status = firn_reduction_add(engine->reduction, &volumes, &moved.bytes, err);
+    firn_exchange_borrow_threads(engine->exchange, true);
+    firn_ledger_add(&engine->ledger, FIRN_COST_EXCHANGE, moved);
+    return firn_engine_agree(engine, FIRN_COST_EXCHANGE, "adding the ranks' sums", status, err);
+}
+
 firn_status firn_iteration_add_sums(firn_engine *engine, const firn_iteration *step,
                                     firn_error *err)
 {
     const firn_model *model = engine->model;
-    int class_count = model->shape.class_count;
-    firn_volume_grid grid = firn_model_grid(model, engine->options.padding);
+    int class_count = model->shape.class_count, count = step->set_count * class_count;
+    int *owners = NULL;
     if (engine->balance.count == 1)
         return FIRN_OK;
-    firn_exchange_borrow_threads(engine->exchange, true);
-    firn_status status = FIRN_OK;
-    for (int slot = 0; slot < step->set_count * class_count; slot++)
-        if (model->halves[0].classes[slot % class_count].summary.weight > 0)
-            status = firn_reduction_add(engine->reduction, grid, engine->sums[slot],
-                                        slot % class_count, status, err);
-    return firn_engine_agree(engine, FIRN_COST_EXCHANGE, "adding the ranks' sums", status, err);
+    firn_status status = FIRN_ALLOCATE(owners, count, err);
+    status = firn_engine_agree(engine, FIRN_COST_EXCHANGE, "finding the owners", status, err);
+    for (int slot = 0; status == FIRN_OK && slot < count; slot++)
+        owners[slot] =
+            model->halves[0].classes[slot % class_count].summary.weight > 0
+                ? firn_exchange_half_owner(engine->exchange, slot / class_count, slot % class_count)
+                : -1;
+    firn_packed_ball ball = firn_packed_ball_whole(firn_model_grid(model, engine->options.padding));
+    if (status == FIRN_OK)
+        status = firn_iteration_send_sums(engine, step, ball, owners, err);
+    for (int slot = 0; status == FIRN_OK && engine->device && slot < count; slot++)
+        if (owners[slot] >= 0 && owners[slot] != engine->team->rank)
+            engine->device->backend->clear_sums(engine->device, engine->sums[slot]);
+    free(owners);
+    return status;
 }
 
 void firn_iteration_release(firn_iteration *step)

@@ -82,8 +82,8 @@ struct firn_iteration {
         firn_status (*run)(void *self, const firn_engine *engine, int class_index, firn_sums *sums,
                            firn_error *err);
     } symmetrise_sums;
-    /* When the ranks' sums have been added. Fills the maps and the spectra of the classes that this
-     * rank owns. */
+    /* When the ranks' sums have been added. Fills the maps and the spectra of the classes, or their
+     * halves, that this rank owns. */
     firn_delegate make_classes;
 
     /* A new map goes through the list, and is then centred and flattened. */
@@ -151,7 +151,13 @@ FIRN_NODISCARD firn_status firn_iteration_open(const firn_engine *engine, firn_i
 firn_imaging firn_iteration_imaging(const firn_engine *engine, firn_iteration *step, int half,
                                     int geometry);
 
-/* Collective. Adds the workers' sums of each class that has weight on its owner's device. */
+/* Collective. Adds that part of the other workers' sums, [set][class], to those of the rank that
+ * `owners` names for each; -1 leaves one out. */
+FIRN_NODISCARD firn_status firn_iteration_send_sums(firn_engine *engine, const firn_iteration *step,
+                                                    firn_packed_ball ball, const int *owners,
+                                                    firn_error *err);
+
+/* Collective. Moves the workers' sums of each class that has weight to its owner's device. */
 FIRN_NODISCARD firn_status firn_iteration_add_sums(firn_engine *engine, const firn_iteration *step,
                                                    firn_error *err);
 

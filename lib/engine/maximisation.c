@@ -87,17 +87,17 @@ static firn_status prepare(firn_engine *engine, firn_iteration *step, firn_error
 /* ---- The new model, on every rank ---- */
 
 /* Collective. */
-static void publish_classes(const firn_engine *engine, const firn_iteration *step)
+static void publish_classes(firn_engine *engine, const firn_iteration *step, int *owners)
 {
     firn_model *model = engine->model;
-    int class_count = model->shape.class_count;
+    int class_count = model->shape.class_count, count = step->model_count * class_count;
     size_t bytes = sizeof(double) * FIRN_CLASS_SPECTRUM_COUNT * model->shape.shell_count;
-    for (int slot = 0; slot < step->model_count * class_count; slot++) {
-        firn_class_model *class = &model->halves[slot / class_count].classes[slot % class_count];
-        int owner = firn_exchange_owner(engine->exchange, slot % class_count);
+    for (int slot = 0; slot < count; slot++) {
+        int half = slot / class_count, c = slot % class_count;
+        firn_class_model *class = &model->halves[half].classes[c];
+        owners[slot] = firn_exchange_half_owner(engine->exchange, half, c);
         if (step->maps[slot]) {
-            engine->team->broadcast(engine->team, owner, class->ssnr, bytes);
-            firn_map_store_publish(engine->maps, owner, step->maps[slot]);
+            engine->team->broadcast(engine->team, owners[slot], class->ssnr, bytes);
             class->map = step->maps[slot];
         } else {
             memset(class->ssnr, 0, bytes);
@@ -105,6 +105,23 @@ static void publish_classes(const firn_engine *engine, const firn_iteration *ste
         }
         firn_spectra_summarise(model, class);
     }
+    firn_work moved = {.bytes =
+                           firn_map_store_publish_all(engine->maps, owners, step->maps, count)};
+    firn_ledger_add(&engine->ledger, FIRN_COST_EXCHANGE, moved);
+}
+
+/* Collective. */
+static firn_status make_classes(firn_engine *engine, firn_iteration *step, firn_error *err)
+{
+    int *owners = NULL;
+    firn_status status = step->make_classes.run(step->make_classes.self, engine, step, err);
+    if (status == FIRN_OK)
+        status = FIRN_ALLOCATE(owners, firn_engine_maps_per_bank(engine), err);
+    status = firn_engine_agree(engine, FIRN_COST_MAXIMISE, "reconstruction", status, err);
+    if (status == FIRN_OK)
+        publish_classes(engine, step, owners);
+    free(owners);
+    return status;
 }
 
 static void copy_first_class(firn_model *model)
@@ -136,10 +153,7 @@ firn_status firn_maximise(firn_engine *engine, firn_iteration *step, firn_error 
     firn_status status = prepare(engine, step, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_MAXIMISE, "updating parameters", status, err));
     FIRN_TRY(firn_iteration_add_sums(engine, step, err));
-    status = step->make_classes.run(step->make_classes.self, engine, step, err);
-    FIRN_TRY(firn_engine_agree(engine, FIRN_COST_MAXIMISE, "reconstruction", status, err));
-
-    publish_classes(engine, step);
+    FIRN_TRY(make_classes(engine, step, err));
     firn_engine_charge(engine, engine->team->size > 1 ? FIRN_COST_EXCHANGE : FIRN_COST_MAXIMISE);
     FIRN_TRY(firn_iteration_call_methods(engine, step, FIRN_UPDATE, err));
     if (step->single_class)

@@ -18,6 +18,14 @@ typedef struct firn_iteration firn_iteration;
 typedef firn_status firn_method_stage(void *self, firn_engine *engine, firn_iteration *step,
                                       firn_error *err);
 
+/* What lets the ranks exchange less, if every method of a job allows it. */
+typedef enum {
+    /* The second half of a class may have an owner of its own; see firn_exchange_half_owner. */
+    FIRN_HALF_OWNERS = 1,
+    /* A follower's assignments need be current only for the particles that it is searching. */
+    FIRN_LOCAL_ASSIGNMENTS = 2,
+} firn_allowance;
+
 typedef struct {
     /* Once the model has its particles and its first sampling. It may not communicate. */
     firn_status (*start)(void *self, firn_engine *engine, firn_error *err);
@@ -37,6 +45,8 @@ typedef struct {
 
     /* Releases what the state holds, but not the state itself. */
     void (*release)(void *self);
+
+    unsigned allows; /* firn_allowance bits */
 } firn_method;
 
 #endif

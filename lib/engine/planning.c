@@ -76,7 +76,7 @@ static firn_status study_references(firn_engine *engine, firn_iteration *step, f
         status = firn_iteration_open(engine, step, err);
     for (int half = engine->model->shape.half_count - 1; half >= 0; half--) {
         if (status == FIRN_OK && engine->device) {
-            firn_exchange_begin_references(engine->exchange);
+            firn_exchange_begin_references(engine->exchange, half);
             status = step->set_references.run(step->set_references.self, engine, step, half, err);
             firn_exchange_end_references(engine->exchange);
         }
@@ -128,8 +128,10 @@ firn_status firn_iteration_plan(firn_engine *engine, firn_iteration *step, firn_
     *step = propose(engine);
     FIRN_TRY(firn_iteration_call_methods(engine, step, FIRN_DECIDE, err));
     firn_schedule_set_sizes(&engine->options, model);
-    engine->device = firn_exchange_begin_iteration(engine->exchange,
-                                                   firn_model_grid(model, engine->options.padding));
+    bool halves_stay_apart = model->shape.half_count == 2 && !model->schedule.converged;
+    engine->device = firn_exchange_begin_iteration(
+        engine->exchange, firn_model_grid(model, engine->options.padding),
+        halves_stay_apart && firn_engine_allows(engine, FIRN_HALF_OWNERS));
     firn_engine_enter(engine, "preparing the references");
     FIRN_TRY(study_references(engine, step, err));
 

@@ -15,15 +15,17 @@ typedef struct {
     int32_t wanted;
 } request;
 
-/* The ids of both lists follow. */
+/* The ids of both lists follow, and then the records of each list that is stale. */
 typedef struct {
     int64_t batch_count, upcoming_count;
+    int32_t batch_is_stale, upcoming_is_stale;
 } reply;
 
 /* What the leader knows of a worker in this step. */
 typedef struct {
     bool at_work;
-    int run;        /* the first that it may still ask for */
+    bool helps_other_half;
+    int turn;       /* the first whose run it may still ask for */
     double since_s; /* when it got its batch */
     firn_worker_report report;
 } worker_timing;
@@ -34,6 +36,7 @@ struct firn_dispatch {
     firn_particle_queue *queue;
     char *records; /* [particle] */
     size_t record_bytes;
+    int32_t *holders; /* [particle]: the worker with the leader's record, or the leader for all */
     int batch_size;
     firn_id_list *current; /* [rank]: the batch that it is working on */
     int64_t *ids;          /* a reply's two lists */
@@ -41,7 +44,7 @@ struct firn_dispatch {
     firn_progress progress;
     worker_timing *timings; /* [worker] */
     int64_t left;           /* particles not yet handed out */
-    double seconds;
+    double start_s, seconds;
 };
 
 firn_status firn_dispatch_create(firn_team *team, const firn_load_balance *balance,
@@ -72,11 +75,19 @@ void firn_dispatch_free(firn_dispatch *dispatch)
 {
     if (!dispatch)
         return;
+    free(dispatch->holders);
     free(dispatch->current);
     free(dispatch->timings);
     free(dispatch->ids);
     free(dispatch->results);
     free(dispatch);
+}
+
+firn_status firn_dispatch_send_records(firn_dispatch *dispatch, int64_t particle_count,
+                                       firn_error *err)
+{
+    bool serves = dispatch->team->size > 1 && firn_team_leads(dispatch->team);
+    return serves ? FIRN_ALLOCATE(dispatch->holders, particle_count, err) : FIRN_OK;
 }
 
 void firn_dispatch_begin(firn_dispatch *dispatch, int64_t particle_count)
@@ -85,6 +96,7 @@ void firn_dispatch_begin(firn_dispatch *dispatch, int64_t particle_count)
     if (!firn_team_leads(dispatch->team))
         return;
     dispatch->left = particle_count;
+    dispatch->start_s = firn_clock_seconds();
     firn_progress_start(&dispatch->progress, "Expectation", dispatch->left);
     for (int w = 0; w < dispatch->balance->count; w++)
         dispatch->timings[w] = (worker_timing){.at_work = !dispatch->balance->workers[w].resting};
@@ -95,6 +107,41 @@ static double speed_of(const firn_dispatch *dispatch, int worker, bool all_timed
 {
     return all_timed ? firn_worker_rate(&dispatch->timings[worker].report)
                      : dispatch->balance->workers[worker].speed;
+}
+
+static int turn_of(const firn_dispatch *dispatch, int run, int worker)
+{
+    return firn_particle_queue_turn(dispatch->queue, run, dispatch->balance->workers[worker].part);
+}
+
+static bool is_home(const firn_dispatch *dispatch, int run, int worker)
+{
+    int part = dispatch->balance->workers[worker].part;
+    return firn_particle_queue_is_home(dispatch->queue, run, part);
+}
+
+/* Whether the worker will ask for the run again, and go on until it is sent away. No worker is sent
+ * away from a run with particles left unless another is sure to come, so none are lost. */
+static bool is_sure_to_come(const firn_dispatch *dispatch, int run, int worker)
+{
+    const worker_timing *timing = &dispatch->timings[worker];
+    return timing->at_work && timing->turn <= turn_of(dispatch, run, worker) &&
+           is_home(dispatch, run, worker);
+}
+
+static bool leaves_run_to_others(firn_dispatch *dispatch, int run, int worker)
+{
+    worker_timing *timing = &dispatch->timings[worker];
+    if (timing->helps_other_half || is_home(dispatch, run, worker))
+        return false;
+    double rate = 0, left = (double)firn_particle_queue_left(dispatch->queue, run);
+    for (int w = 0; w < dispatch->balance->count; w++)
+        if (is_sure_to_come(dispatch, run, w))
+            rate += firn_worker_rate(&dispatch->timings[w].report);
+    timing->helps_other_half =
+        rate == 0 ||
+        firn_load_balance_helps_other_half(left / rate, firn_clock_seconds() - dispatch->start_s);
+    return !timing->helps_other_half;
 }
 
 /* The others are taken to be halfway through their batches. */
@@ -117,7 +164,7 @@ static firn_batch_request size_request(const firn_dispatch *dispatch, int worker
         double speed = speed_of(dispatch, w, all_timed);
         total += speed;
         left += (double)current[w].count / 2;
-        sizing.dispensable |= speed > 2 * own && timings[w].run <= asked.run;
+        sizing.dispensable |= speed > 2 * own && is_sure_to_come(dispatch, asked.run, w);
     }
     if (sizing.untried && balance->nobody_rests)
         sizing.dispensable = false; /* or it would never be timed */
@@ -142,17 +189,46 @@ static firn_portion assign_batch(firn_dispatch *dispatch, int rank, request aske
 
     firn_portion portion = {{NULL, 0}, {NULL, 0}};
     if (asked.run >= 0) {
-        int count = dispatch->balance->count == 1
-                        ? asked.wanted
+        int count = dispatch->balance->count == 1 ? asked.wanted
+                    : leaves_run_to_others(dispatch, asked.run, worker)
+                        ? 0
                         : firn_load_balance_batch(size_request(dispatch, worker, asked));
         portion.batch = firn_particle_queue_take(dispatch->queue, asked.run, part, count);
         portion.upcoming = firn_particle_queue_peek(dispatch->queue, asked.run, part, count);
         dispatch->left -= portion.batch.count;
-        timing->run = asked.run + (portion.batch.count == 0);
+        timing->turn = turn_of(dispatch, asked.run, worker) + (portion.batch.count == 0);
     }
     timing->at_work = asked.run >= 0;
     dispatch->current[rank] = portion.batch;
     return portion;
+}
+
+static void send_records(firn_dispatch *dispatch, int to, firn_id_list list)
+{
+    size_t bytes = dispatch->record_bytes;
+    for (int64_t i = 0; i < list.count; i++)
+        memcpy(dispatch->results + i * bytes, dispatch->records + list.ids[i] * bytes, bytes);
+    dispatch->team->send(dispatch->team, to, dispatch->results, (size_t)list.count * bytes);
+    for (int64_t i = 0; dispatch->holders && i < list.count; i++)
+        dispatch->holders[list.ids[i]] = to;
+}
+
+static void receive_records(firn_dispatch *dispatch, int from, firn_id_list list)
+{
+    size_t bytes = dispatch->record_bytes;
+    dispatch->team->receive(dispatch->team, from, dispatch->results, (size_t)list.count * bytes);
+    for (int64_t i = 0; i < list.count; i++)
+        memcpy(dispatch->records + list.ids[i] * bytes, dispatch->results + i * bytes, bytes);
+    for (int64_t i = 0; dispatch->holders && i < list.count; i++)
+        dispatch->holders[list.ids[i]] = from;
+}
+
+static bool is_stale(const firn_dispatch *dispatch, int rank, const int64_t *ids, int64_t count)
+{
+    for (int64_t i = 0; dispatch->holders && i < count; i++)
+        if (dispatch->holders[ids[i]] != rank && dispatch->holders[ids[i]] != FIRN_LEADER)
+            return true;
+    return false;
 }
 
 static void send_request(firn_dispatch *dispatch, request asked)
@@ -160,32 +236,27 @@ static void send_request(firn_dispatch *dispatch, request asked)
     firn_team *team = dispatch->team;
     firn_id_list done = dispatch->current[team->rank];
     team->send(team, FIRN_LEADER, &asked, sizeof asked);
-    if (asked.run == FAILED || done.count == 0)
-        return;
-    size_t bytes = dispatch->record_bytes;
-    for (int64_t i = 0; i < done.count; i++)
-        memcpy(dispatch->results + i * bytes, dispatch->records + done.ids[i] * bytes, bytes);
-    team->send(team, FIRN_LEADER, dispatch->results, (size_t)done.count * bytes);
+    if (asked.run != FAILED && done.count > 0)
+        send_records(dispatch, FIRN_LEADER, done);
 }
 
 static int receive_request(firn_dispatch *dispatch, request *asked)
 {
     firn_team *team = dispatch->team;
     int rank = team->receive(team, FIRN_ANY_RANK, asked, sizeof *asked);
-    firn_id_list done = dispatch->current[rank];
-    if (asked->run == FAILED || done.count == 0)
-        return rank;
-    size_t bytes = dispatch->record_bytes;
-    team->receive(team, rank, dispatch->results, (size_t)done.count * bytes);
-    for (int64_t i = 0; i < done.count; i++)
-        memcpy(dispatch->records + done.ids[i] * bytes, dispatch->results + i * bytes, bytes);
+    if (asked->run != FAILED && dispatch->current[rank].count > 0)
+        receive_records(dispatch, rank, dispatch->current[rank]);
     return rank;
 }
 
 static void send_portion(firn_dispatch *dispatch, int rank, firn_portion portion)
 {
     firn_team *team = dispatch->team;
-    reply counts = {portion.batch.count, portion.batch.count > 0 ? portion.upcoming.count : 0};
+    reply counts = {.batch_count = portion.batch.count,
+                    .upcoming_count = portion.batch.count > 0 ? portion.upcoming.count : 0};
+    counts.batch_is_stale = is_stale(dispatch, rank, portion.batch.ids, counts.batch_count);
+    counts.upcoming_is_stale =
+        is_stale(dispatch, rank, portion.upcoming.ids, counts.upcoming_count);
     team->send(team, rank, &counts, sizeof counts);
     if (!portion.batch.ids || counts.batch_count == 0)
         return;
@@ -194,6 +265,10 @@ static void send_portion(firn_dispatch *dispatch, int rank, firn_portion portion
            (size_t)counts.upcoming_count * sizeof(int64_t));
     team->send(team, rank, dispatch->ids,
                (size_t)(counts.batch_count + counts.upcoming_count) * sizeof(int64_t));
+    if (counts.batch_is_stale)
+        send_records(dispatch, rank, portion.batch);
+    if (counts.upcoming_is_stale)
+        send_records(dispatch, rank, portion.upcoming);
 }
 
 static firn_portion receive_portion(firn_dispatch *dispatch)
@@ -206,8 +281,17 @@ static firn_portion receive_portion(firn_dispatch *dispatch)
                       (size_t)(counts.batch_count + counts.upcoming_count) * sizeof(int64_t));
     firn_portion portion = {{dispatch->ids, counts.batch_count},
                             {dispatch->ids + counts.batch_count, counts.upcoming_count}};
+    if (counts.batch_is_stale)
+        receive_records(dispatch, FIRN_LEADER, portion.batch);
+    if (counts.upcoming_is_stale)
+        receive_records(dispatch, FIRN_LEADER, portion.upcoming);
     dispatch->current[team->rank] = portion.batch;
     return portion;
+}
+
+int firn_dispatch_run_of_turn(const firn_dispatch *dispatch, int turn)
+{
+    return turn_of(dispatch, turn, firn_team_worker(dispatch->team));
 }
 
 firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run)
@@ -231,7 +315,6 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
 {
     firn_status status = FIRN_OK;
     bool stopping = false;
-    double start_s = firn_clock_seconds();
     for (int working = dispatch->balance->working_count; working > 0;) {
         request asked;
         int rank = receive_request(dispatch, &asked);
@@ -246,7 +329,7 @@ firn_status firn_dispatch_serve(firn_dispatch *dispatch, firn_error *err)
             working--;
     }
     firn_progress_finish(&dispatch->progress);
-    dispatch->seconds = firn_clock_seconds() - start_s;
+    dispatch->seconds = firn_clock_seconds() - dispatch->start_s;
     return status;
 }
 

@@ -29,8 +29,16 @@ FIRN_NODISCARD firn_status firn_dispatch_create(firn_team *team, const firn_load
 
 void firn_dispatch_free(firn_dispatch *dispatch); /* accepts NULL */
 
+/* On every rank, while all have the same records. From now on the leader sends a worker the records
+ * of its batches if another worker has changed them, so that they need not go to every rank. */
+FIRN_NODISCARD firn_status firn_dispatch_send_records(firn_dispatch *dispatch,
+                                                      int64_t particle_count, firn_error *err);
+
 /* On every rank, before the calls below, once the leader has queued so many particles. */
 void firn_dispatch_begin(firn_dispatch *dispatch, int64_t particle_count);
+
+/* For workers, who ask for the runs in this order. */
+int firn_dispatch_run_of_turn(const firn_dispatch *dispatch, int turn);
 
 /* For workers. The results of the previous batch must be in the records by now. */
 firn_portion firn_dispatch_next(firn_dispatch *dispatch, int run);

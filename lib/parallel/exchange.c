@@ -7,60 +7,118 @@
 #include "base/clock.h"
 #include "parallel/hosts.h"
 
+/* Workers of one kind share references. One that drives several GPUs shares none. */
+enum { ON_CPU, ON_GPU, KIND_COUNT };
+
 struct firn_exchange {
     firn_exchange_setup setup;
     int worker;
+    bool has_half_owners;
 
-    firn_shared references;
-    size_t reference_bytes;
+    firn_shared memory;
+    firn_memory_span references; /* the part of it for this worker's kind; empty if it has none */
+    size_t reference_bytes;      /* of one in this iteration; 0 if each worker makes its own */
+    size_t pinned_bytes;
 
     double setup_s, mark_s;      /* this iteration's time for references */
     firn_worker_report *reports; /* [worker], and one more for the step's seconds */
 };
 
-static bool is_cpu_here(const firn_exchange_setup *s, int worker)
+static int kind_of(const firn_exchange_setup *s, int worker)
 {
-    return s->balance->workers[worker].placement.gpu_count == 0 &&
+    return s->balance->workers[worker].placement.gpu_count;
+}
+
+static bool is_here(const firn_exchange_setup *s, int worker, int kind)
+{
+    return kind_of(s, worker) == kind &&
            firn_hosts_is_here(s->team, firn_team_first_worker(s->team) + worker);
 }
 
-static int cpus_here(const firn_exchange_setup *s)
+static int count_here(const firn_exchange_setup *s, int kind)
 {
     int count = 0;
     for (int w = 0; w < s->balance->count; w++)
-        count += is_cpu_here(s, w);
+        count += is_here(s, w, kind);
     return count;
 }
 
-/* A host's only CPU worker keeps its references to itself, and so does any worker whose references
- * are images. */
+static size_t reference_bytes(firn_volume_grid grid)
+{
+    size_t bytes = firn_volume_voxels(grid) * sizeof(firn_complex);
+    return (bytes / FIRN_PAGE_BYTES + 2) * FIRN_PAGE_BYTES;
+}
+
+/* Of one reference. A GPU makes one that is larger than its map faster than it can copy it. A
+ * host's only worker of a kind keeps its references to itself, as does any whose references are
+ * images. */
+static size_t room_for(const firn_exchange_setup *s, int kind)
+{
+    firn_volume_grid grid = s->largest_grid;
+    if (count_here(s, kind) < 2 || grid.planar)
+        return 0;
+    return reference_bytes(kind == ON_CPU ? grid
+                                          : firn_volume_grid_for(grid.box_px, 1, grid.box_px));
+}
+
 firn_status firn_exchange_open(const firn_exchange_setup *setup, firn_exchange **out,
                                firn_error *err)
 {
-    bool shares = cpus_here(setup) > 1 && !setup->largest_grid.planar;
-    size_t bytes = firn_volume_voxels(setup->largest_grid) * sizeof(firn_complex);
-    bytes = (bytes / FIRN_PAGE_BYTES + 2) * FIRN_PAGE_BYTES;
-    firn_shared references = {0};
+    size_t bytes[KIND_COUNT] = {room_for(setup, ON_CPU) * setup->reference_count,
+                                room_for(setup, ON_GPU) * setup->reference_count};
+    firn_shared memory = {0};
     if (setup->balance->count > 1)
-        references = firn_hosts_share(setup->team, shares ? bytes * setup->reference_count : 0);
-    firn_status status = FIRN_ALLOCATE(*out, 1, err);
-    if (status != FIRN_OK || !shares || !setup->device || !setup->device->backend->place_reference)
-        firn_shared_release(&references);
-    FIRN_TRY(status);
-    **out = (firn_exchange){.setup = *setup,
-                            .worker = firn_team_worker(setup->team),
-                            .references = references,
-                            .reference_bytes = bytes};
-    return FIRN_ALLOCATE((*out)->reports, setup->balance->count + 1, err);
+        memory = firn_hosts_share(setup->team, bytes[ON_CPU] + bytes[ON_GPU]);
+    if (FIRN_ALLOCATE(*out, 1, err) != FIRN_OK) {
+        firn_shared_release(&memory);
+        return FIRN_NO_MEMORY;
+    }
+    firn_exchange *exchange = *out;
+    *exchange =
+        (firn_exchange){.setup = *setup, .worker = firn_team_worker(setup->team), .memory = memory};
+    int kind = setup->device ? kind_of(setup, exchange->worker) : KIND_COUNT;
+    if (memory.memory && kind < KIND_COUNT && setup->device->backend->place_reference)
+        exchange->references =
+            (firn_memory_span){memory.memory + (kind == ON_GPU ? bytes[ON_CPU] : 0), bytes[kind]};
+    return FIRN_ALLOCATE(exchange->reports, setup->balance->count + 1, err);
+}
+
+static void unpin(firn_exchange *exchange)
+{
+    firn_device *device = exchange->setup.device;
+    if (exchange->pinned_bytes > 0)
+        device->backend->host_unpin(device, exchange->references.start);
+    exchange->pinned_bytes = 0;
 }
 
 void firn_exchange_free(firn_exchange *exchange)
 {
     if (!exchange)
         return;
-    firn_shared_release(&exchange->references);
+    unpin(exchange);
+    firn_shared_release(&exchange->memory);
     free(exchange->reports);
     free(exchange);
+}
+
+/* On the CPU each reference keeps its pages. For GPUs they lie close together, since pinning is
+ * slow, and with room to grow. */
+static void lay_out_references(firn_exchange *exchange, firn_volume_grid grid)
+{
+    const firn_exchange_setup *s = &exchange->setup;
+    size_t room = exchange->references.bytes, each = reference_bytes(grid);
+    size_t needed = each * s->reference_count;
+    if (needed > room || kind_of(s, exchange->worker) == ON_CPU) {
+        exchange->reference_bytes = needed > room ? 0 : room / s->reference_count;
+        return;
+    }
+    exchange->reference_bytes = each;
+    if (needed <= exchange->pinned_bytes || !s->device->backend->host_pin)
+        return;
+    unpin(exchange);
+    size_t bytes = 2 * needed < room ? 2 * needed : room;
+    if (s->device->backend->host_pin(s->device, exchange->references.start, bytes))
+        exchange->pinned_bytes = bytes;
 }
 
 /* ---- Speeds ---- */
@@ -71,10 +129,14 @@ static firn_device *working_device(const firn_exchange *exchange)
     return s->device && !s->balance->workers[exchange->worker].resting ? s->device : NULL;
 }
 
-firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_volume_grid grid)
+firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_volume_grid grid,
+                                           bool allows_half_owners)
 {
     double voxels = pow(grid.box_px, grid.planar ? 2 : 3) + (double)firn_volume_voxels(grid);
     firn_load_balance_plan(exchange->setup.balance, exchange->setup.reference_count * voxels);
+    exchange->has_half_owners = allows_half_owners && exchange->setup.class_count == 1;
+    if (working_device(exchange))
+        lay_out_references(exchange, grid);
     exchange->setup_s = 0;
     exchange->mark_s = firn_clock_seconds();
     return working_device(exchange);
@@ -99,63 +161,88 @@ firn_device *firn_exchange_end_iteration(firn_exchange *exchange, const firn_dis
     return s->device;
 }
 
+/* ---- Owners ---- */
+
+/* A worker. */
+static int owner_of(const firn_exchange *exchange, int half, int class_index)
+{
+    const firn_load_balance *balance = exchange->setup.balance;
+    return half == 1 && exchange->has_half_owners ? firn_load_balance_second_owner(balance)
+                                                  : firn_load_balance_owner(balance, class_index);
+}
+
+int firn_exchange_half_owner(const firn_exchange *exchange, int half, int class_index)
+{
+    return firn_team_first_worker(exchange->setup.team) + owner_of(exchange, half, class_index);
+}
+
 int firn_exchange_owner(const firn_exchange *exchange, int class_index)
 {
-    const firn_exchange_setup *s = &exchange->setup;
-    return firn_team_first_worker(s->team) + firn_load_balance_owner(s->balance, class_index);
+    return firn_exchange_half_owner(exchange, 0, class_index);
 }
 
 /* ---- References, and borrowed threads ---- */
 
-static bool is_at_work_here(const firn_exchange_setup *s, int worker)
+static bool is_at_work_beside(const firn_exchange *exchange, int worker)
 {
-    return is_cpu_here(s, worker) && !s->balance->workers[worker].resting;
+    const firn_exchange_setup *s = &exchange->setup;
+    return is_here(s, worker, kind_of(s, exchange->worker)) && !s->balance->workers[worker].resting;
 }
 
-/* The worker that makes this host's copy of a class's references. That is the owner if it is here,
- * because the owner needs their power spectra. */
-static int maker_of(const firn_exchange_setup *s, int class_index)
+/* The worker that makes the copy of a reference which this one reads. That is the owner if it can
+ * be, because the owner needs the power spectrum. */
+static int maker_of(const firn_exchange *exchange, int index)
 {
-    int owner = firn_load_balance_owner(s->balance, class_index), count = 0;
-    if (is_cpu_here(s, owner))
+    const firn_exchange_setup *s = &exchange->setup;
+    int owner = owner_of(exchange, index / s->class_count, index % s->class_count), count = 0;
+    if (is_at_work_beside(exchange, owner))
         return owner;
     for (int w = 0; w < s->balance->count; w++)
-        count += is_at_work_here(s, w);
+        count += is_at_work_beside(exchange, w);
     int maker = 0;
-    for (int place = class_index % (count > 0 ? count : 1);; maker++)
-        if (is_at_work_here(s, maker) && place-- == 0)
+    for (int place = index % (count > 0 ? count : 1);; maker++)
+        if (is_at_work_beside(exchange, maker) && place-- == 0)
             return maker;
 }
 
-/* A maker gets its classes' share of the threads of the host's CPU workers. */
+/* A maker gets its share, of `count` references or their maps, of the threads of the host's CPU
+ * workers. */
+static void borrow_for(const firn_exchange *exchange, int first, int count)
+{
+    const firn_exchange_setup *s = &exchange->setup;
+    if (!working_device(exchange) || kind_of(s, exchange->worker) != ON_CPU ||
+        exchange->reference_bytes == 0)
+        return;
+    int own = s->thread_count, made = 0;
+    for (int index = first; index < first + count; index++)
+        made += maker_of(exchange, index) == exchange->worker;
+    double share = made > 0 ? (double)own * count_here(s, ON_CPU) * made / count : 0;
+    omp_set_num_threads((int)fmax(own, fmin(share, omp_get_num_procs())));
+}
+
 void firn_exchange_borrow_threads(const firn_exchange *exchange, bool borrows)
 {
     const firn_exchange_setup *s = &exchange->setup;
-    if (!exchange->references.memory || !working_device(exchange))
-        return;
-    int own = s->thread_count, made = 0;
-    for (int c = 0; c < s->class_count; c++)
-        made += maker_of(s, c) == exchange->worker;
-    double share = (double)own * cpus_here(s) * made / s->class_count;
-    omp_set_num_threads(borrows ? (int)fmax(own, fmin(share, omp_get_num_procs())) : own);
+    int count = exchange->has_half_owners ? s->reference_count : s->class_count;
+    borrow_for(exchange, 0, borrows ? count : 0);
 }
 
-void firn_exchange_begin_references(firn_exchange *exchange)
+void firn_exchange_begin_references(firn_exchange *exchange, int half)
 {
     if (exchange->setup_s > 0)
         exchange->mark_s = firn_clock_seconds();
-    firn_exchange_borrow_threads(exchange, true);
+    borrow_for(exchange, half * exchange->setup.class_count, exchange->setup.class_count);
 }
 
 bool firn_exchange_place_reference(const firn_exchange *exchange, firn_reference *reference,
                                    int index)
 {
-    const firn_exchange_setup *s = &exchange->setup;
-    if (!exchange->references.memory)
+    firn_device *device = exchange->setup.device;
+    if (exchange->reference_bytes == 0)
         return true;
-    char *memory = exchange->references.memory + (size_t)index * exchange->reference_bytes;
-    s->device->backend->place_reference(s->device, reference, (firn_complex *)memory);
-    return maker_of(s, index % s->class_count) == exchange->worker;
+    char *memory = exchange->references.start + (size_t)index * exchange->reference_bytes;
+    device->backend->place_reference(device, reference, (firn_complex *)memory);
+    return maker_of(exchange, index) == exchange->worker;
 }
 
 void firn_exchange_end_references(firn_exchange *exchange)

@@ -1,8 +1,10 @@
 /* What the workers share during an iteration: their speeds, and on one host references and threads.
  *
- * Each class has an owner, which gets the sums of all its halves and reconstructs it. The CPU
- * workers of a host keep one copy of the padded references. Whoever makes a reference or a map
- * there borrows the threads of those who wait for it. */
+ * Each class has an owner, which gets the sums of all its halves and reconstructs it. Where an
+ * iteration allows, the second half has an owner of its own. The CPU workers of a host keep one
+ * copy of the padded references. Its GPUs each make some of them and copy the others, as long as a
+ * reference is smaller than its map. Whoever makes a reference or a map on the CPU borrows the
+ * threads of those who wait for it. */
 #ifndef FIRN_PARALLEL_EXCHANGE_H
 #define FIRN_PARALLEL_EXCHANGE_H
 
@@ -21,7 +23,8 @@ typedef struct {
     firn_volume_grid largest_grid;
 } firn_exchange_setup;
 
-/* Collective, but each rank has its own status. The caller frees *out, also after a failure. */
+/* Collective, but each rank has its own status. The caller frees *out, also after a failure, before
+ * it closes the device. */
 FIRN_NODISCARD firn_status firn_exchange_open(const firn_exchange_setup *setup, firn_exchange **out,
                                               firn_error *err);
 
@@ -29,19 +32,23 @@ void firn_exchange_free(firn_exchange *exchange); /* accepts NULL */
 
 /* Once the iteration's grid is known. Chooses the owners and the workers that rest. Gives the
  * device with which this rank works in the iteration, which is NULL if it rests. */
-firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_volume_grid grid);
+firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_volume_grid grid,
+                                           bool allows_half_owners);
 
 /* Gives the rank's device back. Collective if the iteration is complete: the load balance then
  * learns the workers' speeds. */
 firn_device *firn_exchange_end_iteration(firn_exchange *exchange, const firn_dispatch *dispatch,
                                          bool complete);
 
-/* The rank that owns a class in this iteration. */
+/* The rank that owns a class in this iteration, or at least its first half. */
 int firn_exchange_owner(const firn_exchange *exchange, int class_index);
 
-/* For workers, around the setting of references. Placing says whether this worker must set
- * reference number `index`; if not, another of its host will have done so by the next agreement. */
-void firn_exchange_begin_references(firn_exchange *exchange);
+int firn_exchange_half_owner(const firn_exchange *exchange, int half, int class_index);
+
+/* For workers, around the setting of one half's references. Placing says whether this worker must
+ * set reference number `index`; if not, another of its host will have done so by the next
+ * agreement. */
+void firn_exchange_begin_references(firn_exchange *exchange, int half);
 bool firn_exchange_place_reference(const firn_exchange *exchange, firn_reference *reference,
                                    int index);
 void firn_exchange_end_references(firn_exchange *exchange);

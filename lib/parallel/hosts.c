@@ -1,12 +1,8 @@
 #include "parallel/hosts.h"
 
-#include <limits.h>
-#include <linux/futex.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 int firn_hosts_count(const firn_team *team)
 {
@@ -63,43 +59,4 @@ void firn_shared_release(firn_shared *shared)
     if (shared->memory)
         munmap(shared->memory, shared->bytes);
     *shared = (firn_shared){0};
-}
-
-/* The root stands for its host, at place 0, and the lowest rank for each of the others. */
-static int rank_at_place(const firn_team *team, int root, int place)
-{
-    for (int rank = 0; place > 0; rank++)
-        if (team->host[rank] == rank && rank != team->host[root] && --place == 0)
-            return rank;
-    return root;
-}
-
-/* Down a binomial tree of hosts. */
-void firn_hosts_publish(firn_team *team, int root, void *shared, size_t bytes)
-{
-    int host_count = firn_hosts_count(team);
-    for (int served = 1; served < host_count; served *= 2) {
-        for (int place = 0; place < served && place + served < host_count; place++) {
-            int from = rank_at_place(team, root, place);
-            int to = rank_at_place(team, root, place + served);
-            if (team->rank == from)
-                team->send(team, to, shared, bytes);
-            else if (team->rank == to)
-                team->receive(team, from, shared, bytes);
-        }
-    }
-    double arrived = 1;
-    team->sum(team, &arrived, 1);
-}
-
-void firn_barrier_wait(firn_barrier *barrier, int count)
-{
-    unsigned round = atomic_load(&barrier->round);
-    if (atomic_fetch_add(&barrier->arrived, 1) + 1 == (unsigned)count) {
-        atomic_store(&barrier->arrived, 0);
-        atomic_fetch_add(&barrier->round, 1);
-        syscall(SYS_futex, &barrier->round, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
-    }
-    while (atomic_load(&barrier->round) == round)
-        syscall(SYS_futex, &barrier->round, FUTEX_WAIT, round, NULL, NULL, 0);
 }

@@ -2,8 +2,6 @@
 #ifndef FIRN_PARALLEL_HOSTS_H
 #define FIRN_PARALLEL_HOSTS_H
 
-#include <stdatomic.h>
-
 #include "parallel/team.h"
 
 /* A multiple of the page size of every system. */
@@ -30,17 +28,5 @@ typedef struct {
 firn_shared firn_hosts_share(firn_team *team, size_t bytes);
 
 void firn_shared_release(firn_shared *shared); /* by each rank, when it likes; accepts {0} */
-
-/* Collective. Brings a part of the root's shared memory to the other hosts, and returns once every
- * rank can read it. */
-void firn_hosts_publish(firn_team *team, int root, void *shared, size_t bytes);
-
-/* Lies in shared memory, and starts as zeros. */
-typedef struct {
-    atomic_uint arrived, round;
-} firn_barrier;
-
-/* Sleeps until `count` ranks have called it. */
-void firn_barrier_wait(firn_barrier *barrier, int count);
 
 #endif

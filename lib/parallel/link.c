@@ -4,6 +4,12 @@
 
 enum { LONGEST_PIECE = 1000003 };
 
+/* While the link is opened and checked, when there is another route to fall back on. */
+static double first_patience_s(const firn_team *team)
+{
+    return team->timeout_s / 2;
+}
+
 /* Collective. Small whole numbers add exactly in any order. */
 static firn_status check_piece(firn_team *team, firn_device *device, int root, size_t count,
                                float *values, firn_error *err)
@@ -15,7 +21,8 @@ static firn_status check_piece(firn_team *team, firn_device *device, int root, s
     for (size_t i = 0; i < count; i++)
         values[i] = expected[i] = (float)((i * (2 * worker + 7) + worker) % 1021) - 510;
     team->sum_to_worker(team, firn_team_first_worker(team) + root, expected, count);
-    firn_status status = device->backend->link->sum_values(device, root, values, count, err);
+    firn_status status =
+        device->backend->link->sum_values(device, root, values, count, first_patience_s(team), err);
     for (size_t i = 0; status == FIRN_OK && worker == root && i < count; i++)
         if (values[i] != expected[i])
             status = firn_fail(err, FIRN_DEVICE_ERROR,
@@ -39,7 +46,8 @@ static firn_status open_and_check(firn_team *team, firn_device *device, float **
 
     team->broadcast(team, first, &name, sizeof name);
     if (device)
-        status = device->backend->link->open(device, &name, team->rank - first, worker_count, err);
+        status = device->backend->link->open(device, &name, team->rank - first, worker_count,
+                                             first_patience_s(team), err);
     FIRN_TRY(team->agree(team, "starting NCCL", status, err));
     for (int i = 0; i < (int)(sizeof counts / sizeof *counts); i++)
         FIRN_TRY(check_piece(team, device, i % worker_count, counts[i], *values, err));
@@ -50,8 +58,14 @@ firn_status firn_link_open(firn_team *team, firn_device *device, firn_error *err
 {
     float *values = NULL;
     firn_status status = open_and_check(team, device, &values, err);
-    if (status != FIRN_OK && device)
-        device->backend->link->close(device);
     free(values);
     return status;
+}
+
+firn_status firn_link_give_up(firn_team *team, firn_device *device, firn_error *err)
+{
+    if (!device)
+        return FIRN_OK;
+    team->discount_other_threads(team);
+    return device->backend->link->close(device, err);
 }

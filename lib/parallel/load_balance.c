@@ -15,6 +15,9 @@
 /* The share of an iteration that may be lost in finding out what a slow worker can do. */
 #define TRIAL_LOSS 0.025
 
+/* The share of a search by which one half set may outlast the other without getting help. */
+#define HALVES_APART 0.04
+
 /* A batch that is shorter than this is not worth splitting. */
 #define SHORT_BATCH_S 0.05
 
@@ -100,6 +103,17 @@ int firn_load_balance_owner(const firn_load_balance *balance, int class_index)
     return worker;
 }
 
+int firn_load_balance_second_owner(const firn_load_balance *balance)
+{
+    for (int w = 0; w < balance->count; w++) {
+        const firn_worker_load *load = &balance->workers[w];
+        if (2 * load->part >= balance->part_count &&
+            balance->workers[load->placement.first_sharer].owner_index >= 0)
+            return w;
+    }
+    return firn_load_balance_owner(balance, 0);
+}
+
 double firn_worker_rate(const firn_worker_report *report)
 {
     return report->particle_count > 0 ? report->particle_count / fmax(report->busy_s, 1e-9) : 0;
@@ -144,4 +158,9 @@ int firn_load_balance_batch(firn_batch_request request)
     if (count < least)
         return request.dispensable ? 0 : (int)least;
     return (int)fmin(request.dispensable ? floor(count) : ceil(count), request.wanted);
+}
+
+bool firn_load_balance_helps_other_half(double left_s, double elapsed_s)
+{
+    return left_s > fmax(SHORT_BATCH_S, HALVES_APART * elapsed_s);
 }

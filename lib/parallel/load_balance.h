@@ -54,6 +54,10 @@ void firn_load_balance_plan(firn_load_balance *balance, double voxels);
 /* The worker that reconstructs a class. */
 int firn_load_balance_owner(const firn_load_balance *balance, int class_index);
 
+/* The worker that reconstructs the second half of a single class, if that has an owner of its own:
+ * the first fast one whose particles are of that half. */
+int firn_load_balance_second_owner(const firn_load_balance *balance);
+
 /* What one worker did in an iteration. */
 typedef struct {
     double particle_count, busy_s;
@@ -77,5 +81,9 @@ typedef struct {
 
 /* Batches shrink towards the end, so that workers finish together. 0 sends the worker away. */
 int firn_load_balance_batch(firn_batch_request request);
+
+/* Whether a worker that has finished its own half set should help with the other, whose workers
+ * still need left_s. It must then begin a second search, and send a second set of sums. */
+bool firn_load_balance_helps_other_half(double left_s, double elapsed_s);
 
 #endif

@@ -26,6 +26,11 @@ FIRN_NODISCARD firn_status firn_map_store_get(firn_map_store *store, int bank, i
 /* Collective. Gives every rank the root's content of one of the store's maps. */
 void firn_map_store_publish(const firn_map_store *store, int root, float *map);
 
+/* Collective. The same for up to slot_count maps, on which their roots work at once. A map that is
+ * NULL is left out. Gives the bytes that each other host gets. */
+double firn_map_store_publish_all(const firn_map_store *store, const int *roots, float *const *maps,
+                                  int count);
+
 /* A map of zeros, which takes no memory as long as nobody writes to it. */
 const float *firn_map_store_zeros(const firn_map_store *store);
 

@@ -30,11 +30,29 @@ static int run_of(const firn_particle_queue *queue, int64_t id)
            particles->geometry_of_optics[particles->optics_group[id]];
 }
 
+static int half_count(const firn_particle_queue *queue)
+{
+    return queue->split == FIRN_UNSPLIT ? 1 : 2;
+}
+
+/* How many worker_count'ths of a run the workers before this one have. */
+static int shares_before(const firn_particle_queue *queue, int run, int worker)
+{
+    int half = run / queue->particles->geometry_count;
+    int shares = half_count(queue) * worker - half * queue->worker_count;
+    return shares < 0 ? 0 : shares < queue->worker_count ? shares : queue->worker_count;
+}
+
 static span part_of(const firn_particle_queue *queue, int run, int worker)
 {
     int64_t start = queue->run_start[run], size = firn_particle_queue_run_size(queue, run);
-    return (span){start + size * worker / queue->worker_count,
-                  start + size * (worker + 1) / queue->worker_count};
+    return (span){start + size * shares_before(queue, run, worker) / queue->worker_count,
+                  start + size * shares_before(queue, run, worker + 1) / queue->worker_count};
+}
+
+static int64_t length(const span *s)
+{
+    return s->end - s->first;
 }
 
 static span *left_of(const firn_particle_queue *queue, int run, int worker)
@@ -86,7 +104,7 @@ firn_status firn_particle_queue_create(const firn_particles *particles, const in
     queue->particles = particles;
     queue->file_order = file_order;
     queue->split = split;
-    queue->run_count = (split == FIRN_UNSPLIT ? 1 : 2) * particles->geometry_count;
+    queue->run_count = half_count(queue) * particles->geometry_count;
     queue->worker_count = worker_count;
     firn_status status = set_up(queue, err);
     if (status == FIRN_OK)
@@ -118,13 +136,38 @@ int64_t firn_particle_queue_run_size(const firn_particle_queue *queue, int run)
     return queue->run_start[run + 1] - queue->run_start[run];
 }
 
+bool firn_particle_queue_is_home(const firn_particle_queue *queue, int run, int worker)
+{
+    return worker < 0 || shares_before(queue, run, worker + 1) > shares_before(queue, run, worker);
+}
+
+int firn_particle_queue_turn(const firn_particle_queue *queue, int run, int worker)
+{
+    int skipped = firn_particle_queue_is_home(queue, 0, worker) ? 0 : queue->run_count / 2;
+    return (run + skipped) % queue->run_count;
+}
+
+int64_t firn_particle_queue_left(const firn_particle_queue *queue, int run)
+{
+    int geometries = queue->particles->geometry_count, end = (run / geometries + 1) * geometries;
+    int64_t left = 0;
+    for (; run < end; run++)
+        for (int worker = 0; worker < queue->worker_count; worker++)
+            left += length(left_of(queue, run, worker));
+    return left;
+}
+
 firn_status firn_particle_queue_share(const firn_particle_queue *queue, int worker, int64_t **ids,
                                       int64_t *count, firn_error *err)
 {
     int64_t *places = NULL; /* [run]: that of its next particle in file order */
+    int64_t room = 0;
     *count = 0;
-    FIRN_TRY(
-        FIRN_ALLOCATE(*ids, queue->particles->count / queue->worker_count + queue->run_count, err));
+    for (int run = 0; run < queue->run_count; run++) {
+        span part = part_of(queue, run, worker);
+        room += length(&part);
+    }
+    FIRN_TRY(FIRN_ALLOCATE(*ids, room, err));
     FIRN_TRY(FIRN_ALLOCATE(places, queue->run_count, err));
     for (int64_t i = 0; i < queue->particles->count; i++) {
         int64_t id = queue->file_order[i];
@@ -222,11 +265,6 @@ void firn_particle_queue_select(firn_particle_queue *queue, int64_t *ids, int64_
     for (int64_t i = 0; i < count; i++)
         ids[i] = queue->id_at[places[i]];
     queue->in_file_order = false;
-}
-
-static int64_t length(const span *s)
-{
-    return s->end - s->first;
 }
 
 static firn_id_list front_of(const firn_particle_queue *queue, const span *s, int wanted)

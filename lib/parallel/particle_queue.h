@@ -1,10 +1,12 @@
 /* Which worker aligns which particles, and in what order.
  *
  * A run is the particles of one half set and one geometry; it takes one search on a device. Each
- * run is cut into one part for each worker, in file order. A worker takes batches from the front of
- * its own part, whose images it holds, and then from the back of the largest part that is left, so
- * that unequal workers finish together. Workers count from 0 here; a worker -1 has no part, and
- * only takes from the others'. */
+ * run is cut into parts, in file order. The first half of the workers have the parts of the first
+ * half set and the others those of the second, so that each fills and sends only one set of sums;
+ * the middle one of an odd number has both. A worker takes batches from the front of its own part,
+ * whose images it holds, and then from the back of the largest part that is left, so that unequal
+ * workers finish together. Workers count from 0 here; a worker -1 has no part, and only takes from
+ * the others'. */
 #ifndef FIRN_PARALLEL_PARTICLE_QUEUE_H
 #define FIRN_PARALLEL_PARTICLE_QUEUE_H
 
@@ -35,6 +37,16 @@ void firn_particle_queue_free(firn_particle_queue *queue); /* accepts NULL */
 
 int firn_particle_queue_run_count(const firn_particle_queue *queue);
 int64_t firn_particle_queue_run_size(const firn_particle_queue *queue, int run);
+
+/* Whether a run is of a half set that the worker has parts of. All are, for the worker -1. */
+bool firn_particle_queue_is_home(const firn_particle_queue *queue, int run, int worker);
+
+/* A worker visits the runs of its own half set first. This gives the run of a turn, and also the
+ * turn of a run. */
+int firn_particle_queue_turn(const firn_particle_queue *queue, int run, int worker);
+
+/* What has not been handed out of a run, and of the later ones of its half set. */
+int64_t firn_particle_queue_left(const firn_particle_queue *queue, int run);
 
 /* The particles of all of a worker's own parts, in file order. The caller frees *ids, also after
  * a failure. */

@@ -1,8 +1,5 @@
-/* Adding the workers' sums on the device of one of them: from GPU to GPU, through a host's memory,
- * or by messages, whichever is the best that works.
- *
- * For tests, FIRN_EXCHANGE is a list of words: `messages` adds sums as between hosts, and `all`
- * keeps slow workers from resting. */
+/* Adding the workers' packed sums on the device of one of them: from GPU to GPU if NCCL works, and
+ * otherwise through the team. */
 #ifndef FIRN_PARALLEL_REDUCTION_H
 #define FIRN_PARALLEL_REDUCTION_H
 
@@ -21,13 +18,18 @@ FIRN_NODISCARD firn_status firn_reduction_open(firn_team *team, firn_device *dev
 
 void firn_reduction_free(firn_reduction *reduction); /* accepts NULL */
 
-/* Collective. Adds all workers' sums into those of the class's owner, and leaves the others'
- * unspecified. A rank that has no device, or rests, may name NULL.
- *
- * Calls are chained: each takes the status of the last, and a rank that has failed still takes
- * part, so that none waits for ever. The ranks agree on the status after the last call. */
-FIRN_NODISCARD firn_status firn_reduction_add(firn_reduction *reduction, firn_volume_grid grid,
-                                              firn_sums *sums, int class_index, firn_status status,
+typedef struct {
+    firn_packed_ball ball; /* the part of each volume that travels */
+    int set_count, class_count;
+    firn_sums *const *sums; /* [set][class]; unread on a rank that has no device, or rests */
+    const int *owners;      /* [set][class]: a worker's rank, or -1 to leave the volume out */
+} firn_reduced_sums;
+
+/* Collective. Adds the sums of all other workers that hold any to those of the owner, and leaves
+ * theirs as they are. Adds what they send, in all, to *bytes. The ranks must still agree on the
+ * status. */
+FIRN_NODISCARD firn_status firn_reduction_add(firn_reduction *reduction,
+                                              const firn_reduced_sums *volumes, double *bytes,
                                               firn_error *err);
 
 #endif

@@ -1,11 +1,17 @@
 #include "parallel/team.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void enter_alone(firn_team *team, const char *stage)
 {
     (void)team, (void)stage;
+}
+
+static void discount_alone(firn_team *team)
+{
+    (void)team;
 }
 
 static firn_status agree_alone(firn_team *team, const char *stage, firn_status status,
@@ -42,12 +48,20 @@ firn_team firn_team_of_one(void)
     return (firn_team){.rank = FIRN_LEADER,
                        .size = 1,
                        .host = host,
+                       .timeout_s = FIRN_DEFAULT_TIMEOUT_S,
                        .enter = enter_alone,
+                       .discount_other_threads = discount_alone,
                        .agree = agree_alone,
                        .broadcast = broadcast_alone,
                        .sum = sum_alone,
                        .sum_to_worker = sum_to_worker_alone,
                        .share = share_alone};
+}
+
+const char *firn_team_test_word(const char *word)
+{
+    const char *words = getenv("FIRN_EXCHANGE"), *found = words ? strstr(words, word) : NULL;
+    return found ? found + strlen(word) : NULL;
 }
 
 firn_status firn_team_check_same(firn_team *team, const char *subject, const char *text,

@@ -10,10 +10,45 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
-enum { FIRN_LEADER = 0, FIRN_ANY_RANK = -1 };
+enum { FIRN_LEADER = 0, FIRN_ANY_RANK = -1, FIRN_DEFAULT_TIMEOUT_S = 120 };
+
+/* So many floats, which some workers send and one gets the total of. */
+typedef struct {
+    size_t count; /* may be 0 */
+    int root;
+    const bool *senders; /* [rank], or NULL for all; the root never sends */
+} firn_sum_part;
+
+/* Many such parts. All workers describe them alike. */
+typedef struct {
+    int64_t count;
+    size_t round_bytes; /* neighbours travel together up to this; see firn_sum_round_bytes */
+    int thread_count;   /* of this rank, for adding */
+    void *context;
+    firn_sum_part (*describe)(void *context, int64_t part);
+    /* On a sender. */
+    void (*fill)(void *context, int64_t part, void *values);
+    /* On the root, once or twice: the calls together bring the total. */
+    void (*take)(void *context, int64_t part, const void *values);
+} firn_sum_parts;
+
+/* For parts of so many bytes in all. Enough rounds keep all stages of a transfer busy. */
+static inline size_t firn_sum_round_bytes(size_t total_bytes, size_t piece_bytes)
+{
+    size_t wanted = total_bytes / 32 > (512 << 10) ? total_bytes / 32 : (512 << 10);
+    return wanted < piece_bytes ? wanted : piece_bytes;
+}
+
+typedef struct {
+    char *start;
+    size_t bytes;
+} firn_memory_span;
+
+enum { FIRN_SUM_BUFFER_COUNT = 2 };
 
 typedef struct firn_team firn_team;
 
@@ -23,10 +58,18 @@ struct firn_team {
     const int *host; /* [rank]: the lowest rank on the same host */
     /* The MPI of the build and the one that was loaded, as in "Open MPI 4.1.4"; NULL without. */
     const char *built_with, *runs_with;
+    double timeout_s;   /* after which a silent rank is given up */
+    size_t piece_bytes; /* the most that moves at once */
+    /* Where sum_parts has this rank fill and take, for a GPU to pin. Either may be empty. */
+    firn_memory_span sum_buffers[FIRN_SUM_BUFFER_COUNT];
 
     /* Says what this rank does from now on, for the message about a rank that is lost. Copies the
      * text. */
     void (*enter)(firn_team *team, const char *stage);
+
+    /* From now on only the calling thread's work counts as a sign of life, since a library has
+     * left a thread behind that may spin for ever. */
+    void (*discount_other_threads)(firn_team *team);
 
     /* Collective. FIRN_OK if every rank passes FIRN_OK. Otherwise every rank gets the status and
      * the message of the lowest rank that failed, a true failure going before FIRN_ABORTED. `stage`
@@ -44,11 +87,18 @@ struct firn_team {
      * the others are left unspecified. */
     void (*sum_to_worker)(firn_team *team, int root, float *values, size_t count);
 
+    /* Collective over the workers, if there are several. */
+    void (*sum_parts)(firn_team *team, const firn_sum_parts *parts);
+
     /* Collective. Zeroed, page-aligned memory that the ranks of each host map together. A host's
      * ranks name the same size; pages cost nothing until they are touched. NULL on every rank if
      * any host cannot share, and for a team of one. Each rank releases it with munmap, at any time.
      * A host that names 0 bytes gets one page. */
     void *(*share)(firn_team *team, size_t bytes);
+
+    /* Collective. Brings a part of the root's shared memory to the other hosts, and returns once
+     * every rank can read it. */
+    void (*publish)(firn_team *team, int root, void *shared, size_t bytes);
 
     /* Between two ranks, which name the same size. Messages of one pair arrive in order. receive
      * takes a rank or FIRN_ANY_RANK, and returns the sender. A team of one never calls these. */
@@ -58,6 +108,11 @@ struct firn_team {
 
 /* This process alone. */
 firn_team firn_team_of_one(void);
+
+/* What follows a word in FIRN_EXCHANGE, or NULL if it is not there. For tests: `messages` sends all
+ * of a team's traffic through MPI, `hosts=N` takes the ranks for those of N hosts in every respect,
+ * and `all` keeps slow workers from resting. */
+const char *firn_team_test_word(const char *word);
 
 /* Collective. Fails, giving both texts, unless every rank's equals the leader's in its first 255
  * bytes. `subject` completes "the ranks disagree on ...". */

@@ -15,8 +15,9 @@ static const struct {
     {"MPICH", "MPICH", FIRN_MPICH_FAMILY},     {"HYDRA", "MPICH", FIRN_MPICH_FAMILY},
 };
 
-/* The first digits that start a word or follow a "v", so not those of "MVAPICH2". */
-static void read_numbers(const char *text, firn_mpi_version *version)
+/* The first digits that start a word or follow a "v", so not those of "MVAPICH2". Gives what
+ * follows the numbers. */
+static const char *read_numbers(const char *text, firn_mpi_version *version)
 {
     do
         text += 1 + strcspn(text + 1, "0123456789");
@@ -25,10 +26,11 @@ static void read_numbers(const char *text, firn_mpi_version *version)
     for (int i = 0; i < 3; i++) {
         char *end = NULL;
         *numbers[i] = (int)strtol(text, &end, 10);
-        if (*end != '.')
-            return;
+        if (*end != '.' || i == 2)
+            return end;
         text = end + 1;
     }
+    return text;
 }
 
 firn_mpi_version firn_mpi_version_parse(const char *banner)
@@ -39,13 +41,30 @@ firn_mpi_version firn_mpi_version_parse(const char *banner)
         if (!mark)
             continue;
         version.family = makers[i].family;
-        read_numbers(mark, &version);
-        snprintf(version.text, sizeof version.text, "%s %d.%d.%d", makers[i].name, version.major,
-                 version.minor, version.patch);
+        const char *suffix = read_numbers(mark, &version);
+        size_t letters = strspn(suffix, "abrc"), digits = strspn(suffix + letters, "0123456789");
+        version.is_preview = letters > 0 && digits > 0;
+        snprintf(version.text, sizeof version.text, "%s %d.%d.%d%.*s", makers[i].name,
+                 version.major, version.minor, version.patch,
+                 version.is_preview ? (int)(letters + digits) : 0, suffix);
         return version;
     }
     snprintf(version.text, sizeof version.text, "%.*s", (int)strcspn(banner, ",\n"), banner);
     return version;
+}
+
+/* As 40107 for 4.1.7. A preview counts as the release before it. */
+static int64_t release_number(firn_mpi_version version)
+{
+    return (version.major * INT64_C(100) + version.minor) * 100 + version.patch -
+           version.is_preview;
+}
+
+bool firn_mpi_ignores_serialized(const char *library)
+{
+    firn_mpi_version version = firn_mpi_version_parse(library);
+    int64_t number = release_number(version);
+    return version.family == FIRN_OPEN_MPI && number < (version.major < 5 ? 40107 : 50004);
 }
 
 static bool are_strangers(firn_mpi_version one, firn_mpi_version other)
@@ -83,14 +102,15 @@ firn_status firn_mpi_check_launcher(const char *launcher, const char *library, f
 firn_status firn_mpi_check_known_faults(const char *library, firn_error *err)
 {
     firn_mpi_version version = firn_mpi_version_parse(library);
-    int64_t number = (version.major * INT64_C(100) + version.minor) * 100 + version.patch;
+    int64_t number = release_number(version);
     if (version.family != FIRN_OPEN_MPI || number < 40003 || number >= 40102)
         return FIRN_OK;
-    return firn_fail(err, FIRN_BAD_INPUT,
-                     "%s %s in large broadcasts on InfiniBand%s: use Open MPI 4.1.2 or later, or "
-                     "keep off InfiniBand with mpirun --mca pml ob1 --mca btl self,vader,tcp",
-                     version.text, number == 40003 ? "is known to crash" : "may crash",
-                     number == 40003 ? "" : ", as 4.0.3 does");
+    return firn_fail(
+        err, FIRN_BAD_INPUT,
+        "%s %s in large broadcasts on InfiniBand%s: use Open MPI 4.1.7, or 5.0.4 or later, or "
+        "keep off InfiniBand with mpirun --mca pml ob1 --mca btl self,vader,tcp",
+        version.text, number == 40003 ? "is known to crash" : "may crash",
+        number == 40003 ? "" : ", as 4.0.3 does");
 }
 
 /* A driver runs every toolkit of its own major version, and all older ones. */

@@ -12,11 +12,17 @@ typedef enum { FIRN_OTHER_MPI, FIRN_OPEN_MPI, FIRN_MPICH_FAMILY } firn_mpi_famil
 typedef struct {
     firn_mpi_family family;
     int major, minor, patch;
-    char text[64]; /* as "Open MPI 4.1.4", which parses to the same */
+    bool is_preview; /* as "4.1.7a1" or "5.0.0rc2", which come before that release */
+    char text[64];   /* as "Open MPI 4.1.4", which parses to the same */
 } firn_mpi_version;
 
 /* Takes the text of MPI_Get_library_version or of mpirun --version. */
 firn_mpi_version firn_mpi_version_parse(const char *banner);
+
+/* Open MPI before 4.1.7, and 5.0.0 to 5.0.3, tell UCX that only one thread will ever call unless
+ * they are asked for MPI_THREAD_MULTIPLE. UCX then omits the flushes that a change of thread needs,
+ * and may corrupt messages (Open MPI's pull request 12577). */
+bool firn_mpi_ignores_serialized(const char *library);
 
 /* Each of these gives FIRN_OK, or a failure that says what is wrong and what to do. */
 

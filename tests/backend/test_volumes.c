@@ -192,6 +192,56 @@ static void sums_move_in_runs(void **state)
     check_device_sums(&f, "other sums", 2, empty_sums(f.grid));
 }
 
+/* In pieces of a few rows. Gives the bytes. */
+static size_t move_packed(const fixture *f, firn_packed_ball ball, int from, int to)
+{
+    enum { PIECE_BYTES = 3000 };
+    float *values = SCRATCH(float, PIECE_BYTES);
+    size_t bytes = 0;
+    for (firn_ball_piece piece = {.ball = ball}; firn_ball_piece_next(&piece, PIECE_BYTES);) {
+        ON_DEVICE(f->device, pack_sums, f->sums[from], &piece, values);
+        ON_DEVICE(f->device, add_packed, f->sums[to], &piece, values);
+        bytes += firn_ball_piece_floats(&piece) * sizeof(float);
+    }
+    return bytes;
+}
+
+static void packed_sums_carry_their_ball(void **state)
+{
+    fixture f = begin(*state);
+    const firn_packed_ball balls[] = {firn_packed_ball_whole(f.grid),
+                                      firn_packed_ball_centre(f.grid, 1)};
+    plain_sums terms = random_sums(&f, 0);
+    assert_false(f.device->backend->holds_sums(f.device, f.sums[0]));
+    write_device_sums(f.device, f.sums[0], terms);
+    assert_true(f.device->backend->holds_sums(f.device, f.sums[0]));
+    for (int i = 0; i < 2; i++) {
+        plain_sums expected = random_sums(&f, 0);
+        write_device_sums(f.device, f.sums[1], expected);
+        assert_int_equal(move_packed(&f, balls[i], 0, 1), firn_packed_ball_bytes(balls[i]));
+        FOR_VOXELS (terms.data, x, y, z) {
+            if (x * x + y * y + z * z > balls[i].radius * balls[i].radius)
+                continue;
+            *cube_at(expected.data, x, y, z) += *cube_at(terms.data, x, y, z);
+            *cube_at(expected.weight, x, y, z) += *cube_at(terms.weight, x, y, z);
+        }
+        check_sums("added sums", read_device_sums(f.device, f.sums[1], f.grid), expected, ROUNDING);
+    }
+}
+
+static void unpadded_sums_give_the_same_fsc(void **state)
+{
+    fixture f = begin(*state);
+    plain_sums first = random_sums(&f, 0.1), second = random_sums(&f, 0.1);
+    write_device_sums(f.device, f.sums[0], first);
+    write_device_sums(f.device, f.sums[1], second);
+    move_packed(&f, firn_packed_ball_unpadded(f.grid), 1, 2);
+    double *fsc = stale_spectrum(&f), *expected = plain_correlate(first, second);
+    ON_DEVICE(f.device, correlate_sums, f.sums[0], f.sums[2], fsc);
+    for (int j = 0; j < f.shell_count; j++)
+        assert_true(fabs(fsc[j] - expected[j]) < ROUNDING);
+}
+
 static void iterations_start_from_zero(void **state)
 {
     fixture f = begin(*state);
@@ -469,6 +519,8 @@ int main(int argc, char **argv)
         add_test("spectra", s->name, spectra_match_plain_loops, s);
         add_test("reconstruct", s->name, reconstruction_matches_plain_loops, s);
         add_test("screws", s->name, screws_match_plain_loops, s);
+        add_test("packed", s->name, packed_sums_carry_their_ball, s);
+        add_test("packed_fsc", s->name, unpadded_sums_give_the_same_fsc, s);
     }
     for (const shape *s = SMALL_SHAPES; s < SMALL_SHAPES + 3; s++)
         add_test("gridding", s->name, gridding_matches_plain_loops, s);

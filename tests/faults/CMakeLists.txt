@@ -3,3 +3,5 @@ add_library(mishap MODULE mishap.c)
 target_compile_options(mishap PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
 target_link_options(mishap PRIVATE -fno-sanitize=all)
 target_link_libraries(mishap PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(nccl_stand_in MODULE nccl_stand_in.c)

@@ -41,8 +41,8 @@ FAILING(probe, const firn_imaging *imaging, const firn_probe *probes, int count,
 FAILING(begin_search, const firn_search *search)
 FAILING(expect, const firn_batch *batch, firn_posterior *posteriors, float *residuals)
 FAILING(end_search, double *weights)
-FAILING(read_sums, firn_sums *sums, size_t first, size_t count, firn_sum *voxels)
-FAILING(add_to_sums, firn_sums *sums, size_t first, size_t count, const firn_sum *voxels)
+FAILING(pack_sums, firn_sums *sums, const firn_ball_piece *piece, float *values)
+FAILING(add_packed, firn_sums *sums, const firn_ball_piece *piece, const float *values)
 FAILING(correlate_sums, firn_sums *sums, firn_sums *other, double *fsc)
 FAILING(reconstruct, firn_sums *sums, const double *tau2, double gridding_weight,
         const firn_map_filter *filter, float *map, double *completeness)
@@ -89,8 +89,8 @@ typedef struct {
 static firn_status open_device(void *context, firn_device **out, firn_error *err)
 {
     const fault *f = context;
-    /* The first worker owns the class, and only the others read their sums. */
-    int rank = f->plant == break_read_sums ? team->size - 1 : firn_team_first_worker(team);
+    /* The first worker owns the first half, and the last sends it at least what the FSC needs. */
+    int rank = f->plant == break_pack_sums ? team->size - 1 : firn_team_first_worker(team);
     bool is_faulty = team->rank == rank;
     if (is_faulty && !f->plant)
         return strike(err);
@@ -142,8 +142,8 @@ static void every_rank_learns_of_a_fault(void **state)
         {break_begin_search, planted, !alone},
         {break_expect, planted, !alone},
         {break_end_search, planted, !alone},
-        {break_read_sums, planted, alone},
-        {break_add_to_sums, planted, alone},
+        {break_pack_sums, planted, alone},
+        {break_add_packed, planted, alone},
         {break_correlate_sums, planted, false},
         {break_reconstruct, "The last complete checkpoint is job12/run_it000_optimiser.star",
          false},

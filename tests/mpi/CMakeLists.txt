@@ -18,6 +18,10 @@ target_link_libraries(faulty_firn_doctor
 firn_test(team SOURCES test_team.c USES faulty_team)
 add_executable(test_mpi_faults test_faults.c)
 target_link_libraries(test_mpi_faults PRIVATE firn_mpi)
+add_executable(test_mpi_threads test_threads.c)
+target_link_libraries(test_mpi_threads PRIVATE firn_mpi)
+target_link_options(test_mpi_threads PRIVATE
+    LINKER:--wrap=MPI_Init_thread,--wrap=MPI_Get_library_version)
 
 # A failed assertion aborts its rank, so that the others do not wait for it.
 function(firn_mpi_test name rank_count program)
@@ -33,6 +37,10 @@ foreach(rank_count 1 2 3 4)
 endforeach()
 firn_mpi_test(team_without_shared_memory 3 team)
 set_property(TEST mpi/team_without_shared_memory APPEND PROPERTY ENVIRONMENT FIRN_MPI_FAULT=unshared)
+firn_mpi_test(team_on_4_hosts 6 team)
+set_property(TEST mpi/team_on_4_hosts APPEND PROPERTY ENVIRONMENT FIRN_EXCHANGE=hosts=4)
+firn_mpi_test(threads_of_old_open_mpi 1 threads "Open MPI v4.1.6" multiple)
+firn_mpi_test(threads_of_new_open_mpi 1 threads "Open MPI v5.0.4" serialized)
 
 # The fault must give this message, and no second one.
 function(firn_mpi_fault fault message)
@@ -47,6 +55,9 @@ firn_mpi_fault(dead "broken: the trial: rank 2 on [^ ]+ has died")
 firn_mpi_fault(frozen "broken: the trial: rank 2 on [^ ]+ has not responded")
 firn_mpi_fault(leader "broken: the trial: rank 0 on [^ ]+ has not responded")
 firn_mpi_fault(stalled "broken: the trial: rank 2 on [^ ]+ has done no work")
+firn_mpi_fault(spinning "broken: the trial: rank 2 on [^ ]+ has done no work")
+firn_mpi_fault(midway "broken: the trial: rank 2 on [^ ]+ has not responded")
+set_property(TEST mpi/fault_midway APPEND PROPERTY ENVIRONMENT FIRN_EXCHANGE=hosts=2)
 firn_mpi_fault(deaf "aborted: the trial: stopped by SIGTERM")
 firn_mpi_fault(size "broken: .*a broadcast: 10 bytes for rank 0 on [^ ]+ and 11 for rank 2")
 firn_mpi_fault(step "broken: the trial: the ranks are out of step")

@@ -1,5 +1,6 @@
 /* Runs under mpirun with three ranks. The last rank commits the fault that the argument names, and
  * CTest reads the one message. */
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,34 @@ static void sleep_for(double seconds)
         firn_sleep(0.1);
 }
 
+/* As the thread that is left inside NCCL does, if less greedily. */
+static void *spin(void *unused)
+{
+    for (double end_s = firn_clock_seconds() + 100; firn_clock_seconds() < end_s; firn_sleep(0.02))
+        for (double busy_s = firn_clock_seconds() + 0.002; firn_clock_seconds() < busy_s;)
+            continue;
+    return unused;
+}
+
+static firn_sum_part describe(void *context, int64_t part)
+{
+    (void)context, (void)part;
+    return (firn_sum_part){.count = 100, .root = 1};
+}
+
+static void fill_or_freeze(void *context, int64_t part, void *values)
+{
+    (void)context;
+    memset(values, 0, 100 * sizeof(float));
+    if (part == 5)
+        raise(SIGSTOP);
+}
+
+static void ignore(void *context, int64_t part, const void *values)
+{
+    (void)context, (void)part, (void)values;
+}
+
 static void misbehave(firn_team *team, const char *fault)
 {
     char bytes[16] = "";
@@ -33,7 +62,11 @@ static void misbehave(firn_team *team, const char *fault)
         raise(SIGKILL);
     if (strcmp(fault, "deaf") == 0)
         raise(SIGTERM);
-    if (strcmp(fault, "deaf") == 0 || strcmp(fault, "stalled") == 0)
+    pthread_t thread;
+    bool spins = strcmp(fault, "spinning") == 0 && pthread_create(&thread, NULL, spin, NULL) == 0;
+    if (spins)
+        team->discount_other_threads(team);
+    if (strcmp(fault, "deaf") == 0 || strcmp(fault, "stalled") == 0 || spins)
         sleep_for(100);
     if (strcmp(fault, "size") == 0)
         team->broadcast(team, FIRN_LEADER, bytes, 11);
@@ -45,8 +78,8 @@ int main(int argc, char **argv)
 {
     const char *fault = argc > 1 ? argv[1] : "";
     firn_pipeline_begin(NULL);
-    firn_mpi_options options = {.timeout_s = strcmp(fault, "stalled") == 0 ? 1 : timeout_s,
-                                .on_broken = print_broken};
+    bool stalls = strcmp(fault, "stalled") == 0 || strcmp(fault, "spinning") == 0;
+    firn_mpi_options options = {.timeout_s = stalls ? 1 : timeout_s, .on_broken = print_broken};
     firn_team *team = NULL;
     firn_error err;
     if (firn_mpi_open(&options, &team, &err) != FIRN_OK)
@@ -56,6 +89,9 @@ int main(int argc, char **argv)
         return 1;
     if (team->rank == (strcmp(fault, "leader") == 0 ? FIRN_LEADER : team->size - 1))
         misbehave(team, fault);
+    if (strcmp(fault, "midway") == 0 && firn_team_works(team))
+        team->sum_parts(team,
+                        &(firn_sum_parts){10, 400, 1, NULL, describe, fill_or_freeze, ignore});
     char bytes[10] = "";
     team->broadcast(team, FIRN_LEADER, bytes, sizeof bytes);
     if (firn_team_leads(team))

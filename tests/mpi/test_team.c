@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "mpi/mpi_team.h"
+#include "tests/support/draws.h"
 #include "tests/support/support.h"
 
 enum { PIECE_BYTES = 1000, LONGEST = 5000 };
@@ -70,6 +71,63 @@ static void workers_sum_without_the_leader(void **state)
             team->sum_to_worker(team, root, values, lengths[i]);
             for (size_t k = 0; k < lengths[i] && team->rank == root; k++)
                 assert_close(values[k], (double)(k * total), 0);
+        }
+    }
+}
+
+enum { PARTS = 60, PART_FLOATS = PIECE_BYTES / sizeof(float), MOST_RANKS = 8 };
+
+typedef struct {
+    firn_sum_part parts[PARTS];
+    bool senders[PARTS][MOST_RANKS];
+    float totals[PARTS][PART_FLOATS];
+} parts_trial;
+
+static float term_of(int rank, int64_t part, size_t k)
+{
+    return (float)((1 << rank) * (1 + part + 7 * (int64_t)k));
+}
+
+static firn_sum_part describe(void *trial, int64_t part)
+{
+    return ((parts_trial *)trial)->parts[part];
+}
+
+static void fill_part(void *trial, int64_t part, void *values)
+{
+    for (size_t k = 0; k < describe(trial, part).count; k++)
+        ((float *)values)[k] = term_of(team->rank, part, k);
+}
+
+static void take_part(void *trial, int64_t part, const void *values)
+{
+    for (size_t k = 0; k < describe(trial, part).count; k++)
+        ((parts_trial *)trial)->totals[part][k] += ((const float *)values)[k];
+}
+
+/* First come more short parts than a round holds. */
+static void each_part_has_its_own_senders_and_root(void **state)
+{
+    (void)state;
+    static parts_trial t;
+    int workers = firn_team_worker_count(team);
+    firn_test_draws draws = {.seed = 1};
+    if (workers < 2 || !firn_team_works(team))
+        return;
+    for (int p = 0; p < PARTS; p++) {
+        size_t count = p < 24 ? (size_t)p % 3 : p % 4 ? (size_t)p * 37 % PART_FLOATS : PART_FLOATS;
+        t.parts[p] = (firn_sum_part){count, 1 + p / 2 % workers, t.senders[p]};
+        for (int rank = 1; rank < team->size; rank++)
+            t.senders[p][rank] = firn_test_below(&draws, 4) > 0;
+    }
+    team->sum_parts(team,
+                    &(firn_sum_parts){PARTS, PIECE_BYTES, 1, &t, describe, fill_part, take_part});
+    for (int p = 0; p < PARTS; p++) {
+        for (size_t k = 0; k < t.parts[p].count; k++) {
+            float expected = 0;
+            for (int rank = 1; rank < team->size && team->rank == t.parts[p].root; rank++)
+                expected += t.senders[p][rank] && rank != team->rank ? term_of(rank, p, k) : 0;
+            assert_close(t.totals[p][k], expected, 0);
         }
     }
 }
@@ -146,6 +204,14 @@ static void the_ranks_of_a_host_share_memory_or_none_does(void **state)
     assert_ok(team->agree(team, "marking", FIRN_OK, &err), &err);
     for (int rank = 0; rank < team->size; rank++)
         assert_int_equal(team->host[rank] == team->host[team->rank], marks[rank]);
+    assert_ok(team->agree(team, "reading", FIRN_OK, &err), &err);
+
+    int root = team->size - 1;
+    if (team->rank == root)
+        fill(memory, LONGEST, root);
+    team->publish(team, root, memory, LONGEST);
+    for (int i = 0; i < LONGEST; i++)
+        assert_int_equal(memory[i], (unsigned char)(i % 251 + root));
     assert_int_equal(0, munmap(memory, bytes));
 }
 
@@ -162,6 +228,7 @@ int main(void)
         cmocka_unit_test(a_broadcast_reaches_all_from_any_root),
         cmocka_unit_test(all_ranks_get_the_same_sums),
         cmocka_unit_test(workers_sum_without_the_leader),
+        cmocka_unit_test(each_part_has_its_own_senders_and_root),
         cmocka_unit_test(the_leader_answers_whoever_asks),
         cmocka_unit_test(all_ranks_learn_of_the_first_failure),
         cmocka_unit_test(all_ranks_learn_of_a_different_text),

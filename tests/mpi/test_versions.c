@@ -12,6 +12,7 @@ static void banners_give_name_and_version(void **state)
         {"HYDRA build details:\n    Version:          4.0.2\n", "MPICH 4.0.2"},
         {"MVAPICH2 Version      :\t2.3.7\n", "MVAPICH 2.3.7"},
         {"Intel(R) MPI Library 2021.10 for Linux* OS", "Intel MPI 2021.10.0"},
+        {"Open MPI v4.1.7a1, package: Open MPI root@hpc", "Open MPI 4.1.7a1"},
         {"Open MPI", "Open MPI 0.0.0"},
         {"Another MPI 1, with more", "Another MPI 1"},
         {"", ""},
@@ -48,7 +49,20 @@ static void the_faulty_releases_of_open_mpi_are_named(void **state)
     assert_contains(err.message, "may crash");
     assert_int_not_equal(FIRN_OK, firn_mpi_check_known_faults("Open MPI v4.0.3, package", &err));
     assert_contains(err.message, "4.0.3 is known to crash");
-    assert_contains(err.message, "4.1.2 or later");
+    assert_contains(err.message, "use Open MPI 4.1.7, or 5.0.4 or later");
+}
+
+static void the_releases_that_run_ucx_on_one_thread_are_known(void **state)
+{
+    (void)state;
+    const char *const faulty[] = {"Open MPI 4.0.0", "Open MPI 4.1.6",    "Open MPI 4.1.7a1",
+                                  "Open MPI 5.0.0", "Open MPI 5.0.0rc2", "Open MPI 5.0.3"};
+    const char *const sound[] = {"Open MPI 4.1.7", "Open MPI 4.1.8",    "Open MPI 4.1.9a1",
+                                 "Open MPI 5.0.4", "Open MPI 6.0.0rc1", "MPICH 4.0.2"};
+    for (size_t i = 0; i < sizeof faulty / sizeof *faulty; i++) {
+        assert_true(firn_mpi_ignores_serialized(faulty[i]));
+        assert_false(firn_mpi_ignores_serialized(sound[i]));
+    }
 }
 
 static void a_driver_needs_the_major_version_of_the_toolkit(void **state)
@@ -68,6 +82,7 @@ int main(void)
         cmocka_unit_test(banners_give_name_and_version),
         cmocka_unit_test(only_related_libraries_and_launchers_pass),
         cmocka_unit_test(the_faulty_releases_of_open_mpi_are_named),
+        cmocka_unit_test(the_releases_that_run_ucx_on_one_thread_are_known),
         cmocka_unit_test(a_driver_needs_the_major_version_of_the_toolkit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

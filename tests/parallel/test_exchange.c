@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cpu/cpu.h"
 #include "job/refine.h"
+#include "parallel/hosts.h"
 #include "tests/job/command_line.h"
 #include "tests/parallel/any_team.h"
 #include "tests/support/files.h"
@@ -17,7 +18,7 @@ static firn_team *team;
 
 /* Over all ranks, in the last job. */
 static struct {
-    double added, linked, begun;
+    double added, linked, begun, made;
 } calls;
 
 /* ---- A stand-in for a GPU ---- */
@@ -25,21 +26,26 @@ static struct {
 static const firn_backend *cpu;
 static firn_backend stand_in;
 static bool link_is_wrong;
-static size_t voxel_count;
-static firn_sum sums[MOST_SUMS];
+static float packed[FIRN_PACKED_FLOATS * MOST_SUMS];
 
 static firn_status begin_iteration(firn_device *device, int size, firn_error *err)
 {
-    voxel_count = firn_volume_voxels(firn_volume_grid_for(BOX, 2, size));
     calls.begun++;
     return cpu->begin_iteration(device, size, err);
 }
 
-static firn_status add_to_sums(firn_device *device, firn_sums *handle, size_t first, size_t count,
-                               const firn_sum *voxels, firn_error *err)
+static firn_status add_packed(firn_device *device, firn_sums *handle, const firn_ball_piece *piece,
+                              const float *values, firn_error *err)
 {
     calls.added++;
-    return cpu->add_to_sums(device, handle, first, count, voxels, err);
+    return cpu->add_packed(device, handle, piece, values, err);
+}
+
+static firn_status set_reference(firn_device *device, firn_reference *reference, const float *map,
+                                 double *power, firn_error *err)
+{
+    calls.made++;
+    return cpu->set_reference(device, reference, map, power, err);
 }
 
 static firn_status name_link(firn_device *device, firn_link_name *name, firn_error *err)
@@ -51,35 +57,41 @@ static firn_status name_link(firn_device *device, firn_link_name *name, firn_err
 }
 
 static firn_status open_link(firn_device *device, const firn_link_name *name, int index, int count,
-                             firn_error *err)
+                             double patience_s, firn_error *err)
 {
-    (void)device, (void)err;
+    (void)device, (void)patience_s, (void)err;
     assert_true(name->bytes[127] == 42 && index == team->rank - 1 && count == team->size - 1);
     return FIRN_OK;
 }
 
 static firn_status sum_values(firn_device *device, int root, float *values, size_t count,
-                              firn_error *err)
+                              double patience_s, firn_error *err)
 {
-    (void)device, (void)err;
+    (void)device, (void)patience_s, (void)err;
     team->sum_to_worker(team, root + 1, values, count);
     if (link_is_wrong && count > 5000)
         values[count - 1]++;
     return FIRN_OK;
 }
 
-static firn_status reduce(firn_device *device, int root, firn_sums *handle, firn_error *err)
+static firn_status reduce(firn_device *device, int root, firn_sums *handle,
+                          const firn_packed_ball *ball, double patience_s, firn_error *err)
 {
+    (void)patience_s;
+    firn_ball_piece all = {.ball = *ball};
+    firn_ball_piece_next(&all, sizeof packed);
     calls.linked++;
-    FIRN_TRY(cpu->read_sums(device, handle, 0, voxel_count, sums, err));
-    team->sum_to_worker(team, root + 1, (float *)sums, 4 * voxel_count);
-    cpu->clear_sums(device, handle);
-    return cpu->add_to_sums(device, handle, 0, voxel_count, sums, err);
+    memset(packed, 0, sizeof packed);
+    if (team->rank != root + 1 && cpu->holds_sums(device, handle))
+        FIRN_TRY(cpu->pack_sums(device, handle, &all, packed, err));
+    team->sum_to_worker(team, root + 1, packed, firn_ball_piece_floats(&all));
+    return team->rank == root + 1 ? cpu->add_packed(device, handle, &all, packed, err) : FIRN_OK;
 }
 
-static void close_link(firn_device *device)
+static firn_status close_link(firn_device *device, firn_error *err)
 {
-    (void)device;
+    (void)device, (void)err;
+    return FIRN_OK;
 }
 
 static firn_status open_device(void *context, firn_device **out, firn_error *err)
@@ -95,10 +107,10 @@ static firn_status open_device(void *context, firn_device **out, firn_error *err
         return firn_several_open(devices, placement->gpu_count, out, err);
     stand_in = *cpu;
     stand_in.begin_iteration = begin_iteration;
+    stand_in.set_reference = set_reference;
     if (placement->gpu_count == 1) {
-        stand_in.add_to_sums = add_to_sums;
+        stand_in.add_packed = add_packed;
         stand_in.link = &link;
-        stand_in.place_reference = NULL;
     }
     devices[0]->backend = &stand_in;
     *out = devices[0];
@@ -114,14 +126,14 @@ static void run(firn_team *ranks, firn_worker_placement *placements, const char 
     snprintf(
         text, sizeof text,
         "--i particles.star --ref reference.mrc --o %s/run --random_seed 1 --ctf --K 2 --iter 1 "
-        "--healpix_order 0 --offset_range 2 --oversampling 0 --zero_mask",
+        "--healpix_order 0 --offset_range 2 --oversampling 0 --zero_mask --flatten_solvent --pad 1",
         name);
     assert_ok(parse_line(&line, text), &line.err);
     int worker = firn_team_works(ranks) ? ranks->rank - firn_team_first_worker(ranks) : 0;
-    calls.added = calls.linked = calls.begun = 0;
+    memset(&calls, 0, sizeof calls);
     firn_device_opener opener = {&placements[worker], open_device, placements};
     assert_ok(firn_refine(&line.settings, ranks, opener, &line.err), &line.err);
-    ranks->sum(ranks, (double *)&calls, 3);
+    ranks->sum(ranks, (double *)&calls, sizeof calls / sizeof(double));
 }
 
 static void read_map(const char *name, int class_number, float *map)
@@ -164,13 +176,14 @@ static void one_process_drives_several_devices(void **state)
     expect_same_maps(3, 2, false);
 }
 
-static void cpu_workers_add_in_memory_or_by_messages(void **state)
+/* In the first iteration the classes share one map, but not its transform. */
+static void each_host_makes_each_reference_once(void **state)
 {
     (void)state;
     expect_same_maps(0, 0, false);
-    setenv("FIRN_EXCHANGE", "messages", 1);
-    expect_same_maps(0, 0, false);
-    unsetenv("FIRN_EXCHANGE");
+    assert_int_equal((int)calls.made, 2 * firn_hosts_count(team));
+    expect_same_maps(1, 1, true);
+    assert_int_equal((int)calls.made, 2 * firn_hosts_count(team));
 }
 
 static void cpus_beside_a_gpu_rest_at_first_or_work_if_they_must(void **state)
@@ -214,7 +227,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_process_drives_several_devices),
-        cmocka_unit_test(cpu_workers_add_in_memory_or_by_messages),
+        cmocka_unit_test(each_host_makes_each_reference_once),
         cmocka_unit_test(cpus_beside_a_gpu_rest_at_first_or_work_if_they_must),
         cmocka_unit_test(a_link_is_used_only_by_sole_users_and_after_its_check),
     };

@@ -21,6 +21,7 @@ static void one_worker_of_each_gpu_reconstructs(void **state)
     assert_int_equal(balance.workers[0].part, -1);
     for (int c = 0; c < 4; c++)
         assert_int_equal(firn_load_balance_owner(&balance, c), c % 2 == 0 ? 1 : 3);
+    assert_int_equal(firn_load_balance_second_owner(&balance), 3);
     firn_load_balance_release(&balance);
 }
 

@@ -109,6 +109,8 @@ static void workers_first_get_the_images_that_they_have_loaded(void **state)
 
     firn_particle_queue_sort(f.queue, direction_of, &f);
     for (int i = 0; i < 3 * RUNS; i++) {
+        if (!firn_particle_queue_is_home(f.queue, i / 3, i % 3))
+            continue;
         firn_id_list upcoming = firn_particle_queue_peek(f.queue, 0, i % 3, MOST);
         firn_id_list batch = firn_particle_queue_take(f.queue, i / 3, i % 3, MOST);
         assert_true(batch.count > 0 && batch.count == upcoming.count && batch.ids == upcoming.ids);
@@ -116,6 +118,25 @@ static void workers_first_get_the_images_that_they_have_loaded(void **state)
             assert_int_equal(holder[batch.ids[k]], i % 3);
     }
     firn_particle_queue_free(f.queue);
+}
+
+static void only_the_middle_worker_has_parts_of_both_halves(void **state)
+{
+    (void)state;
+    static fixture f;
+    for (int count = 1; count <= 5; count++) {
+        open_queue(&f, MOST, count);
+        assert_int_equal(
+            firn_particle_queue_left(f.queue, 0) + firn_particle_queue_left(f.queue, 2), MOST);
+        for (int i = 0; i < count * RUNS; i++) {
+            int worker = i / RUNS, run = i % RUNS, lead = 2 * worker + 1 - count;
+            bool is_home = run < 2 ? lead <= 0 : lead >= 0;
+            assert_int_equal(firn_particle_queue_is_home(f.queue, run, worker), is_home);
+            assert_int_equal(firn_particle_queue_turn(f.queue, run, worker),
+                             lead > 0 ? run ^ 2 : run);
+        }
+        firn_particle_queue_free(f.queue);
+    }
 }
 
 static void a_local_search_takes_like_directions_together(void **state)
@@ -158,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_particle_is_handed_out_once_whoever_asks),
         cmocka_unit_test(workers_first_get_the_images_that_they_have_loaded),
+        cmocka_unit_test(only_the_middle_worker_has_parts_of_both_halves),
         cmocka_unit_test(a_local_search_takes_like_directions_together),
         cmocka_unit_test(a_subset_is_handed_out_alone_until_the_next_reset),
     };

@@ -145,8 +145,11 @@ static void release(void *context)
 
 firn_status firn_class2d_add(firn_engine *engine, bool keeps_unmasked, firn_error *err)
 {
-    static const firn_method table = {
-        .start = start, .decide = decide, .update = update, .release = release};
+    static const firn_method table = {.start = start,
+                                      .decide = decide,
+                                      .update = update,
+                                      .release = release,
+                                      .allows = FIRN_LOCAL_ASSIGNMENTS};
     engine->spare_map_count = keeps_unmasked ? engine->model->shape.class_count : 0;
     return firn_engine_add_method(engine, &table, &(class2d){0}, sizeof(class2d), err);
 }

@@ -191,7 +191,8 @@ static firn_status update(void *self, firn_engine *engine, firn_iteration *step,
 firn_status firn_ctf_method_add(firn_engine *engine, double first_angstrom, bool idle,
                                 firn_error *err)
 {
-    static const firn_method table = {.decide = decide, .update = update};
+    static const firn_method table = {
+        .decide = decide, .update = update, .allows = FIRN_HALF_OWNERS};
     firn_status status = firn_ctf_check_particles(engine->data.particles, err);
     if (status != FIRN_OK) {
         firn_error_context(err, "--refine_ctf");

@@ -188,8 +188,9 @@ static firn_status update(void *context, firn_engine *engine, firn_iteration *st
     for (int c = 0; self->options.search && c < model->shape.class_count; c++) {
         if (!step->maps[c])
             continue;
-        engine->team->broadcast(engine->team, firn_exchange_owner(engine->exchange, c),
-                                self->fits[c], sizeof self->fits[c]);
+        for (int h = 0; h < step->model_count; h++)
+            engine->team->broadcast(engine->team, firn_exchange_half_owner(engine->exchange, h, c),
+                                    &self->fits[c][h], sizeof self->fits[c][h]);
         firn_helices_of(model)[c] = mean_of_fits(c, self->fits[c], step->model_count);
     }
     if (engine->options.skip_rotate)
@@ -212,7 +213,8 @@ firn_status firn_helix_add(firn_engine *engine, const firn_helix_options *option
                                       .decide = decide,
                                       .plan_search = plan_search,
                                       .update = update,
-                                      .release = release};
+                                      .release = release,
+                                      .allows = FIRN_HALF_OWNERS};
     const firn_model_shape *shape = &engine->model->shape;
     engine->options.tube_radius_angstrom = fmax(0, options->outer_diameter_angstrom / 2);
     helical self = {.options = *options,

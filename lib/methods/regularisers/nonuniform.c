@@ -130,7 +130,8 @@ static void release(void *context)
 firn_status firn_nonuniform_add(firn_engine *engine, const firn_filaments *filaments,
                                 firn_error *err)
 {
-    static const firn_method table = {.decide = decide, .release = release};
+    static const firn_method table = {
+        .decide = decide, .release = release, .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
     nonuniform self = {.quarters = {.filaments = filaments}};
     return firn_engine_add_method(engine, &table, &self, sizeof self, err);
 }

@@ -62,19 +62,24 @@ static firn_status search_quarter(const firn_quarters *quarters, firn_engine *en
     return status;
 }
 
-/* The owner keeps the sums so far, and every worker goes on with empty ones. */
-static firn_status set_aside(firn_quarters *quarters, firn_device *device, bool owns,
-                             firn_sums **sums, firn_error *err)
+static bool owns_half(const firn_engine *engine, int half)
 {
+    return firn_exchange_half_owner(engine->exchange, half, 0) == engine->team->rank;
+}
+
+/* A half's owner keeps the sums so far, and goes on with empty ones like every other worker. */
+static firn_status set_aside(firn_quarters *quarters, const firn_engine *engine, firn_error *err)
+{
+    firn_device *device = engine->device;
     for (int h = 0; h < 2; h++) {
-        if (owns && !quarters->sums[h])
+        if (!owns_half(engine, h))
+            continue;
+        if (!quarters->sums[h])
             FIRN_TRY(device->backend->create_sums(device, &quarters->sums[h], err));
-        if (owns) {
-            firn_sums *empty = quarters->sums[h];
-            quarters->sums[h] = sums[h];
-            sums[h] = empty;
-        }
-        device->backend->clear_sums(device, sums[h]);
+        firn_sums *empty = quarters->sums[h];
+        quarters->sums[h] = engine->sums[h];
+        engine->sums[h] = empty;
+        device->backend->clear_sums(device, empty);
     }
     return FIRN_OK;
 }
@@ -84,15 +89,15 @@ firn_status firn_quarters_search(void *self, firn_engine *engine, firn_iteration
 {
     firn_quarters *quarters = self;
     firn_device *device = engine->device;
-    bool owns = firn_exchange_owner(engine->exchange, 0) == engine->team->rank;
     FIRN_TRY(search_quarter(quarters, engine, step, 0, err));
     FIRN_TRY(firn_iteration_add_sums(engine, step, err));
     firn_exchange_borrow_threads(engine->exchange, false);
-    firn_status status = device ? set_aside(quarters, device, owns, engine->sums, err) : FIRN_OK;
+    firn_status status = set_aside(quarters, engine, err);
     FIRN_TRY(
         firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "keeping the quarters", status, err));
     FIRN_TRY(search_quarter(quarters, engine, step, 1, err));
-    for (int h = 0; owns && device && status == FIRN_OK && h < 2; h++)
-        status = device->backend->add_sums(device, engine->sums[h], quarters->sums[h], err);
+    for (int h = 0; status == FIRN_OK && h < 2; h++)
+        if (owns_half(engine, h))
+            status = device->backend->add_sums(device, engine->sums[h], quarters->sums[h], err);
     return firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "adding the quarters", status, err);
 }

@@ -93,6 +93,12 @@ static void examine_library(doctor *d)
         say(d, WARNED, "MPI", "%s", err.message);
     else
         say(d, PASSED, "MPI", "built with %s, runs with %s", team->built_with, team->runs_with);
+    if (team->built_with && firn_mpi_ignores_serialized(team->runs_with))
+        say(d, NOTED, "threads",
+            "%s is safe over UCX only with MPI_THREAD_MULTIPLE, which firn asks for. If UCX was "
+            "built without --enable-mt, it then steps aside for TCP: should InfiniBand be slow, "
+            "use Open MPI 4.1.7, or 5.0.4 or later",
+            team->runs_with);
 }
 
 static void examine_mpirun_on_path(doctor *d)

@@ -24,12 +24,12 @@ def tiny(tmp_path):
 
 
 def test_followers_add_sums_of_many_pieces(tmp_path):
-    """A box of 56 fills two pieces."""
+    """A box of 56 fills many pieces."""
     case = TINY.with_specimen(box=56, pixel=2.0, count=6)
     project, words = case.write(tmp_path), [*case.words, "--ini_high", "4", "--oversampling", "0"]
     alone = jobs.run_firn(project, "alone", words)
     assert "current= 56" in alone.stdout
-    for route in ("memory", "messages"):
+    for route in ("memory", "messages", "hosts=2"):
         run = jobs.run_firn(project, route, words, 4, {"FIRN_EXCHANGE": route})
         check_same_job(case, run, alone)
 
