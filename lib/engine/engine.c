@@ -74,6 +74,11 @@ firn_status firn_engine_start(firn_engine *engine, firn_error *err)
     return firn_engine_update_directions(engine, err);
 }
 
+static int most_classes(const firn_engine *engine)
+{
+    return (int)firn_most(engine->class_capacity, engine->model->shape.class_count);
+}
+
 static firn_status configure_device(firn_engine *engine, int largest_size, firn_error *err)
 {
     const firn_model_shape *shape = &engine->model->shape;
@@ -88,17 +93,19 @@ static firn_status configure_device(firn_engine *engine, int largest_size, firn_
                               .particle_count = firn_dataset_image_count(&engine->data),
                               .images = firn_dataset_source(&engine->data),
                               .is_2d = firn_shape_is_2d(shape)};
-    FIRN_TRY(FIRN_ALLOCATE(engine->references, request.reference_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(engine->sums, request.sums_count, err));
+    int reference_count = shape->half_count * most_classes(engine);
+    int sums_count = (engine->split == FIRN_UNSPLIT ? 1 : 2) * most_classes(engine);
+    FIRN_TRY(FIRN_ALLOCATE(engine->references, reference_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(engine->sums, sums_count, err));
     engine->whole_maps = (firn_maps){.device = firn_shape_is_2d(shape) ? NULL : device,
                                      .box_px = shape->box_px,
                                      .is_2d = firn_shape_is_2d(shape)};
     if (!device)
         return FIRN_OK;
     FIRN_TRY(device->backend->configure(device, &request, err));
-    for (int i = 0; i < request.reference_count; i++)
+    for (int i = 0; i < reference_count; i++)
         FIRN_TRY(device->backend->create_reference(device, &engine->references[i], err));
-    for (int i = 0; i < request.sums_count; i++)
+    for (int i = 0; i < sums_count; i++)
         FIRN_TRY(device->backend->create_sums(device, &engine->sums[i], err));
     return FIRN_OK;
 }
@@ -120,14 +127,14 @@ firn_status firn_engine_connect(firn_engine *engine, int largest_size, firn_stat
         .device = engine->device,
         .balance = &engine->balance,
         .thread_count = engine->options.thread_count,
-        .class_count = shape->class_count,
-        .reference_count = shape->half_count * shape->class_count,
+        .class_count = most_classes(engine),
+        .reference_count = shape->half_count * most_classes(engine),
         .largest_grid = firn_shape_grid(shape, engine->options.padding, shape->box_px)};
     status = firn_exchange_open(&setup, &engine->exchange, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_START, stage, status, err));
-    status = firn_map_store_create(engine->team, engine->whole_maps.device,
-                                   firn_shape_voxels(shape), engine->bank_count,
-                                   firn_engine_maps_per_bank(engine), &engine->maps, err);
+    status = firn_map_store_create(
+        engine->team, engine->whole_maps.device, firn_shape_voxels(shape), engine->bank_count,
+        shape->half_count * most_classes(engine) + engine->spare_map_count, &engine->maps, err);
     return firn_engine_agree(engine, FIRN_COST_START, stage, status, err);
 }
 

@@ -52,6 +52,7 @@ struct firn_engine {
     int method_count;
 
     firn_model *model;
+    int class_capacity;          /* if a method adds classes, the most that the model will have */
     firn_directions *directions; /* those of the model's sampling; NULL in 2D */
 
     /* The device's handles; all NULL on a rank that has none. */

@@ -60,7 +60,8 @@ struct firn_iteration {
     bool has_sampling; /* a method has settled the sampling, and sampling_change, already */
     bool is_saved;     /* the resulting model is written out */
     int set_count;
-    int64_t *subset; /* the schedule.subset_size particles, if a method has listed them */
+    bool compares_sets; /* in a model without halves, a class has the FSC of its two sets */
+    int64_t *subset;    /* the schedule.subset_size particles, if a method has listed them */
 
     firn_reference_filter reference_filter;
     struct {

@@ -79,18 +79,26 @@ static void copy_class(const firn_model_shape *shape, const firn_class_model *fr
     COPY_ITEMS(to->ssnr, from->ssnr, FIRN_CLASS_SPECTRUM_COUNT * shape->shell_count);
 }
 
-void firn_model_copy_class(firn_model *model, int from, int to)
+/* Between two models without halves that have the same directions and kinds of attachments. */
+static void copy_whole_class(const firn_model *source, int from, firn_model *target, int to)
 {
-    firn_half_model *half = &model->halves[0];
-    int64_t count = model->direction_count;
-    copy_class(&model->shape, &half->classes[from], &half->classes[to]);
-    COPY_ITEMS(half->direction_weight + to * count, half->direction_weight + from * count, count);
-    for (int i = 0; i < model->attachment_count; i++) {
-        const firn_attachment *attachment = &model->attachments[i];
+    const firn_half_model *given = &source->halves[0];
+    firn_half_model *half = &target->halves[0];
+    int64_t count = source->direction_count;
+    copy_class(&source->shape, &given->classes[from], &half->classes[to]);
+    COPY_ITEMS(half->direction_weight + to * count, given->direction_weight + from * count, count);
+    for (int i = 0; i < source->attachment_count; i++) {
+        const firn_attachment *attachment = &source->attachments[i];
         size_t bytes = attachment->kind->item_bytes;
         if (attachment->kind->items == FIRN_ITEM_BY_CLASS)
-            memcpy(attachment->items + to * bytes, attachment->items + from * bytes, bytes);
+            memcpy(target->attachments[i].items + to * bytes, attachment->items + from * bytes,
+                   bytes);
     }
+}
+
+void firn_model_copy_class(firn_model *model, int from, int to)
+{
+    copy_whole_class(model, from, model, to);
 }
 
 static void copy_half(const firn_model *model, const firn_half_model *from, firn_half_model *to)
@@ -125,18 +133,52 @@ static firn_status list_directions(firn_model *model, const int32_t *pixels, int
     return FIRN_OK;
 }
 
+/* Zeros of a shape, with the directions and the kinds of attachments of a model. */
+static firn_status create_like(const firn_model *model, const firn_model_shape *shape,
+                               firn_model **out, firn_error *err)
+{
+    FIRN_TRY(firn_model_create(shape, out, err));
+    firn_status status = list_directions(*out, model->direction_pixel, model->direction_count, err);
+    for (int i = 0; status == FIRN_OK && i < model->attachment_count; i++)
+        status = firn_model_attach(*out, model->attachments[i].kind, err);
+    if (status != FIRN_OK) {
+        firn_model_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+#define SWAP(a, b)                                                                                 \
+    do {                                                                                           \
+        __typeof__(a) kept = (a);                                                                  \
+        (a) = (b);                                                                                 \
+        (b) = kept;                                                                                \
+    } while (0)
+
+firn_status firn_model_choose_classes(firn_model *model, const int *sources, int count,
+                                      firn_error *err)
+{
+    firn_model_shape shape = model->shape;
+    shape.class_count = count;
+    shape.particle_count = 0;
+    firn_model *chosen = NULL;
+    FIRN_TRY(create_like(model, &shape, &chosen, err));
+    for (int c = 0; c < count; c++)
+        copy_whole_class(model, sources[c], chosen, c);
+    SWAP(model->shape.class_count, chosen->shape.class_count);
+    SWAP(model->halves[0].classes, chosen->halves[0].classes);
+    SWAP(model->halves[0].direction_weight, chosen->halves[0].direction_weight);
+    for (int i = 0; i < model->attachment_count; i++)
+        if (model->attachments[i].kind->items == FIRN_ITEM_BY_CLASS)
+            SWAP(model->attachments[i].items, chosen->attachments[i].items);
+    firn_model_free(chosen);
+    return FIRN_OK;
+}
+
 firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_error *err)
 {
-    firn_model *copy = NULL;
-    *out = NULL;
-    FIRN_TRY(firn_model_create(&model->shape, &copy, err));
-    firn_status status = list_directions(copy, model->direction_pixel, model->direction_count, err);
-    for (int i = 0; status == FIRN_OK && i < model->attachment_count; i++)
-        status = firn_model_attach(copy, model->attachments[i].kind, err);
-    if (status != FIRN_OK) {
-        firn_model_free(copy);
-        return status;
-    }
+    FIRN_TRY(create_like(model, &model->shape, out, err));
+    firn_model *copy = *out;
     copy->seed = model->seed;
     copy->sampling = model->sampling;
     copy->schedule = model->schedule;
@@ -149,7 +191,6 @@ firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_erro
     for (int i = 0; i < model->attachment_count; i++)
         COPY_ITEMS(copy->attachments[i].items, model->attachments[i].items,
                    attachment_bytes(&model->shape, model->attachments[i].kind));
-    *out = copy;
     return FIRN_OK;
 }
 

@@ -60,8 +60,10 @@ typedef struct {
     int iterations_without_gain, iterations_without_change;
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     firn_changes changes, smallest_changes;
-    bool fine_enough; /* the angular step is below what the data can tell apart */
-    bool converged;   /* this iteration is the last, and joins the halves */
+    bool fine_enough;      /* the angular step is below what the data can tell apart */
+    bool converged;        /* this iteration is the last, and joins the halves */
+    int revival_iteration; /* from which on an emptied class may start again; 0 for never */
+    bool is_last;          /* a method has found nothing more to do; there are no halves to join */
 } firn_schedule;
 
 /* The figures of a class that are not spectra. */
@@ -192,6 +194,11 @@ void *firn_model_attached(const firn_model *model, const firn_attachment_kind *k
 
 /* In a model without halves, makes class `to` like class `from`, whose map it then shares. */
 void firn_model_copy_class(firn_model *model, int from, int to);
+
+/* In a model without halves, replaces the classes by copies of those that are listed. Particles
+ * keep their class numbers. */
+FIRN_NODISCARD firn_status firn_model_choose_classes(firn_model *model, const int *sources,
+                                                     int count, firn_error *err);
 
 /* Copies the list. As in RELION, all pairs of a class and a direction become equally likely. */
 FIRN_NODISCARD firn_status firn_model_set_directions(firn_model *model, const int32_t *pixels,

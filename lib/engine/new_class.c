@@ -9,8 +9,9 @@ firn_status firn_new_class_spectra(firn_model *model, const firn_iteration *step
 {
     firn_class_model *class = &model->halves[half].classes[class_index];
     int shells = model->shape.shell_count;
-    if (model->shape.half_count == 2)
-        firn_spectra_from_fsc(shells, step->tau2_fudge, model->schedule.converged, class);
+    if (model->shape.half_count == 2 || step->compares_sets)
+        firn_spectra_from_fsc(shells, step->tau2_fudge,
+                              model->schedule.converged || step->compares_sets, class);
     else
         firn_spectra_from_power(shells, step->reference_power + (int64_t)class_index * shells,
                                 step->ssnr_gain, step->tau2_fudge, class);

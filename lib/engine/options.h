@@ -70,6 +70,7 @@ typedef struct {
     /* No flag sets these; methods do. */
     bool stays_global;           /* automatic sampling stops short of the local order */
     bool resolution_may_recover; /* the resolution lies beyond a dip in the SSNR, if it recovers */
+    int size_limit_px, alignment_limit_px; /* of the current and the alignment size; 0 for none */
     double tube_radius_angstrom; /* images are also masked to a band along their psi; 0 for none */
 } firn_engine_options;
 

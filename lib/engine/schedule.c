@@ -80,6 +80,8 @@ void firn_schedule_set_sizes(const firn_engine_options *options, firn_model *mod
     firn_schedule *schedule = &model->schedule;
     schedule->current_size =
         schedule->converged ? model->shape.box_px / 2 * 2 : firn_schedule_next_size(model);
+    if (options->size_limit_px > 0)
+        schedule->current_size = (int)firn_least(schedule->current_size, options->size_limit_px);
     schedule->alignment_size = schedule->coarse_size = schedule->current_size;
     if (options->highres_limit_angstrom > 0)
         schedule->alignment_size = schedule->coarse_size =
@@ -87,6 +89,11 @@ void firn_schedule_set_sizes(const firn_engine_options *options, firn_model *mod
                             2 * nearest_shell(&model->shape, options->highres_limit_angstrom));
     else if (options->oversampling > 0)
         schedule->coarse_size = coarse_size(options, model);
+    if (options->alignment_limit_px > 0) {
+        schedule->alignment_size =
+            (int)firn_least(schedule->alignment_size, options->alignment_limit_px);
+        schedule->coarse_size = (int)firn_least(schedule->coarse_size, schedule->alignment_size);
+    }
 }
 
 /* 0 for all particles. */

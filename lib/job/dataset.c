@@ -215,7 +215,8 @@ firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_
     FIRN_TRY(firn_particles_load(settings->particles_path, &options, &data->particles, err));
     FIRN_TRY(firn_particles_require_search_values(
         data->particles, settings->auto_refine || settings->helix.enabled, err));
-    if (settings->auto_refine && !settings->ctf && !settings->no_ctf && !settings->checkpoint)
+    if ((settings->auto_refine || settings->auto_classify) && !settings->ctf && !settings->no_ctf &&
+        !settings->checkpoint)
         FIRN_TRY(refuse_forgotten_ctf(data->particles, settings->pipeline_control, err));
     if (reports)
         FIRN_TRY(spare_inputs(settings, data->particles, err));
@@ -225,7 +226,7 @@ firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_
     if (data->reconstruct_images && reports)
         FIRN_TRY(check_reconstruct_images(data, err));
     FIRN_TRY(choose_grid(data, err));
-    if (settings->split_halves)
+    if (settings->split_halves || settings->auto_classify)
         FIRN_TRY(split_halves(settings, data->particles, err));
     return make_optics(settings, data, err);
 }

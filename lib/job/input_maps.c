@@ -120,10 +120,10 @@ static firn_status read_map_or_halves(const firn_settings *settings, firn_map_gr
 static firn_status adopt_class_count(const firn_settings *settings, int count,
                                      firn_input_maps *maps, firn_error *err)
 {
-    if (settings->split_halves && count > 1)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "'%s' lists %d references, but auto-refinement takes one",
-                         settings->reference_path, count);
+    if ((settings->split_halves || settings->auto_classify) && count > 1)
+        return firn_fail(err, FIRN_BAD_INPUT, "'%s' lists %d references, but %s takes one",
+                         settings->reference_path, count,
+                         settings->auto_classify ? "--auto_classify" : "auto-refinement");
     if (count > MOST_CLASSES)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' lists %d references, but the limit is %d classes",

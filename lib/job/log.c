@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "methods/helix/state.h"
+#include "methods/states/findings.h"
 
 static double resolution_angstrom(const firn_model *model)
 {
@@ -42,6 +43,8 @@ void firn_refine_log_start(const firn_settings *settings, const firn_model *mode
     const firn_model_shape *shape = &model->shape;
     if (settings->auto_refine)
         firn_log_line(" 3D auto-refinement: symmetry= %s", settings->symmetry);
+    else if (settings->auto_classify)
+        firn_log_line(" Automatic 3D classification: symmetry= %s", settings->symmetry);
     else if (firn_shape_is_2d(shape))
         firn_log_line(" 2D classification: classes= %d iterations= %d", shape->class_count,
                       settings->engine.iteration_count);
@@ -108,7 +111,7 @@ void firn_refine_log_expectation(const firn_settings *settings, const firn_model
     }
     if (schedule->subset_size > 0)
         firn_log_line(" Subset= %" PRId64 " particles", schedule->subset_size);
-    if (settings->auto_refine)
+    if (settings->auto_refine || settings->auto_classify)
         firn_log_line(" Expectation iteration %d", schedule->iteration);
     else
         firn_log_line(" Expectation iteration %d of %d", schedule->iteration,
@@ -182,6 +185,17 @@ static void warn_unconverged(const firn_settings *settings, const firn_model *mo
     firn_text_free(&reasons);
 }
 
+static void log_findings(const firn_model *model)
+{
+    for (int c = 0; c < model->shape.class_count; c++) {
+        const firn_class_summary *summary = &model->halves[0].classes[c].summary;
+        firn_log_line(
+            " Class %d: %.0f particles (%.1f%%), gold-standard resolution %.1f Angstroms%s", c + 1,
+            summary->weight * (double)model->shape.particle_count, 100 * summary->weight,
+            summary->resolution_angstrom, c == firn_state_count(model) ? "; this is the junk" : "");
+    }
+}
+
 void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
                          firn_ledger *ledger)
 {
@@ -200,6 +214,8 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
     } else if (settings->auto_refine) {
         warn_unconverged(settings, model);
     } else {
+        if (firn_findings_of(model))
+            log_findings(model);
         firn_log_line(" Classification has finished: see %s%s_model.star and %s_data.star", root,
                       model->shape.half_count == 2 ? "_half1" : "", root);
     }

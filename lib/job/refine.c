@@ -37,8 +37,7 @@ static firn_status iterate(firn_refinement *job, bool *is_saved, firn_error *err
 static bool has_ended(const firn_settings *settings, const firn_schedule *schedule)
 {
     bool must_converge = settings->force_converge || settings->join_halves;
-    return schedule->converged ||
-           (!must_converge && schedule->iteration >= firn_settings_last_iteration(settings));
+    return must_converge ? schedule->converged : firn_settings_ends_with(settings, schedule);
 }
 
 /* Collective. Queues the model's files and, after the last iteration, waits for all. A request to

@@ -8,6 +8,7 @@
 #include "methods/helix/method.h"
 #include "methods/regularisers/auto_mask.h"
 #include "methods/regularisers/nonuniform.h"
+#include "methods/states/method.h"
 
 /* The order matters: a method may change what those before it have decided, and new maps go through
  * the regularisers in this order. */
@@ -33,6 +34,8 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
                                      halves.must_converge || settings->engine.skip_maximize, err));
     if (settings->split_halves)
         FIRN_TRY(firn_auto_refine_add(engine, &halves, err));
+    if (settings->auto_classify)
+        FIRN_TRY(firn_auto_classify_add(engine, settings->most_classes, &settings->helix, err));
     if (settings->gradient.enabled)
         FIRN_TRY(firn_gradient_add(engine, &gradient, &job->moments, err));
     if (settings->nonuniform)

@@ -9,6 +9,7 @@
 #include "engine/schedule.h"
 #include "job/first_model.h"
 #include "methods/helix/poses.h"
+#include "methods/states/files.h"
 
 #define PIXEL_TOLERANCE_ANGSTROM 1e-3
 
@@ -210,6 +211,7 @@ static void read_posteriors(const firn_particles *particles, firn_model *model)
 {
     const double *likelihoods = firn_table_reals(particles->table, "rlnLogLikeliContribution");
     const double *maxima = firn_table_reals(particles->table, "rlnMaxValueProbDistribution");
+    const double *chances = firn_table_reals(particles->table, FIRN_CLASS_PROBABILITY_LABEL);
     const int64_t *counts = firn_table_integers(particles->table, "rlnNrOfSignificantSamples");
     for (int64_t id = 0; id < particles->count; id++) {
         firn_assignment *assignment = &model->assignments[id];
@@ -218,6 +220,8 @@ static void read_posteriors(const firn_particles *particles, firn_model *model)
             assignment->class_index = number - 1;
         assignment->log_likelihood = likelihoods ? likelihoods[id] : 0;
         assignment->max_probability = maxima ? maxima[id] : 0;
+        if (chances && firn_findings_of(model))
+            firn_class_probabilities_of(model)[id] = (float)chances[id];
         assignment->significant_count = counts ? (int32_t)counts[id] : 0;
     }
 }
@@ -255,6 +259,9 @@ static firn_status read_model(firn_refinement *job, firn_error *err)
             half->sigma_offset_angstrom = settings->sigma_offset_angstrom;
     }
 
+    if (firn_findings_of(model))
+        FIRN_TRY(firn_findings_read(checkpoint->models[0].star, checkpoint->models[0].path,
+                                    class_count, firn_findings_of(model), err));
     read_schedule(checkpoint, model);
     FIRN_TRY(read_sampling(settings, model, err));
     firn_record_apply(&checkpoint->record, model);

@@ -79,6 +79,20 @@ static void free_pictures(firn_job *job)
     firn_text_free(&job->particles_path);
 }
 
+firn_status firn_job_set_class_count(firn_job *job, int count, firn_error *err)
+{
+    if (count == job->class_count)
+        return FIRN_OK;
+    free_pictures(job);
+    for (int i = 0; i < job->iteration_count && count > job->class_count; i++) {
+        FIRN_TRY(FIRN_RESIZE(job->iterations[i].classes, count, err));
+        for (int c = job->class_count; c < count; c++)
+            job->iterations[i].classes[c] = (firn_job_class){0, NAN, NAN, NAN, NAN, NAN};
+    }
+    job->class_count = count;
+    return FIRN_OK;
+}
+
 firn_status firn_job_clear_pictures(firn_job *job, firn_error *err)
 {
     free_pictures(job);

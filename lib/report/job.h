@@ -58,7 +58,7 @@ typedef struct {
     firn_job_stage stages[FIRN_JOB_MAX_STAGES];
     int stage_count;
 
-    int box_px, class_count; /* fixed before the first iteration is added */
+    int box_px, class_count; /* set before the first iteration; see firn_job_set_class_count */
     double pixel_angstrom, diameter_angstrom;
     firn_phrase symmetry;
     bool helical, masked_fsc;
@@ -99,6 +99,9 @@ static inline const firn_job_iteration *firn_job_latest(const firn_job *job)
  * job->ssnr. */
 FIRN_NODISCARD firn_status firn_job_add_iteration(firn_job *job, int number,
                                                   firn_job_iteration **out, firn_error *err);
+
+/* For a job whose classes come and go. A class has no share in the iterations before it came. */
+FIRN_NODISCARD firn_status firn_job_set_class_count(firn_job *job, int count, firn_error *err);
 
 /* Turns the placeholders of a filled-in iteration, such as 999, into NAN, and finds its accuracies.
  */

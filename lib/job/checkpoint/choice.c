@@ -175,7 +175,8 @@ static firn_status verify_inputs(const firn_settings *settings, const choice *ch
 static firn_status complete_settings(const firn_checkpoint *checkpoint, bool same_line,
                                      firn_settings *settings, bool *finished, firn_error *err)
 {
-    *finished = checkpoint->converged && same_line;
+    bool was_last = firn_record_number(&checkpoint->record, "is_last", 0) != 0;
+    *finished = (checkpoint->converged || was_last) && same_line;
     if (*finished)
         return FIRN_OK;
     const char *kind = firn_checkpoint_foreign_kind(checkpoint);

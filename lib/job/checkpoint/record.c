@@ -74,6 +74,8 @@ static const struct {
     FIELD("changes_angles", schedule.changes.orientation_deg),
     FIELD("fsc_sum", schedule.fsc_sum),
     FIELD("fsc_gain", schedule.fsc_gain),
+    FIELD("is_last", schedule.is_last),
+    FIELD("revival_iteration", schedule.revival_iteration),
 };
 
 enum { FIELD_COUNT = sizeof fields / sizeof fields[0] };

@@ -6,6 +6,7 @@
 
 #include "methods/ctf/method.h"
 #include "methods/helix/state.h"
+#include "methods/states/files.h"
 
 /* offset is that of a double in firn_assignment. */
 static firn_status fill_real(const firn_model *model, const char *label, size_t offset,
@@ -56,15 +57,19 @@ static firn_status fill_particles(const firn_output_set *set, firn_table *table,
     int64_t *groups = NULL, *halves = NULL;
     FIRN_TRY(firn_table_edit_integers(table, "rlnGroupNumber", &groups, err));
     FIRN_TRY(fill_poses(model, table, err));
-    if (model->shape.half_count == 2)
+    if (model->shape.half_count == 2 || set->settings->auto_classify)
         FIRN_TRY(firn_table_edit_integers(table, "rlnRandomSubset", &halves, err));
     for (int64_t id = 0; id < model->shape.particle_count; id++) {
         groups[id] = set->particles->scale_group[id] + 1;
         if (halves)
-            halves[id] = model->half_of[id] + 1;
+            halves[id] = set->particles->half[id];
     }
     if (model->schedule.converged)
         firn_table_remove(table, FIRN_DEFOCUS_CHANGE_LABEL);
+    if (firn_findings_of(model))
+        FIRN_TRY(firn_findings_add_to_particles(model, table, err));
+    else if (model->schedule.iteration > 0)
+        firn_table_remove(table, FIRN_CLASS_PROBABILITY_LABEL);
     if (firn_segments_of(model))
         FIRN_TRY(firn_segments_write(firn_segments_of(model), &set->settings->helix, table, err));
     return model->schedule.iteration > 0 ? fill_posteriors(model, table, err) : FIRN_OK;

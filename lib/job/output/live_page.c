@@ -145,7 +145,8 @@ static void describe_run(const firn_settings *settings, firn_job *job)
     firn_job_add_command(job, settings->argument_count, settings->arguments);
     if (settings->auto_refine)
         job->kind = FIRN_JOB_REFINEMENT;
-    job->last_iteration = settings->auto_refine ? 0 : settings->engine.iteration_count;
+    job->last_iteration =
+        settings->auto_refine || settings->auto_classify ? 0 : settings->engine.iteration_count;
 }
 
 static void *write_first_page(void *context)
@@ -170,18 +171,19 @@ static void *refresh(void *context)
     firn_job *job = &page->job;
     double mark_s = firn_clock_seconds();
     double allowed_s = share_of_time * (mark_s - page->opened_s) - page->spent_s;
+    firn_error err;
+    if (page->settings->auto_classify)
+        warn_once(page, firn_job_set_class_count(job, model->shape.class_count, &err), &err);
     if (job->box_px != model->shape.box_px || job->class_count != model->shape.class_count) {
         firn_job_release(job); /* a history of another shape is not this job's */
         describe_run(page->settings, job);
     }
     take_shape(page->settings, &model->shape, job);
-    firn_error err;
     firn_status status = add_iteration(model, job, &err);
     charge(page, &mark_s);
 
     /* The last pictures are drawn now, while their maps are being written. */
-    bool last = model->schedule.converged ||
-                model->schedule.iteration >= firn_settings_last_iteration(page->settings);
+    bool last = firn_settings_ends_with(page->settings, &model->schedule);
     if (status == FIRN_OK && (last || allowed_s >= page->drawing_s + page->writing_s)) {
         status = draw(page->settings, model, job, &err);
         page->drawing_s = charge(page, &mark_s);

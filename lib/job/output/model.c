@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "methods/helix/state.h"
+#include "methods/states/files.h"
 
 typedef struct {
     char text[48];
@@ -168,6 +169,8 @@ static firn_status write_summary(const firn_output_set *set, int half, firn_writ
     for (int c = 0; c < model->shape.class_count; c++)
         add_class_spectra(model, half, c, star);
     add_groups(set, &model->halves[half], star);
+    if (firn_findings_of(model))
+        firn_findings_add_to_model(model, star);
     firn_status status = firn_star_write_to(star, writer, err);
     firn_star_free(star);
     return status;

@@ -49,7 +49,7 @@ static void warn_of_short_space(const firn_settings *settings, int iteration,
     enum { USUAL_AUTO_ITERATIONS = 20 };
     int set_count = (firn_settings_last_iteration(settings) - iteration) /
                     firn_settings_write_interval(settings);
-    if (settings->auto_refine)
+    if (settings->auto_refine || settings->auto_classify)
         set_count = (int)fmin(USUAL_AUTO_ITERATIONS, set_count);
     struct statvfs disk;
     if (statvfs(written_path, &disk) != 0 || disk.f_blocks == 0)
@@ -66,8 +66,7 @@ static bool is_flush_due(firn_output *output, const firn_schedule *schedule)
 {
     const firn_settings *settings = output->settings;
     double now_s = firn_clock_seconds();
-    bool last =
-        schedule->converged || schedule->iteration >= firn_settings_last_iteration(settings);
+    bool last = firn_settings_ends_with(settings, schedule);
     if (!last && now_s - output->flushed_s < settings->flush_interval_s)
         return false;
     output->flushed_s = now_s;

@@ -15,6 +15,7 @@
 #include "io/mrc.h"
 #include "methods/gradient/method.h"
 #include "methods/gradient/moment_files.h"
+#include "methods/states/findings.h"
 
 /* Writers mostly wait for the disk, so there may be more of them than cores. */
 enum { MOST_WRITERS = 12 };
@@ -24,7 +25,7 @@ enum { MOST_WRITERS = 12 };
 static bool is_result(firn_file_kind kind)
 {
     return kind == FIRN_FILE_DATA || kind == FIRN_FILE_MODEL || kind == FIRN_FILE_MAP ||
-           kind == FIRN_FILE_AVERAGES;
+           kind == FIRN_FILE_AVERAGES || kind == FIRN_FILE_UNFILTERED_MAP;
 }
 
 int firn_set_half_count(const firn_output_set *set)
@@ -70,6 +71,15 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
     return path;
 }
 
+/* NULL if the set has none. Those of an automatic classification are results, and no part of its
+ * checkpoint. */
+static const float *unfiltered_map(const firn_output_set *set, int half, int class_index)
+{
+    const firn_findings *findings = firn_findings_of(set->model);
+    return findings && set->fixed_names ? findings->half_maps[class_index][half]
+                                        : set->model->unfiltered_maps[half];
+}
+
 /* All but the optimiser file, the slowest first. Gives their number; files may be NULL. */
 static int list_files(const firn_output_set *set, firn_set_member *files)
 {
@@ -85,7 +95,7 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
         {FIRN_FILE_SECOND_MOMENT, gradient, planar ? 1 : class_count},
         {FIRN_FILE_AVERAGES, planar, 1},
         {FIRN_FILE_UNMASKED_AVERAGES, set->model->halves[0].classes[0].unmasked != NULL, 1},
-        {FIRN_FILE_UNFILTERED_MAP, set->model->unfiltered_maps[0] ? 2 : 0, 1},
+        {FIRN_FILE_UNFILTERED_MAP, unfiltered_map(set, 0, 0) ? 2 : 0, class_count},
         {FIRN_FILE_MODEL, half_count, 1},
         {FIRN_FILE_SAMPLING, 1, 1},
         {FIRN_FILE_ANGLES, set->settings->engine.skip_rotate || planar || gradient ? 0 : half_count,
@@ -145,8 +155,8 @@ static firn_status write_content(const firn_output_set *set, firn_set_file file,
         return firn_mrc_write_map_at(path, model->halves[file.half].classes[file.class_index].map,
                                      shape->box_px, shape->pixel_angstrom, shape->origin, err);
     case FIRN_FILE_UNFILTERED_MAP:
-        return firn_mrc_write_map_at(path, model->unfiltered_maps[file.half], shape->box_px,
-                                     shape->pixel_angstrom, shape->origin, err);
+        return firn_mrc_write_map_at(path, unfiltered_map(set, file.half, file.class_index),
+                                     shape->box_px, shape->pixel_angstrom, shape->origin, err);
     case FIRN_FILE_AVERAGES:
     case FIRN_FILE_UNMASKED_AVERAGES:
         return write_averages(model, file.kind == FIRN_FILE_UNMASKED_AVERAGES, path, err);
@@ -217,7 +227,7 @@ static bool ends_classification(const firn_output_set *set)
 {
     const firn_schedule *schedule = &set->model->schedule;
     return !set->settings->auto_refine && !schedule->converged &&
-           schedule->iteration >= firn_settings_last_iteration(set->settings);
+           firn_settings_ends_with(set->settings, schedule);
 }
 
 firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error *err)

@@ -16,6 +16,10 @@ static firn_status check_job_kind(const firn_settings *settings, firn_error *err
             err, FIRN_BAD_INPUT,
             "--ref is missing: half sets need a 3D map to start from, which a job with "
             "--grad --denovo_3dref can make");
+    if (settings->auto_classify && settings->engine.from_scratch && !settings->continue_path)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--ref is missing: --auto_classify needs a rough 3D map to start from, "
+                         "which a job with --grad --denovo_3dref can make");
     if (settings->auto_refine && !settings->split_halves)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--auto_refine is steered by the FSC of two half sets: add "
@@ -46,6 +50,18 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
         {settings->gradient.enabled && (settings->split_halves || settings->auto_refine),
          "--grad is for classification and initial models: leave it out with --auto_refine or half "
          "sets"},
+        {settings->auto_classify && (settings->auto_refine || settings->split_halves),
+         "--auto_classify keeps its own half sets: leave out --auto_refine and "
+         "--split_random_halves, and refine each class afterwards"},
+        {settings->auto_classify && (settings->gradient.enabled || settings->engine.fast_subsets),
+         "--auto_classify uses all particles in each iteration: leave out --grad and "
+         "--fast_subsets"},
+        {settings->auto_classify &&
+             (settings->engine.always_cc || settings->engine.center_classes ||
+              settings->engine.skip_maximize),
+         "--auto_classify does not go with --always_cc, --center_classes or --skip_maximize"},
+        {settings->auto_classify && settings->engine.iteration_count < 1,
+         "--auto_classify needs iterations: leave out --iter"},
         {settings->gradient.enabled && settings->engine.fast_subsets,
          "--grad draws its own batches: leave out --fast_subsets"},
         {settings->engine.fast_subsets && settings->split_halves,
@@ -161,6 +177,9 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         const char *reason;
     } cases[] = {
         {"iter", settings->auto_refine, "with --auto_refine; see --auto_iter_max"},
+        {"tau2_fudge", settings->auto_classify, "with --auto_classify, which filters by the FSC"},
+        {"auto_sampling", settings->auto_classify, "with --auto_classify"},
+        {"allow_coarser_sampling", settings->auto_classify, "with --auto_classify"},
         {"solvent_mask",
          settings->solvent_mask_path && !settings->engine.flatten_solvent &&
              !settings->solvent_correct_fsc,
@@ -247,6 +266,8 @@ firn_status firn_settings_check_dimensions(const firn_settings *settings, bool p
             firn_log_note("--helical_outer_diameter has no effect without --helix");
         return FIRN_OK;
     }
+    if (settings->auto_classify)
+        return firn_fail(err, FIRN_BAD_INPUT, "--auto_classify needs a 3D map as --ref");
     if (settings->split_halves || settings->engine.relax_order > 0)
         return firn_fail(err, FIRN_BAD_INPUT, "--%s needs a 3D map as --ref",
                          settings->split_halves ? "split_random_halves" : "relax_sym");

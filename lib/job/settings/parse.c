@@ -167,6 +167,16 @@ static firn_status resolve_gradient(const firn_refine_flags *flags, const firn_p
     return parse_scheme("tau2_fudge_scheme", flags->fudge_scheme, &gradient->fudge_divisor, err);
 }
 
+/* The mask and the filters are the method's own. */
+static void resolve_auto_classify(const firn_parsed *parsed, firn_settings *settings)
+{
+    settings->most_classes = firn_option_given(parsed, "K") ? settings->class_count : 0;
+    settings->class_count = 1;
+    settings->engine.tau2_fudge = 1;
+    settings->engine.zero_mask = settings->engine.flatten_solvent = true;
+    settings->engine.auto_sampling = settings->engine.allow_coarser_sampling = false;
+}
+
 static void resolve_modes(firn_settings *settings)
 {
     settings->engine.skip_rotate |= settings->engine.skip_align;
@@ -210,6 +220,8 @@ firn_status firn_settings_resolve(const firn_refine_flags *flags, const firn_par
     clear_unset_values(settings);
     resolve_angular_priors(flags, settings);
     resolve_corrections(flags, in_force, settings);
+    if (settings->auto_classify)
+        resolve_auto_classify(in_force, settings);
     resolve_modes(settings);
     FIRN_TRY(resolve_relaxation(flags->relax_symmetry, settings, err));
     resolve_helix(in_force, settings);

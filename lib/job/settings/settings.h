@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "engine/model.h"
 #include "engine/options.h"
 #include "io/particles/particles.h"
 #include "methods/gradient/schedule.h"
@@ -86,6 +87,10 @@ typedef struct {
     bool solvent_correct_fsc;    /* with halves and a solvent mask, or implied by auto_mask */
     bool nonuniform, auto_mask;  /* --nonuniform, --auto_mask */
 
+    /* --auto_classify. It starts with a class_count of 1, and most_classes is --K, or 0. */
+    bool auto_classify;
+    int most_classes;
+
     firn_gradient_options gradient;
 
     bool refine_ctf;            /* --refine_ctf; only with --auto_refine and --ctf */
@@ -145,6 +150,14 @@ static inline int firn_settings_last_iteration(const firn_settings *settings)
 {
     return settings->auto_refine ? settings->auto_iteration_limit
                                  : settings->engine.iteration_count;
+}
+
+/* Whether the job ends with this iteration, unless it has been told to converge. */
+static inline bool firn_settings_ends_with(const firn_settings *settings,
+                                           const firn_schedule *schedule)
+{
+    return schedule->converged || schedule->is_last ||
+           schedule->iteration >= firn_settings_last_iteration(settings);
 }
 
 /* With --grad. */

@@ -18,7 +18,7 @@ static const char fixed_options[] =
     "i,ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
     "random_seed,angpix,voltage,cs,amplitude_contrast,ctf,ctf_intact_first_peak,ctf_phase_flipped,"
     "only_flip_phases,ctf_uncorrected_ref,limit_tilt,incr_size,auto_refine,split_random_halves,"
-    "grad,denovo_3dref,no_init_blobs,keep_grey_scale,"
+    "auto_classify,grad,denovo_3dref,no_init_blobs,keep_grey_scale,"
     "helix,ignore_helical_symmetry,helical_twist_initial,helical_rise_initial,helical_offset_step";
 static const char angle_steps[] = "healpix_order,psi_step";
 static const char offset_steps[] = "offset_range,offset_step";
@@ -105,6 +105,8 @@ void firn_settings_store(const firn_settings *settings, firn_stored_options *sto
             firn_stored_add_number(stored, option->name, settings->engine.iteration_count);
         else if (!given && strcmp(option->name, "tau2_fudge") == 0)
             firn_stored_add_number(stored, option->name, settings->engine.tau2_fudge);
+        else if (!given && strcmp(option->name, "K") == 0 && settings->auto_classify)
+            continue; /* there is no bound */
         else if (given || option->default_text)
             firn_stored_add(stored, option->name, given ? given : option->default_text);
     }

@@ -35,6 +35,9 @@ const firn_option firn_refine_options[] = {
      .help = "Resample and re-box a reference that differs from the first optics group"},
     {.name = "K", INTEGER(class_count), .unit = "count", .default_text = "1", .range = "[1, 999]",
      .help = "Number of classes; a STAR file of references overrides it"},
+    {.name = "auto_classify", SWITCH(auto_classify),
+     .help = "Find the states in 3D and set junk aside, without being told how many there are; "
+             "--K is then an upper bound"},
     {.name = "iter", INTEGER(engine.iteration_count), .unit = "count", .default_text = "50",
      .default_help = "50, or 200 with --grad", .range = "[0, inf)",
      .help = "Iterations of a classification"},

@@ -52,6 +52,8 @@ static firn_status take_shape(const firn_star *model, const char *path, firn_job
     if (!(box_px >= 2 && box_px <= FIRN_LARGEST_BOX && pixel_angstrom > 0) || class_count < 1 ||
         class_count > MOST_CLASSES)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' gives no box, pixel size and classes", path);
+    if (job->box_px == box_px && firn_number_of(general, "firnIsAligned", 0) >= 0)
+        FIRN_TRY(firn_job_set_class_count(job, (int)class_count, err));
     if (job->box_px > 0 && (job->box_px != box_px || job->class_count != class_count))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' has another box or number of classes than the job's other models",
