@@ -9,9 +9,11 @@ static const firn_option options[] = {
     {.section = "Input and output"},
     {.name = "i", PATH(job_path), .required = true, .unit = "job",
      .help = "The job's folder or output root, or the STAR file of one iteration or of a "
-             "post-processing. As the first argument it needs no --i"},
+             "post-processing; or a project's folder. As the first argument it needs no --i"},
     {.name = "o", PATH(page_path), .unit = "file.html",
      .default_help = "report.html in the job's folder", .help = "The page"},
+    {.name = "overview", SWITCH(overview),
+     .help = "List the jobs below a folder, although it has a job of its own"},
     FIRN_COMMON_OPTIONS,
     {0},
 };
@@ -20,7 +22,7 @@ static const firn_option options[] = {
 static const firn_command command = {
     .name = "firn_report",
     .summary = "Shows a classification, refinement or post-processing of firn or RELION as one "
-               "HTML page, which needs no other file and no network.",
+               "HTML page, or all jobs of a project. The page needs no other file and no network.",
     .example = "Class3D/job007/",
     .options = options,
 };

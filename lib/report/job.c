@@ -115,7 +115,7 @@ firn_status firn_job_take_mask(firn_job *job, const float *mask, firn_error *err
 {
     firn_map_window window = firn_job_window(job, mask);
     if (job->kind == FIRN_JOB_POSTPROCESS)
-        window.shown_px = (job->box_px + 1) / 2; /* it has no diameter, so the mask decides */
+        window.shown_px = job->box_px - job->box_px / 5; /* it has no diameter */
     firn_mask_pictures_release(&job->mask);
     firn_status status = firn_draw_mask(&window, &job->mask, err);
     job->shown_px = window.shown_px;
@@ -175,6 +175,14 @@ void firn_job_add_time(firn_job *job, const char *stage, double seconds)
     if (s == job->stage_count)
         job->stages[job->stage_count++] = (firn_job_stage){name, 0};
     job->stages[s].seconds += seconds;
+}
+
+double firn_job_seconds(const firn_job *job)
+{
+    double sum = 0;
+    for (int s = 0; s < job->stage_count; s++)
+        sum += job->stages[s].seconds;
+    return sum;
 }
 
 void firn_job_add_command(firn_job *job, int argument_count, char *const *arguments)

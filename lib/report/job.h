@@ -136,6 +136,8 @@ void firn_job_set_symmetry(firn_job *job, const char *name);
 /* Adds to the stage of that name. */
 void firn_job_add_time(firn_job *job, const char *stage, double seconds);
 
+double firn_job_seconds(const firn_job *job); /* of all stages */
+
 /* Adds a line, with the first word as the program. */
 void firn_job_add_command(firn_job *job, int argument_count, char *const *arguments);
 

@@ -22,6 +22,9 @@ firn_job_path firn_job_named_image(const char *beside, const char *name);
 /* A file named from the project's folder, which is here or above `beside`. "" if it is in none. */
 firn_job_path firn_job_project_file(const char *beside, const char *name);
 
+/* When a file was last written; 0 if it is absent. */
+double firn_job_file_seconds(const char *path);
+
 /* Ends with a slash if it names a folder. */
 firn_job_path firn_job_path_with_slash(const char *path);
 

@@ -66,7 +66,7 @@ firn_job_path firn_job_path_with_slash(const char *path)
     return full;
 }
 
-static double written_seconds(const char *path)
+double firn_job_file_seconds(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0
@@ -135,7 +135,7 @@ static firn_status consider_set(const char *path, firn_saved_sets *list, firn_er
         return FIRN_OK;
     FIRN_TRY(FIRN_RESIZE(list->sets, list->count + 1, err));
     FIRN_TRY(parse_set(path, &list->sets[list->count], err));
-    list->sets[list->count++].written_s = written_seconds(firn_job_file(path, "").text);
+    list->sets[list->count++].written_s = firn_job_file_seconds(firn_job_file(path, "").text);
     return FIRN_OK;
 }
 
@@ -143,10 +143,10 @@ static void consider_postprocess(char *path, firn_saved_sets *list)
 {
     double written_s = 0;
     if (firn_cut_suffix(path, "_locres.mrc"))
-        written_s = written_seconds(firn_job_file(path, "_locres.mrc").text);
+        written_s = firn_job_file_seconds(firn_job_file(path, "_locres.mrc").text);
     else if (firn_cut_suffix(path, ".star") &&
              (firn_ends_with(path, "postprocess") || firn_job_file(path, "_fsc.xml").text[0]))
-        written_s = written_seconds(firn_job_file(path, ".star").text);
+        written_s = firn_job_file_seconds(firn_job_file(path, ".star").text);
     if (written_s > list->postprocess_written_s) {
         list->postprocess_written_s = written_s;
         snprintf(list->postprocess.text, sizeof list->postprocess.text, "%s", path);

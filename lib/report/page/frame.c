@@ -23,9 +23,20 @@ const char *firn_page_state_style(firn_job_state state)
     return states[state].style;
 }
 
+static const char *state_word(const firn_page_heading *heading)
+{
+    return heading->doubt ? heading->doubt : states[heading->state].word;
+}
+
+void firn_page_state(firn_text *page, const firn_page_heading *heading)
+{
+    firn_text_printf(page, "<span class=\"state %s\">%s</span>",
+                     heading->doubt ? "warning" : states[heading->state].style,
+                     state_word(heading));
+}
+
 void firn_page_begin(firn_text *page, const firn_page_heading *heading)
 {
-    const char *word = heading->doubt ? heading->doubt : states[heading->state].word;
     const char *program = heading->program ? heading->program : "";
     firn_text_printf(page, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
                            "<meta name=\"viewport\" content=\"width=device-width\">\n"
@@ -34,13 +45,15 @@ void firn_page_begin(firn_text *page, const firn_page_heading *heading)
                            "script-src 'unsafe-inline'\">\n");
     if (heading->state == FIRN_JOB_RUNNING)
         firn_text_printf(page, "<meta http-equiv=\"refresh\" content=\"%d\">\n", RELOAD_S);
-    firn_text_printf(page, "<title>%s: ", word);
+    firn_text_printf(page,
+                     "<title>%s: ", heading->stateless ? heading->title : state_word(heading));
     firn_markup_append(page, heading->name);
     firn_text_printf(page, "</title>\n<style>\n%s</style></head>\n", firn_page_style);
 
-    firn_text_printf(page, "<body><header><h1>%s</h1><span class=\"state %s\">%s</span><code>",
-                     heading->title, heading->doubt ? "warning" : states[heading->state].style,
-                     word);
+    firn_text_printf(page, "<body><header><h1>%s</h1>", heading->title);
+    if (!heading->stateless)
+        firn_page_state(page, heading);
+    firn_text_printf(page, "<code>");
     firn_markup_append(page, heading->name);
     firn_text_printf(page, "</code><small>");
     firn_markup_append(page, program);

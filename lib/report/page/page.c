@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "report/page/frame.h"
 #include "report/page/parts.h"
 #include "report/plot/markup.h"
 
@@ -33,15 +32,13 @@ static bool has_ended_unconverged(const firn_job *job)
            !latest->joined;
 }
 
-static void append_head(const firn_job *job, firn_text *page)
+firn_page_heading firn_page_heading_of(const firn_job *job)
 {
-    firn_page_begin(page, &(firn_page_heading){
-                              .title = kind_name(job),
-                              .name = firn_text_string(&job->name),
-                              .program = firn_text_string(&job->program),
-                              .state = job->state,
-                              .doubt = has_ended_unconverged(job) ? "Not converged" : NULL,
-                          });
+    return (firn_page_heading){.title = kind_name(job),
+                               .name = firn_text_string(&job->name),
+                               .program = firn_text_string(&job->program),
+                               .state = job->state,
+                               .doubt = has_ended_unconverged(job) ? "Not converged" : NULL};
 }
 
 static void append_element(firn_text *page, const char *tag, const char *text, size_t length)
@@ -77,14 +74,6 @@ static void append_warnings(const firn_job *job, firn_text *page)
     firn_text_printf(page, "%s</section>\n", count > SHOWN_AT_ONCE ? "</details>" : "");
 }
 
-static double total_seconds(const firn_job *job)
-{
-    double sum = 0;
-    for (int s = 0; s < job->stage_count; s++)
-        sum += job->stages[s].seconds;
-    return sum;
-}
-
 static void append_figures(const firn_job *job, firn_text *page)
 {
     if (job->box_px == 0 && !job->postprocess) {
@@ -100,8 +89,8 @@ static void append_figures(const firn_job *job, firn_text *page)
     if (job->box_px > 0 && job->pixel_angstrom > 0)
         firn_page_figure(page, "Box", firn_page_number("%.0f px", job->box_px).text,
                          "%.4g Å a pixel", job->pixel_angstrom);
-    if (total_seconds(job) > 0)
-        firn_page_figure(page, "Time", firn_describe_duration(total_seconds(job)).text, "%s",
+    if (firn_job_seconds(job) > 0)
+        firn_page_figure(page, "Time", firn_describe_duration(firn_job_seconds(job)).text, "%s",
                          job->state == FIRN_JOB_RUNNING ? "so far" : "");
     firn_text_printf(page, "</dl>\n");
 }
@@ -132,7 +121,7 @@ static const char *stage_title(const char *name)
 
 static void append_stages(const firn_job *job, firn_text *page)
 {
-    double total_s = total_seconds(job), longest_s = 0;
+    double total_s = firn_job_seconds(job), longest_s = 0;
     if (total_s == 0)
         return;
     for (int s = 0; s < job->stage_count; s++)
@@ -195,7 +184,8 @@ static void append_results(const firn_job *job, firn_text *page)
 firn_status firn_page_write(const firn_job *job, const char *path, firn_error *err)
 {
     firn_text page = {0};
-    append_head(job, &page);
+    firn_page_heading heading = firn_page_heading_of(job);
+    firn_page_begin(&page, &heading);
     if (job->message.length > 0) {
         firn_text_printf(&page, "<section class=\"card alert %s\"><h2>Why the job stopped</h2>\n",
                          firn_page_state_style(job->state));

@@ -2,7 +2,10 @@
 #ifndef FIRN_REPORT_PAGE_PAGE_H
 #define FIRN_REPORT_PAGE_PAGE_H
 
-#include "report/job.h"
+#include "report/page/frame.h"
+
+/* Borrows from the job. */
+firn_page_heading firn_page_heading_of(const firn_job *job);
 
 /* report.html in the folder of an output root. The caller frees *path. */
 FIRN_NODISCARD firn_status firn_page_path(const char *output_root, char **path, firn_error *err);

@@ -59,9 +59,9 @@ void firn_page_refinement_figures(const firn_job *job, firn_text *page)
         firn_page_figure(page, "Accuracy", firn_page_number("%.2f°", now->accuracy_deg).text,
                          "and %s in shifts", firn_page_angstrom(now->accuracy_angstrom).text);
     if (isfinite(now->log_likelihood))
-        firn_page_figure(
-            page, "Log-likelihood", firn_page_number("%.4g", 1e-6 * now->log_likelihood).text,
-            "million, at image size %s", firn_page_number("%.0f", now->image_size_px).text);
+        firn_page_figure(page, "Log-likelihood",
+                         firn_page_number("%.4g", 1e-6 * now->log_likelihood).text,
+                         "million, at %s px", firn_page_number("%.0f", now->image_size_px).text);
     if (job->particle_count > 0)
         firn_page_figure(page, "Particles", firn_page_count(job->particle_count).text, "%s",
                          job->helical ? "helical segments" : "");

@@ -33,8 +33,9 @@ firn_grey_scale firn_raster_scale(const firn_raster *raster)
 {
     firn_pixel_statistics all =
         firn_pixels_measure(raster->values, NULL, (size_t)raster->width * (size_t)raster->height);
-    return (firn_grey_scale){fmax(all.minimum, all.mean - 2.5 * all.deviation),
-                             fmin(all.maximum, all.mean + 6 * all.deviation)};
+    return (firn_grey_scale){
+        fmax(all.minimum, all.mean - 2.5 * all.deviation),
+        fmin(all.maximum, fmax(all.mean + 6 * all.deviation, 0.75 * all.maximum))};
 }
 
 firn_status firn_raster_draw(const firn_raster *raster, firn_grey_scale scale, firn_text *address,

@@ -7,6 +7,7 @@
 typedef struct {
     firn_common_args common;
     const char *job_path, *page_path;
+    bool overview;
 } firn_report_args;
 
 extern const firn_program firn_report_program;
