@@ -52,7 +52,7 @@ async function startViewer(viewer, number) {
     recall("viewer" + number));
   state.frame = Math.min(state.frame, volumes.length - 1);
   const differences = new Map();
-  let queued = false, refining = 0, playing = 0;
+  let queued = false, refining = 0, playing = 0, coarse = 160;
 
   const tile = '<figure tabindex="0"><canvas></canvas><figcaption><span></span><span></span>' +
     '</figcaption><svg viewBox="-30 -30 60 60"></svg></figure>';
@@ -98,7 +98,10 @@ async function startViewer(viewer, number) {
       drawTile(place, Math.min(stage.children[place].firstChild.clientWidth * devicePixelRatio, 560) || 200);
       refining = setTimeout(refine, 0, place + 1);
     }
-    for (let place = 0; place < count; place++) drawTile(place, Math.max(220 / Math.sqrt(count), 64));
+    const start = performance.now();
+    for (let place = 0; place < count; place++) drawTile(place, Math.max(coarse / Math.sqrt(count), 48));
+    const pace = Math.sqrt(40 / (performance.now() - start + 1)); // for 25 frames a second
+    coarse = Math.min(Math.max(coarse * pace, 110), 360);
     queued = false;
     refining = setTimeout(refine, 150, 0);
   }
