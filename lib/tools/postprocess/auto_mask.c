@@ -4,57 +4,39 @@
 #include "base/log.h"
 #include "tools/postprocess/steps.h"
 #include "volume/alignment/motion.h"
-#include "volume/correlation.h"
 #include "volume/envelope.h"
 
-/* An outline that followed the noise of both halves would make them correlate. */
-#define OUTLINE_FSC 0.5
-
-/* The threshold stays this many standard deviations above the noise, up to a share of the peak. */
+/* The threshold stays this many standard deviations above the noise. If that would take it beyond
+ * a share of the peak, and so cut into the particle, the map is blurred further. */
 #define NOISE_DEVIATIONS 5
-#define HIGHEST_LEVEL 0.5
+#define HIGHEST_LEVEL 0.3
+enum { COARSEST_SHELL = 3 };
 
 /* Of the resolution of the outline. A sharper edge correlates at the resolution of a poor map. */
 #define LEAST_EDGE_SHARE (2.0 / 3)
 
-static firn_status choose_outline(firn_post_job *job, firn_outline *outline, firn_error *err)
+static void choose_widths(const firn_post_job *job, firn_outline *outline)
 {
-    int box = job->grid.box_px;
-    double *fsc = NULL, finest = firn_outline_choose(job->grid, INFINITY, 0).lowpass_shell;
-    firn_correlator *correlator = NULL;
-    FIRN_TRY(FIRN_TAKE(&job->pool, fsc, box / 2 + 1, err));
-    FIRN_TRY(firn_correlator_create(box, &correlator, err));
-    firn_status status =
-        firn_correlate_maps(correlator, (const float *const[2]){job->halves[0], job->halves[1]},
-                            NULL, (int)firn_least(lround(finest), box / 2), fsc, err);
-    firn_correlator_free(correlator);
-    FIRN_TRY(status);
-    /* The last such shell, since the transform of a hollow particle has zeros before it. */
-    int shell = box / 2;
-    while (fsc[shell] < OUTLINE_FSC)
-        shell--;
-    *outline = firn_outline_choose(job->grid, shell, box / 2.0);
-    outline->lowpass_shell = round(outline->lowpass_shell); /* as firn_mask_create filters */
-    outline->edge_px = fmax(outline->edge_px, LEAST_EDGE_SHARE * box / outline->lowpass_shell);
+    outline->edge_px =
+        fmax(outline->edge_px, LEAST_EDGE_SHARE * outline->box_px / outline->lowpass_shell);
 
     const firn_postprocess_settings *s = job->settings;
     if (firn_option_given(s->common.parsed, "extend_inimask"))
         outline->extension_px = s->auto_mask.extension_px;
     if (firn_option_given(s->common.parsed, "width_mask_edge"))
         outline->edge_px = s->auto_mask.edge_px;
-    return FIRN_OK;
 }
 
-/* Leaves the low-passed mean of the halves in the mask, and gives the deviation of its noise. */
+/* Leaves the low-passed mean of the halves in the mask, and gives the deviation of its noise if
+ * asked. */
 static firn_status blur(firn_post_job *job, double shell, double *noise, firn_error *err)
 {
     int box = job->grid.box_px;
     int64_t count = firn_cube(box);
     firn_fourier *fourier = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(job->mask, count, err));
     FIRN_TRY(firn_fourier_create(box, 3, &fourier, err));
     float *values = job->mask;
-    for (int sign = -1; sign <= 1; sign += 2) {
+    for (int sign = noise ? -1 : 1; sign <= 1; sign += 2) {
 #pragma omp parallel for simd
         for (int64_t i = 0; i < count; i++)
             values[i] = (job->halves[0][i] + (float)sign * job->halves[1][i]) / 2;
@@ -73,8 +55,10 @@ static firn_status blur(firn_post_job *job, double shell, double *noise, firn_er
     return FIRN_OK;
 }
 
-static firn_status cut_at_given(firn_post_job *job, double *threshold, firn_error *err)
+static firn_status cut_at_given(firn_post_job *job, double shell, double *threshold,
+                                firn_error *err)
 {
+    FIRN_TRY(blur(job, shell, NULL, err));
     int64_t count = firn_cube(job->grid.box_px);
     float lowest = INFINITY, highest = -INFINITY;
     for (int64_t i = 0; i < count; i++) {
@@ -91,22 +75,30 @@ static firn_status cut_at_given(firn_post_job *job, double *threshold, firn_erro
                      *threshold, inside ? "the whole box" : "nothing", lowest, highest);
 }
 
-static firn_status cut_at_chosen(firn_post_job *job, const firn_outline *outline, double noise,
-                                 double *threshold, firn_error *err)
+static firn_status cut_at_chosen(firn_post_job *job, firn_outline *outline, double *threshold,
+                                 firn_error *err)
 {
     int64_t count = firn_cube(outline->box_px);
-    float *values = job->mask, solvent = firn_map_solvent_level(values, outline->box_px);
+    float *values = job->mask, solvent = 0, peak = 0;
+    double noise = 0;
+    for (;;) {
+        FIRN_TRY(blur(job, outline->lowpass_shell, &noise, err));
+        solvent = firn_map_solvent_level(values, outline->box_px);
 #pragma omp parallel for simd
-    for (int64_t i = 0; i < count; i++)
-        values[i] -= solvent;
-    float peak = firn_outline_keep_sphere(outline->box_px, outline->radius_px, values);
+        for (int64_t i = 0; i < count; i++)
+            values[i] -= solvent;
+        peak = firn_outline_keep_sphere(outline->box_px, outline->radius_px, values);
+        if (NOISE_DEVIATIONS * noise <= HIGHEST_LEVEL * peak ||
+            outline->lowpass_shell <= COARSEST_SHELL)
+            break;
+        outline->lowpass_shell = floor(0.85 * outline->lowpass_shell);
+    }
     if (peak <= NOISE_DEVIATIONS * noise)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "--auto_mask finds no density above the noise in '%s' and '%s'; check "
                          "the half maps, or give --inimask_threshold or a --mask",
                          job->half_paths[0], job->half_paths[1]);
-    double level = fmax(firn_outline_threshold(outline, peak),
-                        fmin(NOISE_DEVIATIONS * noise, HIGHEST_LEVEL * peak));
+    double level = fmax(firn_outline_threshold(outline, peak), NOISE_DEVIATIONS * noise);
     firn_mask_threshold(level, count, values);
     *threshold = solvent + level;
     return FIRN_OK;
@@ -114,14 +106,15 @@ static firn_status cut_at_chosen(firn_post_job *job, const firn_outline *outline
 
 firn_status firn_post_make_auto_mask(firn_post_job *job, firn_error *err)
 {
-    firn_outline outline;
-    double noise = 0, threshold = 0, volume = 0;
-    FIRN_TRY(choose_outline(job, &outline, err));
-    FIRN_TRY(blur(job, outline.lowpass_shell, &noise, err));
+    firn_outline outline = firn_outline_choose(job->grid, INFINITY, job->grid.box_px / 2.0);
+    outline.lowpass_shell = round(outline.lowpass_shell); /* as firn_mask_create filters */
+    double threshold = 0, volume = 0;
+    FIRN_TRY(FIRN_ALLOCATE(job->mask, firn_cube(outline.box_px), err));
     if (firn_option_given(job->settings->common.parsed, "inimask_threshold"))
-        FIRN_TRY(cut_at_given(job, &threshold, err));
+        FIRN_TRY(cut_at_given(job, outline.lowpass_shell, &threshold, err));
     else
-        FIRN_TRY(cut_at_chosen(job, &outline, noise, &threshold, err));
+        FIRN_TRY(cut_at_chosen(job, &outline, &threshold, err));
+    choose_widths(job, &outline);
     FIRN_TRY(firn_mask_grow(outline.box_px, outline.extension_px, outline.edge_px, job->mask, err));
     int64_t count = firn_cube(outline.box_px);
     for (int64_t i = 0; i < count; i++)

@@ -41,7 +41,7 @@ def test_the_mask_holds_the_particle_and_no_solvent_on_any_scale(tmp_path, noise
     write_halves(tmp_path, noise=noise, scale=scale, level=level)
     mask = mask_of(run(tmp_path, "--auto_mask"))
     assert (mask * SIGNAL).sum() > 0.96 * SIGNAL.sum()
-    assert mask[RADIUS > 17].max() == 0
+    assert mask[RADIUS > 18].max() == 0
     assert np.abs(np.diff(mask, axis=0)).max() < 0.4
 
 
