@@ -1,3 +1,6 @@
+#include <strings.h>
+#include <unistd.h>
+
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
@@ -7,17 +10,19 @@
 #include "tools/images/density.h"
 #include "tools/postprocess/files.h"
 #include "volume/alignment/axes.h"
+#include "volume/alignment/point_group.h"
+#include "volume/alignment/trials.h"
+#include "volume/map_file.h"
 
 #define POOR_CORRELATION 0.5
-
-enum { SMALLEST_BOX = 8 };
 
 typedef struct {
     const firn_align_settings *settings;
     firn_symmetry *group;
     firn_star *model;
     const char *map_path;
-    firn_mrc map;
+    char *second_path;
+    firn_mrc map, second;
     float *small, *aligned;
     firn_matrix *turns;
 } job;
@@ -40,7 +45,7 @@ static firn_status find_axes(job *j, firn_axes *axes, firn_error *err)
     const firn_align_settings *s = j->settings;
     firn_map_grid full = {j->map.nx, j->map.pixel_angstrom}, working = full;
     double side_angstrom = full.box_px * full.pixel_angstrom;
-    if (full.box_px < SMALLEST_BOX)
+    if (full.box_px < FIRN_SMALLEST_ALIGNED_BOX)
         return firn_fail(err, FIRN_BAD_INPUT, "box %d is too small", full.box_px);
     free(j->small);
     j->small = NULL;
@@ -58,17 +63,15 @@ static firn_status find_axes(job *j, firn_axes *axes, firn_error *err)
     FIRN_TRY(
         firn_axes_find(j->small ? j->small : j->map.values, working.box_px, &search, axes, err));
     double scale = (double)full.box_px / working.box_px;
-    firn_vector c = axes->centre_px;
-    axes->centre_px = (firn_vector){scale * c.x, scale * c.y, scale * c.z};
+    axes->centre_px = firn_vector_scaled(axes->centre_px, scale);
     return FIRN_OK;
 }
 
-static firn_status read_and_search(job *j, const char *path, firn_axes *axes, firn_error *err)
+static firn_status search(job *j, firn_axes *axes, firn_error *err)
 {
-    FIRN_TRY(read_map(j, path, err));
     firn_status status = j->group->order > 1 ? find_axes(j, axes, err) : FIRN_OK;
     if (status == FIRN_BAD_INPUT)
-        firn_error_context(err, "'%s'", path);
+        firn_error_context(err, "'%s'", j->map_path);
     return status;
 }
 
@@ -87,7 +90,8 @@ static firn_status judge_class(job *j, const firn_table *classes, int64_t k, dou
         const char *path = NULL;
         firn_axes axes = {0};
         FIRN_TRY(firn_table_get_text(classes, "rlnReferenceImage", k, &path, err));
-        FIRN_TRY(read_and_search(j, path, &axes, err));
+        FIRN_TRY(read_map(j, path, err));
+        FIRN_TRY(search(j, &axes, err));
         firn_log_line(" %s: correlation %.3f with its copies", path, axes.correlation);
         *merit = axes.correlation;
     }
@@ -175,14 +179,91 @@ static firn_status turn_map(job *j, const firn_axes *axes, firn_error *err)
                                axes->centre_px, j->aligned, err);
 }
 
+static firn_status read_second_half(job *j, bool guesses, firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    if (!s->second_path && !guesses)
+        return FIRN_OK;
+    FIRN_TRY(
+        firn_format(&j->second_path, err, "%s", s->second_path ? s->second_path : j->map_path));
+    if (!s->second_path &&
+        (!firn_name_other_half(j->second_path) || access(j->second_path, F_OK) != 0))
+        return FIRN_OK;
+    FIRN_TRY(firn_output_prepare(s->output_path, (const char *const[]){j->second_path}, 1, err));
+    FIRN_TRY(firn_mrc_read_map(j->second_path, false, &j->second, err));
+    firn_log_line(" Half maps: %s and %s", j->map_path, j->second_path);
+    const firn_mrc halves[2] = {j->map, j->second};
+    return firn_halves_check((const char *const[2]){j->map_path, j->second_path}, halves,
+                             s->pixel_angstrom <= 0 && j->second.pixel_angstrom > 0, err);
+}
+
+static void take_mean(job *j)
+{
+    for (int64_t i = 0; j->second.values && i < firn_cube(j->map.nx); i++)
+        j->map.values[i] = (j->map.values[i] + j->second.values[i]) / 2;
+    firn_mrc_free(&j->second);
+}
+
+static void log_evidence(const firn_point_group *found)
+{
+    static const char *const words[] = {[FIRN_SYMMETRY_ABSENT] = "absent",
+                                        [FIRN_SYMMETRY_APPROXIMATE] = "approximate",
+                                        [FIRN_SYMMETRY_HOLDS] = "holds"};
+    if (found->tried_count > 0)
+        firn_log_line(" Group  Agreement of its copies");
+    for (int i = 0; i < found->tried_count; i++) {
+        const firn_group_evidence *e = &found->tried[i];
+        firn_log_line(" %-5s  %5.2f +- %.2f  %s", e->name, e->agreement.value, e->agreement.error,
+                      words[e->support]);
+    }
+    firn_log_line(" %s", found->verdict);
+    firn_log_line(" Point group: %s", found->group.name);
+}
+
+/* Leaves the group and its axes as if that group had been given. */
+static firn_status find_group(job *j, firn_axes *axes, firn_error *err)
+{
+    const firn_align_settings *s = j->settings;
+    firn_point_group found;
+    const float *const halves[2] = {j->map.values, j->second.values};
+    FIRN_TRY_IN(firn_point_group_find(halves, (firn_map_grid){j->map.nx, j->map.pixel_angstrom},
+                                      s->finest_angstrom, &found, err),
+                err, "'%s'", j->map_path);
+    log_evidence(&found);
+    if (s->symmetrises && !s->forces_symmetry && found.group.order > 1 && !found.strong)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "the evidence for %s is not strong. To impose it anyway, give --sym %s or "
+                         "--force_sym",
+                         found.group.name, found.group.name);
+    firn_symmetry_free(j->group);
+    FIRN_TRY(firn_symmetry_create(found.group.name, &j->group, err));
+    firn_map_motion back = firn_map_motion_inverse(&found.group.motion);
+    *axes =
+        (firn_axes){back.matrix, firn_vector_scaled(back.shift_angstrom, 1 / j->map.pixel_angstrom),
+                    found.group.agreement.value};
+    return FIRN_OK;
+}
+
 static firn_status run(job *j, firn_error *err)
 {
     const firn_align_settings *s = j->settings;
-    FIRN_TRY_IN(firn_symmetry_create(s->symmetry, &j->group, err), err, "--sym");
+    bool finds_group = strcasecmp(s->symmetry, "auto") == 0;
+    if (finds_group && (s->only_about_z || s->keeps_centre))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "--sym auto searches all axes and centres; leave out --only_rot and --keep_centre");
+    FIRN_TRY_IN(firn_symmetry_create(finds_group ? "C1" : s->symmetry, &j->group, err), err,
+                "--sym");
     const char *path = NULL;
     firn_axes axes = {0};
     FIRN_TRY(choose_map(j, &path, err));
-    FIRN_TRY(read_and_search(j, path, &axes, err));
+    FIRN_TRY(read_map(j, path, err));
+    FIRN_TRY(read_second_half(j, finds_group, err));
+    if (finds_group)
+        FIRN_TRY(find_group(j, &axes, err));
+    take_mean(j);
+    if (!finds_group)
+        FIRN_TRY(search(j, &axes, err));
     if (j->group->order > 1) {
         describe(j, &axes);
         FIRN_TRY(check_symmetry(j, &axes, err));
@@ -202,7 +283,9 @@ static firn_status run_program(void *args, firn_error *err)
     firn_status status = run(&j, err);
     firn_symmetry_free(j.group);
     firn_star_free(j.model);
+    free(j.second_path);
     firn_mrc_free(&j.map);
+    firn_mrc_free(&j.second);
     free(j.small);
     free(j.aligned);
     free(j.turns);

@@ -9,8 +9,9 @@
 /* Sizes in angstrom that are not positive count as not given. */
 typedef struct {
     firn_common_args common;
-    const char *input_path; /* a map, or a model file */
-    const char *output_path, *symmetry;
+    const char *input_path;                           /* a map, or a model file */
+    const char *second_path;                          /* the other half map; may be NULL */
+    const char *output_path, *symmetry;               /* "auto" for the one that the map supports */
     bool selects_largest_class, selects_finest_class; /* otherwise the most symmetric one */
     bool symmetrises, forces_symmetry, only_about_z, keeps_centre;
     double pixel_angstrom, finest_angstrom, first_step_deg;

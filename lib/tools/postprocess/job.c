@@ -102,24 +102,11 @@ static firn_status read_halves(firn_post_job *job, firn_mrc maps[2], firn_error 
         FIRN_TRY(firn_host_memory_check_maps("holding two half maps and their transforms", 4,
                                              maps[h].nx, err));
     }
-    bool pixels_differ =
-        job->settings->pixel_angstrom <= 0 &&
-        fabs(maps[0].pixel_angstrom - maps[1].pixel_angstrom) > FIRN_PIXEL_TOLERANCE_ANGSTROM;
-    if (maps[0].nx != maps[1].nx || pixels_differ)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "the half maps differ: '%s' has box %d at %g A a pixel, and '%s' has box "
-                         "%d at %g A",
-                         paths[0], maps[0].nx, maps[0].pixel_angstrom, paths[1], maps[1].nx,
-                         maps[1].pixel_angstrom);
     if (maps[0].nx < SMALLEST_BOX)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has box %d, which is too small", paths[0],
                          maps[0].nx);
-    if (memcmp(maps[0].values, maps[1].values, (size_t)firn_cube(maps[0].nx) * sizeof(float)) == 0)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "'%s' and '%s' hold the same map; give the two unfiltered half maps of a "
-                         "refinement",
-                         paths[0], paths[1]);
-    return FIRN_OK;
+    return firn_halves_check((const char *const[2]){paths[0], paths[1]}, maps,
+                             job->settings->pixel_angstrom <= 0, err);
 }
 
 /* The forms of RELION and Doppio send --angpix 1 unless it is changed, and no calibration moves a

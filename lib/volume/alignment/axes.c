@@ -8,9 +8,9 @@
 
 /* Trials and their copies under the group leave gaps of about 8 degrees. Small groups need fewer,
  * because several of their settings are as good as each other. */
-enum { TRIALS_WITH_COPIES = 30000, MOST_TRIALS_NEEDED = 4000 };
+enum { TRIALS_WITH_COPIES = 30000, MOST_TRIALS_NEEDED = 4000, CYCLIC_TRIALS_NEEDED = 800 };
 
-enum { CANDIDATE_COUNT = 12, LEVEL_COUNT = 3 };
+enum { CANDIDATE_COUNT = 12, ROUGH_CANDIDATE_COUNT = 4, LEVEL_COUNT = 3 };
 
 typedef struct {
     int samples;       /* points times operators */
@@ -20,6 +20,8 @@ typedef struct {
 
 static const effort efforts[LEVEL_COUNT] = {
     {4000, 300, 0.9}, {15000, 600, 0.4}, {100000, 4000, 0.02}};
+static const effort rough_efforts[LEVEL_COUNT - 1] = {{1200, 100, 0.9}, {4000, 150, 0.4}};
+static const effort polishing = {8000, 300, 0.05};
 
 typedef struct {
     const firn_axes_search *search;
@@ -94,14 +96,10 @@ static firn_status try_turns(const finder *f, firn_vector centre, int count, fir
     return firn_trials_score(&f->judge, count, f->trials, err);
 }
 
-static firn_status enter_level(finder *f, const float *map, int box, int level, firn_vector centre,
-                               firn_error *err)
+static firn_status sample(finder *f, const float *map, int box, double shell, const effort *e,
+                          firn_vector centre, firn_error *err)
 {
-    double coarsest = firn_trials_first_shell(box, f->judge.radius_px);
-    double shell = fmin(coarsest * (1 << level), fmin(f->search->finest_shell, 0.35 * box));
-    int points = efforts[level].samples / (f->search->group->order - 1);
-    if (points < efforts[level].fewest_points)
-        points = efforts[level].fewest_points;
+    int points = (int)firn_most(e->samples / (f->search->group->order - 1), e->fewest_points);
     firn_similarity_release(&f->similarity);
     FIRN_TRY(firn_similarity_start(map, box, (int)fmax(shell + 0.5, 2), centre, points,
                                    &f->similarity, err));
@@ -111,46 +109,85 @@ static firn_status enter_level(finder *f, const float *map, int box, int level, 
     return firn_pipeline_check_stop(err);
 }
 
+static firn_status start(finder *f, firn_error *err)
+{
+    f->judge = (firn_trial_judge){.context = f, .mismatch = mismatch, .is_slight = is_slight};
+    for (int move = 0; move < FIRN_TRIAL_MOVE_COUNT; move++)
+        f->judge.forbidden[move] = !may_move(f->search, move);
+    return firn_symmetry_create("O", &f->cube, err);
+}
+
+static firn_status finish(finder *f, const firn_trial *best, firn_axes *out, firn_error *err)
+{
+    FIRN_TRY(firn_similarity_keep_features(&f->similarity, best->centre_px, err));
+    *out = (firn_axes){smallest_turn(f, &best->turn), best->centre_px,
+                       firn_similarity_correlation(&f->similarity, f->search->group, &best->turn,
+                                                   best->centre_px)};
+    return FIRN_OK;
+}
+
+static firn_status release(finder *f, firn_status status)
+{
+    firn_symmetry_free(f->cube);
+    firn_similarity_release(&f->similarity);
+    free(f->trials);
+    return status;
+}
+
 static firn_status find(finder *f, const float *map, int box, firn_axes *out, firn_error *err)
 {
     const firn_axes_search *search = f->search;
-    int count = (int)fmax(
-        search->least_trial_count,
-        fmin(ceil((double)TRIALS_WITH_COPIES / search->group->order), MOST_TRIALS_NEEDED));
-    FIRN_TRY(firn_symmetry_create("O", &f->cube, err));
+    int most = search->group->family == 'C' ? CYCLIC_TRIALS_NEEDED : MOST_TRIALS_NEEDED;
+    int count = (int)fmax(search->least_trial_count,
+                          fmin(ceil((double)TRIALS_WITH_COPIES / search->group->order), most));
+    FIRN_TRY(start(f, err));
     FIRN_TRY(FIRN_ALLOCATE(f->trials, count, err));
-    f->judge = (firn_trial_judge){.context = f, .mismatch = mismatch, .is_slight = is_slight};
-    for (int move = 0; move < FIRN_TRIAL_MOVE_COUNT; move++)
-        f->judge.forbidden[move] = !may_move(search, move);
     firn_vector centre = firn_map_centre_of_mass(map, box, &f->judge.radius_px);
     if (search->keeps_centre)
         centre = (firn_vector){0};
 
-    for (int level = 0; level < LEVEL_COUNT; level++) {
-        FIRN_TRY(enter_level(f, map, box, level, centre, err));
+    const effort *levels = search->rough ? rough_efforts : efforts;
+    int last = search->rough ? LEVEL_COUNT - 2 : LEVEL_COUNT - 1;
+    for (int level = 0; level <= last; level++) {
+        double shell = firn_trials_first_shell(box, f->judge.radius_px) * (1 << level);
+        shell = fmin(shell, fmin(search->finest_shell, 0.35 * box));
+        FIRN_TRY(sample(f, map, box, shell, &levels[level], centre, err));
         if (level == 0)
             FIRN_TRY(try_turns(f, centre, count, err));
-        count = firn_trials_keep_best(&f->judge, count,
-                                      level == LEVEL_COUNT - 1 ? 1 : CANDIDATE_COUNT, f->trials);
-        double step_deg = level == 0 ? search->first_step_deg : efforts[level - 1].last_step_deg;
-        count = firn_trials_descend(&f->judge, step_deg, efforts[level].last_step_deg, count,
-                                    f->trials);
+        int wanted = level == LEVEL_COUNT - 1 ? 1
+                     : level == last          ? ROUGH_CANDIDATE_COUNT
+                                              : CANDIDATE_COUNT;
+        count = firn_trials_keep_best(&f->judge, count, wanted, f->trials);
+        double step_deg = level == 0 ? search->first_step_deg : levels[level - 1].last_step_deg;
+        count =
+            firn_trials_descend(&f->judge, step_deg, levels[level].last_step_deg, count, f->trials);
         centre = f->trials[0].centre_px;
     }
-    FIRN_TRY(firn_similarity_keep_features(&f->similarity, centre, err));
-    const firn_matrix *turn = &f->trials[0].turn;
-    *out = (firn_axes){smallest_turn(f, turn), centre,
-                       firn_similarity_correlation(&f->similarity, search->group, turn, centre)};
-    return FIRN_OK;
+    return finish(f, &f->trials[0], out, err);
 }
 
 firn_status firn_axes_find(const float *map, int box_px, const firn_axes_search *search,
                            firn_axes *out, firn_error *err)
 {
     finder f = {.search = search};
-    firn_status status = find(&f, map, box_px, out, err);
-    firn_symmetry_free(f.cube);
-    firn_similarity_release(&f.similarity);
-    free(f.trials);
-    return status;
+    return release(&f, find(&f, map, box_px, out, err));
+}
+
+static firn_status polish(finder *f, const float *map, int box, double radius_px, firn_axes *axes,
+                          firn_error *err)
+{
+    FIRN_TRY(start(f, err));
+    f->judge.radius_px = radius_px;
+    /* The filter's edge is wide, so it is put beyond the last shell. */
+    FIRN_TRY(sample(f, map, box, 1.25 * f->search->finest_shell, &polishing, axes->centre_px, err));
+    firn_trial trial = {axes->turn, axes->centre_px, 0};
+    firn_trials_descend(&f->judge, 0.8, polishing.last_step_deg, 1, &trial);
+    return finish(f, &trial, axes, err);
+}
+
+firn_status firn_axes_polish(const float *map, int box_px, const firn_axes_search *search,
+                             double radius_px, firn_axes *axes, firn_error *err)
+{
+    finder f = {.search = search};
+    return release(&f, polish(&f, map, box_px, radius_px, axes, err));
 }

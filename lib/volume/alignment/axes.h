@@ -14,6 +14,7 @@ typedef struct {
     double first_step_deg;
     double finest_shell;
     bool only_about_z, keeps_centre;
+    bool rough; /* stops at about half a degree, in a quarter of the time */
 } firn_axes_search;
 
 /* map(turn r + centre_px) is the map with its axes in the group's setting. Of the turns that
@@ -29,5 +30,11 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_axes_find(const float *map, int box_px,
                                           const firn_axes_search *search, firn_axes *out,
                                           firn_error *err);
+
+/* Improves axes that are within a degree or so, by all the detail up to the search's finest shell.
+ * The map need not be positive, so its radius of gyration is given. */
+FIRN_NODISCARD firn_status firn_axes_polish(const float *map, int box_px,
+                                            const firn_axes_search *search, double radius_px,
+                                            firn_axes *axes, firn_error *err);
 
 #endif

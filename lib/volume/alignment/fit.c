@@ -73,11 +73,6 @@ static bool is_slight(const void *context, const firn_matrix *turn)
     return firn_turn_is_slight(turn);
 }
 
-static firn_vector scaled(firn_vector v, double factor)
-{
-    return (firn_vector){factor * v.x, factor * v.y, factor * v.z};
-}
-
 static firn_status blur(fitter *f, double shell, int point_count, firn_error *err)
 {
     double finest = f->search->finest_angstrom;
@@ -263,11 +258,11 @@ static firn_status polish(fitter *f, firn_map_grid grid, float *fine[2], firn_tr
         free(f->maps[i]);
         f->maps[i] = fine[i != f->swapped];
         fine[i != f->swapped] = NULL;
-        f->centres[i] = scaled(f->centres[i], factor);
+        f->centres[i] = firn_vector_scaled(f->centres[i], factor);
     }
     f->grid = grid;
     f->judge.radius_px *= factor;
-    best->centre_px = scaled(best->centre_px, factor);
+    best->centre_px = firn_vector_scaled(best->centre_px, factor);
     FIRN_TRY(blur(f, shell_of_level(f, LEVEL_COUNT), polishing.point_count, err));
     firn_similarity_prepare_copies(&f->blurred[1]);
     firn_trials_descend(&f->judge, polishing.first_step_deg, polishing.last_step_deg, 1, best);
@@ -276,7 +271,7 @@ static firn_status polish(fitter *f, firn_map_grid grid, float *fine[2], firn_tr
 
 static firn_map_motion motion_of(const fitter *f, const firn_trial *t)
 {
-    firn_map_motion motion = {t->turn, scaled(offset_of(f, t), f->grid.pixel_angstrom)};
+    firn_map_motion motion = {t->turn, firn_vector_scaled(offset_of(f, t), f->grid.pixel_angstrom)};
     return f->swapped ? firn_map_motion_inverse(&motion) : motion;
 }
 

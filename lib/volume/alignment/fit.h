@@ -9,8 +9,6 @@
 
 #include "volume/alignment/motion.h"
 
-enum { FIRN_SMALLEST_ALIGNED_BOX = 8 };
-
 typedef enum {
     /* All orientations, from the centres of mass. For two maps of one particle. */
     FIRN_FIT_TURNS,

@@ -5,6 +5,8 @@
 #include "geometry/rotation.h"
 #include "volume/resample.h"
 
+enum { FIRN_SMALLEST_ALIGNED_BOX = 8 };
+
 /* Takes what lies at v to matrix v + shift. Places count from voxel box / 2 of each map. A matrix
  * that changes the hand is a rotation after the mirror x -> -x. */
 typedef struct {

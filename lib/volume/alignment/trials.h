@@ -45,6 +45,11 @@ static inline double firn_matrix_trace(const firn_matrix *a)
     return a->m[0][0] + a->m[1][1] + a->m[2][2];
 }
 
+static inline firn_vector firn_vector_scaled(firn_vector v, double factor)
+{
+    return (firn_vector){factor * v.x, factor * v.y, factor * v.z};
+}
+
 /* The matrix after a turn about its own axis 0, 1 or 2. */
 firn_matrix firn_matrix_turned(const firn_matrix *a, int axis, double angle_rad);
 
