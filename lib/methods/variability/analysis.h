@@ -59,7 +59,13 @@ void firn_view_solve(firn_particle_view *view, int count, double *coordinates);
 
 /* Collective. One iteration of one half; in iterate.c. */
 FIRN_NODISCARD firn_status firn_analysis_improve(firn_analysis *a, int half, int last_shell,
-                                                 firn_error *err);
+                                                 bool localises, firn_error *err);
+
+/* Damps a map, before its mask, wherever it is no stronger than its noise. work has room for a
+ * spectrum of the analysis. In localise.c. */
+FIRN_NODISCARD firn_status firn_analysis_localise(const firn_aligned *set, firn_padded *padded,
+                                                  firn_volume_grid grid, firn_complex *work,
+                                                  float *map, firn_error *err);
 
 /* Collective. Turns the halves' maps to face each other, and gives the evidence and the
  * coordinates; in evidence.c. */

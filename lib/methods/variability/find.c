@@ -5,23 +5,53 @@
 #include "base/random.h"
 #include "methods/variability/analysis.h"
 
-/* The first third of the iterations uses half the shells, but no fewer than these. */
+/* The first third of the iterations uses half the shells, but no fewer than these. The second half
+ * of them also localises the maps, which sooner would hold them to where their noise was strongest.
+ */
 enum { LEAST_COARSE_SHELLS = 12 };
 
+typedef struct {
+    uint32_t view;
+    int64_t place;
+} viewed;
+
+/* The place of a viewing direction, or of its opposite, on a curve that fills the disc. */
+static uint32_t view_key(const firn_assignment *pose)
+{
+    firn_vector d = firn_viewing_direction(pose->rot_deg, pose->tilt_deg);
+    double factor = copysign(127.9 / (1 + fabs(d.z)), d.z);
+    uint32_t x = (uint32_t)(128 + factor * d.x), y = (uint32_t)(128 + factor * d.y), key = 0;
+    for (int bit = 0; bit < 8; bit++)
+        key |= (x >> bit & 1) << 2 * bit | (y >> bit & 1) << (2 * bit + 1);
+    return key;
+}
+
+static int compare_views(const void *a, const void *b)
+{
+    const viewed *left = a, *right = b;
+    if (left->view != right->view)
+        return left->view < right->view ? -1 : 1;
+    return (left->place > right->place) - (left->place < right->place);
+}
+
+/* Particles of like views follow each other, and so find their voxels in the cache. */
 static firn_status list_half(firn_analysis *a, int half, firn_error *err)
 {
     const firn_population *population = &a->request->population;
+    const int64_t *all = population->subset.ids;
     firn_analysed_half *own = &a->halves[half];
-    int64_t *ids = NULL;
-    FIRN_TRY(FIRN_TAKE(&a->pool, ids, population->subset.count, err));
-    FIRN_TRY(FIRN_TAKE(&a->pool, own->places, population->subset.count, err));
-    own->subset.ids = ids;
-    for (int64_t i = 0; i < population->subset.count; i++) {
-        if (population->half_of[population->subset.ids[i]] != half)
-            continue;
-        ids[own->subset.count] = population->subset.ids[i];
-        own->places[own->subset.count++] = i;
-    }
+    int64_t *ids = NULL, count = 0;
+    viewed *order = NULL;
+    FIRN_TRY(FIRN_TAKE(&a->pool, order, population->subset.count, err));
+    for (int64_t i = 0; i < population->subset.count; i++)
+        if (population->half_of[all[i]] == half)
+            order[count++] = (viewed){view_key(&a->set->input.poses[all[i]]), i};
+    qsort(order, (size_t)count, sizeof *order, compare_views);
+    FIRN_TRY(FIRN_TAKE(&a->pool, ids, count, err));
+    FIRN_TRY(FIRN_TAKE(&a->pool, own->places, count, err));
+    for (int64_t i = 0; i < count; i++)
+        ids[i] = all[own->places[i] = order[i].place];
+    own->subset = (firn_subset){count, ids};
     return FIRN_OK;
 }
 
@@ -71,8 +101,9 @@ static firn_status analyse(firn_analysis *a, firn_error *err)
     int coarse = (int)firn_least(last, firn_most(last / 2, LEAST_COARSE_SHELLS));
     for (int done = request->iterations_done; done < request->iteration_count; done++) {
         for (int half = 0; half < 2; half++)
-            FIRN_TRY(firn_analysis_improve(
-                a, half, done < request->iteration_count / 3 ? coarse : last, err));
+            FIRN_TRY(firn_analysis_improve(a, half,
+                                           done < request->iteration_count / 3 ? coarse : last,
+                                           done >= request->iteration_count / 2, err));
         if (request->after_iteration)
             FIRN_TRY(firn_aligned_agree(
                 a->set, request->after_iteration(request->context, done + 1, a->found, err), err));

@@ -24,6 +24,7 @@ enum { PARTS = 32 };
 typedef struct {
     firn_analysis *analysis;
     int half, last_shell;
+    bool localises;
     firn_mixing mixing;                  /* from the maps of the products to the new axes */
     double signal[FIRN_MOST_COMPONENTS]; /* along those */
     double centre[FIRN_MOST_COMPONENTS]; /* the mean coordinate */
@@ -223,15 +224,18 @@ static firn_status renew_map(void *context, int component, firn_padded *padded, 
                               (float)(1 - s->variances[component] / weight),
                               firn_spectrum_in(&a->spectra, component)};
     FIRN_TRY(firn_map_add_residuals(&update, padded, map, err));
+    if (s->localises)
+        FIRN_TRY(firn_analysis_localise(a->set, padded, a->sums.grid, update.work, map, err));
 #pragma omp parallel for
     for (int64_t i = 0; i < a->set->voxel_count; i++)
         map[i] *= a->request->mask[i];
     return FIRN_OK;
 }
 
-firn_status firn_analysis_improve(firn_analysis *a, int half, int last_shell, firn_error *err)
+firn_status firn_analysis_improve(firn_analysis *a, int half, int last_shell, bool localises,
+                                  firn_error *err)
 {
-    step s = {.analysis = a, .half = half, .last_shell = last_shell};
+    step s = {.localises = localises, .analysis = a, .half = half, .last_shell = last_shell};
     firn_posed_terms terms;
     FIRN_TRY(firn_analysis_multiply(a, half, half, last_shell, &terms, err));
     find_axes(&s);
