@@ -3,7 +3,8 @@ set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu ha
     screen.cu screen_plan.cu search.cu select.cu sums.cu survey.cu
     ctf/reading.cu ctf/trials.cu
     exchange/link.cu exchange/packing.cu
-    images/cache.cu images/prepare.cu images/raw.cu images/transform.cu)
+    images/cache.cu images/prepare.cu images/raw.cu images/transform.cu images/unmasked.cu
+    posed/keeping.cu posed/terms.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")
     include(emulator/emulator.cmake)

@@ -9,6 +9,7 @@
 #include "gpu/images.cuh"
 #include "gpu/observer.cuh"
 #include "gpu/plans.cuh"
+#include "gpu/posed.cuh"
 #include "gpu/search.cuh"
 
 namespace firn
@@ -151,6 +152,20 @@ static firn_status observe(firn_device *device, const firn_observer_setup *setup
     return entry<open_observer>(device, &operations, setup, out, err);
 }
 
+template <auto operation, class... Arguments>
+static firn_status posed_entry(firn_posed_images *images, Arguments... arguments)
+{
+    return entry<operation>(images->device, images, arguments...);
+}
+
+static firn_status pose_images(firn_device *device, const firn_posed_setup *setup,
+                               firn_posed_images **out, firn_error *err)
+{
+    static const firn_posed_operations operations = {close_posed, posed_entry<multiply_posed>,
+                                                     posed_entry<insert_posed>};
+    return entry<open_posed>(device, &operations, setup, out, err);
+}
+
 static firn_status correlate_in_mask(firn_maps *maps, const firn_fsc_task *task, double *fsc,
                                      firn_error *err)
 {
@@ -269,6 +284,7 @@ static firn_backend make_backend()
     backend.set_planar_reference = entry<set_planar_reference>;
     backend.probe = entry<probe>;
     backend.open_observer = observe;
+    backend.open_posed = pose_images;
     backend.begin_search = entry<begin_search>;
     backend.expect = entry<expect>;
     backend.end_search = entry<end_search>;

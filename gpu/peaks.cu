@@ -87,29 +87,6 @@ static __global__ void __launch_bounds__(THREADS) start_kernel(Plan plan, Chunk 
 
 /* ---- Climbing ---- */
 
-/* V(q) is the conjugate of V(-q), so a mate's gradient changes the sign of its real part. */
-__device__ static void read_slopes(const float2 *origin, const Cell &cell, Strides strides,
-                                   firn_peak_pixel &pixel)
-{
-    firn_peak_value slice = {}, gradient[3] = {};
-#pragma unroll
-    for (int corner = 0; corner < 8; corner += 2) {
-        const float2 *pair = origin + cell.corner_offset(corner, strides);
-        float2 low = __ldg(pair), high = __ldg(pair + 1);
-        firn_peak_value rise = {high.x - low.x, high.y - low.y};
-        firn_peak_value edge = {low.x + cell.x * rise.re, low.y + cell.x * rise.im};
-        float y = corner & 2 ? cell.y : 1 - cell.y, z = corner & 4 ? cell.z : 1 - cell.z;
-        firn_peak_value_add(&slice, edge, y * z);
-        firn_peak_value_add(&gradient[0], rise, y * z);
-        firn_peak_value_add(&gradient[1], edge, corner & 2 ? z : -z);
-        firn_peak_value_add(&gradient[2], edge, corner & 4 ? y : -y);
-    }
-    pixel.slice = {slice.re, cell.sign * slice.im};
-#pragma unroll
-    for (int i = 0; i < 3; i++)
-        pixel.gradient[i] = {cell.sign * gradient[i].re, gradient[i].im};
-}
-
 /* The thread's share of the sums over the first `count` pixels. */
 __device__ static void measure(const Plan &plan, const Chunk &chunk, int particle,
                                firn_peak_frame frame, int count, float *sums)

@@ -1,10 +1,7 @@
 /* From raw images and the half maps to an observer's sums by pixel, and to its products. */
-#include <cuda_fp16.h>
-
 #include "gpu/handles.cuh"
-#include "gpu/images.cuh"
+#include "gpu/images/unmasked.cuh"
 #include "gpu/observer.cuh"
-#include "gpu/plans.cuh"
 #include "gpu/volume.cuh"
 
 namespace firn
@@ -69,7 +66,7 @@ struct Transformed {
 
     int first, count; /* among the particles of the call */
     const firn_observed_particle *particles;
-    float2 *spectra;
+    const float2 *spectra;
 
     __device__ firn_observed_value slice(const firn_observed_particle &particle, bool own, float qx,
                                          float qy) const
@@ -104,25 +101,6 @@ struct Transformed {
     }
 };
 
-static __global__ void widen_images(const void *const *raw, bool half_floats, int pixel_count,
-                                    float *images)
-{
-    const void *source = raw[blockIdx.y];
-    float *image = images + (size_t)blockIdx.y * pixel_count;
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < pixel_count;
-         i += gridDim.x * blockDim.x)
-        image[i] =
-            half_floats ? __half2float(((const __half *)source)[i]) : ((const float *)source)[i];
-}
-
-static std::vector<int64_t> ids_from(const firn_observed_particle *particles, int first, int end)
-{
-    std::vector<int64_t> ids;
-    for (int p = first; p < end; p++)
-        ids.push_back(particles[p].id);
-    return ids;
-}
-
 /* Calls use(Transformed) for all the particles in turn. */
 template <class Use>
 static firn_status transform_particles(Gpu &gpu, const Observer &observer, Tables &tables,
@@ -134,48 +112,23 @@ static firn_status transform_particles(Gpu &gpu, const Observer &observer, Table
     t.strides = strides_of(gpu.grid);
     t.slope_step = FIRN_SLOPE_STEP * (float)gpu.grid.padding;
     t.particles = tables.upload(particles, count);
-    const void **raw = tables.take<const void *>(gpu.batch_size);
     FIRN_TRY(tables.status);
     for (int h = 0; h < 2; h++) {
         Reference &half = unwrap(observer.setup.halves[h]);
         FIRN_TRY(need_reference(gpu, half, err));
         t.halves[h] = origin_of<float2>(half.buffer.data, gpu.grid);
     }
-    int box = t.pixels.box_px, together = 2 * image_batch(box);
-    size_t pixel_count = (size_t)box * box;
-    float *images;
-    auto layout = [&](Carver &carver) {
-        images = carver.take<float>(together * pixel_count);
-        t.spectra = carver.take<float2>((size_t)together * box * (box / 2 + 1));
+    std::vector<int64_t> ids;
+    for (int p = 0; p < count; p++)
+        ids.push_back(particles[p].id);
+    auto use_spectra = [&](int first, int transformed, const float2 *spectra) {
+        t.first = first;
+        t.count = transformed;
+        t.spectra = spectra;
+        use(t);
     };
-    FIRN_TRY(carve(gpu, gpu.work, 0, layout, err));
-
-    auto transform_batch = [&](int start, int end) {
-        std::vector<const void *> addresses;
-        FIRN_TRY(acquire_raw_images(gpu, ids_from(particles, start, end),
-                                    ids_from(particles, end, std::min(count, end + gpu.batch_size)),
-                                    box, addresses, err));
-        CUDA_TRY(to_device(raw, addresses.data(), addresses.size()));
-        for (t.first = start; t.first < end; t.first += together) {
-            t.count = std::min(together, end - t.first);
-            /* cuFFT may transform real images in pairs, so those not in use must be finite. */
-            if (t.count < together)
-                CUDA_TRY(clear(images + t.count * pixel_count, (together - t.count) * pixel_count));
-            launch(widen_images, dim3(divide_up(box * box, 16 * THREADS), t.count), THREADS,
-                   raw + (t.first - start), raw_pixel_bytes(gpu) == sizeof(__half), box * box,
-                   images);
-            FIRN_TRY(transform_images(gpu, box, together / 2, images, t.spectra, err));
-            use(t);
-        }
-        CUDA_TRY(finish()); /* before the staging area is filled again */
-        return observer.setup.check_stop(err);
-    };
-    firn_status status = FIRN_OK;
-    for (int start = 0; start < count && status == FIRN_OK; start += gpu.batch_size) {
-        status = transform_batch(start, std::min(count, start + gpu.batch_size));
-        done_with_raw_images(gpu);
-    }
-    return status;
+    return transform_unmasked(gpu, tables, ids, t.pixels.box_px, observer.setup.check_stop,
+                              use_spectra, err);
 }
 
 template <class... Parameters, class... Arguments>

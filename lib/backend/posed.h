@@ -113,11 +113,10 @@ typedef struct {
     int target_count;                /* may be 0 */
     const firn_target_share *shares; /* [particle][target] */
     firn_volume_grid grid;
-    firn_sum *sums[FIRN_MOST_TARGETS]; /* added to, as in firn_host_sums */
+    firn_sum *sums[FIRN_MOST_TARGETS]; /* overwritten; as in firn_host_sums */
     double *power;                     /* [group][shell], added to: |Y|^2; may be NULL */
 } firn_posed_insertion;
 
-/* For backends, which gather sums elsewhere first. */
 void firn_posed_add_sums(firn_sum *sums, const firn_sum *more, int64_t count);
 
 typedef struct {

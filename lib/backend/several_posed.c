@@ -104,6 +104,8 @@ static firn_status insert(firn_posed_images *images, const firn_posed_terms *ter
                           const firn_posed_particle *particles, int count,
                           const firn_posed_insertion *insertion, firn_error *err)
 {
+    for (int t = 0; t < insertion->target_count; t++)
+        memset(insertion->sums[t], 0, firn_volume_voxels(insertion->grid) * sizeof(firn_sum));
     pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     call c = {(several_images *)images, terms,        particles, count,
               .insertion = insertion,   .lock = &lock};

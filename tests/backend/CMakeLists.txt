@@ -11,6 +11,7 @@ firn_test(search SOURCES test_search.c plain_peaks.c plain_search.c recipes.c sc
     search_checks.c search_device.c search_kept_images.c search_peaks.c search_pruning.c search_run.c
     USES backend_test_support)
 firn_test(observer SOURCES test_observer.c USES backend_test_support firn_methods)
+firn_test(posed SOURCES test_posed.c USES backend_test_support)
 
 # The same programs again on another device or path. Each skips if this machine cannot run it.
 function(backend_variant program device name environment)
@@ -22,9 +23,10 @@ endfunction()
 foreach(kernels portable avx2)
     backend_variant(search cpu ${kernels} FIRN_CPU_KERNELS=${kernels})
     backend_variant(observer cpu ${kernels} FIRN_CPU_KERNELS=${kernels})
+    backend_variant(posed cpu ${kernels} FIRN_CPU_KERNELS=${kernels})
 endforeach()
 backend_variant(search cpu small FIRN_CPU_PATHS=small)
-foreach(program volumes search observer)
+foreach(program volumes search observer posed)
     backend_variant(${program} gpu gpu FIRN_GPU_PATHS=)
     foreach(path page small)
         backend_variant(${program} gpu gpu-${path} FIRN_GPU_PATHS=${path})
@@ -34,6 +36,7 @@ foreach(path cached uncached stream fresh)
     backend_variant(search gpu gpu-${path} FIRN_GPU_PATHS=${path})
 endforeach()
 backend_variant(observer gpu gpu-stream FIRN_GPU_PATHS=stream,small)
+backend_variant(posed gpu gpu-stream FIRN_GPU_PATHS=stream,small)
 
 add_executable(test_backend_maps test_maps.c)
 target_link_libraries(test_backend_maps PRIVATE backend_test_support firn_volume)

@@ -241,3 +241,17 @@ int run_added_tests(int argc, char **argv)
     }
     return _cmocka_run_group_tests(on_gpu ? "gpu" : "cpu", tests, count, NULL, NULL) != 0;
 }
+
+float *draw_floats(firn_test_draws *draws, int count)
+{
+    float *values = SCRATCH(float, count);
+    for (int i = 0; i < count; i++)
+        values[i] = (float)draw_normal(draws);
+    return values;
+}
+
+firn_status never_stop(firn_error *err)
+{
+    (void)err;
+    return FIRN_OK;
+}

@@ -57,5 +57,9 @@ void check_values(const char *what, const double *actual, const double *expected
 
 double draw_between(firn_test_draws *draws, double low, double high);
 double draw_normal(firn_test_draws *draws);
+float *draw_floats(firn_test_draws *draws, int count); /* normal ones, as scratch */
+
+/* For a check_stop. */
+firn_status never_stop(firn_error *err);
 
 #endif

@@ -7,9 +7,14 @@ plain_sums empty_sums(firn_volume_grid grid)
 
 plain_sums read_device_sums(firn_device *device, firn_sums *handle, firn_volume_grid grid)
 {
+    firn_sum *voxels = SCRATCH(firn_sum, firn_volume_voxels(grid));
+    ON_DEVICE(device, read_sums, handle, 0, firn_volume_voxels(grid), voxels);
+    return sums_from_voxels(grid, voxels);
+}
+
+plain_sums sums_from_voxels(firn_volume_grid grid, const firn_sum *voxels)
+{
     plain_sums sums = empty_sums(grid);
-    firn_sum *voxels = SCRATCH(firn_sum, sums.data.size);
-    ON_DEVICE(device, read_sums, handle, 0, sums.data.size, voxels);
     FOR_VOXELS (sums.data, x, y, z) {
         firn_sum voxel = voxels[firn_volume_index(grid, x, y, z)];
         *cube_at(sums.data, x, y, z) = voxel.re + (double)voxel.im * I;

@@ -11,6 +11,7 @@ typedef struct {
 } plain_sums;
 
 plain_sums empty_sums(firn_volume_grid grid);
+plain_sums sums_from_voxels(firn_volume_grid grid, const firn_sum *voxels);
 plain_sums read_device_sums(firn_device *device, firn_sums *handle, firn_volume_grid grid);
 void write_device_sums(firn_device *device, firn_sums *handle, plain_sums sums);
 void check_sums(const char *what, plain_sums actual, plain_sums expected, double tolerance);

@@ -21,26 +21,12 @@ typedef struct {
     firn_observer *observer;
 } fixture;
 
-static float *draw_floats(firn_test_draws *draws, int count)
-{
-    float *values = SCRATCH(float, count);
-    for (int i = 0; i < count; i++)
-        values[i] = (float)draw_normal(draws);
-    return values;
-}
-
 static firn_status read_image(void *context, int64_t id, bool kept, float *image, firn_error *err)
 {
     (void)kept, (void)err;
     const fixture *f = context;
     size_t box = (size_t)f->optics.geometry.box_px;
     memcpy(image, f->images[id], box * box * sizeof *image);
-    return FIRN_OK;
-}
-
-static firn_status never_stop(firn_error *err)
-{
-    (void)err;
     return FIRN_OK;
 }
 

@@ -309,6 +309,9 @@ static firn_status insert(firn_posed_images *images, const firn_posed_terms *ter
     carve_batch(&measure, capacity, &c);
     FIRN_TRY(firn_buffer_reserve(&self->batch, (int64_t)measure.used, 1, err));
     carve_batch(&(firn_carver){.memory = self->batch.memory}, capacity, &c);
+#pragma omp parallel for num_threads(self->host->thread_count)
+    for (int t = 0; t < insertion->target_count; t++)
+        memset(insertion->sums[t], 0, firn_volume_voxels(insertion->grid) * sizeof(firn_sum));
     for (; c.first < count; c.first += capacity) {
         int end = (int)firn_least(count, (int64_t)c.first + capacity);
         FIRN_TRY(share_particles(&c, c.first, end, combine_particle, err));

@@ -288,9 +288,10 @@ firn_status firn_aligned_insert(firn_aligned *set, firn_subset subset,
                                   insertion->grid, .power = NULL};
     firn_status status = firn_volumes_reserve(sums, insertion->grid, count, sizeof(firn_sum), err);
     if (status == FIRN_OK) {
-#pragma omp parallel for
         for (int t = 0; t < count; t++)
-            whole.sums[t] = memset(firn_sums_in(sums, t), 0, sums->stride_bytes);
+            whole.sums[t] = firn_sums_in(sums, t);
+        if (!set->images)
+            memset(sums->buffer.memory, 0, sums->stride_bytes * (size_t)count);
         status = insert_own(set, subset, terms, whole, err);
     }
     FIRN_TRY(firn_aligned_agree(set, status, err));
@@ -301,6 +302,7 @@ firn_status firn_aligned_insert(firn_aligned *set, firn_subset subset,
             team->sum_to_worker(team, root, sums->buffer.memory, bytes / sizeof(float));
         team->broadcast(team, root, sums->buffer.memory, bytes);
     }
+#pragma omp parallel for
     for (int t = 0; t < count; t++)
         firn_sums_add_mates(insertion->grid, whole.sums[t]);
     return FIRN_OK;
