@@ -14,8 +14,9 @@ static firn_status add_point_group(void *self, const firn_engine *engine, int cl
                                    firn_sums *sums, firn_error *err)
 {
     (void)self, (void)class_index;
-    return engine->device->backend->complete_sums(
-        engine->device, sums, engine->symmetry->operators + 1, engine->symmetry->order - 1, err);
+    return engine->device->backend->complete_sums(engine->device, sums,
+                                                  engine->symmetry->operators + 1,
+                                                  engine->symmetry->full_order - 1, err);
 }
 
 static firn_iteration propose(const firn_engine *engine)

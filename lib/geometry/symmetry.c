@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 
@@ -49,25 +50,12 @@ static void make_axial(firn_symmetry *symmetry, int fold)
         add_wall(symmetry, 0, 0, 1);
 }
 
-/* Fills the operators with all products of two generators. */
 static void generate(firn_symmetry *symmetry, firn_matrix first, firn_matrix second)
 {
-    const firn_matrix generators[] = {first, second};
-    int count = 1;
-    symmetry->operators[0] = firn_matrix_identity();
-    for (int known = 0; known < count; known++) {
-        for (int g = 0; g < 2; g++) {
-            firn_matrix product = firn_matrix_product(&symmetry->operators[known], &generators[g]);
-            int i = 0;
-            while (i < count &&
-                   firn_matrix_difference(&product, &symmetry->operators[i]) > SAME_OPERATOR)
-                i++;
-            assert(i < symmetry->order);
-            if (i == count)
-                symmetry->operators[count++] = product;
-        }
-    }
+    int count = firn_generate_group((firn_matrix[]){first, second}, 2, SAME_OPERATOR,
+                                    symmetry->order, symmetry->operators);
     assert(count == symmetry->order);
+    (void)count;
 }
 
 static void make_tetrahedral(firn_symmetry *symmetry)
@@ -116,37 +104,31 @@ static void snap_to_integers(firn_matrix *a)
                 a->m[i][j] = round(a->m[i][j]) + 0.0;
 }
 
+/* ---- Named groups ---- */
+
 typedef struct {
     char family;
     long number; /* -1 if the name has none */
-    const char *suffix;
+    char suffix; /* in lower case; 0 for none, and '?' for a longer one */
 } group_name;
 
 static group_name split_name(const char *name)
 {
-    group_name parts = {(char)toupper((unsigned char)name[0]), -1, name[0] ? name + 1 : name};
-    if (isdigit((unsigned char)*parts.suffix)) {
+    group_name parts = {(char)toupper((unsigned char)name[0]), -1, 0};
+    const char *rest = name[0] ? name + 1 : name;
+    if (isdigit((unsigned char)*rest)) {
         char *end = NULL;
-        parts.number = strtol(parts.suffix, &end, 10);
-        parts.suffix = end;
+        parts.number = strtol(rest, &end, 10);
+        rest = end;
     }
+    parts.suffix = (char)(rest[0] && rest[1] ? '?' : tolower((unsigned char)rest[0]));
     return parts;
 }
 
-static bool has_mirrors(group_name parts)
-{
-    if (parts.family == 'S')
-        return parts.number > 0 && !parts.suffix[0];
-    return parts.family && strchr("CDTOI", parts.family) && strlen(parts.suffix) == 1 &&
-           strchr("sivhd", tolower((unsigned char)parts.suffix[0]));
-}
-
-/* 0 if there is no such group. */
+/* Of the group without the suffix; 0 if there is none. */
 static int order_of(group_name parts)
 {
     bool is_fold = parts.number >= 1 && parts.number <= FIRN_LARGEST_FOLD;
-    if (parts.suffix[0])
-        return 0;
     switch (parts.family) {
     case 'C':
         return is_fold ? (int)parts.number : 0;
@@ -163,48 +145,183 @@ static int order_of(group_name parts)
     }
 }
 
-static firn_status refuse(const char *name, group_name parts, firn_error *err)
+/* Leaves in *parts the name of a group's rotations, and gives an operator that is none of them.
+ * False if the name is of no such group. */
+static bool split_off_mirror(group_name *parts, firn_matrix *mirror)
 {
-    const char *cause = "is not a point group";
-    if (has_mirrors(parts))
-        cause = "has mirror or inversion operators, which are not supported";
-    else if (strpbrk(name, "./"))
-        cause = "looks like a symmetry file, and those are not supported";
-    return firn_fail(err, FIRN_BAD_INPUT,
-                     "symmetry '%s' %s; use Cn or Dn (n from 1 to %d), T, O, I, or I1 to I4", name,
-                     cause, FIRN_LARGEST_FOLD);
+    const firn_matrix across_z = firn_mirror(z_axis);
+    char family = parts->family, suffix = parts->suffix;
+    bool is_axial = family == 'C' || family == 'D';
+    *mirror = firn_inversion;
+    if (family == 'C' && parts->number < 0 && (suffix == 'i' || suffix == 's')) {
+        *parts = (group_name){'C', 1, 0};
+        *mirror = suffix == 's' ? across_z : firn_inversion;
+        return true;
+    }
+    if (family == 'S' && !suffix && parts->number % 2 == 0)
+        *parts = (group_name){'C', parts->number / 2, 0};
+    if (order_of(*parts) == 0)
+        return false;
+    if (family == 'S' || (family == 'D' && (suffix == 'v' || suffix == 'd'))) {
+        firn_matrix turn = fold_about(2 * (int)parts->number, z_axis);
+        *mirror = firn_matrix_product(&turn, &across_z);
+    } else if (family == 'C' && suffix == 'v') {
+        *mirror = firn_mirror(y_axis);
+    } else if (family == 'T' && suffix == 'd') {
+        *mirror = firn_mirror((firn_vector){1, sqrt(3), 0});
+    } else if (suffix != 'h') {
+        return false;
+    } else if (is_axial) {
+        *mirror = across_z;
+    }
+    return true;
 }
 
-firn_status firn_symmetry_create(const char *name, firn_symmetry **out, firn_error *err)
+/* With room for twice `order` operators, and for their walls. */
+static firn_status allocate(int order, firn_symmetry **out, firn_error *err)
 {
-    *out = NULL;
-    group_name parts = split_name(name);
-    int order = order_of(parts), number = (int)parts.number;
-    if (order == 0)
-        return refuse(name, parts, err);
-
-    firn_symmetry *symmetry =
-        firn_allocate(1, sizeof *symmetry + (size_t)order * sizeof(firn_matrix), err);
+    size_t each = 2 * sizeof(firn_matrix) + sizeof(firn_vector);
+    firn_symmetry *symmetry = *out = firn_allocate(1, sizeof **out + (size_t)order * each, err);
     if (!symmetry)
         return FIRN_NO_MEMORY;
     firn_matrix *operators = (firn_matrix *)(symmetry + 1);
-    *symmetry = (firn_symmetry){
-        .name = {parts.family}, .family = parts.family, .order = order, .operators = operators};
-    if (number > 0)
-        snprintf(symmetry->name + 1, sizeof symmetry->name - 1, "%hu", (unsigned short)number);
+    *symmetry = (firn_symmetry){.order = order,
+                                .full_order = order,
+                                .operators = operators,
+                                .walls = (firn_vector *)(operators + 2 * order)};
+    return FIRN_OK;
+}
 
+/* The symmetry has the order of that group. */
+static void make_rotations(group_name parts, firn_symmetry *symmetry)
+{
+    symmetry->family = parts.family;
+    symmetry->wall_count = 0;
     if (parts.family == 'T')
         make_tetrahedral(symmetry);
     else if (parts.family == 'O')
         make_octahedral(symmetry);
     else if (parts.family == 'I')
-        make_icosahedral(symmetry, number < 0 ? 2 : number);
+        make_icosahedral(symmetry, parts.number < 0 ? 2 : (int)parts.number);
     else
-        make_axial(symmetry, number);
-    for (int i = 0; i < order; i++)
-        snap_to_integers(&operators[i]);
-    *out = symmetry;
+        make_axial(symmetry, (int)parts.number);
+}
+
+static void add_mirrored(const firn_matrix *mirror, firn_symmetry *symmetry)
+{
+    for (int i = 0; i < symmetry->order; i++)
+        symmetry->operators[symmetry->full_order++] =
+            firn_matrix_product(&symmetry->operators[i], mirror);
+}
+
+static firn_status create_named(const char *name, firn_symmetry **out, firn_error *err)
+{
+    group_name parts = split_name(name);
+    firn_matrix mirror;
+    bool has_mirror = parts.suffix || parts.family == 'S';
+    if (has_mirror ? !split_off_mirror(&parts, &mirror) : order_of(parts) == 0)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "symmetry '%s' is not a point group, and there is no such file; use Cn or "
+                         "Dn (n from 1 to %d), T, O, I or I1 to I4, or with mirrors Ci, Cs, Cnv, "
+                         "Cnh, Sn (n even), Dnv, Dnh, Td, Th, Oh, Ih or I1h to I4h",
+                         name, FIRN_LARGEST_FOLD);
+    FIRN_TRY(allocate(order_of(parts), out, err));
+    make_rotations(parts, *out);
+    if (has_mirror)
+        add_mirrored(&mirror, *out);
     return FIRN_OK;
+}
+
+/* ---- Groups from files ---- */
+
+/* Takes the exact rotations and the asymmetric unit of the named group that has these, if any. */
+static bool adopt_named(const firn_matrix *rotations, firn_symmetry *symmetry)
+{
+    const double typed_error = 2e-3;
+    int order = symmetry->order;
+    const group_name names[] = {{'C', order, 0}, {'D', order / 2, 0}, {'T', -1, 0}, {'O', -1, 0},
+                                {'I', 1, 0},     {'I', 2, 0},         {'I', 3, 0},  {'I', 4, 0}};
+    for (size_t n = 0; n < sizeof names / sizeof *names; n++) {
+        if (order_of(names[n]) != order)
+            continue;
+        make_rotations(names[n], symmetry);
+        int i = 0;
+        while (i < order &&
+               firn_find_matrix(symmetry->operators, order, &rotations[i], typed_error) < order)
+            i++;
+        if (i == order)
+            return true;
+    }
+    return false;
+}
+
+/* The unit holds the directions that are nearer to some point off all axes than to its mates. */
+static void adopt_any(const firn_matrix *rotations, firn_symmetry *symmetry)
+{
+    const firn_vector point = {0.2718281828, 0.3141592654, 0.9096229};
+    symmetry->family = 0;
+    symmetry->wall_count = 0;
+    memcpy(symmetry->operators, rotations, (size_t)symmetry->order * sizeof *rotations);
+    for (int i = 1; i < symmetry->order; i++) {
+        firn_vector mate = firn_matrix_apply(&rotations[i], point);
+        add_wall(symmetry, point.x - mate.x, point.y - mate.y, point.z - mate.z);
+    }
+}
+
+static firn_status create_from_file(const char *path, firn_symmetry **out, firn_error *err)
+{
+    firn_generated_group group = {0};
+    firn_status status = firn_generated_group_read(path, &group, err);
+    if (status == FIRN_OK)
+        status = allocate(group.rotation_count, out, err);
+    if (status == FIRN_OK) {
+        if (!adopt_named(group.operators, *out))
+            adopt_any(group.operators, *out);
+        if (group.count > group.rotation_count)
+            add_mirrored(&group.operators[group.rotation_count], *out);
+    }
+    free(group.operators);
+    return status;
+}
+
+bool firn_symmetry_is_file(const char *name)
+{
+    struct stat info;
+    return stat(name, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+firn_status firn_symmetry_create(const char *name, firn_symmetry **out, firn_error *err)
+{
+    *out = NULL;
+    bool is_file = firn_symmetry_is_file(name);
+    FIRN_TRY(is_file ? create_from_file(name, out, err) : create_named(name, out, err));
+    firn_symmetry *symmetry = *out;
+    snprintf(symmetry->name, sizeof symmetry->name, "%s", name);
+    for (char *letter = symmetry->name; !is_file && *letter; letter++)
+        *letter = (char)(letter == symmetry->name ? toupper : tolower)((unsigned char)*letter);
+    for (int i = 0; i < symmetry->full_order; i++)
+        snap_to_integers(&symmetry->operators[i]);
+    return FIRN_OK;
+}
+
+firn_status firn_symmetry_require_plain(const firn_symmetry *symmetry, const char *work,
+                                        firn_error *err)
+{
+    if (symmetry->family && symmetry->full_order == symmetry->order)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "--sym %s: %s needs one of the groups Cn, Dn, T, O, I and I1 to I4, without "
+                     "mirrors",
+                     symmetry->name, work);
+}
+
+/* A projection does not change if the beam's axis is reversed. */
+firn_matrix firn_symmetry_mate(const firn_symmetry *symmetry, int index, const firn_matrix *a)
+{
+    firn_matrix mate = firn_matrix_product(a, &symmetry->operators[index]);
+    for (int i = 0; index >= symmetry->order && i < 3; i++)
+        mate.m[2][i] = -mate.m[2][i];
+    return mate;
 }
 
 void firn_symmetry_free(firn_symmetry *symmetry)
@@ -256,8 +373,8 @@ static double elementwise_dot(const firn_matrix *a, const firn_matrix *b)
 /* The trace t of the relative rotation costs nine products for each operator, and the sum of the
  * three angles is at least 2 sqrt(3 - t). So the angles are needed only for the operator with the
  * largest trace, and for the few that the bound does not then rule out. */
-double firn_orientation_distance_deg(const firn_symmetry *symmetry, const firn_matrix *a,
-                                     const firn_matrix *b)
+static double distance_by_rotations(const firn_symmetry *symmetry, const firn_matrix *a,
+                                    const firn_matrix *b)
 {
     firn_matrix b_transposed = firn_matrix_transpose(b);
     firn_matrix relative = firn_matrix_product(&b_transposed, a);
@@ -272,4 +389,14 @@ double firn_orientation_distance_deg(const firn_symmetry *symmetry, const firn_m
         if (i != nearest && 4 * (3 - traces[i]) < least * least)
             least = fmin(least, sum_of_row_angles(a, b, &symmetry->operators[i]));
     return least / 3 / FIRN_RAD_PER_DEG;
+}
+
+double firn_orientation_distance_deg(const firn_symmetry *symmetry, const firn_matrix *a,
+                                     const firn_matrix *b)
+{
+    double least = distance_by_rotations(symmetry, a, b);
+    if (symmetry->full_order == symmetry->order)
+        return least;
+    firn_matrix mirrored = firn_symmetry_mate(symmetry, symmetry->order, b);
+    return fmin(least, distance_by_rotations(symmetry, a, &mirrored));
 }

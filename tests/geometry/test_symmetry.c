@@ -144,10 +144,10 @@ static void other_names_are_refused_with_the_cause(void **state)
         {"C99999999999999999999", "from 1 to 1000"},
         {"T2", "not a point group"},
         {"I5", "not a point group"},
-        {"C3v", "mirror"},
-        {"Oh", "mirror"},
-        {"S4", "mirror"},
-        {"my.sym", "symmetry file"},
+        {"S3", "not a point group"},
+        {"I5h", "not a point group"},
+        {"Ov", "not a point group"},
+        {"absent.sym", "no such file"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         firn_symmetry *group = NULL;

@@ -128,6 +128,7 @@ static firn_status check_slab(const firn_helix_options *used, const firn_helix_b
 static firn_status check_priors(const firn_helix_options *options, const firn_symmetry *symmetry,
                                 double sigma_rot_deg, double sigma_tilt_deg, firn_error *err)
 {
+    FIRN_TRY(firn_symmetry_require_plain(symmetry, "a helix", err));
     if (symmetry->family != 'C' && symmetry->family != 'D')
         return firn_fail(err, FIRN_BAD_INPUT, "--sym %s: a helix can only have Cn or Dn symmetry",
                          symmetry->name);

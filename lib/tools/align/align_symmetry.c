@@ -254,6 +254,7 @@ static firn_status run(job *j, firn_error *err)
             "--sym auto searches all axes and centres; leave out --only_rot and --keep_centre");
     FIRN_TRY_IN(firn_symmetry_create(finds_group ? "C1" : s->symmetry, &j->group, err), err,
                 "--sym");
+    FIRN_TRY(firn_symmetry_require_plain(j->group, "the search for axes", err));
     const char *path = NULL;
     firn_axes axes = {0};
     FIRN_TRY(choose_map(j, &path, err));

@@ -156,7 +156,7 @@ static firn_status symmetrise(const firn_symmetry *symmetry, firn_density *densi
     FIRN_TRY(firn_density_shape(spare, density->extent, err));
     firn_density_swap(density, spare);
     return firn_map_symmetrise("Symmetrising", spare->values, box, symmetry->operators,
-                               symmetry->order, (firn_vector){0}, density->values, err);
+                               symmetry->full_order, (firn_vector){0}, density->values, err);
 }
 
 static void threshold(const firn_edits *edits, firn_density *density)

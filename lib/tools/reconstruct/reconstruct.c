@@ -109,7 +109,7 @@ static firn_status symmetrise(job *j, firn_error *err)
     const firn_backend *backend = j->device->backend;
     const firn_symmetry *symmetry = j->input.symmetry;
     const firn_matrix *mates = symmetry->operators + 1;
-    int mate_count = symmetry->order - 1, copy_count = j->options->asu_count - 1;
+    int mate_count = symmetry->full_order - 1, copy_count = j->options->asu_count - 1;
     if (copy_count < 1)
         return backend->complete_sums(j->device, j->sums, mates, mate_count, err);
     firn_screw *screws = NULL;

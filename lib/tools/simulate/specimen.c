@@ -224,6 +224,7 @@ static firn_status build(const firn_simulation *simulation, const firn_symmetry 
     bool helical = simulation->rise_angstrom > 0;
     if (helical && !joined)
         given = specimen->class_count;
+    FIRN_TRY(firn_symmetry_require_plain(symmetry, "a simulation", err));
     if (helical && symmetry->family != 'C' && symmetry->family != 'D')
         return firn_fail(err, FIRN_BAD_INPUT, "--sym %s: a helix can only have Cn or Dn symmetry",
                          symmetry->name);

@@ -52,7 +52,7 @@ static firn_status run_program(void *context, firn_error *err)
     firn_symmetry *symmetry = NULL;
     firn_table_file file = {0};
     FIRN_TRY_IN(firn_symmetry_create(args->symmetry, &symmetry, err), err, "--sym");
-    firn_status status = check_arguments(args, symmetry->order, err);
+    firn_status status = check_arguments(args, symmetry->full_order, err);
     if (status == FIRN_OK)
         status = expand(args, symmetry, &file, err);
     firn_table_file_close(&file);

@@ -144,7 +144,7 @@ static firn_status turn_priors(firn_table_file *file, const firn_symmetry *symme
     if (!priors[0] && !priors[1] && !priors[2])
         return FIRN_OK;
     for (int64_t row = 0; row < firn_table_row_count(file->table); row++) {
-        if (row % symmetry->order == 0)
+        if (row % symmetry->full_order == 0)
             continue;
         bool given[3];
         double old[3];
@@ -153,7 +153,7 @@ static firn_status turn_priors(firn_table_file *file, const firn_symmetry *symme
             old[a] = given[a] ? priors[a][row] : all.angles[a][row];
         }
         firn_matrix prior = firn_euler_to_matrix((firn_euler){old[0], old[1], old[2]});
-        firn_matrix mate = firn_matrix_product(&prior, &symmetry->operators[row % symmetry->order]);
+        firn_matrix mate = firn_symmetry_mate(symmetry, (int)(row % symmetry->full_order), &prior);
         firn_euler euler = firn_matrix_to_euler(&mate);
         const double turned[3] = {euler.rot_deg, euler.tilt_deg, euler.psi_deg};
         for (int a = 0; a < 3; a++)
@@ -165,18 +165,18 @@ static firn_status turn_priors(firn_table_file *file, const firn_symmetry *symme
 
 firn_status firn_poses_expand(firn_table_file *file, const firn_symmetry *symmetry, firn_error *err)
 {
-    FIRN_TRY(repeat_rows(file, symmetry->order, err));
+    FIRN_TRY(repeat_rows(file, symmetry->full_order, err));
     FIRN_TRY(turn_priors(file, symmetry, err));
     double *angles[3];
     for (int i = 0; i < 3; i++)
         FIRN_TRY(firn_table_edit_reals(file->table, angle_labels[i], &angles[i], err));
     int64_t count = firn_table_row_count(file->table);
 #pragma omp parallel for schedule(static)
-    for (int64_t first = 0; first < count; first += symmetry->order) {
+    for (int64_t first = 0; first < count; first += symmetry->full_order) {
         firn_matrix a = firn_euler_to_matrix(
             (firn_euler){angles[0][first], angles[1][first], angles[2][first]});
-        for (int i = 1; i < symmetry->order; i++) {
-            firn_matrix mate = firn_matrix_product(&a, &symmetry->operators[i]);
+        for (int i = 1; i < symmetry->full_order; i++) {
+            firn_matrix mate = firn_symmetry_mate(symmetry, i, &a);
             firn_euler euler = firn_matrix_to_euler(&mate);
             angles[0][first + i] = euler.rot_deg;
             angles[1][first + i] = euler.tilt_deg;

@@ -178,6 +178,7 @@ static firn_status choose_region(firn_variability *v, firn_error *err)
 firn_status firn_variability_read(firn_variability *v, firn_error *err)
 {
     FIRN_TRY_IN(firn_symmetry_create(v->job->symmetry, &v->symmetry, err), err, "--sym");
+    FIRN_TRY(firn_symmetry_require_plain(v->symmetry, "an analysis of variability", err));
     v->population.symmetry = v->symmetry;
     FIRN_TRY(look_up_diameter(v, err));
     FIRN_TRY(open_particles(v, err));

@@ -9,8 +9,8 @@
 #include "base/alloc.h"
 #include "volume/reconstruction/sums.h"
 
-/* The largest H is the group 422 about x. */
-enum { MAX_ROW_MAPS = 8 };
+/* The largest H is the group 4/mmm about x. */
+enum { MAX_ROW_MAPS = 16 };
 
 /* A turn is applied to a patch of this many voxels and rows at a time, which reads the same cache
  * lines again while they are near. */
