@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 size_t firn_length_without_extension(const char *path)
@@ -34,6 +35,28 @@ void firn_name_image(firn_table *table, const char *label, int64_t row, int64_t 
     char name[PATH_MAX + 32]; /* a stack with a longer path cannot be written */
     (void)snprintf(name, sizeof name, "%06" PRId64 "@%s", index + 1, path);
     firn_table_set_text(table, label, row, name);
+}
+
+firn_status firn_number_file(firn_key_set *files, const char *path, int32_t *number,
+                             firn_error *err)
+{
+    char *real = realpath(path, NULL);
+    const char *key = real ? real : path;
+    firn_status status = firn_key_set_add(files, key, strlen(key), number, err);
+    free(real);
+    return status;
+}
+
+firn_status firn_claim_output_file(firn_key_set *files, const char *path, firn_error *err)
+{
+    int32_t known = files->count, number = 0;
+    FIRN_TRY(firn_number_file(files, path, &number, err));
+    if (number < known)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "the output '%s' would replace an input or another output; give another "
+                         "--o",
+                         path);
+    return FIRN_OK;
 }
 
 firn_status firn_pool_format(firn_pool *pool, char **out, firn_error *err, const char *format, ...)

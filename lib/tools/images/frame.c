@@ -97,6 +97,28 @@ void firn_frame_shift(const float *values, firn_extent extent, int axis, double 
     }
 }
 
+void firn_frame_align(const float *values, firn_extent extent, const double shift_px[2],
+                      double psi_deg, float *out)
+{
+    const double slack_px = 1e-6;
+    int nx = extent.nx, ny = extent.ny;
+    double c = cos(psi_deg * FIRN_RAD_PER_DEG), s = sin(psi_deg * FIRN_RAD_PER_DEG);
+    for (int y = -(ny / 2); y < ny - ny / 2; y++) {
+        double u0 = s * y - shift_px[0] + (int)(nx / 2), v0 = c * y - shift_px[1] + (int)(ny / 2);
+        for (int x = -(nx / 2); x < nx - nx / 2; x++, out++) {
+            double u = u0 + c * x, v = v0 - s * x;
+            *out = 0;
+            if (!(u > -slack_px && u < nx - 1 + slack_px && v > -slack_px && v < ny - 1 + slack_px))
+                continue;
+            int i = (int)u, j = (int)v, right = i < nx - 1;
+            float across = (float)(u - i), up = (float)(v - j);
+            const float *low = values + (size_t)j * nx + i, *high = j < ny - 1 ? low + nx : low;
+            float below = low[0] + across * (low[right] - low[0]);
+            *out = below + up * (high[0] + across * (high[right] - high[0]) - below);
+        }
+    }
+}
+
 firn_vector firn_frame_centre_of_mass(const float *values, firn_extent extent)
 {
     const int centre[3] = {extent.nx / 2, extent.ny / 2, extent.nz / 2};

@@ -40,6 +40,11 @@ void firn_frame_transpose(const float *values, int box_px, bool other_diagonal, 
 void firn_frame_shift(const float *values, firn_extent extent, int axis, double shift_px,
                       float *out);
 
+/* Undoes a particle's origin and psi in one bilinear step: shifts an image by x and y, and turns it
+ * back about the centre. What has no source becomes zero. */
+void firn_frame_align(const float *values, firn_extent extent, const double shift_px[2],
+                      double psi_deg, float *out);
+
 /* Of the positive values, from the centre; zero if there are none. */
 firn_vector firn_frame_centre_of_mass(const float *values, firn_extent extent);
 

@@ -158,6 +158,14 @@ static firn_status switch_file(firn_listing *listing, int32_t number, firn_error
     return FIRN_OK;
 }
 
+double firn_listing_pixel_angstrom(const firn_listing *listing, int64_t image)
+{
+    const double *pixels =
+        listing->optics ? firn_table_reals(listing->optics, listing->pixel_label) : NULL;
+    return pixels ? fmax(0, pixels[listing->optics_rows[image]])
+                  : listing->files[listing->images[image].file].layout.pixel_angstrom;
+}
+
 firn_status firn_listing_read(firn_listing *listing, int64_t image, firn_density *density,
                               firn_error *err)
 {
@@ -167,10 +175,7 @@ firn_status firn_listing_read(firn_listing *listing, int64_t image, firn_density
     FIRN_TRY(switch_file(listing, place.file, err));
     FIRN_TRY(firn_density_shape(
         density, (firn_extent){layout->nx, layout->ny, whole ? layout->nz : 1}, err));
-    const double *pixels =
-        listing->optics ? firn_table_reals(listing->optics, listing->pixel_label) : NULL;
-    density->pixel_angstrom =
-        pixels ? fmax(0, pixels[listing->optics_rows[image]]) : layout->pixel_angstrom;
+    density->pixel_angstrom = firn_listing_pixel_angstrom(listing, image);
     return firn_image_file_read(listing->open_file, whole ? 0 : place.section, density->extent.nz,
                                 density->values, err);
 }

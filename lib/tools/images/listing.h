@@ -45,7 +45,10 @@ FIRN_NODISCARD firn_status firn_listing_open(const char *name, firn_listing *lis
 
 void firn_listing_release(firn_listing *listing); /* accepts {0} */
 
-/* The pixel size is that of the optics table, or else of the header. Values may not be finite. */
+/* That of the optics table, or else of the header; 0 if unknown. */
+double firn_listing_pixel_angstrom(const firn_listing *listing, int64_t image);
+
+/* Values may not be finite. */
 FIRN_NODISCARD firn_status firn_listing_read(firn_listing *listing, int64_t image,
                                              firn_density *density, firn_error *err);
 

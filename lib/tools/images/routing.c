@@ -131,24 +131,13 @@ static firn_status follow_stacks(const firn_listing *listing, firn_routing *rout
     return FIRN_OK;
 }
 
-/* Files are known by their real paths, so that the check is linear in their number. */
-static firn_status number_file(firn_key_set *files, const char *path, int32_t *number,
-                               firn_error *err)
-{
-    char *real = realpath(path, NULL);
-    const char *key = real ? real : path;
-    firn_status status = firn_key_set_add(files, key, strlen(key), number, err);
-    free(real);
-    return status;
-}
-
 static firn_status protect_inputs(const firn_handler_settings *settings,
                                   const firn_listing *listing, firn_routing *routing,
                                   firn_key_set *files, firn_error *err)
 {
     int32_t number = 0;
     for (int32_t f = 0; f < listing->file_names.count; f++)
-        FIRN_TRY(number_file(files, listing->files[f].path, &number, err));
+        FIRN_TRY(firn_number_file(files, listing->files[f].path, &number, err));
     for (int i = 0; i < FIRN_OPERAND_COUNT; i++) {
         if (!settings->operand_names[i])
             continue;
@@ -156,16 +145,10 @@ static firn_status protect_inputs(const firn_handler_settings *settings,
         char *path = NULL;
         FIRN_TRY(
             firn_pool_format(&routing->pool, &path, err, "%.*s", (int)name.path_length, name.path));
-        FIRN_TRY(number_file(files, path, &number, err));
+        FIRN_TRY(firn_number_file(files, path, &number, err));
     }
     for (int32_t f = 0; f < routing->file_count; f++) {
-        int32_t known = files->count;
-        FIRN_TRY(number_file(files, routing->paths[f], &number, err));
-        if (number < known)
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "the output '%s' would replace an input or another output; give "
-                             "another --o",
-                             routing->paths[f]);
+        FIRN_TRY(firn_claim_output_file(files, routing->paths[f], err));
         if (settings->style.float16 && firn_file_format_of(routing->paths[f]) > FIRN_FORMAT_MRC)
             return firn_fail(err, FIRN_BAD_INPUT, "--float16 is for MRC files, not for '%s'",
                              routing->paths[f]);

@@ -258,6 +258,8 @@ CLASHES = [
     ("mask_create", "--i", "class1.mrc", "mask.mrc"),
     ("align_symmetry", "--i", "class1.mrc", "map.mrc"),
     ("align_maps", "--ref", "half2.mrc", "map.mrc"),
+    ("helix_toolbox", "--i", "class1.mrc", "map.mrc"),
+    ("stack_create", "--i", "particles.star", "all.star"),
     ("edit_map", "--i", "class1.mrc", "map.mrc"),
     ("edit_images", "--i", "stack01.mrcs", "all.mrcs"),
     ("extract", "--i", "micrographs.star", "particles.star"),

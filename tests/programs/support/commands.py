@@ -118,6 +118,12 @@ PROGRAMS = REFINEMENTS | {
     "edit_images": Program(
         "firn_image_handler", "--i particles.star --o job/all.mrcs --lowpass 20", "table images"
     ),
+    "stack_create": Program("firn_stack_create", "--i particles.star --o job/all", "table images"),
+    "helix_toolbox": Program(
+        "firn_helix_toolbox",
+        "--impose --i class1.mrc --o job/map.mrc --cyl_outer_diameter 50 --rise 9 --twist 40",
+        "map nonzero",
+    ),
     "extract": Program(
         "firn_preprocess",
         "--i micrographs.star --extract --extract_size 16 --coord_dir ASINPUT --coord_suffix .box "

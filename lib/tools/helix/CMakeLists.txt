@@ -1,0 +1,1 @@
+firn_library(helix_toolbox USES firn_postprocess firn_methods)
