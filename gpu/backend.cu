@@ -280,6 +280,7 @@ static firn_backend make_backend()
     backend.clear_sums = [](firn_device *, firn_sums *sums) { clear_sums(unwrap(sums)); };
     backend.begin_iteration = entry<begin_iteration>;
     backend.set_reference = entry<set_reference>;
+    backend.weigh_reference = entry<weigh_reference>;
     backend.filter_reference = entry<filter_reference>;
     backend.set_planar_reference = entry<set_planar_reference>;
     backend.probe = entry<probe>;
@@ -309,6 +310,7 @@ static firn_backend make_backend()
     backend.place_reference = [](firn_device *, firn_reference *reference, firn_complex *memory) {
         unwrap(reference).placed = memory;
     };
+    backend.make_room = entry<make_room_for_others>;
     return backend;
 }
 

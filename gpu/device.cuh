@@ -35,9 +35,10 @@ struct Buffer {
     }
 };
 
-/* What a reference is made from: a map and its filter, or a section. */
+/* What a reference is made from: a map with its weights and filter, or a section. */
 struct ReferenceSource {
     const float *map = nullptr;
+    const float *weights = nullptr;
     firn_reference_filter filter = {-1, nullptr};
     const firn_complex *section = nullptr;
 
@@ -131,6 +132,9 @@ inline size_t least_slice_bytes(const Gpu &gpu)
 {
     return gpu.budget / 16;
 }
+
+/* The backend's make_room. */
+firn_status make_room_for_others(Gpu &gpu, uint64_t *gpus, firn_error *err);
 
 /* Lets every buffer give way again. */
 void end_holds(Gpu &gpu);

@@ -45,6 +45,8 @@ firn_status correlate_sums(Gpu &gpu, Sums &sums, Sums &other, double *fsc, firn_
 firn_status mean_weights(Gpu &gpu, Sums &sums, double *weights, firn_error *err);
 firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, double *power,
                           firn_error *err);
+firn_status weigh_reference(Gpu &gpu, Reference &reference, const float *weights, double *power,
+                            firn_error *err);
 firn_status filter_reference(Gpu &gpu, Reference &reference, const firn_reference_filter *filter,
                              firn_error *err);
 firn_status set_planar_reference(Gpu &gpu, Reference &reference, const firn_complex *section,

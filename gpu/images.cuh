@@ -43,6 +43,9 @@ void done_with_raw_images(Gpu &gpu);
 
 size_t cached_raw_bytes(const Gpu &gpu);
 
+/* What more of them may take. Dropping some leaves none. */
+size_t &raw_room_bytes(Gpu &gpu);
+
 /* What the staging areas will take if images start to stream. */
 size_t staging_bytes_missing(const Gpu &gpu);
 

@@ -90,6 +90,23 @@ bool reserve_spare(Gpu &gpu, Buffer &buffer, size_t bytes)
     return reserve(gpu, buffer, bytes, &ignored) == FIRN_OK;
 }
 
+/* Volumes and work buffers always go. Images take seconds to bring back, so they stay as far as
+ * they leave free half of the card, and all that a network on a large map is likely to need. */
+firn_status make_room_for_others(Gpu &gpu, uint64_t *gpus, firn_error *err)
+{
+    constexpr size_t LEAST_FREE_BYTES = (size_t)20 << 30;
+    *gpus |= (uint64_t)1 << gpu.options.ordinal;
+    while (release_something_cheap(gpu))
+        continue;
+    size_t raw_bytes = cached_raw_bytes(gpu) + raw_room_bytes(gpu), free_bytes, total_bytes;
+    do
+        CUDA_TRY(cudaMemGetInfo(&free_bytes, &total_bytes));
+    while ((gpu.paths.page || free_bytes < std::max(total_bytes / 2, LEAST_FREE_BYTES)) &&
+           (drop_raw_images(gpu) || drop_entries(gpu)));
+    raw_room_bytes(gpu) = raw_bytes - cached_raw_bytes(gpu);
+    return FIRN_OK;
+}
+
 void end_holds(Gpu &gpu)
 {
     gpu.work.held = gpu.fine.held = gpu.cache.held = false;

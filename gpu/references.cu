@@ -1,5 +1,6 @@
 /* From maps to the padded transforms that searches read. */
 #include "gpu/maps.cuh"
+#include "volume/weights_math.h"
 
 namespace firn
 {
@@ -19,6 +20,24 @@ static firn_status apply_filter(Gpu &gpu, const Reference &reference, firn_error
         bool zeroed = radius >= 0 && x * x + y * y + z * z <= radius * radius;
         float2 &voxel = voxels[firn_volume_index(grid, x, y, z)];
         voxel = scaled(voxel, zeroed ? 0 : gain ? gain[abs(z)] : 1);
+    });
+    return FIRN_OK;
+}
+
+/* Gives the device's copy of the weights, or NULL if the reference has none. */
+static firn_status apply_weights(Gpu &gpu, const Reference &reference, const float **copy,
+                                 firn_error *err)
+{
+    firn_volume_grid grid = gpu.grid;
+    FIRN_TRY(constant_copy(gpu, reference.source.weights, firn_weight_count(grid) * sizeof(float),
+                           (const void **)copy, err));
+    const float *weights = *copy;
+    if (!weights)
+        return FIRN_OK;
+    float2 *voxels = (float2 *)reference.buffer.data;
+    for_each_voxel(grid.radius, [=] __device__(int x, int y, int z) {
+        float2 &voxel = voxels[firn_volume_index(grid, x, y, z)];
+        voxel = scaled(voxel, firn_weight_at(weights, grid, x, y, z));
     });
     return FIRN_OK;
 }
@@ -70,6 +89,8 @@ static firn_status make_reference(Gpu &gpu, const Reference &reference, firn_err
 {
     FIRN_TRY(transform_map(gpu, gpu.grid, reference.source.map, true,
                            (float2 *)reference.buffer.data, err));
+    const float *weights;
+    FIRN_TRY(apply_weights(gpu, reference, &weights, err));
     return apply_filter(gpu, reference, err);
 }
 
@@ -133,6 +154,28 @@ firn_status set_reference(Gpu &gpu, Reference &reference, const float *map, doub
     reference.ready = false;
     FIRN_TRY(need_reference(gpu, reference, err));
     FIRN_TRY(measure_reference(gpu, reference, power, err));
+    return deliver_placed(gpu, reference, err);
+}
+
+firn_status weigh_reference(Gpu &gpu, Reference &reference, const float *host_weights,
+                            double *power, firn_error *err)
+{
+    FIRN_TRY(need_reference(gpu, reference, err));
+    reference.source.weights = host_weights;
+    const float *weights;
+    FIRN_TRY(apply_weights(gpu, reference, &weights, err));
+
+    firn_volume_grid grid = gpu.grid;
+    const float2 *voxels = (const float2 *)reference.buffer.data;
+    auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
+        terms[0] = squared_modulus(voxels[firn_volume_index(grid, x, y, z)]);
+        terms[1] = firn_beyond_nyquist(grid, y, z) ? 0 : firn_weight_at(weights, grid, x, y, z);
+        return firn_padded_shell(x * x + y * y + z * z, grid.padding);
+    };
+    std::vector<double> sums;
+    FIRN_TRY(sum_by_shell<2>(gpu, grid.radius, terms_at, sums, err));
+    for (size_t j = 0, count = sums.size() / 2; j < count; j++)
+        power[j] = firn_weighted_power(sums[j], sums[count + j]);
     return deliver_placed(gpu, reference, err);
 }
 

@@ -273,6 +273,11 @@ static const firn_label labels[] = {
     INTEGER("rlnFixSigmaNoiseEstimates", "Noise spectra are kept"),
     INTEGER("rlnFixSigmaOffsetEstimates", "The shift prior is kept"),
     INTEGER("rlnMaxNumberOfPooledParticles", "Particles read together"),
+    TEXT("rlnExtReconsDataReal", "Real parts of the sums, for an external reconstruction"),
+    TEXT("rlnExtReconsDataImag", "Their imaginary parts"),
+    TEXT("rlnExtReconsWeight", "Their weights"),
+    TEXT("rlnExtReconsResult", "The map that the external program is to write"),
+    TEXT("rlnExtReconsResultStarfile", "The spectra that it may write"),
     REAL("rlnOffsetRangeX", "Shift search along x (angstrom)"),
     REAL("rlnOffsetRangeY", "Shift search along y (angstrom)"),
     REAL("rlnOffsetRangeZ", "Shift search along z (angstrom)"),
@@ -393,6 +398,13 @@ static void sort_labels(void)
     qsort(sorted, LABEL_COUNT, sizeof *sorted, compare_labels);
     for (int i = 1; i < LABEL_COUNT; i++)
         assert(compare_labels(&sorted[i - 1], &sorted[i]) != 0 && "a label is listed twice");
+}
+
+const firn_label *firn_labels_sorted(int *count)
+{
+    pthread_once(&sorting, sort_labels);
+    *count = LABEL_COUNT;
+    return sorted;
 }
 
 const firn_label *firn_label_find(const char *name)

@@ -32,6 +32,9 @@ typedef struct {
     bool may_be_undefined;
 } firn_label;
 
+/* All of them, in alphabetical order. */
+const firn_label *firn_labels_sorted(int *count);
+
 /* NULL if the label is unknown. */
 const firn_label *firn_label_find(const char *name);
 

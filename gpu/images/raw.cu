@@ -290,6 +290,11 @@ size_t cached_raw_bytes(const Gpu &gpu)
     return bytes;
 }
 
+size_t &raw_room_bytes(Gpu &gpu)
+{
+    return gpu.images->room;
+}
+
 size_t staging_bytes_missing(const Gpu &gpu)
 {
     return gpu.images->staging[1].buffer.data ? 0 : staging_bytes(gpu);

@@ -150,6 +150,11 @@ struct firn_backend {
     firn_status (*set_reference)(firn_device *device, firn_reference *reference, const float *map,
                                  double *power, firn_error *err);
 
+    /* Multiplies a map's reference, before any filter, by weights as in volume/weights_math.h, and
+     * gives its power anew. They keep their address and content for the life of the device. */
+    firn_status (*weigh_reference)(firn_device *device, firn_reference *reference,
+                                   const float *weights, double *power, firn_error *err);
+
     /* Filters a reference that is set. The gains stay valid for as long as the map. */
     firn_status (*filter_reference)(firn_device *device, firn_reference *reference,
                                     const firn_reference_filter *filter, firn_error *err);
@@ -253,6 +258,10 @@ struct firn_backend {
     void (*host_unpin)(firn_device *device, void *memory);
 
     const firn_link *link;
+
+    /* For GPUs, outside a search. Frees memory for another program, and sets the bit of each GPU's
+     * ordinal in *gpus. Nothing is lost, and the device takes the memory back as it needs it. */
+    firn_status (*make_room)(firn_device *device, uint64_t *gpus, firn_error *err);
 
     /* Gives FIRN_PIECE_BYTES of this device's own memory, to which `sender`, another device of the
      * same backend, can pack sums. It lasts as long as the device. */

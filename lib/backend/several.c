@@ -175,6 +175,16 @@ static firn_status set_reference(firn_device *device, firn_reference *reference,
     return FIRN_OK;
 }
 
+static firn_status weigh_reference(firn_device *device, firn_reference *reference,
+                                   const float *weights, double *power, firn_error *err)
+{
+    firn_several *self = (firn_several *)device;
+    for (int m = 0; m < self->count; m++)
+        FIRN_TRY(CALL(self->members[m].device, weigh_reference, part_of(reference, m), weights,
+                      power, err));
+    return FIRN_OK;
+}
+
 static firn_status filter_reference(firn_device *device, firn_reference *reference,
                                     const firn_reference_filter *filter, firn_error *err)
 {
@@ -461,6 +471,15 @@ static firn_status reconstruct(firn_device *device, firn_sums *sums, const doubl
                 completeness, err);
 }
 
+static firn_status make_room(firn_device *device, uint64_t *gpus, firn_error *err)
+{
+    firn_several *self = (firn_several *)device;
+    for (int m = 0; m < self->count; m++)
+        if (self->members[m].device->backend->make_room)
+            FIRN_TRY(CALL(self->members[m].device, make_room, gpus, err));
+    return FIRN_OK;
+}
+
 static const firn_backend backend = {
     .close = close_all,
     .configure = configure,
@@ -473,6 +492,7 @@ static const firn_backend backend = {
     .free_sums = free_sums,
     .begin_iteration = begin_iteration,
     .set_reference = set_reference,
+    .weigh_reference = weigh_reference,
     .filter_reference = filter_reference,
     .set_planar_reference = set_planar_reference,
     .probe = probe,
@@ -498,6 +518,7 @@ static const firn_backend backend = {
     .measure_memory = measure_memory,
     .host_pin = host_pin,
     .host_unpin = host_unpin,
+    .make_room = make_room,
 };
 
 firn_status firn_several_open(firn_device *const *devices, int count, firn_device **out,

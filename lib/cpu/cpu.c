@@ -172,6 +172,16 @@ static firn_status set_reference(firn_device *device, firn_reference *reference,
                                     power, err);
 }
 
+static firn_status weigh_reference(firn_device *device, firn_reference *reference,
+                                   const float *weights, double *power, firn_error *err)
+{
+    (void)device, (void)err;
+    firn_host_reference *own = firn_cpu_reference(reference);
+    assert(own->voxels && !own->grid.planar);
+    firn_padded_weigh(own->grid, weights, own->voxels, power);
+    return FIRN_OK;
+}
+
 static firn_status filter_reference(firn_device *device, firn_reference *reference,
                                     const firn_reference_filter *filter, firn_error *err)
 {
@@ -373,6 +383,7 @@ static const firn_backend backend = {
     .free_sums = free_sums,
     .begin_iteration = begin_iteration,
     .set_reference = set_reference,
+    .weigh_reference = weigh_reference,
     .filter_reference = filter_reference,
     .set_planar_reference = set_planar_reference,
     .probe = firn_cpu_probe,

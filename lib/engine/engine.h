@@ -18,7 +18,7 @@
 #include "parallel/map_store.h"
 #include "parallel/reduction.h"
 
-enum { FIRN_ACCURACY_PARTICLE_COUNT = 100, FIRN_MOST_METHODS = 8 };
+enum { FIRN_ACCURACY_PARTICLE_COUNT = 100, FIRN_MOST_METHODS = 12 };
 
 /* The particles of one half set on which accuracies are estimated. */
 typedef struct {
@@ -42,7 +42,9 @@ struct firn_engine {
     firn_dataset data;
     firn_symmetry *symmetry;
     const float *solvent_mask, *second_mask, *lowpass_mask; /* borrowed; NULL for none */
-    bool from_one_map;                        /* the classes are to be split from one reference */
+    const float *fourier_weights; /* on the references, as in volume/weights_math.h; the same */
+    const double *fixed_tau2;     /* by shell, in place of the references' power; the same */
+    bool from_one_map;            /* the classes are to be split from one reference */
     firn_accuracy_sample accuracy_samples[2]; /* [half] */
 
     struct {

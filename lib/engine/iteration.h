@@ -46,6 +46,17 @@ typedef struct {
                          int class_index, float *map, firn_error *err);
 } firn_regulariser;
 
+/* A map that something else is to make from its sums, once the class has its spectra. */
+typedef struct {
+    int half, class_index;
+    firn_sums *sums;            /* complete, on the rank's device; NULL for an image */
+    const firn_sum *image_sums; /* an image's, on the host; valid during the call only */
+    /* To be called once the map is in its place. Does all that follows a reconstruction. */
+    firn_status (*finish)(void *context, firn_engine *engine, firn_iteration *step, int half,
+                          int class_index, firn_error *err);
+    void *context;
+} firn_map_request;
+
 /* A collective stage, which a method does for the engine. */
 typedef struct {
     void *self;
@@ -86,10 +97,18 @@ struct firn_iteration {
     /* When the ranks' sums have been added. Fills the maps and the spectra of the classes, or their
      * halves, that this rank owns. */
     firn_delegate make_classes;
+    struct {
+        void *self;
+        /* If not NULL, gets each new map in place of the regularisers, and has finished it by the
+         * end of make_classes. Threads may call it for different images at once. */
+        firn_status (*run)(void *self, const firn_engine *engine, const firn_iteration *step,
+                           const firn_map_request *request, firn_error *err);
+    } remake_map;
 
     /* A new map goes through the list, and is then centred and flattened. */
     firn_regulariser regularisers[FIRN_MOST_METHODS];
     int regulariser_count;
+    bool lowpasses_last; /* the filter of --ini_high follows the list, and does not precede it */
     bool centres;
     double least_centring_px; /* a map that is off by no more stays where it is */
     bool flattens;            /* with the filter below, and with the engine's two further masks */

@@ -4,17 +4,20 @@
 #include "engine/spectra.h"
 #include "volume/centre.h"
 
-firn_status firn_new_class_spectra(firn_model *model, const firn_iteration *step, int half,
+firn_status firn_new_class_spectra(const firn_engine *engine, const firn_iteration *step, int half,
                                    int class_index, double *prior, firn_error *err)
 {
+    firn_model *model = engine->model;
     firn_class_model *class = &model->halves[half].classes[class_index];
     int shells = model->shape.shell_count;
+    const double *power = engine->fixed_tau2
+                              ? engine->fixed_tau2
+                              : step->reference_power + (int64_t)class_index * shells;
     if (model->shape.half_count == 2 || step->compares_sets)
         firn_spectra_from_fsc(shells, step->tau2_fudge,
                               model->schedule.converged || step->compares_sets, class);
     else
-        firn_spectra_from_power(shells, step->reference_power + (int64_t)class_index * shells,
-                                step->ssnr_gain, step->tau2_fudge, class);
+        firn_spectra_from_power(shells, power, step->ssnr_gain, step->tau2_fudge, class);
     if (!firn_spectra_are_finite(shells, class))
         return firn_fail(err, FIRN_NUMERIC_ERROR,
                          "the sums of class %d are not finite; check that the images are "
@@ -33,6 +36,19 @@ double firn_new_class_lowpass(const firn_engine_options *options, const firn_mod
     double shell = firn_shell_at(&model->shape, options->initial_lowpass_angstrom);
     firn_spectra_lowpass(model->shape.shell_count, shell, class);
     return shell;
+}
+
+firn_status firn_new_class_lowpass_map(firn_engine *engine, const firn_iteration *step, int half,
+                                       int class_index, firn_error *err)
+{
+    const firn_model_shape *shape = &engine->model->shape;
+    double shell = firn_new_class_lowpass(&engine->options, engine->model,
+                                          &engine->model->halves[half].classes[class_index]);
+    float *map = step->maps[half * shape->class_count + class_index];
+    if (shell == 0)
+        return FIRN_OK;
+    return firn_maps_filter(&engine->whole_maps, &(firn_map_filter){.lowpass_shell = shell}, map,
+                            err);
 }
 
 double firn_new_class_gridding_weight(const firn_engine *engine, const firn_iteration *step,

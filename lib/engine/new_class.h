@@ -6,15 +6,21 @@
 #include "engine/iteration.h"
 
 /* From the class's sigma2, sets its tau2 and SSNR: by the FSC if the model has halves, and
- * otherwise by the power of its reference. prior gets tau2 times T, by shell. */
-FIRN_NODISCARD firn_status firn_new_class_spectra(firn_model *model, const firn_iteration *step,
-                                                  int half, int class_index, double *prior,
-                                                  firn_error *err);
+ * otherwise by the fixed spectrum or the power of its reference. prior gets tau2 times T, by shell.
+ */
+FIRN_NODISCARD firn_status firn_new_class_spectra(const firn_engine *engine,
+                                                  const firn_iteration *step, int half,
+                                                  int class_index, double *prior, firn_error *err);
 
 /* If the iteration's maps are low-passed to --ini_high, does that to the class's spectra and gives
  * the shell for its map. Otherwise 0. */
 double firn_new_class_lowpass(const firn_engine_options *options, const firn_model *model,
                               firn_class_model *class);
+
+/* The same, and it filters the map too. For one that the device has not made. */
+FIRN_NODISCARD firn_status firn_new_class_lowpass_map(firn_engine *engine,
+                                                      const firn_iteration *step, int half,
+                                                      int class_index, firn_error *err);
 
 /* The class's sum of Gamma under iterative gridding, otherwise 0. */
 double firn_new_class_gridding_weight(const firn_engine *engine, const firn_iteration *step,

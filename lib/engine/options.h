@@ -34,10 +34,12 @@ typedef struct {
     bool fix_sigma_offset;          /* --fix_sigma_offset */
 
     /* Search. Steps are those before oversampling. */
-    int healpix_order;             /* --healpix_order */
-    double psi_step_deg;           /* --psi_step; 0 for its default */
-    double offset_range_px;        /* --offset_range; may be 0 */
-    double offset_step_px;         /* --offset_step */
+    int healpix_order;      /* --healpix_order */
+    double psi_step_deg;    /* --psi_step; 0 for its default */
+    double offset_range_px; /* --offset_range; may be 0 */
+    double offset_step_px;  /* --offset_step */
+    double offset_range_x_angstrom,
+        offset_range_y_angstrom;   /* --offset_range_x, _y: both or none */
     int oversampling;              /* --oversampling: 0, 1 or 2; 0 with skip_rotate */
     double adaptive_fraction;      /* --adaptive_fraction */
     int max_significant;           /* --maxsig; 0 for no cap */
@@ -65,6 +67,8 @@ typedef struct {
     int auto_local_healpix_order; /* --auto_local_healpix_order */
     bool auto_ignore_angles;      /* --auto_ignore_angles */
     bool auto_resolution_angles;  /* --auto_resol_angles */
+    double finest_step_deg;       /* --maximum_angular_sampling: a step below it is fine enough */
+    double coarsest_step_deg;     /* --minimum_angular_sampling: a step above it never is */
     bool keeps_sigma_tilt;        /* a search that turns local keeps the given width in tilt */
 
     /* No flag sets these; methods do. */

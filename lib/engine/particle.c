@@ -39,14 +39,16 @@ static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *p
     const firn_model *model = plan->model;
     const firn_half_model *half = &model->halves[plan->half];
     double pixel_angstrom = pixel_angstrom_of(plan, particle);
+    firn_offset sigma = firn_offset_sigma(plan->options, half->sigma_offset_angstrom);
     firn_particle_start_at(plan, firn_assignment_origin(&model->assignments[particle->id]),
                            particle);
     if (plan->search.shift_prior_by_class)
-        firn_class_offset_prior(plan->step->offsets, drift_of(plan, particle), pixel_angstrom, half,
-                                model->shape.class_count, plan->class_prior_means, shift_prior);
+        firn_class_offset_prior(plan->step->offsets, drift_of(plan, particle), pixel_angstrom,
+                                sigma, half, model->shape.class_count, plan->class_prior_means,
+                                shift_prior);
     else
-        firn_offset_prior(plan->step->offsets, drift_of(plan, particle), pixel_angstrom,
-                          half->sigma_offset_angstrom, shift_prior);
+        firn_offset_prior(plan->step->offsets, drift_of(plan, particle), pixel_angstrom, sigma,
+                          shift_prior);
 }
 
 void firn_particle_orient(firn_euler angles, firn_batch_particle *particle)

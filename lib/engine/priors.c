@@ -94,20 +94,32 @@ firn_drift firn_origin_drift(const firn_particles *particles, const firn_batch_p
                         .y_px = particle->shift_y - y_px + particle->fraction.y};
 }
 
-static double mixed_square(firn_offset offset, firn_drift drift)
+/* What multiplies the square along each axis. */
+typedef struct {
+    double x, y;
+} steepness;
+
+static steepness steepness_of(double pixel_angstrom, firn_offset sigma, firn_drift drift)
+{
+    return (steepness){drift.y_only ? 0 : 0.5 * pow(pixel_angstrom / sigma.x_angstrom, 2),
+                       0.5 * pow(pixel_angstrom / sigma.y_angstrom, 2)};
+}
+
+static double mixed_exponent(firn_offset offset, firn_drift drift, steepness s)
 {
     double x = drift.x_px + offset.x_angstrom, y = drift.y_px + offset.y_angstrom;
-    return drift.y_only ? y * y : x * x + y * y;
+    return s.x * x * x + s.y * y * y;
 }
 
 void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                       double sigma_angstrom, float *prior)
+                       firn_offset sigma, float *prior)
 {
-    double steepness = 0.5 * pow(pixel_angstrom / sigma_angstrom, 2), nearest = INFINITY, sum = 0;
+    steepness s = steepness_of(pixel_angstrom, sigma, drift);
+    double nearest = INFINITY, sum = 0;
     for (int t = 0; t < offsets->count; t++)
-        nearest = fmin(nearest, mixed_square(offsets->plain[t], drift));
+        nearest = fmin(nearest, mixed_exponent(offsets->plain[t], drift, s));
     for (int t = 0; t < offsets->count; t++) {
-        prior[t] = (float)(steepness * (nearest - mixed_square(offsets->plain[t], drift)));
+        prior[t] = (float)(nearest - mixed_exponent(offsets->plain[t], drift, s));
         sum += expf(prior[t]);
     }
     float log_mean = (float)log(sum / offsets->count);
@@ -136,10 +148,10 @@ static _Atomic float *place_of(firn_class_prior_means *means, firn_drift drift)
 }
 
 void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                             const firn_half_model *half, int class_count,
+                             firn_offset sigma, const firn_half_model *half, int class_count,
                              firn_class_prior_means *means, float *prior)
 {
-    double steepness = 0.5 * pow(pixel_angstrom / half->sigma_offset_angstrom, 2);
+    steepness s = steepness_of(pixel_angstrom, sigma, drift);
     int count = class_count * offsets->count;
     for (int c = 0; c < class_count; c++) {
         firn_offset centre = half->classes[c].summary.mean_offset;
@@ -148,7 +160,7 @@ void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, doub
         float *row = prior + c * offsets->count;
 #pragma omp simd
         for (int t = 0; t < offsets->count; t++)
-            row[t] = (float)(-steepness * mixed_square(offsets->plain[t], own));
+            row[t] = (float)-mixed_exponent(offsets->plain[t], own, s);
     }
     _Atomic float *known = place_of(means, drift);
     float log_mean = known ? *known : 0;

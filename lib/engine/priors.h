@@ -49,11 +49,21 @@ typedef struct {
 
 firn_drift firn_origin_drift(const firn_particles *particles, const firn_batch_particle *particle);
 
+/* The width of the prior on shifts along each axis, given the one that has been learned. */
+static inline firn_offset firn_offset_sigma(const firn_engine_options *options,
+                                            double sigma_angstrom)
+{
+    if (options->offset_range_x_angstrom > 0)
+        return (firn_offset){options->offset_range_x_angstrom / 3,
+                             options->offset_range_y_angstrom / 3};
+    return (firn_offset){sigma_angstrom, sigma_angstrom};
+}
+
 /* One value for each coarse offset. As in RELION, the drift in pixels is added to the offset in
  * angstrom and the sum is taken for pixels, so the prior's true width is sigma over the pixel size.
  * Consistent units would change ordinary results by several percent. */
 void firn_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                       double sigma_angstrom, float *prior);
+                       firn_offset sigma, float *prior);
 
 enum { FIRN_LISTED_DRIFT_PX = 31 };
 
@@ -66,7 +76,7 @@ typedef struct firn_class_prior_means {
 /* The same with a centre for each class, as [class][offset]. Each class's mean offset,
  * again taken for pixels, stands in for the particle's prior origin, so the drift is from zero. */
 void firn_class_offset_prior(const firn_offsets *offsets, firn_drift drift, double pixel_angstrom,
-                             const firn_half_model *half, int class_count,
+                             firn_offset sigma, const firn_half_model *half, int class_count,
                              firn_class_prior_means *means, float *prior);
 
 /* The class to which a particle is confined in the iteration that splits one map into several. */

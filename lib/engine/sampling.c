@@ -100,8 +100,11 @@ static void coarsen_sampling(const firn_engine_options *options, firn_model *mod
 
 bool firn_sampling_is_fine_enough(const firn_engine_options *options, const firn_model *model)
 {
-    return firn_sampling_fine_step_deg(options, &model->sampling) <
-           0.75 * model->schedule.accuracy_deg;
+    double step_deg = firn_sampling_fine_step_deg(options, &model->sampling);
+    if (step_deg < options->finest_step_deg)
+        return true;
+    return step_deg < 0.75 * model->schedule.accuracy_deg &&
+           (options->coarsest_step_deg == 0 || step_deg <= options->coarsest_step_deg);
 }
 
 void firn_sampling_raise_order(const firn_engine_options *options, firn_model *model)

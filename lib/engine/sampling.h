@@ -33,7 +33,7 @@ static inline bool firn_poses_have_settled(const firn_engine_options *options,
 /* Whether --auto_resol_angles asks for a finer angular step. */
 bool firn_sampling_lags_resolution(const firn_engine_options *options, const firn_model *model);
 
-/* Whether the angular step is below what the data can tell apart. */
+/* Whether the angular step is below what the data can tell apart, within the user's limits. */
 bool firn_sampling_is_fine_enough(const firn_engine_options *options, const firn_model *model);
 
 /* Halves the angular steps, turns local if that is due, and counts gains and changes afresh. */

@@ -93,6 +93,7 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
     engine->solvent_mask = inputs->solvent_mask;
     engine->second_mask = inputs->second_mask;
     engine->lowpass_mask = inputs->lowpass_mask;
+    FIRN_TRY(firn_input_priors_read(job->settings, engine, &job->priors, err));
     FIRN_TRY(firn_refinement_add_methods(job, err));
     return firn_engine_start(engine, err);
 }
@@ -117,7 +118,8 @@ static firn_status filter_references(const firn_refinement *job, firn_error *err
             firn_fourier_forward(fourier, job->inputs.references[c]);
         firn_fourier_power(fourier, tau2);
         for (int j = 0; j < shape->shell_count; j++)
-            tau2[j] *= firn_settings_fudge(settings, job->engine.model);
+            tau2[j] = job->priors.tau2 ? job->priors.tau2[j]
+                                       : tau2[j] * firn_settings_fudge(settings, job->engine.model);
         if (filters)
             firn_fourier_inverse(fourier, job->inputs.references[c]);
     }

@@ -211,6 +211,11 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
         firn_log_line(" Auto-refine: + Final resolution (%s masking) is: %g",
                       settings->solvent_correct_fsc ? "already with" : "without",
                       resolution_angstrom(model));
+    } else if (firn_settings_abort_is_due(settings, model)) {
+        firn_log_line(" Current resolution %g exceeds --abort_at_resolution %g; to go on, continue "
+                      "from %s_it%03d_optimiser.star with --forget abort_at_resolution",
+                      resolution_angstrom(model), settings->abort_angstrom, root,
+                      model->schedule.iteration);
     } else if (settings->auto_refine) {
         warn_unconverged(settings, model);
     } else {

@@ -34,10 +34,10 @@ static firn_status iterate(firn_refinement *job, bool *is_saved, firn_error *err
     return status;
 }
 
-static bool has_ended(const firn_settings *settings, const firn_schedule *schedule)
+static bool has_ended(const firn_settings *settings, const firn_model *model)
 {
     bool must_converge = settings->force_converge || settings->join_halves;
-    return must_converge ? schedule->converged : firn_settings_ends_with(settings, schedule);
+    return must_converge ? model->schedule.converged : firn_settings_ends_with(settings, model);
 }
 
 /* Collective. Queues the model's files and, after the last iteration, waits for all. A request to
@@ -49,7 +49,7 @@ static firn_status save(firn_refinement *job, firn_error *err)
     firn_status status = firn_engine_save(&job->engine, err);
     if (job->output && status == FIRN_OK)
         status = firn_output_submit(job->output, job->engine.model, err);
-    if (job->output && status == FIRN_OK && has_ended(job->settings, &job->engine.model->schedule))
+    if (job->output && status == FIRN_OK && has_ended(job->settings, job->engine.model))
         status = firn_output_wait(job->output, 0, err);
     status = job->engine.team->agree(job->engine.team, "writing", status, err);
     firn_engine_charge(&job->engine, FIRN_COST_WRITE_WAIT);
@@ -87,11 +87,12 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
     FIRN_TRY(save(job, err));
     if (job->settings->engine.skip_maximize)
         return align_once(job, err);
-    for (int saved = 1; !has_ended(job->settings, &job->engine.model->schedule);) {
+    for (int saved = 1; !has_ended(job->settings, job->engine.model);) {
         bool writes = false;
         FIRN_TRY(iterate(job, &writes, err));
         if (saved == 2) /* maximisation has waited for the files of the start */
             firn_input_maps_drop_references(&job->inputs);
+        writes |= firn_settings_abort_is_due(job->settings, job->engine.model);
         saved += writes;
         if (writes)
             FIRN_TRY(save(job, err));

@@ -4,9 +4,11 @@
 #include "methods/class2d/method.h"
 #include "methods/class3d/method.h"
 #include "methods/ctf/method.h"
+#include "methods/external/method.h"
 #include "methods/gradient/method.h"
 #include "methods/helix/method.h"
 #include "methods/regularisers/auto_mask.h"
+#include "methods/regularisers/local_symmetry.h"
 #include "methods/regularisers/nonuniform.h"
 #include "methods/states/method.h"
 
@@ -40,12 +42,21 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
         FIRN_TRY(firn_gradient_add(engine, &gradient, &job->moments, err));
     if (settings->nonuniform)
         FIRN_TRY(firn_nonuniform_add(engine, job->filaments, err));
+    if (settings->local_symmetry_path)
+        FIRN_TRY(firn_local_symmetry_add(engine, settings->local_symmetry_path, err));
     if (settings->auto_mask)
         FIRN_TRY(firn_auto_mask_add(engine, err));
     if (settings->helix.enabled ||
         (firn_shape_is_2d(shape) && settings->helix.outer_diameter_angstrom > 0))
         FIRN_TRY(firn_helix_add(engine, &settings->helix, job->filaments,
                                 settings->checkpoint != NULL, err));
+    firn_external_options external = {.output_root = settings->output_root,
+                                      .noun = "class",
+                                      .blush = settings->blush,
+                                      .skips_trailing = settings->blush_skips_trailing,
+                                      .is_quiet = settings->verbosity == 0};
+    if (settings->blush || settings->external_reconstruct)
+        FIRN_TRY(firn_external_add(engine, &external, err));
     return FIRN_OK;
 }
 
@@ -56,6 +67,7 @@ void firn_refinement_release(firn_refinement *job)
     firn_moment_store_release(&job->moments);
     firn_filaments_free(job->filaments);
     firn_input_maps_release(&job->inputs);
+    firn_input_priors_release(&job->priors);
     firn_shared_release(&job->shared_images);
     *job = (firn_refinement){0};
 }

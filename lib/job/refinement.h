@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "job/input_maps.h"
+#include "job/input_priors.h"
 #include "job/output/output.h"
 #include "methods/gradient/moment_store.h"
 #include "methods/helix/segments.h"
@@ -18,6 +19,7 @@ typedef struct {
 
     /* The engine and its methods borrow these. */
     firn_input_maps inputs;
+    firn_input_priors priors;
     firn_shared shared_images; /* the cache of a host's workers */
     firn_filaments *filaments; /* NULL without --helix */
     firn_moment_store moments; /* with --grad */

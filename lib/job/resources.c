@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "io/host_memory.h"
 #include "job/log.h"
+#include "methods/external/method.h"
 #include "methods/regularisers/auto_mask.h"
 #include "methods/regularisers/nonuniform.h"
 
@@ -222,6 +223,9 @@ static void log_disk(const firn_refinement *job)
     int columns = firn_table_column_count(job->engine.data.particles->table) + 10;
     double set_bytes = map_bytes(job->engine.model) * shape->half_count * shape->class_count +
                        moment_bytes(job) + (double)shape->particle_count * (13.0 * columns + 60);
+    if (settings->blush || settings->external_reconstruct)
+        set_bytes += firn_external_bytes(shape, settings->engine.padding) * shape->half_count *
+                     shape->class_count;
     double iterations = ceil(
         (double)(firn_settings_last_iteration(settings) - job->engine.model->schedule.iteration) /
         firn_settings_write_interval(settings));

@@ -140,6 +140,6 @@ firn_status firn_host_class_spectra(const firn_class_task *task)
     firn_model *model = task->engine->model;
     firn_class_model *class = &model->halves[0].classes[task->class_index];
     firn_sums_variance(scratch->padded, scratch->grid, scratch->sums[0], class->sigma2);
-    return firn_new_class_spectra(model, task->step, 0, task->class_index, scratch->prior,
+    return firn_new_class_spectra(task->engine, task->step, 0, task->class_index, scratch->prior,
                                   &scratch->err);
 }

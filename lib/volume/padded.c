@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "volume/shells.h"
+#include "volume/weights_math.h"
 
 static firn_status set_up(firn_volume_grid grid, firn_padded *p, firn_error *err)
 {
@@ -172,6 +173,36 @@ void firn_padded_power(const firn_padded *padded, firn_volume_grid grid,
     firn_average_rows(firn_grid_ball(grid), add_power,
                       &(grid_rows){padded, grid, .source = coefficients}, grid.box_px / 2 + 1,
                       power);
+}
+
+typedef struct {
+    firn_volume_grid grid;
+    const float *weights;
+    firn_complex *coefficients;
+} weighing;
+
+static void weigh_row(const void *context, int y, int z, int count, double *bins)
+{
+    const weighing *w = context;
+    firn_complex *row = w->coefficients + firn_host_index(w->grid, 0, y, z);
+    for (int x = 0; x < count; x++) {
+        float weight = firn_weight_at(w->weights, w->grid, x, y, z);
+        double *bin = bins + 2 * firn_padded_shell(x * x + y * y + z * z, w->grid.padding);
+        row[x] = firn_complex_scaled(row[x], weight);
+        bin[0] += firn_power_of(row[x]);
+        bin[1] += weight;
+    }
+}
+
+void firn_padded_weigh(firn_volume_grid grid, const float *weights, firn_complex *coefficients,
+                       double *power)
+{
+    int shell_count = grid.box_px / 2 + 1;
+    double bins[shell_count][2];
+    firn_sum_rows(firn_grid_ball(grid), weigh_row, &(weighing){grid, weights, coefficients},
+                  2 * shell_count, (double *)bins);
+    for (int j = 0; j < shell_count; j++)
+        power[j] = firn_weighted_power(bins[j][0], bins[j][1]);
 }
 
 void firn_padded_filter(firn_volume_grid grid, const firn_reference_filter *filter,

@@ -53,6 +53,10 @@ FIRN_NODISCARD firn_status firn_padded_synthesise_from(firn_padded *padded, firn
 void firn_padded_power(const firn_padded *padded, firn_volume_grid grid,
                        const firn_complex *coefficients, double *power);
 
+/* Multiplies by weights as in volume/weights_math.h, and gives the power that is defined there. */
+void firn_padded_weigh(firn_volume_grid grid, const float *weights, firn_complex *coefficients,
+                       double *power);
+
 void firn_padded_filter(firn_volume_grid grid, const firn_reference_filter *filter,
                         firn_complex *coefficients);
 

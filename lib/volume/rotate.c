@@ -17,14 +17,14 @@ static void clip_steps(double start, double step, int box, double *first, double
     }
 }
 
-static void add_row(const float *map, int box, const firn_matrix *a, firn_vector offset, int y,
-                    int z, float *row)
+void firn_map_add_row(const float *map, int box, const firn_matrix *a, firn_vector offset,
+                      int out_box, int y, int z, float *row)
 {
-    int centre = box / 2;
-    firn_vector from = firn_matrix_apply(a, (firn_vector){-centre, y - centre, z - centre});
+    int centre = box / 2, middle = out_box / 2;
+    firn_vector from = firn_matrix_apply(a, (firn_vector){-middle, y - middle, z - middle});
     double start[3] = {from.x + offset.x + centre, from.y + offset.y + centre,
                        from.z + offset.z + centre};
-    double first = 0, last = box - 1;
+    double first = 0, last = out_box - 1;
     for (int axis = 0; axis < 3; axis++)
         clip_steps(start[axis], a->m[axis][0], box, &first, &last);
     if (first > last)
@@ -47,7 +47,8 @@ void firn_map_symmetrise_section(const float *map, int box_px, const firn_matrix
     memset(rows, 0, size * sizeof *rows);
     for (int m = 0; m < count; m++)
         for (int y = 0; y < box_px; y++)
-            add_row(map, box_px, &matrices[m], offset_px, y, section, rows + (size_t)y * box_px);
+            firn_map_add_row(map, box_px, &matrices[m], offset_px, box_px, y, section,
+                             rows + (size_t)y * box_px);
     for (size_t i = 0; i < size; i++)
         rows[i] /= (float)count;
 }

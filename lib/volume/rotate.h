@@ -14,6 +14,11 @@
 void firn_map_symmetrise_section(const float *map, int box_px, const firn_matrix *matrices,
                                  int count, firn_vector offset_px, int section, float *out);
 
+/* Adds map(a r + offset) to the row (y, z) of a map with another box, or the same. Lengths are in
+ * pixels, and both boxes at least 2. */
+void firn_map_add_row(const float *map, int box, const firn_matrix *a, firn_vector offset,
+                      int out_box, int y, int z, float *row);
+
 /* At a position that counts from the first voxel and lies within 0 ... box - 1 on each axis.
  * The box is at least 2. */
 static inline float firn_map_interpolate(const float *map, int box_px, float x, float y, float z)

@@ -19,12 +19,12 @@ static void the_offset_prior_adds_angstroms_to_pixels(void **state)
     firn_offset plain[] = {{-6, 0}, {0, 0}, {0, 6}};
     firn_offsets offsets = {.count = 3, .plain = plain};
     float prior[3];
-    firn_offset_prior(&offsets, (firn_drift){.x_px = 2}, 3, 10, prior);
+    firn_offset_prior(&offsets, (firn_drift){.x_px = 2}, 3, (firn_offset){10, 10}, prior);
     assert_close(prior[1] - prior[0], 9.0 * (16 - 4) / 200, 1e-6);
     assert_close(prior[1] - prior[2], 9.0 * (40 - 4) / 200, 1e-6);
     assert_close(expf(prior[0]) + expf(prior[1]) + expf(prior[2]), 3, 1e-5);
 
-    firn_offset_prior(&offsets, (firn_drift){.x_px = 500}, 3, 1,
+    firn_offset_prior(&offsets, (firn_drift){.x_px = 500}, 3, (firn_offset){1, 1},
                       prior); /* exp() alone gives zeros */
     assert_close(prior[0], log(3), 1e-6);
     assert_true(isfinite(prior[2]));
@@ -99,7 +99,8 @@ static void a_filament_has_an_offset_prior_only_across_it(void **state)
     firn_offsets offsets = {.count = 3, .plain = plain};
     float prior[3];
     firn_shift turned = firn_filament_frame((firn_shift){0, 1}, 2, 7);
-    firn_offset_prior(&offsets, (firn_drift){turned.x, turned.y, .y_only = true}, 3, 10, prior);
+    firn_offset_prior(&offsets, (firn_drift){turned.x, turned.y, .y_only = true}, 3,
+                      (firn_offset){10, 10}, prior);
     assert_close(prior[0], prior[1], 0);
     assert_close(prior[1] - prior[2], 9.0 * (64 - 4) / 200, 1e-6);
 }

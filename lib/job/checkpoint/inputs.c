@@ -55,27 +55,35 @@ static firn_status add_whole(const char *name, firn_input_files *inputs, firn_er
     return status;
 }
 
-static firn_status add_references(const char *path, firn_input_files *inputs, firn_error *err)
+/* A STAR file, or NULL, and the files that it names under a label. */
+static firn_status add_listed(const char *path, const char *label, firn_input_files *inputs,
+                              firn_error *err)
 {
-    FIRN_TRY(add_whole(path, inputs, err));
-    if (!path || !(firn_ends_with(path, ".star") || firn_ends_with(path, ".star.gz")))
+    if (!path)
         return FIRN_OK;
+    FIRN_TRY(add_whole(path, inputs, err));
     firn_star *star = NULL;
     FIRN_TRY(firn_star_read(path, &star, err));
     firn_status status = FIRN_OK;
     for (int t = 0; t < firn_star_block_count(star); t++) {
         firn_table *table = firn_star_block(star, t);
-        int64_t count =
-            firn_table_has(table, "rlnReferenceImage") ? firn_table_row_count(table) : 0;
+        int64_t count = firn_table_has(table, label) ? firn_table_row_count(table) : 0;
         for (int64_t row = 0; status == FIRN_OK && row < count; row++) {
             const char *name = NULL;
-            status = firn_table_get_text(table, "rlnReferenceImage", row, &name, err);
+            status = firn_table_get_text(table, label, row, &name, err);
             if (status == FIRN_OK)
                 status = add_whole(name, inputs, err);
         }
     }
     firn_star_free(star);
     return status;
+}
+
+static firn_status add_references(const char *path, firn_input_files *inputs, firn_error *err)
+{
+    bool is_list = path && (firn_ends_with(path, ".star") || firn_ends_with(path, ".star.gz"));
+    return is_list ? add_listed(path, "rlnReferenceImage", inputs, err)
+                   : add_whole(path, inputs, err);
 }
 
 static firn_status add_other_half(const char *path, firn_input_files *inputs, firn_error *err)
@@ -135,6 +143,11 @@ firn_status firn_input_files_list(const firn_settings *settings, const firn_part
     FIRN_TRY(add_whole(settings->solvent_mask_path, inputs, err));
     FIRN_TRY(add_whole(settings->solvent_mask2_path, inputs, err));
     FIRN_TRY(add_whole(settings->lowpass_mask_path, inputs, err));
+    FIRN_TRY(add_whole(settings->fourier_mask_path, inputs, err));
+    FIRN_TRY(add_whole(settings->tau_path, inputs, err));
+    FIRN_TRY(add_listed(settings->local_symmetry_path, "rlnMaskName", inputs, err));
+    if (firn_symmetry_is_file(settings->symmetry))
+        FIRN_TRY(add_whole(settings->symmetry, inputs, err));
     if (settings->auto_refine && particles->has_reconstruct_images)
         FIRN_TRY(add_reconstruct_stacks(particles, inputs, err));
     return add_stacks(particles, inputs, err);

@@ -61,16 +61,16 @@ static const translation from_optimiser[] = {
     {"rlnHelicalSymmetryLocalRefinement", "helical_symmetry_search", SWITCH},
     {"rlnHelicalSigmaDistance", "helical_sigma_distance", POSITIVE},
     {"rlnHelicalKeepTiltPriorFixed", "helical_keep_tilt_prior_fixed", SWITCH},
-    /* The table of options refuses these. */
-    {"rlnBodyStarFile", "multibody_masks", NAME},
     {"rlnTauSpectrumName", "tau", NAME},
     {"rlnLocalSymmetryFile", "local_symmetry", NAME},
     {"rlnFourierMask", "fourier_mask", NAME},
-    {"rlnTomoTomogramsFile", "tomograms", NAME},
     {"rlnDoExternalReconstruct", "external_reconstruct", SWITCH},
     {"rlnDoBlush", "blush", SWITCH},
     {"rlnOffsetRangeX", "offset_range_x", POSITIVE},
     {"rlnOffsetRangeY", "offset_range_y", POSITIVE},
+    /* The table of options refuses these. */
+    {"rlnBodyStarFile", "multibody_masks", NAME},
+    {"rlnTomoTomogramsFile", "tomograms", NAME},
     {"rlnOffsetRangeZ", "offset_range_z", POSITIVE},
     {0},
 };
@@ -129,6 +129,7 @@ static const translation from_arguments[] = {
     {"--denovo_3dref", "denovo_3dref", SWITCH},
     {"--ini_high", "ini_high", NAME},
     {"--firstiter_cc", "firstiter_cc", SWITCH},
+    {"--blush_skip_spectral_trailing", "blush_skip_spectral_trailing", SWITCH},
     {"--dont_check_norm", "dont_check_norm", SWITCH},
     {"--helical_offset_step", "helical_offset_step", NAME},
     {0},

@@ -57,7 +57,7 @@ static const char endings_of_refinements[] =
     "_(data|model|sampling|optimiser|optimisation_set)[.]star|_classes[.]mrcs|"
     "_[12]moment([0-9]{3,}[.]mrc|[.]mrcs)|"
     "(_half[12])?_(class|body|grad)[0-9]{3,}([.]mrc|_unfil[.]mrc|_angdist[.]bild)|"
-    "(_half[12])?_class[0-9]{3,}_external_reconstruct(_[a-z_]+)?[.](mrc|star)|"
+    "(_half[12])?_(class|body)[0-9]{3,}_external_reconstruct(_[a-z_]+)?[.](mrc|star|log)|"
     "_half[12]_model[.]star)|_bodies[.]bild|"
     "_skipped[.]star|_solvent_mask[.]mrc|_unmasked_classes[.]mrcs)([.]gz)?";
 

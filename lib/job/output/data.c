@@ -8,6 +8,8 @@
 #include "methods/helix/state.h"
 #include "methods/states/files.h"
 
+const char *const firn_first_origin_labels[2] = {"firnFirstOriginX", "firnFirstOriginY"};
+
 /* offset is that of a double in firn_assignment. */
 static firn_status fill_real(const firn_model *model, const char *label, size_t offset,
                              firn_table *table, firn_error *err)
@@ -66,6 +68,8 @@ static firn_status fill_particles(const firn_output_set *set, firn_table *table,
     }
     if (model->schedule.converged)
         firn_table_remove(table, FIRN_DEFOCUS_CHANGE_LABEL);
+    for (int axis = 0; model->schedule.converged && axis < 2; axis++)
+        firn_table_remove(table, firn_first_origin_labels[axis]);
     if (firn_findings_of(model))
         FIRN_TRY(firn_findings_add_to_particles(model, table, err));
     else if (model->schedule.iteration > 0)

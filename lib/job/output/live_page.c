@@ -183,7 +183,7 @@ static void *refresh(void *context)
     charge(page, &mark_s);
 
     /* The last pictures are drawn now, while their maps are being written. */
-    bool last = firn_settings_ends_with(page->settings, &model->schedule);
+    bool last = firn_settings_ends_with(page->settings, model);
     if (status == FIRN_OK && (last || allowed_s >= page->drawing_s + page->writing_s)) {
         status = draw(page->settings, model, job, &err);
         page->drawing_s = charge(page, &mark_s);

@@ -121,12 +121,20 @@ static void put_modes(const firn_output_set *set, firn_table *table)
     if (settings->engine.auto_sampling)
         firn_table_put_integer(table, "rlnDoAutoSampling", 1);
 
-    firn_table_put_integer(table, "rlnDoExternalReconstruct", 0);
+    if (settings->blush)
+        firn_table_put_integer(table, "rlnDoBlush", 1);
+    if (settings->engine.offset_range_x_angstrom > 0) {
+        firn_table_put_real(table, "rlnOffsetRangeX", settings->engine.offset_range_x_angstrom);
+        firn_table_put_real(table, "rlnOffsetRangeY", settings->engine.offset_range_y_angstrom);
+        firn_table_put_real(table, "rlnOffsetRangeZ", -1);
+    }
+
+    firn_table_put_integer(table, "rlnDoExternalReconstruct", settings->external_reconstruct);
     firn_table_put_integer(table, "rlnDoStochasticGradientDescent", settings->gradient.enabled);
-    static const char *const unused_files[] = {"rlnBodyStarFile", "rlnTauSpectrumName",
-                                               "rlnLocalSymmetryFile", "rlnFourierMask"};
-    for (size_t i = 0; i < sizeof unused_files / sizeof unused_files[0]; i++)
-        firn_table_put_text(table, unused_files[i], NULL);
+    firn_table_put_text(table, "rlnBodyStarFile", NULL);
+    firn_table_put_text(table, "rlnTauSpectrumName", settings->tau_path);
+    firn_table_put_text(table, "rlnLocalSymmetryFile", settings->local_symmetry_path);
+    firn_table_put_text(table, "rlnFourierMask", settings->fourier_mask_path);
 }
 
 static const char *given(const firn_settings *settings, const char *name)

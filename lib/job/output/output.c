@@ -62,11 +62,11 @@ static void warn_of_short_space(const firn_settings *settings, int iteration,
                          firn_describe_bytes(free_bytes).text);
 }
 
-static bool is_flush_due(firn_output *output, const firn_schedule *schedule)
+static bool is_flush_due(firn_output *output, const firn_model *model)
 {
     const firn_settings *settings = output->settings;
     double now_s = firn_clock_seconds();
-    bool last = firn_settings_ends_with(settings, schedule);
+    bool last = firn_settings_ends_with(settings, model);
     if (!last && now_s - output->flushed_s < settings->flush_interval_s)
         return false;
     output->flushed_s = now_s;
@@ -79,7 +79,7 @@ static void write_set(firn_output *output, const firn_model *model)
                            output->particles,
                            model,
                            &output->directions,
-                           is_flush_due(output, &model->schedule),
+                           is_flush_due(output, model),
                            &output->inputs,
                            false};
     firn_set_path optimiser =

@@ -227,7 +227,7 @@ static bool ends_classification(const firn_output_set *set)
 {
     const firn_schedule *schedule = &set->model->schedule;
     return !set->settings->auto_refine && !schedule->converged &&
-           firn_settings_ends_with(set->settings, schedule);
+           firn_settings_ends_with(set->settings, set->model);
 }
 
 firn_status firn_set_write(const firn_output_set *set, double *bytes, firn_error *err)

@@ -88,4 +88,8 @@ FIRN_NODISCARD firn_status firn_set_write_angles(const firn_output_set *set, int
 FIRN_NODISCARD firn_status firn_set_write(const firn_output_set *set, double *bytes,
                                           firn_error *err);
 
+/* Under --offset_range_x and _y, particles without prior origins take those of the input. These
+ * columns keep them for --continue. */
+extern const char *const firn_first_origin_labels[2];
+
 #endif

@@ -37,6 +37,8 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
 {
     enum { SUBSET_ITERATIONS = 20 };
     const firn_settings *typed = &flags->settings;
+    const firn_engine_options *engine = &settings->engine;
+    bool is_external = settings->blush || settings->external_reconstruct;
     const struct {
         bool wrong;
         const char *message;
@@ -83,6 +85,29 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
          "--auto_mask masks half maps: add --split_random_halves"},
         {settings->auto_mask && settings->solvent_mask_path,
          "--auto_mask takes the place of --solvent_mask: give only one"},
+        {settings->auto_classify &&
+             (is_external || settings->local_symmetry_path || settings->fourier_mask_path ||
+              settings->tau_path || engine->offset_range_x_angstrom > 0 ||
+              settings->abort_angstrom > 0),
+         "--auto_classify sorts by maps and poses of its own: it does not go with --blush, "
+         "--external_reconstruct, --local_symmetry, --fourier_mask, --tau, --offset_range_x or "
+         "--abort_at_resolution"},
+        {is_external && settings->nonuniform, "--nonuniform makes the maps itself: it does not go "
+                                              "with --blush or --external_reconstruct"},
+        {is_external && settings->gradient.enabled,
+         "gradient steps reconstruct no map: --grad does not go with --blush or "
+         "--external_reconstruct"},
+        {(engine->offset_range_x_angstrom > 0) != (engine->offset_range_y_angstrom > 0),
+         "--offset_range_x and --offset_range_y come together: give both a positive value"},
+        {engine->offset_range_x_angstrom > 0 && firn_helix_has_symmetry(&settings->helix),
+         "--helix searches shifts along and across the filament: leave out --offset_range_x and "
+         "--offset_range_y"},
+        {engine->coarsest_step_deg > 0 && engine->coarsest_step_deg < engine->finest_step_deg,
+         "--maximum_angular_sampling is the finest step, and --minimum_angular_sampling the "
+         "coarsest: the first must be the smaller"},
+        {engine->coarsest_step_deg > 0 &&
+             engine->coarsest_step_deg < firn_healpix_step_deg(FIRN_LARGEST_HEALPIX_ORDER),
+         "--minimum_angular_sampling is below the finest grid's step of 0.015 degrees"},
         {settings->lowpass_mask_path && settings->engine.lowpass_angstrom == 0,
          "--lowpass_mask needs a resolution: add --lowpass"},
         {settings->engine.highres_limit_angstrom > 0 &&
@@ -154,9 +179,15 @@ static firn_status check_search(const firn_settings *settings, firn_error *err)
 /* These names go into the optimiser file, so a job must not find out at its first write. */
 static firn_status check_file_names(const firn_settings *settings, firn_error *err)
 {
-    const char *const flags[] = {"o", "solvent_mask", "solvent_mask2"};
-    const char *const names[] = {settings->output_root, settings->solvent_mask_path,
-                                 settings->solvent_mask2_path};
+    const char *const flags[] = {
+        "o", "solvent_mask", "solvent_mask2", "local_symmetry", "fourier_mask", "tau", "sym"};
+    const char *const names[] = {settings->output_root,
+                                 settings->solvent_mask_path,
+                                 settings->solvent_mask2_path,
+                                 settings->local_symmetry_path,
+                                 settings->fourier_mask_path,
+                                 settings->tau_path,
+                                 settings->symmetry};
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++)
         if (names[i] && strpbrk(names[i], "\r\n"))
             return firn_fail(err, FIRN_BAD_INPUT,
@@ -195,6 +226,14 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"auto_local_healpix_order", !automatic, "without --auto_refine"},
         {"auto_ignore_angles", !automatic, "without --auto_refine"},
         {"auto_resol_angles", !automatic, "without --auto_refine"},
+        {"maximum_angular_sampling", !automatic && settings->engine.finest_step_deg > 0,
+         "without --auto_refine"},
+        {"minimum_angular_sampling", !automatic && settings->engine.coarsest_step_deg > 0,
+         "without --auto_refine"},
+        {"external_reconstruct", settings->blush, "with --blush"},
+        {"blush_skip_spectral_trailing", !settings->blush, "without --blush"},
+        {"tau", settings->tau_path && settings->split_halves,
+         "after the start with half sets, whose FSC gives the spectrum"},
         {"allow_coarser_sampling", automatic, "with --auto_refine or --auto_sampling"},
         {"solvent_correct_fsc", !settings->solvent_correct_fsc,
          "without --split_random_halves and --solvent_mask"},

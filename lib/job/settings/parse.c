@@ -82,10 +82,19 @@ static firn_status resolve_memory(const firn_refine_flags *flags, firn_settings 
 static void clear_unset_values(firn_settings *settings)
 {
     double *const lengths[] = {
-        &settings->reference_pixel_angstrom,      &settings->engine.initial_lowpass_angstrom,
-        &settings->particle_diameter_angstrom,    &settings->engine.psi_step_deg,
-        &settings->engine.highres_limit_angstrom, &settings->join_halves_angstrom,
-        &settings->engine.lowres_limit_angstrom,  &settings->engine.lowpass_angstrom,
+        &settings->reference_pixel_angstrom,
+        &settings->engine.initial_lowpass_angstrom,
+        &settings->particle_diameter_angstrom,
+        &settings->engine.psi_step_deg,
+        &settings->engine.highres_limit_angstrom,
+        &settings->join_halves_angstrom,
+        &settings->engine.lowres_limit_angstrom,
+        &settings->engine.lowpass_angstrom,
+        &settings->engine.offset_range_x_angstrom,
+        &settings->engine.offset_range_y_angstrom,
+        &settings->engine.finest_step_deg,
+        &settings->engine.coarsest_step_deg,
+        &settings->abort_angstrom,
     };
     for (size_t i = 0; i < sizeof lengths / sizeof lengths[0]; i++)
         *lengths[i] = fmax(*lengths[i], 0);
@@ -184,6 +193,7 @@ static void resolve_modes(firn_settings *settings)
         settings->engine.oversampling = 0;
         settings->engine.perturbation = 0;
     }
+    settings->external_reconstruct &= !settings->blush;
     settings->engine.auto_sampling &= !settings->auto_refine;
     settings->engine.allow_coarser_sampling &=
         !settings->auto_refine && !settings->engine.auto_sampling;
@@ -237,6 +247,11 @@ firn_status firn_settings_parse(const char *program, int argc, char *const *argv
     command.name = program;
     firn_refine_flags flags = {0};
     firn_parsed parsed;
+    firn_options_scan(&command, argc, argv, &parsed);
+    *settings = flags.settings;
+    FIRN_TRY(firn_settings_print_lists(&parsed, answered, err));
+    if (*answered)
+        return FIRN_OK;
     firn_status status = firn_options_parse(&command, argc, argv, &flags, &parsed, err);
     *settings = flags.settings;
     *answered = status == FIRN_OK && firn_options_answer(&parsed);

@@ -47,6 +47,12 @@ typedef struct {
     const char *solvent_mask_path;     /* --solvent_mask */
     const char *solvent_mask2_path;    /* --solvent_mask2 */
     const char *lowpass_mask_path;     /* --lowpass_mask; comes with --lowpass */
+    const char *local_symmetry_path;   /* --local_symmetry */
+    const char *fourier_mask_path;     /* --fourier_mask */
+    const char *tau_path;              /* --tau */
+    bool external_reconstruct;         /* --external_reconstruct; false with --blush */
+    bool blush, blush_skips_trailing;  /* --blush, --blush_skip_spectral_trailing */
+    double abort_angstrom;             /* --abort_at_resolution */
     double sigma_offset_angstrom;      /* --offset */
     int noise_particle_count;          /* --nr_parts_sigma2noise, for each optics group */
     /* --random_seed. Parsing leaves -1 for "from the clock", and the program replaces that with
@@ -152,12 +158,22 @@ static inline int firn_settings_last_iteration(const firn_settings *settings)
                                  : settings->engine.iteration_count;
 }
 
-/* Whether the job ends with this iteration, unless it has been told to converge. */
-static inline bool firn_settings_ends_with(const firn_settings *settings,
-                                           const firn_schedule *schedule)
+/* Whether the model's iteration is the last for --abort_at_resolution. */
+static inline bool firn_settings_abort_is_due(const firn_settings *settings,
+                                              const firn_model *model)
 {
+    return model->schedule.iteration > 0 &&
+           firn_model_resolution_angstrom(model, model->schedule.resolution_shell) <
+               settings->abort_angstrom;
+}
+
+/* Whether the job ends with this iteration, unless it has been told to converge. */
+static inline bool firn_settings_ends_with(const firn_settings *settings, const firn_model *model)
+{
+    const firn_schedule *schedule = &model->schedule;
     return schedule->converged || schedule->is_last ||
-           schedule->iteration >= firn_settings_last_iteration(settings);
+           schedule->iteration >= firn_settings_last_iteration(settings) ||
+           firn_settings_abort_is_due(settings, model);
 }
 
 /* With --grad. */

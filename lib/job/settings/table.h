@@ -9,6 +9,7 @@
 typedef struct {
     firn_settings settings;
     bool ctf_corrected_reference, no_norm, no_scale, skip_gridding;
+    bool print_labels, print_operators;
     double sigma_angles_deg;
     double spare_gpu_megabytes;
     const char *max_memory, *max_gpu_memory, *relax_symmetry, *forgotten;
@@ -24,6 +25,11 @@ bool firn_settings_row_is_in(int row, const char *section);
 
 /* Under the serial program's name. */
 extern const firn_command firn_refine_command;
+
+/* Prints what --print_metadata_labels or --print_symmetry_ops asks for, and then sets *answered.
+ * Neither needs a job's options. */
+FIRN_NODISCARD firn_status firn_settings_print_lists(const firn_parsed *parsed, bool *answered,
+                                                     firn_error *err);
 
 /* From the flags that in_force has filled to settings, with all checks across flags. Only options
  * in `noted` draw a note if they have no effect. */

@@ -40,15 +40,17 @@ static void complete_plan(firn_search_plan *plan)
     firn_search *search = &plan->search;
     double turn_rad = firn_angular_step_deg(steps) * FIRN_RAD_PER_DEG;
     double split = 1 << search->grid.oversampling;
-    double sigma_px = plan->model->halves[plan->half].sigma_offset_angstrom / plan->pixel_angstrom;
-    float precision = (float)(1 / (sigma_px * sigma_px));
+    firn_offset sigma =
+        firn_offset_sigma(plan->options, plan->model->halves[plan->half].sigma_offset_angstrom);
+    firn_shift precision = {(float)pow(plan->pixel_angstrom / sigma.x_angstrom, 2),
+                            (float)pow(plan->pixel_angstrom / sigma.y_angstrom, 2)};
     search->peaks = (firn_peak_rule){
         .enabled = true,
         .coarse_turn_rad = (float)turn_rad,
         .fine_turn_rad = (float)(turn_rad / split),
         .fine_shift_px = (float)(steps->offset_step_angstrom / plan->pixel_angstrom / split),
         .shift_reach = shift_reach_px(plan),
-        .shift_precision = {search->shifts_in_filament_frame ? 0 : precision, precision},
+        .shift_precision = {search->shifts_in_filament_frame ? 0 : precision.x, precision.y},
         .temperature = temperature_of(search)};
     search->operators = plan->symmetry->operators;
     search->operator_count = plan->direction_prior ? plan->symmetry->order : 0;

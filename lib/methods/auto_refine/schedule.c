@@ -9,11 +9,13 @@
 #define RAPID_GAIN 0.1
 
 /* Under --relax_sym, particles change over to the right one of the related poses for many
- * iterations after the FSC has stalled. A climb would cross a limit on the tilt. */
+ * iterations after the FSC has stalled. A climb would cross a limit on the tilt. Only the
+ * schedule of grids goes on to a step that the user demands. */
 bool firn_leaves_grid(const firn_engine_options *options)
 {
     return !options->exhaustive && !options->skip_rotate && !options->always_cc &&
-           options->relax_order <= 1 && !firn_tilt_is_limited(options->tilt_limit_deg);
+           options->coarsest_step_deg == 0 && options->relax_order <= 1 &&
+           !firn_tilt_is_limited(options->tilt_limit_deg);
 }
 
 /* An earlier grid is cheap, so it is kept for as long as poses still settle. A stall alone proves

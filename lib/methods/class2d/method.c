@@ -6,7 +6,6 @@
 #include "engine/new_class.h"
 #include "engine/particle.h"
 #include "methods/host_classes.h"
-#include "volume/filter.h"
 #include "volume/reconstruction/sums.h"
 
 typedef struct {
@@ -27,7 +26,10 @@ static firn_status transform_class(const firn_class_task *task)
     double *power = task->step->reference_power + (int64_t)c * model->shape.shell_count;
     FIRN_TRY(firn_padded_analyse(scratch->padded, model->halves[0].classes[c].map, true, grid,
                                  section, &scratch->err));
-    firn_padded_power(scratch->padded, grid, section, power);
+    if (task->engine->fourier_weights)
+        firn_padded_weigh(grid, task->engine->fourier_weights, section, power);
+    else
+        firn_padded_power(scratch->padded, grid, section, power);
     firn_padded_filter(grid, &task->step->reference_filter, section);
     return firn_host_class_set_reference(task, section);
 }
@@ -68,27 +70,35 @@ static double assign_angles(const firn_search_plan *plan, const firn_matrix *bes
 
 /* ---- Averages ---- */
 
-static firn_status average_class(const firn_class_task *task)
+static firn_status finish_average(void *context, firn_engine *engine, firn_iteration *step,
+                                  int half, int c, firn_error *err)
 {
-    const class2d *self = task->context;
-    firn_engine *engine = task->engine;
-    firn_class_scratch *scratch = task->scratch;
-    firn_volume_grid grid = scratch->grid;
-    firn_error *err = &scratch->err;
-    int c = task->class_index;
-    float *map = task->step->maps[c];
-    FIRN_TRY(firn_host_class_spectra(task));
-    firn_class_model *class = &engine->model->halves[0].classes[c];
-    double weight = firn_new_class_gridding_weight(engine, task->step, 0, c), moved_px[3];
-    FIRN_TRY(firn_sums_reconstruct(scratch->padded, grid, scratch->sums[0], scratch->prior, weight,
-                                   map, class->completeness, err));
-    double shell = firn_new_class_lowpass(&engine->options, engine->model, class);
-    if (shell > 0)
-        FIRN_TRY(firn_map_lowpass(grid.box_px, 2, shell, map, err));
-    FIRN_TRY(firn_new_class_regularise(engine, task->step, 0, c, moved_px, err));
+    const class2d *self = context;
+    float *map = step->maps[c];
+    double moved_px[3];
+    FIRN_TRY(firn_new_class_lowpass_map(engine, step, half, c, err));
+    FIRN_TRY(firn_new_class_regularise(engine, step, half, c, moved_px, err));
     if (self->unmasked)
         memcpy(self->unmasked[c], map, firn_shape_voxels(&engine->model->shape) * sizeof *map);
-    return firn_new_class_flatten(engine, task->step, map, err);
+    return firn_new_class_flatten(engine, step, map, err);
+}
+
+static firn_status average_class(const firn_class_task *task)
+{
+    firn_engine *engine = task->engine;
+    firn_iteration *step = task->step;
+    firn_class_scratch *scratch = task->scratch;
+    firn_error *err = &scratch->err;
+    int c = task->class_index;
+    FIRN_TRY(firn_host_class_spectra(task));
+    FIRN_TRY(firn_sums_reconstruct(scratch->padded, scratch->grid, scratch->sums[0], scratch->prior,
+                                   firn_new_class_gridding_weight(engine, step, 0, c),
+                                   step->maps[c], engine->model->halves[0].classes[c].completeness,
+                                   err));
+    if (!step->remake_map.run)
+        return finish_average(task->context, engine, step, 0, c, err);
+    firn_map_request request = {0, c, NULL, scratch->sums[0], finish_average, task->context};
+    return step->remake_map.run(step->remake_map.self, engine, step, &request, err);
 }
 
 static firn_status make_averages(void *context, firn_engine *engine, firn_iteration *step,

@@ -17,13 +17,31 @@ static firn_status set_references(void *self, firn_engine *engine, firn_iteratio
         if (!step->searched[slot] ||
             !firn_exchange_place_reference(engine->exchange, reference, slot))
             continue;
-        FIRN_TRY(backend->set_reference(
-            engine->device, reference, engine->model->halves[half].classes[c].map,
-            step->reference_power + (int64_t)slot * shape->shell_count, err));
+        double *power = step->reference_power + (int64_t)slot * shape->shell_count;
+        FIRN_TRY(backend->set_reference(engine->device, reference,
+                                        engine->model->halves[half].classes[c].map, power, err));
+        if (engine->fourier_weights)
+            FIRN_TRY(backend->weigh_reference(engine->device, reference, engine->fourier_weights,
+                                              power, err));
         if (filter->zero_radius >= 0 || filter->axial_gain)
             FIRN_TRY(backend->filter_reference(engine->device, reference, filter, err));
     }
     return FIRN_OK;
+}
+
+/* All that follows a reconstruction without any filter. */
+static firn_status finish_map(void *context, firn_engine *engine, firn_iteration *step, int half,
+                              int c, firn_error *err)
+{
+    (void)context;
+    double moved_px[3];
+    if (!step->lowpasses_last)
+        FIRN_TRY(firn_new_class_lowpass_map(engine, step, half, c, err));
+    FIRN_TRY(firn_new_class_regularise(engine, step, half, c, moved_px, err));
+    if (step->lowpasses_last)
+        FIRN_TRY(firn_new_class_lowpass_map(engine, step, half, c, err));
+    return firn_new_class_flatten(engine, step,
+                                  step->maps[half * engine->model->shape.class_count + c], err);
 }
 
 /* The device flattens a map as it makes it, unless something must be done to it first. */
@@ -36,19 +54,22 @@ static firn_status make_map(firn_engine *engine, firn_iteration *step, int half,
     int slot = half * model->shape.class_count + c;
     FIRN_TRY(device->backend->mean_weights(device, engine->sums[slot], class->sigma2, err));
     firn_spectra_invert_weights(model->shape.shell_count, engine->options.padding, class);
-    FIRN_TRY(firn_new_class_spectra(model, step, half, c, prior, err));
+    FIRN_TRY(firn_new_class_spectra(engine, step, half, c, prior, err));
 
+    if (step->remake_map.run) { /* the device's own map only serves to measure the completeness */
+        firn_map_request request = {half, c, engine->sums[slot], .finish = finish_map};
+        FIRN_TRY(device->backend->reconstruct(device, engine->sums[slot], prior, 0, NULL,
+                                              step->maps[slot], class->completeness, err));
+        return step->remake_map.run(step->remake_map.self, engine, step, &request, err);
+    }
     bool at_once = firn_new_class_is_only_filtered(engine, step);
     firn_map_filter filter = at_once ? step->flattening : (firn_map_filter){0};
-    filter.lowpass_shell = firn_new_class_lowpass(&engine->options, model, class);
+    if (at_once)
+        filter.lowpass_shell = firn_new_class_lowpass(&engine->options, model, class);
     FIRN_TRY(device->backend->reconstruct(device, engine->sums[slot], prior,
                                           firn_new_class_gridding_weight(engine, step, half, c),
                                           &filter, step->maps[slot], class->completeness, err));
-    if (at_once)
-        return FIRN_OK;
-    double moved_px[3];
-    FIRN_TRY(firn_new_class_regularise(engine, step, half, c, moved_px, err));
-    return firn_new_class_flatten(engine, step, step->maps[slot], err);
+    return at_once ? FIRN_OK : finish_map(NULL, engine, step, half, c, err);
 }
 
 firn_status firn_class3d_reconstruct(firn_engine *engine, firn_iteration *step, int half,

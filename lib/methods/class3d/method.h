@@ -7,7 +7,7 @@
 FIRN_NODISCARD firn_status firn_class3d_add(firn_engine *engine, firn_error *err);
 
 /* On the class's owner, from the symmetrised sums of one half. Sets the class's spectra in the
- * model, and fills its map in step->maps. */
+ * model, and fills its map in step->maps, or leaves that to step->remake_map. */
 FIRN_NODISCARD firn_status firn_class3d_reconstruct(firn_engine *engine, firn_iteration *step,
                                                     int half, int class_index, firn_error *err);
 

@@ -30,9 +30,11 @@ static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *p
     if (plan->search.shifts_in_filament_frame)
         origin = firn_helix_starting_origin(previous->psi_deg, origin, is_local(plan));
     firn_particle_start_at(plan, origin, particle);
-    firn_offset_prior(plan->step->offsets, drift_across(plan, particle),
-                      firn_particle_geometry(plan->data->particles, particle->id)->pixel_angstrom,
-                      plan->model->halves[plan->half].sigma_offset_angstrom, shift_prior);
+    firn_offset_prior(
+        plan->step->offsets, drift_across(plan, particle),
+        firn_particle_geometry(plan->data->particles, particle->id)->pixel_angstrom,
+        firn_offset_sigma(plan->options, plan->model->halves[plan->half].sigma_offset_angstrom),
+        shift_prior);
 }
 
 static double assign_shift(const firn_search_plan *plan, const firn_batch_particle *particle,

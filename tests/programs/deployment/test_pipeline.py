@@ -143,11 +143,11 @@ def call(project, command, *folders):
 @pytest.mark.parametrize(
     ("words", "reason"),
     [
-        ([*REFERENCE, "--blush", "--gpu", "", "--a_flag_of_relion_6"], "--blush"),
+        ([*REFERENCE, "--som", "--gpu", "", "--a_flag_of_relion_6"], "--som"),
         (["--continue", "x.star", "--multibody_masks", "two words.star"], "--multibody_masks"),
         ([*REFERENCE, "--i", "tomo.star"], "tomography"),
-        ([*REFERENCE, "--maximum_angular_sampling", "2"], "--maximum_angular_sampling"),
-        ([*REFERENCE, "--abort_at_resolution", "8", "--ctf", "True"], "--abort_at_resolution"),
+        ([*REFERENCE, "--minres_map", "2"], "--minres_map"),
+        ([*REFERENCE, "--offset_range_z", "8", "--ctf", "True"], "--offset_range_z"),
         ([*REFERENCE, "--sycl", "0:1"], "--sycl"),
         (["--split_random_halves"], "a refinement of half sets without a 3D reference"),
         ([*REFERENCE, "--split_random_halves", "--grad"], "a gradient refinement of half sets"),
@@ -164,8 +164,16 @@ def test_a_job_that_firn_cannot_do_goes_to_the_next_program(project, tmp_path, w
     assert not (project / "job").exists()
 
 
-def test_a_companion_hands_over_too(project, tmp_path):
-    command = ["relion_image_handler", "--i", "a.mrc", "--cos_dphi", "b.mrc"]
+@pytest.mark.parametrize(
+    "line",
+    [
+        "relion_image_handler --i a.mrc --cos_dphi b.mrc",
+        "relion_helix_toolbox --cut_out --i a.mrc --ang 30",
+        "relion_stack_create --i a.star --spider_format",
+    ],
+)
+def test_a_companion_hands_over_too(project, tmp_path, line):
+    command = line.split()
     run = call(project, command, stand_in(tmp_path, command[0]))
     assert (run.returncode, run.stdout.splitlines()[1:]) == (7, command[1:])
 
@@ -182,6 +190,7 @@ UNDOCUMENTED = {
         minimum_angular_sampling minres_map only_sample_tilt sampling sequential_halves_recons
         sigma sigma2_fudge use_all_data""",
     "image_handler": "cos_dphi",
+    **dict.fromkeys(("helix_toolbox", "stack_create"), ""),
     **dict.fromkeys(("align_symmetry", "project", "reconstruct"), "r_min_nn"),
     **dict.fromkeys(("ctf_refine", "mask_create", "particle_subtract", "postprocess"), ""),
     **dict.fromkeys(("particle_symmetry_expand", "preprocess", "star_handler"), ""),
@@ -202,7 +211,7 @@ def test_every_option_of_relion_is_known_by_name(name):
 def test_every_rank_hands_over_and_one_says_so(project, tmp_path):
     jobs.firn_program("firn_refine_mpi")
     stand_in(tmp_path, "relion_refine_mpi", "echo rank $OMPI_COMM_WORLD_RANK")
-    command = [*jobs.LAUNCHER, "2", str(links() / "relion_refine_mpi"), *LINE, "--blush"]
+    command = [*jobs.LAUNCHER, "2", str(links() / "relion_refine_mpi"), *LINE, "--som"]
     run = call(project, command, tmp_path, os.environ["PATH"])
     assert run.returncode == 0
     assert [run.stdout.count(text) for text in ("hands this", "rank 0", "rank 1")] == [1, 1, 1]
@@ -213,9 +222,9 @@ def test_without_another_program_the_job_fails_clearly(project, tmp_path, phrase
     if "again" in phrase:
         link = shlex.quote(str(links() / "relion_refine"))
         stand_in(tmp_path, "relion_refine", f'exec {link} "$@"')
-    run = call(project, ["relion_refine", *LINE, *REFERENCE, "--blush"], tmp_path)
+    run = call(project, ["relion_refine", *LINE, *REFERENCE, "--som"], tmp_path)
     assert run.returncode == 1
-    assert "does not support --blush" in run.stderr
+    assert "does not support --som" in run.stderr
     assert phrase in run.stderr
     assert (project / "job" / "RELION_JOB_EXIT_FAILURE").exists()
 
@@ -224,8 +233,8 @@ def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
     stand_in(tmp_path, "relion_refine")
     for command in (
         ["relion_refine", "--itr", "1"],
-        ["relion_refine", "--blush", "--ctf", "False"],
-        [jobs.firn_program("firn_refine"), "--blush"],
+        ["relion_refine", "--som", "--ctf", "False"],
+        [jobs.firn_program("firn_refine"), "--som"],
     ):
         run = call(project, [*command, *LINE, *REFERENCE], tmp_path)
         assert (run.returncode, run.stdout) == (1, "")
@@ -235,7 +244,7 @@ def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
     ("member", "label", "value", "reason"),
     [
         ("model", "NrBodies", 2, "multi-body refinement"),
-        ("optimiser", "DoExternalReconstruct", 1, "--external_reconstruct"),
+        ("optimiser", "DoStochasticGradientDescent", 1, "--sgd"),
     ],
 )
 def test_a_checkpoint_of_such_a_job_is_handed_over(project, tmp_path, member, label, value, reason):

@@ -114,7 +114,7 @@ FAULTS = {
     "unknown symmetry": (nothing, "--sym q7", ["q7"]),
     "classes with halves": (nothing, f"{HALVES} --K 2", ["--K"]),
 }
-UNBUILT = ["--blush", "--som", "--sgd", "--local_symmetry operators.star"]
+UNBUILT = ["--som", "--sgd", "--offset_range_z 10"]
 FAULTS |= {flag: (nothing, flag, [flag.split()[0]]) for flag in UNBUILT}
 
 
