@@ -90,6 +90,7 @@ firn_status firn_job_set_class_count(firn_job *job, int count, firn_error *err)
             job->iterations[i].classes[c] = (firn_job_class){0, NAN, NAN, NAN, NAN, NAN};
     }
     job->class_count = count;
+    job->shown_px = 0; /* the mask is sampled like the maps, so it has to be read again */
     return FIRN_OK;
 }
 

@@ -99,6 +99,8 @@ def check_same(own: Page, other: Page) -> None:
     for name in own.figures.keys() - {"Time"}:
         check_same_but_for_rounding(own.figures[name], other.figures[name])
     assert own.under("h2") == other.under("h2")
+    counts = [re.findall(r'data-particles="\d+"', page.source) for page in (own, other)]
+    assert counts[0] == counts[1]
     assert own.picture_names == other.picture_names
     # The files round angles, which can move a view into the next cell.
     maps = [[one for one in page.pictures if one[0] != "Views"] for page in (own, other)]
@@ -157,6 +159,14 @@ def test_the_gallery_of_2d_classes_starts_with_the_largest(project, remade):
     assert page.under("h1") == ["2D classification"]
     assert page.picture_names == [f"Class {c + 1}" for c in np.argsort(-shares) if shares[c] > 0]
     check_same(page, remade(run.folder))
+
+
+def test_particles_that_a_gradient_job_has_not_seen_count_as_in_its_file(project, remade):
+    words = without_reference("--grad", "--K", "2", "--iter", "2")
+    words += ["--grad_ini_subset", "4", "--grad_fin_subset", "4"]
+    run = jobs.run_firn(project, "subsets", words).succeeded()
+    assert "firn_select --i subsets/run_it002_data.star" in own_page(run).text
+    check_same(own_page(run), remade(run.folder))
 
 
 def test_an_initial_model_shows_the_iterations_that_were_written(project, remade):
