@@ -25,6 +25,11 @@ void firn_gpu_versions(int *driver, int *runtime)
     *driver = *runtime = 0;
 }
 
+const char *firn_gpu_architectures(void)
+{
+    return "";
+}
+
 firn_status firn_gpu_test(int ordinal, firn_error *err)
 {
     return firn_gpu_count(&ordinal, err);

@@ -345,12 +345,7 @@ firn_status firn_gpu_open(const firn_gpu_options *options, firn_device **out, fi
     *out = nullptr;
     firn_gpu_facts facts;
     FIRN_TRY(firn_gpu_describe(options->ordinal, &facts, err));
-    if (facts.capability < 75)
-        return firn_fail(err, FIRN_DEVICE_ERROR,
-                         "--gpu: device %d (%s) has compute capability %d.%d, and firn needs 7.5 "
-                         "(Turing) or later; leave --gpu out to run on the CPU",
-                         options->ordinal, facts.name, facts.capability / 10,
-                         facts.capability % 10);
+    FIRN_TRY_IN(firn_gpu_check(&facts, err), err, "--gpu: device %d", options->ordinal);
     CUDA_TRY(cudaSetDevice(options->ordinal));
     CUDA_TRY(cudaFree(nullptr)); /* makes the context */
 

@@ -38,6 +38,13 @@ FIRN_NODISCARD firn_status firn_gpu_describe(int ordinal, firn_gpu_facts *facts,
  * toolkit. Each is 0 if there is none. */
 void firn_gpu_versions(int *driver, int *runtime);
 
+/* What this build has code for, as CMake lists it but with spaces: "75-real 80-real 90". */
+const char *firn_gpu_architectures(void);
+
+/* Whether firn can run on such a card under this driver. The message names the card. A card that no
+ * build of firn could use gives FIRN_BAD_INPUT. */
+FIRN_NODISCARD firn_status firn_gpu_check(const firn_gpu_facts *facts, firn_error *err);
+
 /* Opens the device, runs a kernel and a cuFFT transform, and checks their results. */
 FIRN_NODISCARD firn_status firn_gpu_test(int ordinal, firn_error *err);
 

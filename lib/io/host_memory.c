@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/math.h"
+#include "base/number.h"
 #include "base/text.h"
 
 /* A file that is absent or says "max" sets no limit. */
@@ -65,6 +67,28 @@ int64_t firn_host_memory_bytes(void)
 {
     int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return firn_least(machine, firn_cgroup_limit_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+static double number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    int64_t value = 0;
+    return text && firn_parse_integer(text, strlen(text), &value) ? (double)value : 0;
+}
+
+int64_t firn_host_memory_allowance_bytes(void)
+{
+    /* Slurm sets one of these. 0 stands for all of the node. */
+    double mebibytes = fmax(number_in("SLURM_MEM_PER_NODE"),
+                            fmax(number_in("SLURM_MEM_PER_CPU") * number_in("SLURM_CPUS_ON_NODE"),
+                                 number_in("SLURM_MEM_PER_GPU") * number_in("SLURM_GPUS_ON_NODE")));
+    double bytes = (double)firn_host_memory_bytes();
+    if (mebibytes > 0)
+        bytes = fmin(bytes, mebibytes * (1 << 20));
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+        bytes = fmin(bytes, (double)space.rlim_cur);
+    return (int64_t)bytes;
 }
 
 firn_status firn_host_memory_check(const char *work, double bytes, const char *remedy,

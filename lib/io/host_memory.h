@@ -9,8 +9,13 @@
 /* The machine's memory, or the limit of this process's control group if that is lower. */
 int64_t firn_host_memory_bytes(void);
 
-/* Fails with both amounts, and the remedy, if work needs more than that. The system would grant the
- * memory, and kill the process once it is used. */
+/* What a cache may take a share of: no more than that, than Slurm has granted the job on this host,
+ * or than the limit on this process's address space. Slurm's grant may be enforced by polling,
+ * which no control group shows. */
+int64_t firn_host_memory_allowance_bytes(void);
+
+/* Fails with both amounts, and the remedy, if work needs more than the first. The system would
+ * grant the memory, and kill the process once it is used. */
 FIRN_NODISCARD firn_status firn_host_memory_check(const char *work, double bytes,
                                                   const char *remedy, firn_error *err);
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 #SBATCH --job-name=XXXnameXXX
 #SBATCH --partition=XXXqueueXXX
+#SBATCH --nodes=1
 #SBATCH --ntasks=XXXmpinodesXXX
 #SBATCH --cpus-per-task=XXXthreadsXXX
 #SBATCH --output=XXXoutfileXXX
@@ -16,9 +17,14 @@
 # to do without it. A firn refinement that is preempted, loses a node or nears the time limit goes
 # back to the queue and resumes from its newest checkpoint. Other programs simply run.
 
+# --gres counts the GPUs of each node. For more GPUs than a node has, raise --nodes and give
+# --ntasks-per-node too, so that every node has a follower for each of its GPUs.
+
 # Load the modules that firn was built with here.
 
-launcher=(mpirun --bind-to none -n XXXmpinodesXXX) # or (srun --mpi=pmix --kill-on-bad-exit)
+launcher=(mpirun --bind-to none -n XXXmpinodesXXX)
+# Or the following. From Slurm 22.05 on, srun may not inherit --cpus-per-task.
+# launcher=(srun --mpi=pmix --kill-on-bad-exit --cpus-per-task=XXXthreadsXXX)
 restart_limit=20 # ends a job whose iterations outlast the time limit
 restarts=${SLURM_RESTART_COUNT:-0}
 

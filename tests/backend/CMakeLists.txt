@@ -42,3 +42,21 @@ add_executable(test_backend_maps test_maps.c)
 target_link_libraries(test_backend_maps PRIVATE backend_test_support firn_volume)
 backend_variant(maps gpu gpu FIRN_GPU_PATHS=)
 backend_variant(maps gpu gpu-small FIRN_GPU_PATHS=small)
+
+# The code for older cards must pass the same checks. Its library takes the place of firn_gpu.
+foreach(architecture 75 80)
+    foreach(program volumes search)
+        set(name backend/${program}/gpu-${architecture})
+        set(target test_backend_${program}_${architecture})
+        if(TARGET firn_gpu_${architecture})
+            add_executable(${target} $<TARGET_PROPERTY:test_backend_${program},SOURCES>)
+            target_link_libraries(${target} PRIVATE -Wl,--whole-archive firn_gpu_${architecture}
+                -Wl,--no-whole-archive backend_test_support)
+            add_test(NAME ${name} COMMAND ${target} gpu)
+        else()
+            add_test(NAME ${name}
+                COMMAND sh -c "echo ${architecture} is not in FIRN_TEST_ARCHITECTURES; exit 77")
+        endif()
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+    endforeach()
+endforeach()

@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "io/host_memory.h"
@@ -353,6 +354,33 @@ static void the_lowest_control_group_limit_counts(void **state)
     assert_int_equal(INT64_MAX, firn_cgroup_limit_bytes("absent", "root"));
 }
 
+static void slurm_and_the_address_space_bound_the_allowance(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU",
+                                        "SLURM_MEM_PER_GPU"};
+    static const int mebibytes[] = {10, 80, 20};
+    setenv("SLURM_CPUS_ON_NODE", "8", 1);
+    setenv("SLURM_GPUS_ON_NODE", "2", 1);
+    for (int i = 0; i < 3; i++)
+        unsetenv(names[i]);
+    int64_t all = firn_host_memory_allowance_bytes();
+    for (int i = 0; i < 3; i++) {
+        setenv(names[i], "10", 1);
+        assert_int_equal(mebibytes[i] << 20, firn_host_memory_allowance_bytes());
+        setenv(names[i], "0", 1);
+        assert_int_equal(all, firn_host_memory_allowance_bytes());
+    }
+#ifndef __SANITIZE_ADDRESS__ /* which needs terabytes of addresses */
+    struct rlimit before;
+    assert_int_equal(0, getrlimit(RLIMIT_AS, &before));
+    assert_int_equal(0, setrlimit(RLIMIT_AS, &(struct rlimit){all / 2, before.rlim_max}));
+    int64_t limited = firn_host_memory_allowance_bytes();
+    assert_int_equal(0, setrlimit(RLIMIT_AS, &before));
+    assert_int_equal(all / 2, limited);
+#endif
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -367,6 +395,7 @@ int main(void)
         firn_test_in_folder(images_beyond_four_gigabytes_are_reached),
         firn_test_in_folder(only_unnormalised_stacks_are_normalised),
         firn_test_in_folder(the_lowest_control_group_limit_counts),
+        cmocka_unit_test(slurm_and_the_address_space_bound_the_allowance),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -149,6 +149,40 @@ static void one_job_at_a_time_holds_a_root(void **state)
     assert_false(busy);
 }
 
+/* A lock that is never released stands for that of a dead host on NFS. */
+static void a_requeued_job_takes_over_its_own_lock_and_no_other(void **state)
+{
+    (void)state;
+    firn_root_claim dead, claim, third;
+    firn_error err;
+    bool busy = false;
+    setenv("SLURM_JOB_ID", "7", 1);
+    unsetenv("SLURM_RESTART_COUNT");
+    assert_ok(firn_root_claim_take("run", &dead, &busy, &err), &err);
+    assert_fails(firn_root_claim_take("run", &claim, &busy, &err), &err, "a running job");
+    setenv("SLURM_RESTART_COUNT", "1", 1);
+    setenv("SLURM_JOB_ID", "8", 1);
+    assert_fails(firn_root_claim_take("run", &claim, &busy, &err), &err, "a running job");
+    setenv("SLURM_JOB_ID", "7", 1);
+    assert_ok(firn_root_claim_take("run", &claim, &busy, &err), &err);
+    firn_root_claim_release(&dead);
+    unsetenv("SLURM_RESTART_COUNT");
+    assert_fails(firn_root_claim_take("run", &third, &busy, &err), &err, "a running job");
+
+    unsetenv("SLURM_JOB_ID");
+    const char signature[] = "lost\n9.server\nlost\n";
+    assert_true(ftruncate(claim.lock_file, 0) == 0 &&
+                pwrite(claim.lock_file, signature, sizeof signature - 1, 0) > 0);
+    assert_fails(firn_root_claim_take("run", &third, &busy, &err), &err,
+                 "If that host has died, remove '.run.lock'");
+    setenv("PBS_JOBID", "9.server", 1);
+    assert_ok(firn_root_claim_take("run", &third, &busy, &err), &err);
+    unsetenv("PBS_JOBID");
+    firn_root_claim_release(&claim);
+    firn_root_claim_release(&third);
+    assert_false(firn_file_exists(".run.lock"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -160,6 +194,7 @@ int main(void)
         firn_test_in_folder(a_restartable_job_leaves_no_marker_after_a_signal),
         firn_test_in_folder(a_crash_leaves_the_failure_marker),
         firn_test_in_folder(one_job_at_a_time_holds_a_root),
+        firn_test_in_folder(a_requeued_job_takes_over_its_own_lock_and_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

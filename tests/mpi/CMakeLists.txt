@@ -14,6 +14,15 @@ add_executable(faulty_firn_doctor $<TARGET_OBJECTS:firn_doctor_program>)
 target_link_libraries(faulty_firn_doctor
     PRIVATE faulty_team $<TARGET_PROPERTY:firn_doctor_program,LINK_LIBRARIES>)
 
+# And these see the cards of FIRN_PRETEND.
+add_library(pretended_gpus OBJECT ../faults/pretended_gpus.c)
+target_link_libraries(pretended_gpus PUBLIC firn_cpu)
+add_executable(pretending_firn_refine_mpi $<TARGET_OBJECTS:firn_team_mpi>)
+target_link_libraries(pretending_firn_refine_mpi PRIVATE pretended_gpus firn_refine_main firn_mpi)
+add_executable(pretending_firn_doctor $<TARGET_OBJECTS:firn_doctor_program>)
+target_link_libraries(pretending_firn_doctor
+    PRIVATE pretended_gpus $<TARGET_PROPERTY:firn_doctor_program,LINK_LIBRARIES>)
+
 # Without a launcher the team is this process alone.
 firn_test(team SOURCES test_team.c USES faulty_team)
 add_executable(test_mpi_faults test_faults.c)

@@ -70,7 +70,7 @@ static int64_t choose_capacity(const firn_images_options *options)
     if (options->max_memory_bytes >= 0)
         return options->max_memory_bytes;
     int processes = options->processes_on_host > 1 ? options->processes_on_host : 1;
-    return (int64_t)(DEFAULT_MEMORY_SHARE * (double)firn_host_memory_bytes()) / processes;
+    return (int64_t)(DEFAULT_MEMORY_SHARE * (double)firn_host_memory_allowance_bytes()) / processes;
 }
 
 static firn_status set_up(firn_images *images, const firn_images_options *options, firn_error *err)

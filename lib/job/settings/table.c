@@ -376,7 +376,7 @@ const firn_option firn_refine_options[] = {
      .help = "Run on GPUs: a colon separates followers, a comma a follower's choices, as in 0:1 "
              "or 0,1; without a value the devices are shared out automatically"},
     {.name = "max_memory", FIRN_TEXT(firn_refine_flags, max_memory), .unit = "size",
-     .default_help = "a share of the host's or cgroup's memory",
+     .default_help = "half of what the host, cgroup, Slurm or ulimit -v allows",
      .help = "Bound on each process's cache of images, in GB or with a suffix, as in 8G, 500MB "
              "or 2GiB"},
     {.name = "max_gpu_memory", FIRN_TEXT(firn_refine_flags, max_gpu_memory), .unit = "size",

@@ -3,15 +3,18 @@
 #include <omp.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "gpu/gpu.h"
 #include "parallel/hosts.h"
 #include "parallel/launch.h"
+#include "parallel/placement.h"
 #include "parallel/versions.h"
 #include "tools/program/outcome.h"
 #include "tools/program/program.h"
@@ -232,24 +235,71 @@ static void examine_binding(doctor *d)
 
 /* ---- GPUs ---- */
 
-static void examine_gpu(doctor *d, int ordinal)
+/* The cards that a rank sees. */
+typedef struct {
+    int count;
+    firn_gpu_facts facts[FIRN_MOST_DEVICES];
+} gpu_list;
+
+/* A card in exclusive-process mode takes one process at a time, so only one rank opens each. */
+static bool is_first_to_see(const firn_team *team, const gpu_list *lists, const char *uuid)
 {
-    firn_gpu_facts facts;
+    for (int rank = 0; rank < team->rank; rank++)
+        for (int i = 0; team->host[rank] == team->host[team->rank] && i < lists[rank].count; i++)
+            if (strcmp(lists[rank].facts[i].uuid, uuid) == 0)
+                return false;
+    return true;
+}
+
+static void examine_gpu(doctor *d, int ordinal, const firn_gpu_facts *facts, verdict too_old)
+{
     firn_error err;
-    if (firn_gpu_describe(ordinal, &facts, &err) != FIRN_OK)
-        say(d, FAILED, "GPU", "%s", err.message);
+    firn_status status = firn_gpu_check(facts, &err);
+    if (status != FIRN_OK)
+        say(d, status == FIRN_BAD_INPUT ? too_old : FAILED, "GPU",
+            "device %d: %s. --gpu without device numbers leaves it out", ordinal, err.message);
     else if (firn_gpu_test(ordinal, &err) != FIRN_OK)
         say(d, FAILED, "GPU",
             "device %d, %s: %s. See with nvidia-smi whether it is full, faulty or held "
-            "exclusively, and whether firn was built for compute capability %d.%d (CUDAARCHS); "
-            "leave it out with CUDA_VISIBLE_DEVICES",
-            ordinal, facts.uuid, err.message, facts.capability / 10, facts.capability % 10);
+            "exclusively; leave it out with CUDA_VISIBLE_DEVICES",
+            ordinal, facts->uuid, err.message);
     else
         say(d, PASSED, "GPU", "device %d, %s, %s, %s: the test kernel is right", ordinal,
-            facts.name, firn_describe_bytes((double)facts.total_bytes).text, facts.uuid);
+            facts->name, firn_describe_bytes((double)facts->total_bytes).text, facts->uuid);
 }
 
-static void examine_gpus(doctor *d)
+/* Collective, and tells nothing. A card that cannot be described is found again later. */
+static gpu_list *list_gpus(firn_team *team)
+{
+    gpu_list *lists = NULL;
+    firn_error err;
+    firn_status status = FIRN_ALLOCATE(lists, team->size, &err);
+    if (team->agree(team, "listing the GPUs", status, &err) != FIRN_OK || !lists) {
+        free(lists);
+        return NULL;
+    }
+    gpu_list *own = &lists[team->rank];
+    while (firn_team_works(team) && own->count < FIRN_MOST_DEVICES &&
+           firn_gpu_describe(own->count, &own->facts[own->count], &err) == FIRN_OK)
+        own->count++;
+    firn_hosts_gather(team, lists, sizeof *lists);
+    return lists;
+}
+
+static void examine_cards(doctor *d, const gpu_list *lists, verdict absent)
+{
+    const gpu_list *own = &lists[d->team->rank];
+    firn_error err;
+    verdict too_old = absent;
+    for (int i = 0; i < own->count; i++)
+        if (firn_gpu_check(&own->facts[i], &err) == FIRN_OK)
+            too_old = NOTED;
+    for (int i = 0; i < own->count; i++)
+        if (is_first_to_see(d->team, lists, own->facts[i].uuid))
+            examine_gpu(d, i, &own->facts[i], too_old);
+}
+
+static void examine_gpus(doctor *d, const gpu_list *lists)
 {
     verdict absent = d->settings->needs_gpu ? FAILED : NOTED;
     if (!firn_gpu_built()) {
@@ -268,8 +318,14 @@ static void examine_gpus(doctor *d)
     if (firn_gpu_count(&count, &err) != FIRN_OK)
         say(d, absent, "GPU", "%s. Ask the scheduler for one, as with sbatch --gres gpu:1",
             err.message);
-    for (int ordinal = 0; ordinal < count; ordinal++)
-        examine_gpu(d, ordinal);
+    firn_gpu_facts facts;
+    if (!lists)
+        say(d, FAILED, "GPU", "there is no memory to list the devices");
+    else if (lists[d->team->rank].count < count &&
+             firn_gpu_describe(lists[d->team->rank].count, &facts, &err) != FIRN_OK)
+        say(d, FAILED, "GPU", "%s", err.message);
+    else
+        examine_cards(d, lists, absent);
 }
 
 /* Collective. Gives every rank whether nothing failed. */
@@ -282,12 +338,14 @@ static bool examine(const firn_doctor_settings *settings, firn_team *team)
     if (examine_launcher(&d)) {
         examine_network(&d);
         team->enter(team, "testing the GPUs");
+        gpu_list *lists = list_gpus(team);
         d.examines_itself = true;
         if (firn_team_works(team)) {
             examine_binding(&d);
-            examine_gpus(&d);
+            examine_gpus(&d, lists);
         }
         finish_telling(&d);
+        free(lists);
     }
     firn_log_line("Failures: %d. Warnings: %d.", d.counts[FAILED], d.counts[WARNED]);
     firn_error err = {0};

@@ -170,7 +170,7 @@ static int affordable_threads(const extraction *job)
         largest = pixels > largest ? pixels : largest;
         count += has_work(plan);
     }
-    double room = (double)firn_host_memory_bytes() / 2 / firn_hosts_ranks_here(job->team);
+    double room = (double)firn_host_memory_allowance_bytes() / 2 / firn_hosts_ranks_here(job->team);
     double fitting = room / (2.0 * sizeof(float) * (double)largest);
     return (int)fmax(1, fmin(fmin(fitting, (double)count), omp_get_max_threads()));
 }

@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "backend/several.h"
@@ -17,10 +18,11 @@
 #include "parallel/placement.h"
 
 /* All that CUDA shows this process or, if CUDA_VISIBLE_DEVICES is not set and Slurm or PBS has
- * granted the job only some of them, those. Arrays are by the id that --gpu uses. */
+ * granted the job only some of them, those. Arrays are by the id that --gpu uses, unless an
+ * automatic placement has left out cards that firn cannot use. */
 typedef struct {
     int count;
-    int ordinal[FIRN_MOST_DEVICES];
+    int ordinal[FIRN_MOST_DEVICES], id[FIRN_MOST_DEVICES];
     firn_gpu_facts facts[FIRN_MOST_DEVICES];
 } usable_gpus;
 
@@ -29,6 +31,7 @@ typedef struct {
     char host_name[72];
     int cramped_cores; /* those it is bound to, if they are too few */
     char devices[640];
+    char left_out[640]; /* the first card that was, and why */
 } row;
 
 struct firn_ranks {
@@ -112,7 +115,31 @@ static firn_status find_gpus(const char *host_name, usable_gpus *gpus, firn_erro
     }
     FIRN_TRY(find_grant(host_name, &grant, err));
     keep_granted(grant, gpus);
+    for (int i = 0; i < gpus->count; i++)
+        gpus->id[i] = i;
     return FIRN_OK;
+}
+
+/* Leaves out the cards that cannot run firn, such as an old one for the display. Fails if that is
+ * all of them. */
+static firn_status keep_capable(usable_gpus *gpus, row *own, firn_error *err)
+{
+    int kept = 0;
+    for (int i = 0; i < gpus->count; i++) {
+        if (firn_gpu_check(&gpus->facts[i], err) == FIRN_OK) {
+            gpus->ordinal[kept] = gpus->ordinal[i];
+            gpus->id[kept] = i;
+            gpus->facts[kept++] = gpus->facts[i];
+        } else if (!own->left_out[0]) {
+            snprintf(own->left_out, sizeof own->left_out, "GPU %d of %s is left out: %.500s", i,
+                     own->host_name, err->message);
+        }
+    }
+    gpus->count = kept;
+    if (kept > 0)
+        return FIRN_OK;
+    firn_error_context(err, "--gpu: no card of this host can be used");
+    return FIRN_DEVICE_ERROR;
 }
 
 /* FNV-1a. */
@@ -162,6 +189,8 @@ static firn_status look_around(firn_ranks *ranks, firn_error *err)
     gethostname(host_name, sizeof ranks->rows->host_name - 1);
     if (value && worker_index(ranks) >= 0 && firn_placement_wants_gpu(value, worker_index(ranks)))
         FIRN_TRY(find_gpus(host_name, &ranks->gpus, err));
+    if (ranks->gpus.count > 0 && firn_placement_is_automatic(value))
+        FIRN_TRY(keep_capable(&ranks->gpus, &ranks->rows[team->rank], err));
     ranks->views[team->rank] = view_gpus(&ranks->gpus, team->host[team->rank]);
     return FIRN_OK;
 }
@@ -220,8 +249,8 @@ static void fill_row(const firn_ranks *ranks, row *own)
     firn_text text = {0};
     for (int i = 0; i < choice->device_count; i++) {
         const firn_gpu_facts *facts = &ranks->gpus.facts[choice->id[i]];
-        firn_text_printf(&text, "%sGPU %d (%s, %.12s", i > 0 ? ", " : "", choice->id[i],
-                         facts->name, facts->uuid);
+        firn_text_printf(&text, "%sGPU %d (%s, %.12s", i > 0 ? ", " : "",
+                         ranks->gpus.id[choice->id[i]], facts->name, facts->uuid);
         if (choice->sharing_count[i] > 1)
             firn_text_printf(&text, ", shared by %d", choice->sharing_count[i]);
         firn_text_printf(&text, ")");
@@ -246,6 +275,11 @@ static void print_table(const firn_ranks *ranks)
         firn_log_line(" %4d  %-20s %7d  %s", rank, r->host_name, threads,
                       rank < first_worker(ranks) ? "none (leader)" : r->devices);
         cramped = cramped < 0 && r->cramped_cores > 0 ? rank : cramped;
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        const char *note = ranks->rows[rank].left_out;
+        if (note[0] && (rank == 0 || strcmp(note, ranks->rows[rank - 1].left_out) != 0))
+            firn_log_note("%s", note);
     }
     if (cramped < 0)
         return;

@@ -132,6 +132,19 @@ def test_a_cancelled_job_is_marked_as_aborted(slurm, tmp_path):
     assert markers(tmp_path / "job") == ["ABORTED"]
 
 
+def test_the_template_asks_for_one_node_and_srun_for_all_threads(slurm, tmp_path):
+    template = fill_template(tmp_path, "slurm.sh", 1).read_text()
+    template = template.replace("--cpus-per-task=1", "--cpus-per-task=2")
+    head = template[: template.index("restart_limit=")].replace("# launcher=(", "launcher=(")
+    probe = '"${launcher[@]/--mpi=pmix/--mpi=none}" printenv SLURM_CPUS_PER_TASK; echo "on $SLURM_JOB_NUM_NODES node"\n'
+    (tmp_path / "probe").write_text(head + probe)
+    slurm.run("sbatch", "probe", folder=tmp_path)
+    output = tmp_path / "job" / "run.out"
+    machines.wait_until(lambda: output.exists() and "node" in output.read_text(), slurm.logs)
+    assert "#SBATCH --nodes=1" in head
+    assert output.read_text().split("\n")[:2] == ["2", "on 1 node"]
+
+
 def test_srun_without_pmi_is_named(slurm):
     doctor = jobs.firn_program("firn_doctor")
     output = slurm.run("sh", "-c", f"! srun -n 2 {shlex.quote(doctor)}")

@@ -99,6 +99,11 @@ void firn_gpu_versions(int *driver, int *runtime)
     *runtime = CUDART_VERSION;
 }
 
+const char *firn_gpu_architectures(void)
+{
+    return FIRN_GPU_ARCHITECTURES;
+}
+
 firn_status firn_gpu_test(int ordinal, firn_error *err)
 {
     firn_gpu_options options = {};
