@@ -18,7 +18,7 @@ static const firn_option options[] = {
 
     {.section = "Analysis"},
     {.name = "k", INTEGER(component_count), .unit = "count", .default_text = "3",
-     .range = "[1, 14]", .help = "Components to find"},
+     .range = "[1, 12]", .help = "Components to find"},
     {.name = "resolution", REAL(resolution_angstrom), .unit = "angstrom", .range = "(0, inf)",
      .default_help = "8, or coarser if the images or a box over 512 angstrom call for it",
      .help = "Finest detail that is used"},

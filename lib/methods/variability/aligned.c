@@ -13,6 +13,8 @@
 /* Runs of so many ids go to one worker, so that it reads neighbours in the stacks. */
 enum { RUN_OF_IDS = 16 };
 
+enum { PIECE_VOXELS = 1 << 16 };
+
 /* An optics group's noise is drawn towards that of all, as if by so many particles. */
 #define POOLED_PARTICLES 20.0
 
@@ -56,12 +58,13 @@ static firn_status open_here(firn_aligned *set, firn_error *err)
     firn_posed_pixels *groups = NULL;
     FIRN_TRY(FIRN_TAKE(&set->pool, set->transforms, 2 * (int64_t)set->thread_count, err));
     FIRN_TRY(FIRN_TAKE(&set->pool, set->noise_weight, bins, err));
+    FIRN_TRY(FIRN_TAKE(&set->pool, set->piece, team->size > 1 ? PIECE_VOXELS : 0, err));
     FIRN_TRY(FIRN_TAKE(&set->pool, groups, group_count, err));
     for (int64_t i = 0; i < bins; i++)
         set->noise_weight[i] = 1;
     for (int g = 0; g < group_count; g++)
         FIRN_TRY(list_pixels(set, g, &groups[g], err));
-    for (int rank = firn_team_first_worker(team); rank < team->size; rank++)
+    for (int rank = set->leader_works ? FIRN_LEADER : 1; rank < team->size; rank++)
         on_host += team->host[rank] == team->host[team->rank];
     int64_t most = set->input.host_bytes > 0 ? set->input.host_bytes
                                              : firn_host_memory_bytes() / 4 / firn_most(on_host, 1);
@@ -94,6 +97,7 @@ firn_status firn_aligned_open(const firn_aligned_input *input, firn_aligned *set
             set->worker = set->worker_count;
         set->worker_count += works[rank] > 0;
     }
+    set->leader_works = works[FIRN_LEADER] > 0;
     assert(set->worker_count > 0);
     return firn_aligned_agree(set, open_here(set, err), err);
 }
@@ -276,6 +280,27 @@ static firn_status insert_own(firn_aligned *set, firn_subset subset, const firn_
                                            err);
 }
 
+/* A team adds over its followers alone, so a leader that works first hands its sums to one. */
+static void add_over_ranks(const firn_aligned *set, const firn_volumes *sums)
+{
+    firn_team *team = set->input.team;
+    firn_sum *voxels = sums->buffer.memory;
+    size_t count = sums->stride_bytes * (size_t)sums->count / sizeof *voxels;
+    int root = firn_team_first_worker(team);
+    for (size_t first = 0; set->leader_works && first < count; first += PIECE_VOXELS) {
+        int64_t length = firn_least(PIECE_VOXELS, (int64_t)(count - first));
+        if (firn_team_leads(team))
+            team->send(team, root, voxels + first, (size_t)length * sizeof *voxels);
+        if (team->rank != root)
+            continue;
+        team->receive(team, FIRN_LEADER, set->piece, (size_t)length * sizeof *voxels);
+        firn_posed_add_sums(voxels + first, set->piece, length);
+    }
+    if (firn_team_works(team))
+        team->sum_to_worker(team, root, (float *)voxels, count * (sizeof *voxels / sizeof(float)));
+    team->broadcast(team, root, voxels, count * sizeof *voxels);
+}
+
 firn_status firn_aligned_insert(firn_aligned *set, firn_subset subset,
                                 const firn_posed_terms *terms,
                                 const firn_aligned_insertion *insertion, firn_volumes *sums,
@@ -295,13 +320,8 @@ firn_status firn_aligned_insert(firn_aligned *set, firn_subset subset,
         status = insert_own(set, subset, terms, whole, err);
     }
     FIRN_TRY(firn_aligned_agree(set, status, err));
-    if (team->size > 1) {
-        size_t bytes = sums->stride_bytes * (size_t)count;
-        int root = firn_team_first_worker(team);
-        if (firn_team_works(team))
-            team->sum_to_worker(team, root, sums->buffer.memory, bytes / sizeof(float));
-        team->broadcast(team, root, sums->buffer.memory, bytes);
-    }
+    if (team->size > 1)
+        add_over_ranks(set, sums);
 #pragma omp parallel for
     for (int t = 0; t < count; t++)
         firn_sums_add_mates(insertion->grid, whole.sums[t]);

@@ -43,6 +43,8 @@ typedef struct {
     firn_posed_setup setup;
     firn_posed_images *images;
     int worker, worker_count;
+    bool leader_works;
+    firn_sum *piece; /* of the leader's sums */
     int thread_count;
     firn_buffer particles, rows, own_products;
     firn_padded **transforms; /* [padding - 1][thread], made at their first use */

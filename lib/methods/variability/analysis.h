@@ -20,10 +20,14 @@ typedef struct {
     firn_analysed_half halves[2];
 
     firn_pool pool;
+    /* [half][voxel]: what the half's particles have in common beyond the mean. Without it the two
+     * halves' residuals would be opposite, and could pass for a component that repeats. */
+    float *offsets;
     firn_volumes spectra, sums;
     /* By particle of one half, or of both for the shares. */
     float *products, *coefficients;
     firn_target_share *shares;
+    float *work_map;
     double mask_share; /* of the box */
 } firn_analysis;
 
@@ -34,6 +38,15 @@ static inline float *firn_component_map(const firn_analysis *a, int half, int co
 {
     return a->found->maps + ((int64_t)half * a->count + component) * a->set->voxel_count;
 }
+
+/* Of a particle: those of the mean, the components and, last, the offset. */
+static inline int firn_analysis_term_count(const firn_analysis *a)
+{
+    return FIRN_TERMS_WITH_MEAN + a->count + 1;
+}
+
+/* Collective. Fits a half's offset; in offset.c. */
+FIRN_NODISCARD firn_status firn_analysis_fit_offset(firn_analysis *a, int half, firn_error *err);
 
 /* Replaces a half's maps by combinations of them. */
 void firn_analysis_mix(const firn_analysis *a, int half, firn_mixing mixing);

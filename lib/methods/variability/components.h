@@ -10,7 +10,7 @@
 
 #include "methods/variability/mean.h"
 
-enum { FIRN_MOST_COMPONENTS = FIRN_MOST_POSED_MAPS, FIRN_USUAL_COMPONENT_ITERATIONS = 12 };
+enum { FIRN_MOST_COMPONENTS = FIRN_MOST_POSED_MAPS - 1, FIRN_USUAL_COMPONENT_ITERATIONS = 12 };
 
 typedef struct firn_components firn_components;
 
@@ -60,6 +60,10 @@ struct firn_components {
 FIRN_NODISCARD firn_status firn_components_find(firn_aligned *set,
                                                 const firn_components_request *request,
                                                 firn_components *found, firn_error *err);
+
+/* The mean of the two halves' maps of one component. */
+void firn_components_join(const firn_aligned *set, const firn_components *found, int component,
+                          float *map);
 
 void firn_components_release(firn_components *found);
 

@@ -61,7 +61,9 @@ static firn_status allocate(firn_analysis *a, firn_error *err)
         FIRN_TRY(list_half(a, half, err));
     int64_t all = a->request->population.subset.count, count = a->count;
     int64_t most = firn_most(a->halves[0].subset.count, a->halves[1].subset.count);
-    int terms = FIRN_TERMS_WITH_MEAN + a->count;
+    int terms = firn_analysis_term_count(a);
+    FIRN_TRY(FIRN_TAKE(&a->pool, a->offsets, 2 * a->set->voxel_count, err));
+    FIRN_TRY(FIRN_TAKE(&a->pool, a->work_map, a->set->voxel_count, err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->products, most * firn_triangle_index(terms, 0), err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->coefficients, most * terms, err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->shares, firn_most(most * count, all), err));
@@ -91,6 +93,8 @@ static firn_status analyse(firn_analysis *a, firn_error *err)
     FIRN_TRY(firn_aligned_agree(a->set, allocate(a, err), err));
     for (int64_t i = 0; i < a->set->voxel_count; i++)
         a->mask_share += (double)request->mask[i] * request->mask[i] / (double)a->set->voxel_count;
+    for (int half = 0; half < 2; half++)
+        FIRN_TRY(firn_analysis_fit_offset(a, half, err));
     if (request->start)
         memcpy(a->found->maps, request->start,
                2 * (size_t)a->count * (size_t)a->set->voxel_count * sizeof(float));
@@ -123,6 +127,15 @@ firn_status firn_components_find(firn_aligned *set, const firn_components_reques
     firn_volumes_release(&a.sums);
     firn_pool_release(&a.pool);
     return status;
+}
+
+void firn_components_join(const firn_aligned *set, const firn_components *found, int component,
+                          float *map)
+{
+    const float *first = found->maps + component * set->voxel_count;
+    const float *second = first + found->count * set->voxel_count;
+    for (int64_t i = 0; i < set->voxel_count; i++)
+        map[i] = (first[i] + second[i]) / 2;
 }
 
 void firn_components_release(firn_components *found)

@@ -138,13 +138,13 @@ static void describe_residual(step *s, int64_t index, float *variances)
     double z[FIRN_MOST_COMPONENTS], scale = old.scale;
     firn_view_solve(&view, count, z);
 
-    float *coefficients = a->coefficients + index * (FIRN_TERMS_WITH_MEAN + count);
+    float *coefficients = a->coefficients + index * firn_analysis_term_count(a);
     coefficients[FIRN_TERM_IMAGE] = 1;
     for (int n = 0; n < FIRN_NUISANCE_COUNT; n++)
         coefficients[FIRN_TERM_MEAN + n] = -old.projected.fits[0][n];
-    for (int l = 0; l < count; l++) {
-        double amount = 0;
-        for (int j = 0; j < count; j++)
+    for (int l = 0; l <= count; l++) {
+        double amount = l == count ? scale : 0; /* the offset */
+        for (int j = 0; j < count && l < count; j++)
             amount += scale * z[j] * s->mixing[j][l];
         coefficients[FIRN_TERMS_WITH_MEAN + l] = (float)-amount;
         for (int n = 0; n < FIRN_NUISANCE_COUNT; n++)
@@ -164,7 +164,7 @@ static void describe_residuals(step *s)
 {
     const firn_analysis *a = s->analysis;
     int64_t particles = a->halves[s->half].subset.count;
-    int64_t length = firn_triangle_index(FIRN_TERMS_WITH_MEAN + a->count, 0);
+    int64_t length = firn_triangle_index(firn_analysis_term_count(a), 0);
 #pragma omp parallel for
     for (int64_t i = 0; i < particles; i++)
         describe_residual(s, i, a->products + i * length);
