@@ -23,9 +23,10 @@ from .jobs import firn_command, peer_command, run_job, split_command
 from .report import append_json, print_ratio, print_table, say
 from .score import Figures
 from .star_timing import time_star
+from .variability import ANALYSES, analyse
 from .workloads import WORKLOADS, Workload
 
-NAMES = [*WORKLOADS, "companions", "star", "threads"]
+NAMES = [*WORKLOADS, *ANALYSES, "companions", "star", "threads"]
 USUAL = ["cpu-class3d", "cpu-refine", "star"]
 
 
@@ -215,6 +216,20 @@ def scale_threads(args: argparse.Namespace) -> None:
     print_table(columns)
 
 
+def run_variability(name: str, args: argparse.Namespace) -> None:
+    analysis = ANALYSES[name]
+    workload = analysis.workload.scaled(args.scale)
+    announce(name, workload, args)
+    refine = split_command(args.firn) if args.firn else firn_command(workload, args.threads)
+    program = firn_command(workload, args.threads, "firn_variability")
+    columns = {}
+    for seed in args.seeds or [1]:
+        folder = prepare(workload.data, args.data, args.work, seed)
+        figures = columns[f"seed {seed}"] = analyse(analysis, refine, program, folder, seed)
+        append_json(args.json, figures, workload=name, data=folder.name)
+    print_table(columns)
+
+
 def run_star(args: argparse.Namespace) -> None:
     say("\nstar: a refined particle file of 26 columns, on one thread")
     figures = time_star(args.work, args.scale)
@@ -245,6 +260,8 @@ def main() -> int:
                 run_star(args)
             elif name == "companions":
                 run_companions(args)
+            elif name in ANALYSES:
+                run_variability(name, args)
             elif name == "threads":
                 scale_threads(args)
             elif WORKLOADS[name].makes_initial_model:

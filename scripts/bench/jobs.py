@@ -29,8 +29,8 @@ def split_command(command: str) -> list[str]:
     return [os.path.abspath(program), *words[1:]]
 
 
-def firn_command(workload: Workload, threads: int) -> list[str]:
-    return split_command(f"firn_refine --j {threads}{' --gpu' if workload.on_gpu else ''}")
+def firn_command(workload: Workload, threads: int, program: str = "firn_refine") -> list[str]:
+    return split_command(f"{program} --j {threads}{' --gpu' if workload.on_gpu else ''}")
 
 
 def peer_command(peer: str, workload: Workload, threads: int) -> list[str]:

@@ -266,6 +266,7 @@ static void release(firn_variability *v)
     firn_dataset_close(&v->data);
     firn_text_free(&v->identity);
     firn_text_free(&v->component_cards);
+    firn_text_free(&v->viewer_cards);
     firn_text_free(&v->variance_card);
     firn_job_release(&v->page);
     firn_pool_release(&v->pool);

@@ -78,11 +78,8 @@ typedef struct {
 static firn_status write_component(firn_variability *v, int component, const map_work *w,
                                    firn_error *err)
 {
-    const float *first = v->found.maps + component * v->set.voxel_count;
-    const float *second = first + v->found.count * v->set.voxel_count;
     char *path = NULL;
-    for (int64_t i = 0; i < v->set.voxel_count; i++)
-        w->small[i] = (first[i] + second[i]) / 2;
+    firn_components_join(&v->set, &v->found, component, w->small);
     FIRN_TRY(firn_aligned_enlarge(&v->set, w->small, w->map, err));
     if (v->found.evidence[component].repeats || firn_variability_repeat_count(v) == 0) {
 #pragma omp parallel for

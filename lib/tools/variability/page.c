@@ -4,6 +4,8 @@
 #include "report/page/movie.h"
 #include "report/page/parts.h"
 #include "report/page/scatter.h"
+#include "report/page/viewer.h"
+#include "report/pictures/difference.h"
 #include "report/plot/markup.h"
 #include "tools/variability/state.h"
 
@@ -26,6 +28,51 @@ static void append_name(const firn_variability *v, firn_text *page, const char *
     firn_text_printf(page, "%s</code>", ending);
 }
 
+static firn_status append_change(firn_variability *v, int component, firn_error *err)
+{
+    float *map = NULL;
+    firn_text address = {0};
+    firn_map_window mean = {v->mean.map, v->set.box_px, shown_px(v, v->set.box_px),
+                            v->job->component_count};
+    FIRN_TRY(FIRN_ALLOCATE(map, v->set.voxel_count, err));
+    firn_components_join(&v->set, &v->found, component, map);
+    firn_status status = firn_draw_change(&mean, map, &address, err);
+    firn_page_strip(&v->component_cards, "Density that comes (red) and goes (blue)", "", &address);
+    firn_text_free(&address);
+    free(map);
+    return status;
+}
+
+/* Only for a component that repeats. */
+static firn_status append_viewer(firn_variability *v, int component, firn_error *err)
+{
+    int count = v->series.count;
+    firn_packed_map packed[FIRN_MOST_FRAMES] = {0};
+    firn_phrase names[FIRN_MOST_FRAMES];
+    firn_viewed_map maps[FIRN_MOST_FRAMES];
+    firn_map_window window = {NULL, v->set.box_px, shown_px(v, v->set.box_px),
+                              count * firn_variability_repeat_count(v)};
+    firn_status status = FIRN_OK;
+    for (int i = 0; i < count && status == FIRN_OK; i++) {
+        window.values = v->series.maps + i * v->set.voxel_count;
+        names[i] = firn_page_number("%+.2f", v->series.coordinates[i]);
+        maps[i] = (firn_viewed_map){&packed[i], names[i].text, 1 + component};
+        status = firn_pack_map(&window, &packed[i], err);
+    }
+    char title[64];
+    snprintf(title, sizeof title, "Component %d from any side", component + 1);
+    if (status == FIRN_OK)
+        firn_page_viewer(&v->viewer_cards,
+                         &(firn_viewer){.title = title,
+                                        .maps = maps,
+                                        .count = count,
+                                        .width_angstrom = window.shown_px * v->set.pixel_angstrom,
+                                        .film = true});
+    for (int i = 0; i < count; i++)
+        firn_text_free(&packed[i].address);
+    return status == FIRN_OK ? firn_text_check(&v->viewer_cards, err) : status;
+}
+
 firn_status firn_variability_draw_series(firn_variability *v, int component, firn_error *err)
 {
     const firn_component_evidence *evidence = &v->found.evidence[component];
@@ -40,7 +87,7 @@ firn_status firn_variability_draw_series(firn_variability *v, int component, fir
                      evidence->repeats ? "Repeats" : "Does not repeat", evidence->correlation,
                      evidence->chance, fmax(evidence->signal, 0));
     append_name(v, card, ending);
-    firn_text_printf(card, "</small></div>\n%s<div class=\"pictures\">\n",
+    firn_text_printf(card, "</small></div>\n%s<div class=\"pictures three\">\n",
                      evidence->repeats
                          ? ""
                          : "<p><em>Do not interpret this movie: particles that are sorted by noise "
@@ -48,8 +95,10 @@ firn_status firn_variability_draw_series(firn_variability *v, int component, fir
     firn_map_window first = {v->series.maps, v->set.box_px, shown_px(v, v->set.box_px),
                              v->job->component_count};
     FIRN_TRY(firn_page_movie(card, &first, v->series.count, err));
+    FIRN_TRY(append_change(v, component, err));
     firn_text_printf(card, "</div></section>\n");
-    return firn_text_check(card, err);
+    FIRN_TRY(firn_text_check(card, err));
+    return evidence->repeats ? append_viewer(v, component, err) : FIRN_OK;
 }
 
 static firn_status append_projections(firn_variability *v, const char *title, const float *map,
@@ -132,6 +181,7 @@ firn_status firn_variability_draw_results(firn_variability *v, firn_error *err)
     append_figures(v, page);
     firn_text_append(page, v->component_cards.bytes, v->component_cards.length);
     FIRN_TRY(append_charts(v, page, err));
+    firn_text_printf(page, "<div class=\"row\">%s</div>\n", firn_text_string(&v->viewer_cards));
     firn_text_append(page, v->variance_card.bytes, v->variance_card.length);
     return firn_text_check(page, err);
 }

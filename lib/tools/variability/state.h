@@ -34,8 +34,8 @@ typedef struct {
     int saved_iteration;      /* 0 without a checkpoint */
     double next_checkpoint_s; /* none is written before */
     firn_job page;
-    firn_text component_cards, variance_card; /* parts of the page */
-    double clock_s;                           /* up to here the time is on the page */
+    firn_text component_cards, viewer_cards, variance_card; /* parts of the page */
+    double clock_s;                                         /* up to here the time is on the page */
 } firn_variability;
 
 static inline int firn_variability_repeat_count(const firn_variability *v)

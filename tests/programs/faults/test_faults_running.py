@@ -250,7 +250,9 @@ def test_independent_copies_are_refused_before_any_write(workplace, name):
     assert not commands.results(run.folder)
 
 
-@pytest.mark.parametrize("name", ["gradient2d", *MPI_COMPANIONS])
+@pytest.mark.parametrize(
+    "name", ["gradient2d", *(name for name in MPI_COMPANIONS if name != "variability")]
+)
 def test_more_ranks_than_work_change_nothing(workplace, name):
     def results(run):
         """Each rank of a subtraction writes a stack of its own."""

@@ -89,6 +89,12 @@ PROGRAMS = REFINEMENTS | {
         f"{_POSED} {_VOLUME}",
         mpi=True,
     ),
+    "variability": Program(
+        "firn_variability",
+        "--i particles.star --mask mask.mrc --o job/run --k 1 --frames 2 --iter 2 --sym d2",
+        f"{_POSED} mask",
+        mpi=True,
+    ),
     "postprocess": Program(
         "firn_postprocess",
         "--i class1.mrc --i2 half2.mrc --mask mask.mrc --o job/postprocess --adhoc_bfac -20",
