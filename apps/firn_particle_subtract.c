@@ -9,7 +9,7 @@
 static const firn_option options[] = {
     {.section = "Input and output"},
     {.name = "i", PATH(optimiser_path), .unit = "STAR",
-     .help = "The _optimiser.star of a 3D classification or refinement"},
+     .help = "The _optimiser.star of a 3D classification, refinement or multi-body refinement"},
     {.name = "mask", PATH(mask_path), .unit = "MRC", .help = "The density to keep; without it, the whole map is subtracted"},
     {.name = "o", PATH(folder), .unit = "folder", .default_text = "Subtract/",
      .help = "Gets particles_subtracted.star, and the stacks in Particles/"},

@@ -52,7 +52,7 @@ __device__ static firn_seed seed_at(const Plan &plan, const Chunk &chunk, int pa
         best = fmaxf(best, score);
     }
     View view = scored_view(plan, chunk, particle, number);
-    firn_slice_axes axes = plan.axes(view.direction, view.psi, FIRN_PARENT);
+    firn_slice_axes axes = plan.axes(chunk.particles[particle], view, FIRN_PARENT);
     return firn_seed_at(axes.x, axes.y, plan.shifts[shift], view.direction, view.prior);
 }
 

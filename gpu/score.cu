@@ -296,7 +296,7 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *WARP, 4)
         score_octet<false, TABLE>(operands, slice, count, shift_at, store);
     } else {
         VolumeSlice slice = {plan.imaging.references[row.view.class_index],
-                             plan.axes(row.view.direction, row.view.psi, child),
+                             plan.axes(chunk.particles[row.particle], row.view, child),
                              plan.imaging.strides};
         score_octet<false, TABLE>(operands, slice, count, shift_at, store);
     }

@@ -93,6 +93,23 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
     return FIRN_OK;
 }
 
+static firn_status describe_subtraction(Gpu &gpu, const firn_subtraction &request, Tables &tables,
+                                        Subtraction *out, firn_error *err)
+{
+    if (request.count == 0)
+        return FIRN_OK;
+    std::vector<const float2 *> references;
+    for (int k = 0; k < request.count; k++) {
+        Reference &reference = unwrap(request.references[k]);
+        FIRN_TRY(need_reference(gpu, reference, err));
+        references.push_back(origin_of<float2>(reference.buffer.data, gpu.grid));
+    }
+    *out = {request.count, tables.upload(references),
+            tables.upload(request.places, (size_t)request.particle_count * request.count),
+            request.from_inserted};
+    return tables.status;
+}
+
 /* What gpu.cache can have without pushing out anything but raw images, or the transforms to come.
  */
 static size_t cache_room(const Gpu &gpu)
@@ -179,7 +196,8 @@ static firn_status keep_local_slices(Gpu &gpu, Search &search, firn_error *err)
     Plan &plan = search.plan;
     size_t pixels = plan.coarse_slice_count() * plan.local_slice_pitch();
     size_t most = (size_t)MOST_LOCAL_SLICES_PER_PARTICLE * search.request->particle_count;
-    bool pays = !plan.own_orientations && !plan.peaks.enabled && !gpu.paths.uncached &&
+    bool pays = !plan.own_orientations && !plan.grid_follows_particle && !plan.peaks.enabled &&
+                !gpu.paths.uncached &&
                 (gpu.paths.cached || plan.coarse_slice_count() <= most * plan.active_count);
     if (!pays || gpu.paths.small || pixels * sizeof(float2) > cache_room(gpu))
         return FIRN_OK;
@@ -222,6 +240,7 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     plan.zero_mask = request->zero_mask;
     plan.insert_residual = request->insert_residual;
     plan.own_orientations = request->own_orientations;
+    plan.grid_follows_particle = request->grid_follows_particle;
     plan.shifts_in_filament_frame = request->shifts_in_filament_frame;
     plan.shift_prior_by_class = request->shift_prior_by_class;
     plan.seed = request->seed;
@@ -232,6 +251,7 @@ firn_status begin_search(Gpu &gpu, const firn_search *request, firn_error *err)
     Tables tables(gpu, gpu.search_tables, err);
     FIRN_TRY(
         upload_imaging(gpu, request->imaging, request->class_active, tables, &plan.imaging, err));
+    FIRN_TRY(describe_subtraction(gpu, request->subtraction, tables, &plan.subtraction, err));
     describe_grid(*request, tables, plan);
     FIRN_TRY(tables.status);
     FIRN_TRY(describe_classes(gpu, *request, tables, plan, err));

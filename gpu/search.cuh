@@ -57,6 +57,14 @@ struct ClassDirection {
     float prior;
 };
 
+/* A firn_subtraction on the device. */
+struct Subtraction {
+    int count;
+    const float2 *const *references; /* from the origin */
+    const firn_slice_place *places;
+    bool from_inserted;
+};
+
 /* A firn_search on the device. */
 struct Plan {
     Imaging imaging;
@@ -70,13 +78,14 @@ struct Plan {
     const bool *scale_shells;
     const float *class_prior;
     float mask_radius_px, tube_radius_px, mask_edge_px;
-    bool zero_mask, insert_residual, own_orientations;
+    bool zero_mask, insert_residual, own_orientations, grid_follows_particle;
     bool shifts_in_filament_frame, shift_prior_by_class;
     uint32_t seed;
     EntryLayout entries;
     double adaptive_fraction;
     int max_significant;
     firn_peak_rule peaks;
+    Subtraction subtraction;
 
     /* With an even number of psi steps only the first half needs slices; the others are their
      * conjugates. A global search has a column for each of those, and candidate
@@ -129,7 +138,8 @@ struct Plan {
         const float(&own)[2][3] = particle.orientation;
         if (own_orientations)
             return {{own[0][0], own[0][1], own[0][2]}, {own[1][0], own[1][1], own[1][2]}};
-        return axes(view.direction, view.psi, child);
+        firn_slice_axes on_grid = axes(view.direction, view.psi, child);
+        return grid_follows_particle ? firn_followed_axes(on_grid, own) : on_grid;
     }
 
     /* A pixel's frequency in the frame of the shifts, in turns for a shift of one pixel. */

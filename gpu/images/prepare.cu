@@ -54,7 +54,29 @@ __device__ static PixelPair pixel_pair(const Plan &plan, const Chunk &chunk,
     return {make_float2(pair.x, pair.y), make_float2(pair.z, pair.w)};
 }
 
+/* The sum of the slices that are subtracted, at their places in the prepared image. */
+__device__ static float2 sum_slices(const Plan &plan, const firn_batch_particle &particle,
+                                    int pixel)
+{
+    const Imaging &imaging = plan.imaging;
+    const firn_plane &plane = imaging.plane;
+    const Subtraction &subtraction = plan.subtraction;
+    float4 position = imaging.pixels[pixel];
+    float2 sum = make_float2(0, 0);
+    for (int k = 0; k < subtraction.count; k++) {
+        const firn_slice_place &place = subtraction.places[particle.id * subtraction.count + k];
+        firn_shift offset = firn_slice_offset(&particle, &place);
+        float steps = plane.kx[pixel] * offset.x + plane.ky[pixel] * offset.y;
+        Cell cell = cell_at(place.axes, position.x, position.y, imaging.strides);
+        float2 moved = multiply(interpolate(subtraction.references[k], cell, imaging.strides),
+                                phase_of(steps / (float)plane.box_px));
+        sum = make_float2(sum.x + moved.x, sum.y + moved.y);
+    }
+    return sum;
+}
+
 /* One block a particle. Its residuals start as the power of the masked image. */
+template <bool SUBTRACTS>
 static __global__ void __launch_bounds__(512, 2) pack_pixels(Plan plan, Chunk chunk)
 {
     __shared__ float power[MAX_SHELLS];
@@ -85,6 +107,11 @@ static __global__ void __launch_bounds__(512, 2) pack_pixels(Plan plan, Chunk ch
         firn_transfer transfer = imaging.transfer(particle.ctf, particle.group, particle.scale, i);
         float noise_weight = optics.noise_weight[plane.shell[i]];
         float w = plane.correlation ? 1 : noise_weight, p = particle.scale * transfer.predict;
+        if (SUBTRACTS && i < plane.predicted_count) {
+            float2 other = scaled(sum_slices(plan, particle, i), p);
+            x = make_float2(x.x - other.x, x.y - other.y);
+            y = plan.subtraction.from_inserted ? make_float2(y.x - other.x, y.y - other.y) : y;
+        }
         float2 compared = scaled(x, w * p);
         float2 data = scaled(y, plane.insert[i] * noise_weight * transfer.data);
         size_t at = (size_t)index * imaging.pitch + i;
@@ -116,7 +143,8 @@ firn_status prepare_images(Gpu &gpu, const Chunk &chunk, firn_error *err)
 {
     const Plan &plan = gpu.search->plan;
     FIRN_TRY(transform_fresh_images(gpu, chunk, err));
-    launch(pack_pixels, chunk.count, plan.imaging.pitch > 4096 ? 512 : 256, plan, chunk);
+    launch(plan.subtraction.count > 0 ? pack_pixels<true> : pack_pixels<false>, chunk.count,
+           plan.imaging.pitch > 4096 ? 512 : 256, plan, chunk);
     gpu.work_done[FIRN_STAGE_PREPARE].bytes +=
         (double)chunk.count * plan.imaging.pitch *
         (sizeof(CachedPixel) + sizeof(float2) + 2 * sizeof(float4));

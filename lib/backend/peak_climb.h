@@ -115,6 +115,37 @@ FIRN_MATH float firn_frame_distance_rad2(const firn_peak_frame *a, const firn_pe
     return sum / 2;
 }
 
+/* ---- A Gaussian prior on orientations ---- */
+
+/* Adds the prior's slope and curvature by the three turns, and gives its logarithm. */
+FIRN_MATH float firn_add_turn_prior(const firn_peak_rule *rule, const firn_pose_start *start,
+                                    const firn_peak_frame *frame, float *slope, float *curvature)
+{
+    const float *x = start->turn_centre.x, *y = start->turn_centre.y;
+    firn_peak_frame centre = {{{x[0], x[1], x[2]}, {y[0], y[1], y[2]}, {0, 0, 0}}, {0, 0}};
+    firn_frame_complete(&centre);
+    /* From the centre to the frame, about the map's axes, with twice the sine of half the angle. */
+    float turn[3] = {0, 0, 0}, log_prior = 0;
+    float secant = 1 / sqrtf(fmaxf(4 - firn_frame_distance_rad2(frame, &centre), 1e-6f));
+    for (int row = 0; row < 3; row++)
+        for (int i = 0; i < 3; i++)
+            turn[i] += secant * (frame->axes[row][(i + 1) % 3] * centre.axes[row][(i + 2) % 3] -
+                                 frame->axes[row][(i + 2) % 3] * centre.axes[row][(i + 1) % 3]);
+    for (int i = 0; i < 3; i++) {
+        for (int j = 0; j < 3; j++) {
+            float precision = rule->turn_precision[i][j];
+            log_prior -= precision * turn[i] * turn[j] / 2;
+            for (int a = 0; a < 3; a++) {
+                slope[a] += frame->axes[a][i] * precision * turn[j];
+                for (int b = 0; b <= a; b++)
+                    curvature[firn_triangle_index(a, b)] +=
+                        frame->axes[a][i] * precision * frame->axes[b][j];
+            }
+        }
+    }
+    return log_prior;
+}
+
 /* ---- One climb ---- */
 
 /* Replaces a positive definite lower triangle by its inverse, and gives the pivots of its
@@ -153,7 +184,8 @@ FIRN_MATH float firn_peak_sharpness(const float *sums)
 }
 
 /* Fits the peak's Gaussian, and gives its covariance. An image that is stronger than its prediction
- * has a sharper peak in proportion. The grid's coarse steps bound the widths. */
+ * has a sharper peak in proportion. The grid's coarse steps bound the widths, and so does the
+ * curvature of the prior on turns, which the covariance holds at first. */
 FIRN_MATH void firn_peak_fit(const firn_peak_rule *rule, const float *sums, float *covariance,
                              firn_peak *peak)
 {
@@ -169,8 +201,12 @@ FIRN_MATH void firn_peak_fit(const firn_peak_rule *rule, const float *sums, floa
                                         rule->fine_turn_rad, rule->fine_shift_px,
                                         rule->fine_shift_px};
     float pivots[FIRN_POSE_PARAMETERS];
+    for (int i = 0; i < FIRN_POSE_PARAMETERS; i++) {
+        bounds[i] += covariance[firn_triangle_index(i, i)];
+        covariance[firn_triangle_index(i, i)] = 0;
+    }
     for (int i = 0; i < FIRN_TRIANGLE_SIZE; i++)
-        covariance[i] = strength * curvature[i];
+        covariance[i] += strength * curvature[i];
     /* The share keeps rounding from making a pivot negative, as for a sphere without noise. */
     for (int i = 0; i < FIRN_POSE_PARAMETERS; i++)
         covariance[firn_triangle_index(i, i)] +=
@@ -205,17 +241,21 @@ FIRN_MATH bool firn_peak_advance(const firn_peak_rule *rule, const firn_pose_sta
     firn_shift shift = peak->frame.shift;
     firn_shift pull = {rule->shift_precision.x * (shift.x - start->shift_centre.x),
                        rule->shift_precision.y * (shift.y - start->shift_centre.y)};
-    float height = sums[FIRN_PEAK_SCORE] + peak->prior + firn_peak_shift_prior(rule, start, shift);
+    float covariance[FIRN_TRIANGLE_SIZE] = {0}, gain = 0;
+    float slope[FIRN_POSE_PARAMETERS] = {0, 0, 0, -pull.x, -pull.y};
+    float prior = rule->restrains_turns
+                      ? firn_add_turn_prior(rule, start, &peak->frame, slope, covariance)
+                      : peak->prior;
+    float height = sums[FIRN_PEAK_SCORE] + prior + firn_peak_shift_prior(rule, start, shift);
     if (peak->step_count > 0 && height < peak->height_before_step) {
         firn_frame_move(rule, peak->step, -0.5f, &peak->frame);
         peak->height = peak->height_before_step;
         return false;
     }
 
-    float covariance[FIRN_TRIANGLE_SIZE], slope[FIRN_POSE_PARAMETERS], gain = 0;
     firn_peak_fit(rule, sums, covariance, peak);
     for (int i = 0; i < FIRN_POSE_PARAMETERS; i++)
-        slope[i] = sums[FIRN_PEAK_SLOPE + i] - (i == 3 ? pull.x : i == 4 ? pull.y : 0);
+        slope[i] += sums[FIRN_PEAK_SLOPE + i];
     for (int i = 0; i < FIRN_POSE_PARAMETERS; i++) {
         peak->step[i] = 0;
         for (int j = 0; j < FIRN_POSE_PARAMETERS; j++)

@@ -44,6 +44,10 @@ typedef struct {
     firn_shift shift_reach;                              /* no shift goes further along each axis */
     firn_shift shift_precision; /* of the prior: one over its variance, or 0 */
     float temperature;          /* multiplies the variances that the scores imply */
+    /* If set, the prior on orientations is a Gaussian about each particle's turn_centre, in place
+     * of that of the grid. Its precision is for turns about the map's axes, in 1 / rad^2. */
+    bool restrains_turns;
+    float turn_precision[3][3];
 } firn_peak_rule;
 
 /* What such a search knows of a particle beforehand. */
@@ -55,6 +59,7 @@ typedef struct {
     float prior;
     firn_shift shift_centre; /* of the prior on shifts */
     float shift_prior;       /* there */
+    firn_slice_axes turn_centre;
 } firn_pose_start;
 
 FIRN_MATH float firn_peak_shift_prior(const firn_peak_rule *rule, const firn_pose_start *start,
@@ -64,6 +69,22 @@ FIRN_MATH float firn_peak_shift_prior(const firn_peak_rule *rule, const firn_pos
     return start->shift_prior -
            (rule->shift_precision.x * x * x + rule->shift_precision.y * y * y) / 2;
 }
+
+/* Where a slice lies in a raw image: moving the image by the origin would centre it. */
+typedef struct {
+    firn_slice_axes axes;
+    firn_shift origin;
+} firn_slice_place;
+
+/* Slices of other references, which are taken out of each prepared image. They get the CTF and the
+ * scale of a prediction, and like one they are not masked. */
+typedef struct {
+    int count; /* 0 for none; at most the job's class_count */
+    firn_reference *const *references;
+    int64_t particle_count;
+    const firn_slice_place *places; /* [particle id][count] */
+    bool from_inserted;             /* out of the unmasked image too */
+} firn_subtraction;
 
 typedef struct {
     firn_imaging imaging;
@@ -81,6 +102,7 @@ typedef struct {
     float tube_radius_px;
     bool separate_insertion; /* the unmasked image is each particle's inserted_id */
     bool insert_residual;    /* B gets Y_t - P in place of Y_t: its term less W's times the slice */
+    firn_subtraction subtraction;
 
     firn_orientation_grid grid;
     int32_t direction_count;
@@ -93,6 +115,9 @@ typedef struct {
     /* In a local search without oversampling: each particle has one candidate of each kind, and its
      * own orientation stands in for theirs. */
     bool own_orientations;
+    /* In a local search: each particle's grid is turned so that its own orientation lies at the
+     * angles (0, 90, 0), far from the poles. See firn_followed_axes. */
+    bool grid_follows_particle;
 
     int shift_count;
     const firn_shift *shifts;      /* coarse, perturbation included */
@@ -137,6 +162,28 @@ typedef struct {
     int64_t inserted_id;     /* an image that is shifted like id, but not multiplied by intensity */
     firn_pose_start start;   /* if the search has peaks */
 } firn_batch_particle;
+
+/* The axes that those of the grid stand for, if the grid follows the particle. */
+FIRN_MATH firn_slice_axes firn_followed_axes(firn_slice_axes grid, const float own[2][3])
+{
+    firn_slice_axes axes;
+    for (int i = 0; i < 3; i++) {
+        float view =
+            own[0][(i + 1) % 3] * own[1][(i + 2) % 3] - own[0][(i + 2) % 3] * own[1][(i + 1) % 3];
+        axes.x[i] = grid.x[0] * view + grid.x[1] * own[1][i] - grid.x[2] * own[0][i];
+        axes.y[i] = grid.y[0] * view + grid.y[1] * own[1][i] - grid.y[2] * own[0][i];
+    }
+    return axes;
+}
+
+/* The shift that takes a slice from the centre to its place in a particle's prepared image. */
+FIRN_MATH firn_shift firn_slice_offset(const firn_batch_particle *particle,
+                                       const firn_slice_place *place)
+{
+    firn_shift offset = {(float)particle->shift_x + particle->fraction.x - place->origin.x,
+                         (float)particle->shift_y + particle->fraction.y - place->origin.y};
+    return offset;
+}
 
 /* Whether a particle has a pass 1. */
 FIRN_MATH bool firn_has_grid(const firn_search *search, const firn_batch_particle *particle)

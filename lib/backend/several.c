@@ -130,7 +130,7 @@ static firn_status configure(firn_device *device, const firn_job_shape *job, fir
     for (int m = 0; m < self->count; m++) {
         firn_subdevice *member = &self->members[m];
         FIRN_TRY(FIRN_ALLOCATE(member->power, job->box_px / 2 + 1, err));
-        FIRN_TRY(FIRN_ALLOCATE(member->references, job->class_count, err));
+        FIRN_TRY(FIRN_ALLOCATE(member->references, 2 * (int64_t)job->class_count, err));
         FIRN_TRY(FIRN_ALLOCATE(member->sums, job->class_count, err));
         FIRN_TRY(CALL(member->device, configure, job, err));
         device->batch_size += member->device->batch_size - member->device->batch_size / 8;
@@ -223,6 +223,10 @@ static firn_status begin_one_search(firn_subdevice *member, const void *context)
     member->search.sums = member->sums;
     for (int c = 0; c < search->imaging.class_count; c++)
         member->sums[c] = part_of(search->sums[c], member->index);
+    firn_reference **subtracted = member->references + member->all->job.class_count;
+    for (int i = 0; i < search->subtraction.count; i++)
+        subtracted[i] = part_of(search->subtraction.references[i], member->index);
+    member->search.subtraction.references = subtracted;
     return CALL(member->device, begin_search, &member->search, &member->err);
 }
 

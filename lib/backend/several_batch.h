@@ -24,7 +24,7 @@ struct firn_subdevice {
 
     /* The current search, with this device's own handles. */
     firn_search search;
-    firn_reference **references;
+    firn_reference **references; /* the classes', then those that are subtracted */
     firn_sums **sums;
 
     pthread_t thread;

@@ -192,7 +192,7 @@ static void order_particles(const firn_search *search, const firn_batch *batch, 
 {
     for (int i = 0; i < batch->count; i++) {
         order[i] = (uint64_t)i;
-        if (search->direction_prior)
+        if (search->direction_prior || search->grid_follows_particle)
             continue;
         const firn_candidate *directions = batch->candidates + batch->particles[i].first_direction;
         const firn_candidate *nearest = directions;

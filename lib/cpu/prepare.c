@@ -180,6 +180,33 @@ void firn_tile_ctf(const firn_kernels *kernels, const firn_imaging *imaging, int
                  even ? aberration_rad : NULL, length, values);
 }
 
+/* The sum of the slices that are subtracted, at their places in the prepared image. */
+static void sum_slices(const firn_search_setup *setup, const firn_batch_particle *particle,
+                       int tile, firn_complex_tile *sum)
+{
+    const firn_subtraction *subtraction = &setup->search->subtraction;
+    const firn_plane *plane = setup->plane;
+    int first = tile * FIRN_TILE;
+    firn_tile_place pixels = {setup->grid, plane->qx + first, plane->qy + first,
+                              firn_tile_length(plane->count, tile)};
+    memset(sum, 0, sizeof *sum);
+    for (int k = 0; k < subtraction->count; k++) {
+        const firn_slice_place *place = &subtraction->places[particle->id * subtraction->count + k];
+        firn_complex_tile slice, phases;
+        setup->kernels->fetch(firn_cpu_reference(subtraction->references[k])->voxels, &pixels,
+                              &place->axes, &slice);
+        setup->kernels->phases(plane->kx + first, plane->ky + first,
+                               firn_slice_offset(particle, place), plane->box_px, pixels.length,
+                               &phases);
+        for (int i = 0; i < pixels.length; i++) {
+            firn_complex moved = firn_turn_back(slice.re[i], slice.im[i],
+                                                (firn_complex){phases.re[i], phases.im[i]});
+            sum->re[i] += moved.re;
+            sum->im[i] += moved.im;
+        }
+    }
+}
+
 static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *particle, int tile,
                       firn_insert_tile *out)
 {
@@ -192,7 +219,10 @@ static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *
     memset(out, 0, sizeof *out);
     int first = tile * FIRN_TILE, length = (int)firn_least(FIRN_TILE, plane.count - first);
     bool fractional = particle->fraction.x != 0 || particle->fraction.y != 0;
-    firn_complex_tile phases;
+    const firn_subtraction *subtraction = &setup->search->subtraction;
+    firn_complex_tile phases, others;
+    if (subtraction->count > 0)
+        sum_slices(setup, particle, tile, &others);
     if (fractional)
         setup->kernels->phases(plane.kx + first, plane.ky + first, particle->fraction, plane.box_px,
                                firn_tile_length(plane.count, tile), &phases);
@@ -205,6 +235,13 @@ static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *
         }
         firn_transfer transfer =
             firn_pixel_transfer(ctf[i], scale, optics.premultiplied, imaging.reference_has_ctf);
+        if (subtraction->count > 0 && pixel < plane.predicted_count) {
+            firn_complex other = {scale * transfer.predict * others.re[i],
+                                  scale * transfer.predict * others.im[i]};
+            x = (firn_complex){x.re - other.re, x.im - other.im};
+            y = subtraction->from_inserted ? (firn_complex){y.re - other.re, y.im - other.im} : y;
+            preparer->masked_spectrum[plane.source[pixel]] = x; /* for its power */
+        }
         float noise_weight = optics.noise_weight[plane.shell[pixel]];
         float inserted = plane.insert[pixel] * noise_weight;
         out->terms.data.re[i] = inserted * transfer.data * y.re;
@@ -248,7 +285,7 @@ void firn_prepare(firn_preparer *preparer, int tile_count, firn_group_member *me
     transform(preparation, preparer->unmasked, optics->correction, preparer->unmasked_spectrum);
     transform(preparation, masked, optics->correction, preparer->masked_spectrum);
 
-    sum_power(preparer, optics, member);
     for (int tile = 0; tile < tile_count; tile++)
         pack_tile(preparer, particle, tile, &member->tiles[tile]);
+    sum_power(preparer, optics, member);
 }

@@ -31,7 +31,8 @@ firn_status firn_slice_cache_plan(const firn_search_setup *setup, firn_search_pa
     /* In a global search a particle reads the slices of few classes. */
     int64_t offered = search->direction_prior ? total : per_class;
     /* With room for too small a share, hardly an octet would be found whole. */
-    if (search->own_orientations || offered > wanted || total > 8 * room)
+    if (search->own_orientations || search->grid_follows_particle || offered > wanted ||
+        total > 8 * room)
         return FIRN_OK;
     FIRN_TRY(FIRN_TAKE(setup->pool, cache->count, 1, err));
     FIRN_TRY(FIRN_TAKE(setup->pool, cache->places, total, err));

@@ -32,6 +32,7 @@ typedef struct {
     /* Gives *pose the orientation `best`, and returns how far that turns it in degrees. */
     double (*assign_angles)(const firn_search_plan *plan, const firn_matrix *best,
                             firn_assignment *pose);
+    const void *self; /* for rules that have a state */
 } firn_pose_rules;
 
 /* Something that is done to each new map of three dimensions, on the rank that owns its class.
@@ -104,6 +105,8 @@ struct firn_iteration {
         firn_status (*run)(void *self, const firn_engine *engine, const firn_iteration *step,
                            const firn_map_request *request, firn_error *err);
     } remake_map;
+
+    const float *const *fsc_masks; /* [class], in place of the engine's solvent mask; or NULL */
 
     /* A new map goes through the list, and is then centred and flattened. */
     firn_regulariser regularisers[FIRN_MOST_METHODS];

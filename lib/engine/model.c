@@ -50,7 +50,9 @@ static int64_t attachment_bytes(const firn_model_shape *shape, const firn_attach
 {
     const int64_t counts[] = {[FIRN_ONE_ITEM] = 1,
                               [FIRN_ITEM_BY_CLASS] = shape->class_count,
-                              [FIRN_ITEM_BY_PARTICLE] = shape->particle_count};
+                              [FIRN_ITEM_BY_PARTICLE] = shape->particle_count,
+                              [FIRN_ITEM_BY_CLASS_AND_PARTICLE] =
+                                  shape->class_count * shape->particle_count};
     return counts[kind->items] * (int64_t)kind->item_bytes;
 }
 
@@ -75,6 +77,7 @@ static void copy_class(const firn_model_shape *shape, const firn_class_model *fr
 {
     to->map = from->map;
     to->unmasked = from->unmasked;
+    to->unfiltered = from->unfiltered;
     to->summary = from->summary;
     COPY_ITEMS(to->ssnr, from->ssnr, FIRN_CLASS_SPECTRUM_COUNT * shape->shell_count);
 }
@@ -182,10 +185,8 @@ firn_status firn_model_copy(const firn_model *model, firn_model **out, firn_erro
     copy->seed = model->seed;
     copy->sampling = model->sampling;
     copy->schedule = model->schedule;
-    for (int h = 0; h < model->shape.half_count; h++) {
+    for (int h = 0; h < model->shape.half_count; h++)
         copy_half(model, &model->halves[h], &copy->halves[h]);
-        copy->unfiltered_maps[h] = model->unfiltered_maps[h];
-    }
     COPY_ITEMS(copy->assignments, model->assignments, model->shape.particle_count);
     COPY_ITEMS(copy->half_of, model->half_of, model->shape.particle_count);
     for (int i = 0; i < model->attachment_count; i++)

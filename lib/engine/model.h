@@ -80,6 +80,9 @@ enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };
 typedef struct {
     const float *map;      /* borrowed, and classes may share one */
     const float *unmasked; /* a 2D average before its flattening, or NULL; borrowed */
+    /* The half set's unregularised map, or NULL; borrowed. The last iteration makes it, and with
+     * --solvent_correct_fsc every iteration does. */
+    const float *unfiltered;
     firn_class_summary summary;
     double *ssnr, *fsc, *completeness, *sigma2, *tau2; /* one block, which starts at ssnr */
 } firn_class_model;
@@ -139,7 +142,12 @@ static inline double firn_shell_at(const firn_model_shape *shape, double resolut
 /* Plain data that a method keeps in the model, so that each copy of the model has it too. A kind is
  * a constant, and is known by its address. */
 typedef struct {
-    enum { FIRN_ONE_ITEM, FIRN_ITEM_BY_CLASS, FIRN_ITEM_BY_PARTICLE } items;
+    enum {
+        FIRN_ONE_ITEM,
+        FIRN_ITEM_BY_CLASS,
+        FIRN_ITEM_BY_PARTICLE,
+        FIRN_ITEM_BY_CLASS_AND_PARTICLE
+    } items;
     size_t item_bytes;
 } firn_attachment_kind;
 
@@ -158,14 +166,11 @@ typedef struct {
     int32_t
         *direction_pixel; /* ascending nested HEALPix pixels of the sampling's order; one in 2D */
 
+    /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
+     * particles, with the joined maps. */
     firn_half_model halves[2];
     firn_assignment *assignments; /* [particle] */
     uint8_t *half_of;             /* [particle]: rlnRandomSubset - 1, or 0 without halves */
-
-    /* Once schedule.converged is set and the iteration is over, halves[0] is the model of all
-     * particles, with the joined map, and these are the unregularised half maps, which
-     * --solvent_correct_fsc has after every iteration. Borrowed. */
-    const float *unfiltered_maps[2];
 
     firn_attachment *attachments;
     int attachment_count;

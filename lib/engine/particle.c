@@ -118,14 +118,32 @@ firn_offset firn_best_offset(const firn_search_plan *plan, const firn_posterior 
                          posterior->shift.y * plan->pixel_angstrom};
 }
 
-/* A peak may lie just outside the asymmetric unit. */
-static firn_matrix best_orientation(const firn_search_plan *plan, const firn_posterior *posterior)
+static firn_matrix matrix_of(firn_slice_axes axes)
 {
-    if (!posterior->off_grid)
-        return firn_grid_orientation(&plan->search.grid,
-                                     plan->search.direction_pixel[posterior->direction],
-                                     posterior->psi, posterior->child);
     firn_matrix a;
+    for (int i = 0; i < 3; i++) {
+        int j = (i + 1) % 3, k = (i + 2) % 3;
+        a.m[0][i] = axes.x[i];
+        a.m[1][i] = axes.y[i];
+        a.m[2][i] = (double)axes.x[j] * axes.y[k] - (double)axes.x[k] * axes.y[j];
+    }
+    return a;
+}
+
+/* A peak may lie just outside the asymmetric unit. */
+static firn_matrix best_orientation(const firn_search_plan *plan,
+                                    const firn_batch_particle *particle,
+                                    const firn_posterior *posterior)
+{
+    firn_matrix a;
+    if (!posterior->off_grid) {
+        a = firn_grid_orientation(&plan->search.grid,
+                                  plan->search.direction_pixel[posterior->direction],
+                                  posterior->psi, posterior->child);
+        return plan->search.grid_follows_particle
+                   ? matrix_of(firn_followed_axes(firn_slice_axes_of(&a), particle->orientation))
+                   : a;
+    }
     for (int i = 0; i < 9; i++)
         a.m[i / 3][i % 3] = posterior->orientation[i / 3][i % 3];
     return firn_symmetry_fold(plan->symmetry, &a);
@@ -197,7 +215,7 @@ firn_totals firn_particle_assign(const firn_search_plan *plan, const firn_batch_
     firn_assignment *best = &plan->model->assignments[particle->id], old = *best;
     double squares_px2 = rules->assign_shift(plan, particle, posterior, best), turn_deg = 0;
     if (!plan->search.own_orientations) {
-        firn_matrix orientation = best_orientation(plan, posterior);
+        firn_matrix orientation = best_orientation(plan, particle, posterior);
         turn_deg = rules->assign_angles(plan, &orientation, best);
     }
     set_scores(plan, particle, posterior, residual, best);

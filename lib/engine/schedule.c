@@ -164,10 +164,9 @@ static int first_shell_below(const double *fsc, int shell_count, double level)
     return shell;
 }
 
-static void update_size_margin(firn_model *model)
+static void update_size_margin(const double *fsc, firn_model *model)
 {
     firn_schedule *schedule = &model->schedule;
-    const double *fsc = model->halves[0].classes[0].fsc;
     int fall = first_shell_below(fsc, model->shape.shell_count, 0.143) -
                first_shell_below(fsc, model->shape.shell_count, 0.5);
     schedule->size_increment = greatest(schedule->size_increment, fall + 5);
@@ -181,8 +180,9 @@ static bool fsc_has_risen(firn_model *model)
     const double least_gain = 0.01;
     firn_schedule *schedule = &model->schedule;
     double sum = 0;
-    for (int j = 0; j < model->shape.shell_count; j++)
-        sum += fmax(0, model->halves[0].classes[0].fsc[j]);
+    for (int c = 0; c < model->shape.class_count; c++)
+        for (int j = 0; j < model->shape.shell_count; j++)
+            sum += fmax(0, model->halves[0].classes[c].fsc[j]);
     schedule->fsc_gain = sum > schedule->fsc_sum ? 1 - schedule->fsc_sum / sum : 0;
     schedule->fsc_sum = sum;
     return schedule->fsc_gain > least_gain;
@@ -200,7 +200,8 @@ void firn_schedule_update_resolution(const firn_engine_options *options, firn_mo
     schedule->resolution_shell = shell;
     schedule->best_resolution_shell = greatest(schedule->best_resolution_shell, shell);
     if (model->shape.half_count == 2 && schedule->iteration > 0)
-        update_size_margin(model);
+        for (int c = 0; c < model->shape.class_count; c++)
+            update_size_margin(model->halves[0].classes[c].fsc, model);
 }
 
 static bool has_settled(double change, double fine_step, double smallest_change)

@@ -54,9 +54,9 @@ static void remove_level(const char *path, bool planar, firn_mrc *map)
     firn_log_note("the solvent of '%s' lies at %g, which is subtracted", path, level);
 }
 
-static firn_status read_reference(const firn_settings *settings, const char *path,
-                                  firn_map_grid model, bool planar, float **map,
-                                  firn_map_origin *origin, firn_error *err)
+firn_status firn_input_reference_read(const firn_settings *settings, const char *path,
+                                      firn_map_grid model, bool planar, float **map,
+                                      firn_map_origin *origin, firn_error *err)
 {
     firn_mrc mrc;
     FIRN_TRY(firn_root_spare_input(settings->output_root, path, err));
@@ -91,8 +91,9 @@ static firn_status read_references(const firn_settings *settings, const char *co
     maps->reference_count = count;
     maps->planar = count_images(paths[0]) > 0;
     for (int i = 0; i < count; i++)
-        FIRN_TRY(read_reference(settings, paths[i], grid, maps->planar, &maps->references[i],
-                                i == 0 && !maps->planar ? &maps->origin : NULL, err));
+        FIRN_TRY(firn_input_reference_read(settings, paths[i], grid, maps->planar,
+                                           &maps->references[i],
+                                           i == 0 && !maps->planar ? &maps->origin : NULL, err));
     return FIRN_OK;
 }
 
@@ -147,7 +148,8 @@ static firn_status read_stack(const firn_settings *settings, int count, firn_map
     for (int i = 0; status == FIRN_OK && i < count; i++) {
         char *path = NULL;
         FIRN_TRY(firn_format(&path, err, "%d@%s", i + 1, settings->reference_path));
-        status = read_reference(settings, path, grid, true, &maps->references[i], NULL, err);
+        status =
+            firn_input_reference_read(settings, path, grid, true, &maps->references[i], NULL, err);
         free(path);
     }
     return status;

@@ -22,6 +22,13 @@ typedef struct {
 FIRN_NODISCARD firn_status firn_input_maps_read(const firn_settings *settings, firn_map_grid grid,
                                                 firn_input_maps *maps, firn_error *err);
 
+/* One starting map or image, on the model's grid. origin may be NULL. The caller frees *map, also
+ * after a failure. */
+FIRN_NODISCARD firn_status firn_input_reference_read(const firn_settings *settings,
+                                                     const char *path, firn_map_grid model,
+                                                     bool planar, float **map,
+                                                     firn_map_origin *origin, firn_error *err);
+
 /* Collective, but a failure is the rank's own. Gives followers the leader's counts, and room for
  * its maps. */
 FIRN_NODISCARD firn_status firn_input_maps_match_leader(firn_team *team, int box_px,

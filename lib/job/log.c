@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "methods/bodies/files.h"
+#include "methods/bodies/state.h"
 #include "methods/helix/state.h"
 #include "methods/states/findings.h"
 
@@ -41,7 +43,10 @@ static void note_tiny_groups(const firn_model *model)
 void firn_refine_log_start(const firn_settings *settings, const firn_model *model)
 {
     const firn_model_shape *shape = &model->shape;
-    if (settings->auto_refine)
+    if (settings->bodies_path)
+        firn_log_line(" Multi-body refinement: bodies= %d symmetry= %s", shape->class_count,
+                      settings->symmetry);
+    else if (settings->auto_refine)
         firn_log_line(" 3D auto-refinement: symmetry= %s", settings->symmetry);
     else if (settings->auto_classify)
         firn_log_line(" Automatic 3D classification: symmetry= %s", settings->symmetry);
@@ -126,9 +131,11 @@ static void log_classes(const firn_model *model)
         firn_text_printf(&shares, " %.3f", classes[c].summary.weight);
         firn_text_printf(&resolutions, " %.2f", classes[c].summary.resolution_angstrom);
     }
-    firn_log_line(" Class shares=%s; changed class= %.3f", firn_text_string(&shares),
-                  model->schedule.changes.class_share);
-    firn_log_line(" Class resolutions=%s Angstroms", firn_text_string(&resolutions));
+    if (!firn_bodies_of(model))
+        firn_log_line(" Class shares=%s; changed class= %.3f", firn_text_string(&shares),
+                      model->schedule.changes.class_share);
+    firn_log_line(" %s resolutions=%s Angstroms", firn_bodies_of(model) ? "Body" : "Class",
+                  firn_text_string(&resolutions));
     firn_text_free(&shares);
     firn_text_free(&resolutions);
 }
@@ -202,10 +209,13 @@ void firn_refine_log_end(const firn_settings *settings, const firn_model *model,
     const char *root = settings->output_root;
     firn_log_line("%s", "");
     if (model->schedule.converged) {
-        firn_log_line(" Auto-refine: + Final map: %s_class001.mrc", root);
-        firn_log_line(" Auto-refine: + Unfiltered half maps: %s_half1_class001_unfil.mrc and "
-                      "%s_half2_class001_unfil.mrc",
-                      root, root);
+        const char *noun = firn_class_noun(settings->bodies_path != NULL, false);
+        for (int c = 1; c <= model->shape.class_count; c++) {
+            firn_log_line(" Auto-refine: + Final map: %s_%s%03d.mrc", root, noun, c);
+            firn_log_line(" Auto-refine: + Unfiltered half maps: %s_half1_%s%03d_unfil.mrc and "
+                          "%s_half2_%s%03d_unfil.mrc",
+                          root, noun, c, root, noun, c);
+        }
         firn_log_line(" Auto-refine: + Final particles and model: %s_data.star and %s_model.star",
                       root, root);
         firn_log_line(" Auto-refine: + Final resolution (%s masking) is: %g",

@@ -1,6 +1,8 @@
 #include "job/refinement.h"
 
 #include "methods/auto_refine/method.h"
+#include "methods/bodies/files.h"
+#include "methods/bodies/method.h"
 #include "methods/class2d/method.h"
 #include "methods/class3d/method.h"
 #include "methods/ctf/method.h"
@@ -38,6 +40,10 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
         FIRN_TRY(firn_auto_refine_add(engine, &halves, err));
     if (settings->auto_classify)
         FIRN_TRY(firn_auto_classify_add(engine, settings->most_classes, &settings->helix, err));
+    if (settings->bodies_path)
+        FIRN_TRY_IN(
+            firn_multibody_add(engine, &job->bodies, settings->reconstructs_subtracted, err), err,
+            "'%s'", settings->bodies_path);
     if (settings->gradient.enabled)
         FIRN_TRY(firn_gradient_add(engine, &gradient, &job->moments, err));
     if (settings->nonuniform)
@@ -51,7 +57,7 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
         FIRN_TRY(firn_helix_add(engine, &settings->helix, job->filaments,
                                 settings->checkpoint != NULL, err));
     firn_external_options external = {.output_root = settings->output_root,
-                                      .noun = "class",
+                                      .noun = firn_class_noun(settings->bodies_path != NULL, false),
                                       .blush = settings->blush,
                                       .skips_trailing = settings->blush_skips_trailing,
                                       .is_quiet = settings->verbosity == 0};
@@ -65,6 +71,7 @@ void firn_refinement_release(firn_refinement *job)
     firn_output_close(job->output);
     firn_engine_release(&job->engine);
     firn_moment_store_release(&job->moments);
+    firn_bodies_release(&job->bodies);
     firn_filaments_free(job->filaments);
     firn_input_maps_release(&job->inputs);
     firn_input_priors_release(&job->priors);

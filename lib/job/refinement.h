@@ -6,6 +6,7 @@
 #include "job/input_maps.h"
 #include "job/input_priors.h"
 #include "job/output/output.h"
+#include "methods/bodies/body.h"
 #include "methods/gradient/moment_store.h"
 #include "methods/helix/segments.h"
 #include "parallel/hosts.h"
@@ -22,6 +23,7 @@ typedef struct {
     firn_input_priors priors;
     firn_shared shared_images; /* the cache of a host's workers */
     firn_filaments *filaments; /* NULL without --helix */
+    firn_bodies bodies;        /* with --multibody_masks */
     firn_moment_store moments; /* with --grad */
 } firn_refinement;
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "engine/sampling.h"
 #include "engine/schedule.h"
+#include "job/bodies.h"
 #include "job/first_model.h"
 #include "methods/helix/poses.h"
 #include "methods/states/files.h"
@@ -49,7 +50,7 @@ static firn_status read_maps(const firn_checkpoint *checkpoint, firn_input_maps 
     FIRN_TRY(FIRN_ALLOCATE(maps->references, count, err));
     maps->class_count = class_count;
     maps->reference_count = count;
-    maps->from_one_map = class_count > 1;
+    maps->from_one_map = class_count > 1 && !checkpoint->of_bodies;
     for (int slot = 0; slot < count; slot++) {
         firn_mrc map;
         FIRN_TRY(firn_checkpoint_read_map(checkpoint, slot / class_count, slot % class_count, &map,
@@ -192,9 +193,8 @@ static firn_status read_directions(firn_refinement *job, firn_error *err)
         int half = slot / class_count, c = slot % class_count;
         firn_table *table = NULL;
         firn_error reason;
-        firn_status status =
-            firn_checkpoint_block(&checkpoint->models[half], "model_pdf_orient_class", c,
-                                  model->direction_count, &table, &reason);
+        firn_status status = firn_checkpoint_class_block(checkpoint, half, "model_pdf_orient_", c,
+                                                         model->direction_count, &table, &reason);
         const double *weights =
             status == FIRN_OK ? firn_table_reals(table, "rlnOrientationDistribution") : NULL;
         if (weights)
@@ -263,6 +263,12 @@ static firn_status read_model(firn_refinement *job, firn_error *err)
         FIRN_TRY(firn_findings_read(checkpoint->models[0].star, checkpoint->models[0].path,
                                     class_count, firn_findings_of(model), err));
     read_schedule(checkpoint, model);
+    if (settings->renewed.bodies) {
+        firn_bodies_begin_model(job);
+        return FIRN_OK;
+    }
+    if (settings->bodies_path)
+        FIRN_TRY(firn_bodies_restore_poses(job, err));
     FIRN_TRY(read_sampling(settings, model, err));
     firn_record_apply(&checkpoint->record, model);
     renew_sampling(settings, job->engine.options, model);
@@ -280,7 +286,8 @@ firn_status firn_checkpoint_restore(firn_refinement *job, firn_error *err)
     firn_team *team = job->engine.team;
     firn_status status = check_fit(checkpoint, &job->engine.data, err);
     if (status == FIRN_OK && firn_team_leads(team))
-        status = read_maps(checkpoint, &job->inputs, err);
+        status = job->settings->renewed.bodies ? firn_bodies_begin_maps(job, err)
+                                               : read_maps(checkpoint, &job->inputs, err);
     FIRN_TRY(firn_engine_agree(&job->engine, FIRN_COST_START, "reading the maps", status, err));
 
     status = firn_input_maps_match_leader(team, checkpoint->box_px, &job->inputs, err);

@@ -27,11 +27,13 @@ static firn_status require(const firn_checkpoint_file *file, const firn_table *t
                      firn_table_name(table), label);
 }
 
-static firn_status read_spectra(const firn_checkpoint_file *file, int class_index, int shell_count,
-                                firn_class_model *class, firn_error *err)
+static firn_status read_spectra(const firn_checkpoint *checkpoint, int half, int class_index,
+                                int shell_count, firn_class_model *class, firn_error *err)
 {
+    const firn_checkpoint_file *file = &checkpoint->models[half];
     firn_table *table = NULL;
-    FIRN_TRY(firn_checkpoint_block(file, "model_class", class_index, shell_count, &table, err));
+    FIRN_TRY(firn_checkpoint_class_block(checkpoint, half, "model_", class_index, shell_count,
+                                         &table, err));
     FIRN_TRY(require(file, table, "rlnSsnrMap", err));
     for (int shell = 0; shell < shell_count; shell++) {
         class->ssnr[shell] = cell(table, "rlnSsnrMap", shell);
@@ -43,14 +45,17 @@ static firn_status read_spectra(const firn_checkpoint_file *file, int class_inde
     return FIRN_OK;
 }
 
-static firn_status read_classes(const firn_checkpoint_file *file, const firn_model_shape *shape,
-                                firn_half_model *half, firn_helix *helices, firn_error *err)
+static firn_status read_classes(const firn_checkpoint *checkpoint, int h,
+                                const firn_model_shape *shape, firn_half_model *half,
+                                firn_helix *helices, firn_error *err)
 {
+    const firn_checkpoint_file *file = &checkpoint->models[h];
     firn_table *table = NULL;
-    FIRN_TRY(firn_checkpoint_block(file, "model_classes", -1, shape->class_count, &table, err));
+    FIRN_TRY(firn_checkpoint_class_block(checkpoint, h, "model_", -1, checkpoint->class_count,
+                                         &table, err));
     FIRN_TRY(require(file, table, "rlnClassDistribution", err));
     double total = 0;
-    for (int c = 0; c < shape->class_count; c++) {
+    for (int c = 0; c < checkpoint->class_count; c++) {
         firn_class_summary *summary = &half->classes[c].summary;
         summary->weight = fmax(0, cell(table, "rlnClassDistribution", c));
         summary->accuracy_deg = cell(table, "rlnAccuracyRotations", c);
@@ -63,7 +68,7 @@ static firn_status read_classes(const firn_checkpoint_file *file, const firn_mod
             helices[c] =
                 (firn_helix){cell(table, "rlnHelicalTwist", c), cell(table, "rlnHelicalRise", c)};
         total += summary->weight;
-        FIRN_TRY(read_spectra(file, c, shape->shell_count, &half->classes[c], err));
+        FIRN_TRY(read_spectra(checkpoint, h, c, shape->shell_count, &half->classes[c], err));
     }
     return total > 0 ? FIRN_OK
                      : firn_fail(err, FIRN_BAD_INPUT, "'%s': all classes are empty", file->path);
@@ -224,8 +229,8 @@ firn_status firn_checkpoint_restore_half(const firn_checkpoint *checkpoint,
     if (own->norm_average <= 0)
         own->norm_average = 1;
     file_groups groups = {0};
-    FIRN_TRY(
-        read_classes(file, &model->shape, own, half == 0 ? firn_helices_of(model) : NULL, err));
+    FIRN_TRY(read_classes(checkpoint, half, &model->shape, own,
+                          half == 0 ? firn_helices_of(model) : NULL, err));
     FIRN_TRY(read_scales(file, particles, &groups, own, err));
     return read_noise(file, particles, &groups, half, model, err);
 }

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "engine/accuracy.h"
 #include "engine/schedule.h"
+#include "job/bodies.h"
 #include "job/dataset.h"
 #include "job/first_model.h"
 #include "job/resources.h"
@@ -58,7 +59,9 @@ static firn_status read_inputs(firn_refinement *job, firn_error *err)
     FIRN_TRY(firn_settings_check_diameter(
         job->settings, job->engine.data.box_px * job->engine.data.pixel_angstrom, err));
     firn_map_grid grid = {job->engine.data.box_px, job->engine.data.pixel_angstrom};
-    return leads ? firn_input_maps_read(job->settings, grid, &job->inputs, err) : FIRN_OK;
+    if (leads)
+        FIRN_TRY(firn_input_maps_read(job->settings, grid, &job->inputs, err));
+    return job->settings->bodies_path ? firn_bodies_open(job, grid, err) : FIRN_OK;
 }
 
 /* Collective. All that needs no device. */
@@ -153,8 +156,12 @@ static firn_status wait_for_files(void *output, int pending, firn_error *err)
 static firn_status open_output(firn_refinement *job, firn_error *err)
 {
     const firn_model_shape *shape = &job->engine.model->shape;
-    FIRN_TRY(firn_output_open(job->settings, job->engine.data.particles, &job->output, err));
+    FIRN_TRY(firn_output_open(job->settings, job->engine.data.particles, &job->bodies, &job->output,
+                              err));
     job->engine.readers = (firn_model_readers){job->output, wait_for_files};
+    if (job->settings->bodies_path)
+        FIRN_TRY(
+            firn_output_write_bodies(job->settings->output_root, &job->bodies, shape->origin, err));
     if (!job->inputs.mask_adjusted)
         return FIRN_OK;
     return firn_output_write_mask(job->settings, job->inputs.solvent_mask, shape, err);

@@ -65,22 +65,23 @@ static void turn_pair(double *first, double *second, double cosine, double sine)
 }
 
 /* One sweep of Jacobi's method. Says whether it had anything to do. */
-static bool sweep(int count, firn_triangle a, double *vectors)
+static bool sweep(int count, double *a, double *vectors)
 {
     bool turned = false;
     for (int p = 0; p < count; p++) {
         for (int q = p + 1; q < count; q++) {
-            if (!(fabs(a[p][q]) > 1e-15 * sqrt(fabs(a[p][p] * a[q][q]))))
+            double pp = a[p * count + p], qq = a[q * count + q], pq = a[p * count + q];
+            if (!(fabs(pq) > 1e-15 * sqrt(fabs(pp * qq))))
                 continue;
-            double angle = atan(2 * a[p][q] / (a[q][q] - a[p][p])) / 2;
+            double angle = atan(2 * pq / (qq - pp)) / 2;
             double cosine = cos(angle), sine = sin(angle);
             for (int k = 0; k < count; k++)
-                turn_pair(&a[k][p], &a[k][q], cosine, sine);
+                turn_pair(&a[k * count + p], &a[k * count + q], cosine, sine);
             for (int k = 0; k < count; k++) {
-                turn_pair(&a[p][k], &a[q][k], cosine, sine);
+                turn_pair(&a[p * count + k], &a[q * count + k], cosine, sine);
                 turn_pair(&vectors[p * count + k], &vectors[q * count + k], cosine, sine);
             }
-            a[p][q] = a[q][p] = 0;
+            a[p * count + q] = a[q * count + p] = 0;
             turned = true;
         }
     }
@@ -89,19 +90,27 @@ static bool sweep(int count, firn_triangle a, double *vectors)
 
 void firn_diagonalise(int count, const double *matrix, double *values, double *vectors)
 {
-    enum { MOST_SWEEPS = 50 };
     assert(count >= 0 && count <= FIRN_MOST_UNKNOWNS);
-    firn_triangle a;
+    double copy[FIRN_MOST_UNKNOWNS * FIRN_MOST_UNKNOWNS];
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j <= i; j++)
+            copy[i * count + j] = matrix[i * count + j];
+    firn_diagonalise_in_place(count, copy, values, vectors);
+}
+
+void firn_diagonalise_in_place(int count, double *matrix, double *values, double *vectors)
+{
+    enum { MOST_SWEEPS = 50 };
     for (int i = 0; i < count; i++) {
         for (int j = 0; j < count; j++) {
-            a[i][j] = j <= i ? matrix[i * count + j] : matrix[j * count + i];
+            matrix[i * count + j] = j <= i ? matrix[i * count + j] : matrix[j * count + i];
             vectors[i * count + j] = i == j;
         }
     }
-    for (int done = 0; done < MOST_SWEEPS && sweep(count, a, vectors);)
+    for (int done = 0; done < MOST_SWEEPS && sweep(count, matrix, vectors);)
         done++;
     for (int i = 0; i < count; i++) {
-        values[i] = a[i][i];
+        values[i] = matrix[i * count + i];
         for (int j = i; j > 0 && values[j] > values[j - 1]; j--) {
             double larger = values[j];
             values[j] = values[j - 1];

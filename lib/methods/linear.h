@@ -22,4 +22,7 @@ double firn_solve_normal(int count, const double *matrix, const double *right, d
 /* The eigenvalues of such a matrix, the largest first, and their unit vectors as [value][count]. */
 void firn_diagonalise(int count, const double *matrix, double *values, double *vectors);
 
+/* The same for any count. It overwrites the matrix. */
+void firn_diagonalise_in_place(int count, double *matrix, double *values, double *vectors);
+
 #endif

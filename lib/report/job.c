@@ -30,7 +30,7 @@ firn_status firn_job_add_iteration(firn_job *job, int number, firn_job_iteration
     firn_job_iteration *added = &job->iterations[job->iteration_count];
     *added = (firn_job_iteration){.number = number};
     FIRN_TRY(FIRN_ALLOCATE(added->classes, job->class_count, err));
-    if (FIRN_ALLOCATE(added->fsc, shell_count, err) != FIRN_OK) {
+    if (FIRN_ALLOCATE(added->fsc, (int64_t)firn_job_fsc_count(job) * shell_count, err) != FIRN_OK) {
         free(added->classes);
         return FIRN_NO_MEMORY;
     }
@@ -55,7 +55,8 @@ void firn_job_complete_iteration(const firn_job *job, firn_job_iteration *iterat
         iteration->log_likelihood = NAN;
     keep_between(&iteration->change_deg, 0, most);
     keep_between(&iteration->change_angstrom, 0, most);
-    keep_between(&iteration->class_change, 0, job->class_count > 1 ? fmin(1, most) : -1);
+    keep_between(&iteration->class_change, 0,
+                 job->class_count > 1 && !job->of_bodies ? fmin(1, most) : -1);
     for (int c = 0; c < job->class_count; c++) {
         firn_job_class *figures = &iteration->classes[c];
         figures->share = fmin(fmax(figures->share, 0), 1);

@@ -38,7 +38,7 @@ typedef struct {
     double accuracy_deg, accuracy_angstrom; /* the best of any class */
     double change_deg, change_angstrom, class_change;
     firn_job_class *classes; /* [class_count] */
-    double *fsc;             /* [shell] */
+    double *fsc;             /* [shell], and then that of each further body */
 } firn_job_iteration;
 
 enum { FIRN_JOB_MAX_STAGES = 32 };
@@ -62,6 +62,8 @@ typedef struct {
     double pixel_angstrom, diameter_angstrom;
     firn_phrase symmetry;
     bool helical, masked_fsc;
+    bool of_bodies; /* the classes are the bodies of a multi-body refinement; fixed like their count
+                     */
     int64_t particle_count;
     int last_iteration; /* 0 for a job that runs until it converges */
 
@@ -87,6 +89,12 @@ typedef struct {
 static inline int firn_job_shell_count(const firn_job *job)
 {
     return job->box_px / 2 + 1;
+}
+
+/* The number of an iteration's FSC curves. */
+static inline int firn_job_fsc_count(const firn_job *job)
+{
+    return job->of_bodies ? job->class_count : 1;
 }
 
 /* NULL if there is none. */

@@ -113,7 +113,7 @@ firn_status firn_job_draw_views(firn_job *job,
                                 firn_view (*view_of)(const void *source, int64_t particle),
                                 const void *source, firn_error *err)
 {
-    if (job->kind == FIRN_JOB_CLASSES_2D || job->pictured_iteration == 0)
+    if (job->kind == FIRN_JOB_CLASSES_2D || job->of_bodies || job->pictured_iteration == 0)
         return FIRN_OK;
     float *counts = NULL;
     FIRN_TRY(FIRN_ALLOCATE(counts, (int64_t)job->class_count * CELLS, err));

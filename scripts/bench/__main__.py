@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import mean
 
 from .accuracy import RECORDED, breaches
+from .bodies import BODY_WORKLOADS, prepare_bodies, run_bodies
 from .companions import JOBS, time_companion
 from .datasets import BenchmarkError, check_sources, prepare
 from .experiments import Experiment
@@ -26,7 +27,7 @@ from .star_timing import time_star
 from .variability import ANALYSES, analyse
 from .workloads import WORKLOADS, Workload
 
-NAMES = [*WORKLOADS, *ANALYSES, "companions", "star", "threads"]
+NAMES = [*WORKLOADS, *ANALYSES, *BODY_WORKLOADS, "companions", "star", "threads"]
 USUAL = ["cpu-class3d", "cpu-refine", "star"]
 
 
@@ -137,15 +138,20 @@ def measure(
     return {k: mean(run[k] for run in runs) for k in runs[0] if all(k in run for run in runs)}
 
 
-def compare(name: str, args: argparse.Namespace) -> bool:
-    """Runs one workload. False if the accuracy rule is broken."""
-    workload = WORKLOADS[name].scaled(args.scale)
-    announce(name, workload, args)
+def commands_for(workload: Workload, args: argparse.Namespace) -> dict[str, list[str]]:
     commands = {
         "firn": split_command(args.firn) if args.firn else firn_command(workload, args.threads)
     }
     if args.peer:
         commands["peer"] = peer_command(args.peer, workload, args.threads)
+    return commands
+
+
+def compare(name: str, args: argparse.Namespace) -> bool:
+    """Runs one workload. False if the accuracy rule is broken."""
+    workload = WORKLOADS[name].scaled(args.scale)
+    announce(name, workload, args)
+    commands = commands_for(workload, args)
     columns = {
         label: measure(name, workload, label, command, args) for label, command in commands.items()
     }
@@ -197,6 +203,26 @@ def try_initial_models(name: str, args: argparse.Namespace) -> bool:
         "\n    ".join(["  The trial has FAILED:", *faults]) if faults else "  The trial has passed."
     )
     return not faults
+
+
+def compare_bodies(name: str, args: argparse.Namespace) -> None:
+    bodies = BODY_WORKLOADS[name].scaled(args.scale)
+    workload = bodies.consensus
+    announce(name, workload, args)
+    folder = prepare(workload.data, args.data, args.work, (args.seeds or [1])[0])
+    consensus = prepare_bodies(bodies, args.data, folder, args.threads)
+    columns = {}
+    for label, command in commands_for(workload, args).items():
+        say(f"  {label}: {shlex.join(command)}")
+        is_relion = not any(Path(word).name.startswith("firn_") for word in command)
+        job = folder / f"job-bodies-{label}"
+        columns[label] = run_bodies(command, bodies, consensus, job, is_relion)
+        append_json(
+            args.json, columns[label], workload=name, data=folder.name, program=shlex.join(command)
+        )
+    print_table(columns)
+    if args.peer:
+        print_ratio(columns["firn"], columns["peer"])
 
 
 def scale_threads(args: argparse.Namespace) -> None:
@@ -262,6 +288,8 @@ def main() -> int:
                 run_companions(args)
             elif name in ANALYSES:
                 run_variability(name, args)
+            elif name in BODY_WORKLOADS:
+                compare_bodies(name, args)
             elif name == "threads":
                 scale_threads(args)
             elif WORKLOADS[name].makes_initial_model:

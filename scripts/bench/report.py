@@ -37,6 +37,12 @@ ROWS = {
     "rise_A": ("Rise, A", ".3f"),
     "resolution_to_truth_A": ("Resolution to the truth, A", ".2f"),
     "reported_resolution_A": ("Reported resolution, A", ".2f"),
+    "body_2_to_truth_A": ("Body 2 to the truth, A", ".2f"),
+    "consensus_to_truth_A": ("Consensus in that mask, A", ".2f"),
+    "body_2_mean_FSC": ("Body 2, mean FSC", ".4f"),
+    "consensus_mean_FSC": ("Consensus, mean FSC", ".4f"),
+    "component_1_with_angle": ("Component 1 with the angle", ".3f"),
+    "analysis_seconds": ("Analysis of motions, s", ".2f"),
     "half_set_resolution_A": ("Last half sets, A", ".2f"),
 }
 

@@ -123,6 +123,25 @@ static double complex corrected_at(const visit *v, cube spectrum, int kx, int ky
            (table ? table[source].re + (double)table[source].im * I : 1);
 }
 
+static void subtract_slices(visit *v)
+{
+    const firn_subtraction *subtraction = &v->scene->search.subtraction;
+    const firn_batch_particle *p = v->particle;
+    for (int c = 0; c < subtraction->count; c++) {
+        const firn_slice_place *place = &subtraction->places[p->id * subtraction->count + c];
+        const float *x = place->axes.x, *y = place->axes.y;
+        firn_matrix a = {{{x[0], x[1], x[2]}, {y[0], y[1], y[2]}}};
+        double complex moved = p->shift_x + (double)p->shift_y * I + as_complex(p->fraction);
+        for (int i = 0; i < v->plane->predicted_count; i++) {
+            double complex other = p->scale * v->predict[i] *
+                                   cube_read(v->references[c], point_at(v->plane, &a, i)) *
+                                   phase_at(v->plane, moved - as_complex(place->origin), i);
+            v->masked[i] -= other;
+            v->unmasked[i] -= subtraction->from_inserted ? other : 0;
+        }
+    }
+}
+
 /* Also writes the residuals beyond the plane, which the correction does not touch. */
 static void prepare(visit *v, double *residuals)
 {
@@ -151,6 +170,7 @@ static void prepare(visit *v, double *residuals)
         v->ctf[i] = ctf_at(v->scene, &p->ctf, p->group, i);
         v->predict[i] = prediction_factor(v->scene, p->group, v->ctf[i]);
     }
+    subtract_slices(v);
     v->slice_pose.class_index = -1;
 }
 

@@ -42,7 +42,7 @@ static recipe with_defaults(recipe r)
     r.adaptive_fraction = OR(r.adaptive_fraction, 0.999);
     r.signal = OR(r.signal, 40);
     r.grey_scale = OR(r.grey_scale, 1);
-    r.local |= r.own_orientations;
+    r.local |= r.own_orientations || r.body;
     r.ctf_mode.enabled = !r.no_ctf;
     return r;
 }
@@ -208,6 +208,7 @@ static firn_search make_search(studio *s)
                           .separate_insertion = r->separate_insertion,
                           .insert_residual = r->insert_residual,
                           .own_orientations = r->own_orientations,
+                          .grid_follows_particle = r->body,
                           .shifts_in_filament_frame = r->filament_frame,
                           .shift_prior_by_class = r->shift_prior_by_class,
                           .adaptive_fraction = r->adaptive_fraction,
@@ -220,7 +221,9 @@ static firn_search make_search(studio *s)
                                     .fine_shift_px = 0.5f,
                                     .shift_reach = {2, 2.5f},
                                     .shift_precision = {r->filament_frame ? 0 : 0.2f, 0.3f},
-                                    .temperature = 1.3f};
+                                    .temperature = 1.3f,
+                                    .restrains_turns = r->body,
+                                    .turn_precision = {{9, 2, 0}, {2, 14, -3}, {0, -3, 5}}};
     bool *active = SCRATCH(bool, r->class_count);
     bool *scale_shells = SCRATCH(bool, r->class_count *shell_count);
     float *priors = SCRATCH(float, r->class_count *search.direction_count);
@@ -271,7 +274,7 @@ static firn_matrix on_grid(const scene *s, pose h)
 
 firn_matrix orientation_of(const scene *s, const firn_batch_particle *p, pose h)
 {
-    if (!s->search.own_orientations)
+    if (!s->search.own_orientations && !s->search.grid_follows_particle)
         return on_grid(s, h);
     const float *u = p->orientation[0], *v = p->orientation[1];
     firn_matrix a;
@@ -280,7 +283,11 @@ firn_matrix orientation_of(const scene *s, const firn_batch_particle *p, pose h)
         a.m[1][k] = v[k];
         a.m[2][k] = u[(k + 1) % 3] * v[(k + 2) % 3] - u[(k + 2) % 3] * v[(k + 1) % 3];
     }
-    return a;
+    if (s->search.own_orientations)
+        return a;
+    firn_matrix grid = on_grid(s, h), back = firn_euler_to_matrix((firn_euler){0, -90, 0});
+    firn_matrix turn = firn_matrix_product(&grid, &back);
+    return firn_matrix_product(&turn, &a);
 }
 
 /* An in-plane angle psi turns the x axis clockwise. */
@@ -409,6 +416,10 @@ static firn_batch_particle plant(studio *s, int index, pose *truth)
     p.ctf = draw_ctf(s);
     p.inserted_id = p.id + 1;
     set_own_pose(s->scene, index, *truth, &p);
+    firn_matrix planted = orientation_of(s->scene, &p, *truth),
+                off = firn_axis_rotation((firn_vector){1, 2, 0}, 0.2);
+    firn_matrix centre = firn_matrix_product(&planted, &off);
+    p.start.turn_centre = firn_slice_axes_of(&centre);
     return p;
 }
 
@@ -464,6 +475,20 @@ static void fill_shift_priors(const scene *s, int index, const firn_batch_partic
     }
 }
 
+/* The images do not hold these slices, so they get a negative particle at each place. */
+static firn_subtraction place_slices(const scene *s)
+{
+    int count = s->recipe.class_count * (int)s->job.particle_count;
+    firn_slice_place *places = SCRATCH(firn_slice_place, count);
+    for (int i = 0; i < count; i++) {
+        firn_matrix a = firn_euler_to_matrix((firn_euler){47.0 * i, 20 + 13.0 * i, -71.0 * i});
+        places[i] = (firn_slice_place){firn_slice_axes_of(&a),
+                                       {2.3f * sinf((float)i), 3.1f * cosf(2 * (float)i)}};
+    }
+    return (firn_subtraction){s->recipe.class_count, NULL, s->job.particle_count, places,
+                              !s->recipe.whole_inserted};
+}
+
 static void make_particles(studio *s)
 {
     scene *made = s->scene;
@@ -481,6 +506,8 @@ static void make_particles(studio *s)
         fill_shift_priors(made, i, &particles[i], priors + i * prior_count);
     }
     made->batch = (firn_batch){.count = count, .particles = particles, .shift_prior = priors};
+    if (made->recipe.body)
+        made->search.subtraction = place_slices(made);
     if (made->recipe.local)
         list_candidates(s, particles, &made->batch);
 }

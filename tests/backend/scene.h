@@ -46,6 +46,9 @@ typedef struct {
     /* The search leaves the grid. Particles but the first have a previous pose near the truth, and
      * in a local search the odd ones have no pass 1. */
     bool peaks;
+    /* As for a body: the grid follows the particle, turns have a prior, and a slice of each class
+     * is subtracted, with whole_inserted from the masked image alone. */
+    bool body, whole_inserted;
     bool zero_centre, axial_gain; /* the parts of a reference filter */
 } recipe;
 

@@ -18,6 +18,7 @@ firn_search *search_on(const firn_device *device, const scene *s)
     search->imaging.references =
         s->search.sums ? s->search.imaging.references : references_on(device) + first;
     search->sums = s->search.sums ? s->search.sums : sums_on(device) + first;
+    search->subtraction.references = search->imaging.references;
     return search;
 }
 

@@ -63,7 +63,7 @@ static void start(const char *arguments)
     for (int d = 0; d < DIRECTIONS; d++)
         pixels[d] = d;
     assert_ok(firn_model_set_directions(model, pixels, DIRECTIONS, &err), &err);
-    assert_ok(firn_output_open(&line.settings, particles, &output, &err), &err);
+    assert_ok(firn_output_open(&line.settings, particles, NULL, &output, &err), &err);
 }
 
 static int finish(void **state)
@@ -155,8 +155,8 @@ static void a_refinement_has_halves_and_then_final_files(void **state)
     model->half_of[1] = 1;
     assert_ok(firn_output_submit(output, model, &err), &err);
     model->schedule.converged = true;
-    model->unfiltered_maps[0] = maps[2];
-    model->unfiltered_maps[1] = maps[3];
+    model->halves[0].classes[0].unfiltered = maps[2];
+    model->halves[1].classes[0].unfiltered = maps[3];
     assert_ok(write_set(), &err);
     assert_files("run_class001.mrc run_class001_angdist.bild run_data.star "
                  "run_half1_class001_unfil.mrc run_half2_class001_unfil.mrc run_it001_data.star "

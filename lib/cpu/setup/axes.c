@@ -54,5 +54,6 @@ firn_slice_axes firn_frame_cache_axes(firn_frame_cache *frames, int direction, i
         axes.x[i] = (float)(turn[0] * frame->x[i] + turn[1] * frame->y[i]);
         axes.y[i] = (float)(turn[0] * frame->y[i] - turn[1] * frame->x[i]);
     }
-    return axes;
+    return search->grid_follows_particle ? firn_followed_axes(axes, frames->particle->orientation)
+                                         : axes;
 }

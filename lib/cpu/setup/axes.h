@@ -15,7 +15,7 @@ typedef struct {
 /* One thread's cache of the frames of recent directions. */
 typedef struct {
     const firn_turns *turns;
-    const firn_batch_particle *particle; /* whose own orientation stands in, if any does */
+    const firn_batch_particle *particle; /* for a search that uses its own orientation */
     struct {
         int64_t key;
         double x[3], y[3];

@@ -10,6 +10,7 @@
 #include "base/earlier_files.h"
 #include "base/offenders.h"
 #include "geometry/directions.h"
+#include "methods/bodies/files.h"
 #include "methods/gradient/moment_files.h"
 #include "volume/map_file.h"
 
@@ -67,6 +68,15 @@ firn_status firn_checkpoint_block(const firn_checkpoint_file *file, const char *
                          "'%s': block data_%s has %" PRId64 " rows instead of %" PRId64, file->path,
                          name, firn_table_row_count(*table), row_count);
     return FIRN_OK;
+}
+
+firn_status firn_checkpoint_class_block(const firn_checkpoint *checkpoint, int half,
+                                        const char *prefix, int index, int64_t row_count,
+                                        firn_table **table, firn_error *err)
+{
+    char stem[48];
+    snprintf(stem, sizeof stem, "%s%s", prefix, firn_class_noun(checkpoint->of_bodies, index < 0));
+    return firn_checkpoint_block(&checkpoint->models[half], stem, index, row_count, table, err);
 }
 
 static firn_status get_count(const firn_checkpoint_file *file, const char *label, int least,
@@ -136,8 +146,8 @@ static firn_status locate_of_class(const firn_checkpoint *checkpoint, int half, 
     const firn_checkpoint_file *model = &checkpoint->models[half];
     firn_table *classes = NULL;
     const char *name = NULL;
-    FIRN_TRY(
-        firn_checkpoint_block(model, "model_classes", -1, checkpoint->class_count, &classes, err));
+    FIRN_TRY(firn_checkpoint_class_block(checkpoint, half, "model_", -1, checkpoint->class_count,
+                                         &classes, err));
     if (firn_table_get_text(classes, label, class_index, &name, err) != FIRN_OK) {
         firn_error_context(err, "'%s'", model->path);
         return FIRN_BAD_INPUT;
@@ -273,8 +283,8 @@ static firn_status verify_lengths(const firn_checkpoint *checkpoint, firn_error 
                 continue;
             firn_table *weights = NULL;
             int64_t count = directions ? firn_table_row_count(directions) : 0;
-            firn_status status = firn_checkpoint_block(
-                &checkpoint->models[h], "model_pdf_orient_class", c, count, &weights, err);
+            firn_status status = firn_checkpoint_class_block(checkpoint, h, "model_pdf_orient_", c,
+                                                             count, &weights, err);
             if (!weights || (aligns && firn_table_row_count(weights) < count))
                 return status;
         }
@@ -308,7 +318,9 @@ static firn_status check_shape(firn_checkpoint *checkpoint, firn_error *err)
     checkpoint->planar = firn_checkpoint_number(model, "rlnReferenceDimensionality", 3) == 2;
     FIRN_TRY(get_count(&checkpoint->sampling, "rlnHealpixOrder", 0, FIRN_LARGEST_HEALPIX_ORDER,
                        &order, err));
-    FIRN_TRY(get_count(model, "rlnNrClasses", 1, INT_MAX / 2, &checkpoint->class_count, err));
+    checkpoint->of_bodies = firn_checkpoint_number(model, "rlnNrBodies", 1) > 1;
+    FIRN_TRY(get_count(model, checkpoint->of_bodies ? "rlnNrBodies" : "rlnNrClasses", 1,
+                       INT_MAX / 2, &checkpoint->class_count, err));
     return get_count(model, "rlnOriginalImageSize", 1, FIRN_LARGEST_BOX, &checkpoint->box_px, err);
 }
 
@@ -345,8 +357,6 @@ const char *firn_checkpoint_foreign_kind(const firn_checkpoint *checkpoint)
     if (checkpoint->half_count == 2 &&
         firn_checkpoint_number(&checkpoint->optimiser, "rlnDoGradientRefine", 0) != 0)
         return "a gradient refinement of half sets";
-    if (firn_checkpoint_number(model, "rlnNrBodies", 1) > 1)
-        return "multi-body refinement";
     return firn_checkpoint_number(model, "rlnDataDimensionality", 2) != 2 ? "tomography" : NULL;
 }
 

@@ -28,6 +28,7 @@ typedef struct firn_checkpoint {
     char *data_path;
     int class_count, box_px;
     bool planar;
+    bool of_bodies; /* the classes are the bodies of a multi-body refinement */
 } firn_checkpoint;
 
 /* Reads the optimiser file alone. The caller owns *out, also after a failure. */
@@ -70,6 +71,13 @@ double firn_checkpoint_number(const firn_checkpoint_file *file, const char *labe
 FIRN_NODISCARD firn_status firn_checkpoint_block(const firn_checkpoint_file *file, const char *stem,
                                                  int index, int64_t row_count, firn_table **table,
                                                  firn_error *err);
+
+/* The same for a model's block of all classes or bodies and, with an index, for that of one. Its
+ * name is the prefix followed by "classes", "class_N", "bodies" or "body_N". */
+FIRN_NODISCARD firn_status firn_checkpoint_class_block(const firn_checkpoint *checkpoint, int half,
+                                                       const char *prefix, int index,
+                                                       int64_t row_count, firn_table **table,
+                                                       firn_error *err);
 
 /* Why firn cannot continue a loaded checkpoint, as "tomography"; or NULL. */
 const char *firn_checkpoint_foreign_kind(const firn_checkpoint *checkpoint);

@@ -131,6 +131,25 @@ static firn_status find_own(const firn_settings *settings, choice *chosen, firn_
     return FIRN_OK;
 }
 
+/* Bodies start from half sets, which the final files of a consensus have joined. */
+static firn_status find_consensus(choice *chosen, firn_checkpoint **out, firn_error *err)
+{
+    if (!(*out)->converged || (*out)->of_bodies || !firn_ends_with(chosen->path, ENDING))
+        return FIRN_OK;
+    choice root = *chosen;
+    root.path[strlen(root.path) - strlen(ENDING)] = '\0';
+    int64_t number = FINAL;
+    FIRN_TRY(find_older(root.path, &number, chosen, err));
+    if (number < 0)
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "a multi-body refinement starts from the last iteration with half sets, but "
+            "there is no '%s_itNNN" ENDING "'",
+            root.path);
+    discard(out);
+    return open_verified(chosen->path, out, err);
+}
+
 static firn_status choose(const firn_settings *settings, choice *chosen, firn_checkpoint **out,
                           firn_error *err)
 {
@@ -151,6 +170,8 @@ static firn_status choose(const firn_settings *settings, choice *chosen, firn_ch
     firn_status status = open_verified(settings->continue_path, out, err);
     if (status != FIRN_OK && !is_newer_format(*out))
         name_newest_complete(settings->continue_path, err);
+    if (status == FIRN_OK && settings->bodies_path)
+        status = find_consensus(chosen, out, err);
     if (status != FIRN_OK)
         firn_error_context(err, "--continue %s", settings->continue_path);
     return status;
@@ -194,6 +215,9 @@ static firn_status complete_settings(const firn_checkpoint *checkpoint, bool sam
     settings->resumed = same_line;
     settings->particles_path = checkpoint->data_path;
 
+    if (settings->renewed.bodies)
+        return FIRN_OK;
+
     int last = firn_settings_last_iteration(settings);
     const char *flag = settings->auto_refine ? "auto_iter_max" : "iter";
     bool goes_on = checkpoint->iteration < last || settings->engine.skip_maximize ||
@@ -222,6 +246,8 @@ static firn_status load_chosen(const choice *chosen, firn_settings *settings, fi
         firn_log_line(" The job has finished already%s: see %s",
                       settings->auto_refine && !(*out)->converged ? ", but did not converge" : "",
                       chosen->path);
+    else if (settings->renewed.bodies)
+        firn_log_line(" The consensus is iteration %d, from %s", (*out)->iteration, chosen->path);
     else
         firn_log_line(" Continuing after iteration %d, from %s", (*out)->iteration, chosen->path);
     return FIRN_OK;

@@ -124,8 +124,8 @@ static firn_status add_reconstruct_stacks(const firn_particles *particles, firn_
 }
 
 firn_status firn_input_files_list(const firn_settings *settings, const firn_particles *particles,
-                                  const firn_input_files *first, firn_input_files *inputs,
-                                  firn_error *err)
+                                  const firn_bodies *bodies, const firn_input_files *first,
+                                  firn_input_files *inputs, firn_error *err)
 {
     for (int i = 0; first && i < first->count; i++)
         FIRN_TRY(firn_input_files_add(inputs, first->files[i].path, first->files[i].sample_count,
@@ -140,6 +140,9 @@ firn_status firn_input_files_list(const firn_settings *settings, const firn_part
     FIRN_TRY(add_references(settings->reference_path, inputs, err));
     if (settings->split_halves && settings->reference_path)
         FIRN_TRY(add_other_half(settings->reference_path, inputs, err));
+    FIRN_TRY(add_whole(settings->bodies_path, inputs, err));
+    for (int b = 0; bodies && b < bodies->count; b++)
+        FIRN_TRY(add_whole(bodies->items[b].mask_path, inputs, err));
     FIRN_TRY(add_whole(settings->solvent_mask_path, inputs, err));
     FIRN_TRY(add_whole(settings->solvent_mask2_path, inputs, err));
     FIRN_TRY(add_whole(settings->lowpass_mask_path, inputs, err));

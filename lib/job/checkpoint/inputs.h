@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "job/settings/settings.h"
+#include "methods/bodies/body.h"
 
 typedef struct {
     char *path; /* as the job opened it */
@@ -29,6 +30,7 @@ FIRN_NODISCARD firn_status firn_input_files_add(firn_input_files *inputs, const 
  * resumed job is still that of the first run's inputs, which are otherwise NULL. */
 FIRN_NODISCARD firn_status firn_input_files_list(const firn_settings *settings,
                                                  const firn_particles *particles,
+                                                 const firn_bodies *bodies,
                                                  const firn_input_files *first,
                                                  firn_input_files *inputs, firn_error *err);
 

@@ -31,6 +31,7 @@ static const translation from_optimiser[] = {
     {"rlnDoSolventFscCorrection", "solvent_correct_fsc", SWITCH},
     {"rlnSolventMaskName", "solvent_mask", NAME},
     {"rlnSolventMask2Name", "solvent_mask2", NAME},
+    {"rlnBodyStarFile", "multibody_masks", NAME},
     {"rlnMaximumCoarseImageSize", "coarse_size", POSITIVE},
     {"rlnHighresLimitExpectation", "strict_highres_exp", POSITIVE},
     {"rlnLowresLimitExpectation", "strict_lowres_exp", POSITIVE},
@@ -69,7 +70,6 @@ static const translation from_optimiser[] = {
     {"rlnOffsetRangeX", "offset_range_x", POSITIVE},
     {"rlnOffsetRangeY", "offset_range_y", POSITIVE},
     /* The table of options refuses these. */
-    {"rlnBodyStarFile", "multibody_masks", NAME},
     {"rlnTomoTomogramsFile", "tomograms", NAME},
     {"rlnOffsetRangeZ", "offset_range_z", POSITIVE},
     {0},
@@ -131,6 +131,8 @@ static const translation from_arguments[] = {
     {"--firstiter_cc", "firstiter_cc", SWITCH},
     {"--blush_skip_spectral_trailing", "blush_skip_spectral_trailing", SWITCH},
     {"--dont_check_norm", "dont_check_norm", SWITCH},
+    {"--reconstruct_subtracted_bodies", "reconstruct_subtracted_bodies", SWITCH},
+    {"--multibody_norm_overlap", "multibody_norm_overlap", SWITCH},
     {"--helical_offset_step", "helical_offset_step", NAME},
     {0},
 };

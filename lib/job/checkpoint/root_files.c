@@ -20,6 +20,10 @@ static bool is_output_ending(const char *ending)
                                            "_half[12]_class[0-9][0-9][0-9].mrc",
                                            "_skipped.star",
                                            "_solvent_mask.mrc",
+                                           "_body[0-9][0-9][0-9].mrc",
+                                           "_body[0-9][0-9][0-9]_mask.mrc",
+                                           "_half[12]_body[0-9][0-9][0-9]_unfil.mrc",
+                                           "_it[0-9][0-9][0-9]*_body[0-9][0-9][0-9].mrc",
                                            "_class[0-9][0-9][0-9].mrc",
                                            "_half[12]_class001_unfil.mrc",
                                            "_unmasked_classes.mrcs"};
@@ -56,7 +60,7 @@ static const char endings_of_refinements[] =
     "((_it[0-9]{3,})?("
     "_(data|model|sampling|optimiser|optimisation_set)[.]star|_classes[.]mrcs|"
     "_[12]moment([0-9]{3,}[.]mrc|[.]mrcs)|"
-    "(_half[12])?_(class|body|grad)[0-9]{3,}([.]mrc|_unfil[.]mrc|_angdist[.]bild)|"
+    "(_half[12])?_(class|body|grad)[0-9]{3,}([.]mrc|_unfil[.]mrc|_mask[.]mrc|_angdist[.]bild)|"
     "(_half[12])?_(class|body)[0-9]{3,}_external_reconstruct(_[a-z_]+)?[.](mrc|star|log)|"
     "_half[12]_model[.]star)|_bodies[.]bild|"
     "_skipped[.]star|_solvent_mask[.]mrc|_unmasked_classes[.]mrcs)([.]gz)?";
@@ -73,8 +77,8 @@ static bool is_past(const char *ending, int last_iteration)
 {
     int iteration = firn_root_iteration_in(ending);
     return iteration >= 0 ? iteration <= last_iteration
-                          : strstr(ending, "_skipped") || strstr(ending, "_solvent_mask") ||
-                                strstr(ending, "_unmasked");
+                          : strstr(ending, "_skipped") || strstr(ending, "_mask.") ||
+                                strstr(ending, "_bodies.") || strstr(ending, "_unmasked");
 }
 
 firn_status firn_root_find_earlier(const char *root, const firn_checkpoint *from,

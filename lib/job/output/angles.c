@@ -5,6 +5,8 @@
 
 #include "base/file.h"
 #include "geometry/grid.h"
+#include "geometry/healpix.h"
+#include "methods/bodies/state.h"
 
 typedef struct {
     double largest, mean, deviation;
@@ -60,13 +62,12 @@ static char *put_number(char *end, double value, int64_t scale)
     return end;
 }
 
-static void write_cylinder(firn_writer *writer, firn_direction direction, double half_box_angstrom,
+static void write_cylinder(firn_writer *writer, firn_vector direction, double half_box_angstrom,
                            double length_angstrom, double radius_angstrom, double red)
 {
     enum { COLOUR_SCALE = 1000000, POSITION_SCALE = 1000, RADIUS_SCALE = 100000 };
     const double shortest_angstrom = 0.01;
-    const double unit[3] = {direction.sin_tilt * cos(direction.rot_rad),
-                            direction.sin_tilt * sin(direction.rot_rad), direction.cos_tilt};
+    const double unit[3] = {direction.x, direction.y, direction.z};
     double steepest = fmax(fabs(unit[0]), fmax(fabs(unit[1]), fabs(unit[2])));
     if (length_angstrom * steepest <= shortest_angstrom)
         return;
@@ -88,6 +89,16 @@ static void write_cylinder(firn_writer *writer, firn_direction direction, double
     firn_writer_write(writer, lines, end - lines);
 }
 
+/* A body's directions are relative ones. At rest they point away from what it turns against. */
+static firn_matrix frame_of(const firn_model *model, int class_index)
+{
+    if (!firn_bodies_of(model))
+        return firn_matrix_identity();
+    firn_matrix back = firn_matrix_transpose(&firn_bodies_of(model)->items[class_index].axes);
+    firn_matrix upright = firn_euler_to_matrix(FIRN_BODY_AT_REST.angles);
+    return firn_matrix_product(&back, &upright);
+}
+
 firn_status firn_set_write_angles(const firn_output_set *set, int half, int class_index,
                                   const char *path, firn_error *err)
 {
@@ -99,15 +110,17 @@ firn_status firn_set_write_angles(const firn_output_set *set, int half, int clas
     double half_box_angstrom = model->shape.box_px * model->shape.pixel_angstrom / 2;
     double radius_angstrom = FIRN_PI * half_box_angstrom * firn_healpix_step_deg(order) / 720;
 
+    firn_matrix frame = frame_of(model, class_index);
     firn_writer *writer = NULL;
     FIRN_TRY(firn_writer_open(path, &writer, err));
     for (int32_t d = 0; d < count; d++) {
         if (!(weights[d] > 0))
             continue;
         double length_angstrom = 0.3 * half_box_angstrom * weights[d] / summary.largest;
-        write_cylinder(writer, firn_healpix_direction(order, model->direction_pixel[d]),
-                       half_box_angstrom, length_angstrom, radius_angstrom,
-                       redness(weights[d], &summary));
+        write_cylinder(
+            writer,
+            firn_matrix_apply(&frame, firn_healpix_vector(order, model->direction_pixel[d])),
+            half_box_angstrom, length_angstrom, radius_angstrom, redness(weights[d], &summary));
     }
     return firn_writer_commit(writer, err);
 }

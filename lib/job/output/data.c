@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "methods/bodies/state.h"
 #include "methods/ctf/method.h"
 #include "methods/helix/state.h"
 #include "methods/states/files.h"
@@ -88,6 +89,10 @@ firn_status firn_set_write_data(const firn_output_set *set, const char *path, fi
         firn_star_require(star, firn_table_name(set->particles->table), &table, err);
     if (status == FIRN_OK)
         status = fill_particles(set, table, err);
+    firn_body_poses_remove(star);
+    if (status == FIRN_OK && firn_bodies_of(set->model))
+        status = firn_body_poses_write(firn_body_poses_of(set->model),
+                                       set->model->shape.class_count, table, star, err);
     if (status == FIRN_OK)
         status = firn_star_write(star, path, err);
     firn_star_free(star);

@@ -43,6 +43,7 @@ static void take_shape(const firn_settings *settings, const firn_model_shape *sh
     job->diameter_angstrom = shape->diameter_angstrom;
     job->particle_count = shape->particle_count;
     job->helical = settings->helix.enabled;
+    job->of_bodies = settings->bodies_path != NULL;
     job->masked_fsc = settings->solvent_correct_fsc;
     firn_job_set_symmetry(job, settings->symmetry);
 }
@@ -72,7 +73,8 @@ static firn_status add_iteration(const firn_model *model, firn_job *job, firn_er
                                              firn_helix_of_class(model, c).rise_angstrom};
         memcpy(job->ssnr + c * shells, half->classes[c].ssnr, shells * sizeof *job->ssnr);
     }
-    memcpy(added->fsc, half->classes[0].fsc, shells * sizeof *added->fsc);
+    for (int c = 0; c < firn_job_fsc_count(job); c++)
+        memcpy(added->fsc + c * shells, half->classes[c].fsc, shells * sizeof *added->fsc);
     firn_job_complete_iteration(job, added);
     return FIRN_OK;
 }
@@ -155,7 +157,7 @@ static void *write_first_page(void *context)
     const char *checkpoint = page->settings->continue_path;
     double mark_s = firn_clock_seconds();
     firn_error err;
-    if (checkpoint)
+    if (checkpoint && !page->settings->renewed.bodies)
         warn_once(page, firn_job_read_history(checkpoint, &page->job, &err), &err);
     describe_run(page->settings, &page->job);
     charge(page, &mark_s);
@@ -174,7 +176,8 @@ static void *refresh(void *context)
     firn_error err;
     if (page->settings->auto_classify)
         warn_once(page, firn_job_set_class_count(job, model->shape.class_count, &err), &err);
-    if (job->box_px != model->shape.box_px || job->class_count != model->shape.class_count) {
+    if (job->box_px != model->shape.box_px || job->class_count != model->shape.class_count ||
+        job->of_bodies != (page->settings->bodies_path != NULL)) {
         firn_job_release(job); /* a history of another shape is not this job's */
         describe_run(page->settings, job);
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "methods/bodies/state.h"
 #include "methods/helix/state.h"
 #include "methods/states/files.h"
 
@@ -16,8 +17,16 @@ typedef struct {
 static block_name numbered(const char *stem, int index)
 {
     block_name name;
-    snprintf(name.text, sizeof name.text, "%s_%d", stem, index + 1);
+    snprintf(name.text, sizeof name.text, "%.32s_%d", stem, index + 1);
     return name;
+}
+
+/* The block of one class or body or, with an index of -1, that of all. */
+static block_name of_classes(const firn_output_set *set, const char *prefix, int index)
+{
+    block_name stem;
+    snprintf(stem.text, sizeof stem.text, "%s%s", prefix, firn_set_noun(set, index < 0));
+    return index < 0 ? stem : numbered(stem.text, index);
 }
 
 /* RELION's six decimals leave four digits of a variance near 0.001. These always have seven. */
@@ -72,8 +81,8 @@ static void add_general(const firn_output_set *set, const firn_half_model *half,
     firn_table_put_integer(table, "rlnFourierSpaceInterpolator", 1); /* trilinear */
     firn_table_put_integer(table, "rlnMinRadiusNnInterpolation", 10);
     firn_table_put_real(table, "rlnPixelSize", shape->pixel_angstrom);
-    firn_table_put_integer(table, "rlnNrClasses", shape->class_count);
-    firn_table_put_integer(table, "rlnNrBodies", 1);
+    firn_table_put_integer(table, "rlnNrClasses", firn_bodies_of(model) ? 1 : shape->class_count);
+    firn_table_put_integer(table, "rlnNrBodies", firn_bodies_of(model) ? shape->class_count : 1);
     firn_table_put_integer(table, "rlnNrGroups", shape->scale_group_count);
     firn_table_put_integer(table, "rlnNrOpticsGroups", shape->optics_group_count);
     firn_table_put_real(table, "rlnTau2FudgeFactor", firn_settings_fudge(set->settings, model));
@@ -98,11 +107,20 @@ static void set_name(const firn_output_set *set, const char *label, firn_set_fil
                         firn_shape_is_2d(&set->model->shape) ? image : path.text);
 }
 
+static void set_body(const firn_body *body, int row, firn_table *table)
+{
+    firn_table_set_real(table, "rlnClassDistribution", row, 1);
+    firn_table_set_real(table, "rlnBodyRotateDirectionX", row, -body->axes.m[2][0]);
+    firn_table_set_real(table, "rlnBodyRotateDirectionY", row, -body->axes.m[2][1]);
+    firn_table_set_real(table, "rlnBodyRotateDirectionZ", row, -body->axes.m[2][2]);
+    firn_table_set_integer(table, "rlnBodyKeepFixed", row, body->fixed);
+}
+
 static void add_classes(const firn_output_set *set, int half, firn_star *star)
 {
     int count = set->model->shape.class_count;
     bool planar = firn_shape_is_2d(&set->model->shape);
-    firn_table *table = firn_star_add_loop(star, "model_classes", count);
+    firn_table *table = firn_star_add_loop(star, of_classes(set, "model_", -1).text, count);
     for (int c = 0; c < count; c++) {
         const firn_class_summary *summary = &set->model->halves[half].classes[c].summary;
         set_name(set, "rlnReferenceImage",
@@ -116,6 +134,8 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
         firn_table_set_real(table, "rlnAccuracyTranslationsAngst", c, summary->accuracy_angstrom);
         firn_table_set_real(table, "rlnEstimatedResolution", c, summary->resolution_angstrom);
         firn_table_set_real(table, "rlnOverallFourierCompleteness", c, summary->completeness);
+        if (firn_bodies_of(set->model))
+            set_body(&firn_bodies_of(set->model)->items[c], c, table);
         if (planar) {
             firn_table_set_real(table, "rlnClassPriorOffsetX", c, summary->mean_offset.x_angstrom);
             firn_table_set_real(table, "rlnClassPriorOffsetY", c, summary->mean_offset.y_angstrom);
@@ -129,11 +149,14 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
     }
 }
 
-static void add_class_spectra(const firn_model *model, int half, int class_index, firn_star *star)
+static void add_class_spectra(const firn_output_set *set, int half, int class_index,
+                              firn_star *star)
 {
+    const firn_model *model = set->model;
     const firn_class_model *spectra = &model->halves[half].classes[class_index];
     int count = model->shape.shell_count;
-    firn_table *table = firn_star_add_loop(star, numbered("model_class", class_index).text, count);
+    firn_table *table =
+        firn_star_add_loop(star, of_classes(set, "model_", class_index).text, count);
     set_shells(table, &model->shape);
     for (int shell = 0; shell < count; shell++) {
         firn_table_set_real(table, "rlnAngstromResolution", shell,
@@ -167,7 +190,7 @@ static firn_status write_summary(const firn_output_set *set, int half, firn_writ
     add_general(set, &model->halves[half], star);
     add_classes(set, half, star);
     for (int c = 0; c < model->shape.class_count; c++)
-        add_class_spectra(model, half, c, star);
+        add_class_spectra(set, half, c, star);
     add_groups(set, &model->halves[half], star);
     if (firn_findings_of(model))
         firn_findings_add_to_model(model, star);
@@ -230,14 +253,15 @@ static firn_status write_noise(const firn_output_set *set, int half, firn_writer
 
 /* ---- Directions ---- */
 
-static firn_status write_direction_weights(const firn_model *model, int half, int class_index,
+static firn_status write_direction_weights(const firn_output_set *set, int half, int class_index,
                                            firn_writer *writer, firn_error *err)
 {
+    const firn_model *model = set->model;
     size_t count = model->direction_count;
     firn_star *star = NULL;
     FIRN_TRY(firn_star_create(&star, err));
     firn_table *table = firn_star_add_loop(
-        star, numbered("model_pdf_orient_class", class_index).text, model->direction_count);
+        star, of_classes(set, "model_pdf_orient_", class_index).text, model->direction_count);
     double *weights = NULL;
     firn_status status = firn_star_check(star, err);
     if (status == FIRN_OK)
@@ -261,6 +285,6 @@ firn_status firn_set_write_model(const firn_output_set *set, int half, const cha
         status = write_noise(set, half, writer, err);
     int listed_count = firn_shape_is_2d(&set->model->shape) ? 0 : set->model->shape.class_count;
     for (int c = 0; c < listed_count && status == FIRN_OK; c++)
-        status = write_direction_weights(set->model, half, c, writer, err);
+        status = write_direction_weights(set, half, c, writer, err);
     return firn_writer_end(writer, status, err);
 }

@@ -131,7 +131,7 @@ static void put_modes(const firn_output_set *set, firn_table *table)
 
     firn_table_put_integer(table, "rlnDoExternalReconstruct", settings->external_reconstruct);
     firn_table_put_integer(table, "rlnDoStochasticGradientDescent", settings->gradient.enabled);
-    firn_table_put_text(table, "rlnBodyStarFile", NULL);
+    firn_table_put_text(table, "rlnBodyStarFile", settings->bodies_path);
     firn_table_put_text(table, "rlnTauSpectrumName", settings->tau_path);
     firn_table_put_text(table, "rlnLocalSymmetryFile", settings->local_symmetry_path);
     firn_table_put_text(table, "rlnFourierMask", settings->fourier_mask_path);

@@ -148,19 +148,20 @@ static void release(firn_output *output)
     free(output);
 }
 
-static firn_status clear_root(firn_output *output, firn_error *err)
+static firn_status clear_root(firn_output *output, const firn_bodies *bodies, firn_error *err)
 {
     firn_earlier_files *earlier = output->settings->earlier_files;
     const firn_settings *settings = output->settings;
     const firn_input_files *first = settings->resumed ? &settings->checkpoint->record.inputs : NULL;
-    FIRN_TRY(firn_input_files_list(settings, output->particles, first, &output->inputs, err));
+    FIRN_TRY(
+        firn_input_files_list(settings, output->particles, bodies, first, &output->inputs, err));
     for (int i = 0; earlier && i < output->inputs.count; i++)
         firn_earlier_files_keep(earlier, output->inputs.files[i].path);
     return earlier ? firn_earlier_files_move(earlier, err) : FIRN_OK;
 }
 
 firn_status firn_output_open(const firn_settings *settings, const firn_particles *particles,
-                             firn_output **out, firn_error *err)
+                             const firn_bodies *bodies, firn_output **out, firn_error *err)
 {
     *out = NULL;
     FIRN_TRY(firn_folder_prepare_for(settings->output_root, err));
@@ -174,7 +175,7 @@ firn_status firn_output_open(const firn_settings *settings, const firn_particles
                  settings->continue_path);
     output->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     output->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    firn_status status = clear_root(output, err);
+    firn_status status = clear_root(output, bodies, err);
     int cause =
         status == FIRN_OK ? pthread_create(&output->thread, NULL, write_queued_sets, output) : 0;
     if (cause != 0)

@@ -12,14 +12,16 @@
 #include "io/particles/particles.h"
 #include "job/output/live_page.h"
 #include "job/settings/settings.h"
+#include "methods/bodies/body.h"
 
 typedef struct firn_output firn_output;
 
 /* For a job whose inputs have passed their checks: moves the files of earlier jobs aside. Borrows
- * settings and particles, which must not change, until closed. The caller closes *out, which is
- * NULL on failure. */
+ * settings and particles, which must not change, until closed. bodies may be NULL. The caller
+ * closes *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_output_open(const firn_settings *settings,
-                                            const firn_particles *particles, firn_output **out,
+                                            const firn_particles *particles,
+                                            const firn_bodies *bodies, firn_output **out,
                                             firn_error *err);
 
 /* Shows each set on the page, which may be NULL. Call it before the first set. */
@@ -41,6 +43,10 @@ FIRN_NODISCARD firn_status firn_output_write_data(firn_output *output, const fir
 /* Saves a solvent mask that had to be adjusted as ROOT_solvent_mask.mrc, before it returns. */
 FIRN_NODISCARD firn_status firn_output_write_mask(const firn_settings *settings, const float *mask,
                                                   const firn_model_shape *shape, firn_error *err);
+
+/* Writes ROOT_bodyBBB_mask.mrc and ROOT_bodies.bild, before it returns. */
+FIRN_NODISCARD firn_status firn_output_write_bodies(const char *root, const firn_bodies *bodies,
+                                                    firn_map_origin origin, firn_error *err);
 
 /* The seconds and bytes of the sets completed since the last call. */
 firn_work firn_output_take_work(firn_output *output);

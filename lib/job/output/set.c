@@ -63,7 +63,8 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
         (firn_set_half_count(set) == 2 || file.kind == FIRN_FILE_UNFILTERED_MAP))
         snprintf(half, sizeof half, "_half%d", file.half + 1);
     if (kinds[file.kind].of_class)
-        snprintf(class_name, sizeof class_name, "_class%03d", file.class_index + 1);
+        snprintf(class_name, sizeof class_name, "_%s%03d", firn_set_noun(set, false),
+                 file.class_index + 1);
 
     firn_set_path path;
     snprintf(path.text, sizeof path.text, "%s%s%s%s%s%s", set->settings->output_root, iteration,
@@ -77,7 +78,9 @@ static const float *unfiltered_map(const firn_output_set *set, int half, int cla
 {
     const firn_findings *findings = firn_findings_of(set->model);
     return findings && set->fixed_names ? findings->half_maps[class_index][half]
-                                        : set->model->unfiltered_maps[half];
+           : half < set->model->shape.half_count
+               ? set->model->halves[half].classes[class_index].unfiltered
+               : NULL;
 }
 
 /* All but the optimiser file, the slowest first. Gives their number; files may be NULL. */
@@ -95,7 +98,7 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
         {FIRN_FILE_SECOND_MOMENT, gradient, planar ? 1 : class_count},
         {FIRN_FILE_AVERAGES, planar, 1},
         {FIRN_FILE_UNMASKED_AVERAGES, set->model->halves[0].classes[0].unmasked != NULL, 1},
-        {FIRN_FILE_UNFILTERED_MAP, unfiltered_map(set, 0, 0) ? 2 : 0, class_count},
+        {FIRN_FILE_UNFILTERED_MAP, 2, class_count},
         {FIRN_FILE_MODEL, half_count, 1},
         {FIRN_FILE_SAMPLING, 1, 1},
         {FIRN_FILE_ANGLES, set->settings->engine.skip_rotate || planar || gradient ? 0 : half_count,
@@ -107,8 +110,11 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
             for (int c = 0; c < kinds[k].class_count; c++) {
                 if (set->fixed_names && !is_result(kinds[k].kind))
                     continue;
+                firn_set_file file = {kinds[k].kind, half, c};
+                if (file.kind == FIRN_FILE_UNFILTERED_MAP && !unfiltered_map(set, half, c))
+                    continue;
                 if (files)
-                    files[count] = (firn_set_member){set, .file = {kinds[k].kind, half, c}};
+                    files[count] = (firn_set_member){set, .file = file};
                 count++;
             }
     return count;

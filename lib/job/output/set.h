@@ -12,6 +12,7 @@
 #include "io/particles/particles.h"
 #include "job/checkpoint/inputs.h"
 #include "job/settings/settings.h"
+#include "methods/bodies/files.h"
 
 typedef enum {
     FIRN_FILE_MAP,
@@ -56,6 +57,12 @@ typedef struct {
 
 /* The half sets that have a model of their own: the final files have one model of all particles. */
 int firn_set_half_count(const firn_output_set *set);
+
+/* "class" or "body", for the names of files and blocks. */
+static inline const char *firn_set_noun(const firn_output_set *set, bool plural)
+{
+    return firn_class_noun(set->settings->bodies_path != NULL, plural);
+}
 
 firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file);
 

@@ -125,6 +125,34 @@ static firn_status check_combinations(const firn_refine_flags *flags, const firn
     return FIRN_OK;
 }
 
+static firn_status check_bodies(const firn_settings *settings, firn_error *err)
+{
+    const firn_engine_options *engine = &settings->engine;
+    const struct {
+        bool given;
+        const char *flag;
+    } refused[] = {
+        {settings->helix.enabled, "helix"},
+        {settings->nonuniform, "nonuniform"},
+        {settings->auto_mask, "auto_mask"},
+        {settings->refine_ctf, "refine_ctf"},
+        {engine->skip_rotate, engine->skip_align ? "skip_align" : "skip_rotate"},
+        {engine->skip_maximize, "skip_maximize"},
+        {engine->always_cc, "always_cc"},
+        {engine->bimodal_psi, "bimodal_psi"},
+        {engine->relax_order > 1, "relax_sym"},
+    };
+    if (!settings->continue_path || !settings->split_halves)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--multibody_masks starts from a refinement with half sets: give the "
+                         "_optimiser.star of a 3D auto-refinement as --continue");
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
+        if (refused[i].given)
+            return firn_fail(err, FIRN_BAD_INPUT, "--%s does not go with --multibody_masks",
+                             refused[i].flag);
+    return FIRN_OK;
+}
+
 /* Such a grid is a slip of the keyboard: it would take hours for each particle. */
 static firn_status check_grid(const firn_settings *settings, int symmetry_order, firn_error *err)
 {
@@ -135,7 +163,7 @@ static firn_status check_grid(const firn_settings *settings, int symmetry_order,
                          settings->engine.psi_step_deg, finest_step_deg);
 
     int order = settings->engine.healpix_order;
-    bool local = settings->engine.local_search ||
+    bool local = settings->engine.local_search || settings->bodies_path ||
                  (settings->auto_refine && order >= settings->engine.auto_local_healpix_order);
     double psi_step_deg = settings->engine.psi_step_deg > 0 ? settings->engine.psi_step_deg
                                                             : firn_healpix_step_deg(order);
@@ -180,14 +208,12 @@ static firn_status check_search(const firn_settings *settings, firn_error *err)
 static firn_status check_file_names(const firn_settings *settings, firn_error *err)
 {
     const char *const flags[] = {
-        "o", "solvent_mask", "solvent_mask2", "local_symmetry", "fourier_mask", "tau", "sym"};
-    const char *const names[] = {settings->output_root,
-                                 settings->solvent_mask_path,
-                                 settings->solvent_mask2_path,
-                                 settings->local_symmetry_path,
-                                 settings->fourier_mask_path,
-                                 settings->tau_path,
-                                 settings->symmetry};
+        "o",   "solvent_mask", "solvent_mask2",  "local_symmetry", "fourier_mask",
+        "tau", "sym",          "multibody_masks"};
+    const char *const names[] = {settings->output_root,        settings->solvent_mask_path,
+                                 settings->solvent_mask2_path, settings->local_symmetry_path,
+                                 settings->fourier_mask_path,  settings->tau_path,
+                                 settings->symmetry,           settings->bodies_path};
     for (size_t i = 0; i < sizeof flags / sizeof flags[0]; i++)
         if (names[i] && strpbrk(names[i], "\r\n"))
             return firn_fail(err, FIRN_BAD_INPUT,
@@ -240,6 +266,10 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
         {"lowpass", settings->engine.lowpass_angstrom > 0 && !settings->lowpass_mask_path,
          "without --lowpass_mask"},
         {"bimodal_psi", settings->engine.sigma_psi_deg == 0 && !automatic, "without --sigma_psi"},
+        {"reconstruct_subtracted_bodies", !settings->bodies_path, "without --multibody_masks"},
+        {"multibody_norm_overlap", !settings->bodies_path, "without --multibody_masks"},
+        {"solvent_mask", settings->bodies_path != NULL, "on bodies, which have their own masks"},
+        {"flatten_solvent", settings->bodies_path != NULL, "on bodies, which have their own masks"},
         {"refine_ctf_at", !settings->refine_ctf, "without --refine_ctf"},
         {"dont_skip_gridding",
          settings->gradient.enabled && settings->gradient.closing_iterations == 0 &&
@@ -270,6 +300,8 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
 firn_status firn_settings_check(const firn_refine_flags *flags, const firn_parsed *noted,
                                 const firn_settings *settings, firn_error *err)
 {
+    if (settings->bodies_path)
+        FIRN_TRY(check_bodies(settings, err));
     FIRN_TRY(check_combinations(flags, settings, err));
     FIRN_TRY(check_file_names(settings, err));
     FIRN_TRY(check_job_kind(settings, err));

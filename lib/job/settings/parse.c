@@ -197,7 +197,8 @@ static void resolve_modes(firn_settings *settings)
     settings->engine.auto_sampling &= !settings->auto_refine;
     settings->engine.allow_coarser_sampling &=
         !settings->auto_refine && !settings->engine.auto_sampling;
-    settings->solvent_correct_fsc &= settings->split_halves && settings->solvent_mask_path;
+    settings->solvent_correct_fsc &=
+        settings->split_halves && (settings->solvent_mask_path || settings->bodies_path);
     settings->solvent_correct_fsc |= settings->auto_mask;
 }
 

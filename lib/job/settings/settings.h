@@ -27,6 +27,7 @@ typedef struct {
     bool sigmas;       /* of the angular priors */
     bool local_order;  /* --auto_local_healpix_order */
     bool sigma_offset; /* --offset */
+    bool bodies;       /* --multibody_masks begins a new job from a consensus */
 } firn_renewal;
 
 typedef struct {
@@ -96,6 +97,10 @@ typedef struct {
     /* --auto_classify. It starts with a class_count of 1, and most_classes is --K, or 0. */
     bool auto_classify;
     int most_classes;
+
+    const char *bodies_path;      /* --multibody_masks; only with a checkpoint */
+    bool reconstructs_subtracted; /* --reconstruct_subtracted_bodies */
+    bool bodies_share_overlaps;   /* --multibody_norm_overlap */
 
     firn_gradient_options gradient;
 

@@ -18,7 +18,7 @@ static const char fixed_options[] =
     "i,ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
     "random_seed,angpix,voltage,cs,amplitude_contrast,ctf,ctf_intact_first_peak,ctf_phase_flipped,"
     "only_flip_phases,ctf_uncorrected_ref,limit_tilt,incr_size,auto_refine,split_random_halves,"
-    "auto_classify,grad,denovo_3dref,no_init_blobs,keep_grey_scale,"
+    "auto_classify,multibody_masks,grad,denovo_3dref,no_init_blobs,keep_grey_scale,"
     "helix,ignore_helical_symmetry,helical_twist_initial,helical_rise_initial,helical_offset_step";
 static const char angle_steps[] = "healpix_order,psi_step";
 static const char offset_steps[] = "offset_range,offset_step";
@@ -253,6 +253,39 @@ static void give_way(const firn_parsed *typed, firn_parsed *kept)
     }
 }
 
+/* A multi-body refinement is a new job. It keeps what its consensus says of the images and the
+ * model, but has its own search and regularisation. Without flags its sampling is that of RELION's
+ * GUI. */
+static void begin_bodies(firn_parsed *typed, firn_parsed *kept)
+{
+    static const char own[] = "multibody_masks,ini_high,ref_angpix,trust_ref_size,healpix_order,"
+                              "psi_step,offset_range,offset_step";
+    static const char regularisers[] = "nonuniform,auto_mask,refine_ctf,blush,external_reconstruct,"
+                                       "local_symmetry,fourier_mask,tau";
+    static const char of_consensus[] =
+        "firstiter_cc,always_cc,ctf_uncorrected_ref,exhaustive,sigma_ang,sigma_rot,sigma_tilt,"
+        "sigma_psi,bimodal_psi,relax_sym,limit_tilt,offset_range_x,offset_range_y,flatten_solvent,"
+        "solvent_mask,solvent_mask2,lowpass_mask,lowpass,solvent_correct_fsc,center_classes,"
+        "refine_ctf_at,blush_skip_spectral_trailing,auto_iter_max,auto_local_healpix_order,"
+        "maximum_angular_sampling,minimum_angular_sampling,abort_at_resolution";
+    EACH_OPTION(row)
+    {
+        const char *name = firn_refine_options[row].name;
+        if (is_listed(own, name)) {
+            kept->given[row] = typed->given[row];
+        } else if (kept->given[row] && !typed->given[row] && is_listed(regularisers, name)) {
+            firn_log_note("the consensus had --%s, which the bodies do not take over", name);
+            kept->given[row] = NULL;
+        }
+    }
+    drop(kept, of_consensus);
+    static const char *const usual[][2] = {
+        {"healpix_order", "4"}, {"offset_range", "3"}, {"offset_step", "1.5"}};
+    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++)
+        if (!*slot(kept, usual[i][0]))
+            *slot(kept, usual[i][0]) = usual[i][1];
+}
+
 static firn_status merge(const firn_stored_options *stored, bool same_line, firn_parsed *typed,
                          firn_parsed *merged, firn_renewal *renewed, firn_error *err)
 {
@@ -262,6 +295,9 @@ static firn_status merge(const firn_stored_options *stored, bool same_line, firn
         if (same_line && (is_stored(row) || row == find("forget")))
             typed->given[row] = NULL;
     }
+    bool begins_bodies = has_any(typed, "multibody_masks") && !has_any(merged, "multibody_masks");
+    if (begins_bodies)
+        begin_bodies(typed, merged);
     firn_parsed changed = {.command = typed->command};
     FIRN_TRY(forget(*slot(typed, "forget"), merged, &changed, err));
     FIRN_TRY(find_changes(typed, merged, &changed, err));
@@ -273,7 +309,8 @@ static firn_status merge(const firn_stored_options *stored, bool same_line, firn
         .steps = has_any(&changed, angle_steps) || has_any(&changed, offset_steps),
         .sigmas = has_any(&changed, single_sigmas) || has_any(&changed, "sigma_ang,relax_sym"),
         .local_order = has_any(&changed, "auto_local_healpix_order,auto_sampling"),
-        .sigma_offset = has_any(typed, "offset,sigma_off")};
+        .sigma_offset = has_any(typed, "offset,sigma_off"),
+        .bodies = begins_bodies};
     give_way(typed, merged);
     EACH_OPTION(row)
     {

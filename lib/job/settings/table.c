@@ -270,6 +270,14 @@ const firn_option firn_refine_options[] = {
     {.name = "auto_sampling", SWITCH(engine.auto_sampling),
      .help = "Refine the sampling of a classification automatically"},
 
+    {.section = "Multi-body refinement"},
+    {.name = "multibody_masks", PATH(bodies_path), .unit = "STAR",
+     .help = "The bodies' masks and priors; --continue names their consensus refinement"},
+    {.name = "reconstruct_subtracted_bodies", SWITCH(reconstructs_subtracted),
+     .help = "Make each body's map from the images less the other bodies, not from whole images"},
+    {.name = "multibody_norm_overlap", SWITCH(bodies_share_overlaps),
+     .help = "Where masks overlap, the bodies share the density in proportion"},
+
     {.section = FIRN_GRADIENT_SECTION},
     {.name = "grad", SWITCH(gradient.enabled),
      .help = "Take many small steps, each from a random batch of the particles"},
@@ -494,12 +502,6 @@ const firn_option firn_refine_options[] = {
      .help = "The half-life of that factor"},
 
     {.section = "Outside single-particle refinement"},
-    {.name = "multibody_masks", FIRN_UNSUPPORTED_VALUE, .unit = "STAR",
-     .help = "Multi-body refinement", .note = "use RELION for this job"},
-    {.name = "reconstruct_subtracted_bodies", FIRN_UNSUPPORTED_SWITCH,
-     .help = "Multi-body subtraction", .note = "use RELION for this job"},
-    {.name = "multibody_norm_overlap", FIRN_UNSUPPORTED_SWITCH,
-     .help = "Normalising overlapping bodies", .note = "use RELION for this job"},
     {.name = "ios", FIRN_UNSUPPORTED_VALUE, .unit = "STAR", .help = "A tomography optimisation set",
      .note = "use RELION for this job"},
     {.name = "tomograms", FIRN_UNSUPPORTED_VALUE, .unit = "STAR", .help = "Tomograms",

@@ -1,4 +1,4 @@
-/* Gold-standard refinement of one class (Scheres and Chen 2012, Nat. Methods 9, 853).
+/* Gold-standard refinement of each class (Scheres and Chen 2012, Nat. Methods 9, 853).
  *
  * Each half set has its own model, and the FSC between them sets the prior of both. An automatic
  * refinement makes its sampling finer until nothing improves, and then joins the halves in a last

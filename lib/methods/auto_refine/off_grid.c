@@ -70,6 +70,20 @@ static firn_shift in_search_frame(const firn_search_plan *plan, const firn_batch
                : shift;
 }
 
+void firn_off_grid_weigh_shifts(const firn_search *search, firn_pose_start *start, float *prior)
+{
+    float highest = -INFINITY, sum = 0;
+    for (int t = 0; t < search->shift_count; t++) {
+        prior[t] = firn_peak_shift_prior(&search->peaks, start, search->shifts[t]);
+        highest = fmaxf(highest, prior[t]);
+    }
+    for (int t = 0; t < search->shift_count; t++)
+        sum += expf(prior[t] - highest);
+    start->shift_prior = -highest - logf(sum / (float)search->shift_count);
+    for (int t = 0; t < search->shift_count; t++)
+        prior[t] += start->shift_prior;
+}
+
 /* The grid takes the prior of the peaks, which unlike RELION's has one unit of length. */
 static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *particle,
                             float *prior)
@@ -82,16 +96,7 @@ static void describe_shifts(const firn_search_plan *plan, firn_batch_particle *p
     start->shift = in_search_frame(
         plan, particle, previous->origin_x_angstrom / plan->pixel_angstrom - particle->shift_x,
         previous->origin_y_angstrom / plan->pixel_angstrom - particle->shift_y);
-    float highest = -INFINITY, sum = 0;
-    for (int t = 0; t < search->shift_count; t++) {
-        prior[t] = firn_peak_shift_prior(&search->peaks, start, search->shifts[t]);
-        highest = fmaxf(highest, prior[t]);
-    }
-    for (int t = 0; t < search->shift_count; t++)
-        sum += expf(prior[t] - highest);
-    start->shift_prior = -highest - logf(sum / (float)search->shift_count);
-    for (int t = 0; t < search->shift_count; t++)
-        prior[t] += start->shift_prior;
+    firn_off_grid_weigh_shifts(search, start, prior);
 }
 
 /* ---- A particle's angles ---- */
@@ -133,8 +138,7 @@ static float previous_prior(const firn_search_plan *plan, const firn_batch_parti
            listed_prior(candidates + particle->first_psi, particle->psi_count, psi);
 }
 
-/* Once pass 1 finds no better peaks, only broad posteriors and searches of two places need it. */
-static bool needs_pass_1(const firn_search_plan *plan, const firn_assignment *previous)
+bool firn_off_grid_needs_pass_1(const firn_search_plan *plan, const firn_assignment *previous)
 {
     const firn_engine_options *options = plan->options;
     return !plan->model->schedule.fine_enough ||
@@ -156,7 +160,7 @@ static firn_status describe_start(const firn_search_plan *plan, firn_batch_parti
     FIRN_TRY(find_nearest_direction(plan, angles, candidates, &start->direction, err));
 
     /* The usual local search is centred on the previous pose, which is then within its ranges. */
-    bool keeps_grid = needs_pass_1(plan, previous);
+    bool keeps_grid = firn_off_grid_needs_pass_1(plan, previous);
     if (keeps_grid || rules->describe_angles != firn_usual_pose_rules.describe_angles) {
         if (plan->model->sampling.local)
             FIRN_TRY(rules->describe_angles(plan, particle, candidates, err));

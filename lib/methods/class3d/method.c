@@ -4,27 +4,33 @@
 #include "engine/new_class.h"
 #include "engine/spectra.h"
 
+firn_status firn_class3d_set_reference(firn_engine *engine, firn_iteration *step, int slot,
+                                       const float *map, firn_error *err)
+{
+    const firn_backend *backend = engine->device->backend;
+    const firn_reference_filter *filter = &step->reference_filter;
+    firn_reference *reference = engine->references[slot];
+    double *power = step->reference_power + (int64_t)slot * engine->model->shape.shell_count;
+    FIRN_TRY(backend->set_reference(engine->device, reference, map, power, err));
+    if (engine->fourier_weights)
+        FIRN_TRY(backend->weigh_reference(engine->device, reference, engine->fourier_weights, power,
+                                          err));
+    if (filter->zero_radius >= 0 || filter->axial_gain)
+        FIRN_TRY(backend->filter_reference(engine->device, reference, filter, err));
+    return FIRN_OK;
+}
+
 static firn_status set_references(void *self, firn_engine *engine, firn_iteration *step, int half,
                                   firn_error *err)
 {
     (void)self;
     const firn_model_shape *shape = &engine->model->shape;
-    const firn_backend *backend = engine->device->backend;
-    const firn_reference_filter *filter = &step->reference_filter;
     for (int c = 0; c < shape->class_count; c++) {
         int slot = half * shape->class_count + c;
-        firn_reference *reference = engine->references[slot];
-        if (!step->searched[slot] ||
-            !firn_exchange_place_reference(engine->exchange, reference, slot))
-            continue;
-        double *power = step->reference_power + (int64_t)slot * shape->shell_count;
-        FIRN_TRY(backend->set_reference(engine->device, reference,
-                                        engine->model->halves[half].classes[c].map, power, err));
-        if (engine->fourier_weights)
-            FIRN_TRY(backend->weigh_reference(engine->device, reference, engine->fourier_weights,
-                                              power, err));
-        if (filter->zero_radius >= 0 || filter->axial_gain)
-            FIRN_TRY(backend->filter_reference(engine->device, reference, filter, err));
+        if (step->searched[slot] &&
+            firn_exchange_place_reference(engine->exchange, engine->references[slot], slot))
+            FIRN_TRY(firn_class3d_set_reference(engine, step, slot,
+                                                engine->model->halves[half].classes[c].map, err));
     }
     return FIRN_OK;
 }

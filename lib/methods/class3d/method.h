@@ -11,4 +11,8 @@ FIRN_NODISCARD firn_status firn_class3d_add(firn_engine *engine, firn_error *err
 FIRN_NODISCARD firn_status firn_class3d_reconstruct(firn_engine *engine, firn_iteration *step,
                                                     int half, int class_index, firn_error *err);
 
+/* For the worker that sets it. Makes reference [half][class] of a map, and filters it. */
+FIRN_NODISCARD firn_status firn_class3d_set_reference(firn_engine *engine, firn_iteration *step,
+                                                      int slot, const float *map, firn_error *err);
+
 #endif

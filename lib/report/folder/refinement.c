@@ -42,25 +42,34 @@ static const firn_table *block_of(const firn_star *star, const char *name)
 /* ---- Iterations ---- */
 
 /* The first model gives the job its shape, which the others must share. */
+static const firn_table *classes_of(const firn_star *model)
+{
+    const firn_table *bodies = block_of(model, "model_bodies");
+    return bodies ? bodies : block_of(model, "model_classes");
+}
+
 static firn_status take_shape(const firn_star *model, const char *path, firn_job *job,
                               firn_error *err)
 {
     const firn_table *general = block_of(model, "model_general");
     double box_px = firn_number_of(general, "rlnOriginalImageSize", 0);
     double pixel_angstrom = firn_number_of(general, "rlnPixelSize", 0);
-    int64_t class_count = firn_rows_of(block_of(model, "model_classes"));
+    int64_t class_count = firn_rows_of(classes_of(model));
     if (!(box_px >= 2 && box_px <= FIRN_LARGEST_BOX && pixel_angstrom > 0) || class_count < 1 ||
         class_count > MOST_CLASSES)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' gives no box, pixel size and classes", path);
     if (job->box_px == box_px && firn_number_of(general, "firnIsAligned", 0) >= 0)
         FIRN_TRY(firn_job_set_class_count(job, (int)class_count, err));
-    if (job->box_px > 0 && (job->box_px != box_px || job->class_count != class_count))
+    bool of_bodies = block_of(model, "model_bodies") != NULL;
+    if (job->box_px > 0 &&
+        (job->box_px != box_px || job->class_count != class_count || job->of_bodies != of_bodies))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' has another box or number of classes than the job's other models",
                          path);
     job->box_px = (int)box_px;
     job->pixel_angstrom = pixel_angstrom;
     job->class_count = (int)class_count;
+    job->of_bodies = of_bodies;
     if (job->kind == FIRN_JOB_CLASSIFICATION)
         job->kind = firn_number_of(general, "rlnReferenceDimensionality", 0) == 2
                         ? FIRN_JOB_CLASSES_2D
@@ -71,7 +80,7 @@ static firn_status take_shape(const firn_star *model, const char *path, firn_job
 static void take_model(const firn_star *model, firn_job *job, firn_job_iteration *iteration)
 {
     const firn_table *general = block_of(model, "model_general");
-    const firn_table *classes = block_of(model, "model_classes");
+    const firn_table *classes = classes_of(model);
     iteration->resolution_angstrom = firn_number_of(general, "rlnCurrentResolution", 0);
     iteration->average_pmax = firn_number_of(general, "rlnAveragePmax", 0);
     iteration->log_likelihood = firn_number_of(general, "rlnLogLikelihood", 0);
@@ -86,12 +95,13 @@ static void take_model(const firn_star *model, firn_job *job, firn_job_iteration
                              firn_number_of(classes, "rlnHelicalTwist", c),
                              firn_number_of(classes, "rlnHelicalRise", c)};
         char name[32];
-        snprintf(name, sizeof name, "model_class_%d", c + 1);
+        snprintf(name, sizeof name, job->of_bodies ? "model_body_%d" : "model_class_%d", c + 1);
         const firn_table *spectra = block_of(model, name);
         for (int shell = 0; shell < shell_count && shell < firn_rows_of(spectra); shell++) {
             job->ssnr[c * shell_count + shell] = firn_number_of(spectra, "rlnSsnrMap", shell);
-            if (c == 0)
-                iteration->fsc[shell] = firn_number_of(spectra, "rlnGoldStandardFsc", shell);
+            if (c < firn_job_fsc_count(job))
+                iteration->fsc[c * shell_count + shell] =
+                    firn_number_of(spectra, "rlnGoldStandardFsc", shell);
         }
     }
 }
@@ -292,7 +302,7 @@ firn_status firn_job_read_pictures(const char *root, firn_job *job, firn_error *
     FIRN_TRY(read_mask(stem.text, job, err));
     firn_star *model = NULL;
     FIRN_TRY(firn_star_read_start(path.text, 2, &model, err));
-    const firn_table *classes = block_of(model, "model_classes");
+    const firn_table *classes = classes_of(model);
     firn_status status = firn_job_clear_pictures(job, err);
     for (int c = 0; c < job->class_count && status == FIRN_OK; c++) {
         status = draw_class(stem.text, firn_text_of(classes, "rlnReferenceImage", c), c, job, err);

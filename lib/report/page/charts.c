@@ -85,7 +85,8 @@ static bool has_colours_for_classes(const firn_job *job)
 
 static const char *class_name(const firn_job *job)
 {
-    return job->class_count == 1 ? NULL : job->class_count <= 4 ? "Class %.0f" : "%.0f";
+    const char *name = job->of_bodies ? "Body %.0f" : "Class %.0f";
+    return job->class_count == 1 ? NULL : job->class_count <= 4 ? name : "%.0f";
 }
 
 /* The top of an axis from zero for the curves so far. */
@@ -102,8 +103,8 @@ static void draw_resolution(curve_set *s)
 {
     const firn_job *job = s->job;
     begin_iterations(s);
-    bool by_class =
-        job->class_count > 1 && has_colours_for_classes(job) && job->kind == FIRN_JOB_CLASSES_3D;
+    bool by_class = job->class_count > 1 && has_colours_for_classes(job) &&
+                    (job->kind == FIRN_JOB_CLASSES_3D || job->of_bodies);
     for (int c = 0; c < (by_class ? job->class_count : 1); c++) {
         double *y =
             add_series(s, FIRN_SERIES_MARKED, c + 1, by_class ? class_name(job) : NULL, c + 1);
@@ -195,17 +196,20 @@ static void draw_helix(curve_set *s, bool twist)
 }
 
 /* Shells beyond the size in use hold zeros, or RELION's floor of 0.001. */
-static void add_fsc(curve_set *s, const firn_job_iteration *iteration, firn_series_kind kind,
-                    int colour)
+static void add_fsc(curve_set *s, const firn_job_iteration *iteration, int body,
+                    firn_series_kind kind, int colour)
 {
     int end = firn_job_shell_count(s->job);
-    while (end > 0 && fabs(iteration->fsc[end - 1]) <= 0.001)
+    const double *fsc = iteration->fsc + (ptrdiff_t)body * end;
+    while (end > 0 && fabs(fsc[end - 1]) <= 0.001)
         end--;
     if (end < 2 || iteration->number == 0)
         return;
-    double *y = add_series(s, kind, colour, "Iteration %.0f", iteration->number);
+    double *y = s->job->of_bodies
+                    ? add_series(s, kind, colour, class_name(s->job), body + 1)
+                    : add_series(s, kind, colour, "Iteration %.0f", iteration->number);
     for (int i = 0; i < s->point_count; i++)
-        y[i] = s->source[i] <= end ? iteration->fsc[s->source[i]] : NAN;
+        y[i] = s->source[i] <= end ? fsc[s->source[i]] : NAN;
 }
 
 static void draw_fsc(curve_set *s)
@@ -213,11 +217,13 @@ static void draw_fsc(curve_set *s)
     const firn_job *job = s->job;
     const firn_job_iteration *now = firn_job_latest(job);
     begin_shells(s);
-    if (job->iteration_count > 4)
-        add_fsc(s, &job->iterations[job->iteration_count / 4], FIRN_SERIES_DASHED, FIRN_CHART_GREY);
-    if (job->iteration_count > 1)
-        add_fsc(s, &job->iterations[(job->iteration_count - 1) / 2], FIRN_SERIES_DASHED, 2);
-    add_fsc(s, now, FIRN_SERIES_LINE, 1);
+    if (job->iteration_count > 4 && !job->of_bodies)
+        add_fsc(s, &job->iterations[job->iteration_count / 4], 0, FIRN_SERIES_DASHED,
+                FIRN_CHART_GREY);
+    if (job->iteration_count > 1 && !job->of_bodies)
+        add_fsc(s, &job->iterations[(job->iteration_count - 1) / 2], 0, FIRN_SERIES_DASHED, 2);
+    for (int b = 0; b < firn_job_fsc_count(job) && b < FIRN_CHART_COLOURS; b++)
+        add_fsc(s, now, b, FIRN_SERIES_LINE, b + 1);
     firn_phrase resolution = firn_page_angstrom(now->resolution_angstrom);
     const firn_guide guides[] = {{"0.143", false, 0.143},
                                  {"0.5", false, 0.5},
@@ -247,7 +253,7 @@ void firn_page_progress_charts(const firn_job *job, firn_text *page)
 {
     curve_set *s = &(curve_set){.job = job, .page = page};
     draw_resolution(s);
-    if (job->class_count > 1) {
+    if (job->class_count > 1 && !job->of_bodies) {
         draw_shares(s);
         draw_class_changes(s);
     } else {
@@ -269,9 +275,9 @@ void firn_page_detail_charts(const firn_job *job, firn_text *page)
         draw_signal(s);
     else
         draw_certainty(s);
-    if (job->class_count > 1)
+    if (job->class_count > 1 && !job->of_bodies)
         draw_angles(s);
-    else if (job->kind == FIRN_JOB_REFINEMENT)
+    else if (job->class_count == 1 && job->kind == FIRN_JOB_REFINEMENT)
         draw_signal(s);
     draw_helix(s, true);
     draw_helix(s, false);

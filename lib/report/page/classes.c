@@ -76,6 +76,12 @@ static void append_class_heading(const firn_job *job, int class_index, firn_text
     const firn_job_class *figures = now ? &now->classes[class_index] : NULL;
     if (!figures || job->class_count == 1) {
         firn_text_printf(page, "<h2>Map</h2>\n");
+    } else if (job->of_bodies) {
+        firn_text_printf(page,
+                         "<div class=\"head\"><h2>Body %d</h2><b class=\"end\">%s</b></div>\n"
+                         "<small>Accuracy %s</small>\n",
+                         class_index + 1, firn_page_angstrom(figures->resolution_angstrom).text,
+                         firn_page_number("%.1f°", figures->accuracy_deg).text);
     } else {
         firn_text_printf(page, "<div class=\"head\">");
         firn_page_class_box(job, class_index, page);

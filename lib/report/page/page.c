@@ -19,6 +19,8 @@ static const char *kind_name(const firn_job *job)
     };
     if (job->own_title)
         return job->own_title;
+    if (job->of_bodies)
+        return "Multi-body refinement";
     if (strstr(firn_text_string(&job->commands), " --denovo_3dref"))
         return "Initial model";
     return job->local.median_angstrom > 0 && !job->postprocess ? "Local resolution"

@@ -42,7 +42,10 @@ void firn_page_refinement_figures(const firn_job *job, firn_text *page)
         return;
     append_resolution(job, page);
     append_iteration(job, page);
-    if (job->class_count > 1) {
+    if (job->of_bodies) {
+        firn_page_figure(page, "Bodies", firn_page_count(job->class_count).text, "%s",
+                         "the resolution is the best one's");
+    } else if (job->class_count > 1) {
         int used = 0;
         for (int c = 0; c < job->class_count; c++)
             used += now->classes[c].share >= 0.1 / job->class_count;

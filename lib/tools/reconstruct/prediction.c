@@ -4,8 +4,9 @@
 
 #include "cpu/prepare.h"
 
-static void predict_tile(const firn_views *views, int64_t id, firn_prediction how, int tile,
-                         const firn_complex *slice, firn_complex *spectrum)
+static void predict_tile(const firn_views *views, int64_t id, firn_prediction how,
+                         firn_shift origin_px, int tile, const firn_complex *slice,
+                         firn_complex *spectrum)
 {
     firn_imaging imaging = firn_views_imaging(views, firn_view_geometry(views, id));
     const firn_plane *plane = imaging.plane;
@@ -15,8 +16,8 @@ static void predict_tile(const firn_views *views, int64_t id, firn_prediction ho
     firn_complex_tile phases;
     firn_tile_ctf(views->kernels, &imaging, group, &views->particles->ctf[id], tile, ctf);
     views->kernels->phases(plane->kx + first, plane->ky + first,
-                           firn_centring_shift(firn_view_origin_px(views, id), plane->box_px),
-                           plane->box_px, firn_tile_length(plane->count, tile), &phases);
+                           firn_centring_shift(origin_px, plane->box_px), plane->box_px,
+                           firn_tile_length(plane->count, tile), &phases);
     for (int i = 0; i < FIRN_TILE && first + i < plane->predicted_count; i++) {
         int source = plane->source[first + i];
         float gain = how.scale * (how.squared_ctf ? ctf[i] * ctf[i] : ctf[i]);
@@ -26,25 +27,37 @@ static void predict_tile(const firn_views *views, int64_t id, firn_prediction ho
             float power = c.re * c.re + c.im * c.im;
             factor = firn_complex_product(factor, (firn_complex){c.re / power, -c.im / power});
         }
-        spectrum[source] = firn_complex_product(slice[first + i], factor);
+        firn_complex term = firn_complex_product(slice[first + i], factor);
+        spectrum[source].re += term.re;
+        spectrum[source].im += term.im;
     }
+}
+
+void firn_predict_parts(const firn_views *views, firn_thread_scratch *scratch,
+                        const firn_predicted_part *parts, int count, int64_t id,
+                        firn_prediction how)
+{
+    const firn_plane *plane = views->planes[firn_view_geometry(views, id)];
+    int box = plane->box_px, width = box / 2 + 1;
+    firn_complex *spectrum = scratch->spectrum;
+    memset(spectrum, 0, (size_t)box * (size_t)width * sizeof *spectrum);
+    for (const firn_predicted_part *part = parts; part < parts + count; part++) {
+        firn_projector_slice(part->projector, plane, &part->orientation, scratch->other_spectrum);
+        for (int tile = 0; tile < firn_tile_count(plane->predicted_count); tile++)
+            predict_tile(views, id, how, part->origin_px, tile, scratch->other_spectrum, spectrum);
+    }
+    for (int y = 1; 2 * y < box; y++)
+        spectrum[(box - y) * width] =
+            (firn_complex){spectrum[y * width].re, -spectrum[y * width].im};
+    firn_fft_inverse(firn_view_fft(views, id), spectrum, scratch->other_image);
 }
 
 void firn_predict(const firn_views *views, firn_thread_scratch *scratch,
                   const firn_projector *projector, int64_t id, firn_prediction how)
 {
-    const firn_plane *plane = views->planes[firn_view_geometry(views, id)];
-    int box = plane->box_px, width = box / 2 + 1;
-    firn_matrix orientation = firn_view_orientation(views, id);
-    firn_complex *spectrum = scratch->spectrum;
-    firn_projector_slice(projector, plane, &orientation, scratch->other_spectrum);
-    memset(spectrum, 0, (size_t)box * (size_t)width * sizeof *spectrum);
-    for (int tile = 0; tile < firn_tile_count(plane->predicted_count); tile++)
-        predict_tile(views, id, how, tile, scratch->other_spectrum, spectrum);
-    for (int y = 1; 2 * y < box; y++)
-        spectrum[(box - y) * width] =
-            (firn_complex){spectrum[y * width].re, -spectrum[y * width].im};
-    firn_fft_inverse(firn_view_fft(views, id), spectrum, scratch->other_image);
+    firn_predicted_part whole = {projector, firn_view_orientation(views, id),
+                                 firn_view_origin_px(views, id)};
+    firn_predict_parts(views, scratch, &whole, 1, id, how);
 }
 
 /* Of scratch->image and scratch->other_image, about their means. */

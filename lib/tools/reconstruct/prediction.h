@@ -23,6 +23,18 @@ typedef struct {
 void firn_predict(const firn_views *views, firn_thread_scratch *scratch,
                   const firn_projector *projector, int64_t id, firn_prediction how);
 
+/* One of several maps whose projections add up to an image. */
+typedef struct {
+    const firn_projector *projector;
+    firn_matrix orientation;
+    firn_shift origin_px;
+} firn_predicted_part;
+
+/* The same for parts that each have their own pose. */
+void firn_predict_parts(const firn_views *views, firn_thread_scratch *scratch,
+                        const firn_predicted_part *parts, int count, int64_t id,
+                        firn_prediction how);
+
 /* Notes whether scratch->image goes with the projection in scratch->other_image or against it, for
  * the check of contrast in firn_queue_process. */
 void firn_prediction_compare(const firn_views *views, const firn_thread_scratch *scratch,

@@ -60,7 +60,7 @@ static firn_status render(void *context, int64_t id, firn_thread_scratch *scratc
     firn_prediction how = {
         .scale = j->model.scale[id], .squared_ctf = optics->premultiplied, .aberrated = true};
     FIRN_TRY(firn_images_read(j->views.images, id, true, scratch->image, err));
-    firn_predict(&j->views, scratch, j->model.projectors[j->model.slot[id]], id, how);
+    firn_subtract_model_predict(&j->model, &j->views, scratch, id, how);
     firn_prediction_compare(&j->views, scratch, id);
 
     recentring r = recentre(j, id);
@@ -80,16 +80,17 @@ static firn_status render(void *context, int64_t id, firn_thread_scratch *scratc
 
 /* ---- Input ---- */
 
-static firn_status read_mask(job *j, firn_error *err)
+static firn_status read_mask(job *j, firn_mask_target *target, firn_error *err)
 {
     const firn_subtract_options *options = j->options;
     firn_map_grid grid = {j->model.shape.box_px, j->model.shape.pixel_angstrom};
-    firn_mask_target target = {.grid = grid, .map_path = j->model.checkpoint->models[0].path};
-    FIRN_TRY(firn_checkpoint_read_origin(j->model.checkpoint, &target.origin, err));
+    *target = (firn_mask_target){.grid = grid, .map_path = j->model.checkpoint->models[0].path};
+    FIRN_TRY(firn_checkpoint_read_origin(j->model.checkpoint, &target->origin, err));
     if (options->mask_path)
-        FIRN_TRY(firn_mask_read(options->mask_path, target, &j->mask, NULL, err));
-    j->centres = options->centre_on_mask || options->centre_on_point;
-    if (!j->centres)
+        FIRN_TRY(firn_mask_read(options->mask_path, *target, &j->mask, NULL, err));
+    j->centres =
+        options->centre_on_mask || options->centre_on_point || j->model.checkpoint->of_bodies;
+    if (!options->centre_on_mask && !options->centre_on_point)
         return FIRN_OK;
     firn_extent cube = {grid.box_px, grid.box_px, grid.box_px};
     firn_vector c =
@@ -151,11 +152,15 @@ static firn_status start(job *j, firn_error *err)
     FIRN_TRY(firn_particles_load(path ? path : j->model.checkpoint->data_path, &wanted,
                                  &views->particles, err));
     FIRN_TRY(firn_particles_require_angles(views->particles, err));
-    FIRN_TRY(read_mask(j, err));
+    firn_mask_target target;
+    FIRN_TRY(read_mask(j, &target, err));
     FIRN_TRY(name_outputs(j, err));
     views->keep_grey_scale = !firn_record_normalises(&j->model.checkpoint->record);
     views->allow_opposite_contrast = options->allow_opposite_contrast;
     FIRN_TRY(firn_views_open_images(views, j->skipped_path, firn_team_leads(team), err));
+    if (j->model.checkpoint->of_bodies)
+        FIRN_TRY(firn_subtracted_bodies_open(j->model.checkpoint, target, j->mask, views->particles,
+                                             &j->model.bodies, err));
     FIRN_TRY(firn_subtract_model_assign(&j->model, views->particles, options->ignore_class,
                                         options->ignore_missing_scales, err));
     firn_padded_shape whole = j->model.shape; /* the maps alone set the limit of the slices */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/offenders.h"
 #include "base/pipeline.h"
 #include "io/particles/key_set.h"
@@ -169,7 +170,7 @@ firn_status firn_subtract_model_assign(firn_subtract_model *model, const firn_pa
     FIRN_TRY(FIRN_TAKE(&model->pool, model->slot, particles->count, err));
     FIRN_TRY(FIRN_TAKE(&model->pool, model->intensity, particles->count, err));
     FIRN_TRY(FIRN_TAKE(&model->pool, model->scale, particles->count, err));
-    FIRN_TRY(assign_slots(model, particles, ignore_class, err));
+    FIRN_TRY(assign_slots(model, particles, ignore_class || checkpoint->of_bodies, err));
     bool normalises = is_set(model, "rlnDoCorrectNorm");
     if (normalises && !firn_table_has(particles->table, "rlnNormCorrection")) {
         if (!ignore_missing_scales)
@@ -207,10 +208,19 @@ static firn_status make_projector(firn_subtract_model *model, const float *mask,
     FIRN_TRY(firn_pipeline_check_stop(err));
     FIRN_TRY(firn_checkpoint_read_map(model->checkpoint, slot / class_count, slot % class_count,
                                       &map, err));
-    for (int64_t i = 0; mask && i < (int64_t)map.nx * map.ny * map.nz; i++)
-        map.values[i] *= 1 - mask[i];
+    int64_t count = firn_map_value_count(map.nx, false);
+    float *centred = NULL;
     firn_status status =
-        firn_projector_create(map.values, model->shape, &model->projectors[slot], err);
+        model->checkpoint->of_bodies ? FIRN_ALLOCATE(centred, count, err) : FIRN_OK;
+    if (centred)
+        firn_body_reference(&model->bodies.bodies, slot % class_count, model->bodies.kept,
+                            map.values, mask, centred);
+    for (int64_t i = 0; mask && !centred && i < count; i++)
+        map.values[i] *= 1 - mask[i];
+    if (status == FIRN_OK)
+        status = firn_projector_create(centred ? centred : map.values, model->shape,
+                                       &model->projectors[slot], err);
+    free(centred);
     firn_mrc_free(&map);
     return status;
 }
@@ -224,16 +234,29 @@ firn_status firn_subtract_model_project(firn_subtract_model *model, const float 
                                         const int64_t *ids, int64_t count, firn_error *err)
 {
     FIRN_TRY(FIRN_TAKE(&model->pool, model->projectors, slot_count(model), err));
+    int part_count = model->checkpoint->of_bodies ? model->checkpoint->class_count : 1;
     for (int64_t i = 0; i < count; i++)
-        if (!model->projectors[model->slot[ids[i]]])
-            FIRN_TRY(make_projector(model, mask, model->slot[ids[i]], err));
+        for (int slot = model->slot[ids[i]]; slot < model->slot[ids[i]] + part_count; slot++)
+            if (!model->projectors[slot])
+                FIRN_TRY(make_projector(model, mask, slot, err));
     return FIRN_OK;
+}
+
+void firn_subtract_model_predict(const firn_subtract_model *model, const firn_views *views,
+                                 firn_thread_scratch *scratch, int64_t id, firn_prediction how)
+{
+    firn_projector *const *projectors = model->projectors + model->slot[id];
+    if (model->checkpoint->of_bodies)
+        firn_subtracted_bodies_predict(&model->bodies, views, scratch, projectors, id, how);
+    else
+        firn_predict(views, scratch, *projectors, id, how);
 }
 
 void firn_subtract_model_release(firn_subtract_model *model)
 {
     for (int slot = 0; model->projectors && slot < slot_count(model); slot++)
         firn_projector_free(model->projectors[slot]);
+    firn_subtracted_bodies_release(&model->bodies);
     firn_pool_release(&model->pool);
     firn_checkpoint_free(model->checkpoint);
     *model = (firn_subtract_model){0};

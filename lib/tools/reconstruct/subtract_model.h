@@ -3,7 +3,7 @@
 #define FIRN_TOOLS_RECONSTRUCT_SUBTRACT_MODEL_H
 
 #include "job/checkpoint/checkpoint.h"
-#include "tools/reconstruct/views.h"
+#include "tools/reconstruct/subtract_bodies.h"
 
 /* Start from {0}. */
 typedef struct {
@@ -11,9 +11,10 @@ typedef struct {
     firn_padded_shape shape;
     firn_ctf_mode ctf_mode;
     firn_pool pool;
+    firn_subtracted_bodies bodies; /* the caller opens them, for a multi-body refinement */
 
     /* By particle. */
-    int32_t *slot;    /* half * class_count + class */
+    int32_t *slot;    /* half * class_count + class; of the first body */
     float *intensity; /* multiplies the image */
     float *scale;     /* multiplies the prediction */
 
@@ -34,6 +35,10 @@ FIRN_NODISCARD firn_status firn_subtract_model_assign(firn_subtract_model *model
 FIRN_NODISCARD firn_status firn_subtract_model_project(firn_subtract_model *model,
                                                        const float *mask, const int64_t *ids,
                                                        int64_t count, firn_error *err);
+
+/* As firn_predict. */
+void firn_subtract_model_predict(const firn_subtract_model *model, const firn_views *views,
+                                 firn_thread_scratch *scratch, int64_t id, firn_prediction how);
 
 void firn_subtract_model_release(firn_subtract_model *model); /* also after a failure */
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import jobs, star
+from support import bodies, jobs, star
 from support.cases import TINY
 
 SHARED = {
@@ -37,12 +37,12 @@ def links():
 # ---- The pipeliner ----
 
 
-def start_job(project, kind, **options):
+def start_job(project, kind, write=TINY.write, shared=SHARED, **options):
     if not shutil.which("relion_pipeliner"):
         pytest.skip("relion_pipeliner is not on PATH")
     jobs.relion_program("relion_refine")
     jobs.firn_program("firn_refine_mpi")
-    TINY.write(project)
+    write(project)
     environment = os.environ | {
         "PATH": f"{links()}:{os.environ['PATH']}",
         "RELION_MPIRUN": " ".join(jobs.LAUNCHER[:-1]),
@@ -50,7 +50,7 @@ def start_job(project, kind, **options):
     (project / "default_pipeline.star").write_text(
         "data_pipeline_general\n\n_rlnPipeLineJobCounter 1\n"
     )
-    text = ";".join(f"{name} == {value}" for name, value in (SHARED | options).items())
+    text = ";".join(f"{name} == {value}" for name, value in (shared | options).items())
     common = {"cwd": project, "env": environment, "stdout": subprocess.DEVNULL}
     subprocess.run(
         ["relion_pipeliner", "--addJob", kind, "--addJobOptions", text], check=True, **common
@@ -99,6 +99,29 @@ def test_the_pipeliner_sees_a_job_succeed(tmp_path, kind, options, lines):
         assert f"\n {line}" in log
 
 
+def test_the_pipeliner_runs_a_multi_body_job(tmp_path):
+    options = {
+        "fn_in": bodies.CONSENSUS,
+        "fn_bodies": "bodies.star",
+        "sampling": "7.5 degrees",
+        "nr_movies": 1,
+        "do_select": "Yes",
+        "eigenval_min": -1,
+        "nr_mpi": 3,
+        "nr_threads": 1,
+        "do_queue": "No",
+    }
+    pipeliner = start_job(
+        tmp_path, "MultiBody", lambda folder: bodies.write_project(folder, 24), options
+    )
+    state, nodes = finish_job(tmp_path, "MultiBody", pipeliner)
+    folder = tmp_path / "MultiBody" / "job001"
+    assert (state, (folder / "run.err").read_text()) == (SUCCEEDED, "")
+    assert len(nodes) >= 4
+    assert [node for node in nodes if not (tmp_path / node).exists()] == []
+    assert (folder / "analyse_report.html").exists()
+
+
 def test_the_pipeliner_sees_a_job_abort(tmp_path):
     pipeliner = start_job(tmp_path, "Class3D", nr_iter=100000, nr_mpi=2)
     folder = tmp_path / "Class3D" / "job001"
@@ -144,7 +167,7 @@ def call(project, command, *folders):
     ("words", "reason"),
     [
         ([*REFERENCE, "--som", "--gpu", "", "--a_flag_of_relion_6"], "--som"),
-        (["--continue", "x.star", "--multibody_masks", "two words.star"], "--multibody_masks"),
+        (["--continue", "x.star", "--sgd_stepsize", "two words"], "--sgd_stepsize"),
         ([*REFERENCE, "--i", "tomo.star"], "tomography"),
         ([*REFERENCE, "--minres_map", "2"], "--minres_map"),
         ([*REFERENCE, "--offset_range_z", "8", "--ctf", "True"], "--offset_range_z"),
@@ -243,7 +266,7 @@ def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
 @pytest.mark.parametrize(
     ("member", "label", "value", "reason"),
     [
-        ("model", "NrBodies", 2, "multi-body refinement"),
+        ("model", "DataDimensionality", 3, "tomography"),
         ("optimiser", "DoStochasticGradientDescent", 1, "--sgd"),
     ],
 )

@@ -24,7 +24,7 @@ OUTPUTS = "*.tmp"
 
 
 def companions(*traits):
-    return [name for name in having(*traits) if name not in REFINEMENTS]
+    return [name for name in having(*traits) if PROGRAMS[name].executable != "firn_refine"]
 
 
 MPI_COMPANIONS = [name for name in companions() if PROGRAMS[name].mpi]
@@ -38,7 +38,7 @@ def assert_whole(run, usual):
 
 def assert_recovers(project, name, usual, flags=""):
     """A refinement goes on from its newest optimiser file, and passes over none."""
-    resumes = name in REFINEMENTS
+    resumes = PROGRAMS[name].executable == "firn_refine"
     newest = max(project.glob("job/run_it*_optimiser.star"), default=None)
     run = commands.run(project, name, flags + " --resume" * resumes).succeeded()
     assert "passes over" not in run.stderr

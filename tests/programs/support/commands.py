@@ -58,6 +58,17 @@ REFINEMENTS = {
     "initial_model": _refine(f"{_GRADIENT} --denovo_3dref --pad 1"),
 }
 PROGRAMS = REFINEMENTS | {
+    "bodies": Program(
+        "firn_refine",
+        "--continue halves/run_it001_optimiser.star --multibody_masks bodies.star --o job/run "
+        "--reconstruct_subtracted_bodies --healpix_order 1 --auto_local_healpix_order 1",
+        mpi=True,
+    ),
+    "flex_analyse": Program(
+        "firn_flex_analyse",
+        "--PCA_orient --model parts/run_model.star --data parts/run_data.star --bodies bodies.star "
+        "--o job/analyse --do_maps --k 1 --maps_per_movie 2",
+    ),
     "reconstruct": Program(
         "firn_reconstruct", "--i particles.star --o job/map.mrc --ctf", _POSED, mpi=True
     ),
@@ -179,9 +190,13 @@ def write_project(project: Path, **changes: object) -> Path:
     star.write(project / "micrographs.star", {"optics": optics, "micrographs": micrographs})
     mrc.write(project / "film.mrc", random.normal(size=(1, 40, 50)), specimen.pixel)
     (project / "film.box").write_text("2 3 16 16\n20 15 16 16\n")
+    parts = {"BodyMaskName": ["lobe.mrc", "mask.mrc"], "BodySigmaAngles": [10, 10]}
+    star.write(project / "bodies.star", {"": parts | {"BodySigmaOffsetAngst": [5, 5]}})
     for name, flags, folder in (
         ("class3d", "--K 1 --iter 1", "first"),
         ("postprocess", "", "post"),
+        ("refine3d", "--sym c1 --auto_iter_max 1", "halves"),
+        ("bodies", "--force_converge", "parts"),
     ):
         run(project, name, flags).succeeded().folder.rename(project / folder)
     for path in (project / "post").glob("*.star"):

@@ -1,0 +1,1 @@
+firn_library(flex USES firn_program firn_tools_common firn_methods firn_report)
