@@ -16,10 +16,12 @@ static firn_status find_last_set(const char *path, firn_classification *out, fir
         out->particles = firn_job_file(out->stem.text, "_data.star");
     }
     firn_saved_sets_release(&list);
+    if (!out->particles.text[0]) /* a job without iterations, such as firn_variability */
+        out->particles = firn_job_file(start.text, firn_ends_with(start.text, "/") ? "run_data.star"
+                                                                                   : "_data.star");
     if (status == FIRN_OK && !out->particles.text[0])
         return firn_fail(err, FIRN_BAD_INPUT,
-                         "'%s' is neither a file of particles nor a job that has a *_model.star "
-                         "and a *_data.star",
+                         "'%s' is neither a file of particles nor a job that has a *_data.star",
                          path);
     return status;
 }

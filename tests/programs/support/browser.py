@@ -86,12 +86,15 @@ class Browser:
             f"[...document.querySelectorAll({json.dumps(selector)})].map(e => {expression})"
         )
 
+    def wait_until(self, condition: str) -> None:
+        end = time.monotonic() + jobs.TIMEOUT_SECONDS
+        while not self.value(condition):
+            assert time.monotonic() < end, condition
+            time.sleep(0.05)
+
     def settle(self) -> None:
         """Waits until every map is drawn in full."""
-        end = time.monotonic() + jobs.TIMEOUT_SECONDS
-        while self.of_each(".viewer:not([data-drawn])", "1"):
-            assert time.monotonic() < end, "a map is never drawn"
-            time.sleep(0.05)
+        self.wait_until("!document.querySelector('.viewer:not([data-drawn])')")
 
     def load(self, method: str, **params: object) -> None:
         self.requests.clear()
@@ -129,8 +132,8 @@ class Browser:
         addresses = self.of_each(".stage canvas", "e.toDataURL()")
         return [io.BytesIO(base64.b64decode(address.split(",")[1])) for address in addresses]
 
-    def photograph(self, path: Path, height: int | None = None) -> None:
+    def photograph(self, path: Path) -> None:
+        """The whole page, as for docs/report.png."""
         size = self.call("Page.getLayoutMetrics")["cssContentSize"] | {"scale": 1}
-        size["height"] = height or size["height"]
         picture = self.call("Page.captureScreenshot", clip=size, captureBeyondViewport=True)
         path.write_bytes(base64.b64decode(picture["data"]))

@@ -137,6 +137,18 @@ def test_a_difference_in_3d_outlasts_a_reload(maps):
     assert centre(lacking) == pytest.approx([9, -6], abs=0.5) and blue > 2 * red
 
 
+def test_a_film_shows_one_map_at_a_time(maps, project):
+    second = solid(maps, 1).mean()
+    source = (project / "Class3D/job002/report.html").read_text(encoding="utf-8")
+    film = source.replace(" data-comparable>", " data-film>")
+    (project / "film.html").write_text(film, encoding="utf-8")
+    maps.open(project / "film.html")
+    maps.set(".frame input", 1)
+    assert len(maps.canvases()) == 1 and solid(maps, 0).mean() == pytest.approx(second, rel=0.05)
+    maps.value("document.querySelector('.play').click()")
+    maps.wait_until("document.querySelector('.stage span').textContent != 'Class 2'")
+
+
 def test_slices_go_through_the_mask_on_one_grey_scale(project):
     page = Page(project / "Class3D/job002/report.html")
 

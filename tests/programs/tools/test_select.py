@@ -59,6 +59,12 @@ def test_the_rows_that_pass_are_kept_unchanged(tmp_path, rows, words, rule):
     tables.assert_same(kept["particles"], star.Table(expected))
 
 
+def test_a_job_without_classes_is_found_by_its_folder_or_root(tmp_path, rows):
+    (tmp_path / "a.star").rename(tmp_path / "run_data.star")
+    for name in ".", "run":
+        assert kept_classes(tmp_path, "--i", name, "--classes", 3) == [3]
+
+
 def test_the_probability_of_the_class_counts_where_there_is_one(tmp_path, rows):
     path = tmp_path / "a.star"
     path.write_text(path.read_text().replace("Component2", "ClassProbability"))
