@@ -9,6 +9,7 @@
 #include "engine/maximisation.h"
 #include "engine/planning.h"
 #include "job/log.h"
+#include "job/output/views.h"
 #include "job/resources.h"
 
 /* Collective. Says whether the new model is to be saved. */
@@ -47,6 +48,8 @@ static firn_status save(firn_refinement *job, firn_error *err)
     firn_engine_enter(&job->engine, "writing");
     firn_live_page_note_costs(job->page, &job->engine.ledger);
     firn_status status = firn_engine_save(&job->engine, err);
+    if (job->output && status == FIRN_OK && job->engine.model->schedule.converged)
+        status = firn_output_write_views(job->settings, job->engine.model, err);
     if (job->output && status == FIRN_OK)
         status = firn_output_submit(job->output, job->engine.model, err);
     if (job->output && status == FIRN_OK && has_ended(job->settings, job->engine.model))

@@ -221,6 +221,7 @@ void firn_job_release(firn_job *job)
     firn_text_free(&job->mask_name);
     firn_mask_pictures_release(&job->mask);
     firn_star_free(job->postprocess);
+    firn_star_free(job->views);
     firn_local_pictures_release(&job->local);
     *job = (firn_job){0};
 }

@@ -78,7 +78,8 @@ typedef struct {
     firn_mask_pictures mask;
     int shown_px; /* the side of the window that holds the mask, if there is one */
 
-    firn_star *postprocess; /* its blocks general, fsc and guinier */
+    firn_star *postprocess; /* its blocks general, fsc and guinier, and those of directions.h */
+    firn_star *views;       /* the blocks of directions.h, for a refinement that has converged */
     firn_local_pictures local;
 
     /* For a program that draws its own results: its heading, and our own HTML. */

@@ -45,6 +45,11 @@ int firn_correlator_box(const firn_correlator *correlator)
     return correlator->transforms[0]->box_px;
 }
 
+const firn_fourier *firn_correlator_transform(const firn_correlator *correlator, int map)
+{
+    return correlator->transforms[map];
+}
+
 firn_status firn_correlator_run(void *correlator, const firn_fsc_task *task, double *fsc,
                                 firn_error *err)
 {

@@ -6,6 +6,7 @@
 #define FIRN_VOLUME_CORRELATION_H
 
 #include "base/error.h"
+#include "fourier/fourier.h"
 #include "volume/masking.h"
 
 /* Plans, and work space of up to three maps that is worth keeping from one call to the next. */
@@ -18,6 +19,9 @@ FIRN_NODISCARD firn_status firn_correlator_create(int box_px, firn_correlator **
 void firn_correlator_free(firn_correlator *correlator); /* accepts NULL */
 
 int firn_correlator_box(const firn_correlator *correlator);
+
+/* That of map 0 or 1, as the last correlation has left it. */
+const firn_fourier *firn_correlator_transform(const firn_correlator *correlator, int map);
 
 /* Both maps are first multiplied by mask, unless that is NULL. */
 FIRN_NODISCARD firn_status firn_correlate_maps(firn_correlator *correlator,

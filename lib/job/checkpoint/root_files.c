@@ -63,7 +63,7 @@ static const char endings_of_refinements[] =
     "(_half[12])?_(class|body|grad)[0-9]{3,}([.]mrc|_unfil[.]mrc|_mask[.]mrc|_angdist[.]bild)|"
     "(_half[12])?_(class|body)[0-9]{3,}_external_reconstruct(_[a-z_]+)?[.](mrc|star|log)|"
     "_half[12]_model[.]star)|_bodies[.]bild|"
-    "_skipped[.]star|_solvent_mask[.]mrc|_unmasked_classes[.]mrcs)([.]gz)?";
+    "_(skipped|views)[.]star|_solvent_mask[.]mrc|_unmasked_classes[.]mrcs)([.]gz)?";
 
 int firn_root_iteration_in(const char *ending)
 {

@@ -266,6 +266,7 @@ void firn_live_page_close(firn_live_page *page, const firn_ledger *ledger, firn_
     firn_error err;
     if (latest && (!job->pictures || job->pictured_iteration != latest->number))
         warn_once(page, firn_job_read_pictures(page->settings->output_root, job, &err), &err);
+    warn_once(page, firn_job_read_views(page->settings->output_root, job, &err), &err);
     firn_job_end(job, outcome, cause->message);
     publish(page);
     charge(page, &mark_s);

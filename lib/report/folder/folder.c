@@ -21,6 +21,7 @@ static firn_status read_refinement(const firn_saved_sets *list, firn_job *job, c
         return firn_fail(err, FIRN_BAD_INPUT, "no model file of '%s' can be read", *root);
     if (latest->joined || latest->number == job->last_iteration)
         job->state = FIRN_JOB_FINISHED;
+    FIRN_TRY(firn_job_read_views(*root, job, err));
     return firn_job_read_pictures(*root, job, err);
 }
 

@@ -20,4 +20,7 @@ FIRN_NODISCARD firn_status firn_job_read_history(const char *optimiser_path, fir
 /* Draws the latest iteration of the job from its files under that root. */
 FIRN_NODISCARD firn_status firn_job_read_pictures(const char *root, firn_job *job, firn_error *err);
 
+/* Adds the verdict on the views from ROOT_views.star, if the job has converged. */
+FIRN_NODISCARD firn_status firn_job_read_views(const char *root, firn_job *job, firn_error *err);
+
 #endif

@@ -288,6 +288,13 @@ static firn_status read_mask(const char *stem, firn_job *job, firn_error *err)
     return excuse(firn_job_read_mask(job, path.text, err), err);
 }
 
+firn_status firn_job_read_views(const char *root, firn_job *job, firn_error *err)
+{
+    const firn_job_iteration *latest = firn_job_latest(job);
+    return latest && latest->joined ? read_member(root, "_views.star", 3, &job->views, err)
+                                    : FIRN_OK;
+}
+
 firn_status firn_job_read_pictures(const char *root, firn_job *job, firn_error *err)
 {
     const firn_job_iteration *latest = firn_job_latest(job);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "report/page/directions.h"
 #include "report/page/parts.h"
 #include "report/plot/markup.h"
 
@@ -76,6 +77,11 @@ static void append_warnings(const firn_job *job, firn_text *page)
     firn_text_printf(page, "%s</section>\n", count > SHOWN_AT_ONCE ? "</details>" : "");
 }
 
+static const firn_star *directions_of(const firn_job *job)
+{
+    return job->postprocess ? job->postprocess : job->views;
+}
+
 static void append_figures(const firn_job *job, firn_text *page)
 {
     if (job->box_px == 0 && !job->postprocess) {
@@ -88,6 +94,7 @@ static void append_figures(const firn_job *job, firn_text *page)
         firn_page_postprocess_figures(job, page);
     else
         firn_page_refinement_figures(job, page);
+    firn_page_views_figure(directions_of(job), page);
     if (job->box_px > 0 && job->pixel_angstrom > 0)
         firn_page_figure(page, "Box", firn_page_number("%.0f px", job->box_px).text,
                          "%.4g Å a pixel", job->pixel_angstrom);
@@ -174,6 +181,7 @@ static void append_results(const firn_job *job, firn_text *page)
     firn_text_printf(page, "</div>\n");
     firn_page_local_resolution(job, page);
     firn_page_classes(job, page);
+    firn_page_directions(directions_of(job), page);
     firn_text_printf(page, "<div class=\"row\">");
     if (refines)
         firn_page_detail_charts(job, page);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "report/columns.h"
 #include "report/plot/markup.h"
 
 firn_phrase firn_page_number(const char *format, double value)
@@ -60,6 +62,40 @@ void firn_page_chart(firn_text *page, const char *title, const firn_chart *chart
     firn_text_printf(page, "<section class=\"card\"><h2>%s</h2>\n", title);
     firn_chart_append_svg(chart, page);
     firn_text_printf(page, "</section>\n");
+}
+
+void firn_page_curves(const firn_table *table, const char *x_label,
+                      const firn_page_curve curves[FIRN_PAGE_CURVES], int first, double least,
+                      firn_chart chart, firn_text *page)
+{
+    int64_t rows = firn_rows_of(table);
+    firn_error err;
+    double *values = NULL;
+    if (FIRN_ALLOCATE(values, (FIRN_PAGE_CURVES + 1) * rows, &err) != FIRN_OK) {
+        page->failed = true;
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        values[row] = row < first ? NAN : firn_number_of(table, x_label, row);
+    firn_series series[FIRN_PAGE_CURVES];
+    chart.series = series;
+    for (const firn_page_curve *c = curves; c < curves + FIRN_PAGE_CURVES && c->label && rows > 0;
+         c++) {
+        if (!firn_table_has(table, c->label))
+            continue;
+        double *y = values + (chart.series_count + 1) * rows;
+        for (int64_t row = 0; row < rows; row++) {
+            y[row] = firn_number_of(table, c->label, row);
+            y[row] = y[row] > least ? y[row] : NAN;
+        }
+        series[chart.series_count++] =
+            (firn_series){c->name, c->kind, c->colour, rows, values, y, NULL};
+    }
+    const char *title = chart.title;
+    chart.title = NULL;
+    if (chart.series_count > 0)
+        firn_page_chart(page, title, &chart);
+    free(values);
 }
 
 void firn_page_strip(firn_text *page, const char *title, const char *style,

@@ -24,6 +24,21 @@ void firn_page_resolution_figure(const firn_job *job, double angstrom, const cha
 
 void firn_page_chart(firn_text *page, const char *title, const firn_chart *chart);
 
+enum { FIRN_PAGE_CURVES = 4 };
+
+/* A column of a table. One without a label ends a shorter list. */
+typedef struct {
+    const char *label, *name;
+    firn_series_kind kind;
+    int colour;
+} firn_page_curve;
+
+/* Draws the curves that the block has. The rows before `first` and values below `least` are
+ * placeholders. */
+void firn_page_curves(const firn_table *table, const char *x_label,
+                      const firn_page_curve curves[FIRN_PAGE_CURVES], int first, double least,
+                      firn_chart chart, firn_text *page);
+
 /* Leaves out an empty address. */
 void firn_page_strip(firn_text *page, const char *title, const char *style,
                      const firn_text *address);

@@ -1,18 +1,8 @@
 /* The results of post-processing. */
 #include <math.h>
-#include <stdlib.h>
 
-#include "base/alloc.h"
 #include "report/columns.h"
 #include "report/page/parts.h"
-
-enum { CURVES = 4 };
-
-typedef struct {
-    const char *label, *name;
-    firn_series_kind kind;
-    int colour;
-} curve;
 
 static double general_number(const firn_job *job, const char *label)
 {
@@ -46,43 +36,9 @@ void firn_page_postprocess_figures(const firn_job *job, firn_text *page)
                          "and beyond, to test the mask");
 }
 
-/* Draws the curves that the block has. The rows before `first` and values below `least` are
- * placeholders. */
-static void append_curves(const firn_table *table, const char *x_label, const curve curves[CURVES],
-                          int first, double least, firn_chart chart, firn_text *page)
-{
-    int64_t rows = firn_rows_of(table);
-    firn_error err;
-    double *values = NULL;
-    if (FIRN_ALLOCATE(values, (CURVES + 1) * rows, &err) != FIRN_OK) {
-        page->failed = true;
-        return;
-    }
-    for (int64_t row = 0; row < rows; row++)
-        values[row] = row < first ? NAN : firn_number_of(table, x_label, row);
-    firn_series series[CURVES];
-    chart.series = series;
-    for (const curve *c = curves; c < curves + CURVES && rows > 0; c++) {
-        if (!firn_table_has(table, c->label))
-            continue;
-        double *y = values + (chart.series_count + 1) * rows;
-        for (int64_t row = 0; row < rows; row++) {
-            y[row] = firn_number_of(table, c->label, row);
-            y[row] = y[row] > least ? y[row] : NAN;
-        }
-        series[chart.series_count++] =
-            (firn_series){c->name, c->kind, c->colour, rows, values, y, NULL};
-    }
-    const char *title = chart.title;
-    chart.title = NULL;
-    if (chart.series_count > 0)
-        firn_page_chart(page, title, &chart);
-    free(values);
-}
-
 static void append_fsc(const firn_job *job, firn_text *page)
 {
-    static const curve curves[CURVES] = {
+    static const firn_page_curve curves[FIRN_PAGE_CURVES] = {
         {"rlnCorrectedFourierShellCorrelationPhaseRandomizedMaskedMaps", "Random phases",
          FIRN_SERIES_DASHED, 4},
         {"rlnFourierShellCorrelationUnmaskedMaps", "Unmasked", FIRN_SERIES_DASHED, 3},
@@ -92,30 +48,30 @@ static void append_fsc(const firn_job *job, firn_text *page)
     double angstrom = general_number(job, "rlnFinalResolution");
     firn_phrase resolution = firn_page_angstrom(angstrom);
     const firn_guide guides[] = {{"0.143", false, 0.143}, {resolution.text, true, 1 / angstrom}};
-    append_curves(firn_star_find(job->postprocess, "fsc"), "rlnResolution", curves, 0, -2,
-                  (firn_chart){.title = "FSC between the half maps",
-                               .x = {.label = "Resolution (Å)", .scale = FIRN_SCALE_RESOLUTION},
-                               .y = {.label = "FSC", .low = -0.1, .high = 1.02},
-                               .guides = guides,
-                               .guide_count = 2},
-                  page);
+    firn_page_curves(firn_star_find(job->postprocess, "fsc"), "rlnResolution", curves, 0, -2,
+                     (firn_chart){.title = "FSC between the half maps",
+                                  .x = {.label = "Resolution (Å)", .scale = FIRN_SCALE_RESOLUTION},
+                                  .y = {.label = "FSC", .low = -0.1, .high = 1.02},
+                                  .guides = guides,
+                                  .guide_count = 2},
+                     page);
 }
 
 static void append_guinier(const firn_job *job, firn_text *page)
 {
-    static const curve curves[CURVES] = {
+    static const firn_page_curve curves[FIRN_PAGE_CURVES] = {
         {"rlnLogAmplitudesOriginal", "Original", FIRN_SERIES_LINE, FIRN_CHART_GREY},
         {"rlnLogAmplitudesMTFCorrected", "MTF-corrected", FIRN_SERIES_DASHED, 3},
         {"rlnLogAmplitudesWeighted", "FSC-weighted", FIRN_SERIES_LINE, 2},
         {"rlnLogAmplitudesSharpened", "Sharpened", FIRN_SERIES_LINE, 1},
     };
-    append_curves(firn_star_find(job->postprocess, "guinier"), "rlnResolutionSquared", curves, 1,
-                  -50,
-                  (firn_chart){.title = "Guinier plot",
-                               .x = {.label = "Resolution (Å), on a scale of 1/d²",
-                                     .scale = FIRN_SCALE_RESOLUTION_SQUARED},
-                               .y = {.label = "ln amplitude"}},
-                  page);
+    firn_page_curves(firn_star_find(job->postprocess, "guinier"), "rlnResolutionSquared", curves, 1,
+                     -50,
+                     (firn_chart){.title = "Guinier plot",
+                                  .x = {.label = "Resolution (Å), on a scale of 1/d²",
+                                        .scale = FIRN_SCALE_RESOLUTION_SQUARED},
+                                  .y = {.label = "ln amplitude"}},
+                     page);
 }
 
 void firn_page_postprocess_charts(const firn_job *job, firn_text *page)

@@ -7,25 +7,16 @@ enum { MARGIN_SHELLS = 2 };
 
 #define LEAST_WEIGHTED_FSC 1e-4
 
+double firn_curves_by_mask(int first_shell, const firn_fsc_curves *curves, int shell)
+{
+    return shell < first_shell + MARGIN_SHELLS ? 0 : curves->randomised[shell];
+}
+
 void firn_curves_correct(int box_px, int first_shell, const firn_fsc_curves *curves)
 {
-    for (int j = 0; j <= box_px / 2; j++) {
-        double noise = j < first_shell + MARGIN_SHELLS ? 0 : curves->randomised[j];
-        curves->corrected[j] = noise < 1 ? (curves->masked[j] - noise) / (1 - noise) : 0;
-    }
-}
-
-int firn_curve_last_shell_above(int box_px, const double *fsc, double threshold)
-{
-    int shell = 0;
-    while (shell < box_px / 2 && fsc[shell + 1] >= threshold)
-        shell++;
-    return shell;
-}
-
-double firn_shell_angstrom(firn_map_grid grid, double shell)
-{
-    return shell > 0 ? grid.box_px * grid.pixel_angstrom / shell : 999;
+    for (int j = 0; j <= box_px / 2; j++)
+        curves->corrected[j] =
+            firn_fsc_without_mask(curves->masked[j], firn_curves_by_mask(first_shell, curves, j));
 }
 
 void firn_curve_weigh(const double *fsc, firn_filter *filter)
@@ -59,17 +50,6 @@ static void add_shell(const firn_fsc_curves *curves, const double signal_ratios[
     firn_table_set_real(table, "rlnFourierShellCorrelationMaskedMaps", j, curves->masked[j]);
     firn_table_set_real(table, "rlnCorrectedFourierShellCorrelationPhaseRandomizedMaskedMaps", j,
                         curves->randomised[j]);
-}
-
-firn_table *firn_curve_add_shells(firn_map_grid grid, const char *name, firn_star *star)
-{
-    firn_table *table = firn_star_add_loop(star, name, grid.box_px / 2 + 1);
-    for (int j = 0; j <= grid.box_px / 2; j++) {
-        firn_table_set_integer(table, "rlnSpectralIndex", j, j);
-        firn_table_set_real(table, "rlnResolution", j, 1 / firn_shell_angstrom(grid, j));
-        firn_table_set_real(table, "rlnAngstromResolution", j, firn_shell_angstrom(grid, j));
-    }
-    return table;
 }
 
 void firn_curves_add_block(const firn_fsc_curves *curves, firn_map_grid grid,

@@ -3,11 +3,8 @@
 #ifndef FIRN_TOOLS_POSTPROCESS_CURVES_H
 #define FIRN_TOOLS_POSTPROCESS_CURVES_H
 
-#include "star/star.h"
+#include "report/curve.h"
 #include "volume/filter.h"
-#include "volume/resample.h"
-
-#define FIRN_FSC_THRESHOLD 0.143
 
 /* Borrows its arrays. */
 typedef struct {
@@ -16,26 +13,15 @@ typedef struct {
     double *corrected;
 } firn_fsc_curves;
 
-/* Fills in the corrected curve. Phases were randomised from first_shell on. */
+/* What the mask alone correlates in a shell, if phases were randomised from first_shell on. */
+double firn_curves_by_mask(int first_shell, const firn_fsc_curves *curves, int shell);
+
+/* Fills in the corrected curve. */
 void firn_curves_correct(int box_px, int first_shell, const firn_fsc_curves *curves);
-
-/* The last shell before the curve first drops below the threshold. */
-int firn_curve_last_shell_above(int box_px, const double *fsc, double threshold);
-
-static inline int firn_curve_last_shell(int box_px, const double *fsc)
-{
-    return firn_curve_last_shell_above(box_px, fsc, FIRN_FSC_THRESHOLD);
-}
-
-/* Of a shell, which need not be whole. RELION's files give 999 for shell 0. */
-double firn_shell_angstrom(firn_map_grid grid, double shell);
 
 /* Multiplies the filter by sqrt(2 FSC / (1 + FSC)) (Rosenthal and Henderson 2003, J. Mol. Biol.
  * 333, 721), and by zero from the first shell without correlation. */
 void firn_curve_weigh(const double *fsc, firn_filter *filter);
-
-/* Appends a block with a row for each shell, and its index and resolution. */
-firn_table *firn_curve_add_shells(firn_map_grid grid, const char *name, firn_star *star);
 
 /* Appends the block of these curves. Without a mask it holds only the unmasked one. For each of
  * the two ratios that is positive, it also holds the unmasked curve as it would be with that much

@@ -13,6 +13,7 @@ typedef struct {
     firn_fsc_curves curves;
     int first_random_shell, last_shell;
     double signal_ratios[2]; /* by the mask's volume and by the mass; 0 if unknown */
+    firn_cones unmasked_cones, masked_cones;
     firn_sharpening sharpening;
 } findings;
 
@@ -34,6 +35,14 @@ static firn_status choose_random_shell(const firn_post_job *job, findings *f, fi
                      job->half_paths[0], job->half_paths[1], s->randomise_below_fsc);
 }
 
+static firn_status measure_cones(const firn_correlator *correlator, firn_cones *cones,
+                                 firn_error *err)
+{
+    return firn_cones_measure(firn_correlator_transform(correlator, 0),
+                              firn_correlator_transform(correlator, 1),
+                              firn_correlator_box(correlator) / 2, cones, err);
+}
+
 static firn_status correlate(const firn_post_job *job, firn_correlator *correlator,
                              float *randomised[2], findings *f, firn_error *err)
 {
@@ -42,6 +51,7 @@ static firn_status correlate(const firn_post_job *job, firn_correlator *correlat
     int nyquist = job->grid.box_px / 2;
     FIRN_TRY(firn_correlate_maps(correlator, halves, NULL, nyquist, c->unmasked, err));
     FIRN_TRY(firn_post_check_halves(job, c->unmasked, err));
+    FIRN_TRY(measure_cones(correlator, &f->unmasked_cones, err));
     if (!job->mask)
         return FIRN_OK;
     FIRN_TRY(choose_random_shell(job, f, err));
@@ -52,7 +62,7 @@ static firn_status correlate(const firn_post_job *job, firn_correlator *correlat
                                  job->mask, nyquist, c->randomised, err));
     FIRN_TRY(firn_correlate_maps(correlator, halves, job->mask, nyquist, c->masked, err));
     firn_curves_correct(job->grid.box_px, f->first_random_shell, c);
-    return FIRN_OK;
+    return measure_cones(correlator, &f->masked_cones, err);
 }
 
 static void find_resolution(const firn_post_job *job, findings *f)
@@ -135,6 +145,26 @@ static void fill_general(const firn_post_job *job, const findings *f, firn_table
     }
 }
 
+/* Within the mask if the resolution is. The noise is always unmasked, since a mask spreads it. */
+static firn_status add_directions(firn_post_job *job, const findings *f, firn_error *err)
+{
+    bool masked = f->curves.corrected != f->curves.unmasked;
+    firn_direction_findings directions = {.cones = masked ? &f->masked_cones : &f->unmasked_cones,
+                                          .pixel_angstrom = job->grid.pixel_angstrom,
+                                          .masked = masked};
+    if (masked) {
+        double *by_mask = NULL;
+        FIRN_TRY(FIRN_TAKE(&job->pool, by_mask, job->grid.box_px / 2 + 1, err));
+        for (int j = 0; j <= job->grid.box_px / 2; j++)
+            by_mask[j] = firn_curves_by_mask(f->first_random_shell, &f->curves, j);
+        directions.mask_fsc = by_mask;
+    }
+    FIRN_TRY(firn_post_read_views(job, &directions, err));
+    if (!directions.from_poses)
+        FIRN_TRY(firn_cones_coverage(&f->unmasked_cones, f->last_shell, &directions.coverage, err));
+    return firn_directions_add_blocks(&directions, job->star, err);
+}
+
 /* Uses up the halves. */
 static firn_status write_maps(firn_post_job *job, firn_error *err)
 {
@@ -177,24 +207,33 @@ static void log_result(const firn_post_job *job, const findings *f)
         firn_log_line("  + FINAL RESOLUTION:              %g", angstrom);
 }
 
-firn_status firn_post_global(firn_post_job *job, firn_error *err)
+static firn_status run(firn_post_job *job, findings *f, firn_error *err)
 {
-    findings f = {0};
-    FIRN_TRY(measure(job, &f, err));
+    FIRN_TRY(measure(job, f, err));
     FIRN_TRY(firn_post_end_stage(job, "correlate", err));
 
     FIRN_TRY(firn_post_start_star(job, &job->star, err));
     firn_table *general = firn_star_add_pairs(job->star, "general");
-    firn_curves_add_block(&f.curves, job->grid, f.signal_ratios, "fsc", job->star);
-    FIRN_TRY(firn_sharpen(job, f.curves.corrected, &f.sharpening, err));
-    fill_general(job, &f, general);
-    FIRN_TRY(firn_star_check(job->star, err));
+    firn_curves_add_block(&f->curves, job->grid, f->signal_ratios, "fsc", job->star);
+    FIRN_TRY(firn_sharpen(job, f->curves.corrected, &f->sharpening, err));
+    fill_general(job, f, general);
+    FIRN_TRY(add_directions(job, f, err));
     FIRN_TRY(firn_post_end_stage(job, "sharpen", err));
 
     FIRN_TRY(write_maps(job, err));
-    FIRN_TRY(firn_post_write_curve(job, f.curves.corrected, err));
+    FIRN_TRY(firn_post_write_curve(job, f->curves.corrected, err));
     FIRN_TRY(firn_post_write_plots(job, err));
     FIRN_TRY(firn_star_write(job->star, job->paths[FIRN_POST_STAR], err));
-    log_result(job, &f);
+    firn_directions_log(job->star);
+    log_result(job, f);
     return firn_post_end_stage(job, "write", err);
+}
+
+firn_status firn_post_global(firn_post_job *job, firn_error *err)
+{
+    findings f = {0};
+    firn_status status = run(job, &f, err);
+    firn_cones_release(&f.unmasked_cones);
+    firn_cones_release(&f.masked_cones);
+    return status;
 }

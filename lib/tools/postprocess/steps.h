@@ -2,6 +2,7 @@
 #ifndef FIRN_TOOLS_POSTPROCESS_STEPS_H
 #define FIRN_TOOLS_POSTPROCESS_STEPS_H
 
+#include "report/directions.h"
 #include "tools/postprocess/job.h"
 
 /* With one FSC for the whole map. Takes a job that has read its input, and writes all outputs. */
@@ -17,6 +18,11 @@ FIRN_NODISCARD firn_status firn_post_make_auto_mask(firn_post_job *job, firn_err
 
 /* Does nothing for a mask that was given. */
 FIRN_NODISCARD firn_status firn_post_write_auto_mask(const firn_post_job *job, firn_error *err);
+
+/* If the half maps are those of a refinement whose STAR files lie beside them, fills in the
+ * coverage of its poses and sets from_poses. */
+FIRN_NODISCARD firn_status firn_post_read_views(const firn_post_job *job,
+                                                firn_direction_findings *out, firn_error *err);
 
 /* The half maps with random phases from a radius of first_shell on, which show what a mask alone
  * correlates. The caller frees both maps, also after a failure. */

@@ -83,7 +83,7 @@ def check_refinement(run, exhaustive):
         assert max(convergence.check_schedule(parse_settings(REFINE3D.split()), run)) > 2
     assert ("Off the grid" in run.stdout) != exhaustive
     names = ["class001.mrc", "class001_angdist.bild"]
-    names += [f"{kind}.star" for kind in ("data", "model", "optimiser", "sampling")]
+    names += [f"{kind}.star" for kind in ("data", "model", "optimiser", "sampling", "views")]
     names += [f"half{half}_class001_unfil.mrc" for half in (1, 2)]
     written = {path.name for path in run.folder.glob("run_*") if "_it" not in path.name}
     assert written == {f"run_{name}" for name in names}

@@ -20,6 +20,7 @@ CASES = {
     "poor_mask": f"{USUAL} --mask blurred_side.mrc",
     "forced": f"{USUAL} --mask blurred_side.mrc --force_mask",
 }
+OWN_BLOCKS = ("views", "directions", "directional_fsc")
 LOCAL = f"{INPUT} --locres --locres_sampling 16 --adhoc_bfac -40"
 
 
@@ -87,7 +88,7 @@ def check_equals_relion(project, name, words):
     theirs = run(project, f"relion_{name}", words, "relion_postprocess").succeeded()
     assert_same_maps(ours, theirs)
     found, expected = blocks_of(ours), blocks_of(theirs)
-    assert list(found) == list(expected)
+    assert [block for block in found if block not in OWN_BLOCKS] == list(expected)
     for block, table in expected.items():
         assert block == "general" or list(found[block]) == list(table)
         for label in table:
