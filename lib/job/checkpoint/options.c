@@ -67,6 +67,7 @@ static const translation from_optimiser[] = {
     {"rlnFourierMask", "fourier_mask", NAME},
     {"rlnDoExternalReconstruct", "external_reconstruct", SWITCH},
     {"rlnDoBlush", "blush", SWITCH},
+    {"rlnBlushNoSpectralTrailing", "blush_skip_spectral_trailing", SWITCH},
     {"rlnOffsetRangeX", "offset_range_x", POSITIVE},
     {"rlnOffsetRangeY", "offset_range_y", POSITIVE},
     /* The table of options refuses these. */
@@ -129,7 +130,6 @@ static const translation from_arguments[] = {
     {"--denovo_3dref", "denovo_3dref", SWITCH},
     {"--ini_high", "ini_high", NAME},
     {"--firstiter_cc", "firstiter_cc", SWITCH},
-    {"--blush_skip_spectral_trailing", "blush_skip_spectral_trailing", SWITCH},
     {"--dont_check_norm", "dont_check_norm", SWITCH},
     {"--reconstruct_subtracted_bodies", "reconstruct_subtracted_bodies", SWITCH},
     {"--multibody_norm_overlap", "multibody_norm_overlap", SWITCH},

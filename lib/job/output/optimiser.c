@@ -121,8 +121,10 @@ static void put_modes(const firn_output_set *set, firn_table *table)
     if (settings->engine.auto_sampling)
         firn_table_put_integer(table, "rlnDoAutoSampling", 1);
 
-    if (settings->blush)
+    if (settings->blush) {
         firn_table_put_integer(table, "rlnDoBlush", 1);
+        firn_table_put_integer(table, "rlnBlushNoSpectralTrailing", settings->blush_skips_trailing);
+    }
     if (settings->engine.offset_range_x_angstrom > 0) {
         firn_table_put_real(table, "rlnOffsetRangeX", settings->engine.offset_range_x_angstrom);
         firn_table_put_real(table, "rlnOffsetRangeY", settings->engine.offset_range_y_angstrom);

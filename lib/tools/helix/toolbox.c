@@ -183,6 +183,7 @@ static firn_status find_map(firn_toolbox_settings *s, firn_toolbox_mode mode, fi
         return FIRN_ALLOCATE(map->values, (int64_t)map->nx * map->ny * map->nz, err);
     }
     FIRN_TRY(firn_mrc_read_map(s->map_path, false, map, err));
+    FIRN_TRY(firn_host_memory_check_maps("the toolbox", 1 + s->helix.central_share, map->nx, err));
     if (mode >= FIRN_TOOLBOX_SPHERICAL_MASK)
         return FIRN_OK;
     return firn_choose_pixel_size(s->map_path, map, box->pixel_angstrom, "a helix",

@@ -97,25 +97,49 @@ void firn_frame_shift(const float *values, firn_extent extent, int axis, double 
     }
 }
 
+/* A row of positions that starts at (u, v), and advances by (du, dv). */
+typedef struct {
+    double u, v, du, dv;
+} line;
+
+static bool is_inside(line l, int x, firn_extent extent)
+{
+    const double slack_px = 1e-6;
+    double u = l.u + x * l.du, v = l.v + x * l.dv;
+    return u > -slack_px && u < extent.nx - 1 + slack_px && v > -slack_px &&
+           v < extent.ny - 1 + slack_px;
+}
+
+FIRN_WIDE_CLONES static void sample_line(const float *values, firn_extent extent, line l, int first,
+                                         int end, float *restrict row)
+{
+    int nx = extent.nx, ny = extent.ny;
+#pragma omp simd
+    for (int x = first; x < end; x++) {
+        double u = l.u + x * l.du, v = l.v + x * l.dv;
+        int i = (int)u, j = (int)v, low = j * nx + i;
+        int right = i < nx - 1, high = j < ny - 1 ? low + nx : low;
+        float across = (float)(u - i), up = (float)(v - j);
+        float below = values[low] + across * (values[low + right] - values[low]);
+        float above = values[high] + across * (values[high + right] - values[high]);
+        row[x] = below + up * (above - below);
+    }
+}
+
 void firn_frame_align(const float *values, firn_extent extent, const double shift_px[2],
                       double psi_deg, float *out)
 {
-    const double slack_px = 1e-6;
-    int nx = extent.nx, ny = extent.ny;
+    int centre_x = extent.nx / 2, centre_y = extent.ny / 2;
     double c = cos(psi_deg * FIRN_RAD_PER_DEG), s = sin(psi_deg * FIRN_RAD_PER_DEG);
-    for (int y = -(ny / 2); y < ny - ny / 2; y++) {
-        double u0 = s * y - shift_px[0] + (int)(nx / 2), v0 = c * y - shift_px[1] + (int)(ny / 2);
-        for (int x = -(nx / 2); x < nx - nx / 2; x++, out++) {
-            double u = u0 + c * x, v = v0 - s * x;
-            *out = 0;
-            if (!(u > -slack_px && u < nx - 1 + slack_px && v > -slack_px && v < ny - 1 + slack_px))
-                continue;
-            int i = (int)u, j = (int)v, right = i < nx - 1;
-            float across = (float)(u - i), up = (float)(v - j);
-            const float *low = values + (size_t)j * nx + i, *high = j < ny - 1 ? low + nx : low;
-            float below = low[0] + across * (low[right] - low[0]);
-            *out = below + up * (high[0] + across * (high[right] - high[0]) - below);
-        }
+    for (int y = -centre_y; y < extent.ny - centre_y; y++, out += extent.nx) {
+        line l = {s * y - c * centre_x - shift_px[0] + centre_x,
+                  c * y + s * centre_x - shift_px[1] + centre_y, c, -s};
+        int first = 0, end = extent.nx;
+        while (first < end && !is_inside(l, first, extent))
+            out[first++] = 0;
+        while (first < end && !is_inside(l, end - 1, extent))
+            out[--end] = 0;
+        sample_line(values, extent, l, first, end, out);
     }
 }
 

@@ -96,7 +96,8 @@ def test_blush_gets_both_halves_at_once_and_then_the_joined_sums(project, progra
     stems = [f"run_it001_half{half}_class001" for half in (1, 2)]
     assert calls(run) == {s: [f"job/{s}_external_reconstruct.star", *tail] for s in stems}
     options = star.read(run.folder / "run_it001_optimiser.star")["optimiser_general"]
-    assert (options["DoBlush"], options["DoExternalReconstruct"]) == (["1"], ["0"])
+    labels = "DoBlush", "BlushNoSpectralTrailing", "DoExternalReconstruct"
+    assert [options.real(label) for label in labels] == [1, 1, 0]
 
     line = ["--continue", "job/run_it001_optimiser.star", "--force_converge", *backend]
     last = jobs.run_firn(project, "last", line, 0, programs).succeeded()
