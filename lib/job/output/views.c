@@ -29,7 +29,7 @@ static firn_status measure(const firn_settings *settings, const firn_model *mode
         (int)firn_least((int)(FARTHEST_DIRECTION * model->schedule.resolution_shell) + 4, box / 2);
     for (int h = 0; h < 2; h++) {
         FIRN_TRY(firn_fourier_create(box, 3, &w->transforms[h], err));
-        firn_fourier_forward_within(w->transforms[h], model->unfiltered_maps[h],
+        firn_fourier_forward_within(w->transforms[h], model->halves[h].classes[0].unfiltered,
                                     firn_fourier_ball(w->transforms[h], firn_shell_end(last)));
     }
     FIRN_TRY(firn_cones_measure(w->transforms[0], w->transforms[1], last, &w->cones, err));
