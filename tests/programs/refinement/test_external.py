@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import comparison, jobs, mrc, star
+from support import bodies, comparison, jobs, mrc, star
 from support.cases import CASES, HALVES, TINY
 from support.planar import add_views
 
@@ -128,6 +128,17 @@ def test_ranks_share_the_calls(project, programs, flags):
     assert runs[1].stdout.count("success") == 2
     actual, expected = (comparison.read_iteration(run, 1) for run in runs)
     assert not comparison.violations(comparison.errors(actual, expected, "d2"))
+
+
+def test_blush_makes_the_bodies_that_move(tmp_path, programs):
+    bodies.write_project(tmp_path, 24)
+    bodies.write_bodies(tmp_path, BodySigmaAngles=[0, 15], BodySigmaOffsetAngst=[0, 4])
+    own = bodies.refine(tmp_path, "own", "--auto_iter_max 1").succeeded()
+    run = bodies.refine(tmp_path, "job", "--auto_iter_max 1 --blush", ranks=3, environment=programs)
+    assert list(calls(run.succeeded())) == [f"run_it001_half{half}_body002" for half in (1, 2)]
+    for body in (1, 2):
+        ours, usual = (mrc.read(r.folder / f"run_it001_half2_body00{body}.mrc") for r in (run, own))
+        assert np.corrcoef(ours.ravel(), usual.ravel())[0, 1] > 0.97
 
 
 @pytest.mark.parametrize("label", ["FourierShellCorrelation", "ReferenceTau2"])
