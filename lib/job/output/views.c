@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "methods/bodies/state.h"
 #include "methods/helix/state.h"
 #include "report/directions.h"
 
@@ -53,6 +54,8 @@ static firn_status measure(const firn_settings *settings, const firn_model *mode
 firn_status firn_output_write_views(const firn_settings *settings, const firn_model *model,
                                     firn_error *err)
 {
+    if (firn_bodies_of(model)) /* they have the views of their consensus */
+        return FIRN_OK;
     work w = {0};
     firn_status status = measure(settings, model, &w, err);
     firn_fourier_free(w.transforms[0]);

@@ -14,8 +14,8 @@ void firn_page_views_figure(const firn_star *star, firn_text *page)
         return;
     double factor =
         firn_number_of(firn_star_find(star, "views"), "firnSamplingCompensationFactor", 0);
-    firn_page_figure(page, "Views", verdict, "sampling compensation factor %s",
-                     firn_page_number("%.2f", factor).text);
+    firn_page_figure(page, "Sampling compensation", firn_page_number("%.2f", factor).text,
+                     "%s views", verdict);
 }
 
 static void append_verdict(const firn_table *views, const char *verdict, firn_text *page)

@@ -25,6 +25,8 @@ static firn_status measure(firn_star *const stars[FILE_COUNT], firn_direction_fi
     const firn_table *particles = firn_star_find(stars[DATA], "particles");
     if (firn_rows_of(particles) == 0)
         return firn_fail(err, FIRN_BAD_INPUT, "there is no block data_particles with rows");
+    if (firn_table_has(particles, "rlnTomoName"))
+        return firn_fail(err, FIRN_BAD_INPUT, "a particle of a tilt series has many views");
     angles a = {firn_table_reals(particles, "rlnAngleRot"),
                 firn_table_reals(particles, "rlnAngleTilt")};
     for (int64_t row = 0; row < firn_rows_of(particles); row++)
