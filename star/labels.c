@@ -176,6 +176,7 @@ static const firn_label labels[] = {
     REAL("rlnClassDistribution", "Fraction of the particles in a class"),
     INTEGER("firnIsJunk", "Whether a class, or a simulated image, is junk"),
     REAL("firnClassProbability", "A particle's probability for its class"),
+    INTEGER("firnAlikeClass", "A larger class whose map is like this one's, or 0"),
     INTEGER("firnIsAligned", "Whether an automatic classification has aligned to one map"),
     INTEGER("firnStateGroup", "Number of a group in the tree of splits"),
     INTEGER("firnParentGroup", "The group that it was split from, or 0"),

@@ -74,11 +74,6 @@ firn_status firn_engine_start(firn_engine *engine, firn_error *err)
     return firn_engine_update_directions(engine, err);
 }
 
-static int most_classes(const firn_engine *engine)
-{
-    return (int)firn_most(engine->class_capacity, engine->model->shape.class_count);
-}
-
 static firn_status configure_device(firn_engine *engine, int largest_size, firn_error *err)
 {
     const firn_model_shape *shape = &engine->model->shape;
@@ -93,8 +88,8 @@ static firn_status configure_device(firn_engine *engine, int largest_size, firn_
                               .particle_count = firn_dataset_image_count(&engine->data),
                               .images = firn_dataset_source(&engine->data),
                               .is_2d = firn_shape_is_2d(shape)};
-    int reference_count = shape->half_count * most_classes(engine);
-    int sums_count = (engine->split == FIRN_UNSPLIT ? 1 : 2) * most_classes(engine);
+    int reference_count = shape->half_count * firn_engine_most_classes(engine);
+    int sums_count = (engine->split == FIRN_UNSPLIT ? 1 : 2) * firn_engine_most_classes(engine);
     FIRN_TRY(FIRN_ALLOCATE(engine->references, reference_count, err));
     FIRN_TRY(FIRN_ALLOCATE(engine->sums, sums_count, err));
     engine->whole_maps = (firn_maps){.device = firn_shape_is_2d(shape) ? NULL : device,
@@ -127,14 +122,15 @@ firn_status firn_engine_connect(firn_engine *engine, int largest_size, firn_stat
         .device = engine->device,
         .balance = &engine->balance,
         .thread_count = engine->options.thread_count,
-        .class_count = most_classes(engine),
-        .reference_count = shape->half_count * most_classes(engine),
+        .class_count = firn_engine_most_classes(engine),
+        .reference_count = shape->half_count * firn_engine_most_classes(engine),
         .largest_grid = firn_shape_grid(shape, engine->options.padding, shape->box_px)};
     status = firn_exchange_open(&setup, &engine->exchange, err);
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_START, stage, status, err));
     status = firn_map_store_create(
         engine->team, engine->whole_maps.device, firn_shape_voxels(shape), engine->bank_count,
-        shape->half_count * most_classes(engine) + engine->spare_map_count, &engine->maps, err);
+        shape->half_count * firn_engine_most_classes(engine) + engine->spare_map_count,
+        &engine->maps, err);
     return firn_engine_agree(engine, FIRN_COST_START, stage, status, err);
 }
 

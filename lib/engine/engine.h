@@ -139,6 +139,11 @@ FIRN_NODISCARD firn_status firn_engine_reserve_batch_memory(firn_engine *engine,
 /* Lists the directions anew if the sampling's order has changed, which resets their weights. */
 FIRN_NODISCARD firn_status firn_engine_update_directions(firn_engine *engine, firn_error *err);
 
+static inline int firn_engine_most_classes(const firn_engine *engine)
+{
+    return (int)firn_most(engine->class_capacity, engine->model->shape.class_count);
+}
+
 static inline int firn_engine_maps_per_bank(const firn_engine *engine)
 {
     const firn_model_shape *shape = &engine->model->shape;

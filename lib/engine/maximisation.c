@@ -142,8 +142,7 @@ static void note_emptied_classes(const firn_model *model, const firn_iteration *
         if (step->searched[c] && model->halves[0].classes[c].summary.weight == 0)
             firn_text_printf(&numbers, " %d", c + 1);
     if (numbers.length > 0)
-        firn_log_note("these classes have lost all their particles and stay empty:%s",
-                      firn_text_string(&numbers));
+        firn_log_note("these classes have lost all their particles:%s", firn_text_string(&numbers));
     firn_text_free(&numbers);
 }
 

@@ -73,6 +73,7 @@ typedef struct {
     double resolution_angstrom; /* rlnEstimatedResolution */
     double completeness;        /* rlnOverallFourierCompleteness */
     firn_offset mean_offset;    /* rlnClassPriorOffsetX and Y; zeros in 3D */
+    int alike_class; /* in the end, the number of a larger class that it is like; otherwise 0 */
 } firn_class_summary;
 
 enum { FIRN_CLASS_SPECTRUM_COUNT = 5 };

@@ -13,6 +13,7 @@
 #include "methods/regularisers/local_symmetry.h"
 #include "methods/regularisers/nonuniform.h"
 #include "methods/states/method.h"
+#include "methods/states/revival.h"
 
 /* The order matters: a method may change what those before it have decided, and new maps go through
  * the regularisers in this order. */
@@ -39,7 +40,10 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
     if (settings->split_halves)
         FIRN_TRY(firn_auto_refine_add(engine, &halves, err));
     if (settings->auto_classify)
-        FIRN_TRY(firn_auto_classify_add(engine, settings->most_classes, &settings->helix, err));
+        FIRN_TRY(firn_auto_classify_add(engine, &settings->states, &settings->helix, err));
+    else if (!firn_shape_is_2d(shape) && shape->class_count > 1 && !settings->gradient.enabled &&
+             !settings->bodies_path)
+        FIRN_TRY(firn_revival_add(engine, &settings->helix, err));
     if (settings->bodies_path)
         FIRN_TRY_IN(
             firn_multibody_add(engine, &job->bodies, settings->reconstructs_subtracted, err), err,

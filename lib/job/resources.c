@@ -170,8 +170,10 @@ static void log_device(const firn_refinement *job, int rank, const firn_memory *
  * when it takes over others' particles. */
 static double host_peak_bytes(const firn_refinement *job, const account *accounts, int host)
 {
+    enum { USUAL_STATE_MAPS = 12 }; /* six classes, and their half maps in one of two banks */
     double maps = job->engine.bank_count * map_bytes(job->engine.model) *
-                      firn_engine_maps_per_bank(&job->engine) +
+                      (job->settings->auto_classify ? USUAL_STATE_MAPS
+                                                    : firn_engine_maps_per_bank(&job->engine)) +
                   2 * moment_bytes(job);
     double peak = job->shared_images.memory ? maps : 0;
     for (int rank = host; rank < job->engine.team->size; rank++)

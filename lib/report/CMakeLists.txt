@@ -1,4 +1,4 @@
-firn_library(report USES firn_geometry firn_io firn_volume)
+firn_library(report USES firn_methods)
 
 # firn_embed(NAME FILE...) makes the string NAME from files in page/assets.
 function(firn_embed name)

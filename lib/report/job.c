@@ -88,7 +88,7 @@ firn_status firn_job_set_class_count(firn_job *job, int count, firn_error *err)
     for (int i = 0; i < job->iteration_count && count > job->class_count; i++) {
         FIRN_TRY(FIRN_RESIZE(job->iterations[i].classes, count, err));
         for (int c = job->class_count; c < count; c++)
-            job->iterations[i].classes[c] = (firn_job_class){0, NAN, NAN, NAN, NAN, NAN};
+            job->iterations[i].classes[c] = (firn_job_class){0, NAN, NAN, NAN, NAN, NAN, 0};
     }
     job->class_count = count;
     job->shown_px = 0; /* the mask is sampled like the maps, so it has to be read again */

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/text.h"
+#include "methods/states/findings.h"
 #include "report/pictures/pictures.h"
 #include "star/star.h"
 
@@ -28,6 +29,7 @@ typedef enum {
 typedef struct {
     double share, resolution_angstrom, accuracy_deg, accuracy_angstrom;
     double twist_deg, rise_angstrom;
+    int alike_class; /* the number of a larger class that it is like, or 0 */
 } firn_job_class;
 
 typedef struct {
@@ -77,6 +79,9 @@ typedef struct {
     firn_text mask_name;      /* as the job's files give it */
     firn_mask_pictures mask;
     int shown_px; /* the side of the window that holds the mask, if there is one */
+
+    bool finds_states; /* it has --auto_classify, and these findings in its last iteration */
+    firn_findings findings;
 
     firn_star *postprocess; /* its blocks general, fsc and guinier, and those of directions.h */
     firn_star *views;       /* the blocks of directions.h, for a refinement that has converged */

@@ -70,11 +70,14 @@ static firn_status add_iteration(const firn_model *model, firn_job *job, firn_er
                                              summary->accuracy_deg,
                                              summary->accuracy_angstrom,
                                              firn_helix_of_class(model, c).twist_deg,
-                                             firn_helix_of_class(model, c).rise_angstrom};
+                                             firn_helix_of_class(model, c).rise_angstrom,
+                                             summary->alike_class};
         memcpy(job->ssnr + c * shells, half->classes[c].ssnr, shells * sizeof *job->ssnr);
     }
     for (int c = 0; c < firn_job_fsc_count(job); c++)
         memcpy(added->fsc + c * shells, half->classes[c].fsc, shells * sizeof *added->fsc);
+    if (firn_findings_of(model))
+        job->findings = *firn_findings_of(model);
     firn_job_complete_iteration(job, added);
     return FIRN_OK;
 }
@@ -145,6 +148,7 @@ static void describe_run(const firn_settings *settings, firn_job *job)
     if (settings->solvent_mask_path)
         firn_text_printf(&job->mask_name, "%s", settings->solvent_mask_path);
     firn_job_add_command(job, settings->argument_count, settings->arguments);
+    job->finds_states = settings->auto_classify;
     if (settings->auto_refine)
         job->kind = FIRN_JOB_REFINEMENT;
     job->last_iteration =

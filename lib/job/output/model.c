@@ -120,6 +120,9 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
 {
     int count = set->model->shape.class_count;
     bool planar = firn_shape_is_2d(&set->model->shape);
+    bool has_alike = false;
+    for (int c = 0; c < count; c++)
+        has_alike |= set->model->halves[half].classes[c].summary.alike_class > 0;
     firn_table *table = firn_star_add_loop(star, of_classes(set, "model_", -1).text, count);
     for (int c = 0; c < count; c++) {
         const firn_class_summary *summary = &set->model->halves[half].classes[c].summary;
@@ -136,6 +139,8 @@ static void add_classes(const firn_output_set *set, int half, firn_star *star)
         firn_table_set_real(table, "rlnOverallFourierCompleteness", c, summary->completeness);
         if (firn_bodies_of(set->model))
             set_body(&firn_bodies_of(set->model)->items[c], c, table);
+        if (has_alike)
+            firn_table_set_integer(table, "firnAlikeClass", c, summary->alike_class);
         if (planar) {
             firn_table_set_real(table, "rlnClassPriorOffsetX", c, summary->mean_offset.x_angstrom);
             firn_table_set_real(table, "rlnClassPriorOffsetY", c, summary->mean_offset.y_angstrom);

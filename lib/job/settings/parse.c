@@ -179,7 +179,12 @@ static firn_status resolve_gradient(const firn_refine_flags *flags, const firn_p
 /* The mask and the filters are the method's own. */
 static void resolve_auto_classify(const firn_parsed *parsed, firn_settings *settings)
 {
-    settings->most_classes = firn_option_given(parsed, "K") ? settings->class_count : 0;
+    settings->states = (firn_auto_classify_options){
+        .most_classes = firn_option_given(parsed, "K") ? settings->class_count : 0,
+        .chooses_angles =
+            !firn_option_given(parsed, "healpix_order") && !firn_option_given(parsed, "psi_step"),
+        .chooses_offsets = !firn_option_given(parsed, "offset_range") &&
+                           !firn_option_given(parsed, "offset_step")};
     settings->class_count = 1;
     settings->engine.tau2_fudge = 1;
     settings->engine.zero_mask = settings->engine.flatten_solvent = true;

@@ -13,6 +13,7 @@
 #include "io/particles/particles.h"
 #include "methods/gradient/schedule.h"
 #include "methods/helix/helix.h"
+#include "methods/states/options.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -94,9 +95,8 @@ typedef struct {
     bool solvent_correct_fsc;    /* with halves and a solvent mask, or implied by auto_mask */
     bool nonuniform, auto_mask;  /* --nonuniform, --auto_mask */
 
-    /* --auto_classify. It starts with a class_count of 1, and most_classes is --K, or 0. */
-    bool auto_classify;
-    int most_classes;
+    bool auto_classify; /* --auto_classify, which starts with a class_count of 1 */
+    firn_auto_classify_options states;
 
     const char *bodies_path;      /* --multibody_masks; only with a checkpoint */
     bool reconstructs_subtracted; /* --reconstruct_subtracted_bodies */

@@ -105,8 +105,9 @@ void firn_settings_store(const firn_settings *settings, firn_stored_options *sto
             firn_stored_add_number(stored, option->name, settings->engine.iteration_count);
         else if (!given && strcmp(option->name, "tau2_fudge") == 0)
             firn_stored_add_number(stored, option->name, settings->engine.tau2_fudge);
-        else if (!given && strcmp(option->name, "K") == 0 && settings->auto_classify)
-            continue; /* there is no bound */
+        else if (!given && settings->auto_classify &&
+                 is_listed("K,healpix_order,offset_range,offset_step", option->name))
+            continue; /* the job chooses */
         else if (given || option->default_text)
             firn_stored_add(stored, option->name, given ? given : option->default_text);
     }

@@ -59,7 +59,7 @@ static firn_status start_maps(helical *self, firn_engine *engine, firn_error *er
         pose->tilt_deg = angles.tilt_deg;
         pose->psi_deg = angles.psi_deg;
     }
-    FIRN_TRY(FIRN_ALLOCATE(self->fits, model->shape.class_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(self->fits, firn_engine_most_classes(engine), err));
     const char *excluded = self->options.excluded_angstrom;
     if (!excluded || !*excluded)
         return FIRN_OK;

@@ -111,51 +111,38 @@ static firn_status score_group(firn_sorting *sorting, int state, int half, bool 
 }
 
 /* A state's map then takes the strength of its particles. */
-static void normalise_scales(firn_sorting *sorting)
+static void normalise_scales(firn_sorting *sorting, int half)
 {
     double sums[FIRN_MOST_STATES] = {0}, weights[FIRN_MOST_STATES] = {0};
-    firn_sorted_particle *first = sorting->particles, *end = first + sorting->particle_count;
-    for (const firn_sorted_particle *p = first; p < end; p++) {
-        sums[p->state] += (1 - p->junk) * p->scale;
-        weights[p->state] += 1 - p->junk;
-    }
-    for (firn_sorted_particle *p = first; p < end; p++)
-        if (sums[p->state] > 0)
-            p->scale *= (float)(weights[p->state] / sums[p->state]);
-}
-
-static double largest_change(const firn_sorting *sorting, const uint8_t *before)
-{
-    double changes[FIRN_MOST_STATES] = {0}, largest = 0;
     for (int64_t id = 0; id < sorting->particle_count; id++) {
-        const firn_sorted_particle *particle = &sorting->particles[id];
-        if (particle->state == before[id] || firn_is_junk(particle))
-            continue;
-        changes[particle->state]++;
-        changes[before[id]]++;
+        const firn_sorted_particle *p = &sorting->particles[id];
+        double weight = sorting->input.half_of[id] == half ? 1 - p->junk : 0;
+        sums[p->state] += weight * p->scale;
+        weights[p->state] += weight;
     }
-    for (int s = 0; s < sorting->state_count; s++)
-        largest = fmax(largest, changes[s] / (sorting->states[s].particle_count + 1));
-    return largest;
+    for (int64_t id = 0; id < sorting->particle_count; id++) {
+        firn_sorted_particle *p = &sorting->particles[id];
+        if (sorting->input.half_of[id] == half && sums[p->state] > 0)
+            p->scale *= (float)(weights[p->state] / sums[p->state]);
+    }
 }
 
-firn_status firn_sorting_assign(firn_sorting *sorting, bool with_junk, double *moved,
+firn_status firn_sorting_assign(firn_sorting *sorting, int half, bool with_junk, double *moved,
                                 firn_error *err)
 {
     firn_volumes detail = {0};
-    uint8_t *before = NULL;
-    firn_status status = FIRN_ALLOCATE(before, sorting->particle_count, err);
-    status = firn_aligned_agree(sorting->input.set, status, err);
-    for (int slot = 0; status == FIRN_OK && slot < 2 * sorting->state_count; slot++)
-        status = score_group(sorting, slot / 2, slot % 2, with_junk, &detail, err);
-    if (status == FIRN_OK) {
-        for (int64_t id = 0; id < sorting->particle_count; id++)
-            before[id] = (uint8_t)sorting->particles[id].state;
-        firn_sorting_count(sorting);
-        normalise_scales(sorting);
-        *moved = largest_change(sorting, before);
-    }
+    firn_status status = FIRN_OK;
+    for (int state = 0; status == FIRN_OK && state < sorting->state_count; state++)
+        status = score_group(sorting, state, half, with_junk, &detail, err);
     firn_volumes_release(&detail);
-    free(before);
-    return status;
+    FIRN_TRY(status);
+    for (int64_t id = 0; id < sorting->particle_count; id++) {
+        const firn_sorted_particle *particle = &sorting->particles[id];
+        int likeliest = firn_likeliest_state(sorting, particle);
+        moved[likeliest] += likeliest != particle->state && !firn_is_junk(particle);
+        moved[particle->state] += likeliest != particle->state && !firn_is_junk(particle);
+    }
+    firn_sorting_count(sorting);
+    normalise_scales(sorting, half);
+    return FIRN_OK;
 }

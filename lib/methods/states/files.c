@@ -61,13 +61,14 @@ firn_status firn_findings_add_to_particles(const firn_model *model, firn_table *
 static bool read_nodes(const firn_table *table, firn_findings *findings)
 {
     for (int i = 0; i < COLUMN_COUNT; i++) {
-        const double *reals = firn_table_reals(table, columns[i].label);
-        const int64_t *integers = firn_table_integers(table, columns[i].label);
-        if (columns[i].type == REAL ? !reals : !integers)
+        bool is_real = columns[i].type == REAL;
+        const double *reals = is_real ? firn_table_reals(table, columns[i].label) : NULL;
+        const int64_t *integers = is_real ? NULL : firn_table_integers(table, columns[i].label);
+        if (!reals && !integers)
             return false;
         for (int n = 0; n < findings->node_count; n++) {
             void *field = (char *)&findings->nodes[n] + columns[i].offset;
-            if (columns[i].type == REAL)
+            if (reals)
                 *(double *)field = reals[n];
             else if (integers[n] >= 0 && integers[n] <= INT32_MAX)
                 *(int *)field = (int)integers[n] - (columns[i].type == INDEX);

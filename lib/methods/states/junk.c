@@ -86,6 +86,11 @@ static firn_status find(junk_work *work, firn_error *err)
 #pragma omp parallel for
     for (int64_t id = 0; id < sorting->particle_count; id++)
         sorting->particles[id].junk = (float)firn_junk_probability(&mixture, work->fits[id]);
+    /* Without particles to tell it from, nothing is junk. */
+    int64_t kept = firn_least(firn_sorting_list(sorting, -1, 0).count,
+                              firn_sorting_list(sorting, -1, 1).count);
+    for (int64_t id = 0; 2 * kept < FIRN_FEWEST_IN_STATE && id < sorting->particle_count; id++)
+        sorting->particles[id].junk = 0;
     firn_sorting_count(sorting);
     return FIRN_OK;
 }

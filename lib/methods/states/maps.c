@@ -16,8 +16,21 @@
 
 typedef struct {
     firn_sorting *sorting;
+    int half;                         /* or FIRN_BOTH_HALVES */
     int neighbours[FIRN_MOST_STATES]; /* -1 for the largest state */
 } map_work;
+
+static int map_count(const map_work *work)
+{
+    return (work->half == FIRN_BOTH_HALVES ? 2 : 1) * work->sorting->state_count;
+}
+
+/* 2 state + half of one of those maps. */
+static int slot_of(const void *context, int index)
+{
+    const map_work *work = context;
+    return work->half == FIRN_BOTH_HALVES ? index : 2 * index + work->half;
+}
 
 static float *half_map(const firn_sorting *sorting, float *maps, int half)
 {
@@ -27,10 +40,11 @@ static float *half_map(const firn_sorting *sorting, float *maps, int half)
 /* ---- Corrections ---- */
 
 /* Inserts what the state's map of this half leaves of its particles. */
-static firn_status insert_residuals(firn_sorting *sorting, int state, int half, float *coefficients,
+static firn_status insert_residuals(firn_sorting *sorting, int slot, float *coefficients,
                                     firn_target_share *shares, firn_error *err)
 {
     firn_aligned *set = sorting->input.set;
+    int state = slot / 2, half = slot % 2, last_shell = sorting->input.last_shell;
     int64_t count = 0;
     for (int64_t id = 0; id < sorting->particle_count; id++) {
         const firn_sorted_particle *particle = &sorting->particles[id];
@@ -42,7 +56,6 @@ static firn_status insert_residuals(firn_sorting *sorting, int state, int half, 
         shares[count] = (firn_target_share){share * scale, share * scale * scale};
         sorting->ids[count++] = id;
     }
-    int slot = 2 * state + half, last_shell = sorting->input.last_shell;
     firn_posed_terms terms = firn_aligned_terms(set, last_shell, NULL, &sorting->fine[slot], 0, 1);
     firn_aligned_insertion insertion = {coefficients, 1, shares,
                                         firn_aligned_grid(set, 1, last_shell)};
@@ -50,23 +63,25 @@ static firn_status insert_residuals(firn_sorting *sorting, int state, int half, 
                                &sorting->sums[slot], err);
 }
 
-static firn_status insert_all(firn_sorting *sorting, firn_error *err)
+static firn_status insert_all(const map_work *work, firn_error *err)
 {
+    firn_sorting *sorting = work->sorting;
     float *coefficients = NULL;
     firn_target_share *shares = NULL;
     firn_status status = FIRN_ALLOCATE(coefficients, 2 * sorting->particle_count, err);
     if (status == FIRN_OK)
         status = FIRN_ALLOCATE(shares, sorting->particle_count, err);
     status = firn_aligned_agree(sorting->input.set, status, err);
-    for (int slot = 0; status == FIRN_OK && slot < 2 * sorting->state_count; slot++)
-        status = insert_residuals(sorting, slot / 2, slot % 2, coefficients, shares, err);
+    for (int i = 0; status == FIRN_OK && i < map_count(work); i++)
+        status = insert_residuals(sorting, slot_of(work, i), coefficients, shares, err);
     free(coefficients);
     free(shares);
     return status;
 }
 
-static firn_status correct_map(void *context, int slot, firn_padded *padded, firn_error *err)
+static firn_status correct_map(void *context, int index, firn_padded *padded, firn_error *err)
 {
+    int slot = slot_of(context, index);
     const firn_sorting *sorting = ((map_work *)context)->sorting;
     const firn_sorting_input *input = &sorting->input;
     const firn_state *state = &sorting->states[slot / 2];
@@ -113,8 +128,9 @@ static void find_neighbours(const int *order, map_work *work)
 }
 
 /* Leaves in the state's map its filtered difference from its neighbour. */
-static firn_status filter_difference(void *context, int slot, firn_padded *padded, firn_error *err)
+static firn_status filter_difference(void *context, int index, firn_padded *padded, firn_error *err)
 {
+    int slot = slot_of(context, index);
     (void)padded;
     const map_work *work = context;
     const firn_sorting *sorting = work->sorting;
@@ -145,18 +161,21 @@ static firn_status filter_difference(void *context, int slot, firn_padded *padde
 static void add_neighbours(const int *order, const map_work *work)
 {
     const firn_state *states = work->sorting->states;
+    int64_t voxels = work->sorting->input.set->voxel_count;
+    int64_t first = work->half == 1 ? voxels : 0, end = work->half == 0 ? voxels : 2 * voxels;
     for (int place = 1; place < work->sorting->state_count; place++) {
         float *maps = states[order[place]].maps;
         const float *base = states[work->neighbours[order[place]]].maps;
-        for (int64_t i = 0; i < 2 * work->sorting->input.set->voxel_count; i++)
+        for (int64_t i = first; i < end; i++)
             maps[i] += base[i];
     }
 }
 
 /* ---- Spectra ---- */
 
-static firn_status analyse_map(void *context, int slot, firn_padded *padded, firn_error *err)
+static firn_status analyse_map(void *context, int index, firn_padded *padded, firn_error *err)
 {
+    int slot = slot_of(context, index);
     firn_sorting *sorting = ((map_work *)context)->sorting;
     const firn_aligned *set = sorting->input.set;
     int padding = padded->fourier->length / set->box_px;
@@ -167,22 +186,22 @@ static firn_status analyse_map(void *context, int slot, firn_padded *padded, fir
                                true, grid, firn_spectrum_in(spectrum, 0), err);
 }
 
-static firn_status make_maps(firn_sorting *sorting, firn_error *err)
+static firn_status make_maps(map_work *work, firn_error *err)
 {
-    firn_aligned *set = sorting->input.set;
-    map_work work = {.sorting = sorting};
-    int order[FIRN_MOST_STATES], count = 2 * sorting->state_count;
-    firn_sorting_rank(sorting, order);
-    FIRN_TRY(firn_aligned_each_map(set, 1, count, correct_map, &work, err));
-    find_neighbours(order, &work);
-    FIRN_TRY(firn_aligned_each_map(set, 1, count, filter_difference, &work, err));
-    add_neighbours(order, &work);
-    FIRN_TRY(firn_aligned_each_map(set, 1, count, analyse_map, &work, err));
-    return firn_aligned_each_map(set, 2, count, analyse_map, &work, err);
+    firn_aligned *set = work->sorting->input.set;
+    int order[FIRN_MOST_STATES], count = map_count(work);
+    firn_sorting_rank(work->sorting, order);
+    FIRN_TRY(firn_aligned_each_map(set, 1, count, correct_map, work, err));
+    find_neighbours(order, work);
+    FIRN_TRY(firn_aligned_each_map(set, 1, count, filter_difference, work, err));
+    add_neighbours(order, work);
+    FIRN_TRY(firn_aligned_each_map(set, 1, count, analyse_map, work, err));
+    return firn_aligned_each_map(set, 2, count, analyse_map, work, err);
 }
 
-firn_status firn_sorting_update_maps(firn_sorting *sorting, firn_error *err)
+firn_status firn_sorting_update_maps(firn_sorting *sorting, int half, firn_error *err)
 {
-    FIRN_TRY(insert_all(sorting, err));
-    return firn_aligned_agree(sorting->input.set, make_maps(sorting, err), err);
+    map_work work = {.sorting = sorting, .half = half};
+    FIRN_TRY(insert_all(&work, err));
+    return firn_aligned_agree(sorting->input.set, make_maps(&work, err), err);
 }

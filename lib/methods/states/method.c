@@ -13,13 +13,18 @@
 /* Alignment to one map ends once this part of the particles keep their poses; or after the first
  * count of iterations if the map has stalled, and after the second in any case. */
 #define STEADY_SHARE 0.5
+#define STEADY_DEG 4
 enum { USUAL_ALIGNMENTS = 5, MOST_ALIGNMENTS = 12 };
+
+/* Steps in the particle's diameter, and in the radius of the search. */
+#define OFFSET_STEPS_ACROSS 28
+#define OFFSET_STEPS_IN_RANGE 2.5
 
 /* The last iteration's maps reach this many times as far as the shells that sorting uses. */
 enum { LAST_REACH = 2 };
 
 typedef struct {
-    int most_classes;
+    firn_auto_classify_options options;
     firn_state_space space;
     firn_sorting sorting;
     firn_class_search search;
@@ -73,7 +78,7 @@ static firn_status sort(auto_classify *self, firn_engine *engine, firn_error *er
 {
     firn_model *model = engine->model;
     firn_schedule *schedule = &model->schedule;
-    firn_tree_limits limits = {schedule->iteration, self->most_classes, !schedule->is_last};
+    firn_tree_limits limits = {schedule->iteration, self->options.most_classes, !schedule->is_last};
     bool is_complete = false;
     firn_log_line("\n Sorting for iteration %d", schedule->iteration);
     FIRN_TRY(firn_state_space_sort(&self->space, engine, 0, firn_state_count(model), &self->sorting,
@@ -148,6 +153,22 @@ static firn_status keep_references(void *self, firn_engine *engine, firn_iterati
     return FIRN_OK;
 }
 
+/* The grid only has to find each particle's peak, which the finer one does more surely. It takes
+ * several times as long, so without symmetry or priors it is used only to finish the alignment to
+ * one map. A peak that it has found is kept afterwards. */
+static void choose_angles(firn_engine *engine)
+{
+    enum { COARSER_ORDER = 2, FINER_ORDER = 3, CHEAP_SYMMETRY = 4 };
+    const firn_engine_options *options = &engine->options;
+    firn_model *model = engine->model;
+    bool is_cheap = options->local_search || engine->symmetry->order >= CHEAP_SYMMETRY;
+    bool finishes = !firn_findings_of(model)->is_aligned &&
+                    model->schedule.iteration > 1 + options->first_iteration_cc;
+    int order = is_cheap || finishes || !firn_leaves_grid(options) ? FINER_ORDER : COARSER_ORDER;
+    model->sampling.steps.healpix_order = order;
+    model->sampling.steps.psi_step_deg = firn_healpix_step_deg(order);
+}
+
 static void plan(auto_classify *self, firn_engine *engine, firn_iteration *step)
 {
     firn_model *model = engine->model;
@@ -158,6 +179,8 @@ static void plan(auto_classify *self, firn_engine *engine, firn_iteration *step)
     model->schedule.size_increment = is_last && model->schedule.resolution_shell + 2 >= finest
                                          ? LAST_REACH * finest
                                          : engine->options.size_increment;
+    if (self->options.chooses_angles && !engine->options.skip_rotate)
+        choose_angles(engine);
     step->set_count = 2;
     step->compares_sets = step->has_sampling = true;
     step->make_classes.run = make_classes;
@@ -197,13 +220,12 @@ static bool has_aligned(const auto_classify *self, const firn_engine *engine)
 {
     const firn_model *model = engine->model;
     const firn_schedule *schedule = &model->schedule;
-    double reach_deg = firn_angular_step_deg(&model->sampling.steps) / 3;
     int64_t steady = 0;
 #pragma omp parallel for reduction(+ : steady)
     for (int64_t id = 0; id < model->shape.particle_count; id++) {
         firn_matrix old = firn_euler_to_matrix(firn_assignment_angles(&self->search.before[id]));
         firn_matrix new = firn_euler_to_matrix(firn_assignment_angles(&model->assignments[id]));
-        steady += firn_orientation_distance_deg(engine->symmetry, &old, &new) < reach_deg;
+        steady += firn_orientation_distance_deg(engine->symmetry, &old, &new) < STEADY_DEG;
     }
     return (double)steady >= STEADY_SHARE * (double)model->shape.particle_count ||
            (schedule->iteration >= USUAL_ALIGNMENTS && schedule->iterations_without_gain > 0) ||
@@ -237,16 +259,23 @@ static void release(void *context)
     firn_state_space_release(&self->space);
 }
 
-firn_status firn_auto_classify_add(firn_engine *engine, int most_classes,
+firn_status firn_auto_classify_add(firn_engine *engine, const firn_auto_classify_options *options,
                                    const firn_helix_options *helix, firn_error *err)
 {
     static const firn_method table = {
         .start = start, .decide = decide, .update = update, .release = release};
-    int most = (int)firn_least(most_classes > 0 ? most_classes : INT32_MAX, FIRN_MOST_STATES + 1);
+    auto_classify self = {.options = *options, .space.helix = *helix};
+    if (options->most_classes == 0 || options->most_classes > FIRN_MOST_STATES)
+        self.options.most_classes = FIRN_MOST_STATES + 1;
+    if (options->chooses_offsets && !helix->enabled) {
+        const firn_model_shape *shape = &engine->model->shape;
+        engine->options.offset_step_px =
+            shape->diameter_angstrom / OFFSET_STEPS_ACROSS / shape->pixel_angstrom;
+        engine->options.offset_range_px = OFFSET_STEPS_IN_RANGE * engine->options.offset_step_px;
+    }
     engine->split = FIRN_SPLIT_BY_HALF_SET;
     engine->from_one_map = false;
-    engine->class_capacity = most;
-    engine->spare_map_count = 2 * most;
-    auto_classify self = {.most_classes = most, .space.helix = *helix};
+    engine->class_capacity = self.options.most_classes;
+    engine->spare_map_count = 2 * engine->class_capacity;
     return firn_engine_add_method(engine, &table, &self, sizeof self, err);
 }

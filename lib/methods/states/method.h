@@ -8,10 +8,11 @@
 
 #include "engine/engine.h"
 #include "methods/helix/helix.h"
+#include "methods/states/options.h"
 
-/* For an engine that has the method of 3D classes, and particles with half sets. most_classes
- * counts junk, and is 0 for as many as it can handle. */
-FIRN_NODISCARD firn_status firn_auto_classify_add(firn_engine *engine, int most_classes,
+/* For an engine that has the method of 3D classes, and particles with half sets. */
+FIRN_NODISCARD firn_status firn_auto_classify_add(firn_engine *engine,
+                                                  const firn_auto_classify_options *options,
                                                   const firn_helix_options *helix, firn_error *err);
 
 #endif

@@ -3,15 +3,14 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "engine/iteration.h"
+#include "methods/states/compare.h"
+#include "methods/states/settle.h"
 #include "methods/states/space.h"
 #include "methods/states/split.h"
-#include "methods/states/tree.h"
-
-/* Of an even share of the particles. */
-#define EMPTIED_SHARE 0.02
+#include "methods/states/verdict.h"
 
 /* Before the first of these iterations, poses and classes are still in flux. The second is the wait
- * after a try, which doubles the job's age if none of the splits has repeated. */
+ * after a revival. After a try in vain, the job waits for as long again as it has run. */
 enum { FIRST_REVIVAL = 5, REVIVAL_INTERVAL = 3 };
 
 /* The most classes that are tried as donors at one time, from the largest on. */
@@ -32,12 +31,6 @@ typedef struct {
     float *maps[2 * MOST_DONORS]; /* that the model borrows for one iteration */
     int map_count;
 } revival;
-
-bool firn_class_is_emptied(const firn_model *model, int class_index)
-{
-    return model->halves[0].classes[class_index].summary.weight * model->shape.class_count <
-           EMPTIED_SHARE;
-}
 
 static int find_emptied(const firn_model *model, int first)
 {
@@ -66,8 +59,8 @@ static firn_status propose(revival *self, firn_engine *engine, firn_sorting *sor
     FIRN_TRY(firn_propose_split(sorting, 0, 0, &p->evidence, err));
     if (!p->evidence.repeats)
         return FIRN_OK;
-    FIRN_TRY(firn_sorting_update_maps(sorting, err));
-    FIRN_TRY(firn_sorting_settle(sorting, SORTING_ROUNDS, false, err));
+    FIRN_TRY(firn_sorting_update_maps(sorting, FIRN_BOTH_HALVES, err));
+    FIRN_TRY(firn_sorting_settle(sorting, SORTING_ROUNDS, err));
     int order[2];
     firn_state_contrast contrast;
     firn_sorting_rank(sorting, order);
@@ -205,6 +198,8 @@ static firn_status decide(void *context, firn_engine *engine, firn_iteration *st
         find_emptied(model, 0) == model->shape.class_count)
         return FIRN_OK;
     firn_log_line("%s", "");
+    engine->team->broadcast(engine->team, FIRN_LEADER, model->assignments,
+                            (size_t)model->shape.particle_count * sizeof *model->assignments);
     firn_status status = propose_all(self, engine, err);
     if (status == FIRN_OK)
         status = revive_all(self, model, err);
@@ -214,9 +209,31 @@ static firn_status decide(void *context, firn_engine *engine, firn_iteration *st
     return status;
 }
 
+static firn_status update(void *self, firn_engine *engine, firn_iteration *step, firn_error *err)
+{
+    (void)self;
+    firn_model *model = engine->model;
+    if (model->schedule.iteration < engine->options.iteration_count || step->single_class ||
+        !firn_team_leads(engine->team))
+        return FIRN_OK;
+    FIRN_TRY(firn_find_alike_classes(model, err));
+    for (int c = 0; c < model->shape.class_count; c++) {
+        const firn_class_summary *summary = &model->halves[0].classes[c].summary;
+        if (firn_class_is_emptied(model, c))
+            firn_log_note("class %d ends up %sempty", c + 1, summary->weight > 0 ? "nearly " : "");
+        else if (summary->alike_class > 0)
+            firn_log_note("class %d ends up like class %d", c + 1, summary->alike_class);
+    }
+    return FIRN_OK;
+}
+
 firn_status firn_revival_add(firn_engine *engine, const firn_helix_options *helix, firn_error *err)
 {
-    static const firn_method table = {.start = start, .decide = decide, .release = release};
+    static const firn_method table = {.start = start,
+                                      .decide = decide,
+                                      .update = update,
+                                      .release = release,
+                                      .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
     revival self = {.space.helix = *helix};
     return firn_engine_add_method(engine, &table, &self, sizeof self, err);
 }

@@ -6,12 +6,10 @@
 #include "engine/engine.h"
 #include "methods/helix/helix.h"
 
-/* The method acts only while the model's schedule has a revival_iteration, which it starts with if
+/* The method also names the classes that are empty or alike after the last iteration. It revives
+ * classes only if the model's schedule has a revival_iteration, which it starts with if
  * the engine's classes come from one map. */
 FIRN_NODISCARD firn_status firn_revival_add(firn_engine *engine, const firn_helix_options *helix,
                                             firn_error *err);
-
-/* Whether a class has so few particles that it cannot gain any. */
-bool firn_class_is_emptied(const firn_model *model, int class_index);
 
 #endif

@@ -48,19 +48,17 @@ static void complete_plan(firn_search_plan *plan)
         self->complete_plan(plan);
 }
 
-/* Junk tries the states in turn, in case it is a particle at a wrong pose. In the end it gets a
- * featureless map, or its own would be a ghost of the state's. */
-static firn_status make_map(firn_class_search *self, firn_engine *engine, int half, firn_error *err)
+/* In the end junk gets a featureless map, or its own would be a ghost of the state's. */
+static firn_status make_map(firn_class_search *self, firn_engine *engine, int target, int half,
+                            firn_error *err)
 {
     const firn_model *model = engine->model;
     const firn_aligned *set = self->sorting->input.set;
-    bool is_junk = is_junk_class(model, self->class_index);
-    int c = is_junk ? model->schedule.iteration % firn_state_count(model) : self->class_index;
-    const float *small = self->sorting->states[self->state_of_class[c]].maps;
+    const float *small = self->sorting->states[self->state_of_class[target]].maps;
     if (!self->maps[half])
         FIRN_TRY(FIRN_ALLOCATE(self->maps[half], firn_shape_voxels(&model->shape), err));
     FIRN_TRY(firn_aligned_enlarge(set, small + half * set->voxel_count, self->maps[half], err));
-    if (!is_junk || !model->schedule.is_last)
+    if (!is_junk_class(model, self->class_index) || !model->schedule.is_last)
         return FIRN_OK;
     firn_map_filter filter = {.lowpass_shell = firn_shell_at(
                                   &model->shape, model->shape.diameter_angstrom / OUTLINE_PERIODS)};
@@ -69,14 +67,14 @@ static firn_status make_map(firn_class_search *self, firn_engine *engine, int ha
 
 /* For workers. */
 static firn_status set_references(firn_class_search *self, firn_engine *engine,
-                                  const firn_iteration *step, firn_error *err)
+                                  const firn_iteration *step, int target, firn_error *err)
 {
     firn_device *device = engine->device;
     const firn_reference_filter *filter = &step->reference_filter;
     for (int half = 0; half < 2; half++) {
         if (!self->references[half])
             FIRN_TRY(device->backend->create_reference(device, &self->references[half], err));
-        FIRN_TRY(make_map(self, engine, half, err));
+        FIRN_TRY(make_map(self, engine, target, half, err));
         FIRN_TRY(device->backend->set_reference(device, self->references[half], self->maps[half],
                                                 step->reference_power, err));
         if (filter->zero_radius >= 0 || filter->axial_gain)
@@ -86,9 +84,9 @@ static firn_status set_references(firn_class_search *self, firn_engine *engine,
     return FIRN_OK;
 }
 
-/* Collective. The device knows the class as its first. */
+/* Collective. Aligns the class to the maps of class `target`. The device knows it as its first. */
 static firn_status search_class(firn_class_search *self, firn_engine *engine, firn_iteration *step,
-                                firn_error *err)
+                                int target, firn_error *err)
 {
     firn_model *model = engine->model;
     int64_t count = 0, offset = (int64_t)self->class_index * model->direction_count;
@@ -98,7 +96,7 @@ static firn_status search_class(firn_class_search *self, firn_engine *engine, fi
     if (count == 0)
         return FIRN_OK;
     firn_status status =
-        engine->device && self->sorting ? set_references(self, engine, step, err) : FIRN_OK;
+        engine->device && self->sorting ? set_references(self, engine, step, target, err) : FIRN_OK;
     FIRN_TRY(firn_engine_agree(engine, FIRN_COST_REFERENCES, "transforming a class", status, err));
 
     model->schedule.subset_size = count;
@@ -109,22 +107,81 @@ static firn_status search_class(firn_class_search *self, firn_engine *engine, fi
     return status;
 }
 
-static firn_status run(void *context, firn_engine *engine, firn_iteration *step, firn_error *err)
+/* Junk may be a particle at a wrong pose. It tries each state that is new or, if none is, one state
+ * in each iteration. */
+static int list_targets(const firn_model *model, bool aligns, int *targets)
 {
-    firn_class_search *self = context;
+    const firn_findings *findings = firn_findings_of(model);
+    int count = 0;
+    for (int n = 0; aligns && !model->schedule.is_last && n < findings->node_count; n++)
+        if (findings->nodes[n].class_index >= 0 &&
+            findings->nodes[n].iteration == model->schedule.iteration)
+            targets[count++] = findings->nodes[n].class_index;
+    if (count == 0)
+        targets[count++] = model->schedule.iteration % firn_state_count(model);
+    return count;
+}
+
+/* Collective. Junk keeps its likeliest pose, but only the last search stays in the sums. */
+static firn_status search_junk(firn_class_search *self, firn_engine *engine, firn_iteration *step,
+                               double *kept_sums, firn_error *err)
+{
+    firn_model *model = engine->model;
+    size_t bytes = (size_t)step->sums[0].block_length * sizeof *kept_sums;
+    int targets[FIRN_MOST_STATES];
+    int count = list_targets(model, !engine->options.skip_rotate, targets);
+    memcpy(kept_sums, step->sums[0].block, bytes);
+    for (int t = 0; t < count; t++) {
+        memcpy(step->sums[0].block, kept_sums, bytes);
+        for (int half = 0; t > 0 && engine->device && half < 2; half++)
+            engine->device->backend->clear_sums(
+                engine->device, engine->sums[half * model->shape.class_count + self->class_index]);
+        FIRN_TRY(search_class(self, engine, step, targets[t], err));
+        for (int64_t id = 0; id < model->shape.particle_count; id++) {
+            firn_assignment *pose = &model->assignments[id];
+            if (!self->chosen[id])
+                continue;
+            if (t == 0 || pose->log_likelihood > self->best[id].log_likelihood)
+                self->best[id] = *pose;
+            *pose = t + 1 < count ? self->before[id] : self->best[id];
+        }
+    }
+    return FIRN_OK;
+}
+
+static firn_status search_classes(firn_class_search *self, firn_engine *engine,
+                                  firn_iteration *step, double *kept_sums, firn_error *err)
+{
     firn_model *model = engine->model;
     int64_t count = model->shape.particle_count;
-    firn_status status = FIRN_RESIZE(self->before, count, err);
-    if (status == FIRN_OK)
-        status = FIRN_RESIZE(self->chosen, count, err);
-    FIRN_TRY(firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "listing the classes", status, err));
     memcpy(self->before, model->assignments, (size_t)count * sizeof *self->before);
     self->sums = engine->sums;
     for (self->class_index = 0; self->class_index < model->shape.class_count; self->class_index++)
-        FIRN_TRY(search_class(self, engine, step, err));
+        FIRN_TRY(is_junk_class(model, self->class_index)
+                     ? search_junk(self, engine, step, kept_sums, err)
+                     : search_class(self, engine, step, self->class_index, err));
     for (int64_t id = 0; self->sorting && id < count; id++)
         model->assignments[id].class_index = self->before[id].class_index;
     return FIRN_OK;
+}
+
+static firn_status run(void *context, firn_engine *engine, firn_iteration *step, firn_error *err)
+{
+    firn_class_search *self = context;
+    int64_t count = engine->model->shape.particle_count;
+    double *kept_sums = NULL;
+    firn_status status = FIRN_ALLOCATE(kept_sums, step->sums[0].block_length, err);
+    if (status == FIRN_OK)
+        status = FIRN_RESIZE(self->before, count, err);
+    if (status == FIRN_OK)
+        status = FIRN_RESIZE(self->best, count, err);
+    if (status == FIRN_OK)
+        status = FIRN_RESIZE(self->chosen, count, err);
+    status = firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "listing the classes", status, err);
+    if (status == FIRN_OK)
+        status = search_classes(self, engine, step, kept_sums, err);
+    free(kept_sums);
+    return status;
 }
 
 void firn_class_search_plan(firn_class_search *search, firn_iteration *step)
@@ -137,6 +194,7 @@ void firn_class_search_plan(firn_class_search *search, firn_iteration *step)
 void firn_class_search_release(firn_class_search *search)
 {
     free(search->before);
+    free(search->best);
     free(search->chosen);
     free(search->maps[0]);
     free(search->maps[1]);

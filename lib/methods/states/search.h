@@ -16,7 +16,8 @@ typedef struct {
     firn_assignment *before; /* [particle]: what the last search started from */
 
     /* Private. */
-    int class_index;
+    int class_index;       /* whose particles are being searched */
+    firn_assignment *best; /* [particle]: of junk, against any state so far */
     bool *chosen;
     firn_reference *references[2];
     float *maps[2];

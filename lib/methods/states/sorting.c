@@ -22,7 +22,7 @@ firn_subset firn_sorting_list(firn_sorting *sorting, int state, int half)
     for (int64_t id = 0; id < sorting->particle_count; id++) {
         const firn_sorted_particle *particle = &sorting->particles[id];
         if (!firn_is_junk(particle) && (state < 0 || particle->state == state) &&
-            (half < 0 || sorting->input.half_of[id] == half))
+            (half == FIRN_BOTH_HALVES || sorting->input.half_of[id] == half))
             sorting->ids[count++] = id;
     }
     return (firn_subset){count, sorting->ids};
@@ -57,7 +57,7 @@ firn_status firn_sorting_visit(firn_sorting *sorting, const firn_posed_terms *te
 firn_population firn_sorting_population(firn_sorting *sorting, int state)
 {
     const firn_sorting_input *input = &sorting->input;
-    return (firn_population){.subset = firn_sorting_list(sorting, state, -1),
+    return (firn_population){.subset = firn_sorting_list(sorting, state, FIRN_BOTH_HALVES),
                              .half_of = input->half_of,
                              .last_shell = input->last_shell,
                              .diameter_angstrom = input->diameter_angstrom,
@@ -70,12 +70,9 @@ void firn_sorting_count(firn_sorting *sorting)
         sorting->states[s].particle_count = 0;
     for (int64_t id = 0; id < sorting->particle_count; id++) {
         firn_sorted_particle *particle = &sorting->particles[id];
-        particle->state = 0;
-        for (int s = 0; s < sorting->state_count; s++) {
+        particle->state = firn_likeliest_state(sorting, particle);
+        for (int s = 0; s < sorting->state_count; s++)
             sorting->states[s].particle_count += (1 - particle->junk) * particle->shares[s];
-            if (particle->shares[s] > particle->shares[particle->state])
-                particle->state = s;
-        }
     }
 }
 
@@ -203,7 +200,7 @@ firn_status firn_sorting_start(const firn_sorting_input *input, int first_class,
         status = firn_aligned_agree(set, start_maps(sorting, &mean, err), err);
     firn_mean_release(&mean);
     for (int round = 0; status == FIRN_OK && round < FIRST_ROUNDS; round++)
-        status = firn_sorting_update_maps(sorting, err);
+        status = firn_sorting_update_maps(sorting, FIRN_BOTH_HALVES, err);
     return status;
 }
 

@@ -9,6 +9,9 @@
 #include "methods/states/findings.h"
 #include "methods/variability/mean.h"
 
+/* The maps of fewer particles cannot be compared. */
+enum { FIRN_FEWEST_IN_STATE = 30 };
+
 typedef struct {
     float shares[FIRN_MOST_STATES]; /* its probability for each state, if it is not junk */
     float junk;                     /* its probability of being junk */
@@ -45,6 +48,7 @@ typedef struct {
     /* NULL, or a further symmetry for a small map of a state. Threads call it at once. */
     firn_status (*symmetrise)(const void *context, int source, float *map, firn_error *err);
     const void *context;
+    firn_assignment *movable_poses; /* those of the set, or NULL if they must stay */
     firn_draw_key key;
 } firn_sorting_input;
 
@@ -72,13 +76,18 @@ FIRN_NODISCARD firn_status firn_sorting_start(const firn_sorting_input *input, i
 
 void firn_sorting_release(firn_sorting *sorting);
 
-/* Makes the states' maps from the particles' shares. */
-FIRN_NODISCARD firn_status firn_sorting_update_maps(firn_sorting *sorting, firn_error *err);
+enum { FIRN_BOTH_HALVES = -1 };
 
-/* Makes the particles' shares from the maps. *moved gets the largest part of any state that has
- * changed. Junk keeps its shares unless with_junk is set. */
-FIRN_NODISCARD firn_status firn_sorting_assign(firn_sorting *sorting, bool with_junk, double *moved,
-                                               firn_error *err);
+/* Makes the states' maps of one half, or of both, from the particles' shares. */
+FIRN_NODISCARD firn_status firn_sorting_update_maps(firn_sorting *sorting, int half,
+                                                    firn_error *err);
+
+/* Makes the shares of one half's particles from the other half's maps. Junk keeps its shares unless
+ * with_junk is set. Adds to moved, by state, the particles that have come and gone. */
+FIRN_NODISCARD firn_status firn_sorting_assign(firn_sorting *sorting, int half, bool with_junk,
+                                               double *moved, firn_error *err);
+
+/* ---- For the steps of sorting ---- */
 
 /* Of two maps, where -1 stands for the image. */
 static inline double firn_projected_product(const firn_projected *projected, int map, int other)
@@ -86,8 +95,6 @@ static inline double firn_projected_product(const firn_projected *projected, int
     int row = 1 + (map > other ? map : other), column = 1 + (map > other ? other : map);
     return projected->products[firn_triangle_index(row, column)];
 }
-
-/* ---- For the steps of sorting ---- */
 
 /* The shell of the particle's diameter over `periods`. */
 static inline double firn_sorting_shell(const firn_sorting *sorting, double periods)
@@ -109,10 +116,19 @@ FIRN_NODISCARD firn_status firn_sorting_visit(firn_sorting *sorting, const firn_
                                               const firn_group_visit *visit, firn_error *err);
 
 /* Of the particles that are not junk and have this as their likeliest state. -1 stands for any
- * state, or for both halves. Valid until the next list. */
+ * state. Valid until the next list. */
 firn_subset firn_sorting_list(firn_sorting *sorting, int state, int half);
 
 firn_population firn_sorting_population(firn_sorting *sorting, int state);
+
+static inline int firn_likeliest_state(const firn_sorting *sorting,
+                                       const firn_sorted_particle *particle)
+{
+    int best = 0;
+    for (int s = 1; s < sorting->state_count; s++)
+        best = particle->shares[s] > particle->shares[best] ? s : best;
+    return best;
+}
 
 /* Sets each state's particle count, and each particle's likeliest state. */
 void firn_sorting_count(firn_sorting *sorting);

@@ -99,6 +99,7 @@ firn_status firn_state_space_sort(firn_state_space *space, firn_engine *engine, 
         .variable = space->variable,
         .symmetrise = firn_helix_has_symmetry(&space->helix) ? impose_helix : NULL,
         .context = space,
+        .movable_poses = engine->options.skip_rotate ? NULL : model->assignments,
         .key = {model->seed, FIRN_DRAW_CLASS_SPLIT, (uint32_t)model->schedule.iteration, 0}};
     return firn_sorting_start(&input, first_class, state_count, sorting, err);
 }

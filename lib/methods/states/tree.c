@@ -1,13 +1,11 @@
 #include "methods/states/tree.h"
 
 #include "base/log.h"
-#include "methods/states/junk.h"
+#include "methods/states/compare.h"
+#include "methods/states/settle.h"
 #include "methods/states/split.h"
 
-enum { ROUNDS_AFTER_ALIGNING = 2, ROUNDS_AFTER_SPLITTING = 6, MOST_FAILED_SPLITS = 2 };
-
-/* Sorting has settled when no state changes by more than this part. */
-#define SETTLED_CHANGE 0.04
+enum { ROUNDS_AFTER_MERGING = 2, ROUNDS_AFTER_SPLITTING = 6, MOST_FAILED_SPLITS = 2 };
 
 /* A state that did not split is tried again once its size has changed by this part. */
 #define REOPENING_CHANGE 0.15
@@ -19,29 +17,6 @@ typedef struct {
     firn_tree_limits limits;
     bool has_changed;
 } growth;
-
-static double count_kept(const firn_sorting *sorting)
-{
-    double count = 1;
-    for (int s = 0; s < sorting->state_count; s++)
-        count += sorting->states[s].particle_count;
-    return count;
-}
-
-firn_status firn_sorting_settle(firn_sorting *sorting, int most_rounds, bool finds_junk,
-                                firn_error *err)
-{
-    for (int round = 0; round < most_rounds; round++) {
-        double moved = 0, kept = count_kept(sorting);
-        FIRN_TRY(firn_sorting_assign(sorting, finds_junk, &moved, err));
-        if (finds_junk)
-            FIRN_TRY(firn_find_junk(sorting, err));
-        FIRN_TRY(firn_sorting_update_maps(sorting, err));
-        if (fmax(moved, fabs(count_kept(sorting) / kept - 1)) < SETTLED_CHANGE)
-            break;
-    }
-    return FIRN_OK;
-}
 
 static bool has_junk(const firn_sorting *sorting)
 {
@@ -118,8 +93,33 @@ static firn_status merge_alike(growth *g, firn_error *err)
         FIRN_TRY(merge_nearest(g, &has_merged, err));
     if (g->sorting->state_count == count)
         return FIRN_OK;
-    FIRN_TRY(firn_sorting_update_maps(g->sorting, err));
-    return firn_sorting_settle(g->sorting, ROUNDS_AFTER_ALIGNING, false, err);
+    FIRN_TRY(firn_sorting_update_maps(g->sorting, FIRN_BOTH_HALVES, err));
+    return firn_sorting_settle(g->sorting, ROUNDS_AFTER_MERGING, err);
+}
+
+/* Some particles of a state may have settled in another frame, as those of a nearly symmetric one
+ * do. The search is slow, and so is left to the end and to copies of the largest states. */
+static firn_status merge_moved_copies(growth *g, firn_error *err)
+{
+    enum { LARGEST_STATES = 3 };
+    firn_sorting *sorting = g->sorting;
+    int order[FIRN_MOST_STATES], count = sorting->state_count;
+    firn_sorting_rank(sorting, order);
+    for (int i = count - 1; i > 0 && sorting->input.movable_poses; i--) {
+        for (int j = 0; j < i && j < LARGEST_STATES; j++) {
+            firn_state_contrast contrast;
+            FIRN_TRY(firn_bring_into_frame(sorting, order[j], order[i], &contrast, err));
+            if (contrast.is_distinct)
+                continue;
+            firn_log_line(" Group %d is group %d in another frame, and its poses are moved",
+                          sorting->states[order[i]].node + 1, sorting->states[order[j]].node + 1);
+            merge(g, order[i], order[j], contrast.separation);
+            firn_sorting_rank(sorting, order);
+            break;
+        }
+    }
+    return sorting->state_count == count ? FIRN_OK
+                                         : firn_sorting_update_maps(sorting, FIRN_BOTH_HALVES, err);
 }
 
 /* ---- Splitting ---- */
@@ -160,9 +160,13 @@ static firn_status propose_splits(growth *g, firn_error *err)
         if (evidence.repeats)
             sorting->states[sorting->state_count - 1].node = state->node;
         else
-            firn_log_line(" Group %d stays whole: its halves do not vary alike (correlation %.2f, "
-                          "chance %.2f)",
-                          state->node + 1, evidence.correlation, evidence.chance);
+            firn_log_line(" Group %d stays whole: %s (correlation %.2f, chance %.2f)",
+                          state->node + 1,
+                          evidence.chance == 0 ? "it has too few particles"
+                          : evidence.correlation > evidence.chance
+                              ? "what repeats between its halves is too faint"
+                              : "its halves do not vary alike",
+                          evidence.correlation, evidence.chance);
     }
     return FIRN_OK;
 }
@@ -201,8 +205,8 @@ static firn_status try_splits(growth *g, firn_error *err)
     FIRN_TRY(propose_splits(g, err));
     if (g->sorting->state_count == count)
         return FIRN_OK;
-    FIRN_TRY(firn_sorting_update_maps(g->sorting, err));
-    FIRN_TRY(firn_sorting_settle(g->sorting, ROUNDS_AFTER_SPLITTING, false, err));
+    FIRN_TRY(firn_sorting_update_maps(g->sorting, FIRN_BOTH_HALVES, err));
+    FIRN_TRY(firn_sorting_settle(g->sorting, ROUNDS_AFTER_SPLITTING, err));
     FIRN_TRY(merge_alike(g, err));
     confirm_splits(g);
     return FIRN_OK;
@@ -219,11 +223,15 @@ firn_status firn_tree_grow(firn_sorting *sorting, firn_tree_limits limits, firn_
             sorting->states[findings->nodes[n].class_index].node = n;
 
     bool has_room_for_junk = sorting->state_count < limits.most_classes;
-    FIRN_TRY(firn_sorting_settle(sorting, ROUNDS_AFTER_ALIGNING, has_room_for_junk, err));
+    FIRN_TRY(has_room_for_junk ? firn_sorting_review(sorting, err)
+                               : firn_sorting_settle(sorting, ROUNDS_AFTER_MERGING, err));
     FIRN_TRY(merge_alike(&g, err));
     FIRN_TRY(try_splits(&g, err));
     *is_complete = !g.has_changed;
     for (int s = 0; s < sorting->state_count && has_room(&g, 0); s++)
         *is_complete &= !is_open(&g, s);
+    if (*is_complete)
+        FIRN_TRY(merge_moved_copies(&g, err));
+    *is_complete &= !g.has_changed;
     return FIRN_OK;
 }

@@ -17,8 +17,4 @@ FIRN_NODISCARD firn_status firn_tree_grow(firn_sorting *sorting, firn_tree_limit
                                           firn_findings *findings, bool *is_complete,
                                           firn_error *err);
 
-/* Collective. Alternates new maps and new shares until few particles move, and ends with maps. */
-FIRN_NODISCARD firn_status firn_sorting_settle(firn_sorting *sorting, int most_rounds,
-                                               bool finds_junk, firn_error *err);
-
 #endif

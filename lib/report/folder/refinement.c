@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "io/mrc.h"
+#include "methods/states/files.h"
 #include "report/columns.h"
 #include "report/folder/files.h"
 #include "report/plot/chart.h"
@@ -58,7 +59,9 @@ static firn_status take_shape(const firn_star *model, const char *path, firn_job
     if (!(box_px >= 2 && box_px <= FIRN_LARGEST_BOX && pixel_angstrom > 0) || class_count < 1 ||
         class_count > MOST_CLASSES)
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' gives no box, pixel size and classes", path);
-    if (job->box_px == box_px && firn_number_of(general, "firnIsAligned", 0) >= 0)
+    job->finds_states = firn_number_of(general, "firnIsAligned", 0) >= 0;
+    job->findings = (firn_findings){0};
+    if (job->box_px == box_px && job->finds_states)
         FIRN_TRY(firn_job_set_class_count(job, (int)class_count, err));
     bool of_bodies = block_of(model, "model_bodies") != NULL;
     if (job->box_px > 0 &&
@@ -87,13 +90,14 @@ static void take_model(const firn_star *model, firn_job *job, firn_job_iteration
     iteration->image_size_px = firn_number_of(general, "rlnCurrentImageSize", 0);
     int shell_count = firn_job_shell_count(job);
     for (int c = 0; c < job->class_count; c++) {
-        iteration->classes[c] =
-            (firn_job_class){firn_number_of(classes, "rlnClassDistribution", c),
-                             firn_number_of(classes, "rlnEstimatedResolution", c),
-                             firn_number_of(classes, "rlnAccuracyRotations", c),
-                             firn_number_of(classes, "rlnAccuracyTranslationsAngst", c),
-                             firn_number_of(classes, "rlnHelicalTwist", c),
-                             firn_number_of(classes, "rlnHelicalRise", c)};
+        iteration->classes[c] = (firn_job_class){
+            firn_number_of(classes, "rlnClassDistribution", c),
+            firn_number_of(classes, "rlnEstimatedResolution", c),
+            firn_number_of(classes, "rlnAccuracyRotations", c),
+            firn_number_of(classes, "rlnAccuracyTranslationsAngst", c),
+            firn_number_of(classes, "rlnHelicalTwist", c),
+            firn_number_of(classes, "rlnHelicalRise", c),
+            (int)fmin(fmax(firn_number_of(classes, "firnAlikeClass", c), 0), job->class_count)};
         char name[32];
         snprintf(name, sizeof name, job->of_bodies ? "model_body_%d" : "model_class_%d", c + 1);
         const firn_table *spectra = block_of(model, name);
@@ -119,7 +123,8 @@ static void take_optimiser(const firn_table *table, firn_job *job, firn_job_iter
         job->kind = FIRN_JOB_REFINEMENT;
     double last = firn_number_of(table, "rlnNumberOfIterations", 0);
     job->last_iteration =
-        job->kind != FIRN_JOB_REFINEMENT && last > 0 && last < 1e6 ? (int)last : 0;
+        job->kind != FIRN_JOB_REFINEMENT && !job->finds_states && last > 0 && last < 1e6 ? (int)last
+                                                                                         : 0;
     job->diameter_angstrom = firn_number_of(table, "rlnParticleDiameter", 0);
     job->helical = firn_number_of(table, "rlnDoHelicalRefine", 0) > 0;
     job->masked_fsc = firn_number_of(table, "rlnDoSolventFscCorrection", 0) > 0;
@@ -135,13 +140,16 @@ static firn_status read_set(const firn_saved_set *set, bool is_last, firn_job *j
     const firn_job_iteration *previous = firn_job_latest(job);
     bool joined = set->number == FIRN_FINAL_SET;
     int number = !joined ? set->number : previous ? previous->number + 1 : 1;
-    int spectra_count = is_last ? FIRN_CHART_COLOURS : 1;
+    int spectra_count =
+        is_last ? FIRN_MOST_STATES + 3 : 1; /* the findings follow those of the classes */
     firn_job_path path = firn_saved_set_model(set->stem);
     firn_star *model = NULL, *optimiser = NULL;
     firn_job_iteration *iteration = NULL;
     firn_status status = firn_star_read_start(path.text, 2 + spectra_count, &model, err);
     if (status == FIRN_OK)
         status = take_shape(model, path.text, job, err);
+    if (status == FIRN_OK && is_last)
+        status = firn_findings_read(model, path.text, job->class_count, &job->findings, err);
     if (status == FIRN_OK)
         status = read_member(set->stem, "_optimiser.star", 1, &optimiser, err);
     if (status == FIRN_OK)

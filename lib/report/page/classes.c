@@ -74,6 +74,7 @@ static void append_class_heading(const firn_job *job, int class_index, firn_text
 {
     const firn_job_iteration *now = firn_job_latest(job);
     const firn_job_class *figures = now ? &now->classes[class_index] : NULL;
+    bool is_junk = job->findings.has_junk && class_index == job->class_count - 1;
     if (!figures || job->class_count == 1) {
         firn_text_printf(page, "<h2>Map</h2>\n");
     } else if (job->of_bodies) {
@@ -86,9 +87,9 @@ static void append_class_heading(const firn_job *job, int class_index, firn_text
         firn_text_printf(page, "<div class=\"head\">");
         firn_page_class_box(job, class_index, page);
         firn_text_printf(page,
-                         "<h2>Class %d</h2><b class=\"end\">%s</b><b>%s</b>"
+                         "<h2>Class %d%s</h2><b class=\"end\">%s</b><b>%s</b>"
                          "</div>\n<small>",
-                         class_index + 1, share_of(figures).text,
+                         class_index + 1, is_junk ? ": junk" : "", share_of(figures).text,
                          firn_page_angstrom(figures->resolution_angstrom).text);
         if (job->particles_path.length > 0)
             firn_text_printf(page, "%s, ", particles_of(job, class_index).text);

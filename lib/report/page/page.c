@@ -22,6 +22,8 @@ static const char *kind_name(const firn_job *job)
         return job->own_title;
     if (job->of_bodies)
         return "Multi-body refinement";
+    if (job->finds_states)
+        return "Automatic 3D classification";
     if (strstr(firn_text_string(&job->commands), " --denovo_3dref"))
         return "Initial model";
     return job->local.median_angstrom > 0 && !job->postprocess ? "Local resolution"
@@ -180,6 +182,7 @@ static void append_results(const firn_job *job, firn_text *page)
         firn_page_postprocess_charts(job, page);
     firn_text_printf(page, "</div>\n");
     firn_page_local_resolution(job, page);
+    firn_page_states(job, page);
     firn_page_classes(job, page);
     firn_page_directions(directions_of(job), page);
     firn_text_printf(page, "<div class=\"row\">");

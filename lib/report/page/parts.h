@@ -57,6 +57,7 @@ void firn_page_refinement_figures(const firn_job *job, firn_text *page);
 void firn_page_progress_charts(const firn_job *job, firn_text *page);
 void firn_page_detail_charts(const firn_job *job, firn_text *page);
 void firn_page_iteration_table(const firn_job *job, firn_text *page);
+void firn_page_states(const firn_job *job, firn_text *page);
 void firn_page_classes(const firn_job *job, firn_text *page);
 
 /* Whether classes can be clicked. If so, each has the style "pick" and a box, and the card with the
