@@ -1,9 +1,10 @@
 set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu handles.cu
-    imaging.cu maps.cu masking.cu memory.cu peaks.cu plans.cu references.cu score.cu
+    imaging.cu maps.cu masking.cu peaks.cu plans.cu references.cu score.cu
     screen.cu screen_plan.cu search.cu select.cu sums.cu
     ctf/reading.cu ctf/trials.cu
     exchange/link.cu exchange/packing.cu
     images/cache.cu images/prepare.cu images/raw.cu images/transform.cu images/unmasked.cu
+    memory/budget.cu memory/buffers.cu memory/slabs.cu
     posed/keeping.cu posed/terms.cu
     survey/survey.cu)
 

@@ -12,20 +12,23 @@ constexpr int PEAK_PIXELS = 4 * THREADS; /* of a block that inserts peaks */
 static_assert(FIRN_PLANE_BLOCK % WARP == 0, "a warp is inside the padded pixel list or outside it");
 
 /* Spreads values trilinearly. Nearby orientations put a pixel into the same cell, so a cell's
- * corners are summed in registers, and sent when the pixel leaves it. */
+ * corners are summed in registers, and sent when the pixel leaves it. A whole warp makes each call.
+ */
 class Spreader
 {
   public:
-    __device__ explicit Spreader(Strides strides) : strides(strides)
+    __device__ explicit Spreader(const Plan &plan) : strides(plan.imaging.strides), slab(plan.slab)
     {
     }
 
-    __device__ void add(float4 *origin, const Cell &cell, float2 value, float weight)
+    __device__ void add(bool wanted, float4 *origin, const Cell &cell, float2 value, float weight)
     {
-        if (origin + cell.offset != corner) {
-            send();
-            corner = origin + cell.offset;
-        }
+        wanted = wanted && slab.holds(cell.offset);
+        float4 *next = origin + (cell.offset - slab.origin);
+        send(wanted && next != corner);
+        if (!wanted)
+            return;
+        corner = next;
 #pragma unroll
         for (int i = 0; i < 8; i++) {
             float share = cell.corner_weight(i);
@@ -35,20 +38,25 @@ class Spreader
         }
     }
 
-    __device__ void send()
+    __device__ void send(bool leaves = true)
     {
-        if (!corner)
+        leaves = leaves && corner;
+        if (!joins_in_adding(leaves))
             return;
 #pragma unroll
         for (int i = 0; i < 8; i++) {
-            if (i < 4 || weights[i] != 0) /* a planar grid leaves the upper corners empty */
-                add_atomically(corner + Cell{}.corner_offset(i, strides), re[i], im[i], weights[i]);
-            re[i] = im[i] = weights[i] = 0;
+            /* A planar grid leaves the upper corners empty. */
+            bool adds = leaves && (i < 4 || weights[i] != 0);
+            add_atomically(adds ? corner + Cell{}.corner_offset(i, strides) : nullptr, re[i], im[i],
+                           weights[i]);
+            if (leaves)
+                re[i] = im[i] = weights[i] = 0;
         }
     }
 
   private:
     Strides strides;
+    Slab slab;
     float4 *corner = nullptr;
     float re[8] = {}, im[8] = {}, weights[8] = {};
 };
@@ -121,7 +129,7 @@ static __global__ void __launch_bounds__(THREADS)
     bool predicted = pixel<plane.predicted_count, inserts = plane.insert[pixel]> 0;
 
     Agreement all = {}, for_scale = {};
-    Spreader spreader(imaging.strides);
+    Spreader spreader(plan);
     for (int i = 0; i < segment.entry_count; i++) {
         const Entry &entry = group.entries[segment.first_entry + i];
         if (plan.is_cached(entry.class_index) != CACHED)
@@ -151,11 +159,12 @@ static __global__ void __launch_bounds__(THREADS)
             data.x -= entry.weight * inserted.z * slice.x;
             data.y -= entry.weight * inserted.z * slice.y;
         }
-        if (inserts && CACHED)
-            add_atomically(plan.slice_sums + cached, data.x, sign * data.y,
+        if (CACHED)
+            add_atomically(inserts ? plan.slice_sums + cached : nullptr, data.x, sign * data.y,
                            entry.weight * inserted.z);
-        else if (inserts)
-            spreader.add(plan.sums[entry.class_index], cell, data, entry.weight * inserted.z);
+        else
+            spreader.add(inserts, plan.sums[entry.class_index], cell, data,
+                         entry.weight * inserted.z);
     }
     spreader.send();
     report_agreement(plan, chunk, segment.particle, pixel, all, for_scale);
@@ -204,7 +213,7 @@ static __global__ void __launch_bounds__(THREADS) accumulate_peaks_kernel(Plan p
         float2 turns_per_px = plan.shift_frequency(chunk.particles[particle].axis, pixel);
         float squared = plane.kx[pixel] * plane.kx[pixel] + plane.ky[pixel] * plane.ky[pixel];
         Agreement all = {};
-        Spreader spreader(imaging.strides);
+        Spreader spreader(plan);
         for (int i = 0; i < point_count; i++) {
             const firn_sigma_point &point = points[i];
             firn_shift t = point.frame.shift;
@@ -215,10 +224,9 @@ static __global__ void __launch_bounds__(THREADS) accumulate_peaks_kernel(Plan p
                                   point.weight * expf(point.damping * squared));
             all.cross += multiply_conjugate(multiply(masked, phase), slice).x;
             all.power += point.weight * squared_modulus(slice);
-            if (plane.insert[pixel] > 0)
-                spreader.add(plan.sums[0], cell,
-                             multiply(make_float2(inserted.x, inserted.y), phase),
-                             point.weight * inserted.z);
+            spreader.add(plane.insert[pixel] > 0, plan.sums[0], cell,
+                         multiply(make_float2(inserted.x, inserted.y), phase),
+                         point.weight * inserted.z);
         }
         spreader.send();
         bool in_scale = pixel < plane.predicted_count && plan.scale_shells[plane.shell[pixel]];
@@ -284,12 +292,12 @@ static __global__ void __launch_bounds__(THREADS) spread_kernel(Plan plan, int *
     bool *used = plan.slice_used + family.first_slice;
     for (int pixel = threadIdx.x; pixel < imaging.pitch; pixel += THREADS) {
         float4 position = imaging.pixels[pixel];
-        Spreader spreader(imaging.strides);
+        Spreader spreader(plan);
         for (int child = 0; child < plan.children; child++) {
-            if (!used[child] || imaging.plane.insert[pixel] == 0)
+            if (!used[child])
                 continue;
             float4 &sum = plan.slice_sums[(family.first_slice + child) * imaging.pitch + pixel];
-            spreader.add(plan.sums[family.class_index],
+            spreader.add(imaging.plane.insert[pixel] > 0, plan.sums[family.class_index],
                          cell_at(family.axes[child], position.x, position.y, imaging.strides),
                          make_float2(sum.x, sum.y), sum.z);
             sum = make_float4(0, 0, 0, 0);

@@ -1,9 +1,10 @@
-/* Opening a GPU, dividing its memory, and the C interface to the operations. */
+/* Opening a GPU, and the C interface to the operations. */
 #include <cstring>
 #include <memory>
 #include <string>
 
 #include "base/clock.h"
+#include "gpu/budget.cuh"
 #include "gpu/exchange.cuh"
 #include "gpu/handles.cuh"
 #include "gpu/images.cuh"
@@ -15,86 +16,11 @@
 namespace firn
 {
 
-/* What a process takes outside its budget: its context, kernels and cuFFT's plans. */
-constexpr size_t CONTEXT_BYTES = 600 << 20, LIBRARY_BYTES = 300 << 20;
-
-constexpr size_t BOUNCE_BYTES = 16 << 20;
-constexpr size_t SMALLEST_WORK_BYTES = 16 << 20, LARGEST_WORK_BYTES = (size_t)2 << 30;
-constexpr size_t LARGEST_STAGING_BYTES = 640 << 20;
-constexpr int LARGEST_BATCH = 2560;
-
 firn_status end_stage(Gpu &gpu, firn_stage stage, double *clock, firn_error *err)
 {
     CUDA_TRY(finish());
     gpu.work_done[stage].seconds += firn_clock_lap(clock);
     return FIRN_OK;
-}
-
-static firn_status choose_budget(Gpu &gpu, firn_error *err)
-{
-    size_t free_bytes, total_bytes, sharing = std::max(gpu.options.sharing_count, 1);
-    CUDA_TRY(cudaMemGetInfo(&free_bytes, &total_bytes));
-    auto less = [](size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); };
-    /* Processes that share the device start together, before any has taken its part. */
-    size_t share =
-        less(free_bytes, gpu.options.spare_bytes + (sharing - 1) * CONTEXT_BYTES) / sharing;
-    if (gpu.options.max_bytes > 0)
-        share = std::min(share, less(gpu.options.max_bytes / sharing, CONTEXT_BYTES));
-    gpu.budget = less(share, LIBRARY_BYTES);
-    return FIRN_OK;
-}
-
-/* The least that an iteration takes at the job's largest size, working on one half at a time. */
-static size_t needed_bytes(const Gpu &gpu, firn_volume_grid grid)
-{
-    size_t voxels = firn_volume_voxels(grid);
-    size_t halves = gpu.job.sums_count > gpu.job.class_count ? 2 : 1;
-    size_t searching =
-        gpu.job.class_count * voxels * (sizeof(float2) + sizeof(firn_sum)) + 2 * gpu.work_limit;
-    size_t maximising = grid.planar ? 0
-                                    : std::max(halves * voxels * sizeof(firn_sum),
-                                               voxels * sizeof(firn_sum) + transform_bytes(grid));
-    return std::max(searching, maximising) + staging_bytes(gpu) + 2 * BOUNCE_BYTES;
-}
-
-size_t unhindered_bytes(const Gpu &gpu, firn_volume_grid grid)
-{
-    size_t voxels = firn_volume_voxels(grid);
-    return gpu.job.reference_count * voxels * sizeof(float2) +
-           (gpu.job.sums_count + 1) * voxels * sizeof(firn_sum) + gpu.work_limit +
-           staging_bytes(gpu) + 2 * BOUNCE_BYTES +
-           std::max(gpu.work_limit, grid.planar ? 0 : transform_bytes(grid));
-}
-
-static firn_status configure(Gpu &gpu, const firn_job_shape *job, firn_error *err)
-{
-    gpu.job = *job;
-    size_t widest = firn_volume_voxels(firn_job_grid(job, job->box_px));
-    if (job->box_px / 2 + 1 > MAX_SHELLS || widest / 2 > 0x7f000000)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "a box of %d pixels with --pad %d is too large for the GPU backend, whose "
-                         "padded box ends at about 2,000; use --pad 1 or leave --gpu out",
-                         job->box_px, job->padding);
-    FIRN_TRY(choose_budget(gpu, err));
-
-    size_t image_bytes = raw_image_bytes(gpu, job->box_px);
-    size_t staged = std::min(LARGEST_STAGING_BYTES, gpu.budget / 24) / image_bytes;
-    gpu.batch_size = gpu.paths.small ? 16 : (int)std::clamp<size_t>(staged, 2, LARGEST_BATCH);
-    gpu.work_limit = gpu.paths.small
-                         ? 1 << 16
-                         : std::clamp(gpu.budget / 12, SMALLEST_WORK_BYTES, LARGEST_WORK_BYTES);
-    firn_volume_grid grid = firn_job_grid(job, job->largest_size);
-    size_t needed = needed_bytes(gpu, grid);
-    if (needed > gpu.budget)
-        return firn_fail(err, FIRN_NO_MEMORY,
-                         "the job needs %.2f GB on the GPU at image size %d, and %.2f GB are "
-                         "available; raise --max_gpu_memory, put fewer ranks on the device, or use "
-                         "--pad 1, fewer classes or a smaller box",
-                         (double)(needed + CONTEXT_BYTES + LIBRARY_BYTES) / 1e9, job->largest_size,
-                         (double)(gpu.budget + CONTEXT_BYTES + LIBRARY_BYTES) / 1e9);
-    FIRN_TRY(reserve(gpu, gpu.bounce, BOUNCE_BYTES, err));
-    open_cache(gpu);
-    return open_raw_images(gpu, gpu.budget - needed, err);
 }
 
 static firn_status load_images(Gpu &gpu, const int64_t *ids, int count, int box_px, firn_error *err)
@@ -126,6 +52,50 @@ static firn_status entry(firn_device *device, Arguments... arguments)
     if (!gpu.search)
         end_holds(gpu);
     return status == FIRN_OK ? checked(finish(), "a kernel", err) : status;
+}
+
+/* For an operation in which NCCL takes device memory for itself. */
+template <auto operation, class... Arguments>
+static firn_status charging_entry(firn_device *device, Arguments... arguments)
+{
+    firn_error *err = std::get<sizeof...(Arguments) - 1>(std::make_tuple(arguments...));
+    size_t before = 0;
+    FIRN_TRY(entry<measure_foreign_bytes>(device, &before, err));
+    FIRN_TRY(entry<operation>(device, arguments...));
+    return entry<charge_foreign_bytes>(device, before, err);
+}
+
+static firn_sums *on_host(firn_sums *sums)
+{
+    return unwrap(sums).on_host;
+}
+
+template <class T> static T on_host(T argument)
+{
+    return argument;
+}
+
+/* In an iteration in slabs, the host's entry takes the place of the operation. */
+template <auto member, auto operation, class... Arguments>
+static firn_status sums_entry(firn_device *device, Arguments... arguments)
+{
+    Gpu &gpu = *static_cast<Gpu *>(device);
+    return gpu.in_slabs ? (gpu.host->backend->*member)(gpu.host, on_host(arguments)...)
+                        : entry<operation>(device, arguments...);
+}
+
+static firn_status create_both_sums(Gpu &gpu, firn_sums **out, firn_error *err)
+{
+    FIRN_TRY(create_sums(gpu, out, err));
+    return need_host_sums(gpu, unwrap(*out), err);
+}
+
+static void clear_both_sums(firn_device *device, firn_sums *sums)
+{
+    Gpu &gpu = *static_cast<Gpu *>(device);
+    clear_sums(unwrap(sums));
+    if (gpu.in_slabs)
+        gpu.host->backend->clear_sums(gpu.host, on_host(sums));
 }
 
 template <auto operation, class... Arguments>
@@ -195,6 +165,8 @@ static void free_sums(firn_device *device, firn_sums *sums)
     Gpu &gpu = *static_cast<Gpu *>(device);
     if (!sums)
         return;
+    if (gpu.host)
+        gpu.host->backend->free_sums(gpu.host, on_host(sums));
     Buffer aside = unwrap(sums).aside;
     free_handle(gpu, gpu.sums, unwrap(sums));
     release(gpu, aside);
@@ -211,6 +183,8 @@ static void close_device(firn_device *device)
     close_cache(*gpu);
     destroy_plans(*gpu);
     release_all(*gpu);
+    if (gpu->host)
+        gpu->host->backend->close(gpu->host);
     delete gpu->search;
     delete gpu;
 }
@@ -244,18 +218,6 @@ static void host_unpin(firn_device *, void *memory)
     cudaHostUnregister(memory);
 }
 
-static firn_memory measure_memory(firn_device *device, int current_size)
-{
-    const Gpu &gpu = *static_cast<Gpu *>(device);
-    firn_volume_grid grid = firn_job_grid(&gpu.job, current_size);
-    size_t least = needed_bytes(gpu, grid), all = unhindered_bytes(gpu, grid);
-    size_t voxels = firn_volume_voxels(grid);
-    size_t parked = all > gpu.budget ? gpu.job.sums_count * voxels * sizeof(firn_sum) : 0;
-    double outside = CONTEXT_BYTES + LIBRARY_BYTES;
-    return {(double)parked, (double)least + outside, (double)std::max(all, least) + outside,
-            (double)gpu.budget + outside, (double)gpu.peak_used + outside};
-}
-
 static void take_work(firn_device *device, firn_work *work)
 {
     Gpu &gpu = *static_cast<Gpu *>(device);
@@ -265,8 +227,9 @@ static void take_work(firn_device *device, firn_work *work)
 
 static firn_backend make_backend()
 {
-    static const firn_link link = {entry<name_link>, entry<open_link>, entry<sum_values>,
-                                   entry<reduce_sums>, entry<close_link>};
+    static const firn_link link = {entry<name_link>, charging_entry<open_link>,
+                                   charging_entry<sum_values>, entry<reduce_sums>,
+                                   entry<close_link>};
     firn_backend backend = {};
     backend.close = close_device;
     backend.configure = entry<configure>;
@@ -274,11 +237,11 @@ static firn_backend make_backend()
     backend.host_release = host_release;
     backend.load_images = entry<load_images>;
     backend.create_reference = entry<create_reference>;
-    backend.create_sums = entry<create_sums>;
+    backend.create_sums = entry<create_both_sums>;
     backend.free_reference = free_reference;
     backend.free_sums = free_sums;
-    backend.clear_sums = [](firn_device *, firn_sums *sums) { clear_sums(unwrap(sums)); };
-    backend.begin_iteration = entry<begin_iteration>;
+    backend.clear_sums = clear_both_sums;
+    backend.begin_iteration = entry<plan_iteration>;
     backend.set_reference = entry<set_reference>;
     backend.weigh_reference = entry<weigh_reference>;
     backend.filter_reference = entry<filter_reference>;
@@ -289,18 +252,20 @@ static firn_backend make_backend()
     backend.begin_search = entry<begin_search>;
     backend.expect = entry<expect>;
     backend.end_search = entry<end_search>;
-    backend.read_sums = entry<read_sums>;
-    backend.add_to_sums = entry<add_to_sums>;
-    backend.holds_sums = [](firn_device *, firn_sums *sums) { return holds_sums(unwrap(sums)); };
+    backend.read_sums = sums_entry<&firn_backend::read_sums, read_sums>;
+    backend.add_to_sums = sums_entry<&firn_backend::add_to_sums, add_to_sums>;
+    backend.holds_sums = [](firn_device *device, firn_sums *sums) {
+        return holds_sums(*static_cast<Gpu *>(device), unwrap(sums));
+    };
     backend.pack_sums = entry<pack_sums>;
     backend.add_packed = entry<add_packed>;
-    backend.complete_sums = entry<complete_sums>;
-    backend.add_copies = entry<add_copies>;
-    backend.join_sums = entry<join_sums>;
-    backend.add_sums = entry<add_sums>;
-    backend.correlate_sums = entry<correlate_sums>;
-    backend.mean_weights = entry<mean_weights>;
-    backend.reconstruct = entry<reconstruct>;
+    backend.complete_sums = sums_entry<&firn_backend::complete_sums, complete_sums>;
+    backend.add_copies = sums_entry<&firn_backend::add_copies, add_copies>;
+    backend.join_sums = sums_entry<&firn_backend::join_sums, join_sums>;
+    backend.add_sums = sums_entry<&firn_backend::add_sums, add_sums>;
+    backend.correlate_sums = sums_entry<&firn_backend::correlate_sums, correlate_sums>;
+    backend.mean_weights = sums_entry<&firn_backend::mean_weights, mean_weights>;
+    backend.reconstruct = sums_entry<&firn_backend::reconstruct, reconstruct>;
     backend.take_work = take_work;
     backend.measure_memory = measure_memory;
     backend.host_pin = host_pin;
@@ -333,7 +298,8 @@ static Paths paths_from_environment()
     auto has = [&](const char *word) {
         return words.find(std::string(",") + word + ",") != std::string::npos;
     };
-    return {has("cached"), has("uncached"), has("stream"), has("fresh"), has("page"), has("small")};
+    return {has("cached"), has("uncached"), has("stream"), has("fresh"),
+            has("page"),   has("small"),    has("slabs")};
 }
 
 } // namespace firn

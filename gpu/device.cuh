@@ -65,6 +65,7 @@ struct Sums {
     Buffer aside;
     bool has_aside = false; /* only while the buffer is ready */
     std::vector<firn_sum> parked;
+    firn_sums *on_host = nullptr;             /* all of them, in an iteration in slabs */
     int64_t inserted = 0, inserted_aside = 0; /* particles in the two buffers */
     double entry_count = 0;                   /* fine orientations that the last search added */
 };
@@ -81,7 +82,7 @@ inline Sums &unwrap(firn_sums *handle)
 
 /* The words of FIRN_GPU_PATHS, with which tests reach the paths meant for large jobs. */
 struct Paths {
-    bool cached, uncached, stream, fresh, page, small;
+    bool cached, uncached, stream, fresh, page, small, slabs;
 };
 
 struct ImageCache;
@@ -108,6 +109,9 @@ struct Gpu : firn_device {
     std::map<const void *, Buffer> constants;
     std::map<std::array<int, 3>, cufftHandle> plans; /* by type, length and batch */
 
+    bool in_slabs;     /* this iteration: see slabs.cuh */
+    firn_device *host; /* NULL until an iteration is */
+
     ImageStore *images;
     ImageCache *image_cache;
     Link *link;     /* NULL unless it is open */
@@ -119,6 +123,9 @@ struct Gpu : firn_device {
 firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err);
 
 void release(Gpu &gpu, Buffer &buffer);
+
+/* Frees some cached images for good, to the benefit of a library. False if there are none. */
+bool yield_images(Gpu &gpu);
 
 /* Like reserve, for what the device can do without. Only raw images and an idle gpu.cache give way.
  * Says whether there was room. */

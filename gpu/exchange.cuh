@@ -7,9 +7,10 @@
 namespace firn
 {
 
-inline bool holds_sums(const Sums &sums)
+inline bool holds_sums(const Gpu &gpu, const Sums &sums)
 {
-    return sums.ready || !sums.parked.empty();
+    return gpu.in_slabs ? gpu.host->backend->holds_sums(gpu.host, sums.on_host)
+                        : sums.ready || !sums.parked.empty();
 }
 
 /* These launch kernels, with values in this device's memory. */

@@ -296,13 +296,15 @@ static firn_status keep_sums_precise(Gpu &gpu, int particle_count, firn_error *e
             continue;
         if (!std::exchange(spread, true))
             FIRN_TRY(spread_slice_sums(gpu, err));
-        FIRN_TRY(restart_sums(gpu, sums, err));
+        FIRN_TRY(gpu.in_slabs ? send_slab(gpu, sums, plan.slab, err)
+                              : restart_sums(gpu, sums, err));
+        sums.inserted = 0;
     }
     return FIRN_OK;
 }
 
-firn_status expect(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors, float *residuals,
-                   firn_error *err)
+static firn_status expect_batch(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors,
+                                float *residuals, firn_error *err)
 {
     const Plan &plan = gpu.search->plan;
     const firn_search &search = *gpu.search->request;
@@ -326,6 +328,52 @@ firn_status expect(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors
         FIRN_TRY(keep_sums_precise(gpu, piece.count, err));
     }
     return FIRN_OK;
+}
+
+/* ---- Slabs ---- */
+
+firn_status expect(Gpu &gpu, const firn_batch *batch, firn_posterior *posteriors, float *residuals,
+                   firn_error *err)
+{
+    const Plan &plan = gpu.search->plan;
+    if (!is_last_slab(gpu, plan.slab))
+        gpu.search->batches.push_back(
+            {{batch->particles, batch->particles + batch->count},
+             {batch->shift_prior, batch->shift_prior + plan.shift_prior_index(batch->count, 0)},
+             {batch->candidates, batch->candidates + batch->candidate_count},
+             {batch->upcoming, batch->upcoming + batch->upcoming_count}});
+    return expect_batch(gpu, batch, posteriors, residuals, err);
+}
+
+static firn_status search_again(Gpu &gpu, const KeptBatch &kept, firn_error *err)
+{
+    firn_batch batch = {(int)kept.particles.size(), kept.particles.data(),
+                        kept.shift_prior.data(),    (int64_t)kept.candidates.size(),
+                        kept.candidates.data(),     (int)kept.upcoming.size(),
+                        kept.upcoming.data()};
+    std::vector<firn_posterior> posteriors(batch.count);
+    std::vector<float> residuals((size_t)batch.count *
+                                 (gpu.search->plan.imaging.plane.box_px / 2 + 1));
+    return expect_batch(gpu, &batch, posteriors.data(), residuals.data(), err);
+}
+
+firn_status finish_slabs(Gpu &gpu, firn_error *err)
+{
+    const firn_search &search = *gpu.search->request;
+    Slab &slab = gpu.search->plan.slab;
+    for (;;) {
+        double clock = firn_clock_seconds();
+        FIRN_TRY(spread_slice_sums(gpu, err));
+        for (int c = 0; c < search.imaging.class_count; c++)
+            if (search.class_active[c])
+                FIRN_TRY(send_slab(gpu, unwrap(search.sums[c]), slab, err));
+        FIRN_TRY(end_stage(gpu, FIRN_STAGE_BACKPROJECT, &clock, err));
+        if (is_last_slab(gpu, slab))
+            return FIRN_OK;
+        slab = next_slab(gpu, slab);
+        for (const KeptBatch &batch : gpu.search->batches)
+            FIRN_TRY(search_again(gpu, batch, err));
+    }
 }
 
 } // namespace firn

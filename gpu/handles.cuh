@@ -64,8 +64,9 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err);
 
-/* The most that a reconstruction or a reference takes of gpu.work. */
+/* The most that a reconstruction, and a reference, takes of gpu.work. */
 size_t transform_bytes(firn_volume_grid grid);
+size_t reference_work_bytes(firn_volume_grid grid);
 
 } // namespace firn
 

@@ -108,11 +108,11 @@ static firn_status band_weights(Gpu &gpu, Posterior p, double *means, firn_error
 static firn_status measure_completeness(Gpu &gpu, Posterior p, double *shares, firn_error *err)
 {
     auto terms_at = [=] __device__(int x, int y, int z, float *terms) {
-        int squared_radius = x * x + y * y + z * z, padding = p.grid.padding;
-        int shell = firn_padded_shell(squared_radius, padding);
-        if (p.tau2 && squared_radius < p.grid.radius * p.grid.radius) {
+        int squared_radius = x * x + y * y + z * z;
+        int shell = firn_padded_shell(squared_radius, p.grid.padding);
+        if (p.prior && squared_radius < p.grid.radius * p.grid.radius) {
             float weight = p.sums[firn_volume_index(p.grid, x, y, z)].z;
-            terms[0] = padding * padding * padding * p.tau2[shell] * weight >= 1;
+            terms[0] = weight >= p.equal_weight[shell];
             terms[1] = 1;
         }
         return shell;
@@ -138,7 +138,7 @@ static __global__ void sum_corners(const float *map, int box, double *totals)
         sum += share * map[index];
         weight += share;
     }
-    double block_sum = block_reduce<double>(sum), block_weight = block_reduce<double>(weight);
+    double block_sum = block_reduce(sum), block_weight = block_reduce(weight);
     if (threadIdx.x == 0) {
         atomicAdd(&totals[0], block_sum);
         atomicAdd(&totals[1], block_weight);
@@ -152,9 +152,11 @@ static firn_status correct_map(firn_volume_grid grid, bool tapered, float *map, 
     int box = grid.box_px;
     CUDA_TRY(clear(totals, 2));
     launch(sum_corners, box, 512, map, box, totals);
+    double found[2];
+    CUDA_TRY(to_host(found, totals, 2));
+    float mean = found[1] > 0 ? (float)(found[0] / found[1]) : 0;
     for_each(map_voxels(box), [=] __device__(size_t i) {
         float radius = radius_at(i, box), share = corner_share(radius, box);
-        float mean = share > 0 ? (float)totals[0] / (float)totals[1] : 0;
         map[i] = (map[i] + share * (mean - map[i])) /
                  (tapered ? firn_interpolation_taper(radius, grid) : 1);
     });
@@ -190,6 +192,20 @@ firn_status synthesise_map(Gpu &gpu, const firn_padded_spectrum *spectrum,
     return make_map(gpu, grid, within, false, filter, map, err);
 }
 
+static Posterior with_prior(firn_volume_grid grid, const float4 *sums, const double *tau2,
+                            Tables &tables)
+{
+    if (!tau2)
+        return {grid, sums, nullptr, nullptr};
+    std::vector<float> prior, equal_weight;
+    for (int j = 0; j <= grid.box_px / 2; j++) {
+        prior.push_back(tau2[j] > 0 ? firn_regularised_weight(0, tau2[j], j, grid.padding) : -1);
+        equal_weight.push_back(tau2[j] > 0 ? (float)(1 / (pow(grid.padding, 3) * tau2[j]))
+                                           : INFINITY);
+    }
+    return {grid, sums, tables.upload(prior), tables.upload(equal_weight)};
+}
+
 firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double gridding_weight,
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err)
@@ -199,7 +215,7 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
     float4 *voxels;
     FIRN_TRY(gather_sums(gpu, sums, &voxels, err));
     Tables tables(gpu, gpu.batch_tables, err);
-    Posterior p = {grid, voxels, tau2 ? tables.upload(tau2, shell_count) : nullptr};
+    Posterior p = with_prior(grid, voxels, tau2, tables);
     FIRN_TRY(tables.status);
     if (completeness)
         FIRN_TRY(measure_completeness(gpu, p, completeness, err));
@@ -210,7 +226,7 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
         FIRN_TRY(compensate_density(gpu, p, (float)gridding_weight, &factors, err));
     else
         FIRN_TRY(band_weights(gpu, p, means.data(), err));
-    const double *band_means = tables.upload(means);
+    const float *band_means = tables.upload(std::vector<float>(means.begin(), means.end()));
     FIRN_TRY(tables.status);
     auto divided = [=] __device__(int x, int y, int z) {
         int squared_radius = x * x + y * y + z * z;
@@ -219,9 +235,8 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
         float4 sum = p.sums[firn_volume_index(grid, x, y, z)];
         if (factors)
             return scaled(make_float2(sum.x, sum.y), factors[firn_volume_index(grid, x, y, z)]);
-        float weight =
-            fmaxf(p.weight(sum.z, squared_radius),
-                  (float)band_means[p.band(squared_radius)] / (float)FIRN_WEIGHT_FLOOR_DIVISOR);
+        float weight = fmaxf(p.weight(sum.z, squared_radius),
+                             band_means[p.band(squared_radius)] / (float)FIRN_WEIGHT_FLOOR_DIVISOR);
         return weight > 0 ? make_float2(sum.x / weight, sum.y / weight) : make_float2(0, 0);
     };
     return make_map(gpu, grid, divided, true, filter, map, err);

@@ -72,20 +72,22 @@ __device__ inline float radius_at(size_t index, int box)
 struct Posterior {
     firn_volume_grid grid;
     const float4 *sums;
-    const double *tau2; /* NULL for no prior */
+    /* By shell, or NULL for no prior: what it adds to a weight, negative where the prior's variance
+     * is 0, and the weight at which the data outweigh it. */
+    const float *prior, *equal_weight;
 
     __device__ float weight(float plain, int squared_radius) const
     {
-        if (!tau2 || squared_radius >= grid.radius * grid.radius)
+        if (!prior || squared_radius >= grid.radius * grid.radius)
             return plain;
         int shell = firn_padded_shell(squared_radius, grid.padding);
-        return firn_regularised_weight(plain, tau2[shell], shell, grid.padding);
+        return prior[shell] >= 0 ? plain + prior[shell]
+                                 : firn_regularised_weight(plain, 0, shell, grid.padding);
     }
 
     __device__ int band(int squared_radius) const
     {
-        return min((int)(sqrt((double)squared_radius) / grid.padding),
-                   grid.radius / grid.padding - 1);
+        return min(firn_whole_root(squared_radius) / grid.padding, grid.radius / grid.padding - 1);
     }
 };
 

@@ -1,4 +1,6 @@
 /* The masks and the correlation of volume/masking.h. */
+#include <climits>
+
 #include "gpu/maps.cuh"
 
 namespace firn
@@ -7,14 +9,14 @@ namespace firn
 /* ---- Outlines ---- */
 
 /* One block a section. Zeroes what lies outside the sphere. */
-static __global__ void keep_sphere(float *map, int box, double radius_px, float *highest)
+static __global__ void keep_sphere(float *map, int box, int squared_radius, float *highest)
 {
     int z = (int)blockIdx.x - box / 2;
     float top = 0;
     for (int i = threadIdx.x; i < box * box; i += blockDim.x) {
         int x = i % box - box / 2, y = i / box - box / 2;
         float &value = map[map_index(x, y, z, box)];
-        if (x * x + y * y + z * z > radius_px * radius_px)
+        if (x * x + y * y + z * z > squared_radius)
             value = 0;
         top = fmaxf(top, value);
     }
@@ -76,7 +78,8 @@ firn_status outline_map(Gpu &gpu, const firn_outline *outline, const float *map,
     FIRN_TRY(lowpass(gpu, work, (float)outline->lowpass_shell, err));
 
     std::vector<float> tops(box);
-    launch(keep_sphere, box, 512, work.map, box, outline->radius_px, (float *)gpu.bounce.data);
+    launch(keep_sphere, box, 512, work.map, box, (int)fmin(pow(outline->radius_px, 2), INT_MAX),
+           (float *)gpu.bounce.data);
     CUDA_TRY(to_host(tops.data(), (const float *)gpu.bounce.data, tops.size()));
     float threshold = firn_outline_threshold(outline, *std::max_element(tops.begin(), tops.end()));
     const float *result = grow_body(*outline, threshold, work.map, (float *)gpu.cache.data);

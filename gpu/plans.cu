@@ -25,11 +25,16 @@ static firn_status plan_for(Gpu &gpu, cufftType type, int length, int batch, cuf
         return FIRN_OK;
     }
     int shape[2] = {length, length};
-    cufftResult code;
-    if (type == CUFFT_C2C) {
-        code = cufftPlanMany(plan, 1, shape, shape, batch, 1, shape, batch, 1, type, batch);
-    } else {
-        code = cufftPlanMany(plan, 2, shape, nullptr, 1, 0, nullptr, 1, 0, type, batch);
+    auto attempt = [&] {
+        return type == CUFFT_C2C
+                   ? cufftPlanMany(plan, 1, shape, shape, batch, 1, shape, batch, 1, type, batch)
+                   : cufftPlanMany(plan, 2, shape, nullptr, 1, 0, nullptr, 1, 0, type, batch);
+    };
+    /* cuFFT also reports a lack of memory as an internal error, when it loads its kernels. */
+    cufftResult code = attempt();
+    while ((code == CUFFT_ALLOC_FAILED || code == CUFFT_INTERNAL_ERROR) && yield_images(gpu)) {
+        cudaGetLastError();
+        code = attempt();
     }
     FIRN_TRY(fft_checked(code, length, err));
     gpu.plans[{type, length, batch}] = *plan;
@@ -57,6 +62,22 @@ firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, floa
     cufftHandle plan;
     FIRN_TRY(plan_for(gpu, CUFFT_C2R, box_px, batch, &plan, err));
     return fft_checked(cufftExecC2R(plan, spectra, images), box_px, err);
+}
+
+firn_status plan_images_early(Gpu &gpu, int box_px, bool inverted, firn_error *err)
+{
+    constexpr size_t AMPLE_BYTES = (size_t)1 << 30;
+    size_t free_bytes, total_bytes;
+    CUDA_TRY(cudaMemGetInfo(&free_bytes, &total_bytes));
+    cufftHandle plan;
+    for (int batch : {image_batch(box_px), image_batch(box_px, 0)}) {
+        if (free_bytes >= AMPLE_BYTES)
+            break;
+        FIRN_TRY(plan_for(gpu, CUFFT_R2C, box_px, 2 * batch, &plan, err));
+        if (inverted)
+            FIRN_TRY(plan_for(gpu, CUFFT_C2R, box_px, batch, &plan, err));
+    }
+    return FIRN_OK;
 }
 
 void forget_line_plan(Gpu &gpu, int length)

@@ -37,6 +37,10 @@ firn_status transform_images(Gpu &gpu, int box_px, int batch, float *images, flo
 firn_status invert_images(Gpu &gpu, int box_px, int batch, float2 *spectra, float *images,
                           firn_error *err);
 
+/* If the card is nearly full, makes the plans for such images now. Call it before acquiring a
+ * batch, while cached images can still give way. */
+firn_status plan_images_early(Gpu &gpu, int box_px, bool inverted, firn_error *err);
+
 void forget_line_plan(Gpu &gpu, int length);
 void destroy_plans(Gpu &gpu);
 

@@ -52,12 +52,42 @@ static firn_status upload_section(firn_volume_grid grid, const Reference &refere
     return FIRN_OK;
 }
 
+/* The stages of a transform lie among the voxels that it is to fill, as far as they fit, and
+ * otherwise in `work`. The last stage has the voxels' own layout, so each of its lines is read
+ * before it is overwritten. */
+static MapWork cut_stages(firn_volume_grid grid, float2 *voxels, Carver &work)
+{
+    Carver within = {(char *)voxels, 0};
+    auto take = [&](size_t count) {
+        bool fits = within.used / sizeof(float2) + count <= firn_volume_voxels(grid);
+        return (fits ? within : work).take<float2>(count);
+    };
+    size_t box = grid.box_px, width = grid.reach + 1;
+    int length = grid.padding * grid.box_px;
+    MapWork stages = {};
+    stages.padded = {grid.box_px, length,
+                     grid.reach,  work.take<float2>((size_t)length * line_batch(length)),
+                     nullptr,     nullptr};
+    stages.padded.after_y = take(box * (2 * grid.reach + 1) * width);
+    stages.padded.after_x = take(box * box * width);
+    stages.map = (float *)take(divide_up(map_voxels(grid.box_px), 2));
+    return stages;
+}
+
+size_t reference_work_bytes(firn_volume_grid grid)
+{
+    Carver measure;
+    cut_stages(grid, nullptr, measure);
+    return measure.used;
+}
+
 /* for_slices makes up for the taper of the interpolation that will read the voxels. */
 static firn_status transform_map(Gpu &gpu, firn_volume_grid grid, const float *host_map,
                                  bool for_slices, float2 *voxels, firn_error *err)
 {
     MapWork work;
-    FIRN_TRY(reserve_work(gpu, grid, nullptr, &work, err));
+    auto layout = [&](Carver &carver) { work = cut_stages(grid, voxels, carver); };
+    FIRN_TRY(carve(gpu, gpu.work, gpu.work_limit, layout, err));
     int box = grid.box_px;
     CUDA_TRY(to_device(work.map, host_map, map_voxels(box)));
     const float *map = work.map;

@@ -33,7 +33,7 @@ static std::vector<ClassDirection> searched_pairs(const firn_search &search)
 
 static void describe_grid(const firn_search &search, Tables &tables, Plan &plan)
 {
-    plan.grid = search.grid;
+    plan.grid.set(search.grid);
     plan.class_count = search.imaging.class_count;
     plan.direction_count = search.direction_count;
     plan.shift_count = search.shift_count;
@@ -68,12 +68,12 @@ static firn_status describe_classes(Gpu &gpu, const firn_search &search, Tables 
 {
     std::vector<int> active;
     std::vector<float4 *> sums(plan.class_count);
+    plan.slab = first_slab(gpu, search);
     for (int c = 0; c < plan.class_count; c++) {
         if (!search.class_active[c])
             continue;
         Sums &target = unwrap(search.sums[c]);
-        FIRN_TRY(need_sums(gpu, target, err));
-        sums[c] = origin_of<float4>(target.buffer.data, gpu.grid);
+        FIRN_TRY(need_slab(gpu, target, plan.slab, &sums[c], err));
         active.push_back(c);
     }
     size_t pair_count = (size_t)plan.class_count * plan.direction_count;
@@ -301,12 +301,11 @@ static firn_status count_entries(Gpu &gpu, const Search &search, firn_error *err
     return FIRN_OK;
 }
 
-firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
+static firn_status complete_search(Gpu &gpu, double *direction_weights, firn_error *err)
 {
     double clock = firn_clock_seconds();
     FIRN_TRY(spread_slice_sums(gpu, err));
-    std::unique_ptr<Search> search(gpu.search);
-    gpu.search = nullptr;
+    const Search *search = gpu.search;
     const Plan &plan = search->plan;
     size_t classes = plan.class_count;
     FIRN_TRY(count_entries(gpu, *search, err));
@@ -315,7 +314,16 @@ firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
     if (plan.class_shift_sums)
         FIRN_TRY(add_to_host(search->request->class_shift_sums, plan.class_shift_sums, 2 * classes,
                              err));
-    return end_stage(gpu, FIRN_STAGE_BACKPROJECT, &clock, err);
+    FIRN_TRY(end_stage(gpu, FIRN_STAGE_BACKPROJECT, &clock, err));
+    return gpu.in_slabs ? finish_slabs(gpu, err) : FIRN_OK;
+}
+
+firn_status end_search(Gpu &gpu, double *direction_weights, firn_error *err)
+{
+    firn_status status = complete_search(gpu, direction_weights, err);
+    delete gpu.search;
+    gpu.search = nullptr;
+    return status;
 }
 
 } // namespace firn

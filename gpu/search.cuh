@@ -11,6 +11,8 @@
 #include "backend/peak_math.h"
 #include "backend/screen.h"
 #include "gpu/image_cache.cuh"
+#include "gpu/orientation.cuh"
+#include "gpu/slabs.cuh"
 #include "gpu/volume.cuh"
 #include "volume/image_math.h"
 
@@ -68,7 +70,7 @@ struct Subtraction {
 /* A firn_search on the device. */
 struct Plan {
     Imaging imaging;
-    firn_orientation_grid grid;
+    OrientationGrid grid;
     int class_count, direction_count, shift_count;
     int children, shift_children; /* of a coarse orientation, of a coarse shift */
     const int32_t *direction_pixel;
@@ -98,7 +100,8 @@ struct Plan {
      * where shifts are in each particle's own frame. */
     const uint4 *coarse_phases, *fine_phases;
 
-    float4 *const *sums;       /* by class, from the origin */
+    float4 *const *sums; /* by class, from the origin or from that of the slab */
+    Slab slab;
     double *direction_weights; /* [class][direction] */
     double *class_shift_sums;  /* NULL if not wanted */
 
@@ -127,9 +130,7 @@ struct Plan {
 
     __device__ firn_slice_axes axes(int direction, int psi, int child) const
     {
-        firn_matrix orientation =
-            firn_grid_orientation(&grid, direction_pixel[direction], psi, child);
-        return firn_slice_axes_of(&orientation);
+        return grid.axes(direction_pixel[direction], psi, child);
     }
 
     __device__ firn_slice_axes axes(const firn_batch_particle &particle, const View &view,
@@ -344,12 +345,21 @@ struct Screen {
     }
 };
 
+/* A copy of a batch, to search it again for another slab. */
+struct KeptBatch {
+    std::vector<firn_batch_particle> particles;
+    std::vector<float> shift_prior;
+    std::vector<firn_candidate> candidates;
+    std::vector<int64_t> upcoming;
+};
+
 struct Search {
     const firn_search *request;
     Plan plan;
     CoarseSlices coarse;
     Screen screen;
-    std::vector<int> cache_place; /* as in the plan */
+    std::vector<int> cache_place;   /* as in the plan */
+    std::vector<KeptBatch> batches; /* if there are further slabs */
 };
 
 __host__ __device__ inline int candidate_count(const Plan &plan,
@@ -478,6 +488,9 @@ void accumulate_peaks(const Plan &plan, const Chunk &chunk);
 void make_fine_slices(const Plan &plan);
 void accumulate(const Plan &plan, const Chunk &chunk, const Group &group, int segment_count);
 firn_status spread_slice_sums(Gpu &gpu, firn_error *err);
+
+/* expect.cu. Searches the kept batches again for each further slab, and sends all to the host. */
+firn_status finish_slabs(Gpu &gpu, firn_error *err);
 
 /* The operations of backend/backend.h, in imaging.cu, search.cu and expect.cu. */
 firn_status probe(Gpu &gpu, const firn_imaging *imaging, const firn_probe *probes, int count,

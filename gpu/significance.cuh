@@ -48,8 +48,9 @@ __device__ inline void find_last_bin(Histogram &h, bool first_level, double frac
     unsigned long long sum = __shfl_sync(ALL_LANES, through.weight, WARP - 1);
     unsigned long long total = first_level ? sum : h.total;
     Tally run = first_level ? Tally{0, 0} : h.before;
+    auto enough = (unsigned long long)(fraction * (double)total);
     auto complete = [&](unsigned long long weight, unsigned count) {
-        return (double)(run.weight + weight) > fraction * (double)total || run.count + count >= cap;
+        return run.weight + weight > enough || run.count + count >= cap;
     };
     unsigned reached = __ballot_sync(ALL_LANES, complete(through.weight, through.count));
     __syncwarp();

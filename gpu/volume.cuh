@@ -98,16 +98,48 @@ __device__ inline void read_slopes(const float2 *origin, const Cell &cell, Strid
         pixel.gradient[i] = {cell.sign * gradient[i].re, gradient[i].im};
 }
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+
+/* A whole warp calls it. A lane that has nothing to add passes NULL. */
 __device__ inline void add_atomically(float4 *sum, float re, float im, float weight)
 {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
-    atomicAdd(sum, make_float4(re, im, weight, 0));
-#else
-    atomicAdd(&sum->x, re);
-    atomicAdd(&sum->y, im);
-    atomicAdd(&sum->z, weight);
-#endif
+    if (sum)
+        atomicAdd(sum, make_float4(re, im, weight, 0));
 }
+
+/* Whether this lane must call add_atomically, given whether it has something to add. */
+__device__ inline bool joins_in_adding(bool adds)
+{
+    return adds;
+}
+
+#else
+
+/* Without vector atomics, three lanes add the three values of one voxel in one instruction. The
+ * cache then sees one request for each voxel, as it does for a vector, and not three. */
+__device__ inline void add_atomically(float4 *sum, float re, float im, float weight)
+{
+    unsigned adding = __ballot_sync(ALL_LANES, sum != nullptr);
+    int lane = (int)(threadIdx.x % WARP), part = lane % 4;
+#pragma unroll
+    for (int first = 0; first < WARP; first += WARP / 4) {
+        if ((adding >> first & 0xff) == 0)
+            continue;
+        int from = first + lane / 4;
+        auto target = (float *)__shfl_sync(ALL_LANES, (unsigned long long)sum, from);
+        float x = __shfl_sync(ALL_LANES, re, from), y = __shfl_sync(ALL_LANES, im, from);
+        float z = __shfl_sync(ALL_LANES, weight, from);
+        if (target && part < 3)
+            atomicAdd(target + part, part == 0 ? x : part == 1 ? y : z);
+    }
+}
+
+__device__ inline bool joins_in_adding(bool adds)
+{
+    return __ballot_sync(ALL_LANES, adds) != 0;
+}
+
+#endif
 
 /* Blocks of 8 x 4 x 8 voxels, so that turned copies read compact regions. */
 template <class Body> __global__ void voxel_kernel(int reach, Body body)
@@ -125,11 +157,12 @@ template <class Body> void for_each_voxel(int reach, Body body)
     launch(voxel_kernel<Body>, grid, dim3(8, 4, 8), reach, body);
 }
 
-/* A thread walks along z and adds up while the shell stays the same, which saves most atomics. */
+/* A thread walks along z and adds up while the shell stays the same, which saves most atomics.
+ * Only the sum over blocks is in double precision. */
 template <int TERMS, class Terms>
 __global__ void shell_kernel(int radius, int shell_count, Terms terms_at, double *sums)
 {
-    __shared__ double bins[TERMS * MAX_SHELLS];
+    __shared__ float bins[TERMS * MAX_SHELLS];
     for (int i = threadIdx.x; i < TERMS * shell_count; i += blockDim.x)
         bins[i] = 0;
     __syncthreads();
@@ -137,9 +170,9 @@ __global__ void shell_kernel(int radius, int shell_count, Terms terms_at, double
     int column = blockIdx.x * blockDim.x + threadIdx.x;
     int x = column % (radius + 1), y = column / (radius + 1) - radius;
     int left = radius * radius - x * x - y * y;
-    int height = left < 0 ? -1 : (int)sqrt((double)left);
+    int height = left < 0 ? -1 : firn_whole_root(left);
     int open_shell = 0;
-    double run[TERMS] = {};
+    float run[TERMS] = {};
     for (int z = 0; z <= height + 1 && height >= 0; z++) {
         float above[TERMS] = {}, below[TERMS] = {};
         int shell = z <= height ? terms_at(x, y, z, above) : -1;
@@ -150,7 +183,7 @@ __global__ void shell_kernel(int radius, int shell_count, Terms terms_at, double
                 atomicAdd(&bins[t * shell_count + open_shell], run[t]);
                 run[t] = 0;
             }
-            run[t] += (double)above[t] + below[t];
+            run[t] += above[t] + below[t];
         }
         open_shell = shell;
     }
@@ -158,7 +191,7 @@ __global__ void shell_kernel(int radius, int shell_count, Terms terms_at, double
     __syncthreads();
     for (int i = threadIdx.x; i < TERMS * shell_count; i += blockDim.x)
         if (bins[i] != 0)
-            atomicAdd(&sums[i], bins[i]);
+            atomicAdd(&sums[i], (double)bins[i]);
 }
 
 /* Sums over the half ball x >= 0, r <= radius. terms_at(x, y, z, float *terms) may fill TERMS

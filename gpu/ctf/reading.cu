@@ -150,7 +150,7 @@ static __global__ void __launch_bounds__(THREADS)
     if (i >= t.pixels.count)
         return;
     float qx = t.pixels.qx[i], qy = t.pixels.qy[i];
-    double totals[FIRN_PIXEL_SUM_COUNT] = {};
+    float totals[FIRN_PIXEL_SUM_COUNT] = {};
     for (int index = start; index < min(t.count, start + PARTICLES_OF_THREAD); index++) {
         const firn_observed_particle &particle = t.particles[t.first + index];
         firn_observed_pixel p = t.pixel(index, i);
@@ -171,7 +171,7 @@ static __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int k = 0; k < FIRN_PIXEL_SUM_COUNT; k++)
         if (k >= firn_first_pixel_sum(PURPOSE) && k < firn_end_of_pixel_sums(PURPOSE))
-            atomicAdd(&sums[(size_t)k * t.pixels.count + i], totals[k]);
+            atomicAdd(&sums[(size_t)k * t.pixels.count + i], (double)totals[k]);
 }
 
 firn_status sum_pixels(Gpu &gpu, Observer &observer, const firn_observed_particle *particles,

@@ -55,7 +55,7 @@ static __global__ void __launch_bounds__(THREADS) phase_kernel(Trials trials, fi
     __syncthreads();
     if (threadIdx.x >= FIRN_PHASE_SUM_COUNT)
         return;
-    double total = 0;
+    float total = 0;
     for (int thread = 0; thread < THREADS; thread++)
         total += shares[threadIdx.x][thread];
     sums[blockIdx.x].of[threadIdx.x] = total;

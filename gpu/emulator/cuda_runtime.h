@@ -58,6 +58,10 @@ inline int2 make_int2(int x, int y)
     return {x, y};
 }
 
+struct float3 {
+    float x, y, z;
+};
+
 inline uint2 make_uint2(unsigned x, unsigned y)
 {
     return {x, y};

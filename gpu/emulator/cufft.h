@@ -4,7 +4,7 @@
 
 #include "cuda_runtime.h"
 
-enum cufftResult { CUFFT_SUCCESS, CUFFT_ALLOC_FAILED };
+enum cufftResult { CUFFT_SUCCESS, CUFFT_ALLOC_FAILED, CUFFT_INTERNAL_ERROR };
 enum cufftType { CUFFT_C2C, CUFFT_R2C, CUFFT_C2R };
 enum { CUFFT_FORWARD = -1, CUFFT_INVERSE = 1 };
 using cufftHandle = struct EmulatedPlan *;

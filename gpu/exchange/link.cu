@@ -239,7 +239,7 @@ static firn_status reduce_round(Gpu &gpu, int root, Sums &sums,
                                 const std::vector<firn_ball_piece> &pieces, double patience_s,
                                 firn_error *err)
 {
-    bool is_root = gpu.link->index == root, sends = !is_root && holds_sums(sums);
+    bool is_root = gpu.link->index == root, sends = !is_root && holds_sums(gpu, sums);
     float *values = (float *)gpu.inbox.data;
     size_t count = 0;
     for (const firn_ball_piece &piece : pieces) {

@@ -32,6 +32,12 @@ static firn_status for_each_packed(Gpu &gpu, Sums &sums, firn_ball_piece piece, 
 firn_status pack_on_device(Gpu &gpu, Sums &sums, const firn_ball_piece &piece, float *values,
                            firn_error *err)
 {
+    if (gpu.in_slabs) {
+        std::vector<float> packed(firn_ball_piece_floats(&piece));
+        FIRN_TRY(gpu.host->backend->pack_sums(gpu.host, sums.on_host, &piece, packed.data(), err));
+        CUDA_TRY(to_device(values, packed.data(), packed.size()));
+        return FIRN_OK;
+    }
     firn_volume_grid grid = gpu.grid;
     bool unpadded = piece.ball.unpadded;
     auto pack = [=] __device__(float4 * voxels, int x, int y, int z, size_t place) {
@@ -48,6 +54,11 @@ firn_status pack_on_device(Gpu &gpu, Sums &sums, const firn_ball_piece &piece, f
 firn_status add_on_device(Gpu &gpu, Sums &sums, const firn_ball_piece &piece, const float *values,
                           firn_error *err)
 {
+    if (gpu.in_slabs) {
+        std::vector<float> packed(firn_ball_piece_floats(&piece));
+        CUDA_TRY(to_host(packed.data(), values, packed.size()));
+        return gpu.host->backend->add_packed(gpu.host, sums.on_host, &piece, packed.data(), err);
+    }
     firn_volume_grid grid = gpu.grid;
     int step = piece.ball.unpadded ? grid.padding : 1;
     auto add = [=] __device__(float4 * voxels, int x, int y, int z, size_t place) {
@@ -78,7 +89,8 @@ firn_status add_packed(Gpu &gpu, Sums &sums, const firn_ball_piece *piece, const
                        firn_error *err)
 {
     float4 *voxels;
-    FIRN_TRY(gather_sums(gpu, sums, &voxels, err)); /* which may overwrite gpu.bounce */
+    if (!gpu.in_slabs)
+        FIRN_TRY(gather_sums(gpu, sums, &voxels, err)); /* which may overwrite gpu.bounce */
     if (!gpu.inbox.contains(values)) {
         CUDA_TRY(copy_anywhere((float *)gpu.bounce.data, values, firn_ball_piece_floats(piece)));
         values = (const float *)gpu.bounce.data;

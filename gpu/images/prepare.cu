@@ -1,6 +1,7 @@
 /* From a batch's particles to the packed pixels that both passes and back-projection read. */
 #include "gpu/images.cuh"
 #include "gpu/images/transform.cuh"
+#include "gpu/plans.cuh"
 
 namespace firn
 {
@@ -16,6 +17,7 @@ firn_status acquire_images(Gpu &gpu, const firn_batch &batch, std::vector<Partic
 {
     const firn_search &search = *gpu.search->request;
     std::vector<int64_t> ids, upcoming;
+    FIRN_TRY(plan_images_early(gpu, search.imaging.plane->box_px, !search.zero_mask, err));
     images.resize(batch.count);
     find_entries(gpu, batch.particles, batch.count, images.data());
     for (int i = 0; i < batch.count; i++)

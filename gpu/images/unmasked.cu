@@ -43,6 +43,7 @@ firn_status transform_unmasked(Gpu &gpu, Tables &tables, const std::vector<int64
     };
     auto transform_batch = [&](int start, int end) {
         std::vector<const void *> addresses;
+        FIRN_TRY(plan_images_early(gpu, box, false, err));
         FIRN_TRY(acquire_raw_images(gpu, batch_at(start), batch_at(end), box, addresses, err));
         CUDA_TRY(to_device(raw, addresses.data(), addresses.size()));
         for (int first = start; first < end; first += together) {

@@ -205,7 +205,9 @@ __device__ static void spread_round(const Targets &targets, const Deposit *depos
                                     const int *active, int active_count)
 {
     Strides strides = strides_of(targets.grid);
-    for (int item = threadIdx.x; item < 2 * active_count * length; item += THREADS) {
+    int count = 2 * active_count * length;
+    for (int place = threadIdx.x; place < round_up(count, WARP); place += THREADS) {
+        int item = min(place, count - 1);
         int target = active[item % active_count], side = item / active_count;
         const Deposit &d = deposits[side / 2];
         firn_target_share share = targets.shares[(size_t)blockIdx.x * targets.count + target];
@@ -213,10 +215,10 @@ __device__ static void spread_round(const Targets &targets, const Deposit *depos
         for (int row = 0; row < 8; row += 2) {
             int corner = row + side % 2;
             float weight = d.cell.corner_weight(corner), data = weight * share.data;
-            add_atomically(
-                targets.sums + (ptrdiff_t)d.cell.corner_offset(corner, strides) * targets.count +
-                    target,
-                data * d.data.x, data * d.data.y * d.cell.sign, weight * share.weight * d.weight);
+            float4 *sum =
+                targets.sums + (ptrdiff_t)d.cell.corner_offset(corner, strides) * targets.count;
+            add_atomically(place < count ? sum + target : nullptr, data * d.data.x,
+                           data * d.data.y * d.cell.sign, weight * share.weight * d.weight);
         }
     }
 }

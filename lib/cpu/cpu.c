@@ -258,6 +258,7 @@ static firn_status add_to_sums(firn_device *device, firn_sums *sums, size_t firs
     FIRN_TRY(gather(device, sums, &own, err));
     assert(first + count <= firn_volume_voxels(((cpu *)device)->grid));
     own += first;
+#pragma omp parallel for if (count > 1 << 18)
     for (size_t i = 0; i < count; i++)
         own[i] = (firn_sum){own[i].re + voxels[i].re, own[i].im + voxels[i].im,
                             own[i].weight + voxels[i].weight, 0};

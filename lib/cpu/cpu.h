@@ -7,9 +7,7 @@
 #define FIRN_CPU_CPU_H
 
 #include "cpu/setup/handles.h"
-
-/* The caller closes *out, which is NULL on failure. */
-FIRN_NODISCARD firn_status firn_cpu_open(int thread_count, firn_device **out, firn_error *err);
+#include "cpu/setup/open.h"
 
 bool firn_cpu_is_device(const firn_device *device);
 

@@ -29,7 +29,14 @@ typedef struct {
     double cos_tilt, sin_tilt, rot_rad; /* rot_rad is in [0, 2 pi) */
 } firn_direction;
 
-FIRN_MATH firn_direction firn_healpix_direction(int order, int64_t pixel)
+/* A pixel's centre in whole numbers. */
+typedef struct {
+    int64_t drop, whole; /* 1 - |cos tilt| is their ratio */
+    bool north;
+    int64_t half_steps, quarter; /* rot is their ratio times pi / 4 */
+} firn_healpix_centre;
+
+FIRN_MATH firn_healpix_centre firn_healpix_centre_of(int order, int64_t pixel)
 {
     int64_t side = (int64_t)1 << order, x = 0, y = 0;
     int face = (int)(pixel >> (2 * order)), row = face / 4;
@@ -40,13 +47,21 @@ FIRN_MATH firn_direction firn_healpix_direction(int order, int64_t pixel)
     int64_t ring = (row + 2) * side - x - y - 1; /* 1 at the north pole, to 4 side - 1 */
     int64_t from_pole = ring < 2 * side ? ring : 4 * side - ring;
     int64_t quarter = from_pole < side ? from_pole : side; /* pixels in a quarter of the ring */
-    double drop = from_pole < side ? (double)(from_pole * from_pole) / (double)(3 * side * side)
-                                   : 1 - (double)(2 * (2 * side - from_pole)) / (double)(3 * side);
     int64_t half_steps = (2 * (face % 4) + (row != 1)) * quarter + x - y;
     if (half_steps < 0)
         half_steps += 8 * quarter;
-    firn_direction direction = {ring < 2 * side ? 1 - drop : drop - 1, sqrt(drop * (2 - drop)),
-                                (double)half_steps * (FIRN_PI / 4 / (double)quarter)};
+    firn_healpix_centre centre = {from_pole < side ? from_pole * from_pole
+                                                   : (2 * from_pole - side) * side,
+                                  3 * side * side, ring < 2 * side, half_steps, quarter};
+    return centre;
+}
+
+FIRN_MATH firn_direction firn_healpix_direction(int order, int64_t pixel)
+{
+    firn_healpix_centre c = firn_healpix_centre_of(order, pixel);
+    double drop = (double)c.drop / (double)c.whole;
+    firn_direction direction = {c.north ? 1 - drop : drop - 1, sqrt(drop * (2 - drop)),
+                                (double)c.half_steps * (FIRN_PI / 4 / (double)c.quarter)};
     return direction;
 }
 
@@ -55,18 +70,33 @@ FIRN_MATH int firn_orientation_children(const firn_orientation_grid *grid)
     return 1 << ((grid->healpix_order == FIRN_IN_PLANE ? 1 : 3) * grid->oversampling);
 }
 
+/* An orientation of a grid in whole numbers. */
+typedef struct {
+    int order;
+    int64_t pixel;
+    int half_steps, step_count; /* psi is their ratio times pi */
+} firn_grid_point;
+
+FIRN_MATH firn_grid_point firn_grid_point_of(const firn_orientation_grid *grid, int32_t pixel,
+                                             int psi_index, int child)
+{
+    int levels = child == FIRN_PARENT ? 0 : grid->oversampling, split = 1 << levels;
+    int number = child == FIRN_PARENT ? 0 : child;
+    firn_grid_point point = {
+        grid->healpix_order + levels, ((int64_t)pixel << (2 * levels)) + (number >> levels),
+        2 * (psi_index * split + (number & (split - 1))) + 1 - split, split * grid->psi_count};
+    return point;
+}
+
 /* Rz(psi) Ry(tilt) Rz(rot), times the perturbation. */
 FIRN_MATH firn_matrix firn_grid_orientation(const firn_orientation_grid *grid, int32_t pixel,
                                             int psi_index, int child)
 {
-    int levels = child == FIRN_PARENT ? 0 : grid->oversampling, split = 1 << levels;
-    int number = child == FIRN_PARENT ? 0 : child;
+    firn_grid_point point = firn_grid_point_of(grid, pixel, psi_index, child);
     firn_direction d = {1, 0, 0};
     if (grid->healpix_order != FIRN_IN_PLANE)
-        d = firn_healpix_direction(grid->healpix_order + levels,
-                                   ((int64_t)pixel << (2 * levels)) + (number >> levels));
-    double steps = psi_index + ((number & (split - 1)) + 0.5) / split - 0.5;
-    double psi = 2 * FIRN_PI * steps / grid->psi_count;
+        d = firn_healpix_direction(point.order, point.pixel);
+    double psi = FIRN_PI * point.half_steps / point.step_count;
     firn_matrix plain = firn_euler_matrix(cos(d.rot_rad), sin(d.rot_rad), d.cos_tilt, d.sin_tilt,
                                           cos(psi), sin(psi));
     return firn_matrix_product(&plain, &grid->perturbation);

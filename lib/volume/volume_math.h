@@ -75,10 +75,19 @@ FIRN_MATH size_t firn_volume_index(firn_volume_grid grid, int x, int y, int z)
     return row * (size_t)(grid.reach + 1) + (size_t)x;
 }
 
+/* floor(sqrt(n)), in single precision for the sake of consumer GPUs. */
+FIRN_MATH int firn_whole_root(int n)
+{
+    int root = (int)sqrtf((float)n);
+    return root - (root * root > n) + ((root + 1) * (root + 1) <= n);
+}
+
 /* round(r / padding), halves upwards. */
 FIRN_MATH int firn_padded_shell(int squared_radius, int padding)
 {
-    return (int)(sqrt((double)squared_radius) / padding + 0.5);
+    int root = firn_whole_root(squared_radius),
+        doubled = 2 * root + (squared_radius > root * (root + 1));
+    return (doubled + padding) / (2 * padding);
 }
 
 typedef struct {

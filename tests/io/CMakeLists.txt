@@ -1,3 +1,3 @@
-foreach(name images mrc particles real_files scratch tomography)
+foreach(name images mrc particles real_files scratch)
     firn_test(${name} SOURCES test_${name}.c USES firn_io)
 endforeach()

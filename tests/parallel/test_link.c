@@ -14,7 +14,10 @@ static void the_link_passes_its_check_and_adds_sums(void **state)
     (void)state;
     const firn_backend *backend = device->backend;
     firn_team team = firn_team_of_one();
+    double available = backend->measure_memory(device, BOX).available;
     assert_ok(firn_link_open(&team, device, &err), &err);
+    if (!getenv("FIRN_NCCL")) /* the real library takes memory, which the budget must lose */
+        assert_true(backend->measure_memory(device, BOX).available < available);
 
     size_t last = firn_volume_voxels(firn_volume_grid_for(BOX, 2, BOX)) - 1;
     firn_sum given = {1, 2, 3, 0}, found = {0};

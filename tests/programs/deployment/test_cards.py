@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import jobs
+from support import comparison, jobs
 from support.cases import TINY
 
 USUAL = "12040 12040;75-real 80-real 90"
@@ -69,3 +69,16 @@ def test_an_old_display_card_is_left_out_with_a_note(tmp_path):
     assert (status, text.count("GPU 1 (Card 86"), text.count("is left out: Card 61")) == (0, 2, 1)
     status, text = refine(tmp_path, host, "0")
     assert status == 1 and "needs 7.5" in text
+
+
+def test_gpu_images_give_way_to_a_transform_that_finds_no_memory(device, tmp_path):
+    project = TINY.write(tmp_path)
+    words, environment = [*TINY.words, *device], {"FIRN_GPU_PATHS": "small"}
+    usual = jobs.run_firn(project, "usual", words, environment=environment).succeeded()
+    if "emulated" in usual.stdout:
+        pytest.skip("the emulator has no cuFFT to stand in for")
+    library = Path(jobs.firn_program("firn_refine")).parents[1] / "tests/faults/libfull_card.so"
+    environment |= {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    short = jobs.run_firn(project, "short", words, environment=environment).succeeded()
+    assert short.stderr == "no memory for a plan\n"
+    assert not comparison.job_violations(TINY, short, usual)

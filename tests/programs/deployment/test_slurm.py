@@ -136,7 +136,8 @@ def test_the_template_asks_for_one_node_and_srun_for_all_threads(slurm, tmp_path
     template = fill_template(tmp_path, "slurm.sh", 1).read_text()
     template = template.replace("--cpus-per-task=1", "--cpus-per-task=2")
     head = template[: template.index("restart_limit=")].replace("# launcher=(", "launcher=(")
-    probe = '"${launcher[@]/--mpi=pmix/--mpi=none}" printenv SLURM_CPUS_PER_TASK; echo "on $SLURM_JOB_NUM_NODES node"\n'
+    probe = '"${launcher[@]/--mpi=pmix/--mpi=none}" printenv SLURM_CPUS_PER_TASK\n'
+    probe += 'echo "on $SLURM_JOB_NUM_NODES node"\n'
     (tmp_path / "probe").write_text(head + probe)
     slurm.run("sbatch", "probe", folder=tmp_path)
     output = tmp_path / "job" / "run.out"

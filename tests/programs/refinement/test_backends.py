@@ -19,7 +19,7 @@ DEVICE_PATHS = [(case, "default") for case in CASES]
 DEVICE_PATHS += [
     (case, path)
     for case in ("global", "classes", "local", "halves")
-    for path in ("cached", "uncached", "stream", "page", "small")
+    for path in ("cached", "uncached", "stream", "page", "small", "slabs")
 ]
 DEVICE_PATHS += [
     (case, path)

@@ -81,6 +81,15 @@ firn_status reserve(Gpu &gpu, Buffer &buffer, size_t bytes, firn_error *err)
     return FIRN_OK;
 }
 
+bool yield_images(Gpu &gpu)
+{
+    size_t before = gpu.used;
+    if (!drop_raw_images(gpu) && !drop_entries(gpu))
+        return false;
+    gpu.budget -= before - gpu.used;
+    return true;
+}
+
 bool reserve_spare(Gpu &gpu, Buffer &buffer, size_t bytes)
 {
     while (buffer.bytes < bytes && gpu.used - buffer.bytes + bytes > gpu.budget)

@@ -1,4 +1,0 @@
-data_
-_rlnTomoParticlesFile .
-_rlnTomoTomogramsFile .
-_rlnTomoTrajectoriesFile ""
