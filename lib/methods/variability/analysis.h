@@ -3,6 +3,7 @@
 #define FIRN_METHODS_VARIABILITY_ANALYSIS_H
 
 #include "methods/variability/components.h"
+#include "methods/variability/rigid.h"
 
 /* Components are small against the mean, and so are the errors of slices without padding. */
 enum { FIRN_COMPONENT_PADDING = 1 };
@@ -28,6 +29,7 @@ typedef struct {
     float *products, *coefficients;
     firn_target_share *shares;
     float *work_map;
+    firn_rigid_changes rigid;
     double mask_share; /* of the box */
 } firn_analysis;
 

@@ -20,6 +20,7 @@ typedef struct {
     const float *mask;     /* a small map: where the components may differ from zero */
     int count, iteration_count;
     uint32_t seed;
+    bool joins; /* found->joined is wanted */
 
     /* To go on from the maps of an earlier call, [half][component][voxel], after so many of the
      * iterations. NULL and 0 to start afresh. */
@@ -46,6 +47,9 @@ typedef struct {
 struct firn_components {
     int count;
     float *maps; /* [half][component][voxel]: small, for one deviation of the coordinate */
+    /* [component][voxel], or NULL: the halves' mean, with the largest part of the particle at rest.
+     */
+    float *joined;
     firn_component_evidence evidence[FIRN_MOST_COMPONENTS];
 
     /* These follow the subset's order, and come from the other half's maps, so that no particle
@@ -60,10 +64,6 @@ struct firn_components {
 FIRN_NODISCARD firn_status firn_components_find(firn_aligned *set,
                                                 const firn_components_request *request,
                                                 firn_components *found, firn_error *err);
-
-/* The mean of the two halves' maps of one component. */
-void firn_components_join(const firn_aligned *set, const firn_components *found, int component,
-                          float *map);
 
 void firn_components_release(firn_components *found);
 

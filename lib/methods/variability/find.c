@@ -63,12 +63,16 @@ static firn_status allocate(firn_analysis *a, firn_error *err)
     int64_t most = firn_most(a->halves[0].subset.count, a->halves[1].subset.count);
     int terms = firn_analysis_term_count(a);
     FIRN_TRY(FIRN_TAKE(&a->pool, a->offsets, 2 * a->set->voxel_count, err));
+    FIRN_TRY(
+        firn_rigid_changes_make(a->set->box_px, a->request->mean->map, &a->pool, &a->rigid, err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->work_map, a->set->voxel_count, err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->products, most * firn_triangle_index(terms, 0), err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->coefficients, most * terms, err));
     FIRN_TRY(FIRN_TAKE(&a->pool, a->shares, firn_most(most * count, all), err));
     FIRN_TRY(FIRN_ALLOCATE(a->found->maps, 2 * count * a->set->voxel_count, err));
     FIRN_TRY(FIRN_ALLOCATE(a->found->coordinates, all * count, err));
+    if (a->request->joins)
+        FIRN_TRY(FIRN_ALLOCATE(a->found->joined, count * a->set->voxel_count, err));
     FIRN_TRY(FIRN_ALLOCATE(a->found->pulls, all * count, err));
     return FIRN_ALLOCATE(a->found->stiffness, all * firn_triangle_index(a->count, 0), err);
 }
@@ -84,6 +88,18 @@ static void start_at_random(const firn_analysis *a)
             for (int k = 0; k < 4; k++)
                 map[i + k] = a->request->mask[i + k] * ((float)bits.v[k] / 4294967296.0f - 0.5f);
         }
+    }
+}
+
+static void join_halves(const firn_analysis *a)
+{
+#pragma omp parallel for
+    for (int j = 0; j < a->count; j++) {
+        const float *first = firn_component_map(a, 0, j), *second = firn_component_map(a, 1, j);
+        float *map = a->found->joined + j * a->set->voxel_count;
+        for (int64_t i = 0; i < a->set->voxel_count; i++)
+            map[i] = (first[i] + second[i]) / 2;
+        firn_rigid_changes_confine(&a->rigid, a->request->mask, map);
     }
 }
 
@@ -112,7 +128,10 @@ static firn_status analyse(firn_analysis *a, firn_error *err)
             FIRN_TRY(firn_aligned_agree(
                 a->set, request->after_iteration(request->context, done + 1, a->found, err), err));
     }
-    return firn_analysis_conclude(a, err);
+    FIRN_TRY(firn_analysis_conclude(a, err));
+    if (request->joins)
+        join_halves(a);
+    return FIRN_OK;
 }
 
 firn_status firn_components_find(firn_aligned *set, const firn_components_request *request,
@@ -129,18 +148,10 @@ firn_status firn_components_find(firn_aligned *set, const firn_components_reques
     return status;
 }
 
-void firn_components_join(const firn_aligned *set, const firn_components *found, int component,
-                          float *map)
-{
-    const float *first = found->maps + component * set->voxel_count;
-    const float *second = first + found->count * set->voxel_count;
-    for (int64_t i = 0; i < set->voxel_count; i++)
-        map[i] = (first[i] + second[i]) / 2;
-}
-
 void firn_components_release(firn_components *found)
 {
     free(found->maps);
+    free(found->joined);
     free(found->coordinates);
     free(found->pulls);
     free(found->stiffness);

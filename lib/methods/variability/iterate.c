@@ -224,6 +224,7 @@ static firn_status renew_map(void *context, int component, firn_padded *padded, 
                               (float)(1 - s->variances[component] / weight),
                               firn_spectrum_in(&a->spectra, component)};
     FIRN_TRY(firn_map_add_residuals(&update, padded, map, err));
+    firn_rigid_changes_remove(&a->rigid, map);
     if (s->localises)
         FIRN_TRY(firn_analysis_localise(a->set, padded, a->sums.grid, update.work, map, err));
 #pragma omp parallel for

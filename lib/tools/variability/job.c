@@ -54,13 +54,13 @@ static firn_status prepare_output(const firn_variability_job *job, firn_error *e
     return status;
 }
 
-/* In cubes of the small box: the mean's two padded sums and its spectrum; for each component its
- * maps, spectra and sums; and the same for each frame. */
+/* In cubes of the small box: the mean's two padded sums and its spectrum, and its rigid changes;
+ * for each component its maps, spectra and sums; and the same for each frame. */
 static firn_status check_memory(const firn_variability *v, firn_error *err)
 {
     double small = pow(2.0 * v->population.last_shell + 2, 3), model = pow(v->data.box_px, 3);
     double cubes =
-        50 + 8 * (v->job->component_count + FIRN_SPARE_COMPONENTS) + 4 * v->job->frame_count;
+        60 + 8 * (v->job->component_count + FIRN_SPARE_COMPONENTS) + 4 * v->job->frame_count;
     return firn_host_memory_check("the analysis", sizeof(float) * (cubes * small + 4 * model),
                                   "give a coarser --resolution, or a lower --k or --frames", err);
 }
@@ -191,6 +191,7 @@ static firn_status analyse(firn_variability *v, firn_device *device, firn_error 
                                        .count = job->component_count + FIRN_SPARE_COMPONENTS,
                                        .iteration_count = job->iteration_count,
                                        .seed = (uint32_t)job->random_seed,
+                                       .joins = true,
                                        .after_iteration = end_iteration,
                                        .context = v};
     FIRN_TRY(firn_aligned_open(&input, &v->set, err));

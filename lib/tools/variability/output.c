@@ -71,7 +71,7 @@ firn_status firn_variability_write_series(firn_variability *v, int component, fi
 
 typedef struct {
     int64_t voxels; /* of the model's box */
-    float *small, *map, *variance;
+    float *map, *variance;
 } map_work;
 
 /* Components that do not repeat are noise, and enter the variance only if all are such. */
@@ -79,8 +79,8 @@ static firn_status write_component(firn_variability *v, int component, const map
                                    firn_error *err)
 {
     char *path = NULL;
-    firn_components_join(&v->set, &v->found, component, w->small);
-    FIRN_TRY(firn_aligned_enlarge(&v->set, w->small, w->map, err));
+    FIRN_TRY(firn_aligned_enlarge(&v->set, v->found.joined + component * v->set.voxel_count, w->map,
+                                  err));
     if (v->found.evidence[component].repeats || firn_variability_repeat_count(v) == 0) {
 #pragma omp parallel for
         for (int64_t i = 0; i < w->voxels; i++)
@@ -123,10 +123,9 @@ firn_status firn_variability_write_maps(firn_variability *v, firn_error *err)
 {
     map_work w = {.voxels = firn_map_value_count(v->data.box_px, false)};
     firn_buffer buffer = {0};
-    FIRN_TRY(firn_buffer_reserve(&buffer, 2 * w.voxels + v->set.voxel_count, sizeof(float), err));
+    FIRN_TRY(firn_buffer_reserve(&buffer, 2 * w.voxels, sizeof(float), err));
     w.map = buffer.memory;
     w.variance = w.map + w.voxels;
-    w.small = w.variance + w.voxels;
     firn_status status = write_maps(v, &w, err);
     firn_buffer_release(&buffer);
     return status;

@@ -30,16 +30,13 @@ static void append_name(const firn_variability *v, firn_text *page, const char *
 
 static firn_status append_change(firn_variability *v, int component, firn_error *err)
 {
-    float *map = NULL;
+    const float *map = v->found.joined + component * v->set.voxel_count;
     firn_text address = {0};
     firn_map_window mean = {v->mean.map, v->set.box_px, shown_px(v, v->set.box_px),
                             v->job->component_count};
-    FIRN_TRY(FIRN_ALLOCATE(map, v->set.voxel_count, err));
-    firn_components_join(&v->set, &v->found, component, map);
     firn_status status = firn_draw_change(&mean, map, &address, err);
     firn_page_strip(&v->component_cards, "Density that comes (red) and goes (blue)", "", &address);
     firn_text_free(&address);
-    free(map);
     return status;
 }
 
@@ -131,6 +128,20 @@ firn_status firn_variability_draw_variance(firn_variability *v, const float *dev
     return firn_text_check(card, err);
 }
 
+static void append_selection(const firn_variability *v, firn_text *page)
+{
+    firn_text path = {0}, word = {0};
+    firn_text_printf(&path, "%s_data.star", v->job->output_root);
+    firn_text_append_shell_word(&word, firn_text_string(&path));
+    firn_text_printf(page, "<section class=\"card\"><h2>To keep one end of a component</h2>"
+                           "<pre>firn_select --i ");
+    firn_markup_append(page, firn_text_string(&word));
+    firn_text_printf(page, " --component 1 --minval 0.5 --o selected.star</pre></section>\n");
+    page->failed |= path.failed || word.failed;
+    firn_text_free(&path);
+    firn_text_free(&word);
+}
+
 static void append_figures(const firn_variability *v, firn_text *page)
 {
     char repeats[32];
@@ -181,6 +192,8 @@ firn_status firn_variability_draw_results(firn_variability *v, firn_error *err)
     append_figures(v, page);
     firn_text_append(page, v->component_cards.bytes, v->component_cards.length);
     FIRN_TRY(append_charts(v, page, err));
+    if (v->found.evidence[0].repeats)
+        append_selection(v, page);
     firn_text_printf(page, "<div class=\"row\">%s</div>\n", firn_text_string(&v->viewer_cards));
     firn_text_append(page, v->variance_card.bytes, v->variance_card.length);
     return firn_text_check(page, err);

@@ -14,7 +14,9 @@ USUAL = "--i truth.star --k 2 --iter 6 --frames 3 --particle_diameter 100"
 
 
 def simulate(project, flags):
+    """What turns is the smaller part, above z = 0."""
     specimen = maps.blobs(BOX, maps.scattered(40, 0.3 * BOX, seed=1), 0.9)
+    specimen[BOX // 2 :] *= 0.6
     mrc.write(project / "specimen.mrc", specimen, ANGPIX)
     words = f"--map specimen.mrc --o . --j 1 --particles 500 --signal_spread 0.2 --snr 3 {flags}"
     command = [jobs.firn_program("firn_simulate"), *words.split()]
@@ -125,9 +127,12 @@ def test_a_coarser_resolution_gives_smaller_frames_of_the_same_level(moving):
 
 @pytest.mark.parametrize("flags", ["", "--preferred_views 0.7 --empty 0.1 --defocus_max 40000"])
 def test_nothing_repeats_on_a_rigid_specimen(tmp_path, flags):
-    folder = analyse(simulate(tmp_path, flags), "rigid")
+    folder = analyse(simulate(tmp_path, flags), "rigid", "--iter 18")
     assert repeats(folder) == [0, 0]
     assert not (folder / "run_variance_mask.mrc").exists()
+    # The images cannot show the mean's own scale, so nothing but care keeps it out.
+    first, mean = (mrc.read(folder / f"run_{name}.mrc") for name in ("component001", "mean"))
+    assert abs(correlation(first, mean)) < 0.3
     assert "Does not repeat" in Page(folder / "report.html").text
 
 
