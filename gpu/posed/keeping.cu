@@ -140,6 +140,7 @@ static firn_status make_transforms(Gpu &gpu, const Posed &posed, Tables &tables,
     auto crop = [&](int first, int count, const float2 *spectra) {
         launch(crop_kernel, dim3(count, std::min(divide_up(box, 32), 8)), THREADS, posed.groups,
                transforms + first, spectra);
+        posed.setup.count_done(posed.setup.context, count);
     };
     return transform_unmasked(gpu, tables, fresh.ids, box, posed.setup.check_stop, crop, err);
 }
@@ -212,6 +213,7 @@ firn_status for_each_run(Gpu &gpu, Posed &posed, const firn_posed_particle *part
         FIRN_TRY(tables.status);
         FIRN_TRY(use(run, tables));
         CUDA_TRY(finish());
+        posed.setup.count_done(posed.setup.context, run.count);
         FIRN_TRY(posed.setup.check_stop(err));
     }
     return FIRN_OK;

@@ -63,6 +63,9 @@ struct firn_posed_setup {
     firn_ctf_mode ctf_mode;
     int64_t host_bytes;                         /* that a device may keep in the host's memory */
     firn_status (*check_stop)(firn_error *err); /* any thread may call it */
+    /* Likewise, as particles are done. One whose image is transformed first may count twice. */
+    void (*count_done)(void *context, int count);
+    void *context;
 };
 
 typedef struct {

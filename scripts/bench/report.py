@@ -42,6 +42,8 @@ ROWS = {
     "body_2_mean_FSC": ("Body 2, mean FSC", ".4f"),
     "consensus_mean_FSC": ("Consensus, mean FSC", ".4f"),
     "component_1_with_angle": ("Component 1 with the angle", ".3f"),
+    "component_1_between_states": ("Its variance between states", ".1%"),
+    "components_that_repeat": ("Components that repeat", ".3g"),
     "analysis_seconds": ("Analysis of motions, s", ".2f"),
     "half_set_resolution_A": ("Last half sets, A", ".2f"),
 }

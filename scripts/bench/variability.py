@@ -29,7 +29,7 @@ ANALYSES = {
 }
 
 
-def score_components(folder: Path, job: Path) -> Figures:
+def score_components(folder: Path, job: Path, moves: bool) -> Figures:
     """The states of a motion are numbered in the order of their angles."""
     components = read_star(job / "run_components.star")["components"]
     figures = {"components_that_repeat": float(components["firnRepeats"].astype(int).sum())}
@@ -40,8 +40,9 @@ def score_components(folder: Path, job: Path) -> Figures:
     states = truth["rlnClassNumber"].astype(int)[np.argsort(truth["rlnImageName"])]
     if states.std() > 0:
         means = np.bincount(states, first) / np.maximum(np.bincount(states), 1)
-        figures["first_variance_between_states"] = float(means[states].var() / first.var())
-        figures["first_correlation_with_state"] = float(abs(np.corrcoef(first, states)[0, 1]))
+        figures["component_1_between_states"] = float(means[states].var() / first.var())
+    if moves:
+        figures["component_1_with_angle"] = float(abs(np.corrcoef(first, states)[0, 1]))
     return figures
 
 
@@ -60,4 +61,6 @@ def analyse(
         f" --particle_diameter {analysis.workload.data.diameter} {analysis.flags}"
     )
     figures = time_process(program + flags.split(), folder, job / "run.out")
-    return figures | score_components(folder, job)
+    return figures | score_components(
+        folder, job, analysis.workload.data.states == _MOTION.data.states
+    )

@@ -23,7 +23,7 @@ typedef struct {
     firn_pool pool;
     float *images[IMAGE_COUNT];
     cube spectra[IMAGE_COUNT], mean, maps[FIRN_MOST_POSED_MAPS];
-    _Atomic int read_count;
+    _Atomic int read_count, done_count;
     firn_posed_particle particles[PARTICLE_COUNT];
     firn_matrix orientations[PARTICLE_COUNT];
     firn_posed_terms terms;
@@ -42,6 +42,11 @@ static firn_status read_image(void *context, int64_t id, bool kept, float *image
     f->read_count++;
     memcpy(image, f->images[id], (size_t)box_of(f, id) * (size_t)box_of(f, id) * sizeof *image);
     return FIRN_OK;
+}
+
+static void count_done(void *context, int count)
+{
+    ((fixture *)context)->done_count += count;
 }
 
 static void release_fixture(void *object)
@@ -147,8 +152,8 @@ static fixture *open_fixture(const variant *v, firn_test_draws *draws)
                           .images = {.context = f, .read = read_image}};
     firn_device *device = v->two_devices ? open_two_devices(&job) : open_device(&job);
     firn_posed_setup *setup = SCRATCH(firn_posed_setup, 1);
-    *setup = (firn_posed_setup){SHELL_COUNT,       GROUP_COUNT,   f->pixels,
-                                {.enabled = true}, v->host_bytes, never_stop};
+    *setup = (firn_posed_setup){SHELL_COUNT,   GROUP_COUNT, f->pixels,  {.enabled = true},
+                                v->host_bytes, never_stop,  count_done, f};
     ON_DEVICE(device, open_posed, setup, &f->posed);
     return f;
 }
@@ -269,6 +274,7 @@ static void products_match_plain_loops(void **state)
         check_products(f, p, first + p * length);
         check_products(f, p, again + p * length);
     }
+    assert_in_range(f->done_count, 2 * PARTICLE_COUNT, 4 * PARTICLE_COUNT);
     if (!testing_gpu())
         assert_int_equal(f->read_count == IMAGE_COUNT, v->host_bytes == INT64_MAX);
     f->posed->operations->close(f->posed);

@@ -69,6 +69,7 @@ static firn_status share_particles(const call *c, int first, int end, particle_t
         if (status == FIRN_OK)
             status = task(c, i, &c->self->scratch[omp_get_thread_num()], &own);
         firn_first_failure_note(&failure, i, status, &own);
+        c->self->setup.count_done(c->self->setup.context, 1);
     }
     return failure.status;
 }

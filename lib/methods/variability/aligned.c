@@ -50,6 +50,11 @@ static firn_status list_pixels(firn_aligned *set, int group, firn_posed_pixels *
     return status;
 }
 
+static void count_done(void *set, int count)
+{
+    firn_progress_add(&((firn_aligned *)set)->progress, count);
+}
+
 static firn_status open_here(firn_aligned *set, firn_error *err)
 {
     const firn_team *team = set->input.team;
@@ -68,9 +73,9 @@ static firn_status open_here(firn_aligned *set, firn_error *err)
         on_host += team->host[rank] == team->host[team->rank];
     int64_t most = set->input.host_bytes > 0 ? set->input.host_bytes
                                              : firn_host_memory_bytes() / 4 / firn_most(on_host, 1);
-    set->setup =
-        (firn_posed_setup){set->shell_count,          group_count, groups,
-                           set->input.data->ctf_mode, most,        firn_pipeline_check_stop};
+    set->setup = (firn_posed_setup){
+        set->shell_count,         group_count, groups, set->input.data->ctf_mode, most,
+        firn_pipeline_check_stop, count_done,  set};
     firn_device *device = set->input.device;
     return device ? device->backend->open_posed(device, &set->setup, &set->images, err) : FIRN_OK;
 }
@@ -165,7 +170,7 @@ static firn_posed_particle describe(const firn_aligned *set, int64_t id, double 
         .ctf = particles->ctf[id]};
 }
 
-/* Leaves the particles in set->particles. */
+/* Leaves the particles in set->particles, and starts the progress of a call. */
 static firn_status describe_own(firn_aligned *set, firn_subset subset, int *count, firn_error *err)
 {
     FIRN_TRY(firn_buffer_reserve(&set->particles, subset.count, sizeof(firn_posed_particle), err));
@@ -178,6 +183,9 @@ static firn_status describe_own(firn_aligned *set, firn_subset subset, int *coun
 #pragma omp parallel for if (*count > 1000)
     for (int i = 0; i < *count; i++)
         own[i] = describe(set, own[i].id, norm);
+    firn_progress_start(&set->progress, set->has_read ? "Comparing images" : "Reading images",
+                        (set->has_read ? 1 : 2) * (int64_t)*count);
+    set->has_read = true;
     return FIRN_OK;
 }
 

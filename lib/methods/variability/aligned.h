@@ -11,6 +11,7 @@
 #define FIRN_METHODS_VARIABILITY_ALIGNED_H
 
 #include "backend/posed.h"
+#include "base/progress.h"
 #include "engine/dataset.h"
 #include "engine/model.h"
 #include "parallel/team.h"
@@ -43,8 +44,9 @@ typedef struct {
     firn_posed_setup setup;
     firn_posed_images *images;
     int worker, worker_count;
-    bool leader_works;
-    firn_sum *piece; /* of the leader's sums */
+    bool leader_works, has_read;
+    firn_progress progress; /* of the call in hand */
+    firn_sum *piece;        /* of the leader's sums */
     int thread_count;
     firn_buffer particles, rows, own_products;
     firn_padded **transforms; /* [padding - 1][thread], made at their first use */

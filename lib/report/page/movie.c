@@ -4,26 +4,12 @@
 
 #include "base/buffer.h"
 #include "base/first_failure.h"
+#include "report/page/parts.h"
 #include "report/pictures/raster.h"
-
-/* Of one pass through the frames. */
-#define SECONDS 1.2
 
 enum { SURFACE_PX = 160 };
 
 /* The frames' strips lie one above the other in one picture, which moves behind a window. */
-static void append_film(firn_text *page, const char *title, const firn_text *address,
-                        int frame_count)
-{
-    firn_text_printf(page,
-                     "<figure><figcaption>%s</figcaption><div class=\"strip movie\">"
-                     "<img alt=\"%s\" style=\"animation:film %gs steps(%d,jump-none) infinite "
-                     "alternate\" src=\"",
-                     title, title, SECONDS, frame_count);
-    firn_text_append(page, address->bytes, address->length);
-    firn_text_printf(page, "\"><i>z</i><i>y</i><i>x</i></div></figure>\n");
-}
-
 typedef struct {
     int count;
     firn_miniature *frames;
@@ -88,8 +74,10 @@ firn_status firn_page_movie(firn_text *page, const firn_map_window *first, int f
     if (status == FIRN_OK)
         status = draw_projections(&f, &projections, err);
     if (status == FIRN_OK) {
-        append_film(page, "Surface", &surfaces, frame_count);
-        append_film(page, "Projections", &projections, frame_count);
+        firn_text_printf(page, "<div style=\"display:contents;--frames:%d\">", frame_count);
+        firn_page_strip(page, "Surface", "movie", &surfaces);
+        firn_page_strip(page, "Projections", "movie", &projections);
+        firn_text_printf(page, "</div>\n");
     }
     for (int i = 0; f.frames && i < frame_count; i++)
         free(f.frames[i].values);
