@@ -2,7 +2,7 @@
  *
  * A helix fits as well as the density is constant along its orbits x, S x, S^2 x, ... through the
  * slab. Their variance is averaged over the voxels of the slab's lowest rise that lie between the
- * two diameters. As in RELION, this slab goes on to the next whole plane at either end. */
+ * two diameters. */
 #include <omp.h>
 
 #include "base/buffer.h"
@@ -94,10 +94,7 @@ static firn_status prepare(orbit_set *orbits, const firn_helix_options *options,
 {
     double pixel = box->pixel_angstrom, outer_px = options->outer_diameter_angstrom / (2 * pixel);
     double least_px = options->rise_angstrom.least / pixel;
-    firn_helix_options taller = *options;
-    taller.central_share =
-        2 * (floor(options->central_share * box->box_px / 2 + 1e-6) + 1) / box->box_px;
-    FIRN_TRY(firn_slab_make(&taller, box, outer_px, map, &orbits->slab, err));
+    FIRN_TRY(firn_slab_make(options, box, outer_px, map, &orbits->slab, err));
     FIRN_TRY(list_tiles(orbits, options->inner_diameter_angstrom / (2 * pixel), outer_px, err));
     orbits->pixel_angstrom = pixel;
     orbits->bottom = orbits->slab.lowest + 1;

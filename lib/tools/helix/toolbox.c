@@ -138,8 +138,12 @@ static firn_status check_tube(const firn_toolbox_settings *s, firn_toolbox_mode 
 
 static firn_status search(const firn_toolbox_settings *s, const float *map, firn_error *err)
 {
+    /* As in RELION's toolbox, the slab goes on to the next whole plane at either end. */
+    firn_helix_options taller = s->helix;
+    taller.central_share =
+        2 * (floor(taller.central_share * s->box.box_px / 2 + 1e-6) + 1) / s->box.box_px;
     firn_helix_fit fit;
-    FIRN_TRY(firn_helix_search(&s->helix, &s->box, map, &fit, err));
+    FIRN_TRY(firn_helix_search(&taller, &s->box, map, &fit, err));
     if (fit.rise_at_limit || fit.twist_at_limit)
         firn_log_warning("the best %s is at a limit of the search; widen its range",
                          fit.rise_at_limit ? "rise" : "twist");

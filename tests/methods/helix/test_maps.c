@@ -174,10 +174,10 @@ static void symmetrising_agrees_with_relion(void **state)
 
 static double plain_variance(const float *values, firn_helix helix)
 {
-    double half = floor(tube.central_share * BOX / 2) + 1, total = 0, orbit_count = 0;
+    double half = tube.central_share * BOX / 2, total = 0, orbit_count = 0;
     for (int i = 0; i < VOXELS; i++) {
         firn_vector p = position(i, BOX);
-        double height = p.z + half, sum = 0, squares = 0;
+        double height = p.z + floor(half), sum = 0, squares = 0;
         if (wall(p) < 1 || height < 0 || height > helix.rise_angstrom / box.pixel_angstrom)
             continue;
         int count = 0;
