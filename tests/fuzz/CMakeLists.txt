@@ -13,6 +13,7 @@ endfunction()
 
 firn_fuzz_target(star firn_io)
 firn_fuzz_target(mrc firn_io)
+firn_fuzz_target(tomography firn_io)
 firn_fuzz_target(model firn_simulate)
 firn_fuzz_target(options firn_job firn_simulate)
 firn_fuzz_target(cryosparc firn_tables)

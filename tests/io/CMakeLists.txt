@@ -1,3 +1,3 @@
-foreach(name images mrc particles real_files scratch)
+foreach(name images mrc particles real_files scratch tomography)
     firn_test(${name} SOURCES test_${name}.c USES firn_io)
 endforeach()

@@ -17,6 +17,7 @@
 #include "io/images/check.h"
 #include "io/images/file_pool.h"
 #include "io/images/stack_set.h"
+#include "io/particles/tilt_stacks.h"
 
 /* The rest is for maps, sums, the particle table and the system's own cache. */
 #define DEFAULT_MEMORY_SHARE 0.5
@@ -45,6 +46,25 @@ struct firn_images {
     pthread_mutex_t background_lock;
     firn_backgrounds backgrounds;
 };
+
+static const firn_mrc_header *header_of(const firn_images *images, int64_t id)
+{
+    return &images->stacks[images->particles->stack[id]].header;
+}
+
+/* Of all of a particle's observations. */
+static size_t stored_bytes_of(const firn_images *images, int64_t id)
+{
+    return (size_t)(firn_observation_count(images->particles, id) *
+                    header_of(images, id)->section_bytes);
+}
+
+static size_t pixels_of(const firn_images *images, int64_t id)
+{
+    const firn_mrc_header *header = header_of(images, id);
+    return (size_t)firn_observation_count(images->particles, id) * (size_t)header->columns *
+           (size_t)header->rows;
+}
 
 static firn_status mark_backgrounds(firn_images *images, firn_error *err)
 {
@@ -85,7 +105,7 @@ static firn_status set_up(firn_images *images, const firn_images_options *option
     images->has_segments = firn_table_has(particles->table, "rlnHelicalTubeID");
     for (int64_t id = 0; id < particles->count; id++)
         if (particles->original[id] == id)
-            images->stored_bytes += images->stacks[particles->stack[id]].header.section_bytes;
+            images->stored_bytes += (int64_t)stored_bytes_of(images, id);
     images->capacity_bytes = choose_capacity(options);
     images->cache = firn_image_cache_create(particles->count, images->capacity_bytes);
     if (!images->cache)
@@ -150,21 +170,38 @@ firn_scratch *firn_images_scratch(const firn_images *images)
     return images->scratch;
 }
 
+/* Reads the observations from first to end, with one call for each run of neighbours. */
+static firn_status read_sections(firn_images *images, int64_t id, int first, int end, void *stored,
+                                 firn_error *err)
+{
+    const firn_particles *particles = images->particles;
+    const firn_stack *stack = &images->stacks[particles->stack[id]];
+    int64_t bytes = stack->header.section_bytes;
+    for (int k = first, length = 1; k < end; k += length) {
+        int section = firn_observation_section(particles, id, k, stack->header.sections);
+        for (length = 1; k + length < end; length++)
+            if (firn_observation_section(particles, id, k + length, stack->header.sections) !=
+                section + length)
+                break;
+        FIRN_TRY(firn_file_pool_read(images->files, particles->stack[id], stack->path,
+                                     stack->header.data_offset + section * bytes,
+                                     (char *)stored + (k - first) * bytes, (size_t)(length * bytes),
+                                     err));
+    }
+    atomic_fetch_add_explicit(&images->file_bytes, (end - first) * bytes, memory_order_relaxed);
+    return FIRN_OK;
+}
+
 /* From scratch or else from the stack, and into the faster stores that lack it. */
 static firn_status read_stored(firn_images *images, int64_t id, bool kept, void *stored,
                                firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    const firn_stack *stack = &images->stacks[particles->stack[id]];
-    int64_t original = particles->original[id], section_bytes = stack->header.section_bytes;
-    size_t bytes = (size_t)section_bytes;
+    int64_t original = particles->original[id];
+    size_t bytes = stored_bytes_of(images, id);
     bool copied = images->scratch && firn_scratch_find(images->scratch, original, stored, bytes);
-    if (!copied) {
-        int64_t offset = stack->header.data_offset + particles->image_index[id] * section_bytes;
-        FIRN_TRY(firn_file_pool_read(images->files, particles->stack[id], stack->path, offset,
-                                     stored, bytes, err));
-        atomic_fetch_add_explicit(&images->file_bytes, section_bytes, memory_order_relaxed);
-    }
+    if (!copied)
+        FIRN_TRY(read_sections(images, id, 0, firn_observation_count(particles, id), stored, err));
     bool in_memory = kept || firn_image_cache_offer(images->cache, original, stored, bytes);
     if (images->scratch && !copied)
         firn_scratch_offer(images->scratch, original, !in_memory, stored, bytes);
@@ -175,8 +212,8 @@ static firn_status read_stored(firn_images *images, int64_t id, bool kept, void 
 static firn_status fetch(firn_images *images, int64_t id, bool kept, float *image, firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    const firn_mrc_header *header = &images->stacks[particles->stack[id]].header;
-    size_t count = (size_t)header->columns * (size_t)header->rows;
+    const firn_mrc_header *header = header_of(images, id);
+    size_t count = pixels_of(images, id);
 
     const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
     if (!stored) {
@@ -212,16 +249,24 @@ static firn_status check_once(firn_images *images, int64_t id, const float *imag
     if (*state != UNCHECKED)
         return FIRN_OK;
 
-    firn_pixel_statistics statistics;
-    firn_status status = firn_image_check(image, firn_particle_geometry(particles, id)->box_px,
-                                          marks_of(images, id), &statistics, err);
-    if (status != FIRN_OK) {
-        firn_error_context(err, "line %" PRId64 ": image %d of '%s'", particles->line[id],
-                           particles->image_index[id] + 1,
-                           images->stacks[particles->stack[id]].path);
+    /* A frame without weight may be blank, if another of the particle's is not. */
+    int count = firn_observation_count(particles, id), blank_count = 0;
+    int box_px = firn_particle_geometry(particles, id)->box_px;
+    firn_pixel_statistics statistics = {0};
+    for (int k = 0; k < count; k++) {
+        firn_status status = firn_image_check(image + (size_t)k * box_px * box_px, box_px,
+                                              marks_of(images, id), &statistics, err);
+        bool blank = statistics.finite && statistics.minimum == 0 && statistics.maximum == 0;
+        if (status == FIRN_OK || (blank && ++blank_count < count))
+            continue;
+        firn_error_context(
+            err, "line %" PRId64 ": image %d of '%s'", particles->line[id],
+            firn_observation_section(particles, id, k, header_of(images, id)->sections) + 1,
+            images->stacks[particles->stack[id]].path);
         return status;
     }
-    bool normal = firn_background_is_normal(statistics.marked_mean, statistics.marked_deviation);
+    bool normal = particles->tilts ||
+                  firn_background_is_normal(statistics.marked_mean, statistics.marked_deviation);
     if (atomic_compare_exchange_strong(state, &unchecked, normal ? NORMAL : DOUBTFUL))
         add_backgrounds(images, (firn_backgrounds){.count = 1});
     return FIRN_OK;
@@ -321,16 +366,16 @@ firn_status firn_images_read_float16(firn_images *images, int64_t id, bool kept,
                                      firn_error *err)
 {
     const firn_particles *particles = images->particles;
-    const firn_mrc_header *header = &images->stacks[particles->stack[id]].header;
+    const firn_mrc_header *header = header_of(images, id);
     const void *stored = firn_image_cache_find(images->cache, particles->original[id]);
     if (stored)
-        memcpy(image, stored, (size_t)header->section_bytes);
+        memcpy(image, stored, stored_bytes_of(images, id));
     else
         FIRN_TRY(read_stored(images, id, kept, image, err));
     if (is_as_stored(images, id))
         return FIRN_OK;
 
-    size_t count = (size_t)header->columns * (size_t)header->rows;
+    size_t count = pixels_of(images, id);
     float *values = malloc(count * sizeof *values);
     if (!values)
         return firn_fail(err, FIRN_NO_MEMORY, "out of memory for checking an image");
@@ -340,6 +385,45 @@ firn_status firn_images_read_float16(firn_images *images, int64_t id, bool kept,
         firn_pixels_encode_float16(values, count, image);
     free(values);
     return status;
+}
+
+/* A particle is checked, and offered to the cache, as a whole at its first read. */
+static firn_status read_one_stored(firn_images *images, int64_t id, int k, bool kept, void *stored,
+                                   firn_error *err)
+{
+    if (!is_as_stored(images, id)) {
+        float *all = NULL;
+        FIRN_TRY(FIRN_ALLOCATE_ALIGNED(all, (int64_t)pixels_of(images, id), err));
+        firn_status status = firn_images_read(images, id, kept, all, err);
+        free(all);
+        FIRN_TRY(status);
+    }
+    const char *cached = firn_image_cache_find(images->cache, images->particles->original[id]);
+    int64_t bytes = header_of(images, id)->section_bytes;
+    if (!cached)
+        return read_sections(images, id, k, k + 1, stored, err);
+    memcpy(stored, cached + k * bytes, (size_t)bytes);
+    return FIRN_OK;
+}
+
+firn_status firn_images_read_observation(firn_images *images, int64_t id, int k, bool kept,
+                                         float *image, firn_error *err)
+{
+    if (!images->particles->tilts)
+        return firn_images_read(images, id, kept, image, err);
+    const firn_mrc_header *header = header_of(images, id);
+    size_t count = (size_t)header->columns * (size_t)header->rows;
+    void *landing = firn_pixels_landing(header->format, count, image);
+    FIRN_TRY(read_one_stored(images, id, k, kept, landing, err));
+    firn_pixels_decode(header->format, landing, count, image);
+    return FIRN_OK;
+}
+
+firn_status firn_images_read_observation_float16(firn_images *images, int64_t id, int k, bool kept,
+                                                 uint16_t *image, firn_error *err)
+{
+    return images->particles->tilts ? read_one_stored(images, id, k, kept, image, err)
+                                    : firn_images_read_float16(images, id, kept, image, err);
 }
 
 void firn_images_keep_grey_scale(firn_images *images)
@@ -358,7 +442,8 @@ static firn_status allocate_image(const firn_particles *particles, float **image
     for (int g = 0; g < particles->optics_count; g++)
         if (particles->optics_sizes[g] > 0 && particles->optics[g].geometry.box_px > box_px)
             box_px = particles->optics[g].geometry.box_px;
-    return FIRN_ALLOCATE_ALIGNED(*image, box_px * box_px, err);
+    int count = particles->tilts ? particles->tilts->most_observations : 1;
+    return FIRN_ALLOCATE_ALIGNED(*image, count * box_px * box_px, err);
 }
 
 /* Afterwards the images that are still unchecked are the unusable ones. */

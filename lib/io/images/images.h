@@ -43,6 +43,15 @@ firn_scratch *firn_images_scratch(const firn_images *images); /* NULL without on
 FIRN_NODISCARD firn_status firn_images_read(firn_images *images, int64_t id, bool kept,
                                             float *image, firn_error *err);
 
+/* The same for one observation of a tilt stack. firn_images_read and firn_images_read_float16 give
+ * all of a particle's observations, one after another, which is faster. Tilt stacks are never
+ * normalised. */
+FIRN_NODISCARD firn_status firn_images_read_observation(firn_images *images, int64_t id, int k,
+                                                        bool kept, float *image, firn_error *err);
+FIRN_NODISCARD firn_status firn_images_read_observation_float16(firn_images *images, int64_t id,
+                                                                int k, bool kept, uint16_t *image,
+                                                                firn_error *err);
+
 /* Changes that option. No thread may be reading. */
 void firn_images_keep_grey_scale(firn_images *images);
 

@@ -14,6 +14,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "io/particles/tilt_stacks.h"
 
 struct firn_scratch {
     char *path;
@@ -75,9 +76,13 @@ static firn_status lay_out(const firn_particles *particles, const firn_stack *st
         if (particles->stack[id] != last_stack)
             FIRN_TRY(mix_stack(&stacks[particles->stack[id]], fingerprint, err));
         last_stack = particles->stack[id];
-        *fingerprint = mix(*fingerprint, particles->image_index[id]);
+        const firn_mrc_header *header = &stacks[last_stack].header;
+        int count = firn_observation_count(particles, id);
+        for (int k = 0; k < count; k++)
+            *fingerprint =
+                mix(*fingerprint, firn_observation_section(particles, id, k, header->sections));
         offsets[id] = end;
-        end += (int64_t)sizeof(uint64_t) + stacks[last_stack].header.section_bytes;
+        end += (int64_t)sizeof(uint64_t) + count * header->section_bytes;
     }
     return FIRN_OK;
 }

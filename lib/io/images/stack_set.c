@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/offenders.h"
 #include "base/progress.h"
+#include "io/particles/tilt_stacks.h"
 
 void firn_stack_set_free(firn_stack *stacks, int32_t count)
 {
@@ -55,6 +56,48 @@ static firn_status report_stacks(const firn_particles *particles, firn_stack *st
                                  "the folder that their paths start from");
 }
 
+static bool has_frames_of_original(const firn_particles *particles, int64_t id)
+{
+    const firn_tilt_stacks *tilts = particles->tilts;
+    int64_t original = particles->original[id];
+    int count = firn_observation_count(particles, id);
+    return count == firn_observation_count(particles, original) &&
+           memcmp(&tilts->frames[tilts->first[id]], &tilts->frames[tilts->first[original]],
+                  (size_t)count * sizeof *tilts->frames) == 0;
+}
+
+static void check_tilt_stack(const firn_particles *particles, int64_t id, const firn_stack *stack,
+                             firn_offenders *offenders)
+{
+    int visible = firn_observation_count(particles, id), sections = stack->header.sections;
+    int frames = firn_particle_series(particles, id)->frame_count;
+    if (particles->image_index[id] > 0)
+        firn_offenders_add(offenders,
+                           "line %" PRId64 ": a particle is all of '%s', so it takes no number",
+                           particles->line[id], stack->path);
+    else if (sections != visible && sections != frames)
+        firn_offenders_add(offenders,
+                           "line %" PRId64 ": '%s' holds %d images, but rlnTomoVisibleFrames marks "
+                           "%d of %d frames",
+                           particles->line[id], stack->path, sections, visible, frames);
+    else if (!has_frames_of_original(particles, id))
+        firn_offenders_add(
+            offenders, "line %" PRId64 ": '%s' has other rlnTomoVisibleFrames in line %" PRId64,
+            particles->line[id], stack->path, particles->line[particles->original[id]]);
+}
+
+static void note_invisible_frames(const firn_particles *particles, const firn_stack *stacks)
+{
+    int64_t count = 0;
+    for (int64_t id = 0; particles->tilts && id < particles->count; id++)
+        count +=
+            stacks[particles->stack[id]].header.sections > firn_observation_count(particles, id);
+    if (count > 0)
+        firn_log_note("the stacks of %" PRId64 " particles hold their invisible frames too, as "
+                      "WarpTools writes them; the visible ones are chosen by their flags",
+                      count);
+}
+
 static firn_status check_rows(const firn_particles *particles, const firn_stack *stacks,
                               firn_error *err)
 {
@@ -70,6 +113,8 @@ static firn_status check_rows(const firn_particles *particles, const firn_stack 
                                "group %d is %d",
                                particles->line[id], stack->path, stack->header.columns,
                                particles->optics_group[id] + 1, box_px);
+        else if (particles->tilts)
+            check_tilt_stack(particles, id, stack, &offenders);
         else if (index >= stack->header.sections)
             firn_offenders_add(&offenders,
                                "line %" PRId64 ": image %d is past the end of '%s', which holds %d",
@@ -132,6 +177,7 @@ firn_status firn_stack_set_inspect(const firn_particles *particles, int thread_c
     }
     note_moved_stacks(particles, stacks);
     note_other_pixels(particles, stacks);
+    note_invisible_frames(particles, stacks);
     *out = stacks;
     return FIRN_OK;
 }

@@ -141,8 +141,9 @@ firn_status firn_particles_find_copies(firn_particles *particles, firn_error *er
     particles->copy_count = flatten(parent, count);
     if (particles->copy_count > 0)
         firn_log_note("%" PRId64 " of %" PRId64 " rows repeat the particle of another row: %" PRId64
-                      " by their image, and %" PRId64 " by their place in a micrograph; half sets "
+                      " by their image, and %" PRId64 " by their place in a %s; half sets "
                       "keep all copies of a particle together",
-                      particles->copy_count, count, by_image, particles->copy_count - by_image);
+                      particles->copy_count, count, by_image, particles->copy_count - by_image,
+                      particles->origin_z_angstrom ? "tomogram" : "micrograph");
     return FIRN_OK;
 }

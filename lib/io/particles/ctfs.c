@@ -105,6 +105,8 @@ bool firn_particles_have_defoci(const firn_particles *particles)
     const double *u = firn_table_reals(particles->table, "rlnDefocusU");
     if (count_marked(particles, "rlnCtfDataAreCtfCorrected") == particles->count)
         return false;
+    if (particles->tilts)
+        return true;
     for (int64_t id = 0; u && id < particles->count; id++)
         if (fabs(u[id]) > 0)
             return true;
@@ -126,7 +128,7 @@ static const double *given_scales(const firn_particles *particles)
 firn_status firn_particles_read_ctfs(firn_particles *particles, firn_error *err)
 {
     FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->ctf, particles->count, err));
-    if (!particles->has_ctf)
+    if (!particles->has_ctf || particles->tilts)
         return FIRN_OK;
     static const char *const needed[] = {"rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle"};
     const double *defocus[3];

@@ -38,17 +38,35 @@ static firn_status make_loop(firn_table *table, firn_error *err)
                : firn_table_select_rows(table, &only_row, 1, err);
 }
 
-static firn_status refuse_tomography(const firn_star *document, firn_error *err)
+bool firn_star_has_tilt_stacks(const firn_star *document)
 {
     for (int b = 0; b < firn_star_block_count(document); b++) {
         const firn_table *block = firn_star_block(document, b);
-        const int64_t *stacks = firn_table_integers(block, "rlnTomoSubTomosAre2DStacks");
-        if ((stacks && firn_table_row_count(block) > 0 && stacks[0] != 0) ||
-            firn_table_has(block, "rlnTomoParticlesFile"))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "block data_%s marks tomography data, which are not supported",
-                             firn_table_name(block));
+        const int64_t *marks = firn_table_integers(block, "rlnTomoSubTomosAre2DStacks");
+        if (marks && firn_table_row_count(block) > 0 && marks[0] != 0)
+            return true;
     }
+    return false;
+}
+
+static firn_status check_kind(const firn_particles *particles, firn_error *err)
+{
+    const firn_star *document = particles->document;
+    bool tilted = firn_star_has_tilt_stacks(document);
+    for (int b = 0; b < firn_star_block_count(document); b++)
+        if (firn_table_has(firn_star_block(document, b), "rlnTomoParticlesFile"))
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "it is an optimisation set of tomography, not a table of particles; "
+                             "firn_refine takes it with --ios");
+    if (tilted && !particles->tomograms && !particles->options.rows_only)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "its particles are tilt stacks of tomography, which need their tomograms: "
+                         "give firn_refine --ios or --tomograms, or use "
+                         "firn_tomo_reconstruct_particle");
+    if (!tilted && particles->tomograms)
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "tomograms are given, but it lacks _rlnTomoSubTomosAre2DStacks 1; extract "
+                         "the particles with firn_tomo_subtomo --stack2d");
     return FIRN_OK;
 }
 
@@ -308,7 +326,7 @@ static firn_status complete_optics(const firn_particles *particles, firn_table *
 
 firn_status firn_particles_update_layout(firn_particles *particles, firn_error *err)
 {
-    FIRN_TRY(refuse_tomography(particles->document, err));
+    FIRN_TRY(check_kind(particles, err));
     FIRN_TRY(find_table(particles, err));
     firn_table *optics = firn_star_find(particles->document, "optics");
     FIRN_TRY(optics ? renumber_groups(particles->table, optics, err)

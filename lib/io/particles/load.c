@@ -3,6 +3,7 @@
 
 #include "base/offenders.h"
 #include "io/particles/steps.h"
+#include "io/tomography/series.h"
 
 /* A millimetre. Larger values are in another unit, or damaged. */
 #define LARGEST_DEFOCUS_ANGSTROM 1e7
@@ -59,6 +60,12 @@ static firn_status read_poses(firn_particles *p, firn_error *err)
     FIRN_TRY(copy_prior(p, "rlnAnglePsiPrior", &p->psi_prior_deg, err));
     FIRN_TRY(copy_prior(p, "rlnOriginXPriorAngst", &p->origin_x_prior_angstrom, err));
     FIRN_TRY(copy_prior(p, "rlnOriginYPriorAngst", &p->origin_y_prior_angstrom, err));
+    if (firn_star_has_tilt_stacks(p->document)) {
+        static const char *const depth[] = {"rlnOriginZAngst", NULL};
+        FIRN_TRY(firn_table_require_finite(p->table, depth, NULL, err));
+        FIRN_TRY(copy_reals(p, depth[0], 0, &p->origin_z_angstrom, err));
+        FIRN_TRY(copy_prior(p, "rlnOriginZPriorAngst", &p->origin_z_prior_angstrom, err));
+    }
     if (firn_table_has(p->table, "rlnClassNumber"))
         FIRN_TRY(copy_integers(p, "rlnClassNumber", &p->class_number, err));
     return copy_integers(p, "rlnRandomSubset", &p->half, err);
@@ -75,7 +82,7 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
     const struct {
         const char *label;
         double lowest, highest;
-        enum { ALWAYS, PRIOR, CTF } kind;
+        enum { ALWAYS, PRIOR, CTF, TILTS } kind;
     } limits[] = {
         {"rlnOriginXAngst", -side, side, ALWAYS},     {"rlnOriginYAngst", -side, side, ALWAYS},
         {"rlnOriginXPriorAngst", -side, side, PRIOR}, {"rlnOriginYPriorAngst", -side, side, PRIOR},
@@ -85,12 +92,13 @@ static firn_status check_values(const firn_particles *particles, firn_error *err
         {"rlnNormCorrection", 1e-15, 1e15, ALWAYS},   {"rlnDefocusU", -defocus, defocus, CTF},
         {"rlnDefocusV", -defocus, defocus, CTF},      {"rlnPhaseShift", -turns, turns, CTF},
         {"rlnSphericalAberration", -100, 100, CTF},   {"rlnCtfBfactor", -1e6, 1e6, CTF},
-        {"rlnCtfScalefactor", -1e6, 1e6, CTF},
+        {"rlnCtfScalefactor", -1e6, 1e6, CTF},        {"rlnOriginZAngst", -side, side, TILTS},
     };
     firn_offenders offenders = {0};
     for (size_t c = 0; c < sizeof limits / sizeof *limits; c++) {
         const double *values = firn_table_reals(particles->table, limits[c].label);
-        if (!values || (limits[c].kind == CTF && !particles->has_ctf))
+        if (!values || (limits[c].kind == CTF && !particles->has_ctf) ||
+            (limits[c].kind == TILTS && !particles->tomograms))
             continue;
         for (int64_t id = 0; id < particles->count; id++)
             if (isfinite(values[id]) &&
@@ -119,6 +127,8 @@ static firn_status read_rows(firn_particles *particles, firn_error *err)
         particles->optics_sizes[--particles->optics_group[id]]++;
     }
     FIRN_TRY(check_values(particles, err));
+    if (particles->tomograms)
+        FIRN_TRY(firn_particles_read_tilts(particles, err));
     FIRN_TRY(firn_particles_read_ctfs(particles, err));
     FIRN_TRY(read_poses(particles, err));
     FIRN_TRY(firn_particles_read_names(particles, err));
@@ -137,7 +147,8 @@ static void free_rows(firn_particles *p)
                           .optics = p->optics,
                           .geometries = p->geometries,
                           .geometry_of_optics = p->geometry_of_optics,
-                          .has_ctf = p->has_ctf};
+                          .has_ctf = p->has_ctf,
+                          .tomograms = p->tomograms};
 }
 
 static firn_status interpret(firn_particles *particles, firn_error *err)
@@ -146,7 +157,8 @@ static firn_status interpret(firn_particles *particles, firn_error *err)
     FIRN_TRY(firn_particles_update_layout(particles, err));
     FIRN_TRY(firn_particles_read_optics(particles, err));
     FIRN_TRY(firn_particles_convert_lengths(particles, old_layout, err));
-    FIRN_TRY(firn_particles_sort(particles->table, err));
+    if (!firn_star_has_tilt_stacks(particles->document))
+        FIRN_TRY(firn_particles_sort(particles->table, err));
     return read_rows(particles, err);
 }
 
@@ -172,8 +184,12 @@ firn_status firn_particles_adopt(firn_star *document, const char *path,
     particles->document = document;
     particles->options = *options;
     firn_status status = firn_format(&particles->path, err, "%s", path);
+    if (status == FIRN_OK && options->tomograms_path && options->tomograms_path[0] != '\0')
+        status = firn_tomograms_load(options->tomograms_path, &particles->tomograms, err);
     if (status == FIRN_OK && (status = interpret(particles, err)) != FIRN_OK)
         firn_error_context(err, "'%s'", path);
+    if (status == FIRN_OK && particles->tilts)
+        status = firn_particles_finish_tilts(particles, err);
     if (status == FIRN_OK)
         *out = particles;
     else
@@ -194,6 +210,7 @@ void firn_particles_free(firn_particles *particles)
     free(particles->optics);
     free(particles->geometries);
     free(particles->geometry_of_optics);
+    firn_tomograms_free(particles->tomograms);
     firn_star_free(particles->document);
     free(particles->path);
     free(particles);

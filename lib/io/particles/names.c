@@ -148,6 +148,8 @@ static firn_status find_scale_groups(firn_particles *particles, firn_key_set *gr
     FIRN_TRY(FIRN_TAKE(&particles->row_arrays, particles->scale_group, particles->count, err));
     const char *const *given = firn_table_texts(particles->table, "rlnGroupName");
     const char *const *micrographs = firn_table_texts(particles->table, "rlnMicrographName");
+    if (!given && particles->tilts)
+        given = firn_table_texts(particles->table, "rlnTomoName");
     for (int64_t id = 0; id < particles->count; id++) {
         const char *name = given         ? given[id]
                            : micrographs ? firn_name_without_job(micrographs[id])

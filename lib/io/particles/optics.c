@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/number.h"
 #include "base/offenders.h"
 #include "io/particles/key_set.h"
 #include "io/particles/steps.h"
 #include "io/stack.h"
+#include "star/vector.h"
 
 static double real_or(const firn_table *optics, const char *label, int g, double fallback)
 {
@@ -21,31 +21,12 @@ static bool is_set(const firn_table *optics, const char *label, int g)
     return values && values[g] != 0;
 }
 
-/* Reads "[1.5,0,2]"; quoted, it may have spaces. */
-static bool parse_zernike(const char *text, firn_zernike *zernike)
-{
-    if (*text++ != '[')
-        return false;
-    text += strspn(text, " ");
-    while (*text != ']') {
-        size_t length = strcspn(text, " ,]");
-        if (zernike->count == FIRN_ZERNIKE_CAPACITY ||
-            !firn_parse_real(text, length, &zernike->coefficients[zernike->count++]))
-            return false;
-        text += length + strspn(text + length, " ");
-        if (*text != ',' && *text != ']')
-            return false;
-        if (*text == ',')
-            text += 1 + strspn(text + 1, " ");
-    }
-    return text[1] == '\0';
-}
-
 static firn_status read_zernike(const firn_table *optics, const char *label, int g,
                                 firn_zernike *zernike, firn_error *err)
 {
     const char *const *texts = firn_table_texts(optics, label);
-    if (!texts || parse_zernike(texts[g], zernike))
+    if (!texts || firn_star_parse_vector(texts[g], FIRN_ZERNIKE_CAPACITY, zernike->coefficients,
+                                         &zernike->count))
         return FIRN_OK;
     return firn_fail(err, FIRN_BAD_INPUT,
                      "%s must list up to %d finite numbers, as in [1.5,0,2], but is '%s'", label,

@@ -25,7 +25,12 @@ typedef struct {
     bool helical;             /* the rows are segments, even without rlnHelicalTubeID */
     bool trust_defocus;       /* --trust_defocus: take defoci that look mistaken */
     bool keep_halves;         /* --keep_halves: leave copies of a particle in both half sets */
+    /* For tilt stacks, which need the first. Both are borrowed, and only read while loading. */
+    const char *tomograms_path, *trajectories_path;
+    bool rows_only; /* tilt stacks are taken without their tomograms, and have no observations */
 } firn_particles_options;
+
+typedef struct firn_tilt_stacks firn_tilt_stacks; /* in tilt_stacks.h */
 
 /* Every array has one entry a particle. Those marked optional are NULL without their column. */
 typedef struct {
@@ -80,6 +85,13 @@ typedef struct {
     int32_t *class_number; /* optional; as in the file, from 1 */
     int32_t *half;         /* as rlnRandomSubset: 1 or 2, or 0 for none */
 
+    /* NULL for single particles. Tilt stacks keep the order of their file, their `ctf` is zeroed,
+     * and their scale groups are tomograms unless they have names. */
+    firn_tilt_stacks *tilts;
+    double *origin_z_angstrom;
+    double *origin_z_prior_angstrom; /* optional */
+    struct firn_tomograms *tomograms;
+
     /* The file has rlnReconstructImageName, for the last iteration of an auto-refinement. */
     bool has_reconstruct_images;
 
@@ -88,7 +100,8 @@ typedef struct {
     firn_pool row_arrays; /* owns all that is read from the rows */
 } firn_particles;
 
-/* Opens no stack, unless the file does not give the box. Tomography data and 3D images are errors.
+/* Opens no stack, unless the file does not give the box or is one of WarpTools, whose defocus hand
+ * is found from the images. 3D images are errors.
  * The caller owns *out, which is NULL on failure. */
 FIRN_NODISCARD firn_status firn_particles_load(const char *path,
                                                const firn_particles_options *options,
@@ -98,6 +111,9 @@ FIRN_NODISCARD firn_status firn_particles_load(const char *path,
 FIRN_NODISCARD firn_status firn_particles_adopt(firn_star *document, const char *path,
                                                 const firn_particles_options *options,
                                                 firn_particles **out, firn_error *err);
+
+/* Whether a file of particles says that they are stacks of tilt images. */
+bool firn_star_has_tilt_stacks(const firn_star *document);
 
 void firn_particles_free(firn_particles *particles); /* accepts NULL */
 

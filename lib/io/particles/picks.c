@@ -1,4 +1,4 @@
-/* Picks of one micrograph that coincide.
+/* Picks of one micrograph or tomogram that coincide.
  *
  * Coordinates are often made up, or in another unit than the table suggests. Real copies form
  * small, isolated clusters, so these do not count: a micrograph whose picks all lie within one
@@ -10,6 +10,7 @@
 #include "io/particles/copies.h"
 #include "io/particles/key_set.h"
 #include "io/particles/steps.h"
+#include "io/tomography/placements.h"
 
 #define REACH_IN_DIAMETERS 0.1
 #define SEGMENT_REACH_PX 0.5 /* neighbouring segments may be only a rise apart */
@@ -19,14 +20,15 @@
 enum { MOST_COMPARISONS_PER_PICK = 1000 };
 
 typedef struct {
-    double x, y; /* angstrom */
+    double x, y, z; /* angstrom */
     int64_t id;
 } pick;
 
 typedef struct {
     const firn_particles *particles;
     firn_pool pool;
-    const double *x_px, *y_px;
+    const double *x_px, *y_px, *z_px; /* z is NULL in micrographs */
+    bool in_angstrom;
     bool with_origins, helical;
     double *pixel_angstrom; /* [optics group]: of the coordinates */
     double diameter_angstrom;
@@ -47,6 +49,18 @@ static int compare_picks(const void *left, const void *right)
     return a->x != b->x ? FIRN_ORDER(a->x, b->x) : FIRN_ORDER(a->id, b->id);
 }
 
+/* Along the axes of the coordinates. */
+static firn_vector origin_of(const survey *s, int64_t id)
+{
+    const firn_particles *p = s->particles;
+    firn_vector origin = {p->origin_x_angstrom[id], p->origin_y_angstrom[id], 0};
+    if (!s->z_px)
+        return origin;
+    firn_matrix axes = firn_placement_axes(p->table, id);
+    origin.z = p->origin_z_angstrom[id];
+    return firn_matrix_apply(&axes, origin);
+}
+
 /* Lists a micrograph's picks and gives its pixel size. Returns 0 if they all lie in one particle.
  */
 static int64_t list_picks(survey *s, int32_t micrograph, double *pixel_angstrom)
@@ -62,11 +76,12 @@ static int64_t list_picks(survey *s, int32_t micrograph, double *pixel_angstrom)
         }
         double own = s->pixel_angstrom[p->optics_group[id]];
         pixel = own < pixel ? own : pixel;
-        s->picks[count++] = (pick){place[0], place[1], id};
+        s->picks[count++] = (pick){place[0], place[1], s->z_px ? s->z_px[id] : 0, id};
     }
     for (pick *k = s->picks; k < s->picks + count; k++) {
-        k->x = k->x * pixel - (s->with_origins ? p->origin_x_angstrom[k->id] : 0);
-        k->y = k->y * pixel - (s->with_origins ? p->origin_y_angstrom[k->id] : 0);
+        firn_vector origin = s->with_origins ? origin_of(s, k->id) : (firn_vector){0};
+        *k = (pick){k->x * pixel - origin.x, k->y * pixel - origin.y, k->z * pixel - origin.z,
+                    k->id};
     }
     *pixel_angstrom = pixel;
     return hypot(high[0] - low[0], high[1] - low[1]) * pixel < s->diameter_angstrom / 2 ? 0 : count;
@@ -74,7 +89,8 @@ static int64_t list_picks(survey *s, int32_t micrograph, double *pixel_angstrom)
 
 static double squared_distance(const pick *a, const pick *b)
 {
-    return (a->x - b->x) * (a->x - b->x) + (a->y - b->y) * (a->y - b->y);
+    return (a->x - b->x) * (a->x - b->x) + (a->y - b->y) * (a->y - b->y) +
+           (a->z - b->z) * (a->z - b->z);
 }
 
 static bool is_too_crowded(const pick *picks, int64_t count, double window)
@@ -169,8 +185,10 @@ static void measure(survey *s)
     const char *label = firn_micrograph_pixel_label(optics);
     const double *given = label ? firn_table_reals(optics, label) : NULL;
     for (int g = 0; g < p->optics_count; g++)
-        s->pixel_angstrom[g] =
-            given && given[g] > 0 ? given[g] : p->optics[g].geometry.pixel_angstrom;
+        s->pixel_angstrom[g] = s->in_angstrom ? 1
+                               : given && given[g] > 0 && !s->z_px
+                                   ? given[g]
+                                   : p->optics[g].geometry.pixel_angstrom;
     const firn_geometry *first = firn_particle_geometry(p, 0);
     s->diameter_angstrom = p->options.diameter_angstrom > 0
                                ? p->options.diameter_angstrom
@@ -206,6 +224,17 @@ firn_status firn_particles_join_picks(const firn_particles *particles, bool with
                 .y_px = firn_table_reals(table, "rlnCoordinateY"),
                 .with_origins = with_origins,
                 .helical = particles->options.helical || firn_table_has(table, "rlnHelicalTubeID")};
+    if (particles->origin_z_angstrom) {
+        /* Only WarpTools gives tilt stacks coordinates in pixels, which are those of the stacks. */
+        names = firn_table_texts(table, "rlnTomoName");
+        s.z_px = firn_table_reals(table, "rlnCoordinateZ");
+        s.in_angstrom = firn_table_has(table, "rlnCenteredCoordinateXAngst");
+    }
+    if (s.in_angstrom) {
+        s.x_px = firn_table_reals(table, "rlnCenteredCoordinateXAngst");
+        s.y_px = firn_table_reals(table, "rlnCenteredCoordinateYAngst");
+        s.z_px = firn_table_reals(table, "rlnCenteredCoordinateZAngst");
+    }
     if (!names || !s.x_px || !s.y_px ||
         (with_origins && (s.helical || !firn_table_has(table, "rlnOriginXAngst"))))
         return FIRN_OK;

@@ -21,6 +21,16 @@ FIRN_NODISCARD firn_status firn_particles_sort(firn_table *table, firn_error *er
 /* Each particle's CTF, and phase_flipped. Needs the optics groups of the rows. */
 FIRN_NODISCARD firn_status firn_particles_read_ctfs(firn_particles *particles, firn_error *err);
 
+/* The placements and observations of tilt stacks. Needs the optics groups of the rows. */
+FIRN_NODISCARD firn_status firn_particles_read_tilts(firn_particles *particles, firn_error *err);
+
+/* Once, after all other steps: checks their trajectories and defoci. These errors name their files.
+ */
+FIRN_NODISCARD firn_status firn_particles_finish_tilts(firn_particles *particles, firn_error *err);
+
+/* For that: gives each series of WarpTools the hand that its images show, with a note. */
+FIRN_NODISCARD firn_status firn_particles_find_hands(firn_particles *particles, firn_error *err);
+
 /* What follows "Type/jobNNN/": a micrograph stays the same when an earlier job is run again. */
 const char *firn_name_without_job(const char *name);
 

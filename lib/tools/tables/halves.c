@@ -21,7 +21,8 @@ static firn_status load_particles(const firn_table_file *file, double diameter_a
     for (int64_t row = 0; row < firn_table_row_count(table); row++)
         firn_table_set_integer(table, ROW_LABEL, row, row);
     const firn_particles_options options = {.pixel_angstrom = file->pixel_angstrom,
-                                            .diameter_angstrom = diameter_angstrom};
+                                            .diameter_angstrom = diameter_angstrom,
+                                            .rows_only = true};
     return firn_particles_adopt(copy, file->path, &options, out, err);
 }
 

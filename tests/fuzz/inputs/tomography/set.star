@@ -1,0 +1,4 @@
+data_
+_rlnTomoParticlesFile .
+_rlnTomoTomogramsFile .
+_rlnTomoTrajectoriesFile ""
