@@ -78,6 +78,8 @@ static const firn_label labels[] = {
     REAL_OR_NAN("rlnTomoSubtomogramBinning", "Pixel of the stacks, in pixels of the tilt images"),
     REAL_OR_NAN("rlnCtfBfactorPerElectronDose", "Damage by a unit of dose (angstrom^4)"),
     REAL_OR_NAN("rlnMicrographPreExposure", "Dose before an image (electrons / square angstrom)"),
+    REAL_OR_NAN("rlnTomoNominalStageTiltAngle", "Tilt that the stage was set to (degrees)"),
+    INTEGER_OR_NAN("rlnParticleNumber", "Particles in a file of trajectories"),
     REAL_OR_NAN("rlnTomoXTilt", "Tilt of a frame about x (degrees)"),
     REAL_OR_NAN("rlnTomoYTilt", "Tilt of a frame about y (degrees)"),
     REAL_OR_NAN("rlnTomoZRot", "Rotation of a frame about the beam (degrees)"),

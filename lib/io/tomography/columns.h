@@ -2,7 +2,9 @@
 #ifndef FIRN_IO_TOMOGRAPHY_COLUMNS_H
 #define FIRN_IO_TOMOGRAPHY_COLUMNS_H
 
-#include "io/tomography/series.h"
+#include <math.h>
+
+#include "base/buffer.h"
 #include "star/table.h"
 
 /* A column of numbers. It is needed if it has no fallback, which is NAN then. */
@@ -23,9 +25,5 @@ void firn_number_columns_read(const firn_table *table, const firn_number_column 
 /* Copies a cell into the pool. *out stays NULL without the column. */
 FIRN_NODISCARD firn_status firn_copy_cell(const firn_table *table, const char *label, int64_t row,
                                           firn_pool *pool, const char **out, firn_error *err);
-
-/* Fills the frames of a series whose own values are known. */
-FIRN_NODISCARD firn_status firn_frames_read(const firn_table *table, firn_pool *pool,
-                                            firn_tilt_series *series, firn_error *err);
 
 #endif

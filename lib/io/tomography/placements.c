@@ -31,6 +31,31 @@ firn_matrix firn_placement_axes(const firn_table *table, int64_t row)
     return firn_euler_to_matrix((firn_euler){angles[0], angles[1], angles[2]});
 }
 
+void firn_placement_set_position(firn_table *table, int64_t row, firn_vector position)
+{
+    const double values[3] = {position.x, position.y, position.z};
+    for (int i = 0; i < 3; i++)
+        firn_table_set_real(table, centred_columns[i].label, row, values[i]);
+}
+
+void firn_placement_set_axes(firn_table *table, int64_t row, firn_euler axes)
+{
+    const double values[3] = {axes.rot_deg, axes.tilt_deg, axes.psi_deg};
+    for (int i = 0; i < 3; i++)
+        firn_table_set_real(table, axes_columns[i].label, row, values[i]);
+}
+
+firn_status firn_star_mark_tilt_stacks(firn_star *document, firn_error *err)
+{
+    firn_table *general = firn_star_find(document, "general");
+    if (!general) {
+        FIRN_TRY(firn_table_create_pairs("general", &general, err));
+        FIRN_TRY(firn_star_insert(document, 0, general, err));
+    }
+    firn_table_put_integer(general, "rlnTomoSubTomosAre2DStacks", 1);
+    return firn_star_check(document, err);
+}
+
 static firn_status find_series(const firn_table *table, const firn_tomograms *tomograms,
                                firn_placement *placements, firn_error *err)
 {

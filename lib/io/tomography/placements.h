@@ -3,7 +3,7 @@
 #define FIRN_IO_TOMOGRAPHY_PLACEMENTS_H
 
 #include "io/tomography/series.h"
-#include "star/table.h"
+#include "star/star.h"
 
 typedef struct {
     int32_t series;
@@ -20,6 +20,13 @@ FIRN_NODISCARD firn_status firn_placements_read(const firn_table *table,
 
 /* A_s of one row. */
 firn_matrix firn_placement_axes(const firn_table *table, int64_t row);
+
+/* These write a row's cells, and report through firn_table_check. */
+void firn_placement_set_position(firn_table *table, int64_t row, firn_vector position);
+void firn_placement_set_axes(firn_table *table, int64_t row, firn_euler axes);
+
+/* Has a document of particles say that they are stacks of tilt images. */
+FIRN_NODISCARD firn_status firn_star_mark_tilt_stacks(firn_star *document, firn_error *err);
 
 /* y = x - A_s o, the centre of a particle with that origin. */
 firn_vector firn_placement_centre(const firn_placement *placement, firn_vector origin_angstrom);

@@ -1,182 +1,148 @@
-/* The block data_global of a tomogram set, and where the tables of its series are. */
+/* The table of one tilt series, and the geometry of its frames. */
+#include "io/tomography/series.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/offenders.h"
-#include "io/stack.h"
 #include "io/tomography/columns.h"
-#include "star/star.h"
+#include "star/vector.h"
 
-enum { VOLTAGE, CS, CONTRAST, PIXEL, SIZE, HAND = SIZE + 3, SLOPE, BFACTOR, FRAMES, COLUMN_COUNT };
-static const firn_number_column columns[COLUMN_COUNT] = {
-    {"rlnVoltage", 1, 10000, NAN},
-    {"rlnSphericalAberration", -100, 100, NAN},
-    {"rlnAmplitudeContrast", 0, 1, NAN},
-    {"rlnTomoTiltSeriesPixelSize", 0.001, 10000, NAN},
-    {"rlnTomoSizeX", 1, 1e6, NAN},
-    {"rlnTomoSizeY", 1, 1e6, NAN},
-    {"rlnTomoSizeZ", 1, 1e6, NAN},
-    {"rlnTomoHand", -1, 1, NAN},
-    {"rlnTomoDefocusSlope", -100, 100, 1},
-    {"rlnCtfBfactorPerElectronDose", -1e4, 1e4, 0},
-    {"rlnTomoFrameCount", 0, FIRN_MOST_FRAMES, 0},
+enum { DEFOCUS_U, DEFOCUS_V, DEFOCUS_ANGLE, PHASE_SHIFT, BFACTOR, SCALE, DOSE, OPTICS_COUNT };
+static const firn_number_column optics_columns[OPTICS_COUNT] = {
+    {"rlnDefocusU", -1e7, 1e7, NAN},           {"rlnDefocusV", -1e7, 1e7, NAN},
+    {"rlnDefocusAngle", -1e6, 1e6, NAN},       {"rlnPhaseShift", -1e6, 1e6, 0},
+    {"rlnCtfBfactor", -1e6, 1e6, 0},           {"rlnCtfScalefactor", -1e6, 1e6, 1},
+    {"rlnMicrographPreExposure", 0, 1e5, NAN},
 };
 
-static firn_status read_block(const firn_star *star, const char *path, bool alone, firn_pool *pool,
-                              firn_tilt_series *series, firn_error *err)
+enum { X_TILT, Y_TILT, Z_ROTATION, X_SHIFT, Y_SHIFT, ANGLE_COUNT };
+static const firn_number_column angle_columns[ANGLE_COUNT] = {
+    {"rlnTomoXTilt", -1e6, 1e6, 0},         {"rlnTomoYTilt", -1e6, 1e6, NAN},
+    {"rlnTomoZRot", -1e6, 1e6, NAN},        {"rlnTomoXShiftAngst", -1e7, 1e7, NAN},
+    {"rlnTomoYShiftAngst", -1e7, 1e7, NAN},
+};
+
+static const char *const matrix_labels[3] = {"rlnTomoProjX", "rlnTomoProjY", "rlnTomoProjZ"};
+
+firn_matrix firn_tilt_rotation(double x_tilt_deg, double y_tilt_deg, double z_rotation_deg)
 {
-    firn_table *table = firn_star_find(star, series->name);
-    if (!table && alone && firn_star_block_count(star) == 1 &&
-        firn_table_name(firn_star_block(star, 0))[0] == '\0')
-        table = firn_star_block(star, 0);
-    if (!table)
-        return firn_fail(err, FIRN_BAD_INPUT, "'%s' has no block data_%s with its frames", path,
-                         series->name);
-    firn_status status = firn_frames_read(table, pool, series, err);
-    if (status != FIRN_OK && alone)
-        firn_error_context(err, "'%s'", path);
-    return status;
+    firn_matrix about_y_and_z = firn_euler_to_matrix((firn_euler){0, -y_tilt_deg, -z_rotation_deg});
+    firn_matrix about_x = firn_axis_rotation((firn_vector){1, 0, 0}, x_tilt_deg * FIRN_RAD_PER_DEG);
+    return firn_matrix_product(&about_y_and_z, &about_x);
 }
 
-static firn_status read_own_file(firn_tomograms *set, const char *name, firn_tilt_series *series,
-                                 firn_error *err)
+void firn_frame_project(const firn_tilt_series *series, int frame, const int image_px[2],
+                        firn_vector position, double place_px[2])
 {
-    char *path = NULL;
-    bool beside_set = false;
-    firn_star *star = NULL;
-    FIRN_TRY(firn_locate_file(name, set->path, &path, &beside_set, err));
-    firn_status status = firn_star_read(path, &star, err);
-    if (status == FIRN_OK)
-        status = read_block(star, path, true, &set->pool, series, err);
-    firn_star_free(star);
-    free(path);
-    return status;
+    const firn_tilt_frame *own = &series->frames[frame];
+    for (int axis = 0; axis < 2; axis++) {
+        int start = series->shifts_from_centre ? image_px[axis] / 2 : 0;
+        place_px[axis] = start + own->centre_px[axis] +
+                         firn_vector_dot(firn_matrix_row(&own->rotation, axis), position) /
+                             series->pixel_angstrom;
+    }
 }
 
-static firn_status read_series(firn_tomograms *set, const firn_star *star, const firn_table *global,
-                               int row, firn_error *err)
+firn_defocus firn_frame_defocus(const firn_tilt_series *series, int frame, firn_vector position)
 {
-    firn_tilt_series *series = &set->series[row];
-    double v[COLUMN_COUNT];
-    firn_number_columns_read(global, columns, COLUMN_COUNT, row, v);
-    series->voltage_kv = v[VOLTAGE];
-    series->spherical_aberration_mm = v[CS];
-    series->amplitude_contrast = v[CONTRAST];
-    series->pixel_angstrom = v[PIXEL];
-    for (int axis = 0; axis < 3; axis++)
-        series->size_px[axis] = (int)v[SIZE + axis];
-    series->hand = v[HAND];
-    series->defocus_slope = v[SLOPE];
-    series->bfactor_per_dose = v[BFACTOR];
-    if (fabs(series->hand) != 1)
-        return firn_fail(err, FIRN_BAD_INPUT, "rlnTomoHand is %g, but must be 1 or -1", v[HAND]);
-    FIRN_TRY(
-        firn_copy_cell(global, "rlnOpticsGroupName", row, &set->pool, &series->optics_name, err));
-    FIRN_TRY(
-        firn_copy_cell(global, "rlnTomoTiltSeriesName", row, &set->pool, &series->stack_name, err));
-    const char *const *files = firn_table_texts(global, "rlnTomoTiltSeriesStarFile");
-    FIRN_TRY(files ? read_own_file(set, files[row], series, err)
-                   : read_block(star, set->path, false, &set->pool, series, err));
-    if (series->stack_name && v[FRAMES] > 0 && v[FRAMES] != series->frame_count)
-        return firn_fail(err, FIRN_BAD_INPUT, "rlnTomoFrameCount is %g, but its table has %d rows",
-                         v[FRAMES], series->frame_count);
+    const firn_tilt_frame *own = &series->frames[frame];
+    double change = series->hand * series->defocus_slope *
+                    firn_vector_dot(firn_matrix_row(&own->rotation, 2), position);
+    firn_defocus defocus = own->defocus;
+    defocus.defocus_u_angstrom += change;
+    defocus.defocus_v_angstrom += change;
+    return defocus;
+}
+
+/* The shifts are those of voxel size / 2, which lies half a voxel from the centre of an odd size.
+ */
+static firn_status read_angles(const firn_table *table, firn_tilt_series *series, firn_error *err)
+{
+    if (!firn_table_has(table, "rlnTomoYTilt"))
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "it has neither rlnTomoYTilt nor rlnTomoProjX; align the tilt series first");
+    FIRN_TRY(firn_number_columns_check(table, angle_columns, ANGLE_COUNT, err));
+    const int *size = series->size_px;
+    firn_vector rest = {size[0] % 2 / 2.0, size[1] % 2 / 2.0, size[2] % 2 / 2.0};
+    series->shifts_from_centre = true;
+    for (int f = 0; f < series->frame_count; f++) {
+        firn_tilt_frame *frame = &series->frames[f];
+        double values[ANGLE_COUNT];
+        firn_number_columns_read(table, angle_columns, ANGLE_COUNT, f, values);
+        frame->rotation = firn_tilt_rotation(values[X_TILT], values[Y_TILT], values[Z_ROTATION]);
+        for (int axis = 0; axis < 2; axis++)
+            frame->centre_px[axis] = values[X_SHIFT + axis] / series->pixel_angstrom +
+                                     firn_vector_dot(firn_matrix_row(&frame->rotation, axis), rest);
+    }
     return FIRN_OK;
 }
 
-static int compare_names(const void *left, const void *right, void *context)
+/* Alignments fit a magnification, and some a slight stretch. */
+static bool is_nearly_orthogonal(const firn_matrix *a)
 {
-    const firn_tilt_series *series = context;
-    return strcmp(series[*(const int *)left].name, series[*(const int *)right].name);
+    firn_matrix transposed = firn_matrix_transpose(a), identity = firn_matrix_identity();
+    firn_matrix product = firn_matrix_product(a, &transposed);
+    return firn_matrix_difference(&product, &identity) < 0.25;
 }
 
-static firn_status read_names(firn_tomograms *set, const firn_table *global, firn_error *err)
+static firn_status read_matrices(const firn_table *table, firn_tilt_series *series, firn_error *err)
 {
-    FIRN_TRY(FIRN_TAKE(&set->pool, set->series, set->count, err));
-    FIRN_TRY(FIRN_TAKE(&set->pool, set->by_name, set->count, err));
-    for (int s = 0; s < set->count; s++) {
-        FIRN_TRY(firn_copy_cell(global, "rlnTomoName", s, &set->pool, &set->series[s].name, err));
-        set->series[s].line = firn_table_line(global, s);
-        set->by_name[s] = s;
-    }
-    qsort_r(set->by_name, (size_t)set->count, sizeof *set->by_name, compare_names, set->series);
+    const int *size = series->size_px;
+    firn_vector centre = {size[0] / 2.0, size[1] / 2.0, size[2] / 2.0};
     firn_offenders offenders = {0};
-    for (int i = 1; i < set->count; i++) {
-        const firn_tilt_series *a = &set->series[set->by_name[i - 1]];
-        const firn_tilt_series *b = &set->series[set->by_name[i]];
-        if (strcmp(a->name, b->name) == 0)
-            firn_offenders_add(&offenders, "lines %" PRId64 " and %" PRId64 ": '%s'", a->line,
-                               b->line, a->name);
-    }
-    return firn_offenders_report(&offenders, err, "tilt series need an rlnTomoName of their own");
-}
-
-static firn_status read_set(firn_tomograms *set, const firn_star *star, firn_error *err)
-{
-    const firn_table *global = firn_star_find(star, "global");
-    if (!global || !firn_table_has(global, "rlnTomoName"))
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "it is no tomogram set, which has rlnTomoName in a block data_global");
-    if (firn_table_row_count(global) < 1 || firn_table_row_count(global) > INT32_MAX)
-        return firn_fail(err, FIRN_BAD_INPUT, "block data_global has no tilt series");
-    set->count = (int)firn_table_row_count(global);
-    FIRN_TRY(firn_number_columns_check(global, columns, COLUMN_COUNT, err));
-    FIRN_TRY(read_names(set, global, err));
-    firn_offenders offenders = {0};
-    for (int s = 0; s < set->count; s++) {
-        firn_status status = read_series(set, star, global, s, err);
-        if (status == FIRN_OK)
-            continue;
-        firn_error_context(err, "line %" PRId64 ": tilt series '%s'", set->series[s].line,
-                           set->series[s].name);
-        if (status != FIRN_BAD_INPUT || (offenders.count == 0 && strchr(err->message, '\n')))
-            return status; /* it is a list already */
-        firn_offenders_add(&offenders, "%.*s", (int)strcspn(err->message, "\n"), err->message);
+    series->from_warp = true;
+    for (int f = 0; f < series->frame_count; f++) {
+        firn_tilt_frame *frame = &series->frames[f];
+        int64_t before = offenders.count;
+        for (int axis = 0; axis < 3; axis++) {
+            const char *text = NULL;
+            double row[4] = {0};
+            int count = 0;
+            FIRN_TRY(firn_table_get_text(table, matrix_labels[axis], f, &text, err));
+            if (!firn_star_parse_vector(text, 4, row, &count) || count != 4 ||
+                fmax(fmax(fabs(row[0]), fabs(row[1])), fmax(fabs(row[2]), fabs(row[3]))) > 1e7)
+                firn_offenders_add(&offenders, "line %" PRId64 ": %s is '%s'",
+                                   firn_table_line(table, f), matrix_labels[axis], text);
+            for (int i = 0; i < 3; i++)
+                frame->rotation.m[axis][i] = row[i];
+            if (axis < 2)
+                frame->centre_px[axis] =
+                    row[3] + firn_vector_dot(firn_matrix_row(&frame->rotation, axis), centre);
+            series->from_warp = series->from_warp && row[3] == 0;
+        }
+        if (offenders.count == before && !is_nearly_orthogonal(&frame->rotation))
+            firn_offenders_add(&offenders, "line %" PRId64 ": the matrix is no rotation",
+                               firn_table_line(table, f));
     }
     return firn_offenders_report(&offenders, err,
-                                 "tilt series cannot be read; correct them, or run from the folder "
-                                 "that their paths start from");
+                                 "rlnTomoProjX, Y and Z must be the rows of a rotation with a "
+                                 "shift, each as in [1,0,0,512.5]");
 }
 
-firn_status firn_tomograms_load(const char *path, firn_tomograms **out, firn_error *err)
+firn_status firn_frames_read(const firn_table *table, firn_pool *pool, firn_tilt_series *series,
+                             firn_error *err)
 {
-    firn_tomograms *set = NULL;
-    firn_star *star = NULL;
-    char *own_path = NULL;
-    *out = NULL;
-    FIRN_TRY(FIRN_ALLOCATE(set, 1, err));
-    firn_status status = FIRN_TAKE(&set->pool, own_path, (int64_t)strlen(path) + 1, err);
-    if (status == FIRN_OK) {
-        set->path = memcpy(own_path, path, strlen(path) + 1);
-        status = firn_star_read(path, &star, err);
+    int64_t count = firn_table_row_count(table);
+    if (count < 1 || count > FIRN_MOST_FRAMES)
+        return firn_fail(err, FIRN_BAD_INPUT, "it has %" PRId64 " frames, but needs 1 to %d", count,
+                         FIRN_MOST_FRAMES);
+    FIRN_TRY(firn_number_columns_check(table, optics_columns, OPTICS_COUNT, err));
+    FIRN_TRY(FIRN_TAKE(pool, series->frames, count, err));
+    series->frame_count = (int)count;
+    const char *const *deformations = firn_table_texts(table, "rlnTomoDeformationCoefficients");
+    for (int f = 0; f < series->frame_count; f++) {
+        firn_tilt_frame *frame = &series->frames[f];
+        double v[OPTICS_COUNT];
+        firn_number_columns_read(table, optics_columns, OPTICS_COUNT, f, v);
+        frame->defocus = (firn_defocus){v[DEFOCUS_U],   v[DEFOCUS_V], v[DEFOCUS_ANGLE],
+                                        v[PHASE_SHIFT], v[BFACTOR],   v[SCALE]};
+        frame->dose_per_angstrom2 = v[DOSE];
+        series->deformed |= deformations && strpbrk(deformations[f], "123456789");
+        if (!series->stack_name)
+            FIRN_TRY(firn_copy_cell(table, "rlnMicrographName", f, pool, &frame->image_name, err));
     }
-    if (status == FIRN_OK && (status = read_set(set, star, err)) != FIRN_OK)
-        firn_error_context(err, "'%s'", path);
-    firn_star_free(star);
-    if (status == FIRN_OK)
-        *out = set;
-    else
-        firn_tomograms_free(set);
-    return status;
-}
-
-void firn_tomograms_free(firn_tomograms *tomograms)
-{
-    if (tomograms)
-        firn_pool_release(&tomograms->pool);
-    free(tomograms);
-}
-
-int firn_tomograms_find(const firn_tomograms *tomograms, const char *name)
-{
-    for (int low = 0, high = tomograms->count; low < high;) {
-        int middle = low + (high - low) / 2, place = tomograms->by_name[middle];
-        int order = strcmp(name, tomograms->series[place].name);
-        if (order == 0)
-            return place;
-        if (order < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return -1;
+    return firn_table_has(table, matrix_labels[0]) ? read_matrices(table, series, err)
+                                                   : read_angles(table, series, err);
 }

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "geometry/rotation.h"
 #include "optics/optics.h"
+#include "star/table.h"
 
 enum { FIRN_MOST_FRAMES = 4096 };
 
@@ -57,6 +58,10 @@ void firn_tomograms_free(firn_tomograms *tomograms); /* accepts NULL */
 
 /* The place of a series, or -1. */
 int firn_tomograms_find(const firn_tomograms *tomograms, const char *name);
+
+/* Fills the frames of a series whose own values are known. Errors do not name the file. */
+FIRN_NODISCARD firn_status firn_frames_read(const firn_table *table, firn_pool *pool,
+                                            firn_tilt_series *series, firn_error *err);
 
 /* From rlnTomoXTilt, rlnTomoYTilt and rlnTomoZRot. */
 firn_matrix firn_tilt_rotation(double x_tilt_deg, double y_tilt_deg, double z_rotation_deg);

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "fourier/fft.h"
+#include "optics/dose_math.h"
 #include "tools/simulate/junk.h"
 
 /* Ice doubles the power at low resolution; the excess falls off with this B-factor. */
@@ -25,6 +26,7 @@ static void set_noise_levels(firn_camera *camera)
         int kx = i % camera->width, ky = firn_frequency(i / camera->width, box);
         double s2 = (kx * kx + ky * ky) / (side * side);
         camera->noise_levels[i] = (float)(ice ? 1 + exp(-ICE_BFACTOR_ANGSTROM2 * s2 / 4) : 1);
+        camera->damage_rates[i] = firn_damage_rate(0, (float)s2);
         total += camera->noise_levels[i] * (is_own_mate(kx, box) ? 1.0 : 2.0);
     }
     for (int i = 0; i < box * camera->width; i++)
@@ -45,6 +47,7 @@ firn_status firn_camera_start(const firn_simulation *simulation, const firn_belt
     *camera =
         (firn_camera){simulation, belt, simulation->box_px, .width = simulation->box_px / 2 + 1};
     FIRN_TRY(FIRN_ALLOCATE(camera->noise_levels, camera->box_px * camera->width, err));
+    FIRN_TRY(FIRN_ALLOCATE(camera->damage_rates, camera->box_px * camera->width, err));
     set_noise_levels(camera);
     camera->plane_size = ((size_t)camera->box_px * camera->width + 7) / 8 * 8;
     return firn_fft_plan_real(camera->box_px, 2, &camera->fft, err);
@@ -54,12 +57,14 @@ void firn_camera_release(firn_camera *camera)
 {
     firn_fft_release(&camera->fft);
     free(camera->noise_levels);
+    free(camera->damage_rates);
 }
 
-static void draw_noise(const firn_camera *camera, int64_t id, firn_complex *plane)
+static void draw_noise(const firn_camera *camera, int64_t id, int frame_number, firn_complex *plane)
 {
     int box = camera->box_px, width = camera->width;
-    firn_draw_key key = {(uint32_t)camera->simulation->seed, FIRN_DRAW_SIMULATED_NOISE, 0, id};
+    firn_draw_key key = {(uint32_t)camera->simulation->seed, FIRN_DRAW_SIMULATED_NOISE,
+                         (uint32_t)frame_number, id};
     for (int i = 0; i < box * width; i++) {
         firn_complex pair = firn_random_normal_pair(key, (uint32_t)i);
         plane[i] =
@@ -126,6 +131,12 @@ static void sample_class(const firn_simulated_class *class, const firn_matrix *a
     }
 }
 
+static float dose_weight(const firn_camera *camera, const firn_truth *truth, int coefficient)
+{
+    float dose = (float)truth->dose_per_angstrom2;
+    return dose > 0 ? expf(-dose * camera->damage_rates[coefficient]) : 1;
+}
+
 /* Adds the view of a class to the plane or, without one, the transform that follows the plane. */
 static void add_view(const firn_camera *camera, int64_t id, const firn_truth *truth,
                      const firn_simulated_class *class, float gain, firn_complex *plane)
@@ -168,7 +179,8 @@ static void add_view(const firn_camera *camera, int64_t id, const firn_truth *tr
                 value =
                     firn_complex_product(value, firn_phasor(firn_odd_phase_rad(&optics, sx, sy)));
             float even = optics.even.count > 0 ? (float)firn_even_phase_rad(&optics, sx, sy) : 0;
-            float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, even);
+            float factor = gain * firn_ctf_value(&ctf, mode, (float)sx, (float)sy, even) *
+                           dose_weight(camera, truth, y * width + kx);
             plane[y * width + kx].re += factor * value.re;
             plane[y * width + kx].im += factor * value.im;
         }
@@ -201,24 +213,47 @@ static void add_junk(const firn_camera *camera, int64_t id, const firn_truth *tr
         add_view(camera, id, truth, NULL, (float)sqrt(wanted / variance), plane);
 }
 
-void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_simulated_class *class,
-                        float gain, bool with_noise, firn_complex *work, float *image)
+static void premultiply(const firn_camera *camera, const firn_truth *truth, firn_complex *plane)
+{
+    int box = camera->box_px, width = camera->width;
+    firn_optics_group optics = firn_truth_optics(camera->simulation, truth->optics_group);
+    firn_ctf ctf = firn_ctf_make(&optics, &truth->defocus);
+    float per_side = (float)(1 / (box * camera->simulation->pixel_angstrom));
+    for (int y = 0, i = 0; y < box; y++) {
+        float sy = per_side * (float)firn_frequency(y, box);
+        for (int x = 0; x < width; x++, i++) {
+            float transfer =
+                firn_ctf_value(&ctf, (firn_ctf_mode){.enabled = true}, per_side * (float)x, sy, 0);
+            plane[i] = firn_complex_scaled(plane[i], transfer * dose_weight(camera, truth, i));
+        }
+    }
+}
+
+void firn_camera_expose_view(const firn_camera *camera, int64_t id, const firn_truth *view,
+                             const firn_exposure *exposure, firn_complex *work, float *image)
 {
     size_t box = (size_t)camera->box_px, width = (size_t)camera->width;
-    if (with_noise)
-        draw_noise(camera, id, work);
+    if (exposure->with_noise)
+        draw_noise(camera, id, view ? view->frame_number : 0, work);
     else
         memset(work, 0, box * width * sizeof *work);
-    if (id >= 0) {
-        firn_truth truth = firn_truth_draw(camera->simulation, id);
-        if (class)
-            add_view(camera, id, &truth, class, gain / (float)(box * box), work);
-        else if (truth.is_junk)
-            add_junk(camera, id, &truth, work);
-    }
+    if (view && exposure->class)
+        add_view(camera, id, view, exposure->class, exposure->gain / (float)(box * box), work);
+    else if (view && view->is_junk)
+        add_junk(camera, id, view, work);
+    if (view && exposure->premultiply)
+        premultiply(camera, view, work);
     float *pixels = (float *)(work + 2 * camera->plane_size);
     firn_fft_inverse(&camera->fft, work, pixels);
     memcpy(image, pixels, box * box * sizeof *image);
+}
+
+void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_simulated_class *class,
+                        float gain, bool with_noise, firn_complex *work, float *image)
+{
+    firn_truth truth = id >= 0 ? firn_truth_draw(camera->simulation, id) : (firn_truth){0};
+    firn_camera_expose_view(camera, id, id >= 0 ? &truth : NULL,
+                            &(firn_exposure){class, gain, .with_noise = with_noise}, work, image);
 }
 
 /* Negates an image into the micrograph, as far as it fits. */
@@ -229,17 +264,24 @@ static void paste(const float *image, int box_px, int left, int top, int side, f
             values[(int64_t)(top + y) * side + left + x] = -image[y * box_px + x];
 }
 
+void firn_camera_fill_with_noise(const firn_camera *camera, int64_t number, int side,
+                                 firn_complex *work, float *tile, float *values)
+{
+    int box = camera->box_px, across = (side - 1) / box + 1;
+    for (int t = 0; t < across * across; t++) {
+        int64_t id = -1 - (number * across * across + t); /* that of no particle */
+        firn_camera_expose(camera, id, NULL, 0, camera->simulation->noise != FIRN_NOISE_NONE, work,
+                           tile);
+        paste(tile, box, t % across * box, t / across * box, side, values);
+    }
+}
+
 void firn_micrograph_compose(const firn_camera *camera, int64_t micrograph, const float *images,
                              int count, firn_complex *work, float *tile, float *values)
 {
     const firn_simulation *simulation = camera->simulation;
     int box = simulation->box_px, side = firn_truth_micrograph_px(simulation);
-    int across = (side - 1) / box + 1;
-    for (int t = 0; t < across * across; t++) {
-        int64_t id = -1 - (micrograph * across * across + t); /* that of no particle */
-        firn_camera_expose(camera, id, NULL, 0, simulation->noise != FIRN_NOISE_NONE, work, tile);
-        paste(tile, box, t % across * box, t / across * box, side, values);
-    }
+    firn_camera_fill_with_noise(camera, micrograph, side, work, tile, values);
     for (int64_t i = 0; i < count; i++) {
         firn_truth truth = firn_truth_draw(simulation, micrograph * simulation->per_micrograph + i);
         paste(images + i * box * box, box, truth.x_px - box / 2, truth.y_px - box / 2, side,

@@ -19,6 +19,7 @@ typedef struct {
     const firn_belt *belt;
     int box_px, width;
     float *noise_levels; /* standard deviation of each part of each coefficient */
+    float *damage_rates; /* of each coefficient */
     size_t plane_size;   /* of a transform, in whole cache lines */
     firn_fft fft;
 } firn_camera;
@@ -37,6 +38,21 @@ FIRN_NODISCARD firn_status firn_camera_allocate_work(const firn_camera *camera, 
  * it has any. Adds its noise if that is wanted, which has an expected variance of 1. */
 void firn_camera_expose(const firn_camera *camera, int64_t id, const firn_simulated_class *class,
                         float gain, bool with_noise, firn_complex *work, float *image);
+
+typedef struct {
+    const firn_simulated_class *class;
+    float gain;
+    bool with_noise;
+    bool premultiply; /* signal and noise, by the CTF and the dose weight */
+} firn_exposure;
+
+/* The same for a given view of the particle, or for noise alone if that is NULL. */
+void firn_camera_expose_view(const firn_camera *camera, int64_t id, const firn_truth *view,
+                             const firn_exposure *exposure, firn_complex *work, float *image);
+
+/* Fills side^2 values with the noise of the large image of that number. */
+void firn_camera_fill_with_noise(const firn_camera *camera, int64_t number, int side,
+                                 firn_complex *work, float *tile, float *values);
 
 /* Fills side^2 values with noise and with the micrograph's `count` images, all negated. work and
  * tile, which has room for an image, are the calling thread's. */

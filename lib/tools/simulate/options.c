@@ -9,7 +9,9 @@ static const firn_option options[] = {
     {.name = "o", PATH(folder), .required = true, .unit = "folder",
      .help = "Folder for the particles, the truth and a starting reference"},
     {.name = "micrographs", SWITCH(micrographs),
-     .help = "Also write micrographs that hold the particles, with their CTFs and coordinates"},
+     .help = "Also write micrographs that hold the particles, with their CTFs and coordinates. "
+             "With --tilts, the images of the tilt series"},
+    {.name = "float16", SWITCH(float16), .help = "Write the stacks as 16-bit floats (MRC mode 12)"},
 
     {.section = "Specimen"},
     {.name = "map", PATH(map_paths), .unit = "files",
@@ -42,6 +44,20 @@ static const firn_option options[] = {
      .range = "[-360, 360]", .help = "Twist of that helix; positive is right-handed"},
     {.name = "per_filament", INTEGER(per_filament), .unit = "count", .default_text = "20",
      .range = "[1, 100000]", .help = "Most segments in a filament"},
+
+    {.section = "Tomography"},
+    {.name = "tilts", INTEGER(tilt_count), .unit = "count", .range = "[1, 999]",
+     .default_help = "single particles",
+     .help = "Images in a tilt series. Each micrograph becomes a tomogram, each particle a stack "
+             "of tilts, and --snr that of the first image"},
+    {.name = "tilt_step", REAL(tilt_step_deg), .unit = "degrees", .default_text = "3",
+     .range = "[0, 89]", .help = "Angle between neighbouring tilts"},
+    {.name = "dose_per_tilt", REAL(dose_per_tilt), .unit = "e/A^2", .default_text = "3",
+     .range = "[0, 100]", .help = "Dose of each image; they are taken from the middle outwards"},
+    {.name = "lost_tilts", REAL(lost_tilt_share), .unit = "share", .default_text = "0",
+     .range = "[0, 1]", .help = "Chance that a particle's stack lacks an image other than the first"},
+    {.name = "dont_premultiply", SWITCH(dont_premultiply),
+     .help = "Do not multiply the tilt stacks by their CTFs and dose weights"},
 
     {.section = "Membrane proteins"},
     {.name = "belt", REAL(belt_angstrom), .unit = "angstrom", .range = "[20, 200]",

@@ -14,7 +14,7 @@ typedef enum { FIRN_NOISE_ICE, FIRN_NOISE_WHITE, FIRN_NOISE_NONE } firn_noise_ki
 typedef struct {
     firn_common_args common;
     const char *folder;
-    bool micrographs;
+    bool micrographs, float16;
 
     const char *map_paths, *model_paths; /* separated by commas; both NULL for the phantom */
     int box_px;
@@ -28,6 +28,10 @@ typedef struct {
 
     double rise_angstrom, twist_deg; /* a positive rise makes the particles helical segments */
     int per_filament;
+
+    int tilt_count; /* a positive one makes the micrographs tomograms */
+    double tilt_step_deg, dose_per_tilt, lost_tilt_share;
+    bool dont_premultiply;
 
     double belt_angstrom, belt_contrast; /* a positive thickness makes a membrane protein */
 

@@ -13,10 +13,13 @@
 #include "io/host_memory.h"
 #include "io/mrc.h"
 #include "io/pixels.h"
+#include "io/tomography/optimisation_set.h"
 #include "tools/common/tasks.h"
 #include "tools/simulate/camera.h"
 #include "tools/simulate/motion.h"
 #include "tools/simulate/settings.h"
+#include "tools/simulate/tilt_images.h"
+#include "tools/simulate/tilts.h"
 
 enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
 
@@ -56,9 +59,9 @@ FIRN_PRINTF(2, 3) static output_path path_of(const firn_simulation *settings, co
 }
 
 /* Files that only some simulations have. */
-static const char *const optional_names[] = {"core_mask.mrc", "micrographs_ctf.star",
-                                             "coordinates.star", "resting_mask.mrc",
-                                             "turning_mask.mrc"};
+static const char *const optional_names[] = {
+    "core_mask.mrc",    "micrographs_ctf.star", "coordinates.star",     "resting_mask.mrc",
+    "turning_mask.mrc", "tomograms.star",       "optimisation_set.star"};
 
 static firn_status check_absent(const firn_simulation *settings, const char *name, firn_error *err)
 {
@@ -80,8 +83,31 @@ static firn_status check_folder(const firn_simulation *settings, firn_error *err
         FIRN_TRY(check_absent(settings, names[i], err));
     for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
         FIRN_TRY(check_absent(settings, optional_names[i], err));
+    if (settings->tilt_count > 0)
+        return check_absent(settings, FIRN_SIMULATED_SERIES, err);
     return settings->micrographs ? check_absent(settings, FIRN_SIMULATED_MICROGRAPHS, err)
                                  : FIRN_OK;
+}
+
+static firn_status check_tilts(const firn_simulation *settings, firn_error *err)
+{
+    if (settings->tilt_count == 0 && (settings->lost_tilt_share > 0 || settings->dont_premultiply))
+        return firn_fail(err, FIRN_BAD_INPUT, "--lost_tilts and --dont_premultiply need --tilts");
+    const char *untilted = settings->rise_angstrom > 0            ? "helical_rise"
+                           : settings->no_ctf                     ? "no_ctf"
+                           : settings->beam_tilt_mrad > 0         ? "beam_tilt"
+                           : settings->anisotropy_percent > 0     ? "anisotropy"
+                           : settings->trefoil_rad > 0            ? "trefoil"
+                           : settings->fourth_order_rad > 0       ? "fourth_order"
+                           : settings->defocus_error_angstrom > 0 ? "defocus_error"
+                                                                  : NULL;
+    if (settings->tilt_count > 0 && untilted)
+        return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --tilts", untilted);
+    int steps = settings->tilt_count / 2;
+    if (steps * settings->tilt_step_deg >= 90)
+        return firn_fail(err, FIRN_BAD_INPUT, "--tilts %d with --tilt_step %g reach 90 degrees",
+                         settings->tilt_count, settings->tilt_step_deg);
+    return FIRN_OK;
 }
 
 static firn_status check_settings(const firn_simulation *settings, firn_error *err)
@@ -113,6 +139,7 @@ static firn_status check_settings(const firn_simulation *settings, firn_error *e
         (settings->defocus_error_angstrom > 0 || settings->fourth_order_rad > 0))
         return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --no_ctf",
                          settings->fourth_order_rad > 0 ? "fourth_order" : "defocus_error");
+    FIRN_TRY(check_tilts(settings, err));
     return check_folder(settings, err);
 }
 
@@ -220,6 +247,20 @@ static firn_status spare_inputs(const firn_simulation *settings, firn_error *err
     return FIRN_OK;
 }
 
+static firn_status write_particles(const firn_simulation *settings, bool complete, firn_error *err)
+{
+    firn_star *star = NULL;
+    FIRN_TRY(firn_star_create(&star, err));
+    firn_truth_describe(settings, complete, star);
+    firn_status status =
+        settings->tilt_count > 0 ? firn_tilts_describe(settings, complete, star, err) : FIRN_OK;
+    if (status == FIRN_OK)
+        status = firn_star_write(
+            star, path_of(settings, "%s.star", complete ? "truth" : "particles").text, err);
+    firn_star_free(star);
+    return status;
+}
+
 /* An old particles.star must not outlast its stacks, nor an old class pass for a new one. */
 static firn_status claim_folder(const firn_simulation *settings, firn_error *err)
 {
@@ -231,8 +272,8 @@ static firn_status claim_folder(const firn_simulation *settings, firn_error *err
         for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
             FIRN_TRY(remove_file(path_of(settings, "%s", optional_names[i]).text, err));
     }
-    FIRN_TRY(firn_truth_write(settings, true, path_of(settings, "truth.star").text, err));
-    if (settings->micrographs)
+    FIRN_TRY(write_particles(settings, true, err));
+    if (settings->micrographs && settings->tilt_count == 0)
         FIRN_TRY(firn_folder_create(path_of(settings, FIRN_SIMULATED_MICROGRAPHS).text, err));
     return firn_folder_create(path_of(settings, FIRN_SIMULATED_STACKS).text, err);
 }
@@ -332,8 +373,11 @@ static firn_status write_stack(void *context, int64_t micrograph, int thread, fi
     }
     if (settings->micrographs)
         FIRN_TRY(write_micrograph(run, micrograph, images, (int)count, work, err));
-    return firn_mrc_write_stack(path_of(settings, FIRN_SIMULATED_STACK, micrograph).text, images,
-                                settings->box_px, (int)count, settings->pixel_angstrom, err);
+    const firn_mrc_layout layout = {settings->box_px, settings->box_px,
+                                    (int)count,       settings->pixel_angstrom,
+                                    .is_stack = true, .float16 = settings->float16};
+    return firn_mrc_write(path_of(settings, FIRN_SIMULATED_STACK, micrograph).text, images, &layout,
+                          err);
 }
 
 static int count_threads(int64_t stack_count, int64_t stack_pixels)
@@ -365,14 +409,20 @@ static firn_status simulate(simulator *run, firn_error *err)
     FIRN_TRY(prepare(run, err));
     FIRN_TRY(claim_folder(settings, err));
     FIRN_TRY(write_maps(run, err));
-    FIRN_TRY(write_stacks(run, err));
-    if (settings->micrographs) {
+    if (settings->tilt_count > 0) {
+        FIRN_TRY(firn_tilt_images_write(&run->camera, run->classes, run->gain, err));
+        FIRN_TRY(firn_optimisation_set_write(path_of(settings, "optimisation_set.star").text,
+                                             "particles.star", "tomograms.star", NULL, err));
+    } else {
+        FIRN_TRY(write_stacks(run, err));
+    }
+    if (settings->micrographs && settings->tilt_count == 0) {
         FIRN_TRY(firn_micrographs_write_pick_list(settings,
                                                   path_of(settings, "coordinates.star").text, err));
         FIRN_TRY(firn_micrographs_write_list(settings,
                                              path_of(settings, "micrographs_ctf.star").text, err));
     }
-    FIRN_TRY(firn_truth_write(settings, false, path_of(settings, "particles.star").text, err));
+    FIRN_TRY(write_particles(settings, false, err));
     firn_log_line(" Wrote %" PRId64 " particles of %d class%s, box %d at %g A a pixel, to '%s'",
                   settings->particle_count, settings->class_count,
                   settings->class_count == 1 ? "" : "es", settings->box_px,

@@ -170,16 +170,34 @@ static void prefer_view(const firn_simulation *simulation, firn_draw_key own, fi
     *angles = firn_matrix_to_euler(&view);
 }
 
+firn_euler firn_truth_any_angles(firn_draw_key key, uint32_t index)
+{
+    return (firn_euler){360 * firn_random_uniform(key, index) - 180,
+                        acos(2 * firn_random_uniform(key, index + 1) - 1) / FIRN_RAD_PER_DEG,
+                        360 * firn_random_uniform(key, index + 2) - 180};
+}
+
+static firn_defocus draw_defocus(const firn_simulation *simulation, int64_t micrograph,
+                                 double change_angstrom)
+{
+    firn_draw_key shared = firn_truth_key(simulation, FIRN_OF_MICROGRAPH, micrograph);
+    double range = simulation->highest_defocus_angstrom - simulation->lowest_defocus_angstrom;
+    double defocus = simulation->lowest_defocus_angstrom + range * firn_random_uniform(shared, 0) +
+                     change_angstrom;
+    return (firn_defocus){defocus + HALF_ASTIGMATISM_ANGSTROM, defocus - HALF_ASTIGMATISM_ANGSTROM,
+                          180 * firn_random_uniform(shared, 1), .scale = 1};
+}
+
+firn_defocus firn_truth_micrograph_defocus(const firn_simulation *simulation, int64_t micrograph)
+{
+    return draw_defocus(simulation, micrograph, 0);
+}
+
 firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
 {
     int64_t micrograph = id / simulation->per_micrograph;
     firn_draw_key own = firn_truth_key(simulation, FIRN_OF_PARTICLE, id);
-    firn_draw_key shared = firn_truth_key(simulation, FIRN_OF_MICROGRAPH, micrograph);
-
-    double range = simulation->highest_defocus_angstrom - simulation->lowest_defocus_angstrom;
     firn_complex scatter = firn_random_normal_pair(own, 0);
-    double defocus = simulation->lowest_defocus_angstrom + range * firn_random_uniform(shared, 0) +
-                     (simulation->micrographs ? 0 : DEFOCUS_SCATTER_ANGSTROM * scatter.re);
     firn_complex shift = firn_random_normal_pair(own, 1);
     double shift_angstrom = simulation->shift_px * simulation->pixel_angstrom;
     double content = firn_random_uniform(own, 5);
@@ -187,11 +205,10 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
     firn_truth truth = {
         .micrograph = micrograph,
         .optics_group = (int)(micrograph % simulation->optics_count),
-        .defocus = {defocus + HALF_ASTIGMATISM_ANGSTROM, defocus - HALF_ASTIGMATISM_ANGSTROM,
-                    180 * firn_random_uniform(shared, 1), .scale = 1},
-        .angles = {360 * firn_random_uniform(own, 2) - 180,
-                   acos(2 * firn_random_uniform(own, 3) - 1) / FIRN_RAD_PER_DEG,
-                   360 * firn_random_uniform(own, 4) - 180},
+        .defocus =
+            draw_defocus(simulation, micrograph,
+                         simulation->micrographs ? 0 : DEFOCUS_SCATTER_ANGSTROM * scatter.re),
+        .angles = firn_truth_any_angles(own, 2),
         .origin_x_angstrom = shift_angstrom * shift.re + 0.0, /* adding 0 turns -0 into 0 */
         .origin_y_angstrom = shift_angstrom * shift.im + 0.0,
         .class_number = is_particle ? class_number_at(simulation, firn_random_uniform(own, 6)) : 0,
@@ -205,7 +222,7 @@ firn_truth firn_truth_draw(const firn_simulation *simulation, int64_t id)
     truth.listed_defocus = truth.defocus;
     truth.defocus.defocus_u_angstrom += simulation->defocus_error_angstrom * scatter.im;
     truth.defocus.defocus_v_angstrom += simulation->defocus_error_angstrom * scatter.im;
-    if (simulation->micrographs)
+    if (simulation->micrographs || simulation->tilt_count > 0)
         put_in_micrograph(simulation, own, &truth);
     if (simulation->rise_angstrom > 0)
         put_on_filament(simulation, own, &truth);
@@ -317,11 +334,8 @@ static firn_status finish(firn_star *star, const char *path, firn_error *err)
     return status;
 }
 
-firn_status firn_truth_write(const firn_simulation *simulation, bool complete, const char *path,
-                             firn_error *err)
+void firn_truth_describe(const firn_simulation *simulation, bool complete, firn_star *star)
 {
-    firn_star *star = NULL;
-    FIRN_TRY(firn_star_create(&star, err));
     firn_table *optics = add_microscopes(simulation, complete || !simulation->hide_optics, star);
     for (int g = 0; g < simulation->optics_count; g++) {
         firn_table_set_real(optics, "rlnImagePixelSize", g, simulation->pixel_angstrom);
@@ -331,7 +345,6 @@ firn_status firn_truth_write(const firn_simulation *simulation, bool complete, c
     firn_table *table = firn_star_add_loop(star, "particles", simulation->particle_count);
     for (int64_t id = 0; table && id < simulation->particle_count; id++)
         add_particle(simulation, complete, id, table);
-    return finish(star, path, err);
 }
 
 firn_status firn_micrograph_write_picks(const firn_simulation *simulation, int64_t micrograph,

@@ -21,7 +21,8 @@ typedef enum {
     FIRN_OF_MICROGRAPH,
     FIRN_OF_FILAMENT,
     FIRN_OF_BELT,
-    FIRN_OF_JUNK
+    FIRN_OF_JUNK,
+    FIRN_OF_FRAME
 } firn_owner;
 
 firn_draw_key firn_truth_key(const firn_simulation *simulation, firn_owner owner, int64_t item);
@@ -36,6 +37,8 @@ typedef struct {
     int class_number; /* from 1; 0 for an empty image and for junk */
     bool is_junk;
     double signal, motion_deg;
+    int frame_number; /* from 1 for a view in a tilt series, which also has a dose */
+    double dose_per_angstrom2;
     int tube_id; /* this and the rest are for helical segments */
     double track_angstrom, psi_prior_deg;
 } firn_truth;
@@ -47,6 +50,11 @@ typedef struct {
 /* Sets the limits of the classes' shares, and the class count if it is open. */
 FIRN_NODISCARD firn_status firn_truth_read_shares(firn_simulation *simulation, firn_error *err);
 
+/* Uniform over all orientations, from three draws that start at an index. */
+firn_euler firn_truth_any_angles(firn_draw_key key, uint32_t index);
+
+firn_defocus firn_truth_micrograph_defocus(const firn_simulation *simulation, int64_t micrograph);
+
 /* These need a simulation whose box, pixel size and classes are settled. The first five are
  * pure functions. */
 firn_optics_group firn_truth_optics(const firn_simulation *simulation, int group);
@@ -56,9 +64,9 @@ int firn_truth_micrograph_px(const firn_simulation *simulation); /* they are squ
 firn_simulated_name firn_truth_micrograph_name(const firn_simulation *simulation,
                                                int64_t micrograph, const char *ending);
 
-/* Without `complete`, only what a user would know: no poses and no classes. */
-FIRN_NODISCARD firn_status firn_truth_write(const firn_simulation *simulation, bool complete,
-                                            const char *path, firn_error *err);
+/* Adds the optics and the particles. Without `complete`, only what a user would know: no poses and
+ * no classes. */
+void firn_truth_describe(const firn_simulation *simulation, bool complete, firn_star *star);
 
 /* The coordinates of one micrograph's `count` particles. */
 FIRN_NODISCARD firn_status firn_micrograph_write_picks(const firn_simulation *simulation,
