@@ -106,5 +106,5 @@ firn_status firn_bodies_restore_poses(firn_refinement *job, firn_error *err)
 {
     const firn_particles *particles = job->engine.data.particles;
     return firn_body_poses_read(particles->document, particles->path, job->bodies.count,
-                                particles->count, firn_body_poses_of(job->engine.model), err);
+                                particles->table, firn_body_poses_of(job->engine.model), err);
 }

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "io/host_memory.h"
 #include "job/log.h"
+#include "methods/bodies/method.h"
 #include "methods/external/method.h"
 #include "methods/regularisers/auto_mask.h"
 #include "methods/regularisers/nonuniform.h"
@@ -110,6 +111,10 @@ static firn_status gather_accounts(const firn_refinement *job, account **account
                 firn_nonuniform_bytes(job->engine.data.box_px, job->settings->engine.padding);
         if (firn_team_worker(team) == 0 && job->settings->auto_mask)
             own->memory.host += firn_auto_mask_bytes(job->engine.data.box_px);
+        if (job->settings->bodies_path)
+            own->memory.host +=
+                firn_multibody_bytes(job->bodies.count, job->engine.data.box_px,
+                                     job->settings->engine.padding, !job->engine.device->off_host);
         own->cache_bytes = (double)firn_images_measure(job->engine.data.images).capacity_bytes;
     }
     firn_hosts_gather(team, *accounts, sizeof **accounts);

@@ -132,22 +132,29 @@ static firn_status find_own(const firn_settings *settings, choice *chosen, firn_
 }
 
 /* Bodies start from half sets, which the final files of a consensus have joined. */
-static firn_status find_consensus(choice *chosen, firn_checkpoint **out, firn_error *err)
+static firn_status find_consensus(choice *chosen, firn_error *err)
 {
-    if (!(*out)->converged || (*out)->of_bodies || !firn_ends_with(chosen->path, ENDING))
+    firn_checkpoint *named = NULL;
+    firn_error ignored; /* whoever opens it next reports that */
+    const char *bodies = "None";
+    bool is_final =
+        firn_checkpoint_open(chosen->path, &named, &ignored) == FIRN_OK && named->converged &&
+        (firn_table_get_text(named->optimiser.general, "rlnBodyStarFile", 0, &bodies, &ignored) !=
+             FIRN_OK ||
+         strcmp(bodies, "None") == 0);
+    firn_checkpoint_free(named);
+    if (!is_final || !firn_ends_with(chosen->path, ENDING))
         return FIRN_OK;
     choice root = *chosen;
     root.path[strlen(root.path) - strlen(ENDING)] = '\0';
     int64_t number = FINAL;
     FIRN_TRY(find_older(root.path, &number, chosen, err));
-    if (number < 0)
-        return firn_fail(
-            err, FIRN_BAD_INPUT,
-            "a multi-body refinement starts from the last iteration with half sets, but "
-            "there is no '%s_itNNN" ENDING "'",
-            root.path);
-    discard(out);
-    return open_verified(chosen->path, out, err);
+    if (number >= 0)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "a multi-body refinement starts from the last iteration with half sets, but "
+                     "there is no '%s_itNNN" ENDING "'",
+                     root.path);
 }
 
 static firn_status choose(const firn_settings *settings, choice *chosen, firn_checkpoint **out,
@@ -167,11 +174,11 @@ static firn_status choose(const firn_settings *settings, choice *chosen, firn_ch
         return FIRN_OK;
     }
     snprintf(chosen->path, sizeof chosen->path, "%s", settings->continue_path);
-    firn_status status = open_verified(settings->continue_path, out, err);
+    if (settings->bodies_path)
+        FIRN_TRY_IN(find_consensus(chosen, err), err, "--continue %s", settings->continue_path);
+    firn_status status = open_verified(chosen->path, out, err);
     if (status != FIRN_OK && !is_newer_format(*out))
-        name_newest_complete(settings->continue_path, err);
-    if (status == FIRN_OK && settings->bodies_path)
-        status = find_consensus(chosen, out, err);
+        name_newest_complete(chosen->path, err);
     if (status != FIRN_OK)
         firn_error_context(err, "--continue %s", settings->continue_path);
     return status;

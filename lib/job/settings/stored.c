@@ -275,7 +275,8 @@ static void begin_bodies(firn_parsed *typed, firn_parsed *kept)
         if (is_listed(own, name)) {
             kept->given[row] = typed->given[row];
         } else if (kept->given[row] && !typed->given[row] && is_listed(regularisers, name)) {
-            firn_log_note("the consensus had --%s, which the bodies do not take over", name);
+            if (strcmp(kept->given[row], "None") != 0)
+                firn_log_note("the consensus had --%s, which the bodies do not take over", name);
             kept->given[row] = NULL;
         }
     }

@@ -220,9 +220,27 @@ firn_status firn_poses_read(const firn_table *table, firn_particle_pose *poses, 
     return FIRN_OK;
 }
 
-firn_status firn_body_poses_read(const firn_star *star, const char *path, int body_count,
-                                 int64_t particle_count, firn_particle_pose *poses, firn_error *err)
+/* Only their order ties a body's rows to the particles. Its copy of their norm corrections shows
+ * whether a program has changed that. */
+static firn_status check_order(const firn_table *particles, const firn_table *body, firn_error *err)
 {
+    const double *own = firn_table_reals(particles, "rlnNormCorrection");
+    const double *copies = firn_table_reals(body, "rlnNormCorrection");
+    for (int64_t row = 0; own && copies && row < firn_table_row_count(body); row++)
+        if (fabs(own[row] - copies[row]) > 1e-4)
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "line %" PRId64 " of block data_%s has another rlnNormCorrection than "
+                             "its particle, so the particles are no longer in the order of their "
+                             "bodies' poses; give the file as the refinement wrote it",
+                             firn_table_line(body, row), firn_table_name(body));
+    return FIRN_OK;
+}
+
+firn_status firn_body_poses_read(const firn_star *star, const char *path, int body_count,
+                                 const firn_table *particles, firn_particle_pose *poses,
+                                 firn_error *err)
+{
+    int64_t particle_count = firn_table_row_count(particles);
     if (firn_star_find(star, pose_block(body_count).text))
         return firn_fail(err, FIRN_BAD_INPUT, "'%s' has poses for more than %d bodies", path,
                          body_count);
@@ -239,6 +257,7 @@ firn_status firn_body_poses_read(const firn_star *star, const char *path, int bo
                              "'%s': block data_%s has %" PRId64 " rows for %" PRId64
                              " particles, so its poses cannot be matched to them",
                              path, pose_block(b).text, firn_table_row_count(table), particle_count);
+        FIRN_TRY_IN(check_order(particles, table, err), err, "'%s'", path);
         FIRN_TRY_IN(firn_poses_read(table, poses + b * particle_count, err), err, "'%s'", path);
     }
     return FIRN_OK;

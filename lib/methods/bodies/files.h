@@ -28,7 +28,7 @@ FIRN_NODISCARD firn_status firn_poses_read(const firn_table *table, firn_particl
 
 /* Fills poses, which is [body][particle], from the blocks images_body_N of the file at `path`. */
 FIRN_NODISCARD firn_status firn_body_poses_read(const firn_star *star, const char *path,
-                                                int body_count, int64_t particle_count,
+                                                int body_count, const firn_table *particles,
                                                 firn_particle_pose *poses, firn_error *err);
 
 /* Appends those blocks, each with the norm corrections of the particles' own block. */

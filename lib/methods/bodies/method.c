@@ -186,3 +186,12 @@ firn_status firn_multibody_add(firn_engine *engine, const firn_bodies *bodies,
     options->fix_sigma_offset = true;
     return firn_engine_add_method(engine, &table, &self, sizeof self, err);
 }
+
+double firn_multibody_bytes(int body_count, int box_px, int padding, bool on_host)
+{
+    double subtracted = 2.0 * (body_count - 1), centred = 3.0 * body_count + subtracted;
+    double padded =
+        (double)firn_volume_voxels(firn_volume_grid_for(box_px, padding, box_px / 2 * 2));
+    return centred * pow(box_px, 3) * sizeof(float) +
+           on_host * subtracted * padded * sizeof(firn_complex);
+}

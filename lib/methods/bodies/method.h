@@ -13,4 +13,7 @@
 FIRN_NODISCARD firn_status firn_multibody_add(firn_engine *engine, const firn_bodies *bodies,
                                               bool reconstructs_subtracted, firn_error *err);
 
+/* What a worker needs beyond the handles and the maps of as many classes. */
+double firn_multibody_bytes(int body_count, int box_px, int padding, bool on_host);
+
 #endif

@@ -93,7 +93,7 @@ static firn_status read_poses(firn_flex_analysis *self, firn_error *err)
     FIRN_TRY(FIRN_TAKE(&self->pool, self->consensus, self->count, err));
     FIRN_TRY(FIRN_TAKE(&self->pool, self->poses, self->bodies.count * self->count, err));
     FIRN_TRY_IN(firn_poses_read(self->particles, self->consensus, err), err, "'%s'", path);
-    return firn_body_poses_read(self->data, path, self->bodies.count, self->count, self->poses,
+    return firn_body_poses_read(self->data, path, self->bodies.count, self->particles, self->poses,
                                 err);
 }
 

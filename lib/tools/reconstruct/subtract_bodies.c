@@ -75,8 +75,8 @@ static firn_status read_refined(const char *path, int body_count, refined_rows *
     FIRN_TRY(FIRN_ALLOCATE(rows->poses, (body_count + 1) * rows->count, err));
     FIRN_TRY(FIRN_ALLOCATE(rows->row_of_key, rows->count, err));
     FIRN_TRY_IN(firn_poses_read(table, rows->poses, err), err, "'%s'", path);
-    FIRN_TRY(firn_body_poses_read(rows->star, path, body_count, rows->count,
-                                  rows->poses + rows->count, err));
+    FIRN_TRY(
+        firn_body_poses_read(rows->star, path, body_count, table, rows->poses + rows->count, err));
     for (int64_t row = rows->count - 1; row >= 0; row--) {
         const char *image = NULL;
         int32_t number = 0;

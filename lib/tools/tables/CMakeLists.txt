@@ -1,1 +1,1 @@
-firn_library(tables USES firn_program firn_report firn_tools_common)
+firn_library(tables USES firn_methods firn_program firn_report firn_tools_common)

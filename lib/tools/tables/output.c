@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/pipeline.h"
+#include "methods/bodies/files.h"
 
 int firn_path_stem_length(const char *path)
 {
@@ -81,6 +82,8 @@ firn_status firn_table_file_write_rows(const firn_table_file *file, const int64_
     firn_star *copy = NULL;
     FIRN_TRY(firn_star_copy(file->document, &copy, err));
     firn_table *table = firn_star_find(copy, firn_table_name(file->table));
+    if (table == firn_star_find(copy, "particles")) /* they go row by row with the old order */
+        firn_body_poses_remove(copy);
     firn_status status = firn_table_select_rows(table, rows, count, err);
     if (status == FIRN_OK)
         status = write_document(copy, count, output, suffix, err);

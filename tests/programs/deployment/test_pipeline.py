@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import bodies, jobs, star
+from support import bodies, jobs, machines, star
 from support.cases import TINY
 
 SHARED = {
@@ -52,9 +52,13 @@ def start_job(project, kind, write=TINY.write, shared=SHARED, **options):
     )
     text = ";".join(f"{name} == {value}" for name, value in (shared | options).items())
     common = {"cwd": project, "env": environment, "stdout": subprocess.DEVNULL}
-    subprocess.run(
-        ["relion_pipeliner", "--addJob", kind, "--addJobOptions", text], check=True, **common
-    )
+    adding = ["--addJob", kind]
+    if kind == "MultiBody":  # which the pipeliner knows only by its number
+        values = {"JobOptionVariable": ["fn_bodies"], "JobOptionValue": ["bodies.star"]}
+        job = {"JobType": [19], "JobIsContinue": [0]}
+        star.write(project / "job.star", {"job": job, "joboptions_values": values})
+        adding = ["--addJobFromStar", "job.star"]
+    subprocess.run(["relion_pipeliner", *adding, "--addJobOptions", text], check=True, **common)
     command = ["relion_pipeliner", "--RunJobs", f"{kind}/job001/", "--sec_wait_after", "0"]
     return subprocess.Popen(command, stderr=subprocess.DEVNULL, **common)
 
@@ -102,7 +106,6 @@ def test_the_pipeliner_sees_a_job_succeed(tmp_path, kind, options, lines):
 def test_the_pipeliner_runs_a_multi_body_job(tmp_path):
     options = {
         "fn_in": bodies.CONSENSUS,
-        "fn_bodies": "bodies.star",
         "sampling": "7.5 degrees",
         "nr_movies": 1,
         "do_select": "Yes",
@@ -116,10 +119,12 @@ def test_the_pipeliner_runs_a_multi_body_job(tmp_path):
     )
     state, nodes = finish_job(tmp_path, "MultiBody", pipeliner)
     folder = tmp_path / "MultiBody" / "job001"
+    # The pipeliner takes the first command's marker for the end of the job.
+    machines.wait_until((folder / "analyse_report.html").exists, (folder / "run.err").read_text)
+    machines.wait_until((folder / "RELION_JOB_EXIT_SUCCESS").exists)
     assert (state, (folder / "run.err").read_text()) == (SUCCEEDED, "")
     assert len(nodes) >= 4
     assert [node for node in nodes if not (tmp_path / node).exists()] == []
-    assert (folder / "analyse_report.html").exists()
 
 
 def test_the_pipeliner_sees_a_job_abort(tmp_path):

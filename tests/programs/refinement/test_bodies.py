@@ -114,6 +114,7 @@ def test_a_continued_job_goes_on_alike(project, usual):
 
 
 def test_the_consensus_is_kept(project, usual):
+    assert "do not take over" not in usual.stdout
     start = max((project / "consensus").glob("run_it*_data.star"))
     before, after = star.read(start), read(usual, "data.star")
     for label in (*POSE, "NormCorrection", "RandomSubset"):
@@ -267,7 +268,22 @@ def test_jobs_that_cannot_work_are_refused(few):
     maps.assert_refused(bodies.refine(few, "d"), "consensus/run_itNNN_optimiser.star")
 
 
-def test_a_later_refinement_drops_the_bodies_blocks(project, usual):
+def test_bodies_on_the_axis_keep_the_symmetry(few):
+    words = "--i truth.star --ref reference.mrc --ctf --particle_diameter 105 --sym c2 --j 1"
+    words += " --auto_refine --split_random_halves --auto_iter_max 1 --healpix_order 1"
+    jobs.run_firn(few, "c2", words.split()).succeeded()
+    for name in bodies.MASKS:
+        mask = mrc.read(few / name)
+        mrc.write(few / name, (mask + np.roll(mask[:, ::-1, ::-1], 1, (1, 2))) / 2, bodies.PIXEL)
+    run = bodies.refine(few, "job", "--continue c2/run_it001_optimiser.star --auto_iter_max 1")
+    volume = read(run.succeeded(), "half1_body002.mrc", 1)[:, 1:, 1:]
+    assert relative_error(volume[:, ::-1, ::-1], volume) < 1e-3
+
+
+def test_later_jobs_drop_the_bodies_blocks(project, usual):
+    words = ["--i", "usual/run_data.star", "--o", "some/rows.star", "--split", "--nr_split", "2"]
+    jobs.run_companion(project, "some", "firn_star_handler", words).succeeded()
+    assert list(star.read(project / "some/rows_split1.star")) == ["optics", "particles"]
     words = "--i usual/run_data.star --ref reference.mrc --ctf --particle_diameter 105 --iter 0"
     run = jobs.run_firn(project, "later", words.split()).succeeded()
     assert list(read(run, "data.star", 0)) == ["optics", "particles"]

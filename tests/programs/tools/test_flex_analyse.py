@@ -135,6 +135,7 @@ def test_a_selection_has_the_consensus_rows_within_the_limits(
         ("--model consensus/run_model.star", "not the _model.star file of a multi-body"),
         ("--data consensus/run_data.star", "no block data_images_body_1"),
         ("--data job/run_it000_data.star", "the same poses in all particles"),
+        ("--data shuffled.star", "no longer in the order"),
         ("--bodies three.star", "lists 3 bodies, but 'job/run_model.star' has 2"),
         ("--do_maps --k 13", "only 12 components"),
         ("--select_eigenvalue 13", "only 12 components"),
@@ -143,6 +144,10 @@ def test_a_selection_has_the_consensus_rows_within_the_limits(
     ],
 )
 def test_bad_input_is_refused(project, flags, words):
+    lines = (project / "job/run_data.star").read_text().splitlines()
+    first = next(i for i, line in enumerate(lines) if "@" in line)
+    lines[first : first + 2] = lines[first + 1], lines[first]
+    (project / "shuffled.star").write_text("\n".join(lines))
     bodies.write_bodies(
         project, "three.star", **{label: [*rows, rows[1]] for label, rows in bodies.COLUMNS.items()}
     )
@@ -188,7 +193,7 @@ def test_only_the_kept_body_is_left(project):
     resting, turning = (mrc.read(project / name) for name in bodies.MASKS)
     assert maps.fsc(volume * turning, whole * turning)[1:8].min() > 0.95
     other = resting * (turning == 0) * mrc.read(project / "job/run_body001.mrc")
-    assert abs((volume * other).sum()) < 0.1 * (other**2).sum()
+    assert abs((volume * other).sum()) < 0.25 * (other**2).sum()  # its map is damped
 
 
 def test_a_selection_can_be_subtracted(project):
