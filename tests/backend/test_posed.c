@@ -318,7 +318,7 @@ static void insertion_matches_plain_loops(void **state)
         firn_volume_grid_for(BOX, v->target_padding, 2 * v->last_shell),
         .power = SCRATCH(double, (GROUP_COUNT * SHELL_COUNT))};
     size_t voxels = firn_volume_voxels(insertion.grid);
-    plain_sums expected[FIRN_MOST_TARGETS];
+    plain_sums *expected = SCRATCH(plain_sums, FIRN_MOST_TARGETS);
     for (int t = 0; t < v->target_count; t++) {
         insertion.sums[t] = memset(SCRATCH(firn_sum, voxels), 0x7f, voxels * sizeof(firn_sum));
         expected[t] = empty_sums(insertion.grid);

@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     /* Between the two halves' maps, with frequencies weighted as the images show them; and the
-     * value that maps of noise pass less than once in a thousand analyses. */
+     * value that maps of noise seldom pass. */
     double correlation, chance;
     /* The variance of the particles along the other half's map, less that of noise, over that of
      * noise. Two equal states that lie d deviations of noise apart give d^2 / 4. */

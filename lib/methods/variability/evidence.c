@@ -7,7 +7,8 @@
 #include "volume/shells.h"
 
 /* The largest singular value of an m x m matrix of standard normal numbers is about 2 sqrt(m). It
- * passes that by this much less than once in a thousand times. */
+ * passes that by this much less than once in a thousand times. Maps of noise do so more often,
+ * since their numbers are only estimated, which is why a component needs a signal too. */
 #define RARE_EXCESS 1.6
 
 /* With enough particles even the errors of their poses repeat. A component that is weaker than this

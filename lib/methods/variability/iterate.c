@@ -106,7 +106,8 @@ static void find_axes(step *s)
         for (int l = 0; l < count; l++)
             mean.scatter[j * count + l] -= mean.pulls[j] * mean.pulls[l];
     }
-    double scatter[count * count], values[count], vectors[count * count];
+    enum { MOST = FIRN_MOST_COMPONENTS };
+    double scatter[MOST * MOST], values[MOST], vectors[MOST * MOST];
     transform(count, whitening, mean.scatter, scatter);
     firn_diagonalise(count, scatter, values, vectors);
     double unevenness = mean.scale2 > 0 ? mean.scale4 / (mean.scale2 * mean.scale2) : 1;

@@ -165,7 +165,7 @@ static firn_status append_charts(const firn_variability *v, firn_text *page, fir
 {
     const firn_particles *particles = v->data.particles;
     firn_phrase labels[FIRN_MOST_COMPONENTS];
-    firn_coordinate axes[FIRN_MOST_COMPONENTS];
+    firn_coordinate axes[FIRN_MOST_COMPONENTS] = {{0}};
     char title[64];
     firn_text_printf(page, "<div class=\"row\">");
     for (int j = 0; j < v->job->component_count; j++) {
