@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "engine/batch.h"
 #include "engine/schedule.h"
 
@@ -24,6 +25,7 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
     if (portion.batch.count == 0)
         return FIRN_OK;
 
+    double *setup_s = &engine->ledger.recent.search_setup_s, mark_s = firn_clock_seconds();
     firn_search_plan plan = {0};
     firn_batch_work *work = NULL;
     firn_status status = firn_search_plan_make(engine, step, run, &plan, err);
@@ -32,6 +34,7 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
         status = firn_batch_work_create(engine, &plan, &work, err);
     if (status == FIRN_OK)
         status = backend->begin_search(engine->device, &plan.search, err);
+    *setup_s += firn_clock_lap(&mark_s);
     while (status == FIRN_OK && portion.batch.count > 0) {
         omp_set_num_threads(batch_threads(engine));
         status = firn_batch_expect(work, &plan, portion, sums, err);
@@ -40,12 +43,14 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
         if (status == FIRN_OK)
             portion = firn_dispatch_next(engine->dispatch, run);
     }
+    mark_s = firn_clock_seconds();
     if (status == FIRN_OK)
         status = backend->end_search(engine->device, sums->direction_weight, err);
     for (int i = 0; plan.class_shift_sums && i < 2 * engine->model->shape.class_count; i++)
         sums->class_offset[i] += plan.class_shift_sums[i] * plan.pixel_angstrom;
     firn_batch_work_free(work);
     firn_search_plan_release(&plan);
+    *setup_s += firn_clock_lap(&mark_s);
     return status;
 }
 
@@ -121,11 +126,13 @@ firn_status firn_expect_subset(void *self, firn_engine *engine, firn_iteration *
 /* Collective. Moves the devices' own account of their stages out of the rest of expectation. */
 static void account_for_devices(firn_engine *engine)
 {
-    firn_work stages[FIRN_STAGE_COUNT] = {0};
-    if (engine->device)
+    firn_work stages[FIRN_STAGE_COUNT + 1] = {0}, *setup = &stages[FIRN_STAGE_COUNT];
+    if (engine->device) {
         engine->device->backend->take_work(engine->device, stages);
-    engine->team->sum(engine->team, (double *)stages,
-                      FIRN_STAGE_COUNT * (sizeof(firn_work) / sizeof(double)));
+        setup->seconds = engine->ledger.recent.search_setup_s;
+    }
+    engine->team->sum(engine->team, (double *)stages, sizeof stages / (sizeof(double)));
+    engine->ledger.recent.search_setup_s = setup->seconds / engine->balance.working_count;
     for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
         stages[stage].seconds /= engine->balance.working_count;
         firn_ledger_add(&engine->ledger, FIRN_COST_BACKEND + stage, stages[stage]);

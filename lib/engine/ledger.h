@@ -25,6 +25,8 @@ const char *firn_cost_name(firn_cost cost);
 /* With several workers, a backend stage has their mean seconds and their summed counters. */
 typedef struct {
     firn_work of[FIRN_COST_COUNT];
+    double
+        search_setup_s; /* the part of expectation that a worker has for any number of particles */
 } firn_costs;
 
 /* Starts as {0}. The loop adds to `recent`, which firn_ledger_settle moves to `total`. */

@@ -26,6 +26,8 @@ void firn_refine_log_costs(firn_ledger *ledger, int iteration)
             firn_text_printf(&times, " %s=%.3f", firn_cost_name(cost), work->seconds);
         append_counters(&counters, firn_cost_name(cost), work);
     }
+    if (ledger->recent.search_setup_s > 0)
+        firn_text_printf(&counters, " search_setup.seconds=%.3g", ledger->recent.search_setup_s);
     firn_log_line(" Time %d: all=%.3f%s", iteration, firn_costs_foreground(&ledger->recent).seconds,
                   firn_text_string(&times));
     if (counters.length > 0)

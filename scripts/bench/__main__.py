@@ -21,6 +21,8 @@ from .datasets import BenchmarkError, check_sources, prepare
 from .experiments import Experiment
 from .initial_model import SEEDS, make_model, refine_from, trial_breaches
 from .jobs import firn_command, peer_command, run_job, split_command
+from .layouts import time_layouts
+from .projection import measure_and_project
 from .report import append_json, print_ratio, print_table, say
 from .score import Figures
 from .star_timing import time_star
@@ -98,6 +100,8 @@ def parse_arguments() -> argparse.Namespace:
         metavar="JOB",
         help=f"for 'companions': of {', '.join(JOBS)} (default: all)",
     )
+    add("--layouts", action="store_true", help="times each workload on several followers instead")
+    add("--projection", action="store_true", help="projects each workload to many GPUs instead")
     add("--json", type=Path, metavar="FILE", help="appends a line with the figures of each run")
     args = parser.parse_args()
     for name in args.workloads:
@@ -256,6 +260,20 @@ def run_variability(name: str, args: argparse.Namespace) -> None:
     print_table(columns)
 
 
+def scale_ranks(name: str, args: argparse.Namespace) -> None:
+    workload = WORKLOADS[name].scaled(args.scale)
+    announce(name, workload, args)
+    folder = prepare(workload.data, args.data, args.work, 1)
+    for asked, measurement in (args.layouts, time_layouts), (args.projection, measure_and_project):
+        columns = measurement(workload, folder, args.threads) if asked else {}
+        for label, figures in columns.items():
+            append_json(args.json, figures, workload=name, data=folder.name, layout=label)
+        if asked:
+            print_table(columns)
+    if args.projection:
+        say("  That is a projection of all iterations, for a million particles.")
+
+
 def run_star(args: argparse.Namespace) -> None:
     say("\nstar: a refined particle file of 26 columns, on one thread")
     figures = time_star(args.work, args.scale)
@@ -292,6 +310,8 @@ def main() -> int:
                 compare_bodies(name, args)
             elif name == "threads":
                 scale_threads(args)
+            elif args.layouts or args.projection:
+                scale_ranks(name, args)
             elif WORKLOADS[name].makes_initial_model:
                 passed &= try_initial_models(name, args)
             else:
