@@ -251,6 +251,8 @@ static void send_message(firn_team *team, int to, const void *data, size_t bytes
         &head, (int)(offsetof(envelope, data) + inline_bytes), MPI_BYTE, to, FIRN_ENVELOPE_TAG,
         MPI_COMM_WORLD, &request));
     firn_wakeup_signal(firn_mpi_hosts_wakeup(&self->hosts, to));
+    if (!self->hosts.single)
+        firn_wait_briefly(request);
     firn_wait_asleep(&request, firn_mpi_hosts_wakeup(&self->hosts, team->rank),
                      has_pieces && firn_mpi_hosts_wakeup(&self->hosts, to));
 
@@ -266,6 +268,8 @@ static int receive_message(firn_team *team, int from, void *data, size_t bytes)
     FIRN_MPI_LOCKED(MPI_Irecv(&head, sizeof head, MPI_BYTE,
                               from == FIRN_ANY_RANK ? MPI_ANY_SOURCE : from, FIRN_ENVELOPE_TAG,
                               MPI_COMM_WORLD, &request));
+    if (from != FIRN_ANY_RANK && !self->hosts.single)
+        firn_wait_briefly(request);
     bool will_wake = from == FIRN_ANY_RANK ? self->hosts.single
                                            : firn_mpi_hosts_wakeup(&self->hosts, from) != NULL;
     int sender =

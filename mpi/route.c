@@ -64,12 +64,12 @@ char *firn_route_terms(const firn_route *route, int rank, int64_t round)
 
 /* ---- Messages ---- */
 
-/* Within a host a small piece takes one copy, and waking each other beats yielding the core. */
+/* On a single host a small piece takes one copy, and waking each other beats yielding the core. */
 static void complete(const firn_route *route, MPI_Request *request, int other, int bytes)
 {
     firn_wakeup *wakeup = firn_mpi_hosts_wakeup(route->hosts, other);
     firn_wakeup_signal(wakeup);
-    if (wakeup && bytes <= FIRN_SHARED_BUFFER_BYTES)
+    if (route->hosts->single && bytes <= FIRN_SHARED_BUFFER_BYTES)
         firn_wait_asleep(request, firn_mpi_hosts_wakeup(route->hosts, route->hosts->rank), false);
     else
         firn_wait_awake(request);

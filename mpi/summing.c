@@ -1,11 +1,12 @@
 #include "mpi/summing.h"
 
 #include <assert.h>
+#include <omp.h>
 #include <string.h>
 
 #include "mpi/watch.h"
 
-enum { BLOCK_BYTES = 16 << 10, ALIGNMENT = 64, LEAST_ROUND_BYTES = 256 << 10 };
+enum { BLOCK_BYTES = 16 << 10, ALIGNMENT = 64, THREADED_BYTES = 512 << 10 };
 
 /* The counts and the displacements, by host, of what a collective sends and receives. */
 enum { SENT, SENT_AT, RECEIVED, RECEIVED_AT, ARRAY_COUNT };
@@ -123,17 +124,49 @@ static void add(const void *restrict terms, void *restrict sums, size_t bytes, s
     }
 }
 
-/* Block by block, so that the sums stay in the first-level cache. */
-static void add_all(const summing *s, const char *const *terms, int term_count, bool overwrites,
-                    char *sums, size_t bytes)
+/* Four streams at once keep more loads under way than one. */
+static void add_four(const float *const *terms, float *restrict sums, size_t count, bool overwrites)
 {
-#pragma omp parallel for num_threads(s->parts->thread_count) if (bytes > LEAST_ROUND_BYTES / 2)
+    const float *a = terms[0], *b = terms[1], *c = terms[2], *d = terms[3];
+    if (overwrites) {
+#pragma omp simd
+        for (size_t i = 0; i < count; i++)
+            sums[i] = (a[i] + b[i]) + (c[i] + d[i]);
+    } else {
+#pragma omp simd
+        for (size_t i = 0; i < count; i++)
+            sums[i] += (a[i] + b[i]) + (c[i] + d[i]);
+    }
+}
+
+typedef struct {
+    const char *const *terms;
+    int term_count;
+    bool overwrites; /* what the sums held before */
+    size_t item_bytes;
+    int thread_count;
+} addition;
+
+/* Block by block, so that the sums stay in the first-level cache. */
+static void add_all(addition a, char *sums, size_t bytes)
+{
+    static const float zeros[BLOCK_BYTES / sizeof(float)];
+#pragma omp parallel for num_threads(a.thread_count) if (bytes * a.term_count >= THREADED_BYTES)
     for (size_t first = 0; first < bytes; first += BLOCK_BYTES) {
         size_t length = bytes - first < BLOCK_BYTES ? bytes - first : BLOCK_BYTES;
-        if (overwrites)
-            memcpy(sums + first, terms[0] + first, length);
-        for (int i = overwrites; i < term_count; i++)
-            add(terms[i] + first, sums + first, length, s->item_bytes);
+        int next = 0;
+        for (; a.item_bytes == sizeof(float) && next + 1 < a.term_count; next += 4) {
+            const float *four[4];
+            for (int i = 0; i < 4; i++)
+                four[i] =
+                    next + i < a.term_count ? (const float *)(a.terms[next + i] + first) : zeros;
+            add_four(four, (float *)(sums + first), length / sizeof(float),
+                     a.overwrites && next == 0);
+        }
+        if (a.overwrites && next == 0)
+            memcpy(sums + first, a.terms[next++] + first, length);
+        for (; next < a.term_count; next++)
+            add(a.terms[next] + first, sums + first, length, a.item_bytes);
     }
 }
 
@@ -151,22 +184,24 @@ static void fill(summing *s, placed_part *p, int64_t round)
     firn_watch_set_waiting(true);
 }
 
+/* The rank that deals with the other hosts meanwhile takes no stretch. */
 static void add_within_host(summing *s, placed_part *p, int64_t round)
 {
-    if (p->senders_here < 2)
+    int first_adder = s->group->root + !s->route->hosts->single;
+    if (p->senders_here < 2 || s->rank < first_adder)
         return;
-    size_t lines = (p->part.count * s->item_bytes + ALIGNMENT - 1) / ALIGNMENT, place = 0;
-    size_t members = (size_t)s->group->other_count + 1, bytes = p->part.count * s->item_bytes;
-    for (int rank = 0; rank < s->rank; rank++)
+    size_t bytes = p->part.count * s->item_bytes, lines = (bytes + ALIGNMENT - 1) / ALIGNMENT;
+    size_t place = 0, adders = (size_t)s->group->other_count + s->route->hosts->single;
+    for (int rank = first_adder; rank < s->rank; rank++)
         place += is_here(s, rank);
-    size_t first = lines * place / members * ALIGNMENT;
-    size_t end = place + 1 < members ? lines * (place + 1) / members * ALIGNMENT : bytes;
+    size_t first = lines * place / adders * ALIGNMENT;
+    size_t end = place + 1 < adders ? lines * (place + 1) / adders * ALIGNMENT : bytes;
     const char *terms[p->senders_here];
     for (int rank = 0, count = 0; rank < s->size; rank++)
         if (is_here(s, rank) && sends(&p->part, rank))
             terms[count++] = firn_route_terms(s->route, rank, round) + p->offset + first;
-    add_all(s, terms, p->senders_here, true, firn_route_totals(s->route, round) + p->offset + first,
-            end - first);
+    add_all((addition){terms, p->senders_here, true, s->item_bytes, s->parts->thread_count},
+            firn_route_totals(s->route, round) + p->offset + first, end - first);
 }
 
 static void start_sharing_out(summing *s, placed_part *p, int64_t round)
@@ -200,7 +235,7 @@ static void add_own_share(summing *s, placed_part *p, int64_t round)
     const char *terms[p->sharer_count - 1];
     for (int i = 0; i < p->sharer_count - 1; i++)
         terms[i] = p->received + (size_t)i * bytes;
-    add_all(s, terms, p->sharer_count - 1, false,
+    add_all((addition){terms, p->sharer_count - 1, false, s->item_bytes, s->parts->thread_count},
             firn_route_totals(s->route, round) + p->offset + share_start(s, p, p->own_share),
             bytes);
 }
@@ -290,7 +325,7 @@ void firn_sum_in_parts(const firn_route *route, firn_rank_group group, const fir
 typedef struct {
     char *values;
     size_t count, item_bytes, part_items;
-    int root;
+    int root, thread_count;
 } array;
 
 static firn_sum_part describe_run(void *context, int64_t index)
@@ -308,24 +343,27 @@ static char *run_at(const array *a, int64_t index)
 static void copy_run(void *context, int64_t index, void *values)
 {
     const array *a = context;
-    memcpy(values, run_at(a, index), describe_run(context, index).count * a->item_bytes);
+    addition copy = {&(const char *){run_at(a, index)}, 1, true, a->item_bytes, a->thread_count};
+    add_all(copy, values, describe_run(context, index).count * a->item_bytes);
 }
 
 static void add_run(void *context, int64_t index, const void *values)
 {
     const array *a = context;
-    add(values, run_at(a, index), describe_run(context, index).count * a->item_bytes,
-        a->item_bytes);
+    addition one = {&(const char *){values}, 1, false, a->item_bytes, a->thread_count};
+    add_all(one, run_at(a, index), describe_run(context, index).count * a->item_bytes);
 }
 
 void firn_sum_to_root(const firn_route *route, firn_rank_group group, int root, void *values,
                       size_t count, size_t item_bytes)
 {
     size_t round_bytes = firn_sum_round_bytes(count * item_bytes, route->piece_bytes);
-    array a = {values, count, item_bytes, round_bytes / item_bytes, root};
+    int threads =
+        group == FIRN_WORKERS && count * item_bytes > THREADED_BYTES ? omp_get_max_threads() : 1;
+    array a = {values, count, item_bytes, round_bytes / item_bytes, root, threads};
     firn_sum_parts parts = {.count = (int64_t)((count + a.part_items - 1) / a.part_items),
                             .round_bytes = round_bytes,
-                            .thread_count = 1,
+                            .thread_count = threads,
                             .context = &a,
                             .describe = describe_run,
                             .fill = copy_run,

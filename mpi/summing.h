@@ -20,7 +20,8 @@
 void firn_sum_in_parts(const firn_route *route, firn_rank_group group, const firn_sum_parts *parts,
                        size_t item_bytes);
 
-/* Collective over the group. The root gets the sums in place, and the others keep their values. */
+/* Collective over the group. The root gets the sums in place, and the others keep their values.
+ * Workers alone use their OpenMP threads for a large sum. */
 void firn_sum_to_root(const firn_route *route, firn_rank_group group, int root, void *values,
                       size_t count, size_t item_bytes);
 

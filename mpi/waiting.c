@@ -98,6 +98,17 @@ int firn_wait_asleep(MPI_Request *request, firn_wakeup *wakeup, bool sure_to_wak
     }
 }
 
+void firn_wait_briefly(MPI_Request request)
+{
+    const double queueing_s = 20e-3; /* the leader may first serve some hundred others */
+    double start_s = firn_clock_seconds(), waited_s = 0;
+    for (int done = 0; !done && waited_s < queueing_s; waited_s = firn_clock_seconds() - start_s) {
+        if (waited_s > awake_s)
+            sched_yield();
+        FIRN_MPI_LOCKED(MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE));
+    }
+}
+
 void firn_wait_awake(MPI_Request *request)
 {
     const double stalled_s = 5; /* no piece takes this long on a working network */

@@ -32,6 +32,10 @@ void firn_wait_for_count(firn_wakeup *wakeup, const _Atomic uint32_t *counter, u
  * come, the sleeps are long. For a receive, gives the sender. */
 int firn_wait_asleep(MPI_Request *request, firn_wakeup *wakeup, bool sure_to_wake);
 
+/* Stays awake for a while, for a rank that is about to answer. In a job on many hosts a nap here
+ * would keep the leader, and so all others, waiting. firn_wait_asleep must follow. */
+void firn_wait_briefly(MPI_Request request);
+
 /* Waits for a transfer whose ranks have all arrived. It moves only while they are awake. */
 void firn_wait_awake(MPI_Request *request);
 

@@ -67,6 +67,7 @@ struct firn_engine {
     firn_map_store *maps;
     int bank_count, spare_map_count;
     int bank, saved_bank; /* of the model's maps, and of those that its newest copy borrows */
+    bool withholds_maps;  /* only the leader's host has the model's; see FIRN_LOCAL_MAPS */
 
     firn_queue_split split; /* how the particles fall into sets, each with its own sums */
     firn_load_balance balance;

@@ -179,6 +179,7 @@ firn_status firn_expect(firn_engine *engine, firn_iteration *step, firn_error *e
     firn_engine_enter(engine, "expectation");
     if (engine->device)
         engine->device->backend->take_work(engine->device, earlier);
+    engine->ledger.recent.search_setup_s = 0;
     FIRN_TRY(step->search.run(step->search.self, engine, step, err));
     for (int h = 0; h < engine->model->shape.half_count; h++)
         team->sum(team, step->sums[h].block, (size_t)step->sums[h].block_length);

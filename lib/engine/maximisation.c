@@ -105,8 +105,12 @@ static void publish_classes(firn_engine *engine, const firn_iteration *step, int
         }
         firn_spectra_summarise(model, class);
     }
-    firn_work moved = {.bytes =
-                           firn_map_store_publish_all(engine->maps, owners, step->maps, count)};
+    engine->withholds_maps =
+        firn_engine_allows(engine, FIRN_LOCAL_MAPS) &&
+        firn_map_store_only_leader_has(engine->maps, owners, step->maps, count);
+    firn_work moved = {0};
+    if (!engine->withholds_maps)
+        moved.bytes = firn_map_store_publish_all(engine->maps, owners, step->maps, count);
     firn_ledger_add(&engine->ledger, FIRN_COST_EXCHANGE, moved);
 }
 

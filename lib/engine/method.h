@@ -24,6 +24,10 @@ typedef enum {
     FIRN_HALF_OWNERS = 1,
     /* A follower's assignments need be current only for the particles that it is searching. */
     FIRN_LOCAL_ASSIGNMENTS = 2,
+    /* A follower reads the maps of classes that it does not own only to set a reference that it has
+     * placed; see firn_exchange_place_reference. */
+    FIRN_LOCAL_MAPS = 4,
+    FIRN_ALL_ALLOWANCES = 7,
 } firn_allowance;
 
 typedef struct {

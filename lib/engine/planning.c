@@ -67,6 +67,24 @@ static firn_status choose_classes(const firn_engine *engine, firn_iteration *ste
     return FIRN_OK;
 }
 
+/* Collective. Gives the other hosts a half's references, or else its maps. */
+static void send_withheld(firn_engine *engine, int half, bool references)
+{
+    const firn_model *model = engine->model;
+    firn_work moved = {0};
+    for (int c = 0; c < model->shape.class_count; c++) {
+        const firn_class_model *class = &model->halves[half].classes[c];
+        if (class->summary.weight == 0)
+            continue;
+        moved.bytes += references ? firn_exchange_send_reference(
+                                        engine->exchange, half * model->shape.class_count + c)
+                                  : firn_map_store_publish_all(engine->maps, &(int){FIRN_LEADER},
+                                                               &(float *){(float *)class->map}, 1);
+    }
+    firn_ledger_add(&engine->ledger, FIRN_COST_EXCHANGE, moved);
+    firn_engine_charge(engine, FIRN_COST_EXCHANGE);
+}
+
 /* Collective. The first half comes last, so that a device with room for only one has it at hand
  * when the search begins. */
 static firn_status study_references(firn_engine *engine, firn_iteration *step, firn_error *err)
@@ -75,13 +93,18 @@ static firn_status study_references(firn_engine *engine, firn_iteration *step, f
     firn_status status = choose_classes(engine, step, err);
     if (status == FIRN_OK && engine->device)
         status = firn_iteration_open(engine, step, err);
+    bool sends_references = firn_exchange_sends_references(engine->exchange);
     for (int half = engine->model->shape.half_count - 1; half >= 0; half--) {
+        if (engine->withholds_maps && !sends_references)
+            send_withheld(engine, half, false);
         if (status == FIRN_OK && engine->device) {
             firn_exchange_begin_references(engine->exchange, half);
             status = step->set_references.run(step->set_references.self, engine, step, half, err);
             firn_exchange_end_references(engine->exchange);
         }
         FIRN_TRY(firn_engine_agree(engine, FIRN_COST_REFERENCES, stage, status, err));
+        if (sends_references)
+            send_withheld(engine, half, true);
         if (!step->correlation && step->reviews)
             FIRN_TRY(firn_accuracy_estimate(engine, step, half, err));
     }
@@ -130,9 +153,11 @@ firn_status firn_iteration_plan(firn_engine *engine, firn_iteration *step, firn_
     FIRN_TRY(firn_iteration_call_methods(engine, step, FIRN_DECIDE, err));
     firn_schedule_set_sizes(&engine->options, model);
     bool halves_stay_apart = model->shape.half_count == 2 && !model->schedule.converged;
-    engine->device = firn_exchange_begin_iteration(
-        engine->exchange, firn_model_grid(model, engine->options.padding),
-        halves_stay_apart && firn_engine_allows(engine, FIRN_HALF_OWNERS));
+    firn_exchange_plan plan = {.grid = firn_model_grid(model, engine->options.padding),
+                               .allows_half_owners = halves_stay_apart &&
+                                                     firn_engine_allows(engine, FIRN_HALF_OWNERS),
+                               .maps_are_withheld = engine->withholds_maps};
+    engine->device = firn_exchange_begin_iteration(engine->exchange, plan);
     firn_engine_enter(engine, "preparing the references");
     FIRN_TRY(study_references(engine, step, err));
 

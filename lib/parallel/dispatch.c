@@ -129,9 +129,23 @@ static bool is_sure_to_come(const firn_dispatch *dispatch, int run, int worker)
            is_home(dispatch, run, worker);
 }
 
+/* Taking particles from a worker on the same GPU would only load their images a second time. */
+static bool leaves_run_to_sharer(const firn_dispatch *dispatch, int run, int worker)
+{
+    const firn_worker_load *loads = dispatch->balance->workers;
+    for (int w = 0; w < dispatch->balance->count; w++)
+        if (w != worker &&
+            loads[w].placement.first_sharer == loads[worker].placement.first_sharer &&
+            is_sure_to_come(dispatch, run, w))
+            return !firn_particle_queue_has_own(dispatch->queue, run, loads[worker].part);
+    return false;
+}
+
 static bool leaves_run_to_others(firn_dispatch *dispatch, int run, int worker)
 {
     worker_timing *timing = &dispatch->timings[worker];
+    if (leaves_run_to_sharer(dispatch, run, worker))
+        return true;
     if (timing->helps_other_half || is_home(dispatch, run, worker))
         return false;
     double rate = 0, left = (double)firn_particle_queue_left(dispatch->queue, run);
@@ -203,24 +217,39 @@ static firn_portion assign_batch(firn_dispatch *dispatch, int rank, request aske
     return portion;
 }
 
+/* The records of neighbouring ids need no copy. */
+static char *place_of(const firn_dispatch *dispatch, firn_id_list list)
+{
+    for (int64_t i = 1; i < list.count; i++)
+        if (list.ids[i] != list.ids[0] + i)
+            return dispatch->results;
+    return dispatch->records + list.ids[0] * dispatch->record_bytes;
+}
+
+static void note_holder(firn_dispatch *dispatch, int rank, firn_id_list list)
+{
+    for (int64_t i = 0; dispatch->holders && i < list.count; i++)
+        dispatch->holders[list.ids[i]] = rank;
+}
+
 static void send_records(firn_dispatch *dispatch, int to, firn_id_list list)
 {
     size_t bytes = dispatch->record_bytes;
-    for (int64_t i = 0; i < list.count; i++)
-        memcpy(dispatch->results + i * bytes, dispatch->records + list.ids[i] * bytes, bytes);
-    dispatch->team->send(dispatch->team, to, dispatch->results, (size_t)list.count * bytes);
-    for (int64_t i = 0; dispatch->holders && i < list.count; i++)
-        dispatch->holders[list.ids[i]] = to;
+    char *place = place_of(dispatch, list);
+    for (int64_t i = 0; place == dispatch->results && i < list.count; i++)
+        memcpy(place + i * bytes, dispatch->records + list.ids[i] * bytes, bytes);
+    dispatch->team->send(dispatch->team, to, place, (size_t)list.count * bytes);
+    note_holder(dispatch, to, list);
 }
 
 static void receive_records(firn_dispatch *dispatch, int from, firn_id_list list)
 {
     size_t bytes = dispatch->record_bytes;
-    dispatch->team->receive(dispatch->team, from, dispatch->results, (size_t)list.count * bytes);
-    for (int64_t i = 0; i < list.count; i++)
-        memcpy(dispatch->records + list.ids[i] * bytes, dispatch->results + i * bytes, bytes);
-    for (int64_t i = 0; dispatch->holders && i < list.count; i++)
-        dispatch->holders[list.ids[i]] = from;
+    char *place = place_of(dispatch, list);
+    dispatch->team->receive(dispatch->team, from, place, (size_t)list.count * bytes);
+    for (int64_t i = 0; place == dispatch->results && i < list.count; i++)
+        memcpy(dispatch->records + list.ids[i] * bytes, place + i * bytes, bytes);
+    note_holder(dispatch, from, list);
 }
 
 static bool is_stale(const firn_dispatch *dispatch, int rank, const int64_t *ids, int64_t count)

@@ -15,9 +15,12 @@ struct firn_exchange {
     int worker;
     bool has_half_owners;
 
+    /* References. The leader counts as a worker of the first one's kind, since it sends them. */
     firn_shared memory;
-    firn_memory_span references; /* the part of it for this worker's kind; empty if it has none */
+    int kind;
+    firn_memory_span references; /* the part of that memory for this kind; empty if it has none */
     size_t reference_bytes;      /* of one in this iteration; 0 if each worker makes its own */
+    size_t sent_bytes;           /* of one; 0 if each host makes its own */
     size_t pinned_bytes;
 
     double setup_s, mark_s;      /* this iteration's time for references */
@@ -49,16 +52,27 @@ static size_t reference_bytes(firn_volume_grid grid)
     return (bytes / FIRN_PAGE_BYTES + 2) * FIRN_PAGE_BYTES;
 }
 
-/* Of one reference. A GPU makes one that is larger than its map faster than it can copy it. A
- * host's only worker of a kind keeps its references to itself, as does any whose references are
- * images. */
+static bool may_send_references(const firn_exchange_setup *s, int kind)
+{
+    for (int w = 0; w < s->balance->count; w++)
+        if (kind_of(s, w) != kind)
+            return false;
+    return firn_hosts_count(s->team) > 1;
+}
+
+/* The bytes of a map, near enough. */
+static size_t unpadded_bytes(const firn_exchange_setup *s)
+{
+    return reference_bytes(firn_volume_grid_for(s->largest_grid.box_px, 1, s->largest_grid.box_px));
+}
+
+/* Of one reference. A GPU makes one that is larger than its map faster than it can copy it.
+ * References that are images are never shared. */
 static size_t room_for(const firn_exchange_setup *s, int kind)
 {
-    firn_volume_grid grid = s->largest_grid;
-    if (count_here(s, kind) < 2 || grid.planar)
+    if (s->largest_grid.planar || (count_here(s, kind) < 2 && !may_send_references(s, kind)))
         return 0;
-    return reference_bytes(kind == ON_CPU ? grid
-                                          : firn_volume_grid_for(grid.box_px, 1, grid.box_px));
+    return kind == ON_CPU ? reference_bytes(s->largest_grid) : unpadded_bytes(s);
 }
 
 firn_status firn_exchange_open(const firn_exchange_setup *setup, firn_exchange **out,
@@ -76,8 +90,9 @@ firn_status firn_exchange_open(const firn_exchange_setup *setup, firn_exchange *
     firn_exchange *exchange = *out;
     *exchange =
         (firn_exchange){.setup = *setup, .worker = firn_team_worker(setup->team), .memory = memory};
-    int kind = setup->device ? kind_of(setup, exchange->worker) : KIND_COUNT;
-    if (memory.memory && kind < KIND_COUNT && setup->device->backend->place_reference)
+    int kind = exchange->kind = kind_of(setup, setup->device ? exchange->worker : 0);
+    bool places = !setup->device || setup->device->backend->place_reference;
+    if (memory.memory && kind < KIND_COUNT && places)
         exchange->references =
             (firn_memory_span){memory.memory + (kind == ON_GPU ? bytes[ON_CPU] : 0), bytes[kind]};
     return FIRN_ALLOCATE(exchange->reports, setup->balance->count + 1, err);
@@ -108,12 +123,11 @@ static void lay_out_references(firn_exchange *exchange, firn_volume_grid grid)
     const firn_exchange_setup *s = &exchange->setup;
     size_t room = exchange->references.bytes, each = reference_bytes(grid);
     size_t needed = each * s->reference_count;
-    if (needed > room || kind_of(s, exchange->worker) == ON_CPU) {
-        exchange->reference_bytes = needed > room ? 0 : room / s->reference_count;
-        return;
-    }
-    exchange->reference_bytes = each;
-    if (needed <= exchange->pinned_bytes || !s->device->backend->host_pin)
+    bool shares = needed <= room && (exchange->sent_bytes > 0 || count_here(s, exchange->kind) > 1);
+    exchange->reference_bytes = !shares                    ? 0
+                                : exchange->kind == ON_CPU ? room / s->reference_count
+                                                           : each;
+    if (!shares || needed <= exchange->pinned_bytes || !s->device || !s->device->backend->host_pin)
         return;
     unpin(exchange);
     size_t bytes = 2 * needed < room ? 2 * needed : room;
@@ -121,7 +135,40 @@ static void lay_out_references(firn_exchange *exchange, firn_volume_grid grid)
         exchange->pinned_bytes = bytes;
 }
 
-/* ---- Speeds ---- */
+/* ---- Owners ---- */
+
+/* A worker. */
+static int owner_of(const firn_exchange *exchange, int half, int class_index)
+{
+    const firn_load_balance *balance = exchange->setup.balance;
+    return half == 1 && exchange->has_half_owners ? firn_load_balance_second_owner(balance)
+                                                  : firn_load_balance_owner(balance, class_index);
+}
+
+int firn_exchange_half_owner(const firn_exchange *exchange, int half, int class_index)
+{
+    return firn_team_first_worker(exchange->setup.team) + owner_of(exchange, half, class_index);
+}
+
+int firn_exchange_owner(const firn_exchange *exchange, int class_index)
+{
+    return firn_exchange_half_owner(exchange, 0, class_index);
+}
+
+/* ---- Iterations ---- */
+
+/* The owners must make them, and so need the maps. A map without its zeros is about half as large.
+ */
+static bool references_can_travel(const firn_exchange *exchange, firn_volume_grid grid)
+{
+    const firn_exchange_setup *s = &exchange->setup;
+    for (int i = 0; i < s->reference_count; i++)
+        if (s->team->host[firn_exchange_half_owner(exchange, i / s->class_count,
+                                                   i % s->class_count)] != FIRN_LEADER)
+            return false;
+    return may_send_references(s, exchange->kind) && exchange->references.bytes > 0 &&
+           2 * firn_volume_voxels(grid) * sizeof(firn_complex) <= unpadded_bytes(s);
+}
 
 static firn_device *working_device(const firn_exchange *exchange)
 {
@@ -129,14 +176,15 @@ static firn_device *working_device(const firn_exchange *exchange)
     return s->device && !s->balance->workers[exchange->worker].resting ? s->device : NULL;
 }
 
-firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_volume_grid grid,
-                                           bool allows_half_owners)
+firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_exchange_plan plan)
 {
+    firn_volume_grid grid = plan.grid;
     double voxels = pow(grid.box_px, grid.planar ? 2 : 3) + (double)firn_volume_voxels(grid);
     firn_load_balance_plan(exchange->setup.balance, exchange->setup.reference_count * voxels);
-    exchange->has_half_owners = allows_half_owners && exchange->setup.class_count == 1;
-    if (working_device(exchange))
-        lay_out_references(exchange, grid);
+    exchange->has_half_owners = plan.allows_half_owners && exchange->setup.class_count == 1;
+    exchange->sent_bytes =
+        plan.maps_are_withheld && references_can_travel(exchange, grid) ? reference_bytes(grid) : 0;
+    lay_out_references(exchange, grid);
     exchange->setup_s = 0;
     exchange->mark_s = firn_clock_seconds();
     return working_device(exchange);
@@ -161,32 +209,12 @@ firn_device *firn_exchange_end_iteration(firn_exchange *exchange, const firn_dis
     return s->device;
 }
 
-/* ---- Owners ---- */
-
-/* A worker. */
-static int owner_of(const firn_exchange *exchange, int half, int class_index)
-{
-    const firn_load_balance *balance = exchange->setup.balance;
-    return half == 1 && exchange->has_half_owners ? firn_load_balance_second_owner(balance)
-                                                  : firn_load_balance_owner(balance, class_index);
-}
-
-int firn_exchange_half_owner(const firn_exchange *exchange, int half, int class_index)
-{
-    return firn_team_first_worker(exchange->setup.team) + owner_of(exchange, half, class_index);
-}
-
-int firn_exchange_owner(const firn_exchange *exchange, int class_index)
-{
-    return firn_exchange_half_owner(exchange, 0, class_index);
-}
-
 /* ---- References, and borrowed threads ---- */
 
 static bool is_at_work_beside(const firn_exchange *exchange, int worker)
 {
     const firn_exchange_setup *s = &exchange->setup;
-    return is_here(s, worker, kind_of(s, exchange->worker)) && !s->balance->workers[worker].resting;
+    return is_here(s, worker, exchange->kind) && !s->balance->workers[worker].resting;
 }
 
 /* The worker that makes the copy of a reference which this one reads. That is the owner if it can
@@ -195,7 +223,7 @@ static int maker_of(const firn_exchange *exchange, int index)
 {
     const firn_exchange_setup *s = &exchange->setup;
     int owner = owner_of(exchange, index / s->class_count, index % s->class_count), count = 0;
-    if (is_at_work_beside(exchange, owner))
+    if (exchange->sent_bytes > 0 || is_at_work_beside(exchange, owner))
         return owner;
     for (int w = 0; w < s->balance->count; w++)
         count += is_at_work_beside(exchange, w);
@@ -206,18 +234,21 @@ static int maker_of(const firn_exchange *exchange, int index)
 }
 
 /* A maker gets its share, of `count` references or their maps, of the threads of the host's CPU
- * workers. */
+ * workers. Idle threads spin for some 20 ms, on the cores that are lent, so they are ended. */
 static void borrow_for(const firn_exchange *exchange, int first, int count)
 {
     const firn_exchange_setup *s = &exchange->setup;
-    if (!working_device(exchange) || kind_of(s, exchange->worker) != ON_CPU ||
-        exchange->reference_bytes == 0)
+    if (!working_device(exchange) || exchange->kind != ON_CPU || exchange->reference_bytes == 0 ||
+        count_here(s, ON_CPU) < 2)
         return;
     int own = s->thread_count, made = 0;
     for (int index = first; index < first + count; index++)
         made += maker_of(exchange, index) == exchange->worker;
     double share = made > 0 ? (double)own * count_here(s, ON_CPU) * made / count : 0;
-    omp_set_num_threads((int)fmax(own, fmin(share, omp_get_num_procs())));
+    int wanted = (int)fmax(own, fmin(share, omp_get_num_procs()));
+    if (wanted < omp_get_max_threads() || (count > 0 && made == 0))
+        omp_pause_resource_all(omp_pause_soft);
+    omp_set_num_threads(wanted);
 }
 
 void firn_exchange_borrow_threads(const firn_exchange *exchange, bool borrows)
@@ -234,14 +265,18 @@ void firn_exchange_begin_references(firn_exchange *exchange, int half)
     borrow_for(exchange, half * exchange->setup.class_count, exchange->setup.class_count);
 }
 
+static char *place_of(const firn_exchange *exchange, int index)
+{
+    return exchange->references.start + (size_t)index * exchange->reference_bytes;
+}
+
 bool firn_exchange_place_reference(const firn_exchange *exchange, firn_reference *reference,
                                    int index)
 {
     firn_device *device = exchange->setup.device;
     if (exchange->reference_bytes == 0)
         return true;
-    char *memory = exchange->references.start + (size_t)index * exchange->reference_bytes;
-    device->backend->place_reference(device, reference, (firn_complex *)memory);
+    device->backend->place_reference(device, reference, (firn_complex *)place_of(exchange, index));
     return maker_of(exchange, index) == exchange->worker;
 }
 
@@ -249,4 +284,16 @@ void firn_exchange_end_references(firn_exchange *exchange)
 {
     exchange->setup_s += firn_clock_lap(&exchange->mark_s);
     firn_exchange_borrow_threads(exchange, false);
+}
+
+bool firn_exchange_sends_references(const firn_exchange *exchange)
+{
+    return exchange->sent_bytes > 0;
+}
+
+double firn_exchange_send_reference(const firn_exchange *exchange, int index)
+{
+    firn_team *team = exchange->setup.team;
+    team->publish(team, FIRN_LEADER, place_of(exchange, index), exchange->sent_bytes);
+    return (double)exchange->sent_bytes;
 }

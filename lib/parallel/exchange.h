@@ -30,10 +30,15 @@ FIRN_NODISCARD firn_status firn_exchange_open(const firn_exchange_setup *setup, 
 
 void firn_exchange_free(firn_exchange *exchange); /* accepts NULL */
 
+typedef struct {
+    firn_volume_grid grid;
+    bool allows_half_owners;
+    bool maps_are_withheld; /* only the leader's host has the model's maps */
+} firn_exchange_plan;
+
 /* Once the iteration's grid is known. Chooses the owners and the workers that rest. Gives the
  * device with which this rank works in the iteration, which is NULL if it rests. */
-firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_volume_grid grid,
-                                           bool allows_half_owners);
+firn_device *firn_exchange_begin_iteration(firn_exchange *exchange, firn_exchange_plan plan);
 
 /* Gives the rank's device back. Collective if the iteration is complete: the load balance then
  * learns the workers' speeds. */
@@ -52,6 +57,13 @@ void firn_exchange_begin_references(firn_exchange *exchange, int half);
 bool firn_exchange_place_reference(const firn_exchange *exchange, firn_reference *reference,
                                    int index);
 void firn_exchange_end_references(firn_exchange *exchange);
+
+/* Whether the other hosts get this iteration's references in place of the maps that were withheld,
+ * which they otherwise need now. */
+bool firn_exchange_sends_references(const firn_exchange *exchange);
+
+/* Collective, if so, once the reference has been set and the ranks have agreed. Gives its bytes. */
+double firn_exchange_send_reference(const firn_exchange *exchange, int index);
 
 /* Before reconstructions, borrows the threads of the host's idle workers. They go back when this is
  * called with false, or at the end of the next references. */

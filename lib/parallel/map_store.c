@@ -200,6 +200,15 @@ void firn_map_store_publish(const firn_map_store *store, int root, float *map)
     firn_map_store_publish_all(store, &root, &map, 1);
 }
 
+bool firn_map_store_only_leader_has(const firn_map_store *store, const int *roots,
+                                    float *const *maps, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (maps[i] && store->team->host[roots[i]] != FIRN_LEADER)
+            return false;
+    return store->sparse.memory != NULL;
+}
+
 const float *firn_map_store_zeros(const firn_map_store *store)
 {
     return store->zeros;

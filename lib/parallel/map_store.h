@@ -31,6 +31,10 @@ void firn_map_store_publish(const firn_map_store *store, int root, float *map);
 double firn_map_store_publish_all(const firn_map_store *store, const int *roots, float *const *maps,
                                   int count);
 
+/* Whether the leader can read these maps as they are, and some other host cannot. */
+bool firn_map_store_only_leader_has(const firn_map_store *store, const int *roots,
+                                    float *const *maps, int count);
+
 /* A map of zeros, which takes no memory as long as nobody writes to it. */
 const float *firn_map_store_zeros(const firn_map_store *store);
 

@@ -147,6 +147,11 @@ int firn_particle_queue_turn(const firn_particle_queue *queue, int run, int work
     return (run + skipped) % queue->run_count;
 }
 
+bool firn_particle_queue_has_own(const firn_particle_queue *queue, int run, int worker)
+{
+    return worker >= 0 && length(left_of(queue, run, worker)) > 0;
+}
+
 int64_t firn_particle_queue_left(const firn_particle_queue *queue, int run)
 {
     int geometries = queue->particles->geometry_count, end = (run / geometries + 1) * geometries;

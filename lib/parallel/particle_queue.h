@@ -45,6 +45,9 @@ bool firn_particle_queue_is_home(const firn_particle_queue *queue, int run, int 
  * turn of a run. */
 int firn_particle_queue_turn(const firn_particle_queue *queue, int run, int worker);
 
+/* Whether anything is left of the worker's own part of a run. */
+bool firn_particle_queue_has_own(const firn_particle_queue *queue, int run, int worker);
+
 /* What has not been handed out of a run, and of the later ones of its half set. */
 int64_t firn_particle_queue_left(const firn_particle_queue *queue, int run);
 

@@ -172,12 +172,20 @@ static void add_part(void *context, int64_t part, const void *values)
                                                    piece_of(t, part), values, t->err);
 }
 
+/* A GPU is slow to change from one process to another, so those that share one take long turns. */
+static size_t choose_round_bytes(const firn_reduction *r, size_t total_bytes)
+{
+    for (int w = 0; w < r->balance->count; w++)
+        if (r->balance->workers[w].placement.first_sharer != w)
+            return r->team->piece_bytes;
+    return firn_sum_round_bytes(total_bytes, r->team->piece_bytes);
+}
+
 /* Collective. */
-static firn_status pass_through_team(transfer *t, size_t volume_bytes)
+static firn_status pass_through_team(transfer *t, size_t round_bytes)
 {
     firn_team *team = t->team;
     t->sets_at_once = sets_are_apart(t) ? 2 : 1;
-    size_t round_bytes = firn_sum_round_bytes(volume_bytes * volume_count(t), team->piece_bytes);
     firn_status status = firn_ball_pieces_list(t->volumes.ball, round_bytes / t->sets_at_once,
                                                &t->pieces, &t->piece_count, t->err);
     FIRN_TRY(team->agree(team, "cutting the ranks' sums", status, t->err));
@@ -230,12 +238,13 @@ firn_status firn_reduction_add(firn_reduction *reduction, const firn_reduced_sum
                   .volumes = *volumes,
                   .err = err};
     size_t volume_bytes = firn_packed_ball_bytes(volumes->ball);
+    size_t round_bytes = choose_round_bytes(reduction, volume_bytes * volume_count(&t));
     int sent = 0;
     firn_status status = find_senders(&t);
     for (int v = 0; status == FIRN_OK && v < volume_count(&t); v++)
         sent += t.sender_counts[v];
     if (sent > 0)
-        status = reduction->over_link ? pass_over_link(&t) : pass_through_team(&t, volume_bytes);
+        status = reduction->over_link ? pass_over_link(&t) : pass_through_team(&t, round_bytes);
     *bytes += (double)sent * (double)volume_bytes;
     free(t.pieces);
     firn_pool_release(&t.pool);

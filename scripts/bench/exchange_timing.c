@@ -1,6 +1,6 @@
 /* firn_exchange_timing: how long the steps of an iteration's exchange take, for the projection of
- * scripts/benchmark. Under mpirun it times the job's own code between ranks, with a copy in memory
- * where a GPU would pack or add. Alone it times what a GPU does. Prints a line of JSON a size. */
+ * scripts/benchmark. Under mpirun it times the job's own code between ranks, without the GPUs'
+ * part. Alone it times what a GPU does. Prints a line of JSON a size. */
 #include <omp.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +16,7 @@
 #include "parallel/map_store.h"
 #include "parallel/reduction.h"
 
-enum { REPEATS = 4, MOST_VOLUMES = 64, RECORD_BYTES = 72, BATCH = 2560, BARRIERS = 100 };
+enum { REPEATS = 3, MOST_VOLUMES = 64, RECORD_BYTES = 72, BATCH = 2560, BARRIERS = 100 };
 
 typedef struct {
     const char *sizes;
@@ -109,17 +109,23 @@ static void time_device(firn_device *device, firn_sums *sums, float *values, int
 
 /* ---- Sums ---- */
 
-/* Its pieces lie all over a large array, as those of a GPU pass through the host's memory. */
+/* A GPU's copies have their own time. Those that stand in for them only make the buffers as cold as
+ * they would be, and their time is taken out. */
 static struct {
     char *memory;
     size_t bytes, next;
+    double seconds;
 } far;
 
-static char *far_place(const firn_ball_piece *piece)
+static void copy_far(const firn_ball_piece *piece, const void *from, void *to)
 {
     size_t bytes = firn_ball_piece_floats(piece) * sizeof(float);
+    double start_s = firn_clock_seconds();
     far.next = far.next + bytes > far.bytes ? bytes : far.next + bytes;
-    return far.memory + far.next - bytes;
+    char *place = far.memory + far.next - bytes;
+    if (firn_hosts_count(team) == 1) /* between hosts, the stage within each has filled them */
+        memcpy(to ? to : place, from ? from : place, bytes);
+    far.seconds += firn_clock_seconds() - start_s;
 }
 
 /* A handle is the address of a flag. */
@@ -129,14 +135,11 @@ static bool holds_sums(firn_device *device, firn_sums *sums)
     return *(bool *)sums;
 }
 
-/* Between hosts the buffers have just been filled by the stage within each, which has its own time.
- */
 static firn_status pack_sums(firn_device *device, firn_sums *sums, const firn_ball_piece *piece,
                              float *values, firn_error *error)
 {
     (void)device, (void)sums, (void)error;
-    if (firn_hosts_count(team) == 1)
-        memcpy(values, far_place(piece), firn_ball_piece_floats(piece) * sizeof *values);
+    copy_far(piece, NULL, values);
     return FIRN_OK;
 }
 
@@ -144,8 +147,7 @@ static firn_status add_packed(firn_device *device, firn_sums *sums, const firn_b
                               const float *values, firn_error *error)
 {
     (void)device, (void)sums, (void)error;
-    if (firn_hosts_count(team) == 1)
-        memcpy(far_place(piece), values, firn_ball_piece_floats(piece) * sizeof *values);
+    copy_far(piece, values, NULL);
     return FIRN_OK;
 }
 
@@ -170,6 +172,41 @@ static void add_sums(void *context)
     check(firn_reduction_add(t->reduction, &t->volumes, &t->bytes, &err));
 }
 
+/* Less the mean time of the workers' copies. */
+static double time_adding(sums_trial *t)
+{
+    add_sums(t);
+    far.seconds = 0;
+    double seconds = mean_seconds(add_sums, t);
+    team->sum(team, &far.seconds, 1);
+    return seconds - far.seconds / (REPEATS + 1) / (team->size - 1);
+}
+
+typedef struct {
+    firn_shared shared;
+    size_t bytes;
+} references_trial;
+
+static void publish_references(void *context)
+{
+    const references_trial *t = context;
+    for (int c = 0; c < args.class_count; c++)
+        team->publish(team, FIRN_LEADER, t->shared.memory + c * t->bytes, t->bytes);
+}
+
+/* Negative if the maps travel instead. */
+static double time_references(firn_volume_grid grid)
+{
+    references_trial t = {.bytes = firn_volume_voxels(grid) * sizeof(firn_complex)};
+    if (args.halves || args.class_count > 8 || 2 * t.bytes > far.bytes - FIRN_PIECE_BYTES)
+        return -1;
+    t.shared = firn_hosts_share(team, t.bytes * args.class_count);
+    check(t.shared.memory ? FIRN_OK : firn_fail(&err, FIRN_NO_MEMORY, "no shared memory"));
+    double seconds = mean_seconds(publish_references, &t);
+    firn_shared_release(&t.shared);
+    return seconds;
+}
+
 /* Halves go to their own owners, and then the second's FSC to the first; or both go to the first.
  */
 static void time_sums(firn_reduction *reduction, const firn_load_balance *balance, int size)
@@ -185,19 +222,21 @@ static void time_sums(firn_reduction *reduction, const firn_load_balance *balanc
     firn_volume_grid grid = firn_volume_grid_for(args.box_px, 2, size);
     sums_trial t = {
         reduction, {firn_packed_ball_whole(grid), sets, args.class_count, handles, owners}, 0};
-    double sums_s = mean_seconds(add_sums, &t), bytes = t.bytes, joined_s = 0, fsc_s = 0;
+    double sums_s = time_adding(&t), bytes = t.bytes, joined_s = 0, fsc_s = 0;
     if (args.halves) {
         owners[1] = owners[0];
-        joined_s = mean_seconds(add_sums, &t);
+        joined_s = time_adding(&t);
         holds[0] = false;
         holds[1] = team->rank == owner_of(balance, 1);
         t.volumes.ball = firn_packed_ball_unpadded(grid);
-        fsc_s = mean_seconds(add_sums, &t);
+        fsc_s = time_adding(&t);
         bytes += t.bytes;
     }
+    double references_s = time_references(grid);
     if (firn_team_leads(team))
-        printf("{\"size\": %d, \"bytes\": %.0f, \"sums_s\": %g, \"fsc_s\": %g, \"joined_s\": %g}\n",
-               size, bytes, sums_s, fsc_s, joined_s);
+        printf("{\"size\": %d, \"bytes\": %.0f, \"sums_s\": %g, \"fsc_s\": %g, \"joined_s\": %g, "
+               "\"references_s\": %g}\n",
+               size, bytes, sums_s, fsc_s, joined_s, references_s);
 }
 
 /* ---- Maps, batches and barriers ---- */

@@ -2,9 +2,9 @@
 
 One GPU's log gives the stages of each iteration. firn_exchange_timing gives the exchange at each
 iteration's size, on the route of a job without NCCL: from the GPU to its host, among the eight
-followers of a host, and through MPI between eight hosts. Those hosts are ranks of this machine, so
-the network is taken to be as fast as MPI is here. The three stages overlap, but are added up.
-Start-up and the writing of files are left out."""
+followers of a host, and through MPI between eight hosts. Those hosts are ranks of this machine,
+so the network is taken to be as fast as MPI is here. Start-up and the writing of files are left
+out."""
 
 import json
 import math
@@ -104,18 +104,26 @@ def project_iteration(job: Job, iteration: Iteration, routes: Routes, gpus: int)
     makers = 1 if iteration.joins_halves else 2 if job.halves else job.classes
     maximising *= math.ceil(makers / gpus) / makers
 
-    # A GPU packs all that it holds. An owner adds the total of its host, and that of the others.
-    owned = 2 if iteration.joins_halves else 1
-    sums = job.classes * device["pack_s"] + owned * len(legs) * device["add_s"]
-    for leg in legs:
+    # In each step of a sum a GPU packs or adds. Then one rank of a host deals with the other hosts,
+    # while the rest add within it.
+    def time_of(leg: Timings) -> float:
         sized = leg[iteration.size]
-        sums += sized["joined_s"] if iteration.joins_halves else sized["sums_s"] + sized["fsc_s"]
-    farthest = legs[-1][0]
+        return sized["joined_s"] if iteration.joins_halves else sized["sums_s"] + sized["fsc_s"]
+
+    volumes = 2 if iteration.joins_halves else 1.125 if job.halves else job.classes
+    sums = volumes * max(device["pack_s"], len(legs) * device["add_s"])
+    within = time_of(routes.within_host)
+    sums += max(within * 8 / 7, time_of(legs[1])) if legs[1:] else within
+
+    # The last maps stay on the leader's host, and small references travel in place of maps.
+    farthest, sent_references = legs[-1][0], legs[-1][iteration.size]["references_s"]
+    maps = farthest["maps_s"] if sent_references < 0 else sent_references
+    serving = farthest["batches_s"]
     return {
-        "expectation_s": max(searching + setup, farthest["batches_s"]),
+        "expectation_s": max(searching + setup + serving / gpus, serving),
         "serial_s": references + seconds.get("accuracy", 0) + maximising,
         "sums_s": sums,
-        "maps_s": farthest["maps_s"] * (1.5 if iteration.joins_halves else 1),
+        "maps_s": 0 if iteration.joins_halves else maps,
         "barriers_s": BARRIERS * sum(leg[0]["barrier_s"] for leg in legs),
     }
 

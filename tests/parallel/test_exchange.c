@@ -15,6 +15,7 @@
 enum { BOX = 16, VOXELS = BOX * BOX * BOX, MOST_WORKERS = 8, MOST_SUMS = 1 << 15 };
 
 static firn_team *team;
+static int iteration_count = 1;
 
 /* Over all ranks, in the last job. */
 static struct {
@@ -125,9 +126,9 @@ static void run(firn_team *ranks, firn_worker_placement *placements, const char 
     command_line line;
     snprintf(
         text, sizeof text,
-        "--i particles.star --ref reference.mrc --o %s/run --random_seed 1 --ctf --K 2 --iter 1 "
+        "--i particles.star --ref reference.mrc --o %s/run --random_seed 1 --ctf --K 2 --iter %d "
         "--healpix_order 0 --offset_range 2 --oversampling 0 --zero_mask --flatten_solvent --pad 1",
-        name);
+        name, iteration_count);
     assert_ok(parse_line(&line, text), &line.err);
     int worker = firn_team_works(ranks) ? ranks->rank - firn_team_first_worker(ranks) : 0;
     memset(&calls, 0, sizeof calls);
@@ -139,7 +140,7 @@ static void run(firn_team *ranks, firn_worker_placement *placements, const char 
 static void read_map(const char *name, int class_number, float *map)
 {
     char path[64];
-    snprintf(path, sizeof path, "%s/run_it001_class%03d.mrc", name, class_number);
+    snprintf(path, sizeof path, "%s/run_it%03d_class%03d.mrc", name, iteration_count, class_number);
     FILE *file = fopen(path, "rb");
     assert_that(file);
     assert_int_equal(firn_read_at(fileno(file), 1024, map, sizeof(float[VOXELS])),
@@ -176,14 +177,16 @@ static void one_process_drives_several_devices(void **state)
     expect_same_maps(3, 2, false);
 }
 
-/* In the first iteration the classes share one map, but not its transform. */
-static void each_host_makes_each_reference_once(void **state)
+/* All hosts have the first maps. Later the one owner's host sends its references to the others. */
+static void each_reference_is_made_once_on_a_host_or_once_in_all(void **state)
 {
     (void)state;
     expect_same_maps(0, 0, false);
     assert_int_equal((int)calls.made, 2 * firn_hosts_count(team));
+    iteration_count = 2;
     expect_same_maps(1, 1, true);
-    assert_int_equal((int)calls.made, 2 * firn_hosts_count(team));
+    assert_int_equal((int)calls.made, 2 * firn_hosts_count(team) + 2);
+    iteration_count = 1;
 }
 
 static void cpus_beside_a_gpu_rest_at_first_or_work_if_they_must(void **state)
@@ -218,8 +221,10 @@ static int prepare(void **state)
     simulate("--box 16 --particles 40");
     firn_log_set_level(FIRN_LOG_NOTHING);
     firn_team alone = firn_team_of_one();
+    iteration_count = 2;
     if (firn_team_leads(team))
         run(&alone, &(firn_worker_placement){0}, "alone");
+    iteration_count = 1;
     return 0;
 }
 
@@ -227,7 +232,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_process_drives_several_devices),
-        cmocka_unit_test(each_host_makes_each_reference_once),
+        cmocka_unit_test(each_reference_is_made_once_on_a_host_or_once_in_all),
         cmocka_unit_test(cpus_beside_a_gpu_rest_at_first_or_work_if_they_must),
         cmocka_unit_test(a_link_is_used_only_by_sole_users_and_after_its_check),
     };

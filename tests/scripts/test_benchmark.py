@@ -15,6 +15,7 @@ from bench.alignment import aligned, average_correlation
 from bench.datasets import make
 from bench.formats import read_mrc, read_star, write_star
 from bench.initial_model import trial_breaches
+from bench.projection import Job, Routes, project, read_iterations
 from bench.regularisation import TRIALS
 from bench.score import angular_errors, helical_figures, score, sorting_figures
 from bench.workloads import WORKLOADS
@@ -54,6 +55,22 @@ def test_the_rule_for_helices_has_its_limits(figure, allowed, too_far):
     assert breaches(peer | {figure: allowed}, peer) == []
     (breach,) = breaches(peer | {figure: too_far}, peer)
     assert figure in breach
+
+
+LOG = """ Coarse grid: image sizes: coarse= 24 fine= 200 current= 200
+ Time 1: all=1.5 references=0.1 coarse=0.5 fine=0.6 maximise=0.2 write_wait=0.1
+ Work 1: coarse.products=2e+09 search_setup.seconds=0.1
+"""
+
+
+def test_a_projection_divides_only_the_work_on_particles():
+    job = Job(100_000, 256, 4, False, read_iterations(LOG, False))
+    sized = {"pack_s": 0.01, "add_s": 0, "sums_s": 0.07, "fsc_s": 0, "references_s": -1}
+    timings = {200: sized, 0: {"maps_s": 0.3, "batches_s": 0, "barrier_s": 0}}
+    columns = project(job, Routes(timings, timings, timings))
+    assert columns["1 GPU"]["seconds"] == pytest.approx(10 + 0.1 + 0.1 + 0.2)
+    sums, serial = 4 * 0.01 + 0.08, 0.1 + 0.1 + 0.2 / 4
+    assert columns["64 GPUs"]["seconds"] == pytest.approx(10 / 64 + serial + sums + 0.3)
 
 
 def test_the_view_spread_has_its_limit():

@@ -256,7 +256,7 @@ static firn_status update(void *self, firn_engine *engine, firn_iteration *step,
         /* They are the store's own. Two owners have published them to compare them. */
         float *const maps[2] = {(float *)model[0].classes[c].unfiltered,
                                 (float *)model[1].classes[c].unfiltered};
-        if (maps[0] && !has_two_owners(&halves))
+        if (maps[0] && !has_two_owners(&halves) && !engine->withholds_maps)
             firn_map_store_publish_all(engine->maps, halves.owners, maps, 2);
     }
     return FIRN_OK;
@@ -266,7 +266,7 @@ firn_status firn_auto_refine_add(firn_engine *engine, const firn_auto_refine_opt
                                  firn_error *err)
 {
     static const firn_method table = {
-        .decide = decide, .update = update, .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
+        .decide = decide, .update = update, .allows = FIRN_ALL_ALLOWANCES};
     if (options->automatic) {
         engine->options.auto_sampling = engine->options.resolution_may_recover = true;
         engine->options.iteration_count = options->iteration_limit;

@@ -112,7 +112,6 @@ static firn_status decide(void *self, firn_engine *engine, firn_iteration *step,
 
 firn_status firn_class3d_add(firn_engine *engine, firn_error *err)
 {
-    static const firn_method table = {.decide = decide,
-                                      .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
+    static const firn_method table = {.decide = decide, .allows = FIRN_ALL_ALLOWANCES};
     return firn_engine_add_method(engine, &table, NULL, 0, err);
 }

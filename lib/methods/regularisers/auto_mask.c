@@ -64,7 +64,7 @@ static void release(void *self)
 firn_status firn_auto_mask_add(firn_engine *engine, firn_error *err)
 {
     static const firn_method table = {
-        .decide = decide, .release = release, .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
+        .decide = decide, .release = release, .allows = FIRN_ALL_ALLOWANCES};
     return firn_engine_add_method(engine, &table, &(auto_mask){0}, sizeof(auto_mask), err);
 }
 

@@ -131,7 +131,7 @@ firn_status firn_nonuniform_add(firn_engine *engine, const firn_filaments *filam
                                 firn_error *err)
 {
     static const firn_method table = {
-        .decide = decide, .release = release, .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
+        .decide = decide, .release = release, .allows = FIRN_ALL_ALLOWANCES};
     nonuniform self = {.quarters = {.filaments = filaments}};
     return firn_engine_add_method(engine, &table, &self, sizeof self, err);
 }

@@ -334,6 +334,7 @@ static bool examine(const firn_doctor_settings *settings, firn_team *team)
     doctor d = {.settings = settings, .team = team};
     gethostname(d.host_name, sizeof d.host_name - 1);
     firn_log_line("firn_doctor %s on %s", FIRN_VERSION, d.host_name);
+    omp_set_num_threads(settings->thread_count);
     examine_library(&d);
     if (examine_launcher(&d)) {
         examine_network(&d);

@@ -34,6 +34,25 @@ def test_followers_add_sums_of_many_pieces(tmp_path):
         check_same_job(case, run, alone)
 
 
+@pytest.mark.parametrize(("name", "flags"), [("class_split", "--pad 1"), ("convergence", "")])
+def test_hosts_do_not_change_the_result(projects, name, flags):
+    """Small references travel between hosts, and otherwise maps."""
+    case, project = CASES[name], projects(name)
+    words = [*case.words, *flags.split()]
+    run = jobs.run_firn(project, "two_hosts", words, 5, {"FIRN_EXCHANGE": "hosts=2"})
+    check_same_job(case, run, jobs.run_firn(project, "one_host", words))
+
+
+def test_followers_send_less_than_half_of_their_cubes(projects):
+    """That holds even if each has helped with the other half."""
+    case = CASES["halves"]
+    words = [*case.words, "--low_resol_join_halves", "0"]
+    run = jobs.run_firn(projects("halves"), "two", words, 3, {"FIRN_EXCHANGE": "all"}).succeeded()
+    size = int(re.findall(r"current= (\d+)", run.stdout)[0])
+    cubes = 2 * 16 * (size + 2) * (2 * size + 3) ** 2
+    assert 0 < float(re.findall(r"exchange.bytes=(\S+)", run.stdout)[0]) < 0.5 * cubes
+
+
 def test_cpu_entries_need_no_device(tiny):
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     run = jobs.run_firn(tiny, "job", [*TINY.words, "--gpu", "cpu:cpu"], 3, hidden).succeeded()

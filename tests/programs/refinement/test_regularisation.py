@@ -131,7 +131,7 @@ def alone(tmp_path_factory):
     return jobs.run_firn(project, "alone", [*SMALL.words, "--resume"]).succeeded()
 
 
-@pytest.mark.parametrize("exchange", ["all", "all messages"])
+@pytest.mark.parametrize("exchange", ["all", "all hosts=2"])
 def test_ranks_do_not_change_the_result(alone, exchange):
     environment = {"FIRN_EXCHANGE": exchange}
     run = jobs.run_firn(alone.project, "ranks", SMALL.words, 3, environment).succeeded()
