@@ -15,6 +15,7 @@
 #include "parallel/hosts.h"
 #include "parallel/map_store.h"
 #include "parallel/reduction.h"
+#include "parallel/sparse_map.h"
 
 enum { REPEATS = 3, MOST_VOLUMES = 64, RECORD_BYTES = 72, BATCH = 2560, BARRIERS = 100 };
 
@@ -198,7 +199,8 @@ static void publish_references(void *context)
 static double time_references(firn_volume_grid grid)
 {
     references_trial t = {.bytes = firn_volume_voxels(grid) * sizeof(firn_complex)};
-    if (args.halves || args.class_count > 8 || 2 * t.bytes > far.bytes - FIRN_PIECE_BYTES)
+    if (args.halves || args.class_count > 8 ||
+        2 * (double)t.bytes > pow(args.box_px, 3) * sizeof(float))
         return -1;
     t.shared = firn_hosts_share(team, t.bytes * args.class_count);
     check(t.shared.memory ? FIRN_OK : firn_fail(&err, FIRN_NO_MEMORY, "no shared memory"));
@@ -245,6 +247,7 @@ typedef struct {
     firn_map_store *store;
     float *maps[MOST_VOLUMES];
     int owners[MOST_VOLUMES], count;
+    size_t voxels;
 } maps_trial;
 
 static void publish_maps(void *context)
@@ -253,20 +256,39 @@ static void publish_maps(void *context)
     firn_map_store_publish_all(t->store, t->owners, t->maps, t->count);
 }
 
-static double time_maps(const firn_load_balance *balance)
+/* The part of that which the workers of a host share. far.memory has a packed map. */
+static void unpack_maps(void *context)
 {
-    int64_t box = args.box_px, voxels = box * box * box;
-    maps_trial t = {.count = args.halves ? 2 : args.class_count};
-    check(firn_map_store_create(team, NULL, voxels, 1, t.count, &t.store, &err));
+    const maps_trial *t = context;
+    int workers = firn_hosts_workers_here(team), share = firn_team_worker(team) % workers;
+    for (int m = 0; m < t->count && firn_team_works(team); m++)
+        firn_sparse_map_unpack(far.memory, t->voxels, share, workers, t->maps[m]);
+}
+
+static void fill_ball(float *map)
+{
+    int centre = args.box_px / 2, end = args.box_px - centre;
+    for (int z = -centre; z < end; z++)
+        for (int y = -centre; y < end; y++)
+            for (int x = -centre; x < end; x++)
+                *map++ = x * x + y * y + z * z < args.radius_px * args.radius_px;
+}
+
+static double time_maps(const firn_load_balance *balance, double *unpacking_s)
+{
+    maps_trial t = {.count = args.halves ? 2 : args.class_count,
+                    .voxels = (size_t)args.box_px * args.box_px * args.box_px};
+    check(firn_map_store_create(team, NULL, (int64_t)t.voxels, 1, t.count, &t.store, &err));
     for (int m = 0; m < t.count; m++) {
         t.owners[m] = owner_of(balance, m);
         check(firn_map_store_get(t.store, 0, m, &t.maps[m], &err));
-        for (int64_t i = 0; team->rank == t.owners[m] && i < voxels; i++) {
-            int64_t x = i % box - box / 2, y = i / box % box - box / 2, z = i / box / box - box / 2;
-            t.maps[m][i] = (double)(x * x + y * y + z * z) < args.radius_px * args.radius_px;
-        }
+        if (team->rank == t.owners[m])
+            fill_ball(t.maps[m]);
     }
     double seconds = mean_seconds(publish_maps, &t);
+    firn_sparse_map_pack(t.maps[0], t.voxels, far.memory);
+    all_ranks_clock();
+    *unpacking_s = mean_seconds(unpack_maps, &t);
     firn_map_store_free(t.store);
     return seconds;
 }
@@ -360,7 +382,8 @@ static void time_ranks(void)
     firn_device device = {.backend = &stand_in};
     firn_load_balance balance;
     firn_reduction *reduction = NULL;
-    far.bytes = (size_t)args.box_px * args.box_px * args.box_px * sizeof(float) + FIRN_PIECE_BYTES;
+    far.bytes =
+        firn_sparse_map_room((size_t)args.box_px * args.box_px * args.box_px) + FIRN_PIECE_BYTES;
     check(FIRN_ALLOCATE(far.memory, (int64_t)far.bytes, &err));
     memset(far.memory, 0, far.bytes);
     check(firn_load_balance_form(NULL, team->size - 1, args.thread_count, &balance, &err));
@@ -368,11 +391,13 @@ static void time_ranks(void)
                               &err));
     for (int size; (size = next_size(&args.sizes)) > 0;)
         time_sums(reduction, &balance, size);
-    double maps_s = time_maps(&balance), batches_s = time_batches(&balance);
+    double unpacking_s = 0, maps_s = time_maps(&balance, &unpacking_s),
+           batches_s = time_batches(&balance);
     double barrier_s = mean_seconds(pass_barriers, NULL) / BARRIERS;
     if (firn_team_leads(team))
-        printf("{\"size\": 0, \"maps_s\": %g, \"batches_s\": %g, \"barrier_s\": %g}\n", maps_s,
-               batches_s, barrier_s);
+        printf("{\"size\": 0, \"maps_s\": %g, \"unpacking_s\": %g, "
+               "\"batches_s\": %g, \"barrier_s\": %g}\n",
+               maps_s, unpacking_s, batches_s, barrier_s);
     firn_reduction_free(reduction);
     firn_load_balance_release(&balance);
     free(far.memory);

@@ -115,9 +115,11 @@ def project_iteration(job: Job, iteration: Iteration, routes: Routes, gpus: int)
     within = time_of(routes.within_host)
     sums += max(within * 8 / 7, time_of(legs[1])) if legs[1:] else within
 
-    # The last maps stay on the leader's host, and small references travel in place of maps.
+    # The last maps stay on the leader's host, and small references travel in place of maps. Eight
+    # followers share the unpacking of a map, which one did on each of the hosts that were timed.
     farthest, sent_references = legs[-1][0], legs[-1][iteration.size]["references_s"]
-    maps = farthest["maps_s"] if sent_references < 0 else sent_references
+    maps = farthest["maps_s"] - farthest["unpacking_s"] + routes.within_host[0]["unpacking_s"]
+    maps = maps if sent_references < 0 else sent_references
     serving = farthest["batches_s"]
     return {
         "expectation_s": max(searching + setup + serving / gpus, serving),
