@@ -230,6 +230,25 @@ firn_status firn_engine_spare_map(firn_engine *engine, int index, float **map, f
     return firn_map_store_get(engine->maps, engine->bank, first + index, map, err);
 }
 
+void firn_engine_send_maps(firn_engine *engine)
+{
+    const firn_model_shape *shape = &engine->model->shape;
+    if (!engine->withholds_maps)
+        return;
+    firn_work moved = {0};
+    for (int h = 0; h < shape->half_count; h++) {
+        for (int c = 0; c < shape->class_count; c++) {
+            float *map = (float *)engine->model->halves[h].classes[c].map; /* the store's own */
+            if (map != firn_map_store_zeros(engine->maps))
+                moved.bytes +=
+                    firn_map_store_publish_all(engine->maps, &(int){FIRN_LEADER}, &map, 1);
+        }
+    }
+    engine->withholds_maps = false;
+    firn_ledger_add(&engine->ledger, FIRN_COST_EXCHANGE, moved);
+    firn_engine_charge(engine, FIRN_COST_EXCHANGE);
+}
+
 firn_status firn_engine_save(firn_engine *engine, firn_error *err)
 {
     engine->saved_bank = engine->bank;

@@ -155,6 +155,9 @@ static inline int firn_engine_maps_per_bank(const firn_engine *engine)
 FIRN_NODISCARD firn_status firn_engine_spare_map(firn_engine *engine, int index, float **map,
                                                  firn_error *err);
 
+/* Collective. Gives every host the model's maps, if they have been withheld. */
+void firn_engine_send_maps(firn_engine *engine);
+
 /* Collective. Lets the methods save; a copy of the model is about to borrow its maps. */
 FIRN_NODISCARD firn_status firn_engine_save(firn_engine *engine, firn_error *err);
 

@@ -25,7 +25,7 @@ typedef enum {
     /* A follower's assignments need be current only for the particles that it is searching. */
     FIRN_LOCAL_ASSIGNMENTS = 2,
     /* A follower reads the maps of classes that it does not own only to set a reference that it has
-     * placed; see firn_exchange_place_reference. */
+     * placed; see firn_exchange_place_reference. Or it calls firn_engine_send_maps first. */
     FIRN_LOCAL_MAPS = 4,
     FIRN_ALL_ALLOWANCES = 7,
 } firn_allowance;

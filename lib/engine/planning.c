@@ -67,20 +67,11 @@ static firn_status choose_classes(const firn_engine *engine, firn_iteration *ste
     return FIRN_OK;
 }
 
-/* Collective. Gives the other hosts a half's references, or else its maps. */
-static void send_withheld(firn_engine *engine, int half, bool references)
+/* Collective. */
+static void send_references(firn_engine *engine, const firn_iteration *step, int half)
 {
-    const firn_model *model = engine->model;
-    firn_work moved = {0};
-    for (int c = 0; c < model->shape.class_count; c++) {
-        const firn_class_model *class = &model->halves[half].classes[c];
-        if (class->summary.weight == 0)
-            continue;
-        moved.bytes += references ? firn_exchange_send_reference(
-                                        engine->exchange, half * model->shape.class_count + c)
-                                  : firn_map_store_publish_all(engine->maps, &(int){FIRN_LEADER},
-                                                               &(float *){(float *)class->map}, 1);
-    }
+    const bool *searched = step->searched + (int64_t)half * engine->model->shape.class_count;
+    firn_work moved = {.bytes = firn_exchange_send_references(engine->exchange, half, searched)};
     firn_ledger_add(&engine->ledger, FIRN_COST_EXCHANGE, moved);
     firn_engine_charge(engine, FIRN_COST_EXCHANGE);
 }
@@ -94,9 +85,9 @@ static firn_status study_references(firn_engine *engine, firn_iteration *step, f
     if (status == FIRN_OK && engine->device)
         status = firn_iteration_open(engine, step, err);
     bool sends_references = firn_exchange_sends_references(engine->exchange);
+    if (!sends_references)
+        firn_engine_send_maps(engine);
     for (int half = engine->model->shape.half_count - 1; half >= 0; half--) {
-        if (engine->withholds_maps && !sends_references)
-            send_withheld(engine, half, false);
         if (status == FIRN_OK && engine->device) {
             firn_exchange_begin_references(engine->exchange, half);
             status = step->set_references.run(step->set_references.self, engine, step, half, err);
@@ -104,7 +95,7 @@ static firn_status study_references(firn_engine *engine, firn_iteration *step, f
         }
         FIRN_TRY(firn_engine_agree(engine, FIRN_COST_REFERENCES, stage, status, err));
         if (sends_references)
-            send_withheld(engine, half, true);
+            send_references(engine, step, half);
         if (!step->correlation && step->reviews)
             FIRN_TRY(firn_accuracy_estimate(engine, step, half, err));
     }

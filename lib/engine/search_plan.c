@@ -126,7 +126,11 @@ static int64_t worker_share(const firn_engine *engine, int run)
     double count = (double)firn_particle_queue_run_size(engine->queue, run);
     if (model->schedule.subset_size > 0)
         count *= (double)model->schedule.subset_size / (double)model->shape.particle_count;
-    return (int64_t)ceil(count * engine->balance.workers[firn_team_worker(engine->team)].share);
+    const firn_worker_load *load = &engine->balance.workers[firn_team_worker(engine->team)];
+    int last = firn_particle_queue_run_count(engine->queue) - 1;
+    bool has_both_halves = firn_particle_queue_is_home(engine->queue, 0, load->part) &&
+                           firn_particle_queue_is_home(engine->queue, last, load->part);
+    return (int64_t)ceil(count * fmin(load->share * (has_both_halves ? 1 : 2), 1));
 }
 
 static void describe_search(const firn_search_plan *plan, firn_search *search)

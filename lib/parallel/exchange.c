@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "parallel/hosts.h"
+#include "parallel/sparse_map.h"
 
 /* Workers of one kind share references. One that drives several GPUs shares none. */
 enum { ON_CPU, ON_GPU, KIND_COUNT };
@@ -22,6 +22,9 @@ struct firn_exchange {
     size_t reference_bytes;      /* of one in this iteration; 0 if each worker makes its own */
     size_t sent_bytes;           /* of one; 0 if each host makes its own */
     size_t pinned_bytes;
+    firn_sparse_route route;
+    int *makers;  /* [class]: the rank that sends each reference of a half */
+    float **sent; /* [class] */
 
     double setup_s, mark_s;      /* this iteration's time for references */
     firn_worker_report *reports; /* [worker], and one more for the step's seconds */
@@ -83,18 +86,24 @@ firn_status firn_exchange_open(const firn_exchange_setup *setup, firn_exchange *
     firn_shared memory = {0};
     if (setup->balance->count > 1)
         memory = firn_hosts_share(setup->team, bytes[ON_CPU] + bytes[ON_GPU]);
-    if (FIRN_ALLOCATE(*out, 1, err) != FIRN_OK) {
+    firn_sparse_route route = {0};
+    firn_status status = firn_sparse_route_open(setup->team, unpadded_bytes(setup) / sizeof(float),
+                                                setup->class_count, &route, err);
+    if (status != FIRN_OK || FIRN_ALLOCATE(*out, 1, err) != FIRN_OK) {
         firn_shared_release(&memory);
+        firn_sparse_route_release(&route);
         return FIRN_NO_MEMORY;
     }
     firn_exchange *exchange = *out;
-    *exchange =
-        (firn_exchange){.setup = *setup, .worker = firn_team_worker(setup->team), .memory = memory};
+    *exchange = (firn_exchange){
+        .setup = *setup, .worker = firn_team_worker(setup->team), .memory = memory, .route = route};
     int kind = exchange->kind = kind_of(setup, setup->device ? exchange->worker : 0);
     bool places = !setup->device || setup->device->backend->place_reference;
     if (memory.memory && kind < KIND_COUNT && places)
         exchange->references =
             (firn_memory_span){memory.memory + (kind == ON_GPU ? bytes[ON_CPU] : 0), bytes[kind]};
+    FIRN_TRY(FIRN_ALLOCATE(exchange->makers, setup->class_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(exchange->sent, setup->class_count, err));
     return FIRN_ALLOCATE(exchange->reports, setup->balance->count + 1, err);
 }
 
@@ -112,6 +121,9 @@ void firn_exchange_free(firn_exchange *exchange)
         return;
     unpin(exchange);
     firn_shared_release(&exchange->memory);
+    firn_sparse_route_release(&exchange->route);
+    free(exchange->makers);
+    free((void *)exchange->sent);
     free(exchange->reports);
     free(exchange);
 }
@@ -157,8 +169,8 @@ int firn_exchange_owner(const firn_exchange *exchange, int class_index)
 
 /* ---- Iterations ---- */
 
-/* The owners must make them, and so need the maps. A map without its zeros is about half as large.
- */
+/* The owners must make them, and so need the maps. Up to half the size of its map, a reference is
+ * sent sooner than that map is sent and transformed. */
 static bool references_can_travel(const firn_exchange *exchange, firn_volume_grid grid)
 {
     const firn_exchange_setup *s = &exchange->setup;
@@ -167,6 +179,7 @@ static bool references_can_travel(const firn_exchange *exchange, firn_volume_gri
                                                    i % s->class_count)] != FIRN_LEADER)
             return false;
     return may_send_references(s, exchange->kind) && exchange->references.bytes > 0 &&
+           exchange->route.shared.memory &&
            2 * firn_volume_voxels(grid) * sizeof(firn_complex) <= unpadded_bytes(s);
 }
 
@@ -291,9 +304,14 @@ bool firn_exchange_sends_references(const firn_exchange *exchange)
     return exchange->sent_bytes > 0;
 }
 
-double firn_exchange_send_reference(const firn_exchange *exchange, int index)
+double firn_exchange_send_references(const firn_exchange *exchange, int half, const bool *searched)
 {
-    firn_team *team = exchange->setup.team;
-    team->publish(team, FIRN_LEADER, place_of(exchange, index), exchange->sent_bytes);
-    return (double)exchange->sent_bytes;
+    int class_count = exchange->setup.class_count;
+    for (int c = 0; c < class_count; c++) {
+        exchange->makers[c] = firn_exchange_half_owner(exchange, half, c);
+        exchange->sent[c] =
+            searched[c] ? (float *)place_of(exchange, half * class_count + c) : NULL;
+    }
+    return firn_sparse_publish(&exchange->route, exchange->makers, exchange->sent, class_count,
+                               exchange->sent_bytes / sizeof(float));
 }

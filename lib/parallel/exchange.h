@@ -62,8 +62,9 @@ void firn_exchange_end_references(firn_exchange *exchange);
  * which they otherwise need now. */
 bool firn_exchange_sends_references(const firn_exchange *exchange);
 
-/* Collective, if so, once the reference has been set and the ranks have agreed. Gives its bytes. */
-double firn_exchange_send_reference(const firn_exchange *exchange, int index);
+/* Collective, if so, once a half's references have been set and the ranks have agreed. Sends those
+ * that are searched[class], and gives their bytes. */
+double firn_exchange_send_references(const firn_exchange *exchange, int half, const bool *searched);
 
 /* Before reconstructions, borrows the threads of the host's idle workers. They go back when this is
  * called with false, or at the end of the next references. */

@@ -23,20 +23,13 @@ struct firn_map_store {
     stored_map *maps; /* [bank][slot] */
     float *zeros;
     firn_shared shared;
-    /* Between hosts: for each slot, room for a map on its way, and the bytes that it takes. */
-    firn_shared sparse;
-    double *sparse_bytes;
+    firn_sparse_route sparse;
 };
 
 static size_t whole_pages(size_t bytes)
 {
     size_t page = bytes < HUGE_PAGE_BYTES ? FIRN_PAGE_BYTES : HUGE_PAGE_BYTES;
     return (bytes + page - 1) / page * page;
-}
-
-static size_t sparse_room(size_t map_bytes)
-{
-    return whole_pages(firn_sparse_map_room(map_bytes / sizeof(float)));
 }
 
 firn_status firn_map_store_create(firn_team *team, firn_device *device, int64_t voxels,
@@ -46,23 +39,22 @@ firn_status firn_map_store_create(firn_team *team, firn_device *device, int64_t 
     size_t map_bytes = (size_t)voxels * sizeof(float);
     size_t all_bytes = (size_t)bank_count * slot_count * whole_pages(map_bytes);
     firn_shared shared = team ? firn_hosts_share(team, all_bytes) : (firn_shared){0};
-    bool travels = shared.memory && firn_hosts_count(team) > 1;
-    firn_shared sparse =
-        travels ? firn_hosts_share(team, slot_count * sparse_room(map_bytes)) : (firn_shared){0};
+    firn_sparse_route sparse = {0};
+    firn_status status = FIRN_OK;
+    if (shared.memory)
+        status = firn_sparse_route_open(team, (size_t)voxels, slot_count, &sparse, err);
     firn_map_store *store = NULL;
     *out = NULL;
-    if (FIRN_ALLOCATE(store, 1, err) != FIRN_OK) {
+    if (status != FIRN_OK || FIRN_ALLOCATE(store, 1, err) != FIRN_OK) {
         firn_shared_release(&shared);
-        firn_shared_release(&sparse);
+        firn_sparse_route_release(&sparse);
         return FIRN_NO_MEMORY;
     }
     *store = (firn_map_store){team, device, map_bytes, bank_count, slot_count,
-                              NULL, NULL,   shared,    sparse,     NULL};
-    firn_status status = FIRN_ALLOCATE(store->maps, (int64_t)bank_count * slot_count, err);
+                              NULL, NULL,   shared,    sparse};
+    status = FIRN_ALLOCATE(store->maps, (int64_t)bank_count * slot_count, err);
     if (status == FIRN_OK)
         status = FIRN_ALLOCATE(store->zeros, voxels, err);
-    if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(store->sparse_bytes, slot_count, err);
     if (status == FIRN_OK)
         *out = store;
     else
@@ -82,8 +74,7 @@ void firn_map_store_free(firn_map_store *store)
         firn_buffer_release(&store->maps[i].own);
     }
     firn_shared_release(&store->shared);
-    firn_shared_release(&store->sparse);
-    free(store->sparse_bytes);
+    firn_sparse_route_release(&store->sparse);
     free(store->maps);
     free(store->zeros);
     free(store);
@@ -130,56 +121,15 @@ firn_status firn_map_store_get(firn_map_store *store, int bank, int slot, float 
     return FIRN_OK;
 }
 
-static char *sparse_of(const firn_map_store *store, int slot)
-{
-    return store->sparse.memory + (size_t)slot * sparse_room(store->map_bytes);
-}
-
-/* The workers of a host share the unpacking, and the leader does it only where it is alone. */
-static void unpack_share(const firn_map_store *store, int slot, float *map)
-{
-    const firn_team *team = store->team;
-    int share = 0, share_count = firn_hosts_workers_here(team);
-    for (int rank = firn_team_first_worker(team); rank < team->rank; rank++)
-        share += firn_hosts_is_here(team, rank);
-    if (firn_team_works(team) || share_count == 0)
-        firn_sparse_map_unpack(sparse_of(store, slot), store->map_bytes / sizeof *map, share,
-                               share_count > 0 ? share_count : 1, map);
-}
-
-/* Collective. */
-static double publish_sparse(const firn_map_store *store, const int *roots, float *const *maps,
-                             int count)
-{
-    firn_team *team = store->team;
-    double *bytes = store->sparse_bytes, total = 0;
-    for (int i = 0; i < count; i++)
-        bytes[i] = maps[i] && roots[i] == team->rank
-                       ? (double)firn_sparse_map_pack(maps[i], store->map_bytes / sizeof(float),
-                                                      sparse_of(store, i))
-                       : 0;
-    team->sum(team, bytes, (size_t)count);
-    for (int i = 0; i < count; i++) {
-        if (!maps[i])
-            continue;
-        team->publish(team, roots[i], sparse_of(store, i), (size_t)bytes[i]);
-        total += bytes[i];
-    }
-    for (int i = 0; i < count; i++)
-        if (maps[i] && !firn_hosts_is_here(team, roots[i]))
-            unpack_share(store, i, maps[i]);
-    team->publish(team, FIRN_LEADER, store->sparse.memory, 0); /* all have finished */
-    return total;
-}
-
 double firn_map_store_publish_all(const firn_map_store *store, const int *roots, float *const *maps,
                                   int count)
 {
     firn_team *team = store->team;
     if (team->size == 1)
         return 0;
-    if (store->sparse.memory)
-        return publish_sparse(store, roots, maps, count);
+    if (store->sparse.shared.memory)
+        return firn_sparse_publish(&store->sparse, roots, maps, count,
+                                   store->map_bytes / sizeof(float));
     if (store->shared.memory && firn_hosts_count(team) == 1) {
         team->publish(team, FIRN_LEADER, store->shared.memory, 0); /* all have finished */
         return 0;
@@ -206,7 +156,7 @@ bool firn_map_store_only_leader_has(const firn_map_store *store, const int *root
     for (int i = 0; i < count; i++)
         if (maps[i] && store->team->host[roots[i]] != FIRN_LEADER)
             return false;
-    return store->sparse.memory != NULL;
+    return store->sparse.shared.memory != NULL;
 }
 
 const float *firn_map_store_zeros(const firn_map_store *store)

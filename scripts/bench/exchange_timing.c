@@ -13,7 +13,6 @@
 #include "mpi/mpi_team.h"
 #include "parallel/dispatch.h"
 #include "parallel/hosts.h"
-#include "parallel/map_store.h"
 #include "parallel/reduction.h"
 #include "parallel/sparse_map.h"
 
@@ -183,32 +182,6 @@ static double time_adding(sums_trial *t)
     return seconds - far.seconds / (REPEATS + 1) / (team->size - 1);
 }
 
-typedef struct {
-    firn_shared shared;
-    size_t bytes;
-} references_trial;
-
-static void publish_references(void *context)
-{
-    const references_trial *t = context;
-    for (int c = 0; c < args.class_count; c++)
-        team->publish(team, FIRN_LEADER, t->shared.memory + c * t->bytes, t->bytes);
-}
-
-/* Negative if the maps travel instead. */
-static double time_references(firn_volume_grid grid)
-{
-    references_trial t = {.bytes = firn_volume_voxels(grid) * sizeof(firn_complex)};
-    if (args.halves || args.class_count > 8 ||
-        2 * (double)t.bytes > pow(args.box_px, 3) * sizeof(float))
-        return -1;
-    t.shared = firn_hosts_share(team, t.bytes * args.class_count);
-    check(t.shared.memory ? FIRN_OK : firn_fail(&err, FIRN_NO_MEMORY, "no shared memory"));
-    double seconds = mean_seconds(publish_references, &t);
-    firn_shared_release(&t.shared);
-    return seconds;
-}
-
 /* Halves go to their own owners, and then the second's FSC to the first; or both go to the first.
  */
 static void time_sums(firn_reduction *reduction, const firn_load_balance *balance, int size)
@@ -234,26 +207,25 @@ static void time_sums(firn_reduction *reduction, const firn_load_balance *balanc
         fsc_s = time_adding(&t);
         bytes += t.bytes;
     }
-    double references_s = time_references(grid);
     if (firn_team_leads(team))
-        printf("{\"size\": %d, \"bytes\": %.0f, \"sums_s\": %g, \"fsc_s\": %g, \"joined_s\": %g, "
-               "\"references_s\": %g}\n",
-               size, bytes, sums_s, fsc_s, joined_s, references_s);
+        printf("{\"size\": %d, \"bytes\": %.0f, \"sums_s\": %g, \"fsc_s\": %g, \"joined_s\": %g",
+               size, bytes, sums_s, fsc_s, joined_s);
 }
 
-/* ---- Maps, batches and barriers ---- */
+/* ---- Maps and references ---- */
 
 typedef struct {
-    firn_map_store *store;
+    firn_sparse_route route;
     float *maps[MOST_VOLUMES];
-    int owners[MOST_VOLUMES], count;
-    size_t voxels;
+    int owners[MOST_VOLUMES], map_count;
+    size_t count;
 } maps_trial;
 
 static void publish_maps(void *context)
 {
     const maps_trial *t = context;
-    firn_map_store_publish_all(t->store, t->owners, t->maps, t->count);
+    if (t->route.shared.memory)
+        firn_sparse_publish(&t->route, t->owners, t->maps, t->map_count, t->count);
 }
 
 /* The part of that which the workers of a host share. far.memory has a packed map. */
@@ -261,37 +233,44 @@ static void unpack_maps(void *context)
 {
     const maps_trial *t = context;
     int workers = firn_hosts_workers_here(team), share = firn_team_worker(team) % workers;
-    for (int m = 0; m < t->count && firn_team_works(team); m++)
-        firn_sparse_map_unpack(far.memory, t->voxels, share, workers, t->maps[m]);
+    for (int m = 0; m < t->map_count && firn_team_works(team); m++)
+        firn_sparse_map_unpack(far.memory, t->count, share, workers, t->maps[m]);
 }
 
-static void fill_ball(float *map)
+static void fill_ball(int side, double radius, float *cube)
 {
-    int centre = args.box_px / 2, end = args.box_px - centre;
+    int centre = side / 2, end = side - centre;
     for (int z = -centre; z < end; z++)
         for (int y = -centre; y < end; y++)
             for (int x = -centre; x < end; x++)
-                *map++ = x * x + y * y + z * z < args.radius_px * args.radius_px;
+                *cube++ = x * x + y * y + z * z < radius * radius;
 }
 
-static double time_maps(const firn_load_balance *balance, double *unpacking_s)
+/* Cubes with a ball in them. A reference's half cube of complex numbers is as large as one. */
+static void time_maps(const firn_load_balance *balance, int side, double radius)
 {
-    maps_trial t = {.count = args.halves ? 2 : args.class_count,
-                    .voxels = (size_t)args.box_px * args.box_px * args.box_px};
-    check(firn_map_store_create(team, NULL, (int64_t)t.voxels, 1, t.count, &t.store, &err));
-    for (int m = 0; m < t.count; m++) {
+    maps_trial t = {.map_count = args.halves ? 2 : args.class_count,
+                    .count = (size_t)side * side * side};
+    firn_shared shared = firn_hosts_share(team, t.count * t.map_count * sizeof(float));
+    check(shared.memory ? FIRN_OK : firn_fail(&err, FIRN_NO_MEMORY, "no shared memory"));
+    check(firn_sparse_route_open(team, t.count, t.map_count, &t.route, &err));
+    for (int m = 0; m < t.map_count; m++) {
         t.owners[m] = owner_of(balance, m);
-        check(firn_map_store_get(t.store, 0, m, &t.maps[m], &err));
+        t.maps[m] = (float *)shared.memory + m * t.count;
         if (team->rank == t.owners[m])
-            fill_ball(t.maps[m]);
+            fill_ball(side, radius, t.maps[m]);
     }
-    double seconds = mean_seconds(publish_maps, &t);
-    firn_sparse_map_pack(t.maps[0], t.voxels, far.memory);
+    double maps_s = mean_seconds(publish_maps, &t);
+    firn_sparse_map_pack(t.maps[0], t.count, far.memory);
     all_ranks_clock();
-    *unpacking_s = mean_seconds(unpack_maps, &t);
-    firn_map_store_free(t.store);
-    return seconds;
+    double unpacking_s = mean_seconds(unpack_maps, &t);
+    if (firn_team_leads(team))
+        printf(", \"maps_s\": %g, \"unpacking_s\": %g", maps_s, unpacking_s);
+    firn_sparse_route_release(&t.route);
+    firn_shared_release(&shared);
 }
+
+/* ---- Batches and barriers ---- */
 
 typedef struct {
     firn_particle_queue *queue;
@@ -375,6 +354,12 @@ static void time_one_gpu(void)
     device->backend->close(device);
 }
 
+static void end_line(void)
+{
+    if (firn_team_leads(team))
+        puts("}");
+}
+
 static void time_ranks(void)
 {
     static const firn_backend stand_in = {
@@ -389,15 +374,19 @@ static void time_ranks(void)
     check(firn_load_balance_form(NULL, team->size - 1, args.thread_count, &balance, &err));
     check(firn_reduction_open(team, firn_team_works(team) ? &device : NULL, &balance, &reduction,
                               &err));
-    for (int size; (size = next_size(&args.sizes)) > 0;)
+    for (int size; (size = next_size(&args.sizes)) > 0;) {
+        int side = 2 * size + 3;
         time_sums(reduction, &balance, size);
-    double unpacking_s = 0, maps_s = time_maps(&balance, &unpacking_s),
-           batches_s = time_batches(&balance);
+        if (!args.halves && args.class_count <= 8 && 2 * pow(side, 3) <= pow(args.box_px, 3))
+            time_maps(&balance, side, size); /* references travel in place of maps */
+        end_line();
+    }
+    double batches_s = time_batches(&balance);
     double barrier_s = mean_seconds(pass_barriers, NULL) / BARRIERS;
     if (firn_team_leads(team))
-        printf("{\"size\": 0, \"maps_s\": %g, \"unpacking_s\": %g, "
-               "\"batches_s\": %g, \"barrier_s\": %g}\n",
-               maps_s, unpacking_s, batches_s, barrier_s);
+        printf("{\"size\": 0, \"batches_s\": %g, \"barrier_s\": %g", batches_s, barrier_s);
+    time_maps(&balance, args.box_px, args.radius_px);
+    end_line();
     firn_reduction_free(reduction);
     firn_load_balance_release(&balance);
     free(far.memory);

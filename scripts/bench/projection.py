@@ -24,7 +24,7 @@ BARRIERS = 40  # at least as many as an iteration has
 MASK_EDGE_PX = 5
 SEARCH = ("image_wait", "prepare", "coarse", "fine", "backproject", "expect_other")
 
-Timings = dict[int, Figures]  # by current size; 0 has what does not depend on it
+Timings = dict[int, Figures]  # by current size; 0 has what does not depend on it, whole maps too
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,9 @@ def project_iteration(job: Job, iteration: Iteration, routes: Routes, gpus: int)
 
     # The last maps stay on the leader's host, and small references travel in place of maps. Eight
     # followers share the unpacking of a map, which one did on each of the hosts that were timed.
-    farthest, sent_references = legs[-1][0], legs[-1][iteration.size]["references_s"]
-    maps = farthest["maps_s"] - farthest["unpacking_s"] + routes.within_host[0]["unpacking_s"]
-    maps = maps if sent_references < 0 else sent_references
+    farthest = legs[-1][0]
+    sent = iteration.size if "maps_s" in legs[-1][iteration.size] else 0
+    maps = legs[-1][sent]["maps_s"] - legs[-1][sent]["unpacking_s"] + legs[0][sent]["unpacking_s"]
     serving = farthest["batches_s"]
     return {
         "expectation_s": max(searching + setup + serving / gpus, serving),

@@ -65,7 +65,7 @@ LOG = """ Coarse grid: image sizes: coarse= 24 fine= 200 current= 200
 
 def test_a_projection_divides_only_the_work_on_particles():
     job = Job(100_000, 256, 4, False, read_iterations(LOG, False))
-    sized = {"pack_s": 0.01, "add_s": 0, "sums_s": 0.07, "fsc_s": 0, "references_s": -1}
+    sized = {"pack_s": 0.01, "add_s": 0, "sums_s": 0.07, "fsc_s": 0}
     timings = {200: sized, 0: {"maps_s": 0.3, "unpacking_s": 0.1, "batches_s": 0, "barrier_s": 0}}
     columns = project(job, Routes(timings, timings, timings))
     assert columns["1 GPU"]["seconds"] == pytest.approx(10 + 0.1 + 0.1 + 0.2)

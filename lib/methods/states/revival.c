@@ -200,6 +200,7 @@ static firn_status decide(void *context, firn_engine *engine, firn_iteration *st
     firn_log_line("%s", "");
     engine->team->broadcast(engine->team, FIRN_LEADER, model->assignments,
                             (size_t)model->shape.particle_count * sizeof *model->assignments);
+    firn_engine_send_maps(engine);
     firn_status status = propose_all(self, engine, err);
     if (status == FIRN_OK)
         status = revive_all(self, model, err);
@@ -233,7 +234,7 @@ firn_status firn_revival_add(firn_engine *engine, const firn_helix_options *heli
                                       .decide = decide,
                                       .update = update,
                                       .release = release,
-                                      .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS};
+                                      .allows = FIRN_ALL_ALLOWANCES};
     revival self = {.space.helix = *helix};
     return firn_engine_add_method(engine, &table, &self, sizeof self, err);
 }
