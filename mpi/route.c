@@ -12,13 +12,21 @@
 
 enum { HOST_BUFFERS = FIRN_ARRIVAL_BUFFERS + FIRN_TOTAL_BUFFERS };
 
-/* Every rank has its buffers. Those of other hosts are never touched, and so take no memory. */
+/* The number of this host's ranks before one. */
+static int place_here(const firn_mpi_hosts *hosts, int rank)
+{
+    int place = 0;
+    for (int other = hosts->lowest[hosts->rank]; other < rank; other++)
+        place += firn_mpi_hosts_rank_state(hosts, other) != NULL;
+    return place;
+}
+
 firn_status firn_route_open(const firn_mpi_hosts *hosts, size_t piece_bytes, firn_route *route,
                             firn_error *err)
 {
     size_t buffer_bytes = (piece_bytes / FIRN_PAGE_BYTES + 2) * FIRN_PAGE_BYTES;
-    size_t bytes = buffer_bytes *
-                   (HOST_BUFFERS + (hosts->shared ? FIRN_TERM_BUFFERS * (size_t)hosts->size : 0));
+    size_t bytes =
+        buffer_bytes * (HOST_BUFFERS + FIRN_TERM_BUFFERS * (size_t)place_here(hosts, hosts->size));
     char *memory = hosts->shared ? firn_mpi_hosts_share(hosts, bytes)
                                  : mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -58,8 +66,9 @@ char *firn_route_totals(const firn_route *route, int64_t round)
 
 char *firn_route_terms(const firn_route *route, int rank, int64_t round)
 {
-    return buffer_at(route,
-                     HOST_BUFFERS + (int64_t)rank * FIRN_TERM_BUFFERS + round % FIRN_TERM_BUFFERS);
+    return buffer_at(route, HOST_BUFFERS +
+                                (int64_t)place_here(route->hosts, rank) * FIRN_TERM_BUFFERS +
+                                round % FIRN_TERM_BUFFERS);
 }
 
 /* ---- Messages ---- */

@@ -87,8 +87,10 @@ firn_status firn_exchange_open(const firn_exchange_setup *setup, firn_exchange *
     if (setup->balance->count > 1)
         memory = firn_hosts_share(setup->team, bytes[ON_CPU] + bytes[ON_GPU]);
     firn_sparse_route route = {0};
-    firn_status status = firn_sparse_route_open(setup->team, unpadded_bytes(setup) / sizeof(float),
-                                                setup->class_count, &route, err);
+    bool may_send = !setup->largest_grid.planar && may_send_references(setup, kind_of(setup, 0));
+    firn_status status =
+        firn_sparse_route_open(setup->team, may_send ? unpadded_bytes(setup) / sizeof(float) : 0,
+                               setup->class_count, &route, err);
     if (status != FIRN_OK || FIRN_ALLOCATE(*out, 1, err) != FIRN_OK) {
         firn_shared_release(&memory);
         firn_sparse_route_release(&route);
