@@ -117,11 +117,11 @@ static void add(const void *restrict terms, void *restrict sums, size_t bytes, s
 #pragma omp simd
         for (size_t i = 0; i < bytes / sizeof(float); i++)
             ((float *)sums)[i] += ((const float *)terms)[i];
-    } else {
-#pragma omp simd
-        for (size_t i = 0; i < bytes / sizeof(double); i++)
-            ((double *)sums)[i] += ((const double *)terms)[i];
+        return;
     }
+#pragma omp simd
+    for (size_t i = 0; i < bytes / sizeof(double); i++)
+        ((double *)sums)[i] += ((const double *)terms)[i];
 }
 
 /* Four streams at once keep more loads under way than one. */
@@ -132,11 +132,11 @@ static void add_four(const float *const *terms, float *restrict sums, size_t cou
 #pragma omp simd
         for (size_t i = 0; i < count; i++)
             sums[i] = (a[i] + b[i]) + (c[i] + d[i]);
-    } else {
-#pragma omp simd
-        for (size_t i = 0; i < count; i++)
-            sums[i] += (a[i] + b[i]) + (c[i] + d[i]);
+        return;
     }
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        sums[i] += (a[i] + b[i]) + (c[i] + d[i]);
 }
 
 typedef struct {

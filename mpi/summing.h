@@ -3,7 +3,7 @@
  * A round of parts goes through five stages, a step apart:
  *
  *   1. each sender fills a shared buffer with its terms;
- *   2. each rank of a host adds up a stretch of those buffers;
+ *   2. the ranks of a host, but for one that calls MPI meanwhile, each add up a stretch of those;
  *   3. the sending hosts give each other a share of their totals to add up (all-to-all);
  *   4. the root's host gathers those shares;
  *   5. the root takes the total of its own host, and that of the others.

@@ -213,7 +213,7 @@ static firn_status pass_over_link(transfer *t)
         if (t->sender_counts[v] == 0)
             continue;
         float none = 0;
-        if (status == FIRN_OK && takes_part(t, v, team->rank))
+        if (status == FIRN_OK && device && takes_part(t, v, team->rank))
             status = device->backend->pack_sums(device, t->volumes.sums[v],
                                                 &(firn_ball_piece){.ball = t->volumes.ball}, &none,
                                                 t->err);
@@ -222,6 +222,9 @@ static firn_status pass_over_link(transfer *t)
             status = device->backend->link->reduce(
                 device, t->volumes.owners[v] - firn_team_first_worker(team), t->volumes.sums[v],
                 &t->volumes.ball, firn_link_patience_s(team), t->err);
+        /* Closing ends this device's kernel, and may tell the others before their patience ends. */
+        if (device && status != FIRN_OK)
+            (void)device->backend->link->close(device, &(firn_error){0});
     }
     return status;
 }

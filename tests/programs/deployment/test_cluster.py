@@ -1,6 +1,7 @@
 """Placement, unequal followers, scratch folders and dry runs."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -34,13 +35,16 @@ def test_followers_add_sums_of_many_pieces(tmp_path):
         check_same_job(case, run, alone)
 
 
-@pytest.mark.parametrize(("name", "flags"), [("class_split", "--pad 1"), ("convergence", "")])
+@pytest.mark.parametrize(
+    ("name", "flags"), [("classes", "--pad 1"), ("classes", ""), ("halves", "")]
+)
 def test_hosts_do_not_change_the_result(projects, name, flags):
-    """Small references travel between hosts, and otherwise maps."""
+    """The first host owns both classes. It sends small references, or else the maps that it has
+    withheld. Each host owns one half."""
     case, project = CASES[name], projects(name)
     words = [*case.words, *flags.split()]
-    run = jobs.run_firn(project, "two_hosts", words, 5, {"FIRN_EXCHANGE": "hosts=2"})
-    check_same_job(case, run, jobs.run_firn(project, "one_host", words))
+    run = jobs.run_firn(project, f"two_hosts{len(words)}", words, 5, {"FIRN_EXCHANGE": "hosts=2"})
+    check_same_job(case, run, jobs.run_firn(project, f"one_host{len(words)}", words))
 
 
 def test_followers_send_less_than_half_of_their_cubes(projects):
@@ -113,6 +117,14 @@ def test_gpu_layouts_do_not_change_the_result(device, projects, value, ranks):
     else:
         assert f"shared by {max(ranks - 1, 2)}" in devices(run)[-1]
         assert run.stdout.count("sums go through the host") == (ranks > 0)
+
+
+def test_gpu_followers_share_small_references(device, tiny):
+    """Two followers share a host, and the third gets the references of iteration 2 from it."""
+    case = replace(TINY.with_flags("--pad 1 --K 2"), iterations=2)
+    words = [*case.words, *device, "0"]
+    run = jobs.run_firn(tiny, "shared", words, 4, {"FIRN_EXCHANGE": "hosts=2"})
+    check_same_job(case, run, jobs.run_firn(tiny, "alone", words))
 
 
 def test_gpu_that_does_not_exist_is_refused_with_those_that_do(device, tiny):

@@ -8,10 +8,10 @@ from support import comparison, jobs, machines
 from support.cases import TINY
 
 
-@pytest.fixture
-def run_linked(device, tmp_path):
+@pytest.fixture(scope="module")
+def run_linked(device, tmp_path_factory):
     """Only the emulator has three devices, whose memory the stand-in can read."""
-    project = TINY.write(tmp_path)
+    project = TINY.write(tmp_path_factory.mktemp("nccl"))
     alone = jobs.run_firn(project, "alone", [*TINY.words, *device]).succeeded()
     if "emulated" not in alone.stdout:
         pytest.skip("needs a build with -DFIRN_CUDA=emulated")
@@ -24,7 +24,7 @@ def run_linked(device, tmp_path):
             "FIRN_NCCL_FAULT": fault,
         }
         words = [*TINY.words, *device, "0:1:2", *words]
-        return jobs.run_firn(project, "linked", words, 4, environment), alone
+        return jobs.run_firn(project, f"linked_{fault}", words, 4, environment), alone
 
     return run
 
@@ -44,7 +44,7 @@ def test_gpu_sums_go_through_the_host_if_nccl_cannot_connect(run_linked, fault, 
 
 
 def test_gpu_job_ends_if_nccl_hangs_later(run_linked):
-    run, _ = run_linked("later", "--rank_timeout", "3")
+    run, _ = run_linked("later", "--rank_timeout", "4")
     assert run.status != 0 and run.markers == ["FAILURE"]
     [message] = machines.messages(run.stderr)
     assert "iteration 1" in message and "NCCL did not" in message and "FIRN_NCCL=off" in message
