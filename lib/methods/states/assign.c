@@ -2,16 +2,10 @@
  *
  * A particle's pose was found against the map of its own state. Its errors, and what another state
  * would change in it, are projected out, and each state gets a scale of its own. */
-#include <string.h>
-
-#include "base/alloc.h"
 #include "methods/states/sorting.h"
 
 /* The deviation of the prior on a particle's scale, which has the mean 1. */
 #define SCALE_DEVIATION 0.3
-
-/* Junk matches a particle's outline, but not what is finer than its diameter over this. */
-#define DETAIL_PERIODS 4
 
 static double plain_product(const float *products, int term, int other)
 {
@@ -33,8 +27,8 @@ static double scale_of(const float *products, int added, int taken)
     return cross / square;
 }
 
-/* The maps are the states and then the detail of the particle's own, which is the mean too. The
- * coarse slice of a state less that of the own is a good one of their difference. */
+/* The maps are the states, and the mean is the particle's own. The coarse slice of a state less
+ * that of the own is a good one of their difference. */
 static void score(void *context, const float *products, int64_t id)
 {
     const firn_sorting *sorting = context;
@@ -42,7 +36,7 @@ static void score(void *context, const float *products, int64_t id)
     const double precision = 1 / (SCALE_DEVIATION * SCALE_DEVIATION);
     const int image = -1, own = particle->state, count = sorting->state_count;
     firn_projected p;
-    firn_project_out_pose(products, count + 1, &p);
+    firn_project_out_pose(products, count, &p);
     double whole = products[firn_triangle_index(FIRN_TERM_MEAN, FIRN_TERM_MEAN)];
     double blur = products[firn_triangle_index(FIRN_TERM_BLUR, FIRN_TERM_BLUR)];
     double mixed = products[firn_triangle_index(FIRN_TERM_BLUR, FIRN_TERM_MEAN)];
@@ -66,45 +60,17 @@ static void score(void *context, const float *products, int64_t id)
         total += scores[s] = exp(scores[s] - best);
     for (int s = 0; s < count; s++)
         particle->shares[s] = (float)(scores[s] / total);
-
-    particle->leftover = p.products[0];
-    int detail = FIRN_TERMS_WITH_MEAN + count;
-    float length = sqrtf(fmaxf(products[firn_triangle_index(detail, detail)], 1e-20F));
-    particle->match = products[firn_triangle_index(detail, FIRN_TERM_IMAGE)] / length;
-    particle->full_match = products[firn_triangle_index(detail, FIRN_TERM_MEAN)] / length;
-}
-
-/* Makes *out the coarse spectrum of the detail of a state's map. */
-static firn_status take_detail(const firn_sorting *sorting, int state, int half, firn_volumes *out,
-                               firn_error *err)
-{
-    const firn_volumes *whole = &sorting->coarse[2 * state + half];
-    firn_volume_grid grid = whole->grid;
-    double edge = firn_sorting_shell(sorting, DETAIL_PERIODS);
-    FIRN_TRY(firn_volumes_reserve(out, grid, 1, sizeof(firn_complex), err));
-    firn_complex *values = memcpy(out->buffer.memory, whole->buffer.memory, whole->stride_bytes);
-    for (int number = 0; number < firn_host_row_count(grid); number++) {
-        firn_host_row row = firn_host_row_at(grid, number);
-        for (int x = 0; x < row.length; x++) {
-            float radius = sqrtf((float)(x * x + row.y * row.y + row.z * row.z));
-            float gain = 1 - firn_soft_step(radius, (float)(0.5 * edge), (float)edge);
-            values[row.first + x] = firn_complex_scaled(values[row.first + x], gain);
-        }
-    }
-    return FIRN_OK;
 }
 
 static firn_status score_group(firn_sorting *sorting, int state, int half, bool with_junk,
-                               firn_volumes *detail, firn_error *err)
+                               firn_error *err)
 {
-    firn_aligned *set = sorting->input.set;
-    int other = 1 - half, count = sorting->state_count;
-    FIRN_TRY(firn_aligned_agree(set, take_detail(sorting, state, other, detail, err), err));
-    firn_posed_terms terms = firn_aligned_terms(set, sorting->input.last_shell,
-                                                &sorting->fine[2 * state + other], detail, 0, 1);
-    terms.maps[count] = terms.maps[0];
-    terms.map_count = count + 1;
-    for (int s = 0; s < count; s++)
+    int other = 1 - half;
+    firn_posed_terms terms =
+        firn_aligned_terms(sorting->input.set, sorting->input.last_shell,
+                           &sorting->fine[2 * state + other], &sorting->coarse[other], 0, 1);
+    terms.map_count = sorting->state_count;
+    for (int s = 0; s < sorting->state_count; s++)
         terms.maps[s] = firn_spectrum_in(&sorting->coarse[2 * s + other], 0);
     firn_group_visit visit = {state, half, with_junk, score, sorting};
     return firn_sorting_visit(sorting, &terms, &visit, err);
@@ -130,12 +96,8 @@ static void normalise_scales(firn_sorting *sorting, int half)
 firn_status firn_sorting_assign(firn_sorting *sorting, int half, bool with_junk, double *moved,
                                 firn_error *err)
 {
-    firn_volumes detail = {0};
-    firn_status status = FIRN_OK;
-    for (int state = 0; status == FIRN_OK && state < sorting->state_count; state++)
-        status = score_group(sorting, state, half, with_junk, &detail, err);
-    firn_volumes_release(&detail);
-    FIRN_TRY(status);
+    for (int state = 0; state < sorting->state_count; state++)
+        FIRN_TRY(score_group(sorting, state, half, with_junk, err));
     for (int64_t id = 0; id < sorting->particle_count; id++) {
         const firn_sorted_particle *particle = &sorting->particles[id];
         int likeliest = firn_likeliest_state(sorting, particle);

@@ -12,11 +12,12 @@
  * between views, which shows in strong particles. */
 #define LEAST_RELATIVE_SEPARATION 0.05
 
-/* Between the halves' differences. */
-#define LEAST_CORRELATION 0.25
-
 /* Maps that correlate less when they are laid on each other are not compared further. */
 #define LEAST_FIT 0.85
+
+/* A state is a copy if the move leaves no more than this part of its separation. Should it differ
+ * after all, it is split off again in the common frame. */
+#define MOST_LEFT 0.4
 
 /* The maps are [state][half]. */
 enum { MAP_COUNT = 4, TERM_COUNT = FIRN_TERMS_WITH_MEAN + MAP_COUNT, SAMPLE_SIZE = 128 };
@@ -66,13 +67,14 @@ static firn_posed_terms terms_of(const firn_sorting *sorting, int larger, int sm
     return terms;
 }
 
-static firn_state_contrast judge(const pair_means *means, double least_relative)
+static firn_state_contrast judge(const pair_means *means)
 {
     double common = fmax(means->between[0][1], 0), separation = sqrt(common);
+    double correlation = common / sqrt(fmax(means->between[0][0] * means->between[1][1], 1e-30));
     bool is_distinct =
-        separation >= fmax(LEAST_SEPARATION, least_relative * sqrt(means->signal)) &&
-        common >= LEAST_CORRELATION * sqrt(means->between[0][0] * means->between[1][1]);
-    return (firn_state_contrast){separation, is_distinct};
+        separation >= fmax(LEAST_SEPARATION, LEAST_RELATIVE_SEPARATION * sqrt(means->signal)) &&
+        correlation >= FIRN_LEAST_CONTRAST_CORRELATION;
+    return (firn_state_contrast){separation, correlation, is_distinct};
 }
 
 firn_status firn_compare_states(firn_sorting *sorting, int larger, int smaller,
@@ -82,7 +84,7 @@ firn_status firn_compare_states(firn_sorting *sorting, int larger, int smaller,
     pair_means means = {0};
     FIRN_TRY(add_sample(sorting, larger, &terms, 0.5, &means, err));
     FIRN_TRY(add_sample(sorting, smaller, &terms, 0.5, &means, err));
-    *contrast = judge(&means, LEAST_RELATIVE_SEPARATION);
+    *contrast = judge(&means);
     contrast->is_distinct &= sorting->states[smaller].particle_count >= FIRN_FEWEST_IN_STATE;
     return FIRN_OK;
 }
@@ -178,7 +180,10 @@ firn_status firn_bring_into_frame(firn_sorting *sorting, int larger, int smaller
     firn_volumes_release(&moved[0]);
     firn_volumes_release(&moved[1]);
     FIRN_TRY(status);
-    *contrast = judge(&means, 2 * LEAST_RELATIVE_SEPARATION); /* moving a map adds its own errors */
+    firn_state_contrast unmoved;
+    FIRN_TRY(firn_compare_states(sorting, larger, smaller, &unmoved, err));
+    *contrast = judge(&means);
+    contrast->is_distinct &= contrast->separation > MOST_LEFT * unmoved.separation;
     if (!contrast->is_distinct)
         move_poses(sorting, smaller, &change.motion);
     return FIRN_OK;

@@ -4,10 +4,14 @@
 
 #include "methods/states/sorting.h"
 
+/* Differences that correlate less between the halves are mostly noise. */
+#define FIRN_LEAST_CONTRAST_CORRELATION 0.25
+
 typedef struct {
     /* In deviations of one image's noise, from what both halves have in common. Differences of
      * pose, strength and sharpness do not count. */
     double separation;
+    double correlation; /* between the halves' differences */
     bool is_distinct;
 } firn_state_contrast;
 

@@ -16,11 +16,15 @@ typedef struct {
 enum { FIRN_PARTICLE_KIND, FIRN_DULL_KIND, FIRN_BRIGHT_KIND, FIRN_KIND_COUNT };
 
 typedef struct {
+    double mean, variance;
+} firn_normal_law;
+
+typedef struct {
     double shares[FIRN_KIND_COUNT];
-    double log_scale, log_scale_variance; /* of a particle's match over its full match */
-    double chance, chance_variance;       /* of the match of dull junk */
-    double leftover, leftover_variance;   /* of particles and dull junk */
-    double excess;                        /* the mean by which bright junk leaves more */
+    firn_normal_law log_scale;  /* of a particle's match over its full match */
+    firn_normal_law chances[2]; /* of the match of dull and of bright junk, over its contrast */
+    firn_normal_law leftover;   /* of particles and dull junk */
+    firn_normal_law log_excess; /* of what bright junk leaves beyond that */
 } firn_junk_mixture;
 
 /* Junk has no share unless it explains the images clearly better. */

@@ -154,11 +154,11 @@ static firn_status keep_references(void *self, firn_engine *engine, firn_iterati
 }
 
 /* The grid only has to find each particle's peak, which the finer one does more surely. It takes
- * several times as long, so without symmetry or priors it is used only to finish the alignment to
- * one map. A peak that it has found is kept afterwards. */
+ * several times as long, so without high symmetry or priors it is used only to finish the alignment
+ * to one map. A peak that it has found is kept afterwards. */
 static void choose_angles(firn_engine *engine)
 {
-    enum { COARSER_ORDER = 2, FINER_ORDER = 3, CHEAP_SYMMETRY = 4 };
+    enum { COARSER_ORDER = 2, FINER_ORDER = 3, CHEAP_SYMMETRY = 12 };
     const firn_engine_options *options = &engine->options;
     firn_model *model = engine->model;
     bool is_cheap = options->local_search || engine->symmetry->order >= CHEAP_SYMMETRY;
@@ -210,6 +210,8 @@ static firn_status decide(void *context, firn_engine *engine, firn_iteration *st
         firn_log_warning("the classification ends at --iter %d, before it has tried to split every "
                          "class",
                          engine->options.iteration_count);
+    findings->is_aligned |=
+        is_cut_short && schedule->iteration > 1 + engine->options.first_iteration_cc;
     if (findings->is_aligned)
         FIRN_TRY(sort(self, engine, err));
     plan(self, engine, step);

@@ -17,10 +17,6 @@ typedef struct {
     float junk;                     /* its probability of being junk */
     int state;                      /* the likeliest, also for junk */
     float scale;                    /* its signal over that of the state's map */
-    /* In deviations of the noise: how well it matches the detail of that map, and how well a
-     * particle of scale 1 would. */
-    float match, full_match;
-    float leftover; /* the power that the map leaves of the image */
 } firn_sorted_particle;
 
 static inline bool firn_is_junk(const firn_sorted_particle *particle)

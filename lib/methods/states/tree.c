@@ -10,6 +10,10 @@ enum { ROUNDS_AFTER_MERGING = 2, ROUNDS_AFTER_SPLITTING = 6, MOST_FAILED_SPLITS 
 /* A state that did not split is tried again once its size has changed by this part. */
 #define REOPENING_CHANGE 0.15
 
+/* A nearer state would not have passed for junk. What the junk's map draws from that near is only
+ * the poorest particles. */
+#define UNLIKE_SEPARATION 6
+
 /* The two parts of a split keep their parent's node while they are on trial. */
 typedef struct {
     firn_sorting *sorting;
@@ -113,6 +117,7 @@ static firn_status merge_moved_copies(growth *g, firn_error *err)
                 continue;
             firn_log_line(" Group %d is group %d in another frame, and its poses are moved",
                           sorting->states[order[i]].node + 1, sorting->states[order[j]].node + 1);
+            g->findings->nodes[sorting->states[order[j]].node].settled_count = 0;
             merge(g, order[i], order[j], contrast.separation);
             firn_sorting_rank(sorting, order);
             break;
@@ -212,11 +217,46 @@ static firn_status try_splits(growth *g, firn_error *err)
     return FIRN_OK;
 }
 
+/* A state that is unlike the first map passes for junk. It shows by matching a map of the junk. */
+static firn_status try_junk_as_state(growth *g, firn_error *err)
+{
+    enum { ROUNDS = 2 };
+    firn_sorting *sorting = g->sorting;
+    int64_t junk_count =
+        sorting->particle_count - firn_sorting_list(sorting, -1, FIRN_BOTH_HALVES).count;
+    if (junk_count < 2 * (int64_t)FIRN_FEWEST_IN_STATE || !has_room(g, 0))
+        return FIRN_OK;
+    FIRN_TRY(firn_sorting_copy_state(sorting, 0, err));
+    for (int64_t id = 0; id < sorting->particle_count; id++)
+        if (firn_is_junk(&sorting->particles[id]))
+            sorting->particles[id] = (firn_sorted_particle){.shares[1] = 1, .scale = 1};
+    firn_sorting_count(sorting);
+    FIRN_TRY(firn_sorting_update_maps(sorting, FIRN_BOTH_HALVES, err));
+    for (int round = 0; round < ROUNDS && sorting->states[1].particle_count >= FIRN_FEWEST_IN_STATE;
+         round++)
+        FIRN_TRY(firn_sorting_review(sorting, err));
+
+    firn_state_contrast contrast;
+    FIRN_TRY(firn_compare_states(sorting, 0, 1, &contrast, err));
+    if (!contrast.is_distinct || contrast.separation < UNLIKE_SEPARATION) {
+        firn_sorting_dissolve(sorting, 1, 0);
+        return firn_sorting_review(sorting, err);
+    }
+    firn_state_node *root = &g->findings->nodes[sorting->states[1].node = 0];
+    root->particle_count = sorting->states[0].particle_count + sorting->states[1].particle_count;
+    root->correlation = contrast.correlation;
+    root->chance = FIRN_LEAST_CONTRAST_CORRELATION;
+    root->separation = contrast.separation;
+    confirm_splits(g);
+    return FIRN_OK;
+}
+
 firn_status firn_tree_grow(firn_sorting *sorting, firn_tree_limits limits, firn_findings *findings,
                            bool *is_complete, firn_error *err)
 {
-    growth g = {sorting, findings, limits, .has_changed = findings->node_count == 0};
-    if (findings->node_count == 0)
+    bool is_first = findings->node_count == 0;
+    growth g = {sorting, findings, limits, .has_changed = is_first};
+    if (is_first)
         add_node(&g, FIRN_NO_NODE);
     for (int n = 0; n < findings->node_count; n++)
         if (findings->nodes[n].class_index >= 0)
@@ -225,6 +265,8 @@ firn_status firn_tree_grow(firn_sorting *sorting, firn_tree_limits limits, firn_
     bool has_room_for_junk = sorting->state_count < limits.most_classes;
     FIRN_TRY(has_room_for_junk ? firn_sorting_review(sorting, err)
                                : firn_sorting_settle(sorting, ROUNDS_AFTER_MERGING, err));
+    if (is_first)
+        FIRN_TRY(try_junk_as_state(&g, err));
     FIRN_TRY(merge_alike(&g, err));
     FIRN_TRY(try_splits(&g, err));
     *is_complete = !g.has_changed;

@@ -34,7 +34,7 @@ static void append_evidence(const firn_state_node *node, firn_text *page)
 {
     const double values[] = {node->correlation, node->chance, node->separation};
     for (int i = 0; i < 3; i++) {
-        bool is_known = node->chance > 0 && (i < 2 || node->separation > 0);
+        bool is_known = i < 2 ? node->chance > 0 : node->separation > 0;
         firn_text_printf(
             page, "<span>%s</span>",
             firn_page_number(i < 2 ? "%.2f" : "%.1f", is_known ? values[i] : NAN).text);
