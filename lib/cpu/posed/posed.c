@@ -2,6 +2,7 @@
  *
  * Threads share the particles of a batch. To insert them they then share the targets and bands of
  * rings, every other band at a time, so that no two threads reach the same voxel. */
+#include <assert.h>
 #include <omp.h>
 #include <string.h>
 
@@ -246,6 +247,7 @@ static void spread_band(const call *c, int index, int target, int first_ring, in
         const firn_sum_tile *tile =
             &c->combined[(index - c->first) * c->tile_count + first / FIRN_TILE];
         int at = first % FIRN_TILE, length = (int)firn_least(end - first, FIRN_TILE - at);
+        assert(length > 0);
         float scaled[3][FIRN_TILE + FIRN_MOST_LANES];
 #pragma omp simd
         for (int i = 0; i < length; i++) {
@@ -254,7 +256,8 @@ static void spread_band(const call *c, int index, int target, int first_ring, in
             scaled[2][i] = share.weight * tile->weight[at + i];
         }
         for (int k = 0; k < 3; k++)
-            memset(scaled[k] + length, 0, FIRN_MOST_LANES * sizeof(float));
+            for (int i = length; i < length + FIRN_MOST_LANES; i++)
+                scaled[k][i] = 0;
         firn_patch patch = {
             pixels->qx + first, pixels->qy + first, scaled[0], scaled[1], scaled[2], length, 0};
         c->self->host->kernels->spread(insertion->grid, &patch, &axes, insertion->sums[target]);
