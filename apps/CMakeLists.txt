@@ -48,6 +48,8 @@ firn_twin(project USES firn_reconstruct)
 firn_twin(reconstruct MPI USES firn_reconstruct)
 firn_twin(stack_create USES firn_images)
 firn_twin(star_handler USES firn_tables)
+firn_twin(tomo_reconstruct_particle MPI USES firn_tomography)
+firn_twin(tomo_subtomo MPI USES firn_tomography)
 
 firn_program(firn_align_maps SOURCES firn_align_maps.c USES firn_align firn_team_alone)
 firn_program(firn_report SOURCES firn_report.c USES firn_report_tool firn_team_alone)

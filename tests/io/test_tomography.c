@@ -183,7 +183,7 @@ static void images_are_the_visible_frames_of_either_kind_of_stack(void **state)
     firn_test_write_text("tomograms.star", GOOD_SET);
     firn_particles *p = load_with(GOOD_ROWS "b.mrcs 1 A [1,0,1] 90 0 0\n", tilted);
     assert_int_equal(2, firn_particle_observation(p, 1, 1, (firn_vector){0}).frame);
-    assert_int_equal(1, firn_observed_particle(p, 2));
+    assert_int_equal(1, firn_observation_owner(p, 2));
     write_numbered_stack("a.mrcs", 2);
     write_numbered_stack("b.mrcs", 3);
     firn_images *images = NULL;

@@ -28,7 +28,7 @@ firn_observation firn_particle_observation(const firn_particles *particles, int6
     return observation;
 }
 
-int64_t firn_observed_particle(const firn_particles *particles, int64_t observation)
+int64_t firn_observation_owner(const firn_particles *particles, int64_t observation)
 {
     int64_t low = 0, high = particles->count;
     while (high - low > 1) {
@@ -65,8 +65,7 @@ firn_status firn_tomograms_check_optics(const firn_tomograms *tomograms,
                                         const int64_t *optics_rows, int64_t count,
                                         const firn_table *optics, firn_error *err)
 {
-    static const char *const labels[4] = {"rlnVoltage", "rlnSphericalAberration",
-                                          "rlnAmplitudeContrast", "rlnTomoTiltSeriesPixelSize"};
+    const char *const *labels = firn_series_optics_labels;
     int64_t *checked = NULL; /* each series' latest optics row, from 1 */
     FIRN_TRY(FIRN_ALLOCATE(checked, tomograms->count, err));
     firn_offenders offenders = {0};
@@ -76,13 +75,12 @@ firn_status firn_tomograms_check_optics(const firn_tomograms *tomograms,
         if (checked[placements[row].series] == group + 1)
             continue;
         checked[placements[row].series] = group + 1;
-        const double own[4] = {series->voltage_kv, series->spherical_aberration_mm,
-                               series->amplitude_contrast, series->pixel_angstrom};
-        for (int c = 0; c < 4; c++) {
+        for (int c = 0; c < FIRN_SERIES_OPTICS_COUNT; c++) {
+            double own = firn_series_optics_value(series, c);
             const double *values = firn_table_reals(optics, labels[c]);
-            if (values && !(fabs(values[group] - own[c]) <= 0.001))
+            if (values && !(fabs(values[group] - own) <= 0.001))
                 firn_offenders_add(&offenders, "line %" PRId64 ": %s is %g, but %g for '%s'",
-                                   firn_table_line(optics, group), labels[c], values[group], own[c],
+                                   firn_table_line(optics, group), labels[c], values[group], own,
                                    series->name);
         }
     }

@@ -56,7 +56,7 @@ firn_observation firn_particle_observation(const firn_particles *particles, int6
                                            firn_vector origin_angstrom);
 
 /* The particle that has the observation of this number. */
-int64_t firn_observed_particle(const firn_particles *particles, int64_t observation);
+int64_t firn_observation_owner(const firn_particles *particles, int64_t observation);
 
 /* Fails, naming --trust_defocus, if most frames of a series have defoci that are negative or look
  * like micrometres. */

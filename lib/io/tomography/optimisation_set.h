@@ -2,7 +2,7 @@
 #ifndef FIRN_IO_TOMOGRAPHY_OPTIMISATION_SET_H
 #define FIRN_IO_TOMOGRAPHY_OPTIMISATION_SET_H
 
-#include "base/error.h"
+#include "star/star.h"
 
 /* Start from {0}. It owns the paths, which can be opened from the working directory. */
 typedef struct {
@@ -18,6 +18,14 @@ FIRN_NODISCARD firn_status firn_tomo_files_find(const char *set_path, const char
                                                 firn_tomo_files *out, firn_error *err);
 
 void firn_tomo_files_release(firn_tomo_files *files);
+
+/* Gives a document whose first block is the set, with paths from the working directory. The caller
+ * owns *out, also after a failure. */
+FIRN_NODISCARD firn_status firn_optimisation_set_read(const char *path, firn_star **out,
+                                                      firn_error *err);
+
+/* The file that such a set names under a label, or NULL. */
+const char *firn_optimisation_set_entry(const firn_star *set, const char *label);
 
 /* Writes an optimisation set, atomically. trajectories may be NULL. */
 FIRN_NODISCARD firn_status firn_optimisation_set_write(const char *path, const char *particles,

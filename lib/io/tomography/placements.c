@@ -45,6 +45,17 @@ void firn_placement_set_axes(firn_table *table, int64_t row, firn_euler axes)
         firn_table_set_real(table, axes_columns[i].label, row, values[i]);
 }
 
+void firn_placement_set_visible(firn_table *table, int64_t row, const bool *visible,
+                                int frame_count)
+{
+    char flags[2 * FIRN_MOST_FRAMES + 2] = "[";
+    for (int f = 0; f < frame_count; f++) {
+        flags[2 * f + 1] = visible[f] ? '1' : '0';
+        flags[2 * f + 2] = f + 1 < frame_count ? ',' : ']';
+    }
+    firn_table_set_text(table, "rlnTomoVisibleFrames", row, flags);
+}
+
 firn_status firn_star_mark_tilt_stacks(firn_star *document, firn_error *err)
 {
     firn_table *general = firn_star_find(document, "general");

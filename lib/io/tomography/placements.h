@@ -24,6 +24,8 @@ firn_matrix firn_placement_axes(const firn_table *table, int64_t row);
 /* These write a row's cells, and report through firn_table_check. */
 void firn_placement_set_position(firn_table *table, int64_t row, firn_vector position);
 void firn_placement_set_axes(firn_table *table, int64_t row, firn_euler axes);
+void firn_placement_set_visible(firn_table *table, int64_t row, const bool *visible,
+                                int frame_count);
 
 /* Has a document of particles say that they are stacks of tilt images. */
 FIRN_NODISCARD firn_status firn_star_mark_tilt_stacks(firn_star *document, firn_error *err);

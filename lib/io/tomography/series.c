@@ -25,6 +25,17 @@ static const firn_number_column angle_columns[ANGLE_COUNT] = {
 
 static const char *const matrix_labels[3] = {"rlnTomoProjX", "rlnTomoProjY", "rlnTomoProjZ"};
 
+const char *const firn_series_optics_labels[FIRN_SERIES_OPTICS_COUNT] = {
+    "rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast", "rlnTomoTiltSeriesPixelSize"};
+
+double firn_series_optics_value(const firn_tilt_series *series, int label)
+{
+    const double values[FIRN_SERIES_OPTICS_COUNT] = {
+        series->voltage_kv, series->spherical_aberration_mm, series->amplitude_contrast,
+        series->pixel_angstrom};
+    return values[label];
+}
+
 firn_matrix firn_tilt_rotation(double x_tilt_deg, double y_tilt_deg, double z_rotation_deg)
 {
     firn_matrix about_y_and_z = firn_euler_to_matrix((firn_euler){0, -y_tilt_deg, -z_rotation_deg});

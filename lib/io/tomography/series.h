@@ -63,6 +63,11 @@ int firn_tomograms_find(const firn_tomograms *tomograms, const char *name);
 FIRN_NODISCARD firn_status firn_frames_read(const firn_table *table, firn_pool *pool,
                                             firn_tilt_series *series, firn_error *err);
 
+/* What a series and the optics group of its particles both state. */
+enum { FIRN_SERIES_OPTICS_COUNT = 4 };
+extern const char *const firn_series_optics_labels[FIRN_SERIES_OPTICS_COUNT];
+double firn_series_optics_value(const firn_tilt_series *series, int label);
+
 /* From rlnTomoXTilt, rlnTomoYTilt and rlnTomoZRot. */
 firn_matrix firn_tilt_rotation(double x_tilt_deg, double y_tilt_deg, double z_rotation_deg);
 

@@ -1,10 +1,12 @@
 #include "tools/common/names.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 size_t firn_length_without_extension(const char *path)
 {
@@ -70,4 +72,11 @@ firn_status firn_pool_format(firn_pool *pool, char **out, firn_error *err, const
     (void)vsnprintf(*out, (size_t)size, format, arguments);
     va_end(arguments);
     return FIRN_OK;
+}
+
+firn_status firn_remove_output(const char *path, firn_error *err)
+{
+    if (unlink(path) == 0 || errno == ENOENT)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_IO_ERROR, "cannot replace '%s': %s", path, strerror(errno));
 }

@@ -27,6 +27,9 @@ FIRN_NODISCARD firn_status firn_number_file(firn_key_set *files, const char *pat
 FIRN_NODISCARD firn_status firn_claim_output_file(firn_key_set *files, const char *path,
                                                   firn_error *err);
 
+/* Removes an earlier result. Accepts a file that is not there. */
+FIRN_NODISCARD firn_status firn_remove_output(const char *path, firn_error *err);
+
 /* As firn_format, but the text lies in a pool. */
 FIRN_NODISCARD FIRN_PRINTF(4, 5) firn_status
     firn_pool_format(firn_pool *pool, char **out, firn_error *err, const char *format, ...);

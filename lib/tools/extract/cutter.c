@@ -7,6 +7,7 @@
 #include "base/pipeline.h"
 #include "io/image_file.h"
 #include "io/pixels.h"
+#include "tools/common/names.h"
 #include "tools/images/frame.h"
 
 static bool needs_ctf(const firn_extract_settings *settings)
@@ -296,7 +297,7 @@ static firn_status write_stack(firn_cutter *cutter, const firn_plan *plan, firn_
     firn_status status = append_particles(cutter, plan, writer, err);
     /* An older STAR file must never stand beside the new stack. */
     if (status == FIRN_OK)
-        status = firn_plan_remove_output(plan->star_path, err);
+        status = firn_remove_output(plan->star_path, err);
     if (status == FIRN_OK)
         return firn_mrc_writer_commit(writer, err);
     firn_mrc_writer_discard(writer);

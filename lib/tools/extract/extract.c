@@ -189,7 +189,7 @@ static firn_status cut_micrograph(void *context, int64_t index, int thread, firn
 static firn_status remove_stale_table(const extraction *job, firn_error *err)
 {
     const char *path = job->picks.settings->star_path;
-    return path && job->tallies[REPLACED] > 0 ? firn_plan_remove_output(path, err) : FIRN_OK;
+    return path && job->tallies[REPLACED] > 0 ? firn_remove_output(path, err) : FIRN_OK;
 }
 
 static firn_status cut_all(extraction *job, firn_error *err)

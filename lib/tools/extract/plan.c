@@ -113,13 +113,6 @@ firn_status firn_plan_check_output(const firn_extract_settings *settings, const 
     return refuse_overwriting(path, settings->particles_path, err);
 }
 
-firn_status firn_plan_remove_output(const char *path, firn_error *err)
-{
-    if (unlink(path) == 0 || errno == ENOENT)
-        return FIRN_OK;
-    return firn_fail(err, FIRN_IO_ERROR, "cannot replace '%s': %s", path, strerror(errno));
-}
-
 static firn_status protect_inputs(const firn_picks *picks, const firn_plan *plan, firn_error *err)
 {
     const firn_extract_settings *settings = picks->settings;

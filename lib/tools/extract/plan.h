@@ -37,7 +37,4 @@ void firn_plan_release(firn_plan *plan); /* accepts {0} */
 FIRN_NODISCARD firn_status firn_plan_check_output(const firn_extract_settings *settings,
                                                   const char *path, firn_error *err);
 
-/* Accepts a file that is not there. */
-FIRN_NODISCARD firn_status firn_plan_remove_output(const char *path, firn_error *err);
-
 #endif

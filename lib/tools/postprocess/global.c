@@ -186,6 +186,20 @@ static firn_status write_maps(firn_post_job *job, firn_error *err)
     return firn_post_write_map(job, FIRN_POST_MASKED_MAP, job->halves[0], err);
 }
 
+/* RELION's polishing and CTF refinement of tilt series take their references from here. */
+static firn_status write_set(const firn_post_job *job, firn_error *err)
+{
+    if (!job->set)
+        return FIRN_OK;
+    firn_table *block = firn_star_block(job->set, 0);
+    firn_table_put_text(block, "rlnTomoReferenceMap1File", job->half_paths[0]);
+    firn_table_put_text(block, "rlnTomoReferenceMap2File", job->half_paths[1]);
+    if (job->mask_path)
+        firn_table_put_text(block, "rlnTomoReferenceMaskFile", job->mask_path);
+    firn_table_put_text(block, "rlnTomoReferenceFscFile", job->paths[FIRN_POST_STAR]);
+    return firn_star_write(job->set, job->paths[FIRN_POST_SET], err);
+}
+
 static void log_result(const firn_post_job *job, const findings *f)
 {
     int shell = f->last_shell;
@@ -224,6 +238,7 @@ static firn_status run(firn_post_job *job, findings *f, firn_error *err)
     FIRN_TRY(firn_post_write_curve(job, f->curves.corrected, err));
     FIRN_TRY(firn_post_write_plots(job, err));
     FIRN_TRY(firn_star_write(job->star, job->paths[FIRN_POST_STAR], err));
+    FIRN_TRY(write_set(job, err));
     firn_directions_log(job->star);
     log_result(job, f);
     return firn_post_end_stage(job, "write", err);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/host_memory.h"
+#include "io/tomography/optimisation_set.h"
 #include "star/star.h"
 #include "tools/common/names.h"
 #include "volume/filter.h"
@@ -19,7 +20,7 @@ enum { SMALLEST_BOX = 4 };
 /* Independent halves would need 500 times as much signal as noise for this, up to Nyquist. */
 #define COPY_FSC 0.998
 
-enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8, AUTO_MASKED = 16 };
+enum { GLOBAL = 1, LOCAL = 2, MASKED = 4, HALVES = 8, AUTO_MASKED = 16, WITH_SET = 32 };
 
 static const struct {
     const char *name; /* follows the root, or its folder if that is said */
@@ -34,6 +35,7 @@ static const struct {
     [FIRN_POST_MASKED_HALF1] = {"_half1_masked.mrc", GLOBAL | HALVES | MASKED, false},
     [FIRN_POST_MASKED_HALF2] = {"_half2_masked.mrc", GLOBAL | HALVES | MASKED, false},
     [FIRN_POST_STAR] = {".star", GLOBAL, false},
+    [FIRN_POST_SET] = {"_optimisation_set.star", GLOBAL | WITH_SET, false},
     [FIRN_POST_FSC_XML] = {"_fsc.xml", GLOBAL, false},
     [FIRN_POST_FSC_TEXT] = {"_fsc.dat", GLOBAL, false},
     [FIRN_POST_FSC_PLOT] = {"_fsc.eps", GLOBAL, false},
@@ -59,10 +61,38 @@ static bool exchange_halves(char *path)
     return found;
 }
 
+/* Those that the set names, or else those that a refinement or reconstruction left beside it. */
+static firn_status find_halves(firn_post_job *job, const char **first, const char **second,
+                               firn_error *err)
+{
+    static const char *const endings[] = {"half1_class001_unfil.mrc", "half1.mrc"};
+    const char *set_path = job->settings->set_path;
+    *first = firn_optimisation_set_entry(job->set, "rlnTomoReferenceMap1File");
+    if (*first && !*second)
+        *second = firn_optimisation_set_entry(job->set, "rlnTomoReferenceMap2File");
+    int length = (int)strlen(set_path) - (int)strlen("optimisation_set.star");
+    for (int i = 0; i < 2 && !*first && firn_ends_with(set_path, "optimisation_set.star"); i++) {
+        char *path = NULL;
+        FIRN_TRY(firn_pool_format(&job->pool, &path, err, "%.*s%s", length, set_path, endings[i]));
+        *first = firn_file_exists(path) ? path : NULL;
+    }
+    return *first ? FIRN_OK
+                  : firn_fail(err, FIRN_BAD_INPUT,
+                              "'%s' has no rlnTomoReferenceMap1File, and no half maps lie beside "
+                              "it; give one with --i",
+                              set_path);
+}
+
 firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
 {
     const firn_postprocess_settings *s = job->settings;
     const char *first = s->half_paths[0], *second = s->half_paths[1], *root = s->output_root;
+    if (s->set_path)
+        FIRN_TRY(firn_optimisation_set_read(s->set_path, &job->set, err));
+    if (!first && job->set)
+        FIRN_TRY(find_halves(job, &first, &second, err));
+    if (!first)
+        return firn_fail(err, FIRN_BAD_INPUT, "--i is required, unless --ios names the half maps");
     FIRN_TRY(firn_pool_format(&job->pool, &job->half_paths[0], err, "%s", first));
     FIRN_TRY(firn_pool_format(&job->pool, &job->half_paths[1], err, "%s", second ? second : first));
     if (!second && !exchange_halves(job->half_paths[1]))
@@ -71,7 +101,8 @@ firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
                          "with --i2",
                          first);
     int has = (s->local.enabled ? LOCAL : GLOBAL) | (s->mask_path ? MASKED : 0) |
-              (s->writes_halves ? HALVES : 0) | (s->auto_mask.enabled ? MASKED | AUTO_MASKED : 0);
+              (job->set ? WITH_SET : 0) | (s->writes_halves ? HALVES : 0) |
+              (s->auto_mask.enabled ? MASKED | AUTO_MASKED : 0);
     for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++) {
         size_t length = outputs[i].in_folder ? firn_path_folder_length(root) : strlen(root);
         if ((outputs[i].needs & ~has) == 0)
@@ -85,10 +116,10 @@ firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
 firn_status firn_post_check_outputs(const firn_post_job *job, firn_error *err)
 {
     const char *const inputs[] = {job->half_paths[0], job->half_paths[1], job->settings->mask_path,
-                                  job->settings->mtf_path};
+                                  job->settings->mtf_path, job->settings->set_path};
     for (int i = 0; i < FIRN_POST_OUTPUT_COUNT; i++)
         if (job->paths[i])
-            FIRN_TRY(firn_output_prepare(job->paths[i], inputs, 4, err));
+            FIRN_TRY(firn_output_prepare(job->paths[i], inputs, 5, err));
     return FIRN_OK;
 }
 
@@ -299,4 +330,5 @@ void firn_post_release(firn_post_job *job)
     firn_filter_release(&job->filter);
     firn_pool_release(&job->pool);
     firn_star_free(job->star);
+    firn_star_free(job->set);
 }

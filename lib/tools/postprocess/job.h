@@ -17,6 +17,7 @@ typedef enum {
     FIRN_POST_MASKED_HALF1,
     FIRN_POST_MASKED_HALF2,
     FIRN_POST_STAR,
+    FIRN_POST_SET,
     FIRN_POST_FSC_XML,
     FIRN_POST_FSC_TEXT,
     FIRN_POST_FSC_PLOT,
@@ -36,6 +37,7 @@ enum { FIRN_POST_MOST_STAGES = 8 };
 typedef struct {
     const firn_postprocess_settings *settings;
     char *half_paths[2];
+    firn_star *set;        /* of --ios, or NULL */
     const char *mask_path; /* the given one or the one that is made; NULL without a mask */
     char *paths[FIRN_POST_OUTPUT_COUNT]; /* NULL for what this job does not write */
 

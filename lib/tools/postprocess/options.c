@@ -6,10 +6,12 @@
 /* clang-format off */
 static const firn_option options[] = {
     {.section = "Input and output"},
-    {.name = "i", PATH(half_paths[0]), .required = true, .unit = "map",
+    {.name = "i", PATH(half_paths[0]), .unit = "map", .default_help = "from --ios",
      .help = "One unfiltered half map"},
     {.name = "i2", PATH(half_paths[1]), .unit = "map",
      .default_help = "the first with half1 and half2 exchanged in its name", .help = "The other"},
+    {.name = "ios", PATH(set_path), .unit = "STAR",
+     .help = "Optimisation set of tomography, which ROOT_optimisation_set.star extends by the results"},
     {.name = "o", TEXT(output_root), .unit = "root", .default_text = "postprocess",
      .help = "Prefix of the output files; its folder is created if missing"},
     {.name = "angpix", REAL(pixel_angstrom), .unit = "angstrom", .default_help = "from the header",
@@ -86,7 +88,6 @@ static const firn_option options[] = {
     {.section = "Other options of RELION"},
     {.name = "ampl_corr", FIRN_UNSUPPORTED_SWITCH,
      .help = "Amplitude correlation and phase residuals, on renormalised half maps"},
-    {.name = "ios", FIRN_UNSUPPORTED_VALUE, .help = "Optimisation set of tomography"},
     FIRN_TEAM_OPTIONS,
     {0},
 };

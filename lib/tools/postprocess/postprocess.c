@@ -88,7 +88,8 @@ static firn_status start(firn_post_job *job, bool leads, bool *owns_folder, firn
 }
 
 #define GLOBAL_RESULTS                                                                             \
-    "((_half[12])?_masked|_automask)?[.]mrc|[.]star|_fsc[.](xml|dat|eps)|_guinier[.]eps"
+    "((_half[12])?_masked|_automask)?[.]mrc|(_optimisation_set)?[.]star|_fsc[.](xml|dat|eps)|_"    \
+    "guinier[.]eps"
 
 static const char *name_results(const void *untyped)
 {
@@ -99,7 +100,7 @@ static const char *name_results(const void *untyped)
     char path[PATH_MAX];
     for (int half = 1; half <= 2; half++) {
         snprintf(path, sizeof path, "%s_half%d.mrc", settings->output_root, half);
-        if (firn_file_is_same(path, settings->half_paths[0]))
+        if (!settings->half_paths[0] || firn_file_is_same(path, settings->half_paths[0]))
             return GLOBAL_RESULTS;
     }
     return GLOBAL_RESULTS "|_half[12][.]mrc";

@@ -23,7 +23,8 @@ typedef struct {
 typedef struct {
     firn_common_args common;
 
-    const char *half_paths[2]; /* the second may be NULL */
+    const char *half_paths[2]; /* the second may be NULL, and with a set both */
+    const char *set_path;
     const char *output_root, *mask_path, *mtf_path;
     double pixel_angstrom, mtf_pixel_angstrom, mass_kilodalton;
     bool writes_halves, forces_mask, trusts_halves, interpolates;

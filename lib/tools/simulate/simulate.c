@@ -1,9 +1,7 @@
-#include <errno.h>
 #include <limits.h>
 #include <omp.h>
 #include <stdarg.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -14,6 +12,7 @@
 #include "io/mrc.h"
 #include "io/pixels.h"
 #include "io/tomography/optimisation_set.h"
+#include "tools/common/names.h"
 #include "tools/common/tasks.h"
 #include "tools/simulate/camera.h"
 #include "tools/simulate/motion.h"
@@ -215,13 +214,6 @@ static firn_status prepare(simulator *run, firn_error *err)
     return calibrate(run, err);
 }
 
-static firn_status remove_file(const char *path, firn_error *err)
-{
-    if (unlink(path) != 0 && errno != ENOENT)
-        return firn_fail(err, FIRN_IO_ERROR, "cannot remove '%s': %s", path, strerror(errno));
-    return FIRN_OK;
-}
-
 static bool is_written_map(const firn_simulation *settings, const char *path)
 {
     bool written = firn_file_is_same(path, path_of(settings, "reference.mrc").text);
@@ -266,11 +258,11 @@ static firn_status claim_folder(const firn_simulation *settings, firn_error *err
 {
     FIRN_TRY(firn_folder_create(settings->folder, err));
     if (firn_file_exists(path_of(settings, "truth.star").text)) {
-        FIRN_TRY(remove_file(path_of(settings, "particles.star").text, err));
+        FIRN_TRY(firn_remove_output(path_of(settings, "particles.star").text, err));
         for (int k = settings->class_count; k < FIRN_MOST_SIMULATED_CLASSES; k++)
-            FIRN_TRY(remove_file(path_of(settings, "truth_%d.mrc", k + 1).text, err));
+            FIRN_TRY(firn_remove_output(path_of(settings, "truth_%d.mrc", k + 1).text, err));
         for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
-            FIRN_TRY(remove_file(path_of(settings, "%s", optional_names[i]).text, err));
+            FIRN_TRY(firn_remove_output(path_of(settings, "%s", optional_names[i]).text, err));
     }
     FIRN_TRY(write_particles(settings, true, err));
     if (settings->micrographs && settings->tilt_count == 0)

@@ -155,16 +155,14 @@ static void describe_particle(const firn_simulation *simulation, bool complete, 
                               firn_table *table)
 {
     firn_tilted_truth particle = firn_tilts_draw(simulation, id);
-    char flags[2 * FIRN_MOST_FRAMES + 2] = "[";
-    for (int f = 0; f < simulation->tilt_count; f++) {
-        flags[2 * f + 1] = firn_tilts_show(simulation, id, f) ? '1' : '0';
-        flags[2 * f + 2] = f + 1 < simulation->tilt_count ? ',' : ']';
-    }
+    bool visible[FIRN_MOST_FRAMES];
+    for (int f = 0; f < simulation->tilt_count; f++)
+        visible[f] = firn_tilts_show(simulation, id, f);
     firn_table_set_text(table, "rlnImageName", id, firn_tilts_stack_name(simulation, id).text);
     firn_table_set_text(table, "rlnTomoName", id,
                         name_of(SERIES_NAME, particle.truth.micrograph + 1).text);
     firn_table_set_text(table, "rlnTomoParticleName", id, particle_name(simulation, id).text);
-    firn_table_set_text(table, "rlnTomoVisibleFrames", id, flags);
+    firn_placement_set_visible(table, id, visible, simulation->tilt_count);
     firn_placement_set_position(table, id, particle.placement.position);
     firn_placement_set_axes(table, id, particle.axes);
     if (complete)

@@ -148,6 +148,14 @@ PROGRAMS = REFINEMENTS | {
         mpi=True,
         output="--part_star",
     ),
+    "tomo_subtomo": Program(
+        "firn_tomo_subtomo", "--i tilts/optimisation_set.star --o job/ --b 16 --stack2d", mpi=True
+    ),
+    "tomo_reconstruct": Program(
+        "firn_tomo_reconstruct_particle",
+        "--p tilts/truth.star --t tilts/tomograms.star --o job/ --b 16",
+        mpi=True,
+    ),
     "operate": Program(
         "firn_preprocess",
         "--operate_on stack01.mrcs --operate_out job/stack.mrcs --invert_contrast",
@@ -195,6 +203,7 @@ def write_project(project: Path, **changes: object) -> Path:
     for name, flags, folder in (
         ("class3d", "--K 1 --iter 1", "first"),
         ("postprocess", "", "post"),
+        ("simulate", "--tilts 3 --per_micrograph 2 --micrographs", "tilts"),
         ("refine3d", "--sym c1 --auto_iter_max 1", "halves"),
         ("bodies", "--force_converge", "parts"),
     ):

@@ -47,6 +47,13 @@ def relion_program(name: str) -> str:
     return name
 
 
+def relion5_program(name: str) -> str:
+    path = Path(os.environ.get("FIRN_TEST_RELION5", "absent")).resolve() / name
+    if not path.exists():
+        pytest.skip(f"FIRN_TEST_RELION5 does not name a folder with RELION 5's {name}")
+    return str(path)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """A finished job. Its files are `project/name/run_*`."""

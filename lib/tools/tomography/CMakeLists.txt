@@ -1,0 +1,1 @@
+firn_library(tomography USES firn_program firn_volume firn_tools_common)
