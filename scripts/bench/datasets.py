@@ -60,7 +60,7 @@ def copy_experimental(data: Data, experiment: Experiment, sources: Path, folder:
 
 def make(data: Data, sources: Path | None, folder: Path, seed: int) -> None:
     # Imported late, because it may load CuPy and take hold of the GPU.
-    from .simulate import simulate, write_reference
+    from .simulate import simulate, simulate_tilts, write_reference
 
     if isinstance(data.specimen, Experiment):
         assert sources
@@ -69,7 +69,9 @@ def make(data: Data, sources: Path | None, folder: Path, seed: int) -> None:
         write_reference(folder, truth, data.specimen.reference_limit, 1, data)
     else:
         model = sources / data.specimen.model if sources else None
-        simulate(data, data.specimen.states(model), folder, seed)
+        (simulate_tilts if data.tilts else simulate)(
+            data, data.specimen.states(model), folder, seed
+        )
 
 
 def prepare(data: Data, sources: Path | None, work: Path, seed: int) -> Path:

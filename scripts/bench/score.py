@@ -175,6 +175,7 @@ def score(data: Data, folder: Path, job: Path) -> Figures:
         errors = angular_errors(found, truth, data.symmetry)
         figures["median_angle_error_deg"] = float(np.median(errors))
     if data.simulated:
-        x, y = (found[k].astype(float) - truth[k].astype(float) for k in ORIGINS)
-        figures["median_origin_error_A"] = float(np.median(np.hypot(x, y)))
+        labels = [*ORIGINS, "rlnOriginZAngst"] if data.tilts else ORIGINS
+        misses = [found[k].astype(float) - truth[k].astype(float) for k in labels]
+        figures["median_origin_error_A"] = float(np.median(np.linalg.norm(misses, axis=0)))
     return figures

@@ -3,6 +3,7 @@
 Uses CuPy where it has a GPU. The noise then differs; its statistics do not.
 """
 
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -216,3 +217,19 @@ def simulate(data: Data, states: list[Array], folder: Path, seed: int) -> None:
     write_reference(folder, sum(volumes) / len(volumes), 18, gain * left_in, data)
     write_star(folder / "truth.star", {"optics": optics_table(data), "particles": rows})
     write_star(folder / "particles.star", {"optics": optics_table(data), "particles": known})
+
+
+def simulate_tilts(data: Data, states: list[Array], folder: Path, seed: int) -> None:
+    """The same files, and tomograms.star, from firn_simulate. The tilts span 120 degrees, and the
+    whole series gets 120 electrons a square angstrom."""
+    maps = [folder / f"source_{number + 1}.mrc" for number in range(data.states)]
+    for path, atoms in zip(maps, states, strict=False):
+        write_mrc(path, to_host(density(atoms, data)), data.angpix)
+    flags = (
+        f"--o . --map {','.join(path.name for path in maps)} --particles {data.particles}"
+        f" --snr {data.snr} --tilts {data.tilts} --tilt_step {120 / (data.tilts - 1)}"
+        f" --dose_per_tilt {120 / data.tilts} --defocus_min 20000 --defocus_max 40000 --shift 1"
+        f" --per_micrograph 100 --ref_lowpass 30 --seed {seed}{' --float16' * data.half_floats}"
+    )
+    command = ["firn_simulate", *flags.split()]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)

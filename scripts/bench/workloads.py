@@ -23,6 +23,7 @@ class Data:
     shares: tuple[float, ...] = ()  # of the states; equal if not given
     signal_spread: float = 0  # deviation of the logarithm of each particle's signal
     half_floats: bool = False
+    tilts: int = 0  # images of each particle in a tilt series; the snr is then that of the first
 
     @property
     def simulated(self) -> bool:
@@ -34,7 +35,7 @@ class Data:
 
     @property
     def name(self) -> str:
-        name = self.specimen.name
+        name = self.specimen.name + (f"-{self.tilts}tilts" if self.tilts else "")
         return f"{name}-{self.states}-{self.particles}-{self.box}-{self.snr:g}-{self.empty:g}"
 
 
@@ -116,6 +117,10 @@ RIBOSOMES = replace(
     half_floats=True,
 )
 TRIMERS = Data(TRIMER, 1, 130000, 256, 1.31, 180, 0.005, "C3", signal_spread=0.2, half_floats=True)
+TILTED = Data(RIBOSOME, 1, 20000, 96, 4.0, 300, 0.01, half_floats=True, tilts=41)
+FEW_TILTED = replace(TILTED, particles=300, box=48, angpix=8.0, snr=0.05, tilts=21)
+TOMOGRAMS = "--tomograms tomograms.star"
+CLASSIFY_TILTED = f"{TOMOGRAMS} {CLASS3D.replace('fudge 4', 'fudge 1')} --K 3 --iter 10"
 
 WORKLOADS = {
     "full-refine": Workload(RIBOSOMES, REFINE, on_gpu=True),
@@ -149,6 +154,10 @@ WORKLOADS = {
     "cpu-refine": Workload(Data(BARREL, 1, 1000, 96, 2.8, 220, 0.05, "D7"), REFINE),
     "cpu-tube": Workload(TUBES, CLASSIFY_TUBES),
     "cpu-filament": Workload(Data(FILAMENT, 1, 1000, 80, 4.0, 280, 0.1), REFINE_FILAMENT),
+    "cpu-tomo": Workload(FEW_TILTED, f"{TOMOGRAMS} {REFINE}"),
+    "cpu-tomo-class3d": Workload(replace(FEW_TILTED, states=3), CLASSIFY_TILTED),
+    "gpu-tomo": Workload(TILTED, f"{TOMOGRAMS} {REFINE}", on_gpu=True),
+    "gpu-tomo-class3d": Workload(replace(TILTED, states=3), CLASSIFY_TILTED, on_gpu=True),
     "gpu-class2d": Workload(MIXTURE, f"{CLASS2D} --K 50", on_gpu=True),
     "gpu-class3d": Workload(MIXTURE, f"{CLASS3D} --K 4 --iter 12", on_gpu=True),
     "gpu-refine": Workload(SINGLE, REFINE, on_gpu=True),
