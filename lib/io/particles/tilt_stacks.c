@@ -95,10 +95,10 @@ firn_status firn_tomograms_check_optics(const firn_tomograms *tomograms,
 static firn_status read_flags(const char *text, const firn_tilt_series *series, uint16_t *frames,
                               int64_t *end, firn_error *err)
 {
-    double flags[FIRN_MOST_FRAMES];
+    double flags[FIRN_MOST_TILTS];
     int count = 0;
     int64_t start = *end;
-    bool valid = firn_star_parse_vector(text, FIRN_MOST_FRAMES, flags, &count);
+    bool valid = firn_star_parse_vector(text, FIRN_MOST_TILTS, flags, &count);
     for (int f = 0; valid && f < count; f++)
         valid = flags[f] == 0 || flags[f] == 1;
     if (!valid)

@@ -48,7 +48,7 @@ void firn_placement_set_axes(firn_table *table, int64_t row, firn_euler axes)
 void firn_placement_set_visible(firn_table *table, int64_t row, const bool *visible,
                                 int frame_count)
 {
-    char flags[2 * FIRN_MOST_FRAMES + 2] = "[";
+    char flags[2 * FIRN_MOST_TILTS + 2] = "[";
     for (int f = 0; f < frame_count; f++) {
         flags[2 * f + 1] = visible[f] ? '1' : '0';
         flags[2 * f + 2] = f + 1 < frame_count ? ',' : ']';

@@ -136,9 +136,9 @@ firn_status firn_frames_read(const firn_table *table, firn_pool *pool, firn_tilt
                              firn_error *err)
 {
     int64_t count = firn_table_row_count(table);
-    if (count < 1 || count > FIRN_MOST_FRAMES)
+    if (count < 1 || count > FIRN_MOST_TILTS)
         return firn_fail(err, FIRN_BAD_INPUT, "it has %" PRId64 " frames, but needs 1 to %d", count,
-                         FIRN_MOST_FRAMES);
+                         FIRN_MOST_TILTS);
     FIRN_TRY(firn_number_columns_check(table, optics_columns, OPTICS_COUNT, err));
     FIRN_TRY(FIRN_TAKE(pool, series->frames, count, err));
     series->frame_count = (int)count;

@@ -10,7 +10,7 @@
 #include "optics/optics.h"
 #include "star/table.h"
 
-enum { FIRN_MOST_FRAMES = 4096 };
+enum { FIRN_MOST_TILTS = 4096 };
 
 typedef struct {
     /* A_f, from the tomogram's axes to the image's. One that a file gives as a matrix may include a

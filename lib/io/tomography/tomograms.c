@@ -20,7 +20,7 @@ static const firn_number_column columns[COLUMN_COUNT] = {
     {"rlnTomoHand", -1, 1, NAN},
     {"rlnTomoDefocusSlope", -100, 100, 1},
     {"rlnCtfBfactorPerElectronDose", -1e4, 1e4, 0},
-    {"rlnTomoFrameCount", 0, FIRN_MOST_FRAMES, 0},
+    {"rlnTomoFrameCount", 0, FIRN_MOST_TILTS, 0},
 };
 
 static firn_status read_block(const firn_star *star, const char *path, bool alone, firn_pool *pool,

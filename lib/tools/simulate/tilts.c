@@ -26,7 +26,7 @@ static int place_in_time(const firn_simulation *simulation, int frame)
 
 static drawn_frame draw_frame(const firn_simulation *simulation, int64_t series, int f)
 {
-    firn_draw_key key = firn_truth_key(simulation, FIRN_OF_FRAME, series * FIRN_MOST_FRAMES + f);
+    firn_draw_key key = firn_truth_key(simulation, FIRN_OF_FRAME, series * FIRN_MOST_TILTS + f);
     firn_complex turn = firn_random_normal_pair(key, 0), shift = firn_random_normal_pair(key, 1);
     double reach = SHIFT_BOXES * simulation->box_px * simulation->pixel_angstrom;
     int steps = f - (simulation->tilt_count - 1) / 2;
@@ -155,7 +155,7 @@ static void describe_particle(const firn_simulation *simulation, bool complete, 
                               firn_table *table)
 {
     firn_tilted_truth particle = firn_tilts_draw(simulation, id);
-    bool visible[FIRN_MOST_FRAMES];
+    bool visible[FIRN_MOST_TILTS];
     for (int f = 0; f < simulation->tilt_count; f++)
         visible[f] = firn_tilts_show(simulation, id, f);
     firn_table_set_text(table, "rlnImageName", id, firn_tilts_stack_name(simulation, id).text);

@@ -164,7 +164,7 @@ static firn_status extract_series(extraction *job, int s, firn_error *err)
     const firn_tomo_project *project = &job->project;
     const char *name = project->tomograms->series[s].name;
     int64_t count = project->starts[s + 1] - project->starts[s];
-    bool wanted[FIRN_MOST_FRAMES] = {0};
+    bool wanted[FIRN_MOST_TILTS] = {0};
     firn_digest sources = {0}, of_name = {0};
     char *record = NULL, *record_path = NULL;
     FIRN_TRY(survey_series(job, s, wanted, &sources, err));

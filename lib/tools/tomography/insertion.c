@@ -156,7 +156,7 @@ static firn_status insert_series(batch *job, int s, const int32_t *half, double 
     const int64_t *first = project->by_series + project->starts[s],
                   *end = project->by_series + project->starts[s + 1];
     int frame_count = project->tomograms->series[s].frame_count;
-    bool wanted[FIRN_MOST_FRAMES] = {0};
+    bool wanted[FIRN_MOST_TILTS] = {0};
     for (const int64_t *row = first; row < end; row++)
         for (int f = 0; f < frame_count; f++)
             wanted[f] = wanted[f] || shows(project, *row, f);

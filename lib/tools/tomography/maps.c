@@ -117,7 +117,7 @@ static firn_status make_data_map(finishing *job, firn_error *err)
     return FIRN_OK;
 }
 
-/* Each voxel counts for the two whole radii beside it. */
+/* Each voxel of the transform counts for the two whole radii beside it. */
 static firn_status average_weights(finishing *job, firn_error *err)
 {
     double *shares = NULL;
@@ -125,7 +125,10 @@ static firn_status average_weights(finishing *job, firn_error *err)
     FIRN_TRY(FIRN_TAKE(&job->pool, shares, job->grid.reach + 2, err));
     for (int number = 0; number < firn_host_row_count(job->grid); number++) {
         firn_host_row row = firn_host_row_at(job->grid, number);
-        for (int x = 0; x < row.length; x++) {
+        firn_ball held = firn_ball_whole(job->box_px, 3);
+        if (firn_least(row.y, row.z) < held.lowest || firn_most(row.y, row.z) > held.highest)
+            continue;
+        for (int x = 0; x < row.length && x <= held.highest; x++) {
             double r = sqrt(x * x + row.y * row.y + row.z * row.z), fraction = r - floor(r);
             for (int side = 0; side < 2; side++) {
                 double share = side ? fraction : 1 - fraction;

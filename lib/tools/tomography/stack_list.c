@@ -133,7 +133,7 @@ static void describe_row(firn_tomo_project *project, int64_t row, const char *pa
 {
     const firn_tomo_settings *settings = project->settings;
     firn_table *table = project->table;
-    bool visible[FIRN_MOST_FRAMES];
+    bool visible[FIRN_MOST_TILTS];
     int frame_count = series_of(project, row)->frame_count;
     for (int f = 0; f < frame_count; f++)
         visible[f] = firn_stack_has_frame(project, row, f);

@@ -16,7 +16,7 @@ FIRN_NODISCARD firn_status firn_tilt_images_inspect(const firn_tomograms *tomogr
 typedef struct {
     int size_px[2];
     firn_buffer pixels;
-    float *frames[FIRN_MOST_FRAMES]; /* NULL for one that was not wanted */
+    float *frames[FIRN_MOST_TILTS]; /* NULL for one that was not wanted */
 } firn_tilt_images;
 
 /* Reads the frames that are wanted, with the caller's OpenMP threads, and checks that they are

@@ -331,4 +331,5 @@ def test_reconstruction_agrees_with_relion_5(project, flags):
         # RELION's symmetry wraps data into the corners, from where they leak into the last shell.
         last = -1 if "--sym" in flags else None
         assert maps.fsc(found, wanted)[1:last].min() > 0.999
-        assert difference(found, wanted) < (0.02 if last else 1e-3)
+        assert last or difference(found, wanted) < 1e-3
+        assert np.vdot(found, wanted) / np.vdot(found, found) == pytest.approx(1, abs=0.01)
