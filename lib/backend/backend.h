@@ -104,6 +104,8 @@ typedef struct firn_observer firn_observer;             /* see backend/observer.
 typedef struct firn_observer_setup firn_observer_setup;
 typedef struct firn_posed_images firn_posed_images; /* see backend/posed.h */
 typedef struct firn_posed_setup firn_posed_setup;
+typedef struct firn_tilt_search firn_tilt_search; /* see backend/tilts.h */
+typedef struct firn_tilt_setup firn_tilt_setup;
 
 /* Each backend's state starts with this. */
 struct firn_device {
@@ -176,6 +178,11 @@ struct firn_backend {
     /* The caller closes *out, which is NULL on failure, before it closes the device. */
     firn_status (*open_posed)(firn_device *device, const firn_posed_setup *setup,
                               firn_posed_images **out, firn_error *err);
+
+    /* Stands in for the next three where particles are tilt stacks. The caller closes *out, which
+     * is NULL on failure, before any other call. */
+    firn_status (*open_tilts)(firn_device *device, const firn_tilt_setup *setup,
+                              firn_tilt_search **out, firn_error *err);
 
     /* Borrows search, and all that it points to, until end_search. */
     firn_status (*begin_search)(firn_device *device, const firn_search *search, firn_error *err);

@@ -215,9 +215,11 @@ static firn_imaging imaging_for(firn_subdevice *member, const firn_imaging *imag
     return own;
 }
 
-static firn_status begin_one_search(firn_subdevice *member, const void *context)
+const firn_search *firn_several_share_search(firn_subdevice *member, const firn_search *search)
 {
-    const firn_search *search = context;
+    for (int c = 0; member->index == 0 && c < search->imaging.class_count; c++)
+        if (search->class_active[c])
+            ((handle *)search->sums[c])->scattered = true;
     member->search = *search;
     member->search.imaging = imaging_for(member, &search->imaging);
     member->search.sums = member->sums;
@@ -227,7 +229,13 @@ static firn_status begin_one_search(firn_subdevice *member, const void *context)
     for (int i = 0; i < search->subtraction.count; i++)
         subtracted[i] = part_of(search->subtraction.references[i], member->index);
     member->search.subtraction.references = subtracted;
-    return CALL(member->device, begin_search, &member->search, &member->err);
+    return &member->search;
+}
+
+static firn_status begin_one_search(firn_subdevice *member, const void *context)
+{
+    return CALL(member->device, begin_search, firn_several_share_search(member, context),
+                &member->err);
 }
 
 static firn_status begin_search(firn_device *device, const firn_search *search, firn_error *err)
@@ -237,9 +245,6 @@ static firn_status begin_search(firn_device *device, const firn_search *search, 
     self->prior_length =
         search->shift_count * (search->shift_prior_by_class ? imaging->class_count : 1);
     self->residual_length = imaging->plane->box_px / 2 + 1;
-    for (int c = 0; c < imaging->class_count; c++)
-        if (search->class_active[c])
-            ((handle *)search->sums[c])->scattered = true;
     return firn_several_run(self, begin_one_search, search, err);
 }
 
@@ -502,6 +507,7 @@ static const firn_backend backend = {
     .probe = probe,
     .open_observer = open_observer,
     .open_posed = firn_several_open_posed,
+    .open_tilts = firn_several_open_tilts,
     .begin_search = begin_search,
     .expect = firn_several_expect,
     .end_search = end_search,

@@ -54,7 +54,13 @@ FIRN_NODISCARD firn_status firn_several_run(firn_several *self, firn_subdevice_t
 /* The member that an image goes to unless their speeds differ. */
 int firn_several_home(const firn_several *self, int64_t id);
 
+/* Gives the member a copy of the search with its own handles. */
+const firn_search *firn_several_share_search(firn_subdevice *member, const firn_search *search);
+
 /* The entries of firn_backend that divide particles. */
+FIRN_NODISCARD firn_status firn_several_open_tilts(firn_device *device,
+                                                   const firn_tilt_setup *setup,
+                                                   firn_tilt_search **out, firn_error *err);
 FIRN_NODISCARD firn_status firn_several_open_posed(firn_device *device,
                                                    const firn_posed_setup *setup,
                                                    firn_posed_images **out, firn_error *err);

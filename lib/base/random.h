@@ -27,6 +27,7 @@ typedef enum {
     FIRN_DRAW_BLOBS,
     FIRN_DRAW_BATCH,
     FIRN_DRAW_COMPONENTS,
+    FIRN_DRAW_SAMPLES,
 } firn_draw_purpose;
 
 typedef struct {

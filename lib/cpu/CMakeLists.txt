@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c ctf/*.c posed/*.c setup/*.c kernels/kernels.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ctf/*.c posed/*.c setup/*.c tilts/*.c kernels/kernels.c)
 firn_library(cpu SOURCES ${sources} USES firn_backend)
 
 # firn_kernel_set(NAME LANES [FLAGS...]) compiles the kernels for one instruction set.

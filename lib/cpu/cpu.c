@@ -390,6 +390,7 @@ static const firn_backend backend = {
     .probe = firn_cpu_probe,
     .open_observer = firn_cpu_open_observer,
     .open_posed = firn_cpu_open_posed,
+    .open_tilts = firn_cpu_open_tilts,
     .begin_search = begin_search,
     .expect = firn_expectation_expect,
     .end_search = firn_expectation_end_search,

@@ -86,15 +86,23 @@ firn_status firn_expectation_load_images(firn_device *device, const int64_t *ids
     return items.failure.status;
 }
 
+void firn_expectation_start_plan(firn_expectation *expectation, const firn_search *search)
+{
+    firn_cpu_plan *plan = &expectation->plan;
+    if (expectation->searching)
+        drop_copies(expectation);
+    firn_pool_release(&expectation->pool);
+    *plan = (firn_cpu_plan){.setup = plan->setup, .images = plan->images};
+    plan->setup.search = search;
+    plan->setup.plane = search->imaging.plane;
+}
+
 static firn_status make_plan(firn_expectation *expectation, const firn_search *search,
                              firn_error *err)
 {
     firn_cpu_plan *plan = &expectation->plan;
-    *plan = (firn_cpu_plan){.setup = plan->setup, .images = plan->images};
     firn_search_setup *setup = &plan->setup;
-    setup->search = search;
-    setup->plane = search->imaging.plane;
-
+    firn_expectation_start_plan(expectation, search);
     FIRN_TRY(
         FIRN_TAKE(setup->pool, plan->totals.class_shifts, 2 * search->imaging.class_count, err));
     FIRN_TRY(FIRN_TAKE(setup->pool, plan->totals.direction_weights,
@@ -121,9 +129,6 @@ firn_status firn_expectation_begin_search(firn_expectation *expectation, const f
                                           firn_error *err)
 {
     double clock = firn_clock_seconds();
-    if (expectation->searching)
-        drop_copies(expectation);
-    firn_pool_release(&expectation->pool);
     FIRN_TRY(make_plan(expectation, search, err));
 
     int threads = expectation->plan.setup.thread_count;
@@ -157,7 +162,7 @@ static void collect_work(firn_expectation *expectation, double seconds)
     }
 }
 
-static void merge_copies(firn_expectation *expectation)
+void firn_expectation_merge_copies(firn_expectation *expectation)
 {
     double clock = firn_clock_seconds();
     firn_work *work = &expectation->work[FIRN_STAGE_BACKPROJECT];
@@ -165,8 +170,8 @@ static void merge_copies(firn_expectation *expectation)
     work->seconds += firn_clock_lap(&clock);
 }
 
-/* Before so many particles are added: flushes the sums that have taken enough. */
-static firn_status keep_sums_precise(firn_expectation *expectation, int count, firn_error *err)
+firn_status firn_expectation_keep_sums_precise(firn_expectation *expectation, int count,
+                                               firn_error *err)
 {
     const firn_search *search = expectation->plan.setup.search;
     bool merged = false;
@@ -176,7 +181,7 @@ static firn_status keep_sums_precise(firn_expectation *expectation, int count, f
         firn_cpu_handle *own = firn_cpu_sums(search->sums[c]);
         if (own->unflushed >= FIRN_PARTICLES_PER_FLUSH) {
             if (!merged)
-                merge_copies(expectation);
+                firn_expectation_merge_copies(expectation);
             merged = true;
             FIRN_TRY(firn_host_sums_flush(&own->sums, err));
             own->unflushed = 0;
@@ -215,7 +220,7 @@ firn_status firn_expectation_expect(firn_device *device, const firn_batch *batch
     int portion = firn_setup_has_panels(&plan->setup) ? plan->group_size : NEIGHBOURS;
     for (int start = 0; start < batch->count; start += FIRN_PARTICLES_PER_FLUSH) {
         int end = (int)firn_least(batch->count, (int64_t)start + FIRN_PARTICLES_PER_FLUSH);
-        FIRN_TRY(keep_sums_precise(expectation, end - start, err));
+        FIRN_TRY(firn_expectation_keep_sums_precise(expectation, end - start, err));
         double clock = firn_clock_seconds();
         work_items items = {end, start, {.err = err}};
 #pragma omp parallel num_threads(threads)
@@ -239,7 +244,7 @@ firn_status firn_expectation_end_search(firn_device *device, double *direction_w
     firn_expectation *expectation = (firn_expectation *)device;
     (void)err;
     const firn_search *search = expectation->plan.setup.search;
-    merge_copies(expectation);
+    firn_expectation_merge_copies(expectation);
     for (int64_t i = 0; i < (int64_t)search->imaging.class_count * search->direction_count; i++)
         direction_weights[i] += expectation->plan.totals.direction_weights[i];
     for (int i = 0; i < 2 * search->imaging.class_count && search->class_shift_sums; i++)

@@ -42,6 +42,16 @@ FIRN_NODISCARD firn_status firn_expectation_expect(firn_device *device, const fi
 FIRN_NODISCARD firn_status firn_expectation_end_search(firn_device *device,
                                                        double *direction_weights, firn_error *err);
 
+/* Drops what an earlier search has left, and begins an empty plan for this one. */
+void firn_expectation_start_plan(firn_expectation *expectation, const firn_search *search);
+
+/* Before so many images are added: flushes the sums that have taken enough. */
+FIRN_NODISCARD firn_status firn_expectation_keep_sums_precise(firn_expectation *expectation,
+                                                              int count, firn_error *err);
+
+/* Empties the threads' copies of the sums. */
+void firn_expectation_merge_copies(firn_expectation *expectation);
+
 void firn_expectation_take_work(firn_device *device, firn_work *work);
 
 #endif

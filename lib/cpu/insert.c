@@ -238,7 +238,7 @@ static void run(firn_inserter *inserter, const firn_sigma_point *points)
 
 void firn_inserter_run(firn_inserter *inserter)
 {
-    run(inserter, NULL);
+    run(inserter, inserter->points);
 }
 
 void firn_inserter_run_points(firn_inserter *inserter, int member, const firn_sigma_point *points,

@@ -41,6 +41,7 @@ typedef struct {
     int slot_count;
     int32_t *shift_of_slot, *slot_of_shift; /* -1 for a shift that no term has */
     firn_complex_tile *phases;              /* [slot] */
+    const firn_sigma_point *points; /* NULL, or what stands in for the search's fine shifts */
 } firn_inserter;
 
 /* Borrows copies, as firn_targets_plan does. */

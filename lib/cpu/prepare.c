@@ -54,6 +54,7 @@ void firn_preparer_carve(const firn_preparation *preparation, firn_carver *carve
     const firn_plane *plane = preparation->setup->plane;
     int box = plane->box_px;
     preparer->preparation = preparation;
+    preparer->transfer = NULL;
     FIRN_CARVE(carver, preparer->raw, box * box);
     FIRN_CARVE(carver, preparer->raw_inserted, box * box);
     FIRN_CARVE(carver, preparer->tube_mask.inside, box * box);
@@ -215,7 +216,10 @@ static void pack_tile(const firn_preparer *preparer, const firn_batch_particle *
     const firn_plane plane = *setup->plane;
     const firn_group_optics optics = imaging.groups[particle->group];
     float ctf[FIRN_TILE], scale = particle->scale;
-    firn_tile_ctf(setup->kernels, &imaging, particle->group, &particle->ctf, tile, ctf);
+    if (preparer->transfer)
+        memcpy(ctf, preparer->transfer + tile * FIRN_TILE, sizeof ctf);
+    else
+        firn_tile_ctf(setup->kernels, &imaging, particle->group, &particle->ctf, tile, ctf);
     memset(out, 0, sizeof *out);
     int first = tile * FIRN_TILE, length = (int)firn_least(FIRN_TILE, plane.count - first);
     bool fractional = particle->fraction.x != 0 || particle->fraction.y != 0;

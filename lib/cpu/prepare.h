@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     const firn_preparation *preparation;
     float *raw, *raw_inserted; /* the caller reads the images into these */
+    const float *transfer;     /* NULL, or by pixel of the plane what stands in for the CTF */
     firn_mask tube_mask;
     float *unmasked, *masked;
     firn_complex *unmasked_spectrum, *masked_spectrum;

@@ -14,6 +14,10 @@ FIRN_NODISCARD firn_status firn_cpu_open_observer(firn_device *device,
                                                   const firn_observer_setup *setup,
                                                   firn_observer **out, firn_error *err);
 
+/* In cpu/tilts. */
+FIRN_NODISCARD firn_status firn_cpu_open_tilts(firn_device *device, const firn_tilt_setup *setup,
+                                               firn_tilt_search **out, firn_error *err);
+
 /* In cpu/posed. */
 FIRN_NODISCARD firn_status firn_cpu_open_posed(firn_device *device, const firn_posed_setup *setup,
                                                firn_posed_images **out, firn_error *err);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/random.h"
+#include "io/particles/tilt_stacks.h"
 
 #define TELLING_SEPARATION 4.60517 /* ln 100 */
 #define SMALLEST_CLASS_WEIGHT 0.01
@@ -29,7 +30,7 @@ typedef struct {
     ladder ladders[KIND_COUNT];
     double *errors; /* [class][particle of the sample][kind]; 0 for those of other workers */
     int64_t error_count;
-    trial *trials; /* the open ones, and for each its probe and separation */
+    trial *trials; /* the open ones, and for each observation a probe and its separation */
     int trial_count;
     firn_probe *probes;
     double *separations;
@@ -105,6 +106,35 @@ static firn_probe probe_of(const firn_model *model, const firn_particles *partic
     return probe;
 }
 
+/* A tilt stack has a probe for each image. The damage by its dose is taken for a B-factor, which
+ * is right at two thirds of the resolution. Gives their number. */
+static int list_probes(const firn_model *model, const firn_particles *particles, const trial *t,
+                       double error, firn_probe *probes)
+{
+    const firn_probe whole = *probes = probe_of(model, particles, t, error);
+    if (!particles->tilts)
+        return 1;
+    firn_draw_key key = {model->seed, FIRN_DRAW_ACCURACY, 0, t->id};
+    int axis = (int)(3 * firn_random_uniform(key, SHIFT)),
+        count = firn_observation_count(particles, t->id);
+    double shift = t->kind == SHIFT ? error : 0;
+    float s2 = (float)pow(
+        1.5 * firn_model_resolution_angstrom(model, model->schedule.resolution_shell), -2);
+    for (int k = 0; k < count; k++) {
+        firn_observation seen = firn_observation_of(particles, t->id, k);
+        seen.ctf.bfactor_angstrom2 +=
+            4 * seen.dose_per_angstrom2 * firn_damage_rate(seen.bfactor_per_dose, s2) / s2;
+        probes[k] = (firn_probe){whole.class_index,
+                                 whole.group,
+                                 seen.ctf,
+                                 firn_matrix_product(&seen.projection, &whole.orientation),
+                                 firn_matrix_product(&seen.projection, &whole.other_orientation),
+                                 {(float)(shift * seen.projection.m[0][axis]),
+                                  (float)(shift * seen.projection.m[1][axis])}};
+    }
+    return count;
+}
+
 /* Chooses the next rung; true if none is left. A separation is the square of a chord, so it hardly
  * grows faster than the square of the error, and the rungs that even this growth leaves short are
  * passed over. Where it did grow faster, the trial climbs back down. */
@@ -127,16 +157,21 @@ static firn_status run_trials(firn_device *device, const firn_dataset *data,
                               firn_error *err)
 {
     while (e->trial_count > 0) {
-        for (int i = 0; i < e->trial_count; i++) {
-            const trial *t = &e->trials[i];
-            e->probes[i] = probe_of(model, data->particles, t, e->ladders[t->kind].errors[t->next]);
+        int probe_count = 0, open_count = 0;
+        for (const trial *t = e->trials; t < e->trials + e->trial_count; t++)
+            probe_count +=
+                list_probes(model, data->particles, t, e->ladders[t->kind].errors[t->next],
+                            e->probes + probe_count);
+        FIRN_TRY(
+            device->backend->probe(device, imaging, e->probes, probe_count, e->separations, err));
+        const double *next = e->separations;
+        for (trial *t = e->trials; t < e->trials + e->trial_count; t++) {
+            double separation = 0;
+            for (int k = 0; k < firn_observation_count(data->particles, t->id); k++)
+                separation += *next++;
+            if (!advance(t, &e->ladders[t->kind], separation))
+                e->trials[open_count++] = *t;
         }
-        FIRN_TRY(device->backend->probe(device, imaging, e->probes, e->trial_count, e->separations,
-                                        err));
-        int open_count = 0;
-        for (int i = 0; i < e->trial_count; i++)
-            if (!advance(&e->trials[i], &e->ladders[e->trials[i].kind], e->separations[i]))
-                e->trials[open_count++] = e->trials[i];
         e->trial_count = open_count;
     }
     return FIRN_OK;
@@ -179,8 +214,10 @@ static firn_status find_errors(const firn_engine *engine, firn_iteration *step, 
     if (!engine->device || engine->balance.workers[firn_team_worker(engine->team)].owner_index < 0)
         return FIRN_OK;
     FIRN_TRY(FIRN_ALLOCATE(e->trials, e->error_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(e->probes, e->error_count, err));
-    FIRN_TRY(FIRN_ALLOCATE(e->separations, e->error_count, err));
+    const firn_tilt_stacks *tilts = engine->data.particles->tilts;
+    int64_t probe_count = e->error_count * (tilts ? tilts->most_observations : 1);
+    FIRN_TRY(FIRN_ALLOCATE(e->probes, probe_count, err));
+    FIRN_TRY(FIRN_ALLOCATE(e->separations, probe_count, err));
     for (int geometry = 0; geometry < step->plane_count; geometry++) {
         list_trials(engine, half, geometry, e);
         if (e->trial_count == 0)

@@ -20,6 +20,7 @@ void firn_dataset_close(firn_dataset *data)
     free(data->retired_tables);
     firn_dataset_close_images(data);
     firn_particles_free(data->particles);
+    firn_tomo_files_release(&data->tomo_files);
     *data = (firn_dataset){0};
 }
 

@@ -4,9 +4,11 @@
 
 #include "io/images/images.h"
 #include "io/images/source.h"
+#include "io/tomography/optimisation_set.h"
 
 typedef struct {
     firn_particles *particles;
+    firn_tomo_files tomo_files; /* for tilt stacks; the particles' options borrow the paths */
     firn_images *images;
     firn_optics_tables *optics_tables; /* [optics group] */
     firn_optics_tables *retired_tables;

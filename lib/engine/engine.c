@@ -33,6 +33,8 @@ static void start_particles(const firn_particles *particles, firn_model *model)
                               .origin_y_angstrom = particles->origin_y_angstrom[id],
                               .norm_correction = particles->norm_correction[id],
                               .class_index = -1};
+        if (particles->tilts)
+            model->assignments[id].origin_z_angstrom = particles->origin_z_angstrom[id];
     }
 }
 

@@ -17,27 +17,19 @@ static int batch_threads(const firn_engine *engine)
     return spare < 1 ? 1 : spare < wanted ? spare : wanted;
 }
 
-/* The search is begun with the first batch, so a worker that gets none has no cost. */
-static firn_status search_run(firn_engine *engine, firn_iteration *step, int run, firn_error *err)
+static firn_status search_images(firn_engine *engine, const firn_search_plan *plan, int run,
+                                 firn_portion portion, firn_statistics *sums, firn_error *err)
 {
     const firn_backend *backend = engine->device->backend;
-    firn_portion portion = firn_dispatch_next(engine->dispatch, run);
-    if (portion.batch.count == 0)
-        return FIRN_OK;
-
     double *setup_s = &engine->ledger.recent.search_setup_s, mark_s = firn_clock_seconds();
-    firn_search_plan plan = {0};
     firn_batch_work *work = NULL;
-    firn_status status = firn_search_plan_make(engine, step, run, &plan, err);
-    firn_statistics *sums = &step->sums[plan.half];
+    firn_status status = firn_batch_work_create(engine, plan, &work, err);
     if (status == FIRN_OK)
-        status = firn_batch_work_create(engine, &plan, &work, err);
-    if (status == FIRN_OK)
-        status = backend->begin_search(engine->device, &plan.search, err);
+        status = backend->begin_search(engine->device, &plan->search, err);
     *setup_s += firn_clock_lap(&mark_s);
     while (status == FIRN_OK && portion.batch.count > 0) {
         omp_set_num_threads(batch_threads(engine));
-        status = firn_batch_expect(work, &plan, portion, sums, err);
+        status = firn_batch_expect(work, plan, portion, sums, err);
         if (status == FIRN_OK)
             status = firn_pipeline_check_stop(err);
         if (status == FIRN_OK)
@@ -46,11 +38,29 @@ static firn_status search_run(firn_engine *engine, firn_iteration *step, int run
     mark_s = firn_clock_seconds();
     if (status == FIRN_OK)
         status = backend->end_search(engine->device, sums->direction_weight, err);
+    firn_batch_work_free(work);
+    *setup_s += firn_clock_lap(&mark_s);
+    return status;
+}
+
+/* The search is begun with the first batch, so a worker that gets none has no cost. */
+static firn_status search_run(firn_engine *engine, firn_iteration *step, int run, firn_error *err)
+{
+    firn_portion portion = firn_dispatch_next(engine->dispatch, run);
+    if (portion.batch.count == 0)
+        return FIRN_OK;
+
+    double mark_s = firn_clock_seconds();
+    firn_search_plan plan = {0};
+    firn_status status = firn_search_plan_make(engine, step, run, &plan, err);
+    firn_statistics *sums = &step->sums[plan.half];
+    engine->ledger.recent.search_setup_s += firn_clock_lap(&mark_s);
+    if (status == FIRN_OK)
+        status = (step->search_run ? step->search_run : search_images)(engine, &plan, run, portion,
+                                                                       sums, err);
     for (int i = 0; plan.class_shift_sums && i < 2 * engine->model->shape.class_count; i++)
         sums->class_offset[i] += plan.class_shift_sums[i] * plan.pixel_angstrom;
-    firn_batch_work_free(work);
     firn_search_plan_release(&plan);
-    *setup_s += firn_clock_lap(&mark_s);
     return status;
 }
 

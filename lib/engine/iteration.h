@@ -85,6 +85,10 @@ struct firn_iteration {
     } set_references;
 
     firn_delegate search; /* searches every particle of the iteration once */
+    /* For workers, if not NULL: searches a run of the queue, from this portion on, in place of the
+     * device's own search of single images. */
+    firn_status (*search_run)(firn_engine *engine, const firn_search_plan *plan, int run,
+                              firn_portion portion, firn_statistics *sums, firn_error *err);
 
     double memory;              /* the share of each old parameter that stays; 0 to replace them */
     double tau2_fudge;          /* T */

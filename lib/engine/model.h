@@ -102,6 +102,7 @@ typedef struct {
 typedef struct {
     double rot_deg, tilt_deg, psi_deg;
     double origin_x_angstrom, origin_y_angstrom;
+    double origin_z_angstrom; /* of a tilt stack */
     double norm_correction, log_likelihood, max_probability;
     int32_t class_index; /* -1 before the first iteration */
     int32_t significant_count;
@@ -114,6 +115,7 @@ typedef struct {
     int class_count, half_count, optics_group_count, scale_group_count;
     int64_t particle_count;
     int dimensions;         /* of the references: 2 or 3 */
+    bool has_tilts;         /* particles are tilt stacks, whose origins have three axes */
     firn_map_origin origin; /* for the headers of its maps */
 } firn_model_shape;
 

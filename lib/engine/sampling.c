@@ -58,10 +58,13 @@ bool firn_sampling_lags_resolution(const firn_engine_options *options, const fir
            model->sampling.steps.healpix_order + 1 != options->auto_local_healpix_order;
 }
 
-static void refine_offsets(const firn_engine_options *options, const firn_schedule *schedule,
-                           firn_sampling_steps *steps)
+static void refine_offsets(const firn_engine_options *options, firn_model *model)
 {
+    const firn_schedule *schedule = &model->schedule;
+    firn_sampling_steps *steps = &model->sampling.steps;
     double step = (1 << options->oversampling) * fmin(1.5, 0.75 * schedule->accuracy_angstrom);
+    if (model->shape.has_tilts) /* their offsets fill a ball */
+        step = fmax(step, steps->offset_step_angstrom / 2);
     double range = fmax(1.5 * step, fmin(1.3 * steps->offset_range_angstrom,
                                          5 * schedule->changes.offset_angstrom));
     if (range > 4 * step)
@@ -133,7 +136,7 @@ static bool refine_sampling(const firn_engine_options *options, firn_model *mode
     if (schedule->fine_enough)
         return false;
     firn_sampling_raise_order(options, model);
-    refine_offsets(options, schedule, &model->sampling.steps);
+    refine_offsets(options, model);
     return true;
 }
 

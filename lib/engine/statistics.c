@@ -215,8 +215,9 @@ firn_status firn_statistics_update(const firn_statistics *sums, firn_updates upd
             blend(updates, half->norm_average, totals->norm_correction / totals->weight);
     double squares = updates.class_offsets ? update_class_offsets(sums, updates, model, half)
                                            : totals->offset_angstrom2;
+    int axes = model->shape.has_tilts ? 3 : 2;
     double variance =
-        blend(updates, pow(half->sigma_offset_angstrom, 2), squares / (2 * totals->weight));
+        blend(updates, pow(half->sigma_offset_angstrom, 2), squares / (axes * totals->weight));
     if (updates.offset)
         half->sigma_offset_angstrom = sqrt(fmax(variance, SMALLEST_OFFSET_VARIANCE_ANGSTROM2));
     if (updates.noise)

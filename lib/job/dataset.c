@@ -188,6 +188,10 @@ static firn_status make_optics(const firn_settings *settings, firn_dataset *data
         if (particles->optics_sizes[g] == 0)
             continue;
         data->premultiplied |= particles->has_ctf && particles->optics[g].premultiplied;
+        if (particles->tilts) { /* extraction has removed the odd aberrations */
+            particles->optics[g].odd = (firn_zernike){0};
+            particles->optics[g].beam_tilt_x_mrad = particles->optics[g].beam_tilt_y_mrad = 0;
+        }
         FIRN_TRY(firn_optics_tables_create(particles->optics, particles->optics_count, g,
                                            &data->optics_tables[g], err));
     }
@@ -200,9 +204,34 @@ static firn_status spare_inputs(const firn_settings *settings, const firn_partic
 {
     if (!settings->checkpoint)
         FIRN_TRY(firn_root_spare_input(settings->output_root, particles->path, err));
+    if (settings->optimisation_set_path)
+        FIRN_TRY(
+            firn_root_spare_input(settings->output_root, settings->optimisation_set_path, err));
     for (int32_t s = 0; s < particles->stack_count; s++)
         if (firn_ends_with(particles->stack_names[s], "_classes.mrcs"))
             FIRN_TRY(firn_root_spare_input(settings->output_root, particles->stack_names[s], err));
+    return FIRN_OK;
+}
+
+static firn_status load_particles(const firn_settings *settings, firn_particles_options options,
+                                  firn_dataset *data, firn_error *err)
+{
+    firn_tomo_files *files = &data->tomo_files;
+    if (!firn_settings_have_tilts(settings))
+        return firn_particles_load(settings->particles_path, &options, &data->particles, err);
+    FIRN_TRY(firn_tomo_files_find(settings->optimisation_set_path, settings->particles_path,
+                                  settings->tomograms_path, settings->trajectories_path, files,
+                                  err));
+    options.tomograms_path = files->tomograms;
+    options.trajectories_path = files->trajectories;
+    FIRN_TRY(firn_particles_load(files->particles, &options, &data->particles, err));
+    if (!data->particles->tilts)
+        return firn_fail(
+            err, FIRN_BAD_INPUT,
+            "'%s' does not hold stacks of tilt images; extract them with --stack2d, or "
+            "give single particles as --i without --ios and --tomograms",
+            files->particles);
+    data->particles->has_reconstruct_images = false;
     return FIRN_OK;
 }
 
@@ -212,7 +241,7 @@ firn_status firn_dataset_open(const firn_settings *settings, bool reports, firn_
     firn_particles_options options = settings->particles;
     options.diameter_angstrom = settings->particle_diameter_angstrom;
     options.helical = settings->helix.enabled;
-    FIRN_TRY(firn_particles_load(settings->particles_path, &options, &data->particles, err));
+    FIRN_TRY(load_particles(settings, options, data, err));
     FIRN_TRY(firn_particles_require_search_values(
         data->particles, settings->auto_refine || settings->helix.enabled, err));
     if ((settings->auto_refine || settings->auto_classify) && !settings->ctf && !settings->no_ctf &&

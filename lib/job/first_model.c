@@ -36,6 +36,7 @@ static firn_model_shape shape_of(const firn_refinement *job)
                               .scale_group_count = data->particles->scale_group_count,
                               .particle_count = data->particles->count,
                               .dimensions = job->inputs.planar ? 2 : 3,
+                              .has_tilts = data->particles->tilts != NULL,
                               .origin = job->inputs.origin};
 }
 
@@ -77,6 +78,8 @@ firn_status firn_first_model_outline(firn_refinement *job, firn_error *err)
                          "--maskedge %d leaves nothing of a box of %d pixels; lower it, or give "
                          "--particle_diameter",
                          job->settings->engine.mask_edge_px, shape.box_px);
+    if (shape.has_tilts && firn_shape_is_2d(&shape))
+        return firn_fail(err, FIRN_BAD_INPUT, "tilt stacks need a 3D map as --ref");
     FIRN_TRY(firn_settings_check_dimensions(job->settings, firn_shape_is_2d(&shape), err));
     firn_engine *engine = &job->engine;
     const firn_input_maps *inputs = &job->inputs;

@@ -6,6 +6,7 @@
 #include "base/pipeline.h"
 #include "engine/particle.h"
 #include "engine/statistics.h"
+#include "io/particles/tilt_stacks.h"
 #include "methods/helix/state.h"
 #include "volume/map_file.h"
 #include "volume/shells.h"
@@ -162,12 +163,13 @@ static firn_status move_to_model_grid(const firn_model_source *source, int64_t i
 }
 
 /* The image is not cached: which rank keeps it, and where, is decided when all are loaded. */
-static firn_status add_image(const firn_model_source *source, int64_t id, reader *one)
+static firn_status add_image(const firn_model_source *source, int64_t id, int k, reader *one)
 {
     const firn_model_shape *shape = &source->model->shape;
     int64_t spectrum = spectrum_of(source, id), pixels = pixel_count(shape);
     FIRN_TRY(firn_pipeline_check_stop(&one->err));
-    FIRN_TRY(firn_images_read(source->data->images, id, true, one->image, &one->err));
+    FIRN_TRY(
+        firn_images_read_observation(source->data->images, id, k, true, one->image, &one->err));
     if (source->options->zero_mask)
         mask_image(source, id, one);
     FIRN_TRY(move_to_model_grid(source, id, one));
@@ -191,10 +193,13 @@ static firn_status read_images(const firn_model_source *source, const reading *r
         for (int64_t i = r->count * t / r->reader_count; i < end && one->status == FIRN_OK; i++) {
             int64_t turn =
                 i * firn_team_worker_count(source->team) + firn_team_worker(source->team);
-            one->status = add_image(source, r->ids[i], one);
-            if (one->status == FIRN_OK && r->averages)
-                one->status =
-                    firn_first_averages_add(r->averages, t, r->ids[i], turn, one->image, &one->err);
+            int count = firn_observation_count(source->data->particles, r->ids[i]);
+            for (int k = 0; k < count && one->status == FIRN_OK; k++) {
+                one->status = add_image(source, r->ids[i], k, one);
+                if (one->status == FIRN_OK && r->averages)
+                    one->status = firn_first_averages_add(r->averages, t, r->ids[i], k, turn,
+                                                          one->image, &one->err);
+            }
         }
     }
     for (const reader *one = r->readers; one < r->readers + r->reader_count; one++) {

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "engine/schedule.h"
+#include "io/particles/tilt_stacks.h"
 #include "methods/gradient/blobs.h"
 #include "methods/helix/state.h"
 #include "volume/filter.h"
@@ -98,8 +99,8 @@ static void spread(firn_volume_grid grid, firn_vector at, wide_sum term, wide_su
     }
 }
 
-static void insert(const firn_first_averages *a, int64_t id, const firn_complex *coefficients,
-                   wide_sum *sums)
+static void insert(const firn_first_averages *a, int64_t id, int k,
+                   const firn_complex *coefficients, wide_sum *sums)
 {
     const firn_dataset *data = a->source->data;
     const firn_particles *particles = data->particles;
@@ -107,12 +108,14 @@ static void insert(const firn_first_averages *a, int64_t id, const firn_complex 
         particles->has_ctf && particles->optics[particles->optics_group[id]].premultiplied;
     float per_angstrom = (float)(1 / (data->box_px * data->pixel_angstrom));
     firn_matrix orientation = draw_orientation(a->source, id);
+    firn_observation seen = firn_observation_of(particles, id, k);
+    orientation = firn_matrix_product(&seen.projection, &orientation);
     firn_matrix to_map = firn_matrix_transpose(&orientation);
     for (int number = 0; number < firn_host_row_count(a->image_grid); number++) {
         firn_host_row row = firn_host_row_at(a->image_grid, number);
         for (int x = row.y < 0; x < row.length; x++) {
-            float ctf = firn_ctf_value(&particles->ctf[id], data->ctf_mode, (float)x * per_angstrom,
-                                       (float)row.y * per_angstrom, 0);
+            float ctf = firn_observation_transfer(&seen, data->ctf_mode, (float)x * per_angstrom,
+                                                  (float)row.y * per_angstrom);
             firn_transfer transfer = firn_pixel_transfer(ctf, 1, premultiplied, false);
             firn_complex value = coefficients[row.first + x];
             firn_vector at = {x * a->grid.padding, row.y * a->grid.padding, 0};
@@ -123,7 +126,7 @@ static void insert(const firn_first_averages *a, int64_t id, const firn_complex 
     }
 }
 
-firn_status firn_first_averages_add(firn_first_averages *averages, int thread, int64_t id,
+firn_status firn_first_averages_add(firn_first_averages *averages, int thread, int64_t id, int k,
                                     int64_t turn, const float *image, firn_error *err)
 {
     const image_tools *tools = &averages->tools[thread];
@@ -131,7 +134,7 @@ firn_status firn_first_averages_add(firn_first_averages *averages, int thread, i
     FIRN_TRY(firn_padded_analyse(tools->transform, image, false, averages->image_grid,
                                  tools->coefficients, err));
 #pragma omp critical(firn_first_averages)
-    insert(averages, id, tools->coefficients,
+    insert(averages, id, k, tools->coefficients,
            averages->sums + class_index * firn_host_voxels(averages->grid));
     return FIRN_OK;
 }

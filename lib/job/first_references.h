@@ -30,11 +30,11 @@ FIRN_NODISCARD firn_status firn_first_averages_create(const firn_model_source *s
 
 void firn_first_averages_free(firn_first_averages *averages); /* accepts NULL */
 
-/* Adds the image of a particle, on the model's grid. `turn` counts the images of all ranks. Threads
- * may call this at once, each with its own number. */
+/* Adds observation k of a particle, on the model's grid. `turn` counts the particles of all ranks.
+ * Threads may call this at once, each with its own number. */
 FIRN_NODISCARD firn_status firn_first_averages_add(firn_first_averages *averages, int thread,
-                                                   int64_t id, int64_t turn, const float *image,
-                                                   firn_error *err);
+                                                   int64_t id, int k, int64_t turn,
+                                                   const float *image, firn_error *err);
 
 /* Collective, but a failure is the leader's own. Fills the leader's references. */
 FIRN_NODISCARD firn_status firn_first_references_make(firn_first_averages *averages,

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/images/contrast.h"
+#include "io/particles/tilt_stacks.h"
 #include "job/radial_profile.h"
 
 /* The first look shares about so many images among the stacks; fewer do if it only compares them.
@@ -64,7 +65,9 @@ static firn_status read_stack(const survey *s, int32_t index, int64_t wanted, fi
 {
     const firn_particles *particles = s->data->particles;
     stack_survey *stack = &s->stacks[index];
-    int64_t count = wanted < stack->count ? wanted : stack->count, last = -1;
+    int64_t first_id = particles->file_order[stack->first], last = -1;
+    int64_t length = particles->tilts ? firn_observation_count(particles, first_id) : stack->count;
+    int64_t count = wanted < length ? wanted : length;
     int64_t widest = 2 * (int64_t)s->data->largest_shell_count;
     float *image = NULL;
     FIRN_TRY(firn_pipeline_check_stop(err));
@@ -73,14 +76,18 @@ static firn_status read_stack(const survey *s, int32_t index, int64_t wanted, fi
     s->gains[index] = (firn_contrast){0};
     firn_status status = FIRN_OK;
     for (int64_t i = 0; i < count; i++) {
-        int64_t id = particles->file_order[stack->first + i * stack->count / count];
-        if (particles->original[id] == last) /* a copy is no further evidence */
+        int64_t place = i * length / count;
+        int64_t id = particles->tilts ? first_id : particles->file_order[stack->first + place];
+        int k = particles->tilts ? (int)((place + index) % length) : 0;
+        if (!particles->tilts &&
+            particles->original[id] == last) /* a copy is no further evidence */
             continue;
         last = particles->original[id];
-        status = firn_images_read(s->data->images, id, true, image, err);
+        status = firn_images_read_observation(s->data->images, id, k, true, image, err);
         if (status != FIRN_OK)
             break;
-        firn_radial_profile profile = firn_radial_profile_of_image(s->shape, particles, id, image);
+        firn_radial_profile profile =
+            firn_radial_profile_of_image(s->shape, particles, id, k, image);
         firn_radial_profile_add(&profile, &stack->sum);
         firn_contrast_add(&s->gains[index], firn_radial_profile_fit(&profile, &s->expected).gain);
     }
@@ -171,7 +178,8 @@ static firn_status check_contrast(const survey *s, int32_t stride, firn_contrast
     const firn_particles *particles = s->data->particles;
     firn_radial_profile all = mean_profile(s, false);
     bool mixed = false;
-    FIRN_TRY(find_mixture(s, stride, &mixed, err));
+    if (!particles->tilts) /* one particle says too little about its stack */
+        FIRN_TRY(find_mixture(s, stride, &mixed, err));
     if (mixed && stride > 1) { /* to name them all */
         FIRN_TRY(read_stacks(s, 1, FEWEST_IMAGES, false, err));
         FIRN_TRY(find_mixture(s, 1, &mixed, err));
@@ -215,6 +223,8 @@ static firn_status conduct(const firn_settings *settings, const firn_input_maps 
 {
     const firn_particles *particles = s->data->particles;
     double strongest = 1;
+    if (particles->tilts && settings->engine.from_scratch)
+        return FIRN_OK;
     FIRN_TRY(list_stacks(s, err));
     if (settings->engine.from_scratch) {
         FIRN_TRY(expect_largest_stack(s, err));

@@ -85,9 +85,10 @@ static void log_sampling(const firn_settings *settings, const firn_model *model,
     firn_log_line(" %sOffset search range= %g Angstroms; offset step= %g Angstroms", prefix,
                   sampling->steps.offset_range_angstrom,
                   ldexp(sampling->steps.offset_step_angstrom, -settings->engine.oversampling));
-    firn_log_line(" Coarse grid: directions= %" PRId32 " psi= %.0f shifts= %d; image sizes: "
+    firn_log_line(" Coarse grid: directions= %" PRId32 " psi= %.0f shifts= %d%s; image sizes: "
                   "coarse= %d fine= %d current= %d",
                   model->direction_count, 360 / sampling->steps.psi_step_deg, shift_count,
+                  model->shape.has_tilts ? " in the central plane of a ball" : "",
                   schedule->coarse_size, schedule->alignment_size, schedule->current_size);
 }
 

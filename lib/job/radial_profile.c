@@ -1,5 +1,7 @@
 #include "job/radial_profile.h"
 
+#include "io/particles/tilt_stacks.h"
+
 /* Down to this resolution no usual CTF has changed its sign, and picks are centred well enough. */
 #define LIMIT_ANGSTROM 40.0
 
@@ -14,13 +16,19 @@ static double box_angstrom(const firn_model_shape *shape)
 }
 
 firn_radial_profile firn_radial_profile_of_image(const firn_model_shape *shape,
-                                                 const firn_particles *particles, int64_t id,
+                                                 const firn_particles *particles, int64_t id, int k,
                                                  const float *image)
 {
     const firn_geometry *geometry = firn_particle_geometry(particles, id);
     int box = geometry->box_px, middle = box / 2;
-    double centre_x = middle - particles->origin_x_angstrom[id] / geometry->pixel_angstrom;
-    double centre_y = middle - particles->origin_y_angstrom[id] / geometry->pixel_angstrom;
+    firn_vector origin = {particles->origin_x_angstrom[id], particles->origin_y_angstrom[id], 0};
+    if (particles->tilts) {
+        firn_matrix projection = firn_observation_of(particles, id, k).projection;
+        origin.z = particles->origin_z_angstrom[id];
+        origin = firn_matrix_apply(&projection, origin);
+    }
+    double centre_x = middle - origin.x / geometry->pixel_angstrom;
+    double centre_y = middle - origin.y / geometry->pixel_angstrom;
     double rings_per_px = 2 * FIRN_RING_COUNT * geometry->pixel_angstrom / box_angstrom(shape);
     firn_radial_profile profile = {0};
     for (int y = 0; y < box; y++) {
@@ -66,7 +74,9 @@ static double mean_ctf(const firn_particles *particles, firn_ctf_mode mode, doub
     double sum = 0;
     for (int64_t i = 0; i < count; i++) {
         int64_t id = i * particles->count / count;
-        double value = firn_ctf_value(&particles->ctf[id], mode, s, s, 0);
+        firn_observation seen =
+            firn_observation_of(particles, id, (int)(i % firn_observation_count(particles, id)));
+        double value = firn_observation_transfer(&seen, mode, s, s);
         sum += particles->optics[particles->optics_group[id]].premultiplied ? value * value : value;
     }
     return sum / (double)count;

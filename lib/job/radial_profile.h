@@ -14,7 +14,7 @@ typedef struct {
 
 /* About the particle's centre, as far as the table knows it. */
 firn_radial_profile firn_radial_profile_of_image(const firn_model_shape *shape,
-                                                 const firn_particles *particles, int64_t id,
+                                                 const firn_particles *particles, int64_t id, int k,
                                                  const float *image);
 
 /* What the mean image would be at low resolution: all views alike, or a helix from the side, with

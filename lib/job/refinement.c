@@ -14,6 +14,7 @@
 #include "methods/regularisers/nonuniform.h"
 #include "methods/states/method.h"
 #include "methods/states/revival.h"
+#include "methods/tilts/method.h"
 
 /* The order matters: a method may change what those before it have decided, and new maps go through
  * the regularisers in this order. */
@@ -42,7 +43,7 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
     if (settings->auto_classify)
         FIRN_TRY(firn_auto_classify_add(engine, &settings->states, &settings->helix, err));
     else if (!firn_shape_is_2d(shape) && shape->class_count > 1 && !settings->gradient.enabled &&
-             !settings->bodies_path)
+             !settings->bodies_path && !shape->has_tilts)
         FIRN_TRY(firn_revival_add(engine, &settings->helix, err));
     if (settings->bodies_path)
         FIRN_TRY_IN(
@@ -60,6 +61,8 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
         (firn_shape_is_2d(shape) && settings->helix.outer_diameter_angstrom > 0))
         FIRN_TRY(firn_helix_add(engine, &settings->helix, job->filaments,
                                 settings->checkpoint != NULL, err));
+    if (shape->has_tilts)
+        FIRN_TRY(firn_tilts_add(engine, err));
     firn_external_options external = {.output_root = settings->output_root,
                                       .noun = firn_class_noun(settings->bodies_path != NULL, false),
                                       .blush = settings->blush,

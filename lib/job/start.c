@@ -6,11 +6,13 @@
 #include "base/progress.h"
 #include "engine/accuracy.h"
 #include "engine/schedule.h"
+#include "io/particles/tilt_stacks.h"
 #include "job/bodies.h"
 #include "job/dataset.h"
 #include "job/first_model.h"
 #include "job/resources.h"
 #include "job/restore.h"
+#include "methods/tilts/method.h"
 #include "parallel/exchange.h"
 #include "parallel/image_reports.h"
 
@@ -84,6 +86,8 @@ static firn_status load_by_box(firn_device *device, const firn_dataset *data, co
                                int64_t count, firn_error *err)
 {
     const firn_particles *particles = data->particles;
+    if (particles->tilts)
+        return firn_tilts_load(data, ids, count, err);
     for (int64_t first = 0, end = 0; first < count; first = end) {
         int box_px = firn_particle_geometry(particles, ids[first])->box_px;
         while (end < count && firn_particle_geometry(particles, ids[end])->box_px == box_px)
@@ -99,7 +103,9 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
                                   firn_error *err)
 {
     const firn_model_shape *shape = &job->engine.model->shape;
-    double bytes = (double)shape->particle_count * shape->box_px * shape->box_px * sizeof(float);
+    const firn_tilt_stacks *tilts = job->engine.data.particles->tilts;
+    int64_t image_count = tilts ? tilts->first[shape->particle_count] : shape->particle_count;
+    double bytes = (double)image_count * shape->box_px * shape->box_px * sizeof(float);
     int64_t rounds = (int64_t)ceil(bytes / job->engine.balance.part_count / LOAD_ROUND_BYTES);
     firn_status status = FIRN_OK;
     firn_progress progress;

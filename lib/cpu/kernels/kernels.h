@@ -8,11 +8,13 @@
 #include "backend/observer.h"
 #include "backend/peak_math.h"
 #include "backend/posed.h"
+#include "backend/tilts.h"
 
 enum {
     FIRN_TILE = 256,
     FIRN_TILE_STEP = 32,
     FIRN_MOST_LANES = 16,
+    FIRN_TILE_BLOCK = 4, /* tiles of slices, or of shifted images, that are multiplied together */
     FIRN_PANEL_PARTICLES = 8, /* particles that meet a panel together */
     FIRN_PANEL_ROWS = 6,      /* lines or shifts that meet it together */
     FIRN_OCTET = 8,           /* orientations that share a strip */
@@ -291,6 +293,26 @@ typedef struct {
     /* Multiplies by exp(exponent |k|^2). */
     void (*damp)(const float *kx, const float *ky, float exponent, int length,
                  firn_complex_tile *values);
+
+    /* Multiplies by exp(-dose rate). */
+    void (*expose)(const float *rates, float dose, int length, float *values);
+
+    /* Overwrites the tile with the operands, moved by a shift. */
+    void (*shift_operands)(const firn_sum_tile *operands, const float *kx, const float *ky,
+                           firn_shift shift, int box_px, int length, firn_complex_tile *shifted);
+
+    /* Adds the sum of Re(image conj slice) to crosses[slice][image], and that of weight |slice|^2
+     * to powers[slice]. All three have room for whole blocks of FIRN_TILE_BLOCK. */
+    void (*multiply_tiles)(const firn_complex_tile slices[FIRN_TILE_BLOCK], const float *weight,
+                           const firn_complex_tile *images, int image_count, int length,
+                           float *crosses, float *powers);
+
+    /* Takes one orientation a lane. The first makes the panel that the second reads; see
+     * backend/tilt_screen_math.h. */
+    void (*fetch_ball)(const firn_complex *reference, firn_volume_grid grid, int radius,
+                       const firn_turn *orientations, float *panel);
+    void (*screen_ball)(const firn_tilt_screen *screen, const float *panel, const firn_sum *merged,
+                        const float *shift_prior, float *peaks);
 } firn_kernels;
 
 /* name is "portable", "avx2" or "avx512", or NULL or empty for the best that this processor runs.

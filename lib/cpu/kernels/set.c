@@ -7,6 +7,7 @@
 #include "cpu/kernels/posed.h"
 #include "cpu/kernels/screen.h"
 #include "cpu/kernels/strip.h"
+#include "cpu/kernels/tilts.h"
 #include "cpu/kernels/trilinear.h"
 
 #define TEXT_OF(name) #name
@@ -41,4 +42,9 @@ const firn_kernels SYMBOL_OF(FIRN_KERNEL_SET) = {
     .add_contribution = add_contribution,
     .measure_peak = measure_peak,
     .damp = damp,
+    .expose = expose,
+    .shift_operands = shift_operands,
+    .multiply_tiles = multiply_tiles,
+    .fetch_ball = fetch_ball,
+    .screen_ball = screen_ball,
 };

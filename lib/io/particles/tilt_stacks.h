@@ -55,6 +55,26 @@ static inline int firn_observation_section(const firn_particles *particles, int6
 firn_observation firn_particle_observation(const firn_particles *particles, int64_t id, int k,
                                            firn_vector origin_angstrom);
 
+/* The same at the origin 0, for any set: a single particle has one, without a dose. */
+static inline firn_observation firn_observation_of(const firn_particles *particles, int64_t id,
+                                                   int k)
+{
+    if (particles->tilts)
+        return firn_particle_observation(particles, id, k, (firn_vector){0});
+    return (firn_observation){.projection = firn_matrix_identity(), .ctf = particles->ctf[id]};
+}
+
+/* At a frequency in 1/angstrom, without aberrations. */
+static inline float firn_observation_transfer(const firn_observation *seen, firn_ctf_mode mode,
+                                              float sx, float sy)
+{
+    float ctf = firn_ctf_value(&seen->ctf, mode, sx, sy, 0);
+    if (!mode.enabled || seen->dose_per_angstrom2 == 0)
+        return ctf;
+    return ctf *
+           firn_dose_weight(seen->dose_per_angstrom2, seen->bfactor_per_dose, sx * sx + sy * sy);
+}
+
 /* The particle that has the observation of this number. */
 int64_t firn_observation_owner(const firn_particles *particles, int64_t observation);
 

@@ -357,7 +357,9 @@ const char *firn_checkpoint_foreign_kind(const firn_checkpoint *checkpoint)
     if (checkpoint->half_count == 2 &&
         firn_checkpoint_number(&checkpoint->optimiser, "rlnDoGradientRefine", 0) != 0)
         return "a gradient refinement of half sets";
-    return firn_checkpoint_number(model, "rlnDataDimensionality", 2) != 2 ? "tomography" : NULL;
+    return firn_checkpoint_number(model, "rlnDataDimensionality", 2) != 2
+               ? "a job on 3D subtomograms"
+               : NULL;
 }
 
 void firn_checkpoint_free(firn_checkpoint *checkpoint)

@@ -79,7 +79,7 @@ FIRN_NODISCARD firn_status firn_checkpoint_class_block(const firn_checkpoint *ch
                                                        int64_t row_count, firn_table **table,
                                                        firn_error *err);
 
-/* Why firn cannot continue a loaded checkpoint, as "tomography"; or NULL. */
+/* Why firn cannot continue a loaded checkpoint, as "a job on 3D subtomograms"; or NULL. */
 const char *firn_checkpoint_foreign_kind(const firn_checkpoint *checkpoint);
 
 /* Turns the labels of one of RELION's checkpoints into the options of its record. */

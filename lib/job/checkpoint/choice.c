@@ -200,6 +200,18 @@ static firn_status verify_inputs(const firn_settings *settings, const choice *ch
 
 /* ---- Taking it up, on every rank ---- */
 
+/* The optimisation set that the job began with may have changed or gone. */
+static void take_tomograms(const firn_table *optimiser, firn_settings *settings)
+{
+    const char *const *tomograms = firn_table_texts(optimiser, "rlnTomoTomogramsFile");
+    const char *const *trajectories = firn_table_texts(optimiser, "rlnTomoTrajectoriesFile");
+    if (!tomograms || !firn_settings_have_tilts(settings))
+        return;
+    settings->optimisation_set_path = NULL;
+    settings->tomograms_path = tomograms[0];
+    settings->trajectories_path = trajectories ? trajectories[0] : NULL;
+}
+
 static firn_status complete_settings(const firn_checkpoint *checkpoint, bool same_line,
                                      firn_settings *settings, bool *finished, firn_error *err)
 {
@@ -221,6 +233,7 @@ static firn_status complete_settings(const firn_checkpoint *checkpoint, bool sam
     settings->checkpoint = checkpoint;
     settings->resumed = same_line;
     settings->particles_path = checkpoint->data_path;
+    take_tomograms(checkpoint->optimiser.general, settings);
 
     if (settings->renewed.bodies)
         return FIRN_OK;

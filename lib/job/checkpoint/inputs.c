@@ -16,6 +16,7 @@
 enum {
     SAMPLE_BYTES = 16384, /* part of the checkpoint's format */
     SAMPLES_OF_ALL_STACKS = 2048,
+    LISTED_TILT_STACKS = 256,
     FEWEST_SAMPLES = 2, /* the header with the first image, and the last image */
 };
 
@@ -99,7 +100,9 @@ static firn_status add_stacks(const firn_particles *particles, firn_input_files 
                               firn_error *err)
 {
     firn_status status = FIRN_OK;
-    for (int32_t s = 0; status == FIRN_OK && s < particles->stack_count; s++) {
+    /* Tilt stacks are a file a particle, and far too many to list. */
+    int32_t stride = particles->tilts ? 1 + particles->stack_count / LISTED_TILT_STACKS : 1;
+    for (int32_t s = 0; status == FIRN_OK && s < particles->stack_count; s += stride) {
         char *path = NULL;
         bool beside = false;
         int share = SAMPLES_OF_ALL_STACKS / particles->stack_count;
@@ -134,9 +137,10 @@ firn_status firn_input_files_list(const firn_settings *settings, const firn_part
         return FIRN_OK;
 
     if (!settings->resumed)
-        FIRN_TRY(
-            add_whole(settings->checkpoint ? settings->continue_path : settings->particles_path,
-                      inputs, err));
+        FIRN_TRY(add_whole(settings->checkpoint ? settings->continue_path : particles->path, inputs,
+                           err));
+    FIRN_TRY(add_whole(settings->optimisation_set_path, inputs, err));
+    FIRN_TRY(add_whole(particles->options.tomograms_path, inputs, err));
     FIRN_TRY(add_references(settings->reference_path, inputs, err));
     if (settings->split_halves && settings->reference_path)
         FIRN_TRY(add_other_half(settings->reference_path, inputs, err));

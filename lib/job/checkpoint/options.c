@@ -70,8 +70,9 @@ static const translation from_optimiser[] = {
     {"rlnBlushNoSpectralTrailing", "blush_skip_spectral_trailing", SWITCH},
     {"rlnOffsetRangeX", "offset_range_x", POSITIVE},
     {"rlnOffsetRangeY", "offset_range_y", POSITIVE},
-    /* The table of options refuses these. */
     {"rlnTomoTomogramsFile", "tomograms", NAME},
+    {"rlnTomoTrajectoriesFile", "trajectories", NAME},
+    /* The table of options refuses this. */
     {"rlnOffsetRangeZ", "offset_range_z", POSITIVE},
     {0},
 };
@@ -124,6 +125,7 @@ static const translation from_sampling[] = {
  * them from one that changes them. */
 static const translation from_arguments[] = {
     {"--i", "i", NAME},
+    {"--ios", "ios", NAME},
     {"--ref", "ref", NAME},
     {"--ref_angpix", "ref_angpix", NAME},
     {"--trust_ref_size", "trust_ref_size", SWITCH},

@@ -13,6 +13,8 @@ static bool is_output_ending(const char *ending)
                                            "_it[0-9][0-9][0-9]*_class[0-9][0-9][0-9].mrc",
                                            "_it[0-9][0-9][0-9]*_class001_unfil.mrc",
                                            "_it[0-9][0-9][0-9]*_classes.mrcs",
+                                           "_it[0-9][0-9][0-9]*_optimisation_set.star",
+                                           "_optimisation_set.star",
                                            "_data.star",
                                            "_model.star",
                                            "_classes.mrcs",

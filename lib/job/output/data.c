@@ -32,6 +32,8 @@ static firn_status fill_poses(const firn_model *model, firn_table *table, firn_e
     FILL_REAL("rlnAnglePsi", psi_deg);
     FILL_REAL("rlnOriginXAngst", origin_x_angstrom);
     FILL_REAL("rlnOriginYAngst", origin_y_angstrom);
+    if (model->shape.has_tilts)
+        FILL_REAL("rlnOriginZAngst", origin_z_angstrom);
 
     /* Before the first iteration a particle keeps the class of the input, or 0. */
     int64_t *classes = NULL;

@@ -23,6 +23,12 @@ static void put_files(const firn_output_set *set, firn_table *table)
         put_path(set, "rlnModelStarFile2", FIRN_FILE_MODEL, 1, table);
     put_path(set, "rlnExperimentalDataStarFile", FIRN_FILE_DATA, 0, table);
     put_path(set, "rlnOrientSamplingStarFile", FIRN_FILE_SAMPLING, 0, table);
+    const firn_particles_options *inputs = &set->particles->options;
+    if (!set->particles->tilts)
+        return;
+    firn_table_put_text(table, "rlnTomoTomogramsFile", inputs->tomograms_path);
+    firn_table_put_text(table, "rlnTomoTrajectoriesFile",
+                        inputs->trajectories_path ? inputs->trajectories_path : "");
 }
 
 static void put_job(const firn_settings *settings, const firn_model *model, firn_table *table)
@@ -224,6 +230,7 @@ static firn_status put_block(const firn_output_set *set, firn_text *text, firn_e
 static bool is_needed(const firn_output_set *set, firn_file_kind kind)
 {
     return kind != FIRN_FILE_ANGLES && kind != FIRN_FILE_UNMASKED_AVERAGES &&
+           kind != FIRN_FILE_OPTIMISATION_SET &&
            (kind != FIRN_FILE_UNFILTERED_MAP || set->model->schedule.converged);
 }
 

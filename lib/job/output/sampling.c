@@ -14,7 +14,7 @@ static firn_status write_general(const firn_output_set *set, firn_writer *writer
     FIRN_TRY(firn_star_create(&star, err));
     firn_table *table = firn_star_add_pairs(star, "sampling_general");
     firn_table_put_integer(table, "rlnIs3DSampling", !planar);
-    firn_table_put_integer(table, "rlnIs3DTranslationalSampling", 0);
+    firn_table_put_integer(table, "rlnIs3DTranslationalSampling", set->model->shape.has_tilts);
     if (!planar) {
         firn_table_put_integer(table, "rlnHealpixOrder", steps->healpix_order);
         firn_table_put_text(table, "rlnSymmetryGroup", set->settings->symmetry);

@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/first_failure.h"
 #include "io/mrc.h"
+#include "io/tomography/optimisation_set.h"
 #include "methods/gradient/method.h"
 #include "methods/gradient/moment_files.h"
 #include "methods/states/findings.h"
@@ -25,7 +26,8 @@ enum { MOST_WRITERS = 12 };
 static bool is_result(firn_file_kind kind)
 {
     return kind == FIRN_FILE_DATA || kind == FIRN_FILE_MODEL || kind == FIRN_FILE_MAP ||
-           kind == FIRN_FILE_AVERAGES || kind == FIRN_FILE_UNFILTERED_MAP;
+           kind == FIRN_FILE_AVERAGES || kind == FIRN_FILE_UNFILTERED_MAP ||
+           kind == FIRN_FILE_OPTIMISATION_SET;
 }
 
 int firn_set_half_count(const firn_output_set *set)
@@ -46,6 +48,7 @@ firn_set_path firn_set_file_path(const firn_output_set *set, firn_set_file file)
         [FIRN_FILE_SAMPLING] = {false, false, "_sampling.star"},
         [FIRN_FILE_ANGLES] = {true, true, "_angdist.bild"},
         [FIRN_FILE_OPTIMISER] = {false, false, "_optimiser.star"},
+        [FIRN_FILE_OPTIMISATION_SET] = {false, false, "_optimisation_set.star"},
         [FIRN_FILE_AVERAGES] = {false, false, "_classes.mrcs"},
         [FIRN_FILE_UNMASKED_AVERAGES] = {false, false, "_unmasked_classes.mrcs"},
         [FIRN_FILE_FIRST_MOMENT] = {false, false, "_1moment"},
@@ -101,6 +104,7 @@ static int list_files(const firn_output_set *set, firn_set_member *files)
         {FIRN_FILE_UNFILTERED_MAP, 2, class_count},
         {FIRN_FILE_MODEL, half_count, 1},
         {FIRN_FILE_SAMPLING, 1, 1},
+        {FIRN_FILE_OPTIMISATION_SET, set->model->shape.has_tilts, 1},
         {FIRN_FILE_ANGLES, set->settings->engine.skip_rotate || planar || gradient ? 0 : half_count,
          class_count},
     };
@@ -175,6 +179,10 @@ static firn_status write_content(const firn_output_set *set, firn_set_file file,
         return firn_set_write_model(set, file.half, path, err);
     case FIRN_FILE_SAMPLING:
         return firn_set_write_sampling(set, path, err);
+    case FIRN_FILE_OPTIMISATION_SET:
+        return firn_optimisation_set_write(
+            path, firn_set_file_path(set, (firn_set_file){.kind = FIRN_FILE_DATA}).text,
+            set->particles->options.tomograms_path, set->particles->options.trajectories_path, err);
     default:
         assert(file.kind == FIRN_FILE_ANGLES);
         return firn_set_write_angles(set, file.half, file.class_index, path, err);

@@ -22,6 +22,7 @@ typedef enum {
     FIRN_FILE_SAMPLING,
     FIRN_FILE_ANGLES,
     FIRN_FILE_OPTIMISER,
+    FIRN_FILE_OPTIMISATION_SET,
     FIRN_FILE_AVERAGES,          /* in 2D, all classes in one stack */
     FIRN_FILE_UNMASKED_AVERAGES, /* the same before flattening; each set overwrites it */
     FIRN_FILE_FIRST_MOMENT, /* in 2D all in one stack; in 3D a map for each half of each class */

@@ -36,14 +36,17 @@ static firn_status measure(const firn_settings *settings, const firn_model *mode
     FIRN_TRY(firn_cones_measure(w->transforms[0], w->transforms[1], last, &w->cones, err));
     firn_direction_findings findings = {.cones = &w->cones,
                                         .pixel_angstrom = model->shape.pixel_angstrom,
-                                        .from_poses = true,
+                                        .from_poses = !model->shape.has_tilts,
                                         .helical = settings->helix.enabled};
     firn_view_copies copies = {settings->symmetry,
                                firn_helix_has_symmetry(&settings->helix) ? settings->helix.asu_count
                                                                          : 1,
                                firn_helix_of_class(model, 0).twist_deg};
-    FIRN_TRY(firn_coverage_of_views(direction_of, model->assignments, model->shape.particle_count,
-                                    copies, &findings.coverage, err));
+    FIRN_TRY(findings.from_poses ? firn_coverage_of_views(direction_of, model->assignments,
+                                                          model->shape.particle_count, copies,
+                                                          &findings.coverage, err)
+                                 : firn_cones_coverage(&w->cones, model->schedule.resolution_shell,
+                                                       &findings.coverage, err));
     FIRN_TRY(firn_star_create(&w->star, err));
     FIRN_TRY(firn_directions_add_blocks(&findings, w->star, err));
     firn_directions_log(w->star);

@@ -153,6 +153,29 @@ static firn_status check_bodies(const firn_settings *settings, firn_error *err)
     return FIRN_OK;
 }
 
+static firn_status check_tilts(const firn_settings *settings, firn_error *err)
+{
+    const struct {
+        bool given;
+        const char *flag;
+    } refused[] = {
+        {settings->helix.enabled, "helix"},
+        {settings->bodies_path != NULL, "multibody_masks"},
+        {settings->refine_ctf, "refine_ctf"},
+        {settings->auto_classify, "auto_classify"},
+        {settings->engine.offset_range_x_angstrom > 0, "offset_range_x"},
+    };
+    if (!firn_settings_have_tilts(settings))
+        return settings->trajectories_path
+                   ? firn_fail(err, FIRN_BAD_INPUT, "--trajectories needs --tomograms or --ios")
+                   : FIRN_OK;
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
+        if (refused[i].given)
+            return firn_fail(err, FIRN_BAD_INPUT, "--%s does not work on tilt stacks",
+                             refused[i].flag);
+    return FIRN_OK;
+}
+
 /* Such a grid is a slip of the keyboard: it would take hours for each particle. */
 static firn_status check_grid(const firn_settings *settings, int symmetry_order, firn_error *err)
 {
@@ -219,7 +242,7 @@ static firn_status check_file_names(const firn_settings *settings, firn_error *e
             return firn_fail(err, FIRN_BAD_INPUT,
                              "--%s: the name has a line break, which a STAR file cannot hold",
                              flags[i]);
-    if (!settings->particles_path && !settings->continue_path)
+    if (!settings->particles_path && !settings->optimisation_set_path && !settings->continue_path)
         return firn_fail(err, FIRN_BAD_INPUT, "--i is required: it names the particles");
     return FIRN_OK;
 }
@@ -300,6 +323,7 @@ static void note_idle_flags(const firn_settings *settings, const firn_parsed *pa
 firn_status firn_settings_check(const firn_refine_flags *flags, const firn_parsed *noted,
                                 const firn_settings *settings, firn_error *err)
 {
+    FIRN_TRY(check_tilts(settings, err));
     if (settings->bodies_path)
         FIRN_TRY(check_bodies(settings, err));
     FIRN_TRY(check_combinations(flags, settings, err));

@@ -191,6 +191,19 @@ static void resolve_auto_classify(const firn_parsed *parsed, firn_settings *sett
     settings->engine.auto_sampling = settings->engine.allow_coarser_sampling = false;
 }
 
+/* Tilt stacks always have a map for their model, and no norm correction. */
+static void resolve_tilts(firn_settings *settings)
+{
+    const char **const paths[] = {&settings->optimisation_set_path, &settings->tomograms_path,
+                                  &settings->trajectories_path};
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
+        *paths[i] = *paths[i] && **paths[i] ? *paths[i] : NULL;
+    if (!firn_settings_have_tilts(settings))
+        return;
+    settings->denovo |= settings->engine.from_scratch;
+    settings->engine.correct_norm = false;
+}
+
 static void resolve_modes(firn_settings *settings)
 {
     settings->engine.skip_rotate |= settings->engine.skip_align;
@@ -239,6 +252,7 @@ firn_status firn_settings_resolve(const firn_refine_flags *flags, const firn_par
     if (settings->auto_classify)
         resolve_auto_classify(in_force, settings);
     resolve_modes(settings);
+    resolve_tilts(settings);
     FIRN_TRY(resolve_relaxation(flags->relax_symmetry, settings, err));
     resolve_helix(in_force, settings);
     FIRN_TRY(resolve_gradient(flags, in_force, settings, err));

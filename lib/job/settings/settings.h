@@ -36,6 +36,9 @@ typedef struct {
 
     /* Input, model and masks. */
     const char *particles_path;        /* --i */
+    const char *optimisation_set_path; /* --ios */
+    const char *tomograms_path;        /* --tomograms */
+    const char *trajectories_path;     /* --trajectories */
     const char *output_root;           /* --o */
     const char *reference_path;        /* --ref: a map or images, or a STAR file of either */
     bool denovo;                       /* --denovo_3dref */
@@ -134,6 +137,11 @@ typedef struct {
     /* For stored.h: the options as typed, and with those of a checkpoint. */
     const char *typed[FIRN_MAX_OPTIONS], *in_force[FIRN_MAX_OPTIONS];
 } firn_settings;
+
+static inline bool firn_settings_have_tilts(const firn_settings *settings)
+{
+    return settings->optimisation_set_path || settings->tomograms_path;
+}
 
 /* Borrows argv for as long as the settings live. Opens no file, and gives the same answer on every
  * rank. Notes on repeated and ignored flags go to the log. If help or the version was asked for,

@@ -15,7 +15,8 @@
 /* Lists of names are separated by commas. These have shaped the checkpoint, or act only at the
  * start of a job. */
 static const char fixed_options[] =
-    "i,ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
+    "i,ios,tomograms,trajectories,"
+    "ref,ref_angpix,trust_ref_size,K,ini_high,firstiter_cc,sym,zero_mask,nr_parts_sigma2noise,"
     "random_seed,angpix,voltage,cs,amplitude_contrast,ctf,ctf_intact_first_peak,ctf_phase_flipped,"
     "only_flip_phases,ctf_uncorrected_ref,limit_tilt,incr_size,auto_refine,split_random_halves,"
     "auto_classify,multibody_masks,grad,denovo_3dref,no_init_blobs,keep_grey_scale,"

@@ -18,6 +18,16 @@ bool firn_leaves_grid(const firn_engine_options *options)
            !firn_tilt_is_limited(options->tilt_limit_deg);
 }
 
+/* A tilt stack's peaks are found from a grid of 15 degrees. A finer global one would take all the
+ * time of the job. */
+static bool is_last_global(const firn_engine_options *options, const firn_model *model)
+{
+    enum { ORDER_FOR_TILTS = 2 };
+    int order = model->sampling.steps.healpix_order;
+    return order + 1 >= options->auto_local_healpix_order ||
+           (model->shape.has_tilts && order >= ORDER_FOR_TILTS);
+}
+
 /* An earlier grid is cheap, so it is kept for as long as poses still settle. A stall alone proves
  * nothing: broad posteriors hand the reference back to both halves, so from a poor start the FSC
  * begins too high, and falls while the particles find their poses. Nor does it show those that
@@ -30,7 +40,7 @@ static bool grid_is_spent(const firn_engine_options *options, const firn_model *
     bool settled =
         schedule->changes.orientation_deg < SETTLED_STEP_SHARE * firn_angular_step_deg(steps);
     bool steady = firn_poses_have_settled(options, schedule);
-    if (steps->healpix_order + 1 >= options->auto_local_healpix_order)
+    if (is_last_global(options, model))
         return (stalled && steady) || (settled && schedule->fsc_gain < RAPID_GAIN);
     return settled || ((stalled || firn_sampling_lags_resolution(options, model)) && steady);
 }
@@ -61,6 +71,8 @@ firn_sampling_change firn_off_grid_update_sampling(const firn_engine_options *op
     schedule->fine_enough = spent && firn_sampling_is_fine_enough(options, model);
     if (!spent || schedule->fine_enough)
         return FIRN_SAMPLING_KEPT;
+    if (is_last_global(options, model))
+        model->sampling.steps.healpix_order = options->auto_local_healpix_order - 1;
     firn_sampling_raise_order(options, model);
     narrow_offsets(&model->shape, &model->sampling.steps);
     schedule->fine_enough = firn_sampling_in_local_phase(options, &model->sampling);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/pipeline.h"
+#include "io/tomography/optimisation_set.h"
 #include "job/checkpoint/checkpoint.h"
 #include "job/checkpoint/relion_resume.h"
 #include "job/settings/table.h"
@@ -60,12 +61,33 @@ static bool has_planar_references(const char *path)
 }
 
 /* RELION 3.1's subtomograms come with a volume for each CTF. */
-static bool has_tomograms(const char *path)
+static bool has_subtomograms(const char *path)
 {
+    static const char stacks[] = "_rlnTomoSubTomosAre2DStacks";
     file_start start;
     read_start(path, &start);
+    const char *flag = strstr(start.bytes, stacks);
+    if (flag && flag[strlen(stacks) + strspn(flag + strlen(stacks), " \t")] != '0')
+        return false;
     return strstr(start.bytes, "\n_rlnTomoName") ||
            (strstr(start.bytes, "\n_rlnCtfImage") && strstr(start.bytes, "\n_rlnCoordinateZ"));
+}
+
+static obstacle examine_particles(const firn_parsed *parsed)
+{
+    const char *set = firn_option_given_text(parsed, "ios"),
+               *own = firn_option_given_text(parsed, "i");
+    const char *tomograms = firn_option_given_text(parsed, "tomograms");
+    firn_tomo_files files = {0};
+    firn_error ignored;
+    bool found =
+        set && firn_tomo_files_find(set, own, tomograms, NULL, &files, &ignored) == FIRN_OK;
+    bool are_volumes = has_subtomograms(found ? files.particles : own);
+    firn_tomo_files_release(&files);
+    if (are_volumes)
+        return named("", "3D subtomograms");
+    bool helical = (set || tomograms) && firn_option_given(parsed, "helix");
+    return named("", helical ? "helices in tilt stacks" : NULL);
 }
 
 static obstacle examine_checkpoint(const char *path, const char *forgotten)
@@ -92,10 +114,9 @@ static obstacle examine(const firn_parsed *parsed, char *const *argv)
     const char *checkpoint = firn_option_given_text(parsed, "continue");
     if (checkpoint)
         return examine_checkpoint(checkpoint, firn_option_given_text(parsed, "forget"));
-    if (has_tomograms(firn_option_given_text(parsed, "i")))
-        return named("", "tomography");
-    if (!firn_option_given(parsed, "split_random_halves"))
-        return named("", NULL);
+    obstacle found = examine_particles(parsed);
+    if (found.text[0] || !firn_option_given(parsed, "split_random_halves"))
+        return found;
     if (firn_option_given(parsed, "grad"))
         return named("", "a gradient refinement of half sets");
     bool has_map = !has_planar_references(firn_option_given_text(parsed, "ref"));

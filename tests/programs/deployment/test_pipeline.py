@@ -173,7 +173,7 @@ def call(project, command, *folders):
     [
         ([*REFERENCE, "--som", "--gpu", "", "--a_flag_of_relion_6"], "--som"),
         (["--continue", "x.star", "--sgd_stepsize", "two words"], "--sgd_stepsize"),
-        ([*REFERENCE, "--i", "tomo.star"], "tomography"),
+        ([*REFERENCE, "--i", "tomo.star"], "3D subtomograms"),
         ([*REFERENCE, "--minres_map", "2"], "--minres_map"),
         ([*REFERENCE, "--offset_range_z", "8", "--ctf", "True"], "--offset_range_z"),
         ([*REFERENCE, "--sycl", "0:1"], "--sycl"),
@@ -271,7 +271,7 @@ def test_a_mistake_and_firns_own_name_are_not_handed_over(project, tmp_path):
 @pytest.mark.parametrize(
     ("member", "label", "value", "reason"),
     [
-        ("model", "DataDimensionality", 3, "tomography"),
+        ("model", "DataDimensionality", 3, "3D subtomograms"),
         ("optimiser", "DoStochasticGradientDescent", 1, "--sgd"),
     ],
 )
