@@ -35,12 +35,6 @@ static firn_status iterate(firn_refinement *job, bool *is_saved, firn_error *err
     return status;
 }
 
-static bool has_ended(const firn_settings *settings, const firn_model *model)
-{
-    bool must_converge = settings->force_converge || settings->join_halves;
-    return must_converge ? model->schedule.converged : firn_settings_ends_with(settings, model);
-}
-
 /* Collective. Queues the model's files and, after the last iteration, waits for all. A request to
  * stop comes too late for that one. */
 static firn_status save(firn_refinement *job, firn_error *err)
@@ -52,7 +46,7 @@ static firn_status save(firn_refinement *job, firn_error *err)
         status = firn_output_write_views(job->settings, job->engine.model, err);
     if (job->output && status == FIRN_OK)
         status = firn_output_submit(job->output, job->engine.model, err);
-    if (job->output && status == FIRN_OK && has_ended(job->settings, job->engine.model))
+    if (job->output && status == FIRN_OK && firn_refinement_has_ended(job))
         status = firn_output_wait(job->output, 0, err);
     status = job->engine.team->agree(job->engine.team, "writing", status, err);
     firn_engine_charge(&job->engine, FIRN_COST_WRITE_WAIT);
@@ -90,7 +84,7 @@ static firn_status run(firn_refinement *job, firn_device_opener opener, firn_err
     FIRN_TRY(save(job, err));
     if (job->settings->engine.skip_maximize)
         return align_once(job, err);
-    for (int saved = 1; !has_ended(job->settings, job->engine.model);) {
+    for (int saved = 1; !firn_refinement_has_ended(job);) {
         bool writes = false;
         FIRN_TRY(iterate(job, &writes, err));
         if (saved == 2) /* maximisation has waited for the files of the start */

@@ -33,4 +33,12 @@ FIRN_NODISCARD firn_status firn_refinement_add_methods(firn_refinement *job, fir
 /* Finishes the files that are queued, and closes the device. Accepts a job in any state. */
 void firn_refinement_release(firn_refinement *job);
 
+static inline bool firn_refinement_has_ended(const firn_refinement *job)
+{
+    const firn_settings *settings = job->settings;
+    return settings->force_converge || settings->join_halves
+               ? job->engine.model->schedule.converged
+               : firn_settings_ends_with(settings, job->engine.model);
+}
+
 #endif

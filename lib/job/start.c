@@ -1,4 +1,5 @@
 #include "job/start.h"
+#include "job/checkpoint/root_files.h"
 
 #include <pthread.h>
 
@@ -162,6 +163,9 @@ static firn_status wait_for_files(void *output, int pending, firn_error *err)
 static firn_status open_output(firn_refinement *job, firn_error *err)
 {
     const firn_model_shape *shape = &job->engine.model->shape;
+    if (job->settings->earlier_files && firn_refinement_has_ended(job) &&
+        !job->settings->engine.skip_maximize)
+        firn_root_keep_own(job->settings->earlier_files);
     FIRN_TRY(firn_output_open(job->settings, job->engine.data.particles, &job->bodies, &job->output,
                               err));
     job->engine.readers = (firn_model_readers){job->output, wait_for_files};

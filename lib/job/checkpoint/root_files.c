@@ -27,7 +27,7 @@ static bool is_output_ending(const char *ending)
                                            "_half[12]_body[0-9][0-9][0-9]_unfil.mrc",
                                            "_it[0-9][0-9][0-9]*_body[0-9][0-9][0-9].mrc",
                                            "_class[0-9][0-9][0-9].mrc",
-                                           "_half[12]_class001_unfil.mrc",
+                                           "_half[12]_class[0-9][0-9][0-9]_unfil.mrc",
                                            "_unmasked_classes.mrcs"};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
         if (fnmatch(patterns[i], ending, 0) == 0)
@@ -83,6 +83,14 @@ static bool is_past(const char *ending, int last_iteration)
                                 strstr(ending, "_bodies.") || strstr(ending, "_unmasked");
 }
 
+static bool has_own_files(const firn_earlier_files *list)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->files[i].stays)
+            return true;
+    return false;
+}
+
 firn_status firn_root_find_earlier(const char *root, const firn_checkpoint *from,
                                    firn_earlier_files *list, firn_error *err)
 {
@@ -92,9 +100,7 @@ firn_status firn_root_find_earlier(const char *root, const firn_checkpoint *from
     firn_earlier_files_keep(list, from->optimiser.path);
     firn_earlier_files_keep(list, from->data_path);
     firn_earlier_files_keep(list, from->models[0].path);
-    bool is_own_root = false, has_later_results = false;
-    for (int i = 0; i < list->count; i++)
-        is_own_root |= list->files[i].stays;
+    bool is_own_root = has_own_files(list), has_later_results = false;
     for (int i = 0; is_own_root && i < list->count; i++) {
         firn_earlier_file *file = &list->files[i];
         file->stays |= is_past(file->ending, from->iteration);
@@ -105,4 +111,10 @@ firn_status firn_root_find_earlier(const char *root, const firn_checkpoint *from
     if (is_own_root && !has_later_results)
         firn_earlier_files_release(list);
     return FIRN_OK;
+}
+
+void firn_root_keep_own(firn_earlier_files *list)
+{
+    if (has_own_files(list))
+        firn_earlier_files_release(list);
 }

@@ -15,6 +15,10 @@ FIRN_NODISCARD firn_status firn_root_spare_input(const char *root, const char *i
 FIRN_NODISCARD firn_status firn_root_find_earlier(const char *root, const firn_checkpoint *from,
                                                   firn_earlier_files *list, firn_error *err);
 
+/* For a job with no iteration left. If that list is of its checkpoint's own root, nothing would
+ * take the place of the results there, so all stay. */
+void firn_root_keep_own(firn_earlier_files *list);
+
 /* The number in an ending such as "_it012_data.star", or -1. */
 int firn_root_iteration_in(const char *ending);
 

@@ -14,6 +14,7 @@
 #include "base/pipeline.h"
 #include "io/mrc.h"
 #include "job/checkpoint/checkpoint.h"
+#include "job/checkpoint/root_files.h"
 #include "job/output/set.h"
 
 /* Bounds the memory of the snapshots; firn_output_submit waits beyond it. */
@@ -155,6 +156,10 @@ static firn_status clear_root(firn_output *output, const firn_bodies *bodies, fi
     const firn_input_files *first = settings->resumed ? &settings->checkpoint->record.inputs : NULL;
     FIRN_TRY(
         firn_input_files_list(settings, output->particles, bodies, first, &output->inputs, err));
+    for (int i = 0; !settings->resumed && i < output->inputs.count; i++)
+        if (output->inputs.files[i].sample_count == 0) /* no stack */
+            FIRN_TRY(
+                firn_root_spare_input(settings->output_root, output->inputs.files[i].path, err));
     for (int i = 0; earlier && i < output->inputs.count; i++)
         firn_earlier_files_keep(earlier, output->inputs.files[i].path);
     return earlier ? firn_earlier_files_move(earlier, err) : FIRN_OK;

@@ -32,3 +32,26 @@ def test_the_fixed_names_hold_the_last_iteration(tmp_path, kind):
 
     words = ["--continue", "job/run_it002_optimiser.star", "--iter", "3", "--j", "1"]
     check_copies(jobs.run_firn(tmp_path, "job", words).succeeded(), 3, maps)
+
+    words = ["--continue", "job/run_it003_optimiser.star", "--j", "1"]
+    idle = jobs.run_firn(tmp_path, "job", words).succeeded()
+    assert "nothing to do" in idle.stderr
+    check_copies(idle, 3, maps)
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [("--local_symmetry local.star", "class002"), ("--ref {}", "half1_class002_unfil")],
+)
+def test_no_input_is_replaced_by_a_result(tmp_path, flags, name):
+    Specimen(count=40).write(tmp_path)
+    path = tmp_path / f"job/run_{name}.mrc"
+    path.parent.mkdir()
+    before = (tmp_path / "mask.mrc").read_bytes()
+    path.write_bytes(before)
+    columns = {f"Origin{axis}Angst": [0] for axis in "XYZ"} | {"MaskName": [path]}
+    columns |= {"AngleRot": [90], "AngleTilt": [0], "AnglePsi": [0]}
+    star.write(tmp_path / "local.star", {"": columns})
+    words = f"{COMMON} --ref class1.mrc --iter 1 {flags.format(path)}".split()
+    assert "would replace the input" in jobs.run_firn(tmp_path, "job", words).stderr
+    assert path.read_bytes() == before
