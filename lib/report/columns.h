@@ -31,4 +31,10 @@ static inline const char *firn_text_of(const firn_table *table, const char *labe
     return texts ? texts[row] : "";
 }
 
+/* Of a row of data_model_classes. */
+static inline bool firn_class_is_junk(const firn_table *classes, int64_t row)
+{
+    return firn_number_of(classes, "firnIsJunk", row) > 0;
+}
+
 #endif

@@ -59,6 +59,11 @@ FIRN_NODISCARD firn_status firn_saved_sets_find(const char *path, firn_saved_set
 
 void firn_saved_sets_release(firn_saved_sets *list);
 
+/* The stem itself if it has an optimiser file. A classification's results under fixed names have
+ * none, so those give the stem of its last iteration. "" if there is no such set. */
+FIRN_NODISCARD firn_status firn_saved_set_find_whole(const char *stem, firn_job_path *whole,
+                                                     firn_error *err);
+
 /* Adds their iterations and commands, after those of the runs that the first one continued. */
 FIRN_NODISCARD firn_status firn_job_read_sets(const firn_saved_sets *list, firn_job *job,
                                               firn_error *err);

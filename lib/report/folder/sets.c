@@ -265,3 +265,18 @@ void firn_saved_sets_release(firn_saved_sets *list)
     free(list->sets);
     list->sets = NULL;
 }
+
+firn_status firn_saved_set_find_whole(const char *stem, firn_job_path *whole, firn_error *err)
+{
+    firn_saved_sets list = {0};
+    bool is_whole = firn_job_file(stem, "_optimiser.star").text[0];
+    firn_status status = is_whole || !firn_saved_set_model(stem).text[0]
+                             ? FIRN_OK
+                             : firn_saved_sets_find(stem, &list, err);
+    snprintf(whole->text, sizeof whole->text, "%s", is_whole ? stem : "");
+    for (int i = list.count - 1; i >= 0 && !whole->text[0]; i--)
+        if (firn_job_file(list.sets[i].stem, "_optimiser.star").text[0])
+            snprintf(whole->text, sizeof whole->text, "%s", list.sets[i].stem);
+    firn_saved_sets_release(&list);
+    return status;
+}

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/pipeline.h"
 #include "io/host_memory.h"
+#include "report/columns.h"
 #include "star/star.h"
 #include "tools/align/settings.h"
 #include "tools/images/density.h"
@@ -81,7 +82,7 @@ static firn_status judge_class(job *j, const firn_table *classes, int64_t k, dou
 {
     const firn_align_settings *s = j->settings;
     FIRN_TRY(firn_table_get_real(classes, "rlnClassDistribution", k, merit, err));
-    if (*merit <= 0) {
+    if (*merit <= 0 || firn_class_is_junk(classes, k)) {
         *merit = -INFINITY;
     } else if (s->selects_finest_class) {
         FIRN_TRY(firn_table_get_real(classes, "rlnEstimatedResolution", k, merit, err));

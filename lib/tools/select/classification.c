@@ -61,6 +61,11 @@ firn_status firn_classification_open(firn_classification *job, const char *purpo
     job->class_count = (int)firn_rows_of(job->classes);
     const firn_table *general = firn_star_find(job->model, "model_general");
     job->dimensions = firn_number_of(general, "rlnReferenceDimensionality", 0) == 2 ? 2 : 3;
+    if (firn_star_find(job->model, "model_bodies"))
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "%s needs classes, but '%s' has bodies; select along their motions with "
+                         "firn_flex_analyse --select_eigenvalue",
+                         purpose, path.text);
     if (job->class_count == 0 || !firn_table_has(job->classes, "rlnReferenceImage"))
         return firn_fail(err, FIRN_BAD_INPUT,
                          "'%s' lists no rlnReferenceImage in a block data_model_classes",
@@ -87,28 +92,17 @@ firn_status firn_classification_read(const firn_classification *job, int class_i
     return FIRN_OK;
 }
 
-/* The results under fixed names have no optimiser file, but the job's last iteration has. */
-static firn_status find_optimiser(const char *stem, firn_job_path *path, firn_error *err)
-{
-    firn_saved_sets list = {0};
-    *path = firn_job_file(stem, "_optimiser.star");
-    firn_status status = path->text[0] ? FIRN_OK : firn_saved_sets_find(stem, &list, err);
-    for (int i = list.count - 1; i >= 0 && !path->text[0]; i--)
-        *path = firn_job_file(list.sets[i].stem, "_optimiser.star");
-    firn_saved_sets_release(&list);
-    return status;
-}
-
 /* NAN if the job does not tell. */
 static firn_status read_diameter(const firn_classification *job, double *diameter_px,
                                  firn_error *err)
 {
-    firn_job_path path;
+    firn_job_path whole;
     firn_star *optimiser = NULL;
     *diameter_px = NAN;
-    FIRN_TRY(find_optimiser(job->stem.text, &path, err));
-    if (!path.text[0])
+    FIRN_TRY(firn_saved_set_find_whole(job->stem.text, &whole, err));
+    if (!whole.text[0])
         return FIRN_OK;
+    firn_job_path path = firn_job_file(whole.text, "_optimiser.star");
     FIRN_TRY(firn_star_read_start(path.text, 1, &optimiser, err));
     *diameter_px =
         firn_number_of(firn_star_find(optimiser, "optimiser_general"), "rlnParticleDiameter", 0) /
@@ -125,7 +119,6 @@ firn_status firn_classification_judge(const firn_classification *job, firn_class
     for (int c = 0; c < job->class_count; c++) {
         double angstrom = firn_number_of(job->classes, "rlnEstimatedResolution", c);
         classes[c].resolution_angstrom = angstrom > 0 ? angstrom : NAN;
-        classes[c].marked_junk = firn_number_of(job->classes, "firnIsJunk", c) > 0;
         if (classes[c].particle_count == 0)
             continue;
         FIRN_TRY(firn_pipeline_check_stop(err));

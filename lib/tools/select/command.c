@@ -25,7 +25,8 @@ static const firn_option options[] = {
     {.name = "min_score", REAL(selection.least_score), .unit = "score", .default_text = "0.5",
      .range = "[0, 1]", .help = "The lowest score that --auto keeps"},
     {.name = "largest", SWITCH(selection.largest),
-     .help = "Of those classes, keep only the one with the most particles"},
+     .help = "Of those classes, keep only the one with the most particles; not one that the job "
+             "marks as junk, unless --classes names it"},
     {.section = "By particle"},
     {.name = "min_probability", REAL(selection.least_probability), .unit = "probability",
      .range = "[0, 1]",

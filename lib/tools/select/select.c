@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "report/columns.h"
 #include "tools/select/classification.h"
 #include "tools/tables/output.h"
 
@@ -44,8 +45,10 @@ static firn_status count_classes(chooser *s, firn_error *err)
     for (int64_t row = 0; row < out->particle_count; row++)
         if (numbers[row] > 0)
             out->classes[numbers[row] - 1].particle_count++;
-    for (int c = 0; c < out->class_count; c++)
-        out->kept[c] = !s->selection->classes;
+    for (int c = 0; c < out->class_count; c++) {
+        out->classes[c].marked_junk = firn_class_is_junk(s->job.classes, c);
+        out->kept[c] = !s->selection->classes && !out->classes[c].marked_junk;
+    }
     return FIRN_OK;
 }
 
@@ -225,6 +228,8 @@ static firn_status choose(chooser *s, firn_error *err)
     FIRN_TRY(firn_table_file_open(inputs, 1, &(firn_table_options){0}, &s->file, err));
     if (wish->automatic || wish->output_map)
         FIRN_TRY(firn_classification_open(&s->job, wish->automatic ? "--auto" : "--o_map", err));
+    else if (wish->largest && model.text[0] && s->job.stem.text[0])
+        FIRN_TRY(firn_classification_open(&s->job, "--largest", err));
     if (wish->output_map)
         FIRN_TRY(check_map_name(s, err));
 

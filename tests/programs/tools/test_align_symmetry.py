@@ -124,6 +124,15 @@ def test_c1_copies_the_largest_class(project):
     assert mrc.pixel_angstrom(path) == PIXEL
 
 
+def test_a_class_of_junk_is_not_the_largest(project):
+    classes = star.read(project / "run_model.star")["model_classes"]
+    path = project / "junk_model.star"
+    star.write(path, {"model_classes": classes | {"firnIsJunk": [0, 1, 0, 0]}})
+    path.write_text(path.read_text().replace("_rlnfirn", "_firn"))
+    outcome = run(project, "junk", f"--i {path.name} --select_largest_class --sym C1").succeeded()
+    assert "Taking class 1 " in outcome.stdout
+
+
 @pytest.mark.parametrize(("flag", "chosen"), [("", 2), ("--select_highest_resol", 3)])
 def test_other_choices_pass_over_an_empty_class(project, flag, chosen):
     outcome = run(project, "choice", f"--i run_model.star --sym D2 --box_size 20 {flag}")

@@ -149,6 +149,8 @@ def test_each_kind_of_junk_is_dropped_for_its_reason(tmp_path, dimensions):
         assert line.endswith(ending), done.stdout
     assert set(star.read(tmp_path / "o.star")["particles"]["ClassNumber"]) == {"1", "2"}
     assert kept_classes(tmp_path, "--i", "job", "--auto", "--min_score", 0) == [*range(1, 8)]
+    assert kept_classes(tmp_path, "--i", "job", "--largest") == [1]
+    assert kept_classes(tmp_path, "--i", "job", "--largest", "--classes", "2,8") == [8]
 
 
 def test_a_round_particle_may_have_neighbours(tmp_path):
