@@ -11,10 +11,8 @@
 
 enum { DIRECTION_COUNT = 100 };
 
-/* Side views all around, at 0.81, cover Fourier space well. Below a half, most particles are lost.
- */
+/* Side views all around, at 0.81, cover Fourier space well. */
 #define EVEN_FACTOR 0.7
-#define POOR_FACTOR 0.5
 #define SIDE_VIEW_FACTOR (8 / (FIRN_PI * FIRN_PI))
 
 typedef enum { EVEN, SOMEWHAT_PREFERRED, STRONGLY_PREFERRED, VERDICT_COUNT } verdict;
@@ -105,9 +103,9 @@ static void add_directions(const curves *c, firn_table *table, extreme *best, ex
 static void add_verdict(const firn_direction_findings *f, firn_table *table)
 {
     double factor = f->coverage.factor / (f->helical ? SIDE_VIEW_FACTOR : 1);
-    verdict v = factor >= EVEN_FACTOR   ? EVEN
-                : factor >= POOR_FACTOR ? SOMEWHAT_PREFERRED
-                                        : STRONGLY_PREFERRED;
+    verdict v = factor >= EVEN_FACTOR          ? EVEN
+                : factor >= FIRN_POOR_COVERAGE ? SOMEWHAT_PREFERRED
+                                               : STRONGLY_PREFERRED;
     char weakest[80] = "", summary[512];
     if (v != EVEN)
         snprintf(weakest, sizeof weakest, " Data are scarcest along rot %.0f, tilt %.0f.",

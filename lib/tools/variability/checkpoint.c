@@ -57,9 +57,9 @@ static firn_status describe_job(firn_variability *v, firn_error *err)
                      ",angpix=%g,voltage=%g,cs=%g,amplitude_contrast=%g,",
                      particles.text, mask.text, job->component_count, v->population.last_shell,
                      v->diameter_angstrom, v->symmetry->name, job->iteration_count,
-                     job->random_seed, job->no_ctf, job->ctf_phase_flipped,
-                     job->ctf_intact_first_peak, optics->keep_halves, v->data.particles->count,
-                     optics->pixel_angstrom, optics->voltage_kv, optics->spherical_aberration_mm,
+                     job->random_seed, job->no_ctf, v->phase_flipped, job->ctf_intact_first_peak,
+                     optics->keep_halves, v->data.particles->count, optics->pixel_angstrom,
+                     optics->voltage_kv, optics->spherical_aberration_mm,
                      optics->amplitude_contrast);
     return firn_text_check(&v->identity, err);
 }

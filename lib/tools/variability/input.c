@@ -16,53 +16,15 @@
 
 enum { USUAL_MOST_SHELLS = 64, LEAST_SHELLS = 4, LEAST_OF_HALF = 10 };
 
-/* ---- What the refinement has left beside its particles ---- */
-
-/* *path is NULL unless that file of the refinement exists. */
-static firn_status find_sibling(firn_variability *v, const char *ending, char **path,
-                                firn_error *err)
-{
-    char *root = NULL;
-    *path = NULL;
-    FIRN_TRY(firn_pool_format(&v->pool, &root, err, "%s", v->job->particles_path));
-    firn_cut_suffix(root, ".gz");
-    if (!firn_cut_suffix(root, "_data.star"))
-        return FIRN_OK;
-    FIRN_TRY(firn_pool_format(&v->pool, path, err, "%s%s", root, ending));
-    if (!firn_file_exists(*path))
-        *path = NULL;
-    return FIRN_OK;
-}
-
-/* Leaves 0 if neither the options nor the refinement give it. */
-static firn_status look_up_diameter(firn_variability *v, firn_error *err)
-{
-    char *path = NULL;
-    firn_star *star = NULL;
-    firn_error ignored;
-    v->diameter_angstrom = v->job->diameter_angstrom;
-    FIRN_TRY(find_sibling(v, "_optimiser.star", &path, err));
-    if (v->diameter_angstrom > 0 || !path || firn_star_read(path, &star, &ignored) != FIRN_OK)
-        return FIRN_OK;
-    const firn_table *table = firn_block_with_label(star, "rlnParticleDiameter");
-    if (table && firn_table_row_count(table) > 0)
-        v->diameter_angstrom = fmax(firn_table_reals(table, "rlnParticleDiameter")[0], 0);
-    if (v->diameter_angstrom > 0 && !v->job->mask_path)
-        firn_log_note("the particle's diameter is %g A, as in '%s'", v->diameter_angstrom, path);
-    firn_star_free(star);
-    return FIRN_OK;
-}
-
 /* New maps overlay the refinement's or, without that, the mask. */
-static firn_status look_up_origin(firn_variability *v, const char **map_path, firn_error *err)
+static void look_up_origin(firn_variability *v, const char **map_path)
 {
-    char *path = NULL;
+    const char *path = v->refined_map_path;
     firn_mrc_header header;
     firn_error ignored;
-    FIRN_TRY(find_sibling(v, "_class001.mrc", &path, err));
     const char *source = path ? path : v->job->mask_path;
     if (!source || firn_mrc_read_large(source, &header, NULL, &ignored) != FIRN_OK)
-        return FIRN_OK;
+        return;
     int box = v->data.box_px;
     double pixel = header.pixel_angstrom[0];
     firn_map_frame frame = firn_cube_frame(
@@ -70,7 +32,6 @@ static firn_status look_up_origin(firn_variability *v, const char **map_path, fi
         header.origin);
     v->origin = firn_origin_resized(&frame, (int[]){box, box, box}, v->data.pixel_angstrom);
     *map_path = path;
-    return FIRN_OK;
 }
 
 /* ---- Particles ---- */
@@ -82,7 +43,7 @@ static firn_status open_particles(firn_variability *v, firn_error *err)
                               .output_root = job->output_root,
                               .particles = job->particles,
                               .particle_diameter_angstrom = v->diameter_angstrom,
-                              .ctf_phase_flipped = job->ctf_phase_flipped,
+                              .ctf_phase_flipped = v->phase_flipped,
                               .ctf_intact_first_peak = job->ctf_intact_first_peak,
                               .split_halves = true,
                               .random_seed = job->random_seed,
@@ -156,7 +117,7 @@ static firn_status choose_region(firn_variability *v, firn_error *err)
     double length = firn_variability_resolution(v, 1);
     double least = 2 * firn_variability_resolution(v, v->population.last_shell);
     firn_mask_target target = {.grid = {v->data.box_px, v->data.pixel_angstrom}};
-    FIRN_TRY(look_up_origin(v, &target.map_path, err));
+    look_up_origin(v, &target.map_path);
     target.origin = v->origin;
     if (job->diameter_angstrom > 0 && job->diameter_angstrom < least)
         return firn_fail(err, FIRN_BAD_INPUT,
@@ -180,9 +141,10 @@ firn_status firn_variability_read(firn_variability *v, firn_error *err)
     FIRN_TRY_IN(firn_symmetry_create(v->job->symmetry, &v->symmetry, err), err, "--sym");
     FIRN_TRY(firn_symmetry_require_plain(v->symmetry, "an analysis of variability", err));
     v->population.symmetry = v->symmetry;
-    FIRN_TRY(look_up_diameter(v, err));
+    FIRN_TRY(firn_variability_ask_refinement(v, err));
     FIRN_TRY(open_particles(v, err));
     FIRN_TRY(list_particles(v, err));
+    FIRN_TRY(firn_variability_check_views(v, err));
     FIRN_TRY(choose_resolution(v, err));
     return choose_region(v, err);
 }

@@ -264,6 +264,7 @@ static void release(firn_variability *v)
     firn_mean_release(&v->mean);
     free(v->given_mask);
     firn_symmetry_free(v->symmetry);
+    firn_symmetry_free(v->refined_symmetry);
     firn_dataset_close(&v->data);
     firn_text_free(&v->identity);
     firn_text_free(&v->component_cards);

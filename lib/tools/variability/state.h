@@ -15,6 +15,10 @@ typedef struct {
     const firn_variability_job *job;
     firn_pool pool;
 
+    char *refined_map_path;          /* NULL if the refinement's files are not there */
+    firn_symmetry *refined_symmetry; /* likewise */
+    bool phase_flipped;
+
     firn_dataset data;
     firn_assignment *poses;
     firn_symmetry *symmetry;
@@ -58,6 +62,16 @@ static inline firn_phrase firn_component_label(int component)
     snprintf(label.text, sizeof label.text, "firnComponent%d", component + 1);
     return label;
 }
+
+/* ---- refinement.c ---- */
+
+/* Completes the options from the files beside the particles. */
+FIRN_NODISCARD firn_status firn_variability_ask_refinement(firn_variability *v, firn_error *err);
+
+/* ---- views.c ---- */
+
+/* Spreads the poses over the symmetry of the refinement, and warns of gaps that remain. */
+FIRN_NODISCARD firn_status firn_variability_check_views(firn_variability *v, firn_error *err);
 
 /* ---- input.c ---- */
 

@@ -11,6 +11,9 @@
 #include "base/error.h"
 #include "geometry/rotation.h"
 
+/* Below this factor views are strongly preferred: most particles add nothing. */
+#define FIRN_POOR_COVERAGE 0.5
+
 typedef struct {
     double factor; /* the sampling compensation factor */
     firn_vector

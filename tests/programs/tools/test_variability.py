@@ -144,6 +144,51 @@ def test_a_symmetry_is_kept(tmp_path):
     assert correlation(inner, np.rot90(inner, axes=(1, 2))) > 0.99
 
 
+def as_refined(project, edit, **files):
+    """The truth, changed, as the results of a classification with those files."""
+    blocks = star.read(project / "truth.star")
+    del blocks["particles"]["_firnMotionAngle"]
+    edit(blocks)
+    star.write(project / "r_data.star", blocks)
+    for stem in "r", "r_it002":
+        star.write(project / f"{stem}_model.star", {"model_general": {"NrClasses": [1]}})
+    for name in "optimiser", "sampling":
+        general = files.get(name, {"CurrentIteration": [2]})
+        star.write(project / f"r_it002_{name}.star", {f"{name}_general": general})
+
+
+def test_poses_in_an_asymmetric_unit_are_spread_over_the_refinements_group(tmp_path):
+    def fold(blocks):
+        blocks["particles"]["AngleRot"] = blocks["particles"].reals("AngleRot") % 30
+
+    project = simulate(tmp_path, "--sym C12 --motion 12 --preferred_views 1 --preferred_tilt 90")
+    as_refined(project, fold, sampling={"SymmetryGroup": ["C12"]})
+    shutil.copy(project / "r_data.star", project / "selected.star")
+    assert "leave gaps" in start(project, "gaps", "--i selected.star --iter 1").succeeded().stderr
+    outcome = start(project, "job", "--i r_data.star").succeeded()
+    assert "leave gaps" not in outcome.stderr
+    mean, truth = (mrc.read(project / name) for name in ("job/run_mean.mrc", "truth_1.mrc"))
+    assert correlation(mean, truth) > 0.9
+    given, used = (column(project / n, "AngleRot") for n in ("r_data.star", "job/run_data.star"))
+    steps = (used - given) / 30
+    assert np.allclose(steps, steps.round(), atol=1e-3) and len(set(steps.round() % 12)) == 12
+
+
+def test_the_refinement_tells_its_diameter_and_that_phases_were_flipped(tmp_path):
+    project = simulate(tmp_path, "--motion 20 --particles 60")
+    told = {"ParticleDiameter": [90.0], "CtfDataArePhaseFlipped": [1]}
+    as_refined(project, lambda blocks: None, optimiser=told)
+    found = {}
+    for name, flags in {
+        "told": "--i r_data.star",
+        "given": "--i truth.star --ctf_phase_flipped --particle_diameter 90",
+    }.items():
+        words = f"{flags} --o {name}/run --k 1 --iter 1 --frames 2 --j 1".split()
+        folder = jobs.run_companion(project, name, "firn_variability", words).succeeded().folder
+        found[name] = mrc.read(folder / "run_component001.mrc")
+    np.testing.assert_allclose(found["told"], found["given"], atol=1e-6)
+
+
 def test_threads_change_nothing(moving, usual):
     commands.assert_same(commands.results(analyse(moving, "j3", "--j 3")), commands.results(usual))
 
