@@ -299,3 +299,11 @@ void firn_body_poses_remove(firn_star *star)
                         strlen(POSE_BLOCK)) == 0)
             firn_table_free(firn_star_take(star, i));
 }
+
+void firn_body_poses_remove_unmatched(firn_star *star)
+{
+    const firn_table *particles = firn_star_find(star, "particles");
+    const firn_table *first = firn_star_find(star, pose_block(0).text);
+    if (particles && first && firn_table_row_count(first) != firn_table_row_count(particles))
+        firn_body_poses_remove(star);
+}

@@ -39,6 +39,9 @@ FIRN_NODISCARD firn_status firn_body_poses_write(const firn_particle_pose *poses
 /* Takes those blocks out, however many there are. */
 void firn_body_poses_remove(firn_star *star);
 
+/* The same, but only if particles have been added or taken out. */
+void firn_body_poses_remove_unmatched(firn_star *star);
+
 /* What a model file's names have in place of "class" and "classes". */
 static inline const char *firn_class_noun(bool of_bodies, bool plural)
 {

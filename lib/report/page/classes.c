@@ -115,7 +115,7 @@ static void append_viewer(const firn_job *job, firn_text *page)
     for (int c = 0; maps && names && c < job->class_count; c++) {
         const firn_class_pictures *pictures = pictures_of(job, c);
         if (job->class_count > 1)
-            names[c] = firn_page_number("Class %.0f", c + 1);
+            names[c] = firn_page_number(job->of_bodies ? "Body %.0f" : "Class %.0f", c + 1);
         maps[viewer.count++] = (firn_viewed_map){&pictures->packed, names[c].text, c + 1};
         viewer.width_angstrom =
             fmax(viewer.width_angstrom, pictures->width_px * job->pixel_angstrom);

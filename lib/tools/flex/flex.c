@@ -157,23 +157,35 @@ static firn_status name_selection(firn_flex_analysis *self, char **path, firn_er
     return FIRN_OK;
 }
 
-/* Comes last, since it takes the other rows out of the table. */
-static firn_status write_selection(firn_flex_analysis *self, firn_error *err)
+static firn_status find_selection(firn_flex_analysis *self, int64_t **rows, int64_t *count,
+                                  firn_error *err)
 {
     const firn_flex_settings *settings = self->settings;
     const double *scores = self->scores + (settings->selected_component - 1) * self->count;
+    double least = INFINITY, greatest = -INFINITY;
+    FIRN_TRY(FIRN_TAKE(&self->pool, *rows, self->count, err));
+    for (int64_t id = 0; id < self->count; id++) {
+        least = fmin(least, scores[id]);
+        greatest = fmax(greatest, scores[id]);
+        if (scores[id] > settings->least_score && scores[id] < settings->greatest_score)
+            (*rows)[(*count)++] = id;
+    }
+    if (*count > 0)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "no particle of '%s' lies between --select_eigenvalue_min %g and "
+                     "--select_eigenvalue_max %g: the scores along component %d run from %g to %g",
+                     settings->data_path, settings->least_score, settings->greatest_score,
+                     settings->selected_component, least, greatest);
+}
+
+/* Comes last, since it takes the other rows out of the table. */
+static firn_status write_selection(firn_flex_analysis *self, firn_error *err)
+{
     int64_t *rows = NULL, count = 0;
     char *path = NULL;
     FIRN_TRY(name_selection(self, &path, err));
-    FIRN_TRY(FIRN_TAKE(&self->pool, rows, self->count, err));
-    for (int64_t id = 0; id < self->count; id++)
-        if (scores[id] > settings->least_score && scores[id] < settings->greatest_score)
-            rows[count++] = id;
-    if (count == 0)
-        firn_log_warning("no particle has a score between %g and %g along component %d; its "
-                         "histogram shows the range",
-                         settings->least_score, settings->greatest_score,
-                         settings->selected_component);
+    FIRN_TRY(find_selection(self, &rows, &count, err));
     firn_body_poses_remove(self->data);
     FIRN_TRY(firn_table_select_rows(self->particles, rows, count, err));
     FIRN_TRY(firn_star_write(self->data, path, err));
@@ -209,9 +221,17 @@ static firn_status run(void *untyped, firn_error *err)
         {!settings->analyses, "there is nothing to do: add --PCA_orient"},
         {settings->least_score >= settings->greatest_score && settings->selected_component > 0,
          "--select_eigenvalue_min must be below --select_eigenvalue_max"},
+        {settings->selected_component < 1 && (settings->least_score > -FIRN_NO_SCORE_LIMIT ||
+                                              settings->greatest_score < FIRN_NO_SCORE_LIMIT),
+         "--select_eigenvalue_min and --select_eigenvalue_max need a component: add "
+         "--select_eigenvalue"},
         {0},
     };
     FIRN_TRY(firn_rules_check(rules, err));
+    static const char *const of_maps[] = {"k", "v", "maps_per_movie"};
+    for (size_t i = 0; !settings->makes_maps && i < sizeof of_maps / sizeof *of_maps; i++)
+        if (firn_option_given(settings->common.parsed, of_maps[i]))
+            firn_log_note("--%s makes no maps without --do_maps", of_maps[i]);
     if (!firn_team_leads(settings->common.team))
         return FIRN_OK;
     firn_flex_analysis self = {.settings = settings};

@@ -31,13 +31,22 @@ static const struct {
     [FIRN_TOOLBOX_CENTRAL_MASK] = {"central_mask", "i o", "z_percentage width"},
 };
 
+/* Gives the row of a list's first option, and takes that off. */
+static int take_row(const firn_command *command, const char **names)
+{
+    size_t length = strcspn(*names, " ");
+    int row = firn_option_row(command->options, *names, length);
+    *names += length + strspn(*names + length, " ");
+    return row;
+}
+
 /* Appends the listed options that are not given, as they are typed. */
 static void list_absent(const firn_parsed *parsed, const char *names, firn_text *text)
 {
-    for (size_t length = 0; *names; names += length + (names[length] == ' ')) {
-        length = strcspn(names, " ");
-        if (!parsed->given[firn_option_row(parsed->command->options, names, length)])
-            firn_text_printf(text, " --%.*s", (int)length, names);
+    while (*names) {
+        int row = take_row(parsed->command, &names);
+        if (!parsed->given[row])
+            firn_text_printf(text, " --%s", parsed->command->options[row].name);
     }
 }
 
@@ -50,6 +59,28 @@ static void show_usage(const firn_command *command, firn_toolbox_mode mode)
     list_absent(&nothing, modes[mode].optional, &text);
     firn_log_line(" --%s needs%s", modes[mode].name, firn_text_string(&text));
     firn_text_free(&text);
+}
+
+/* Takes the options of a mode out, with a note of those that were given if they are idle. */
+static void strike_options(firn_parsed *left, int mode, const char *idle_with)
+{
+    const char *lists[] = {modes[mode].needed, modes[mode].optional};
+    for (int i = 0; i < 2; i++)
+        while (*lists[i]) {
+            int row = take_row(left->command, &lists[i]);
+            if (left->given[row] && idle_with)
+                firn_log_note("--%s has no effect with --%s", left->command->options[row].name,
+                              idle_with);
+            left->given[row] = NULL;
+        }
+}
+
+static void note_idle_options(const firn_parsed *parsed, firn_toolbox_mode mode)
+{
+    firn_parsed left = *parsed;
+    strike_options(&left, mode, NULL);
+    for (int m = 0; m < FIRN_TOOLBOX_MODE_COUNT; m++)
+        strike_options(&left, m, modes[mode].name);
 }
 
 static firn_status choose_mode(const firn_toolbox_settings *s, firn_toolbox_mode *mode,
@@ -228,6 +259,7 @@ static firn_status run_program(void *context, firn_error *err)
         show_usage(s->common.parsed->command, mode);
         return FIRN_OK;
     }
+    note_idle_options(s->common.parsed, mode);
     firn_mrc map = {0};
     firn_status status = work(s, mode, &map, err);
     firn_mrc_free(&map);

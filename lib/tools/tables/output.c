@@ -72,6 +72,7 @@ static firn_status write_document(const firn_star *document, int64_t row_count,
 firn_status firn_table_file_write(const firn_table_file *file, const firn_table_output *output,
                                   firn_error *err)
 {
+    firn_body_poses_remove_unmatched(file->document);
     return write_document(file->document, firn_table_row_count(file->table), output, "", err);
 }
 

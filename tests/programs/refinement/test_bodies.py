@@ -284,6 +284,11 @@ def test_later_jobs_drop_the_bodies_blocks(project, usual):
     words = ["--i", "usual/run_data.star", "--o", "some/rows.star", "--split", "--nr_split", "2"]
     jobs.run_companion(project, "some", "firn_star_handler", words).succeeded()
     assert list(star.read(project / "some/rows_split1.star")) == ["optics", "particles"]
+    words = ["--i", "usual/run_data.star", "--o", "more/rows.star", "--sym", "C2"]
+    jobs.run_companion(project, "more", "firn_particle_symmetry_expand", words).succeeded()
+    assert list(star.read(project / "more/rows.star")) == ["optics", "particles"]
+    words = ["--i", "usual/", "--auto", "--o", "none/rows.star"]
+    assert "has bodies" in jobs.run_companion(project, "none", "firn_select", words).stderr
     words = "--i usual/run_data.star --ref reference.mrc --ctf --particle_diameter 105 --iter 0"
     run = jobs.run_firn(project, "later", words.split()).succeeded()
     assert list(read(run, "data.star", 0)) == ["optics", "particles"]

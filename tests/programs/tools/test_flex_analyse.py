@@ -141,6 +141,8 @@ def test_a_selection_has_the_consensus_rows_within_the_limits(
         ("--select_eigenvalue 13", "only 12 components"),
         ("--do_maps --maps_per_movie 91", "only 90 particles"),
         ("--select_eigenvalue 1 --select_eigenvalue_min 2 --select_eigenvalue_max 1", "below"),
+        ("--select_eigenvalue 1 --select_eigenvalue_min 5000", "scores along component 1 run from"),
+        ("--select_eigenvalue_max 1", "add --select_eigenvalue"),
     ],
 )
 def test_bad_input_is_refused(project, flags, words):

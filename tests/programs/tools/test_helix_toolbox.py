@@ -86,3 +86,9 @@ def test_bad_lines_are_refused(project, line, phrase):
     outcome = run(project, "firn", line)
     assert (outcome.status, outcome.markers) == (1, ["FAILURE"])
     assert phrase in outcome.stderr
+
+
+def test_an_option_of_another_mode_is_noted(project):
+    line = f"--impose --i helix.mrc {TUBE} --rise 6.3 --twist -47 --sym_Cn 3"
+    text = run(project, "firn", line).succeeded().stdout
+    assert "--sym_Cn has no effect with --impose" in text and text.count("no effect") == 1
