@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "io/stack.h"
 #include "methods/bodies/files.h"
+#include "report/folder/files.h"
 #include "tools/common/names.h"
 
 /* ---- Input ---- */
@@ -17,12 +18,9 @@ static firn_status locate_map(const char *name, const char *model_path, char **p
                               firn_error *err)
 {
     bool beside = false;
-    FIRN_TRY(firn_format(path, err, "%.*s%s", (int)firn_path_folder_length(model_path), model_path,
-                         name + firn_path_folder_length(name)));
-    if (firn_file_exists(*path))
-        return FIRN_OK;
-    free(*path);
-    return firn_locate_file(name, model_path, path, &beside, err);
+    firn_job_path near = firn_job_named_file(model_path, name);
+    return near.text[0] ? firn_format(path, err, "%s", near.text)
+                        : firn_locate_file(name, model_path, path, &beside, err);
 }
 
 static firn_status read_map(firn_flex_analysis *self, const firn_table *rows, int b,
@@ -180,12 +178,11 @@ static firn_status find_selection(firn_flex_analysis *self, int64_t **rows, int6
 }
 
 /* Comes last, since it takes the other rows out of the table. */
-static firn_status write_selection(firn_flex_analysis *self, firn_error *err)
+static firn_status write_selection(firn_flex_analysis *self, const int64_t *rows, int64_t count,
+                                   firn_error *err)
 {
-    int64_t *rows = NULL, count = 0;
     char *path = NULL;
     FIRN_TRY(name_selection(self, &path, err));
-    FIRN_TRY(find_selection(self, &rows, &count, err));
     firn_body_poses_remove(self->data);
     FIRN_TRY(firn_table_select_rows(self->particles, rows, count, err));
     FIRN_TRY(firn_star_write(self->data, path, err));
@@ -198,6 +195,9 @@ static firn_status analyse(firn_flex_analysis *self, firn_error *err)
     const char *root = self->settings->output_root;
     FIRN_TRY(read_input(self, err));
     FIRN_TRY(firn_flex_find_components(self, err));
+    int64_t *rows = NULL, row_count = 0;
+    if (self->settings->selected_component > 0)
+        FIRN_TRY(find_selection(self, &rows, &row_count, err));
     int movie_count = count_movies(self);
     FIRN_TRY(firn_folder_prepare_for(root, err));
     FIRN_TRY(firn_flex_write_tables(self, err));
@@ -210,7 +210,7 @@ static firn_status analyse(firn_flex_analysis *self, firn_error *err)
     }
     FIRN_TRY(firn_flex_write_page(self, err));
     firn_log_line(" See %s_report.html", root);
-    return self->settings->selected_component > 0 ? write_selection(self, err) : FIRN_OK;
+    return rows ? write_selection(self, rows, row_count, err) : FIRN_OK;
 }
 
 /* The work is light, so the leader does it alone. */
