@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "engine/batch.h"
 #include "engine/schedule.h"
+#include "engine/views.h"
 
 /* Threads spin while they wait for a GPU. With one on every core, each batch would wait for those
  * that the writing of files has pushed aside. */
@@ -92,19 +93,14 @@ static firn_status search_listed(firn_engine *engine, firn_iteration *step, firn
     return firn_engine_agree(engine, FIRN_COST_EXPECT_OTHER, "expectation", status, err);
 }
 
-static firn_vector direction_of(const void *model, int64_t id)
-{
-    const firn_assignment *pose = &((const firn_model *)model)->assignments[id];
-    return firn_viewing_direction(pose->rot_deg, pose->tilt_deg);
-}
-
 firn_status firn_expect_chosen(firn_engine *engine, firn_iteration *step, const bool *chosen,
                                firn_error *err)
 {
     if (firn_team_leads(engine->team)) {
         firn_particle_queue_reset(engine->queue);
         if (engine->model->sampling.local || engine->options.skip_rotate)
-            firn_particle_queue_sort(engine->queue, direction_of, engine->model);
+            firn_particle_queue_sort(engine->queue, firn_assigned_direction,
+                                     engine->model->assignments);
         if (chosen)
             firn_particle_queue_restrict(engine->queue, chosen);
     }

@@ -91,3 +91,25 @@ firn_status firn_map_centre(int box_px, int dimensions, double least_px, double 
         translate(box_px, depth, moved_px[0], moved_px[1], moved_px[2], values);
     return FIRN_OK;
 }
+
+firn_vector firn_centre_of_mass(const float *values, int nx, int ny, int nz)
+{
+    const int centre[3] = {nx / 2, ny / 2, nz / 2};
+    firn_vector moment = {0};
+    double total = 0;
+    for (int z = 0; z < nz; z++) {
+        for (int y = 0; y < ny; y++, values += nx) {
+            double mass = 0, along = 0;
+#pragma omp simd reduction(+ : mass, along)
+            for (int x = 0; x < nx; x++) {
+                double positive = values[x] > 0 ? values[x] : 0;
+                mass += positive;
+                along += positive * (x - centre[0]);
+            }
+            total += mass;
+            moment = (firn_vector){moment.x + along, moment.y + mass * (y - centre[1]),
+                                   moment.z + mass * (z - centre[2])};
+        }
+    }
+    return total > 0 ? (firn_vector){moment.x / total, moment.y / total, moment.z / total} : moment;
+}

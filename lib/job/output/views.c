@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "engine/views.h"
 #include "methods/bodies/state.h"
 #include "methods/helix/state.h"
 #include "report/directions.h"
@@ -15,12 +16,6 @@ typedef struct {
     firn_star *star;
     char *path;
 } work;
-
-static firn_vector direction_of(const void *assignments, int64_t particle)
-{
-    const firn_assignment *best = (const firn_assignment *)assignments + particle;
-    return firn_viewing_direction(best->rot_deg, best->tilt_deg);
-}
 
 static firn_status measure(const firn_settings *settings, const firn_model *model, work *w,
                            firn_error *err)
@@ -42,9 +37,9 @@ static firn_status measure(const firn_settings *settings, const firn_model *mode
                                firn_helix_has_symmetry(&settings->helix) ? settings->helix.asu_count
                                                                          : 1,
                                firn_helix_of_class(model, 0).twist_deg};
-    FIRN_TRY(findings.from_poses ? firn_coverage_of_views(direction_of, model->assignments,
-                                                          model->shape.particle_count, copies,
-                                                          &findings.coverage, err)
+    FIRN_TRY(findings.from_poses ? firn_coverage_of_views(
+                                       firn_assigned_direction, model->assignments,
+                                       model->shape.particle_count, copies, &findings.coverage, err)
                                  : firn_cones_coverage(&w->cones, model->schedule.resolution_shell,
                                                        &findings.coverage, err));
     FIRN_TRY(firn_star_create(&w->star, err));

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "io/stack.h"
+#include "volume/centre.h"
 
 #define POSE_BLOCK "images_body_"
 
@@ -50,28 +51,6 @@ static firn_status read_priors(const firn_table *table, int row, double pixel_an
     return FIRN_OK;
 }
 
-static firn_vector rounded_centre(const float *mask, int box_px)
-{
-    double sum = 0, x_sum = 0, y_sum = 0, z_sum = 0;
-#pragma omp parallel for reduction(+ : sum, x_sum, y_sum, z_sum)
-    for (int z = 0; z < box_px; z++) {
-        for (int y = 0; y < box_px; y++) {
-            const float *row = mask + ((int64_t)z * box_px + y) * box_px;
-            double in_row = 0;
-            for (int x = 0; x < box_px; x++) {
-                in_row += row[x];
-                x_sum += (double)row[x] * x;
-            }
-            sum += in_row;
-            y_sum += in_row * y;
-            z_sum += in_row * z;
-        }
-    }
-    int middle = box_px / 2;
-    return (firn_vector){round(x_sum / sum - middle), round(y_sum / sum - middle),
-                         round(z_sum / sum - middle)};
-}
-
 static firn_status read_body(const char *path, const firn_table *table, int row,
                              firn_mask_target target, firn_body *body, firn_error *err)
 {
@@ -83,10 +62,13 @@ static firn_status read_body(const char *path, const firn_table *table, int row,
     FIRN_TRY(firn_locate_file(firn_table_texts(table, "rlnBodyMaskName")[row], path,
                               &body->mask_path, &beside, err));
     FIRN_TRY(firn_mask_read(body->mask_path, target, &body->mask, NULL, err));
-    body->centre_px = rounded_centre(body->mask, target.grid.box_px);
-    return isfinite(body->centre_px.x)
-               ? FIRN_OK
-               : firn_fail(err, FIRN_BAD_INPUT, "the mask '%s' is empty", body->mask_path);
+    int box = target.grid.box_px;
+    firn_vector centre = firn_centre_of_mass(body->mask, box, box, box);
+    body->centre_px = (firn_vector){round(centre.x), round(centre.y), round(centre.z)};
+    for (int64_t i = 0; i < firn_map_value_count(box, false); i++)
+        if (body->mask[i] > 0)
+            return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT, "the mask '%s' is empty", body->mask_path);
 }
 
 static firn_status find_axes(const firn_table *table, int row, firn_bodies *bodies, firn_error *err)

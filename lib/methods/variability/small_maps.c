@@ -3,26 +3,18 @@
 
 #include "base/first_failure.h"
 #include "methods/variability/aligned.h"
+#include "volume/alignment/motion.h"
 #include "volume/reconstruction/storage.h"
-#include "volume/resample.h"
 
 /* Values keep their level, and are then multiplied by gain. */
 static firn_status rescale(int from_box, const float *map, int to_box, double gain, float *out,
                            firn_error *err)
 {
-    firn_fourier *from = NULL, *to = NULL;
-    firn_status status = firn_fourier_create(from_box, 3, &from, err);
-    if (status == FIRN_OK)
-        status = firn_fourier_create(to_box, 3, &to, err);
-    if (status == FIRN_OK) {
-        firn_fourier_rescale(from, to, map, out);
+    FIRN_TRY(firn_map_rescale(map, 3, from_box, to_box, out, err));
 #pragma omp parallel for
-        for (int64_t i = 0; i < (int64_t)to_box * to_box * to_box; i++)
-            out[i] *= (float)gain;
-    }
-    firn_fourier_free(from);
-    firn_fourier_free(to);
-    return status;
+    for (int64_t i = 0; i < (int64_t)to_box * to_box * to_box; i++)
+        out[i] *= (float)gain;
+    return FIRN_OK;
 }
 
 /* An image is the sum of a map's voxels along the beam, so fewer voxels have larger values. */

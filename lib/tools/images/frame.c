@@ -142,25 +142,3 @@ void firn_frame_align(const float *values, firn_extent extent, const double shif
         sample_line(values, extent, l, first, end, out);
     }
 }
-
-firn_vector firn_frame_centre_of_mass(const float *values, firn_extent extent)
-{
-    const int centre[3] = {extent.nx / 2, extent.ny / 2, extent.nz / 2};
-    firn_vector moment = {0};
-    double total = 0;
-    for (int z = 0; z < extent.nz; z++) {
-        for (int y = 0; y < extent.ny; y++, values += extent.nx) {
-            double mass = 0, along = 0;
-#pragma omp simd reduction(+ : mass, along)
-            for (int x = 0; x < extent.nx; x++) {
-                double positive = values[x] > 0 ? values[x] : 0;
-                mass += positive;
-                along += positive * (x - centre[0]);
-            }
-            total += mass;
-            moment = (firn_vector){moment.x + along, moment.y + mass * (y - centre[1]),
-                                   moment.z + mass * (z - centre[2])};
-        }
-    }
-    return total > 0 ? (firn_vector){moment.x / total, moment.y / total, moment.z / total} : moment;
-}

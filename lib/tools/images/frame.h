@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-#include "geometry/rotation.h"
+#include "volume/centre.h"
 
 typedef struct {
     int nx, ny, nz;
@@ -46,6 +46,9 @@ void firn_frame_align(const float *values, firn_extent extent, const double shif
                       double psi_deg, float *out);
 
 /* Of the positive values, from the centre; zero if there are none. */
-firn_vector firn_frame_centre_of_mass(const float *values, firn_extent extent);
+static inline firn_vector firn_frame_centre_of_mass(const float *values, firn_extent extent)
+{
+    return firn_centre_of_mass(values, extent.nx, extent.ny, extent.nz);
+}
 
 #endif

@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/sort.h"
 #include "geometry/rotation.h"
+#include "volume/alignment/motion.h"
 #include "volume/filter.h"
-#include "volume/resample.h"
 
 /* Classes are judged at about so many pixels across the mask, whatever their own sampling. */
 enum { MASK_PX_2D = 48, MASK_PX_3D = 32 };
@@ -57,10 +57,7 @@ static firn_status shrink(const firn_class_image *image, workspace *w, firn_erro
     FIRN_TRY(FIRN_ALLOCATE(w->queue, w->count, err));
     FIRN_TRY(FIRN_ALLOCATE(w->list, w->count, err));
     FIRN_TRY(firn_fourier_create(w->box_px, dimensions, &w->fourier, err));
-    firn_fourier *whole = NULL;
-    FIRN_TRY(firn_fourier_create(box, dimensions, &whole, err));
-    firn_fourier_rescale(whole, w->fourier, image->values, w->values);
-    firn_fourier_free(whole);
+    FIRN_TRY(firn_map_rescale(image->values, dimensions, box, w->box_px, w->values, err));
     for (int i = 0; i < w->count; i++) {
         firn_vector place = place_of(w, i);
         double radius = sqrt(firn_vector_dot(place, place));

@@ -1,4 +1,5 @@
 /* Views from all sides, without which a component is whatever fills the gaps of the mean. */
+#include "engine/views.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "engine/particle.h"
@@ -51,19 +52,13 @@ static firn_status spread(firn_variability *v, firn_error *err)
     return FIRN_OK;
 }
 
-static firn_vector direction_of(const void *poses, int64_t id)
-{
-    const firn_assignment *pose = (const firn_assignment *)poses + id;
-    return firn_viewing_direction(pose->rot_deg, pose->tilt_deg);
-}
-
 firn_status firn_variability_check_views(firn_variability *v, firn_error *err)
 {
     const firn_particles *particles = v->data.particles;
     firn_coverage coverage;
     if (v->refined_symmetry && v->refined_symmetry->order > v->symmetry->order)
         FIRN_TRY(spread(v, err));
-    FIRN_TRY(firn_coverage_of_views(direction_of, v->poses, particles->count,
+    FIRN_TRY(firn_coverage_of_views(firn_assigned_direction, v->poses, particles->count,
                                     (firn_view_copies){v->job->symmetry, 1, 0}, &coverage, err));
     if (coverage.factor < FIRN_POOR_COVERAGE)
         firn_log_warning(

@@ -28,18 +28,15 @@ float firn_map_solvent_level(const float *map, int box_px)
     return (float)(sum / (double)(3 * box * box));
 }
 
-/* To an even box of the same extent. */
-static firn_status crop_transform(const float *map, int old_box, int new_box, float **out,
-                                  firn_error *err)
+firn_status firn_map_rescale(const float *values, int dimensions, int old_box_px, int new_box_px,
+                             float *out, firn_error *err)
 {
     firn_fourier *from = NULL, *to = NULL;
-    firn_status status = firn_fourier_create(old_box, 3, &from, err);
+    firn_status status = firn_fourier_create(old_box_px, dimensions, &from, err);
     if (status == FIRN_OK)
-        status = firn_fourier_create(new_box, 3, &to, err);
+        status = firn_fourier_create(new_box_px, dimensions, &to, err);
     if (status == FIRN_OK)
-        status = FIRN_ALLOCATE(*out, firn_cube(new_box), err);
-    if (status == FIRN_OK)
-        firn_fourier_rescale(from, to, map, *out);
+        firn_fourier_rescale(from, to, values, out);
     firn_fourier_free(from);
     firn_fourier_free(to);
     return status;
@@ -52,12 +49,15 @@ firn_status firn_map_shrink(const float *map, firn_map_grid from, firn_map_grid 
     int box = 2 * (int)ceil(side_angstrom / to.pixel_angstrom / 2 - 1e-6);
     float level = firn_map_solvent_level(map, from.box_px), *cropped = NULL;
     *out = NULL;
+    firn_status status = FIRN_OK;
     /* Cropping an odd box would move its centre. */
     if (box < from.box_px && from.box_px % 2 == 0) {
-        FIRN_TRY(crop_transform(map, from.box_px, box, &cropped, err));
+        FIRN_TRY(FIRN_ALLOCATE(cropped, firn_cube(box), err));
+        status = firn_map_rescale(map, 3, from.box_px, box, cropped, err);
         from = (firn_map_grid){box, side_angstrom / box};
     }
-    firn_status status = firn_map_resample(cropped ? cropped : map, from, to, out, err);
+    if (status == FIRN_OK)
+        status = firn_map_resample(cropped ? cropped : map, from, to, out, err);
     free(cropped);
     bool pads = to.box_px * to.pixel_angstrom > side_angstrom * (1 + 1e-6);
     for (int64_t i = 0; status == FIRN_OK && pads && i < firn_cube(to.box_px); i++)

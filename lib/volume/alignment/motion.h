@@ -22,6 +22,10 @@ firn_matrix firn_matrix_mirrored(const firn_matrix *a);
 /* The mean of the faces of the box. */
 float firn_map_solvent_level(const float *map, int box_px);
 
+/* firn_fourier_rescale for a single map or image, with 3 or 2 dimensions. */
+FIRN_NODISCARD firn_status firn_map_rescale(const float *values, int dimensions, int old_box_px,
+                                            int new_box_px, float *out, firn_error *err);
+
 /* As firn_map_resample, but far faster from a large box to a small one, and with the solvent's
  * level where the old box ends. */
 FIRN_NODISCARD firn_status firn_map_shrink(const float *map, firn_map_grid from, firn_map_grid to,
