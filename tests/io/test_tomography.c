@@ -166,6 +166,13 @@ static void an_optimisation_set_yields_to_given_files(void **state)
     assert_string_equal("t.star", files.tomograms);
     assert_null(files.trajectories);
     firn_tomo_files_release(&files);
+
+    /* Its tomograms are in its folder, so the working directory's particles are another job's. */
+    firn_test_write_text("p.star", "");
+    firn_test_write_text("job/gone.star", "");
+    assert_ok(firn_tomo_files_find("job/set.star", NULL, NULL, NULL, &files, &err), &err);
+    assert_string_equal("job/p.star", files.particles);
+    firn_tomo_files_release(&files);
 }
 
 /* Every pixel of section s is between s and s + 1. */
@@ -316,6 +323,18 @@ static void a_warp_export_is_read_despite_its_faults(void **state)
     assert_int_equal(0, unusable);
     firn_mrc_free(&stack);
     firn_images_close(images);
+    firn_particles_free(p);
+
+    /* A series whose hand is listed rightly keeps it, against the majority. */
+    char *text = NULL;
+    size_t size = 0;
+    assert_ok(firn_file_read(files.tomograms, &text, &size, &err), &err);
+    text[strcspn(text, "-")] = ' ';
+    firn_test_write_text("tomograms.star", text);
+    assert_ok(firn_particles_load(files.particles, &tilted, &p, &err), &err);
+    for (int s = 0; s < 4; s++)
+        assert_close(p->tomograms->series[s].hand, 1, 0);
+    free(text);
     firn_particles_free(p);
     firn_tomo_files_release(&files);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/pipeline.h"
 #include "fourier/fourier.h"
 #include "io/particles/steps.h"
 #include "io/particles/tilt_stacks.h"
@@ -16,6 +17,8 @@
 
 /* Images to look at: in all if there are few series, and at least for each. */
 enum { IMAGES_IN_ALL = 1000, IMAGES_PER_SERIES = 24, IMAGES_PER_PARTICLE = 8 };
+/* The dose leaves the rings of a large box little beyond this. */
+enum { LAST_SHELL = 48 };
 /* Standard errors by which a series decides for itself, and by which all decide together. */
 #define OWN_EVIDENCE 4.0
 #define JOINT_EVIDENCE 3.0
@@ -77,7 +80,7 @@ static double preference(const survey *s, int64_t id, int frame)
     }
     /* Cutting the box fills the zeros a little. Without premultiplication the noise fills them. */
     float floor = group->premultiplied ? 0.05f : 4;
-    int box = group->geometry.box_px, last = box / 2 - 1;
+    int box = group->geometry.box_px, last = (int)firn_least(box / 2 - 1, LAST_SHELL);
     float step = (float)(1 / (box * group->geometry.pixel_angstrom));
     moments sums[2] = {0};
     for (int y = -last; y <= last; y++)
@@ -138,6 +141,7 @@ static firn_status consult(survey *s, int64_t id, firn_error *err)
     int box = firn_particle_geometry(particles, id)->box_px;
     firn_stack stack;
     firn_error ignored;
+    FIRN_TRY(firn_pipeline_check_stop(err));
     if (firn_stack_inspect(particles->stack_names[particles->stack[id]], particles->path, &stack,
                            &ignored) != FIRN_OK)
         return FIRN_OK;

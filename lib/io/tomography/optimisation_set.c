@@ -14,23 +14,41 @@ static bool is_named(const char *path)
     return path && path[0] != '\0' && strcmp(path, "None") != 0;
 }
 
-/* A file that is nowhere keeps its name, since it may not be needed. */
+/* Gives *path, which the caller frees, only if a column names a file in the set's folder. */
+static firn_status look_beside(const firn_table *block, int column, const char *set_path,
+                               const char **name, char **path, firn_error *err)
+{
+    int folder_length = (int)firn_path_folder_length(set_path);
+    if (firn_table_type(block, column) != FIRN_STAR_TEXT || folder_length == 0)
+        return FIRN_OK;
+    *name = firn_table_texts(block, firn_table_label(block, column))[0];
+    if (!is_named(*name) || **name == '/')
+        return FIRN_OK;
+    FIRN_TRY(firn_format(path, err, "%.*s%s", folder_length, set_path, *name));
+    if (!firn_file_exists(*path)) {
+        free(*path);
+        *path = NULL;
+    }
+    return FIRN_OK;
+}
+
+/* If one file is only in the set's folder, all paths start from there: the working directory may
+ * hold another job's particles.star. A file that is nowhere keeps its name, and may not be needed.
+ */
 static firn_status settle_paths(firn_table *block, const char *set_path, firn_error *err)
 {
-    int moved = 0;
-    for (int c = 0; c < firn_table_column_count(block); c++) {
-        const char *label = firn_table_label(block, c), *name = NULL;
-        char *path = NULL;
-        bool beside_set = false;
-        if (firn_table_type(block, c) == FIRN_STAR_TEXT)
-            name = firn_table_texts(block, label)[0];
-        if (is_named(name) &&
-            firn_locate_file(name, set_path, &path, &beside_set, err) == FIRN_OK && beside_set)
-            firn_table_set_text(block, label, 0, path);
-        moved += beside_set;
-        free(path);
-    }
-    if (moved > 0)
+    bool from_folder = false;
+    for (int pass = 0; pass < 2; pass++)
+        for (int c = 0; c < firn_table_column_count(block); c++) {
+            const char *name = NULL;
+            char *path = NULL;
+            FIRN_TRY(look_beside(block, c, set_path, &name, &path, err));
+            from_folder = from_folder || (path && !firn_file_exists(name));
+            if (pass == 1 && from_folder && path)
+                firn_table_set_text(block, firn_table_label(block, c), 0, path);
+            free(path);
+        }
+    if (from_folder)
         firn_log_note("files of '%s' were found from its folder, not from the working directory",
                       set_path);
     return firn_table_check(block, err);

@@ -85,6 +85,19 @@ def test_stacks_are_those_that_the_simulator_makes_directly(clean):
         assert difference(stack, mrc.read(clean / name)) < 0.05
 
 
+def test_simulated_stacks_lack_the_tilts_that_their_flags_say(tmp_path):
+    flags = "--tilts 7 --particles 6 --box 16"
+    whole = run(tmp_path, "simulate", flags, "whole").succeeded().folder
+    some = run(tmp_path, "simulate", f"{flags} --lost_tilts 0.5", "some").succeeded().folder
+    table = star.read(some / "particles.star")["particles"]
+    visible = np.array([text[1:-1].split(",") for text in table["TomoVisibleFrames"]]) == "1"
+    assert visible[:, 3].all() and not visible.all()
+    for name, kept in zip(table["ImageName"], visible, strict=True):
+        np.testing.assert_array_equal(mrc.read(some / name), mrc.read(whole / name)[kept])
+    for wrong in ("--tilt_step 30", "--beam_tilt 1"):
+        maps.assert_refused(run(tmp_path, "simulate", f"{flags} {wrong}"), wrong.split()[0])
+
+
 @pytest.mark.parametrize(("box", "binning"), [(32, 1), (21, 1.55), (16, 2)])
 def test_the_map_is_the_true_one_at_any_binning(clean, box, binning):
     """The second has an odd box and an odd window, which is no whole number of its pixels."""
