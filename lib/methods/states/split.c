@@ -4,6 +4,9 @@
 
 enum { COMPONENT_COUNT = 3, MIXTURE_ROUNDS = 30, MOST_FITTED = 6000 };
 
+/* A rare state with a separation of 3 takes this many to rise from the random start. */
+enum { COMPONENT_ITERATIONS = 20 };
+
 /* States show at a resolution of the particle's diameter over this, and finer shells only add noise
  * to a component. */
 #define COMPONENT_PERIODS 14
@@ -160,7 +163,7 @@ firn_status firn_propose_split(firn_sorting *sorting, int state, int attempt,
                                        .mean = &mean,
                                        .mask = input->variable,
                                        .count = COMPONENT_COUNT,
-                                       .iteration_count = FIRN_USUAL_COMPONENT_ITERATIONS,
+                                       .iteration_count = COMPONENT_ITERATIONS,
                                        .seed = firn_random_bits(input->key, (uint32_t)state).v[0]};
     double shell = firn_sorting_shell(sorting, COMPONENT_PERIODS);
     request.population.last_shell = (int)fmin(input->last_shell, ceil(shell));

@@ -55,7 +55,7 @@ static void merge(growth *g, int state, int heir, double separation)
         node->merged_into = states[heir].node;
         node->particle_count = states[state].particle_count;
         g->has_changed = true;
-        firn_log_line(" Group %d joins group %d, which it is like (separation %.1f)",
+        firn_log_line(" Group %d joins group %d: it is too like it, or too small (separation %.1f)",
                       states[state].node + 1, states[heir].node + 1, separation);
     }
     firn_sorting_dissolve(g->sorting, state, heir);

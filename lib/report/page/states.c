@@ -10,7 +10,7 @@ static void append_outcome(const firn_job *job, int index, firn_text *page)
     const firn_findings *findings = &job->findings;
     const firn_state_node *node = &findings->nodes[index];
     if (node->merged_into != FIRN_NO_NODE) {
-        firn_text_printf(page, "Joined group %d, which it is like", node->merged_into + 1);
+        firn_text_printf(page, "Joined group %d: too like it, or too small", node->merged_into + 1);
         return;
     }
     if (node->class_index < 0) {

@@ -53,6 +53,7 @@ REFINEMENTS = {
         f"{_GUIDED} {HALVES} --healpix_order 1 --auto_local_healpix_order 1 --auto_ignore_angles",
         _VOLUME,
     ),
+    "auto_classify": _refine(f"{_GUIDED} --auto_classify --skip_align --iter 4", _VOLUME),
     "class2d": _refine("--ref views.star --psi_step 30", "compares"),
     "gradient2d": _refine(f"{_GRADIENT} --K 2 --psi_step 30"),
     "initial_model": _refine(f"{_GRADIENT} --denovo_3dref --pad 1"),
