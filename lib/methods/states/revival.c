@@ -122,8 +122,8 @@ static firn_status revive(revival *self, firn_model *model, const proposal *p, i
 {
     firn_class_model *classes = model->halves[0].classes;
     int64_t voxels = firn_shape_voxels(&model->shape);
-    for (int i = 0; i < 2; i++)
-        FIRN_TRY(FIRN_ALLOCATE(self->maps[self->map_count++], voxels, err));
+    for (int i = 0; i < 2; i++, self->map_count++)
+        FIRN_TRY(FIRN_ALLOCATE(self->maps[self->map_count], voxels, err));
     float *stays = self->maps[self->map_count - 2], *leaves = self->maps[self->map_count - 1];
     const float *whole = classes[p->donor].map;
     FIRN_TRY(firn_aligned_enlarge(&self->space.set, p->difference, leaves, err));
