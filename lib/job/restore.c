@@ -271,6 +271,7 @@ static firn_status read_model(firn_refinement *job, firn_error *err)
         FIRN_TRY(firn_bodies_restore_poses(job, err));
     FIRN_TRY(read_sampling(settings, model, err));
     firn_record_apply(&checkpoint->record, model);
+    firn_findings_reopen(model);
     renew_sampling(settings, job->engine.options, model);
     if (checkpoint->iteration > 0)
         read_posteriors(job->engine.data.particles, model);

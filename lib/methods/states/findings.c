@@ -18,3 +18,12 @@ float *firn_class_probabilities_of(const firn_model *model)
 {
     return firn_model_attached(model, &probabilities);
 }
+
+void firn_findings_reopen(firn_model *model)
+{
+    firn_findings *kept = firn_findings_of(model);
+    for (int n = 0; kept && model->schedule.is_last && n < kept->node_count; n++)
+        if (kept->nodes[n].class_index >= 0)
+            kept->nodes[n].settled_count = kept->nodes[n].failed_count = 0;
+    model->schedule.is_last = false;
+}

@@ -36,6 +36,9 @@ FIRN_NODISCARD firn_status firn_findings_attach(firn_model *model, firn_error *e
 firn_findings *firn_findings_of(const firn_model *model);
 float *firn_class_probabilities_of(const firn_model *model); /* [particle] */
 
+/* For the model of a checkpoint. A job that had finished goes on, and tries every class again. */
+void firn_findings_reopen(firn_model *model);
+
 static inline int firn_state_count(const firn_model *model)
 {
     return model->shape.class_count - firn_findings_of(model)->has_junk;

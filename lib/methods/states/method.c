@@ -138,14 +138,6 @@ static firn_status start(void *self, firn_engine *engine, firn_error *err)
     return FIRN_OK;
 }
 
-/* A finished job that is continued tries every class again. */
-static void reopen(firn_findings *findings)
-{
-    for (int n = 0; n < findings->node_count; n++)
-        if (findings->nodes[n].class_index >= 0)
-            findings->nodes[n].settled_count = findings->nodes[n].failed_count = 0;
-}
-
 static firn_status keep_references(void *self, firn_engine *engine, firn_iteration *step, int half,
                                    firn_error *err)
 {
@@ -203,8 +195,6 @@ static firn_status decide(void *context, firn_engine *engine, firn_iteration *st
     firn_schedule *schedule = &engine->model->schedule;
     firn_findings *findings = firn_findings_of(engine->model);
     bool is_cut_short = schedule->iteration >= engine->options.iteration_count;
-    if (schedule->is_last)
-        reopen(findings);
     schedule->is_last = is_cut_short;
     if (is_cut_short)
         firn_log_warning("the classification ends at --iter %d, before it has tried to split every "

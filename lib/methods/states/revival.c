@@ -202,8 +202,12 @@ static firn_status decide(void *context, firn_engine *engine, firn_iteration *st
                             (size_t)model->shape.particle_count * sizeof *model->assignments);
     firn_engine_send_maps(engine);
     firn_status status = propose_all(self, engine, err);
-    if (status == FIRN_OK)
+    if (status == FIRN_OK) {
         status = revive_all(self, model, err);
+    } else if (status == FIRN_NO_MEMORY) { /* on which the ranks have agreed */
+        firn_log_warning("emptied classes cannot start again for now: %s", err->message);
+        status = FIRN_OK;
+    }
     schedule->revival_iteration =
         schedule->iteration + (self->map_count > 0 ? REVIVAL_INTERVAL : schedule->iteration);
     end_proposals(self);

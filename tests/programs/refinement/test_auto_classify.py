@@ -137,10 +137,10 @@ def test_one_state_stays_one_class_whatever_its_views_defoci_and_strengths(mixtu
     assert classes_of(run)["_firnIsJunk"] == ["0"]
 
 
-@pytest.mark.parametrize(("bound", "marks"), [(1, "0"), (3, "001")])
-def test_k_bounds_the_classes_with_the_junk(mixtures, bound, marks):
-    run = classify(mixtures("three"), f"bound{bound}", f"{POSED} --K {bound}")
-    assert "".join(classes_of(run)["_firnIsJunk"]) == marks
+def test_k_bounds_the_classes_with_the_junk(mixtures):
+    for bound, marks in (1, "0"), (3, "001"):
+        run = classify(mixtures("three"), f"bound{bound}", f"{POSED} --K {bound}")
+        assert "".join(classes_of(run)["_firnIsJunk"]) == marks
 
 
 def test_without_alignment_the_poses_stay(mixtures):
@@ -151,13 +151,20 @@ def test_without_alignment_the_poses_stay(mixtures):
     assert truth.origins(particles_of(run)) == pytest.approx(truth.origins(given), abs=1e-4)
 
 
-def test_states_differ_only_within_the_mask(mixtures):
+def test_states_differ_only_within_the_mask_until_the_finished_job_goes_on_without_it(mixtures):
     project = mixtures("three")
     whole, second, third = (mrc.read(project / f"truth_{state}.mrc") for state in (1, 2, 3))
     near_second, near_third = (abs(whole - other) > 0.1 * whole.max() for other in (second, third))
     mrc.write(project / "lobe.mrc", (near_third & ~near_second).astype(float), 8)
-    counts = counts_of(classify(project, "masked", f"{POSED} --solvent_mask lobe.mrc"))
+    run = classify(project, "masked", f"{POSED} --solvent_mask lobe.mrc")
+    counts = counts_of(run)
     assert counts.argmax(0).tolist() == [len(counts) - 1, 0, 0, 1], counts
+
+    last = max(run.folder.glob("*_optimiser.star"))
+    check_three_states(
+        classify(project, "unmasked", f"--continue {last} --forget solvent_mask --j 1")
+    )
+    assert (project / "unmasked/run_half1_class004_unfil.mrc").exists()
 
 
 def test_it_sorts_the_segments_of_helices(mixtures):
