@@ -220,6 +220,7 @@ static firn_status make_model(firn_refinement *job, firn_noise_sums *sums,
                                 .options = &job->engine.options,
                                 .data = &job->engine.data,
                                 .model = job->engine.model,
+                                .symmetry = job->engine.symmetry,
                                 .image_count = job->settings->noise_particle_count,
                                 .no_blobs = job->settings->no_blobs,
                                 .references = job->inputs.references};

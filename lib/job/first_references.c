@@ -1,6 +1,7 @@
 #include "job/first_references.h"
 
 #include <omp.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "engine/schedule.h"
@@ -11,6 +12,7 @@
 #include "volume/image_math.h"
 #include "volume/mask.h"
 #include "volume/reconstruction/sums.h"
+#include "volume/rotate.h"
 
 typedef struct {
     double re, im, weight;
@@ -146,6 +148,24 @@ typedef struct {
     firn_sum *sums;
 } map_tools;
 
+/* Gradient steps are symmetric, and so would never remove what is not. */
+static firn_status symmetrise(const firn_model_source *source, float *map, firn_error *err)
+{
+    const firn_model_shape *shape = &source->model->shape;
+    const firn_symmetry *group = source->symmetry;
+    if (firn_shape_is_2d(shape) || group->full_order == 1)
+        return FIRN_OK;
+    float *mean = NULL;
+    FIRN_TRY(FIRN_ALLOCATE(mean, firn_shape_voxels(shape), err));
+#pragma omp parallel for schedule(static)
+    for (int z = 0; z < shape->box_px; z++)
+        firn_map_symmetrise_section(map, shape->box_px, group->operators, group->full_order,
+                                    (firn_vector){0}, z, mean);
+    memcpy(map, mean, firn_shape_voxels(shape) * sizeof *map);
+    free(mean);
+    return FIRN_OK;
+}
+
 static firn_status make_reference(const firn_first_averages *a, const map_tools *tools, int c,
                                   firn_error *err)
 {
@@ -159,13 +179,14 @@ static firn_status make_reference(const firn_first_averages *a, const map_tools 
     FIRN_TRY(firn_sums_reconstruct(tools->padded, a->grid, tools->sums, NULL, 0, map, NULL, err));
     FIRN_TRY(firn_map_lowpass(shape->box_px, shape->dimensions, a->lowpass_shell, map, err));
     if (a->source->no_blobs)
-        return FIRN_OK;
+        return symmetrise(a->source, map, err);
 
     firn_blob_field field = {shape->box_px, shape->dimensions,
                              shape->diameter_angstrom / shape->pixel_angstrom,
                              a->source->options->tube_radius_angstrom > 0};
     FIRN_TRY(firn_blobs_substitute(&field, (firn_draw_key){model->seed, FIRN_DRAW_BLOBS, 0, c}, map,
                                    err));
+    FIRN_TRY(symmetrise(a->source, map, err));
     firn_map_filter filter = {.lowpass_shell = a->lowpass_shell,
                               .flatten = true,
                               .radius_px = (float)(field.diameter_px / 2),

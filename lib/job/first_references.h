@@ -2,13 +2,14 @@
  *
  * The images that give the first noise spectra are dealt to the classes in turn and averaged at
  * random angles, at low resolution. Random blobs of that strength then take each average's place.
- */
+ * Maps get the job's symmetry. */
 #ifndef FIRN_JOB_FIRST_REFERENCES_H
 #define FIRN_JOB_FIRST_REFERENCES_H
 
 #include "engine/dataset.h"
 #include "engine/model.h"
 #include "engine/options.h"
+#include "geometry/symmetry.h"
 #include "parallel/team.h"
 
 /* What the first noise spectra and references are made from. All is borrowed. */
@@ -17,6 +18,7 @@ typedef struct {
     const firn_engine_options *options;
     const firn_dataset *data;
     const firn_model *model;
+    const firn_symmetry *symmetry;
     int image_count;          /* of each optics group in each half */
     bool no_blobs;            /* --no_init_blobs */
     float *const *references; /* [class]: room for them */
