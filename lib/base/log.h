@@ -7,6 +7,7 @@
 #define FIRN_BASE_LOG_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -34,7 +35,22 @@ enum { FIRN_KEPT_WARNING_BYTES = 16384 };
 /* Copies the start of what firn_log_warning has printed so far, for the job's page. */
 void firn_log_copy_warnings(char text[FIRN_KEPT_WARNING_BYTES]);
 
-/* Of all kinds, printed so far. */
+/* The log of a job that runs within another. */
+typedef struct firn_inner_log {
+    FILE *lines, *warnings; /* take the place of stdout and stderr */
+    /* Private. */
+    struct firn_inner_log *outer;
+    char kept_warnings[FIRN_KEPT_WARNING_BYTES];
+} firn_inner_log;
+
+/* Between these calls, which may be nested, everything goes to the inner log. It stays in place. */
+void firn_log_enter(firn_inner_log *inner);
+void firn_log_leave(void);
+
+/* A line on stdout itself, whatever log has been entered. */
+FIRN_PRINTF(1, 2) void firn_log_aloud(const char *format, ...);
+
+/* Of all kinds, printed so far outside inner logs. */
 long firn_log_line_count(void);
 
 /* Whether stdout is a terminal that can redraw a line. */

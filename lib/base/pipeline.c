@@ -152,11 +152,21 @@ static bool ended_by_signal(firn_status outcome)
     return outcome != FIRN_OK && stop_cause > NO_CAUSE;
 }
 
+static marker marker_for(firn_status outcome)
+{
+    return outcome == FIRN_OK ? SUCCESS : outcome == FIRN_ABORTED ? ABORTED : FAILURE;
+}
+
+const char *firn_pipeline_marker_name(firn_status outcome)
+{
+    return marker_names[marker_for(outcome)];
+}
+
 firn_status firn_pipeline_write_marker(firn_status outcome, firn_error *err)
 {
     if (!controlled || (restartable && ended_by_signal(outcome)))
         return FIRN_OK;
-    marker which = outcome == FIRN_OK ? SUCCESS : outcome == FIRN_ABORTED ? ABORTED : FAILURE;
+    marker which = marker_for(outcome);
     for (marker other = SUCCESS; other < ABORT_REQUEST; other++)
         if (other != which)
             unlink(marker_paths[other]);

@@ -49,6 +49,9 @@ void firn_pipeline_clear_markers(void);
  * output is complete. */
 FIRN_NODISCARD firn_status firn_pipeline_write_marker(firn_status outcome, firn_error *err);
 
+/* The name of that marker. */
+const char *firn_pipeline_marker_name(firn_status outcome);
+
 /* 0 for success, 2 for an aborted job and 1 for every failure. */
 int firn_pipeline_exit_code(firn_status outcome);
 

@@ -88,7 +88,7 @@ typedef struct {
     firn_local_pictures local;
 
     /* For a program that draws its own results: its heading, and our own HTML. */
-    const char *own_title;
+    const char *own_title, *own_doubt;
     firn_text own_results;
 } firn_job;
 

@@ -1,11 +1,11 @@
-"""The jobs of the other programs. Each is named after its program, but for local_resolution."""
+"""The jobs of the other programs. All but local_resolution and starts have their program's name."""
 
 import numpy as np
 
 from bench.alignment import Transform, frequencies
 from bench.formats import Array, read_mrc, read_star, write_mrc
 from bench.geometry import ORIGINS, euler_matrices, point_group
-from bench.score import Figures
+from bench.score import Figures, shell_correlation
 
 from . import datasets
 from .datasets import BOX
@@ -187,6 +187,33 @@ def report(run: Run) -> Figures:
     return {"parts_missing": sum(part not in page for part in parts)}
 
 
+def shrink(run: Run) -> Figures:
+    run.firn("shrink", f"--i particles.star --o {run.out}/ --particle_diameter 100 --new_angpix 8")
+    found = run.images(run.output("particles.star")).reshape(-1, BOX * BOX // 4)
+    middle = slice(BOX // 4, 3 * BOX // 4)
+    spectra = np.fft.fftshift(np.fft.fft2(run.images(run.folder / "particles.star")), (1, 2))
+    truth = np.fft.ifft2(np.fft.ifftshift(spectra[:, middle, middle], (1, 2))).real
+    likeness = [np.corrcoef(a, b.ravel())[0, 1] for a, b in zip(found, truth)]
+    return {"unlike_images": sum(value < 0.85 for value in likeness)}
+
+
+def wrong_shells(run: Run, program: str, flags: str, result: str) -> Figures:
+    """Of the coarser half, after alignment in either hand."""
+    common = f"--i particles.star --o {run.out}/ --particle_diameter 100 --sym C4"
+    run.firn(program, f"{common} --random_seed {run.seed} {flags}")
+    run.prepare("align_maps", f"--i {run.out}/{result} --ref truth_1.mrc --o {run.out}/fit.mrc")
+    fsc = shell_correlation(read_mrc(run.output("fit.mrc")), run.true_map())
+    return {"wrong_shells": int((fsc[1 : BOX // 4] < 0.8).sum())}
+
+
+def starts(run: Run) -> Figures:
+    return wrong_shells(run, "initial_model", "--starts 2", "initial_model.mrc")
+
+
+def auto(run: Run) -> Figures:
+    return wrong_shells(run, "auto", "--ref reference.mrc", "map.mrc")
+
+
 JOBS = {
     "doctor": Job(doctor, datasets.CLEAN, LAYOUTS),
     "simulate": Job(simulate, datasets.CLEAN, SERIAL),
@@ -203,4 +230,7 @@ JOBS = {
     "particle_subtract": Job(particle_subtract, datasets.STRONG, WITH_MPI),
     "ctf_refine": Job(ctf_refine, datasets.ABERRATED, WITH_MPI),
     "report": Job(report, datasets.SINGLE, SERIAL),
+    "shrink": Job(shrink, datasets.SINGLE, SERIAL),
+    "starts": Job(starts, datasets.STRONG, SERIAL),
+    "auto": Job(auto, datasets.STRONG, WITH_MPI),
 }

@@ -96,8 +96,8 @@ static firn_status add_other_half(const char *path, firn_input_files *inputs, fi
     return status;
 }
 
-static firn_status add_stacks(const firn_particles *particles, firn_input_files *inputs,
-                              firn_error *err)
+firn_status firn_input_files_add_stacks(const firn_particles *particles, firn_input_files *inputs,
+                                        firn_error *err)
 {
     firn_status status = FIRN_OK;
     /* Tilt stacks are a file a particle, and far too many to list. */
@@ -121,7 +121,7 @@ static firn_status add_reconstruct_stacks(const firn_particles *particles, firn_
     firn_particles view = {0};
     firn_status status = firn_particles_view_reconstruct_images(particles, &view, err);
     if (status == FIRN_OK)
-        status = add_stacks(&view, inputs, err);
+        status = firn_input_files_add_stacks(&view, inputs, err);
     firn_particles_release_view(&view);
     return status;
 }
@@ -157,7 +157,7 @@ firn_status firn_input_files_list(const firn_settings *settings, const firn_part
         FIRN_TRY(add_whole(settings->symmetry, inputs, err));
     if (settings->auto_refine && particles->has_reconstruct_images)
         FIRN_TRY(add_reconstruct_stacks(particles, inputs, err));
-    return add_stacks(particles, inputs, err);
+    return firn_input_files_add_stacks(particles, inputs, err);
 }
 
 /* ---- Digests ---- */

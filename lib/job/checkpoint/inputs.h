@@ -26,6 +26,10 @@ FIRN_NODISCARD firn_status firn_input_files_add(firn_input_files *inputs, const 
                                                 int sample_count, firn_digest digest,
                                                 firn_error *err);
 
+/* Without their digests. */
+FIRN_NODISCARD firn_status firn_input_files_add_stacks(const firn_particles *particles,
+                                                       firn_input_files *inputs, firn_error *err);
+
 /* The table or the checkpoint that the job starts from, and its references, masks and stacks. A
  * resumed job is still that of the first run's inputs, which are otherwise NULL. */
 FIRN_NODISCARD firn_status firn_input_files_list(const firn_settings *settings,

@@ -43,7 +43,8 @@ firn_page_heading firn_page_heading_of(const firn_job *job)
                                .name = firn_text_string(&job->name),
                                .program = firn_text_string(&job->program),
                                .state = job->state,
-                               .doubt = has_ended_unconverged(job) ? "Not converged" : NULL};
+                               .doubt =
+                                   has_ended_unconverged(job) ? "Not converged" : job->own_doubt};
 }
 
 static void append_element(firn_text *page, const char *tag, const char *text, size_t length)

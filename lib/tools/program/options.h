@@ -31,14 +31,15 @@
      .help = "End the job if an MPI rank shows no sign of life for this long"}
 
 /* For settings that have `particles`, a firn_particles_options. */
-#define FIRN_OPTICS_OPTIONS                                                                        \
-    {.name = "voltage", REAL(particles.voltage_kv), .unit = "kV",                                  \
+#define FIRN_OPTICS_OPTIONS FIRN_OPTICS_OPTIONS_OF(particles)
+#define FIRN_OPTICS_OPTIONS_OF(loading)                                                            \
+    {.name = "voltage", REAL(loading.voltage_kv), .unit = "kV",                                    \
      .range = "(0, inf)", .help = "Acceleration voltage, if the particles' file has none"},        \
-    {.name = "cs", REAL(particles.spherical_aberration_mm), .unit = "mm",                          \
+    {.name = "cs", REAL(loading.spherical_aberration_mm), .unit = "mm",                            \
      .help = "Spherical aberration, likewise"},                                                    \
-    {.name = "amplitude_contrast", REAL(particles.amplitude_contrast),                             \
+    {.name = "amplitude_contrast", REAL(loading.amplitude_contrast),                               \
      .unit = "share", .range = "[0, 1]", .help = "Amplitude contrast, likewise"},                  \
-    {.name = "trust_defocus", SWITCH(particles.trust_defocus),                                     \
+    {.name = "trust_defocus", SWITCH(loading.trust_defocus),                                       \
      .help = "Accept defoci that look like micrometres, or are all negative"}
 
 #define FIRN_HALVES_OPTION                                                                         \

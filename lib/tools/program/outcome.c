@@ -72,7 +72,7 @@ static void *keep_watch(void *unused)
         else if (now_s - undisturbed_s >= FIRN_STOP_DEADLINE_S)
             cut_short(&err);
         if (firn_log_line_count() == line_count && now_s - spoken_s >= LONGEST_SILENCE_S)
-            firn_log_line(" Still at work after %s", firn_describe_duration(now_s - start_s).text);
+            firn_log_aloud(" Still at work after %s", firn_describe_duration(now_s - start_s).text);
         if (firn_log_line_count() != line_count)
             spoken_s = now_s;
         line_count = firn_log_line_count();

@@ -116,6 +116,53 @@ static firn_status parse(const firn_command *command, const firn_program *progra
     return FIRN_OK;
 }
 
+/* Every rank calls it. */
+static firn_status claim(const firn_program *program, firn_common_args *common,
+                         firn_root_claim *root, firn_earlier_files *earlier, bool *busy,
+                         firn_error *err)
+{
+    if (program->claim)
+        return program->claim(common, root, busy, err);
+    return firn_team_leads(common->team) ? claim_output(program, common, root, earlier, busy, err)
+                                         : FIRN_OK;
+}
+
+/* Collective. */
+static firn_status run(const firn_program *program, firn_common_args *common, firn_error *err)
+{
+    return program->parse ? program->run(common, err) : work(program, common, err);
+}
+
+static void release(firn_common_args *common, firn_root_claim *root, firn_earlier_files *earlier)
+{
+    common->parsed = NULL;
+    firn_writer_before_commits(NULL, NULL);
+    firn_earlier_files_release(earlier);
+    firn_root_claim_release(root);
+}
+
+firn_status firn_program_run_within(const firn_command *command, const firn_program *program,
+                                    void *settings, int argc, char *const *argv, firn_team *team,
+                                    firn_error *err)
+{
+    firn_common_args *common = settings;
+    *common = (firn_common_args){
+        .program_name = argv[0], .argc = argc, .argv = argv, .team = team, .verbosity = 1};
+    firn_parsed parsed = {.command = command};
+    firn_root_claim root = {0};
+    firn_earlier_files earlier = {0};
+    bool answered = false, is_busy = false;
+    firn_status status = parse(command, program, common, &parsed, &answered, err);
+    common->parsed = &parsed;
+    if (status == FIRN_OK)
+        status = claim(program, common, &root, &earlier, &is_busy, err);
+    status = team->agree(team, "reading the command line", status, err);
+    if (status == FIRN_OK)
+        status = run(program, common, err);
+    release(common, &root, &earlier);
+    return status;
+}
+
 /* Collective. Takes the status of the hand-over, whose failure is reported here, once the ranks
  * know each other. */
 static firn_status run_on(const firn_command *command, const firn_program *program,
@@ -136,26 +183,21 @@ static firn_status run_on(const firn_command *command, const firn_program *progr
         return status;
 
     common->parsed = &parsed;
-    firn_root_claim claim = {0};
+    firn_root_claim root = {0};
     firn_earlier_files earlier = {0};
-    if (status == FIRN_OK && program->claim)
-        status = program->claim(common, &claim, &is_busy, err);
-    else if (status == FIRN_OK && leads)
-        status = claim_output(program, common, &claim, &earlier, &is_busy, err);
+    if (status == FIRN_OK)
+        status = claim(program, common, &root, &earlier, &is_busy, err);
     if (leads && !is_busy)
         firn_pipeline_clear_markers();
     status = team->agree(team, "reading the command line", status, err);
     if (status == FIRN_OK) {
         firn_pipeline_mark_signals_at_once(team->size > 1);
         firn_stop_watchdog_start(firn_program_suffix[0] != '\0');
-        status = program->parse ? program->run(common, err) : work(program, common, err);
+        status = run(program, common, err);
         firn_stop_watchdog_end();
         firn_pipeline_mark_signals_at_once(false);
     }
-    common->parsed = NULL;
-    firn_writer_before_commits(NULL, NULL);
-    firn_earlier_files_release(&earlier);
-    firn_root_claim_release(&claim);
+    release(common, &root, &earlier);
     if (is_busy) /* the markers belong to the other job */
         firn_outcome_print_failure(status, err);
     return leads && !is_busy ? firn_outcome_report(status, err) : status;

@@ -52,6 +52,13 @@ typedef struct {
 int firn_program_main(const firn_command *command, const firn_program *program, void *settings,
                       int argc, char *const *argv);
 
+/* Collective over `team`. Runs a command line as a step of another program, which keeps the
+ * signals, the markers and the report of a failure. That program must have no `results`. */
+FIRN_NODISCARD firn_status firn_program_run_within(const firn_command *command,
+                                                   const firn_program *program, void *settings,
+                                                   int argc, char *const *argv, firn_team *team,
+                                                   firn_error *err);
+
 /* A combination of options that a program refuses. */
 typedef struct {
     bool broken;

@@ -51,21 +51,29 @@ def test_every_file_that_the_text_names_is_there(project):
 
 
 def test_2d_classes_remove_the_empty_picks(project):
-    kept = true_classes(project, "Select/good_both.star") / true_classes(project, "truth.star")
+    kept = true_classes(project, "Select/good.star") / true_classes(project, "truth.star")
     assert kept[0] < 0.3 and kept[1:].min() > 0.9
 
 
-def test_3d_classes_give_one_kind(project):
-    counts = true_classes(project, "Select/best.star")
+@pytest.mark.parametrize("particles", ["Auto/particles.star", "Select/best.star"])
+def test_3d_classes_give_one_kind(project, particles):
+    counts = true_classes(project, particles)
     assert counts[1:].max() > max(250, 0.85 * counts.sum())
 
 
-def test_the_sharpened_map_is_the_truth_in_either_hand(project):
-    """Of 16 shells. Over six seeds, the two figures were at least 0.90 and 0.70."""
-    kind = 1 + true_classes(project, "Select/best.star")[1:].argmax()
+@pytest.mark.parametrize(
+    ("particles", "result", "folder"),
+    [
+        ("Auto/particles.star", "Auto/map.mrc", "Auto/PostProcess"),
+        ("Select/best.star", "PostProcess/postprocess.mrc", "PostProcess"),
+    ],
+)
+def test_the_sharpened_map_is_the_truth_in_either_hand(project, particles, result, folder):
+    """Of 16 shells."""
+    kind = 1 + true_classes(project, particles)[1:].argmax()
     truth = mrc.read(project / f"truth_{kind}.mrc")
-    fsc = maps.fsc(aligned(mrc.read(project / "PostProcess/postprocess.mrc"), truth), truth)
+    fsc = maps.fsc(aligned(mrc.read(project / result), truth), truth)
     assert fsc[1:9].min() > 0.8 and fsc[9:15].mean() > 0.55, fsc
-    general = star.read(project / "PostProcess/postprocess.star")["general"]
+    general = star.read(project / folder / "postprocess.star")["general"]
     assert general.reals("FinalResolution")[0] < 8
     assert general.reals("BfactorUsedForSharpening")[0] < -200

@@ -157,6 +157,9 @@ PROGRAMS = REFINEMENTS | {
         "--p tilts/truth.star --t tilts/tomograms.star --o job/ --b 16",
         mpi=True,
     ),
+    "shrink": Program(
+        "firn_shrink", "--i particles.star --o job/ --particle_diameter 67", "table images judges"
+    ),
     "operate": Program(
         "firn_preprocess",
         "--operate_on stack01.mrcs --operate_out job/stack.mrcs --invert_contrast",

@@ -1,0 +1,1 @@
+firn_library(auto USES firn_initial firn_postprocess firn_select)

@@ -1,0 +1,1 @@
+firn_library(picks USES firn_extract firn_reconstruct)

@@ -1,0 +1,1 @@
+firn_library(steps USES firn_program firn_report)
