@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "io/stack.h"
 #include "volume/centre.h"
 
@@ -159,8 +160,14 @@ firn_status firn_bodies_write_masks(const firn_bodies *bodies, const char *root,
     for (int b = 0; b < bodies->count && status == FIRN_OK; b++) {
         char *path = NULL;
         FIRN_TRY(firn_format(&path, err, "%s_body%03d_mask.mrc", root, b + 1));
-        status = firn_mrc_write_map_at(path, bodies->items[b].mask, bodies->grid.box_px,
-                                       bodies->grid.pixel_angstrom, origin, err);
+        for (int other = 0; other < bodies->count; other++)
+            if (firn_file_is_same(path, bodies->items[other].mask_path))
+                status =
+                    firn_fail(err, FIRN_BAD_INPUT,
+                              "--o %s would replace the input '%s'; give another --o", root, path);
+        if (status == FIRN_OK)
+            status = firn_mrc_write_map_at(path, bodies->items[b].mask, bodies->grid.box_px,
+                                           bodies->grid.pixel_angstrom, origin, err);
         free(path);
     }
     return status;

@@ -200,9 +200,9 @@ static firn_status analyse(firn_flex_analysis *self, firn_error *err)
         FIRN_TRY(find_selection(self, &rows, &row_count, err));
     int movie_count = count_movies(self);
     FIRN_TRY(firn_folder_prepare_for(root, err));
+    FIRN_TRY(firn_bodies_write_masks(&self->bodies, root, self->origin, err));
     FIRN_TRY(firn_flex_write_tables(self, err));
     FIRN_TRY(firn_flex_write_plots(self, err));
-    FIRN_TRY(firn_bodies_write_masks(&self->bodies, root, self->origin, err));
     for (int k = 0; k < movie_count; k++) {
         firn_log_line(" Making the maps along component %d: %s_component%03d_binNNN.mrc", k + 1,
                       root, k + 1);

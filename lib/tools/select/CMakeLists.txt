@@ -1,1 +1,1 @@
-firn_library(select USES firn_tables firn_volume)
+firn_library(select USES firn_job firn_tables firn_volume)

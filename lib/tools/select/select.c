@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "job/checkpoint/root_files.h"
 #include "report/columns.h"
 #include "tools/select/classification.h"
 #include "tools/tables/output.h"
@@ -180,6 +181,22 @@ static firn_status keep_ranges(chooser *s, firn_error *err)
 
 /* ---- Output ---- */
 
+/* The job has the same results under other names too, and earlier iterations. */
+static firn_status spare_job(const chooser *s, const char *option, const char *path,
+                             firn_error *err)
+{
+    firn_job_path root = s->job.stem;
+    firn_error ignored;
+    char *last = strrchr(root.text, '_');
+    if (last && firn_root_iteration_in(last) >= 0 && !strchr(last, '/'))
+        *last = '\0';
+    if (!path || !root.text[0] || firn_root_spare_input(root.text, path, &ignored) == FIRN_OK)
+        return FIRN_OK;
+    return firn_fail(err, FIRN_BAD_INPUT,
+                     "writing '%s' would replace a file of the job '%s'; give another %s", path,
+                     root.text, option);
+}
+
 static firn_status check_map_name(const chooser *s, firn_error *err)
 {
     const char *path = s->selection->output_map;
@@ -232,6 +249,8 @@ static firn_status choose(chooser *s, firn_error *err)
         FIRN_TRY(firn_classification_open(&s->job, "--largest", err));
     if (wish->output_map)
         FIRN_TRY(check_map_name(s, err));
+    FIRN_TRY(spare_job(s, "--o", wish->output, err));
+    FIRN_TRY(spare_job(s, "--o_map", wish->output_map, err));
 
     out->particle_count = firn_table_row_count(s->file.table);
     FIRN_TRY(FIRN_ALLOCATE(s->marks, out->particle_count, err));

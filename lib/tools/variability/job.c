@@ -9,6 +9,7 @@
 #include "io/host_memory.h"
 #include "parallel/image_reports.h"
 #include "parallel/placement.h"
+#include "report/folder/files.h"
 #include "tools/ranks/ranks.h"
 #include "tools/variability/state.h"
 
@@ -51,6 +52,11 @@ static firn_status prepare_output(const firn_variability_job *job, firn_error *e
                                job->output_root, path);
     }
     firn_earlier_files_release(&files);
+    if (status == FIRN_OK && firn_saved_set_model(job->output_root).text[0])
+        return firn_fail(err, FIRN_BAD_INPUT,
+                         "--o %s would replace the _data.star of the refinement that has this "
+                         "root; give another --o",
+                         job->output_root);
     return status;
 }
 

@@ -129,6 +129,16 @@ def test_a_selection_has_the_consensus_rows_within_the_limits(
     assert blocks["particles"]["ImageName"] == wanted and 0 < len(wanted) < 90
 
 
+def test_a_body_s_mask_is_not_replaced(project):
+    path = project / "masks/analyse_body001_mask.mrc"
+    path.parent.mkdir()
+    path.write_bytes(before := (project / bodies.MASKS[1]).read_bytes())
+    bodies.write_bodies(project, "own.star", BodyMaskName=[bodies.MASKS[0], path])
+    outcome = analyse(project, "over", "--bodies own.star --o masks/analyse")
+    assert "would replace the input" in outcome.stderr
+    assert path.read_bytes() == before
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

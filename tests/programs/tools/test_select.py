@@ -197,3 +197,15 @@ def test_empty_picks_leave_a_real_classification(tmp_path):
     for name in "classes/", "classes/run_data.star":
         kept = set(select(tmp_path, "--i", name, "--auto")["particles"]["ImageName"])
         assert len(kept & real) > 0.9 * len(real) and len(kept - real) < 5
+
+
+@pytest.mark.parametrize(
+    ("option", "name"), [("--o", "run_data.star"), ("--o_map", "run_it004_class001.mrc")]
+)
+def test_no_other_file_of_the_job_is_replaced(tmp_path, option, name):
+    write_job(tmp_path, [draw(3, (0, 0, 3, 1))], [5])
+    (tmp_path / "job" / name).write_text("kept")
+    words = {"--i": "job", "--classes": 1, "--o": "o.star", option: f"job/{name}"}
+    done = tables.run(tmp_path, *sum(words.items(), ()), program="firn_select")
+    assert "would replace a file of the job" in done.stderr
+    assert (tmp_path / "job" / name).read_text() == "kept"

@@ -187,6 +187,10 @@ def test_the_refinement_tells_its_diameter_and_that_phases_were_flipped(tmp_path
         folder = jobs.run_companion(project, name, "firn_variability", words).succeeded().folder
         found[name] = mrc.read(folder / "run_component001.mrc")
     np.testing.assert_allclose(found["told"], found["given"], atol=1e-6)
+    over = jobs.run_companion(
+        project, "over", "firn_variability", ["--i", "truth.star", "--o", "r"]
+    )
+    assert "would replace the _data.star of the refinement" in over.stderr
 
 
 def test_threads_change_nothing(moving, usual):
