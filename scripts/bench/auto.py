@@ -45,6 +45,9 @@ TRIALS = {
     "ferritin-free": Trial(FERRITIN, "", FERRITIN_PICKS),
     "betagal-wrong": Trial(BETAGAL, "--sym C3", BETAGAL_PICKS),
     "ribosome": Trial(Data(specimens.RIBOSOME, 1, 3000, 96, 4, 300, 0.05), "", simulation=JUNK),
+    "ribosome-fine": Trial(
+        Data(specimens.RIBOSOME, 1, 3000, 192, 2, 300, 0.012), "", simulation=JUNK
+    ),
     "barrel": Trial(
         Data(specimens.BARREL, 1, 2000, 96, 2.8, 220, 0.02, "D7"), "--sym D7", simulation=JUNK
     ),
@@ -138,7 +141,7 @@ def run_trial(name: str, seed: int, args: argparse.Namespace) -> str:
     try:
         seconds = run(f"firn_auto {flags}", folder, job / "run.out")
     except BenchmarkError:
-        return f"failed: {(job / 'run.out').read_text().rpartition('ERROR: ')[2].strip()}"
+        return f"failed: {(job / 'run.out').read_text().rpartition('ERROR: ')[2].strip()[-400:]}"
     log = (job / "run.out").read_text()
     facts = [
         f"{resolution_in_either_hand(folder, job, 'map.mrc', trial.data):.2f} A to the truth",

@@ -201,6 +201,8 @@ static firn_status shrink(shrinking *job, firn_error *err)
     FIRN_TRY(make_tools(job, err));
     FIRN_TRY(write_stack(job, err));
     FIRN_TRY(write_table(job, err));
+    firn_backgrounds backgrounds = firn_images_backgrounds(views->images);
+    firn_images_report_backgrounds(views->images, &backgrounds, true);
     firn_log_line(" Wrote %" PRId64 " of %" PRId64 " particles to '%s', with box %d at %.4g A",
                   job->count, particles->count, job->table_path, job->grid.box_px,
                   job->grid.pixel_angstrom);
