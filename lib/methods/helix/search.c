@@ -25,7 +25,7 @@ typedef struct {
 
 /* Member j of all orbits: the planes that they can meet, after a turn by j twists. */
 typedef struct {
-    firn_turn turns[TWISTS_AT_ONCE];
+    firn_slab_turn turns[TWISTS_AT_ONCE];
     int first, count; /* planes, counted from the slab's lowest */
     int64_t place;    /* of the first in a thread's planes */
 } member;
@@ -184,7 +184,7 @@ static void find_variances(orbit_set *orbits, const double *twists_deg, int twis
     list_members(orbits, rises_angstrom[0] / pixel, rises_angstrom[rise_count - 1] / pixel);
     for (int j = 0; j < orbits->member_count; j++)
         for (int twist = 0; twist < twist_count; twist++)
-            orbits->members[j].turns[twist] = firn_turn_by(j * twists_deg[twist]);
+            orbits->members[j].turns[twist] = firn_slab_turn_by(j * twists_deg[twist]);
 #pragma omp parallel for schedule(dynamic, 4)
     for (int64_t t = 0; t < orbits->tile_count; t++)
         for (int twist = 0; twist < twist_count; twist++)

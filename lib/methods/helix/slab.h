@@ -26,12 +26,12 @@ FIRN_NODISCARD firn_status firn_slab_make(const firn_helix_options *options,
 
 typedef struct {
     float cosine, sine;
-} firn_turn;
+} firn_slab_turn;
 
-static inline firn_turn firn_turn_by(double angle_deg)
+static inline firn_slab_turn firn_slab_turn_by(double angle_deg)
 {
-    return (firn_turn){(float)cos(angle_deg * FIRN_RAD_PER_DEG),
-                       (float)sin(angle_deg * FIRN_RAD_PER_DEG)};
+    return (firn_slab_turn){(float)cos(angle_deg * FIRN_RAD_PER_DEG),
+                            (float)sin(angle_deg * FIRN_RAD_PER_DEG)};
 }
 
 /* A point between four columns: the first of them, and how far on it lies in x and y. */
@@ -41,7 +41,7 @@ typedef struct {
 } firn_slab_point;
 
 /* Where a turn takes (x, y). */
-static inline firn_slab_point firn_slab_turned(int reach, firn_turn turn, float x, float y)
+static inline firn_slab_point firn_slab_turned(int reach, firn_slab_turn turn, float x, float y)
 {
     float u = x * turn.cosine - y * turn.sine + (float)reach;
     float v = x * turn.sine + y * turn.cosine + (float)reach;

@@ -34,7 +34,7 @@ void firn_helix_cylinder_mask(const firn_helix_options *options, const firn_heli
 
 /* A power of the screw that takes some planes into the slab: z goes to z + lift + fraction. */
 typedef struct {
-    firn_turn turn;
+    firn_slab_turn turn;
     int lift, first, last; /* the planes that it serves */
     float fraction;
 } power;
@@ -61,7 +61,7 @@ static firn_status list_powers(symmetriser *s, firn_helix helix, firn_error *err
     FIRN_TRY(FIRN_TAKE(&s->pool, s->inverse_count, side, err));
     for (int j = -most; j <= most; j++) {
         double lift = j * rise_px;
-        power p = {.turn = firn_turn_by(j * helix.twist_deg),
+        power p = {.turn = firn_slab_turn_by(j * helix.twist_deg),
                    .lift = (int)floor(lift),
                    .first = (int)fmax(ceil(-half - lift), -centre),
                    .last = (int)fmin(floor(half - lift), side - 1 - centre),

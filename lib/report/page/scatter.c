@@ -8,7 +8,7 @@
 
 enum { MOST_BARS = 60, MOST_CELLS = 48, MOST_POINTS = 4000 };
 
-firn_status firn_page_histogram(firn_text *page, const char *title, firn_coordinate x,
+firn_status firn_page_histogram(firn_text *page, const char *title, firn_plot_column x,
                                 int64_t count, firn_error *err)
 {
     double centres[MOST_BARS], heights[MOST_BARS];
@@ -73,8 +73,8 @@ static void sample_points(const double *x, const double *y, int64_t count, int s
     qsort(points, (size_t)shown, sizeof *points, compare_crowding);
 }
 
-firn_status firn_page_scatter(firn_text *page, const char *title, firn_coordinate x,
-                              firn_coordinate y, int64_t count, firn_error *err)
+firn_status firn_page_scatter(firn_text *page, const char *title, firn_plot_column x,
+                              firn_plot_column y, int64_t count, firn_error *err)
 {
     int64_t shown = firn_least(count, MOST_POINTS);
     point *points = NULL;

@@ -9,15 +9,15 @@
 typedef struct {
     const char *name;     /* any text */
     const double *values; /* by particle; finite */
-} firn_coordinate;
+} firn_plot_column;
 
 /* These append a card, for a <div class="row">. Titles are our own HTML. */
 
 FIRN_NODISCARD firn_status firn_page_histogram(firn_text *page, const char *title,
-                                               firn_coordinate x, int64_t count, firn_error *err);
+                                               firn_plot_column x, int64_t count, firn_error *err);
 
 /* Points are the lighter the more particles lie around them. */
-FIRN_NODISCARD firn_status firn_page_scatter(firn_text *page, const char *title, firn_coordinate x,
-                                             firn_coordinate y, int64_t count, firn_error *err);
+FIRN_NODISCARD firn_status firn_page_scatter(firn_text *page, const char *title, firn_plot_column x,
+                                             firn_plot_column y, int64_t count, firn_error *err);
 
 #endif

@@ -89,7 +89,7 @@ firn_status firn_review_averages(firn_project *project, bool *selects, firn_erro
     enum { FEWEST = 100 };
     const double least_share = 0.1;
     firn_path folder = firn_steps_path(&project->steps, "Class2D/");
-    firn_selection wish = {.input = folder.text, .automatic = true, .least_score = 0.5};
+    firn_select_options wish = {.input = folder.text, .automatic = true, .least_score = 0.5};
     firn_selection_outcome outcome = {0};
     firn_job job = {0};
     firn_log_level level = firn_log_get_level();

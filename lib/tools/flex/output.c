@@ -135,10 +135,10 @@ static firn_status append_results(firn_flex_analysis *self, firn_text *page, fir
 {
     static const char *const names[] = {"Component 1", "Component 2", "Component 3"};
     enum { SHOWN = sizeof names / sizeof *names };
-    firn_coordinate axes[SHOWN];
+    firn_plot_column axes[SHOWN];
     firn_chart shares;
     for (int k = 0; k < SHOWN; k++)
-        axes[k] = (firn_coordinate){names[k], self->scores + k * self->count};
+        axes[k] = (firn_plot_column){names[k], self->scores + k * self->count};
     firn_text_printf(page, "<dl class=\"card\">\n");
     firn_page_figure(page, "First component",
                      firn_page_number("%.1f%%", 100 * self->shares[0]).text, "of the variance");

@@ -44,8 +44,8 @@ static firn_status study_picks(const firn_recipe_settings *settings, const firn_
 {
     enum { FEWEST_PARTICLES = 50 };
     firn_views views = {0};
-    firn_status status =
-        firn_picks_open(&settings->picks, firn_steps_path(steps, "skipped.star").text, &views, err);
+    firn_status status = firn_picks_open_views(
+        &settings->picks, firn_steps_path(steps, "skipped.star").text, &views, err);
     if (status == FIRN_OK)
         status = firn_picks_summarise(&views, picks, err);
     if (status == FIRN_OK && picks->count < FEWEST_PARTICLES)

@@ -19,8 +19,8 @@ static firn_status check_diameter(const firn_views *views, double diameter_angst
                      box_angstrom);
 }
 
-firn_status firn_picks_open(const firn_picks_options *options, const char *skipped_path,
-                            firn_views *views, firn_error *err)
+firn_status firn_picks_open_views(const firn_picks_options *options, const char *skipped_path,
+                                  firn_views *views, firn_error *err)
 {
     firn_particles_options loading = options->particles;
     loading.diameter_angstrom = options->diameter_angstrom;

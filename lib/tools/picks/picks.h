@@ -14,9 +14,9 @@ typedef struct {
 
 /* Loads the table, opens the stacks and checks the diameter. *views starts as {0}, and is closed
  * also after a failure. skipped_path lists the images that are skipped. */
-FIRN_NODISCARD firn_status firn_picks_open(const firn_picks_options *options,
-                                           const char *skipped_path, firn_views *views,
-                                           firn_error *err);
+FIRN_NODISCARD firn_status firn_picks_open_views(const firn_picks_options *options,
+                                                 const char *skipped_path, firn_views *views,
+                                                 firn_error *err);
 
 typedef struct {
     int64_t count;

@@ -185,7 +185,7 @@ static firn_status shrink(shrinking *job, firn_error *err)
     FIRN_TRY(firn_pool_format(&views->pool, &job->stack_path, err, "%s%sparticles.mrcs",
                               settings->folder, slash));
     FIRN_TRY(firn_folder_prepare_for(job->table_path, err));
-    FIRN_TRY(firn_picks_open(&settings->picks, skipped_path, views, err));
+    FIRN_TRY(firn_picks_open_views(&settings->picks, skipped_path, views, err));
     FIRN_TRY(firn_views_guard(views, job->table_path, NULL, 0, err));
     FIRN_TRY(firn_views_guard(views, job->stack_path, NULL, 0, err));
 

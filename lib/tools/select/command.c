@@ -55,7 +55,7 @@ static firn_status run(void *context, firn_error *err)
 {
     const firn_select_args *args = context;
     const firn_parsed *parsed = args->common.parsed;
-    firn_selection wish = args->selection;
+    firn_select_options wish = args->selection;
     bool has_low = firn_option_given(parsed, "minval"),
          has_high = firn_option_given(parsed, "maxval");
     wish.low = has_low ? wish.low : -INFINITY;

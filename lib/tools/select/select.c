@@ -16,7 +16,7 @@
 enum { MOST_CLASSES = 100000 };
 
 typedef struct {
-    const firn_selection *selection;
+    const firn_select_options *selection;
     firn_selection_outcome *outcome;
     firn_classification job;
     firn_table_file file;
@@ -112,7 +112,7 @@ static void log_classes(const chooser *s)
 
 static firn_status keep_classes(chooser *s, firn_error *err)
 {
-    const firn_selection *wish = s->selection;
+    const firn_select_options *wish = s->selection;
     firn_selection_outcome *out = s->outcome;
     FIRN_TRY(count_classes(s, err));
     if (wish->classes)
@@ -167,7 +167,7 @@ static firn_status keep_range(chooser *s, const char *label, double low, double 
 
 static firn_status keep_ranges(chooser *s, firn_error *err)
 {
-    const firn_selection *wish = s->selection;
+    const firn_select_options *wish = s->selection;
     if (wish->least_probability > 0) {
         const char *label = firn_table_has(s->file.table, "firnClassProbability")
                                 ? "firnClassProbability"
@@ -233,7 +233,7 @@ static firn_status write_files(const chooser *s, const firn_table_output *output
 
 static firn_status choose(chooser *s, firn_error *err)
 {
-    const firn_selection *wish = s->selection;
+    const firn_select_options *wish = s->selection;
     firn_selection_outcome *out = s->outcome;
     FIRN_TRY(firn_classification_find(wish->input, &s->job, err));
     firn_job_path model = firn_saved_set_model(s->job.stem.text);
@@ -269,8 +269,8 @@ static firn_status choose(chooser *s, firn_error *err)
     return write_files(s, &output, err);
 }
 
-firn_status firn_select_particles(const firn_selection *selection, firn_selection_outcome *outcome,
-                                  firn_error *err)
+firn_status firn_select_particles(const firn_select_options *selection,
+                                  firn_selection_outcome *outcome, firn_error *err)
 {
     chooser s = {.selection = selection, .outcome = outcome};
     *outcome = (firn_selection_outcome){0};

@@ -19,7 +19,7 @@ typedef struct {
     double least_probability; /* 0 for no test */
     int component;            /* from 1; 0 for no test */
     double low, high;         /* its range */
-} firn_selection;
+} firn_select_options;
 
 typedef struct {
     int64_t particle_count, kept_count;
@@ -32,7 +32,7 @@ typedef struct {
 
 /* Logs a table of the classes. Keeping nothing is FIRN_BAD_INPUT, and the outcome then still has
  * the scores. Release it in any case. */
-FIRN_NODISCARD firn_status firn_select_particles(const firn_selection *selection,
+FIRN_NODISCARD firn_status firn_select_particles(const firn_select_options *selection,
                                                  firn_selection_outcome *outcome, firn_error *err);
 
 void firn_selection_outcome_release(firn_selection_outcome *outcome);
@@ -41,7 +41,7 @@ void firn_selection_outcome_release(firn_selection_outcome *outcome);
 
 typedef struct {
     firn_common_args common;
-    firn_selection selection;
+    firn_select_options selection;
     firn_selection_outcome *outcome; /* optional: preset by a caller who wants it and releases it */
 } firn_select_args;
 

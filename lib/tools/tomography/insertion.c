@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     const firn_tomo_project *project;
     firn_volume_grid grid;
-    firn_tilt_sum *const *sums;
+    firn_voxel_sum *const *sums;
     firn_window_cutter cutter;
     slice *slices;
     int count, capacity, stride;
@@ -104,7 +104,7 @@ FIRN_WIDE_CLONES static void add_to_section(const batch *job, const slice *own, 
             continue;
         int end = (int)firn_least(firn_row_length(own->radius * own->radius, y, z), reach + 1);
         end = high < (float)end ? (int)high + 1 : end;
-        firn_tilt_sum *sums = job->sums[own->half] + firn_host_index(job->grid, 0, y, z);
+        firn_voxel_sum *sums = job->sums[own->half] + firn_host_index(job->grid, 0, y, z);
         for (int x = low > 0 ? (int)low + 1 : 0; x < end; x++) {
             float nearness = 1 - fabsf(start[2] + m[2][0] * (float)x);
             float kx = start[0] + m[0][0] * (float)x, ky = start[1] + m[1][0] * (float)x;
@@ -192,7 +192,7 @@ static firn_status start(batch *job, firn_error *err)
 }
 
 firn_status firn_tilt_sums_insert(const firn_tomo_project *project, const int32_t *half,
-                                  firn_volume_grid grid, firn_tilt_sum *const sums[2],
+                                  firn_volume_grid grid, firn_voxel_sum *const sums[2],
                                   double *image_count, firn_error *err)
 {
     batch job = {project, grid, .sums = sums};

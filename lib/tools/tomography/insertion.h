@@ -8,14 +8,14 @@
 /* Every image adds to the central voxels, and single precision would stop counting them. */
 typedef struct {
     double re, im, weight;
-} firn_tilt_sum;
+} firn_voxel_sum;
 
 /* Adds this rank's tilt series. sums[half[row]] lie on the grid, which has the working box and no
  * padding; the plane x = 0 gets both Friedel mates. The number of threads changes no bit.
  * *image_count grows by the windows that were added. */
 FIRN_NODISCARD firn_status firn_tilt_sums_insert(const firn_tomo_project *project,
                                                  const int32_t *half, firn_volume_grid grid,
-                                                 firn_tilt_sum *const sums[2], double *image_count,
+                                                 firn_voxel_sum *const sums[2], double *image_count,
                                                  firn_error *err);
 
 #endif

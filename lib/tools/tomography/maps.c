@@ -42,7 +42,7 @@ static firn_status write_map(finishing *job, const char *prefix, const char *suf
 /* Images reach a voxel beyond the sums' radius, so their mates are found on a wider grid, into
  * which the sums continue as the slices do. */
 static firn_status symmetrise(finishing *job, const firn_symmetry *symmetry, firn_volume_grid grid,
-                              const firn_tilt_sum *sums, firn_error *err)
+                              const firn_voxel_sum *sums, firn_error *err)
 {
     double share = 1.0 / symmetry->full_order;
     int box = grid.box_px;
@@ -54,7 +54,7 @@ static firn_status symmetrise(finishing *job, const firn_symmetry *symmetry, fir
         int y = firn_window_frequency((row.y + box) % box, box),
             z = firn_window_frequency((row.z + box) % box, box);
         for (int x = 0; x <= job->grid.reach; x++) {
-            firn_tilt_sum sum = sums[firn_host_index(grid, 2 * x > box ? box - x : x, y, z)];
+            firn_voxel_sum sum = sums[firn_host_index(grid, 2 * x > box ? box - x : x, y, z)];
             job->sums[row.first + x] = (firn_sum){(float)(share * sum.re), (float)(share * sum.im),
                                                   (float)(share * sum.weight), 0};
         }
@@ -192,7 +192,7 @@ static void fade_to_ball(float *map, int box_px, float edge_px)
 }
 
 static firn_status finish(finishing *job, const firn_symmetry *symmetry, firn_volume_grid grid,
-                          const firn_tilt_sum *sums, firn_error *err)
+                          const firn_voxel_sum *sums, firn_error *err)
 {
     const firn_tomo_settings *settings = job->project->settings;
     int box = settings->box_px, crop_px = firn_tomo_crop_px(settings);
@@ -217,7 +217,7 @@ static firn_status finish(finishing *job, const firn_symmetry *symmetry, firn_vo
 }
 
 firn_status firn_tilt_maps_write(const firn_tomo_project *project, const firn_symmetry *symmetry,
-                                 firn_volume_grid grid, const firn_tilt_sum *sums, const char *tag,
+                                 firn_volume_grid grid, const firn_voxel_sum *sums, const char *tag,
                                  firn_error *err)
 {
     finishing job = {project, tag, .box_px = grid.box_px};

@@ -8,7 +8,7 @@
 /* Writes data_TAG.mrc, weight_TAG.mrc, TAG_full.mrc if the map is cropped, and last TAG.mrc. */
 FIRN_NODISCARD firn_status firn_tilt_maps_write(const firn_tomo_project *project,
                                                 const firn_symmetry *symmetry,
-                                                firn_volume_grid grid, const firn_tilt_sum *sums,
+                                                firn_volume_grid grid, const firn_voxel_sum *sums,
                                                 const char *tag, firn_error *err);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct {
     firn_volume_grid grid;
     int32_t *half; /* [row], from 0 */
     int half_count;
-    firn_tilt_sum *sums[2];
+    firn_voxel_sum *sums[2];
     double image_count;
     firn_pool pool;
 } reconstruction;
@@ -122,7 +122,7 @@ static firn_status prepare(reconstruction *job, firn_error *err)
     FIRN_TRY(find_halves(job, err));
     job->grid = firn_volume_grid_for(settings->box_px, 1, settings->box_px);
     double voxels = (double)firn_host_voxels(job->grid);
-    double sums_bytes = voxels * job->half_count * sizeof(firn_tilt_sum);
+    double sums_bytes = voxels * job->half_count * sizeof(firn_voxel_sum);
     FIRN_TRY(firn_host_memory_check("the reconstruction",
                                     firn_hosts_ranks_here(settings->common.team) * sums_bytes +
                                         2 * voxels * sizeof(firn_sum),
@@ -140,8 +140,8 @@ static firn_status write_results(reconstruction *job, firn_error *err)
         FIRN_TRY(firn_tilt_maps_write(project, job->symmetry, job->grid, job->sums[h],
                                       h ? "half2" : "half1", err));
     for (int64_t i = 0; job->half_count == 2 && i < firn_host_voxels(job->grid); i++) {
-        firn_tilt_sum *sum = &job->sums[0][i], more = job->sums[1][i];
-        *sum = (firn_tilt_sum){sum->re + more.re, sum->im + more.im, sum->weight + more.weight};
+        firn_voxel_sum *sum = &job->sums[0][i], more = job->sums[1][i];
+        *sum = (firn_voxel_sum){sum->re + more.re, sum->im + more.im, sum->weight + more.weight};
     }
     FIRN_TRY(firn_tilt_maps_write(project, job->symmetry, job->grid, job->sums[0], "merged", err));
     char *path = NULL;

@@ -165,13 +165,13 @@ static firn_status append_charts(const firn_variability *v, firn_text *page, fir
 {
     const firn_particles *particles = v->data.particles;
     firn_phrase labels[FIRN_MOST_COMPONENTS];
-    firn_coordinate axes[FIRN_MOST_COMPONENTS] = {{0}};
+    firn_plot_column axes[FIRN_MOST_COMPONENTS] = {{0}};
     char title[64];
     firn_text_printf(page, "<div class=\"row\">");
     for (int j = 0; j < v->job->component_count; j++) {
         labels[j] = firn_component_label(j);
         axes[j] =
-            (firn_coordinate){labels[j].text, firn_table_reals(particles->table, labels[j].text)};
+            (firn_plot_column){labels[j].text, firn_table_reals(particles->table, labels[j].text)};
         snprintf(title, sizeof title, "Particles along component %d", j + 1);
         FIRN_TRY(firn_page_histogram(page, title, axes[j], particles->count, err));
     }
