@@ -7,8 +7,13 @@
 /* clang-format off */
 static const firn_option options[] = {
     {.section = "Files"},
-    {.name = "i", PATH(particles_path), .required = true, .unit = "STAR",
-     .help = "Particles with poses: the _data.star of a refinement"},
+    {.name = "i", PATH(particles_path), .unit = "STAR",
+     .help = "Particles with poses: the _data.star of a refinement; required without --ios"},
+    {.name = "ios", PATH(optimisation_set_path), .unit = "STAR",
+     .help = "For tilt stacks: the _optimisation_set.star of a refinement"},
+    {.name = "tomograms", PATH(tomograms_path), .unit = "STAR",
+     .default_help = "from --ios, or from the optimisation set beside --i",
+     .help = "The tilt series that those particles come from"},
     {.name = "o", PATH(output_root), .required = true, .unit = "root",
      .help = "Start of the names of the output files, such as Variability/run"},
     {.name = "mask", PATH(mask_path), .unit = "MRC", .default_help = "a sphere",

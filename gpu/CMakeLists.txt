@@ -6,7 +6,8 @@ set(sources accumulate.cu backend.cu bands.cu expect.cu global.cu gridding.cu ha
     images/cache.cu images/prepare.cu images/raw.cu images/transform.cu images/unmasked.cu
     memory/budget.cu memory/buffers.cu memory/slabs.cu
     posed/keeping.cu posed/terms.cu
-    survey/survey.cu)
+    survey/survey.cu
+    tilts/images.cu tilts/lanes.cu tilts/scores.cu)
 
 if(FIRN_CUDA STREQUAL "emulated")
     include(emulator/emulator.cmake)

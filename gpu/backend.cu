@@ -180,6 +180,7 @@ static void close_device(firn_device *device)
     if (close_link(*gpu, &ignored) != FIRN_OK)
         return; /* freeing memory would wait for NCCL's kernel */
     close_raw_images(*gpu);
+    cudaFreeHost(gpu->pinned_tilts);
     close_cache(*gpu);
     destroy_plans(*gpu);
     release_all(*gpu);
@@ -249,6 +250,7 @@ static firn_backend make_backend()
     backend.probe = entry<probe>;
     backend.open_observer = observe;
     backend.open_posed = pose_images;
+    backend.open_tilts = open_tilts;
     backend.begin_search = entry<begin_search>;
     backend.expect = entry<expect>;
     backend.end_search = entry<end_search>;

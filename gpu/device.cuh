@@ -112,6 +112,9 @@ struct Gpu : firn_device {
     bool in_slabs;     /* this iteration: see slabs.cuh */
     firn_device *host; /* NULL until an iteration is */
 
+    void *pinned_tilts; /* the host's memory through which tilt stacks stream; may be NULL */
+    size_t pinned_tilt_bytes;
+
     ImageStore *images;
     ImageCache *image_cache;
     Link *link;     /* NULL unless it is open */

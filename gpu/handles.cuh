@@ -64,6 +64,10 @@ firn_status reconstruct(Gpu &gpu, Sums &sums, const double *tau2, double griddin
                         const firn_map_filter *filter, float *map, double *completeness,
                         firn_error *err);
 
+/* The backend's entry, in gpu/tilts. Handles stay held until the search is closed. */
+firn_status open_tilts(firn_device *device, const firn_tilt_setup *setup, firn_tilt_search **out,
+                       firn_error *err);
+
 /* The most that a reconstruction, and a reference, takes of gpu.work. */
 size_t transform_bytes(firn_volume_grid grid);
 size_t reference_work_bytes(firn_volume_grid grid);

@@ -3,6 +3,7 @@
 #include "backend/posed_terms.h"
 #include "gpu/posed.cuh"
 #include "gpu/volume.cuh"
+#include "optics/dose_math.h"
 
 namespace firn
 {
@@ -14,6 +15,7 @@ constexpr int THREADS = 128;
 struct PosedPixel {
     float ctf, noise_weight;
     int shell;
+    float image_factor;
 };
 
 /* A call's terms, with their arrays on the device. Volumes are addressed from their origin. */
@@ -35,8 +37,14 @@ struct Terms {
         float ctf =
             firn_ctf_value(&particle.ctf, ctf_mode, list.sx[i], list.sy[i], list.even_rad[i]);
         int shell = list.shell[i];
-        return {list.premultiplied ? ctf * ctf : ctf,
-                noise_weight[particle.group * shell_count + shell], shell};
+        firn_posed_factors factors = {1, list.premultiplied ? ctf * ctf : ctf};
+        if (particle.is_tilt)
+            factors = firn_tilt_factors(
+                list.premultiplied, ctf, particle.ctf.scale,
+                firn_dose_weight(particle.dose, 0,
+                                 list.sx[i] * list.sx[i] + list.sy[i] * list.sy[i]));
+        return {factors.ctf, noise_weight[particle.group * shell_count + shell], shell,
+                factors.image};
     }
 
     __device__ Cell cell(const firn_posed_particle &particle, int i, firn_volume_grid grid) const
@@ -49,12 +57,14 @@ struct Terms {
     /* Calls take(term, value) for each term at a pixel. */
     template <class Take>
     __device__ void visit(const firn_posed_particle &particle, const float2 *transform, int i,
-                          float ctf, Take take) const
+                          const PosedPixel &pixel, Take take) const
     {
+        float ctf = pixel.ctf;
         const firn_posed_pixels &list = groups[particle.group];
         float fx = list.kx[i] / (float)list.box_px, fy = list.ky[i] / (float)list.box_px;
         float2 phase = phase_of(-(fx * particle.centre.x + fy * particle.centre.y));
-        take(FIRN_TERM_IMAGE, multiply(transform[i], scaled(phase, particle.intensity)));
+        take(FIRN_TERM_IMAGE,
+             multiply(transform[i], scaled(phase, particle.intensity * pixel.image_factor)));
         if (mean) {
             firn_peak_frame frame = firn_posed_frame(&particle.axes);
             firn_peak_pixel sloped;
@@ -137,7 +147,7 @@ static __global__ void __launch_bounds__(THREADS)
         if (i < end) {
             PosedPixel pixel = terms.pixel(particle, i);
             float root = sqrtf(pixel.noise_weight);
-            terms.visit(particle, run.transforms[blockIdx.x], i, pixel.ctf,
+            terms.visit(particle, run.transforms[blockIdx.x], i, pixel,
                         [&](int t, float2 value) { values[t][threadIdx.x] = scaled(value, root); });
         }
         __syncthreads();
@@ -247,11 +257,10 @@ static __global__ void __launch_bounds__(THREADS)
         if (i < end) {
             PosedPixel pixel = terms.pixel(particle, i);
             float2 sum = make_float2(0, 0);
-            terms.visit(particle, run.transforms[blockIdx.x], i, pixel.ctf,
-                        [&](int t, float2 value) {
-                            sum.x += coefficients[t] * value.x;
-                            sum.y += coefficients[t] * value.y;
-                        });
+            terms.visit(particle, run.transforms[blockIdx.x], i, pixel, [&](int t, float2 value) {
+                sum.x += coefficients[t] * value.x;
+                sum.y += coefficients[t] * value.y;
+            });
             if (targets.power)
                 atomicAdd(&power[pixel.shell], squared_modulus(sum));
             float factor = pixel.noise_weight * pixel.ctf;

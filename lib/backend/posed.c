@@ -1,5 +1,7 @@
 #include "backend/posed.h"
 
+#include "optics/dose_math.h"
+
 typedef struct {
     int ring; /* floor(|q|) */
     float angle;
@@ -20,8 +22,8 @@ static firn_status take_arrays(firn_pool *pool, int shell_count, firn_posed_pixe
                                firn_error *err)
 {
     int length = (pixels->count / FIRN_PLANE_BLOCK + 2) * FIRN_PLANE_BLOCK;
-    float **reals[] = {&pixels->kx, &pixels->ky, &pixels->sx,      &pixels->sy,
-                       &pixels->qx, &pixels->qy, &pixels->even_rad};
+    float **reals[] = {&pixels->damage_rate, &pixels->kx, &pixels->ky, &pixels->sx,
+                       &pixels->sy,          &pixels->qx, &pixels->qy, &pixels->even_rad};
     for (size_t i = 0; i < sizeof reals / sizeof *reals; i++)
         FIRN_TRY(FIRN_TAKE(pool, *reals[i], length, err));
     FIRN_TRY(FIRN_TAKE(pool, pixels->source, length, err));
@@ -40,6 +42,8 @@ static void copy_pixel(const firn_plane *plane, const firn_group_optics *optics,
     pixels->ky[i] = plane->ky[from];
     pixels->sx[i] = plane->sx[from];
     pixels->sy[i] = plane->sy[from];
+    pixels->damage_rate[i] =
+        firn_damage_rate(0, pixels->sx[i] * pixels->sx[i] + pixels->sy[i] * pixels->sy[i]);
     pixels->qx[i] = plane->qx[from];
     pixels->qy[i] = plane->qy[from];
     pixels->even_rad[i] = optics->even_aberration_rad ? optics->even_aberration_rad[source] : 0;

@@ -44,6 +44,7 @@ typedef struct {
     float *kx, *ky, *sx, *sy; /* as in firn_plane */
     float *qx, *qy;           /* likewise, without padding */
     float *even_rad;
+    float *damage_rate;       /* that of firn_damage_rate without a B-factor */
     firn_complex *correction; /* as in firn_optics_tables, with the transform's normalisation */
     int32_t *ends;            /* [last shell]: the pixels with |q| below that */
 } firn_posed_pixels;
@@ -75,7 +76,25 @@ typedef struct {
     firn_slice_axes axes;
     firn_shift centre; /* in the image, from its first pixel */
     firn_ctf ctf;
+    bool is_tilt; /* see firn_tilt_factors */
+    float dose;
 } firn_posed_particle;
+
+typedef struct {
+    float image, ctf; /* what multiplies X; and C */
+} firn_posed_factors;
+
+/* For an image of a tilt stack, whose dose leaves this share of the signal. The noise of
+ * premultiplied tilts differs widely with the dose, so they are divided by their transfer function
+ * again, wherever that is not near a zero. */
+FIRN_MATH firn_posed_factors firn_tilt_factors(bool premultiplied, float ctf, float scale,
+                                               float share)
+{
+    float h = ctf * share, least = 0.15f * scale * share;
+    float image = premultiplied ? h / (h * h + least * least + 4e-4f) : 1;
+    firn_posed_factors factors = {image, premultiplied ? image * h * h : h};
+    return factors;
+}
 
 /* Spectra are those of firn_padded_analyse for slices, followed by FIRN_VOLUME_SLACK_BYTES. Every
  * grid of a call reaches last_shell or further. Pixels with |q| < last_shell count. */

@@ -35,7 +35,7 @@ typedef struct {
 } firn_tilt_image;
 
 typedef struct {
-    int64_t id; /* the image source gives all of its images at once */
+    int64_t id;
     int32_t group, first_image, image_count;
     float scale;
 } firn_tilt_particle;
@@ -59,8 +59,9 @@ struct firn_tilt_setup {
     /* Only its imaging, sums, active classes, particle count, mask, seed, insert_residual and
      * scale_shells count. */
     const firn_search *search;
-    int most_images; /* of a particle */
-    int most_shifts; /* of a block, and in the insertions of a particle */
+    firn_image_source stacks; /* gives all of a particle's images, in the format of the job's */
+    int most_images;          /* of a particle */
+    int most_shifts;          /* of a block, and in the insertions of a particle */
     int thread_count;
     firn_tilt_screen screen;
     int orientation_count; /* of the screen */

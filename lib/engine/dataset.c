@@ -1,6 +1,7 @@
 #include "engine/dataset.h"
 
 #include "base/alloc.h"
+#include "io/particles/tilt_stacks.h"
 
 void firn_dataset_close_images(firn_dataset *data)
 {
@@ -52,14 +53,42 @@ static firn_status read_float16(void *context, int64_t id, bool kept, uint16_t *
     return firn_images_read_float16(((const firn_dataset *)context)->images, id, kept, image, err);
 }
 
+static firn_status read_tilt(void *context, int64_t number, bool kept, float *image,
+                             firn_error *err)
+{
+    const firn_dataset *data = context;
+    int64_t id = firn_observation_owner(data->particles, number);
+    return firn_images_read_observation(
+        data->images, id, (int)(number - data->particles->tilts->first[id]), kept, image, err);
+}
+
+static firn_status read_tilt_float16(void *context, int64_t number, bool kept, uint16_t *image,
+                                     firn_error *err)
+{
+    const firn_dataset *data = context;
+    int64_t id = firn_observation_owner(data->particles, number);
+    return firn_images_read_observation_float16(
+        data->images, id, (int)(number - data->particles->tilts->first[id]), kept, image, err);
+}
+
 firn_image_source firn_dataset_source(firn_dataset *data)
 {
+    firn_image_source whole = firn_dataset_particle_source(data);
+    return data->particles->tilts
+               ? (firn_image_source){data, read_tilt, whole.read_float16 ? read_tilt_float16 : NULL}
+               : whole;
+}
+
+firn_image_source firn_dataset_particle_source(const firn_dataset *data)
+{
     bool float16 = !data->reconstruct_images && firn_images_are_float16(data->images);
-    return (firn_image_source){data, read_image, float16 ? read_float16 : NULL};
+    return (firn_image_source){(void *)data, read_image, float16 ? read_float16 : NULL};
 }
 
 int64_t firn_dataset_image_count(const firn_dataset *data)
 {
+    if (data->particles->tilts)
+        return data->particles->tilts->first[data->particles->count];
     return data->particles->count * (data->reconstruct_images ? 2 : 1);
 }
 

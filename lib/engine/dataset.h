@@ -32,9 +32,13 @@ void firn_dataset_close(firn_dataset *data);
 FIRN_NODISCARD firn_status firn_dataset_renew_optics(firn_dataset *data, firn_error *err);
 
 /* For a backend, as long as *data stays in place. A particle's image has the particle's id, and
- * the one to reconstruct from, if there is one, that id plus the number of particles. */
+ * the one to reconstruct from, if there is one, that id plus the number of particles. The images of
+ * tilt stacks have the numbers of their observations. */
 firn_image_source firn_dataset_source(firn_dataset *data);
 int64_t firn_dataset_image_count(const firn_dataset *data);
+
+/* The same by particle: all the images of a tilt stack come at once. */
+firn_image_source firn_dataset_particle_source(const firn_dataset *data);
 
 /* The model's shell at the resolution of an image's shell; -1 beyond the model's last. */
 int firn_dataset_model_shell(const firn_dataset *data, const firn_geometry *geometry, int shell);

@@ -266,7 +266,9 @@ firn_status firn_survey_stacks(const firn_dataset *data, firn_error *err)
 {
     const firn_model_shape shape = {.box_px = data->box_px, .pixel_angstrom = data->pixel_angstrom};
     survey s = {.data = data, .shape = &shape};
-    firn_status status = data->particles->stack_count > 1 ? compare_stacks(&s, err) : FIRN_OK;
+    firn_status status = data->particles->stack_count > 1 && !data->particles->tilts
+                             ? compare_stacks(&s, err)
+                             : FIRN_OK;
     release(&s);
     return status;
 }

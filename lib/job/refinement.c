@@ -43,7 +43,7 @@ firn_status firn_refinement_add_methods(firn_refinement *job, firn_error *err)
     if (settings->auto_classify)
         FIRN_TRY(firn_auto_classify_add(engine, &settings->states, &settings->helix, err));
     else if (!firn_shape_is_2d(shape) && shape->class_count > 1 && !settings->gradient.enabled &&
-             !settings->bodies_path && !shape->has_tilts)
+             !settings->bodies_path)
         FIRN_TRY(firn_revival_add(engine, &settings->helix, err));
     if (settings->bodies_path)
         FIRN_TRY_IN(

@@ -7,7 +7,6 @@
 #include "base/progress.h"
 #include "engine/accuracy.h"
 #include "engine/schedule.h"
-#include "io/particles/tilt_stacks.h"
 #include "job/bodies.h"
 #include "job/dataset.h"
 #include "job/first_model.h"
@@ -104,8 +103,8 @@ static firn_status load_in_rounds(firn_refinement *job, const int64_t *ids, int6
                                   firn_error *err)
 {
     const firn_model_shape *shape = &job->engine.model->shape;
-    const firn_tilt_stacks *tilts = job->engine.data.particles->tilts;
-    int64_t image_count = tilts ? tilts->first[shape->particle_count] : shape->particle_count;
+    int64_t image_count =
+        shape->has_tilts ? firn_dataset_image_count(&job->engine.data) : shape->particle_count;
     double bytes = (double)image_count * shape->box_px * shape->box_px * sizeof(float);
     int64_t rounds = (int64_t)ceil(bytes / job->engine.balance.part_count / LOAD_ROUND_BYTES);
     firn_status status = FIRN_OK;

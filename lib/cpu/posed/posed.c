@@ -162,6 +162,24 @@ static firn_status start_particle(const call *c, int index, const thread_scratch
                 : transform_image(c->self, tile->particle, scratch, scratch->transform, err);
 }
 
+static void weigh_tilt(const firn_kernels *kernels, firn_posed_tile *tile)
+{
+    float shares[FIRN_TILE], scale = tile->particle->ctf.scale;
+    bool premultiplied = tile->pixels->premultiplied;
+    for (int i = 0; i < FIRN_TILE; i++)
+        shares[i] = 1;
+    kernels->expose(tile->pixels->damage_rate + tile->first, tile->particle->dose, tile->length,
+                    shares);
+#pragma omp simd
+    for (int i = 0; i < tile->length; i++) {
+        firn_posed_factors factors =
+            firn_tilt_factors(premultiplied, tile->ctf[i], scale, shares[i]);
+        tile->terms[FIRN_TERM_IMAGE].re[i] *= factors.image;
+        tile->terms[FIRN_TERM_IMAGE].im[i] *= factors.image;
+        tile->ctf[i] = factors.ctf;
+    }
+}
+
 static void fill_tile(const call *c, int number, firn_posed_tile *tile)
 {
     const firn_posed_setup *setup = &c->self->setup;
@@ -177,9 +195,11 @@ static void fill_tile(const call *c, int number, firn_posed_tile *tile)
     memset(tile->noise_weight + count, 0, (size_t)(length - count) * sizeof(float));
     kernels->ctf(&tile->particle->ctf, setup->ctf_mode, pixels->sx + first, pixels->sy + first,
                  pixels->even_rad + first, length, tile->ctf);
-    for (int i = 0; pixels->premultiplied && i < length; i++)
+    for (int i = 0; pixels->premultiplied && !tile->particle->is_tilt && i < length; i++)
         tile->ctf[i] *= tile->ctf[i];
     kernels->fetch_terms(c->terms, tile);
+    if (tile->particle->is_tilt)
+        weigh_tilt(kernels, tile);
 }
 
 /* ---- Products ---- */

@@ -118,7 +118,7 @@ firn_status firn_cpu_tilts_prepare(firn_tilt_search *search, int number,
                                    const firn_tilt_image *images, firn_error *err)
 {
     const firn_cpu_tilts *self = (firn_cpu_tilts *)search;
-    const firn_image_source *source = &self->expectation->plan.images;
+    const firn_image_source *source = &self->setup.stacks;
     firn_cpu_lane *lane = &self->lanes[number];
     double clock = firn_clock_seconds();
     int image_count = particles[count - 1].first_image + particles[count - 1].image_count;

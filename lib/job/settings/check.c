@@ -162,7 +162,6 @@ static firn_status check_tilts(const firn_settings *settings, firn_error *err)
         {settings->helix.enabled, "helix"},
         {settings->bodies_path != NULL, "multibody_masks"},
         {settings->refine_ctf, "refine_ctf"},
-        {settings->auto_classify, "auto_classify"},
         {settings->engine.offset_range_x_angstrom > 0, "offset_range_x"},
     };
     if (!firn_settings_have_tilts(settings))

@@ -150,6 +150,8 @@ static void move_poses(const firn_sorting *sorting, int state, const firn_map_mo
         pose->psi_deg = angles.psi_deg;
         pose->origin_x_angstrom += shift.x;
         pose->origin_y_angstrom += shift.y;
+        if (sorting->input.set->input.data->particles->tilts)
+            pose->origin_z_angstrom += shift.z;
     }
 }
 

@@ -157,6 +157,8 @@ static void choose_angles(firn_engine *engine)
     bool finishes = !firn_findings_of(model)->is_aligned &&
                     model->schedule.iteration > 1 + options->first_iteration_cc;
     int order = is_cheap || finishes || !firn_leaves_grid(options) ? FINER_ORDER : COARSER_ORDER;
+    if (model->shape.has_tilts && !is_cheap && firn_leaves_grid(options))
+        order = COARSER_ORDER; /* their many images leave no doubt about the peak */
     model->sampling.steps.healpix_order = order;
     model->sampling.steps.psi_step_deg = firn_healpix_step_deg(order);
 }

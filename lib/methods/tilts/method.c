@@ -150,9 +150,6 @@ static firn_status search_run(firn_engine *engine, const firn_search_plan *base,
     firn_tilt_plan plan;
     firn_tilt_search *device = NULL;
     firn_status status = firn_tilt_plan_make(base, &plan, err);
-    if (status == FIRN_OK && !engine->device->backend->open_tilts)
-        status = firn_fail(err, FIRN_BAD_INPUT,
-                           "tilt stacks cannot be refined on a GPU; leave out --gpu");
     if (status == FIRN_OK)
         status = engine->device->backend->open_tilts(engine->device, &plan.setup, &device, err);
     if (status == FIRN_OK) {
@@ -168,6 +165,12 @@ static firn_status search_run(firn_engine *engine, const firn_search_plan *base,
 
 /* ---- The table ---- */
 
+static firn_status start(void *self, firn_engine *engine, firn_error *err)
+{
+    (void)self;
+    return firn_tilt_check_offsets(&engine->options, &engine->model->sampling.steps, err);
+}
+
 static firn_status decide(void *self, firn_engine *engine, firn_iteration *step, firn_error *err)
 {
     (void)self, (void)engine, (void)err;
@@ -177,8 +180,10 @@ static firn_status decide(void *self, firn_engine *engine, firn_iteration *step,
 
 firn_status firn_tilts_add(firn_engine *engine, firn_error *err)
 {
-    static const firn_method table = {
-        .decide = decide, .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS | FIRN_LOCAL_MAPS};
+    static const firn_method table = {.start = start,
+                                      .decide = decide,
+                                      .allows = FIRN_HALF_OWNERS | FIRN_LOCAL_ASSIGNMENTS |
+                                                FIRN_LOCAL_MAPS};
     return firn_engine_add_method(engine, &table, NULL, 0, err);
 }
 

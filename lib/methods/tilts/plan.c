@@ -37,6 +37,20 @@ static firn_shift3 cube_point(int number, int side, double step)
     return point;
 }
 
+firn_status firn_tilt_check_offsets(const firn_engine_options *options,
+                                    const firn_sampling_steps *steps, firn_error *err)
+{
+    double reach =
+        ldexp(steps->offset_range_angstrom / steps->offset_step_angstrom, options->oversampling);
+    if (options->skip_align || 4 * pow(reach, 3) <= MOST_FINE_SHIFTS)
+        return FIRN_OK;
+    return firn_fail(
+        err, FIRN_BAD_INPUT,
+        "an offset range of %g A in steps of %g A has too many offsets to search in 3D; "
+        "use a larger step or a smaller range",
+        steps->offset_range_angstrom, steps->offset_step_angstrom);
+}
+
 static firn_status list_shifts(firn_tilt_plan *plan, firn_error *err)
 {
     const firn_sampling *sampling = &plan->base->model->sampling;
@@ -44,11 +58,7 @@ static firn_status list_shifts(firn_tilt_plan *plan, firn_error *err)
     double range = plan->base->options->skip_align ? 0 : sampling->steps.offset_range_angstrom;
     double reach = range / sampling->steps.offset_step_angstrom * (1 + 1e-6);
     int split = 1 << plan->search->grid.oversampling, side = 2 * (int)fmin(reach, 1000) + 1;
-    if (4 * pow(reach * split, 3) > MOST_FINE_SHIFTS)
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "an offset range of %g A in steps of %g A has too many offsets to search "
-                         "in 3D; use a larger step or a smaller range",
-                         range, sampling->steps.offset_step_angstrom);
+    FIRN_TRY(firn_tilt_check_offsets(plan->base->options, &sampling->steps, err));
     int cube = side * side * side;
     plan->shift_children = split * split * split;
     FIRN_TRY(FIRN_TAKE(&plan->pool, plan->plain, cube, err));
@@ -159,6 +169,7 @@ firn_status firn_tilt_plan_make(const firn_search_plan *base, firn_tilt_plan *pl
     FIRN_TRY(list_shifts(plan, err));
     plan->setup =
         (firn_tilt_setup){.search = &base->search,
+                          .stacks = firn_dataset_particle_source(base->data),
                           .most_images = base->data->particles->tilts->most_observations,
                           .most_shifts = (int)firn_most(plan->shift_count * plan->shift_children,
                                                         FIRN_PEAK_COUNT * FIRN_SIGMA_POINT_COUNT),

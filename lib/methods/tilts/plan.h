@@ -20,6 +20,10 @@ typedef struct {
     firn_turn *orientations; /* [direction][psi], if the search is global or has a screen */
 } firn_tilt_plan;
 
+FIRN_NODISCARD firn_status firn_tilt_check_offsets(const firn_engine_options *options,
+                                                   const firn_sampling_steps *steps,
+                                                   firn_error *err);
+
 /* Borrows base. Release *plan also after a failure. */
 FIRN_NODISCARD firn_status firn_tilt_plan_make(const firn_search_plan *base, firn_tilt_plan *plan,
                                                firn_error *err);

@@ -8,6 +8,8 @@
 #include "base/pipeline.h"
 #include "engine/particle.h"
 #include "io/host_memory.h"
+#include "io/particles/tilt_stacks.h"
+#include "methods/variability/observations.h"
 #include "volume/reconstruction/sums.h"
 
 /* Runs of so many ids go to one worker, so that it reads neighbours in the stacks. */
@@ -180,11 +182,14 @@ static firn_status describe_own(firn_aligned *set, firn_subset subset, int *coun
     for (int64_t i = 0; i < subset.count; i++)
         if (worker_of(set, subset.ids[i]) == set->worker)
             own[(*count)++].id = subset.ids[i];
-#pragma omp parallel for if (*count > 1000)
-    for (int i = 0; i < *count; i++)
+    int64_t image_count = 0;
+#pragma omp parallel for reduction(+ : image_count) if (*count > 1000)
+    for (int i = 0; i < *count; i++) {
         own[i] = describe(set, own[i].id, norm);
+        image_count += firn_observation_count(set->input.data->particles, own[i].id);
+    }
     firn_progress_start(&set->progress, set->has_read ? "Comparing images" : "Reading images",
-                        (set->has_read ? 1 : 2) * (int64_t)*count);
+                        (set->has_read ? 1 : 2) * image_count);
     set->has_read = true;
     return FIRN_OK;
 }
@@ -226,8 +231,11 @@ static firn_status multiply_own(firn_aligned *set, firn_subset subset,
 {
     int count = 0;
     FIRN_TRY(describe_own(set, subset, &count, err));
-    FIRN_TRY(set->images->operations->multiply(set->images, terms, set->particles.memory, count,
-                                               products, err));
+    FIRN_TRY(set->input.data->particles->tilts
+                 ? firn_observations_multiply(set->images, set->input.data, set->input.poses, terms,
+                                              set->particles.memory, count, products, err)
+                 : set->images->operations->multiply(set->images, terms, set->particles.memory,
+                                                     count, products, err));
     return check_products(set, products, count, firn_product_count(terms), err);
 }
 
@@ -284,6 +292,9 @@ static firn_status insert_own(firn_aligned *set, firn_subset subset, const firn_
         move_rows(set, subset, set->worker, share_bytes, whole.shares, shares, false);
     whole.coefficients = coefficients;
     whole.shares = shares;
+    if (set->input.data->particles->tilts)
+        return firn_observations_insert(set->images, set->input.data, set->input.poses, terms,
+                                        set->particles.memory, count, &whole, err);
     return set->images->operations->insert(set->images, terms, set->particles.memory, count, &whole,
                                            err);
 }
@@ -344,7 +355,8 @@ static void weigh_by_power(firn_aligned *set, firn_subset subset, int last_shell
 {
     int64_t shells = set->shell_count, groups = set->setup.group_count;
     for (int64_t i = 0; i < subset.count; i++)
-        counts[groups * shells + set->input.data->particles->optics_group[subset.ids[i]]]++;
+        counts[groups * shells + set->input.data->particles->optics_group[subset.ids[i]]] +=
+            firn_observation_count(set->input.data->particles, subset.ids[i]);
     const double *particles = counts + groups * shells;
     for (int64_t g = 0; g < groups; g++)
         for (int i = 0; i < set->setup.groups[g].ends[last_shell]; i++)

@@ -40,6 +40,7 @@ static firn_status open_particles(firn_variability *v, firn_error *err)
 {
     const firn_variability_job *job = v->job;
     firn_settings settings = {.particles_path = job->particles_path,
+                              .tomograms_path = job->tomograms_path,
                               .output_root = job->output_root,
                               .particles = job->particles,
                               .particle_diameter_angstrom = v->diameter_angstrom,
@@ -68,12 +69,14 @@ static firn_status list_particles(firn_variability *v, firn_error *err)
     for (int64_t id = 0; id < p->count; id++) {
         in_second += half_of[id] = (uint8_t)(p->half[id] - 1);
         has_views |= p->rot_deg[id] != p->rot_deg[0] || p->tilt_deg[id] != p->tilt_deg[0];
-        v->poses[id] = (firn_assignment){.rot_deg = p->rot_deg[id],
-                                         .tilt_deg = p->tilt_deg[id],
-                                         .psi_deg = p->psi_deg[id],
-                                         .origin_x_angstrom = p->origin_x_angstrom[id],
-                                         .origin_y_angstrom = p->origin_y_angstrom[id],
-                                         .norm_correction = p->norm_correction[id]};
+        v->poses[id] =
+            (firn_assignment){.rot_deg = p->rot_deg[id],
+                              .tilt_deg = p->tilt_deg[id],
+                              .psi_deg = p->psi_deg[id],
+                              .origin_x_angstrom = p->origin_x_angstrom[id],
+                              .origin_y_angstrom = p->origin_y_angstrom[id],
+                              .origin_z_angstrom = p->tilts ? p->origin_z_angstrom[id] : 0,
+                              .norm_correction = p->norm_correction[id]};
     }
     if (firn_least(in_second, p->count - in_second) < LEAST_OF_HALF)
         return firn_fail(err, FIRN_BAD_INPUT,

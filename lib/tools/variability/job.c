@@ -78,7 +78,7 @@ static firn_status configure_device(firn_variability *v, firn_device *device, fi
                             .padding = 1,
                             .class_count = 1,
                             .largest_size = 2,
-                            .particle_count = v->data.particles->count,
+                            .particle_count = firn_dataset_image_count(&v->data),
                             .images = firn_dataset_source(&v->data)};
     FIRN_TRY(check_memory(v, err));
     return device->backend->configure(device, &shape, err);
@@ -290,11 +290,17 @@ static firn_status run_program(void *args, firn_error *err)
         return firn_fail(err, FIRN_BAD_INPUT, "give --ctf or --no_ctf, not both");
     if (job->gpu)
         FIRN_TRY(firn_placement_check(job->gpu, err));
-    FIRN_TRY(agree(&v, "Reading", leads(&v) ? prepare_output(job, err) : FIRN_OK, err));
+    firn_status status = firn_variability_find_inputs(&v, job, err);
+    if (status == FIRN_OK && leads(&v))
+        status = prepare_output(job, err);
+    status = agree(&v, "Reading", status, err);
+    if (status != FIRN_OK) {
+        release(&v);
+        return status;
+    }
     if (leads(&v))
         start_page(&v);
-    firn_status status =
-        firn_ranks_work(job->gpu, job->common.thread_count, job->common.team, run, &v, err);
+    status = firn_ranks_work(job->gpu, job->common.thread_count, job->common.team, run, &v, err);
     if (leads(&v))
         finish(&v, status, err);
     release(&v);

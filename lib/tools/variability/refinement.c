@@ -63,14 +63,48 @@ static void note_junk(const char *stem)
     firn_star_free(star);
 }
 
+/* False unless the particles are named like a refinement's. */
+static bool find_stem(const firn_variability_job *job, firn_job_path *stem)
+{
+    snprintf(stem->text, sizeof stem->text, "%s", job->particles_path);
+    firn_cut_suffix(stem->text, ".gz");
+    return firn_cut_suffix(stem->text, "_data.star");
+}
+
+firn_status firn_variability_find_inputs(firn_variability *v, firn_variability_job *job,
+                                         firn_error *err)
+{
+    if (!job->particles_path && !job->optimisation_set_path)
+        return firn_fail(err, FIRN_BAD_INPUT, "--i is required: it names the particles");
+    const char *set = job->optimisation_set_path;
+    firn_job_path stem, sibling;
+    if (!set && !job->tomograms_path && find_stem(job, &stem)) {
+        sibling = firn_job_file(stem.text, "_optimisation_set.star");
+        set = sibling.text[0] ? sibling.text : NULL;
+    }
+    if (!set)
+        return FIRN_OK;
+    firn_tomo_files files = {0};
+    char *particles = NULL, *tomograms = NULL;
+    firn_status status =
+        firn_tomo_files_find(set, job->particles_path, job->tomograms_path, NULL, &files, err);
+    if (status == FIRN_OK)
+        status = firn_pool_format(&v->pool, &particles, err, "%s", files.particles);
+    if (status == FIRN_OK)
+        status = firn_pool_format(&v->pool, &tomograms, err, "%s", files.tomograms);
+    firn_tomo_files_release(&files);
+    FIRN_TRY(status);
+    job->particles_path = particles;
+    job->tomograms_path = tomograms;
+    return FIRN_OK;
+}
+
 firn_status firn_variability_ask_refinement(firn_variability *v, firn_error *err)
 {
     firn_job_path stem, whole;
     v->diameter_angstrom = v->job->diameter_angstrom;
     v->phase_flipped = v->job->ctf_phase_flipped;
-    snprintf(stem.text, sizeof stem.text, "%s", v->job->particles_path);
-    firn_cut_suffix(stem.text, ".gz");
-    if (!firn_cut_suffix(stem.text, "_data.star"))
+    if (!find_stem(v->job, &stem))
         return FIRN_OK;
     if (firn_job_file(stem.text, "_class001.mrc").text[0])
         FIRN_TRY(

@@ -7,6 +7,7 @@
 typedef struct {
     firn_common_args common;
     const char *particles_path, *output_root;
+    const char *optimisation_set_path, *tomograms_path;
     const char *mask_path, *gpu; /* or NULL */
     const char *symmetry;
     int component_count, frame_count, iteration_count, random_seed;

@@ -75,6 +75,10 @@ FIRN_NODISCARD firn_status firn_variability_check_views(firn_variability *v, fir
 
 /* ---- input.c ---- */
 
+/* Gives v's job the particles and the tomograms of its optimisation set, if it has one. */
+FIRN_NODISCARD firn_status firn_variability_find_inputs(firn_variability *v,
+                                                        firn_variability_job *job, firn_error *err);
+
 /* Fills in everything up to the origin. */
 FIRN_NODISCARD firn_status firn_variability_read(firn_variability *v, firn_error *err);
 

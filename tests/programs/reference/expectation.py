@@ -44,6 +44,21 @@ class Sums:
     class_offsets: np.ndarray  # [class, xy]
     squared_offset: np.ndarray = field(default_factory=lambda: np.zeros(()))
 
+    @staticmethod
+    def zeros(plan: Plan, model: Model) -> "Sums":
+        volumes = (len(model.classes), *plan.padded.shape)
+        return Sums(
+            data=np.zeros(volumes, dtype=complex),
+            weights=np.zeros(volumes),
+            directions=np.zeros((len(model.classes), len(plan.grid.pixels))),
+            residuals=np.zeros(model.noise.shape),
+            optics_weights=np.zeros(len(plan.optics)),
+            scale_cross=np.zeros(len(model.scales)),
+            scale_power=np.zeros(len(model.scales)),
+            premultiplied_ctf=np.zeros(model.box // 2 + 1),
+            class_offsets=np.zeros((len(model.classes), 2)),
+        )
+
     def plus(self, other: "Sums") -> "Sums":
         return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
@@ -60,18 +75,7 @@ def particle_diameter(settings: Settings, model: Model) -> float:
 
 
 def expect(plan: Plan, model: Model, particles: list[Particle]) -> tuple[list[Particle], Sums]:
-    volumes = (len(model.classes), *plan.padded.shape)
-    sums = Sums(
-        data=np.zeros(volumes, dtype=complex),
-        weights=np.zeros(volumes),
-        directions=np.zeros((len(model.classes), len(plan.grid.pixels))),
-        residuals=np.zeros(model.noise.shape),
-        optics_weights=np.zeros(len(plan.optics)),
-        scale_cross=np.zeros(len(model.scales)),
-        scale_power=np.zeros(len(model.scales)),
-        premultiplied_ctf=np.zeros(model.box // 2 + 1),
-        class_offsets=np.zeros((len(model.classes), 2)),
-    )
+    sums = Sums.zeros(plan, model)
     spectra = [plan.padded.transform(reference.volume) for reference in model.classes]
     results = []
     for group in range(len(plan.optics)):

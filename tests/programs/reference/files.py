@@ -23,7 +23,7 @@ def read_state(project: Path, stem: str) -> State:
     halves = (project / f"{stem}_half1_model.star").exists()
     prefixes = [f"{stem}_half1", f"{stem}_half2"] if halves else [stem]
     optics, particles = read_particles(project, f"{stem}_data.star", halves)
-    models = [_read_model(project, f"{prefix}_model.star", len(optics)) for prefix in prefixes]
+    models = [read_model(project, f"{prefix}_model.star", len(optics)) for prefix in prefixes]
     if "_it" not in Path(stem).name:
         unfiltered = [mrc.read(project / f"{stem}_half{h}_class001_unfil.mrc") for h in (1, 2)]
         return State(-1, optics, particles, models, 0, False, tuple(unfiltered))
@@ -135,7 +135,7 @@ def read_map(project: Path, name: str) -> np.ndarray:
     return values[int(number) - 1] if number else values
 
 
-def _read_model(project: Path, name: str, optics_count: int) -> Model:
+def read_model(project: Path, name: str, optics_count: int) -> Model:
     blocks = star.read(project / name)
     general, classes = blocks["model_general"], blocks["model_classes"]
     box, pixel = int(general.real("OriginalImageSize")), general.real("PixelSize")
