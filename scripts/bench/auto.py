@@ -34,7 +34,7 @@ class Trial:
 
 BETAGAL_PICKS = "particles/betagal/particles_ctf.star"
 FERRITIN_PICKS = "particles/apoferritin/particles.star"
-JUNK = "--junk 0.3 --empty 0.15 --signal_spread 0.2"  # together 40%
+JUNK = "--junk 0.3 --empty 0.15 --signal_spread 0.2"
 LOBES = Data(specimens.PHANTOM, 1, 2500, 48, 2.6, 100, 0.06)
 NOISE = Data(specimens.PHANTOM, 1, 1000, 32, 3.5, 88, 1)
 TEMPLATES = "--noise none --shift 0 --defocus_min 15000 --defocus_max 15000"

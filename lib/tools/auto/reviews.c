@@ -232,7 +232,7 @@ firn_status firn_review_refinement(firn_project *project, double start_angstrom,
     const firn_match *match = &project->match;
     FIRN_TRY(read_general(project, project->refinement, "rlnCurrentResolution",
                           &project->resolution_angstrom, err));
-    double angstrom = project->resolution_angstrom;
+    double angstrom = fmax(project->resolution_angstrom, match->features_angstrom);
     FIRN_TRY(
         firn_match_measure(firn_steps_path(&project->steps, "%s/run", project->refinement).text,
                            project->settings->picks.diameter_angstrom, &project->match, err));
@@ -242,7 +242,8 @@ firn_status firn_review_refinement(firn_project *project, double start_angstrom,
     firn_project_decide(
         project, "Check", project->refinement,
         is_noise || is_round || !has_gained ? "Reject the map" : "Accept the map",
-        "The half maps started from %.0f Å and agree to %.1f Å (%.1f is needed). A quarter of the "
+        "The half maps started from %.0f Å, and what is not round in them agrees to %.1f Å (%.1f "
+        "is needed). A quarter of the "
         "particles match the other half's map by %.1f deviations of the noise (%.1f are needed), "
         "and what is not round in it by %.1f (%.1f).",
         start_angstrom, angstrom, start_angstrom / least_gain, match->whole, FIRN_LEAST_MATCH,
@@ -256,15 +257,17 @@ firn_status firn_review_refinement(firn_project *project, double start_angstrom,
     if (is_round)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "no structure was found: the particles match little but the refined map's "
-                         "round outline, so its features may be invented. Check --sym%s",
-                         project->settings->reference_path ? " and --ref"
-                                                           : ", or try more --starts");
+                         "round outline, so its features may be invented. %s",
+                         !project->settings->symmetry        ? "A round particle needs its --sym"
+                         : project->settings->reference_path ? "Check --sym and --ref"
+                                                             : "Check --sym, or try more --starts");
     if (!has_gained)
         return firn_fail(err, FIRN_BAD_INPUT,
                          "no structure was found: the refinement started from %.0f A and reached "
                          "only %.1f A, which cannot show that the map is right. It may need more "
-                         "particles",
-                         start_angstrom, angstrom);
+                         "particles%s",
+                         start_angstrom, angstrom,
+                         project->settings->symmetry ? "" : ", or its --sym");
     return FIRN_OK;
 }
 

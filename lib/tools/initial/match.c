@@ -28,6 +28,8 @@ typedef struct {
 typedef struct {
     firn_views views;
     firn_map_grid grid;
+    firn_vector centre_px;
+    double features_angstrom;
     float *maps[2][PART_COUNT];
     firn_projector *projectors[2][PART_COUNT];
     int count, shell_count;
@@ -61,8 +63,13 @@ static firn_status read_half(const char *root, int half, double diameter_angstro
     float radius_px = (float)(diameter_angstrom / (2 * s->grid.pixel_angstrom));
     FIRN_TRY(firn_mask_keep_sphere(box_px, 3, radius_px, edge_px, parts[ROUND], err));
     FIRN_TRY(FIRN_ALLOCATE(parts[FEATURES], firn_cube(box_px), err));
-    FIRN_TRY(firn_map_features(parts[ROUND], box_px, (firn_vector){0}, radius_px + edge_px,
-                               parts[FEATURES], err));
+    if (half == 0) { /* a map without symmetry need not lie in the middle */
+        double gyration_px = 0;
+        s->centre_px = firn_map_centre_of_mass(parts[ROUND], box_px, &gyration_px);
+        FIRN_TRY(firn_map_find_roundest(parts[ROUND], box_px, radius_px, parts[FEATURES],
+                                        &s->centre_px, err));
+    }
+    FIRN_TRY(firn_map_features(parts[ROUND], box_px, s->centre_px, box_px, parts[FEATURES], err));
     for (int64_t i = 0; i < firn_cube(box_px); i++)
         parts[ROUND][i] -= parts[FEATURES][i];
     return FIRN_OK;
@@ -80,6 +87,10 @@ static firn_status filter_features(study *s, firn_error *err)
     firn_status status = firn_correlator_create(box_px, &correlator, err);
     if (status == FIRN_OK)
         status = firn_correlate_maps(correlator, features, NULL, box_px / 2, fsc, err);
+    int last = 3; /* coarser shells have few features */
+    while (last < box_px / 2 && fsc[last + 1] >= 0.143)
+        last++;
+    s->features_angstrom = box_px * s->grid.pixel_angstrom / last;
     if (status == FIRN_OK)
         status = firn_filter_start(box_px, 3, &filter, err);
     for (int i = 0; status == FIRN_OK && i < filter.count; i++) {
@@ -203,6 +214,7 @@ static void summarise(const study *s, firn_match *out)
     firn_sort_reals(out->sample, s->count);
     firn_sort_reals(features, s->count);
     out->count = s->count;
+    out->features_angstrom = s->features_angstrom;
     out->whole = out->sample[3 * s->count / 4];
     out->features = features[3 * s->count / 4];
 }

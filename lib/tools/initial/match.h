@@ -16,7 +16,7 @@ enum { FIRN_MATCH_SAMPLE = 1000 };
 
 /* Noise reaches 5.2, and noise that is the best of 10^7 images for a template about 6.5. */
 #define FIRN_LEAST_MATCH 7.0
-/* Wrong shells of apoferritin have a median of 3, and the right one 5, with a quartile of 6. */
+/* Wrong shells of apoferritin reach 4.6, and the right one 5.9 to 6.4. */
 #define FIRN_LEAST_MATCH_OF_FEATURES 5.0
 
 /* In standard deviations of the noise. The two figures are upper quartiles, which junk among the
@@ -26,6 +26,8 @@ typedef struct {
     /* With what is left of that once the map's spherical average has been fitted. Only this part
      * tells one orientation from another. */
     double features;
+    /* Where the FSC of that part falls to 0.143, but no finer than 1/32 of the diameter. */
+    double features_angstrom;
     int count;
     double sample[FIRN_MATCH_SAMPLE]; /* of the first kind, rising */
 } firn_match;
