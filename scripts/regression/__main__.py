@@ -15,11 +15,11 @@ from collections import Counter
 from pathlib import Path
 
 from bench.score import Figures
-from regression import companions, datasets, expected, refinements
+from regression import companions, datasets, expected, motions, refinements, tomography
 from regression.machine import LAYOUTS, Failure, Machine
 from regression.run import Run
 
-JOBS = companions.JOBS | refinements.JOBS
+JOBS = companions.JOBS | refinements.JOBS | motions.JOBS | tomography.JOBS
 RECORDED_SEEDS = range(1, 9)
 
 
@@ -74,7 +74,7 @@ def choose_layouts(machine: Machine, asked: list[str]) -> list[str]:
         elif asked:
             raise Failure(f"the layout {layout} cannot run: {obstacle}")
         else:
-            print(f"skip  {'every job':24} {layout:7} {obstacle}")
+            print(f"skip  {'every job':25} {layout:7} {obstacle}")
     return layouts
 
 
@@ -114,7 +114,7 @@ def check(machine: Machine, work: Path, plan: dict[str, list[str]], path: Path) 
             except Failure as failure:
                 checks = [(False, str(failure))]
             for passed, text in checks:
-                print(f"{'ok' if passed else 'FAIL':5} {name:24} {layout:7} {text}", flush=True)
+                print(f"{'ok' if passed else 'FAIL':5} {name:25} {layout:7} {text}", flush=True)
                 failed[f"{name} ({layout})"] += not passed
             count += len(checks)
     if failed := +failed:
@@ -131,7 +131,7 @@ def record(machine: Machine, work: Path, plan: dict[str, list[str]], path: Path)
         runs = [measure(machine, work, name, how, n) for how in layouts for n in RECORDED_SEEDS]
         table[name] = expected.summarise(runs)
         for figure in table[name]:
-            print(f"{name:24} {figure:22}", *(f"{run[figure]:.4g}" for run in runs), flush=True)
+            print(f"{name:25} {figure:22}", *(f"{run[figure]:.4g}" for run in runs), flush=True)
     expected.write(path, table)
     print(f"Recorded in {path}")
 

@@ -1,5 +1,7 @@
 """The jobs of the other programs. All but local_resolution and starts have their program's name."""
 
+import re
+
 import numpy as np
 
 from bench.alignment import Transform, frequencies
@@ -10,7 +12,7 @@ from bench.score import Figures, shell_correlation
 from . import datasets
 from .datasets import BOX
 from .machine import LAYOUTS
-from .run import Job, Run, ctf_figures, map_error, map_figures, relative_error
+from .run import Job, Run, ctf_figures, fsc_deficit, map_error, map_figures, relative_error
 
 SERIAL, WITH_MPI = LAYOUTS[:1], LAYOUTS[:2]
 
@@ -77,6 +79,20 @@ def star_handler(run: Run) -> Figures:
     return {"wrong_columns": sum(not np.array_equal(found[k], truth[k][kept]) for k in truth)}
 
 
+def select(run: Run) -> Figures:
+    """From a file of particles alone, by their true classes."""
+    run.firn("select", f"--i truth.star --classes 2 --o {run.out}/kept.star")
+    found, truth = read_star(run.output("kept.star"))["particles"], run.true_particles()
+    wanted = truth["rlnImageName"][truth["rlnClassNumber"] == "2"]
+    return {"wrong_particles": len(set(found["rlnImageName"]) ^ set(wanted))}
+
+
+def stack_create(run: Run) -> Figures:
+    run.firn("stack_create", f"--i truth.star --o {run.out}/all")
+    found, truth = read_mrc(run.output("all.mrcs")), run.images(run.folder / "truth.star")
+    return {"image_error": relative_error(found, truth)}
+
+
 def particle_symmetry_expand(run: Run) -> Figures:
     run.firn("particle_symmetry_expand", f"--i truth.star --o {run.out}/mates.star --sym D3")
     found = euler_matrices(read_star(run.output("mates.star"))["particles"]).reshape(-1, 6, 1, 3, 3)
@@ -98,11 +114,34 @@ def mask_create(run: Run) -> Figures:
     }
 
 
-def align_symmetry(run: Run) -> Figures:
-    """The true map with its axis along y must come back with that axis along z."""
+def write_turned(run: Run) -> Array:
+    """Gives the true map, and writes it as turned.mrc with its z axis along y."""
     truth = run.true_map()
     turned = np.roll(np.rot90(truth, 1, (0, 1)), 1, 0)
     write_mrc(run.output("turned.mrc"), turned, run.dataset.data.angpix)
+    return truth
+
+
+def align_maps(run: Run) -> Figures:
+    truth = write_turned(run)
+    run.firn("align_maps", f"--i {run.out}/turned.mrc --ref truth_1.mrc --o {run.out}/aligned.mrc")
+    return {"fsc_deficit": fsc_deficit(read_mrc(run.output("aligned.mrc")), truth)}
+
+
+def helix_toolbox(run: Run) -> Figures:
+    run.firn(
+        "helix_toolbox",
+        "--search --i truth_1.mrc --cyl_outer_diameter 88 --z_percentage 0.4"
+        " --twist_min 62 --twist_max 69 --rise_min 13 --rise_max 15",
+    )
+    log = run.output("log.txt").read_text()
+    rise, twist = re.findall(r"Refined helical rise = (\S+) Angstroms, twist = (\S+) ", log)[0]
+    return {"twist_deg": float(twist), "rise_A": float(rise)}
+
+
+def align_symmetry(run: Run) -> Figures:
+    """The axis must come back along z."""
+    truth = write_turned(run)
     run.firn("align_symmetry", f"--i {run.out}/turned.mrc --o {run.out}/aligned.mrc --sym C4")
     found = read_mrc(run.output("aligned.mrc"))
     return {
@@ -221,14 +260,18 @@ JOBS = {
     "preprocess": Job(preprocess, datasets.SINGLE, WITH_MPI),
     "image_handler": Job(image_handler, datasets.CLEAN, SERIAL),
     "star_handler": Job(star_handler, datasets.SINGLE, SERIAL),
+    "select": Job(select, datasets.MIXTURE, SERIAL),
+    "stack_create": Job(stack_create, datasets.SINGLE, SERIAL),
     "particle_symmetry_expand": Job(particle_symmetry_expand, datasets.SINGLE, SERIAL),
     "mask_create": Job(mask_create, datasets.SINGLE, SERIAL),
+    "align_maps": Job(align_maps, datasets.CLEAN, SERIAL),
+    "helix_toolbox": Job(helix_toolbox, datasets.HELIX, SERIAL),
     "align_symmetry": Job(align_symmetry, datasets.SINGLE, SERIAL),
     "reconstruct": Job(reconstruct, datasets.STRONG, LAYOUTS),
     "postprocess": Job(postprocess, datasets.SINGLE, WITH_MPI),
     "local_resolution": Job(local_resolution, datasets.SINGLE, WITH_MPI),
     "particle_subtract": Job(particle_subtract, datasets.STRONG, WITH_MPI),
-    "ctf_refine": Job(ctf_refine, datasets.ABERRATED, WITH_MPI),
+    "ctf_refine": Job(ctf_refine, datasets.ABERRATED, LAYOUTS),
     "report": Job(report, datasets.SINGLE, SERIAL),
     "shrink": Job(shrink, datasets.SINGLE, SERIAL),
     "starts": Job(starts, datasets.STRONG, SERIAL),

@@ -22,6 +22,7 @@ class DataSet:
     name: str
     data: Data
     flags: str
+    per_micrograph: int = 50
 
 
 SINGLE = DataSet(
@@ -41,6 +42,15 @@ ABERRATED = DataSet(
     Data(PHANTOM, 1, 200, BOX, 1.6, 42, 0.4, "D2"),
     "--map specimen.mrc --ref_lowpass 5 --defocus_error 300 --beam_tilt 1.5 --hide_optics",
 )
+MOVING = DataSet("moving", Data(PHANTOM, 1, 200, BOX, 4, 110, 2), "--motion 40")
+SERIES = "--tilts 9 --tilt_step 12 --micrographs"
+TILTS = DataSet("tilts", Data(PHANTOM, 1, 60, BOX, 4, 100, 0.3, "C4", tilts=9), SERIES, 15)
+CLEAN_TILTS = DataSet(
+    "clean_tilts",
+    Data(PHANTOM, 1, 6, BOX, 4, 100, 1, tilts=9),
+    f"{SERIES} --noise none",
+    per_micrograph=1,
+)
 
 
 def sphere(share: float) -> Array:
@@ -59,12 +69,14 @@ def simulate(dataset: DataSet, machine: Machine, folder: Path) -> None:
         write_mrc(folder / "specimen.mrc", specimen, data.angpix)
     flags = (
         f"--o . --particles {data.particles} --classes {data.states} --box {BOX} --snr {data.snr}"
-        f" --angpix {data.angpix} --sym {data.symmetry} --per_micrograph 50 --shift 1"
+        f" --angpix {data.angpix} --sym {data.symmetry} --per_micrograph {dataset.per_micrograph}"
+        " --shift 1"
     )
     command = machine.command("simulate", f"{flags} {dataset.flags}")
     machine.execute(command, folder, folder / "simulate.out")
 
     blocks, truth = (read_star(folder / name) for name in ("particles.star", "truth.star"))
-    blocks["particles"] |= {label: truth["particles"][label] for label in ANGLES + ORIGINS}
+    labels = [*ANGLES, *ORIGINS, *(["rlnOriginZAngst"] if data.tilts else [])]
+    blocks["particles"] |= {label: truth["particles"][label] for label in labels}
     blocks["particles"]["rlnRandomSubset"] = 1 + np.arange(data.particles) % 2
     write_star(folder / "posed.star", blocks)

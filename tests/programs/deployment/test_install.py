@@ -71,7 +71,7 @@ def test_the_manual_pages_format_cleanly_and_hold_every_option(prefix):
     [
         ("firn_refine", "--healp", ["--healpix_order"]),
         ("--ctf", "--zero", ["--zero_mask"]),
-        ("firn_refine", "--blu", []),  # not supported
+        ("firn_refine", "--pad_c", []),  # not supported
         ("--iter", "", []),
         ("--i", "", ["files"]),
     ],
