@@ -15,8 +15,9 @@ function(firn_program_test name path selection)
     add_test(NAME programs/${name}
         COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs --tb=short -p no:cacheprovider -k ${selection}
             --basetemp ${CMAKE_CURRENT_BINARY_DIR}/${name} ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+    # A file whose tests all need a GPU has none of its own.
     set_tests_properties(programs/${name} PROPERTIES
-        SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ deselected)? in "
+        SKIP_REGULAR_EXPRESSION "\n([0-9]+ skipped, )?[0-9]+ (skipped|deselected) in "
         ENVIRONMENT "FIRN_BIN=${PROJECT_BINARY_DIR}/bin;FIRN_TEST_DATA=${FIRN_TEST_DATA}")
 endfunction()
 
