@@ -152,6 +152,8 @@ static void a_refinement_has_halves_and_then_final_files(void **state)
 {
     (void)state;
     start(REFINE "--o job/run --flush_interval 3600"); /* the first set is not flushed */
+    for (int id = 0; id < 3; id++)
+        particles->half[id] = 1 + id % 2;
     model->half_of[1] = 1;
     assert_ok(firn_output_submit(output, model, &err), &err);
     model->schedule.converged = true;
