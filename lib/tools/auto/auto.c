@@ -159,8 +159,9 @@ static firn_status refine(firn_project *project, const char *name, const char *p
         firn_steps_path(&project->steps, "%s/map.mrc", map_step).text);
     firn_step_flags(&step,
                     "--auto_refine --split_random_halves --low_resol_join_halves %g --nonuniform "
-                    "--auto_mask --refine_ctf",
-                    fmax(40, start_angstrom(project)));
+                    "--auto_mask%s",
+                    fmax(40, start_angstrom(project)),
+                    project->picks.has_whole_ctfs ? " --refine_ctf" : "");
     return firn_recipe_run(&step, "run_half2_class001_unfil.mrc", err);
 }
 

@@ -2,6 +2,7 @@
 
 #include "io/stack.h"
 #include "job/checkpoint/inputs.h"
+#include "methods/ctf/fit.h"
 #include "tools/common/names.h"
 
 static firn_status check_diameter(const firn_views *views, double diameter_angstrom,
@@ -42,9 +43,12 @@ firn_status firn_picks_summarise(const firn_views *views, firn_picks_summary *ou
     for (int i = 0; i < stacks.count; i++)
         firn_digest_add(&sum, &stacks.files[i].digest.checksum, sizeof(uint32_t));
     firn_input_files_release(&stacks);
+    firn_error reason;
     *out = (firn_picks_summary){.count = views->particles->count,
                                 .grid = {geometry->box_px, geometry->pixel_angstrom},
-                                .checksum = sum.checksum};
+                                .checksum = sum.checksum,
+                                .has_whole_ctfs =
+                                    firn_ctf_check_particles(views->particles, &reason) == FIRN_OK};
     return status;
 }
 

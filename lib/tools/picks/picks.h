@@ -20,8 +20,9 @@ FIRN_NODISCARD firn_status firn_picks_open_views(const firn_picks_options *optio
 
 typedef struct {
     int64_t count;
-    firn_map_grid grid; /* of the first optics group */
-    uint32_t checksum;  /* of samples of the stacks */
+    firn_map_grid grid;  /* of the first optics group */
+    uint32_t checksum;   /* of samples of the stacks */
+    bool has_whole_ctfs; /* neither flipped nor multiplied, so that they can be refined */
 } firn_picks_summary;
 
 FIRN_NODISCARD firn_status firn_picks_summarise(const firn_views *views, firn_picks_summary *out,

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -144,11 +145,30 @@ static firn_status open_log(const firn_step *step, const char *name, const char 
                : firn_fail(err, FIRN_IO_ERROR, "cannot write '%s': %s", path.text, strerror(errno));
 }
 
+/* A step may write over any file in its folder. */
+static firn_status spare_inputs(const firn_step *step, firn_error *err)
+{
+    char folder[PATH_MAX], input[PATH_MAX];
+    if (!realpath(file_of(step, "").text, folder))
+        return FIRN_OK;
+    size_t length = strlen(folder);
+    for (int row = 0; row < FIRN_MAX_OPTIONS; row++) {
+        const char *given = step->steps->common->parsed->given[row];
+        if (given && realpath(given, input) && strncmp(input, folder, length) == 0 &&
+            input[length] == '/')
+            return firn_fail(err, FIRN_BAD_INPUT,
+                             "the step %s would replace the input '%s'; give another --o",
+                             step->name.text, given);
+    }
+    return FIRN_OK;
+}
+
 static firn_status prepare_folder(const firn_step *step, const stamp *mark, firn_inner_log *log,
                                   firn_error *err)
 {
     firn_steps *steps = step->steps;
     const firn_status outcomes[] = {FIRN_OK, FIRN_BAD_INPUT, FIRN_ABORTED};
+    FIRN_TRY(spare_inputs(step, err));
     FIRN_TRY(firn_earlier_files_move(&steps->earlier, err));
     firn_earlier_files_release(&steps->earlier);
     FIRN_TRY(firn_folder_prepare_for(file_of(step, "").text, err));

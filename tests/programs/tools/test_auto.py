@@ -184,6 +184,26 @@ def test_the_input_is_never_replaced(project, solved):
     assert (solved.folder / "particles.star").read_bytes() == before
 
 
+def test_an_input_in_a_step_s_folder_is_not_replaced(project, solved):
+    shutil.copytree(solved.folder / "Small", project / "inside/Small")
+    path = project / "inside/Small/particles.star"
+    before = path.read_bytes()
+    outcome = run(project, "over", "firn_auto", f"{QUICK} --o inside", picks=path)
+    assert "the step Small would replace the input" in outcome.stderr
+    assert path.read_bytes() == before
+
+
+def test_phase_flipped_picks_keep_their_defoci(project):
+    simulate(project, "raw", f"{SPECIMEN} --particles 150 --snr 2 --micrographs")
+    words = """--i micrographs_ctf.star --reextract_data_star truth.star --extract --extract_size 24
+        --part_dir cut/ --part_star cut.star --phase_flip --norm --bg_radius 10 --invert_contrast"""
+    jobs.run_companion(project / "raw", "cut", "firn_preprocess", words.split()).succeeded()
+    flags = f"{QUICK} --sym C4 --ref raw/reference.mrc"
+    outcome = run(project, "flipped", "firn_auto", flags, picks="raw/cut.star").succeeded()
+    assert "--refine_ctf" not in (outcome.folder / "Refine3D/note.txt").read_text()
+    assert fsc_with_truth(project, "flipped/map.mrc")[1:7].min() > 0.8
+
+
 def test_starts_are_ranked_and_agree_under_mpi(project, solved):
     flags = "--particle_diameter 88 --starts 2 --sym C4 --j 1"
     picks = "solved/Select3D/particles.star"
