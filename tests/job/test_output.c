@@ -191,7 +191,7 @@ static void particles_keep_their_columns_and_gain_their_poses(void **state)
     model->assignments[2].class_index = -1;
     assert_ok(firn_output_submit(output, model, &err), &err);
     model->schedule.iteration = 1;
-    model->assignments[2] = (firn_assignment){1, 2, 3, 4, 5, 6, 7, 8, 8, 10};
+    model->assignments[2] = (firn_assignment){1, 2, 3, 4, 5, 0, 6, 7, 8, 8, 10};
     assert_ok(write_set(), &err);
 
     const firn_table *table = block("job/run_it000_data.star", "particles");
