@@ -137,7 +137,8 @@ static void account_for_devices(firn_engine *engine)
         engine->device->backend->take_work(engine->device, stages);
         setup->seconds = engine->ledger.recent.search_setup_s;
     }
-    engine->team->sum(engine->team, (double *)stages, sizeof stages / (sizeof(double)));
+    engine->team->sum(engine->team, (double *)stages,
+                      (FIRN_STAGE_COUNT + 1) * (sizeof *stages / (sizeof(double))));
     engine->ledger.recent.search_setup_s = setup->seconds / engine->balance.working_count;
     for (int stage = 0; stage < FIRN_STAGE_COUNT; stage++) {
         stages[stage].seconds /= engine->balance.working_count;

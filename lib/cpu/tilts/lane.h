@@ -51,10 +51,10 @@ static inline firn_sum_tile *firn_tilt_operands(const firn_cpu_tilts *self,
 }
 
 /* The operations of that name. */
-firn_status firn_cpu_tilts_prepare(firn_tilt_search *search, int lane,
+firn_status firn_cpu_tilts_prepare(firn_tilt_search *search, int number,
                                    const firn_tilt_particle *particles, int count,
                                    const firn_tilt_image *images, firn_error *err);
-firn_status firn_cpu_tilts_insert(firn_tilt_search *search, int lane,
+firn_status firn_cpu_tilts_insert(firn_tilt_search *search, int number,
                                   const firn_tilt_insertion *insertion, float *totals,
                                   firn_error *err);
 firn_status firn_cpu_tilts_screen(firn_tilt_search *search, int lane, int class_index,

@@ -1,5 +1,6 @@
 #include "methods/variability/observations.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "engine/particle.h"
@@ -85,6 +86,7 @@ static void add_image(const firn_posed_terms *terms, const firn_matrix *projecti
                       const float *products, product_matrix sum)
 {
     int count = firn_term_count(terms), wide = count + (terms->mean != NULL);
+    assert(!terms->mean || count >= FIRN_TERMS_WITH_MEAN);
     product_matrix rows;
     for (int s = 0; s < count; s++) {
         for (int t = 0; t < count; t++)
