@@ -50,18 +50,19 @@ static inline firn_sum_tile *firn_tilt_operands(const firn_cpu_tilts *self,
     return lane->operands + image * self->alignment_tile_count;
 }
 
-/* The operations of that name. */
+/* The operations of that name, on the lane with this number. */
 firn_status firn_cpu_tilts_prepare(firn_tilt_search *search, int number,
                                    const firn_tilt_particle *particles, int count,
                                    const firn_tilt_image *images, firn_error *err);
 firn_status firn_cpu_tilts_insert(firn_tilt_search *search, int number,
                                   const firn_tilt_insertion *insertion, float *totals,
                                   firn_error *err);
-firn_status firn_cpu_tilts_screen(firn_tilt_search *search, int lane, int class_index,
+firn_status firn_cpu_tilts_screen(firn_tilt_search *search, int number, int class_index,
                                   const float *shift_priors, float *peaks, firn_error *err);
-firn_status firn_cpu_tilts_score(firn_tilt_search *search, int lane,
+firn_status firn_cpu_tilts_score(firn_tilt_search *search, int number,
                                  const firn_tilt_scoring *scoring, float *scores, firn_error *err);
-firn_status firn_cpu_tilts_measure(firn_tilt_search *search, int lane, const firn_tilt_pose *poses,
-                                   int count, int pixel_count, float *sums, firn_error *err);
+firn_status firn_cpu_tilts_measure(firn_tilt_search *search, int number,
+                                   const firn_tilt_pose *poses, int count, int pixel_count,
+                                   float *sums, firn_error *err);
 
 #endif

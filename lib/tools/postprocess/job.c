@@ -89,7 +89,7 @@ firn_status firn_post_name_files(firn_post_job *job, firn_error *err)
     const char *first = s->half_paths[0], *second = s->half_paths[1], *root = s->output_root;
     if (s->set_path)
         FIRN_TRY(firn_optimisation_set_read(s->set_path, &job->set, err));
-    if (!first && job->set)
+    if (!first && s->set_path)
         FIRN_TRY(find_halves(job, &first, &second, err));
     if (!first)
         return firn_fail(err, FIRN_BAD_INPUT, "--i is required, unless --ios names the half maps");
