@@ -30,4 +30,5 @@ firn_program_test(gpu . gpu)
 
 # The longest start first, so that none is left to run alone at the end.
 set_tests_properties(programs/tutorial programs/faults_running programs/refine_ctf programs/slurm
+    programs/auto programs/auto_classify programs/point_group
     PROPERTIES COST 100)
