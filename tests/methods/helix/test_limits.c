@@ -12,7 +12,7 @@ static const firn_helix_options good = {.enabled = true,
                                         .twist_deg = {-31, -29, 0},
                                         .rise_angstrom = {18, 20, 0},
                                         .start_count = 1};
-static const firn_symmetry c2 = {.name = "C2", .family = 'C', .order = 2};
+static const firn_symmetry c2 = {.name = "C2", .family = 'C', .order = 2, .full_order = 2};
 static firn_error err;
 
 /* That the field may have the first value, and that the second is an error with this text. */
@@ -54,7 +54,7 @@ static void the_helix_has_limits(void **state)
 static void priors_and_groups_must_suit_a_helix(void **state)
 {
     (void)state;
-    firn_symmetry octahedral = {.name = "O", .family = 'O', .order = 24};
+    firn_symmetry octahedral = {.name = "O", .family = 'O', .order = 24, .full_order = 24};
     assert_fails(firn_helix_check(&good, &box, &octahedral, 0, 5, &err), &err, "--sym O");
     assert_fails(firn_helix_check(&good, &box, &c2, 5, 0, &err), &err, "--sigma_tilt");
 }
