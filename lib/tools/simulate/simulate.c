@@ -1,6 +1,4 @@
-#include <limits.h>
 #include <omp.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -12,15 +10,15 @@
 #include "io/mrc.h"
 #include "io/pixels.h"
 #include "io/tomography/optimisation_set.h"
-#include "tools/common/names.h"
 #include "tools/common/tasks.h"
 #include "tools/simulate/camera.h"
+#include "tools/simulate/folder.h"
 #include "tools/simulate/motion.h"
 #include "tools/simulate/settings.h"
 #include "tools/simulate/tilt_images.h"
 #include "tools/simulate/tilts.h"
 
-enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5, LONGEST_NAME = 64 };
+enum { CALIBRATION_VIEWS = 200, REFERENCE_LOWPASS_PX = 5 };
 
 /* The share of the machine's memory that the threads' stacks may take together. */
 #define STACK_MEMORY_SHARE 0.25
@@ -41,52 +39,6 @@ typedef struct {
     firn_progress progress;
     float gain; /* from the specimen's grey scale to the images' */
 } simulator;
-
-typedef struct {
-    char text[PATH_MAX];
-} output_path;
-
-FIRN_PRINTF(2, 3) static output_path path_of(const firn_simulation *settings, const char *name, ...)
-{
-    output_path path;
-    int length = snprintf(path.text, sizeof path.text, "%s/", settings->folder);
-    va_list arguments;
-    va_start(arguments, name);
-    (void)vsnprintf(path.text + length, sizeof path.text - (size_t)length, name, arguments);
-    va_end(arguments);
-    return path;
-}
-
-/* Files that only some simulations have. */
-static const char *const optional_names[] = {
-    "core_mask.mrc",    "micrographs_ctf.star", "coordinates.star",     "resting_mask.mrc",
-    "turning_mask.mrc", "tomograms.star",       "optimisation_set.star"};
-
-static firn_status check_absent(const firn_simulation *settings, const char *name, firn_error *err)
-{
-    if (firn_file_exists(path_of(settings, "%s", name).text))
-        return firn_fail(err, FIRN_BAD_INPUT,
-                         "'%s' exists and is not from a simulation; give another --o",
-                         path_of(settings, "%s", name).text);
-    return FIRN_OK;
-}
-
-/* truth.star is written first, and so marks a folder whose files may be replaced. */
-static firn_status check_folder(const firn_simulation *settings, firn_error *err)
-{
-    static const char *const names[] = {"particles.star", "reference.mrc", "truth_1.mrc",
-                                        FIRN_SIMULATED_STACKS};
-    if (firn_file_exists(path_of(settings, "truth.star").text))
-        return FIRN_OK;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        FIRN_TRY(check_absent(settings, names[i], err));
-    for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
-        FIRN_TRY(check_absent(settings, optional_names[i], err));
-    if (settings->tilt_count > 0)
-        return check_absent(settings, FIRN_SIMULATED_SERIES, err);
-    return settings->micrographs ? check_absent(settings, FIRN_SIMULATED_MICROGRAPHS, err)
-                                 : FIRN_OK;
-}
 
 static firn_status check_tilts(const firn_simulation *settings, firn_error *err)
 {
@@ -111,9 +63,6 @@ static firn_status check_tilts(const firn_simulation *settings, firn_error *err)
 
 static firn_status check_settings(const firn_simulation *settings, firn_error *err)
 {
-    if (!settings->folder || strlen(settings->folder) + LONGEST_NAME >= PATH_MAX)
-        return firn_fail(err, FIRN_BAD_INPUT, "--o must name a folder, in under %d characters",
-                         PATH_MAX - LONGEST_NAME);
     if (settings->lowest_defocus_angstrom > settings->highest_defocus_angstrom)
         return firn_fail(err, FIRN_BAD_INPUT, "--defocus_min %g is above --defocus_max %g",
                          settings->lowest_defocus_angstrom, settings->highest_defocus_angstrom);
@@ -138,8 +87,7 @@ static firn_status check_settings(const firn_simulation *settings, firn_error *e
         (settings->defocus_error_angstrom > 0 || settings->fourth_order_rad > 0))
         return firn_fail(err, FIRN_BAD_INPUT, "--%s cannot be combined with --no_ctf",
                          settings->fourth_order_rad > 0 ? "fourth_order" : "defocus_error");
-    FIRN_TRY(check_tilts(settings, err));
-    return check_folder(settings, err);
+    return check_tilts(settings, err);
 }
 
 static firn_status settle(firn_simulation *settings, const firn_specimen *specimen, firn_error *err)
@@ -214,63 +162,7 @@ static firn_status prepare(simulator *run, firn_error *err)
     return calibrate(run, err);
 }
 
-static bool is_written_map(const firn_simulation *settings, const char *path)
-{
-    bool written = firn_file_is_same(path, path_of(settings, "reference.mrc").text);
-    for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
-        written |= firn_file_is_same(path, path_of(settings, "%s", optional_names[i]).text);
-    for (int k = 1; k <= FIRN_MOST_SIMULATED_CLASSES; k++)
-        written |= firn_file_is_same(path, path_of(settings, "truth_%d.mrc", k).text);
-    return written;
-}
-
-static firn_status spare_inputs(const firn_simulation *settings, firn_error *err)
-{
-    for (const char *rest = settings->map_paths; rest && *rest;) {
-        char path[PATH_MAX];
-        size_t length = strcspn(rest, ",");
-        snprintf(path, sizeof path, "%.*s", (int)length, rest);
-        if (is_written_map(settings, path))
-            return firn_fail(err, FIRN_BAD_INPUT,
-                             "--o %s would replace the input '%s'; choose another folder",
-                             settings->folder, path);
-        rest += length + (rest[length] == ',');
-    }
-    return FIRN_OK;
-}
-
-static firn_status write_particles(const firn_simulation *settings, bool complete, firn_error *err)
-{
-    firn_star *star = NULL;
-    FIRN_TRY(firn_star_create(&star, err));
-    firn_truth_describe(settings, complete, star);
-    firn_status status =
-        settings->tilt_count > 0 ? firn_tilts_describe(settings, complete, star, err) : FIRN_OK;
-    if (status == FIRN_OK)
-        status = firn_star_write(
-            star, path_of(settings, "%s.star", complete ? "truth" : "particles").text, err);
-    firn_star_free(star);
-    return status;
-}
-
-/* An old particles.star must not outlast its stacks, nor an old class pass for a new one. */
-static firn_status claim_folder(const firn_simulation *settings, firn_error *err)
-{
-    FIRN_TRY(firn_folder_create(settings->folder, err));
-    if (firn_file_exists(path_of(settings, "truth.star").text)) {
-        FIRN_TRY(firn_remove_output(path_of(settings, "particles.star").text, err));
-        for (int k = settings->class_count; k < FIRN_MOST_SIMULATED_CLASSES; k++)
-            FIRN_TRY(firn_remove_output(path_of(settings, "truth_%d.mrc", k + 1).text, err));
-        for (size_t i = 0; i < sizeof optional_names / sizeof *optional_names; i++)
-            FIRN_TRY(firn_remove_output(path_of(settings, "%s", optional_names[i]).text, err));
-    }
-    FIRN_TRY(write_particles(settings, true, err));
-    if (settings->micrographs && settings->tilt_count == 0)
-        FIRN_TRY(firn_folder_create(path_of(settings, FIRN_SIMULATED_MICROGRAPHS).text, err));
-    return firn_folder_create(path_of(settings, FIRN_SIMULATED_STACKS).text, err);
-}
-
-static firn_status write_map(const simulator *run, output_path path, const float *map,
+static firn_status write_map(const simulator *run, firn_simulated_path path, const float *map,
                              firn_error *err)
 {
     return firn_mrc_write_map_at(path.text, map, run->settings.box_px, run->settings.pixel_angstrom,
@@ -282,7 +174,7 @@ static firn_status write_core_mask(const simulator *run, firn_error *err)
     float *mask = NULL;
     firn_status status = firn_belt_mask_core(&run->belt, &mask, err);
     if (status == FIRN_OK)
-        status = write_map(run, path_of(&run->settings, "core_mask.mrc"), mask, err);
+        status = write_map(run, firn_simulated_path_of(&run->settings, "core_mask.mrc"), mask, err);
     free(mask);
     return status;
 }
@@ -294,9 +186,10 @@ static firn_status write_motion_masks(const simulator *run, firn_error *err)
     firn_status status = FIRN_OK;
     for (int turning = 0; turning < 2 && status == FIRN_OK; turning++) {
         firn_motion_mask(run->settings.box_px, turning, mask);
-        status =
-            write_map(run, path_of(&run->settings, "%s_mask.mrc", turning ? "turning" : "resting"),
-                      mask, err);
+        status = write_map(
+            run,
+            firn_simulated_path_of(&run->settings, "%s_mask.mrc", turning ? "turning" : "resting"),
+            mask, err);
     }
     free(mask);
     return status;
@@ -309,7 +202,8 @@ static firn_status write_maps(simulator *run, firn_error *err)
     for (int k = 0; k < specimen->class_count; k++) {
         for (int64_t i = 0; i < firn_specimen_voxels(specimen); i++)
             specimen->maps[k][i] *= run->gain;
-        FIRN_TRY(write_map(run, path_of(settings, "truth_%d.mrc", k + 1), specimen->maps[k], err));
+        FIRN_TRY(write_map(run, firn_simulated_path_of(settings, "truth_%d.mrc", k + 1),
+                           specimen->maps[k], err));
         if (run->belt.body) /* for the reference only */
             firn_belt_add_mean(&run->belt, run->gain, specimen->maps[k]);
     }
@@ -321,7 +215,7 @@ static firn_status write_maps(simulator *run, firn_error *err)
     firn_status status = firn_specimen_blur(specimen, specimen->class_count,
                                             settings->reference_lowpass_angstrom, &reference, err);
     if (status == FIRN_OK)
-        status = write_map(run, path_of(settings, "reference.mrc"), reference, err);
+        status = write_map(run, firn_simulated_path_of(settings, "reference.mrc"), reference, err);
     free(reference);
     return status;
 }
@@ -337,13 +231,14 @@ static firn_status write_micrograph(const simulator *run, int64_t micrograph, co
         FIRN_ALLOCATE(values, side * side + (int64_t)settings->box_px * settings->box_px, err));
     firn_micrograph_compose(&run->camera, micrograph, images, count, work, values + side * side,
                             values);
-    firn_status status = firn_mrc_write_stack(path_of(settings, "%s", name.text).text, values,
-                                              (int)side, 1, settings->pixel_angstrom, err);
+    firn_status status =
+        firn_mrc_write_stack(firn_simulated_path_of(settings, "%s", name.text).text, values,
+                             (int)side, 1, settings->pixel_angstrom, err);
     free(values);
     FIRN_TRY(status);
     name = firn_truth_micrograph_name(settings, micrograph, FIRN_SIMULATED_PICKS);
     return firn_micrograph_write_picks(settings, micrograph, count,
-                                       path_of(settings, "%s", name.text).text, err);
+                                       firn_simulated_path_of(settings, "%s", name.text).text, err);
 }
 
 static firn_status write_stack(void *context, int64_t micrograph, int thread, firn_error *err)
@@ -368,8 +263,8 @@ static firn_status write_stack(void *context, int64_t micrograph, int thread, fi
     const firn_mrc_layout layout = {settings->box_px, settings->box_px,
                                     (int)count,       settings->pixel_angstrom,
                                     .is_stack = true, .float16 = settings->float16};
-    return firn_mrc_write(path_of(settings, FIRN_SIMULATED_STACK, micrograph).text, images, &layout,
-                          err);
+    return firn_mrc_write(firn_simulated_path_of(settings, FIRN_SIMULATED_STACK, micrograph).text,
+                          images, &layout, err);
 }
 
 static int count_threads(int64_t stack_count, int64_t stack_pixels)
@@ -396,29 +291,31 @@ static firn_status write_stacks(simulator *run, firn_error *err)
 static firn_status simulate(simulator *run, firn_error *err)
 {
     const firn_simulation *settings = &run->settings;
-    FIRN_TRY(spare_inputs(settings, err));
+    FIRN_TRY(firn_simulation_check_folder(settings, err));
     FIRN_TRY(check_settings(settings, err));
     FIRN_TRY(prepare(run, err));
-    FIRN_TRY(claim_folder(settings, err));
+    FIRN_TRY(firn_simulation_claim_folder(settings, err));
     FIRN_TRY(write_maps(run, err));
     if (settings->tilt_count > 0) {
         FIRN_TRY(firn_tilt_images_write(&run->camera, run->classes, run->gain, err));
-        FIRN_TRY(firn_optimisation_set_write(path_of(settings, "optimisation_set.star").text,
-                                             "particles.star", "tomograms.star", NULL, err));
+        FIRN_TRY(firn_optimisation_set_write(
+            firn_simulated_path_of(settings, "optimisation_set.star").text, "particles.star",
+            "tomograms.star", NULL, err));
     } else {
         FIRN_TRY(write_stacks(run, err));
     }
     if (settings->micrographs && settings->tilt_count == 0) {
-        FIRN_TRY(firn_micrographs_write_pick_list(settings,
-                                                  path_of(settings, "coordinates.star").text, err));
-        FIRN_TRY(firn_micrographs_write_list(settings,
-                                             path_of(settings, "micrographs_ctf.star").text, err));
+        FIRN_TRY(firn_micrographs_write_pick_list(
+            settings, firn_simulated_path_of(settings, "coordinates.star").text, err));
+        FIRN_TRY(firn_micrographs_write_list(
+            settings, firn_simulated_path_of(settings, "micrographs_ctf.star").text, err));
     }
-    FIRN_TRY(write_particles(settings, false, err));
+    FIRN_TRY(firn_simulation_write_particles(settings, false, err));
     firn_log_line(" Wrote %" PRId64 " particles of %d class%s, box %d at %g A a pixel, to '%s'",
                   settings->particle_count, settings->class_count,
                   settings->class_count == 1 ? "" : "es", settings->box_px,
-                  settings->pixel_angstrom, path_of(settings, "particles.star").text);
+                  settings->pixel_angstrom,
+                  firn_simulated_path_of(settings, "particles.star").text);
     return FIRN_OK;
 }
 
