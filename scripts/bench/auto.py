@@ -46,7 +46,7 @@ TRIALS = {
     "betagal-wrong": Trial(BETAGAL, "--sym C3", BETAGAL_PICKS),
     "ribosome": Trial(Data(specimens.RIBOSOME, 1, 3000, 96, 4, 300, 0.05), "", simulation=JUNK),
     "ribosome-fine": Trial(
-        Data(specimens.RIBOSOME, 1, 3000, 192, 2, 300, 0.012), "", simulation=JUNK
+        Data(specimens.RIBOSOME, 1, 3000, 192, 2, 300, 0.025), "", simulation=JUNK
     ),
     "barrel": Trial(
         Data(specimens.BARREL, 1, 2000, 96, 2.8, 220, 0.02, "D7"), "--sym D7", simulation=JUNK
