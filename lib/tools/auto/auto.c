@@ -40,8 +40,6 @@ const firn_command firn_auto_command = {
 static const firn_step_program initial_model_step = {
     &firn_initial_model_command, &firn_initial_model_program, sizeof(firn_recipe_settings),
     .has_team = true};
-static const firn_step_program select_step = {&firn_select_command, &firn_select_program,
-                                              .settings_bytes = sizeof(firn_select_args)};
 static const firn_step_program postprocess_step = {
     &firn_postprocess_command, &firn_postprocess_program,
     .settings_bytes = sizeof(firn_postprocess_settings)};
@@ -91,7 +89,7 @@ static firn_status remove_junk(firn_project *project, firn_path *particles, firn
     *particles = path_of(project, selects ? "Select2D/particles.star" : "Small/particles.star");
     if (!selects)
         return FIRN_OK;
-    firn_step step = firn_step_begin(steps, &select_step, "Select2D");
+    firn_step step = firn_step_begin(steps, &firn_select_step, "Select2D");
     firn_step_input(&step, "--i", path_of(project, "Class2D/run_data.star").text);
     firn_step_output(&step, "--o", "particles.star");
     firn_step_flags(&step, "--auto");
@@ -142,7 +140,7 @@ static firn_status sort_states(firn_project *project, const char *map_path, firn
     firn_status status = leads(project) ? firn_review_states(project, &main_class, err) : FIRN_OK;
     FIRN_TRY(firn_steps_share(&project->steps, status, &main_class, sizeof main_class, err));
 
-    step = firn_step_begin(&project->steps, &select_step, "Select3D");
+    step = firn_step_begin(&project->steps, &firn_select_step, "Select3D");
     firn_step_input(&step, "--i", path_of(project, "Class3D/run_data.star").text);
     firn_step_output(&step, "--o", "particles.star");
     firn_step_output(&step, "--o_map", "map.mrc");

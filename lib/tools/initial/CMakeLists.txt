@@ -1,1 +1,1 @@
-firn_library(initial USES firn_align firn_picks firn_refine firn_steps)
+firn_library(initial USES firn_align firn_picks firn_refine firn_select firn_steps)

@@ -156,6 +156,53 @@ static firn_status review(search *s, bool *is_enough, firn_error *err)
     return FIRN_OK;
 }
 
+static bool is_dark(const firn_starts *all)
+{
+    double skew = 0;
+    for (int64_t i = 0; i < firn_cube(all->grid.box_px); i++)
+        skew += pow(all->starts[0].map[i], 3);
+    return skew < 0;
+}
+
+/* Junk with contrast of its own traps most searches, but even a wrong map tells it from particles.
+ * The starts so far are dropped, since likelihoods compare only on the same particles. */
+static firn_status remove_junk(search *s, int best_number, firn_error *err)
+{
+    firn_step step = firn_step_begin(&s->steps, &firn_refine_step, "Junk");
+    firn_recipe_begin_refinement(s->settings, &step, s->small_path.text, s->settings->seed);
+    firn_step_input(&step, "--ref",
+                    firn_steps_path(&s->steps, "Trial%02d/run_class001.mrc", best_number).text);
+    firn_step_flags(&step, "--auto_classify --K 2 --ini_high %.0f --sym %s",
+                    s->settings->picks.diameter_angstrom / 7, s->settings->group_name.text);
+    FIRN_TRY(firn_recipe_run(&step, "run_data.star", err));
+
+    step = firn_step_begin(&s->steps, &firn_select_step, "WithoutJunk");
+    firn_step_input(&step, "--i", firn_steps_path(&s->steps, "Junk/run_data.star").text);
+    firn_step_output(&step, "--o", "particles.star");
+    firn_step_flags(&step, "--classes 1");
+    FIRN_TRY(firn_step_run(&step, "particles.star", err));
+    s->small_path = firn_steps_path(&s->steps, "WithoutJunk/particles.star");
+    firn_starts_release(&s->starts);
+    s->matched_number = 0;
+    return FIRN_OK;
+}
+
+/* After the first round. Removing junk pays if the images hold more than noise and yet no start
+ * agrees, and if another whole round is allowed. */
+static firn_status consider_junk(search *s, int *next_review, firn_error *err)
+{
+    const firn_starts *all = &s->starts;
+    int round = s->settings->least_starts, best_number = 0;
+    if (leads(s) && all->match.whole >= FIRN_LEAST_MATCH && firn_starts_count_agreeing(all) == 0 &&
+        !is_dark(all) && 2 * round <= s->settings->most_starts)
+        best_number = all->starts[0].number;
+    FIRN_TRY(firn_steps_share(&s->steps, FIRN_OK, &best_number, sizeof best_number, err));
+    if (best_number == 0)
+        return FIRN_OK;
+    *next_review = 2 * round;
+    return remove_junk(s, best_number, err);
+}
+
 /* Starts also agree on a map that a wrong symmetry has forced on them. So the best search without
  * symmetry gets a trial without it. */
 static firn_status test_symmetry(search *s, firn_error *err)
@@ -185,14 +232,6 @@ static void log_ranking(const firn_starts *all)
     firn_log_line(" A quarter of the particles match the best by %.1f deviations of the noise, and "
                   "its features by %.1f",
                   all->match.whole, all->match.features);
-}
-
-static bool is_dark(const firn_starts *all)
-{
-    double skew = 0;
-    for (int64_t i = 0; i < firn_cube(all->grid.box_px); i++)
-        skew += pow(all->starts[0].map[i], 3);
-    return skew < 0;
 }
 
 static firn_status refuse_unfounded(const search *s, firn_error *err)
@@ -297,11 +336,14 @@ static firn_status find_model(search *s, firn_error *err)
     steps->hides_warnings = true;
 
     bool is_enough = false;
+    int next_review = settings->least_starts;
     for (int number = 1; !is_enough && number <= settings->most_starts; number++) {
         FIRN_TRY(make_start(s, number, err));
-        if (number >= settings->least_starts)
+        if (number >= next_review)
             FIRN_TRY(firn_steps_share(steps, leads(s) ? review(s, &is_enough, err) : FIRN_OK,
                                       &is_enough, sizeof is_enough, err));
+        if (number == settings->least_starts)
+            FIRN_TRY(consider_junk(s, &next_review, err));
     }
     if (s->settings->group_order > 1)
         FIRN_TRY(test_symmetry(s, err));

@@ -9,8 +9,11 @@
 #include "tools/initial/starts.h"
 #include "tools/picks/shrink.h"
 #include "tools/refine/refine.h"
+#include "tools/select/select.h"
 #include "volume/cube.h"
 
+const firn_step_program firn_select_step = {&firn_select_command, &firn_select_program,
+                                            .settings_bytes = sizeof(firn_select_args)};
 const firn_step_program firn_refine_step = {&firn_refine_command, &firn_refine_program,
                                             sizeof(firn_refine_args), .has_team = true,
                                             .resumes = true};

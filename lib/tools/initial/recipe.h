@@ -5,7 +5,7 @@
 #include "tools/picks/picks.h"
 #include "tools/steps/steps.h"
 
-extern const firn_step_program firn_refine_step, firn_align_symmetry_step;
+extern const firn_step_program firn_refine_step, firn_align_symmetry_step, firn_select_step;
 
 /* What both programs are told. */
 typedef struct {

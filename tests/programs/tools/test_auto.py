@@ -215,6 +215,20 @@ def test_starts_are_ranked_and_agree_under_mpi(project, solved):
     assert fsc_with_truth(project, "starts/initial_model.mrc")[1:7].min() > 0.8
 
 
+def test_starts_that_disagree_begin_again_without_the_junk(tmp_path):
+    flags = "--box 24 --angpix 4.5 --shift 0.6 --particles 500 --snr 0.7 --junk 0.45 --seed 1"
+    truth = star.read(simulate(tmp_path, "picks", flags) / "truth.star")["particles"]
+    flags = "--particle_diameter 88 --starts 2 --max_starts 4 --j 1"
+    folder = run(tmp_path, "job", "firn_initial_model", flags, "picks/particles.star").folder
+    starts = star.read(folder / "starts.star")["starts"]
+    assert sorted(starts.reals("_firnStart")) == [3, 4]
+    kept = star.read(folder / "Trial03/run_data.star")["particles"]["ImageName"]
+    is_kept = np.isin(np.arange(1, 501), [int(name.split("@")[0]) for name in kept])
+    is_real = truth.integers("ClassNumber") > 0
+    # A wrong map of so small a box tells only the junk that has contrast of its own.
+    assert is_kept[is_real].mean() > 0.8 and is_kept[~is_real].mean() < 0.75
+
+
 def test_a_wrong_symmetry_does_not_pass_unnoticed(project, solved):
     flags = f"{QUICK} --max_starts 3 --sym C3"
     outcome = run(
